@@ -1,0 +1,26 @@
+//! Teams of small agents, each with its own prompt, tools and model.
+//!
+//! A [`Team`] is started from what its [`Store`] holds, draws models and tools from its
+//! [`Resources`], and reports what it does as [`Event`]s. This crate reads no configuration and
+//! touches no file: `planck-headless` supplies those.
+#![warn(missing_docs)]
+
+mod agent;
+mod event;
+mod history;
+mod host;
+mod record;
+mod spec;
+mod team;
+mod text;
+mod tool;
+mod transcript;
+
+pub use async_trait::async_trait;
+pub use event::{Event, EventKind, TurnOutcome};
+pub use host::{ModelEntry, Resources, Store};
+pub use record::{Record, RecordKind};
+pub use spec::{AgentSpec, ModelChoice};
+pub use team::{AgentState, AgentStatus, QueuedPrompt, Team, TeamError, TeamSetup, TeamState};
+pub use tool::{Caller, Tool, ToolContext, ToolOutput, blocking_tool, tool};
+pub use transcript::{CallView, Role, TranscriptMessage};

@@ -1,0 +1,98 @@
+//! Gets one reply from the model, mending the context if that is what the provider asks for.
+
+use planck_ai::{ErrorKind, Event, Reply, Stop};
+
+use super::{Agent, Halt, Turn};
+use crate::EventKind;
+use crate::record::Entry;
+
+/// Below this, the estimate is too rough to accuse a server of anything.
+const MIN_TOKENS_TO_COMPARE: u64 = 4_000;
+
+impl Agent {
+    pub(super) async fn ask_model(&mut self, turn: &Turn) -> Result<(), Halt> {
+        let mut mended = Vec::new();
+        loop {
+            let error = match self.stream_reply(turn).await? {
+                Ok(reply) => return self.accept(reply, turn).await,
+                Err(error) => error,
+            };
+            // Each remedy is tried once: the same request is never sent again unchanged.
+            if mended.contains(&error.kind()) || !self.mend(error.kind()).await? {
+                return Err(Halt::Failed(error.to_string()));
+            }
+            mended.push(error.kind());
+            let (attempt, reason) = (mended.len() as u32, error.to_string());
+            self.emit(EventKind::Retry { attempt, wait_ms: 0, reason }).await?;
+        }
+    }
+
+    /// On an interrupt, gives what had arrived.
+    async fn stream_reply(&self, turn: &Turn) -> Result<Result<Reply, planck_ai::Error>, Halt> {
+        let mut request = self.history.request();
+        request.cache_key = Some(&self.id);
+        let mut stream = turn.model.model.stream(&request);
+        while let Some(next) = turn.cancel.run_until_cancelled(stream.next()).await {
+            let kind = match next {
+                Ok(None) => break,
+                Ok(Some(Event::Text(text))) => EventKind::TextDelta { text },
+                Ok(Some(Event::Thinking(text))) => EventKind::ThinkingDelta { text },
+                Ok(Some(Event::Retry { attempt, wait, cause, .. })) => {
+                    EventKind::Retry { attempt, wait_ms: wait.as_millis() as u64, reason: cause.to_string() }
+                }
+                Ok(Some(_)) => continue,
+                Err(error) => return Ok(Err(error)),
+            };
+            self.emit(kind).await?;
+        }
+        Ok(Ok(stream.into_reply()))
+    }
+
+    /// Whether the context was changed in a way that may help.
+    async fn mend(&mut self, kind: ErrorKind) -> Result<bool, Halt> {
+        match kind {
+            ErrorKind::ContextTooLong => return self.shrink().await,
+            ErrorKind::ReasoningRefused => self.record(Entry::Unsealed).await?,
+            ErrorKind::ImagesRefused => self.record(Entry::ImagesDropped).await?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    async fn accept(&mut self, reply: Reply, turn: &Turn) -> Result<(), Halt> {
+        let (stop, text) = (reply.stop.clone(), reply.text());
+        let (speaks, calls) = (!text.trim().is_empty(), reply.calls().next().is_some());
+        self.warn_of_dropped_input(&reply, turn).await?;
+        if speaks {
+            self.last_words = text;
+        }
+        if stop != Stop::Interrupted || speaks || reply.usage.input_tokens > 0 {
+            self.record(Entry::Reply(reply)).await?;
+        }
+        let cut = format!("the reply was cut off at the output limit; raise `max_tokens` for {}", turn.model.id);
+        match stop {
+            Stop::Interrupted => Err(Halt::Interrupted),
+            _ if calls => Ok(()),
+            Stop::Length if speaks => Ok(self.notify(cut).await?),
+            Stop::Length => Err(Halt::Failed(cut)),
+            Stop::Refused(reason) => Err(Halt::Failed(format!("the model refused to go on ({reason})"))),
+            Stop::Other(reason) if !speaks => Err(Halt::Failed(format!("the model stopped with `{reason}`"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Some local servers drop old messages to fit a small window, and say nothing.
+    async fn warn_of_dropped_input(&mut self, reply: &Reply, turn: &Turn) -> Result<(), Halt> {
+        let (read, sent) = (reply.usage.input_tokens, self.history.estimate());
+        if read == 0 || sent < MIN_TOKENS_TO_COMPARE || read > sent / 2 || self.progress.warned_of_window {
+            return Ok(());
+        }
+        self.progress.warned_of_window = true;
+        let text = format!(
+            "{} read {read} tokens of about {sent} sent: its server may be truncating the conversation. \
+             Raise the context window there (Ollama: OLLAMA_CONTEXT_LENGTH), or set `context_window` to what it serves",
+            turn.model.id
+        );
+        Ok(self.notify(text).await?)
+    }
+}

@@ -1,0 +1,154 @@
+//! Runs the calls of a reply, and sees that each gets exactly one result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use planck_ai::{Content, ToolCall, ToolResult};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Agent, Halt, Turn};
+use crate::record::Entry;
+use crate::text::{head_and_tail, listed};
+use crate::tool::crashed;
+use crate::{TeamError, Tool, ToolContext, ToolOutput};
+
+const MAX_RESULT_BYTES: usize = 50_000;
+const MIN_RESULT_BYTES: usize = 1_000;
+/// How long an interrupted tool has to say how far it got.
+const GRACE: Duration = Duration::from_secs(1);
+
+const NOT_STARTED: &str = "Not started: the turn was interrupted first.";
+const NOT_STARTED_BEFORE_RESTART: &str = "Not started: Planck was restarted first.";
+const CUT_BY_RESTART: &str = "Interrupted: Planck was restarted while this call was open, and its \
+    output is lost. It may have had effects: check before you repeat it.";
+
+impl Agent {
+    pub(super) async fn run_open_calls(&mut self, turn: &Turn) -> Result<(), Halt> {
+        let calls = self.history.open_calls();
+        if calls.is_empty() {
+            return Ok(());
+        }
+        let Some(max_bytes) = turn.cancel.run_until_cancelled(max_result_bytes(turn)).await else {
+            return Ok(self.close_all(&calls, NOT_STARTED).await?);
+        };
+        for wave in waves(&calls, turn) {
+            let mut running = FuturesUnordered::new();
+            for call in wave {
+                match permitted(call, turn) {
+                    Err(refusal) => self.close(call, ToolOutput::error(refusal)).await?,
+                    Ok((tool, arguments)) => {
+                        let context = self.context(call, turn, max_bytes);
+                        let run = AbortOnDropHandle::new(tokio::spawn(run(tool, arguments, context)));
+                        running.push(async move { (call, run.await) });
+                    }
+                }
+            }
+            while let Some((call, output)) = running.next().await {
+                let output = output.unwrap_or_else(|panic| ToolOutput::error(crashed(panic)));
+                let output = self.bound(output, max_bytes).await;
+                self.close(call, output).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// After a restart. A call that waits for a teammate goes on waiting; no tool runs again.
+    pub(super) async fn recover_open_calls(&mut self, turn: &Turn) -> Result<(), Halt> {
+        let calls = self.history.open_calls();
+        let mut waves = waves(&calls, turn);
+        for call in waves.next().unwrap_or_default() {
+            let (id, key) = (self.id.clone(), self.history.key(call));
+            let output = match self.link.ask(move |team| team.outcome_of(&id, &key)).await? {
+                Some(outcome) => {
+                    let output = outcome.await.map_err(|_| self.link.stopped())?.into();
+                    self.bound(output, max_result_bytes(turn).await).await
+                }
+                None => ToolOutput::error(CUT_BY_RESTART),
+            };
+            self.close(call, output).await?;
+        }
+        for wave in waves {
+            self.close_all(wave, NOT_STARTED_BEFORE_RESTART).await?;
+        }
+        Ok(())
+    }
+
+    /// For a turn that failed or crashed with calls still open.
+    pub(super) async fn close_open_calls(&mut self) -> Result<(), TeamError> {
+        let calls = self.history.open_calls();
+        self.close_all(&calls, "Interrupted: the turn ended before this call did. It may have had effects.").await
+    }
+
+    async fn close_all(&mut self, calls: &[ToolCall], why: &str) -> Result<(), TeamError> {
+        for call in calls {
+            self.close(call, ToolOutput::error(why)).await?;
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self, call: &ToolCall, output: ToolOutput) -> Result<(), TeamError> {
+        self.progress.note(call, &output);
+        let result = ToolResult::new(&call.id, output.content, output.is_error);
+        self.record(Entry::Result { name: call.name.clone(), result }).await
+    }
+
+    fn context(&self, call: &ToolCall, turn: &Turn, max_bytes: usize) -> ToolContext {
+        ToolContext {
+            caller: turn.caller.clone(),
+            max_bytes,
+            takes_images: !turn.model.model.options().text_only,
+            key: self.history.key(call),
+            cancel: turn.cancel.clone(),
+        }
+    }
+
+    async fn bound(&self, mut output: ToolOutput, max_bytes: usize) -> ToolOutput {
+        let size = |part: &Content| if let Content::Text(text) = part { text.len() } else { 0 };
+        if output.content.iter().map(size).sum::<usize>() <= max_bytes {
+            return output;
+        }
+        let texts: Vec<_> = output.content.extract_if(.., |part| matches!(part, Content::Text(_))).collect();
+        let text = Content::to_text(&texts);
+        let note = self.resources.spill(&text).await.map(|path| format!("; `read` {path} for all"));
+        output.content.insert(0, Content::Text(head_and_tail(&text, max_bytes, &note.unwrap_or_default())));
+        output
+    }
+}
+
+/// A quarter of the window, at four bytes a token.
+async fn max_result_bytes(turn: &Turn) -> usize {
+    let quarter = turn.model.model.context_window().await;
+    usize::try_from(quarter).unwrap_or(usize::MAX).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES)
+}
+
+/// Groups of calls that run together. An ordered call is a group of its own.
+fn waves<'a>(calls: &'a [ToolCall], turn: &'a Turn) -> impl Iterator<Item = &'a [ToolCall]> {
+    let ordered = |call: &ToolCall| turn.tools.get(&call.name).is_some_and(|tool| tool.is_ordered());
+    calls.chunk_by(move |first, second| !ordered(first) && !ordered(second))
+}
+
+fn permitted(call: &ToolCall, turn: &Turn) -> Result<(Arc<dyn Tool>, serde_json::Value), String> {
+    if turn.cancel.is_cancelled() {
+        return Err(NOT_STARTED.to_owned());
+    }
+    let arguments = call.arguments().map_err(|defect| format!("Not run: {defect}."))?;
+    let tool = turn.tools.get(&call.name).ok_or_else(|| {
+        let names = listed(turn.tools.specs().map(|spec| spec.name.as_str()));
+        format!("Not run: `{}` is not one of your tools. You have: {names}.", call.name)
+    })?;
+    Ok((tool.clone(), arguments.clone()))
+}
+
+async fn run(tool: Arc<dyn Tool>, arguments: serde_json::Value, context: ToolContext) -> ToolOutput {
+    let cancel = context.cancel.clone();
+    let overdue = async {
+        cancel.cancelled().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    tokio::select! {
+        output = tool.call(arguments, context) => output,
+        () = overdue => ToolOutput::stopped(),
+    }
+}

@@ -1,0 +1,60 @@
+//! Stops an agent that goes round in circles.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use planck_ai::{Content, ToolCall};
+
+use super::{Agent, Halt, Turn};
+use crate::ToolOutput;
+use crate::record::{Entry, Words};
+
+const STALE_ROUNDS_TO_WARN: u32 = 5;
+const STALE_ROUNDS_TO_STOP: u32 = 10;
+
+/// What has happened since the agent was last given new work.
+///
+/// A round is stale if each of its calls was made before, with the same result. That catches
+/// cycles of any length, and lets polling go on for as long as the answer changes.
+#[derive(Default)]
+pub(super) struct Progress {
+    seen: HashSet<u64>,
+    /// Whether this round has brought anything new; none until it has a result.
+    round_is_fresh: Option<bool>,
+    stale_rounds: u32,
+    pub warned_of_window: bool,
+}
+
+impl Progress {
+    pub fn note(&mut self, call: &ToolCall, output: &ToolOutput) {
+        let mut hasher = DefaultHasher::new();
+        (&call.name, call.arguments().ok(), output.is_error).hash(&mut hasher);
+        for part in &output.content {
+            match part {
+                Content::Text(text) => text.hash(&mut hasher),
+                Content::Image(image) => image.base64.hash(&mut hasher),
+                _ => {}
+            }
+        }
+        *self.round_is_fresh.get_or_insert(false) |= self.seen.insert(hasher.finish());
+    }
+}
+
+impl Agent {
+    pub(super) async fn check_progress(&mut self, turn: &Turn) -> Result<(), Halt> {
+        let progress = &mut self.progress;
+        let Some(fresh) = progress.round_is_fresh.take() else { return Ok(()) };
+        progress.stale_rounds = if fresh { 0 } else { progress.stale_rounds + 1 };
+        match progress.stale_rounds {
+            _ if turn.cancel.is_cancelled() => Err(Halt::Interrupted),
+            STALE_ROUNDS_TO_WARN => {
+                let text = "You are repeating calls and getting the same results. Try another way, or stop and say what blocks you.";
+                Ok(self.record(Entry::Input(Words::notice(text))).await?)
+            }
+            rounds @ STALE_ROUNDS_TO_STOP.. => Err(Halt::Failed(format!(
+                "stopped in a loop: {rounds} rounds in a row repeated earlier calls with the same results"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

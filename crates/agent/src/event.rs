@@ -1,0 +1,101 @@
+//! What a team tells the outside world.
+
+use planck_ai::Usage;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Something that happened. As JSON: its payload, `agent_id`, and its name under `event`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// Its place among its session's events: rising, and never used twice. Not part of the JSON.
+    #[serde(skip)]
+    pub id: u64,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// Whom it concerns; the lead, for news of the whole team.
+    pub agent_id: String,
+}
+
+/// The kinds of [`Event`], with their payloads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum EventKind {
+    /// The agent starts to work.
+    #[non_exhaustive]
+    TurnStart {},
+    /// The agent stops. `text` is the last thing that it said in this turn.
+    #[non_exhaustive]
+    TurnEnd { outcome: TurnOutcome, text: String },
+    /// More of a reply.
+    #[non_exhaustive]
+    TextDelta { text: String },
+    /// More of a reply's reasoning.
+    #[non_exhaustive]
+    ThinkingDelta { text: String },
+    /// The model has called a tool, which may yet be refused.
+    #[non_exhaustive]
+    ToolStart { id: String, name: String, args: Value },
+    /// The one result of a call.
+    #[non_exhaustive]
+    ToolEnd { id: String, name: String, result: String, error: bool },
+    /// A reply is stored. `delta` is what it took, and `total` this agent's sum.
+    #[non_exhaustive]
+    UsageDelta { delta: Usage, total: Usage },
+    /// This agent has joined the team.
+    #[non_exhaustive]
+    WorkerSpawned {
+        name: String,
+        #[serde(rename = "type")]
+        role: String,
+    },
+    /// This agent has left the team.
+    #[non_exhaustive]
+    WorkerExit { name: String },
+    /// The turn has failed.
+    #[non_exhaustive]
+    Error { reason: String },
+    /// Something that a person should know. The turn goes on.
+    #[non_exhaustive]
+    Notice { text: String },
+    /// The request is sent again. The deltas since the last `usage_delta` are void.
+    #[non_exhaustive]
+    Retry { attempt: u32, wait_ms: u64, reason: String },
+    /// The agent's context is being made smaller.
+    #[non_exhaustive]
+    Compacting {},
+    /// It has been.
+    #[non_exhaustive]
+    Compacted {},
+    /// The agent's context starts afresh. The transcript is kept.
+    #[non_exhaustive]
+    Cleared {},
+    /// A prompt waits for the next round.
+    #[non_exhaustive]
+    MessageQueued { id: String, text: String },
+    /// These waiting prompts have joined the conversation.
+    #[non_exhaustive]
+    MessagesFlushed { ids: Vec<String> },
+    /// A waiting prompt was taken back.
+    #[non_exhaustive]
+    MessageCancelled { id: String },
+    /// The whole team is at rest.
+    #[non_exhaustive]
+    Idle {},
+}
+
+/// How a turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TurnOutcome {
+    /// The model had no more to do.
+    Done,
+    /// An `error` event said why.
+    Failed,
+    /// A person or another agent stopped it.
+    Interrupted,
+}

@@ -1,0 +1,61 @@
+//! What an agent is. Its JSON is a stored format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// One agent's role, prompt, tools and model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AgentSpec {
+    /// Its type. The one agent of type `orchestrator` leads the team.
+    #[serde(rename = "type")]
+    pub role: String,
+    /// Unique in its team, whatever the case.
+    pub name: String,
+    /// What its teammates are told that it is for.
+    pub description: String,
+    /// The start of its system prompt.
+    pub system_prompt: String,
+    /// The tools that it may use, besides those that come with its role.
+    pub tools: Vec<String>,
+    /// The tools that it may give to agents that it starts; its own, if absent.
+    pub may_grant: Option<Vec<String>>,
+    /// The skills that its prompt always lists.
+    pub skills: Vec<String>,
+    /// Its model.
+    pub model: ModelChoice,
+}
+
+impl AgentSpec {
+    /// The type of the agent that leads a team.
+    pub const ORCHESTRATOR: &str = "orchestrator";
+
+    /// An agent named after its type, with no tools and the default model.
+    pub fn new(role: &str, system_prompt: &str) -> Self {
+        let (role, system_prompt) = (role.to_owned(), system_prompt.to_owned());
+        Self { name: role.clone(), role, system_prompt, ..Self::default() }
+    }
+
+    /// Whether it leads its team.
+    pub fn is_lead(&self) -> bool {
+        self.role == Self::ORCHESTRATOR
+    }
+
+    pub(crate) fn grantable(&self) -> &[String] {
+        self.may_grant.as_deref().unwrap_or(&self.tools)
+    }
+}
+
+/// Names a model for [`Resources`](crate::Resources) to find. Empty means the default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ModelChoice {
+    /// The provider's name in the configuration.
+    pub provider: Option<String>,
+    /// A configured alias, or the provider's name for the model.
+    pub model_id: Option<String>,
+    /// Request fields laid over the model's own.
+    pub params: Map<String, Value>,
+}

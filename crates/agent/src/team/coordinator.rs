@@ -1,0 +1,156 @@
+//! The task that owns a team's ledger and log. It does one job at a time, stores what the job
+//! changed, and only then lets anyone act on it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::journal::Journal;
+use super::ledger::Ledger;
+use super::link::Job;
+use super::{Link, Start, TeamError, TeamSetup, TeamState};
+use crate::agent::Agent;
+use crate::history::History;
+use crate::record::{Body, Change, Entry, Outcome};
+use crate::transcript::CallView;
+use crate::{EventKind, Record, Resources};
+
+pub(crate) struct Coordinator {
+    id: String,
+    pub(super) lead: String,
+    pub(super) ledger: Ledger,
+    pub(super) resources: Arc<dyn Resources>,
+    pub(super) seats: HashMap<String, Seat>,
+    /// Tool calls that wait for an outcome, by agent and key.
+    pub(super) waiters: HashMap<(String, String), oneshot::Sender<Outcome>>,
+    journal: Journal,
+    link: Link,
+    busy: watch::Sender<bool>,
+    effects: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+/// An agent's task.
+pub(super) struct Seat {
+    pub starts: mpsc::Sender<Start>,
+    /// Interrupts the turn that it has been given, if it has one.
+    pub running: Option<CancellationToken>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Coordinator {
+    pub(super) fn spawn(setup: TeamSetup) -> Result<(Link, watch::Receiver<bool>), TeamError> {
+        let TeamSetup { id, records, next_event_id, store, resources, on_event } = setup;
+        let (mut ledger, mut histories) = (Ledger::default(), HashMap::<_, History>::new());
+        for record in records {
+            ledger.apply(&record);
+            if let Body::Entry(entry) = record.body {
+                histories.entry(record.agent).or_default().apply(entry);
+            }
+        }
+        let no_lead = || TeamError::Refused("the team has no orchestrator".to_owned());
+        let lead = ledger.lead().ok_or_else(no_lead)?.clone();
+        let needed = ledger.members.iter().filter(|(_, m)| !m.gone || m.turn.is_some());
+        let needed: Vec<_> = needed.map(|(id, _)| id.clone()).collect();
+        let (link, jobs) = Link::new();
+        let (busy, watcher) = watch::channel(ledger.is_busy());
+        let mut team = Self {
+            id,
+            lead,
+            ledger,
+            resources,
+            seats: HashMap::new(),
+            waiters: HashMap::new(),
+            journal: Journal::new(store, on_event, next_event_id),
+            link: link.clone(),
+            busy,
+            effects: Vec::new(),
+        };
+        for agent in needed {
+            team.seat(&agent, histories.remove(&agent).unwrap_or_default());
+        }
+        tokio::spawn(team.run(jobs));
+        Ok((link, watcher))
+    }
+
+    async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
+        let stop = self.link.stop_token();
+        while let Some(Some(job)) = stop.run_until_cancelled(jobs.recv()).await {
+            let was_busy = self.ledger.is_busy();
+            job(&mut self);
+            self.start_turns();
+            let busy = self.ledger.is_busy();
+            if was_busy && !busy {
+                self.journal.emit(&self.lead, EventKind::Idle {});
+            }
+            if let Err(cause) = self.journal.commit().await {
+                let reason = format!("the session could not be stored, so its work has stopped: {cause}");
+                tracing::error!(session = self.id, "{reason}");
+                self.link.fail(&reason);
+                return self.journal.abandon(&self.lead, reason);
+            }
+            self.busy.send_if_modified(|state| std::mem::replace(state, busy) != busy);
+            self.effects.drain(..).for_each(|effect| effect());
+        }
+    }
+
+    pub(super) fn seat(&mut self, agent: &str, history: History) {
+        // One turn is given at a time, so one place is enough.
+        let (starts, turns) = mpsc::channel(1);
+        let task = Agent::new(&self.id, agent, history, self.link.clone(), self.resources.clone());
+        let _task = AbortOnDropHandle::new(tokio::spawn(task.serve(turns)));
+        self.seats.insert(agent.to_owned(), Seat { starts, running: None, _task });
+    }
+
+    pub(super) fn once_stored(&mut self, effect: impl FnOnce() + Send + 'static) {
+        self.effects.push(Box::new(effect));
+    }
+
+    pub(super) fn change(&mut self, agent: &str, change: Change) {
+        let record = Record { agent: agent.to_owned(), body: Body::Team(change) };
+        self.ledger.apply(&record);
+        self.journal.record(record);
+    }
+
+    pub fn emit(&mut self, agent: &str, kind: EventKind) {
+        self.journal.emit(agent, kind);
+    }
+
+    /// Stores a step of an agent's conversation, with the events that announce it.
+    pub fn enter(&mut self, agent: &str, entry: Entry) {
+        match &entry {
+            Entry::Reply(reply) => {
+                self.change(agent, Change::Spent { model: reply.origin.clone(), usage: reply.usage });
+                let total = self.ledger.members[agent].usage;
+                self.emit(agent, EventKind::UsageDelta { delta: reply.usage, total });
+                for CallView { id, name, args } in reply.calls().map(CallView::of) {
+                    self.emit(agent, EventKind::ToolStart { id, name, args });
+                }
+            }
+            Entry::Result { name, result } => {
+                let (id, name, error) = (result.call_id.clone(), name.clone(), result.is_error);
+                let result = planck_ai::Content::to_text(&result.content);
+                self.emit(agent, EventKind::ToolEnd { id, name, result, error });
+            }
+            Entry::Summarized { .. } => self.emit(agent, EventKind::Compacted {}),
+            Entry::Cleared => self.emit(agent, EventKind::Cleared {}),
+            Entry::Failed { reason } => self.emit(agent, EventKind::Error { reason: reason.clone() }),
+            Entry::Prefix(_) | Entry::Input(_) | Entry::Unsealed | Entry::ImagesDropped => {}
+        }
+        self.journal.record(Record { agent: agent.to_owned(), body: Body::Entry(entry) });
+    }
+
+    pub fn spent(&self) -> f64 {
+        self.ledger.spent
+    }
+
+    pub(super) fn state(&self) -> TeamState {
+        self.ledger.state()
+    }
+
+    pub(super) fn set_default_model(&mut self, model: String) {
+        self.change(&self.lead.clone(), Change::DefaultModel(model));
+    }
+}

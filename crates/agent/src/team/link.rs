@@ -1,0 +1,57 @@
+//! The way to a team's coordinator.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::{Coordinator, TeamError};
+
+const QUEUE: usize = 64;
+
+pub(super) type Job = Box<dyn FnOnce(&mut Coordinator) + Send>;
+
+#[derive(Clone)]
+pub(crate) struct Link {
+    jobs: mpsc::Sender<Job>,
+    stop: CancellationToken,
+    failure: Arc<OnceLock<String>>,
+}
+
+impl Link {
+    pub(super) fn new() -> (Self, mpsc::Receiver<Job>) {
+        let (jobs, inbox) = mpsc::channel(QUEUE);
+        (Self { jobs, stop: CancellationToken::new(), failure: Arc::default() }, inbox)
+    }
+
+    /// Runs `job` on the coordinator, and gives its result once all that it changed is stored.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Coordinator) -> T + Send + 'static,
+    ) -> Result<T, TeamError> {
+        let (answer, answered) = oneshot::channel();
+        self.tell(move |team| {
+            let value = job(team);
+            team.once_stored(move || drop(answer.send(value)));
+        })
+        .await?;
+        answered.await.map_err(|_| self.stopped())
+    }
+
+    /// Queues `job`, and does not wait for it.
+    pub async fn tell(&self, job: impl FnOnce(&mut Coordinator) + Send + 'static) -> Result<(), TeamError> {
+        self.jobs.send(Box::new(job)).await.map_err(|_| self.stopped())
+    }
+
+    pub(super) fn stop_token(&self) -> CancellationToken {
+        self.stop.clone()
+    }
+
+    pub(super) fn fail(&self, reason: &str) {
+        self.failure.get_or_init(|| reason.to_owned());
+    }
+
+    pub fn stopped(&self) -> TeamError {
+        TeamError::Stopped(self.failure.get().map_or("the team has stopped", String::as_str).to_owned())
+    }
+}

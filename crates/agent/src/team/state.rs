@@ -1,0 +1,100 @@
+//! A view of a team at one moment.
+
+use planck_ai::Usage;
+use serde::Serialize;
+
+use super::ledger::Ledger;
+use crate::record::Source;
+use crate::{ModelChoice, Record};
+
+/// A team's agents and its queue.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TeamState {
+    /// Whether any agent has work.
+    pub busy: bool,
+    /// In order of joining.
+    pub agents: Vec<AgentState>,
+    /// Prompts that have not joined the conversation yet.
+    pub queued: Vec<QueuedPrompt>,
+    /// The dollars spent, also by agents that have left.
+    pub cost: f64,
+}
+
+/// One agent of a [`TeamState`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct AgentState {
+    /// What its events carry as `agent_id`.
+    pub id: String,
+    /// Its name.
+    pub name: String,
+    /// Its type.
+    #[serde(rename = "type")]
+    pub role: String,
+    /// What it is doing.
+    pub status: AgentStatus,
+    /// What it has used so far.
+    pub usage: Usage,
+    /// How its model is named.
+    #[serde(skip)]
+    pub model: ModelChoice,
+}
+
+/// What an agent is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AgentStatus {
+    /// Nothing.
+    Idle,
+    /// Asking its model, or running tools.
+    Working,
+    /// Waiting, in its turn, for someone's answer.
+    Waiting,
+}
+
+/// A prompt that waits for the next round.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct QueuedPrompt {
+    /// What [`Team::cancel_prompt`](crate::Team::cancel_prompt) takes.
+    pub id: String,
+    /// The prompt.
+    pub text: String,
+}
+
+impl TeamState {
+    /// The state in which `records` leave a team, without starting it.
+    pub fn of(records: &[Record]) -> Self {
+        let mut ledger = Ledger::default();
+        records.iter().for_each(|record| ledger.apply(record));
+        ledger.state()
+    }
+}
+
+impl Ledger {
+    pub fn state(&self) -> TeamState {
+        let agents = self.present().map(|(id, member)| AgentState {
+            id: id.clone(),
+            name: member.spec.name.clone(),
+            role: member.spec.role.clone(),
+            status: self.status(id),
+            usage: member.usage,
+            model: self.model_choice(&member.spec),
+        });
+        let inputs = self.present().flat_map(|(_, member)| &member.inbox);
+        let queued = inputs
+            .filter(|input| input.source == Source::Person)
+            .map(|input| QueuedPrompt { id: input.id.to_string(), text: input.words.text.clone() });
+        TeamState { busy: self.is_busy(), agents: agents.collect(), queued: queued.collect(), cost: self.spent }
+    }
+
+    pub fn status(&self, agent: &str) -> AgentStatus {
+        match self.members[agent].turn {
+            None => AgentStatus::Idle,
+            Some(_) if self.awaited_by(agent).next().is_some() => AgentStatus::Waiting,
+            Some(_) => AgentStatus::Working,
+        }
+    }
+}

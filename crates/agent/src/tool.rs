@@ -1,0 +1,211 @@
+//! Tools: what an agent can do besides talk.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use planck_ai::{Content, ToolSpec};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+/// Something that a model can call. For most, [`tool`] or [`blocking_tool`] is enough.
+#[async_trait]
+pub trait Tool: Send + Sync {
+    /// Its name, description and schema.
+    fn spec(&self) -> &ToolSpec;
+
+    /// Whether it waits for the calls before it in a reply, and holds back those after it. Other
+    /// calls run in parallel.
+    fn is_ordered(&self) -> bool {
+        false
+    }
+
+    /// Runs it. Once [`ToolContext::interrupted`], it has a second to say how far it got before it
+    /// is dropped. A panic becomes an error result.
+    async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput;
+}
+
+/// Who makes a call. The harness fills this in; a model cannot.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Caller {
+    /// The team's id, which is that of its session.
+    pub session: String,
+    /// The agent's id.
+    pub agent_id: String,
+    /// The agent's name.
+    pub name: String,
+    /// The agent's type.
+    pub role: String,
+}
+
+/// The circumstances of one call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ToolContext {
+    /// Who calls.
+    pub caller: Caller,
+    /// Text beyond this is cut from the middle of the result.
+    pub max_bytes: usize,
+    /// Whether the model is shown images.
+    pub takes_images: bool,
+    /// Names this call among all of its agent's, across restarts. Providers reuse their ids.
+    pub(crate) key: String,
+    pub(crate) cancel: CancellationToken,
+}
+
+impl ToolContext {
+    /// Resolves when the turn is interrupted.
+    pub async fn interrupted(&self) {
+        self.cancel.cancelled().await;
+    }
+}
+
+/// What a call gives the model.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolOutput {
+    /// Text and images.
+    pub content: Vec<Content>,
+    /// Whether the call failed.
+    pub is_error: bool,
+}
+
+impl ToolOutput {
+    /// Any content, as a success or a failure.
+    pub fn new(content: Vec<Content>, is_error: bool) -> Self {
+        Self { content, is_error }
+    }
+
+    /// A success.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new(vec![Content::Text(text.into())], false)
+    }
+
+    /// A failure. Say what to try next.
+    pub fn error(text: impl Display) -> Self {
+        Self::new(vec![Content::Text(text.to_string())], true)
+    }
+
+    pub(crate) fn stopped() -> Self {
+        Self::error("Interrupted while running. It may have had effects.")
+    }
+}
+
+impl<T: Into<String>, E: Display> From<Result<T, E>> for ToolOutput {
+    fn from(result: Result<T, E>) -> Self {
+        result.map_or_else(Self::error, Self::text)
+    }
+}
+
+/// A tool from an async function. The type of its argument gives the schema, with that type's
+/// field comments as descriptions. An interrupt drops its future.
+pub fn tool<A, F, R>(name: &str, description: &str, run: F) -> Arc<dyn Tool>
+where
+    A: DeserializeOwned + JsonSchema + Send + 'static,
+    F: Fn(A, ToolContext) -> R + Send + Sync + 'static,
+    R: Future<Output: Into<ToolOutput>> + Send + 'static,
+{
+    Arc::new(FnTool::new(name, description, run))
+}
+
+/// As [`tool`], from a function that blocks. It runs on a thread of its own, which an interrupt
+/// leaves to finish.
+pub fn blocking_tool<A, F, R>(name: &str, description: &str, run: F) -> Arc<dyn Tool>
+where
+    A: DeserializeOwned + JsonSchema + Send + 'static,
+    F: Fn(A, ToolContext) -> R + Send + Sync + 'static,
+    R: Into<ToolOutput>,
+{
+    let run = Arc::new(run);
+    tool(name, description, move |arguments, context| {
+        let run = run.clone();
+        async move {
+            let thread = tokio::task::spawn_blocking(move || run(arguments, context).into());
+            thread.await.unwrap_or_else(|panic| ToolOutput::error(crashed(panic)))
+        }
+    })
+}
+
+pub(crate) fn crashed(cause: impl Display) -> String {
+    format!("The tool crashed ({cause}). It may have had effects.")
+}
+
+pub(crate) struct FnTool<A, F> {
+    spec: ToolSpec,
+    ordered: bool,
+    run: F,
+    arguments: PhantomData<fn(A)>,
+}
+
+impl<A: JsonSchema, F> FnTool<A, F> {
+    pub fn new<R>(name: &str, description: &str, run: F) -> Self
+    where
+        F: Fn(A, ToolContext) -> R,
+    {
+        let spec = ToolSpec::new(name, description, schema::<A>());
+        Self { spec, ordered: false, run, arguments: PhantomData }
+    }
+
+    pub fn ordered(self) -> Self {
+        Self { ordered: true, ..self }
+    }
+}
+
+#[async_trait]
+impl<A, F, R> Tool for FnTool<A, F>
+where
+    A: DeserializeOwned + Send + 'static,
+    F: Fn(A, ToolContext) -> R + Send + Sync + 'static,
+    R: Future<Output: Into<ToolOutput>> + Send + 'static,
+{
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn is_ordered(&self) -> bool {
+        self.ordered
+    }
+
+    async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput {
+        let arguments = match serde_path_to_error::deserialize(arguments) {
+            Ok(arguments) => arguments,
+            Err(error) => return ToolOutput::error(format!("Bad arguments: {error}")),
+        };
+        let cancel = context.cancel.clone();
+        let finished = cancel.run_until_cancelled((self.run)(arguments, context)).await;
+        finished.map_or_else(ToolOutput::stopped, Into::into)
+    }
+}
+
+/// The schema of `A` in the subset that every provider takes, and with no word that costs tokens
+/// without telling a model anything.
+fn schema<A: JsonSchema>() -> Value {
+    let trim = RecursiveTransform(|schema: &mut Schema| {
+        for noise in ["title", "format", "default"] {
+            schema.remove(noise);
+        }
+        if let Some(Value::Array(types)) = schema.get("type")
+            && let [only, null] = &types[..]
+            && null == "null"
+        {
+            schema.insert("type".to_owned(), only.clone());
+        }
+        if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+            choices.retain(|choice| !choice.is_null());
+        }
+    });
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.meta_schema = None;
+        settings.inline_subschemas = true;
+    });
+    let mut root = settings.with_transform(trim).into_generator().into_root_schema_for::<A>();
+    root.remove("description");
+    root.ensure_object().entry("properties").or_insert_with(|| serde_json::json!({}));
+    root.to_value()
+}

@@ -1,0 +1,108 @@
+//! The log as a person reads it.
+
+use planck_ai::{Content, ToolCall};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::Record;
+use crate::record::{Body, Entry, Words};
+
+/// Whose words a [`TranscriptMessage`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// A person's, or a teammate's.
+    User,
+    /// The agent's own.
+    Assistant,
+    /// A tool's.
+    Tool,
+    /// Planck's.
+    Notice,
+}
+
+/// One message of an agent's stored conversation.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TranscriptMessage {
+    /// Whose conversation it is in.
+    pub agent_id: String,
+    /// Whose words these are.
+    pub role: Role,
+    /// The words.
+    pub text: String,
+    /// The teammate that sent it, or the tool that gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The readable part of the agent's reasoning.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub thinking: String,
+    /// The tools that the agent called.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<CallView>,
+    /// The call that a tool answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    /// Whether it reports a failure.
+    pub error: bool,
+}
+
+/// A tool call in a [`TranscriptMessage`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CallView {
+    /// Unique within its message.
+    pub id: String,
+    /// The tool.
+    pub name: String,
+    /// Its arguments; empty if they were unusable.
+    pub args: Value,
+}
+
+impl CallView {
+    pub(crate) fn of(call: &ToolCall) -> Self {
+        let args = call.arguments().map_or_else(|_| json!({}), Value::clone);
+        Self { id: call.id.clone(), name: call.name.clone(), args }
+    }
+}
+
+impl Record {
+    /// What it adds to the transcript.
+    pub fn message(&self) -> Option<TranscriptMessage> {
+        let Body::Entry(entry) = &self.body else { return None };
+        let plain = |role, text: &str| TranscriptMessage {
+            agent_id: self.agent.clone(),
+            role,
+            text: text.to_owned(),
+            name: None,
+            thinking: String::new(),
+            tool_calls: Vec::new(),
+            call_id: None,
+            error: false,
+        };
+        Some(match entry {
+            Entry::Input(Words { from: Some(from), text, .. }) if from == Words::HARNESS => {
+                plain(Role::Notice, text)
+            }
+            Entry::Input(words) => {
+                TranscriptMessage { name: words.from.clone(), ..plain(Role::User, &words.text) }
+            }
+            Entry::Reply(reply) => TranscriptMessage {
+                thinking: reply.thinking(),
+                tool_calls: reply.calls().map(CallView::of).collect(),
+                ..plain(Role::Assistant, &reply.text())
+            },
+            Entry::Result { name, result } => TranscriptMessage {
+                name: Some(name.clone()),
+                call_id: Some(result.call_id.clone()),
+                error: result.is_error,
+                ..plain(Role::Tool, &Content::to_text(&result.content))
+            },
+            Entry::Summarized { summary, .. } => plain(Role::Notice, summary),
+            Entry::Cleared => plain(Role::Notice, "The context was cleared."),
+            Entry::Failed { reason } => TranscriptMessage { error: true, ..plain(Role::Notice, reason) },
+            Entry::Prefix(_) | Entry::Unsealed | Entry::ImagesDropped => return None,
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! Failures, named by what the caller does next.
+
+use std::time::Duration;
+
+/// What to do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Try again later. A stream has already used up its retries when it returns this.
+    Transient,
+    /// Shrink the conversation and try again.
+    ContextTooLong,
+    /// [`unseal`](crate::Message::unseal) the conversation and try again.
+    ReasoningRefused,
+    /// Remove the images and try again.
+    ImagesRefused,
+    /// Fix the key.
+    Credentials,
+    /// Add credit, or use another provider.
+    Quota,
+    /// Give up: the same request would fail again.
+    Rejected,
+}
+
+/// A failed request. Its text never holds the key.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub(crate) kind: ErrorKind,
+    pub(crate) message: String,
+    /// How long the server asked us to wait.
+    pub(crate) retry_after: Option<Duration>,
+    /// The model wrote something unusable. Each retry is paid for, so there are fewer.
+    pub(crate) model_fault: bool,
+}
+
+impl Error {
+    /// What to do next.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None, model_fault: false }
+    }
+
+    pub(crate) fn transient(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Transient, message)
+    }
+
+    pub(crate) fn model_fault(message: impl Into<String>) -> Self {
+        Self { model_fault: true, ..Self::transient(message) }
+    }
+}

@@ -1,0 +1,125 @@
+//! Sends requests to a provider.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::{Client, Response, Url};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use crate::{Error, ErrorKind, Protocol, Provider, classify};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_ERROR_BYTES: usize = 64 << 10;
+const MAX_JSON_BYTES: usize = 32 << 20;
+
+/// POSTs `body`, or GETs when there is none. Any status but success is an error.
+pub(crate) async fn send(
+    provider: &Provider,
+    url: Url,
+    body: Option<Bytes>,
+) -> Result<Response, Error> {
+    let client = client(provider.is_loopback() && url.scheme() == "http")?;
+    let mut request = match body {
+        Some(body) => client.post(url).header(CONTENT_TYPE, "application/json").body(body),
+        None => client.get(url),
+    };
+    if provider.protocol() == Protocol::Anthropic {
+        request = request.header("anthropic-version", "2023-06-01");
+    }
+    if let Some(key) = &provider.key {
+        let (name, value) = key_header(provider.protocol(), key)?;
+        request = request.header(name, value);
+    }
+    let response = request.send().await.map_err(|error| {
+        Error::transient(format!("cannot reach {}: {}", provider.base_url(), root_cause(&error)))
+    })?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let body = read_up_to(response, MAX_ERROR_BYTES).await;
+    Err(classify::response(status, &headers, &String::from_utf8_lossy(&body)))
+}
+
+/// One exchange of plain JSON, with no retries.
+pub(crate) async fn json(
+    provider: &Provider,
+    url: Url,
+    body: Option<Bytes>,
+) -> Result<Value, Error> {
+    let exchange = async {
+        let bytes = read_up_to(send(provider, url, body).await?, MAX_JSON_BYTES).await;
+        serde_json::from_slice(&bytes).map_err(|error| {
+            Error::new(ErrorKind::Rejected, format!("the answer is not JSON: {error}"))
+        })
+    };
+    let answer = timeout(QUERY_TIMEOUT, exchange).await;
+    answer.unwrap_or_else(|_| Err(silence(QUERY_TIMEOUT))).map_err(|error| provider.sign(error))
+}
+
+/// Explains a success that is not an event stream: an error in disguise, or a wrong address.
+pub(crate) async fn not_a_stream(response: Response) -> Error {
+    let body = timeout(QUERY_TIMEOUT, read_up_to(response, MAX_ERROR_BYTES)).await;
+    match serde_json::from_slice(&body.unwrap_or_default()) {
+        Ok(json) if classify::is_error(&json) => classify::event(&json),
+        _ => Error::new(ErrorKind::Rejected, "the answer is not an event stream; check the base URL"),
+    }
+}
+
+pub(crate) fn silence(waited: Duration) -> Error {
+    Error::transient(format!("the server was silent for {waited:?}"))
+}
+
+pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+fn key_header(protocol: Protocol, key: &str) -> Result<(&'static str, HeaderValue), Error> {
+    let (name, value) = match protocol {
+        Protocol::Anthropic => ("x-api-key", key.to_owned()),
+        Protocol::Gemini => ("x-goog-api-key", key.to_owned()),
+        Protocol::Chat | Protocol::Responses => ("authorization", format!("Bearer {key}")),
+    };
+    let mut value = HeaderValue::try_from(value)
+        .map_err(|_| Error::new(ErrorKind::Credentials, "the key holds a control character"))?;
+    value.set_sensitive(true);
+    Ok((name, value))
+}
+
+async fn read_up_to(mut response: Response, limit: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while bytes.len() < limit
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    bytes
+}
+
+/// Plain HTTP on loopback gets a client of its own: no proxy applies there, and loading the
+/// system's certificates would be the slowest step of a start.
+fn client(local: bool) -> Result<&'static Client, Error> {
+    static CLIENTS: [OnceLock<Result<Client, Error>>; 2] = [const { OnceLock::new() }; 2];
+    let built = CLIENTS[usize::from(local)].get_or_init(|| {
+        // Fails only if the host program has chosen its own, which is as good.
+        #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let builder = Client::builder()
+            .user_agent(concat!("planck/", env!("CARGO_PKG_VERSION")))
+            // A redirect would carry `x-api-key` to another host.
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        let builder = if local { builder.no_proxy().tls_certs_only([]) } else { builder };
+        builder.build().map_err(|error| {
+            Error::new(ErrorKind::Rejected, format!("cannot set up TLS: {}", root_cause(&error)))
+        })
+    });
+    built.as_ref().map_err(Error::clone)
+}

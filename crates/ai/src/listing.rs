@@ -1,0 +1,86 @@
+//! The models that a provider serves.
+
+use serde_json::Value;
+
+use crate::{Error, Model, Protocol, Provider, http};
+
+const MAX_PAGES: usize = 50;
+
+/// A model as its provider lists it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListedModel {
+    /// The name to ask for.
+    pub name: String,
+    /// The window that is served, where the provider tells.
+    pub context_window: Option<u64>,
+}
+
+impl Provider {
+    /// The models that it serves for chat, from all pages of its listing.
+    pub async fn list_models(&self) -> Result<Vec<ListedModel>, Error> {
+        let (items, cursor_name) = match self.protocol() {
+            Protocol::Gemini => ("models", "pageToken"),
+            _ => ("data", "after_id"),
+        };
+        let mut models = Vec::new();
+        let mut cursor: Option<String> = None;
+        for _ in 0..MAX_PAGES {
+            let mut url = self.url("models");
+            if let Some(cursor) = &cursor {
+                url.query_pairs_mut().append_pair(cursor_name, cursor);
+            }
+            let page = http::json(self, url, None).await?;
+            for model in page[items].as_array().into_iter().flatten().filter_map(listed) {
+                if !models.contains(&model) {
+                    models.push(model);
+                }
+            }
+            let last_id = page["last_id"].as_str().filter(|_| page["has_more"] == true);
+            match page["nextPageToken"].as_str().or(last_id) {
+                Some(next) if !next.is_empty() && cursor.as_deref() != Some(next) => {
+                    cursor = Some(next.to_owned());
+                }
+                _ => break,
+            }
+        }
+        Ok(models)
+    }
+}
+
+fn listed(item: &Value) -> Option<ListedModel> {
+    let methods = item["supportedGenerationMethods"].as_array();
+    if methods.is_some_and(|methods| !methods.iter().any(|method| method == "generateContent")) {
+        return None;
+    }
+    let name = item["id"].as_str().or_else(|| Some(item["name"].as_str()?.trim_start_matches("models/")))?;
+    let windows = [
+        &item["meta"]["n_ctx"],
+        &item["max_model_len"],
+        &item["context_length"],
+        &item["context_window"],
+        &item["max_context_length"],
+        &item["max_input_tokens"],
+        &item["inputTokenLimit"],
+    ];
+    let context_window = windows.into_iter().filter_map(Value::as_u64).find(|window| *window > 0);
+    Some(ListedModel { name: name.to_owned(), context_window })
+}
+
+pub(crate) async fn served_window(model: &Model) -> Option<u64> {
+    let provider = model.provider();
+    let is_it = |name: &str| name.trim_end_matches(":latest") == model.name().trim_end_matches(":latest");
+    let models = provider.list_models().await.ok()?;
+    let entry = match &models[..] {
+        // llama.cpp serves its one model under whatever name is asked for.
+        [only] => only,
+        many => many.iter().find(|entry| is_it(&entry.name))?,
+    };
+    if entry.context_window.is_some() || provider.is_at_default_address() {
+        return entry.context_window;
+    }
+    // Ollama tells the window only of a loaded model, and only outside `/v1`.
+    let running = http::json(provider, provider.url("../api/ps"), None).await.ok()?;
+    let mut loaded = running["models"].as_array()?.iter();
+    loaded.find(|item| item["name"].as_str().is_some_and(is_it))?["context_length"].as_u64()
+}

@@ -1,0 +1,122 @@
+//! A model at a provider.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+use tokio::sync::OnceCell;
+
+use crate::{Price, Provider, ReplyStream, Request, Usage, catalog, listing};
+
+/// Assumed when neither the options, the server nor the catalog gives a window.
+const ASSUMED_WINDOW: u64 = 128_000;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What can be set for a model. Start from `default()`.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ModelOptions {
+    /// Its window in tokens, if neither its server nor the catalog should be asked.
+    pub context_window: Option<u64>,
+    /// The longest reply, in tokens.
+    pub max_tokens: Option<u64>,
+    /// Further fields of the request, in the provider's own terms.
+    pub params: Map<String, Value>,
+    /// Its price, where the catalog's is missing or wrong.
+    pub price: Option<Price>,
+    /// It takes no images, and is told of them in words.
+    pub text_only: bool,
+}
+
+/// A model that can be asked. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Model {
+    provider: Arc<Provider>,
+    name: Arc<str>,
+    origin: Arc<str>,
+    options: Arc<ModelOptions>,
+    listed: Option<&'static catalog::Entry>,
+    served_window: Arc<OnceCell<Option<u64>>>,
+}
+
+impl Model {
+    /// The model that `provider` knows as `name`.
+    pub fn new(provider: Provider, name: &str) -> Self {
+        let protocol = serde_json::to_value(provider.protocol()).unwrap_or_default();
+        let protocol = protocol.as_str().unwrap_or_default();
+        Self {
+            origin: format!("{protocol}:{}/{name}", provider.name()).into(),
+            listed: catalog::find(provider.host(), name),
+            provider: Arc::new(provider),
+            name: name.into(),
+            options: Arc::default(),
+            served_window: Arc::default(),
+        }
+    }
+
+    /// The same model with these options.
+    pub fn with_options(mut self, options: ModelOptions) -> Self {
+        self.options = Arc::new(options);
+        self
+    }
+
+    /// Where it is served.
+    pub fn provider(&self) -> &Provider {
+        &self.provider
+    }
+
+    /// The provider's name for it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its options.
+    pub fn options(&self) -> &ModelOptions {
+        &self.options
+    }
+
+    /// Protocol, provider and model in one string: the identity that seals are bound to.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// Whether its use can be given a cost.
+    pub fn is_priced(&self) -> bool {
+        self.options.price.is_some() || self.listed.is_some()
+    }
+
+    /// Its window in tokens: from the options, else the catalog, else what its server says that it
+    /// serves (asked once), else 128,000.
+    pub async fn context_window(&self) -> u64 {
+        if let Some(window) = self.known_window() {
+            return window;
+        }
+        let probe = self.served_window.get_or_init(|| async {
+            tokio::time::timeout(PROBE_TIMEOUT, listing::served_window(self)).await.ok().flatten()
+        });
+        probe.await.unwrap_or(ASSUMED_WINDOW)
+    }
+
+    /// Asks for a reply. Nothing is sent until the stream is read, and dropping it hangs up.
+    pub fn stream(&self, request: &Request<'_>) -> ReplyStream {
+        ReplyStream::new(self.clone(), request)
+    }
+
+    pub(crate) fn known_window(&self) -> Option<u64> {
+        self.options.context_window.or(self.listed.and_then(|entry| entry.context_window))
+    }
+
+    pub(crate) fn is_in_catalog(&self) -> bool {
+        self.listed.is_some()
+    }
+
+    /// A price that the user set wins, then the provider's own bill, then the catalog.
+    pub(crate) fn cost(&self, usage: &Usage, billed: Option<f64>) -> f64 {
+        let listed = self.listed.map(|entry| entry.price(usage.input_tokens)).unwrap_or_default();
+        match (self.options.price, billed) {
+            (Some(price), _) => price.or(listed).cost(usage),
+            (None, Some(billed)) => billed.max(0.0),
+            (None, None) => listed.cost(usage),
+        }
+    }
+}

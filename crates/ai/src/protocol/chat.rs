@@ -1,0 +1,266 @@
+//! Chat completions, in the dialects of the servers that imitate OpenAI.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::draft::Kind;
+use super::{Draft, Lenient, Progress, body, non_empty};
+use crate::replay::{Part, Said, Turn};
+use crate::{Error, Model, Request, Seal, Stop};
+
+/// Model families whose templates refuse a user message that does not follow the assistant's.
+const STRICTLY_ALTERNATING: [&str; 3] = ["stral", "mixtral", "gemma"];
+
+#[derive(Default, Serialize)]
+struct Message<'a> {
+    role: &'static str,
+    content: Option<Body<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Body<'a> {
+    Text(Cow<'a, str>),
+    Parts(Vec<Value>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: &'a str,
+    function: Function<'a>,
+    /// Where Gemini's imitation of this protocol keeps its signature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: String,
+}
+
+impl<'a> Message<'a> {
+    fn text(role: &'static str, text: impl Into<Cow<'a, str>>) -> Self {
+        Self { role, content: Some(Body::Text(text.into())), ..Self::default() }
+    }
+}
+
+pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
+    let (host, name) = (model.provider().host(), model.name().to_lowercase());
+    let openai = host == "api.openai.com";
+    let tools = non_empty(request.tools.iter().map(|tool| {
+        let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
+        json!({"type": "function", "function": function})
+    }));
+    let limit = if openai { "max_completion_tokens" } else { "max_tokens" };
+    let needs_mark = host == "openrouter.ai" && name.starts_with("anthropic/");
+    let head = json!({
+        "model": model.name(),
+        "stream": true,
+        "stream_options": {"include_usage": true},
+        limit: model.options().max_tokens,
+        "prompt_cache_key": request.cache_key.filter(|_| openai),
+        "cache_control": needs_mark.then(|| json!({"type": "ephemeral"})),
+        "tools": tools,
+    });
+    let needs_reasoning = host == "api.deepseek.com" || name.starts_with("deepseek");
+    let alternates = STRICTLY_ALTERNATING.iter().any(|family| name.contains(family));
+
+    let mut messages = Vec::with_capacity(turns.len() + 1);
+    messages.extend(request.system().map(|text| Message::text("system", text)));
+    for turn in turns {
+        let given = match turn {
+            Turn::User(parts) => Some(user(parts)),
+            Turn::Assistant(said) => {
+                messages.push(assistant(said, needs_reasoning));
+                None
+            }
+            Turn::Results(answers) => {
+                messages.extend(answers.iter().map(|answer| Message {
+                    tool_call_id: Some(&answer.call.id),
+                    ..Message::text("tool", &*answer.text)
+                }));
+                // A tool message holds only text.
+                let images = answers.iter().flat_map(|a| &a.images).map(|image| Part::Image(image));
+                let parts: Vec<_> = [Part::Text("Images from those results:")].into_iter().chain(images).collect();
+                (parts.len() > 1).then(|| user(&parts))
+            }
+        };
+        let Some(given) = given else { continue };
+        if alternates && messages.last().is_some_and(|last| matches!(last.role, "user" | "tool")) {
+            messages.push(Message::text("assistant", "..."));
+        }
+        messages.push(given);
+    }
+    body(head, &model.options().params, "messages", &messages)
+}
+
+fn user<'a>(parts: &[Part<'a>]) -> Message<'a> {
+    let texts: Vec<_> = parts.iter().filter_map(|part| match *part {
+        Part::Text(text) => Some(text),
+        Part::Image(_) => None,
+    }).collect();
+    match texts[..] {
+        [only] if parts.len() == 1 => Message::text("user", only),
+        _ if texts.len() == parts.len() => Message::text("user", texts.join("\n\n")),
+        _ => {
+            let parts = parts.iter().map(|part| match part {
+                Part::Text(text) => json!({"type": "text", "text": text}),
+                Part::Image(image) => json!({"type": "image_url", "image_url": {"url": image.data_url()}}),
+            });
+            Message { role: "user", content: Some(Body::Parts(parts.collect())), ..Message::default() }
+        }
+    }
+}
+
+fn assistant<'a>(said: &'a [Said<'a>], needs_reasoning: bool) -> Message<'a> {
+    let reasoning_content = needs_reasoning.then_some("");
+    let mut message = Message { role: "assistant", reasoning_content, ..Message::default() };
+    for block in said {
+        match block {
+            Said::Text(text, _) => match &mut message.content {
+                Some(Body::Text(so_far)) => so_far.to_mut().push_str(text),
+                content => *content = Some(Body::Text(Cow::Borrowed(text))),
+            },
+            Said::Thinking(_, details) if details.is_array() => message.reasoning_details = Some(details),
+            Said::Thinking(text, _) => message.reasoning_content = Some(text),
+            Said::Call(call, seal) => message.tool_calls.push(Call {
+                id: &call.id,
+                function: Function { name: &call.name, arguments: call.arguments.to_string() },
+                extra_content: *seal,
+            }),
+        }
+    }
+    message
+}
+
+pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
+    let mut reports = [&chunk["usage"], &chunk["x_groq"]["usage"]].into_iter();
+    if let Some(reported) = reports.find(|usage| usage.is_object()) {
+        usage(reported, draft);
+    }
+    let choice = &chunk["choices"][0];
+    if choice["error"].is_object() {
+        return Err(crate::classify::event(choice));
+    }
+    let delta = &choice["delta"];
+    reasoning(delta, draft);
+    draft.extend(Kind::Text, None, delta["content"].text());
+    draft.extend(Kind::Text, None, delta["refusal"].text());
+    for part in delta["content"].items() {
+        for thought in part["thinking"].items() {
+            draft.extend(Kind::Thinking, None, thought["text"].text());
+        }
+        draft.extend(Kind::Text, None, part["text"].text());
+    }
+    delta["tool_calls"].items().iter().for_each(|fragment| call(fragment, draft));
+
+    draft.stop = match choice["finish_reason"].text() {
+        "" => return Ok(()),
+        "stop" | "tool_calls" => Stop::End,
+        "length" | "model_length" => Stop::Length,
+        "content_filter" => Stop::Refused("content_filter".to_owned()),
+        reason @ ("error" | "insufficient_system_resource") => {
+            return Err(Error::transient(format!("the reply ended with `{reason}`")));
+        }
+        other => Stop::Other(other.to_owned()),
+    };
+    draft.progress = Progress::Whole;
+    Ok(())
+}
+
+fn reasoning(delta: &Value, draft: &mut Draft) {
+    let (replayed, details) = (delta["reasoning_content"].text(), delta["reasoning_details"].items());
+    let text = if replayed.is_empty() { delta["reasoning"].text() } else { replayed };
+    if text.is_empty() && details.is_empty() {
+        return;
+    }
+    let at = draft.at(Kind::Thinking, None);
+    draft.append(at, text);
+    let seal = &mut draft.pieces[at].seal;
+    if !replayed.is_empty() {
+        seal.get_or_insert(Seal::plain_reasoning().0);
+    }
+    for detail in details {
+        match seal {
+            Some(Value::Array(kept)) => join_detail(kept, detail),
+            _ => *seal = Some(json!([detail])),
+        }
+    }
+}
+
+/// OpenRouter streams each detail in fragments, and wants it back whole.
+fn join_detail(kept: &mut Vec<Value>, fragment: &Value) {
+    let continues = |last: &&mut Value| {
+        last["type"] == fragment["type"]
+            && last["index"] == fragment["index"]
+            && last["type"] != "reasoning.encrypted"
+    };
+    let Some(last) = kept.last_mut().filter(continues).and_then(Value::as_object_mut) else {
+        return kept.push(fragment.clone());
+    };
+    for (name, value) in fragment.as_object().into_iter().flatten() {
+        match (name.as_str(), last.get_mut(name)) {
+            ("text" | "summary" | "signature", Some(Value::String(so_far))) => so_far.push_str(value.text()),
+            _ if value.is_null() => {}
+            _ => drop(last.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+/// A new id or index opens a call. With neither, the last call goes on.
+fn call(fragment: &Value, draft: &mut Draft) {
+    let (id, index) = (fragment["id"].text(), fragment["index"].as_u64());
+    let (name, arguments) = (fragment["function"]["name"].text(), &fragment["function"]["arguments"]);
+    let continued = draft.pieces.iter().rposition(|piece| {
+        piece.kind == Kind::Call
+            && (id.is_empty() || piece.id.is_empty() || piece.id == id)
+            && (index.is_none() || piece.index.is_none() || piece.index == index)
+    });
+    // Whole calls that have nothing to tell them apart follow one another as well.
+    let restarts = |at: &usize| {
+        let piece = &draft.pieces[*at];
+        let anonymous = id.is_empty() || piece.id.is_empty();
+        anonymous && !name.is_empty() && !piece.name.is_empty()
+            && serde_json::from_str::<serde::de::IgnoredAny>(&piece.text).is_ok()
+            && (arguments.is_object() || !arguments.text().is_empty())
+    };
+    let at = continued.filter(|at| !restarts(at)).unwrap_or_else(|| draft.open(Kind::Call, index));
+    let piece = &mut draft.pieces[at];
+    piece.index = piece.index.or(index);
+    if piece.id.is_empty() {
+        piece.id = id.to_owned();
+    }
+    if piece.name.is_empty() {
+        piece.name = name.to_owned();
+    }
+    match arguments {
+        Value::Object(_) => piece.text = arguments.to_string(),
+        _ => piece.text.push_str(arguments.text()),
+    }
+    if fragment["extra_content"].is_object() {
+        piece.seal = Some(fragment["extra_content"].clone());
+    }
+}
+
+fn usage(reported: &Value, draft: &mut Draft) {
+    let (usage, details) = (&mut draft.usage, &reported["prompt_tokens_details"]);
+    usage.input_tokens = reported["prompt_tokens"].count();
+    usage.cached_tokens = details["cached_tokens"].count().max(reported["prompt_cache_hit_tokens"].count());
+    usage.cache_write_tokens = details["cache_write_tokens"].count();
+    // xAI counts reasoning in the total but not in the completion.
+    let generated = reported["total_tokens"].count().saturating_sub(usage.input_tokens);
+    usage.output_tokens = reported["completion_tokens"].count().max(generated);
+    draft.billed = reported["cost"].as_f64();
+}

@@ -1,0 +1,130 @@
+//! A reply while it is being put together from events.
+
+use std::collections::{HashSet, VecDeque};
+
+use serde_json::{Map, Value};
+
+use crate::{Block, Defect, Event, Model, Reply, Seal, Stop, ToolCall, Usage};
+
+/// Starts the id of a call that came with none, or with one already taken.
+pub(crate) const MADE_ID_PREFIX: &str = "planck_";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Progress {
+    #[default]
+    Open,
+    /// The content is complete; usage or an error may still follow.
+    Whole,
+    /// The terminal marker has come.
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Text,
+    Thinking,
+    Call,
+}
+
+#[derive(Debug)]
+pub(super) struct Piece {
+    pub kind: Kind,
+    /// The index by which later events name it.
+    pub index: Option<u64>,
+    /// Its words, or the arguments of a call.
+    pub text: String,
+    pub id: String,
+    pub name: String,
+    pub seal: Option<Value>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Draft {
+    pub events: VecDeque<Event>,
+    pub progress: Progress,
+    pub(super) pieces: Vec<Piece>,
+    pub(super) stop: Stop,
+    pub(super) usage: Usage,
+    /// The cost, where the provider states it.
+    pub(super) billed: Option<f64>,
+}
+
+impl Draft {
+    pub fn restart(&mut self) {
+        *self = Self::default();
+    }
+
+    /// Starts a piece and gives its position.
+    pub(super) fn open(&mut self, kind: Kind, index: Option<u64>) -> usize {
+        let (text, id, name) = Default::default();
+        self.pieces.push(Piece { kind, index, text, id, name, seal: None });
+        self.pieces.len() - 1
+    }
+
+    /// The position of the piece that `index` names, which is started if it is new.
+    pub(super) fn at(&mut self, kind: Kind, index: Option<u64>) -> usize {
+        self.find(kind, index).unwrap_or_else(|| self.open(kind, index))
+    }
+
+    pub(super) fn find(&self, kind: Kind, index: Option<u64>) -> Option<usize> {
+        self.pieces.iter().rposition(|piece| piece.kind == kind && piece.index == index)
+    }
+
+    pub(super) fn append(&mut self, at: usize, text: &str) {
+        let piece = &mut self.pieces[at];
+        piece.text.push_str(text);
+        match piece.kind {
+            Kind::Text if !text.is_empty() => self.events.push_back(Event::Text(text.into())),
+            Kind::Thinking if !text.is_empty() => self.events.push_back(Event::Thinking(text.into())),
+            _ => {}
+        }
+    }
+
+    /// Adds `text`, if there is any, to the piece that `index` names.
+    pub(super) fn extend(&mut self, kind: Kind, index: Option<u64>, text: &str) {
+        if !text.is_empty() {
+            let at = self.at(kind, index);
+            self.append(at, text);
+        }
+    }
+
+    pub fn finish(mut self, model: &Model, whole: bool) -> Reply {
+        if !whole {
+            self.stop = Stop::Interrupted;
+            self.pieces.retain(|piece| piece.kind == Kind::Text);
+            self.pieces.iter_mut().for_each(|piece| piece.seal = None);
+        }
+        self.pieces.retain(|p| p.kind == Kind::Call || !p.text.is_empty() || p.seal.is_some());
+        let last_call = self.pieces.iter().rposition(|piece| piece.kind == Kind::Call);
+        let stopped_short = matches!(self.stop, Stop::Length | Stop::Refused(_));
+        let mut ids = HashSet::new();
+        let blocks = self.pieces.into_iter().enumerate().map(|(at, piece)| {
+            let Piece { kind, text, mut id, name, seal, .. } = piece;
+            let seal = seal.map(Seal);
+            match kind {
+                Kind::Text => Block::Text { text, seal },
+                Kind::Thinking => Block::Thinking { text, seal },
+                Kind::Call => {
+                    if id.is_empty() || !ids.insert(id.clone()) {
+                        id = format!("{MADE_ID_PREFIX}{:08x}{at}", getrandom::u32().unwrap_or(0));
+                    }
+                    let arguments = arguments(&text, stopped_short && last_call == Some(at));
+                    Block::ToolCall { call: ToolCall::new(id, name, arguments), seal }
+                }
+            }
+        });
+        let blocks = blocks.collect();
+        self.usage.cost = model.cost(&self.usage, self.billed);
+        Reply { origin: model.origin().to_owned(), blocks, stop: self.stop, usage: self.usage }
+    }
+}
+
+fn arguments(text: &str, may_be_cut: bool) -> Result<Value, Defect> {
+    match serde_json::from_str(text) {
+        Ok(Value::Object(fields)) => Ok(fields.into()),
+        _ if may_be_cut => Err(Defect::Cut),
+        _ if matches!(text.trim(), "" | "null") => Ok(Map::new().into()),
+        Ok(_) => Err(Defect::Malformed("it is another kind of value".to_owned())),
+        Err(error) => Err(Defect::Malformed(error.to_string())),
+    }
+}

@@ -1,0 +1,186 @@
+//! Google Gemini.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::draft::Kind;
+use super::{Draft, Lenient, Progress, body, merge, non_empty};
+use crate::replay::{self, Answer, Said, Turn};
+use crate::{Error, ErrorKind, Image, Model, Request, Stop};
+
+/// Stands in for the signature of a call that another model made.
+const UNSIGNED: &str = "skip_thought_signature_validator";
+/// Any other parameter belongs in `generationConfig`.
+const TOP_LEVEL: [&str; 6] =
+    ["generationConfig", "safetySettings", "toolConfig", "cachedContent", "labels", "serviceTier"];
+
+#[derive(Serialize)]
+struct Content<'a> {
+    role: &'static str,
+    parts: Vec<Part<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Part<'a> {
+    #[serde(flatten)]
+    data: Data<'a>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    thought: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thought_signature: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Data<'a> {
+    Text(&'a str),
+    InlineData {
+        mime_type: &'a str,
+        data: &'a str,
+    },
+    FunctionCall {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        name: &'a str,
+        args: &'a Value,
+    },
+    FunctionResponse {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'a str>,
+        name: &'a str,
+        response: Outcome<'a>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome<'a> {
+    Output(&'a str),
+    Error(&'a str),
+}
+
+pub(crate) fn resource(model: &Model) -> String {
+    format!("models/{}", model.name().trim_start_matches("models/"))
+}
+
+pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
+    let declarations = non_empty(request.tools.iter().map(|tool| {
+        json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters})
+    }));
+    let options = model.options();
+    let (params, tuning): (Map<_, _>, Map<_, _>) =
+        options.params.clone().into_iter().partition(|(name, _)| TOP_LEVEL.contains(&name.as_str()));
+    let mut config = Map::new();
+    config.extend(options.max_tokens.map(|limit| ("maxOutputTokens".to_owned(), limit.into())));
+    merge(&mut config, &tuning);
+    let head = json!({
+        "generationConfig": (!config.is_empty()).then_some(config),
+        "tools": declarations.map(|list| [json!({"functionDeclarations": list})]),
+        "systemInstruction": request.system().map(|text| json!({"parts": [{"text": text}]})),
+    });
+    body(head, &params, "contents", &turns.iter().map(content).collect::<Vec<_>>())
+}
+
+fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
+    let plain = |data| Part { data, thought: false, thought_signature: None };
+    match turn {
+        Turn::User(parts) => {
+            let parts = parts.iter().map(|part| match *part {
+                replay::Part::Text(text) => Data::Text(text),
+                replay::Part::Image(picture) => image(picture),
+            });
+            Content { role: "user", parts: parts.map(plain).collect() }
+        }
+        Turn::Assistant(blocks) => {
+            let mut parts: Vec<_> = blocks.iter().map(said).collect();
+            parts.retain(|part| !matches!(part.data, Data::Text("")) || part.thought_signature.is_some());
+            if let Some(first) = parts.iter_mut().find(|p| matches!(p.data, Data::FunctionCall { .. })) {
+                first.thought_signature.get_or_insert(UNSIGNED);
+            }
+            Content { role: "model", parts }
+        }
+        Turn::Results(answers) => {
+            let images = answers.iter().flat_map(|answer| &answer.images).copied().map(image);
+            let parts = answers.iter().map(response).chain(images);
+            Content { role: "user", parts: parts.map(plain).collect() }
+        }
+    }
+}
+
+fn image(image: &Image) -> Data<'_> {
+    Data::InlineData { mime_type: &image.media_type, data: &image.base64 }
+}
+
+fn said<'a>(said: &'a Said<'a>) -> Part<'a> {
+    let (data, seal) = match said {
+        Said::Text(text, seal) => (Data::Text(text), *seal),
+        Said::Thinking(text, seal) => (Data::Text(text), Some(*seal)),
+        Said::Call(call, seal) => {
+            let id = call.issued.then_some(&*call.id);
+            (Data::FunctionCall { id, name: &call.name, args: call.arguments }, *seal)
+        }
+    };
+    let thought = matches!(said, Said::Thinking(..));
+    Part { data, thought, thought_signature: seal.map(|seal| seal["signature"].text()) }
+}
+
+fn response<'a>(answer: &'a Answer<'a>) -> Data<'a> {
+    let Answer { call, text, is_error, .. } = answer;
+    let response = if *is_error { Outcome::Error(text) } else { Outcome::Output(text) };
+    Data::FunctionResponse { id: call.issued.then_some(&call.id), name: &call.name, response }
+}
+
+pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
+    if let Some(reason) = chunk["promptFeedback"]["blockReason"].as_str() {
+        return Err(Error::new(ErrorKind::Rejected, format!("the prompt was blocked ({reason})")));
+    }
+    let reported = &chunk["usageMetadata"];
+    if reported["promptTokenCount"].is_u64() {
+        let usage = &mut draft.usage;
+        usage.input_tokens = reported["promptTokenCount"].count();
+        usage.cached_tokens = reported["cachedContentTokenCount"].count();
+        usage.output_tokens = reported["candidatesTokenCount"].count() + reported["thoughtsTokenCount"].count();
+    }
+    let candidate = &chunk["candidates"][0];
+    candidate["content"]["parts"].items().iter().for_each(|item| part(item, draft));
+
+    draft.stop = match candidate["finishReason"].text() {
+        "" | "FINISH_REASON_UNSPECIFIED" => return Ok(()),
+        "STOP" => Stop::End,
+        "MAX_TOKENS" | "CONTINUATION" => Stop::Length,
+        reason @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII") => {
+            Stop::Refused(reason.to_owned())
+        }
+        reason @ ("MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" | "MALFORMED_RESPONSE") => {
+            return Err(Error::model_fault(format!("the reply ended with `{reason}`")));
+        }
+        "MISSING_THOUGHT_SIGNATURE" => {
+            return Err(Error::new(ErrorKind::ReasoningRefused, "a thought signature is missing"));
+        }
+        other => Stop::Other(other.to_owned()),
+    };
+    draft.progress = Progress::Whole;
+    Ok(())
+}
+
+fn part(part: &Value, draft: &mut Draft) {
+    let seal = part["thoughtSignature"].as_str().map(|signature| json!({"signature": signature}));
+    let call = &part["functionCall"];
+    let at = if call.is_object() {
+        let at = draft.open(Kind::Call, None);
+        let piece = &mut draft.pieces[at];
+        (piece.id, piece.name) = (call["id"].text().into(), call["name"].text().into());
+        piece.text = call["args"].to_string();
+        at
+    } else {
+        let kind = if part["thought"] == true { Kind::Thinking } else { Kind::Text };
+        // A signature holds for its own part, so signed parts are joined with no other.
+        let joins = seal.is_none()
+            && draft.pieces.last().is_some_and(|last| last.kind == kind && last.seal.is_none());
+        let at = if joins { draft.pieces.len() - 1 } else { draft.open(kind, None) };
+        draft.append(at, part["text"].text());
+        at
+    };
+    draft.pieces[at].seal = seal;
+}

@@ -1,0 +1,119 @@
+//! The wire formats: each module encodes a request and decodes the events of its reply.
+
+mod anthropic;
+mod chat;
+mod draft;
+pub(crate) mod gemini;
+mod responses;
+
+pub(crate) use draft::{Draft, MADE_ID_PREFIX, Progress};
+use reqwest::Url;
+use serde::Serialize;
+use serde::ser::{SerializeMap, Serializer};
+use serde_json::{Map, Value};
+
+use crate::{Error, Model, Protocol, Request, replay};
+
+pub(crate) fn url(model: &Model) -> Url {
+    let provider = model.provider();
+    match provider.protocol() {
+        Protocol::Anthropic => provider.url("messages"),
+        Protocol::Chat => provider.url("chat/completions"),
+        Protocol::Responses => provider.url("responses"),
+        Protocol::Gemini => {
+            let mut url = provider.url(&format!("{}:streamGenerateContent", gemini::resource(model)));
+            url.query_pairs_mut().append_pair("alt", "sse");
+            url
+        }
+    }
+}
+
+pub(crate) fn encode(model: &Model, request: &Request<'_>) -> Vec<u8> {
+    let turns = replay::turns(model, request.messages);
+    match model.provider().protocol() {
+        Protocol::Anthropic => anthropic::encode(model, request, &turns),
+        Protocol::Chat => chat::encode(model, request, &turns),
+        Protocol::Responses => responses::encode(model, request, &turns),
+        Protocol::Gemini => gemini::encode(model, request, &turns),
+    }
+}
+
+pub(crate) fn decode(protocol: Protocol, event: &Value, draft: &mut Draft) -> Result<(), Error> {
+    match protocol {
+        Protocol::Anthropic => anthropic::decode(event, draft),
+        Protocol::Chat => return chat::decode(event, draft),
+        Protocol::Responses => return responses::decode(event, draft),
+        Protocol::Gemini => return gemini::decode(event, draft),
+    }
+    Ok(())
+}
+
+/// `[DONE]` ends a chat completion. Elsewhere it proves nothing unless the reply is whole.
+pub(crate) fn done(protocol: Protocol, draft: &mut Draft) {
+    if protocol == Protocol::Chat || draft.progress == Progress::Whole {
+        draft.progress = Progress::Ended;
+    }
+}
+
+/// The settings in `head`, overridden by `params`, and then the conversation under `name`.
+///
+/// The conversation is written from borrowed data: building it as a `Value` would make each round
+/// of a long session measurably slower than the one before.
+fn body(
+    mut head: Value,
+    params: &Map<String, Value>,
+    name: &str,
+    conversation: &impl Serialize,
+) -> Vec<u8> {
+    head.as_object_mut().into_iter().for_each(|fields| {
+        merge(fields, params);
+        fields.retain(|field, value| !value.is_null() && field != name);
+    });
+    let mut bytes = Vec::with_capacity(16 << 10);
+    let mut write = || {
+        let mut serializer = serde_json::Serializer::new(&mut bytes);
+        let mut map = serializer.serialize_map(None)?;
+        for (field, value) in head.as_object().into_iter().flatten() {
+            map.serialize_entry(field, value)?;
+        }
+        map.serialize_entry(name, conversation)?;
+        map.end()
+    };
+    write().expect("JSON with string keys always serialises");
+    bytes
+}
+
+fn merge(fields: &mut Map<String, Value>, params: &Map<String, Value>) {
+    for (name, value) in params {
+        match (fields.get_mut(name), value) {
+            (Some(Value::Object(inner)), Value::Object(more)) => merge(inner, more),
+            _ => drop(fields.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+/// `None` for an empty list, which several servers refuse where they take no list at all.
+fn non_empty(items: impl Iterator<Item = Value>) -> Option<Vec<Value>> {
+    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
+}
+
+/// Lenient reads: in real streams almost any field can be null or absent.
+trait Lenient {
+    fn text(&self) -> &str;
+    fn count(&self) -> u64;
+    fn items(&self) -> &[Value];
+}
+
+impl Lenient for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn count(&self) -> u64 {
+        u64::from(u32::try_from(self.as_u64().unwrap_or_default()).unwrap_or(u32::MAX))
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,0 +1,185 @@
+//! OpenAI Responses, with the history kept on our side.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::draft::Kind;
+use super::{Draft, Lenient, Progress, body, non_empty};
+use crate::replay::{Answer, Part, Said, Turn};
+use crate::{Error, Model, Request, Stop, classify};
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message {
+        role: &'static str,
+        /// The item's `id` and `phase`.
+        #[serde(flatten)]
+        seal: Option<&'a Value>,
+        content: Vec<Piece<'a>>,
+    },
+    FunctionCall {
+        #[serde(flatten)]
+        seal: Option<&'a Value>,
+        call_id: &'a str,
+        name: &'a str,
+        arguments: String,
+    },
+    FunctionCallOutput {
+        call_id: &'a str,
+        output: Output<'a>,
+    },
+    #[serde(untagged)]
+    Reasoning(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Piece<'a> {
+    InputText { text: &'a str },
+    InputImage { image_url: String },
+    OutputText { text: &'a str },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Output<'a> {
+    Text(&'a str),
+    Pieces(Vec<Piece<'a>>),
+}
+
+pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
+    let tools = non_empty(request.tools.iter().map(|tool| {
+        json!({
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters,
+            "strict": false,
+        })
+    }));
+    let reasons = !model.name().starts_with("gpt-4");
+    let head = json!({
+        "model": model.name(),
+        "stream": true,
+        "store": false,
+        "include": reasons.then_some(["reasoning.encrypted_content"]),
+        "max_output_tokens": model.options().max_tokens,
+        "prompt_cache_key": request.cache_key,
+        "tools": tools,
+        "instructions": request.system(),
+    });
+    let mut items = Vec::with_capacity(turns.len());
+    for turn in turns {
+        match turn {
+            Turn::User(parts) => {
+                let content = parts.iter().copied().map(piece).collect();
+                items.push(Item::Message { role: "user", seal: None, content });
+            }
+            Turn::Assistant(blocks) => items.extend(blocks.iter().map(said)),
+            Turn::Results(answers) => items.extend(answers.iter().map(result)),
+        }
+    }
+    body(head, &model.options().params, "input", &items)
+}
+
+fn piece(part: Part<'_>) -> Piece<'_> {
+    match part {
+        Part::Text(text) => Piece::InputText { text },
+        Part::Image(image) => Piece::InputImage { image_url: image.data_url() },
+    }
+}
+
+fn said<'a>(said: &'a Said<'a>) -> Item<'a> {
+    match *said {
+        Said::Text(text, seal) => {
+            Item::Message { role: "assistant", seal, content: vec![Piece::OutputText { text }] }
+        }
+        Said::Thinking(_, item) => Item::Reasoning(item),
+        Said::Call(ref call, seal) => Item::FunctionCall {
+            seal,
+            call_id: &call.id,
+            name: &call.name,
+            arguments: call.arguments.to_string(),
+        },
+    }
+}
+
+fn result<'a>(answer: &'a Answer<'a>) -> Item<'a> {
+    let output = if answer.images.is_empty() {
+        Output::Text(&answer.text)
+    } else {
+        let images = answer.images.iter().copied().map(Part::Image);
+        Output::Pieces([Part::Text(&answer.text)].into_iter().chain(images).map(piece).collect())
+    };
+    Item::FunctionCallOutput { call_id: &answer.call.id, output }
+}
+
+pub(super) fn decode(event: &Value, draft: &mut Draft) -> Result<(), Error> {
+    let (index, delta) = (event["output_index"].as_u64(), event["delta"].text());
+    match event["type"].text() {
+        "response.output_text.delta" | "response.refusal.delta" => draft.extend(Kind::Text, index, delta),
+        "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+            draft.extend(Kind::Thinking, index, delta);
+        }
+        "response.function_call_arguments.delta" => draft.extend(Kind::Call, index, delta),
+        "response.output_item.added" if event["item"]["type"] == "function_call" => {
+            name_call(&event["item"], index, draft);
+        }
+        "response.output_item.done" => done(&event["item"], index, draft),
+        "response.failed" => return Err(classify::event(&event["response"]["error"])),
+        "response.completed" | "response.incomplete" => end(&event["response"], draft),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn name_call(item: &Value, index: Option<u64>, draft: &mut Draft) -> usize {
+    let at = draft.at(Kind::Call, index);
+    let piece = &mut draft.pieces[at];
+    (piece.id, piece.name) = (item["call_id"].text().into(), item["name"].text().into());
+    at
+}
+
+/// The `done` copy of an item is the whole one, and some servers send no deltas before it.
+fn done(item: &Value, index: Option<u64>, draft: &mut Draft) {
+    let (at, texts) = match item["type"].text() {
+        "reasoning" => (draft.at(Kind::Thinking, index), item["summary"].items()),
+        "message" => (draft.at(Kind::Text, index), item["content"].items()),
+        "function_call" => (name_call(item, index, draft), &[][..]),
+        _ => return,
+    };
+    if draft.pieces[at].text.is_empty() {
+        texts.iter().for_each(|part| draft.append(at, part["text"].text()));
+    }
+    // An item's id refers to the reasoning before it, so the two go back together or not at all.
+    let tied = draft.pieces.iter().any(|piece| piece.kind == Kind::Thinking && piece.seal.is_some());
+    let piece = &mut draft.pieces[at];
+    let kept: &[&str] = match piece.kind {
+        Kind::Thinking if item["encrypted_content"].is_string() => &["type", "id", "summary", "encrypted_content"],
+        Kind::Thinking => &[],
+        _ if tied => &["id", "phase"],
+        _ => &["phase"],
+    };
+    let fields = kept.iter().filter(|name| !item[name].is_null());
+    let seal: serde_json::Map<_, _> = fields.map(|name| ((*name).to_owned(), item[name].clone())).collect();
+    piece.seal = (!seal.is_empty()).then(|| seal.into());
+    if let Some(arguments) = item["arguments"].as_str().filter(|text| !text.is_empty()) {
+        piece.text = arguments.to_owned();
+    }
+}
+
+fn end(response: &Value, draft: &mut Draft) {
+    let (reported, usage) = (&response["usage"], &mut draft.usage);
+    usage.input_tokens = reported["input_tokens"].count();
+    usage.output_tokens = reported["output_tokens"].count();
+    usage.cached_tokens = reported["input_tokens_details"]["cached_tokens"].count();
+    usage.cache_write_tokens = reported["input_tokens_details"]["cache_write_tokens"].count();
+    draft.stop = match response["incomplete_details"]["reason"].text() {
+        "" => Stop::End,
+        "max_output_tokens" => Stop::Length,
+        "content_filter" => Stop::Refused("content_filter".to_owned()),
+        other => Stop::Other(other.to_owned()),
+    };
+    draft.progress = Progress::Ended;
+}

@@ -1,0 +1,163 @@
+//! Where models are served, and in which protocol.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorKind};
+
+/// A wire protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// Anthropic Messages.
+    #[serde(rename = "anthropic")]
+    Anthropic,
+    /// Chat completions, as OpenAI and most other servers speak them.
+    #[serde(rename = "openai")]
+    Chat,
+    /// OpenAI Responses.
+    #[serde(rename = "openai-responses")]
+    Responses,
+    /// Google Gemini.
+    #[serde(rename = "google")]
+    Gemini,
+}
+
+impl Protocol {
+    fn default_url(self) -> Url {
+        let url = match self {
+            Self::Anthropic => "https://api.anthropic.com/v1",
+            Self::Chat | Self::Responses => "https://api.openai.com/v1",
+            Self::Gemini => "https://generativelanguage.googleapis.com/v1beta",
+        };
+        Url::parse(url).expect("the makers' addresses are valid")
+    }
+}
+
+/// A server of models.
+#[derive(Clone)]
+pub struct Provider {
+    name: String,
+    protocol: Protocol,
+    base_url: Url,
+    pub(crate) key: Option<String>,
+    pub(crate) retries: u32,
+    pub(crate) idle_timeout: Duration,
+}
+
+impl Provider {
+    /// The protocol's maker, under a name that errors will use, with no key.
+    pub fn new(name: impl Into<String>, protocol: Protocol) -> Self {
+        Self {
+            name: name.into(),
+            protocol,
+            base_url: protocol.default_url(),
+            key: None,
+            retries: 5,
+            idle_timeout: Duration::from_secs(300),
+        }
+    }
+
+    /// Another address, with or without its version suffix.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, Error> {
+        let parsed = Url::parse(url.trim()).ok().filter(|u| matches!(u.scheme(), "http" | "https"));
+        let mut url = parsed.ok_or_else(|| {
+            let fix = "the base URL must be a full address, such as http://localhost:11434";
+            Error::new(ErrorKind::Rejected, fix)
+        })?;
+        let path = url.path().trim_end_matches('/').to_owned();
+        let is_version = |segment: &str| {
+            segment.strip_prefix('v').is_some_and(|n| n.starts_with(|c: char| c.is_ascii_digit()))
+        };
+        let mut segments = path.rsplit('/');
+        let suffix = match self.protocol {
+            // Gateways put their version further up, as in `/v1beta/openai`.
+            Protocol::Chat | Protocol::Responses if segments.any(is_version) => "",
+            _ if path.rsplit('/').next().is_some_and(is_version) => "",
+            Protocol::Gemini => "/v1beta",
+            _ => "/v1",
+        };
+        url.set_path(&format!("{path}{suffix}"));
+        self.base_url = url;
+        Ok(self)
+    }
+
+    /// The key to send.
+    pub fn with_key(mut self, key: &str) -> Self {
+        self.key = Some(key.trim().to_owned()).filter(|key| !key.is_empty());
+        self
+    }
+
+    /// How often a request is repeated after a passing fault; 5 unless set.
+    pub fn with_retries(mut self, retries: u32) -> Self {
+        self.retries = retries;
+        self
+    }
+
+    /// How long the server may stay silent before the attempt fails; 5 minutes unless set.
+    pub fn with_idle_timeout(mut self, timeout: Duration) -> Self {
+        self.idle_timeout = timeout;
+        self
+    }
+
+    /// The name that it was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its protocol.
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    /// Its address, less any user, password or query, which may be secret.
+    pub fn base_url(&self) -> String {
+        format!("{}{}", self.base_url.origin().ascii_serialization(), self.base_url.path())
+    }
+
+    /// Whether this is the address of the protocol's maker.
+    pub fn is_at_default_address(&self) -> bool {
+        self.base_url == self.protocol.default_url()
+    }
+
+    /// Whether it is on this machine.
+    pub fn is_loopback(&self) -> bool {
+        let host = self.host().trim_matches(['[', ']']);
+        host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    }
+
+    pub(crate) fn host(&self) -> &str {
+        self.base_url.host_str().unwrap_or_default()
+    }
+
+    pub(crate) fn url(&self, path: &str) -> Url {
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}/{path}", self.base_url.path()));
+        url
+    }
+
+    /// `error` as it leaves this crate: naming the provider, and without the key, which some echo.
+    pub(crate) fn sign(&self, mut error: Error) -> Error {
+        // Local servers take placeholders such as "x", which would match ordinary words.
+        if let Some(key) = self.key.as_ref().filter(|key| key.len() >= 8) {
+            error.message = error.message.replace(key, "[key]");
+        }
+        let advice = match error.kind {
+            ErrorKind::Credentials => "; check its API key",
+            ErrorKind::Quota => "; add credit or choose another model",
+            _ => "",
+        };
+        error.message = format!("{}: {}{advice}", self.name, error.message.trim_end_matches('.'));
+        error
+    }
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Provider({}, {:?}, {})", self.name, self.protocol, self.base_url())
+    }
+}

@@ -1,0 +1,30 @@
+//! Whether to try again, and when.
+
+use std::time::Duration;
+
+use crate::{Error, ErrorKind};
+
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const MODEL_FAULT_RETRIES: u32 = 2;
+
+/// The wait before retry number `retry` (from 1), or the error to give up with.
+pub(crate) fn wait(error: &Error, retry: u32, allowed: u32) -> Result<Duration, Error> {
+    let give_up = |why: String| Error { message: format!("{error} ({why})"), ..error.clone() };
+    let allowed = if error.model_fault { allowed.min(MODEL_FAULT_RETRIES) } else { allowed };
+    match error.retry_after {
+        _ if error.kind != ErrorKind::Transient || allowed == 0 => Err(error.clone()),
+        Some(wait) if wait > LONGEST_WAIT => {
+            Err(give_up(format!("it asks for a wait of {} s; try again then", wait.as_secs())))
+        }
+        _ if retry > allowed => Err(give_up(format!("gave up after {retry} attempts"))),
+        Some(wait) => Ok(wait),
+        None => {
+            // Agents that failed together should not come back together.
+            let jitter = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
+            let backoff = FIRST_WAIT.saturating_mul(2u32.saturating_pow(retry - 1));
+            Ok(backoff.min(LONGEST_BACKOFF).mul_f64(1.0 - jitter / 4.0))
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Reads one reply, through as many attempts as it takes.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use serde_json::Value;
+use sse_stream::{Sse, SseStream};
+use tokio::time::{sleep, timeout};
+
+use crate::protocol::{self, Draft, Progress};
+use crate::{Error, ErrorKind, Model, Reply, Request, classify, http, retry};
+
+const MAX_STREAM_BYTES: usize = 128 << 20;
+/// How long a reply that is already whole waits for its usage, or for the body to end.
+const TAIL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Something that happens while a reply arrives.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// More of its text.
+    Text(String),
+    /// More of its reasoning.
+    Thinking(String),
+    /// The attempt failed, and what it gave so far is void.
+    #[non_exhaustive]
+    Retry {
+        /// Which retry comes next, from 1.
+        attempt: u32,
+        /// How long before it starts.
+        wait: Duration,
+        /// What went wrong.
+        cause: Error,
+    },
+}
+
+type Frames = Pin<Box<dyn Stream<Item = Result<Sse, sse_stream::Error>> + Send>>;
+
+enum State {
+    Due(Duration),
+    Reading(Frames),
+    Over,
+}
+
+/// A reply on its way. Read it with [`next`](Self::next), then take it with
+/// [`into_reply`](Self::into_reply).
+pub struct ReplyStream {
+    model: Model,
+    body: Bytes,
+    has_images: bool,
+    state: State,
+    draft: Draft,
+    retries: u32,
+}
+
+impl ReplyStream {
+    pub(crate) fn new(model: Model, request: &Request<'_>) -> Self {
+        let body = protocol::encode(&model, request).into();
+        let mut parts = request.messages.iter().flat_map(crate::Message::content);
+        let has_images = parts.any(|part| matches!(part, crate::Content::Image(_)));
+        let state = State::Due(Duration::ZERO);
+        Self { model, body, has_images, state, draft: Draft::default(), retries: 0 }
+    }
+
+    /// The next event; `None` once the reply is whole. An error is final: passing faults have been
+    /// retried.
+    pub async fn next(&mut self) -> Result<Option<Event>, Error> {
+        loop {
+            if let Some(event) = self.draft.events.pop_front() {
+                return Ok(Some(event));
+            }
+            let step = match &self.state {
+                State::Over => return Ok(None),
+                State::Due(wait) => self.connect(*wait).await,
+                State::Reading(_) => self.read().await,
+            };
+            if let Err(error) = step {
+                return self.fail(error).map(Some);
+            }
+        }
+    }
+
+    /// The reply. If it is not whole, only its text and the usage reported so far, stopped as
+    /// [`Stop::Interrupted`](crate::Stop): unfinished reasoning and calls are of no use.
+    pub fn into_reply(self) -> Reply {
+        let whole = matches!(self.state, State::Over) && self.draft.progress != Progress::Open;
+        self.draft.finish(&self.model, whole)
+    }
+
+    /// Reads to the end and gives the reply.
+    pub async fn complete(mut self) -> Result<Reply, Error> {
+        while self.next().await?.is_some() {}
+        Ok(self.into_reply())
+    }
+
+    async fn connect(&mut self, wait: Duration) -> Result<(), Error> {
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+        let provider = self.model.provider();
+        let sending = http::send(provider, protocol::url(&self.model), Some(self.body.clone()));
+        let sent = timeout(provider.idle_timeout, sending).await;
+        let response = sent.map_err(|_| http::silence(provider.idle_timeout))??;
+        self.state = State::Reading(frames(response).await?);
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<(), Error> {
+        let State::Reading(frames) = &mut self.state else { return Ok(()) };
+        let whole = self.draft.progress == Progress::Whole;
+        let patience = if whole { TAIL_TIMEOUT } else { self.model.provider().idle_timeout };
+        match timeout(patience, frames.next()).await {
+            Ok(Some(Ok(frame))) => self.take(&frame)?,
+            _ if whole => self.state = State::Over,
+            Err(_) => return Err(http::silence(patience)),
+            Ok(None) => return Err(Error::transient("the stream ended before the reply did")),
+            Ok(Some(Err(error))) => {
+                return Err(Error::transient(format!("the stream broke: {}", http::root_cause(&error))));
+            }
+        }
+        if self.draft.progress == Progress::Ended
+            && let State::Reading(frames) = std::mem::replace(&mut self.state, State::Over)
+        {
+            // Only a body that was read to its end gives its connection back to the pool.
+            tokio::spawn(timeout(TAIL_TIMEOUT, frames.take_while(|f| std::future::ready(f.is_ok())).count()));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, frame: &Sse) -> Result<(), Error> {
+        let data = frame.data.as_deref().unwrap_or_default().trim();
+        let protocol = self.model.provider().protocol();
+        if data.is_empty() {
+            return Ok(());
+        }
+        if data == "[DONE]" {
+            protocol::done(protocol, &mut self.draft);
+            return Ok(());
+        }
+        let parsed = serde_json::from_str::<Value>(data);
+        match (frame.event.as_deref(), parsed) {
+            (Some("error"), parsed) => Err(classify::event(&parsed.unwrap_or(data.into()))),
+            (_, Ok(json)) if classify::is_error(&json) => Err(classify::event(&json)),
+            (_, Ok(json)) => protocol::decode(protocol, &json, &mut self.draft),
+            (Some("ping" | "keepalive"), Err(_)) => Ok(()),
+            (_, Err(error)) => Err(Error::transient(format!("an event is not JSON: {error}"))),
+        }
+    }
+
+    fn fail(&mut self, mut error: Error) -> Result<Event, Error> {
+        self.draft.restart();
+        self.state = State::Over;
+        self.retries += 1;
+        if error.kind == ErrorKind::ImagesRefused && !self.has_images {
+            error.kind = ErrorKind::Rejected;
+        }
+        let provider = self.model.provider();
+        let wait = retry::wait(&error, self.retries, provider.retries).map_err(|e| provider.sign(e))?;
+        self.state = State::Due(wait);
+        Ok(Event::Retry { attempt: self.retries, wait, cause: provider.sign(error) })
+    }
+}
+
+async fn frames(response: reqwest::Response) -> Result<Frames, Error> {
+    let media_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
+    if media_type.is_some_and(|t| t.starts_with("application/json") || t.starts_with("text/html")) {
+        return Err(http::not_a_stream(response).await);
+    }
+    let mut received = 0;
+    let bytes = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(std::io::Error::other)?;
+        received += chunk.len();
+        if received > MAX_STREAM_BYTES {
+            return Err(std::io::Error::other("it is over 128 MB long"));
+        }
+        Ok(chunk)
+    });
+    // Some servers leave out the blank line that ends their last event.
+    let closed = bytes.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
+    Ok(Box::pin(SseStream::from_bytes_stream(closed)))
+}
