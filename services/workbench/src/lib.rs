@@ -1,0 +1,26 @@
+//! Planck's file and shell tools (`read`, `write`, `edit`, `bash`, `grep`, `glob`) as an MCP server.
+//!
+//! The workbench is the only place where an agent's commands run. It owns every process that they
+//! start, and ends them all when its client goes away.
+
+mod call;
+mod catalog;
+mod files;
+mod interrupts;
+mod lifecycle;
+mod paths;
+mod scratch;
+mod search;
+mod server;
+mod shell;
+mod text;
+
+pub use lifecycle::{serve, serve_stdio};
+pub use shell::environment::inherited_environment;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Ignores poisoning: a panic in one call must not take the later ones with it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

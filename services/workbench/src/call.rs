@@ -1,0 +1,95 @@
+//! What a tool is given, and what it gives back.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+const DEFAULT_MAX_BYTES: usize = 50_000;
+/// Escaped as JSON, text of this size still fits in the 16 MiB that rmcp accepts as one message.
+const LARGEST_MAX_BYTES: usize = 2_000_000;
+
+pub const INTERRUPTED: &str =
+    "The call was interrupted before it finished and may have had effects.";
+pub const NOT_STARTED: &str = "The call was stopped in time and was not started. Nothing changed.";
+
+/// The settings of one tool call.
+#[derive(Clone)]
+pub struct Call {
+    pub id: Option<String>,
+    pub root: PathBuf,
+    /// The most text that the result may hold, markers included.
+    pub max_bytes: usize,
+    pub images: bool,
+    pub stop: CancellationToken,
+}
+
+#[derive(Default, Deserialize)]
+struct CallMeta {
+    id: Option<String>,
+    root: Option<PathBuf>,
+    max_bytes: Option<usize>,
+    images: Option<bool>,
+}
+
+impl Call {
+    /// Reads the request's `planck/call` entry, if it has one.
+    pub fn new(
+        meta: Option<&Value>,
+        root: &Path,
+        stop: CancellationToken,
+    ) -> Result<Self, Failure> {
+        let meta: Option<CallMeta> = serde_path_to_error::deserialize(meta.unwrap_or(&Value::Null))
+            .map_err(|error| format!("The client sent a bad `planck/call`: {error}."))?;
+        let meta = meta.unwrap_or_default();
+        Ok(Self {
+            id: meta.id,
+            root: meta.root.map_or_else(|| root.to_owned(), |given| root.join(given)),
+            max_bytes: meta.max_bytes.unwrap_or(DEFAULT_MAX_BYTES).min(LARGEST_MAX_BYTES),
+            images: meta.images.unwrap_or(true),
+            stop,
+        })
+    }
+}
+
+pub enum Reply {
+    Text(String),
+    Image { caption: String, mime_type: &'static str, base64: String },
+}
+
+/// A failed call, in words that tell the model what to try next.
+pub struct Failure(pub String);
+
+pub type Outcome = Result<Reply, Failure>;
+
+impl Failure {
+    pub fn crashed() -> Self {
+        "The tool crashed and may have had effects. Check what it did, then try another way.".into()
+    }
+}
+
+impl<T: Into<String>> From<T> for Failure {
+    fn from(text: T) -> Self {
+        Self(text.into())
+    }
+}
+
+pub fn parse_arguments<T: DeserializeOwned>(
+    mut arguments: Map<String, Value>,
+) -> Result<T, Failure> {
+    // JSON Schema counts 5.0 as an integer, and some providers send it so.
+    for value in arguments.values_mut() {
+        if let Some(number) = value.as_f64().filter(|n| value.is_f64() && n.fract() == 0.0) {
+            *value = Value::from(number as i64);
+        }
+    }
+    serde_path_to_error::deserialize(Value::Object(arguments))
+        .map_err(|error| format!("Bad arguments: {error}. Correct them and call again.").into())
+}
+
+/// Runs file work off the runtime's thread.
+pub async fn blocking(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Failure::crashed()))
+}

@@ -1,0 +1,68 @@
+//! The tool list. It is sent with every model request, so each byte has to earn its place.
+
+use rmcp::model::{JsonObject, MetaObject, Tool, ToolAnnotations};
+use schemars::JsonSchema;
+use serde_json::{Value, json};
+
+use crate::files::{edit, read, write};
+use crate::search::{glob, grep};
+use crate::shell;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        read_only(tool::<read::Arguments>(
+            "read",
+            "Read a text file or view an image. A long file comes in pages.",
+        )),
+        ordered(tool::<write::Arguments>(
+            "write",
+            "Create or overwrite a file, making its folders. To change a part, use edit.",
+        )),
+        ordered(tool::<edit::Arguments>("edit", "Replace exact text in a file.")),
+        tool::<shell::Arguments>(
+            "bash",
+            "Run a command in a fresh shell with no input. Returns stdout and stderr.",
+        ),
+        read_only(tool::<grep::Arguments>(
+            "grep",
+            "Search file contents, skipping git-ignored files. Returns path:line:text.",
+        )),
+        read_only(tool::<glob::Arguments>(
+            "glob",
+            "Find files by path, skipping git-ignored ones.",
+        )),
+    ]
+}
+
+fn tool<A: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
+    Tool::new(name, description, plain_schema::<A>())
+}
+
+fn read_only(tool: Tool) -> Tool {
+    tool.annotate(ToolAnnotations::new().read_only(true))
+}
+
+fn ordered(tool: Tool) -> Tool {
+    tool.with_meta(MetaObject(JsonObject::from_iter([("planck/ordered".into(), true.into())])))
+}
+
+/// Keeps only the part of JSON Schema that every provider accepts.
+fn plain_schema<A: JsonSchema>() -> JsonObject {
+    let schema = schemars::schema_for!(A).to_value();
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    let properties = properties.map(|(name, full)| (name.clone(), plain_property(full))).collect();
+    JsonObject::from_iter([
+        ("type".into(), "object".into()),
+        ("properties".into(), Value::Object(properties)),
+        ("required".into(), schema["required"].clone()),
+    ])
+}
+
+fn plain_property(full: &Value) -> Value {
+    // An `Option` has the types `[T, "null"]`; leaving it out of `required` says enough.
+    let mut plain = json!({"type": full["type"].get(0).unwrap_or(&full["type"])});
+    if let Some(description) = full.get("description") {
+        plain["description"] = description.clone();
+    }
+    plain
+}

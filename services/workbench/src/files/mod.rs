@@ -1,0 +1,10 @@
+//! The `read`, `write` and `edit` tools.
+
+pub mod changes;
+pub mod edit;
+mod image;
+pub mod open;
+pub mod read;
+mod replace;
+mod save;
+pub mod write;

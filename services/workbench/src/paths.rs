@@ -1,0 +1,53 @@
+//! Turns the paths that a model writes into real ones.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use crate::call::{Call, Failure};
+
+/// The absolute path, free of links, that `given` names. The file need not exist.
+///
+/// Every path in a tool's arguments passes through here.
+pub fn resolve(call: &Call, given: &str) -> Result<PathBuf, Failure> {
+    // Taken literally, `~/x` would make a folder named `~`, which is perilous to remove.
+    let path = match (Path::new(given).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => call.root.join(given),
+    };
+    real_path(&path).map_err(|error| failure("find", given, &error))
+}
+
+fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let missing = match path.canonicalize() {
+        Err(error) if error.kind() == ErrorKind::NotFound => error,
+        other => return other,
+    };
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+        return Err(missing);
+    };
+    let path = real_path(parent)?.join(name);
+    match path.read_link() {
+        // A dangling link names the file that a write through it creates.
+        Ok(target) => real_path(&path.with_file_name("").join(target)),
+        Err(_) => Ok(path),
+    }
+}
+
+/// Says why `verb` failed on a path, and what to do about it.
+pub fn failure(verb: &str, given: &str, error: &io::Error) -> Failure {
+    let advice = match error.kind() {
+        ErrorKind::NotFound => {
+            return format!("`{given}` does not exist. Check the path, or find it with glob.")
+                .into();
+        }
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+            "Use another path, or ask for access to this one."
+        }
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
+            "Free some space or write less, then try again."
+        }
+        ErrorKind::NotADirectory => "A part of that path is a file, not a folder.",
+        _ => "Check the path and try again.",
+    };
+    format!("Cannot {verb} `{given}`: {error}. {advice}").into()
+}

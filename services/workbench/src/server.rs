@@ -1,0 +1,152 @@
+//! Routes MCP requests to the tools, and shapes what they return.
+
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use rustix::process::Pid;
+use serde::Deserialize;
+
+use crate::call::{Call, Failure, NOT_STARTED, Outcome, Reply, blocking, parse_arguments};
+use crate::files::changes::Changes;
+use crate::files::{edit, read, write};
+use crate::interrupts::Interrupts;
+use crate::scratch::Scratch;
+use crate::search::{glob, grep};
+use crate::shell::Shell;
+use crate::{catalog, text};
+
+/// What all calls share.
+pub struct Workbench {
+    root: PathBuf,
+    interrupts: Interrupts,
+    pub changes: Changes,
+    pub scratch: Scratch,
+    pub shell: Shell,
+}
+
+#[derive(Deserialize)]
+struct InterruptArguments {
+    id: String,
+}
+
+#[derive(Deserialize)]
+struct SpillArguments {
+    text: String,
+}
+
+impl Workbench {
+    pub fn new(root: PathBuf, own_session: Option<Pid>) -> Self {
+        Self {
+            root,
+            interrupts: Interrupts::default(),
+            changes: Changes::default(),
+            scratch: Scratch::default(),
+            shell: Shell::new(own_session),
+        }
+    }
+
+    async fn run(&self, name: &str, arguments: JsonObject, call: Call) -> Outcome {
+        let _running = self.interrupts.register(&call);
+        if call.stop.is_cancelled() {
+            return Err(NOT_STARTED.into());
+        }
+        match name {
+            "read" => blocking(move || read::run(parse_arguments(arguments)?, &call)).await,
+            "write" => write::run(parse_arguments(arguments)?, &call, &self.changes).await,
+            "edit" => edit::run(parse_arguments(arguments)?, &call, &self.changes).await,
+            "bash" => self.shell.run(parse_arguments(arguments)?, &call, &self.scratch).await,
+            "grep" => blocking(move || grep::run(parse_arguments(arguments)?, &call)).await,
+            "glob" => blocking(move || glob::run(parse_arguments(arguments)?, &call)).await,
+            "planck_interrupt" => {
+                let InterruptArguments { id } = parse_arguments(arguments)?;
+                self.interrupts.interrupt(id);
+                Ok(Reply::Text("ok".into()))
+            }
+            "planck_spill" => {
+                let SpillArguments { text } = parse_arguments(arguments)?;
+                let scratch = self.scratch.clone();
+                blocking(move || match scratch.save(text) {
+                    Ok(path) => Ok(Reply::Text(path.display().to_string())),
+                    Err(error) => Err(format!("Cannot save the text: {error}.").into()),
+                })
+                .await
+            }
+            _ => Err(format!(
+                "There is no tool `{name}`. Use read, write, edit, bash, grep or glob."
+            )
+            .into()),
+        }
+    }
+}
+
+pub struct Server(pub Arc<Workbench>);
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_server_info(
+            Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")),
+        )
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(catalog::tools()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let meta = context.meta.get("planck/call");
+        let result = match Call::new(meta, &self.0.root, context.ct.child_token()) {
+            Ok(call) => {
+                let max_bytes = call.max_bytes;
+                let arguments = request.arguments.unwrap_or_default();
+                answer(self.0.run(&request.name, arguments, call), max_bytes).await
+            }
+            Err(Failure(reason)) => CallToolResult::error(vec![ContentBlock::text(reason)]),
+        };
+        Ok(result.into())
+    }
+}
+
+/// Gives exactly one result within `max_bytes`, whatever the tool does.
+async fn answer(tool: impl Future<Output = Outcome>, max_bytes: usize) -> CallToolResult {
+    let bounded = |words| ContentBlock::text(text::clip(words, max_bytes));
+    let outcome = AssertUnwindSafe(tool).catch_unwind().await;
+    match outcome.unwrap_or_else(|_| Err(Failure::crashed())) {
+        Ok(Reply::Text(words)) => CallToolResult::success(vec![bounded(words)]),
+        Ok(Reply::Image { caption, mime_type, base64 }) => {
+            CallToolResult::success(vec![bounded(caption), ContentBlock::image(base64, mime_type)])
+        }
+        Err(Failure(reason)) => CallToolResult::error(vec![bounded(reason)]),
+    }
+}
+
+// No request makes a tool panic, so a client cannot test this.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn fault_32_a_panic_becomes_an_error_result() {
+        let on_the_runtime = answer(async { panic!("a bug") }, 1000).await;
+        let on_a_thread = answer(blocking(|| panic!("a bug")), 1000).await;
+        for result in [on_the_runtime, on_a_thread] {
+            assert_eq!(result.is_error, Some(true));
+            assert!(result.content[0].as_text().unwrap().text.contains("crashed"));
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Cuts text to size, never inside a character.
+
+/// The longest start of `text` within `max` bytes.
+pub fn head(text: &str, max: usize) -> &str {
+    &text[..text.floor_char_boundary(max)]
+}
+
+/// The longest end of `text` within `max` bytes.
+pub fn tail(text: &str, max: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(max))..]
+}
+
+/// Drops the middle of a text that exceeds `max` bytes.
+pub fn clip(text: String, max: usize) -> String {
+    const MARK: &str = "\n[cut]\n";
+    if text.len() <= max {
+        return text;
+    }
+    match max.checked_sub(MARK.len()) {
+        Some(room) => format!("{}{MARK}{}", head(&text, room / 2), tail(&text, room / 2)),
+        None => head(&text, max).to_owned(),
+    }
+}
+
+/// How many of `bytes` fit in `max` bytes once decoded, given that invalid ones grow to U+FFFD.
+pub fn fitting(bytes: &[u8], max: usize) -> usize {
+    let (mut taken, mut room) = (0, max);
+    for chunk in bytes.utf8_chunks() {
+        let valid = head(chunk.valid(), room).len();
+        taken += valid;
+        match (room - valid).checked_sub(char::REPLACEMENT_CHARACTER.len_utf8()) {
+            Some(left) if valid == chunk.valid().len() => room = left,
+            _ => break,
+        }
+        taken += chunk.invalid().len();
+    }
+    taken
+}
+
+/// Adds a remark of ours, in brackets on a line of its own.
+pub fn add_note(text: &mut String, note: &str) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.extend(["[", note, "]"]);
+}
+
+pub fn line_breaks(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', bytes).count()
+}
