@@ -1,0 +1,92 @@
+//! What `edit` matches, and what it leaves alone.
+
+use serde_json::json;
+
+use crate::support::{Bench, utf16};
+
+#[tokio::test]
+async fn fault_28_edits_match_across_endings_and_keep_them() {
+    let bench = Bench::start().await;
+    let cases = [
+        ("\u{FEFF}a\r\nb\r\n", "a\nb", "x\ny\nz", "\u{FEFF}x\r\ny\r\nz\r\n"),
+        ("a\nb\n", "a\r\nb", "x\r\ny", "x\ny\n"),
+        ("a\r\nb\r\n", "a", "a\nnew", "a\r\nnew\r\nb\r\n"),
+        ("a\r\nb", "b", "b\nc", "a\r\nb\r\nc"),
+        ("a\r\nb\r\nc\r\n", "\nb", "", "a\r\nc\r\n"),
+        ("a\r\nb\r\nc\r\n", "b\n", "", "a\r\nc\r\n"),
+        ("a\r\nb\nc\r\nd\n", "c", "x", "a\r\nb\nx\r\nd\n"),
+        ("a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "a\nx\nc\nd", "a\r\nx\nc\r\nd\n"),
+        ("a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "a\nc\nd", "a\r\nc\r\nd\n"),
+        ("a\r\nb\nc\r\n", "a\nb\nc\n", "new\na\nb\nc\n", "new\r\na\r\nb\nc\r\n"),
+        ("a\rb\r\r\nc", "c", "x", "a\rb\r\r\nx"),
+        ("a\r\nb\r\n", "a\r\n", "a\n", "a\nb\r\n"),
+    ];
+    for (before, old, new, after) in cases {
+        bench.put("f", before);
+        bench.edit("f", old, new).await.ok();
+        assert_eq!(String::from_utf8(bench.get("f")).unwrap(), after, "{before:?} {old:?} {new:?}");
+    }
+}
+
+#[tokio::test]
+async fn fault_28_an_edit_that_changes_nothing_is_an_error() {
+    let bench = Bench::start().await;
+    bench.put("f", "a\r\n  b\r\n");
+    bench.edit("f", "a", "a").await.fails_with("nothing would change");
+    bench.edit("f", "a\n  b", "a\r\n  b").await.fails_with("unchanged");
+    bench.edit("f", "", "x").await.fails_with("empty");
+    bench.edit("f", "z", "x").await.fails_with("not found");
+    bench.edit("f", "\tb", "x").await.fails_with("like line 2");
+    assert_eq!(bench.get("f"), b"a\r\n  b\r\n");
+}
+
+#[tokio::test]
+async fn several_matches_need_replace_all() {
+    let bench = Bench::start().await;
+    bench.put("f", "x\r\nooo\nx\n");
+    bench.edit("f", "x", "y").await.fails_with("2 times (line 1, 3)");
+    bench.edit("f", "oo", "y").await.fails_with("2 times");
+    let all = json!({"path": "f", "old_string": "x", "new_string": "x\nx", "replace_all": true});
+    bench.call("edit", all).await.ok_with("2 places");
+    assert_eq!(bench.get("f"), b"x\r\nx\r\nooo\nx\nx\n");
+}
+
+#[tokio::test]
+async fn fault_29_bytes_that_are_not_utf8_survive() {
+    let bench = Bench::start().await;
+    bench.put("f", b"one\n\n\n\n\n\n\n\nbrand\x99 \xE6\x97\n");
+    bench.edit("f", "one", "two").await.ok();
+    bench.edit("f", "brand\u{FFFD}", "x").await.fails_with("not UTF-8");
+    assert_eq!(bench.get("f"), b"two\n\n\n\n\n\n\n\nbrand\x99 \xE6\x97\n");
+    bench.edit("f", "two", "é").await.ok_with("other bytes in this file are not");
+}
+
+#[tokio::test]
+async fn fault_29_utf16_stays_utf16_or_is_refused() {
+    let bench = Bench::start().await;
+    for pair in [u16::to_le_bytes, u16::to_be_bytes] {
+        bench.put("f", utf16("a\r\nb 🦀\r\n", pair));
+        bench.edit("f", "a\nb", "é\nc").await.ok();
+        assert_eq!(bench.get("f"), utf16("é\r\nc 🦀\r\n", pair));
+
+        let damaged = [utf16("a", pair), pair(0xD800).to_vec()].concat();
+        bench.put("f", &damaged);
+        bench.edit("f", "a", "b").await.fails_with("not valid");
+        assert_eq!(bench.get("f"), damaged);
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_edited_is_refused() {
+    let bench = Bench::start().await;
+    bench.edit("none", "a", "b").await.fails_with("does not exist");
+    bench.put("binary", b"a\0");
+    bench.edit("binary", "a", "b").await.fails_with("binary file");
+    std::fs::File::create(bench.path("huge")).unwrap().set_len(100_000_001).unwrap();
+    bench.edit("huge", "a", "b").await.fails_with("over 100 MB");
+
+    bench.put("f", "a".repeat(2000));
+    let all = json!({"path": "f", "old_string": "aa", "new_string": "b".repeat(100_001), "replace_all": true});
+    bench.call("edit", all).await.fails_with("over 100 MB");
+    assert_eq!(bench.get("f").len(), 2000);
+}

@@ -1,0 +1,15 @@
+//! Drives the workbench through a real MCP client.
+
+// Helpers are test code too, though clippy only knows that of `#[test]` functions.
+#![allow(clippy::unwrap_used)]
+
+mod bash;
+mod contract;
+mod edit;
+mod images;
+mod interrupt;
+mod process;
+mod read;
+mod save;
+mod search;
+mod support;
