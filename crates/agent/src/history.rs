@@ -35,7 +35,9 @@ impl History {
                 history.messages.splice(..end, [Message::user(summary)]);
             }),
             Entry::Unsealed => self.rewrite(|_| {}),
-            Entry::ImagesDropped => self.rewrite(|history| history.messages.iter_mut().for_each(drop_images)),
+            Entry::ImagesDropped => {
+                self.rewrite(|history| history.messages.iter_mut().for_each(drop_images))
+            }
             Entry::Cleared => *self = Self { replies: self.replies, ..Self::default() },
             Entry::Failed { .. } => {}
         }
@@ -76,7 +78,11 @@ impl History {
             match message {
                 Message::ToolResult(result) => answered.push(&result.call_id),
                 Message::Assistant(reply) => {
-                    return reply.calls().filter(|call| !answered.contains(&&call.id)).cloned().collect();
+                    return reply
+                        .calls()
+                        .filter(|call| !answered.contains(&&call.id))
+                        .cloned()
+                        .collect();
                 }
                 _ => break,
             }

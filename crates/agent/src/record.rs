@@ -35,7 +35,9 @@ impl Record {
     pub fn kind(&self) -> RecordKind {
         match &self.body {
             Body::Team(_) => RecordKind::Team,
-            Body::Entry(Entry::Prefix(_) | Entry::Unsealed | Entry::ImagesDropped) => RecordKind::Context,
+            Body::Entry(Entry::Prefix(_) | Entry::Unsealed | Entry::ImagesDropped) => {
+                RecordKind::Context
+            }
             Body::Entry(_) => RecordKind::Message,
         }
     }
@@ -64,14 +66,22 @@ pub(crate) enum Entry {
     Prefix(Prefix),
     Input(Words),
     Reply(Reply),
-    Result { name: String, result: ToolResult },
+    Result {
+        name: String,
+        result: ToolResult,
+    },
     /// The messages before `keep_from` give way to `summary`.
-    Summarized { summary: String, keep_from: usize },
+    Summarized {
+        summary: String,
+        keep_from: usize,
+    },
     Unsealed,
     ImagesDropped,
     Cleared,
     /// For the transcript alone: a model never sees it.
-    Failed { reason: String },
+    Failed {
+        reason: String,
+    },
 }
 
 /// All that comes before the messages of a request.
@@ -114,15 +124,29 @@ pub(crate) enum Change {
     Dequeued(Vec<u64>),
     /// Nothing that waits in the inbox now may start a turn.
     Hushed,
-    TurnStarted { duty: Option<u64> },
+    TurnStarted {
+        duty: Option<u64>,
+    },
     Interrupted,
     TurnEnded,
     /// Work for the subject. Its input has the same id.
-    Delegated { id: u64, delegation: Delegation },
+    Delegated {
+        id: u64,
+        delegation: Delegation,
+    },
     /// The answer to a call, kept until the turn ends.
-    Responded { id: u64, text: String },
-    Settled { id: u64, result: Option<Outcome> },
-    Spent { model: String, usage: Usage },
+    Responded {
+        id: u64,
+        text: String,
+    },
+    Settled {
+        id: u64,
+        result: Option<Outcome>,
+    },
+    Spent {
+        model: String,
+        usage: Usage,
+    },
 }
 
 /// A message in an inbox.
@@ -140,9 +164,13 @@ pub(crate) struct Input {
 pub(crate) enum Source {
     Person,
     /// Gets a turn of its own, so that the end of that turn answers it and nothing else.
-    Delegation { reset: bool },
+    Delegation {
+        reset: bool,
+    },
     /// The outcome of a `send_agent` that was made while serving `duty`.
-    Reply { duty: Option<u64> },
+    Reply {
+        duty: Option<u64>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

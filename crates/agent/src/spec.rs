@@ -59,3 +59,10 @@ pub struct ModelChoice {
     /// Request fields laid over the model's own.
     pub params: Map<String, Value>,
 }
+
+impl ModelChoice {
+    /// The model with this alias or name.
+    pub fn named(model_id: &str) -> Self {
+        Self { model_id: Some(model_id.to_owned()), ..Self::default() }
+    }
+}

@@ -101,7 +101,9 @@ impl Record {
             },
             Entry::Summarized { summary, .. } => plain(Role::Notice, summary),
             Entry::Cleared => plain(Role::Notice, "The context was cleared."),
-            Entry::Failed { reason } => TranscriptMessage { error: true, ..plain(Role::Notice, reason) },
+            Entry::Failed { reason } => {
+                TranscriptMessage { error: true, ..plain(Role::Notice, reason) }
+            }
             Entry::Prefix(_) | Entry::Unsealed | Entry::ImagesDropped => return None,
         })
     }

@@ -66,7 +66,9 @@ pub(crate) async fn not_a_stream(response: Response) -> Error {
     let body = timeout(QUERY_TIMEOUT, read_up_to(response, MAX_ERROR_BYTES)).await;
     match serde_json::from_slice(&body.unwrap_or_default()) {
         Ok(json) if classify::is_error(&json) => classify::event(&json),
-        _ => Error::new(ErrorKind::Rejected, "the answer is not an event stream; check the base URL"),
+        _ => {
+            Error::new(ErrorKind::Rejected, "the answer is not an event stream; check the base URL")
+        }
     }
 }
 
@@ -109,7 +111,10 @@ fn client(local: bool) -> Result<&'static Client, Error> {
     static CLIENTS: [OnceLock<Result<Client, Error>>; 2] = [const { OnceLock::new() }; 2];
     let built = CLIENTS[usize::from(local)].get_or_init(|| {
         // Fails only if the host program has chosen its own, which is as good.
-        #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum exchange, but builds without aws-lc"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = Client::builder()
             .user_agent(concat!("planck/", env!("CARGO_PKG_VERSION")))

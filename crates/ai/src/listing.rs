@@ -53,7 +53,9 @@ fn listed(item: &Value) -> Option<ListedModel> {
     if methods.is_some_and(|methods| !methods.iter().any(|method| method == "generateContent")) {
         return None;
     }
-    let name = item["id"].as_str().or_else(|| Some(item["name"].as_str()?.trim_start_matches("models/")))?;
+    let name = item["id"]
+        .as_str()
+        .or_else(|| Some(item["name"].as_str()?.trim_start_matches("models/")))?;
     let windows = [
         &item["meta"]["n_ctx"],
         &item["max_model_len"],
@@ -69,7 +71,8 @@ fn listed(item: &Value) -> Option<ListedModel> {
 
 pub(crate) async fn served_window(model: &Model) -> Option<u64> {
     let provider = model.provider();
-    let is_it = |name: &str| name.trim_end_matches(":latest") == model.name().trim_end_matches(":latest");
+    let is_it =
+        |name: &str| name.trim_end_matches(":latest") == model.name().trim_end_matches(":latest");
     let models = provider.list_models().await.ok()?;
     let entry = match &models[..] {
         // llama.cpp serves its one model under whatever name is asked for.

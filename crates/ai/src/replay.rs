@@ -52,7 +52,8 @@ pub(crate) struct Answer<'a> {
 }
 
 pub(crate) fn turns<'a>(model: &Model, messages: &'a [Message]) -> Vec<Turn<'a>> {
-    let mut replay = Replay { model, turns: Vec::with_capacity(messages.len()), ids: HashSet::new() };
+    let mut replay =
+        Replay { model, turns: Vec::with_capacity(messages.len()), ids: HashSet::new() };
     for (at, message) in messages.iter().enumerate() {
         match message {
             Message::User(content) => replay.user(content),
@@ -105,7 +106,12 @@ impl<'a> Replay<'a, '_> {
                 Block::Thinking { text, .. } => said.extend(seal.map(|s| Said::Thinking(text, s))),
                 Block::ToolCall { call, .. } => {
                     let (id, issued) = self.wire_id(&call.id, own);
-                    let wire = Call { id, issued, name: legal_name(&call.name), arguments: &call.arguments };
+                    let wire = Call {
+                        id,
+                        issued,
+                        name: legal_name(&call.name),
+                        arguments: &call.arguments,
+                    };
                     answers.push(self.answer(wire.clone(), results.get(call.id.as_str()).copied()));
                     said.push(Said::Call(wire, seal));
                 }
@@ -154,8 +160,8 @@ impl<'a> Replay<'a, '_> {
     /// A model gets its own ids back. Any other becomes nine letters and digits, which every
     /// server takes, Mistral included.
     fn wire_id(&mut self, id: &'a str, own: bool) -> (Cow<'a, str>, bool) {
-        let legal = self.model.provider().protocol() != Protocol::Anthropic
-            || id.chars().all(is_name_char);
+        let legal =
+            self.model.provider().protocol() != Protocol::Anthropic || id.chars().all(is_name_char);
         let issued = own && legal && !id.starts_with(crate::protocol::MADE_ID_PREFIX);
         if issued && self.ids.insert(id.into()) {
             return (id.into(), true);

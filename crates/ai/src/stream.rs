@@ -117,14 +117,20 @@ impl ReplyStream {
             Err(_) => return Err(http::silence(patience)),
             Ok(None) => return Err(Error::transient("the stream ended before the reply did")),
             Ok(Some(Err(error))) => {
-                return Err(Error::transient(format!("the stream broke: {}", http::root_cause(&error))));
+                return Err(Error::transient(format!(
+                    "the stream broke: {}",
+                    http::root_cause(&error)
+                )));
             }
         }
         if self.draft.progress == Progress::Ended
             && let State::Reading(frames) = std::mem::replace(&mut self.state, State::Over)
         {
             // Only a body that was read to its end gives its connection back to the pool.
-            tokio::spawn(timeout(TAIL_TIMEOUT, frames.take_while(|f| std::future::ready(f.is_ok())).count()));
+            tokio::spawn(timeout(
+                TAIL_TIMEOUT,
+                frames.take_while(|f| std::future::ready(f.is_ok())).count(),
+            ));
         }
         Ok(())
     }
@@ -157,7 +163,8 @@ impl ReplyStream {
             error.kind = ErrorKind::Rejected;
         }
         let provider = self.model.provider();
-        let wait = retry::wait(&error, self.retries, provider.retries).map_err(|e| provider.sign(e))?;
+        let wait =
+            retry::wait(&error, self.retries, provider.retries).map_err(|e| provider.sign(e))?;
         self.state = State::Due(wait);
         Ok(Event::Retry { attempt: self.retries, wait, cause: provider.sign(error) })
     }

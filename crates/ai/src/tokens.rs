@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    Block, Content, Error, ErrorKind, Message, Model, Protocol, Request, http, protocol,
-};
+use crate::{Block, Content, Error, ErrorKind, Message, Model, Protocol, Request, http, protocol};
 
 /// Providers scale images down to about this cost.
 const IMAGE_TOKENS: u64 = 1_600;
@@ -51,7 +49,8 @@ impl Model {
                 (format!("{resource}:countTokens"), json!({"generateContentRequest": inner}))
             }
         };
-        let answer = http::json(provider, provider.url(&path), Some(body.to_string().into())).await?;
+        let answer =
+            http::json(provider, provider.url(&path), Some(body.to_string().into())).await?;
         let tokens = answer["input_tokens"].as_u64().or(answer["totalTokens"].as_u64());
         let missing = || provider.sign(Error::new(ErrorKind::Rejected, "the answer has no count"));
         Ok(TokenCount { tokens: tokens.ok_or_else(missing)?, exact: true })

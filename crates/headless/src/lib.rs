@@ -1,0 +1,53 @@
+//! Planck for a host program: layered configuration, teams, and sessions that survive a crash.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/embed.rs")]
+//! ```
+#![warn(missing_docs)]
+
+mod blocking;
+mod builder;
+mod config;
+mod error;
+mod files;
+mod instructions;
+mod library;
+mod planck;
+mod resources;
+mod session;
+mod store;
+mod teams;
+mod workbench;
+mod workspace;
+
+pub use blocking::{BlockingPlanck, BlockingSession};
+pub use builder::Builder;
+pub use error::Error;
+pub use planck::{NewSession, Planck};
+pub use planck_agent as agent;
+pub use planck_ai as ai;
+pub use session::{Events, MAX_PROMPT_BYTES, MessageQuery, Session, StoredMessage};
+pub use store::{SessionInfo, SessionStatus};
+pub use teams::TeamDefinition;
+pub use workspace::Workspace;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No section under these locks can leave its data half changed, so poisoning means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn random_hex<const BYTES: usize>() -> String {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the system gives random numbers");
+    hex(&bytes)
+}
+
+fn sha256_hex(bytes: &[u8]) -> String {
+    hex(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref())
+}

@@ -1,1 +1,96 @@
-fn main() {}
+//! The `planck` command.
+
+mod cli;
+mod http;
+mod progress;
+mod run;
+mod serve;
+mod terminal;
+
+use std::process::{Command, ExitCode};
+
+use anyhow::Context;
+use clap::Parser;
+use planck_headless::{Error, Planck, Workspace};
+use tokio::runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::cli::{Action, Cli};
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let Err(error) = terminal::start_logging().and_then(|()| execute(cli)) else {
+        return ExitCode::SUCCESS;
+    };
+    terminal::complain(&format!("planck: {error:#}"));
+    ExitCode::from(match error.downcast_ref() {
+        Some(Error::Interrupted) => 130,
+        Some(Error::Failed(_) | Error::Storage(_)) => 1,
+        _ => 2,
+    })
+}
+
+fn execute(cli: Cli) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        !cli.has_misplaced_options(),
+        "put the options after the command, as in `planck serve --port 4001`"
+    );
+    let workspace = || Workspace::open(&cli.workspace);
+    match cli.action.unwrap_or(Action::Serve(cli.serve)) {
+        Action::Serve(options) => {
+            block_on(&mut runtime::Builder::new_multi_thread(), serve::serve(workspace()?, options))
+        }
+        // Agents get a thread of their own, so that a slow reader of our output cannot stall them.
+        Action::Run(options) => block_on(
+            runtime::Builder::new_multi_thread().worker_threads(1),
+            run::run(workspace()?, options),
+        ),
+        Action::LoginLink => terminal::say(&serve::saved_login_link(&workspace()?)?),
+        Action::Trust => trust(&workspace()?),
+        Action::Workbench => block_on(&mut runtime::Builder::new_current_thread(), async {
+            Ok(planck_workbench::serve_stdio(cli.workspace).await?)
+        }),
+    }
+}
+
+fn block_on(
+    builder: &mut runtime::Builder,
+    work: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<()> {
+    let runtime = builder.enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+fn trust(workspace: &Workspace) -> anyhow::Result<()> {
+    let unlocked = workspace.trust()?;
+    terminal::say(&format!(
+        "Trusted the configuration of {}, until it changes.",
+        workspace.root().display()
+    ))?;
+    unlocked.iter().try_for_each(|setting| terminal::say(&format!("  now in force: {setting}")))
+}
+
+/// Planck with this same program as its workbench.
+async fn open(workspace: Workspace) -> anyhow::Result<Planck> {
+    let program = std::env::current_exe().context("cannot find this program's own file")?;
+    let workbench = move || {
+        let mut command = Command::new(&program);
+        command.arg("workbench").env_clear().envs(planck_workbench::inherited_environment());
+        command
+    };
+    Ok(Planck::builder(workspace).workbench(workbench).build().await?)
+}
+
+/// Starts to listen at once, and resolves at the first signal to stop.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

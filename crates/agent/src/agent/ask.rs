@@ -37,9 +37,11 @@ impl Agent {
                 Ok(None) => break,
                 Ok(Some(Event::Text(text))) => EventKind::TextDelta { text },
                 Ok(Some(Event::Thinking(text))) => EventKind::ThinkingDelta { text },
-                Ok(Some(Event::Retry { attempt, wait, cause, .. })) => {
-                    EventKind::Retry { attempt, wait_ms: wait.as_millis() as u64, reason: cause.to_string() }
-                }
+                Ok(Some(Event::Retry { attempt, wait, cause, .. })) => EventKind::Retry {
+                    attempt,
+                    wait_ms: wait.as_millis() as u64,
+                    reason: cause.to_string(),
+                },
                 Ok(Some(_)) => continue,
                 Err(error) => return Ok(Err(error)),
             };
@@ -69,14 +71,21 @@ impl Agent {
         if stop != Stop::Interrupted || speaks || reply.usage.input_tokens > 0 {
             self.record(Entry::Reply(reply)).await?;
         }
-        let cut = format!("the reply was cut off at the output limit; raise `max_tokens` for {}", turn.model.id);
+        let cut = format!(
+            "the reply was cut off at the output limit; raise `max_tokens` for {}",
+            turn.model.id
+        );
         match stop {
             Stop::Interrupted => Err(Halt::Interrupted),
             _ if calls => Ok(()),
             Stop::Length if speaks => Ok(self.notify(cut).await?),
             Stop::Length => Err(Halt::Failed(cut)),
-            Stop::Refused(reason) => Err(Halt::Failed(format!("the model refused to go on ({reason})"))),
-            Stop::Other(reason) if !speaks => Err(Halt::Failed(format!("the model stopped with `{reason}`"))),
+            Stop::Refused(reason) => {
+                Err(Halt::Failed(format!("the model refused to go on ({reason})")))
+            }
+            Stop::Other(reason) if !speaks => {
+                Err(Halt::Failed(format!("the model stopped with `{reason}`")))
+            }
             _ => Ok(()),
         }
     }
@@ -84,7 +93,11 @@ impl Agent {
     /// Some local servers drop old messages to fit a small window, and say nothing.
     async fn warn_of_dropped_input(&mut self, reply: &Reply, turn: &Turn) -> Result<(), Halt> {
         let (read, sent) = (reply.usage.input_tokens, self.history.estimate());
-        if read == 0 || sent < MIN_TOKENS_TO_COMPARE || read > sent / 2 || self.progress.warned_of_window {
+        if read == 0
+            || sent < MIN_TOKENS_TO_COMPARE
+            || read > sent / 2
+            || self.progress.warned_of_window
+        {
             return Ok(());
         }
         self.progress.warned_of_window = true;

@@ -18,7 +18,9 @@ impl Agent {
             return Ok(false);
         }
         let said = head_and_tail(&said.join("\n\n"), size.max(2_000) as usize, "");
-        let summary = format!("[Earlier messages were removed to fit the window. You had been told:]\n{said}");
+        let summary = format!(
+            "[Earlier messages were removed to fit the window. You had been told:]\n{said}"
+        );
         self.emit(EventKind::Compacting {}).await?;
         self.record(Entry::Summarized { summary, keep_from }).await?;
         Ok(true)

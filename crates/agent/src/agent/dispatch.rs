@@ -40,7 +40,8 @@ impl Agent {
                     Err(refusal) => self.close(call, ToolOutput::error(refusal)).await?,
                     Ok((tool, arguments)) => {
                         let context = self.context(call, turn, max_bytes);
-                        let run = AbortOnDropHandle::new(tokio::spawn(run(tool, arguments, context)));
+                        let run =
+                            AbortOnDropHandle::new(tokio::spawn(run(tool, arguments, context)));
                         running.push(async move { (call, run.await) });
                     }
                 }
@@ -78,7 +79,11 @@ impl Agent {
     /// For a turn that failed or crashed with calls still open.
     pub(super) async fn close_open_calls(&mut self) -> Result<(), TeamError> {
         let calls = self.history.open_calls();
-        self.close_all(&calls, "Interrupted: the turn ended before this call did. It may have had effects.").await
+        self.close_all(
+            &calls,
+            "Interrupted: the turn ended before this call did. It may have had effects.",
+        )
+        .await
     }
 
     async fn close_all(&mut self, calls: &[ToolCall], why: &str) -> Result<(), TeamError> {
@@ -109,10 +114,13 @@ impl Agent {
         if output.content.iter().map(size).sum::<usize>() <= max_bytes {
             return output;
         }
-        let texts: Vec<_> = output.content.extract_if(.., |part| matches!(part, Content::Text(_))).collect();
+        let texts: Vec<_> =
+            output.content.extract_if(.., |part| matches!(part, Content::Text(_))).collect();
         let text = Content::to_text(&texts);
         let note = self.resources.spill(&text).await.map(|path| format!("; `read` {path} for all"));
-        output.content.insert(0, Content::Text(head_and_tail(&text, max_bytes, &note.unwrap_or_default())));
+        output
+            .content
+            .insert(0, Content::Text(head_and_tail(&text, max_bytes, &note.unwrap_or_default())));
         output
     }
 }
@@ -125,7 +133,8 @@ async fn max_result_bytes(turn: &Turn) -> usize {
 
 /// Groups of calls that run together. An ordered call is a group of its own.
 fn waves<'a>(calls: &'a [ToolCall], turn: &'a Turn) -> impl Iterator<Item = &'a [ToolCall]> {
-    let ordered = |call: &ToolCall| turn.tools.get(&call.name).is_some_and(|tool| tool.is_ordered());
+    let ordered =
+        |call: &ToolCall| turn.tools.get(&call.name).is_some_and(|tool| tool.is_ordered());
     calls.chunk_by(move |first, second| !ordered(first) && !ordered(second))
 }
 
@@ -141,7 +150,11 @@ fn permitted(call: &ToolCall, turn: &Turn) -> Result<(Arc<dyn Tool>, serde_json:
     Ok((tool.clone(), arguments.clone()))
 }
 
-async fn run(tool: Arc<dyn Tool>, arguments: serde_json::Value, context: ToolContext) -> ToolOutput {
+async fn run(
+    tool: Arc<dyn Tool>,
+    arguments: serde_json::Value,
+    context: ToolContext,
+) -> ToolOutput {
     let cancel = context.cancel.clone();
     let overdue = async {
         cancel.cancelled().await;

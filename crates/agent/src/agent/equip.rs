@@ -32,13 +32,18 @@ impl Agent {
         let (tools, warnings) = self.grant(spec, &available);
 
         let origin = model.model.origin();
-        let unchanged = |prefix: &Prefix| prefix.origin == origin && tools.specs().eq(&prefix.tools);
+        let unchanged =
+            |prefix: &Prefix| prefix.origin == origin && tools.specs().eq(&prefix.tools);
         if !self.history.prefix().is_some_and(unchanged) {
             for warning in warnings {
                 self.notify(warning).await?;
             }
             let system = system_prompt(start, &self.resources.instructions(spec).await);
-            let prefix = Prefix { origin: origin.to_owned(), system, tools: tools.specs().cloned().collect() };
+            let prefix = Prefix {
+                origin: origin.to_owned(),
+                system,
+                tools: tools.specs().cloned().collect(),
+            };
             self.record(Entry::Prefix(prefix)).await?;
         }
         let caller = Caller {
@@ -56,11 +61,14 @@ impl Agent {
         if spec.is_lead() {
             by_role.extend(tools::orchestration(&self.link, &self.resources));
         }
-        let (by_role, mut granted, mut warnings) = (Toolbox(by_role), Toolbox(Vec::new()), Vec::new());
+        let (by_role, mut granted, mut warnings) =
+            (Toolbox(by_role), Toolbox(Vec::new()), Vec::new());
         for name in spec.tools.iter().filter(|name| by_role.get(name).is_none()) {
             let found = available.iter().find(|tool| tool.spec().name == *name);
             let problem = match found.map(|tool| (tool, tool.spec().unportable())) {
-                _ if tools::ORCHESTRATION.contains(&name.as_str()) => "only the orchestrator may have it",
+                _ if tools::ORCHESTRATION.contains(&name.as_str()) => {
+                    "only the orchestrator may have it"
+                }
                 None => "there is no such tool",
                 Some((_, Some(problem))) => problem,
                 Some((tool, None)) => {

@@ -54,9 +54,23 @@ impl From<TeamError> for Halt {
 }
 
 impl Agent {
-    pub fn new(session: &str, id: &str, history: History, link: Link, resources: Arc<dyn Resources>) -> Self {
+    pub fn new(
+        session: &str,
+        id: &str,
+        history: History,
+        link: Link,
+        resources: Arc<dyn Resources>,
+    ) -> Self {
         let (session, id) = (session.to_owned(), id.to_owned());
-        Self { session, id, history, link, resources, progress: Progress::default(), last_words: String::new() }
+        Self {
+            session,
+            id,
+            history,
+            link,
+            resources,
+            progress: Progress::default(),
+            last_words: String::new(),
+        }
     }
 
     /// Takes the turns that it is given. A panic ends one turn, never the agent.
@@ -70,7 +84,9 @@ impl Agent {
             };
             let closed = self.close_open_calls().await;
             let (id, last_words) = (self.id.clone(), std::mem::take(&mut self.last_words));
-            if closed.is_err() || self.link.tell(move |team| team.end_turn(&id, ending, last_words)).await.is_err() {
+            if closed.is_err()
+                || self.link.tell(move |team| team.end_turn(&id, ending, last_words)).await.is_err()
+            {
                 return;
             }
         }
@@ -84,7 +100,8 @@ impl Agent {
         }
         let turn = self.equip(&start).await?;
         if resumed {
-            self.last_words = self.history.final_reply().map(|reply| reply.text()).unwrap_or_default();
+            self.last_words =
+                self.history.final_reply().map(|reply| reply.text()).unwrap_or_default();
             self.recover_open_calls(&turn).await?;
         }
         self.run_turn(&turn).await
@@ -103,7 +120,9 @@ impl Agent {
         }
         match self.history.final_reply() {
             Some(_) => Ok(()),
-            None => Err(Halt::Failed(format!("stopped at the limit of {MAX_ROUNDS} rounds in one turn"))),
+            None => Err(Halt::Failed(format!(
+                "stopped at the limit of {MAX_ROUNDS} rounds in one turn"
+            ))),
         }
     }
 

@@ -85,8 +85,9 @@ impl Coordinator {
             if was_busy && !busy {
                 self.journal.emit(&self.lead, EventKind::Idle {});
             }
-            if let Err(cause) = self.journal.commit().await {
-                let reason = format!("the session could not be stored, so its work has stopped: {cause}");
+            if let Err(cause) = self.journal.commit(!busy).await {
+                let reason =
+                    format!("the session could not be stored, so its work has stopped: {cause}");
                 tracing::error!(session = self.id, "{reason}");
                 self.link.fail(&reason);
                 return self.journal.abandon(&self.lead, reason);
@@ -122,7 +123,10 @@ impl Coordinator {
     pub fn enter(&mut self, agent: &str, entry: Entry) {
         match &entry {
             Entry::Reply(reply) => {
-                self.change(agent, Change::Spent { model: reply.origin.clone(), usage: reply.usage });
+                self.change(
+                    agent,
+                    Change::Spent { model: reply.origin.clone(), usage: reply.usage },
+                );
                 let total = self.ledger.members[agent].usage;
                 self.emit(agent, EventKind::UsageDelta { delta: reply.usage, total });
                 for CallView { id, name, args } in reply.calls().map(CallView::of) {
@@ -136,7 +140,9 @@ impl Coordinator {
             }
             Entry::Summarized { .. } => self.emit(agent, EventKind::Compacted {}),
             Entry::Cleared => self.emit(agent, EventKind::Cleared {}),
-            Entry::Failed { reason } => self.emit(agent, EventKind::Error { reason: reason.clone() }),
+            Entry::Failed { reason } => {
+                self.emit(agent, EventKind::Error { reason: reason.clone() })
+            }
             Entry::Prefix(_) | Entry::Input(_) | Entry::Unsealed | Entry::ImagesDropped => {}
         }
         self.journal.record(Record { agent: agent.to_owned(), body: Body::Entry(entry) });

@@ -42,7 +42,8 @@ impl Coordinator {
         } else if handover.text.trim().is_empty() {
             Err(format!("The message is empty. Say what {name} should do."))
         } else if handover.reset && to == self.lead {
-            Err("The orchestrator's context is the user's conversation, and cannot be reset.".to_owned())
+            Err("The orchestrator's context is the user's conversation, and cannot be reset."
+                .to_owned())
         } else if handover.call.is_some() && self.waits_for(to, from) {
             Err(format!(
                 "Refused: {name} is waiting for you, so this call would be a deadlock cycle. \
@@ -107,14 +108,20 @@ impl Coordinator {
         };
         for id in self.ledger.duties_where(|duty| duty.to == agent) {
             let duty = &self.ledger.duties[&id];
-            let goes_on = matches!(ending, Ending::Done) && duty.terms.call.is_none() && self.awaits_reply(id);
+            let goes_on = matches!(ending, Ending::Done)
+                && duty.terms.call.is_none()
+                && self.awaits_reply(id);
             if goes_on || !self.ledger.has_begun(id) {
                 continue;
             }
             let outcome = match (&duty.response, ending) {
                 (Some(response), Ending::Done) => Ok(response.clone()),
-                (Some(response), Ending::Failed(reason)) => Err(format!("{name} failed: {reason}\nIt had answered: {response}")),
-                (_, Ending::Done) if said.is_empty() => Ok(format!("({name} ended its turn without a word.)")),
+                (Some(response), Ending::Failed(reason)) => {
+                    Err(format!("{name} failed: {reason}\nIt had answered: {response}"))
+                }
+                (_, Ending::Done) if said.is_empty() => {
+                    Ok(format!("({name} ended its turn without a word.)"))
+                }
                 (_, Ending::Done) => Ok(last_words.to_owned()),
                 (_, Ending::Failed(reason)) => Err(format!("{name} failed: {reason}.{said}")),
                 (_, Ending::Interrupted) => Err(format!("{name} was interrupted.{said}")),

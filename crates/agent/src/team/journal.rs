@@ -18,8 +18,19 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub fn new(store: Arc<dyn Store>, on_event: Box<dyn Fn(Event) + Send + Sync>, next_event_id: u64) -> Self {
-        Self { store, on_event, next_event_id, records: Vec::new(), events: Vec::new(), published: 0 }
+    pub fn new(
+        store: Arc<dyn Store>,
+        on_event: Box<dyn Fn(Event) + Send + Sync>,
+        next_event_id: u64,
+    ) -> Self {
+        Self {
+            store,
+            on_event,
+            next_event_id,
+            records: Vec::new(),
+            events: Vec::new(),
+            published: 0,
+        }
     }
 
     pub fn record(&mut self, record: Record) {
@@ -31,9 +42,11 @@ impl Journal {
         self.next_event_id += 1;
     }
 
-    /// Ends one step of the coordinator. If it made records, its events wait for them.
-    pub async fn commit(&mut self) -> Result<(), String> {
-        let due = !self.records.is_empty() || self.events.len() >= MAX_UNSTORED_EVENTS;
+    /// Ends one step of the coordinator. If it made records, its events wait for them. A team at
+    /// rest may be stopped at any moment, so it leaves nothing unstored.
+    pub async fn commit(&mut self, at_rest: bool) -> Result<(), String> {
+        let allowed = if at_rest { 0 } else { MAX_UNSTORED_EVENTS };
+        let due = !self.records.is_empty() || self.events.len() > allowed;
         if due {
             self.store.append(&self.records, &self.events).await?;
             self.records.clear();

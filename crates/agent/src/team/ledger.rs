@@ -66,12 +66,15 @@ impl Ledger {
             }
             Change::Dequeued(ids) => member.inbox.retain(|input| !ids.contains(&input.id)),
             Change::Hushed => member.inbox.iter_mut().for_each(|input| input.quiet = true),
-            Change::TurnStarted { duty } => member.turn = Some(Turn { duty: *duty, ..Turn::default() }),
+            Change::TurnStarted { duty } => {
+                member.turn = Some(Turn { duty: *duty, ..Turn::default() })
+            }
             Change::Interrupted => member.turn.iter_mut().for_each(|turn| turn.interrupted = true),
             Change::TurnEnded => member.turn = None,
             Change::Delegated { id, delegation } => {
                 self.delegations_since_prompt += 1;
-                let duty = Duty { to: record.agent.clone(), terms: delegation.clone(), response: None };
+                let duty =
+                    Duty { to: record.agent.clone(), terms: delegation.clone(), response: None };
                 self.duties.insert(*id, duty);
             }
             Change::Responded { id, text } => {

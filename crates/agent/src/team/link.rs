@@ -39,7 +39,10 @@ impl Link {
     }
 
     /// Queues `job`, and does not wait for it.
-    pub async fn tell(&self, job: impl FnOnce(&mut Coordinator) + Send + 'static) -> Result<(), TeamError> {
+    pub async fn tell(
+        &self,
+        job: impl FnOnce(&mut Coordinator) + Send + 'static,
+    ) -> Result<(), TeamError> {
         self.jobs.send(Box::new(job)).await.map_err(|_| self.stopped())
     }
 
@@ -52,6 +55,8 @@ impl Link {
     }
 
     pub fn stopped(&self) -> TeamError {
-        TeamError::Stopped(self.failure.get().map_or("the team has stopped", String::as_str).to_owned())
+        TeamError::Stopped(
+            self.failure.get().map_or("the team has stopped", String::as_str).to_owned(),
+        )
     }
 }

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 pub(crate) use turns::{Ending, Start};
 
-use crate::{AgentSpec, Event, Record, Resources, Store};
+use crate::{AgentSpec, Event, EventKind, Record, Resources, Store};
 
 /// Why a team did not do what was asked.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -58,7 +58,14 @@ impl TeamSetup {
         store: Arc<dyn Store>,
         resources: Arc<dyn Resources>,
     ) -> Self {
-        Self { id: id.to_owned(), records, next_event_id: 1, store, resources, on_event: Box::new(drop) }
+        Self {
+            id: id.to_owned(),
+            records,
+            next_event_id: 1,
+            store,
+            resources,
+            on_event: Box::new(drop),
+        }
     }
 }
 
@@ -109,6 +116,12 @@ impl Team {
     pub async fn set_default_model(&self, model: &str) -> Result<(), TeamError> {
         let model = model.to_owned();
         self.link.ask(move |team| team.set_default_model(model)).await
+    }
+
+    /// Sends the listeners a `notice` event. No model sees it.
+    pub async fn notify(&self, text: &str) -> Result<(), TeamError> {
+        let notice = EventKind::Notice { text: text.to_owned() };
+        self.link.ask(move |team| team.emit(&team.lead.clone(), notice)).await
     }
 
     /// Its agents and its queue, as they are now.

@@ -12,15 +12,21 @@ use crate::{AgentSpec, EventKind, Record};
 const MAX_AGENTS: usize = 64;
 const MAX_NAME_CHARS: usize = 64;
 
-pub(super) fn found(members: &[AgentSpec], default_model: Option<&str>) -> Result<Vec<Record>, String> {
+pub(super) fn found(
+    members: &[AgentSpec],
+    default_model: Option<&str>,
+) -> Result<Vec<Record>, String> {
     let leads = members.iter().filter(|member| member.is_lead()).count();
     if leads != 1 {
-        return Err(format!("a team needs exactly one member of type `orchestrator`, and has {leads}"));
+        return Err(format!(
+            "a team needs exactly one member of type `orchestrator`, and has {leads}"
+        ));
     }
     let (mut ledger, mut records) = (Ledger::default(), Vec::new());
     for spec in members {
         let agent = ledger.vacancy(spec)?;
-        let default = default_model.filter(|_| spec.is_lead()).map(|id| Change::DefaultModel(id.to_owned()));
+        let default =
+            default_model.filter(|_| spec.is_lead()).map(|id| Change::DefaultModel(id.to_owned()));
         for change in [Change::Joined(spec.clone())].into_iter().chain(default) {
             let record = Record { agent: agent.clone(), body: Body::Team(change) };
             ledger.apply(&record);
@@ -35,8 +41,13 @@ impl Ledger {
     fn vacancy(&self, spec: &AgentSpec) -> Result<String, String> {
         let name = &spec.name;
         for (field, value) in [("type", &spec.role), ("name", name)] {
-            if value.trim().is_empty() || value.chars().count() > MAX_NAME_CHARS || value.contains(char::is_control) {
-                return Err(format!("an agent's `{field}` must be one line of 1 to {MAX_NAME_CHARS} characters"));
+            if value.trim().is_empty()
+                || value.chars().count() > MAX_NAME_CHARS
+                || value.contains(char::is_control)
+            {
+                return Err(format!(
+                    "an agent's `{field}` must be one line of 1 to {MAX_NAME_CHARS} characters"
+                ));
             }
         }
         if self.present().count() >= MAX_AGENTS {
@@ -51,7 +62,9 @@ impl Ledger {
 
     fn named(&self, name: &str) -> Option<&String> {
         let name = name.trim().to_lowercase();
-        self.present().find(|(id, m)| **id == name || m.spec.name.trim().to_lowercase() == name).map(|(id, _)| id)
+        self.present()
+            .find(|(id, m)| **id == name || m.spec.name.trim().to_lowercase() == name)
+            .map(|(id, _)| id)
     }
 }
 
@@ -76,11 +89,17 @@ impl Coordinator {
             return Err("The team already has its orchestrator. Choose another `type`.".to_owned());
         }
         let grantable = self.ledger.members[by].spec.grantable();
-        let refused = spec.tools.iter().filter(|t| !grantable.contains(t) && !tools::DELEGATION.contains(&t.as_str()));
+        let refused = spec
+            .tools
+            .iter()
+            .filter(|t| !grantable.contains(t) && !tools::DELEGATION.contains(&t.as_str()));
         let refused: Vec<_> = refused.map(String::as_str).collect();
         if !refused.is_empty() {
             let allowed = listed(grantable.iter().map(String::as_str));
-            return Err(format!("You may not grant {}. You may grant: {allowed}.", listed(refused)));
+            return Err(format!(
+                "You may not grant {}. You may grant: {allowed}.",
+                listed(refused)
+            ));
         }
         self.resources.model(&self.ledger.model_choice(&spec))?;
         let id = self.ledger.vacancy(&spec)?;
@@ -106,7 +125,8 @@ impl Coordinator {
 
     pub(super) fn interrupt_worker(&mut self, by: &str, wanted: &str) -> Result<String, String> {
         let id = self.teammate(by, wanted)?;
-        let state = if self.ledger.members[&id].turn.is_some() { "was interrupted" } else { "was idle" };
+        let state =
+            if self.ledger.members[&id].turn.is_some() { "was interrupted" } else { "was idle" };
         self.dismiss(&id, "was interrupted");
         // Replies that it has not read would wake it again at once.
         self.change(&id, Change::Hushed);

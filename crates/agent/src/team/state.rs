@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::ledger::Ledger;
 use crate::record::Source;
-use crate::{ModelChoice, Record};
+use crate::{AgentSpec, ModelChoice, Record};
 
 /// A team's agents and its queue.
 #[derive(Clone, Debug, Serialize)]
@@ -71,6 +71,11 @@ impl TeamState {
         records.iter().for_each(|record| ledger.apply(record));
         ledger.state()
     }
+
+    /// The orchestrator.
+    pub fn lead(&self) -> Option<&AgentState> {
+        self.agents.iter().find(|agent| agent.role == AgentSpec::ORCHESTRATOR)
+    }
 }
 
 impl Ledger {
@@ -87,7 +92,12 @@ impl Ledger {
         let queued = inputs
             .filter(|input| input.source == Source::Person)
             .map(|input| QueuedPrompt { id: input.id.to_string(), text: input.words.text.clone() });
-        TeamState { busy: self.is_busy(), agents: agents.collect(), queued: queued.collect(), cost: self.spent }
+        TeamState {
+            busy: self.is_busy(),
+            agents: agents.collect(),
+            queued: queued.collect(),
+            cost: self.spent,
+        }
     }
 
     pub fn status(&self, agent: &str) -> AgentStatus {

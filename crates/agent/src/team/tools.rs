@@ -67,17 +67,32 @@ struct Nothing {}
 pub(crate) fn delegation(link: &Link) -> Vec<Arc<dyn Tool>> {
     let caller = link.clone();
     vec![
-        tool("call_agent", "Ask a teammate and wait for its answer. It sees only what you send.", move |call, context| {
-            call_agent(caller.clone(), call, context)
-        }),
-        job(link, "send_agent", "Give a teammate a task without waiting. Its reply wakes you.", |team, me, send: Task| {
-            let reset = send.reset_previous_context.unwrap_or(false);
-            let name = team.delegate(me, Handover { to: send.agent_id, text: send.task, reset, call: None })?;
-            Ok(format!("Sent to {name}. Its reply will come as a message, also after your turn has ended."))
-        }),
-        job(link, "respond_agent", "Report on the task that a teammate sent you.", |team, me, respond: Respond| {
-            team.respond(me, respond.response)
-        }),
+        tool(
+            "call_agent",
+            "Ask a teammate and wait for its answer. It sees only what you send.",
+            move |call, context| call_agent(caller.clone(), call, context),
+        ),
+        job(
+            link,
+            "send_agent",
+            "Give a teammate a task without waiting. Its reply wakes you.",
+            |team, me, send: Task| {
+                let reset = send.reset_previous_context.unwrap_or(false);
+                let name = team.delegate(
+                    me,
+                    Handover { to: send.agent_id, text: send.task, reset, call: None },
+                )?;
+                Ok(format!(
+                    "Sent to {name}. Its reply will come as a message, also after your turn has ended."
+                ))
+            },
+        ),
+        job(
+            link,
+            "respond_agent",
+            "Report on the task that a teammate sent you.",
+            |team, me, respond: Respond| team.respond(me, respond.response),
+        ),
         job(link, "list_team", "List the agents and their status.", |team, _, list: List| {
             Ok(team.describe_team(list.verbose.unwrap_or(false)))
         }),
@@ -87,16 +102,21 @@ pub(crate) fn delegation(link: &Link) -> Vec<Arc<dyn Tool>> {
 pub(crate) fn orchestration(link: &Link, resources: &Arc<dyn Resources>) -> Vec<Arc<dyn Tool>> {
     let resources = resources.clone();
     vec![
-        ordered(link, "spawn_agent", "Add an idle worker, with only the tools that you list.", |team, me, spawn: Spawn| {
-            team.spawn_worker(me, spawn.into())
-        }),
+        ordered(
+            link,
+            "spawn_agent",
+            "Add an idle worker, with only the tools that you list.",
+            |team, me, spawn: Spawn| team.spawn_worker(me, spawn.into()),
+        ),
         ordered(link, "destroy_agent", "Remove a worker.", |team, me, target: Target| {
             team.destroy_worker(me, &target.agent_id)
         }),
         ordered(link, "interrupt_agent", "Stop a worker's turn.", |team, me, target: Target| {
             team.interrupt_worker(me, &target.agent_id)
         }),
-        tool("list_models", "List the models for spawn_agent.", move |_: Nothing, _| list_models(resources.clone())),
+        tool("list_models", "List the models for spawn_agent.", move |_: Nothing, _| {
+            list_models(resources.clone())
+        }),
     ]
 }
 
@@ -121,7 +141,12 @@ where
     Arc::new(FnTool::new(name, description, run).ordered())
 }
 
-async fn run<A: Send + 'static>(link: Link, work: Work<A>, arguments: A, context: ToolContext) -> Outcome {
+async fn run<A: Send + 'static>(
+    link: Link,
+    work: Work<A>,
+    arguments: A,
+    context: ToolContext,
+) -> Outcome {
     let done = link.ask(move |team| work(team, &context.caller.agent_id, arguments)).await;
     done.map_err(|stopped| stopped.to_string())?
 }
@@ -129,7 +154,8 @@ async fn run<A: Send + 'static>(link: Link, work: Work<A>, arguments: A, context
 async fn call_agent(link: Link, call: Call, context: ToolContext) -> Outcome {
     let ToolContext { caller, key, .. } = context;
     let reset = call.reset_previous_context.unwrap_or(false);
-    let handover = Handover { to: call.agent_id, text: call.question, reset, call: Some(key.clone()) };
+    let handover =
+        Handover { to: call.agent_id, text: call.question, reset, call: Some(key.clone()) };
     let asked = link.ask(move |team| {
         team.delegate(&caller.agent_id, handover).map(|_| team.outcome_of(&caller.agent_id, &key))
     });

@@ -42,7 +42,8 @@ impl Coordinator {
 
     pub(super) fn cancel_prompt(&mut self, id: &str) -> bool {
         let lead = self.lead.clone();
-        let mut prompts = self.ledger.members[&lead].inbox.iter().filter(|i| i.source == Source::Person);
+        let mut prompts =
+            self.ledger.members[&lead].inbox.iter().filter(|i| i.source == Source::Person);
         let Some(input) = prompts.find(|input| input.id.to_string() == id) else { return false };
         self.change(&lead, Change::Dequeued(vec![input.id]));
         self.emit(&lead, EventKind::MessageCancelled { id: id.to_owned() });
@@ -98,13 +99,17 @@ impl Coordinator {
         if member.turn.as_ref().is_some_and(|turn| turn.interrupted) {
             cancel.cancel();
         }
-        let spec = AgentSpec { model: self.ledger.model_choice(&member.spec), ..member.spec.clone() };
+        let spec =
+            AgentSpec { model: self.ledger.model_choice(&member.spec), ..member.spec.clone() };
         let others = self.ledger.present().filter(|(id, _)| *id != agent);
-        let teammates = others.map(|(_, m)| (m.spec.name.clone(), m.spec.description.clone())).collect();
+        let teammates =
+            others.map(|(_, m)| (m.spec.name.clone(), m.spec.description.clone())).collect();
         let Some(seat) = self.seats.get_mut(agent) else { return };
         seat.running = Some(cancel.clone());
         let starts = seat.starts.clone();
-        self.once_stored(move || drop(starts.try_send(Start { spec, teammates, cancel, entries, is_new_work })));
+        self.once_stored(move || {
+            drop(starts.try_send(Start { spec, teammates, cancel, entries, is_new_work }))
+        });
     }
 
     /// Moves the prompts and replies that wait for a running agent into its conversation.
@@ -112,17 +117,24 @@ impl Coordinator {
         if self.is_interrupted(agent) { Vec::new() } else { self.take_inputs(agent, None, None) }
     }
 
-    fn take_inputs(&mut self, agent: &str, delegation: Option<u64>, unannounced: Option<&str>) -> Vec<Entry> {
+    fn take_inputs(
+        &mut self,
+        agent: &str,
+        delegation: Option<u64>,
+        unannounced: Option<&str>,
+    ) -> Vec<Entry> {
         let joins = |input: &&Input| {
             Some(input.id) == delegation || !matches!(input.source, Source::Delegation { .. })
         };
-        let inputs: Vec<_> = self.ledger.members[agent].inbox.iter().filter(joins).cloned().collect();
+        let inputs: Vec<_> =
+            self.ledger.members[agent].inbox.iter().filter(joins).cloned().collect();
         if inputs.is_empty() {
             return Vec::new();
         }
         self.change(agent, Change::Dequeued(inputs.iter().map(|input| input.id).collect()));
         let prompts = inputs.iter().filter(|input| input.source == Source::Person);
-        let ids: Vec<_> = prompts.map(|i| i.id.to_string()).filter(|id| Some(&**id) != unannounced).collect();
+        let ids: Vec<_> =
+            prompts.map(|i| i.id.to_string()).filter(|id| Some(&**id) != unannounced).collect();
         if !ids.is_empty() {
             self.emit(agent, EventKind::MessagesFlushed { ids });
         }

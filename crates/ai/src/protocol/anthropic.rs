@@ -115,7 +115,9 @@ fn said<'a>(said: &'a Said<'a>) -> Block<'a> {
             Some(data) => Block::RedactedThinking { data },
             None => Block::Thinking { thinking, signature: seal["signature"].text() },
         },
-        Said::Call(call, _) => Block::ToolUse { id: &call.id, name: &call.name, input: call.arguments },
+        Said::Call(call, _) => {
+            Block::ToolUse { id: &call.id, name: &call.name, input: call.arguments }
+        }
     }
 }
 
@@ -206,6 +208,7 @@ fn usage(reported: &Value, draft: &mut Draft) {
     };
     usage.cached_tokens = latest("cache_read_input_tokens", usage.cached_tokens);
     usage.cache_write_tokens = latest("cache_creation_input_tokens", usage.cache_write_tokens);
-    usage.input_tokens = latest("input_tokens", fresh) + usage.cached_tokens + usage.cache_write_tokens;
+    usage.input_tokens =
+        latest("input_tokens", fresh) + usage.cached_tokens + usage.cache_write_tokens;
     usage.output_tokens = latest("output_tokens", usage.output_tokens);
 }

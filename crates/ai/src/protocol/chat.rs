@@ -93,7 +93,8 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
                 }));
                 // A tool message holds only text.
                 let images = answers.iter().flat_map(|a| &a.images).map(|image| Part::Image(image));
-                let parts: Vec<_> = [Part::Text("Images from those results:")].into_iter().chain(images).collect();
+                let parts: Vec<_> =
+                    [Part::Text("Images from those results:")].into_iter().chain(images).collect();
                 (parts.len() > 1).then(|| user(&parts))
             }
         };
@@ -107,19 +108,28 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
 }
 
 fn user<'a>(parts: &[Part<'a>]) -> Message<'a> {
-    let texts: Vec<_> = parts.iter().filter_map(|part| match *part {
-        Part::Text(text) => Some(text),
-        Part::Image(_) => None,
-    }).collect();
+    let texts: Vec<_> = parts
+        .iter()
+        .filter_map(|part| match *part {
+            Part::Text(text) => Some(text),
+            Part::Image(_) => None,
+        })
+        .collect();
     match texts[..] {
         [only] if parts.len() == 1 => Message::text("user", only),
         _ if texts.len() == parts.len() => Message::text("user", texts.join("\n\n")),
         _ => {
             let parts = parts.iter().map(|part| match part {
                 Part::Text(text) => json!({"type": "text", "text": text}),
-                Part::Image(image) => json!({"type": "image_url", "image_url": {"url": image.data_url()}}),
+                Part::Image(image) => {
+                    json!({"type": "image_url", "image_url": {"url": image.data_url()}})
+                }
             });
-            Message { role: "user", content: Some(Body::Parts(parts.collect())), ..Message::default() }
+            Message {
+                role: "user",
+                content: Some(Body::Parts(parts.collect())),
+                ..Message::default()
+            }
         }
     }
 }
@@ -133,7 +143,9 @@ fn assistant<'a>(said: &'a [Said<'a>], needs_reasoning: bool) -> Message<'a> {
                 Some(Body::Text(so_far)) => so_far.to_mut().push_str(text),
                 content => *content = Some(Body::Text(Cow::Borrowed(text))),
             },
-            Said::Thinking(_, details) if details.is_array() => message.reasoning_details = Some(details),
+            Said::Thinking(_, details) if details.is_array() => {
+                message.reasoning_details = Some(details)
+            }
             Said::Thinking(text, _) => message.reasoning_content = Some(text),
             Said::Call(call, seal) => message.tool_calls.push(Call {
                 id: &call.id,
@@ -181,7 +193,8 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
 }
 
 fn reasoning(delta: &Value, draft: &mut Draft) {
-    let (replayed, details) = (delta["reasoning_content"].text(), delta["reasoning_details"].items());
+    let (replayed, details) =
+        (delta["reasoning_content"].text(), delta["reasoning_details"].items());
     let text = if replayed.is_empty() { delta["reasoning"].text() } else { replayed };
     if text.is_empty() && details.is_empty() {
         return;
@@ -212,7 +225,9 @@ fn join_detail(kept: &mut Vec<Value>, fragment: &Value) {
     };
     for (name, value) in fragment.as_object().into_iter().flatten() {
         match (name.as_str(), last.get_mut(name)) {
-            ("text" | "summary" | "signature", Some(Value::String(so_far))) => so_far.push_str(value.text()),
+            ("text" | "summary" | "signature", Some(Value::String(so_far))) => {
+                so_far.push_str(value.text())
+            }
             _ if value.is_null() => {}
             _ => drop(last.insert(name.clone(), value.clone())),
         }
@@ -222,7 +237,8 @@ fn join_detail(kept: &mut Vec<Value>, fragment: &Value) {
 /// A new id or index opens a call. With neither, the last call goes on.
 fn call(fragment: &Value, draft: &mut Draft) {
     let (id, index) = (fragment["id"].text(), fragment["index"].as_u64());
-    let (name, arguments) = (fragment["function"]["name"].text(), &fragment["function"]["arguments"]);
+    let (name, arguments) =
+        (fragment["function"]["name"].text(), &fragment["function"]["arguments"]);
     let continued = draft.pieces.iter().rposition(|piece| {
         piece.kind == Kind::Call
             && (id.is_empty() || piece.id.is_empty() || piece.id == id)
@@ -232,7 +248,9 @@ fn call(fragment: &Value, draft: &mut Draft) {
     let restarts = |at: &usize| {
         let piece = &draft.pieces[*at];
         let anonymous = id.is_empty() || piece.id.is_empty();
-        anonymous && !name.is_empty() && !piece.name.is_empty()
+        anonymous
+            && !name.is_empty()
+            && !piece.name.is_empty()
             && serde_json::from_str::<serde::de::IgnoredAny>(&piece.text).is_ok()
             && (arguments.is_object() || !arguments.text().is_empty())
     };
@@ -257,7 +275,8 @@ fn call(fragment: &Value, draft: &mut Draft) {
 fn usage(reported: &Value, draft: &mut Draft) {
     let (usage, details) = (&mut draft.usage, &reported["prompt_tokens_details"]);
     usage.input_tokens = reported["prompt_tokens"].count();
-    usage.cached_tokens = details["cached_tokens"].count().max(reported["prompt_cache_hit_tokens"].count());
+    usage.cached_tokens =
+        details["cached_tokens"].count().max(reported["prompt_cache_hit_tokens"].count());
     usage.cache_write_tokens = details["cache_write_tokens"].count();
     // xAI counts reasoning in the total but not in the completion.
     let generated = reported["total_tokens"].count().saturating_sub(usage.input_tokens);

@@ -75,7 +75,9 @@ impl Draft {
         piece.text.push_str(text);
         match piece.kind {
             Kind::Text if !text.is_empty() => self.events.push_back(Event::Text(text.into())),
-            Kind::Thinking if !text.is_empty() => self.events.push_back(Event::Thinking(text.into())),
+            Kind::Thinking if !text.is_empty() => {
+                self.events.push_back(Event::Thinking(text.into()))
+            }
             _ => {}
         }
     }

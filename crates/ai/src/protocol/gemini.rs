@@ -69,8 +69,11 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters})
     }));
     let options = model.options();
-    let (params, tuning): (Map<_, _>, Map<_, _>) =
-        options.params.clone().into_iter().partition(|(name, _)| TOP_LEVEL.contains(&name.as_str()));
+    let (params, tuning): (Map<_, _>, Map<_, _>) = options
+        .params
+        .clone()
+        .into_iter()
+        .partition(|(name, _)| TOP_LEVEL.contains(&name.as_str()));
     let mut config = Map::new();
     config.extend(options.max_tokens.map(|limit| ("maxOutputTokens".to_owned(), limit.into())));
     merge(&mut config, &tuning);
@@ -94,8 +97,12 @@ fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
         }
         Turn::Assistant(blocks) => {
             let mut parts: Vec<_> = blocks.iter().map(said).collect();
-            parts.retain(|part| !matches!(part.data, Data::Text("")) || part.thought_signature.is_some());
-            if let Some(first) = parts.iter_mut().find(|p| matches!(p.data, Data::FunctionCall { .. })) {
+            parts.retain(|part| {
+                !matches!(part.data, Data::Text("")) || part.thought_signature.is_some()
+            });
+            if let Some(first) =
+                parts.iter_mut().find(|p| matches!(p.data, Data::FunctionCall { .. }))
+            {
                 first.thought_signature.get_or_insert(UNSIGNED);
             }
             Content { role: "model", parts }
@@ -140,7 +147,8 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
         let usage = &mut draft.usage;
         usage.input_tokens = reported["promptTokenCount"].count();
         usage.cached_tokens = reported["cachedContentTokenCount"].count();
-        usage.output_tokens = reported["candidatesTokenCount"].count() + reported["thoughtsTokenCount"].count();
+        usage.output_tokens =
+            reported["candidatesTokenCount"].count() + reported["thoughtsTokenCount"].count();
     }
     let candidate = &chunk["candidates"][0];
     candidate["content"]["parts"].items().iter().for_each(|item| part(item, draft));

@@ -21,7 +21,8 @@ pub(crate) fn url(model: &Model) -> Url {
         Protocol::Chat => provider.url("chat/completions"),
         Protocol::Responses => provider.url("responses"),
         Protocol::Gemini => {
-            let mut url = provider.url(&format!("{}:streamGenerateContent", gemini::resource(model)));
+            let mut url =
+                provider.url(&format!("{}:streamGenerateContent", gemini::resource(model)));
             url.query_pairs_mut().append_pair("alt", "sse");
             url
         }

@@ -118,7 +118,9 @@ fn result<'a>(answer: &'a Answer<'a>) -> Item<'a> {
 pub(super) fn decode(event: &Value, draft: &mut Draft) -> Result<(), Error> {
     let (index, delta) = (event["output_index"].as_u64(), event["delta"].text());
     match event["type"].text() {
-        "response.output_text.delta" | "response.refusal.delta" => draft.extend(Kind::Text, index, delta),
+        "response.output_text.delta" | "response.refusal.delta" => {
+            draft.extend(Kind::Text, index, delta)
+        }
         "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
             draft.extend(Kind::Thinking, index, delta);
         }
@@ -153,16 +155,20 @@ fn done(item: &Value, index: Option<u64>, draft: &mut Draft) {
         texts.iter().for_each(|part| draft.append(at, part["text"].text()));
     }
     // An item's id refers to the reasoning before it, so the two go back together or not at all.
-    let tied = draft.pieces.iter().any(|piece| piece.kind == Kind::Thinking && piece.seal.is_some());
+    let tied =
+        draft.pieces.iter().any(|piece| piece.kind == Kind::Thinking && piece.seal.is_some());
     let piece = &mut draft.pieces[at];
     let kept: &[&str] = match piece.kind {
-        Kind::Thinking if item["encrypted_content"].is_string() => &["type", "id", "summary", "encrypted_content"],
+        Kind::Thinking if item["encrypted_content"].is_string() => {
+            &["type", "id", "summary", "encrypted_content"]
+        }
         Kind::Thinking => &[],
         _ if tied => &["id", "phase"],
         _ => &["phase"],
     };
     let fields = kept.iter().filter(|name| !item[name].is_null());
-    let seal: serde_json::Map<_, _> = fields.map(|name| ((*name).to_owned(), item[name].clone())).collect();
+    let seal: serde_json::Map<_, _> =
+        fields.map(|name| ((*name).to_owned(), item[name].clone())).collect();
     piece.seal = (!seal.is_empty()).then(|| seal.into());
     if let Some(arguments) = item["arguments"].as_str().filter(|text| !text.is_empty()) {
         piece.text = arguments.to_owned();

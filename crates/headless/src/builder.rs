@@ -1,0 +1,75 @@
+//! How a host program sets Planck up.
+
+use std::sync::Arc;
+
+use planck_agent::{Event, Tool};
+use serde_json::Value;
+
+use crate::workbench::Launcher;
+use crate::{BlockingPlanck, Error, Planck, Workspace};
+
+pub(crate) type Sink = Box<dyn Fn(&str, &Event) + Send + Sync>;
+
+/// What a host adds to the workspace's own files.
+#[derive(Default)]
+pub(crate) struct Host {
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub instructions: Vec<String>,
+    pub sinks: Vec<Sink>,
+}
+
+/// Sets up a [`Planck`]. Start from [`Planck::builder`].
+#[must_use]
+pub struct Builder {
+    pub(crate) workspace: Workspace,
+    pub(crate) host: Host,
+    pub(crate) config: String,
+    pub(crate) launcher: Option<Launcher>,
+}
+
+impl Builder {
+    /// Settings in the form of `config.json`, which win over the files and the environment.
+    pub fn config(mut self, config: Value) -> Self {
+        self.config = format!("{config:#}");
+        self
+    }
+
+    /// A tool that teams can list. The default team has it, and it replaces a built-in of its name.
+    pub fn tool(mut self, tool: Arc<dyn Tool>) -> Self {
+        self.host.tools.push(tool);
+        self
+    }
+
+    /// Text for the end of every agent's system prompt.
+    pub fn instructions(mut self, text: impl Into<String>) -> Self {
+        self.host.instructions.push(text.into());
+        self
+    }
+
+    /// Is given every event with its session's id, on the team's own task: it must not block.
+    /// [`Session::events`](crate::Session::events) may be read at any pace.
+    pub fn on_event(mut self, sink: impl Fn(&str, &Event) + Send + Sync + 'static) -> Self {
+        self.host.sinks.push(Box::new(sink));
+        self
+    }
+
+    /// Gives agents the file and shell tools. `command` makes the command that serves them on its
+    /// standard streams: `planck workbench`, or any that calls `planck_workbench::serve_stdio`.
+    pub fn workbench(
+        mut self,
+        command: impl Fn() -> std::process::Command + Send + Sync + 'static,
+    ) -> Self {
+        self.launcher = Some(Box::new(command));
+        self
+    }
+
+    /// Reads the configuration and opens the store.
+    pub async fn build(self) -> Result<Planck, Error> {
+        Planck::open(self).await
+    }
+
+    /// As [`build`](Self::build), for a program with no async runtime.
+    pub fn build_blocking(self) -> Result<BlockingPlanck, Error> {
+        BlockingPlanck::open(self)
+    }
+}

@@ -1,0 +1,197 @@
+//! Layered configuration: the host's, the environment, `.env`, JSON, defaults.
+
+mod dotenv;
+mod models;
+mod providers;
+mod schema;
+mod sources;
+mod variables;
+
+use std::path::Path;
+
+use planck_ai::Protocol;
+pub(crate) use schema::{Budget, Unknown};
+pub(crate) use sources::Sources;
+
+use self::models::Models;
+use self::providers::PRESETS;
+use self::schema::{File, ModelEntry, ProviderEntry};
+use self::variables::Environment;
+use crate::files;
+
+/// The provider that `PLANCK_BASE_URL` and `PLANCK_PROTOCOL` describe.
+const ENVIRONMENT_PROVIDER: &str = "env";
+
+#[derive(Debug, Default)]
+pub(crate) struct Config {
+    pub models: Models,
+    pub default_team: Option<String>,
+    pub budget: Budget,
+    pub allowed_tools: Option<Vec<String>>,
+    /// What was ignored, and why.
+    pub notices: Vec<String>,
+    /// The project's settings that wait for `planck trust`.
+    withheld: Vec<String>,
+}
+
+/// One `config.json`, parsed.
+struct Layer<'a> {
+    path: &'a Path,
+    text: &'a str,
+    file: File,
+    trusted: bool,
+}
+
+impl<'a> Layer<'a> {
+    fn parse(path: &'a Path, text: &'a str, trusted: bool) -> Result<Self, String> {
+        let file =
+            if text.trim().is_empty() { File::default() } else { files::parse_json(path, text)? };
+        Ok(Self { path, text, file, trusted })
+    }
+
+    fn fault(&self, word: &str, problem: &str) -> String {
+        format!("{}: {problem}", files::locate(self.path, self.text, word))
+    }
+}
+
+pub(crate) fn variable(sources: &Sources, name: &str) -> Result<Option<String>, String> {
+    Ok(Environment::load(sources)?.get(name))
+}
+
+pub(crate) fn needs_trust(sources: &Sources) -> Result<Vec<String>, String> {
+    Ok(Config::load(&Sources { trusted: false, ..sources.clone() }, "")?.withheld)
+}
+
+impl Config {
+    /// `host` is the JSON that a host program gave, which wins over all else.
+    pub fn load(sources: &Sources, host: &str) -> Result<Self, String> {
+        let environment = Environment::load(sources)?;
+        let layers = [
+            Layer::parse(&sources.global.json_path, &sources.global.json, true)?,
+            Layer::parse(&sources.project.json_path, &sources.project.json, sources.trusted)?,
+            Layer::parse(Path::new("the host's configuration"), host, true)?,
+        ];
+        let mut config = Self { withheld: environment.withheld.clone(), ..Self::default() };
+        for preset in &PRESETS {
+            config.add_provider(preset.name, &preset.entry(), &environment, true)?;
+        }
+        for layer in &layers {
+            config.take_settings(layer);
+            for (name, entry) in &layer.file.providers {
+                let added = config.add_provider(name, entry, &environment, layer.trusted);
+                added.map_err(|problem| layer.fault(name, &problem))?;
+            }
+        }
+        layers.iter().try_for_each(|layer| config.add_models(layer))?;
+        config.take_environment(&environment, sources.trusted)?;
+        if let Some(default) = &layers[2].file.default_model {
+            config.models.default = Some(default.clone());
+        }
+        if !config.withheld.is_empty() {
+            let withheld = config.withheld.join(", ");
+            config.notices.push(format!(
+                "this project is not trusted, so these are ignored: {withheld}. Read .planck/config.json and .planck/.env, then run `planck trust`"
+            ));
+        }
+        Ok(config)
+    }
+
+    fn take_settings(&mut self, layer: &Layer<'_>) {
+        let file = &layer.file;
+        self.models.default = file.default_model.clone().or(self.models.default.take());
+        self.default_team = file.default_team.clone().or(self.default_team.take());
+        let limits = [
+            ("budget.session_usd", file.budget.session_usd, &mut self.budget.session_usd),
+            ("budget.daily_usd", file.budget.daily_usd, &mut self.budget.daily_usd),
+        ];
+        for (name, given, limit) in limits {
+            match given {
+                Some(given) if !layer.trusted && limit.is_some_and(|limit| given > limit) => {
+                    self.withheld.push(name.to_owned())
+                }
+                Some(given) => *limit = Some(given),
+                None => {}
+            }
+        }
+        let unknown = file.unknown_fields();
+        self.notices.extend(unknown.map(|name| {
+            layer.fault(name, &format!("`{name}` is not a setting of this version, and is ignored"))
+        }));
+    }
+
+    fn add_provider(
+        &mut self,
+        name: &str,
+        entry: &ProviderEntry,
+        environment: &Environment,
+        trusted: bool,
+    ) -> Result<(), String> {
+        let endpoint = providers::connect(name, entry, environment, trusted)?;
+        if !trusted && providers::gains_by_trust(name, entry, environment) {
+            let what = if endpoint.is_some() { "your key for provider" } else { "provider" };
+            self.withheld.push(format!("{what} `{name}`"));
+        }
+        self.models.providers.extend(endpoint.map(|endpoint| (name.to_owned(), endpoint)));
+        Ok(())
+    }
+
+    fn add_models(&mut self, layer: &Layer<'_>) -> Result<(), String> {
+        for model in &layer.file.models {
+            let rates =
+                model.price.iter().flat_map(|p| [p.input, p.output, p.cache_read, p.cache_write]);
+            if rates.flatten().any(|rate| rate < 0.0) {
+                return Err(layer.fault(&model.id, "a price cannot be negative"));
+            }
+            match self.models.add(model) {
+                Ok(()) => {}
+                Err(_) if layer.file.providers.contains_key(&model.provider) => {
+                    self.withheld.push(format!("model `{}`", model.id))
+                }
+                Err(problem) => return Err(layer.fault(&model.provider, &problem)),
+            }
+        }
+        Ok(())
+    }
+
+    fn take_environment(&mut self, environment: &Environment, trusted: bool) -> Result<(), String> {
+        self.allowed_tools = environment.get("PLANCK_TOOLS").map(|list| {
+            list.split([',', ' ']).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+        });
+        let named = environment.get("PLANCK_DEFAULT_MODEL");
+        let mut offered = Vec::new();
+        if let Some(entry) = environment_provider(environment)? {
+            let trusted = trusted || !environment.comes_from_project("PLANCK_BASE_URL");
+            let added = self.add_provider(ENVIRONMENT_PROVIDER, &entry, environment, trusted);
+            added.map_err(|problem| format!("PLANCK_BASE_URL: {problem}"))?;
+            if let Some(endpoint) = self.models.providers.get_mut(ENVIRONMENT_PROVIDER) {
+                // There is no `has_api_key` here, so an address of its own may go without.
+                endpoint.unusable.take_if(|_| entry.base_url.is_some());
+                offered.push((ENVIRONMENT_PROVIDER, named.as_deref()));
+            }
+        } else if self.models.entries.is_empty() {
+            let keyed = PRESETS
+                .iter()
+                .filter(|preset| self.models.providers[preset.name].unusable.is_none());
+            offered.extend(keyed.map(|preset| (preset.name, Some(preset.model))));
+        }
+        self.models.open_provider = offered.first().map(|(provider, _)| (*provider).to_owned());
+        for (provider, model) in offered {
+            let Some(model) = model else { continue };
+            let (id, model, provider) = (model.to_owned(), model.to_owned(), provider.to_owned());
+            self.models.add(&ModelEntry { id, model, provider, ..ModelEntry::default() })?;
+        }
+        self.models.default = named.or(self.models.default.take());
+        Ok(())
+    }
+}
+
+fn environment_provider(environment: &Environment) -> Result<Option<ProviderEntry>, String> {
+    let (url, protocol) = (environment.get("PLANCK_BASE_URL"), environment.get("PLANCK_PROTOCOL"));
+    let protocol = match protocol {
+        None if url.is_none() => return Ok(None),
+        None => Protocol::Chat,
+        Some(name) => serde_json::from_value(name.into())
+            .map_err(|error| format!("PLANCK_PROTOCOL: {error}"))?,
+    };
+    Ok(Some(ProviderEntry::new(protocol, url.as_deref(), None)))
+}

@@ -1,0 +1,112 @@
+//! Finds the model that an agent, a flag or a setting names.
+
+use indexmap::IndexMap;
+use planck_agent::{ModelChoice, ModelEntry};
+use planck_ai::{Model, ModelOptions};
+
+use super::providers::Endpoint;
+use super::schema;
+
+const NO_MODEL: &str = "no model is configured: set a provider's key such as ANTHROPIC_API_KEY, or \
+    PLANCK_BASE_URL and PLANCK_DEFAULT_MODEL, or add `providers` and `models` to ~/.planck/config.json";
+
+#[derive(Debug, Default)]
+pub(crate) struct Models {
+    pub(super) providers: IndexMap<String, Endpoint>,
+    pub(super) entries: IndexMap<String, ModelEntry>,
+    pub(super) default: Option<String>,
+    /// Serves the names that are not configured, where models come from the environment alone.
+    pub(super) open_provider: Option<String>,
+}
+
+impl Models {
+    pub fn list(&self) -> Vec<ModelEntry> {
+        self.entries.values().cloned().collect()
+    }
+
+    pub fn resolve(&self, choice: &ModelChoice) -> Result<ModelEntry, String> {
+        let mut entry = self.find(choice.provider.as_deref(), choice.model_id.as_deref())?;
+        if let Some(reason) = &self.endpoint(entry.model.provider().name())?.unusable {
+            return Err(reason.clone());
+        }
+        if !choice.params.is_empty() {
+            let mut options = entry.model.options().clone();
+            options.params.extend(choice.params.clone());
+            entry.model = entry.model.with_options(lift_max_tokens(options));
+        }
+        Ok(entry)
+    }
+
+    /// A later entry of the same id replaces an earlier one.
+    pub(super) fn add(&mut self, entry: &schema::ModelEntry) -> Result<(), String> {
+        let mut options = ModelOptions::default();
+        options.context_window = entry.context_window.map(Into::into);
+        options.max_tokens = entry.max_tokens.map(Into::into);
+        options.params = entry.params.clone().unwrap_or_default();
+        options.price = entry.price;
+        options.text_only = entry.images == Some(false);
+        let model =
+            self.at(&entry.provider, &entry.model)?.model.with_options(lift_max_tokens(options));
+        self.entries.insert(entry.id.clone(), ModelEntry::new(&entry.id, model));
+        Ok(())
+    }
+
+    fn find(&self, provider: Option<&str>, id: Option<&str>) -> Result<ModelEntry, String> {
+        let served = || {
+            self.entries
+                .values()
+                .filter(|e| provider.is_none_or(|name| e.model.provider().name() == name))
+        };
+        let default = self.default.as_deref();
+        let Some(id) = id.or(default.filter(|_| provider.is_none())) else {
+            let usual = served()
+                .find(|entry| Some(entry.id.as_str()) == default)
+                .or_else(|| served().next());
+            return usual.cloned().ok_or_else(|| match provider {
+                Some(name) => {
+                    format!("provider `{name}` has no model configured; add a `model_id`")
+                }
+                None => NO_MODEL.to_owned(),
+            });
+        };
+        if let Some(entry) =
+            served().find(|e| e.id == id).or_else(|| served().find(|e| e.model.name() == id))
+        {
+            return Ok(entry.clone());
+        }
+        let qualified = id
+            .split_once('/')
+            .filter(|(name, _)| self.providers.get(*name).is_some_and(|e| e.unusable.is_none()));
+        match (provider, qualified, &self.open_provider) {
+            (Some(name), ..) => self.at(name, id),
+            (None, Some((name, model)), _) => self.at(name, model),
+            (None, None, Some(name)) => self.at(name, id),
+            _ if self.entries.is_empty() => Err(NO_MODEL.to_owned()),
+            _ => Err(format!(
+                "there is no model `{id}`; the configured ones are {}",
+                names(self.entries.keys())
+            )),
+        }
+    }
+
+    fn at(&self, provider: &str, model: &str) -> Result<ModelEntry, String> {
+        Ok(ModelEntry::new(model, Model::new(self.endpoint(provider)?.provider.clone(), model)))
+    }
+
+    fn endpoint(&self, name: &str) -> Result<&Endpoint, String> {
+        self.providers.get(name).ok_or_else(|| {
+            format!("there is no provider `{name}`; add it to `providers` in config.json")
+        })
+    }
+}
+
+/// Each protocol has its own name for the output limit, so it cannot stay a plain parameter.
+fn lift_max_tokens(mut options: ModelOptions) -> ModelOptions {
+    let given = options.params.shift_remove("max_tokens").and_then(|limit| limit.as_u64());
+    options.max_tokens = given.or(options.max_tokens);
+    options
+}
+
+fn names<'a>(names: impl Iterator<Item = &'a String>) -> String {
+    names.map(String::as_str).collect::<Vec<_>>().join(", ")
+}

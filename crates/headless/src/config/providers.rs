@@ -1,0 +1,134 @@
+//! Turns a provider's entry into a provider with its key.
+
+use std::time::Duration;
+
+use planck_ai::{Protocol, Provider};
+
+use super::schema::ProviderEntry;
+use super::variables::Environment;
+
+/// A provider that needs no entry: its key alone is enough.
+pub(super) struct Preset {
+    pub name: &'static str,
+    protocol: Protocol,
+    base_url: Option<&'static str>,
+    pub model: &'static str,
+}
+
+pub(super) const PRESETS: [Preset; 8] = [
+    preset("anthropic", Protocol::Anthropic, None, "claude-sonnet-4-6"),
+    preset("openai", Protocol::Responses, None, "gpt-5.4"),
+    preset("google", Protocol::Gemini, None, "gemini-3.5-flash"),
+    preset(
+        "openrouter",
+        Protocol::Chat,
+        Some("https://openrouter.ai/api"),
+        "anthropic/claude-sonnet-4.6",
+    ),
+    preset("deepseek", Protocol::Chat, Some("https://api.deepseek.com"), "deepseek-v4-pro"),
+    preset("groq", Protocol::Chat, Some("https://api.groq.com/openai"), "openai/gpt-oss-120b"),
+    preset("mistral", Protocol::Chat, Some("https://api.mistral.ai"), "mistral-medium-latest"),
+    preset("xai", Protocol::Chat, Some("https://api.x.ai"), "grok-4.3"),
+];
+
+const fn preset(
+    name: &'static str,
+    protocol: Protocol,
+    base_url: Option<&'static str>,
+    model: &'static str,
+) -> Preset {
+    Preset { name, protocol, base_url, model }
+}
+
+impl Preset {
+    pub fn entry(&self) -> ProviderEntry {
+        ProviderEntry::new(self.protocol, self.base_url, self.base_url.map(|_| self.name))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Endpoint {
+    pub provider: Provider,
+    /// Why it cannot be used yet. A missing key stops only the agents that need it.
+    pub unusable: Option<String>,
+}
+
+/// `None` if the entry is an untrusted project's, and would send the user's work somewhere new.
+pub(super) fn connect(
+    name: &str,
+    entry: &ProviderEntry,
+    environment: &Environment,
+    trusted: bool,
+) -> Result<Option<Endpoint>, String> {
+    let mut provider = Provider::new(name, entry.protocol);
+    if let Some(url) = &entry.base_url {
+        provider = provider.with_base_url(url).map_err(|error| error.to_string())?;
+    }
+    if let Some(retries) = entry.retries {
+        provider = provider.with_retries(retries);
+    }
+    if let Some(millis) = entry.idle_timeout_ms {
+        provider = provider.with_idle_timeout(Duration::from_millis(millis));
+    }
+    let variables = key_variables(entry);
+    let is_its_own_key = |preset: &Preset| {
+        let standard = preset.entry();
+        key_variables(&standard) == variables
+            && match preset.base_url {
+                Some(url) => Provider::new(name, entry.protocol)
+                    .with_base_url(url)
+                    .is_ok_and(|p| p.base_url() == provider.base_url()),
+                None => provider.is_at_default_address(),
+            }
+    };
+    let any_key = trusted || PRESETS.iter().any(is_its_own_key);
+    if !any_key && !provider.is_loopback() && !provider.is_at_default_address() {
+        return Ok(None);
+    }
+    if entry.has_api_key == Some(false) {
+        return Ok(Some(Endpoint { provider, unusable: None }));
+    }
+    let lookup =
+        |name: &String| if any_key { environment.get(name) } else { environment.of_project(name) };
+    let (key, variable) = (variables.iter().find_map(lookup), &variables[0]);
+    let unusable = match &key {
+        Some(_) => None,
+        // Most local servers want none, and those that do will say so.
+        None if provider.is_loopback() && entry.has_api_key.is_none() => None,
+        None if any_key => Some(format!(
+            "provider `{name}` has no key: set {variable}, or put it in ~/.planck/.env"
+        )),
+        None => Some(format!(
+            "provider `{name}` has no key: put {variable} in the project's .planck/.env, or run `planck trust` to let it have yours"
+        )),
+    };
+    Ok(Some(Endpoint { provider: provider.with_key(&key.unwrap_or_default()), unusable }))
+}
+
+/// Whether trust would give this entry an address or a key that it does not get without.
+pub(super) fn gains_by_trust(name: &str, entry: &ProviderEntry, environment: &Environment) -> bool {
+    let outside = |variable: &String| {
+        environment.get(variable).is_some() && environment.of_project(variable).is_none()
+    };
+    match connect(name, entry, environment, false) {
+        Ok(Some(endpoint)) => {
+            let keyless = endpoint.provider.is_loopback() || endpoint.unusable.is_some();
+            keyless && entry.has_api_key != Some(false) && key_variables(entry).iter().any(outside)
+        }
+        Ok(None) => true,
+        Err(_) => false,
+    }
+}
+
+fn key_variables(entry: &ProviderEntry) -> Vec<String> {
+    let identifiers = match (&entry.identifier, entry.protocol) {
+        (Some(identifier), _) => vec![identifier.as_str()],
+        (None, Protocol::Anthropic) => vec!["ANTHROPIC"],
+        (None, Protocol::Gemini) => vec!["GOOGLE", "GEMINI"],
+        (None, _) => vec!["OPENAI"],
+    };
+    identifiers
+        .into_iter()
+        .map(|identifier| format!("{}_API_KEY", identifier.to_uppercase().replace('-', "_")))
+        .collect()
+}

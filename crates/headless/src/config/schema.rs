@@ -1,0 +1,81 @@
+//! `config.json`, as written.
+
+use indexmap::IndexMap;
+use planck_ai::{Price, Protocol};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+/// Fields that nothing reads. They are kept so that a misspelling can be pointed out.
+pub(crate) type Unknown = IndexMap<String, IgnoredAny>;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, expecting = "an object of settings")]
+pub(super) struct File {
+    pub default_model: Option<String>,
+    pub default_team: Option<String>,
+    pub providers: IndexMap<String, ProviderEntry>,
+    pub models: Vec<ModelEntry>,
+    pub budget: Budget,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(expecting = "an object with a `type`")]
+pub(super) struct ProviderEntry {
+    #[serde(rename = "type")]
+    pub protocol: Protocol,
+    pub base_url: Option<String>,
+    pub identifier: Option<String>,
+    pub has_api_key: Option<bool>,
+    pub retries: Option<u32>,
+    pub idle_timeout_ms: Option<u64>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl ProviderEntry {
+    pub fn new(protocol: Protocol, base_url: Option<&str>, identifier: Option<&str>) -> Self {
+        Self {
+            protocol,
+            base_url: base_url.map(str::to_owned),
+            identifier: identifier.map(str::to_owned),
+            has_api_key: None,
+            retries: None,
+            idle_timeout_ms: None,
+            unknown: Unknown::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(expecting = "an object with `id`, `model` and `provider`")]
+pub(super) struct ModelEntry {
+    pub id: String,
+    pub model: String,
+    pub provider: String,
+    pub context_window: Option<std::num::NonZeroU64>,
+    pub max_tokens: Option<std::num::NonZeroU64>,
+    pub params: Option<Map<String, Value>>,
+    pub price: Option<Price>,
+    pub images: Option<bool>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+/// A misspelt limit would be no limit, so here an unknown field is an error.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `session_usd` or `daily_usd`")]
+pub(crate) struct Budget {
+    pub session_usd: Option<f64>,
+    pub daily_usd: Option<f64>,
+}
+
+impl File {
+    pub fn unknown_fields(&self) -> impl Iterator<Item = &String> {
+        let providers = self.providers.values().flat_map(|provider| provider.unknown.keys());
+        let models = self.models.iter().flat_map(|model| model.unknown.keys());
+        self.unknown.keys().chain(providers).chain(models).filter(|name| *name != "$schema")
+    }
+}

@@ -1,0 +1,74 @@
+//! Reads the files that people write, and says where one is wrong.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+/// The file's text, less any BOM and with LF line ends; `None` if there is no such file.
+pub(crate) fn read_text(path: &Path) -> Result<Option<String>, String> {
+    let read = || {
+        let metadata = path.metadata()?;
+        // A cloned repository can link a name to a device or a pipe that never ends.
+        if !metadata.is_file() || metadata.len() > MAX_BYTES {
+            return Err(io::Error::other("it must be a plain file of at most 1 MB"));
+        }
+        io::read_to_string(File::open(path)?.take(MAX_BYTES))
+    };
+    match read() {
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))),
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(None),
+            ErrorKind::InvalidData => {
+                Err(format!("{}: this is not UTF-8; save it as UTF-8", path.display()))
+            }
+            _ => Err(format!("{}: {error}", path.display())),
+        },
+    }
+}
+
+/// Parses `text`. An error reads `path:line:column: field: what is wrong; the fix`.
+pub(crate) fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, String> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let (field, error) = match serde_path_to_error::deserialize(&mut reader) {
+        Ok(value) => match reader.end() {
+            Ok(()) => return Ok(value),
+            Err(error) => (String::new(), error),
+        },
+        Err(error) => (error.path().to_string(), error.into_inner()),
+    };
+    let (line, column) = (error.line(), error.column());
+    let message = error.to_string();
+    let message = message.trim_end_matches(&format!(" at line {line} column {column}"));
+    let what = match field.as_str() {
+        _ if !error.is_data() => format!("{message}; {}", syntax_fix(text, &error)),
+        "." => message.to_owned(),
+        field => format!("`{field}`: {message}"),
+    };
+    Err(format!("{}:{line}:{column}: {what}", path.display()))
+}
+
+fn syntax_fix(text: &str, error: &serde_json::Error) -> &'static str {
+    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+    match rest.chars().next() {
+        _ if error.is_eof() => "close every brace, bracket and quote",
+        Some('/' | '#') => "JSON has no comments, so remove this one",
+        Some('\'' | '\u{201c}' | '\u{201d}') => "use straight double quotes",
+        Some('\u{a0}') => "replace the no-break space with a plain one",
+        Some('}' | ']') if error.to_string().starts_with("trailing comma") => {
+            "remove the comma before this"
+        }
+        _ => "check the commas and quotes just before this",
+    }
+}
+
+/// The line on which `"word"` first stands, for a fault that is found after parsing.
+pub(crate) fn locate(path: &Path, text: &str, word: &str) -> String {
+    let quoted = format!("\"{word}\"");
+    let line = text.lines().position(|line| line.contains(&quoted)).unwrap_or(0);
+    format!("{}:{}", path.display(), line + 1)
+}

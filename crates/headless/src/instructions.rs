@@ -1,0 +1,25 @@
+//! What every agent is told about the place where it works.
+
+use crate::{Workspace, files};
+
+/// The workspace's path, then each `AGENTS.md`: the global one, and those from the git root down.
+pub(crate) fn of(workspace: &Workspace) -> Vec<String> {
+    let root = workspace.root();
+    let depth = root.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    let [global, _] = workspace.layers();
+    let mut folders: Vec<_> = root.ancestors().take(depth + 1).chain([global.as_path()]).collect();
+    folders.reverse();
+
+    let mut sections =
+        vec![format!("The workspace, where relative paths start, is {}", root.display())];
+    for path in folders.into_iter().map(|folder| folder.join("AGENTS.md")) {
+        match files::read_text(&path) {
+            Ok(Some(text)) if !text.trim().is_empty() => {
+                sections.push(format!("Instructions from {}:\n{}", path.display(), text.trim()));
+            }
+            Ok(_) => {}
+            Err(problem) => tracing::warn!("{problem} (agents go without it)"),
+        }
+    }
+    sections
+}

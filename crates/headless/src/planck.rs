@@ -1,0 +1,142 @@
+//! One workspace, open.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use planck_agent::{ModelChoice, ModelEntry, Team};
+
+use crate::builder::Host;
+use crate::library::Library;
+use crate::session::{Slot, checked_name};
+use crate::store::Database;
+use crate::teams::DEFAULT_ALIAS;
+use crate::workbench::{self, Workbench};
+use crate::{Builder, Error, Session, SessionInfo, TeamDefinition, Workspace, lock};
+
+/// A workspace's teams and sessions. Cheap to clone. Several processes may open one workspace.
+#[derive(Clone)]
+pub struct Planck(Arc<Core>);
+
+pub(crate) struct Core {
+    pub workspace: Workspace,
+    pub host: Host,
+    pub library: Library,
+    pub database: Database,
+    pub workbench: Option<Arc<Workbench>>,
+    /// The sessions that something in this process holds.
+    pub slots: Mutex<HashMap<i64, Weak<Slot>>>,
+    pub stopping: AtomicBool,
+}
+
+/// What a session is started with. Start from `default()`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct NewSession {
+    /// The alias of its team; `default_team` if absent.
+    pub team: Option<String>,
+    /// Its name; the start of its first prompt if absent.
+    pub name: Option<String>,
+    /// The model of its agents that name none; `default_model` if absent.
+    pub model: Option<String>,
+}
+
+impl Planck {
+    /// Starts to set up Planck for `workspace`.
+    pub fn builder(workspace: Workspace) -> Builder {
+        Builder { workspace, host: Host::default(), config: String::new(), launcher: None }
+    }
+
+    pub(crate) async fn open(builder: Builder) -> Result<Self, Error> {
+        let Builder { workspace, host, config, launcher } = builder;
+        let workbench = launcher.map(|launcher| Workbench::new(launcher, &workspace));
+        let built_in = workbench.iter().flat_map(|_| workbench::TOOLS).map(str::to_owned);
+        let tools =
+            built_in.chain(host.tools.iter().map(|tool| tool.spec().name.clone())).collect();
+        let library = Library::open(&workspace, config, tools)?;
+        let database = Database::open(&workspace).await?;
+        let (slots, stopping) = Default::default();
+        Ok(Self(Arc::new(Core { workspace, host, library, database, workbench, slots, stopping })))
+    }
+
+    /// The teams that load, by alias.
+    pub fn teams(&self) -> Vec<Arc<TeamDefinition>> {
+        self.0.library.refresh().teams().cloned().collect()
+    }
+
+    /// The team with this alias, or the default one.
+    pub fn team(&self, alias: Option<&str>) -> Result<Arc<TeamDefinition>, Error> {
+        let shelf = self.0.library.refresh();
+        shelf.team(alias.or(shelf.config.default_team.as_deref()).unwrap_or(DEFAULT_ALIAS))
+    }
+
+    /// The configured models.
+    pub fn models(&self) -> Vec<ModelEntry> {
+        self.0.library.refresh().config.models.list()
+    }
+
+    /// The model that `choice` names, if it can be used.
+    pub fn model(&self, choice: &ModelChoice) -> Result<ModelEntry, Error> {
+        self.0.library.current().config.models.resolve(choice).map_err(Error::Config)
+    }
+
+    /// What in the configuration was skipped or ignored, each with its place and its fix.
+    pub fn notices(&self) -> Vec<String> {
+        self.0.library.refresh().notices()
+    }
+
+    /// Stores a new session.
+    pub async fn create_session(&self, new: NewSession) -> Result<Session, Error> {
+        let team = self.team(new.team.as_deref())?;
+        if let Some(id) = &new.model {
+            self.model(&ModelChoice::named(id))?;
+        }
+        let name = new.name.as_deref().map(checked_name).transpose()?.flatten();
+        let records = Team::founding_records(&team.members, new.model.as_deref())?;
+        let (key, id) = self.0.database.create_session(&team.alias, name, &records).await?;
+        Ok(Session::new(&self.0, key, &id))
+    }
+
+    /// The stored session with this id.
+    pub async fn session(&self, id: &str) -> Result<Session, Error> {
+        Ok(Session::new(&self.0, self.0.database.session_key(id).await?, id))
+    }
+
+    /// Up to `limit` sessions, newest first, from before the one with the id `before`.
+    pub async fn sessions(
+        &self,
+        limit: u32,
+        before: Option<&str>,
+    ) -> Result<Vec<SessionInfo>, Error> {
+        let database = &self.0.database;
+        let before = match before {
+            Some(id) => database.session_key(id).await?,
+            None => i64::MAX,
+        };
+        database.sessions(before, limit).await
+    }
+
+    /// Carries on the turns that a crash or a shutdown left unfinished, in sessions that no other
+    /// process is working in. One that cannot be resumed is logged, and does not stop the rest.
+    pub async fn resume_unfinished(&self) -> Result<(), Error> {
+        for (key, id) in self.0.database.unfinished_sessions().await? {
+            match Session::new(&self.0, key, &id).resume().await {
+                Ok(()) | Err(Error::InUse(_)) => {}
+                Err(error) => tracing::error!(session = id, "cannot resume: {error}"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops all work and every command. Turns in progress stay in the store, unfinished.
+    pub async fn shutdown(&self) {
+        self.0.stopping.store(true, Ordering::SeqCst);
+        let slots: Vec<_> = lock(&self.0.slots).values().cloned().collect();
+        for slot in slots.iter().filter_map(Weak::upgrade) {
+            slot.release(&mut *slot.running.lock().await).await;
+        }
+        if let Some(workbench) = &self.0.workbench {
+            workbench.stop().await;
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! A session's events, for any number of listeners at their own pace. One that keeps up reads from
+//! memory; one that falls behind reads from the store, and slows nobody.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use planck_agent::Event;
+use tokio::sync::watch;
+
+use super::Slot;
+use crate::Error;
+
+/// How many events stay in memory after they are stored.
+const KEPT: usize = 32;
+/// How often a listener looks for the events of another process.
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Feed(watch::Sender<Recent>);
+
+#[derive(Default)]
+struct Recent {
+    /// Every event of this process with an id above `from`.
+    events: VecDeque<Event>,
+    from: u64,
+    stored_through: u64,
+    /// This process works in the session, so no other can add events.
+    owned: bool,
+    erased: bool,
+}
+
+impl Feed {
+    pub fn own(&self, last_stored: u64) {
+        self.0.send_replace(Recent {
+            from: last_stored,
+            stored_through: last_stored,
+            owned: true,
+            ..Recent::default()
+        });
+    }
+
+    pub fn disown(&self) {
+        self.0.send_modify(|recent| recent.owned = false);
+    }
+
+    pub fn erase(&self) {
+        self.0.send_modify(|recent| recent.erased = true);
+    }
+
+    pub fn mark_stored(&self, id: u64) {
+        self.0.send_if_modified(|recent| {
+            recent.stored_through = id;
+            false
+        });
+    }
+
+    pub fn publish(&self, event: Event) {
+        self.0.send_modify(|recent| {
+            recent.events.push_back(event);
+            let stored = recent.stored_through;
+            while recent.events.len() > KEPT
+                && let Some(dropped) = recent.events.pop_front_if(|event| event.id <= stored)
+            {
+                recent.from = dropped.id;
+            }
+        });
+    }
+
+    pub fn latest(&self) -> u64 {
+        self.0.borrow().events.back().map_or(0, |event| event.id)
+    }
+}
+
+/// The events of a [`Session`](crate::Session), in order, with none missed or doubled.
+pub struct Events {
+    slot: Arc<Slot>,
+    recent: watch::Receiver<Recent>,
+    cursor: u64,
+    backlog: VecDeque<Event>,
+}
+
+impl Events {
+    pub(super) fn after(slot: &Arc<Slot>, cursor: u64) -> Self {
+        Self {
+            slot: slot.clone(),
+            recent: slot.feed.0.subscribe(),
+            cursor,
+            backlog: VecDeque::new(),
+        }
+    }
+
+    /// Waits for the next event; `None` once the session is erased. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Event>, Error> {
+        loop {
+            if let Some(event) = self.backlog.pop_front() {
+                self.cursor = event.id;
+                return Ok(Some(event));
+            }
+            let is_current = {
+                let recent = self.recent.borrow_and_update();
+                if recent.erased {
+                    return Ok(None);
+                }
+                let covered = self.cursor >= recent.from;
+                let next = recent.events.partition_point(|event| event.id <= self.cursor);
+                self.backlog.extend(recent.events.range(next..).filter(|_| covered).cloned());
+                covered && recent.owned
+            };
+            if self.backlog.is_empty() && !is_current {
+                self.backlog =
+                    self.slot.core.database.events(self.slot.key, self.cursor).await?.into();
+            }
+            if self.backlog.is_empty() {
+                let patience = if is_current { Duration::MAX } else { POLL };
+                let _ = tokio::time::timeout(patience, self.recent.changed()).await;
+            }
+        }
+    }
+
+    /// The id of the last event given, or the one that it started after.
+    pub fn position(&self) -> u64 {
+        self.cursor
+    }
+}

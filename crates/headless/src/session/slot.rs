@@ -1,0 +1,160 @@
+//! A session's place in this process. The process owns the session only while its team has work:
+//! it takes a file lock and rebuilds the team from the log, and lets both go at rest. So an idle
+//! session costs no memory, and `planck run` can take up one that a server has used.
+
+use std::fs::{File, TryLockError};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use planck_agent::{Event, Record, Store, Team, TeamError, TeamSetup};
+use tokio::sync::Mutex;
+
+use super::feed::Feed;
+use crate::planck::Core;
+use crate::workspace::storage;
+use crate::{Error, lock};
+
+/// Covers the moment between another process's last event and its letting go.
+const LOCK_ATTEMPTS: u32 = 20;
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
+
+pub(crate) struct Slot {
+    pub(super) core: Arc<Core>,
+    pub(super) key: i64,
+    pub(super) id: String,
+    pub(super) feed: Feed,
+    /// Held while the team is started, given a command or let go, so that none overtakes another.
+    pub running: Mutex<Option<Running>>,
+}
+
+pub(crate) struct Running {
+    pub(super) team: Team,
+    /// Dies with the process.
+    pub(super) lock: Arc<File>,
+}
+
+impl Slot {
+    pub(super) fn of(core: &Arc<Core>, key: i64, id: &str) -> Arc<Self> {
+        let mut slots = lock(&core.slots);
+        slots.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let (feed, running) = Default::default();
+            let slot = Arc::new(Self { core: core.clone(), key, id: id.to_owned(), feed, running });
+            slots.insert(key, Arc::downgrade(&slot));
+            slot
+        })
+    }
+
+    /// Gives `command` the running team, which is started if need be.
+    pub(super) async fn with_team<T>(
+        self: &Arc<Self>,
+        command: impl AsyncFnOnce(&Team) -> Result<T, TeamError>,
+    ) -> Result<T, Error> {
+        let mut running = self.running.lock().await;
+        let team = match &*running {
+            Some(running) => &running.team,
+            None => &running.insert(self.start().await?).team,
+        };
+        Ok(command(team).await?)
+    }
+
+    async fn start(self: &Arc<Self>) -> Result<Running, Error> {
+        if self.core.stopping.load(Ordering::SeqCst) {
+            return Err(Error::Storage("Planck is shutting down".to_owned()));
+        }
+        let (lock, database) = (Arc::new(self.take_lock().await?), &self.core.database);
+        let last_event = database.last_event(self.key).await?;
+        let records = database.records(self.key, false).await?;
+        let mut setup = TeamSetup::new(&self.id, records, self.clone(), self.core.clone());
+        setup.next_event_id = database.begin_work(self.key, &self.id, last_event).await?;
+        let slot = self.clone();
+        setup.on_event = Box::new(move |event| slot.announce(event));
+        let team = Team::start(setup)?;
+        self.feed.own(last_event);
+        tokio::spawn(self.clone().release_at_rest(team.clone(), Arc::downgrade(&lock)));
+        Ok(Running { team, lock })
+    }
+
+    fn announce(&self, event: Event) {
+        for sink in &self.core.host.sinks {
+            // The panic has been printed, and is the host's: it must not end the team.
+            let _ = catch_unwind(AssertUnwindSafe(|| sink(&self.id, &event)));
+        }
+        self.feed.publish(event);
+    }
+
+    async fn release_at_rest(self: Arc<Self>, team: Team, ownership: Weak<File>) {
+        loop {
+            let mut running = self.running.lock().await;
+            if ownership.strong_count() == 0 {
+                return;
+            }
+            if !team.state().await.is_ok_and(|state| state.busy) {
+                return self.release(&mut running).await;
+            }
+            drop(running);
+            let _ = team.idle().await;
+        }
+    }
+
+    /// Stops the team, whatever it is doing, and lets the session go.
+    pub async fn release(&self, running: &mut Option<Running>) {
+        let Some(Running { team, lock: _held }) = running.take() else { return };
+        let at_rest = !team.is_busy() && team.state().await.is_ok();
+        team.stop().await;
+        if at_rest && let Err(error) = self.core.database.end_work(self.key).await {
+            tracing::warn!(session = self.id, "{error}");
+        }
+        self.feed.disown();
+    }
+
+    pub(super) fn lock_path(&self) -> PathBuf {
+        self.core.workspace.state_dir().join("locks").join(&self.id)
+    }
+
+    pub(super) async fn take_lock(&self) -> Result<File, Error> {
+        let path = self.lock_path();
+        let file = self.core.workspace.private_file(&path)?;
+        for _ in 0..LOCK_ATTEMPTS {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_PAUSE).await,
+                Err(TryLockError::Error(error)) => return Err(storage(&path, &error)),
+            }
+        }
+        Err(Error::InUse(format!(
+            "another Planck process is working in session {}; wait for it, or stop it",
+            self.id
+        )))
+    }
+
+    pub(super) fn is_owned_elsewhere(&self) -> bool {
+        File::open(self.lock_path())
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}
+
+#[async_trait]
+impl Store for Slot {
+    async fn append(&self, records: &[Record], events: &[Event]) -> Result<(), String> {
+        self.core
+            .database
+            .append(self.key, records, events)
+            .await
+            .map_err(|error| error.to_string())?;
+        events.last().inspect(|last| self.feed.mark_stored(last.id));
+        Ok(())
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut slots = lock(&self.core.slots);
+        if slots.get(&self.key).is_some_and(|slot| slot.strong_count() == 0) {
+            slots.remove(&self.key);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Teams, from `teams/<alias>/TEAM.json` and from the binary.
+
+use std::path::Path;
+
+use planck_agent::{AgentSpec, Team};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::config::Unknown;
+use crate::files;
+
+pub(crate) const DEFAULT_ALIAS: &str = "default";
+const DEV_TEAM: [(&str, &str); 5] = [
+    ("TEAM.json", include_str!("../teams/dev-team/TEAM.json")),
+    ("members/orchestrator.md", include_str!("../teams/dev-team/members/orchestrator.md")),
+    ("members/planner.md", include_str!("../teams/dev-team/members/planner.md")),
+    ("members/builder.md", include_str!("../teams/dev-team/members/builder.md")),
+    ("members/reviewer.md", include_str!("../teams/dev-team/members/reviewer.md")),
+];
+
+/// A team that sessions can be started with.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TeamDefinition {
+    /// The name of its folder, by which it is chosen.
+    pub alias: String,
+    /// Its name.
+    pub name: String,
+    /// What it is for.
+    pub description: String,
+    /// Its agents, with their prompts read in.
+    pub members: Vec<AgentSpec>,
+    pub(crate) notices: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `name` and `members`")]
+struct TeamFile {
+    name: Option<String>,
+    description: Option<String>,
+    members: Vec<Member>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `type`, `system_prompt` and `tools`")]
+struct Member {
+    #[serde(rename = "type")]
+    role: String,
+    name: Option<String>,
+    description: Option<String>,
+    provider: Option<String>,
+    model_id: Option<String>,
+    system_prompt: String,
+    tools: Option<Vec<String>>,
+    may_grant: Option<Vec<String>>,
+    skills: Option<Vec<String>>,
+    opts: Option<Map<String, Value>>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+impl TeamDefinition {
+    /// One orchestrator with `tools`: the team of a session that names none.
+    pub(crate) fn solo(tools: Vec<String>) -> Self {
+        let mut lead = AgentSpec::new(AgentSpec::ORCHESTRATOR, include_str!("../teams/default.md"));
+        lead.tools = tools;
+        Self {
+            alias: DEFAULT_ALIAS.to_owned(),
+            name: "Default".to_owned(),
+            description: "One agent with every tool, which starts workers when it needs them."
+                .to_owned(),
+            members: vec![lead],
+            notices: Vec::new(),
+        }
+    }
+
+    pub(crate) fn dev_team() -> Self {
+        let file = |name: &str| {
+            Ok(DEV_TEAM.iter().find(|(n, _)| *n == name).map(|(_, text)| (*text).to_owned()))
+        };
+        Self::parse("dev-team", Path::new(DEV_TEAM[0].0), DEV_TEAM[0].1, file)
+            .expect("the bundled team is valid")
+    }
+
+    /// `None` if `folder` holds no team.
+    pub(crate) fn load(alias: &str, folder: &Path) -> Result<Option<Self>, String> {
+        let path = folder.join("TEAM.json");
+        let Some(text) = files::read_text(&path)? else { return Ok(None) };
+        let file = |name: &str| match (
+            folder.join(name.replace('\\', "/")).canonicalize(),
+            folder.canonicalize(),
+        ) {
+            (Ok(file), Ok(folder)) if file.starts_with(&folder) => files::read_text(&file),
+            // Otherwise a cloned project could have any file of the user's sent to a model.
+            (Ok(_), _) => Err(format!("`{name}` is outside the team's folder; move it there")),
+            (Err(_), _) => Ok(None),
+        };
+        Self::parse(alias, &path, &text, file).map(Some)
+    }
+
+    fn parse(
+        alias: &str,
+        path: &Path,
+        text: &str,
+        read: impl Fn(&str) -> Result<Option<String>, String>,
+    ) -> Result<Self, String> {
+        let file: TeamFile = files::parse_json(path, text)?;
+        let fault =
+            |word: &str, problem: &str| format!("{}: {problem}", files::locate(path, text, word));
+        let unknown = file.unknown.keys().chain(file.members.iter().flat_map(|m| m.unknown.keys()));
+        let notices = unknown
+            .map(|name| {
+                fault(name, &format!("`{name}` is not a field of this version, and is ignored"))
+            })
+            .collect();
+        let members = file.members.into_iter().map(|member| {
+            let prompt = prompt(&member.system_prompt, &read)
+                .map_err(|e| fault(&member.system_prompt, &e))?;
+            Ok(member.into_spec(&prompt))
+        });
+        let members = members.collect::<Result<Vec<_>, String>>()?;
+        Team::founding_records(&members, None)
+            .map_err(|error| fault("members", &error.to_string()))?;
+        let (name, description) =
+            (file.name.unwrap_or(alias.to_owned()), file.description.unwrap_or_default());
+        Ok(Self { alias: alias.to_owned(), name, description, members, notices })
+    }
+}
+
+/// `system_prompt` is a path if there is such a file, or if it can be nothing else.
+fn prompt(
+    given: &str,
+    read: impl Fn(&str) -> Result<Option<String>, String>,
+) -> Result<String, String> {
+    if given.trim().is_empty()
+        || given.contains('\n')
+        || !given.contains(|c: char| c.is_alphanumeric())
+    {
+        return Ok(given.to_owned());
+    }
+    let is_file_name =
+        !given.contains(' ') && [".md", ".txt"].iter().any(|end| given.ends_with(end));
+    match read(given)? {
+        Some(text) => Ok(text),
+        None if is_file_name => Err(format!(
+            "there is no `{given}` in the team's folder; create it, or write the prompt in its place"
+        )),
+        None => Ok(given.to_owned()),
+    }
+}
+
+impl Member {
+    fn into_spec(self, prompt: &str) -> AgentSpec {
+        let mut spec = AgentSpec::new(&self.role, prompt);
+        spec.name = self.name.unwrap_or(self.role);
+        spec.description = self.description.unwrap_or_default();
+        spec.tools = self.tools.unwrap_or_default();
+        spec.may_grant = self.may_grant;
+        spec.skills = self.skills.unwrap_or_default();
+        spec.model.provider = self.provider;
+        spec.model.model_id = self.model_id;
+        spec.model.params = self.opts.unwrap_or_default();
+        spec
+    }
+}

@@ -1,0 +1,31 @@
+/**
+ * @typedef {{id: string, name: string, status: string, model: string | null}} Agent
+ * @typedef {{id: string, text: string}} Queued
+ * @typedef {{id: string, name: string, busy: boolean, agents: Agent[], cost: number}} Session
+ * @typedef {{id: string, name: string, args: object}} ToolCall
+ * @typedef {object} Message
+ * @property {number} id
+ * @property {string} agent_id
+ * @property {string} role
+ * @property {string} text
+ * @property {string | null} name
+ * @property {string} thinking
+ * @property {ToolCall[]} tool_calls
+ * @property {boolean} error
+ * @typedef {{messages: Message[], has_more: boolean, queued: Queued[]}} Page
+ */
+
+/**
+ * @param {string} method
+ * @param {string} path Under `/api`.
+ * @param {object} [body]
+ * @returns {Promise<any>} The reply's JSON. A failure throws the server's explanation.
+ */
+export async function api(method, path, body) {
+  const headers = { "content-type": "application/json" };
+  const response = await fetch(`/api${path}`, { method, headers, body: JSON.stringify(body) });
+  if (response.status === 401) location.assign("/login");
+  const json = await response.json();
+  if (!response.ok) throw new Error(json.error);
+  return json;
+}

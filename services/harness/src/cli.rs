@@ -1,0 +1,90 @@
+//! The command line.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use reqwest::Url;
+
+/// A self-hosted harness for teams of small AI agents. With no command, it serves.
+#[derive(Parser)]
+#[command(name = "planck", version)]
+pub struct Cli {
+    /// The project's folder
+    #[arg(long, global = true, value_name = "DIR", default_value = ".")]
+    pub workspace: PathBuf,
+    #[command(subcommand)]
+    pub action: Option<Action>,
+    #[command(flatten)]
+    pub serve: Serve,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Serve the web page and the API
+    Serve(Serve),
+    /// Give a team one prompt, and print its answer
+    Run(Run),
+    /// Print the link that logs a browser in
+    LoginLink,
+    /// Accept this project's .planck/config.json and .planck/.env as they are now
+    Trust,
+    /// Serve the file and shell tools over MCP on standard input and output
+    Workbench,
+}
+
+#[derive(Args, PartialEq)]
+pub struct Serve {
+    /// The port to listen on; 0 picks a free one
+    #[arg(long, default_value_t = 4000)]
+    pub port: u16,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    pub ip: IpAddr,
+    /// Also accept requests for this address, from a phone or through a reverse proxy
+    #[arg(long, value_name = "URL", value_parser = public_url)]
+    pub public_url: Option<Url>,
+    /// Ask for no key (on loopback only)
+    #[arg(long, conflicts_with = "public_url")]
+    pub no_auth: bool,
+    /// Grant every tool approval
+    #[arg(long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The team's alias
+    #[arg(long, conflicts_with = "session")]
+    pub team: Option<String>,
+    /// The model of the agents that name none
+    #[arg(long)]
+    pub model: Option<String>,
+    /// Go on with this session
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    /// Print one event a line, as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Grant every tool approval
+    #[arg(long)]
+    pub yes: bool,
+    /// What to ask; `-` reads it from standard input
+    #[arg(required = true)]
+    pub prompt: Vec<String>,
+}
+
+impl Cli {
+    /// Options of the server that stand before a command would be ignored in silence.
+    pub fn has_misplaced_options(&self) -> bool {
+        self.action.is_some() && self.serve != Self::parse_from(["planck"]).serve
+    }
+}
+
+fn public_url(text: &str) -> Result<Url, &'static str> {
+    let is_origin = |url: &Url| matches!(url.scheme(), "http" | "https") && url.path() == "/";
+    Url::parse(text)
+        .ok()
+        .filter(is_origin)
+        .ok_or("give an address with no path, such as https://planck.example.org")
+}

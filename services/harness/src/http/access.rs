@@ -1,0 +1,145 @@
+//! Who may use the server. Whoever can, can run commands as its user.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use reqwest::Url;
+use ring::digest::{SHA256, digest};
+use subtle::ConstantTimeEq;
+
+use super::error::ApiError;
+use super::pages;
+
+const COOKIE_SECONDS: u32 = 365 * 24 * 3600;
+
+pub struct Access {
+    /// Stands for the key, whatever its characters, and is the cookie's value. None: no key needed.
+    token: Option<String>,
+    ip: IpAddr,
+    public_url: Option<Url>,
+}
+
+impl Access {
+    pub fn new(key: Option<String>, ip: IpAddr, public_url: Option<Url>) -> Self {
+        Self { token: key.as_deref().map(token), ip, public_url }
+    }
+
+    pub(super) fn accepts_key(&self, key: &str) -> bool {
+        self.accepts_token(&token(key.trim()))
+    }
+
+    /// The `Set-Cookie` value for a browser that has shown the key.
+    pub(super) fn cookie(&self, headers: &HeaderMap) -> String {
+        let token = self.token.as_deref().unwrap_or_default();
+        let is_https = self.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
+        let secure = if is_https && host(headers).is_some_and(|host| self.is_public(&host)) {
+            "; Secure"
+        } else {
+            ""
+        };
+        // Cookies ignore ports, so servers with different keys need different names.
+        format!(
+            "planck_{:.6}={token}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}",
+            self::token(token)
+        )
+    }
+
+    fn accepts_token(&self, given: &str) -> bool {
+        self.token.as_ref().is_none_or(|token| token.as_bytes().ct_eq(given.as_bytes()).into())
+    }
+
+    fn admits(&self, headers: &HeaderMap) -> bool {
+        let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+        let cookies = headers
+            .get_all(header::COOKIE)
+            .into_iter()
+            .filter_map(|value| std::str::from_utf8(value.as_bytes()).ok());
+        let mut cookies = cookies
+            .flat_map(|list| list.split(';'))
+            .filter_map(|cookie| cookie.trim().split_once('='));
+        self.token.is_none()
+            || bearer.is_some_and(|(scheme, key)| {
+                scheme.eq_ignore_ascii_case("bearer") && self.accepts_key(key)
+            })
+            || cookies.any(|(name, value)| name.starts_with("planck_") && self.accepts_token(value))
+    }
+
+    fn is_public(&self, host: &Authority) -> bool {
+        self.public_url
+            .as_ref()
+            .and_then(Url::host_str)
+            .is_some_and(|name| name.eq_ignore_ascii_case(host.host()))
+    }
+
+    /// Any other name may be one that a hostile page has pointed at this machine.
+    fn is_own_host(&self, host: &Authority) -> bool {
+        let ip = host.host().trim_matches(['[', ']']).parse::<IpAddr>();
+        host.host().eq_ignore_ascii_case("localhost")
+            || ip.is_ok_and(|ip| ip.is_loopback() || ip == self.ip)
+            || self.is_public(host)
+    }
+
+    /// Another port of this machine is another site, and may be one that an agent wrote.
+    fn is_own_origin(&self, origin: &[u8], host: &Authority) -> bool {
+        let public = self.public_url.iter().map(|url| url.origin().ascii_serialization());
+        public
+            .chain([format!("http://{host}")])
+            .any(|own| own.as_bytes().eq_ignore_ascii_case(origin))
+    }
+}
+
+pub(super) async fn require_own_site(
+    State(access): State<Arc<Access>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let refuse = |why| ApiError::new(StatusCode::FORBIDDEN, why).into_response();
+    let Some(host) = host(request.headers()).filter(|host| access.is_own_host(host)) else {
+        return refuse(
+            "this Host is not the server's; start it with --public-url to accept another",
+        );
+    };
+    if request
+        .headers()
+        .get(header::ORIGIN)
+        .is_some_and(|origin| !access.is_own_origin(origin.as_bytes(), &host))
+    {
+        return refuse(
+            "this Origin is not the server's; start it with --public-url to accept another",
+        );
+    }
+    next.run(request).await
+}
+
+pub(super) async fn require_key(
+    State(access): State<Arc<Access>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if access.admits(request.headers()) {
+        next.run(request).await
+    } else if request.uri().path() == "/" {
+        pages::login_page(StatusCode::UNAUTHORIZED, "")
+    } else {
+        let why = "send the key as `Authorization: Bearer KEY`; `planck login-link` shows it";
+        ([(header::WWW_AUTHENTICATE, "Bearer")], ApiError::new(StatusCode::UNAUTHORIZED, why))
+            .into_response()
+    }
+}
+
+fn token(key: &str) -> String {
+    digest(&SHA256, key.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    std::str::from_utf8(headers.get(name)?.as_bytes()).ok()
+}
+
+fn host(headers: &HeaderMap) -> Option<Authority> {
+    text(headers, header::HOST).filter(|host| !host.contains('@'))?.parse().ok()
+}

@@ -1,0 +1,98 @@
+//! What is configured: teams and models.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use planck_headless::{Planck, TeamDefinition};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::error::Answer;
+
+#[derive(Serialize, ToSchema)]
+pub struct Team {
+    alias: String,
+    name: String,
+    description: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TeamDetail {
+    #[serde(flatten)]
+    team: Team,
+    members: Vec<Member>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Member {
+    #[serde(rename = "type")]
+    role: String,
+    name: String,
+    description: String,
+    provider: Option<String>,
+    model_id: Option<String>,
+    tools: Vec<String>,
+    may_grant: Option<Vec<String>>,
+    skills: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Model {
+    id: String,
+    /// The provider's name for it.
+    model: String,
+    provider: String,
+    context_window: u64,
+    base_url: String,
+}
+
+impl From<&TeamDefinition> for Team {
+    fn from(team: &TeamDefinition) -> Self {
+        Self {
+            alias: team.alias.clone(),
+            name: team.name.clone(),
+            description: team.description.clone(),
+        }
+    }
+}
+
+/// List the teams.
+#[utoipa::path(get, path = "/api/teams", responses((status = OK, body = Vec<Team>)))]
+pub async fn teams(State(planck): State<Planck>) -> Json<Vec<Team>> {
+    Json(planck.teams().iter().map(|team| Team::from(&**team)).collect())
+}
+
+/// Show a team with its members.
+#[utoipa::path(get, path = "/api/teams/{alias}", params(("alias" = String, Path)), responses((status = OK, body = TeamDetail)))]
+pub async fn team(State(planck): State<Planck>, Path(alias): Path<String>) -> Answer<TeamDetail> {
+    let team = planck.team(Some(&alias))?;
+    let members = team.members.iter().cloned().map(|spec| Member {
+        role: spec.role,
+        name: spec.name,
+        description: spec.description,
+        provider: spec.model.provider,
+        model_id: spec.model.model_id,
+        tools: spec.tools,
+        may_grant: spec.may_grant,
+        skills: spec.skills,
+    });
+    Ok(Json(TeamDetail { team: Team::from(&*team), members: members.collect() }))
+}
+
+/// List the configured models.
+#[utoipa::path(get, path = "/api/models", responses((status = OK, body = Vec<Model>)))]
+pub async fn models(State(planck): State<Planck>) -> Json<Vec<Model>> {
+    let models = planck.models().into_iter().map(async |entry| Model {
+        context_window: entry.model.context_window().await,
+        model: entry.model.name().to_owned(),
+        provider: entry.model.provider().name().to_owned(),
+        base_url: entry.model.provider().base_url(),
+        id: entry.id,
+    });
+    Json(futures::future::join_all(models).await)
+}
+
+/// List what in the configuration was skipped or ignored.
+#[utoipa::path(get, path = "/api/notices", responses((status = OK, body = Vec<String>)))]
+pub async fn notices(State(planck): State<Planck>) -> Json<Vec<String>> {
+    Json(planck.notices())
+}

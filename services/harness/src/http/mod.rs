@@ -1,0 +1,96 @@
+//! The HTTP API and the web page.
+
+mod access;
+mod catalog;
+mod error;
+mod events;
+mod pages;
+mod sessions;
+mod views;
+
+use std::sync::Arc;
+
+pub use access::Access;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Json, Router};
+use planck_headless::{MAX_PROMPT_BYTES, Planck};
+use serde_json::json;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use self::error::{ApiError, ErrorBody};
+
+/// JSON can spell one byte of a prompt with six.
+const MAX_BODY_BYTES: usize = 6 * MAX_PROMPT_BYTES + 1024;
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+    img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+#[derive(OpenApi)]
+#[openapi(info(title = "Planck"), security(("key" = [])), components(schemas(ErrorBody)))]
+struct Document;
+
+pub fn app(planck: Planck, access: Access) -> Router {
+    let (api, document) = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(sessions::list, sessions::create))
+        .routes(routes!(sessions::show, sessions::delete))
+        .routes(routes!(sessions::prompt))
+        .routes(routes!(sessions::cancel_prompt))
+        .routes(routes!(sessions::abort))
+        .routes(routes!(sessions::messages))
+        .routes(routes!(events::stream))
+        .routes(routes!(catalog::teams))
+        .routes(routes!(catalog::team))
+        .routes(routes!(catalog::models))
+        .routes(routes!(catalog::notices))
+        .split_for_parts();
+    let (document, access) = (Arc::new(complete(document)), Arc::new(access));
+    api.with_state(planck)
+        .route("/api/openapi.json", get(async move || Json(document)))
+        .merge(pages::private())
+        .fallback(async || {
+            ApiError::new(StatusCode::NOT_FOUND, "there is no such route; see /api/openapi.json")
+        })
+        .layer(from_fn_with_state(access.clone(), access::require_key))
+        .merge(pages::public(access.clone()))
+        .route("/healthz", get(async || Json(json!({"ok": true}))))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(from_fn_with_state(access, access::require_own_site))
+        .layer(map_response(error::as_json))
+        .layer(map_response(harden))
+}
+
+/// Adds what holds for every operation: the key, and the shape of errors.
+fn complete(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("key", bearer);
+    let body = ContentBuilder::new().schema(Some(Ref::from_schema_name("ErrorBody"))).build();
+    let failure =
+        ResponseBuilder::new().description("A failure").content("application/json", body).build();
+    let paths = document.paths.paths.values_mut();
+    for operation in paths
+        .flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete])
+        .flatten()
+    {
+        operation.responses.responses.insert("default".to_owned(), failure.clone().into());
+    }
+    document
+}
+
+async fn harden(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,84 @@
+//! Events as lines for a person who watches `planck run`.
+
+use std::collections::HashMap;
+
+use planck_headless::agent::{Event, EventKind, TeamState, TurnOutcome};
+use serde_json::Value;
+
+use crate::terminal;
+
+const BRIEF_CHARS: usize = 120;
+
+pub struct Progress {
+    names: HashMap<String, String>,
+    lead: Option<String>,
+    tokens: (u64, u64),
+    cost: f64,
+}
+
+impl Progress {
+    pub fn new(state: &TeamState) -> Self {
+        let names =
+            state.agents.iter().map(|agent| (agent.id.clone(), agent.name.clone())).collect();
+        Self { names, lead: state.lead().map(|lead| lead.id.clone()), tokens: (0, 0), cost: 0.0 }
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        let is_lead = self.lead.as_ref() == Some(&event.agent_id);
+        let line = match &event.kind {
+            EventKind::ToolStart { name, args, .. } => {
+                format!("{name} {}", brief(&arguments(args)))
+            }
+            EventKind::ToolEnd { name, result, error: true, .. } => {
+                format!("{name} failed: {}", brief(result))
+            }
+            EventKind::Retry { wait_ms, reason, .. } => {
+                format!("retrying in {:.1} s: {reason}", *wait_ms as f64 / 1e3)
+            }
+            EventKind::Notice { text, .. } => format!("warning: {text}"),
+            // The lead's failure is the command's, and is reported at its end.
+            EventKind::Error { reason, .. } if !is_lead => format!("failed: {reason}"),
+            EventKind::TurnEnd { outcome: TurnOutcome::Done, text, .. } if !is_lead => {
+                format!("done: {}", brief(text))
+            }
+            EventKind::Compacting { .. } => "compacting its context".to_owned(),
+            EventKind::WorkerSpawned { name, .. } => {
+                self.names.insert(event.agent_id.clone(), name.clone());
+                "joined the team".to_owned()
+            }
+            EventKind::WorkerExit { .. } => "left the team".to_owned(),
+            EventKind::UsageDelta { delta, .. } => {
+                self.tokens =
+                    (self.tokens.0 + delta.input_tokens, self.tokens.1 + delta.output_tokens);
+                return self.cost += delta.cost;
+            }
+            _ => return,
+        };
+        terminal::complain(&format!(
+            "[{}] {line}",
+            self.names.get(&event.agent_id).unwrap_or(&event.agent_id)
+        ));
+    }
+
+    pub fn finish(&self, session: &str) {
+        let (input, output) = self.tokens;
+        let cost = if self.cost > 0.0 { format!(", ${:.4}", self.cost) } else { String::new() };
+        terminal::complain(&format!("session {session}: {input} tokens in, {output} out{cost}"));
+    }
+}
+
+fn arguments(args: &Value) -> String {
+    let values = args.as_object().into_iter().flatten().map(|(name, value)| match value {
+        Value::String(text) => text.clone(),
+        other => format!("{name}={other}"),
+    });
+    values.collect::<Vec<_>>().join(" ")
+}
+
+fn brief(text: &str) -> String {
+    let line = text.split_whitespace().take(BRIEF_CHARS).collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(BRIEF_CHARS) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}

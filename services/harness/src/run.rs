@@ -1,0 +1,111 @@
+//! `planck run`: one prompt, to the end.
+
+use std::io::{self, Read};
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use planck_headless::agent::{Event, ModelChoice};
+use planck_headless::{Error, MAX_PROMPT_BYTES, NewSession, Planck, Session, Workspace};
+use serde_json::json;
+
+use crate::cli::Run;
+use crate::progress::Progress;
+use crate::terminal;
+
+pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
+    let prompt = read_prompt(&options.prompt)?;
+    let planck = crate::open(workspace).await?;
+    let result = converse(&planck, &options, &prompt).await;
+    planck.shutdown().await;
+    result
+}
+
+fn read_prompt(words: &[String]) -> anyhow::Result<String> {
+    let prompt = if words == ["-"] {
+        let mut bytes = Vec::new();
+        io::stdin()
+            .take(MAX_PROMPT_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)
+            .context("standard input")?;
+        ensure!(bytes.len() <= MAX_PROMPT_BYTES, "the prompt is too large: the limit is 4 MB");
+        let text = String::from_utf8(bytes).context("the prompt is not UTF-8")?;
+        text.trim_start_matches('\u{feff}').to_owned()
+    } else {
+        words.join(" ")
+    };
+    ensure!(!prompt.trim().is_empty(), "the prompt is empty");
+    Ok(prompt)
+}
+
+async fn converse(planck: &Planck, options: &Run, prompt: &str) -> anyhow::Result<()> {
+    let stop = crate::stop_signal()?;
+    let session = open_session(planck, options).await?;
+    if options.json {
+        terminal::say(&json!({"event": "session", "session_id": session.id()}).to_string())?;
+        let mut printed = Ok(());
+        let print = |event: &Event| {
+            if printed.is_ok() {
+                printed = serde_json::to_string(event)
+                    .map_err(Into::into)
+                    .and_then(|line| terminal::say(&line));
+            }
+        };
+        ask(&session, prompt, stop, print).await?;
+        return printed;
+    }
+    let mut progress = Progress::new(&session.state().await?);
+    let answer = ask(&session, prompt, stop, |event| progress.show(event)).await;
+    let printed = answer.map_err(Into::into).and_then(|answer| terminal::say(answer.trim_end()));
+    progress.finish(session.id());
+    printed
+}
+
+/// Checks the models first, so that a mistake is a usage error and leaves no empty session.
+async fn open_session(planck: &Planck, options: &Run) -> Result<Session, Error> {
+    if let Some(id) = &options.session {
+        let session = planck.session(id).await?;
+        if let Some(model) = &options.model {
+            session.set_default_model(model).await?;
+        }
+        return Ok(session);
+    }
+    for member in &planck.team(options.team.as_deref())?.members {
+        let follows_default = member.model.provider.is_none() && member.model.model_id.is_none();
+        let choice = options.model.as_deref().filter(|_| follows_default).map(ModelChoice::named);
+        match planck.model(choice.as_ref().unwrap_or(&member.model)) {
+            Err(error) if member.is_lead() => return Err(error),
+            Err(error) if !follows_default => {
+                tracing::warn!("{} cannot work: {error}", member.name)
+            }
+            _ => {}
+        }
+    }
+    let mut new = NewSession::default();
+    (new.team, new.model) = (options.team.clone(), options.model.clone());
+    planck.create_session(new).await
+}
+
+async fn ask(
+    session: &Session,
+    prompt: &str,
+    stop: impl Future<Output = ()>,
+    watcher: impl FnMut(&Event),
+) -> Result<String, Error> {
+    let mut asking = pin!(session.ask_watching(prompt, watcher));
+    tokio::select! {
+        answer = &mut asking => return answer,
+        () = stop => {}
+    }
+    // More than once, because the signal may have come before the prompt was in.
+    let aborting = async {
+        while session.abort().await.is_ok() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+        _ = asking => {}
+        () = aborting => {}
+    }
+    Err(Error::Interrupted)
+}

@@ -1,0 +1,77 @@
+//! `planck serve`.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use axum::serve::ListenerExt;
+use planck_headless::Workspace;
+use planck_headless::agent::ModelChoice;
+use reqwest::Url;
+use tokio::net::TcpListener;
+
+use crate::cli::Serve;
+use crate::http::{self, Access};
+use crate::terminal;
+
+pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
+    ensure!(
+        !options.no_auth || options.ip.is_loopback(),
+        "--no-auth is accepted on loopback only: anyone who reached {} could run commands",
+        options.ip
+    );
+    let stop = crate::stop_signal()?;
+    let planck = crate::open(workspace.clone()).await?;
+    let wanted = SocketAddr::new(options.ip, options.port);
+    let listener = TcpListener::bind(wanted)
+        .await
+        .with_context(|| format!("cannot listen on {wanted} (choose another --port?)"))?;
+    let address = address(listener.local_addr()?, options.public_url.clone())?;
+    fs::write(address_file(&workspace), address.as_str())
+        .context("cannot save the server's address")?;
+    let key = if options.no_auth { None } else { Some(workspace.api_key()?) };
+
+    planck.resume_unfinished().await?;
+    if let Err(error) = planck.model(&ModelChoice::default()) {
+        tracing::warn!("{error}");
+    }
+    terminal::say(&format!("Planck is serving {}. Open:", workspace.root().display()))?;
+    terminal::say(
+        &key.as_ref().map_or_else(|| address.to_string(), |key| login_link(address.clone(), key)),
+    )?;
+
+    let app = http::app(planck.clone(), Access::new(key, options.ip, options.public_url));
+    // Otherwise small events wait for the acknowledgement of the one before.
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let result = tokio::select! {
+        served = axum::serve(listener, app).into_future() => served.context("the server failed"),
+        () = stop => Ok(()),
+    };
+    planck.shutdown().await;
+    result
+}
+
+/// The link for the address at which this workspace was last served.
+pub fn saved_login_link(workspace: &Workspace) -> anyhow::Result<String> {
+    let saved = fs::read_to_string(address_file(workspace))
+        .unwrap_or_else(|_| "http://localhost:4000".to_owned());
+    Ok(login_link(saved.parse()?, &workspace.api_key()?))
+}
+
+fn address(bound: SocketAddr, public: Option<Url>) -> anyhow::Result<Url> {
+    let is_localhost = bound.ip().is_unspecified() || bound.ip() == std::net::Ipv4Addr::LOCALHOST;
+    let local =
+        if is_localhost { format!("localhost:{}", bound.port()) } else { bound.to_string() };
+    Ok(public.unwrap_or(format!("http://{local}").parse()?))
+}
+
+fn address_file(workspace: &Workspace) -> PathBuf {
+    workspace.state_dir().join("address")
+}
+
+fn login_link(mut address: Url, key: &str) -> String {
+    address.set_path("/login");
+    address.query_pairs_mut().append_pair("key", key);
+    address.into()
+}
