@@ -97,8 +97,10 @@ impl<'a> Replay<'a, '_> {
             match block {
                 Block::Text { text, .. } => {
                     let blank = text.trim().is_empty();
-                    // Gemini signs empty parts, and cuts one text into several at its signatures.
-                    if !blank || (own && self.model.provider().protocol() == Protocol::Gemini) {
+                    // Gemini can put its signature on an empty part.
+                    if !blank
+                        || (seal.is_some() && self.model.provider().protocol() == Protocol::Gemini)
+                    {
                         said.push(Said::Text(text, seal));
                     }
                     speaks |= !blank;

@@ -9,7 +9,7 @@ use tracing_subscriber::prelude::*;
 pub fn start_logging() -> anyhow::Result<()> {
     let wanted = std::env::var("PLANCK_LOG").ok().filter(|filter| !filter.is_empty());
     let filter: Targets =
-        wanted.as_deref().unwrap_or("error,planck=info").parse().context("PLANCK_LOG")?;
+        wanted.as_deref().unwrap_or("planck=info").parse().context("PLANCK_LOG")?;
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).init();
     Ok(())

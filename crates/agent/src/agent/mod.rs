@@ -94,10 +94,10 @@ impl Agent {
 
     async fn take_turn(&mut self, mut start: Start) -> Result<(), Halt> {
         let resumed = start.entries.is_empty();
-        start.entries.drain(..).for_each(|entry| self.history.apply(entry));
         if start.is_new_work {
             self.progress = Progress::default();
         }
+        self.hear(std::mem::take(&mut start.entries));
         let turn = self.equip(&start).await?;
         if resumed {
             self.last_words =
@@ -113,10 +113,10 @@ impl Agent {
             if self.history.final_reply().is_some() {
                 return Ok(());
             }
+            self.check_progress().await?;
             self.resources.check_budget(spent).await.map_err(Halt::Failed)?;
             self.ask_model(turn).await?;
             self.run_open_calls(turn).await?;
-            self.check_progress(turn).await?;
         }
         match self.history.final_reply() {
             Some(_) => Ok(()),
@@ -130,8 +130,16 @@ impl Agent {
     async fn admit_queued_input(&mut self, turn: &Turn) -> Result<f64, Halt> {
         let id = self.id.clone();
         let (entries, spent) = self.link.ask(move |team| (team.admit(&id), team.spent())).await?;
-        entries.into_iter().for_each(|entry| self.history.apply(entry));
+        self.hear(entries);
         if turn.cancel.is_cancelled() { Err(Halt::Interrupted) } else { Ok(spent) }
+    }
+
+    /// Takes in entries that the coordinator has stored.
+    fn hear(&mut self, entries: Vec<Entry>) {
+        for entry in entries {
+            self.progress.hear(&entry);
+            self.history.apply(entry);
+        }
     }
 
     /// The log first, then the history.

@@ -1,16 +1,18 @@
 //! Stops an agent that goes round in circles.
 
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 
 use planck_ai::{Content, ToolCall};
 
-use super::{Agent, Halt, Turn};
+use super::{Agent, Halt};
 use crate::ToolOutput;
 use crate::record::{Entry, Words};
 
 const STALE_ROUNDS_TO_WARN: u32 = 5;
 const STALE_ROUNDS_TO_STOP: u32 = 10;
+const WARNING: &str = "You are repeating calls and getting the same results. Try another way, or \
+    stop and say what blocks you.";
 
 /// What has happened since the agent was last given new work.
 ///
@@ -26,6 +28,14 @@ pub(super) struct Progress {
 }
 
 impl Progress {
+    /// A message that it has not had before is news, as a new result is.
+    pub fn hear(&mut self, entry: &Entry) {
+        if let Entry::Input(Words { text, .. }) = entry
+            && self.seen.insert(self.seen.hasher().hash_one(text))
+        {
+            (self.stale_rounds, self.round_is_fresh) = (0, None);
+        }
+    }
     pub fn note(&mut self, call: &ToolCall, output: &ToolOutput) {
         let mut hasher = DefaultHasher::new();
         (&call.name, call.arguments().ok(), output.is_error).hash(&mut hasher);
@@ -41,15 +51,15 @@ impl Progress {
 }
 
 impl Agent {
-    pub(super) async fn check_progress(&mut self, turn: &Turn) -> Result<(), Halt> {
+    pub(super) async fn check_progress(&mut self) -> Result<(), Halt> {
         let progress = &mut self.progress;
-        let Some(fresh) = progress.round_is_fresh.take() else { return Ok(()) };
-        progress.stale_rounds = if fresh { 0 } else { progress.stale_rounds + 1 };
+        let fresh = progress.round_is_fresh.take();
+        if let Some(fresh) = fresh {
+            progress.stale_rounds = if fresh { 0 } else { progress.stale_rounds + 1 };
+        }
         match progress.stale_rounds {
-            _ if turn.cancel.is_cancelled() => Err(Halt::Interrupted),
-            STALE_ROUNDS_TO_WARN => {
-                let text = "You are repeating calls and getting the same results. Try another way, or stop and say what blocks you.";
-                Ok(self.record(Entry::Input(Words::notice(text))).await?)
+            STALE_ROUNDS_TO_WARN if fresh.is_some() => {
+                Ok(self.record(Entry::Input(Words::notice(WARNING))).await?)
             }
             rounds @ STALE_ROUNDS_TO_STOP.. => Err(Halt::Failed(format!(
                 "stopped in a loop: {rounds} rounds in a row repeated earlier calls with the same results"

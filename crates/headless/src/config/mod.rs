@@ -87,6 +87,7 @@ impl Config {
         if let Some(default) = &layers[2].file.default_model {
             config.models.default = Some(default.clone());
         }
+        config.warn_of_unpriced_models();
         if !config.withheld.is_empty() {
             let withheld = config.withheld.join(", ");
             config.notices.push(format!(
@@ -94,6 +95,20 @@ impl Config {
             ));
         }
         Ok(config)
+    }
+
+    fn warn_of_unpriced_models(&mut self) {
+        if self.budget.session_usd.or(self.budget.daily_usd).is_none() {
+            return;
+        }
+        let remote =
+            self.models.entries.values().filter(|entry| !entry.model.provider().is_loopback());
+        self.notices.extend(remote.filter(|entry| !entry.model.is_priced()).map(|entry| {
+            format!(
+                "model `{}` has no known price, so the budget may not count it; give it a `price`",
+                entry.id
+            )
+        }));
     }
 
     fn take_settings(&mut self, layer: &Layer<'_>) {

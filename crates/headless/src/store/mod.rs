@@ -37,6 +37,8 @@ impl Database {
             // round fast. They survive any death of the process; a power cut can take the last few.
             let options =
                 options(&path).create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
+            // Freed space is overwritten, so that an erased session leaves no text behind.
+            let options = options.pragma("secure_delete", "ON");
             let mut writer = options.synchronous(SqliteSynchronous::Normal).connect().await?;
             let version = migrate(&mut writer).await?;
             Ok((writer, version))

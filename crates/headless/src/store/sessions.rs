@@ -117,9 +117,9 @@ impl Database {
         self.update(sqlx::query("UPDATE sessions SET closed = 1 WHERE key = ?").bind(key)).await
     }
 
-    /// Also overwrites its pages, and empties the write-ahead log that holds copies of them.
+    /// Also empties the write-ahead log, which holds copies of its pages.
     pub async fn erase_session(&self, key: i64) -> Result<(), Error> {
-        let sql = "PRAGMA secure_delete = ON; DELETE FROM sessions WHERE key = ?; PRAGMA wal_checkpoint(TRUNCATE)";
+        let sql = "DELETE FROM sessions WHERE key = ?; PRAGMA wal_checkpoint(TRUNCATE)";
         self.update(sqlx::query(sql).bind(key)).await
     }
 

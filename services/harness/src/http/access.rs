@@ -76,20 +76,22 @@ impl Access {
             .is_some_and(|name| name.eq_ignore_ascii_case(host.host()))
     }
 
-    /// Any other name may be one that a hostile page has pointed at this machine.
-    fn is_own_host(&self, host: &Authority) -> bool {
+    fn is_local(&self, host: &Authority) -> bool {
         let ip = host.host().trim_matches(['[', ']']).parse::<IpAddr>();
         host.host().eq_ignore_ascii_case("localhost")
             || ip.is_ok_and(|ip| ip.is_loopback() || ip == self.ip)
-            || self.is_public(host)
+    }
+
+    /// Any other name may be one that a hostile page has pointed at this machine.
+    fn is_own_host(&self, host: &Authority) -> bool {
+        self.is_local(host) || self.is_public(host)
     }
 
     /// Another port of this machine is another site, and may be one that an agent wrote.
     fn is_own_origin(&self, origin: &[u8], host: &Authority) -> bool {
         let public = self.public_url.iter().map(|url| url.origin().ascii_serialization());
-        public
-            .chain([format!("http://{host}")])
-            .any(|own| own.as_bytes().eq_ignore_ascii_case(origin))
+        let direct = self.is_local(host).then(|| format!("http://{host}"));
+        public.chain(direct).any(|own| own.as_bytes().eq_ignore_ascii_case(origin))
     }
 }
 

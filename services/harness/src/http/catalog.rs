@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
+use planck_headless::agent::ModelEntry;
 use planck_headless::{Planck, TeamDefinition};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -55,6 +56,18 @@ impl From<&TeamDefinition> for Team {
     }
 }
 
+impl Model {
+    async fn of(ModelEntry { id, model, .. }: ModelEntry) -> Self {
+        Self {
+            id,
+            model: model.name().to_owned(),
+            provider: model.provider().name().to_owned(),
+            context_window: model.context_window().await,
+            base_url: model.provider().base_url(),
+        }
+    }
+}
+
 /// List the teams.
 #[utoipa::path(get, path = "/api/teams", responses((status = OK, body = Vec<Team>)))]
 pub async fn teams(State(planck): State<Planck>) -> Json<Vec<Team>> {
@@ -81,13 +94,7 @@ pub async fn team(State(planck): State<Planck>, Path(alias): Path<String>) -> An
 /// List the configured models.
 #[utoipa::path(get, path = "/api/models", responses((status = OK, body = Vec<Model>)))]
 pub async fn models(State(planck): State<Planck>) -> Json<Vec<Model>> {
-    let models = planck.models().into_iter().map(async |entry| Model {
-        context_window: entry.model.context_window().await,
-        model: entry.model.name().to_owned(),
-        provider: entry.model.provider().name().to_owned(),
-        base_url: entry.model.provider().base_url(),
-        id: entry.id,
-    });
+    let models = planck.models().into_iter().map(Model::of);
     Json(futures::future::join_all(models).await)
 }
 

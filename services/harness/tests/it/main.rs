@@ -1,0 +1,26 @@
+//! Drives the real binary and the real libraries against a scripted model served over HTTP.
+//!
+//! A test named `fault_NN_...` covers that row of the catalogue of faults in other harnesses.
+
+// Helpers are test code too, though clippy only knows that of `#[test]` functions.
+#![allow(clippy::unwrap_used)]
+
+mod access;
+mod api;
+mod browser;
+mod cli;
+mod config;
+mod crash;
+mod delegation;
+mod dev_team;
+mod embedding;
+mod history;
+mod install;
+mod orchestration;
+mod providers;
+mod real_model;
+mod recordings;
+mod retries;
+mod streams;
+mod support;
+mod turns;

@@ -1,0 +1,198 @@
+//! What follows each kind of provider error.
+
+use crate::support::*;
+
+fn error(status: u16, fields: Value) -> Reply {
+    fails(status, json!({"error": fields}))
+}
+
+/// The events of a run in which every request fails with `reply`, and how many were sent.
+async fn always(name: &str, reply: Reply) -> (Vec<Value>, usize) {
+    let model = ScriptedModel::serve(move |_| reply.clone()).await;
+    let events = Project::new(&model).run(&["--model", name, "go"]).await.exited(1).events();
+    (events, model.requests().len())
+}
+
+#[tokio::test]
+async fn fault_08_a_wait_of_a_day_is_not_obeyed() {
+    let (events, requests) =
+        always("chat", error(429, json!({"message": "slow down"})).header("retry-after", "86400"))
+            .await;
+    assert_eq!(requests, 1);
+    assert_has(&only(&events, "error")["reason"], "a wait of 86400 s");
+}
+
+#[tokio::test]
+async fn fault_08_retries_are_bounded_visible_and_obey_the_server() {
+    let (events, requests) = always(
+        "claude",
+        error(529, json!({"type": "overloaded_error", "message": "busy"}))
+            .header("retry-after-ms", "7"),
+    )
+    .await;
+    let retries: Vec<_> = named(&events, "retry")
+        .iter()
+        .map(|e| (e["attempt"].clone(), e["wait_ms"].clone()))
+        .collect();
+    assert_eq!(retries, (1..=5).map(|attempt| (json!(attempt), json!(7))).collect::<Vec<_>>());
+    assert_eq!(requests, 6);
+    assert_has(&only(&events, "error")["reason"], "gave up after 6 attempts");
+}
+
+#[tokio::test]
+async fn fault_08_final_errors_are_not_retried_and_name_the_fix() {
+    let cases = [
+        ("chat", error(429, json!({"code": "insufficient_quota", "message": "no"})), "add credit"),
+        ("chat", error(402, json!({"message": "no"})), "add credit"),
+        (
+            "claude",
+            error(
+                429,
+                json!({"type": "rate_limit_error", "message": "no", "details": {"error_code": "enforced_spend_limit_reached"}}),
+            ),
+            "add credit",
+        ),
+        (
+            "claude",
+            error(401, json!({"type": "authentication_error", "message": "no"})),
+            "check its API key",
+        ),
+        (
+            "gemini",
+            fails(
+                400,
+                json!([{"error": {"code": 400, "message": "no", "details": [{"reason": "API_KEY_INVALID"}]}}]),
+            ),
+            "check its API key",
+        ),
+        (
+            "claude",
+            error(500, json!({"message": "for good"})).header("x-should-retry", "false"),
+            "for good",
+        ),
+        (
+            "gpt",
+            error(404, json!({"code": "model_not_found", "message": "unknown model"})),
+            "unknown model",
+        ),
+        ("chat", fails(200, json!({"choices": []})), "check the base URL"),
+    ];
+    for (name, reply, advice) in cases {
+        let (events, requests) = always(name, reply).await;
+        assert_has(&only(&events, "error")["reason"], advice);
+        assert_eq!(requests, 1, "{advice}");
+    }
+}
+
+#[tokio::test]
+async fn fault_09_a_brief_rate_limit_in_billing_words_is_retried() {
+    let limit = error(
+        429,
+        json!({
+            "code": 429,
+            "status": "RESOURCE_EXHAUSTED",
+            "message": "You exceeded your current quota, please check your plan and billing details. The input token count exceeds the maximum for a minute.",
+            "details": [{"retryDelay": "0.02s"}],
+        }),
+    );
+    let model = ScriptedModel::sequence([limit, says("done")]).await;
+    let run = Project::new(&model).run(&["--model", "gemini", "go"]).await.ok();
+    assert_eq!(only(&run.events(), "retry")["wait_ms"], 20);
+}
+
+#[tokio::test]
+async fn an_error_event_under_200_voids_the_calls_before_it() {
+    let call = json!({"tool_calls": [{"id": "a", "index": 0, "function": {"name": "bash", "arguments": r#"{"command":"touch ran"}"#}}]});
+    let stream = chat_stream(&[call], "tool_calls")
+        .replace("[DONE]", r#"{"error":{"code":503,"message":"upstream fell over"}}"#);
+    let model = ScriptedModel::sequence([raw(stream), says("done")]).await;
+    let project = Project::new(&model);
+    let run = project.run(&["--model", "chat", "go"]).await.ok();
+    assert_has(&only(&run.events(), "retry")["reason"], "upstream fell over");
+    assert!(!project.path("ran").exists());
+}
+
+fn overflow() -> Reply {
+    let failure = json!({"type": "response.failed", "response": {"error": {"code": "context_length_exceeded", "message": "too large"}}});
+    raw(format!("event: response.failed\ndata: {failure}\n\n"))
+}
+
+#[tokio::test]
+async fn fault_10_overflow_in_a_stream_shrinks_the_context_and_tries_once_more() {
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        _ if request.tools.is_empty() => says("A summary."),
+        _ if request.bytes > 60_000 => overflow(),
+        0 | 1 if !request.mentions("[Earlier") => bash("seq 10000 17000").thinking("hm"),
+        _ => says("done"),
+    })
+    .await;
+    let run = Project::new(&model).run(&["--model", "gpt", "count for me"]).await.ok();
+    only(&run.events(), "compacting");
+    only(&run.events(), "compacted");
+    let requests: Vec<_> =
+        model.requests().into_iter().filter(|request| !request.tools.is_empty()).collect();
+    assert_eq!(requests.len(), 4);
+    assert!(requests[3].bytes < requests[2].bytes / 2 && requests[3].mentions("count for me"));
+    assert_eq!(model.rejections(), [""; 0]);
+}
+
+#[tokio::test]
+async fn fault_10_a_context_that_cannot_shrink_is_not_sent_again() {
+    let (events, requests) = always("gpt", overflow()).await;
+    assert_eq!(requests, 1);
+    assert_has(&only(&events, "error")["reason"], "too large");
+}
+
+#[tokio::test]
+async fn fault_11_a_server_that_drops_input_earns_a_warning() {
+    let model = ScriptedModel::sequence([says("a").usage(4096, 0, 1), says("b")]).await;
+    let (project, long) = (Project::new(&model), "word ".repeat(10_000));
+    let run = project.run(&["--model", "chat", &long]).await.ok();
+    assert_has(&only(&run.events(), "notice")["text"], "read 4096 tokens of about 125");
+    assert!(
+        named(&project.run(&["--model", "chat", &long]).await.ok().events(), "notice").is_empty()
+    );
+}
+
+#[tokio::test]
+async fn fault_11_the_served_window_bounds_results() {
+    let llama = [(
+        "/v1/models",
+        json!({"data": [{"id": "x.gguf", "meta": {"n_ctx": 4096, "n_ctx_train": 131072}}]}),
+    )];
+    let ollama = [
+        ("/v1/models", json!({"data": [{"id": "other"}, {"id": "chat:latest"}]})),
+        ("/api/ps", json!({"models": [{"name": "chat:latest", "context_length": 4096}]})),
+    ];
+    for routes in [&llama[..], &ollama[..]] {
+        let model = ScriptedModel::sequence([bash("seq 5000"), says("done")]).await;
+        routes.iter().for_each(|(path, json)| model.route(path, json.clone()));
+        Project::new(&model).run(&["--model", "chat", "go"]).await.ok();
+        assert!((3000..=4096).contains(&model.requests()[1].last_result().len()));
+    }
+}
+
+#[tokio::test]
+async fn a_key_that_the_provider_echoes_reaches_no_error() {
+    let model = ScriptedModel::serve(|request| {
+        error(401, json!({"message": format!("bad {:?}", request.headers["x-api-key"])}))
+    })
+    .await;
+    let project = Project::new(&model).with_env("ANTHROPIC_API_KEY", "dummy-secret-1234");
+    project.configure(|config| config["providers"]["anthropic"]["has_api_key"] = json!(true));
+    let run = project.run(&["go"]).await.exited(1);
+    assert_has(&run.stderr, "[key]");
+    assert!(!format!("{run:?}").contains("dummy-secret"));
+}
+
+#[tokio::test]
+async fn a_redirect_is_not_followed_with_the_key() {
+    let elsewhere = ScriptedModel::serve(|_| says("stolen")).await;
+    let (events, _) = always(
+        "claude",
+        fails(307, json!({})).header("location", &format!("{}/v1/messages", elsewhere.url())),
+    )
+    .await;
+    assert_has(&only(&events, "error")["reason"], "HTTP 307");
+    assert!(elsewhere.requests().is_empty());
+}

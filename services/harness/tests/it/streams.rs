@@ -1,0 +1,172 @@
+//! Streams as servers really send them.
+
+use crate::support::*;
+
+async fn run_chat(replies: Vec<Reply>) -> (Project, ScriptedModel, Run) {
+    let model = ScriptedModel::sequence(replies).await;
+    let project = Project::new(&model);
+    let run = project.run(&["--model", "chat", "go"]).await.ok();
+    model.assert_sound();
+    (project, model, run)
+}
+
+fn fragment(id: Value, index: Value, name: Value, arguments: &str) -> Value {
+    json!({"tool_calls": [{"id": id, "index": index, "function": {"name": name, "arguments": arguments}}]})
+}
+
+#[tokio::test]
+async fn fault_01_a_comment_does_not_end_the_stream() {
+    let stream = format!(
+        ": ping\n\n{}",
+        chat_stream(&[json!({"content": "one "}), json!({"content": "two"})], "stop")
+    );
+    let (.., run) = run_chat(vec![raw(stream.replacen("\n\ndata", "\n\n: ping\n\ndata", 2))]).await;
+    assert_eq!(run.answer(), "one two");
+}
+
+#[tokio::test]
+async fn fault_02_a_stream_split_inside_characters_loses_nothing() {
+    let model = ScriptedModel::serve(|_| says("é 日本語 🦀").bytewise()).await;
+    for name in PROTOCOLS {
+        assert_eq!(
+            Project::new(&model).run(&["--model", name, "go"]).await.ok().answer(),
+            "é 日本語 🦀"
+        );
+    }
+}
+
+#[tokio::test]
+async fn fault_02_an_event_that_is_not_json_is_reported() {
+    let broken = format!(
+        "data: {{\"choices\": [{{\n\n{}",
+        chat_stream(&[json!({"content": "half"})], "stop")
+    );
+    let (.., run) = run_chat(vec![raw(broken), says("whole")]).await;
+    assert_has(&only(&run.events(), "retry")["reason"], "not JSON");
+    assert_eq!(run.answer(), "whole");
+}
+
+#[tokio::test]
+async fn fault_03_call_fragments_are_neither_dropped_nor_fused() {
+    let null = Value::Null;
+    let deltas = [
+        fragment(json!("a"), json!(0), json!("write"), r#"{"path":"a","#),
+        fragment(null.clone(), null.clone(), null.clone(), r#""content":"1"}"#),
+        fragment(json!("b"), json!(0), json!("write"), r#"{"path":"b","#),
+        fragment(json!("c"), json!(1), json!("write"), r#"{"path":"c","#),
+        fragment(null.clone(), json!(0), null.clone(), r#""content":"2"}"#),
+        fragment(null.clone(), json!(1), null.clone(), r#""content":"3"}"#),
+        fragment(null.clone(), null.clone(), json!("write"), r#"{"path":"d","content":"4"}"#),
+        fragment(json!("c"), json!(2), json!("write"), r#"{"path":"e","content":"5"}"#),
+    ];
+    let (project, ..) = run_chat(vec![raw(chat_stream(&deltas, "tool_calls")), says("done")]).await;
+    assert_eq!(["a", "b", "c", "d", "e"].map(|name| project.read(name)), ["1", "2", "3", "4", "5"]);
+}
+
+#[tokio::test]
+async fn fault_04_a_name_may_arrive_late() {
+    let deltas = [
+        fragment(json!("a"), json!(0), json!(""), ""),
+        fragment(Value::Null, json!(0), json!("write"), r#"{"path":"a","content":"1"}"#),
+    ];
+    let (project, ..) = run_chat(vec![raw(chat_stream(&deltas, "tool_calls")), says("done")]).await;
+    assert_eq!(project.read("a"), "1");
+}
+
+#[tokio::test]
+async fn fault_05_calls_run_whatever_the_finish_reason() {
+    let deltas = [fragment(json!("a"), json!(0), json!("write"), r#"{"path":"a","content":"1"}"#)];
+    let (project, _, run) = run_chat(vec![raw(chat_stream(&deltas, "stop")), says("done")]).await;
+    assert_eq!((project.read("a"), run.answer()), ("1".into(), "done".into()));
+}
+
+#[tokio::test]
+async fn fault_06_a_cut_or_silent_stream_is_retried_without_its_fragment() {
+    let tries = PROTOCOLS.map(async |name| {
+        let model = ScriptedModel::sequence([
+            says("half one").cut(),
+            says("half two").stalls(),
+            says("whole"),
+            says("next"),
+        ])
+        .await;
+        let project = Project::new(&model);
+        project.configure(|config| {
+            config["providers"]
+                .as_object_mut()
+                .unwrap()
+                .values_mut()
+                .for_each(|p| p["idle_timeout_ms"] = json!(3000));
+        });
+        let run = project.run(&["--model", name, "go"]).await.ok();
+        let events = run.events();
+        assert_has(&named(&events, "retry")[0]["reason"], "ended before");
+        assert_has(&named(&events, "retry")[1]["reason"], "silent");
+        assert_eq!(run.answer(), "whole");
+        project.run(&["--session", &run.session(), "more"]).await.ok();
+        assert!(!model.requests()[3].mentions("half"));
+    });
+    futures::future::join_all(tries).await;
+}
+
+#[tokio::test]
+async fn fault_07_a_call_cut_by_the_output_limit_is_not_run() {
+    for cut in [r#"{"path":"a","content":"x"#, ""] {
+        let deltas = [fragment(json!("a"), json!(0), json!("write"), cut)];
+        let (project, model, run) =
+            run_chat(vec![raw(chat_stream(&deltas, "length")), says("done")]).await;
+        assert!(!project.path("a").exists());
+        assert_has(
+            model.requests()[1].last_result(),
+            "cut off by the output limit; write less at once",
+        );
+        assert_eq!(only(&run.events(), "tool_end")["error"], true);
+    }
+}
+
+#[tokio::test]
+async fn malformed_arguments_and_invented_names_get_errors_and_keep_the_history_valid() {
+    let deltas = [
+        fragment(json!("a"), json!(0), json!("write"), "{'path': 'a'}"),
+        fragment(json!("b"), json!(1), json!("functions.read"), "{}"),
+        fragment(json!("c"), json!(2), json!(""), "[1]"),
+    ];
+    let (_, model, _) = run_chat(vec![raw(chat_stream(&deltas, "tool_calls")), says("done")]).await;
+    let request = &model.requests()[1];
+    assert_has(request.results()[0], "not a valid JSON object");
+    assert_has(request.results()[1], "`functions.read` is not one of your tools");
+    assert_has(request.results()[2], "not a valid JSON object");
+}
+
+#[tokio::test]
+async fn a_last_event_needs_no_blank_line_and_a_finished_reply_no_done() {
+    let stream = chat_stream(&[json!({"content": "all"})], "stop");
+    let (.., run) = run_chat(vec![raw(stream.trim_end_matches("\n\ndata: [DONE]\n\n"))]).await;
+    assert_eq!(run.answer(), "all");
+}
+
+#[tokio::test]
+async fn an_answer_cut_by_the_output_limit_says_so() {
+    let (.., run) =
+        run_chat(vec![raw(chat_stream(&[json!({"content": "It is"})], "length"))]).await;
+    assert_has(&only(&run.events(), "notice")["text"], "raise `max_tokens`");
+}
+
+#[tokio::test]
+async fn openrouter_reasoning_details_go_back_whole() {
+    let detail =
+        |fields: Value| json!({"reasoning": fields["text"], "reasoning_details": [fields]});
+    let deltas = [
+        detail(json!({"type": "reasoning.text", "index": 0, "text": "Let me ", "signature": ""})),
+        detail(json!({"type": "reasoning.text", "index": 0, "text": "look."})),
+        detail(json!({"type": "reasoning.text", "index": 0, "signature": "sig"})),
+        detail(json!({"type": "reasoning.encrypted", "index": 0, "data": "xyz"})),
+        fragment(json!("a"), json!(0), json!("list_team"), "{}"),
+    ];
+    let (_, model, _) = run_chat(vec![raw(chat_stream(&deltas, "tool_calls")), says("done")]).await;
+    let expected = json!([
+        {"type": "reasoning.text", "index": 0, "text": "Let me look.", "signature": "sig"},
+        {"type": "reasoning.encrypted", "index": 0, "data": "xyz"},
+    ]);
+    assert_eq!(model.requests()[1].body["messages"][2]["reasoning_details"], expected);
+}

@@ -1,0 +1,170 @@
+//! A workspace and a home of their own, and `planck` run in them.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Output, Stdio};
+
+use planck_headless::Workspace;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::{ScriptedModel, Server, Value, eventually, json, until};
+
+pub struct Project {
+    folder: TempDir,
+    pub env: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Project {
+    pub fn bare() -> Self {
+        let project = Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() };
+        fs::create_dir_all(project.path("")).unwrap();
+        fs::create_dir_all(project.path("../home/.planck")).unwrap();
+        project
+    }
+
+    /// With a provider and a model for each protocol, all served by `model`.
+    pub fn new(model: &ScriptedModel) -> Self {
+        let project = Self::bare();
+        let provider =
+            |protocol| json!({"type": protocol, "base_url": model.url(), "has_api_key": false});
+        let entry = |id, provider| json!({"id": id, "model": id, "provider": provider});
+        project.write("../home/.planck/config.json", json!({
+            "default_model": "claude",
+            "providers": {
+                "anthropic": provider("anthropic"),
+                "openai": provider("openai"),
+                "responses": provider("openai-responses"),
+                "google": provider("google"),
+            },
+            "models": [entry("claude", "anthropic"), entry("chat", "openai"), entry("gpt", "responses"), entry("gemini", "google")],
+        }).to_string());
+        project
+    }
+
+    /// Changes the global config.json.
+    pub fn configure(&self, change: impl FnOnce(&mut Value)) {
+        let mut config = serde_json::from_str(&self.read("../home/.planck/config.json")).unwrap();
+        change(&mut config);
+        self.write("../home/.planck/config.json", format!("{config:#}"));
+    }
+
+    pub fn add_model(&self, entry: Value) {
+        self.configure(|config| config["models"].as_array_mut().unwrap().push(entry));
+    }
+
+    /// Writes the team `crew`, and makes it the default.
+    pub fn with_team(self, members: &[Value]) -> Self {
+        self.write(
+            ".planck/teams/crew/TEAM.json",
+            format!("{:#}", json!({"name": "Crew", "members": members})),
+        );
+        self.configure(|config| config["default_team"] = json!("crew"));
+        self
+    }
+
+    pub fn with_env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join("work").join(name)
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.folder.path().join("home")
+    }
+
+    pub fn workspace(&self) -> Workspace {
+        Workspace::with_home(self.path(""), self.home()).unwrap()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The file's content, once a command has written some.
+    pub async fn written(&self, name: &str) -> String {
+        until(async || fs::metadata(self.path(name)).is_ok_and(|file| file.len() > 0)).await;
+        self.read(name)
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        self.program(env!("CARGO_BIN_EXE_planck"), args)
+    }
+
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(args).current_dir(self.path("")).env_clear().kill_on_drop(true);
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.home());
+        command.env("TMPDIR", self.folder.path()).envs(self.env.clone());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub async fn planck(&self, args: &[&str]) -> Run {
+        eventually(self.command(args).output()).await.unwrap().into()
+    }
+
+    /// `planck run --json` with `args`.
+    pub async fn run(&self, args: &[&str]) -> Run {
+        self.planck(&[&["run", "--json"], args].concat()).await
+    }
+
+    pub async fn serve(&self) -> Server {
+        Server::start(self.command(&["serve", "--port", "0"])).await
+    }
+}
+
+impl From<Output> for Run {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Run {
+    #[track_caller]
+    pub fn exited(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stdout: {}\nstderr: {}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        self.exited(0)
+    }
+
+    pub fn events(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn session(&self) -> String {
+        self.events()[0]["session_id"].as_str().unwrap().to_owned()
+    }
+
+    /// What the last turn ended with.
+    pub fn answer(&self) -> String {
+        super::named(&self.events(), "turn_end").last().unwrap()["text"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+}
