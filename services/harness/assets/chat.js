@@ -18,7 +18,10 @@ const currentId = () => location.hash.slice(1);
 async function listSessions() {
   /** @type {{id: string, name: string}[]} */
   const stored = await api("GET", "/sessions");
-  sessions.replaceChildren(new Option("New session", ""), ...stored.map(({ id, name }) => new Option(name, id)));
+  sessions.replaceChildren(
+    new Option("New session", ""),
+    ...stored.map(({ id, name }) => new Option(name, id)),
+  );
   sessions.value = currentId();
 }
 
@@ -26,7 +29,10 @@ async function listTeams() {
   /** @type {{alias: string, name: string}[]} */
   const known = await api("GET", "/teams");
   const others = known.filter((team) => team.alias !== "default");
-  teams.replaceChildren(new Option("Default team", ""), ...others.map(({ alias, name }) => new Option(name, alias)));
+  teams.replaceChildren(
+    new Option("Default team", ""),
+    ...others.map(({ alias, name }) => new Option(name, alias)),
+  );
 }
 
 function showSession() {
@@ -51,18 +57,18 @@ async function submit() {
   await listSessions();
 }
 
-composer.onsubmit = async (event) => {
+composer.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (send.disabled) return;
   send.disabled = true;
   await submit().catch(report);
   send.disabled = false;
-};
-prompt.onkeydown = (event) => {
+});
+prompt.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   composer.requestSubmit();
-};
+});
 sessions.onchange = () => {
   location.hash = sessions.value;
 };

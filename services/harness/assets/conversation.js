@@ -15,8 +15,18 @@ const earlier = byId("earlier", HTMLButtonElement);
 const stop = byId("stop", HTMLButtonElement);
 
 const CHANGES = [
-  "turn_start", "turn_end", "usage_delta", "tool_end", "worker_spawned", "worker_exit", "compacted",
-  "cleared", "message_queued", "messages_flushed", "message_cancelled", "idle",
+  "turn_start",
+  "turn_end",
+  "usage_delta",
+  "tool_end",
+  "worker_spawned",
+  "worker_exit",
+  "compacted",
+  "cleared",
+  "message_queued",
+  "messages_flushed",
+  "message_cancelled",
+  "idle",
 ];
 
 export class Conversation {
@@ -75,7 +85,8 @@ export class Conversation {
    * @param {string} text
    */
   #stream(agent, text) {
-    const speech = this.#streaming.get(agent) ?? element("article", "assistant", this.#author(agent));
+    const speech =
+      this.#streaming.get(agent) ?? element("article", "assistant", this.#author(agent));
     this.#streaming.set(agent, speech);
     following(() => {
       if (!speech.isConnected) live.append(speech);
@@ -106,7 +117,10 @@ export class Conversation {
     /** @type {Session} */
     const session = await api("GET", this.path);
     /** @type {Page} */
-    const page = await api("GET", `${this.path}/messages${this.#last ? `?after=${this.#last}` : ""}`);
+    const page = await api(
+      "GET",
+      `${this.path}/messages${this.#last ? `?after=${this.#last}` : ""}`,
+    );
     if (this.#closed) return;
     this.#showTeam(session);
     following(() => {
@@ -158,14 +172,18 @@ export class Conversation {
   #render({ agent_id: agent, role, text, name, thinking, tool_calls: calls, error }) {
     const who = this.#name(agent);
     if (role === "tool") return [folded(`↳ ${name}: ${text}`, text, error)];
-    if (role === "notice") return [element("article", error ? "notice failed" : "notice", `${who}: ${text}`)];
+    if (role === "notice")
+      return [element("article", error ? "notice failed" : "notice", `${who}: ${text}`)];
     if (role === "user" && name) return [folded(`${name} → ${who}: ${text}`, text)];
     if (role === "user") return [element("article", "user", text)];
     return [
       ...(thinking ? [folded(`${who} is thinking`, thinking)] : []),
       ...(text ? [element("article", "assistant", this.#author(agent), text)] : []),
       ...calls.map((call) =>
-        folded(`${who}: ${call.name} ${Object.values(call.args).join(" ")}`, JSON.stringify(call.args, null, 2)),
+        folded(
+          `${who}: ${call.name} ${Object.values(call.args).join(" ")}`,
+          JSON.stringify(call.args, null, 2),
+        ),
       ),
     ];
   }
@@ -174,7 +192,13 @@ export class Conversation {
   #renderQueued(prompt) {
     const cancel = element("button", "", "Cancel");
     cancel.onclick = () => api("DELETE", `${this.path}/queue/${prompt.id}`).catch(report);
-    return element("article", "user", element("div", "author", "Queued"), `${prompt.text}\n`, cancel);
+    return element(
+      "article",
+      "user",
+      element("div", "author", "Queued"),
+      `${prompt.text}\n`,
+      cancel,
+    );
   }
 }
 
