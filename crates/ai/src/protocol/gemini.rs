@@ -24,7 +24,7 @@ struct Content<'a> {
 #[serde(rename_all = "camelCase")]
 struct Part<'a> {
     #[serde(flatten)]
-    data: Data<'a>,
+    data: Payload<'a>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     thought: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,7 +33,7 @@ struct Part<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-enum Data<'a> {
+enum Payload<'a> {
     Text(&'a str),
     InlineData {
         mime_type: &'a str,
@@ -90,7 +90,7 @@ fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
     match turn {
         Turn::User(parts) => {
             let parts = parts.iter().map(|part| match *part {
-                replay::Part::Text(text) => Data::Text(text),
+                replay::Part::Text(text) => Payload::Text(text),
                 replay::Part::Image(picture) => image(picture),
             });
             Content { role: "user", parts: parts.map(plain).collect() }
@@ -98,10 +98,10 @@ fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
         Turn::Assistant(blocks) => {
             let mut parts: Vec<_> = blocks.iter().map(said).collect();
             parts.retain(|part| {
-                !matches!(part.data, Data::Text("")) || part.thought_signature.is_some()
+                !matches!(part.data, Payload::Text("")) || part.thought_signature.is_some()
             });
             if let Some(first) =
-                parts.iter_mut().find(|p| matches!(p.data, Data::FunctionCall { .. }))
+                parts.iter_mut().find(|p| matches!(p.data, Payload::FunctionCall { .. }))
             {
                 first.thought_signature.get_or_insert(UNSIGNED);
             }
@@ -115,27 +115,27 @@ fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
     }
 }
 
-fn image(image: &Image) -> Data<'_> {
-    Data::InlineData { mime_type: &image.media_type, data: &image.base64 }
+fn image(image: &Image) -> Payload<'_> {
+    Payload::InlineData { mime_type: &image.media_type, data: &image.base64 }
 }
 
 fn said<'a>(said: &'a Said<'a>) -> Part<'a> {
     let (data, seal) = match said {
-        Said::Text(text, seal) => (Data::Text(text), *seal),
-        Said::Thinking(text, seal) => (Data::Text(text), Some(*seal)),
+        Said::Text(text, seal) => (Payload::Text(text), *seal),
+        Said::Thinking(text, seal) => (Payload::Text(text), Some(*seal)),
         Said::Call(call, seal) => {
             let id = call.issued.then_some(&*call.id);
-            (Data::FunctionCall { id, name: &call.name, args: call.arguments }, *seal)
+            (Payload::FunctionCall { id, name: &call.name, args: call.arguments }, *seal)
         }
     };
     let thought = matches!(said, Said::Thinking(..));
     Part { data, thought, thought_signature: seal.map(|seal| seal["signature"].text()) }
 }
 
-fn response<'a>(answer: &'a Answer<'a>) -> Data<'a> {
+fn response<'a>(answer: &'a Answer<'a>) -> Payload<'a> {
     let Answer { call, text, is_error, .. } = answer;
     let response = if *is_error { Outcome::Error(text) } else { Outcome::Output(text) };
-    Data::FunctionResponse { id: call.issued.then_some(&call.id), name: &call.name, response }
+    Payload::FunctionResponse { id: call.issued.then_some(&call.id), name: &call.name, response }
 }
 
 pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
