@@ -57,6 +57,8 @@ impl Call {
 pub enum Reply {
     Text(String),
     Image { caption: String, mime_type: &'static str, base64: String },
+    JobStarted { text: String, id: String },
+    JobEnded { text: String, stopped: bool },
 }
 
 /// A failed call, in words that tell the model what to try next.

@@ -12,16 +12,16 @@ pub fn tools() -> Vec<Tool> {
     vec![
         read_only(tool::<read::Arguments>(
             "read",
-            "Read a text file or view an image. A long file comes in pages.",
+            "Read a text file, in pages if long, or an image.",
         )),
         ordered(tool::<write::Arguments>(
             "write",
-            "Create or overwrite a file, making its folders. To change a part, use edit.",
+            "Create or overwrite a file, making its folders. For a part, use edit.",
         )),
         ordered(tool::<edit::Arguments>("edit", "Replace exact text in a file.")),
         tool::<shell::Arguments>(
             "bash",
-            "Run a command in a fresh shell with no input. Returns stdout and stderr.",
+            "Run a command in a fresh shell with no input. Returns stdout+stderr.",
         ),
         read_only(tool::<grep::Arguments>(
             "grep",

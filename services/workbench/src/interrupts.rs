@@ -42,15 +42,15 @@ impl Interrupts {
         Some(Running { interrupts: self, id })
     }
 
-    pub fn interrupt(&self, id: String) {
+    pub fn interrupt(&self, id: &str) {
         let mut state = lock(&self.0);
-        if let Some(stop) = state.running.get(&id) {
+        if let Some(stop) = state.running.get(id) {
             return stop.cancel();
         }
         if state.early.len() == MAX_EARLY {
             state.early.pop_front();
         }
-        state.early.push_back((id, Instant::now()));
+        state.early.push_back((id.to_owned(), Instant::now()));
     }
 }
 

@@ -39,22 +39,29 @@ pub struct Spill {
     saved: usize,
 }
 
+/// A scratch file that its owner keeps small. Until this is dropped, the file is neither removed
+/// nor charged, so that long-lived ones take no room from spills.
+pub struct Pinned {
+    scratch: Scratch,
+    file: File,
+    path: PathBuf,
+}
+
 impl Scratch {
     /// Opens a new file, removing the oldest ones to make room for it.
     pub fn create(&self) -> io::Result<Spill> {
         let mut state = lock(&self.0);
-        while state.charged + MAX_FILE_BYTES > MAX_TOTAL_BYTES {
-            let oldest = state.finished.pop_front();
-            let (path, charge) = oldest.ok_or_else(|| io::Error::other("no scratch space left"))?;
-            state.charged -= charge;
-            let _ = fs::remove_file(path);
+        if !state.make_room(MAX_FILE_BYTES) {
+            return Err(io::Error::other("no scratch space left"));
         }
-        state.files_made += 1;
-        let name = format!("output-{}.txt", state.files_made);
-        let path = state.folder()?.join(name);
-        let file = File::create_new(&path)?;
+        let (file, path) = state.new_file()?;
         state.charged += MAX_FILE_BYTES;
         Ok(Spill { scratch: self.clone(), file: Some(file), path, saved: 0 })
+    }
+
+    pub fn pin(&self) -> io::Result<Pinned> {
+        let (file, path) = lock(&self.0).new_file()?;
+        Ok(Pinned { scratch: self.clone(), file, path })
     }
 
     /// Saves `words`, without their middle if they exceed a file's limit.
@@ -72,6 +79,23 @@ impl Scratch {
 }
 
 impl State {
+    /// Removes the oldest files until `bytes` more fit, and says whether they do.
+    fn make_room(&mut self, bytes: usize) -> bool {
+        while self.charged + bytes > MAX_TOTAL_BYTES {
+            let Some((path, charge)) = self.finished.pop_front() else { return false };
+            self.charged -= charge;
+            let _ = fs::remove_file(path);
+        }
+        true
+    }
+
+    fn new_file(&mut self) -> io::Result<(File, PathBuf)> {
+        self.files_made += 1;
+        let name = format!("output-{}.txt", self.files_made);
+        let path = self.folder()?.join(name);
+        Ok((File::create_new(&path)?, path))
+    }
+
     fn folder(&mut self) -> io::Result<&Path> {
         if self.closed {
             return Err(io::Error::other("the workbench is closing"));
@@ -113,6 +137,28 @@ impl Drop for Spill {
         let charge = self.saved.max(MIN_CHARGE);
         let mut state = lock(&self.scratch.0);
         state.charged -= MAX_FILE_BYTES - charge;
+        state.finished.push_back((std::mem::take(&mut self.path), charge));
+    }
+}
+
+impl Pinned {
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        let size = self.file.metadata().map_or(0, |metadata| metadata.len() as usize);
+        let charge = size.clamp(MIN_CHARGE, MAX_FILE_BYTES);
+        let mut state = lock(&self.scratch.0);
+        // Kept even if open spills hold all the room, since a notice is about to name it.
+        state.make_room(charge);
+        state.charged += charge;
         state.finished.push_back((std::mem::take(&mut self.path), charge));
     }
 }

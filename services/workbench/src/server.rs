@@ -7,12 +7,14 @@ use std::sync::Arc;
 use futures::FutureExt;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    JsonObject, ListToolsResult, MetaObject, PaginatedRequestParams, ServerCapabilities,
+    ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use rustix::process::Pid;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::call::{Call, Failure, NOT_STARTED, Outcome, Reply, blocking, parse_arguments};
 use crate::files::changes::Changes;
@@ -33,7 +35,7 @@ pub struct Workbench {
 }
 
 #[derive(Deserialize)]
-struct InterruptArguments {
+struct IdArguments {
     id: String,
 }
 
@@ -66,9 +68,15 @@ impl Workbench {
             "grep" => blocking(move || grep::run(parse_arguments(arguments)?, &call)).await,
             "glob" => blocking(move || glob::run(parse_arguments(arguments)?, &call)).await,
             "planck_interrupt" => {
-                let InterruptArguments { id } = parse_arguments(arguments)?;
-                self.interrupts.interrupt(id);
+                let IdArguments { id } = parse_arguments(arguments)?;
+                // In this order: a job that is not listed yet sees that its call was stopped.
+                self.interrupts.interrupt(&id);
+                self.shell.jobs.interrupt(&id);
                 Ok(Reply::Text("ok".into()))
+            }
+            "planck_wait" => {
+                let IdArguments { id } = parse_arguments(arguments)?;
+                self.shell.jobs.wait(&id, &call).await
             }
             "planck_spill" => {
                 let SpillArguments { text } = parse_arguments(arguments)?;
@@ -125,9 +133,18 @@ impl ServerHandler for Server {
 /// Gives exactly one result within `max_bytes`, whatever the tool does.
 async fn answer(tool: impl Future<Output = Outcome>, max_bytes: usize) -> CallToolResult {
     let bounded = |words| ContentBlock::text(text::clip(words, max_bytes));
+    let marked = |words, key: &str, value: Value| {
+        let mut result = CallToolResult::success(vec![bounded(words)]);
+        result.meta = Some(MetaObject(JsonObject::from_iter([(key.into(), value)])));
+        result
+    };
     let outcome = AssertUnwindSafe(tool).catch_unwind().await;
     match outcome.unwrap_or_else(|_| Err(Failure::crashed())) {
-        Ok(Reply::Text(words)) => CallToolResult::success(vec![bounded(words)]),
+        Ok(Reply::Text(text) | Reply::JobEnded { text, stopped: false }) => {
+            CallToolResult::success(vec![bounded(text)])
+        }
+        Ok(Reply::JobStarted { text, id }) => marked(text, "planck/job", id.into()),
+        Ok(Reply::JobEnded { text, stopped: true }) => marked(text, "planck/stopped", true.into()),
         Ok(Reply::Image { caption, mime_type, base64 }) => {
             CallToolResult::success(vec![bounded(caption), ContentBlock::image(base64, mime_type)])
         }

@@ -16,7 +16,7 @@ use crate::paths;
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
     path: String,
-    /// Must occur exactly once, unless replace_all
+    /// Must be unique, unless replace_all
     old_string: String,
     new_string: String,
     replace_all: Option<bool>,

@@ -21,7 +21,7 @@ pub struct Arguments {
     offset: Option<usize>,
     /// Number of lines
     limit: Option<usize>,
-    /// Only to continue a line that was cut
+    /// Only to continue a cut line
     column: Option<usize>,
 }
 

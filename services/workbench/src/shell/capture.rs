@@ -2,13 +2,9 @@
 
 use std::io;
 
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe::Receiver;
-
+use super::running::Sink;
 use crate::scratch::{Scratch, Spill};
 use crate::text;
-
-const CHUNK: usize = 64 * 1024;
 
 pub struct Capture<'a> {
     scratch: &'a Scratch,
@@ -24,23 +20,6 @@ pub struct Capture<'a> {
 impl<'a> Capture<'a> {
     pub fn new(max_bytes: usize, scratch: &'a Scratch) -> Self {
         Self { scratch, max_bytes, total: 0, head: Vec::new(), tail: Vec::new(), spill: None }
-    }
-
-    /// Reads until every writer has closed the pipe. Dropping the future loses nothing.
-    pub async fn read_to_end(&mut self, pipe: &mut Receiver) {
-        let mut chunk = Vec::with_capacity(CHUNK);
-        while let Ok(1..) = pipe.read_buf(&mut chunk).await {
-            self.push(&chunk);
-            chunk.clear();
-        }
-    }
-
-    /// Takes what is in the pipe now, so that on a busy machine no deadline can lose it.
-    pub fn read_pending(&mut self, pipe: &Receiver) {
-        let mut pending = vec![0; rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize];
-        if let Ok(count) = rustix::io::read(pipe, &mut pending[..]) {
-            self.push(&pending[..count]);
-        }
     }
 
     /// The output followed by `status`, all within the limit.
@@ -61,21 +40,6 @@ impl<'a> Capture<'a> {
             text::add_note(&mut output, "The command succeeded with no output.");
         }
         output
-    }
-
-    fn push(&mut self, bytes: &[u8]) {
-        self.total += bytes.len();
-        if self.total > self.max_bytes
-            && let Ok(spill) = self.spill()
-        {
-            // The marker says how much was saved, which covers a full disk.
-            let _ = spill.append(bytes);
-        }
-        self.head.extend_from_slice(&bytes[..bytes.len().min(self.max_bytes - self.head.len())]);
-        self.tail.extend_from_slice(bytes);
-        if self.tail.len() > 2 * self.max_bytes {
-            self.tail.drain(..self.tail.len() - self.max_bytes);
-        }
     }
 
     /// The file is first needed while `head` still holds all the earlier output.
@@ -110,5 +74,24 @@ impl<'a> Capture<'a> {
         text::add_note(&mut output, &marker);
         output.extend(["\n", &tail[tail_start..]]);
         output
+    }
+}
+
+impl Sink for Capture<'_> {
+    const GIVES_WAY: bool = false;
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len();
+        if self.total > self.max_bytes
+            && let Ok(spill) = self.spill()
+        {
+            // The marker says how much was saved, which covers a full disk.
+            let _ = spill.append(bytes);
+        }
+        self.head.extend_from_slice(&bytes[..bytes.len().min(self.max_bytes - self.head.len())]);
+        self.tail.extend_from_slice(bytes);
+        if self.tail.len() > 2 * self.max_bytes {
+            self.tail.drain(..self.tail.len() - self.max_bytes);
+        }
     }
 }

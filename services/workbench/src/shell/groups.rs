@@ -76,6 +76,10 @@ impl Groups {
 }
 
 impl Group {
+    pub fn id(&self) -> Pid {
+        self.id
+    }
+
     /// Lets the children of a shell that has exited live until the workbench closes.
     pub fn release(self) {
         let (id, shared) = (self.id, self.state.clone());

@@ -3,33 +3,32 @@
 mod capture;
 pub mod environment;
 mod groups;
+mod jobs;
 mod kill;
+mod log;
+mod running;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
+use std::process::Stdio;
 
 use rustix::fs::Access;
 use rustix::process::Pid;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::net::unix::pipe::Receiver;
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
-use crate::call::{Call, Failure, INTERRUPTED, Outcome, Reply};
+use crate::call::{Call, Failure, Outcome, Reply};
 use crate::paths;
 use crate::scratch::Scratch;
 use capture::Capture;
-use groups::{Group, Groups};
+use groups::Groups;
+use jobs::Jobs;
+use running::{End, Running, STILL_RUNNING};
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
-/// How long to listen once the shell is gone, if something else still holds its output open.
-const DRAIN: Duration = Duration::from_millis(100);
-const STILL_RUNNING: &str =
-    "A background process is still running. To see its later output, redirect that to a file.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -39,7 +38,7 @@ pub struct Arguments {
     cwd: Option<String>,
     /// Milliseconds. Default: 120000
     timeout: Option<u64>,
-    #[schemars(skip)]
+    /// Return now; get a notice when it ends
     background: Option<bool>,
 }
 
@@ -48,52 +47,32 @@ pub struct Shell {
     program: PathBuf,
     environment: Vec<(OsString, OsString)>,
     groups: Groups,
-}
-
-enum End {
-    Exited(io::Result<ExitStatus>),
-    TimedOut(u64),
-    Interrupted,
+    pub jobs: Jobs,
 }
 
 impl Shell {
     pub fn new(own_session: Option<Pid>) -> Self {
         let mut environment = environment::inherited_environment();
         environment.extend(environment::UNATTENDED.iter().map(|(k, v)| (k.into(), v.into())));
-        Self { program: find_shell(), environment, groups: Groups::new(own_session) }
+        Self {
+            program: find_shell(),
+            environment,
+            groups: Groups::new(own_session),
+            jobs: Jobs::default(),
+        }
     }
 
     pub async fn run(&self, arguments: Arguments, call: &Call, scratch: &Scratch) -> Outcome {
         arguments.check()?;
         let folder = working_folder(call, arguments.cwd.as_deref().unwrap_or("."))?;
-        let (mut child, group, mut output) =
-            self.start(&arguments.command, &folder).map_err(start_failure)?;
+        let spawn = || self.start(&arguments.command, &folder).map_err(start_failure);
+        if arguments.background == Some(true) {
+            return self.jobs.start(&arguments, call, scratch, spawn);
+        }
         let timeout = arguments.timeout.unwrap_or(DEFAULT_TIMEOUT_MS);
         let mut capture = Capture::new(call.max_bytes, scratch);
-        let listen = async {
-            capture.read_to_end(&mut output).await;
-            // A command may close its output and work on.
-            std::future::pending().await
-        };
-        let end = tokio::select! {
-            biased;
-            status = child.wait() => End::Exited(status),
-            () = call.stop.cancelled() => End::Interrupted,
-            () = tokio::time::sleep(Duration::from_millis(timeout)) => End::TimedOut(timeout),
-            never = listen => never,
-        };
-        match end {
-            End::Exited(Ok(_)) => group.release(),
-            _ => drop(group),
-        }
-        capture.read_pending(&output);
-        let held_open =
-            tokio::time::timeout(DRAIN, capture.read_to_end(&mut output)).await.is_err();
-        if held_open {
-            // Closing the pipe would kill the writer, and leaving it unread would block it.
-            tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
-        }
-        report(capture, &end, held_open && matches!(end, End::Exited(_)))
+        let (end, still_running) = spawn()?.finish(Some(timeout), &call.stop, &mut capture).await;
+        report(capture, &end, still_running)
     }
 
     /// Kills every command and all that they left behind, and starts no more.
@@ -101,7 +80,7 @@ impl Shell {
         self.groups.close();
     }
 
-    fn start(&self, script: &str, folder: &Path) -> io::Result<(Child, Group, Receiver)> {
+    fn start(&self, script: &str, folder: &Path) -> io::Result<Running> {
         // One pipe for both streams keeps them in the order they were written.
         let (reader, writer) = io::pipe()?;
         let output = Receiver::from_owned_fd(reader.into())?;
@@ -110,18 +89,16 @@ impl Shell {
         command.env_clear().envs(self.environment.iter().map(|(name, value)| (name, value)));
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let (child, group) = self.groups.spawn(command)?;
-        Ok((child, group, output))
+        Ok(Running { child, group, output })
     }
 }
 
 impl Arguments {
     fn check(&self) -> Result<(), &'static str> {
-        if self.background == Some(true) {
-            Err("`background` is not supported, and nothing ran. Use `COMMAND > FILE 2>&1 &`.")
-        } else if self.command.trim().is_empty() {
+        if self.command.trim().is_empty() {
             Err("`command` is empty. Give the command to run.")
         } else if self.timeout == Some(0) {
-            Err("`timeout` must be at least 1 millisecond. Leave it out for 2 minutes.")
+            Err("`timeout` must be at least 1 millisecond. Leave it out for the default.")
         } else {
             Ok(())
         }
@@ -146,12 +123,12 @@ fn working_folder(call: &Call, given: &str) -> Result<PathBuf, Failure> {
     Err(format!("`{}` is not a folder. Set `cwd` to one that exists.", folder.display()).into())
 }
 
-fn start_failure(error: io::Error) -> String {
+fn start_failure(error: io::Error) -> Failure {
     let advice = match error.kind() {
         ErrorKind::ArgumentListTooLong => "Save the command as a script with write, and run that.",
         _ => "Check `command` and `cwd`, then try again.",
     };
-    format!("The command was not started: {error}. {advice}")
+    format!("The command was not started: {error}. {advice}").into()
 }
 
 fn report(capture: Capture, end: &End, still_running: bool) -> Outcome {
@@ -160,22 +137,4 @@ fn report(capture: Capture, end: &End, still_running: bool) -> Outcome {
         problem.as_deref().into_iter().chain(still_running.then_some(STILL_RUNNING)).collect();
     let text = capture.finish(&notes.join(" "));
     if problem.is_some() { Err(text.into()) } else { Ok(Reply::Text(text)) }
-}
-
-impl End {
-    fn problem(&self) -> Option<String> {
-        Some(match self {
-            Self::Exited(Ok(status)) => match (status.code(), status.signal()) {
-                (Some(0), _) => return None,
-                (Some(code), _) => format!("The command failed with exit code {code}."),
-                (None, signal) => format!("The command was killed by signal {}.", signal?),
-            },
-            Self::Exited(Err(error)) => format!("The command's exit status was lost: {error}."),
-            Self::TimedOut(ms) => format!(
-                "The command timed out after {ms} ms and was killed; it may have had effects. \
-                 If it needs longer, raise `timeout`."
-            ),
-            Self::Interrupted => INTERRUPTED.into(),
-        })
-    }
 }

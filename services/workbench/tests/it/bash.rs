@@ -34,14 +34,15 @@ async fn cwd_is_relative_to_the_root() {
 #[tokio::test]
 async fn what_cannot_run_is_refused() {
     let bench = Bench::start().await;
-    let background = |on| bench.call("bash", json!({"command": "touch a", "background": on}));
-    background(true).await.fails_with("`background` is not supported");
+    let background =
+        |command, on| bench.call("bash", json!({"command": command, "background": on}));
+    background("touch a\0", true).await.fails_with("not started");
     bench.call("bash", json!({"command": "touch a", "timeout": 0})).await.fails_with("`timeout`");
     bench.bash(" ").await.fails_with("empty");
     bench.bash("touch a\0").await.fails_with("not started");
     bench.bash(&format!("touch a # {}", "x".repeat(3_000_000))).await.fails_with("as a script");
     assert!(!bench.path("a").exists());
-    background(false).await.ok();
+    background("touch a", false).await.ok_with("no output");
     bench.call("bash", json!({"command": "true", "timeout": u64::MAX})).await.ok();
 }
 

@@ -36,7 +36,9 @@ async fn schemas_are_plain_and_small() {
             assert!(keys(property).iter().all(|key| key == "type" || key == "description"));
         }
     }
-    assert_eq!(keys(&tools[3]["inputSchema"]["properties"]), ["command", "cwd", "timeout"]);
+    let bash = &tools[3]["inputSchema"]["properties"];
+    assert_eq!(keys(bash), ["command", "cwd", "timeout", "background"]);
+    assert!(bash["background"]["description"].as_str().unwrap().len() <= 45);
     let size = |tools: &[Value]| json!(tools).to_string().len();
     assert!(size(&tools[..4]) < 1700, "{}", size(&tools[..4]));
     assert!(size(&tools) < 2400, "{}", size(&tools));

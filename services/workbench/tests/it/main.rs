@@ -8,6 +8,7 @@ mod contract;
 mod edit;
 mod images;
 mod interrupt;
+mod jobs;
 mod process;
 mod read;
 mod save;

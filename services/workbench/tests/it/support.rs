@@ -28,6 +28,7 @@ pub struct Answer {
     pub text: String,
     pub failed: bool,
     pub content: Vec<ContentBlock>,
+    pub meta: Value,
 }
 
 impl Bench {
@@ -118,7 +119,8 @@ impl Pending {
         let ServerResult::CallToolResult(result) = response else { panic!("{response:?}") };
         let texts = result.content.iter().filter_map(ContentBlock::as_text);
         let text = texts.map(|block| block.text.as_str()).collect();
-        Answer { text, failed: result.is_error == Some(true), content: result.content }
+        let meta = json!(result.meta);
+        Answer { text, failed: result.is_error == Some(true), content: result.content, meta }
     }
 }
 
