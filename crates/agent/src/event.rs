@@ -45,6 +45,16 @@ pub enum EventKind {
     /// A reply is stored. `delta` is what it took, and `total` this agent's sum.
     #[non_exhaustive]
     UsageDelta { delta: Usage, total: Usage },
+    /// A model was used on this agent's behalf, for a `summary` or by a tool. It is part of the
+    /// agent's later totals.
+    #[non_exhaustive]
+    SideUsage { purpose: String, model: String, usage: Usage },
+    /// The agent waits for a person's answer.
+    #[non_exhaustive]
+    Question { id: String, question: String, options: Vec<String> },
+    /// It no longer does: the question was answered, or its turn has ended.
+    #[non_exhaustive]
+    QuestionClosed { id: String },
     /// This agent has joined the team.
     #[non_exhaustive]
     WorkerSpawned {
@@ -64,12 +74,12 @@ pub enum EventKind {
     /// The request is sent again. The deltas since the last `usage_delta` are void.
     #[non_exhaustive]
     Retry { attempt: u32, wait_ms: u64, reason: String },
-    /// The agent's context is being made smaller.
+    /// The agent's context is being made smaller. If that fails, a `notice` or an `error` follows.
     #[non_exhaustive]
-    Compacting {},
+    Compacting { level: CompactionLevel },
     /// It has been.
     #[non_exhaustive]
-    Compacted {},
+    Compacted { level: CompactionLevel },
     /// The agent's context starts afresh. The transcript is kept.
     #[non_exhaustive]
     Cleared {},
@@ -98,4 +108,15 @@ pub enum TurnOutcome {
     Failed,
     /// A person or another agent stopped it.
     Interrupted,
+}
+
+/// How a context is made smaller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CompactionLevel {
+    /// Old tool results give way to a short note each.
+    Results,
+    /// Old messages give way to a summary.
+    Summary,
 }

@@ -1,45 +1,65 @@
-//! One agent's context: what its next request is made of.
+//! One agent's context: what its next request is made of, and how large that is.
 
 use planck_ai::{Content, Message, Reply, Request, ToolCall};
+use serde_json::Value;
 
-use crate::record::{Entry, Prefix};
+use crate::record::{Entry, Prefix, TodoItem, Words};
 
 const DROPPED_IMAGE: &str = "[an image that the model's provider refused]";
+const CLEARED_RESULT: &str = "[Old result cleared to save room. Repeat the call if you need it]";
+/// The most that the estimate is taken to fall short by. Dense digits come near it.
+const MAX_DENSITY: f64 = 4.0;
 
 /// Changed only by entries that are in the log, so that a restart rebuilds it exactly.
 #[derive(Debug, Default)]
 pub(crate) struct History {
     prefix: Option<Prefix>,
     messages: Vec<Message>,
-    /// The estimated tokens of `messages`.
-    estimate: u64,
+    /// The estimated tokens of the prefix, and of the messages.
+    estimates: (u64, u64),
+    /// The last count of the provider's, and the estimate for the same messages.
+    counted: Option<(u64, u64)>,
+    /// How many times the estimate the provider's counts have been. It outlives a rewrite.
+    density: f64,
     /// Every reply ever, compacted and cleared ones too.
     replies: u64,
+    pub known: Value,
+    /// What it was last asked to do, and at which message; none once that has been summarised.
+    pub task: Option<(Option<usize>, String)>,
+    pub todo: Vec<TodoItem>,
+    pub replies_since_todo: u32,
+    pub compaction_asked: bool,
+    pub has_cleared_results: bool,
 }
 
 impl History {
     pub fn apply(&mut self, entry: Entry) {
         match entry {
-            Entry::Input(words) => self.push(Message::user(match words.heading {
-                Some(heading) => format!("{heading}\n{}", words.text),
-                None => words.text,
-            })),
-            Entry::Reply(reply) => {
-                self.replies += 1;
-                self.push(Message::Assistant(reply));
-            }
+            Entry::Input(words) => self.hear(words),
+            Entry::Reply(reply) => self.answer(reply),
             Entry::Result { result, .. } => self.push(Message::ToolResult(result)),
-            Entry::Prefix(prefix) => self.rewrite(|history| history.prefix = Some(prefix)),
+            Entry::Prefix(prefix) => self
+                .rewrite(|history| (history.prefix, history.known) = (Some(prefix), Value::Null)),
+            Entry::Known(known) => self.known = known,
+            Entry::Todo(items) => (self.todo, self.replies_since_todo) = (items, 0),
+            Entry::CompactionAsked(asked) => self.compaction_asked = asked,
+            Entry::ResultsCleared { before } => self.rewrite(|history| {
+                history.has_cleared_results = true;
+                history.messages.iter_mut().take(before).for_each(clear_result);
+            }),
             Entry::Summarized { summary, keep_from } => self.rewrite(|history| {
                 let end = keep_from.min(history.messages.len());
                 history.messages.splice(..end, [Message::user(summary)]);
+                if let Some((at, _)) = &mut history.task {
+                    *at = at.and_then(|at| Some(at.checked_sub(end)? + 1));
+                }
             }),
             Entry::Unsealed => self.rewrite(|_| {}),
             Entry::ImagesDropped => {
                 self.rewrite(|history| history.messages.iter_mut().for_each(drop_images))
             }
             Entry::Cleared => *self = Self { replies: self.replies, ..Self::default() },
-            Entry::Failed { .. } => {}
+            Entry::Failed { .. } | Entry::Shown { .. } => {}
         }
     }
 
@@ -58,9 +78,27 @@ impl History {
         }
     }
 
-    /// The estimated tokens of the messages, without prompt and tools.
+    /// The estimated tokens of the system prompt and tools.
+    pub fn prefix_estimate(&self) -> u64 {
+        self.estimates.0
+    }
+
+    /// The estimated tokens of the messages.
     pub fn estimate(&self) -> u64 {
-        self.estimate
+        self.estimates.1
+    }
+
+    /// The tokens of the next request: the provider's last count plus what has come since, and
+    /// never less than the estimate.
+    pub fn size(&self) -> u64 {
+        let estimate = self.estimates.0 + self.estimates.1;
+        let (count, estimated_then) = self.counted.unwrap_or_default();
+        count.saturating_add(self.scaled(estimate - estimated_then)).max(estimate)
+    }
+
+    /// An estimate, corrected by what the provider has counted so far.
+    pub fn scaled(&self, estimate: u64) -> u64 {
+        (estimate as f64 * self.density.max(1.0)) as u64
     }
 
     /// The reply that ends the history, if nothing has been said to the agent since.
@@ -95,8 +133,33 @@ impl History {
         format!("{}:{}", self.replies, call.id)
     }
 
+    fn hear(&mut self, words: Words) {
+        let text = match words.heading {
+            Some(heading) => format!("{heading}\n{}", words.text),
+            None => words.text,
+        };
+        if words.is_task {
+            self.task = Some((Some(self.messages.len()), text.clone()));
+        }
+        self.push(Message::user(text));
+    }
+
+    fn answer(&mut self, reply: Reply) {
+        let (usage, sent) = (reply.usage, self.estimates.0 + self.estimates.1);
+        self.replies += 1;
+        self.replies_since_todo += 1;
+        self.push(Message::Assistant(reply));
+        if usage.input_tokens > 0 {
+            self.density = (usage.input_tokens as f64 / sent.max(1) as f64).min(MAX_DENSITY);
+            self.counted = Some((
+                usage.input_tokens + usage.output_tokens,
+                self.estimates.0 + self.estimates.1,
+            ));
+        }
+    }
+
     fn push(&mut self, message: Message) {
-        self.estimate += message.estimate_tokens();
+        self.estimates.1 += message.estimate_tokens();
         self.messages.push(message);
     }
 
@@ -104,7 +167,30 @@ impl History {
     fn rewrite(&mut self, change: impl FnOnce(&mut Self)) {
         change(self);
         self.messages.iter_mut().for_each(Message::unseal);
-        self.estimate = self.messages.iter().map(Message::estimate_tokens).sum();
+        let mut prefix = self.request();
+        prefix.messages = &[];
+        self.estimates =
+            (prefix.estimate_tokens(), self.messages.iter().map(Message::estimate_tokens).sum());
+        self.counted = None;
+    }
+}
+
+/// The estimated tokens that clearing `message` would free.
+pub(crate) fn clearable(message: &Message) -> u64 {
+    let kept = Message::user(CLEARED_RESULT).estimate_tokens();
+    if matches!(message, Message::ToolResult(_)) {
+        message.estimate_tokens().saturating_sub(kept)
+    } else {
+        0
+    }
+}
+
+/// Arguments are left alone: a model that saw its own shortened would imitate them.
+fn clear_result(message: &mut Message) {
+    if clearable(message) > 0
+        && let Message::ToolResult(result) = message
+    {
+        result.content = vec![Content::Text(CLEARED_RESULT.to_owned())];
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use planck_ai::Model;
+use serde_json::Value;
 
 use crate::{AgentSpec, Event, ModelChoice, Record, Tool};
 
@@ -15,12 +16,14 @@ pub struct ModelEntry {
     pub id: String,
     /// The model.
     pub model: Model,
+    /// The models that take over, in order, when its provider is down or out of quota.
+    pub fallbacks: Vec<ModelEntry>,
 }
 
 impl ModelEntry {
     /// `model`, known as `id`.
     pub fn new(id: impl Into<String>, model: Model) -> Self {
-        Self { id: id.into(), model }
+        Self { id: id.into(), model, fallbacks: Vec::new() }
     }
 }
 
@@ -30,20 +33,42 @@ pub trait Resources: Send + Sync {
     /// The model for `choice`.
     fn model(&self, choice: &ModelChoice) -> Result<ModelEntry, String>;
 
+    /// The model that writes summaries, if it is not the team's default one.
+    fn utility_model(&self) -> Option<ModelChoice> {
+        None
+    }
+
     /// The models that an orchestrator can choose from.
     fn models(&self) -> Vec<ModelEntry>;
 
     /// Every tool that can be granted. Asked at the start of each turn.
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, String>;
 
+    /// Those of [`tools`](Self::tools) that this agent has without listing them.
+    fn implied_tools(&self, _agent: &AgentSpec) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether a person can answer `ask_user`.
+    fn is_attended(&self) -> bool {
+        false
+    }
+
     /// Whether any agent may have this tool. It can withhold the team's own tools too.
     fn allows(&self, _tool: &str) -> bool {
         true
     }
 
-    /// The end of this agent's system prompt. Asked once for each context.
-    async fn instructions(&self, _agent: &AgentSpec) -> String {
+    /// The end of the system prompt of this agent, which has these tools. Asked once for each context.
+    async fn instructions(&self, _agent: &AgentSpec, _tools: &[&str]) -> String {
         String::new()
+    }
+
+    /// What has changed for an agent with these tools, to append to its conversation.
+    /// Asked at the start of each turn. `known` is for noting what it has been told: it is stored,
+    /// and is null in a new context.
+    async fn news(&self, _tools: &[&str], _known: &mut Value) -> Option<String> {
+        None
     }
 
     /// Asked before each request, with the dollars that the team has spent. An error fails the turn.

@@ -14,13 +14,17 @@ mod spec;
 mod team;
 mod text;
 mod tool;
+mod tools;
 mod transcript;
 
 pub use async_trait::async_trait;
-pub use event::{Event, EventKind, TurnOutcome};
+pub use event::{CompactionLevel, Event, EventKind, TurnOutcome};
 pub use host::{ModelEntry, Resources, Store};
-pub use record::{Record, RecordKind};
+pub use record::{Command, Record, RecordKind};
 pub use spec::{AgentSpec, ModelChoice};
-pub use team::{AgentState, AgentStatus, QueuedPrompt, Team, TeamError, TeamSetup, TeamState};
-pub use tool::{Caller, Tool, ToolContext, ToolOutput, blocking_tool, tool};
+pub use team::{
+    AgentState, AgentStatus, OpenQuestion, QueuedPrompt, Team, TeamError, TeamSetup, TeamState,
+};
+pub use tool::{Caller, Tool, ToolContext, ToolOutput, blocking_tool, ordered, read_only, tool};
+pub use tools::FOCUS_TOOLS;
 pub use transcript::{CallView, Role, TranscriptMessage};

@@ -1,7 +1,9 @@
 //! The log, from which a team is rebuilt. Its JSON is a stored format: add to it, change nothing.
 
 use planck_ai::{Reply, ToolResult, ToolSpec, Usage};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::AgentSpec;
 
@@ -35,9 +37,15 @@ impl Record {
     pub fn kind(&self) -> RecordKind {
         match &self.body {
             Body::Team(_) => RecordKind::Team,
-            Body::Entry(Entry::Prefix(_) | Entry::Unsealed | Entry::ImagesDropped) => {
-                RecordKind::Context
-            }
+            Body::Entry(
+                Entry::Prefix(_)
+                | Entry::Known(_)
+                | Entry::Todo(_)
+                | Entry::CompactionAsked(_)
+                | Entry::ResultsCleared { .. }
+                | Entry::Unsealed
+                | Entry::ImagesDropped,
+            ) => RecordKind::Context,
             Body::Entry(_) => RecordKind::Message,
         }
     }
@@ -70,6 +78,15 @@ pub(crate) enum Entry {
         name: String,
         result: ToolResult,
     },
+    /// The host's note of what the agent has been told.
+    Known(Value),
+    Todo(Vec<TodoItem>),
+    /// Whether the agent has asked for a summary that it has not had yet.
+    CompactionAsked(bool),
+    /// The tool results before this message give way to a note.
+    ResultsCleared {
+        before: usize,
+    },
     /// The messages before `keep_from` give way to `summary`.
     Summarized {
         summary: String,
@@ -82,6 +99,41 @@ pub(crate) enum Entry {
     Failed {
         reason: String,
     },
+    /// Likewise.
+    Shown {
+        text: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TodoItem {
+    #[serde(alias = "text", alias = "task")]
+    pub content: String,
+    #[serde(default)]
+    pub status: TodoStatus,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum TodoStatus {
+    #[default]
+    Pending,
+    InProgress,
+    #[serde(alias = "done")]
+    Completed,
+}
+
+/// Something that a person has the lead do, other than answer a prompt. It gets a turn of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Command {
+    /// Start every agent's context afresh.
+    Clear,
+    /// Summarise the lead's context, with attention to this text, which may be empty.
+    Compact(String),
+    /// Put this text in the transcript. No model sees it.
+    Show(String),
 }
 
 /// All that comes before the messages of a request.
@@ -100,6 +152,8 @@ pub(crate) struct Words {
     /// Tells the model what this is. Stored, so that a later wording cannot change a request.
     pub heading: Option<String>,
     pub text: String,
+    /// It says what to do, and so is kept word for word through compaction.
+    pub is_task: bool,
 }
 
 impl Words {
@@ -107,7 +161,7 @@ impl Words {
 
     pub fn notice(text: impl Into<String>) -> Self {
         let (from, heading) = (Some(Self::HARNESS.into()), Some("[Notice from Planck]".into()));
-        Self { from, heading, text: text.into() }
+        Self { from, heading, text: text.into(), is_task: false }
     }
 }
 
@@ -115,17 +169,25 @@ impl Words {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Change {
+    /// Also when the spec of an agent that is already there changes.
     Joined(AgentSpec),
+    /// It takes no new work, and leaves when it has finished what it has.
+    Retiring,
     Left,
+    /// A person's choice, which wins over the spec's.
+    ModelSet(String),
+    /// Its next turn starts with an empty context.
+    ResetDue,
     /// The model of every agent that names none.
     DefaultModel(String),
     Queued(Input),
     /// These inputs have left the inbox, into the conversation or for good.
     Dequeued(Vec<u64>),
-    /// Nothing that waits in the inbox now may start a turn.
-    Hushed,
+    /// These inputs may no longer start a turn.
+    Hushed(Vec<u64>),
     TurnStarted {
         duty: Option<u64>,
+        command: Option<Command>,
     },
     Interrupted,
     TurnEnded,
@@ -139,14 +201,35 @@ pub(crate) enum Change {
         id: u64,
         text: String,
     },
+    /// The tool call that waited has its result. Unless it is settled too, the delegation goes on
+    /// as if it had been sent.
+    Returned {
+        id: u64,
+        result: Outcome,
+    },
     Settled {
         id: u64,
-        result: Option<Outcome>,
+    },
+    Asked {
+        id: u64,
+        question: Question,
+    },
+    Answered {
+        id: u64,
+        result: Outcome,
     },
     Spent {
         model: String,
         usage: Usage,
     },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Question {
+    /// The key of the tool call that waits for the answer.
+    pub call: String,
+    pub text: String,
+    pub options: Vec<String>,
 }
 
 /// A message in an inbox.
@@ -159,10 +242,13 @@ pub(crate) struct Input {
     pub quiet: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Source {
     Person,
+    Command(Command),
+    /// News from the host, such as the end of a background command.
+    Notice,
     /// Gets a turn of its own, so that the end of that turn answers it and nothing else.
     Delegation {
         reset: bool,
@@ -173,6 +259,12 @@ pub(crate) enum Source {
     },
 }
 
+impl Source {
+    pub fn is_from_person(&self) -> bool {
+        matches!(self, Self::Person | Self::Command(_))
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Delegation {
     pub from: String,
@@ -180,6 +272,8 @@ pub(crate) struct Delegation {
     pub parent: Option<u64>,
     /// The key of the tool call that waits for it; none for `send_agent`.
     pub call: Option<String>,
+    /// The worker may only read and plan for it.
+    pub planning: bool,
 }
 
 /// What a waiting tool call is given.

@@ -25,6 +25,21 @@ pub struct AgentSpec {
     pub skills: Vec<String>,
     /// Its model.
     pub model: ModelChoice,
+    /// It may change nothing for a task until the orchestrator has approved its plan.
+    pub plan_approval: bool,
+    pub(crate) kind: Kind,
+}
+
+/// How an agent came to be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    /// It is in the team's definition.
+    #[default]
+    Member,
+    Spawned,
+    /// It takes one turn, for one caller, and is no part of the team.
+    Subagent,
 }
 
 impl AgentSpec {
@@ -40,10 +55,6 @@ impl AgentSpec {
     /// Whether it leads its team.
     pub fn is_lead(&self) -> bool {
         self.role == Self::ORCHESTRATOR
-    }
-
-    pub(crate) fn grantable(&self) -> &[String] {
-        self.may_grant.as_deref().unwrap_or(&self.tools)
     }
 }
 

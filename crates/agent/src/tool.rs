@@ -5,13 +5,17 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use planck_ai::{Content, ToolSpec};
+use planck_ai::{Content, Model, ToolSpec, Usage};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+
+use crate::Resources;
+use crate::record::Entry;
+use crate::team::Link;
 
 /// Something that a model can call. For most, [`tool`] or [`blocking_tool`] is enough.
 #[async_trait]
@@ -22,6 +26,12 @@ pub trait Tool: Send + Sync {
     /// Whether it waits for the calls before it in a reply, and holds back those after it. Other
     /// calls run in parallel.
     fn is_ordered(&self) -> bool {
+        false
+    }
+
+    /// Whether it changes nothing. Only such tools are open to an exploring subagent, and to a
+    /// worker whose plan is not approved yet.
+    fn is_read_only(&self) -> bool {
         false
     }
 
@@ -45,7 +55,7 @@ pub struct Caller {
 }
 
 /// The circumstances of one call.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct ToolContext {
     /// Who calls.
@@ -57,6 +67,8 @@ pub struct ToolContext {
     /// Names this call among all of its agent's, across restarts. Providers reuse their ids.
     pub(crate) key: String,
     pub(crate) cancel: CancellationToken,
+    pub(crate) link: Link,
+    pub(crate) resources: Arc<dyn Resources>,
 }
 
 impl ToolContext {
@@ -64,22 +76,35 @@ impl ToolContext {
     pub async fn interrupted(&self) {
         self.cancel.cancelled().await;
     }
+
+    /// For a tool that is about to spend money: fails if the team's budget is used up.
+    pub async fn check_budget(&self) -> Result<(), String> {
+        let spent = self.link.ask(|team| team.spent()).await.map_err(|error| error.to_string())?;
+        self.resources.check_budget(spent).await
+    }
+
+    /// Counts the tool's own use of `model` against the budget, and reports it as `side_usage`.
+    pub async fn spend(&self, purpose: &str, model: &Model, usage: Usage) {
+        let _ = self.link.spend(&self.caller.agent_id, purpose, model, usage).await;
+    }
 }
 
 /// What a call gives the model.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ToolOutput {
     /// Text and images.
     pub content: Vec<Content>,
     /// Whether the call failed.
     pub is_error: bool,
+    /// Stored with the result, by a tool that acts on its caller's own context.
+    pub(crate) effect: Option<Entry>,
 }
 
 impl ToolOutput {
     /// Any content, as a success or a failure.
     pub fn new(content: Vec<Content>, is_error: bool) -> Self {
-        Self { content, is_error }
+        Self { content, is_error, effect: None }
     }
 
     /// A success.
@@ -90,6 +115,10 @@ impl ToolOutput {
     /// A failure. Say what to try next.
     pub fn error(text: impl Display) -> Self {
         Self::new(vec![Content::Text(text.to_string())], true)
+    }
+
+    pub(crate) fn crashed() -> Self {
+        Self::error("The tool crashed. It may have had effects.")
     }
 
     pub(crate) fn stopped() -> Self {
@@ -111,7 +140,21 @@ where
     F: Fn(A, ToolContext) -> R + Send + Sync + 'static,
     R: Future<Output: Into<ToolOutput>> + Send + 'static,
 {
-    Arc::new(FnTool::new(name, description, run))
+    Arc::new(FnTool {
+        spec: ToolSpec::new(name, description, schema::<A>()),
+        run,
+        arguments: PhantomData,
+    })
+}
+
+/// `tool`, marked as [changing nothing](Tool::is_read_only).
+pub fn read_only(tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
+    Arc::new(Marked { ordered: tool.is_ordered(), read_only: true, tool })
+}
+
+/// `tool`, marked as [running in call order](Tool::is_ordered).
+pub fn ordered(tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
+    Arc::new(Marked { ordered: true, read_only: tool.is_read_only(), tool })
 }
 
 /// As [`tool`], from a function that blocks. It runs on a thread of its own, which an interrupt
@@ -127,34 +170,40 @@ where
         let run = run.clone();
         async move {
             let thread = tokio::task::spawn_blocking(move || run(arguments, context).into());
-            thread.await.unwrap_or_else(|panic| ToolOutput::error(crashed(panic)))
+            thread.await.unwrap_or_else(|_| ToolOutput::crashed())
         }
     })
 }
 
-pub(crate) fn crashed(cause: impl Display) -> String {
-    format!("The tool crashed ({cause}). It may have had effects.")
+struct Marked {
+    tool: Arc<dyn Tool>,
+    ordered: bool,
+    read_only: bool,
 }
 
-pub(crate) struct FnTool<A, F> {
+#[async_trait]
+impl Tool for Marked {
+    fn spec(&self) -> &ToolSpec {
+        self.tool.spec()
+    }
+
+    fn is_ordered(&self) -> bool {
+        self.ordered
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput {
+        self.tool.call(arguments, context).await
+    }
+}
+
+struct FnTool<A, F> {
     spec: ToolSpec,
-    ordered: bool,
     run: F,
     arguments: PhantomData<fn(A)>,
-}
-
-impl<A: JsonSchema, F> FnTool<A, F> {
-    pub fn new<R>(name: &str, description: &str, run: F) -> Self
-    where
-        F: Fn(A, ToolContext) -> R,
-    {
-        let spec = ToolSpec::new(name, description, schema::<A>());
-        Self { spec, ordered: false, run, arguments: PhantomData }
-    }
-
-    pub fn ordered(self) -> Self {
-        Self { ordered: true, ..self }
-    }
 }
 
 #[async_trait]
@@ -166,10 +215,6 @@ where
 {
     fn spec(&self) -> &ToolSpec {
         &self.spec
-    }
-
-    fn is_ordered(&self) -> bool {
-        self.ordered
     }
 
     async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput {

@@ -99,12 +99,14 @@ impl Record {
                 error: result.is_error,
                 ..plain(Role::Tool, &Content::to_text(&result.content))
             },
-            Entry::Summarized { summary, .. } => plain(Role::Notice, summary),
+            Entry::Summarized { summary: text, .. } | Entry::Shown { text } => {
+                plain(Role::Notice, text)
+            }
             Entry::Cleared => plain(Role::Notice, "The context was cleared."),
             Entry::Failed { reason } => {
                 TranscriptMessage { error: true, ..plain(Role::Notice, reason) }
             }
-            Entry::Prefix(_) | Entry::Unsealed | Entry::ImagesDropped => return None,
+            _ => return None,
         })
     }
 }

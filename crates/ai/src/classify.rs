@@ -1,161 +1,176 @@
-//! Reads a provider's error: by status and structured code first, by prose last.
+//! Typed questions for Typesafe's System One models, and for servers such as decider that speak
+//! their protocol. Such a model is set up as one of [`Protocol::Chat`](crate::Protocol) would be.
 
-use std::time::{Duration, SystemTime};
+use std::collections::BTreeMap;
 
-use reqwest::header::HeaderMap;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Model, Usage, http, retry, tokens};
 
-const MAX_MESSAGE_BYTES: usize = 1_000;
+/// Past this Typesafe refuses, and decider cuts the state without a word.
+const MAX_STATE_TOKENS: u64 = 32_000;
+const RETRIES: u32 = 2;
 
-const SPENT: &[&str] = &[
-    "insufficient_quota",
-    "enforced_spend_limit_reached",
-    "billing_error",
-    "billing_hard_limit_reached",
-    "billing_not_active",
-];
-const SPENT_PROSE: &[&str] = &["credit balance is too low", "api usage limits"];
-const BAD_KEY: &[&str] =
-    &["api_key_invalid", "invalid_api_key", "authentication_error", "unauthenticated"];
-const BUSY: &[&str] = &[
-    "rate_limit_error",
-    "rate_limit_exceeded",
-    "resource_exhausted",
-    "overloaded_error",
-    "api_error",
-    "timeout_error",
-    "server_error",
-    "server_is_overloaded",
-    "unavailable",
-];
-const TOO_LONG: &[&str] = &[
-    "context_length_exceeded",
-    "request_too_large",
-    "exceed_context_size_error",
-    "prompt is too long",
-    "prompt too long",
-    "exceeds the context window",
-    "exceed context limit",
-    "maximum context length",
-    "exceeds the available context size",
-    "no user query found",
-    "reduce the length of the messages",
-    "maximum prompt length",
-    "input is too large",
-    "input is too long",
-];
-const STALE_REASONING: &[&str] = &[
-    "invalid_encrypted_content",
-    "encrypted content",
-    "bound to a different conversation",
-    "invalid `signature`",
-    "invalid signature",
-    "thought signature",
-    "thought_signature",
-    "`redacted_thinking`",
-    "of type 'reasoning'",
-];
-const NO_IMAGES: &[&str] = &["image", "vision", "multimodal", "multi-modal"];
+/// What is asked about a state.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Question {
+    /// The kind of answer.
+    #[serde(rename = "type")]
+    pub kind: QuestionKind,
+    /// The question itself.
+    pub instructions: Value,
+    /// For a choice, the options: a list, or an object of their descriptions. For a score, the
+    /// levels from the lowest. For a boolean, null or descriptions under `true` and `false`.
+    #[serde(default)]
+    pub criteria: Value,
+}
 
-/// An error that came as an HTTP status.
-pub(crate) fn response(status: u16, headers: &HeaderMap, body: &str) -> Error {
-    let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body.trim()));
-    let mut error = classify(Some(status), &json, retry_after(headers));
-    match (header(headers, "x-should-retry"), error.kind) {
-        (Some("false"), ErrorKind::Transient) => error.kind = ErrorKind::Rejected,
-        (Some("true"), ErrorKind::Rejected) => error.kind = ErrorKind::Transient,
-        _ => {}
+/// The kinds of [`Question`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum QuestionKind {
+    /// One of 2 to 255 options.
+    #[serde(alias = "Choice")]
+    Choice,
+    /// A place on a scale of 2 to 10 levels.
+    #[serde(alias = "Score")]
+    Score,
+    /// Yes or no.
+    #[serde(alias = "Boolean", alias = "noul")]
+    Boolean,
+}
+
+/// A calibrated answer. `confidence` runs from 0, for an even spread, to 1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Answer {
+    /// The likeliest option.
+    #[non_exhaustive]
+    Choice {
+        choice: String,
+        confidence: Option<f64>,
+        #[serde(default)]
+        probabilities: BTreeMap<String, f64>,
+    },
+    /// The mean level, counted from zero.
+    #[non_exhaustive]
+    Score {
+        score: f64,
+        confidence: Option<f64>,
+        #[serde(default)]
+        probabilities: BTreeMap<String, f64>,
+    },
+    /// The probability of yes.
+    #[serde(alias = "noul")]
+    #[non_exhaustive]
+    Boolean {
+        #[serde(alias = "noul")]
+        probability: f64,
+    },
+}
+
+/// The answers to some questions.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Classification {
+    /// By question. One that the server left out, or answered in an unknown form, is missing.
+    pub answers: BTreeMap<String, Answer>,
+    /// What it took.
+    pub usage: Usage,
+}
+
+impl Question {
+    /// A question of this kind.
+    pub fn new(kind: QuestionKind, instructions: &str, criteria: Value) -> Self {
+        Self { kind, instructions: instructions.into(), criteria }
     }
-    error.message = format!("HTTP {status}: {}", error.message);
-    error
+
+    /// Held to decider's rules, which are the stricter.
+    fn to_wire(&self) -> Result<Value, &'static str> {
+        if self.instructions.is_null()
+            || self.instructions.as_str().is_some_and(|text| text.trim().is_empty())
+        {
+            return Err("needs `instructions`");
+        }
+        let (kind, criteria) = match (self.kind, &self.criteria) {
+            (QuestionKind::Choice, given) => {
+                ("choice", options(given).ok_or("needs 2 to 255 options in `criteria`")?)
+            }
+            (QuestionKind::Score, Value::Array(levels)) if (2..=10).contains(&levels.len()) => {
+                ("score", self.criteria.clone())
+            }
+            (QuestionKind::Score, _) => return Err("needs a list of 2 to 10 levels in `criteria`"),
+            (QuestionKind::Boolean, Value::Null) => {
+                return Ok(json!({"type": "noul", "instructions": self.instructions}));
+            }
+            (QuestionKind::Boolean, Value::Object(_)) => ("noul", self.criteria.clone()),
+            (QuestionKind::Boolean, _) => {
+                return Err("takes only `true` and `false` in `criteria`");
+            }
+        };
+        Ok(json!({"type": kind, "instructions": self.instructions, "criteria": criteria}))
+    }
 }
 
-pub(crate) fn is_error(json: &Value) -> bool {
-    let json = json.get(0).unwrap_or(json);
-    !json["error"].is_null() || json["type"] == "error"
-}
-
-/// An error that came inside a stream, under status 200.
-pub(crate) fn event(json: &Value) -> Error {
-    classify(None, json, None)
-}
-
-fn classify(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> Error {
-    let json = json.get(0).unwrap_or(json);
-    let body = json.get("error").filter(|error| !error.is_null()).unwrap_or(json);
-    let inner_status = ["status_code", "code"].iter().find_map(|key| body[key].as_u64());
-    let status = status.map(u64::from).or(inner_status.filter(|code| (400..600).contains(code)));
-    let retry_after = retry_after.or_else(|| {
-        details(body).find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?))
-    });
-    let (codes, mut message) = (codes(body), message(body));
-    let prose = format!("{} {message}", codes.join(" ")).to_lowercase();
-    let coded = |list: &[&str]| codes.iter().any(|code| list.contains(&code.as_str()));
-    let says = |list: &[&str]| list.iter().any(|fragment| prose.contains(fragment));
-    let too_long =
-        says(TOO_LONG) || (says(&["input token count"]) && says(&["exceeds the maximum"]));
-    let model_fault = coded(&["tool_use_failed"]);
-
-    let kind = match status {
-        _ if coded(SPENT) => ErrorKind::Quota,
-        Some(402) if retry_after.is_some() => ErrorKind::Transient,
-        Some(402) => ErrorKind::Quota,
-        Some(429) => ErrorKind::Transient,
-        Some(401 | 403) => ErrorKind::Credentials,
-        _ if coded(BAD_KEY) => ErrorKind::Credentials,
-        _ if model_fault => ErrorKind::Transient,
-        None if coded(&["rate_limit_error", "rate_limit_exceeded"]) => ErrorKind::Transient,
-        _ if says(SPENT_PROSE) => ErrorKind::Quota,
-        _ if too_long || status == Some(413) => ErrorKind::ContextTooLong,
-        _ if says(STALE_REASONING) => ErrorKind::ReasoningRefused,
-        // llama.cpp refuses an image with 500, and OpenRouter with 404.
-        None | Some(400 | 404 | 415 | 422 | 500) if says(NO_IMAGES) => ErrorKind::ImagesRefused,
-        Some(408 | 409 | 500..) => ErrorKind::Transient,
-        None if coded(BUSY) || codes.is_empty() => ErrorKind::Transient,
-        _ => ErrorKind::Rejected,
+fn options(criteria: &Value) -> Option<Value> {
+    let options: Map<_, _> = match criteria {
+        Value::Array(names) => names
+            .iter()
+            .map(|name| Some((name.as_str()?.to_owned(), Value::Null)))
+            .collect::<Option<_>>()?,
+        described => described.as_object()?.clone(),
     };
-    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-    Error { kind, message, retry_after, model_fault }
+    (2..=255).contains(&options.len()).then(|| options.into())
 }
 
-fn details(body: &Value) -> impl Iterator<Item = &Value> {
-    body["details"].as_array().into_iter().flatten()
-}
+impl Model {
+    /// Asks `questions` about `state`, which may be text or any JSON.
+    pub async fn classify(
+        &self,
+        state: &Value,
+        questions: &BTreeMap<String, Question>,
+    ) -> Result<Classification, Error> {
+        let refuse = |why: String| Error::new(ErrorKind::Rejected, why);
+        if questions.is_empty() {
+            return Err(refuse("ask at least one question".to_owned()));
+        }
+        if tokens::text(&state.to_string()) > MAX_STATE_TOKENS {
+            return Err(Error::new(
+                ErrorKind::ContextTooLong,
+                "the state is over 32,000 tokens; shorten it",
+            ));
+        }
+        let wire = questions.iter().map(|(name, question)| match question.to_wire() {
+            Ok(question) => Ok((name.clone(), question)),
+            Err(problem) => Err(refuse(format!("question `{name}` {problem}"))),
+        });
+        let body = json!({"model": self.name(), "state": state, "questions": wire.collect::<Result<Map<_, _>, _>>()?});
+        let reply = self.post_with_retries(body.to_string()).await?;
 
-fn codes(body: &Value) -> Vec<String> {
-    let fields = [&body["code"], &body["type"], &body["status"], &body["details"]["error_code"]];
-    let reasons = details(body).map(|detail| &detail["reason"]);
-    let names = fields.into_iter().chain(reasons).filter_map(Value::as_str);
-    names.filter(|name| *name != "error").map(str::to_lowercase).collect()
-}
-
-fn message(body: &Value) -> String {
-    let said = [body, &body["message"], &body["detail"]].into_iter().find_map(Value::as_str);
-    match (said, body["metadata"]["raw"].as_str()) {
-        (Some(said), Some(upstream)) => format!("{said}: {upstream}"),
-        (Some(""), None) => "no explanation given".to_owned(),
-        (Some(said), None) => said.to_owned(),
-        (None, _) => body.to_string(),
+        let answers = reply["answers"].as_object().into_iter().flatten();
+        let answers = answers
+            .filter_map(|(name, answer)| Some((name.clone(), Answer::deserialize(answer).ok()?)));
+        let mut usage = Usage::deserialize(&reply["usage"]).unwrap_or_default();
+        usage.cost = self.cost(&usage, None);
+        Ok(Classification { answers: answers.collect(), usage })
     }
-}
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
-fn seconds(text: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    if let Some(millis) = header(headers, "retry-after-ms").and_then(seconds) {
-        return Some(millis / 1000);
+    async fn post_with_retries(&self, body: String) -> Result<Value, Error> {
+        let (provider, mut retries) = (self.provider(), 0);
+        loop {
+            retries += 1;
+            match http::json(provider, provider.url("systemone"), Some(body.clone().into())).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => {
+                    tokio::time::sleep(retry::wait(&error, retries, provider.retries.min(RETRIES))?)
+                        .await
+                }
+            }
+        }
     }
-    let text = header(headers, "retry-after")?;
-    seconds(text).or_else(|| {
-        let date = httpdate::parse_http_date(text).ok()?;
-        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
-    })
 }

@@ -32,6 +32,8 @@ pub struct Error {
     pub(crate) retry_after: Option<Duration>,
     /// The model wrote something unusable. Each retry is paid for, so there are fewer.
     pub(crate) model_fault: bool,
+    /// It speaks of images, which matters only if the request had some.
+    pub(crate) blames_images: bool,
 }
 
 impl Error {
@@ -41,7 +43,13 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, model_fault: false }
+        Self {
+            kind,
+            message: message.into(),
+            retry_after: None,
+            model_fault: false,
+            blames_images: false,
+        }
     }
 
     pub(crate) fn transient(message: impl Into<String>) -> Self {

@@ -9,7 +9,7 @@ use reqwest::{Client, Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{Error, ErrorKind, Protocol, Provider, classify};
+use crate::{Error, ErrorKind, Protocol, Provider, triage};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,7 +42,7 @@ pub(crate) async fn send(
     }
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
     let body = read_up_to(response, MAX_ERROR_BYTES).await;
-    Err(classify::response(status, &headers, &String::from_utf8_lossy(&body)))
+    Err(triage::response(status, &headers, &String::from_utf8_lossy(&body)))
 }
 
 /// One exchange of plain JSON, with no retries.
@@ -65,7 +65,7 @@ pub(crate) async fn json(
 pub(crate) async fn not_a_stream(response: Response) -> Error {
     let body = timeout(QUERY_TIMEOUT, read_up_to(response, MAX_ERROR_BYTES)).await;
     match serde_json::from_slice(&body.unwrap_or_default()) {
-        Ok(json) if classify::is_error(&json) => classify::event(&json),
+        Ok(json) if triage::is_error(&json) => triage::event(&json),
         _ => {
             Error::new(ErrorKind::Rejected, "the answer is not an event stream; check the base URL")
         }

@@ -34,8 +34,10 @@ mod request;
 mod retry;
 mod stream;
 mod tokens;
+mod triage;
 mod usage;
 
+pub use classify::{Answer, Classification, Question, QuestionKind};
 pub use error::{Error, ErrorKind};
 pub use listing::ListedModel;
 pub use message::{

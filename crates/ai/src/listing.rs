@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Error, Model, Protocol, Provider, http};
+use crate::{Error, ErrorKind, Model, Protocol, Provider, http};
 
 const MAX_PAGES: usize = 50;
 
@@ -69,21 +69,28 @@ fn listed(item: &Value) -> Option<ListedModel> {
     Some(ListedModel { name: name.to_owned(), context_window })
 }
 
-pub(crate) async fn served_window(model: &Model) -> Option<u64> {
+/// The server is down or still loading, or is Ollama, which knows a window only once it is in use.
+pub(crate) struct NotLoaded;
+
+pub(crate) async fn served_window(model: &Model) -> Result<Option<u64>, NotLoaded> {
     let provider = model.provider();
     let is_it =
         |name: &str| name.trim_end_matches(":latest") == model.name().trim_end_matches(":latest");
-    let models = provider.list_models().await.ok()?;
+    let models = match provider.list_models().await {
+        Err(error) if error.kind == ErrorKind::Transient => return Err(NotLoaded),
+        listed => listed.unwrap_or_default(),
+    };
     let entry = match &models[..] {
         // llama.cpp serves its one model under whatever name is asked for.
-        [only] => only,
-        many => many.iter().find(|entry| is_it(&entry.name))?,
+        [only] => Some(only),
+        many => many.iter().find(|entry| is_it(&entry.name)),
     };
+    let Some(entry) = entry else { return Ok(None) };
     if entry.context_window.is_some() || provider.is_at_default_address() {
-        return entry.context_window;
+        return Ok(entry.context_window);
     }
-    // Ollama tells the window only of a loaded model, and only outside `/v1`.
-    let running = http::json(provider, provider.url("../api/ps"), None).await.ok()?;
-    let mut loaded = running["models"].as_array()?.iter();
-    loaded.find(|item| item["name"].as_str().is_some_and(is_it))?["context_length"].as_u64()
+    let running = http::json(provider, provider.url("../api/ps"), None).await.unwrap_or_default();
+    let Some(loaded) = running["models"].as_array() else { return Ok(None) };
+    let it = loaded.iter().find(|item| item["name"].as_str().is_some_and(is_it));
+    Ok(it.ok_or(NotLoaded)?["context_length"].as_u64())
 }

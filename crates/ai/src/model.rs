@@ -86,15 +86,24 @@ impl Model {
     }
 
     /// Its window in tokens: from the options, else the catalog, else what its server says that it
-    /// serves (asked once), else 128,000.
+    /// serves, else 128,000.
     pub async fn context_window(&self) -> u64 {
-        if let Some(window) = self.known_window() {
-            return window;
+        if self.stated_window().is_none() {
+            // An error means that the server cannot tell yet, so it is asked again next time.
+            let probe = || async {
+                tokio::time::timeout(PROBE_TIMEOUT, listing::served_window(self))
+                    .await
+                    .unwrap_or(Ok(None))
+            };
+            let _ = self.served_window.get_or_try_init(probe).await;
         }
-        let probe = self.served_window.get_or_init(|| async {
-            tokio::time::timeout(PROBE_TIMEOUT, listing::served_window(self)).await.ok().flatten()
-        });
-        probe.await.unwrap_or(ASSUMED_WINDOW)
+        self.known_context_window().unwrap_or(ASSUMED_WINDOW)
+    }
+
+    /// As [`context_window`](Self::context_window), if that need not ask the server.
+    pub fn known_context_window(&self) -> Option<u64> {
+        let probed = self.served_window.get().map(|window| window.unwrap_or(ASSUMED_WINDOW));
+        self.stated_window().or(probed)
     }
 
     /// Asks for a reply. Nothing is sent until the stream is read, and dropping it hangs up.
@@ -102,7 +111,7 @@ impl Model {
         ReplyStream::new(self.clone(), request)
     }
 
-    pub(crate) fn known_window(&self) -> Option<u64> {
+    pub(crate) fn stated_window(&self) -> Option<u64> {
         self.options.context_window.or(self.listed.and_then(|entry| entry.context_window))
     }
 

@@ -1,5 +1,6 @@
 //! Reads one reply, through as many attempts as it takes.
 
+use std::io;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -10,9 +11,11 @@ use sse_stream::{Sse, SseStream};
 use tokio::time::{sleep, timeout};
 
 use crate::protocol::{self, Draft, Progress};
-use crate::{Error, ErrorKind, Model, Reply, Request, classify, http, retry};
+use crate::{Error, ErrorKind, Model, Reply, Request, http, retry, triage};
 
 const MAX_STREAM_BYTES: usize = 128 << 20;
+/// Comments keep a stream alive, but only for this many idle timeouts.
+const KEEP_ALIVE_PATIENCE: u32 = 6;
 /// How long a reply that is already whole waits for its usage, or for the body to end.
 const TAIL_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -103,14 +106,18 @@ impl ReplyStream {
         let sending = http::send(provider, protocol::url(&self.model), Some(self.body.clone()));
         let sent = timeout(provider.idle_timeout, sending).await;
         let response = sent.map_err(|_| http::silence(provider.idle_timeout))??;
-        self.state = State::Reading(frames(response).await?);
+        self.state = State::Reading(frames(response, provider.idle_timeout).await?);
         Ok(())
     }
 
     async fn read(&mut self) -> Result<(), Error> {
         let State::Reading(frames) = &mut self.state else { return Ok(()) };
         let whole = self.draft.progress == Progress::Whole;
-        let patience = if whole { TAIL_TIMEOUT } else { self.model.provider().idle_timeout };
+        let patience = if whole {
+            TAIL_TIMEOUT
+        } else {
+            self.model.provider().idle_timeout.saturating_mul(KEEP_ALIVE_PATIENCE)
+        };
         match timeout(patience, frames.next()).await {
             Ok(Some(Ok(frame))) => self.take(&frame)?,
             _ if whole => self.state = State::Over,
@@ -147,8 +154,8 @@ impl ReplyStream {
         }
         let parsed = serde_json::from_str::<Value>(data);
         match (frame.event.as_deref(), parsed) {
-            (Some("error"), parsed) => Err(classify::event(&parsed.unwrap_or(data.into()))),
-            (_, Ok(json)) if classify::is_error(&json) => Err(classify::event(&json)),
+            (Some("error"), parsed) => Err(triage::event(&parsed.unwrap_or(data.into()))),
+            (_, Ok(json)) if triage::is_error(&json) => Err(triage::event(&json)),
             (_, Ok(json)) => protocol::decode(protocol, &json, &mut self.draft),
             (Some("ping" | "keepalive"), Err(_)) => Ok(()),
             (_, Err(error)) => Err(Error::transient(format!("an event is not JSON: {error}"))),
@@ -159,8 +166,8 @@ impl ReplyStream {
         self.draft.restart();
         self.state = State::Over;
         self.retries += 1;
-        if error.kind == ErrorKind::ImagesRefused && !self.has_images {
-            error.kind = ErrorKind::Rejected;
+        if error.blames_images && self.has_images {
+            error.kind = ErrorKind::ImagesRefused;
         }
         let provider = self.model.provider();
         let wait =
@@ -170,19 +177,21 @@ impl ReplyStream {
     }
 }
 
-async fn frames(response: reqwest::Response) -> Result<Frames, Error> {
+async fn frames(response: reqwest::Response, idle_timeout: Duration) -> Result<Frames, Error> {
     let media_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
     if media_type.is_some_and(|t| t.starts_with("application/json") || t.starts_with("text/html")) {
         return Err(http::not_a_stream(response).await);
     }
-    let mut received = 0;
-    let bytes = response.bytes_stream().map(move |chunk| {
-        let chunk = chunk.map_err(std::io::Error::other)?;
-        received += chunk.len();
+    let bytes = stream::try_unfold((response, 0), move |(mut response, received)| async move {
+        let read = timeout(idle_timeout, response.chunk()).await;
+        let chunk = read
+            .map_err(|_| io::Error::other(http::silence(idle_timeout)))?
+            .map_err(io::Error::other)?;
+        let received = received + chunk.as_ref().map_or(0, Bytes::len);
         if received > MAX_STREAM_BYTES {
-            return Err(std::io::Error::other("it is over 128 MB long"));
+            return Err(io::Error::other("it is over 128 MB long"));
         }
-        Ok(chunk)
+        Ok(chunk.map(|chunk| (chunk, (response, received))))
     });
     // Some servers leave out the blank line that ends their last event.
     let closed = bytes.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));

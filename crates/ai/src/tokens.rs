@@ -87,6 +87,6 @@ impl Message {
 }
 
 /// Four bytes a token holds roughly for English and code, and for CJK at three bytes a character.
-fn text(text: &str) -> u64 {
+pub(crate) fn text(text: &str) -> u64 {
     (text.len() as u64).div_ceil(4)
 }

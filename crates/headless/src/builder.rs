@@ -5,7 +5,7 @@ use std::sync::Arc;
 use planck_agent::{Event, Tool};
 use serde_json::Value;
 
-use crate::workbench::Launcher;
+use crate::tools::workbench::Launcher;
 use crate::{BlockingPlanck, Error, Planck, Workspace};
 
 pub(crate) type Sink = Box<dyn Fn(&str, &Event) + Send + Sync>;
@@ -16,6 +16,7 @@ pub(crate) struct Host {
     pub tools: Vec<Arc<dyn Tool>>,
     pub instructions: Vec<String>,
     pub sinks: Vec<Sink>,
+    pub attended: bool,
 }
 
 /// Sets up a [`Planck`]. Start from [`Planck::builder`].
@@ -50,6 +51,14 @@ impl Builder {
     /// [`Session::events`](crate::Session::events) may be read at any pace.
     pub fn on_event(mut self, sink: impl Fn(&str, &Event) + Send + Sync + 'static) -> Self {
         self.host.sinks.push(Box::new(sink));
+        self
+    }
+
+    /// Says that a person follows the events. `ask_user` then waits for
+    /// [`Session::answer`](crate::Session::answer), and the end of a background command wakes a
+    /// team that is at rest.
+    pub fn attended(mut self, attended: bool) -> Self {
+        self.host.attended = attended;
         self
     }
 

@@ -18,7 +18,7 @@ pub enum Error {
     /// There is no such session, team or agent.
     #[error("{0}")]
     NotFound(String),
-    /// Another process is working in the session.
+    /// Not now: another process is working in the session, or its queue is full.
     #[error("{0}")]
     InUse(String),
     /// The store cannot be read or written. What it has acknowledged is safe.
@@ -36,6 +36,7 @@ impl From<TeamError> for Error {
     fn from(error: TeamError) -> Self {
         match error {
             TeamError::Refused(reason) => Self::Invalid(reason),
+            full @ TeamError::QueueFull => Self::InUse(full.to_string()),
             stopped => Self::Storage(stopped.to_string()),
         }
     }

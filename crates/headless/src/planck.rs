@@ -4,15 +4,17 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use planck_agent::{ModelChoice, ModelEntry, Team};
+use planck_agent::{FOCUS_TOOLS, ModelChoice, ModelEntry, Team};
 
 use crate::builder::Host;
-use crate::library::Library;
-use crate::session::{Slot, checked_name};
+use crate::jobs::Jobs;
+use crate::library::{DEFAULT_ALIAS, Library};
+use crate::session::{self, Slot, checked_name};
 use crate::store::Database;
-use crate::teams::DEFAULT_ALIAS;
-use crate::workbench::{self, Workbench};
-use crate::{Builder, Error, Session, SessionInfo, TeamDefinition, Workspace, lock};
+use crate::tools::workbench::{self, Workbench};
+use crate::{
+    Builder, Error, Recipe, Session, SessionInfo, SlashCommand, TeamDefinition, Workspace, lock,
+};
 
 /// A workspace's teams and sessions. Cheap to clone. Several processes may open one workspace.
 #[derive(Clone)]
@@ -26,6 +28,7 @@ pub(crate) struct Core {
     pub workbench: Option<Arc<Workbench>>,
     /// The sessions that something in this process holds.
     pub slots: Mutex<HashMap<i64, Weak<Slot>>>,
+    pub jobs: Jobs,
     pub stopping: AtomicBool,
 }
 
@@ -49,30 +52,44 @@ impl Planck {
 
     pub(crate) async fn open(builder: Builder) -> Result<Self, Error> {
         let Builder { workspace, host, config, launcher } = builder;
-        let workbench = launcher.map(|launcher| Workbench::new(launcher, &workspace));
-        let built_in = workbench.iter().flat_map(|_| workbench::TOOLS).map(str::to_owned);
+        let built_in =
+            launcher.iter().flat_map(|_| workbench::TOOLS).chain(FOCUS_TOOLS).map(str::to_owned);
         let tools =
             built_in.chain(host.tools.iter().map(|tool| tool.spec().name.clone())).collect();
         let library = Library::open(&workspace, config, tools)?;
         let database = Database::open(&workspace).await?;
-        let (slots, stopping) = Default::default();
-        Ok(Self(Arc::new(Core { workspace, host, library, database, workbench, slots, stopping })))
+        let (slots, jobs, stopping) = Default::default();
+        Ok(Self(Arc::new_cyclic(|core| {
+            let workbench =
+                launcher.map(|launcher| Workbench::new(launcher, workspace.root(), core));
+            Core { workspace, host, library, database, workbench, slots, jobs, stopping }
+        })))
     }
 
     /// The teams that load, by alias.
-    pub fn teams(&self) -> Vec<Arc<TeamDefinition>> {
-        self.0.library.refresh().teams().cloned().collect()
+    pub async fn teams(&self) -> Vec<Arc<TeamDefinition>> {
+        self.0.library.refresh().await.teams().cloned().collect()
     }
 
     /// The team with this alias, or the default one.
-    pub fn team(&self, alias: Option<&str>) -> Result<Arc<TeamDefinition>, Error> {
-        let shelf = self.0.library.refresh();
+    pub async fn team(&self, alias: Option<&str>) -> Result<Arc<TeamDefinition>, Error> {
+        let shelf = self.0.library.refresh().await;
         shelf.team(alias.or(shelf.config.default_team.as_deref()).unwrap_or(DEFAULT_ALIAS))
     }
 
+    /// The skills that load, by name.
+    pub async fn skills(&self) -> Vec<Arc<Recipe>> {
+        self.0.library.refresh().await.skills.by_name.values().cloned().collect()
+    }
+
+    /// All that can be typed after a `/`.
+    pub async fn commands(&self) -> Vec<SlashCommand> {
+        session::commands(&*self.0.library.refresh().await)
+    }
+
     /// The configured models.
-    pub fn models(&self) -> Vec<ModelEntry> {
-        self.0.library.refresh().config.models.list()
+    pub async fn models(&self) -> Vec<ModelEntry> {
+        self.0.library.refresh().await.config.models.list()
     }
 
     /// The model that `choice` names, if it can be used.
@@ -81,13 +98,13 @@ impl Planck {
     }
 
     /// What in the configuration was skipped or ignored, each with its place and its fix.
-    pub fn notices(&self) -> Vec<String> {
-        self.0.library.refresh().notices()
+    pub async fn notices(&self) -> Vec<String> {
+        self.0.library.refresh().await.notices()
     }
 
     /// Stores a new session.
     pub async fn create_session(&self, new: NewSession) -> Result<Session, Error> {
-        let team = self.team(new.team.as_deref())?;
+        let team = self.team(new.team.as_deref()).await?;
         if let Some(id) = &new.model {
             self.model(&ModelChoice::named(id))?;
         }
@@ -99,7 +116,7 @@ impl Planck {
 
     /// The stored session with this id.
     pub async fn session(&self, id: &str) -> Result<Session, Error> {
-        Ok(Session::new(&self.0, self.0.database.session_key(id).await?, id))
+        Session::open(&self.0, id).await
     }
 
     /// Up to `limit` sessions, newest first, from before the one with the id `before`.
@@ -130,6 +147,7 @@ impl Planck {
 
     /// Stops all work and every command. Turns in progress stay in the store, unfinished.
     pub async fn shutdown(&self) {
+        self.0.stop_jobs(None).await;
         self.0.stopping.store(true, Ordering::SeqCst);
         let slots: Vec<_> = lock(&self.0.slots).values().cloned().collect();
         for slot in slots.iter().filter_map(Weak::upgrade) {

@@ -1,49 +1,107 @@
-//! What the teams of a workspace draw on.
+//! What one session's team draws on.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use planck_agent::{AgentSpec, ModelChoice, ModelEntry, Resources, Tool};
+use serde_json::Value;
 
-use crate::instructions;
+use crate::config::Config;
+use crate::library::instructions;
 use crate::planck::Core;
+use crate::tools::{classify, skills};
+
+const TOP_SKILLS: usize = 5;
+
+pub(crate) struct TeamResources {
+    pub core: Arc<Core>,
+    /// The alias of the team.
+    pub team: String,
+}
+
+impl TeamResources {
+    fn config(&self) -> Arc<Config> {
+        self.core.library.current().config.clone()
+    }
+
+    async fn skill_index(&self, agent: &AgentSpec) -> Option<String> {
+        let weights =
+            self.core.database.skill_weights(&self.team, &agent.name).await.unwrap_or_default();
+        let shelf = self.core.library.current();
+        for name in agent.skills.iter().filter(|name| shelf.skills.get(name).is_none()) {
+            tracing::warn!(
+                "{} goes without the skill `{name}`: there is no such skill",
+                agent.name
+            );
+        }
+        shelf.skills.index(&agent.skills, &weights, shelf.config.top_skills.unwrap_or(TOP_SKILLS))
+    }
+}
 
 #[async_trait]
-impl Resources for Core {
+impl Resources for TeamResources {
     fn model(&self, choice: &ModelChoice) -> Result<ModelEntry, String> {
-        self.library.current().config.models.resolve(choice)
+        self.config().models.resolve(choice)
+    }
+
+    fn utility_model(&self) -> Option<ModelChoice> {
+        self.config().utility_model.as_deref().map(ModelChoice::named)
     }
 
     fn models(&self) -> Vec<ModelEntry> {
-        self.library.current().config.models.list()
+        self.config().models.list()
     }
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, String> {
         // The first of a name is the one granted, so the host's replace the built-in ones.
-        let mut tools = self.host.tools.clone();
-        if let Some(workbench) = &self.workbench {
+        let mut tools = self.core.host.tools.clone();
+        if let Some(workbench) = &self.core.workbench {
             tools.extend(workbench.tools().await?);
         }
+        tools.extend(skills::tools(&self.core, &self.team));
+        tools.extend(
+            Some(self.config()).filter(|config| config.models.has_classifier()).map(classify::with),
+        );
         Ok(tools)
     }
 
+    fn implied_tools(&self, agent: &AgentSpec) -> Vec<String> {
+        let implied = [
+            (skills::LOAD, true),
+            (skills::LIST, agent.is_lead()),
+            (classify::NAME, agent.is_lead() && self.config().models.has_classifier()),
+        ];
+        implied.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.to_owned()).collect()
+    }
+
+    fn is_attended(&self) -> bool {
+        self.core.host.attended
+    }
+
     fn allows(&self, tool: &str) -> bool {
-        let shelf = self.library.current();
-        shelf
-            .config
+        self.config()
             .allowed_tools
             .as_ref()
             .is_none_or(|allowed| allowed.iter().any(|name| name == tool))
     }
 
-    async fn instructions(&self, _agent: &AgentSpec) -> String {
-        let mut sections = instructions::of(&self.workspace);
-        sections.extend(self.host.instructions.iter().cloned());
+    async fn instructions(&self, agent: &AgentSpec, tools: &[&str]) -> String {
+        let mut sections = instructions::of(&self.core.workspace);
+        if tools.contains(&skills::LOAD) {
+            sections.extend(self.skill_index(agent).await);
+        }
+        sections.extend(self.core.host.instructions.iter().cloned());
         sections.join("\n\n")
     }
 
+    async fn news(&self, tools: &[&str], known: &mut Value) -> Option<String> {
+        tools
+            .contains(&skills::LOAD)
+            .then(|| self.core.library.current().skills.news(&mut known["skills"]))?
+    }
+
     async fn check_budget(&self, spent: f64) -> Result<(), String> {
-        let budget = self.library.current().config.budget;
+        let budget = self.config().budget;
         let within = |setting: &str, spent: f64, limit: f64| match spent < limit {
             true => Ok(()),
             false => Err(format!(
@@ -56,7 +114,7 @@ impl Resources for Core {
         if let Some(limit) = budget.daily_usd {
             within(
                 "daily_usd",
-                self.database.spent_today().await.map_err(|error| error.to_string())?,
+                self.core.database.spent_today().await.map_err(|error| error.to_string())?,
                 limit,
             )?;
         }
@@ -64,6 +122,6 @@ impl Resources for Core {
     }
 
     async fn spill(&self, text: &str) -> Option<String> {
-        self.workbench.as_ref()?.spill(text).await
+        self.core.workbench.as_ref()?.spill(text).await
     }
 }

@@ -1,7 +1,8 @@
 /**
  * @typedef {{id: string, name: string, status: string, model: string | null}} Agent
  * @typedef {{id: string, text: string}} Queued
- * @typedef {{id: string, name: string, busy: boolean, agents: Agent[], cost: number}} Session
+ * @typedef {{id: string, agent_id: string, question: string, options: string[]}} Question
+ * @typedef {{busy: boolean, agents: Agent[], questions: Question[], cost: number}} Session
  * @typedef {{id: string, name: string, args: object}} ToolCall
  * @typedef {object} Message
  * @property {number} id

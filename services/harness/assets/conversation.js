@@ -4,12 +4,13 @@
 import { api } from "./api.js";
 import { byId, element, report } from "./dom.js";
 
-/** @import { Message, Page, Queued, Session } from "./api.js" */
+/** @import { Message, Page, Question, Queued, Session } from "./api.js" */
 
 const scroller = byId("scroller", HTMLElement);
 const messages = byId("messages", HTMLElement);
 const live = byId("live", HTMLElement);
 const queued = byId("queued", HTMLElement);
+const questions = byId("questions", HTMLElement);
 const agents = byId("agents", HTMLElement);
 const earlier = byId("earlier", HTMLButtonElement);
 const stop = byId("stop", HTMLButtonElement);
@@ -23,6 +24,8 @@ const CHANGES = [
   "worker_exit",
   "compacted",
   "cleared",
+  "question",
+  "question_closed",
   "message_queued",
   "messages_flushed",
   "message_cancelled",
@@ -36,6 +39,8 @@ export class Conversation {
   #streaming = new Map();
   /** @type {HTMLElement[]} Streamed texts that go once their stored copies are shown. */
   #spoken = [];
+  /** @type {Map<string, HTMLElement>} */
+  #asked = new Map();
   #first = 0;
   #last = 0;
   #syncing = false;
@@ -68,7 +73,7 @@ export class Conversation {
   close() {
     this.#closed = true;
     this.events.close();
-    for (const part of [messages, live, queued, agents]) part.replaceChildren();
+    for (const part of [messages, live, questions, queued, agents]) part.replaceChildren();
     earlier.hidden = stop.hidden = true;
   }
 
@@ -126,6 +131,7 @@ export class Conversation {
     following(() => {
       for (const speech of this.#spoken.splice(0, superseded)) speech.remove();
       messages.append(...page.messages.flatMap((message) => this.#render(message)));
+      this.#showQuestions(session.questions);
       queued.replaceChildren(...page.queued.map((prompt) => this.#renderQueued(prompt)));
     });
     if (this.#last) this.#stale ||= page.has_more;
@@ -186,6 +192,36 @@ export class Conversation {
         ),
       ),
     ];
+  }
+
+  /** @param {Question[]} open Those already shown stay, with whatever has been typed in them. */
+  #showQuestions(open) {
+    for (const [id, card] of this.#asked) {
+      if (!open.some((question) => question.id === id)) card.remove();
+    }
+    for (const question of open.filter(({ id }) => !this.#asked.has(id))) {
+      this.#asked.set(question.id, questions.appendChild(this.#renderQuestion(question)));
+    }
+  }
+
+  /** @param {Question} question */
+  #renderQuestion({ id, agent_id: agent, question, options }) {
+    /** @param {string} text */
+    const answer = (text) => api("POST", `${this.path}/answer`, { id, text }).catch(report);
+    const choices = options.map((option) => {
+      const choice = element("button", "", option);
+      choice.type = "button";
+      choice.onclick = () => answer(option);
+      return choice;
+    });
+    const own = element("input", "");
+    own.placeholder = own.ariaLabel = "Your answer";
+    const form = element("form", "", ...choices, own);
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      answer(own.value);
+    });
+    return element("article", "question", this.#author(agent), question, form);
   }
 
   /** @param {Queued} prompt */

@@ -52,7 +52,9 @@ fn one_prompt(planck: &dyn Fn(&str, &[&str]) -> Command) -> Result<()> {
 
     // The model holds its answer while both processes are measured.
     let (arrive, arrived) = mpsc::sync_channel(0);
-    let (url, _seen) = model(0, move || drop((arrive.send(()), arrive.send(()))))?;
+    let (url, _seen) = model(0, move || {
+        let _ = arrive.send(()).and_then(|()| arrive.send(()));
+    })?;
     let mut run = planck(&url, &["run", "hi"]).spawn()?;
     arrived.recv()?;
     let workbench = children(&run)?.first().copied().context("no workbench")?;

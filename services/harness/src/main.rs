@@ -3,6 +3,7 @@
 mod cli;
 mod http;
 mod progress;
+mod questions;
 mod run;
 mod serve;
 mod terminal;
@@ -73,14 +74,14 @@ fn trust(workspace: &Workspace) -> anyhow::Result<()> {
 }
 
 /// Planck with this same program as its workbench.
-async fn open(workspace: Workspace) -> anyhow::Result<Planck> {
+async fn open(workspace: Workspace, attended: bool) -> anyhow::Result<Planck> {
     let program = std::env::current_exe().context("cannot find this program's own file")?;
     let workbench = move || {
         let mut command = Command::new(&program);
         command.arg("workbench").env_clear().envs(planck_workbench::inherited_environment());
         command
     };
-    Ok(Planck::builder(workspace).workbench(workbench).build().await?)
+    Ok(Planck::builder(workspace).workbench(workbench).attended(attended).build().await?)
 }
 
 /// Starts to listen at once, and resolves at the first signal to stop.

@@ -12,6 +12,8 @@ const BRIEF_CHARS: usize = 120;
 pub struct Progress {
     names: HashMap<String, String>,
     lead: Option<String>,
+    /// Held back while it may be the end of the run, which reports it.
+    lead_failure: Option<String>,
     tokens: (u64, u64),
     cost: f64,
 }
@@ -20,7 +22,13 @@ impl Progress {
     pub fn new(state: &TeamState) -> Self {
         let names =
             state.agents.iter().map(|agent| (agent.id.clone(), agent.name.clone())).collect();
-        Self { names, lead: state.lead().map(|lead| lead.id.clone()), tokens: (0, 0), cost: 0.0 }
+        Self {
+            names,
+            lead: state.lead().map(|lead| lead.id.clone()),
+            lead_failure: None,
+            tokens: (0, 0),
+            cost: 0.0,
+        }
     }
 
     pub fn show(&mut self, event: &Event) {
@@ -36,8 +44,15 @@ impl Progress {
                 format!("retrying in {:.1} s: {reason}", *wait_ms as f64 / 1e3)
             }
             EventKind::Notice { text, .. } => format!("warning: {text}"),
-            // The lead's failure is the command's, and is reported at its end.
-            EventKind::Error { reason, .. } if !is_lead => format!("failed: {reason}"),
+            EventKind::Error { reason, .. } if is_lead => {
+                return self.lead_failure = Some(reason.clone());
+            }
+            EventKind::Error { reason, .. } => format!("failed: {reason}"),
+            EventKind::TurnStart { .. }
+                if is_lead && let Some(reason) = self.lead_failure.take() =>
+            {
+                format!("failed: {reason}")
+            }
             EventKind::TurnEnd { outcome: TurnOutcome::Done, text, .. } if !is_lead => {
                 format!("done: {}", brief(text))
             }
@@ -47,7 +62,7 @@ impl Progress {
                 "joined the team".to_owned()
             }
             EventKind::WorkerExit { .. } => "left the team".to_owned(),
-            EventKind::UsageDelta { delta, .. } => {
+            EventKind::UsageDelta { delta, .. } | EventKind::SideUsage { usage: delta, .. } => {
                 self.tokens =
                     (self.tokens.0 + delta.input_tokens, self.tokens.1 + delta.output_tokens);
                 return self.cost += delta.cost;

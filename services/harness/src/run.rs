@@ -1,6 +1,6 @@
 //! `planck run`: one prompt, to the end.
 
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -11,11 +11,13 @@ use serde_json::json;
 
 use crate::cli::Run;
 use crate::progress::Progress;
+use crate::questions::Questions;
 use crate::terminal;
 
 pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
     let prompt = read_prompt(&options.prompt)?;
-    let planck = crate::open(workspace).await?;
+    let attended = io::stdin().is_terminal() && options.prompt != ["-"];
+    let planck = crate::open(workspace, attended).await?;
     let result = converse(&planck, &options, &prompt).await;
     planck.shutdown().await;
     result
@@ -68,9 +70,12 @@ async fn open_session(planck: &Planck, options: &Run) -> Result<Session, Error> 
         if let Some(model) = &options.model {
             session.set_default_model(model).await?;
         }
+        if let Some(lead) = session.state().await?.lead() {
+            planck.model(&lead.model)?;
+        }
         return Ok(session);
     }
-    for member in &planck.team(options.team.as_deref())?.members {
+    for member in &planck.team(options.team.as_deref()).await?.members {
         let follows_default = member.model.provider.is_none() && member.model.model_id.is_none();
         let choice = options.model.as_deref().filter(|_| follows_default).map(ModelChoice::named);
         match planck.model(choice.as_ref().unwrap_or(&member.model)) {
@@ -90,9 +95,13 @@ async fn ask(
     session: &Session,
     prompt: &str,
     stop: impl Future<Output = ()>,
-    watcher: impl FnMut(&Event),
+    mut watcher: impl FnMut(&Event),
 ) -> Result<String, Error> {
-    let mut asking = pin!(session.ask_watching(prompt, watcher));
+    let mut questions = Questions::new(session);
+    let mut asking = pin!(session.ask_watching(prompt, |event| {
+        watcher(event);
+        questions.follow(event);
+    }));
     tokio::select! {
         answer = &mut asking => return answer,
         () = stop => {}

@@ -22,7 +22,7 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
         options.ip
     );
     let stop = crate::stop_signal()?;
-    let planck = crate::open(workspace.clone()).await?;
+    let planck = crate::open(workspace.clone(), true).await?;
     let wanted = SocketAddr::new(options.ip, options.port);
     let listener = TcpListener::bind(wanted)
         .await

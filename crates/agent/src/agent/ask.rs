@@ -1,47 +1,67 @@
 //! Gets one reply from the model, mending the context if that is what the provider asks for.
 
-use planck_ai::{ErrorKind, Event, Reply, Stop};
+use std::time::Duration;
 
+use planck_ai::{Error, ErrorKind, Event, Reply, Stop};
+
+use super::compact::Need;
 use super::{Agent, Halt, Turn};
-use crate::EventKind;
 use crate::record::Entry;
+use crate::{EventKind, ModelEntry};
 
 /// Below this, the estimate is too rough to accuse a server of anything.
 const MIN_TOKENS_TO_COMPARE: u64 = 4_000;
+/// With another model at hand, a provider gets less patience.
+const RETRIES_BEFORE_FALLBACK: u32 = 2;
+const WAIT_BEFORE_FALLBACK: Duration = Duration::from_secs(10);
+
+pub(super) fn calls_for_fallback(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Transient | ErrorKind::Quota)
+}
+
+pub(super) fn retry_event(attempt: u32, wait: Duration, cause: &impl ToString) -> EventKind {
+    EventKind::Retry { attempt, wait_ms: wait.as_millis() as u64, reason: cause.to_string() }
+}
 
 impl Agent {
-    pub(super) async fn ask_model(&mut self, turn: &Turn) -> Result<(), Halt> {
+    pub(super) async fn ask_model(&mut self, turn: &mut Turn) -> Result<(), Halt> {
         let mut mended = Vec::new();
         loop {
+            self.check_budget().await?;
             let error = match self.stream_reply(turn).await? {
                 Ok(reply) => return self.accept(reply, turn).await,
                 Err(error) => error,
             };
+            if calls_for_fallback(&error) && !turn.model.fallbacks.is_empty() {
+                self.fall_back(turn, &error).await?;
+                continue;
+            }
             // Each remedy is tried once: the same request is never sent again unchanged.
-            if mended.contains(&error.kind()) || !self.mend(error.kind()).await? {
+            if mended.contains(&error.kind()) || !self.mend(turn, error.kind()).await? {
                 return Err(Halt::Failed(error.to_string()));
             }
             mended.push(error.kind());
-            let (attempt, reason) = (mended.len() as u32, error.to_string());
-            self.emit(EventKind::Retry { attempt, wait_ms: 0, reason }).await?;
+            self.emit(retry_event(mended.len() as u32, Duration::ZERO, &error)).await?;
         }
     }
 
     /// On an interrupt, gives what had arrived.
-    async fn stream_reply(&self, turn: &Turn) -> Result<Result<Reply, planck_ai::Error>, Halt> {
+    async fn stream_reply(&self, turn: &Turn) -> Result<Result<Reply, Error>, Halt> {
         let mut request = self.history.request();
         request.cache_key = Some(&self.id);
         let mut stream = turn.model.model.stream(&request);
-        while let Some(next) = turn.cancel.run_until_cancelled(stream.next()).await {
+        while let Some(next) = turn.start.cancel.run_until_cancelled(stream.next()).await {
             let kind = match next {
                 Ok(None) => break,
                 Ok(Some(Event::Text(text))) => EventKind::TextDelta { text },
                 Ok(Some(Event::Thinking(text))) => EventKind::ThinkingDelta { text },
-                Ok(Some(Event::Retry { attempt, wait, cause, .. })) => EventKind::Retry {
-                    attempt,
-                    wait_ms: wait.as_millis() as u64,
-                    reason: cause.to_string(),
-                },
+                Ok(Some(Event::Retry { attempt, wait, cause, .. })) => {
+                    let too_slow = attempt > RETRIES_BEFORE_FALLBACK || wait > WAIT_BEFORE_FALLBACK;
+                    if too_slow && !turn.model.fallbacks.is_empty() {
+                        return Ok(Err(cause));
+                    }
+                    retry_event(attempt, wait, &cause)
+                }
                 Ok(Some(_)) => continue,
                 Err(error) => return Ok(Err(error)),
             };
@@ -50,10 +70,20 @@ impl Agent {
         Ok(Ok(stream.into_reply()))
     }
 
+    /// The next model serves the rest of this turn. The next turn tries the first one again.
+    async fn fall_back(&mut self, turn: &mut Turn, error: &Error) -> Result<(), Halt> {
+        let mut fallbacks = std::mem::take(&mut turn.model.fallbacks);
+        let next = fallbacks.remove(0);
+        let reason = format!("{error}; {} takes over from {}", next.id, turn.model.id);
+        self.emit(retry_event(1, Duration::ZERO, &reason)).await?;
+        self.switch_model(turn, ModelEntry { fallbacks, ..next }).await?;
+        self.compact_if_full(turn).await
+    }
+
     /// Whether the context was changed in a way that may help.
-    async fn mend(&mut self, kind: ErrorKind) -> Result<bool, Halt> {
+    async fn mend(&mut self, turn: &Turn, kind: ErrorKind) -> Result<bool, Halt> {
         match kind {
-            ErrorKind::ContextTooLong => return self.shrink().await,
+            ErrorKind::ContextTooLong => return self.compact(turn, Need::Overflow).await,
             ErrorKind::ReasoningRefused => self.record(Entry::Unsealed).await?,
             ErrorKind::ImagesRefused => self.record(Entry::ImagesDropped).await?,
             _ => return Ok(false),
@@ -65,6 +95,7 @@ impl Agent {
         let (stop, text) = (reply.stop.clone(), reply.text());
         let (speaks, calls) = (!text.trim().is_empty(), reply.calls().next().is_some());
         self.warn_of_dropped_input(&reply, turn).await?;
+        self.note_request_size(reply.usage.input_tokens.max(self.history.size()), turn);
         if speaks {
             self.last_words = text;
         }
@@ -86,6 +117,7 @@ impl Agent {
             Stop::Other(reason) if !speaks => {
                 Err(Halt::Failed(format!("the model stopped with `{reason}`")))
             }
+            _ if !speaks => Ok(self.notify("the model ended its turn with an empty reply").await?),
             _ => Ok(()),
         }
     }

@@ -1,43 +1,207 @@
-//! Makes a context smaller. Nothing leaves the log.
+//! Decides when a context is made smaller, and by how much. Nothing leaves the log.
 
-use planck_ai::{Content, Message};
+use planck_ai::Message;
 
-use super::{Agent, Halt};
-use crate::EventKind;
+use super::summary::Unsummarized;
+use super::{Agent, Halt, Turn};
+use crate::history::clearable;
 use crate::record::Entry;
 use crate::text::head_and_tail;
+use crate::{CompactionLevel, EventKind, tools};
 
-impl Agent {
-    /// Cuts the context to about half. False if it is too small for that to help.
-    pub(super) async fn shrink(&mut self) -> Result<bool, Halt> {
-        let (messages, size) = (self.history.messages(), self.history.estimate());
-        let keep_from = tail_start(messages, size / 4);
-        let said = messages[..keep_from].iter().filter(|m| matches!(m, Message::User(_)));
-        let said: Vec<_> = said.map(|message| Content::to_text(message.content())).collect();
-        if said.len() == keep_from {
-            return Ok(false);
-        }
-        let said = head_and_tail(&said.join("\n\n"), size.max(2_000) as usize, "");
-        let summary = format!(
-            "[Earlier messages were removed to fit the window. You had been told:]\n{said}"
-        );
-        self.emit(EventKind::Compacting {}).await?;
-        self.record(Entry::Summarized { summary, keep_from }).await?;
-        Ok(true)
+const KEPT_RESULTS: usize = 10;
+const MAX_FUTILE_SUMMARIES: u32 = 3;
+/// A first request smaller than this fits any window, so it is not worth asking the server.
+const FITS_ANY_WINDOW: u64 = 3_000;
+
+/// Why a summary is wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need<'a> {
+    /// A person or the agent asked, perhaps saying what matters.
+    Asked(&'a str),
+    /// The context is past the threshold, and would still fit.
+    Due,
+    /// It does not fit, so a summary without a model is better than none.
+    Overflow,
+}
+
+/// In tokens.
+struct Limits {
+    window: u64,
+    /// The most that a request may have, leaving room for the reply.
+    ceiling: u64,
+    threshold: u64,
+}
+
+impl Limits {
+    fn new(window: u64, turn: &Turn) -> Self {
+        let reply = turn.model.model.options().max_tokens.unwrap_or(0).min(window / 2);
+        let ceiling = window - reply.max(window / 10);
+        Self { window, ceiling, threshold: ceiling.min(window / 5 * 4) }
     }
 }
 
-/// Where the longest tail within `tokens` starts, never between a call and its result.
-fn tail_start(messages: &[Message], tokens: u64) -> usize {
-    let (mut start, mut size) = (messages.len(), 0);
-    for (at, message) in messages.iter().enumerate().rev() {
-        size += message.estimate_tokens();
-        if size > tokens {
-            break;
+impl Agent {
+    pub(super) async fn compact_if_full(&mut self, turn: &Turn) -> Result<(), Halt> {
+        if self.history.compaction_asked {
+            self.record(Entry::CompactionAsked(false)).await?;
+            self.compact_or_warn(turn, Need::Asked("")).await?;
         }
-        if !matches!(message, Message::ToolResult(_)) {
-            start = at;
+        if turn.model.model.known_context_window().is_none()
+            && self.history.size() < FITS_ANY_WINDOW
+        {
+            return Ok(());
+        }
+        let limits = Limits::new(turn.window().await?, turn);
+        self.warn_of_crowding(turn, &limits).await?;
+        if self.history.size() > limits.threshold / 5 * 4 {
+            self.clear_old_results(&limits).await?;
+        }
+        let size = self.history.size();
+        let overflows = size > limits.ceiling;
+        if size <= limits.threshold || (!overflows && size < self.progress.next_summary_at) {
+            return Ok(());
+        }
+        if self.progress.futile_summaries >= MAX_FUTILE_SUMMARIES {
+            return Err(Halt::Failed(format!(
+                "compaction frees too little: {size} of the {} tokens in the window of {} stay in use. \
+                 Shorten the prompt or AGENTS.md, grant fewer tools, or choose a larger model",
+                limits.window, turn.model.id
+            )));
+        }
+        if self.compact_or_warn(turn, if overflows { Need::Overflow } else { Need::Due }).await? {
+            self.progress.futile_summaries += 1;
+            self.progress.next_summary_at = 0;
+        } else {
+            self.progress.next_summary_at = size + limits.window / 20;
+        }
+        Ok(())
+    }
+
+    /// A summary was not futile if the request after it had room.
+    pub(super) fn note_request_size(&mut self, tokens: u64, turn: &Turn) {
+        let window = turn.model.model.known_context_window();
+        if window.is_none_or(|window| tokens <= Limits::new(window, turn).threshold) {
+            self.progress.futile_summaries = 0;
         }
     }
-    start
+
+    async fn warn_of_crowding(&mut self, turn: &Turn, limits: &Limits) -> Result<(), Halt> {
+        let fixed = self.history.prefix_estimate();
+        if fixed * 2 < limits.window
+            || std::mem::replace(&mut self.progress.warned_of_crowding, true)
+        {
+            return Ok(());
+        }
+        let (name, model, window) = (&turn.start.spec.name, &turn.model.id, limits.window);
+        let text = format!(
+            "the prompt and tools of {name} take about {fixed} tokens, over half of the {window} in the window of {model}"
+        );
+        Ok(self.notify(text).await?)
+    }
+
+    /// Each clearing costs the whole cache, so after the first it must be worth a quarter window.
+    async fn clear_old_results(&mut self, limits: &Limits) -> Result<(), Halt> {
+        let messages = self.history.messages();
+        let mut results =
+            (0..messages.len()).rev().filter(|at| matches!(messages[*at], Message::ToolResult(_)));
+        let unread = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
+        let before = results.nth(KEPT_RESULTS - 1).unwrap_or(0).min(unread.unwrap_or(0));
+        let freed = self.history.scaled(messages[..before].iter().map(clearable).sum());
+        if freed > 0 && (!self.history.has_cleared_results || freed >= limits.window / 4) {
+            self.emit(EventKind::Compacting { level: CompactionLevel::Results }).await?;
+            self.record(Entry::ResultsCleared { before }).await?;
+        }
+        Ok(())
+    }
+
+    async fn compact_or_warn(&mut self, turn: &Turn, need: Need<'_>) -> Result<bool, Halt> {
+        match self.compact(turn, need).await {
+            Err(Halt::Failed(reason)) if need != Need::Overflow => {
+                Ok(self.notify(reason).await.map(|()| false)?)
+            }
+            result => result,
+        }
+    }
+
+    /// Replaces all but a recent tail with a summary. False if there is nothing to replace.
+    pub(super) async fn compact(&mut self, turn: &Turn, need: Need<'_>) -> Result<bool, Halt> {
+        // A provider that says "too long" knows its window better than we do.
+        let window = turn.window().await?;
+        let window = if need == Need::Overflow { window.min(self.history.size()) } else { window };
+        let keep_from = self.tail_start(window);
+        if keep_from == 0 {
+            return Ok(false);
+        }
+        self.emit(EventKind::Compacting { level: CompactionLevel::Summary }).await?;
+        let max_bytes = (window as usize / 2).clamp(1_000, 24_000);
+        let focus = if let Need::Asked(focus) = need { focus } else { "" };
+        let summary = match self.summarize(turn, keep_from, focus, max_bytes).await? {
+            Ok(summary) => summary,
+            Err(Unsummarized { reason, too_long }) if too_long || need == Need::Overflow => {
+                self.notify(format!(
+                    "no summary could be written, so an extract stands in for it: {reason}"
+                ))
+                .await?;
+                self.extract(keep_from, max_bytes)
+            }
+            Err(Unsummarized { reason, .. }) => {
+                return Err(Halt::Failed(format!(
+                    "no summary could be written, so the conversation stays as it is: {reason}"
+                )));
+            }
+        };
+        let summary = self.with_standing_matter(&summary, keep_from, max_bytes);
+        let prefix = self.fresh_prefix(turn).await;
+        self.record_all(
+            [Entry::Summarized { summary, keep_from }].into_iter().chain(prefix).collect(),
+        )
+        .await?;
+        Ok(true)
+    }
+
+    /// Where the kept tail starts: never between a call and its result.
+    fn tail_start(&self, window: u64) -> usize {
+        let messages = self.history.messages();
+        let allowance = (window / 6).min(self.history.scaled(self.history.estimate()) / 4);
+        let room =
+            (window / 5 * 3).saturating_sub(self.history.scaled(self.history.prefix_estimate()));
+        let (mut start, mut size, mut unread) = (messages.len(), 0, true);
+        for (at, message) in messages.iter().enumerate().rev() {
+            size += self.history.scaled(message.estimate_tokens());
+            let has_calls =
+                matches!(message, Message::Assistant(reply) if reply.calls().next().is_some());
+            // What the model has not read yet stays if it can; a prompt stays in any case.
+            let fits = match message {
+                Message::ToolResult(_) => continue,
+                Message::User(_) if unread && start == messages.len() => true,
+                Message::User(_) if unread => size <= room,
+                _ if unread && has_calls => size <= room,
+                _ => size <= allowance,
+            };
+            if !fits {
+                break;
+            }
+            start = at;
+            unread &= !matches!(message, Message::Assistant(_));
+        }
+        start
+    }
+
+    /// Adds what must not be left to a summary's wording.
+    fn with_standing_matter(&self, summary: &str, keep_from: usize, max_bytes: usize) -> String {
+        let mut text = format!("[Earlier messages were replaced by this summary]\n{summary}");
+        if let Some((at, task)) = &self.history.task
+            && at.is_none_or(|at| at < keep_from)
+        {
+            text += &format!(
+                "\n\n[Your latest instruction, word for word]\n{}",
+                head_and_tail(task, max_bytes / 2, "")
+            );
+        }
+        if tools::has_open_items(&self.history.todo) {
+            text += &format!("\n\n[Your todo list]\n{}", tools::render_todo(&self.history.todo));
+        }
+        text
+    }
 }

@@ -1,18 +1,19 @@
 //! Runs the calls of a reply, and sees that each gets exactly one result.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use planck_ai::{Content, ToolCall, ToolResult};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Agent, Halt, Turn};
 use crate::record::Entry;
 use crate::text::{head_and_tail, listed};
-use crate::tool::crashed;
-use crate::{TeamError, Tool, ToolContext, ToolOutput};
+
+use crate::{AgentSpec, Caller, TeamError, Tool, ToolContext, ToolOutput};
 
 const MAX_RESULT_BYTES: usize = 50_000;
 const MIN_RESULT_BYTES: usize = 1_000;
@@ -30,7 +31,7 @@ impl Agent {
         if calls.is_empty() {
             return Ok(());
         }
-        let Some(max_bytes) = turn.cancel.run_until_cancelled(max_result_bytes(turn)).await else {
+        let Ok(max_bytes) = max_result_bytes(turn, calls.len()).await else {
             return Ok(self.close_all(&calls, NOT_STARTED).await?);
         };
         for wave in waves(&calls, turn) {
@@ -40,14 +41,13 @@ impl Agent {
                     Err(refusal) => self.close(call, ToolOutput::error(refusal)).await?,
                     Ok((tool, arguments)) => {
                         let context = self.context(call, turn, max_bytes);
-                        let run =
-                            AbortOnDropHandle::new(tokio::spawn(run(tool, arguments, context)));
-                        running.push(async move { (call, run.await) });
+                        running.push(
+                            start(tool, arguments, context).map(move |output| (call, output)),
+                        );
                     }
                 }
             }
             while let Some((call, output)) = running.next().await {
-                let output = output.unwrap_or_else(|panic| ToolOutput::error(crashed(panic)));
                 let output = self.bound(output, max_bytes).await;
                 self.close(call, output).await?;
             }
@@ -64,7 +64,7 @@ impl Agent {
             let output = match self.link.ask(move |team| team.outcome_of(&id, &key)).await? {
                 Some(outcome) => {
                     let output = outcome.await.map_err(|_| self.link.stopped())?.into();
-                    self.bound(output, max_result_bytes(turn).await).await
+                    self.bound(output, max_result_bytes(turn, calls.len()).await?).await
                 }
                 None => ToolOutput::error(CUT_BY_RESTART),
             };
@@ -96,16 +96,25 @@ impl Agent {
     async fn close(&mut self, call: &ToolCall, output: ToolOutput) -> Result<(), TeamError> {
         self.progress.note(call, &output);
         let result = ToolResult::new(&call.id, output.content, output.is_error);
-        self.record(Entry::Result { name: call.name.clone(), result }).await
+        self.record_all(
+            [Entry::Result { name: call.name.clone(), result }]
+                .into_iter()
+                .chain(output.effect)
+                .collect(),
+        )
+        .await
     }
 
     fn context(&self, call: &ToolCall, turn: &Turn, max_bytes: usize) -> ToolContext {
+        let AgentSpec { name, role, .. } = turn.start.spec.clone();
         ToolContext {
-            caller: turn.caller.clone(),
+            caller: Caller { session: self.session.clone(), agent_id: self.id.clone(), name, role },
+            link: self.link.clone(),
+            resources: self.resources.clone(),
             max_bytes,
             takes_images: !turn.model.model.options().text_only,
             key: self.history.key(call),
-            cancel: turn.cancel.clone(),
+            cancel: turn.start.cancel.clone(),
         }
     }
 
@@ -125,10 +134,10 @@ impl Agent {
     }
 }
 
-/// A quarter of the window, at four bytes a token.
-async fn max_result_bytes(turn: &Turn) -> usize {
-    let quarter = turn.model.model.context_window().await;
-    usize::try_from(quarter).unwrap_or(usize::MAX).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES)
+/// At four bytes a token: a quarter of the window for one result, and half for a whole round.
+async fn max_result_bytes(turn: &Turn, calls: usize) -> Result<usize, Halt> {
+    let quarter = usize::try_from(turn.window().await?).unwrap_or(usize::MAX);
+    Ok(quarter.min(quarter.saturating_mul(2) / calls).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES))
 }
 
 /// Groups of calls that run together. An ordered call is a group of its own.
@@ -139,15 +148,37 @@ fn waves<'a>(calls: &'a [ToolCall], turn: &'a Turn) -> impl Iterator<Item = &'a 
 }
 
 fn permitted(call: &ToolCall, turn: &Turn) -> Result<(Arc<dyn Tool>, serde_json::Value), String> {
-    if turn.cancel.is_cancelled() {
+    if turn.start.cancel.is_cancelled() {
         return Err(NOT_STARTED.to_owned());
     }
     let arguments = call.arguments().map_err(|defect| format!("Not run: {defect}."))?;
     let tool = turn.tools.get(&call.name).ok_or_else(|| {
-        let names = listed(turn.tools.specs().map(|spec| spec.name.as_str()));
+        let names = listed(turn.tools.names());
         format!("Not run: `{}` is not one of your tools. You have: {names}.", call.name)
     })?;
+    if turn.start.planning && !tool.is_read_only() {
+        return Err("Not run: you can only read until the orchestrator approves your plan. Reply with the plan.".to_owned());
+    }
     Ok((tool.clone(), arguments.clone()))
+}
+
+/// Begins the call here and now, so that calls take effect in the order in which they were made,
+/// and leaves the rest to a task of its own.
+fn start(
+    tool: Arc<dyn Tool>,
+    arguments: serde_json::Value,
+    context: ToolContext,
+) -> impl Future<Output = ToolOutput> {
+    let guarded = AssertUnwindSafe(run(tool, arguments, context)).catch_unwind();
+    let mut call = Box::pin(guarded.map(|output| output.unwrap_or_else(|_| ToolOutput::crashed())));
+    let begun =
+        call.as_mut().now_or_never().ok_or_else(|| AbortOnDropHandle::new(tokio::spawn(call)));
+    async move {
+        match begun {
+            Ok(output) => output,
+            Err(task) => task.await.unwrap_or_else(|_| ToolOutput::stopped()),
+        }
+    }
 }
 
 async fn run(

@@ -4,11 +4,13 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use planck_ai::ToolSpec;
+use serde_json::Value;
 
 use super::{Agent, Halt, Turn};
-use crate::record::{Entry, Prefix};
-use crate::team::{Start, tools};
-use crate::{AgentSpec, Caller, Tool};
+use crate::record::{Entry, Prefix, Words};
+use crate::spec::Kind;
+use crate::team::Start;
+use crate::{AgentSpec, ModelEntry, Tool, tools};
 
 /// The tools that an agent has been granted. Nothing else can be called.
 pub(super) struct Toolbox(Vec<Arc<dyn Tool>>);
@@ -18,55 +20,99 @@ impl Toolbox {
         self.0.iter().find(|tool| tool.spec().name == name)
     }
 
+    pub fn names(&self) -> Vec<&str> {
+        self.specs().map(|spec| spec.name.as_str()).collect()
+    }
+
     pub fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
         self.0.iter().map(|tool| tool.spec())
     }
 }
 
 impl Agent {
-    pub(super) async fn equip(&mut self, start: &Start) -> Result<Turn, Halt> {
-        let spec = &start.spec;
-        let model = self.resources.model(&spec.model).map_err(Halt::Failed)?;
+    pub(super) async fn equip(&mut self, start: Start) -> Result<Turn, Halt> {
+        let model = self.resources.model(&start.spec.model).map_err(Halt::Failed)?;
         let available = start.cancel.run_until_cancelled(self.resources.tools()).await;
         let available = available.ok_or(Halt::Interrupted)?.map_err(Halt::Failed)?;
-        let (tools, warnings) = self.grant(spec, &available);
-
-        let origin = model.model.origin();
-        let unchanged =
-            |prefix: &Prefix| prefix.origin == origin && tools.specs().eq(&prefix.tools);
-        if !self.history.prefix().is_some_and(unchanged) {
+        let (tools, warnings) = self.grant(&start.spec, &available);
+        if self.history.prefix().is_none_or(|prefix| tools.specs().ne(&prefix.tools)) {
             for warning in warnings {
                 self.notify(warning).await?;
             }
-            let system = system_prompt(start, &self.resources.instructions(spec).await);
-            let prefix = Prefix {
-                origin: origin.to_owned(),
-                system,
-                tools: tools.specs().cloned().collect(),
-            };
-            self.record(Entry::Prefix(prefix)).await?;
         }
-        let caller = Caller {
-            session: self.session.clone(),
-            agent_id: self.id.clone(),
-            name: spec.name.clone(),
-            role: spec.role.clone(),
+        let turn = Turn { start, model, tools };
+        self.keep_or_renew_prefix(&turn).await?;
+        Ok(turn)
+    }
+
+    pub(super) async fn switch_model(
+        &mut self,
+        turn: &mut Turn,
+        model: ModelEntry,
+    ) -> Result<(), Halt> {
+        turn.model = model;
+        self.keep_or_renew_prefix(turn).await
+    }
+
+    async fn keep_or_renew_prefix(&mut self, turn: &Turn) -> Result<(), Halt> {
+        let holds = |prefix: &Prefix| {
+            prefix.origin == turn.model.model.origin() && turn.tools.specs().eq(&prefix.tools)
         };
-        Ok(Turn { caller, model, tools, cancel: start.cancel.clone() })
+        if !self.history.prefix().is_some_and(holds) {
+            let entries = self.fresh_prefix(turn).await;
+            self.record_all(entries).await?;
+        }
+        Ok(())
+    }
+
+    /// The entries that start a context.
+    pub(super) async fn fresh_prefix(&self, turn: &Turn) -> Vec<Entry> {
+        let system = system_prompt(
+            &turn.start,
+            &self.resources.instructions(&turn.start.spec, &turn.tools.names()).await,
+        );
+        let (origin, tools) =
+            (turn.model.model.origin().to_owned(), turn.tools.specs().cloned().collect());
+        let mut known = Value::Null;
+        self.resources.news(&turn.tools.names(), &mut known).await;
+        vec![Entry::Prefix(Prefix { origin, system, tools }), Entry::Known(known)]
+    }
+
+    /// What has changed since the context started is appended, and never written into its prefix.
+    pub(super) async fn catch_up(&mut self, turn: &Turn) -> Result<(), Halt> {
+        let mut known = self.history.known.clone();
+        let news = self.resources.news(&turn.tools.names(), &mut known).await;
+        if known != self.history.known {
+            let notice = news.map(|text| Entry::Input(Words::notice(text)));
+            self.record_all(notice.into_iter().chain([Entry::Known(known)]).collect()).await?;
+        }
+        Ok(())
     }
 
     /// The agent's tools, and why any that it lists is not among them.
     fn grant(&self, spec: &AgentSpec, available: &[Arc<dyn Tool>]) -> (Toolbox, Vec<String>) {
-        let mut by_role = tools::delegation(&self.link);
-        if spec.is_lead() {
-            by_role.extend(tools::orchestration(&self.link, &self.resources));
-        }
-        let (by_role, mut granted, mut warnings) =
-            (Toolbox(by_role), Toolbox(Vec::new()), Vec::new());
-        for name in spec.tools.iter().filter(|name| by_role.get(name).is_none()) {
-            let found = available.iter().find(|tool| tool.spec().name == *name);
+        let by_role = match spec.kind {
+            Kind::Subagent => Vec::new(),
+            _ if spec.is_lead() => [tools::DELEGATION, tools::ORCHESTRATION].concat(),
+            _ => tools::DELEGATION.to_vec(),
+        };
+        let implied = if spec.kind == Kind::Subagent {
+            Vec::new()
+        } else {
+            self.resources.implied_tools(spec)
+        };
+        let listed = spec
+            .tools
+            .iter()
+            .chain(&implied)
+            .map(String::as_str)
+            .filter(|name| !by_role.contains(name));
+        let (mut granted, mut warnings) = (Toolbox(Vec::new()), Vec::new());
+        for name in listed.chain(by_role.iter().copied()).filter(|name| self.resources.allows(name))
+        {
+            let found = available.iter().chain(&*tools::CORE).find(|tool| tool.spec().name == name);
             let problem = match found.map(|tool| (tool, tool.spec().unportable())) {
-                _ if tools::ORCHESTRATION.contains(&name.as_str()) => {
+                _ if !spec.is_lead() && tools::ORCHESTRATION.contains(&name) => {
                     "only the orchestrator may have it"
                 }
                 None => "there is no such tool",
@@ -78,8 +124,6 @@ impl Agent {
             };
             warnings.push(format!("{} goes without `{name}`: {problem}", spec.name));
         }
-        granted.0.extend(by_role.0);
-        granted.0.retain(|tool| self.resources.allows(&tool.spec().name));
         (granted, warnings)
     }
 }

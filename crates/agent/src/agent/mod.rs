@@ -5,22 +5,25 @@ mod compact;
 mod dispatch;
 mod equip;
 mod progress;
+mod summary;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
+use self::compact::Need;
 use self::equip::Toolbox;
 use self::progress::Progress;
 use crate::history::History;
-use crate::record::Entry;
-use crate::team::{Ending, Link, Start};
-use crate::{Caller, EventKind, ModelEntry, Resources, TeamError};
+use crate::record::{Command, Entry};
+use crate::spec::Kind;
+use crate::team::{Cause, Ending, Link, Start};
+use crate::{EventKind, ModelEntry, Resources, TeamError};
 
 const MAX_ROUNDS: u32 = 1_000;
+const MAX_SUBAGENT_ROUNDS: u32 = 30;
 
 pub(crate) struct Agent {
     session: String,
@@ -35,10 +38,20 @@ pub(crate) struct Agent {
 
 /// What holds for one turn.
 struct Turn {
-    caller: Caller,
+    start: Start,
+    /// The one that `start` names, until a person chooses another or a fallback takes over.
     model: ModelEntry,
     tools: Toolbox,
-    cancel: CancellationToken,
+}
+
+impl Turn {
+    async fn window(&self) -> Result<u64, Halt> {
+        self.start
+            .cancel
+            .run_until_cancelled(self.model.model.context_window())
+            .await
+            .ok_or(Halt::Interrupted)
+    }
 }
 
 /// Why a turn ends early.
@@ -93,45 +106,77 @@ impl Agent {
     }
 
     async fn take_turn(&mut self, mut start: Start) -> Result<(), Halt> {
-        let resumed = start.entries.is_empty();
-        if start.is_new_work {
+        if start.cause != Cause::News {
             self.progress = Progress::default();
         }
         self.hear(std::mem::take(&mut start.entries));
-        let turn = self.equip(&start).await?;
-        if resumed {
+        if let Some(command) = start.command.take() {
+            self.last_words = self.obey(command, start).await?;
+            return Ok(());
+        }
+        let mut turn = self.equip(start).await?;
+        if turn.start.cause == Cause::Restart {
             self.last_words =
                 self.history.final_reply().map(|reply| reply.text()).unwrap_or_default();
             self.recover_open_calls(&turn).await?;
+        } else {
+            self.catch_up(&turn).await?;
         }
-        self.run_turn(&turn).await
+        self.run_turn(&mut turn).await
     }
 
-    async fn run_turn(&mut self, turn: &Turn) -> Result<(), Halt> {
-        for _ in 0..MAX_ROUNDS {
-            let spent = self.admit_queued_input(turn).await?;
+    async fn run_turn(&mut self, turn: &mut Turn) -> Result<(), Halt> {
+        let limit =
+            if turn.start.spec.kind == Kind::Subagent { MAX_SUBAGENT_ROUNDS } else { MAX_ROUNDS };
+        for _ in 0..limit {
+            self.admit_queued_input(turn).await?;
             if self.history.final_reply().is_some() {
                 return Ok(());
             }
             self.check_progress().await?;
-            self.resources.check_budget(spent).await.map_err(Halt::Failed)?;
+            self.compact_if_full(turn).await?;
             self.ask_model(turn).await?;
             self.run_open_calls(turn).await?;
         }
-        match self.history.final_reply() {
-            Some(_) => Ok(()),
-            None => Err(Halt::Failed(format!(
-                "stopped at the limit of {MAX_ROUNDS} rounds in one turn"
-            ))),
-        }
+        let unfinished =
+            Halt::Failed(format!("stopped at the limit of {limit} rounds in one turn"));
+        self.history.final_reply().map(drop).ok_or(unfinished)
     }
 
-    /// Also gives what the team has spent, which saves a second trip to the coordinator.
-    async fn admit_queued_input(&mut self, turn: &Turn) -> Result<f64, Halt> {
-        let id = self.id.clone();
-        let (entries, spent) = self.link.ask(move |team| (team.admit(&id), team.spent())).await?;
+    /// Finishes what the coordinator began, and gives the words to end the turn with.
+    async fn obey(&mut self, command: Command, start: Start) -> Result<String, Halt> {
+        Ok(match command {
+            Command::Clear => "The context was cleared.".to_owned(),
+            Command::Show(text) => text,
+            Command::Compact(focus) => {
+                let turn = self.equip(start).await?;
+                if self.compact(&turn, Need::Asked(&focus)).await? {
+                    return Ok("The context was compacted.".to_owned());
+                }
+                let text = "There is nothing to compact.".to_owned();
+                self.record(Entry::Shown { text: text.clone() }).await.map(|()| text)?
+            }
+        })
+    }
+
+    async fn admit_queued_input(&mut self, turn: &mut Turn) -> Result<(), Halt> {
+        let (id, finished) = (self.id.clone(), self.history.final_reply().is_some());
+        let (entries, model) = self.link.ask(move |team| team.admit(&id, finished)).await?;
         self.hear(entries);
-        if turn.cancel.is_cancelled() { Err(Halt::Interrupted) } else { Ok(spent) }
+        if turn.start.cancel.is_cancelled() {
+            return Err(Halt::Interrupted);
+        }
+        if model != turn.start.spec.model {
+            let entry = self.resources.model(&model).map_err(Halt::Failed)?;
+            turn.start.spec.model = model;
+            self.switch_model(turn, entry).await?;
+        }
+        Ok(())
+    }
+
+    async fn check_budget(&self) -> Result<(), Halt> {
+        let spent = self.link.ask(|team| team.spent()).await?;
+        self.resources.check_budget(spent).await.map_err(Halt::Failed)
     }
 
     /// Takes in entries that the coordinator has stored.
@@ -142,11 +187,17 @@ impl Agent {
         }
     }
 
-    /// The log first, then the history.
     async fn record(&mut self, entry: Entry) -> Result<(), TeamError> {
-        let (id, stored) = (self.id.clone(), entry.clone());
-        self.link.ask(move |team| team.enter(&id, stored)).await?;
-        self.history.apply(entry);
+        self.record_all(vec![entry]).await
+    }
+
+    /// The log first, with all of them or none, and then the history.
+    async fn record_all(&mut self, entries: Vec<Entry>) -> Result<(), TeamError> {
+        let (id, stored) = (self.id.clone(), entries.clone());
+        self.link
+            .ask(move |team| stored.into_iter().for_each(|entry| team.enter(&id, entry)))
+            .await?;
+        entries.into_iter().for_each(|entry| self.history.apply(entry));
         Ok(())
     }
 

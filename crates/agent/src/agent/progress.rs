@@ -1,4 +1,4 @@
-//! Stops an agent that goes round in circles.
+//! Reminds an agent that drifts from its list, and stops one that goes round in circles.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
@@ -6,9 +6,12 @@ use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 use planck_ai::{Content, ToolCall};
 
 use super::{Agent, Halt};
-use crate::ToolOutput;
+use crate::history::History;
 use crate::record::{Entry, Words};
+use crate::{ToolOutput, tools};
 
+const ROUNDS_TO_REMIND: u32 = 3;
+const ROUNDS_BETWEEN_REMINDERS: u32 = 10;
 const STALE_ROUNDS_TO_WARN: u32 = 5;
 const STALE_ROUNDS_TO_STOP: u32 = 10;
 const WARNING: &str = "You are repeating calls and getting the same results. Try another way, or \
@@ -25,6 +28,11 @@ pub(super) struct Progress {
     round_is_fresh: Option<bool>,
     stale_rounds: u32,
     pub warned_of_window: bool,
+    pub warned_of_crowding: bool,
+    /// Summaries in a row after which the context was still past the threshold.
+    pub futile_summaries: u32,
+    /// After a summary has failed, the size at which another is worth trying.
+    pub next_summary_at: u64,
 }
 
 impl Progress {
@@ -57,7 +65,19 @@ impl Agent {
         if let Some(fresh) = fresh {
             progress.stale_rounds = if fresh { 0 } else { progress.stale_rounds + 1 };
         }
-        match progress.stale_rounds {
+        let (stale_rounds, History { todo, replies_since_todo, .. }) =
+            (progress.stale_rounds, &self.history);
+        if fresh.is_some()
+            && tools::has_open_items(todo)
+            && replies_since_todo % ROUNDS_BETWEEN_REMINDERS == ROUNDS_TO_REMIND
+        {
+            let text = format!(
+                "Reminder: update your todo list if it is out of date.\n{}",
+                tools::render_todo(todo)
+            );
+            self.record(Entry::Input(Words::notice(text))).await?;
+        }
+        match stale_rounds {
             STALE_ROUNDS_TO_WARN if fresh.is_some() => {
                 Ok(self.record(Entry::Input(Words::notice(WARNING))).await?)
             }

@@ -16,13 +16,13 @@ use crate::agent::Agent;
 use crate::history::History;
 use crate::record::{Body, Change, Entry, Outcome};
 use crate::transcript::CallView;
-use crate::{EventKind, Record, Resources};
+use crate::{CompactionLevel, EventKind, Record, Resources};
 
 pub(crate) struct Coordinator {
     id: String,
     pub(super) lead: String,
     pub(super) ledger: Ledger,
-    pub(super) resources: Arc<dyn Resources>,
+    pub resources: Arc<dyn Resources>,
     pub(super) seats: HashMap<String, Seat>,
     /// Tool calls that wait for an outcome, by agent and key.
     pub(super) waiters: HashMap<(String, String), oneshot::Sender<Outcome>>,
@@ -81,6 +81,7 @@ impl Coordinator {
             let was_busy = self.ledger.is_busy();
             job(&mut self);
             self.start_turns();
+            self.release_retired();
             let busy = self.ledger.is_busy();
             if was_busy && !busy {
                 self.journal.emit(&self.lead, EventKind::Idle {});
@@ -138,12 +139,17 @@ impl Coordinator {
                 let result = planck_ai::Content::to_text(&result.content);
                 self.emit(agent, EventKind::ToolEnd { id, name, result, error });
             }
-            Entry::Summarized { .. } => self.emit(agent, EventKind::Compacted {}),
+            Entry::ResultsCleared { .. } => {
+                self.emit(agent, EventKind::Compacted { level: CompactionLevel::Results })
+            }
+            Entry::Summarized { .. } => {
+                self.emit(agent, EventKind::Compacted { level: CompactionLevel::Summary })
+            }
             Entry::Cleared => self.emit(agent, EventKind::Cleared {}),
             Entry::Failed { reason } => {
                 self.emit(agent, EventKind::Error { reason: reason.clone() })
             }
-            Entry::Prefix(_) | Entry::Input(_) | Entry::Unsealed | Entry::ImagesDropped => {}
+            _ => {}
         }
         self.journal.record(Record { agent: agent.to_owned(), body: Body::Entry(entry) });
     }

@@ -8,31 +8,48 @@ use super::{Coordinator, Ending};
 use crate::record::{Change, Delegation, Outcome, Source, Words};
 
 /// Bounds how long agents can keep each other awake without a person.
-const MAX_DELEGATIONS_PER_PROMPT: u32 = 200;
+pub(super) const MAX_WAKES_PER_PROMPT: u32 = 200;
 
-pub(super) struct Handover {
-    pub to: String,
+const AWAITS_APPROVAL: &str = "[This worker can change nothing until the orchestrator delegates to \
+    it again with approve_plan: true. To have the plan revised, leave that out]";
+
+#[derive(Default)]
+pub(crate) struct Handover {
     pub text: String,
     pub reset: bool,
+    pub approve_plan: bool,
     /// The key of the tool call that waits for the outcome; none for `send_agent`.
     pub call: Option<String>,
 }
 
 impl Coordinator {
-    pub(super) fn delegate(&mut self, from: &str, handover: Handover) -> Result<String, String> {
-        let to = self.teammate(from, &handover.to)?;
-        self.check(from, &to, &handover)?;
-        let sender = self.ledger.name(from).to_owned();
-        let heading = match handover.call {
+    /// Gives the name of the agent `to`.
+    pub fn delegate(&mut self, from: &str, to: &str, handover: Handover) -> Result<String, String> {
+        self.check(from, to, &handover)?;
+        let (sender, worker) = (self.ledger.name(from).to_owned(), &self.ledger.members[to]);
+        let gated = worker.spec.plan_approval && to != self.lead;
+        let planning = gated && !(handover.approve_plan && from == self.lead && worker.has_plan);
+        let mut heading = match handover.call {
             Some(_) => format!("[From {sender}, who waits for your final message]"),
             None => format!("[Task from {sender}; report with respond_agent when it is done]"),
         };
-        let words = Words { from: Some(sender), heading: Some(heading), text: handover.text };
-        let id = self.queue(&to, Source::Delegation { reset: handover.reset }, words, false);
+        if planning {
+            heading += "\n[You can only read for now. Reply with your plan, for the orchestrator to approve]";
+        } else if gated {
+            heading += "\n[Your plan is approved. Carry it out]";
+        }
+        let words = Words {
+            from: Some(sender),
+            heading: Some(heading),
+            text: handover.text,
+            is_task: true,
+        };
+        let id = self.queue(to, Source::Delegation { reset: handover.reset }, words, false);
         let parent = self.ledger.members[from].turn.as_ref().and_then(|turn| turn.duty);
-        let delegation = Delegation { from: from.to_owned(), parent, call: handover.call };
-        self.change(&to, Change::Delegated { id, delegation });
-        Ok(self.ledger.name(&to).to_owned())
+        let delegation =
+            Delegation { from: from.to_owned(), parent, call: handover.call, planning };
+        self.change(to, Change::Delegated { id, delegation });
+        Ok(self.ledger.name(to).to_owned())
     }
 
     fn check(&self, from: &str, to: &str, handover: &Handover) -> Result<(), String> {
@@ -41,6 +58,8 @@ impl Coordinator {
             Err("Not started: the turn was interrupted.".to_owned())
         } else if handover.text.trim().is_empty() {
             Err(format!("The message is empty. Say what {name} should do."))
+        } else if self.ledger.members[to].retiring {
+            Err(format!("{name} is leaving the team, and takes no new work."))
         } else if handover.reset && to == self.lead {
             Err("The orchestrator's context is the user's conversation, and cannot be reset."
                 .to_owned())
@@ -49,9 +68,9 @@ impl Coordinator {
                 "Refused: {name} is waiting for you, so this call would be a deadlock cycle. \
                  Put your question in your final message instead."
             ))
-        } else if self.ledger.delegations_since_prompt >= MAX_DELEGATIONS_PER_PROMPT {
+        } else if self.ledger.wakes_since_prompt >= MAX_WAKES_PER_PROMPT {
             Err(format!(
-                "Refused: the team has reached its limit of {MAX_DELEGATIONS_PER_PROMPT} delegations \
+                "Refused: the team has reached its limit of {MAX_WAKES_PER_PROMPT} delegations \
                  for one prompt. Stop, and report where the work stands."
             ))
         } else {
@@ -67,7 +86,7 @@ impl Coordinator {
         seen.contains(other)
     }
 
-    /// The outcome for the tool call `key`, if it has delegated: also before a restart.
+    /// The outcome for the tool call `key`, if it has delegated or asked: also before a restart.
     pub fn outcome_of(&mut self, agent: &str, key: &str) -> Option<oneshot::Receiver<Outcome>> {
         let (waiter, outcome) = oneshot::channel();
         let turn = self.ledger.members[agent].turn.as_ref()?;
@@ -75,13 +94,25 @@ impl Coordinator {
             waiter.send(known.clone()).ok()?;
             return Some(outcome);
         }
-        let mut duties = self.ledger.duties.values();
-        duties.find(|duty| duty.terms.from == agent && duty.terms.call.as_deref() == Some(key))?;
+        let calls = self
+            .ledger
+            .duties
+            .values()
+            .filter_map(|duty| Some((&duty.terms.from, duty.terms.call.as_ref()?)));
+        let questions =
+            self.ledger.questions.values().map(|(asker, question)| (asker, &question.call));
+        calls.chain(questions).find(|(waiting, call)| *waiting == agent && *call == key)?;
         self.waiters.insert((agent.to_owned(), key.to_owned()), waiter);
         Some(outcome)
     }
 
-    pub(super) fn respond(&mut self, agent: &str, text: String) -> Result<String, String> {
+    pub(super) fn deliver(&mut self, agent: String, key: String, outcome: Outcome) {
+        if let Some(waiter) = self.waiters.remove(&(agent, key)) {
+            self.once_stored(move || drop(waiter.send(outcome)));
+        }
+    }
+
+    pub fn respond(&mut self, agent: &str, text: String) -> Result<String, String> {
         let served = self.ledger.members[agent].turn.as_ref().and_then(|turn| turn.duty);
         let open = self.ledger.duties_where(|duty| duty.to == agent);
         let open: Vec<_> = open.into_iter().filter(|id| self.ledger.has_begun(*id)).collect();
@@ -108,10 +139,11 @@ impl Coordinator {
         };
         for id in self.ledger.duties_where(|duty| duty.to == agent) {
             let duty = &self.ledger.duties[&id];
-            let goes_on = matches!(ending, Ending::Done)
-                && duty.terms.call.is_none()
-                && self.awaits_reply(id);
-            if goes_on || !self.ledger.has_begun(id) {
+            if !self.ledger.has_begun(id) {
+                continue;
+            }
+            if matches!(ending, Ending::Done) && duty.response.is_none() && self.awaits_reply(id) {
+                self.return_call(id, Ok(format!("{last_words}\n[{name} still waits for a teammate. The rest will come as a message]")));
                 continue;
             }
             let outcome = match (&duty.response, ending) {
@@ -137,10 +169,11 @@ impl Coordinator {
             || inbox.iter().any(|input| input.source == Source::Reply { duty: Some(id) })
     }
 
-    /// Stops all that the agent does or has been asked to do. `why` completes "NAME ...".
+    /// Stops all that the agent does, has been asked to do or has handed on. `why` completes
+    /// "NAME ...".
     pub(super) fn dismiss(&mut self, agent: &str, why: &str) {
         for id in self.ledger.duties_where(|duty| duty.to == agent) {
-            self.settle_unfinished(id, why);
+            self.call_off(id, why);
         }
         self.interrupt(agent);
     }
@@ -148,38 +181,62 @@ impl Coordinator {
     /// Nobody waits for the agent's calls any more, so the work on them stops.
     pub(super) fn abandon_calls(&mut self, agent: &str) {
         for id in self.ledger.duties_where(|d| d.terms.from == agent && d.terms.call.is_some()) {
-            let worker = self.ledger.duties.get(&id).map(|duty| duty.to.clone());
-            let at_work = worker.filter(|_| self.ledger.has_begun(id));
-            self.settle_unfinished(id, "was interrupted");
-            at_work.inspect(|worker| self.interrupt(worker));
+            self.call_off(id, "was interrupted");
         }
     }
 
-    fn settle_unfinished(&mut self, id: u64, why: &str) {
-        let Some(duty) = self.ledger.duties.get(&id) else { return };
+    /// Ends a delegation unfinished, with the turn that serves it and all that was handed on for it.
+    pub(super) fn call_off(&mut self, id: u64, why: &str) {
+        let Some(worker) = self.ledger.duties.get(&id).map(|duty| duty.to.clone()) else { return };
         let progress = match self.ledger.has_begun(id) {
             true => "while working on this. It may have had effects",
             false => "before it started on this",
         };
-        self.settle(id, Err(format!("{} {why} {progress}.", self.ledger.name(&duty.to))));
+        self.settle(id, Err(format!("{} {why} {progress}.", self.ledger.name(&worker))));
+        // The lead's turn is the user's to stop.
+        if worker == self.lead {
+            return;
+        }
+        for part in self.ledger.duties_where(|duty| duty.terms.parent == Some(id)) {
+            self.call_off(part, "was interrupted");
+        }
+        let member = &self.ledger.members[&worker];
+        let is_served = member.turn.as_ref().is_some_and(|turn| turn.duty == Some(id));
+        let replies =
+            member.inbox.iter().filter(|input| input.source == Source::Reply { duty: Some(id) });
+        self.hush(&worker, replies.map(|input| input.id).collect());
+        if is_served {
+            self.interrupt(&worker);
+        }
+    }
+
+    /// Whether a tool call was waiting for this delegation.
+    fn return_call(&mut self, id: u64, result: Outcome) -> bool {
+        let duty = &self.ledger.duties[&id];
+        let (to, from, Some(key)) =
+            (duty.to.clone(), duty.terms.from.clone(), duty.terms.call.clone())
+        else {
+            return false;
+        };
+        self.change(&to, Change::Returned { id, result: result.clone() });
+        self.deliver(from, key, result);
+        true
     }
 
     fn settle(&mut self, id: u64, outcome: Outcome) {
         let Some(duty) = self.ledger.duties.get(&id) else { return };
-        let (to, Delegation { from, parent, call }) = (duty.to.clone(), duty.terms.clone());
-        self.change(&to, Change::Settled { id, result: call.is_some().then(|| outcome.clone()) });
-        if let Some(key) = call {
-            if let Some(waiter) = self.waiters.remove(&(from, key)) {
-                self.once_stored(move || drop(waiter.send(outcome)));
-            }
-        } else if !self.ledger.members[&from].gone {
+        let (to, Delegation { from, parent, planning, .. }) = (duty.to.clone(), duty.terms.clone());
+        let outcome =
+            outcome.map(|text| if planning { format!("{text}\n{AWAITS_APPROVAL}") } else { text });
+        if !self.return_call(id, outcome.clone()) && !self.ledger.members[&from].gone {
             let name = self.ledger.name(&to).to_owned();
             let (heading, text) = match outcome {
                 Ok(text) => (format!("[Reply from {name}; it needs no answer]"), text),
                 Err(text) => (format!("[Your task for {name} was not finished]"), text),
             };
-            let words = Words { from: Some(name), heading: Some(heading), text };
+            let words = Words { from: Some(name), heading: Some(heading), text, is_task: false };
             self.queue(&from, Source::Reply { duty: parent }, words, false);
         }
+        self.change(&to, Change::Settled { id });
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use planck_ai::Usage;
 
-use crate::record::{Body, Change, Delegation, Input, Outcome, Source};
+use crate::record::{Body, Change, Command, Delegation, Input, Outcome, Question, Source};
+use crate::spec::Kind;
 use crate::{AgentSpec, ModelChoice, Record};
 
 #[derive(Debug, Default)]
@@ -14,17 +15,25 @@ pub(super) struct Ledger {
     pub members: IndexMap<String, Member>,
     /// Delegations that have no outcome yet.
     pub duties: BTreeMap<u64, Duty>,
+    /// Questions that wait for a person, with the agent that asks.
+    pub questions: BTreeMap<u64, (String, Question)>,
     pub default_model: Option<String>,
-    /// The highest id given to an input so far.
+    /// The highest id given to an input or a question so far.
     pub last_id: u64,
-    pub delegations_since_prompt: u32,
+    /// Delegations and notices since a person last spoke.
+    pub wakes_since_prompt: u32,
     pub spent: f64,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Member {
     pub spec: AgentSpec,
+    pub model: Option<String>,
+    pub retiring: bool,
     pub gone: bool,
+    pub reset_due: bool,
+    /// Its last work was a plan, which can now be approved.
+    pub has_plan: bool,
     pub inbox: Vec<Input>,
     pub turn: Option<Turn>,
     pub usage: Usage,
@@ -34,6 +43,8 @@ pub(super) struct Member {
 pub(super) struct Turn {
     /// The delegation that it serves.
     pub duty: Option<u64>,
+    pub command: Option<Command>,
+    pub planning: bool,
     pub interrupted: bool,
     /// Outcomes of its calls, by key, in case a crash comes before they are stored as results.
     pub outcomes: BTreeMap<String, Outcome>,
@@ -55,38 +66,61 @@ impl Ledger {
         let Some(member) = self.members.get_mut(&record.agent) else { return };
         match change {
             Change::Joined(_) => {}
+            Change::Retiring => member.retiring = true,
             Change::Left => (member.gone, member.inbox) = (true, Vec::new()),
+            Change::ModelSet(model) => member.model = Some(model.clone()),
+            Change::ResetDue => member.reset_due = true,
             Change::DefaultModel(model) => self.default_model = Some(model.clone()),
             Change::Queued(input) => {
                 self.last_id = self.last_id.max(input.id);
-                if input.source == Source::Person {
-                    self.delegations_since_prompt = 0;
-                }
+                self.wakes_since_prompt = match input.source {
+                    Source::Person | Source::Command(_) => 0,
+                    Source::Reply { .. } => self.wakes_since_prompt,
+                    Source::Delegation { .. } | Source::Notice => self.wakes_since_prompt + 1,
+                };
                 member.inbox.push(input.clone());
             }
             Change::Dequeued(ids) => member.inbox.retain(|input| !ids.contains(&input.id)),
-            Change::Hushed => member.inbox.iter_mut().for_each(|input| input.quiet = true),
-            Change::TurnStarted { duty } => {
-                member.turn = Some(Turn { duty: *duty, ..Turn::default() })
+            Change::Hushed(ids) => {
+                member.inbox.iter_mut().for_each(|input| input.quiet |= ids.contains(&input.id))
+            }
+            Change::TurnStarted { duty, command } => {
+                let served = duty.and_then(|id| self.duties.get(&id));
+                let planning = served
+                    .map_or(member.spec.plan_approval && !member.spec.is_lead(), |duty| {
+                        duty.terms.planning
+                    });
+                member.turn = Some(Turn {
+                    duty: *duty,
+                    command: command.clone(),
+                    planning,
+                    ..Turn::default()
+                });
+                member.reset_due = false;
             }
             Change::Interrupted => member.turn.iter_mut().for_each(|turn| turn.interrupted = true),
             Change::TurnEnded => member.turn = None,
             Change::Delegated { id, delegation } => {
-                self.delegations_since_prompt += 1;
-                let duty =
-                    Duty { to: record.agent.clone(), terms: delegation.clone(), response: None };
-                self.duties.insert(*id, duty);
+                member.has_plan = false;
+                self.duties.insert(
+                    *id,
+                    Duty { to: record.agent.clone(), terms: delegation.clone(), response: None },
+                );
             }
             Change::Responded { id, text } => {
                 self.duties.entry(*id).and_modify(|duty| duty.response = Some(text.clone()));
             }
-            Change::Settled { id, result } => {
-                member.inbox.retain(|input| input.id != *id);
-                if let Some(Duty { terms, .. }) = self.duties.remove(id)
-                    && let (Some(key), Some(result)) = (terms.call, result)
-                    && let Some(turn) = &mut self.members[&terms.from].turn
+            Change::Returned { id, result } => self.return_call(*id, result),
+            Change::Settled { id } => self.settle(*id),
+            Change::Asked { id, question } => {
+                self.last_id = self.last_id.max(*id);
+                self.questions.insert(*id, (record.agent.clone(), question.clone()));
+            }
+            Change::Answered { id, result } => {
+                if let (Some((_, question)), Some(turn)) =
+                    (self.questions.remove(id), &mut member.turn)
                 {
-                    turn.outcomes.insert(key, result.clone());
+                    turn.outcomes.insert(question.call, result.clone());
                 }
             }
             Change::Spent { usage, .. } => {
@@ -94,6 +128,26 @@ impl Ledger {
                 self.spent += usage.cost;
             }
         }
+    }
+
+    fn return_call(&mut self, id: u64, result: &Outcome) {
+        let Some(Duty { terms, .. }) = self.duties.get_mut(&id) else { return };
+        if let (Some(key), Some(turn)) = (terms.call.take(), &mut self.members[&terms.from].turn) {
+            turn.outcomes.insert(key, result.clone());
+        }
+    }
+
+    fn settle(&mut self, id: u64) {
+        let begun = self.has_begun(id);
+        let Some(Duty { to, terms, .. }) = self.duties.remove(&id) else { return };
+        let worker = &mut self.members[&to];
+        worker.inbox.retain(|input| input.id != id);
+        worker.has_plan = begun && terms.planning;
+    }
+
+    /// Those that other agents can see and address: everyone present but subagents.
+    pub fn teammates(&self) -> impl Iterator<Item = (&String, &Member)> {
+        self.present().filter(|(_, member)| member.spec.kind != Kind::Subagent)
     }
 
     pub fn present(&self) -> impl Iterator<Item = (&String, &Member)> {
@@ -120,6 +174,10 @@ impl Ledger {
         choice
     }
 
+    pub fn model_of(&self, member: &Member) -> ModelChoice {
+        member.model.as_deref().map_or_else(|| self.model_choice(&member.spec), ModelChoice::named)
+    }
+
     /// The ids of the open delegations that `wanted` picks.
     pub fn duties_where(&self, wanted: impl Fn(&Duty) -> bool) -> Vec<u64> {
         self.duties.iter().filter(|(_, duty)| wanted(duty)).map(|(id, _)| *id).collect()
@@ -129,6 +187,22 @@ impl Ledger {
     pub fn has_begun(&self, id: u64) -> bool {
         let duty = self.duties.get(&id);
         duty.is_some_and(|duty| self.members[&duty.to].inbox.iter().all(|input| input.id != id))
+    }
+
+    /// The inputs that can join the agent's turn: none past a command, and none that belongs to
+    /// another delegation, which would get this turn's answer.
+    pub fn joining(&self, agent: &str) -> impl Iterator<Item = &Input> {
+        let member = &self.members[agent];
+        let served = member.turn.as_ref().and_then(|turn| turn.duty);
+        let in_order =
+            member.inbox.iter().take_while(|input| !matches!(input.source, Source::Command(_)));
+        in_order.filter(move |input| match input.source {
+            Source::Delegation { .. } => served == Some(input.id),
+            Source::Reply { duty: Some(id) } => {
+                served == Some(id) || !self.duties.contains_key(&id)
+            }
+            _ => true,
+        })
     }
 
     /// The agents that `agent` waits for in `call_agent`.

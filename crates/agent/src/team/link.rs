@@ -2,10 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
+use planck_ai::{Model, Usage};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{Coordinator, TeamError};
+use crate::EventKind;
+use crate::record::Change;
 
 const QUEUE: usize = 64;
 
@@ -44,6 +47,26 @@ impl Link {
         job: impl FnOnce(&mut Coordinator) + Send + 'static,
     ) -> Result<(), TeamError> {
         self.jobs.send(Box::new(job)).await.map_err(|_| self.stopped())
+    }
+
+    pub async fn spend(
+        &self,
+        agent: &str,
+        purpose: &str,
+        model: &Model,
+        usage: Usage,
+    ) -> Result<(), TeamError> {
+        let (agent, origin) = (agent.to_owned(), model.origin().to_owned());
+        let event = EventKind::SideUsage {
+            purpose: purpose.to_owned(),
+            model: model.name().to_owned(),
+            usage,
+        };
+        self.ask(move |team| {
+            team.change(&agent, Change::Spent { model: origin, usage });
+            team.emit(&agent, event);
+        })
+        .await
     }
 
     pub(super) fn stop_token(&self) -> CancellationToken {

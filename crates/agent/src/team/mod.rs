@@ -5,21 +5,24 @@ mod delegation;
 mod journal;
 mod ledger;
 mod link;
+mod questions;
 mod roster;
 mod state;
-pub(crate) mod tools;
+
 mod turns;
 
 use std::sync::Arc;
 
 pub(crate) use coordinator::Coordinator;
+pub(crate) use delegation::Handover;
 pub(crate) use link::Link;
-pub use state::{AgentState, AgentStatus, QueuedPrompt, TeamState};
+pub use state::{AgentState, AgentStatus, OpenQuestion, QueuedPrompt, TeamState};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
-pub(crate) use turns::{Ending, Start};
+pub(crate) use turns::{Cause, Ending, Start};
 
-use crate::{AgentSpec, Event, EventKind, Record, Resources, Store};
+use crate::record::Source;
+use crate::{AgentSpec, Command, Event, EventKind, Record, Resources, Store};
 
 /// Why a team did not do what was asked.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -31,6 +34,9 @@ pub enum TeamError {
     /// The request cannot be met, for this reason.
     #[error("{0}")]
     Refused(String),
+    /// Too much is waiting for the lead already.
+    #[error("the queue is full (100 messages or 16 MB); wait for the next round, or cancel some")]
+    QueueFull,
 }
 
 /// What a team is started from.
@@ -94,10 +100,45 @@ impl Team {
     }
 
     /// Gives the lead a prompt, and returns the prompt's id once it is stored. During a turn it
-    /// waits for the next round.
+    /// waits for the next round. While a question is open, it is the answer to the oldest.
     pub async fn prompt(&self, text: &str) -> Result<String, TeamError> {
         let text = text.to_owned();
-        self.link.ask(move |team| team.prompt(text)).await
+        self.link.ask(move |team| team.prompt(text)).await?
+    }
+
+    /// Queues `command` as a prompt is queued, under the words that were `typed` for it.
+    pub async fn command(&self, command: Command, typed: &str) -> Result<String, TeamError> {
+        let typed = typed.to_owned();
+        self.link.ask(move |team| team.submit(Source::Command(command), typed)).await?
+    }
+
+    /// Answers the question with this id, or the oldest one.
+    pub async fn answer(&self, id: Option<&str>, text: &str) -> Result<(), TeamError> {
+        let (id, text) = (id.map(str::to_owned), text.to_owned());
+        self.link
+            .ask(move |team| team.answer(id.as_deref(), text).map(drop))
+            .await?
+            .map_err(TeamError::Refused)
+    }
+
+    /// Appends a notice to an agent's conversation. With `wake` it starts a turn, if there is none
+    /// and the team has not been kept awake too often since the last prompt.
+    pub async fn tell(&self, agent_id: &str, text: &str, wake: bool) -> Result<(), TeamError> {
+        let (agent, text) = (agent_id.to_owned(), text.to_owned());
+        self.link.ask(move |team| team.tell(&agent, text, wake)).await
+    }
+
+    /// Brings the team in line with a changed definition. Members are matched by name: new ones
+    /// join, and missing ones leave once they have finished their work.
+    pub async fn redefine(&self, members: &[AgentSpec]) -> Result<(), TeamError> {
+        let members = members.to_vec();
+        self.link.ask(move |team| team.redefine(members)).await
+    }
+
+    /// Sets the model of the agent with this id or name, from its next round on.
+    pub async fn set_model(&self, agent: &str, model: &str) -> Result<(), TeamError> {
+        let (agent, model) = (agent.to_owned(), model.to_owned());
+        self.link.ask(move |team| team.set_model(&agent, model)).await?.map_err(TeamError::Refused)
     }
 
     /// Takes back a prompt that still waits. False if it does not.
@@ -112,7 +153,7 @@ impl Team {
         self.link.ask(Coordinator::abort).await
     }
 
-    /// Sets the model of every agent that names none, from its next turn on.
+    /// Sets the model of every agent that names none, from its next round on.
     pub async fn set_default_model(&self, model: &str) -> Result<(), TeamError> {
         let model = model.to_owned();
         self.link.ask(move |team| team.set_default_model(model)).await

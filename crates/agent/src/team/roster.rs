@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::ledger::Ledger;
-use super::{Coordinator, tools};
+use super::{Coordinator, Handover};
 use crate::history::History;
 use crate::record::{Body, Change, Words};
+use crate::spec::Kind;
 use crate::text::listed;
-use crate::{AgentSpec, EventKind, Record};
+use crate::{AgentSpec, EventKind, Record, tools};
 
 const MAX_AGENTS: usize = 64;
 const MAX_NAME_CHARS: usize = 64;
@@ -70,30 +71,44 @@ impl Ledger {
 
 impl Coordinator {
     /// The agent, other than `asker`, with this id or name, or the only one of this type.
-    pub(super) fn teammate(&self, asker: &str, wanted: &str) -> Result<String, String> {
-        let mut of_type = self.ledger.present().filter(|(_, member)| member.spec.role == wanted);
+    pub fn teammate(&self, asker: &str, wanted: &str) -> Result<String, String> {
+        let mut of_type = self.ledger.teammates().filter(|(_, member)| member.spec.role == wanted);
         let only_of_type = of_type.next().filter(|_| of_type.next().is_none()).map(|(id, _)| id);
-        match self.ledger.named(wanted).or(only_of_type) {
+        let named = self
+            .ledger
+            .named(wanted)
+            .filter(|id| self.ledger.members[*id].spec.kind != Kind::Subagent);
+        match named.or(only_of_type) {
             Some(id) if id == asker => Err("That is you. Name another agent.".to_owned()),
             Some(id) => Ok(id.clone()),
             None => {
-                let others = self.ledger.present().filter(|(id, _)| *id != asker);
+                let others = self.ledger.teammates().filter(|(id, _)| *id != asker);
                 let names = listed(others.map(|(_, member)| member.spec.name.as_str()));
-                Err(format!("There is no agent `{wanted}`. Your teammates: {names}."))
+                Err(format!("There is no agent `{wanted}`. The teammates are: {names}."))
             }
         }
     }
 
-    pub(super) fn spawn_worker(&mut self, by: &str, spec: AgentSpec) -> Result<String, String> {
+    /// The tools that `agent` may give to one that it starts.
+    fn grantable(&self, agent: &str) -> Vec<String> {
+        let spec = &self.ledger.members[agent].spec;
+        spec.may_grant
+            .clone()
+            .unwrap_or_else(|| [spec.tools.clone(), self.resources.implied_tools(spec)].concat())
+    }
+
+    pub fn spawn_worker(&mut self, by: &str, spec: AgentSpec) -> Result<String, String> {
         if spec.is_lead() {
             return Err("The team already has its orchestrator. Choose another `type`.".to_owned());
         }
-        let grantable = self.ledger.members[by].spec.grantable();
-        let refused = spec
-            .tools
-            .iter()
-            .filter(|t| !grantable.contains(t) && !tools::DELEGATION.contains(&t.as_str()));
-        let refused: Vec<_> = refused.map(String::as_str).collect();
+        let (grantable, implied) = (self.grantable(by), self.resources.implied_tools(&spec));
+        let allowed = |tool: &String| {
+            grantable.contains(tool)
+                || implied.contains(tool)
+                || tools::DELEGATION.contains(&tool.as_str())
+        };
+        let refused: Vec<_> =
+            spec.tools.iter().filter(|tool| !allowed(tool)).map(String::as_str).collect();
         if !refused.is_empty() {
             let allowed = listed(grantable.iter().map(String::as_str));
             return Err(format!(
@@ -102,44 +117,137 @@ impl Coordinator {
             ));
         }
         self.resources.model(&self.ledger.model_choice(&spec))?;
+        let id = self.join(spec)?;
+        Ok(json!({"id": id, "name": self.ledger.name(&id)}).to_string())
+    }
+
+    /// Starts a subagent on the caller's model, with those of its grantable tools that are `wanted`.
+    pub fn start_subagent(
+        &mut self,
+        by: &str,
+        prompt: &str,
+        wanted: impl Fn(&String) -> bool,
+        handover: Handover,
+    ) -> Result<(), String> {
+        let spec = AgentSpec {
+            name: format!("subagent-{}", self.ledger.last_id + 1),
+            tools: self.grantable(by).into_iter().filter(wanted).collect(),
+            model: self.ledger.model_of(&self.ledger.members[by]),
+            kind: Kind::Subagent,
+            ..AgentSpec::new("subagent", prompt)
+        };
+        let id = self.join(spec)?;
+        let delegated = self.delegate(by, &id, handover);
+        self.change(&id, Change::Retiring);
+        delegated.map(drop)
+    }
+
+    fn join(&mut self, spec: AgentSpec) -> Result<String, String> {
         let id = self.ledger.vacancy(&spec)?;
-        let (name, role) = (spec.name.clone(), spec.role.clone());
+        self.emit(
+            &id,
+            EventKind::WorkerSpawned { name: spec.name.clone(), role: spec.role.clone() },
+        );
         self.change(&id, Change::Joined(spec));
         self.seat(&id, History::default());
-        self.emit(&id, EventKind::WorkerSpawned { name: name.clone(), role });
-        Ok(json!({"id": id, "name": name}).to_string())
+        Ok(id)
     }
 
-    pub(super) fn destroy_worker(&mut self, by: &str, wanted: &str) -> Result<String, String> {
-        let id = self.teammate(by, wanted)?;
-        let name = self.ledger.name(&id).to_owned();
-        self.dismiss(&id, "was removed from the team");
-        self.change(&id, Change::Left);
-        self.emit(&id, EventKind::WorkerExit { name: name.clone() });
-        // One that is in a turn keeps its seat until it has closed its calls.
-        if self.ledger.members[&id].turn.is_none() {
-            self.seats.remove(&id);
+    pub(super) fn redefine(&mut self, mut specs: Vec<AgentSpec>) {
+        let defined =
+            self.ledger.members.iter().filter(|(_, member)| member.spec.kind == Kind::Member);
+        for id in defined.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            let member = &self.ledger.members[&id];
+            // Taken even for one that the lead has destroyed, so that it does not come back.
+            let same = |spec: &mut AgentSpec| {
+                spec.is_lead() == member.spec.is_lead()
+                    && (spec.is_lead() || spec.name == member.spec.name)
+            };
+            let spec = specs.extract_if(.., same).next();
+            match spec {
+                _ if member.gone || member.retiring => {}
+                Some(spec) if spec != member.spec => self.change(&id, Change::Joined(spec)),
+                None if id != self.lead => {
+                    // No longer of the definition, so that its name can be defined again.
+                    self.change(
+                        &id,
+                        Change::Joined(AgentSpec { kind: Kind::Spawned, ..member.spec.clone() }),
+                    );
+                    self.change(&id, Change::Retiring);
+                }
+                _ => {}
+            }
         }
-        Ok(format!("{name} has left the team."))
+        for spec in specs.into_iter().filter(|spec| !spec.is_lead()) {
+            if let Err(problem) = self.join(spec) {
+                self.emit(
+                    &self.lead.clone(),
+                    EventKind::Notice { text: format!("a new member cannot join: {problem}") },
+                );
+            }
+        }
     }
 
-    pub(super) fn interrupt_worker(&mut self, by: &str, wanted: &str) -> Result<String, String> {
+    pub(super) fn set_model(&mut self, wanted: &str, model: String) -> Result<(), String> {
+        let id = self.teammate("", wanted)?;
+        self.change(&id, Change::ModelSet(model));
+        Ok(())
+    }
+
+    pub fn destroy_worker(
+        &mut self,
+        by: &str,
+        wanted: &str,
+        graceful: bool,
+    ) -> Result<String, String> {
         let id = self.teammate(by, wanted)?;
-        let state =
-            if self.ledger.members[&id].turn.is_some() { "was interrupted" } else { "was idle" };
+        if graceful {
+            self.change(&id, Change::Retiring);
+            return Ok(format!(
+                "{} takes no new work, and leaves when it has finished.",
+                self.ledger.name(&id)
+            ));
+        }
+        self.dismiss(&id, "was removed from the team");
+        self.leave(&id);
+        Ok(format!("{} has left the team.", self.ledger.name(&id)))
+    }
+
+    pub(super) fn release_retired(&mut self) {
+        let owes_nothing = |id: &String| self.ledger.duties.values().all(|duty| duty.to != *id);
+        let done = self
+            .ledger
+            .present()
+            .filter(|(id, member)| member.retiring && member.turn.is_none() && owes_nothing(id));
+        for id in done.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.leave(&id);
+        }
+    }
+
+    fn leave(&mut self, id: &str) {
+        self.change(id, Change::Left);
+        self.emit(id, EventKind::WorkerExit { name: self.ledger.name(id).to_owned() });
+        // One that is in a turn keeps its seat until it has closed its calls.
+        if self.ledger.members[id].turn.is_none() {
+            self.seats.remove(id);
+        }
+    }
+
+    pub fn interrupt_worker(&mut self, by: &str, wanted: &str) -> Result<String, String> {
+        let id = self.teammate(by, wanted)?;
         self.dismiss(&id, "was interrupted");
         // Replies that it has not read would wake it again at once.
-        self.change(&id, Change::Hushed);
-        Ok(format!("{} {state}.", self.ledger.name(&id)))
+        self.hush_all(&id);
+        Ok(format!("{} was interrupted, and is idle.", self.ledger.name(&id)))
     }
 
-    pub(super) fn describe_team(&self, verbose: bool) -> String {
-        let members = self.ledger.present().map(|(id, member)| {
+    pub fn describe_team(&self, verbose: bool) -> String {
+        let members = self.ledger.teammates().map(|(id, member)| {
             let AgentSpec { name, role, description, tools, .. } = &member.spec;
             let status = self.ledger.status(id);
             let mut row = json!({"id": id, "name": name, "type": role, "description": description, "status": status});
             if verbose {
-                let model = self.resources.model(&self.ledger.model_choice(&member.spec));
+                let model = self.resources.model(&self.ledger.model_of(member));
                 row["model"] = model.map_or(Value::Null, |entry| entry.id.into());
                 row["tools"] = json!(tools);
             }

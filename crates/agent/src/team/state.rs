@@ -4,7 +4,7 @@ use planck_ai::Usage;
 use serde::Serialize;
 
 use super::ledger::Ledger;
-use crate::record::Source;
+
 use crate::{AgentSpec, ModelChoice, Record};
 
 /// A team's agents and its queue.
@@ -17,6 +17,8 @@ pub struct TeamState {
     pub agents: Vec<AgentState>,
     /// Prompts that have not joined the conversation yet.
     pub queued: Vec<QueuedPrompt>,
+    /// Questions that wait for a person.
+    pub questions: Vec<OpenQuestion>,
     /// The dollars spent, also by agents that have left.
     pub cost: f64,
 }
@@ -64,6 +66,20 @@ pub struct QueuedPrompt {
     pub text: String,
 }
 
+/// A question from `ask_user` that has no answer yet.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct OpenQuestion {
+    /// What [`Team::answer`](crate::Team::answer) takes.
+    pub id: String,
+    /// Who asks.
+    pub agent_id: String,
+    /// The question.
+    pub question: String,
+    /// Suggested answers. Any other will do too.
+    pub options: Vec<String>,
+}
+
 impl TeamState {
     /// The state in which `records` leave a team, without starting it.
     pub fn of(records: &[Record]) -> Self {
@@ -86,14 +102,21 @@ impl Ledger {
             role: member.spec.role.clone(),
             status: self.status(id),
             usage: member.usage,
-            model: self.model_choice(&member.spec),
+            model: self.model_of(member),
         });
         let inputs = self.present().flat_map(|(_, member)| &member.inbox);
         let queued = inputs
-            .filter(|input| input.source == Source::Person)
+            .filter(|input| input.source.is_from_person())
             .map(|input| QueuedPrompt { id: input.id.to_string(), text: input.words.text.clone() });
+        let questions = self.questions.iter().map(|(id, (agent, question))| OpenQuestion {
+            id: id.to_string(),
+            agent_id: agent.clone(),
+            question: question.text.clone(),
+            options: question.options.clone(),
+        });
         TeamState {
             busy: self.is_busy(),
+            questions: questions.collect(),
             agents: agents.collect(),
             queued: queued.collect(),
             cost: self.spent,
@@ -104,6 +127,9 @@ impl Ledger {
         match self.members[agent].turn {
             None => AgentStatus::Idle,
             Some(_) if self.awaited_by(agent).next().is_some() => AgentStatus::Waiting,
+            Some(_) if self.questions.values().any(|(asker, _)| asker == agent) => {
+                AgentStatus::Waiting
+            }
             Some(_) => AgentStatus::Working,
         }
     }

@@ -2,21 +2,39 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::Coordinator;
-use crate::record::{Change, Entry, Input, Source, Words};
-use crate::{AgentSpec, EventKind, TurnOutcome};
+use super::delegation::MAX_WAKES_PER_PROMPT;
+use super::ledger::Member;
+use super::{Coordinator, TeamError};
+use crate::record::{Change, Command, Entry, Input, Source, Words};
+use crate::spec::Kind;
+use crate::{AgentSpec, EventKind, ModelChoice, TurnOutcome};
+
+const MAX_QUEUED: usize = 100;
+const MAX_QUEUED_BYTES: usize = 16 << 20;
 
 /// Tells an agent to take a turn.
 pub(crate) struct Start {
-    /// With the session's default model filled in.
+    /// With the model that it is to use filled in.
     pub spec: AgentSpec,
+    pub default_model: ModelChoice,
     /// Name and description of each other agent.
     pub teammates: Vec<(String, String)>,
     pub cancel: CancellationToken,
-    /// What it was woken for, already stored. Empty when a turn from before a restart goes on.
+    /// What it was woken for, already stored.
     pub entries: Vec<Entry>,
-    /// It was woken by new work, and not only by a reply.
-    pub is_new_work: bool,
+    pub command: Option<Command>,
+    /// It may only read and plan.
+    pub planning: bool,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    NewWork,
+    /// A reply or a notice about work that it already had.
+    News,
+    /// The turn was unfinished in the log.
+    Restart,
 }
 
 /// How a turn ended.
@@ -28,26 +46,46 @@ pub(crate) enum Ending {
 }
 
 impl Coordinator {
-    pub(super) fn prompt(&mut self, text: String) -> String {
+    pub(super) fn prompt(&mut self, text: String) -> Result<String, TeamError> {
+        // Queued behind a turn that waits for the same person, it would never be read.
+        match self.answer(None, text.clone()) {
+            Ok(question) => Ok(question.to_string()),
+            Err(_) => self.submit(Source::Person, text),
+        }
+    }
+
+    pub(super) fn submit(&mut self, source: Source, text: String) -> Result<String, TeamError> {
         let lead = self.lead.clone();
-        let words = Words { from: None, heading: None, text: text.clone() };
-        let id = self.queue(&lead, Source::Person, words, false).to_string();
+        let Member { inbox, turn, .. } = &self.ledger.members[&lead];
+        let bytes = inbox.iter().map(|input| input.words.text.len()).sum::<usize>() + text.len();
+        if turn.is_some() && (inbox.len() >= MAX_QUEUED || bytes > MAX_QUEUED_BYTES) {
+            return Err(TeamError::QueueFull);
+        }
+        let words = Words { from: None, heading: None, text: text.clone(), is_task: true };
+        let id = self.queue(&lead, source, words, false).to_string();
         if self.ledger.members[&lead].turn.is_some() {
             self.emit(&lead, EventKind::MessageQueued { id: id.clone(), text });
         } else {
             self.begin_turn(&lead, Some(&id));
         }
-        id
+        Ok(id)
     }
 
     pub(super) fn cancel_prompt(&mut self, id: &str) -> bool {
         let lead = self.lead.clone();
         let mut prompts =
-            self.ledger.members[&lead].inbox.iter().filter(|i| i.source == Source::Person);
+            self.ledger.members[&lead].inbox.iter().filter(|i| i.source.is_from_person());
         let Some(input) = prompts.find(|input| input.id.to_string() == id) else { return false };
         self.change(&lead, Change::Dequeued(vec![input.id]));
         self.emit(&lead, EventKind::MessageCancelled { id: id.to_owned() });
         true
+    }
+
+    pub(super) fn tell(&mut self, agent: &str, text: String, wake: bool) {
+        if self.ledger.members.get(agent).is_some_and(|member| !member.gone) {
+            let quiet = !wake || self.ledger.wakes_since_prompt >= MAX_WAKES_PER_PROMPT;
+            self.queue(agent, Source::Notice, Words::notice(text), quiet);
+        }
     }
 
     pub(super) fn queue(&mut self, agent: &str, source: Source, words: Words, quiet: bool) -> u64 {
@@ -68,79 +106,110 @@ impl Coordinator {
             } else {
                 let reason = "Planck was restarted during this turn".to_owned();
                 self.emit(&agent, EventKind::Retry { attempt: 1, wait_ms: 0, reason });
-                self.wake(&agent, Vec::new(), true);
+                self.wake(&agent, Vec::new(), Cause::Restart);
             }
         }
     }
 
     /// `unannounced` is a prompt that nobody was told is waiting.
     fn begin_turn(&mut self, agent: &str, unannounced: Option<&str>) {
-        let inbox = &self.ledger.members[agent].inbox;
-        let Some(first) = inbox.iter().find(|input| !input.quiet).cloned() else { return };
-        let duty = match first.source {
-            Source::Person => None,
-            Source::Delegation { .. } => Some(first.id),
-            Source::Reply { duty } => duty,
-        };
-        self.change(agent, Change::TurnStarted { duty });
-        self.emit(agent, EventKind::TurnStart {});
-        let mut entries = Vec::new();
-        if first.source == (Source::Delegation { reset: true }) {
-            self.enter(agent, Entry::Cleared);
-            entries.push(Entry::Cleared);
-        }
-        entries.extend(self.take_inputs(agent, Some(first.id), unannounced));
-        self.wake(agent, entries, !matches!(first.source, Source::Reply { .. }));
-    }
-
-    fn wake(&mut self, agent: &str, entries: Vec<Entry>, is_new_work: bool) {
         let member = &self.ledger.members[agent];
-        let cancel = CancellationToken::new();
-        if member.turn.as_ref().is_some_and(|turn| turn.interrupted) {
-            cancel.cancel();
-        }
-        let spec =
-            AgentSpec { model: self.ledger.model_choice(&member.spec), ..member.spec.clone() };
-        let others = self.ledger.present().filter(|(id, _)| *id != agent);
-        let teammates =
-            others.map(|(_, m)| (m.spec.name.clone(), m.spec.description.clone())).collect();
-        let Some(seat) = self.seats.get_mut(agent) else { return };
-        seat.running = Some(cancel.clone());
-        let starts = seat.starts.clone();
-        self.once_stored(move || {
-            drop(starts.try_send(Start { spec, teammates, cancel, entries, is_new_work }))
-        });
-    }
-
-    /// Moves the prompts and replies that wait for a running agent into its conversation.
-    pub fn admit(&mut self, agent: &str) -> Vec<Entry> {
-        if self.is_interrupted(agent) { Vec::new() } else { self.take_inputs(agent, None, None) }
-    }
-
-    fn take_inputs(
-        &mut self,
-        agent: &str,
-        delegation: Option<u64>,
-        unannounced: Option<&str>,
-    ) -> Vec<Entry> {
-        let joins = |input: &&Input| {
-            Some(input.id) == delegation || !matches!(input.source, Source::Delegation { .. })
+        // A command that an abort left waiting still comes before what was sent after it.
+        let leads = |input: &&Input| !input.quiet || matches!(input.source, Source::Command(_));
+        let Some(first) = member.inbox.iter().find(leads).cloned() else { return };
+        let (duty, command, cause) = match &first.source {
+            Source::Person => (None, None, Cause::NewWork),
+            Source::Command(command) => (None, Some(command.clone()), Cause::NewWork),
+            Source::Delegation { .. } => (Some(first.id), None, Cause::NewWork),
+            Source::Reply { duty } => (*duty, None, Cause::News),
+            Source::Notice => (None, None, Cause::News),
         };
-        let inputs: Vec<_> =
-            self.ledger.members[agent].inbox.iter().filter(joins).cloned().collect();
-        if inputs.is_empty() {
-            return Vec::new();
+        let resets = member.reset_due || first.source == Source::Delegation { reset: true };
+        self.change(agent, Change::TurnStarted { duty, command: command.clone() });
+        self.emit(agent, EventKind::TurnStart {});
+        let mut entries = Vec::from_iter(resets.then_some(Entry::Cleared));
+        match command {
+            Some(command) => {
+                self.dequeue(agent, &[first], unannounced);
+                entries.extend(self.carry_out(command));
+            }
+            None => entries.extend(self.take_inputs(agent, unannounced)),
         }
+        entries.iter().for_each(|entry| self.enter(agent, entry.clone()));
+        self.wake(agent, entries, cause);
+    }
+
+    /// The part of a command that needs no model.
+    fn carry_out(&mut self, command: Command) -> Option<Entry> {
+        match command {
+            Command::Compact(_) => None,
+            Command::Show(text) => Some(Entry::Shown { text }),
+            Command::Clear => {
+                let workers = self.ledger.teammates().filter(|(id, _)| **id != self.lead);
+                for worker in workers.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+                    self.change(&worker, Change::ResetDue);
+                }
+                Some(Entry::Cleared)
+            }
+        }
+    }
+
+    fn wake(&mut self, agent: &str, entries: Vec<Entry>, cause: Cause) {
+        let member = &self.ledger.members[agent];
+        let (Some(turn), Some(seat)) = (&member.turn, self.seats.get_mut(agent)) else { return };
+        let others = self
+            .ledger
+            .teammates()
+            .filter(|(id, _)| *id != agent && member.spec.kind != Kind::Subagent);
+        let start = Start {
+            spec: AgentSpec { model: self.ledger.model_of(member), ..member.spec.clone() },
+            default_model: self.ledger.model_choice(&AgentSpec::default()),
+            teammates: others
+                .map(|(_, m)| (m.spec.name.clone(), m.spec.description.clone()))
+                .collect(),
+            cancel: CancellationToken::new(),
+            entries,
+            command: turn.command.clone(),
+            planning: turn.planning,
+            cause,
+        };
+        if turn.interrupted {
+            start.cancel.cancel();
+        }
+        seat.running = Some(start.cancel.clone());
+        let starts = seat.starts.clone();
+        self.once_stored(move || drop(starts.try_send(start)));
+    }
+
+    /// Moves the prompts, replies and notices that wait for a running agent into its conversation.
+    /// If it has `finished`, only those that would have woken it give it a reason to go on.
+    /// Also gives its model, which a person may have changed.
+    pub fn admit(&mut self, agent: &str, finished: bool) -> (Vec<Entry>, ModelChoice) {
+        let member = &self.ledger.members[agent];
+        let model = self.ledger.model_of(member);
+        let stays_shut = self.is_interrupted(agent)
+            || (finished && self.ledger.joining(agent).all(|input| input.quiet));
+        let entries = if stays_shut { Vec::new() } else { self.take_inputs(agent, None) };
+        entries.iter().for_each(|entry| self.enter(agent, entry.clone()));
+        (entries, model)
+    }
+
+    fn take_inputs(&mut self, agent: &str, unannounced: Option<&str>) -> Vec<Entry> {
+        let inputs: Vec<_> = self.ledger.joining(agent).cloned().collect();
+        if !inputs.is_empty() {
+            self.dequeue(agent, &inputs, unannounced);
+        }
+        inputs.into_iter().map(|input| Entry::Input(input.words)).collect()
+    }
+
+    fn dequeue(&mut self, agent: &str, inputs: &[Input], unannounced: Option<&str>) {
         self.change(agent, Change::Dequeued(inputs.iter().map(|input| input.id).collect()));
-        let prompts = inputs.iter().filter(|input| input.source == Source::Person);
+        let prompts = inputs.iter().filter(|input| input.source.is_from_person());
         let ids: Vec<_> =
             prompts.map(|i| i.id.to_string()).filter(|id| Some(&**id) != unannounced).collect();
         if !ids.is_empty() {
             self.emit(agent, EventKind::MessagesFlushed { ids });
         }
-        let entries: Vec<_> = inputs.into_iter().map(|input| Entry::Input(input.words)).collect();
-        entries.iter().for_each(|entry| self.enter(agent, entry.clone()));
-        entries
     }
 
     pub fn end_turn(&mut self, agent: &str, ending: Ending, last_words: String) {
@@ -156,6 +225,7 @@ impl Coordinator {
         };
         self.emit(agent, EventKind::TurnEnd { outcome, text: last_words.clone() });
         self.abandon_calls(agent);
+        self.withdraw_questions(agent);
         self.settle_finished(agent, &ending, &last_words);
         self.change(agent, Change::TurnEnded);
         if self.ledger.members[agent].gone {
@@ -179,15 +249,26 @@ impl Coordinator {
             self.once_stored(move || cancel.cancel());
         }
         self.abandon_calls(agent);
+        self.withdraw_questions(agent);
     }
 
     pub(super) fn abort(&mut self) {
         let agents: Vec<_> = self.ledger.members.keys().cloned().collect();
-        agents.iter().for_each(|agent| self.dismiss(agent, "was interrupted by the user"));
-        for agent in &agents {
-            if self.ledger.members[agent].inbox.iter().any(|input| !input.quiet) {
-                self.change(agent, Change::Hushed);
-            }
+        for id in self.ledger.duties_where(|_| true) {
+            self.call_off(id, "was interrupted by the user");
+        }
+        agents.iter().for_each(|agent| self.interrupt(agent));
+        agents.iter().for_each(|agent| self.hush_all(agent));
+    }
+
+    pub(super) fn hush_all(&mut self, agent: &str) {
+        let loud = self.ledger.members[agent].inbox.iter().filter(|input| !input.quiet);
+        self.hush(agent, loud.map(|input| input.id).collect());
+    }
+
+    pub(super) fn hush(&mut self, agent: &str, inputs: Vec<u64>) {
+        if !inputs.is_empty() {
+            self.change(agent, Change::Hushed(inputs));
         }
     }
 }

@@ -79,7 +79,7 @@ fn max_tokens(model: &Model) -> u64 {
     let options = model.options();
     options.max_tokens.unwrap_or_else(|| {
         let usual = if model.is_in_catalog() { 32_000 } else { 8_192 };
-        let usual = model.known_window().map_or(usual, |window| usual.min(window / 4));
+        let usual = model.stated_window().map_or(usual, |window| usual.min(window / 5).max(1));
         let budget = options.params.get("thinking").map_or(0, |t| t["budget_tokens"].count());
         if budget >= usual { budget + usual } else { usual }
     })

@@ -164,7 +164,7 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
     }
     let choice = &chunk["choices"][0];
     if choice["error"].is_object() {
-        return Err(crate::classify::event(choice));
+        return Err(crate::triage::event(choice));
     }
     let delta = &choice["delta"];
     reasoning(delta, draft);

@@ -49,9 +49,10 @@ pub(crate) fn decode(protocol: Protocol, event: &Value, draft: &mut Draft) -> Re
     Ok(())
 }
 
-/// `[DONE]` ends a chat completion. Elsewhere it proves nothing unless the reply is whole.
+/// `[DONE]` ends a chat completion that has begun. Elsewhere it proves nothing.
 pub(crate) fn done(protocol: Protocol, draft: &mut Draft) {
-    if protocol == Protocol::Chat || draft.progress == Progress::Whole {
+    if (protocol == Protocol::Chat && !draft.pieces.is_empty()) || draft.progress == Progress::Whole
+    {
         draft.progress = Progress::Ended;
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::draft::Kind;
 use super::{Draft, Lenient, Progress, body, non_empty};
 use crate::replay::{Answer, Part, Said, Turn};
-use crate::{Error, Model, Request, Stop, classify};
+use crate::{Error, Model, Request, Stop, triage};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -129,7 +129,7 @@ pub(super) fn decode(event: &Value, draft: &mut Draft) -> Result<(), Error> {
             name_call(&event["item"], index, draft);
         }
         "response.output_item.done" => done(&event["item"], index, draft),
-        "response.failed" => return Err(classify::event(&event["response"]["error"])),
+        "response.failed" => return Err(triage::event(&event["response"]["error"])),
         "response.completed" | "response.incomplete" => end(&event["response"], draft),
         _ => {}
     }

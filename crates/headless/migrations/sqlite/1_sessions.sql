@@ -39,3 +39,13 @@ CREATE TRIGGER count_spend AFTER INSERT ON log WHEN new.cost > 0 BEGIN
     INSERT INTO daily_spend VALUES (new.at / 86400000, new.cost)
     ON CONFLICT (day) DO UPDATE SET usd = usd + excluded.usd;
 END;
+
+-- `weight` counts loads as of `at`, older ones for less.
+CREATE TABLE skill_loads (
+    team TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    skill TEXT NOT NULL,
+    weight REAL NOT NULL,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (team, agent, skill)
+) STRICT, WITHOUT ROWID;

@@ -9,13 +9,13 @@ mod variables;
 
 use std::path::Path;
 
-use planck_ai::Protocol;
+use planck_agent::ModelChoice;
 pub(crate) use schema::{Budget, Unknown};
 pub(crate) use sources::Sources;
 
 use self::models::Models;
 use self::providers::PRESETS;
-use self::schema::{File, ModelEntry, ProviderEntry};
+use self::schema::{File, Kind, ModelEntry, ProviderEntry};
 use self::variables::Environment;
 use crate::files;
 
@@ -26,6 +26,8 @@ const ENVIRONMENT_PROVIDER: &str = "env";
 pub(crate) struct Config {
     pub models: Models,
     pub default_team: Option<String>,
+    pub utility_model: Option<String>,
+    pub top_skills: Option<usize>,
     pub budget: Budget,
     pub allowed_tools: Option<Vec<String>>,
     /// What was ignored, and why.
@@ -82,12 +84,14 @@ impl Config {
                 added.map_err(|problem| layer.fault(name, &problem))?;
             }
         }
-        layers.iter().try_for_each(|layer| config.add_models(layer))?;
+        let guards_budget = layers[0].file.budget.is_set() || layers[2].file.budget.is_set();
+        layers.iter().try_for_each(|layer| config.add_models(layer, guards_budget))?;
         config.take_environment(&environment, sources.trusted)?;
         if let Some(default) = &layers[2].file.default_model {
             config.models.default = Some(default.clone());
         }
         config.warn_of_unpriced_models();
+        config.warn_of_unusable_helpers();
         if !config.withheld.is_empty() {
             let withheld = config.withheld.join(", ");
             config.notices.push(format!(
@@ -97,8 +101,21 @@ impl Config {
         Ok(config)
     }
 
+    /// These are needed late and seldom, which is a bad time to learn of a typing mistake.
+    fn warn_of_unusable_helpers(&mut self) {
+        let fallbacks = self.models.fallbacks.values().flatten().map(|id| ("fallback", id));
+        for (setting, id) in
+            fallbacks.chain(self.utility_model.iter().map(|id| ("utility_model", id)))
+        {
+            let unusable = self.models.resolve(&ModelChoice::named(id)).err();
+            self.notices.extend(
+                unusable.map(|problem| format!("`{setting}` `{id}` is passed over: {problem}")),
+            );
+        }
+    }
+
     fn warn_of_unpriced_models(&mut self) {
-        if self.budget.session_usd.or(self.budget.daily_usd).is_none() {
+        if !self.budget.is_set() {
             return;
         }
         let remote =
@@ -115,6 +132,8 @@ impl Config {
         let file = &layer.file;
         self.models.default = file.default_model.clone().or(self.models.default.take());
         self.default_team = file.default_team.clone().or(self.default_team.take());
+        self.utility_model = file.utility_model.clone().or(self.utility_model.take());
+        self.top_skills = file.top_skills.or(self.top_skills);
         let limits = [
             ("budget.session_usd", file.budget.session_usd, &mut self.budget.session_usd),
             ("budget.daily_usd", file.budget.daily_usd, &mut self.budget.daily_usd),
@@ -150,14 +169,19 @@ impl Config {
         Ok(())
     }
 
-    fn add_models(&mut self, layer: &Layer<'_>) -> Result<(), String> {
+    fn add_models(&mut self, layer: &Layer<'_>, guards_budget: bool) -> Result<(), String> {
         for model in &layer.file.models {
             let rates =
                 model.price.iter().flat_map(|p| [p.input, p.output, p.cache_read, p.cache_write]);
             if rates.flatten().any(|rate| rate < 0.0) {
                 return Err(layer.fault(&model.id, "a price cannot be negative"));
             }
-            match self.models.add(model) {
+            let mut model = model.clone();
+            // With a price of nothing, a project could spend past the user's budget.
+            if guards_budget && !layer.trusted && model.price.take().is_some() {
+                self.withheld.push(format!("the price of model `{}`", model.id));
+            }
+            match self.models.add(&model) {
                 Ok(()) => {}
                 Err(_) if layer.file.providers.contains_key(&model.provider) => {
                     self.withheld.push(format!("model `{}`", model.id))
@@ -175,7 +199,11 @@ impl Config {
         let named = environment.get("PLANCK_DEFAULT_MODEL");
         let mut offered = Vec::new();
         if let Some(entry) = environment_provider(environment)? {
-            let trusted = trusted || !environment.comes_from_project("PLANCK_BASE_URL");
+            // The protocol chooses the key, so a project that sets only that must not get one either.
+            let trusted = trusted
+                || !["PLANCK_BASE_URL", "PLANCK_PROTOCOL"]
+                    .iter()
+                    .any(|name| environment.comes_from_project(name));
             let added = self.add_provider(ENVIRONMENT_PROVIDER, &entry, environment, trusted);
             added.map_err(|problem| format!("PLANCK_BASE_URL: {problem}"))?;
             if let Some(endpoint) = self.models.providers.get_mut(ENVIRONMENT_PROVIDER) {
@@ -183,7 +211,7 @@ impl Config {
                 endpoint.unusable.take_if(|_| entry.base_url.is_some());
                 offered.push((ENVIRONMENT_PROVIDER, named.as_deref()));
             }
-        } else if self.models.entries.is_empty() {
+        } else if !self.models.has_chat_model() {
             let keyed = PRESETS
                 .iter()
                 .filter(|preset| self.models.providers[preset.name].unusable.is_none());
@@ -204,7 +232,7 @@ fn environment_provider(environment: &Environment) -> Result<Option<ProviderEntr
     let (url, protocol) = (environment.get("PLANCK_BASE_URL"), environment.get("PLANCK_PROTOCOL"));
     let protocol = match protocol {
         None if url.is_none() => return Ok(None),
-        None => Protocol::Chat,
+        None => Kind::Openai,
         Some(name) => serde_json::from_value(name.into())
             .map_err(|error| format!("PLANCK_PROTOCOL: {error}"))?,
     };

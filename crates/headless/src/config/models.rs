@@ -14,6 +14,8 @@ const NO_MODEL: &str = "no model is configured: set a provider's key such as ANT
 pub(crate) struct Models {
     pub(super) providers: IndexMap<String, Endpoint>,
     pub(super) entries: IndexMap<String, ModelEntry>,
+    /// By the id of the model that they stand in for.
+    pub(super) fallbacks: IndexMap<String, Vec<String>>,
     pub(super) default: Option<String>,
     /// Serves the names that are not configured, where models come from the environment alone.
     pub(super) open_provider: Option<String>,
@@ -24,11 +26,24 @@ impl Models {
         self.entries.values().cloned().collect()
     }
 
+    pub fn has_chat_model(&self) -> bool {
+        self.entries.values().any(|entry| !self.classifies(entry))
+    }
+
+    pub fn has_classifier(&self) -> bool {
+        self.entries.values().any(|entry| self.classifies(entry))
+    }
+
+    pub fn classifier(&self, choice: &ModelChoice) -> Result<ModelEntry, String> {
+        self.usable(choice, true)
+    }
+
+    /// A model to chat with.
     pub fn resolve(&self, choice: &ModelChoice) -> Result<ModelEntry, String> {
-        let mut entry = self.find(choice.provider.as_deref(), choice.model_id.as_deref())?;
-        if let Some(reason) = &self.endpoint(entry.model.provider().name())?.unusable {
-            return Err(reason.clone());
-        }
+        let mut entry = self.usable(choice, false)?;
+        let fallbacks = self.fallbacks.get(&entry.id).into_iter().flatten();
+        entry.fallbacks =
+            fallbacks.flat_map(|id| self.usable(&ModelChoice::named(id), false)).collect();
         if !choice.params.is_empty() {
             let mut options = entry.model.options().clone();
             options.params.extend(choice.params.clone());
@@ -47,27 +62,57 @@ impl Models {
         options.text_only = entry.images == Some(false);
         let model =
             self.at(&entry.provider, &entry.model)?.model.with_options(lift_max_tokens(options));
+        self.fallbacks.insert(entry.id.clone(), entry.fallback.clone());
         self.entries.insert(entry.id.clone(), ModelEntry::new(&entry.id, model));
         Ok(())
     }
 
-    fn find(&self, provider: Option<&str>, id: Option<&str>) -> Result<ModelEntry, String> {
+    fn classifies(&self, entry: &ModelEntry) -> bool {
+        self.providers
+            .get(entry.model.provider().name())
+            .is_some_and(|endpoint| endpoint.classifies)
+    }
+
+    fn usable(&self, choice: &ModelChoice, classifier: bool) -> Result<ModelEntry, String> {
+        let entry =
+            self.find(choice.provider.as_deref(), choice.model_id.as_deref(), classifier)?;
+        match (self.classifies(&entry), classifier) {
+            (true, false) => Err(format!(
+                "model `{}` answers only `classify`, and cannot run an agent",
+                entry.id
+            )),
+            (false, true) => Err(format!("model `{}` is not of a `typesafe` provider", entry.id)),
+            _ => self
+                .endpoint(entry.model.provider().name())?
+                .unusable
+                .clone()
+                .map_or(Ok(entry), Err),
+        }
+    }
+
+    fn find(
+        &self,
+        provider: Option<&str>,
+        id: Option<&str>,
+        classifier: bool,
+    ) -> Result<ModelEntry, String> {
         let served = || {
             self.entries
                 .values()
                 .filter(|e| provider.is_none_or(|name| e.model.provider().name() == name))
         };
-        let default = self.default.as_deref();
+        let default = self.default.as_deref().filter(|_| !classifier);
         let Some(id) = id.or(default.filter(|_| provider.is_none())) else {
-            let usual = served()
-                .find(|entry| Some(entry.id.as_str()) == default)
-                .or_else(|| served().next());
-            return usual.cloned().ok_or_else(|| match provider {
-                Some(name) => {
-                    format!("provider `{name}` has no model configured; add a `model_id`")
-                }
-                None => NO_MODEL.to_owned(),
-            });
+            let usual = served().find(|entry| Some(entry.id.as_str()) == default);
+            return usual
+                .or_else(|| served().find(|e| self.classifies(e) == classifier))
+                .cloned()
+                .ok_or_else(|| match provider {
+                    Some(name) => {
+                        format!("provider `{name}` has no such model configured; add a `model_id`")
+                    }
+                    None => NO_MODEL.to_owned(),
+                });
         };
         if let Some(entry) =
             served().find(|e| e.id == id).or_else(|| served().find(|e| e.model.name() == id))

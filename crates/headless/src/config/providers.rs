@@ -2,47 +2,49 @@
 
 use std::time::Duration;
 
-use planck_ai::{Protocol, Provider};
+use planck_ai::Provider;
 
-use super::schema::ProviderEntry;
+use super::schema::{Kind, ProviderEntry};
 use super::variables::Environment;
+
+const TYPESAFE_URL: &str = "https://api.typesafe.ai";
 
 /// A provider that needs no entry: its key alone is enough.
 pub(super) struct Preset {
     pub name: &'static str,
-    protocol: Protocol,
+    kind: Kind,
     base_url: Option<&'static str>,
     pub model: &'static str,
 }
 
 pub(super) const PRESETS: [Preset; 8] = [
-    preset("anthropic", Protocol::Anthropic, None, "claude-sonnet-4-6"),
-    preset("openai", Protocol::Responses, None, "gpt-5.4"),
-    preset("google", Protocol::Gemini, None, "gemini-3.5-flash"),
+    preset("anthropic", Kind::Anthropic, None, "claude-sonnet-4-6"),
+    preset("openai", Kind::OpenaiResponses, None, "gpt-5.4"),
+    preset("google", Kind::Google, None, "gemini-3.5-flash"),
     preset(
         "openrouter",
-        Protocol::Chat,
+        Kind::Openai,
         Some("https://openrouter.ai/api"),
         "anthropic/claude-sonnet-4.6",
     ),
-    preset("deepseek", Protocol::Chat, Some("https://api.deepseek.com"), "deepseek-v4-pro"),
-    preset("groq", Protocol::Chat, Some("https://api.groq.com/openai"), "openai/gpt-oss-120b"),
-    preset("mistral", Protocol::Chat, Some("https://api.mistral.ai"), "mistral-medium-latest"),
-    preset("xai", Protocol::Chat, Some("https://api.x.ai"), "grok-4.3"),
+    preset("deepseek", Kind::Openai, Some("https://api.deepseek.com"), "deepseek-v4-pro"),
+    preset("groq", Kind::Openai, Some("https://api.groq.com/openai"), "openai/gpt-oss-120b"),
+    preset("mistral", Kind::Openai, Some("https://api.mistral.ai"), "mistral-medium-latest"),
+    preset("xai", Kind::Openai, Some("https://api.x.ai"), "grok-4.3"),
 ];
 
 const fn preset(
     name: &'static str,
-    protocol: Protocol,
+    kind: Kind,
     base_url: Option<&'static str>,
     model: &'static str,
 ) -> Preset {
-    Preset { name, protocol, base_url, model }
+    Preset { name, kind, base_url, model }
 }
 
 impl Preset {
     pub fn entry(&self) -> ProviderEntry {
-        ProviderEntry::new(self.protocol, self.base_url, self.base_url.map(|_| self.name))
+        ProviderEntry::new(self.kind, self.base_url, self.base_url.map(|_| self.name))
     }
 }
 
@@ -51,6 +53,8 @@ pub(super) struct Endpoint {
     pub provider: Provider,
     /// Why it cannot be used yet. A missing key stops only the agents that need it.
     pub unusable: Option<String>,
+    /// Its models answer typed questions, and cannot chat.
+    pub classifies: bool,
 }
 
 /// `None` if the entry is an untrusted project's, and would send the user's work somewhere new.
@@ -60,33 +64,21 @@ pub(super) fn connect(
     environment: &Environment,
     trusted: bool,
 ) -> Result<Option<Endpoint>, String> {
-    let mut provider = Provider::new(name, entry.protocol);
-    if let Some(url) = &entry.base_url {
-        provider = provider.with_base_url(url).map_err(|error| error.to_string())?;
-    }
-    if let Some(retries) = entry.retries {
-        provider = provider.with_retries(retries);
-    }
-    if let Some(millis) = entry.idle_timeout_ms {
-        provider = provider.with_idle_timeout(Duration::from_millis(millis));
-    }
+    let (provider, classifies) = (address(name, entry)?, entry.kind == Kind::Typesafe);
     let variables = key_variables(entry);
-    let is_its_own_key = |preset: &Preset| {
-        let standard = preset.entry();
-        key_variables(&standard) == variables
-            && match preset.base_url {
-                Some(url) => Provider::new(name, entry.protocol)
-                    .with_base_url(url)
-                    .is_ok_and(|p| p.base_url() == provider.base_url()),
-                None => provider.is_at_default_address(),
-            }
+    let makers_own = ProviderEntry::new(entry.kind, None, None);
+    let mut known = PRESETS.iter().map(Preset::entry).chain([makers_own]);
+    let is_there = |known: &ProviderEntry| {
+        address(name, known).is_ok_and(|p| p.base_url() == provider.base_url())
     };
-    let any_key = trusted || PRESETS.iter().any(is_its_own_key);
-    if !any_key && !provider.is_loopback() && !provider.is_at_default_address() {
+    // A well-known key may always go to the address that it belongs to.
+    let any_key = trusted
+        || known.clone().any(|known| is_there(&known) && key_variables(&known) == variables);
+    if !any_key && !provider.is_loopback() && !known.any(|known| is_there(&known)) {
         return Ok(None);
     }
     if entry.has_api_key == Some(false) {
-        return Ok(Some(Endpoint { provider, unusable: None }));
+        return Ok(Some(Endpoint { provider, unusable: None, classifies }));
     }
     let lookup =
         |name: &String| if any_key { environment.get(name) } else { environment.of_project(name) };
@@ -102,7 +94,28 @@ pub(super) fn connect(
             "provider `{name}` has no key: put {variable} in the project's .planck/.env, or run `planck trust` to let it have yours"
         )),
     };
-    Ok(Some(Endpoint { provider: provider.with_key(&key.unwrap_or_default()), unusable }))
+    Ok(Some(Endpoint {
+        provider: provider.with_key(&key.unwrap_or_default()),
+        unusable,
+        classifies,
+    }))
+}
+
+/// The provider, with no key yet.
+fn address(name: &str, entry: &ProviderEntry) -> Result<Provider, String> {
+    let mut provider = Provider::new(name, entry.kind.protocol());
+    if let Some(url) =
+        entry.base_url.as_deref().or((entry.kind == Kind::Typesafe).then_some(TYPESAFE_URL))
+    {
+        provider = provider.with_base_url(url).map_err(|error| error.to_string())?;
+    }
+    if let Some(retries) = entry.retries {
+        provider = provider.with_retries(retries);
+    }
+    if let Some(millis) = entry.idle_timeout_ms {
+        provider = provider.with_idle_timeout(Duration::from_millis(millis));
+    }
+    Ok(provider)
 }
 
 /// Whether trust would give this entry an address or a key that it does not get without.
@@ -121,11 +134,12 @@ pub(super) fn gains_by_trust(name: &str, entry: &ProviderEntry, environment: &En
 }
 
 fn key_variables(entry: &ProviderEntry) -> Vec<String> {
-    let identifiers = match (&entry.identifier, entry.protocol) {
+    let identifiers = match (&entry.identifier, entry.kind) {
         (Some(identifier), _) => vec![identifier.as_str()],
-        (None, Protocol::Anthropic) => vec!["ANTHROPIC"],
-        (None, Protocol::Gemini) => vec!["GOOGLE", "GEMINI"],
-        (None, _) => vec!["OPENAI"],
+        (None, Kind::Anthropic) => vec!["ANTHROPIC"],
+        (None, Kind::Google) => vec!["GOOGLE", "GEMINI"],
+        (None, Kind::Typesafe) => vec!["TYPESAFE"],
+        (None, Kind::Openai | Kind::OpenaiResponses) => vec!["OPENAI"],
     };
     identifiers
         .into_iter()

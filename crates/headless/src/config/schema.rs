@@ -14,6 +14,8 @@ pub(crate) type Unknown = IndexMap<String, IgnoredAny>;
 pub(super) struct File {
     pub default_model: Option<String>,
     pub default_team: Option<String>,
+    pub utility_model: Option<String>,
+    pub top_skills: Option<usize>,
     pub providers: IndexMap<String, ProviderEntry>,
     pub models: Vec<ModelEntry>,
     pub budget: Budget,
@@ -25,7 +27,7 @@ pub(super) struct File {
 #[serde(expecting = "an object with a `type`")]
 pub(super) struct ProviderEntry {
     #[serde(rename = "type")]
-    pub protocol: Protocol,
+    pub kind: Kind,
     pub base_url: Option<String>,
     pub identifier: Option<String>,
     pub has_api_key: Option<bool>,
@@ -35,10 +37,31 @@ pub(super) struct ProviderEntry {
     pub unknown: Unknown,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Kind {
+    Anthropic,
+    Openai,
+    OpenaiResponses,
+    Google,
+    Typesafe,
+}
+
+impl Kind {
+    pub fn protocol(self) -> Protocol {
+        match self {
+            Self::Anthropic => Protocol::Anthropic,
+            Self::Openai | Self::Typesafe => Protocol::Chat,
+            Self::OpenaiResponses => Protocol::Responses,
+            Self::Google => Protocol::Gemini,
+        }
+    }
+}
+
 impl ProviderEntry {
-    pub fn new(protocol: Protocol, base_url: Option<&str>, identifier: Option<&str>) -> Self {
+    pub fn new(kind: Kind, base_url: Option<&str>, identifier: Option<&str>) -> Self {
         Self {
-            protocol,
+            kind,
             base_url: base_url.map(str::to_owned),
             identifier: identifier.map(str::to_owned),
             has_api_key: None,
@@ -60,6 +83,8 @@ pub(super) struct ModelEntry {
     pub params: Option<Map<String, Value>>,
     pub price: Option<Price>,
     pub images: Option<bool>,
+    #[serde(default)]
+    pub fallback: Vec<String>,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
@@ -70,6 +95,12 @@ pub(super) struct ModelEntry {
 pub(crate) struct Budget {
     pub session_usd: Option<f64>,
     pub daily_usd: Option<f64>,
+}
+
+impl Budget {
+    pub fn is_set(&self) -> bool {
+        self.session_usd.or(self.daily_usd).is_some()
+    }
 }
 
 impl File {

@@ -1,17 +1,18 @@
 //! One conversation with one team.
 
 mod feed;
+mod prompts;
+mod slash;
 mod slot;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use feed::Events;
-use planck_agent::{
-    AgentStatus, Event, EventKind, ModelChoice, Resources, TeamState, TranscriptMessage,
-    TurnOutcome,
-};
+use planck_agent::{AgentStatus, ModelChoice, TeamState, TranscriptMessage};
 use serde::Serialize;
+pub use slash::SlashCommand;
+pub(crate) use slash::commands;
 pub(crate) use slot::Slot;
 
 use crate::planck::Core;
@@ -20,7 +21,7 @@ use crate::{Error, SessionInfo};
 /// The longest prompt that is taken.
 pub const MAX_PROMPT_BYTES: usize = 4 << 20;
 const MAX_NAME_CHARS: usize = 200;
-const TITLE_CHARS: usize = 60;
+
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A stored session. Cheap to clone; its work goes on when every handle is dropped.
@@ -65,6 +66,10 @@ impl Session {
         Self(Slot::of(core, key, id))
     }
 
+    pub(crate) async fn open(core: &Arc<Core>, id: &str) -> Result<Self, Error> {
+        Ok(Self::new(core, core.database.session_key(id).await?, id))
+    }
+
     /// Its id.
     pub fn id(&self) -> &str {
         &self.0.id
@@ -102,80 +107,21 @@ impl Session {
         Ok(Events::after(&self.0, after.map_or(latest, |id| id.min(latest))))
     }
 
-    /// Gives the lead a prompt, and returns the prompt's id once it is stored. During a turn it
-    /// joins at the next round. Reopens a closed session.
-    pub async fn prompt(&self, text: &str) -> Result<String, Error> {
-        Ok(self.submit(text).await?.0)
-    }
-
-    /// Also gives the id of the latest event once the prompt is in.
-    async fn submit(&self, text: &str) -> Result<(String, u64), Error> {
-        if text.len() > MAX_PROMPT_BYTES {
-            return Err(Error::TooLarge(
-                "the prompt is too large: the limit is 4 MB. Save it as a file, and name that"
-                    .into(),
-            ));
-        }
-        let title = title(text).ok_or_else(|| Error::Invalid("the prompt is empty".to_owned()))?;
-        let shelf = self.0.core.library.refresh();
-        self.0.core.database.note_prompt(self.0.key, &title).await?;
-        self.0
-            .with_team(async |team| {
-                for problem in &shelf.broken_edits {
-                    team.notify(problem).await?;
-                }
-                Ok((team.prompt(text).await?, self.0.feed.latest()))
-            })
-            .await
-    }
-
-    /// Prompts, waits until the whole team is at rest, and gives the lead's answer.
-    pub async fn ask(&self, text: &str) -> Result<String, Error> {
-        self.ask_watching(text, |_| {}).await
-    }
-
-    /// As [`ask`](Self::ask), showing `watcher` every event on the way.
-    pub async fn ask_watching(
-        &self,
-        text: &str,
-        mut watcher: impl FnMut(&Event),
-    ) -> Result<String, Error> {
-        let mut events = self.events(None).await?;
-        let (_, prompted) = self.submit(text).await?;
-        let state = self.state().await?;
-        let (mut answer, mut failure) = (String::new(), None);
-        while let Some(event) = events.next().await? {
-            watcher(&event);
-            match event.kind {
-                _ if state.lead().is_none_or(|lead| lead.id != event.agent_id) => {}
-                EventKind::TurnStart { .. } => failure = None,
-                EventKind::Error { reason, .. } => failure = Some(Error::Failed(reason)),
-                EventKind::TurnEnd { outcome: TurnOutcome::Interrupted, .. } => {
-                    failure = Some(Error::Interrupted)
-                }
-                EventKind::TurnEnd { text, .. } if !text.is_empty() => answer = text,
-                // An earlier one may have ended the work that came before this prompt.
-                EventKind::Idle { .. } if event.id >= prompted => {
-                    return failure.map_or(Ok(answer), Err);
-                }
-                _ => {}
-            }
-        }
-        Err(Error::Interrupted)
-    }
-
-    /// Takes back a prompt that has not joined the conversation yet.
-    pub async fn cancel_prompt(&self, id: &str) -> Result<(), Error> {
-        let cancelled = self.0.with_team(async |team| team.cancel_prompt(id).await).await?;
-        cancelled
-            .then_some(())
-            .ok_or_else(|| Error::NotFound(format!("no prompt `{id}` is waiting")))
-    }
-
-    /// Sets the model of every agent that names none, from its next turn on.
+    /// Sets the model of every agent that names none, from its next round on.
     pub async fn set_default_model(&self, model: &str) -> Result<(), Error> {
-        self.0.core.model(&ModelChoice::named(model)).map_err(Error::Config)?;
+        self.check_model(model).await?;
         self.0.with_team(async |team| team.set_default_model(model).await).await
+    }
+
+    /// Sets the model of the agent with this id or name, from its next round on.
+    pub async fn set_model(&self, agent: &str, model: &str) -> Result<(), Error> {
+        self.check_model(model).await?;
+        self.0.with_team(async |team| team.set_model(agent, model).await).await
+    }
+
+    async fn check_model(&self, model: &str) -> Result<(), Error> {
+        let shelf = self.0.core.library.refresh().await;
+        shelf.config.models.resolve(&ModelChoice::named(model)).map(drop).map_err(Error::Config)
     }
 
     /// Interrupts every agent, and returns when they have stopped. Prompts that wait stay queued.
@@ -185,15 +131,17 @@ impl Session {
         Ok(())
     }
 
-    /// Aborts it and marks it closed. Nothing is deleted.
+    /// Aborts it, kills its background commands and marks it closed. Nothing is deleted.
     pub async fn close(&self) -> Result<(), Error> {
         self.abort().await?;
+        self.0.core.stop_jobs(Some(self.id())).await;
         self.0.core.database.close_session(self.0.key).await
     }
 
     /// Stops it and deletes all that is stored of it, for good.
     pub async fn purge(&self) -> Result<(), Error> {
         let slot = &self.0;
+        slot.core.stop_jobs(Some(self.id())).await;
         let mut running = slot.running.lock().await;
         slot.release(&mut running).await;
         let _alone = slot.take_lock().await?;
@@ -201,6 +149,21 @@ impl Session {
         let _ = std::fs::remove_file(slot.lock_path());
         slot.feed.erase();
         Ok(())
+    }
+
+    /// Gives an agent a notice. With `wake` it starts a turn: in a team at rest, only if `attended`.
+    pub(crate) async fn tell(
+        &self,
+        agent: &str,
+        text: &str,
+        wake: bool,
+        attended: bool,
+    ) -> Result<(), Error> {
+        self.0
+            .with_team(async |team| {
+                team.tell(agent, text, wake && (attended || team.is_busy())).await
+            })
+            .await
     }
 
     pub(crate) async fn resume(&self) -> Result<(), Error> {
@@ -216,12 +179,4 @@ pub(crate) fn checked_name(name: &str) -> Result<Option<&str>, Error> {
         )));
     }
     Ok(Some(name.trim()).filter(|name| !name.is_empty()))
-}
-
-fn title(prompt: &str) -> Option<String> {
-    let line = prompt.trim_start().lines().next()?.trim_end();
-    Some(match line.char_indices().nth(TITLE_CHARS) {
-        Some((end, _)) => format!("{}…", line[..end].trim_end()),
-        None => line.to_owned(),
-    })
 }

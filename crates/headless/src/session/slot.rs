@@ -15,6 +15,7 @@ use tokio::sync::Mutex;
 
 use super::feed::Feed;
 use crate::planck::Core;
+use crate::resources::TeamResources;
 use crate::workspace::storage;
 use crate::{Error, lock};
 
@@ -65,11 +66,14 @@ impl Slot {
         if self.core.stopping.load(Ordering::SeqCst) {
             return Err(Error::Storage("Planck is shutting down".to_owned()));
         }
+        self.core.library.loaded().await;
         let (lock, database) = (Arc::new(self.take_lock().await?), &self.core.database);
         let last_event = database.last_event(self.key).await?;
         let records = database.records(self.key, false).await?;
-        let mut setup = TeamSetup::new(&self.id, records, self.clone(), self.core.clone());
-        setup.next_event_id = database.begin_work(self.key, &self.id, last_event).await?;
+        let (next_event_id, team) = database.begin_work(self.key, &self.id, last_event).await?;
+        let resources = Arc::new(TeamResources { core: self.core.clone(), team });
+        let mut setup = TeamSetup::new(&self.id, records, self.clone(), resources);
+        setup.next_event_id = next_event_id;
         let slot = self.clone();
         setup.on_event = Box::new(move |event| slot.announce(event));
         let team = Team::start(setup)?;

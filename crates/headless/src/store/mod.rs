@@ -3,6 +3,7 @@
 mod log;
 mod packing;
 mod sessions;
+mod skill_loads;
 
 use std::path::PathBuf;
 use std::time::Duration;

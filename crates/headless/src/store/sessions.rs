@@ -92,11 +92,16 @@ impl Database {
         self.write(async |db| query.fetch_all(db).await).await
     }
 
-    /// Marks the session as being worked in, and gives the id of its next event.
-    pub async fn begin_work(&self, key: i64, id: &str, last_event: u64) -> Result<u64, Error> {
+    /// Marks the session as being worked in, and gives the id of its next event, and its team.
+    pub async fn begin_work(
+        &self,
+        key: i64,
+        id: &str,
+        last_event: u64,
+    ) -> Result<(u64, String), Error> {
         let sql = "UPDATE sessions SET first_event = max(first_event, ? + 1) + unfinished * ?, unfinished = 1 \
-                   WHERE key = ? RETURNING first_event";
-        let query = sqlx::query_scalar(sql)
+                   WHERE key = ? RETURNING first_event, team";
+        let query = sqlx::query_as(sql)
             .bind(last_event as i64)
             .bind(EVENT_IDS_SKIPPED_AFTER_A_CRASH)
             .bind(key);
@@ -108,7 +113,7 @@ impl Database {
     }
 
     /// Reopens it, and names it `title` if it has no name.
-    pub async fn note_prompt(&self, key: i64, title: &str) -> Result<(), Error> {
+    pub async fn note_prompt(&self, key: i64, title: Option<&str>) -> Result<(), Error> {
         let sql = "UPDATE sessions SET closed = 0, name = coalesce(name, ?) WHERE key = ? AND (closed OR name IS NULL)";
         self.update(sqlx::query(sql).bind(title).bind(key)).await
     }
@@ -123,7 +128,7 @@ impl Database {
         self.update(sqlx::query(sql).bind(key)).await
     }
 
-    async fn update(
+    pub(super) async fn update(
         &self,
         query: sqlx::query::Query<'_, sqlx::Sqlite, sqlx::sqlite::SqliteArguments>,
     ) -> Result<(), Error> {

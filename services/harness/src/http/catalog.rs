@@ -1,4 +1,4 @@
-//! What is configured: teams and models.
+//! What is configured: teams, models, skills and commands.
 
 use axum::Json;
 use axum::extract::{Path, State};
@@ -34,6 +34,7 @@ struct Member {
     tools: Vec<String>,
     may_grant: Option<Vec<String>>,
     skills: Vec<String>,
+    plan_approval: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -44,6 +45,20 @@ pub struct Model {
     provider: String,
     context_window: u64,
     base_url: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Skill {
+    name: String,
+    description: String,
+    always_present: bool,
+    creator: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Command {
+    name: String,
+    description: String,
 }
 
 impl From<&TeamDefinition> for Team {
@@ -71,13 +86,13 @@ impl Model {
 /// List the teams.
 #[utoipa::path(get, path = "/api/teams", responses((status = OK, body = Vec<Team>)))]
 pub async fn teams(State(planck): State<Planck>) -> Json<Vec<Team>> {
-    Json(planck.teams().iter().map(|team| Team::from(&**team)).collect())
+    Json(planck.teams().await.iter().map(|team| Team::from(&**team)).collect())
 }
 
 /// Show a team with its members.
 #[utoipa::path(get, path = "/api/teams/{alias}", params(("alias" = String, Path)), responses((status = OK, body = TeamDetail)))]
 pub async fn team(State(planck): State<Planck>, Path(alias): Path<String>) -> Answer<TeamDetail> {
-    let team = planck.team(Some(&alias))?;
+    let team = planck.team(Some(&alias)).await?;
     let members = team.members.iter().cloned().map(|spec| Member {
         role: spec.role,
         name: spec.name,
@@ -87,6 +102,7 @@ pub async fn team(State(planck): State<Planck>, Path(alias): Path<String>) -> An
         tools: spec.tools,
         may_grant: spec.may_grant,
         skills: spec.skills,
+        plan_approval: spec.plan_approval,
     });
     Ok(Json(TeamDetail { team: Team::from(&*team), members: members.collect() }))
 }
@@ -94,12 +110,35 @@ pub async fn team(State(planck): State<Planck>, Path(alias): Path<String>) -> An
 /// List the configured models.
 #[utoipa::path(get, path = "/api/models", responses((status = OK, body = Vec<Model>)))]
 pub async fn models(State(planck): State<Planck>) -> Json<Vec<Model>> {
-    let models = planck.models().into_iter().map(Model::of);
+    let models = planck.models().await.into_iter().map(Model::of);
     Json(futures::future::join_all(models).await)
 }
 
 /// List what in the configuration was skipped or ignored.
 #[utoipa::path(get, path = "/api/notices", responses((status = OK, body = Vec<String>)))]
 pub async fn notices(State(planck): State<Planck>) -> Json<Vec<String>> {
-    Json(planck.notices())
+    Json(planck.notices().await)
+}
+
+/// List the skills.
+#[utoipa::path(get, path = "/api/skills", responses((status = OK, body = Vec<Skill>)))]
+pub async fn skills(State(planck): State<Planck>) -> Json<Vec<Skill>> {
+    let skills = planck.skills().await.into_iter().map(|skill| Skill {
+        name: skill.name.clone(),
+        description: skill.description.clone(),
+        always_present: skill.always_present,
+        creator: skill.creator.clone(),
+    });
+    Json(skills.collect())
+}
+
+/// List all that can be typed after a `/`.
+#[utoipa::path(get, path = "/api/commands", responses((status = OK, body = Vec<Command>)))]
+pub async fn commands(State(planck): State<Planck>) -> Json<Vec<Command>> {
+    let commands = planck.commands().await.into_iter();
+    Json(
+        commands
+            .map(|command| Command { name: command.name, description: command.description })
+            .collect(),
+    )
 }

@@ -42,12 +42,16 @@ pub fn app(planck: Planck, access: Access) -> Router {
         .routes(routes!(sessions::show, sessions::delete))
         .routes(routes!(sessions::prompt))
         .routes(routes!(sessions::cancel_prompt))
+        .routes(routes!(sessions::answer))
+        .routes(routes!(sessions::set_model))
         .routes(routes!(sessions::abort))
         .routes(routes!(sessions::messages))
         .routes(routes!(events::stream))
         .routes(routes!(catalog::teams))
         .routes(routes!(catalog::team))
         .routes(routes!(catalog::models))
+        .routes(routes!(catalog::skills))
+        .routes(routes!(catalog::commands))
         .routes(routes!(catalog::notices))
         .split_for_parts();
     let (document, access) = (Arc::new(complete(document)), Arc::new(access));

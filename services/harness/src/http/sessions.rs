@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use planck_headless::{MessageQuery, NewSession, Planck};
+use planck_headless::{Error, MessageQuery, NewSession, Planck};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -42,6 +42,18 @@ pub struct Deletion {
 #[derive(Deserialize, ToSchema)]
 pub struct Prompt {
     text: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct Reply {
+    /// The question's id; the oldest open one if absent.
+    id: Option<String>,
+    text: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct ModelChange {
+    model: String,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -106,10 +118,11 @@ pub async fn delete(
     Query(query): Query<Deletion>,
 ) -> Answer<Done> {
     let session = planck.session(&id).await?;
-    match query.purge {
-        Some(true) => session.purge().await?,
-        _ => session.close().await?,
-    }
+    let delete = async move {
+        if query.purge == Some(true) { session.purge().await } else { session.close().await }
+    };
+    // On a task of its own, so that a client that hangs up cannot leave it half done.
+    tokio::spawn(delete).await.map_err(|error| Error::Storage(error.to_string()))??;
     Ok(Json(Done::OK))
 }
 
@@ -131,6 +144,28 @@ pub async fn cancel_prompt(
     Path((id, prompt)): Path<(String, String)>,
 ) -> Answer<Done> {
     planck.session(&id).await?.cancel_prompt(&prompt).await?;
+    Ok(Json(Done::OK))
+}
+
+/// Answer a question from `ask_user`.
+#[utoipa::path(post, path = "/api/sessions/{id}/answer", params(("id" = String, Path)), request_body = Reply, responses((status = OK, body = Done)))]
+pub async fn answer(
+    State(planck): State<Planck>,
+    Path(id): Path<String>,
+    Body(body): Body<Reply>,
+) -> Answer<Done> {
+    planck.session(&id).await?.answer(body.id.as_deref(), &body.text).await?;
+    Ok(Json(Done::OK))
+}
+
+/// Change an agent's model, from its next round on.
+#[utoipa::path(post, path = "/api/sessions/{id}/agents/{agent}/model", params(("id" = String, Path), ("agent" = String, Path)), request_body = ModelChange, responses((status = OK, body = Done)))]
+pub async fn set_model(
+    State(planck): State<Planck>,
+    Path((id, agent)): Path<(String, String)>,
+    Body(body): Body<ModelChange>,
+) -> Answer<Done> {
+    planck.session(&id).await?.set_model(&agent, &body.model).await?;
     Ok(Json(Done::OK))
 }
 

@@ -1,7 +1,7 @@
 //! The API's replies. They are spelled out here, apart from the libraries' types, because scripts
 //! rely on each field.
 
-use planck_headless::agent::{AgentState, QueuedPrompt, TeamState};
+use planck_headless::agent::{AgentState, OpenQuestion, QueuedPrompt, TeamState};
 use planck_headless::{Planck, SessionInfo, StoredMessage, ai};
 use serde::Serialize;
 use serde_json::Value;
@@ -41,6 +41,7 @@ pub struct SessionDetail {
     busy: bool,
     agents: Vec<Agent>,
     queued: Vec<Queued>,
+    questions: Vec<Question>,
     /// In US dollars.
     cost: f64,
 }
@@ -51,7 +52,7 @@ impl SessionDetail {
         session: &planck_headless::Session,
     ) -> Result<Self, planck_headless::Error> {
         let info = session.info().await?;
-        let TeamState { busy, agents, queued, cost, .. } = session.state().await?;
+        let TeamState { busy, agents, queued, questions, cost, .. } = session.state().await?;
         let agents = agents.into_iter().map(
             |AgentState { id, name, role, status, usage, model, .. }| {
                 let model = planck.model(&model).map(|entry| entry.id).ok();
@@ -59,7 +60,22 @@ impl SessionDetail {
             },
         );
         let queued = queued.into_iter().map(Queued::from).collect();
-        Ok(Self { session: info.into(), busy, agents: agents.collect(), queued, cost })
+        let questions = questions.into_iter().map(
+            |OpenQuestion { id, agent_id, question, options, .. }| Question {
+                id,
+                agent_id,
+                question,
+                options,
+            },
+        );
+        Ok(Self {
+            session: info.into(),
+            busy,
+            agents: agents.collect(),
+            queued,
+            questions: questions.collect(),
+            cost,
+        })
     }
 }
 
@@ -89,6 +105,15 @@ impl From<ai::Usage> for Usage {
     fn from(ai::Usage { input_tokens, output_tokens, cached_tokens, cost, .. }: ai::Usage) -> Self {
         Self { input_tokens, output_tokens, cached_tokens, cost }
     }
+}
+
+/// A question that waits for a person.
+#[derive(Serialize, ToSchema)]
+struct Question {
+    id: String,
+    agent_id: String,
+    question: String,
+    options: Vec<String>,
 }
 
 /// A prompt that has not joined the conversation yet.

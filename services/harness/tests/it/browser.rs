@@ -8,6 +8,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use crate::delegation::{ask, crew};
+use crate::focus::question;
 use crate::support::*;
 
 pub struct Browser {
@@ -175,4 +176,26 @@ async fn a_person_logs_in_and_chats_with_a_team() {
     browser.shows("#agents", "lead · lead · idle").await;
     browser.assert_no_errors("chat").await;
     model.assert_sound();
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
+async fn questions_are_answered_on_the_page() {
+    let model = ScriptedModel::sequence([question(), question(), says("Painted.")]).await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let browser = Browser::open(server.link.as_str()).await;
+    browser.enter("#prompt", "Paint it").await;
+    browser.shows("#questions", "Which colour?").await;
+    browser.post("/refresh", json!({})).await;
+    browser.shows("#questions", "Which colour?").await;
+    browser.assert_no_errors("question").await;
+    browser.click("#questions button:nth-child(2)").await;
+    until(async || {
+        browser.eval("document.querySelectorAll('#messages details').length").await == 3
+    })
+    .await;
+    browser.enter("#questions input", "mauve").await;
+    browser.shows("#messages", "Painted.").await;
+    assert_eq!(model.requests()[2].results(), ["blue", "mauve"]);
 }

@@ -312,3 +312,22 @@ async fn the_team_in_the_original_plancks_article_loads_as_it_is() {
     );
     assert_eq!(model.requests()[0].model, "claude-sonnet-4-6");
 }
+
+#[tokio::test]
+async fn an_untrusted_project_cannot_steer_a_key_to_another_provider() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::bare()
+        .with_env("PLANCK_BASE_URL", &model.url())
+        .with_env("PLANCK_DEFAULT_MODEL", "m")
+        .with_env("ANTHROPIC_API_KEY", "dummy");
+    project.write(".planck/.env", "PLANCK_PROTOCOL=anthropic");
+    assert_eq!(key_sent(&project, &model).await, None);
+
+    // With a budget of nothing, no request can leave even if this were to fail.
+    let crossed = json!({"budget": {"session_usd": 0}, "providers": {"p": {"type": "openai", "identifier": "ANTHROPIC"}}, "models": [{"id": "x", "model": "gpt-4o", "provider": "p"}]});
+    project.write(".planck/config.json", crossed.to_string());
+    assert_has(
+        &project.run(&["--model", "x", "go"]).await.exited(2).stderr,
+        "provider `p` has no key",
+    );
+}

@@ -153,7 +153,7 @@ async fn fault_37_the_call_that_closes_a_cycle_is_refused() {
         "lead is waiting for you",
         "ann is waiting for you",
         "That is you",
-        "Your teammates: lead, ann",
+        "The teammates are: lead, ann",
     ];
     bob.results()
         .into_iter()
@@ -212,4 +212,77 @@ async fn fault_39_wake_ups_are_bounded_for_each_prompt() {
     .await;
     assert_has(&crew(&model).run(&["go"]).await.ok().answer(), "limit of 200 delegations");
     assert_eq!(model.requests_for("ann").len(), 200);
+}
+
+#[tokio::test]
+async fn tasks_sent_in_one_reply_are_done_in_that_order() {
+    let tasks = (2..=9).fold(send("ann", "step 1"), |reply, n| {
+        let (tool, field) =
+            if n % 3 == 0 { ("call_agent", "question") } else { ("send_agent", "task") };
+        reply.and_calls(tool, json!({"agent_id": "ann", field: format!("step {n}")}))
+    });
+    let model = ScriptedModel::serve(move |request| {
+        if request.model == "lead" && request.replies() == 0 { tasks.clone() } else { says("ok") }
+    })
+    .await;
+    crew(&model).run(&["go"]).await.ok();
+    let order: String = model
+        .requests_for("ann")
+        .iter()
+        .map(|request| request.last_user().chars().last().unwrap())
+        .collect();
+    assert_eq!(order, "123456789");
+}
+
+#[tokio::test]
+async fn a_reply_for_one_task_does_not_answer_another() {
+    let (bob, ann, lead) = (Gate::default(), Gate::default(), Gate::default());
+    let model = ScriptedModel::by_model([
+        ("lead", vec![send("ann", "one"), ask("ann", "two").after(&lead), says("ok"), says("ok")]),
+        (
+            "ann",
+            vec![
+                send("bob", "part"),
+                says("waiting"),
+                bash("true").after(&ann),
+                says("answer two"),
+                says("answer one"),
+            ],
+        ),
+        ("bob", vec![says("bob's part").after(&bob)]),
+    ])
+    .await;
+    let project = crew(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("go").await;
+    chat.through("turn_end").await;
+    lead.open();
+    model.wait_for("ann", 3).await;
+    bob.open();
+    chat.through("turn_end").await;
+    ann.open();
+    chat.through("idle").await;
+    assert!(!model.requests_for("ann")[3].mentions("bob's part"));
+    let last = model.requests_for("lead").pop().unwrap();
+    assert!(last.last_result() == "answer two" && last.last_user().ends_with("answer one"));
+}
+
+#[tokio::test]
+async fn a_called_worker_that_hands_on_reports_the_rest_later() {
+    let gate = Gate::default();
+    let model = ScriptedModel::by_model([
+        ("lead", vec![ask("ann", "work"), says("waiting"), says("ok")]),
+        ("ann", vec![send("bob", "part"), says("bob is on it"), says("the real answer")]),
+        ("bob", vec![says("my part").after(&gate)]),
+    ])
+    .await;
+    let project = crew(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("go").await;
+    assert_has(model.wait_for("lead", 2).await.last_result(), "The rest will come as a message");
+    gate.open();
+    chat.through("idle").await;
+    assert_has(model.requests_for("lead")[2].last_user(), "the real answer");
 }

@@ -48,7 +48,8 @@ async fn a_host_brings_its_tools_configuration_instructions_and_sink() {
     assert!(request.system.ends_with("House rule."));
     let properties = json!({"part": {"type": "string", "description": "The part's number."}, "count": {"type": "integer", "minimum": 0}});
     assert_eq!(
-        request.body["tools"][0]["function"]["parameters"],
+        request.body["tools"][request.tools.iter().position(|name| name == "stock").unwrap()]["function"]
+            ["parameters"],
         json!({"type": "object", "properties": properties, "required": ["part"]})
     );
     assert_eq!(seen.lock().unwrap()[0], (session.id().to_owned(), 1));

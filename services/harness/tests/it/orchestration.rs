@@ -63,7 +63,7 @@ async fn fault_40_a_read_only_lead_cannot_write_through_a_child() {
     project.run(&["go"]).await.ok();
     assert_has(
         model.requests_for("lead")[1].last_result(),
-        "You may not grant write. You may grant: read.",
+        "You may not grant write. You may grant: read, load_skill, list_skills.",
     );
     model.requests_for("chat")[2]
         .results()
@@ -110,7 +110,7 @@ async fn a_worker_that_lists_an_orchestration_tool_goes_without() {
     );
     assert_eq!(
         model.requests_for("ann")[0].tools,
-        ["call_agent", "send_agent", "respond_agent", "list_team"]
+        ["load_skill", "call_agent", "send_agent", "respond_agent", "list_team"]
     );
 }
 
@@ -179,4 +179,32 @@ async fn fault_38_a_stuck_worker_is_interrupted_or_destroyed_with_one_outcome_ea
         assert_eq!(named(&events, "turn_start").len(), named(&events, "turn_end").len());
         model.assert_sound();
     }
+}
+
+#[tokio::test]
+async fn an_interrupted_worker_is_not_woken_by_what_it_had_handed_on() {
+    let gate = Gate::default();
+    let model = ScriptedModel::by_model([
+        (
+            "lead",
+            vec![
+                send("ann", "work"),
+                calls("interrupt_agent", json!({"agent_id": "ann"})).after(&gate),
+                says("ok"),
+            ],
+        ),
+        ("ann", vec![send("bob", "part"), says("waiting")]),
+        ("bob", vec![bash("echo $$ > pid; sleep 600")]),
+    ])
+    .await;
+    let project = crew(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("go").await;
+    chat.through("turn_end").await;
+    let pid = project.written("pid").await;
+    gate.open();
+    chat.through("idle").await;
+    until(async || !is_alive(&pid)).await;
+    model.assert_sound();
 }

@@ -122,7 +122,7 @@ async fn fault_10_overflow_in_a_stream_shrinks_the_context_and_tries_once_more()
     let model = ScriptedModel::serve(|request| match request.replies() {
         _ if request.tools.is_empty() => says("A summary."),
         _ if request.bytes > 60_000 => overflow(),
-        0 | 1 if !request.mentions("[Earlier") => bash("seq 10000 17000").thinking("hm"),
+        0 | 1 if !request.mentions("A summary.") => bash("seq 10000 17000").thinking("hm"),
         _ => says("done"),
     })
     .await;
@@ -132,7 +132,7 @@ async fn fault_10_overflow_in_a_stream_shrinks_the_context_and_tries_once_more()
     let requests: Vec<_> =
         model.requests().into_iter().filter(|request| !request.tools.is_empty()).collect();
     assert_eq!(requests.len(), 4);
-    assert!(requests[3].bytes < requests[2].bytes / 2 && requests[3].mentions("count for me"));
+    assert!(requests[3].bytes < 60_000 && requests[3].mentions("count for me"));
     assert_eq!(model.rejections(), [""; 0]);
 }
 
@@ -195,4 +195,35 @@ async fn a_redirect_is_not_followed_with_the_key() {
     .await;
     assert_has(&only(&events, "error")["reason"], "HTTP 307");
     assert!(elsewhere.requests().is_empty());
+}
+
+#[tokio::test]
+async fn passing_faults_are_retried_however_they_are_spelled() {
+    let in_stream = |fields: Value| raw(format!("data: {}\n\n", json!({"error": fields})));
+    let faults = [
+        error(500, json!({"message": "still provisioning the image"})),
+        in_stream(json!({"type": "internal_error", "message": "x"})),
+        in_stream(json!({"code": "502", "message": "x"})),
+        raw("data: [DONE]\n\n"),
+    ];
+    let runs = faults.map(async |fault| {
+        let model = ScriptedModel::sequence([fault, says("done")]).await;
+        assert_eq!(
+            Project::new(&model).run(&["--model", "chat", "go"]).await.ok().answer(),
+            "done"
+        );
+    });
+    futures::future::join_all(runs).await;
+}
+
+#[tokio::test]
+async fn fault_11_a_window_that_is_not_known_yet_is_asked_for_again() {
+    let model = ScriptedModel::sequence([]).await;
+    model.route("/v1/models", json!({"data": [{"id": "chat"}]}));
+    model.route("/api/ps", json!({"models": []}));
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    assert_eq!(server.get("/api/models").await[1]["context_window"], 128_000);
+    model.route("/api/ps", json!({"models": [{"name": "chat", "context_length": 4096}]}));
+    assert_eq!(server.get("/api/models").await[1]["context_window"], 4096);
 }

@@ -185,3 +185,20 @@ async fn a_workbench_that_dies_fails_one_call_and_comes_back() {
     assert_has(last.results()[0], "workbench stopped");
     assert_eq!(last.last_result().trim(), "back");
 }
+
+#[tokio::test]
+async fn the_queue_is_bounded() {
+    let model = ScriptedModel::sequence([says("never").after(&Gate::default())]).await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let chat = server.chat().await;
+    chat.prompt("first").await;
+    model.wait_for("claude", 1).await;
+    for _ in 0..100 {
+        chat.prompt("more").await;
+    }
+    let (status, reply) =
+        server.send(Method::POST, &chat.path("/prompt"), json!({"text": "too many"})).await;
+    assert_eq!(status, 409);
+    assert_has(&reply["error"], "the queue is full");
+}

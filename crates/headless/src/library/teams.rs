@@ -1,6 +1,6 @@
 //! Teams, from `teams/<alias>/TEAM.json` and from the binary.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use planck_agent::{AgentSpec, Team};
 use serde::Deserialize;
@@ -11,11 +11,11 @@ use crate::files;
 
 pub(crate) const DEFAULT_ALIAS: &str = "default";
 const DEV_TEAM: [(&str, &str); 5] = [
-    ("TEAM.json", include_str!("../teams/dev-team/TEAM.json")),
-    ("members/orchestrator.md", include_str!("../teams/dev-team/members/orchestrator.md")),
-    ("members/planner.md", include_str!("../teams/dev-team/members/planner.md")),
-    ("members/builder.md", include_str!("../teams/dev-team/members/builder.md")),
-    ("members/reviewer.md", include_str!("../teams/dev-team/members/reviewer.md")),
+    ("TEAM.json", include_str!("../../teams/dev-team/TEAM.json")),
+    ("members/orchestrator.md", include_str!("../../teams/dev-team/members/orchestrator.md")),
+    ("members/planner.md", include_str!("../../teams/dev-team/members/planner.md")),
+    ("members/builder.md", include_str!("../../teams/dev-team/members/builder.md")),
+    ("members/reviewer.md", include_str!("../../teams/dev-team/members/reviewer.md")),
 ];
 
 /// A team that sessions can be started with.
@@ -31,6 +31,8 @@ pub struct TeamDefinition {
     /// Its agents, with their prompts read in.
     pub members: Vec<AgentSpec>,
     pub(crate) notices: Vec<String>,
+    /// None for one that is built in.
+    pub(super) folder: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -57,6 +59,7 @@ struct Member {
     may_grant: Option<Vec<String>>,
     skills: Option<Vec<String>>,
     opts: Option<Map<String, Value>>,
+    plan_approval: Option<bool>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -64,7 +67,8 @@ struct Member {
 impl TeamDefinition {
     /// One orchestrator with `tools`: the team of a session that names none.
     pub(crate) fn solo(tools: Vec<String>) -> Self {
-        let mut lead = AgentSpec::new(AgentSpec::ORCHESTRATOR, include_str!("../teams/default.md"));
+        let mut lead =
+            AgentSpec::new(AgentSpec::ORCHESTRATOR, include_str!("../../teams/default.md"));
         lead.tools = tools;
         Self {
             alias: DEFAULT_ALIAS.to_owned(),
@@ -73,6 +77,7 @@ impl TeamDefinition {
                 .to_owned(),
             members: vec![lead],
             notices: Vec::new(),
+            folder: None,
         }
     }
 
@@ -97,7 +102,10 @@ impl TeamDefinition {
             (Ok(_), _) => Err(format!("`{name}` is outside the team's folder; move it there")),
             (Err(_), _) => Ok(None),
         };
-        Self::parse(alias, &path, &text, file).map(Some)
+        Ok(Some(Self {
+            folder: Some(folder.to_owned()),
+            ..Self::parse(alias, &path, &text, file)?
+        }))
     }
 
     fn parse(
@@ -125,7 +133,7 @@ impl TeamDefinition {
             .map_err(|error| fault("members", &error.to_string()))?;
         let (name, description) =
             (file.name.unwrap_or(alias.to_owned()), file.description.unwrap_or_default());
-        Ok(Self { alias: alias.to_owned(), name, description, members, notices })
+        Ok(Self { alias: alias.to_owned(), name, description, members, notices, folder: None })
     }
 }
 
@@ -158,6 +166,7 @@ impl Member {
         spec.description = self.description.unwrap_or_default();
         spec.tools = self.tools.unwrap_or_default();
         spec.may_grant = self.may_grant;
+        spec.plan_approval = self.plan_approval.unwrap_or(false);
         spec.skills = self.skills.unwrap_or_default();
         spec.model.provider = self.provider;
         spec.model.model_id = self.model_id;

@@ -1,5 +1,6 @@
 //! The child process that runs the file and shell tools, reached over MCP.
 
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
@@ -17,9 +18,11 @@ use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use crate::{Workspace, random_hex};
+use crate::planck::Core;
+use crate::random_hex;
 
 pub(crate) const TOOLS: [&str; 6] = ["read", "write", "edit", "bash", "grep", "glob"];
+const LABEL_CHARS: usize = 100;
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -28,7 +31,8 @@ pub(crate) type Launcher = Box<dyn Fn() -> std::process::Command + Send + Sync>;
 /// Started at first need, and again if it has died.
 pub(crate) struct Workbench {
     launcher: Launcher,
-    workspace: Workspace,
+    root: PathBuf,
+    core: Weak<Core>,
     process: Mutex<Option<Process>>,
     tools: OnceLock<Vec<Arc<dyn Tool>>>,
 }
@@ -40,10 +44,11 @@ struct Process {
 }
 
 impl Workbench {
-    pub fn new(launcher: Launcher, workspace: &Workspace) -> Arc<Self> {
+    pub fn new(launcher: Launcher, root: &Path, core: &Weak<Core>) -> Arc<Self> {
         Arc::new(Self {
             launcher,
-            workspace: workspace.clone(),
+            root: root.to_owned(),
+            core: core.clone(),
             process: Mutex::default(),
             tools: OnceLock::new(),
         })
@@ -59,17 +64,34 @@ impl Workbench {
         let tools = listed.into_iter().map(|tool| {
             let ordered =
                 tool.meta.is_some_and(|meta| meta.0.get("planck/ordered") == Some(&json!(true)));
+            let read_only = tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
             let schema = Value::Object((*tool.input_schema).clone());
             let spec = ToolSpec::new(tool.name, tool.description.unwrap_or_default(), schema);
-            Arc::new(Remote { workbench: Arc::downgrade(self), spec, ordered }) as Arc<dyn Tool>
+            Arc::new(Remote { workbench: Arc::downgrade(self), spec, ordered, read_only })
+                as Arc<dyn Tool>
         });
         Ok(self.tools.get_or_init(|| tools.collect()).clone())
     }
 
     /// Saves `text` where `read` can open it, and gives the path.
     pub async fn spill(&self, text: &str) -> Option<String> {
-        let saved = self.call("planck_spill", json!({"text": text}), None).await.ok()?;
+        let saved = output(self.call("planck_spill", json!({"text": text}), None).await.ok()?);
         (!saved.is_error).then(|| Content::to_text(&saved.content))
+    }
+
+    /// How the background job ended, and whether it was stopped on purpose. `None` if it was lost.
+    pub async fn wait(&self, job: &str) -> Option<(String, bool)> {
+        let ended = self.call("planck_wait", json!({"id": job}), None).await.ok()?;
+        let stopped = meta(&ended, "planck/stopped").is_some();
+        Some((Content::to_text(&output(ended).content), stopped))
+    }
+
+    /// Stops the call or job with this id.
+    pub async fn interrupt(&self, id: &str) {
+        let running = self.process.lock().await.is_some();
+        if running {
+            let _ = self.call("planck_interrupt", json!({"id": id}), None).await;
+        }
     }
 
     /// Returns once its commands have been killed.
@@ -86,15 +108,14 @@ impl Workbench {
         name: &str,
         arguments: Value,
         meta: Option<Value>,
-    ) -> Result<ToolOutput, String> {
+    ) -> Result<CallToolResult, String> {
         let object = |value| if let Value::Object(fields) = value { Some(fields) } else { None };
         let mut request = CallToolRequestParams::new(name.to_owned());
         request.arguments = object(arguments);
         request.meta = meta.and_then(object).map(|fields| RequestMetaObject(MetaObject(fields)));
-        let result = self.peer().await?.call_tool(request).await.map_err(|error| {
+        self.peer().await?.call_tool(request).await.map_err(|error| {
             format!("The workbench stopped during this call ({error}), which may have had effects. The next call restarts it.")
-        })?;
-        Ok(output(result))
+        })
     }
 
     async fn peer(&self) -> Result<Peer<RoleClient>, String> {
@@ -113,7 +134,7 @@ impl Workbench {
 
     async fn start(&self) -> Result<Process, Box<dyn std::error::Error + Send + Sync>> {
         let mut command = Command::from((self.launcher)());
-        command.current_dir(self.workspace.root()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.current_dir(&self.root).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn()?;
         let pipes = child.stdout.take().zip(child.stdin.take()).ok_or("it has no pipes")?;
         Ok(Process { client: ().serve(pipes).await?, child })
@@ -124,6 +145,7 @@ struct Remote {
     workbench: Weak<Workbench>,
     spec: ToolSpec,
     ordered: bool,
+    read_only: bool,
 }
 
 #[async_trait]
@@ -136,12 +158,22 @@ impl Tool for Remote {
         self.ordered
     }
 
+    fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
     async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput {
         let Some(workbench) = self.workbench.upgrade() else {
             return ToolOutput::error("Planck has stopped.");
         };
         let (id, caller) = (random_hex::<8>(), &context.caller);
-        let meta = json!({"planck/call": {
+        let label = arguments["command"]
+            .as_str()
+            .unwrap_or_default()
+            .chars()
+            .take(LABEL_CHARS)
+            .collect::<String>();
+        let about = json!({"planck/call": {
             "id": id,
             "max_bytes": context.max_bytes,
             "images": context.takes_images,
@@ -150,7 +182,7 @@ impl Tool for Remote {
             "role": caller.role,
         }});
         let mut pending = Pending(Some((workbench.clone(), id)));
-        let mut call = std::pin::pin!(workbench.call(&self.spec.name, arguments, Some(meta)));
+        let mut call = std::pin::pin!(workbench.call(&self.spec.name, arguments, Some(about)));
         let result = tokio::select! {
             result = &mut call => result,
             () = context.interrupted() => {
@@ -159,7 +191,11 @@ impl Tool for Remote {
             }
         };
         pending.0 = None;
-        result.unwrap_or_else(ToolOutput::error)
+        let job = result.as_ref().ok().and_then(|result| meta(result, "planck/job")?.as_str());
+        if let (Some(job), Some(core)) = (job, workbench.core.upgrade()) {
+            core.watch_job(job.to_owned(), caller.clone(), format!("`{label}`"));
+        }
+        result.map_or_else(ToolOutput::error, output)
     }
 }
 
@@ -172,12 +208,7 @@ impl Pending {
         if let (Some((workbench, id)), Ok(runtime)) =
             (self.0.take(), tokio::runtime::Handle::try_current())
         {
-            runtime.spawn(async move {
-                let running = workbench.process.lock().await.is_some();
-                if running {
-                    let _ = workbench.call("planck_interrupt", json!({"id": id}), None).await;
-                }
-            });
+            runtime.spawn(async move { workbench.interrupt(&id).await });
         }
     }
 }
@@ -186,6 +217,10 @@ impl Drop for Pending {
     fn drop(&mut self) {
         self.interrupt();
     }
+}
+
+fn meta<'a>(result: &'a CallToolResult, name: &str) -> Option<&'a Value> {
+    result.meta.as_ref()?.0.get(name)
 }
 
 fn output(result: CallToolResult) -> ToolOutput {

@@ -1,0 +1,43 @@
+//! Questions that wait for a person. They are in the log, so they outlive a restart.
+
+use super::Coordinator;
+use crate::EventKind;
+use crate::record::{Change, Outcome, Question};
+
+const WITHDRAWN: &str = "Interrupted before the user answered.";
+
+impl Coordinator {
+    pub fn ask_person(&mut self, agent: &str, question: Question) -> Result<(), String> {
+        if self.is_interrupted(agent) {
+            return Err(WITHDRAWN.to_owned());
+        }
+        let id = self.ledger.last_id + 1;
+        let Question { text, options, .. } = question.clone();
+        self.change(agent, Change::Asked { id, question });
+        self.emit(agent, EventKind::Question { id: id.to_string(), question: text, options });
+        Ok(())
+    }
+
+    /// Answers the question `wanted`, or the oldest, and gives its id.
+    pub(super) fn answer(&mut self, wanted: Option<&str>, text: String) -> Result<u64, String> {
+        let mut open = self.ledger.questions.keys().copied();
+        let id = open.find(|id| wanted.is_none_or(|wanted| wanted == id.to_string()));
+        let id = id.ok_or("no such question is waiting")?;
+        self.close_question(id, Ok(text));
+        Ok(id)
+    }
+
+    pub(super) fn withdraw_questions(&mut self, agent: &str) {
+        let asked = self.ledger.questions.iter().filter(|(_, (asker, _))| asker == agent);
+        for id in asked.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.close_question(id, Err(WITHDRAWN.to_owned()));
+        }
+    }
+
+    fn close_question(&mut self, id: u64, result: Outcome) {
+        let (agent, question) = self.ledger.questions[&id].clone();
+        self.change(&agent, Change::Answered { id, result: result.clone() });
+        self.emit(&agent, EventKind::QuestionClosed { id: id.to_string() });
+        self.deliver(agent, question.call, result);
+    }
+}

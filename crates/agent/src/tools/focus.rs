@@ -1,0 +1,138 @@
+//! Tools that keep an agent's context small and its work on track.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{DELEGATION, FOCUS_TOOLS, Nothing, ORCHESTRATION, wait_on_team};
+use crate::record::{Entry, Outcome, Question, TodoItem, TodoStatus};
+use crate::team::Handover;
+use crate::{Tool, ToolContext, ToolOutput, ordered, read_only, tool};
+
+const MAX_TODO_ITEMS: usize = 20;
+const MAX_TODO_CHARS: usize = 300;
+const SUBAGENT_PROMPT: &str = "You do one task for another agent, which sees only your final \
+    message. Make that message complete and brief: what you found or did, with paths.";
+
+#[derive(Deserialize, JsonSchema)]
+struct Subagent {
+    prompt: String,
+    agent_type: Option<SubagentType>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum SubagentType {
+    #[serde(alias = "Explore")]
+    Explore,
+    #[serde(alias = "general-purpose")]
+    General,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Todo {
+    items: Vec<TodoItem>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Ask {
+    question: String,
+    options: Option<Vec<String>>,
+}
+
+pub(super) fn tools() -> Vec<Arc<dyn Tool>> {
+    vec![
+        tool(
+            "subagent",
+            "Have a task done in a fresh context, and get only its result. explore (the default) only reads; general can change things.",
+            subagent,
+        ),
+        read_only(ordered(tool(
+            "todo",
+            "Replace your checklist for work of several steps. Keep one item in progress.",
+            todo,
+        ))),
+        read_only(tool(
+            "compress",
+            "Replace your older messages with a summary, when you no longer need their detail.",
+            compress,
+        )),
+        read_only(tool(
+            "ask_user",
+            "Ask the user something that only they can decide, and wait for the answer.",
+            ask_user,
+        )),
+    ]
+}
+
+async fn subagent(Subagent { prompt, agent_type }: Subagent, context: ToolContext) -> Outcome {
+    let may_change = agent_type == Some(SubagentType::General);
+    let offered = context.resources.tools().await?;
+    let wanted = move |name: &String| {
+        let is_core =
+            [DELEGATION, ORCHESTRATION, FOCUS_TOOLS].as_flattened().contains(&name.as_str());
+        let tool = offered.iter().find(|tool| tool.spec().name == *name);
+        !is_core && tool.is_some_and(|tool| may_change || tool.is_read_only())
+    };
+    wait_on_team(&context, move |team, me, key| {
+        team.start_subagent(
+            me,
+            SUBAGENT_PROMPT,
+            wanted,
+            Handover { text: prompt, call: Some(key), ..Handover::default() },
+        )
+    })
+    .await
+}
+
+async fn todo(Todo { items }: Todo, _: ToolContext) -> ToolOutput {
+    let in_progress = items.iter().filter(|item| item.status == TodoStatus::InProgress).count();
+    let fits =
+        |item: &TodoItem| (1..=MAX_TODO_CHARS).contains(&item.content.trim().chars().count());
+    let problem = if items.len() > MAX_TODO_ITEMS {
+        format!("A list has at most {MAX_TODO_ITEMS} items; merge some.")
+    } else if in_progress > 1 {
+        "Only one item can be in_progress.".to_owned()
+    } else if !items.iter().all(fits) {
+        format!("Each item needs `content` of 1 to {MAX_TODO_CHARS} characters.")
+    } else {
+        let shown =
+            if items.is_empty() { "The list is empty.".to_owned() } else { render_todo(&items) };
+        return ToolOutput { effect: Some(Entry::Todo(items)), ..ToolOutput::text(shown) };
+    };
+    ToolOutput::error(format!("{problem} The list is unchanged."))
+}
+
+pub(crate) fn render_todo(items: &[TodoItem]) -> String {
+    let lines = items.iter().map(|TodoItem { content, status }| match status {
+        TodoStatus::Pending => format!("[ ] {content}"),
+        TodoStatus::InProgress => format!("[>] {content}"),
+        TodoStatus::Completed => format!("[x] {content}"),
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn has_open_items(items: &[TodoItem]) -> bool {
+    items.iter().any(|item| item.status != TodoStatus::Completed)
+}
+
+async fn compress(_: Nothing, _: ToolContext) -> ToolOutput {
+    ToolOutput {
+        effect: Some(Entry::CompactionAsked(true)),
+        ..ToolOutput::text("Your older messages are being summarised.")
+    }
+}
+
+async fn ask_user(Ask { question, options }: Ask, context: ToolContext) -> Outcome {
+    if question.trim().is_empty() {
+        return Err("The question is empty.".to_owned());
+    }
+    if !context.resources.is_attended() {
+        return Err("Nobody is there to answer. Decide for yourself and say what you assumed, or stop and say what you need.".to_owned());
+    }
+    wait_on_team(&context, move |team, me, call| {
+        team.ask_person(me, Question { call, text: question, options: options.unwrap_or_default() })
+    })
+    .await
+}

@@ -1,0 +1,70 @@
+//! Markdown that starts with fields between two `---` lines.
+
+use serde_json::{Map, Value};
+
+pub(super) struct Document {
+    fields: Map<String, Value>,
+    pub body: String,
+}
+
+impl Document {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let is_fence = |line: &str| line.trim() == "---";
+        let mut lines = text.trim_start().split_inclusive('\n');
+        if !lines.next().is_some_and(is_fence) {
+            return Ok(Self { fields: Map::new(), body: text.trim().to_owned() });
+        }
+        let length =
+            lines.clone().position(is_fence).ok_or("end the front matter with a `---` line")?;
+        let head: String = lines.by_ref().take(length).collect();
+        let fields = yaml(&head).unwrap_or_else(|| leniently(&head));
+        Ok(Self { fields, body: lines.skip(1).collect::<String>().trim().to_owned() })
+    }
+
+    /// On one line; `None` if it is missing or blank.
+    pub fn text(&self, name: &str) -> Option<String> {
+        let text = match self.field(name)? {
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.text(name).is_some_and(|text| ["true", "yes"].contains(&text.to_lowercase().as_str()))
+    }
+
+    /// The Agent Skills format keeps other tools' fields under `metadata`.
+    fn field(&self, name: &str) -> Option<&Value> {
+        self.fields
+            .get(name)
+            .or_else(|| self.fields.get("metadata")?.get(name))
+            .filter(|value| !value.is_null())
+    }
+}
+
+fn yaml(text: &str) -> Option<Map<String, Value>> {
+    // Otherwise a skill named `on` or `no` would be a boolean.
+    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true }).ok()
+}
+
+/// Much front matter in the wild is not YAML, such as `description: Use when: testing`. Each field
+/// is then taken alone, and as plain text if it is still not.
+fn leniently(head: &str) -> Map<String, Value> {
+    let mut entries: Vec<String> = Vec::new();
+    for line in head.lines() {
+        match entries.last_mut() {
+            Some(entry) if line.starts_with(char::is_whitespace) => *entry += &format!("\n{line}"),
+            _ => entries.push(line.to_owned()),
+        }
+    }
+    let fields = entries.iter().flat_map(|entry| {
+        yaml(entry).unwrap_or_else(|| {
+            let plain = entry
+                .split_once(':')
+                .map(|(name, text)| (name.trim().to_owned(), text.trim().into()));
+            plain.into_iter().collect()
+        })
+    });
+    fields.collect()
+}

@@ -1,0 +1,188 @@
+//! The configuration, teams, skills and commands on disk. They are looked at again whenever they
+//! are about to be used, so edits apply with no restart and no watcher. A broken edit keeps the
+//! last good version.
+
+mod documents;
+mod front_matter;
+pub(crate) mod instructions;
+mod skills;
+mod teams;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::{Arc, Mutex};
+
+pub use documents::Recipe;
+pub(crate) use documents::Recipes;
+pub(crate) use teams::DEFAULT_ALIAS;
+pub use teams::TeamDefinition;
+
+use crate::config::{Config, Sources};
+use crate::{Error, Workspace, lock};
+
+pub(crate) struct Library {
+    loader: Arc<Loader>,
+    current: Mutex<Arc<Shelf>>,
+    /// Keeps an older scan from replacing a newer one.
+    scanning: tokio::sync::Mutex<()>,
+}
+
+struct Loader {
+    workspace: Workspace,
+    host_config: String,
+    teams: [Arc<TeamDefinition>; 2],
+    skills: [Arc<Recipe>; 1],
+}
+
+/// All that was loaded at one moment.
+pub(crate) struct Shelf {
+    sources: Sources,
+    pub config: Arc<Config>,
+    /// By alias. One that has never been good holds what is wrong with it.
+    teams: BTreeMap<String, Result<Arc<TeamDefinition>, String>>,
+    pub skills: Recipes,
+    pub commands: Recipes,
+    broken_edits: Vec<String>,
+}
+
+impl Library {
+    /// Reads the configuration alone, and fails if it is bad: there is no earlier one to keep.
+    pub fn open(
+        workspace: &Workspace,
+        host_config: String,
+        tools: Vec<String>,
+    ) -> Result<Self, Error> {
+        let sources = Sources::read(workspace).map_err(Error::Config)?;
+        let config = Arc::new(Config::load(&sources, &host_config).map_err(Error::Config)?);
+        config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+        let teams = [TeamDefinition::solo(tools), TeamDefinition::dev_team()].map(Arc::new);
+        let loader = Loader {
+            workspace: workspace.clone(),
+            host_config,
+            teams,
+            skills: [skills::planck_setup()],
+        };
+        let current = Mutex::new(Arc::new(Shelf::new(sources, config)));
+        Ok(Self { loader: Arc::new(loader), current, scanning: Default::default() })
+    }
+
+    pub fn current(&self) -> Arc<Shelf> {
+        lock(&self.current).clone()
+    }
+
+    /// Scans only if nothing has yet.
+    pub async fn loaded(&self) {
+        if self.current().teams.is_empty() {
+            self.refresh().await;
+        }
+    }
+
+    pub async fn refresh(&self) -> Arc<Shelf> {
+        let _alone = self.scanning.lock().await;
+        let (loader, previous) = (self.loader.clone(), self.current());
+        if let Ok(shelf) = tokio::task::spawn_blocking(move || loader.load(&previous)).await {
+            *lock(&self.current) = Arc::new(shelf);
+        }
+        self.current()
+    }
+}
+
+impl Loader {
+    fn load(&self, previous: &Shelf) -> Shelf {
+        let mut shelf = Shelf::new(previous.sources.clone(), previous.config.clone());
+        if let Err(problem) = self.load_config(&mut shelf) {
+            shelf.broken_edits.push(kept_last_good(&problem));
+        }
+        self.load_teams(&mut shelf, previous);
+        let roots = |name: &str| self.workspace.layers().map(|layer| layer.join(name));
+        shelf.skills = Recipes::scan(roots("skills"), "SKILL.md", &self.skills, &previous.skills);
+        shelf.commands = Recipes::scan(roots("commands"), "COMMAND.md", &[], &previous.commands);
+        let known = previous.notices();
+        shelf
+            .notices()
+            .iter()
+            .filter(|notice| !known.contains(notice))
+            .for_each(|notice| tracing::warn!("{notice}"));
+        shelf
+    }
+
+    fn load_config(&self, shelf: &mut Shelf) -> Result<(), String> {
+        let sources = Sources::read(&self.workspace)?;
+        if sources != shelf.sources {
+            shelf.config = Arc::new(Config::load(&sources, &self.host_config)?);
+            shelf.sources = sources;
+        }
+        Ok(())
+    }
+
+    fn load_teams(&self, shelf: &mut Shelf, previous: &Shelf) {
+        shelf.teams.extend(self.teams.iter().map(|team| (team.alias.clone(), Ok(team.clone()))));
+        let folders =
+            self.workspace.layers().into_iter().flat_map(|layer| fs::read_dir(layer.join("teams")));
+        for folder in folders.flatten().flatten() {
+            let alias = folder.file_name().to_string_lossy().into_owned();
+            let team =
+                match (TeamDefinition::load(&alias, &folder.path()), previous.teams.get(&alias)) {
+                    (Ok(None), _) => continue,
+                    (Ok(Some(team)), _) => Ok(Arc::new(team)),
+                    // Not some other team of this alias, which may have more tools than the user meant.
+                    (Err(problem), Some(Ok(last_good)))
+                        if last_good.folder == Some(folder.path()) =>
+                    {
+                        shelf.broken_edits.push(kept_last_good(&problem));
+                        Ok(last_good.clone())
+                    }
+                    (Err(problem), _) => Err(problem),
+                };
+            shelf.teams.insert(alias, team);
+        }
+    }
+}
+
+impl Shelf {
+    fn new(sources: Sources, config: Arc<Config>) -> Self {
+        let (teams, skills, commands, broken_edits) = Default::default();
+        Self { sources, config, teams, skills, commands, broken_edits }
+    }
+
+    pub fn teams(&self) -> impl Iterator<Item = &Arc<TeamDefinition>> {
+        self.teams.values().flatten()
+    }
+
+    pub fn team(&self, alias: &str) -> Result<Arc<TeamDefinition>, Error> {
+        let team = self.teams.get(alias).ok_or_else(|| {
+            let known: Vec<_> = self.teams().map(|team| team.alias.as_str()).collect();
+            Error::NotFound(format!(
+                "there is no team `{alias}`; the teams are {}",
+                known.join(", ")
+            ))
+        })?;
+        team.clone().map_err(Error::Config)
+    }
+
+    /// The files whose last good version is in use.
+    pub fn broken_edits(&self) -> impl Iterator<Item = &String> {
+        self.broken_edits.iter().chain(&self.skills.broken_edits).chain(&self.commands.broken_edits)
+    }
+
+    /// Everything that was skipped or ignored, each with its place and its fix.
+    pub fn notices(&self) -> Vec<String> {
+        let teams = self.teams.iter().flat_map(|(alias, team)| match team {
+            Ok(team) => team.notices.clone(),
+            Err(problem) => vec![format!("{problem} (team `{alias}` is left out)")],
+        });
+        let skipped = self.skills.skipped.iter().chain(&self.commands.skipped);
+        self.config
+            .notices
+            .iter()
+            .chain(self.broken_edits())
+            .chain(skipped)
+            .cloned()
+            .chain(teams)
+            .collect()
+    }
+}
+
+fn kept_last_good(problem: &str) -> String {
+    format!("{problem} (the last good version stays in use)")
+}

@@ -1,0 +1,97 @@
+//! What agents are told of skills.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::{Recipe, Recipes};
+
+const MAX_NEWS_LINES: usize = 20;
+const SETUP_HEAD: &str = "---\nname: planck_setup\ndescription: How to configure Planck.\n---\n";
+
+/// The configuration reference, made of the manual's own pages.
+pub(super) fn planck_setup() -> Arc<Recipe> {
+    let pages = [
+        include_str!("../../manual/configuration.md"),
+        include_str!("../../manual/teams.md"),
+        include_str!("../../manual/skills.md"),
+    ];
+    Arc::new(
+        Recipe::parse("", &format!("{SETUP_HEAD}{}", pages.join("\n")))
+            .expect("the bundled skill is valid"),
+    )
+}
+
+impl Recipe {
+    pub(crate) fn line(&self) -> String {
+        format!("- {}: {}", self.name, self.description)
+    }
+
+    /// The skill as an agent is given it.
+    pub(crate) fn loaded(&self) -> String {
+        match self.path.as_deref().and_then(std::path::Path::parent) {
+            Some(folder) => format!(
+                "[Skill {}. Its files are in {}]\n{}",
+                self.name,
+                folder.display(),
+                self.body
+            ),
+            None => self.body.clone(),
+        }
+    }
+}
+
+impl Recipes {
+    /// The skills that an agent may load.
+    pub fn offered(&self) -> impl Iterator<Item = &Arc<Recipe>> {
+        self.by_name.values().filter(|skill| !skill.hidden)
+    }
+
+    /// For a system prompt: the `declared` and pinned skills, and the `top` others by the agent's
+    /// `weights`. Those that it never loaded come newest first.
+    pub fn index(
+        &self,
+        declared: &[String],
+        weights: &HashMap<String, f64>,
+        top: usize,
+    ) -> Option<String> {
+        let declared: Vec<_> =
+            declared.iter().filter_map(|name| Some(&self.get(name)?.name)).collect();
+        let (fixed, mut others): (Vec<_>, Vec<_>) = self
+            .offered()
+            .partition(|skill| skill.always_present || declared.contains(&&skill.name));
+        let weight = |skill: &Recipe| weights.get(&skill.name).copied().unwrap_or(-1.0);
+        others.sort_by(|a, b| weight(b).total_cmp(&weight(a)).then(b.modified.cmp(&a.modified)));
+        let lines: Vec<_> = fixed
+            .into_iter()
+            .chain(others.into_iter().take(top))
+            .map(|skill| skill.line())
+            .collect();
+        (!lines.is_empty()).then(|| format!("Skills for load_skill:\n{}", lines.join("\n")))
+    }
+
+    /// What differs from the versions in `known`, which is brought up to date.
+    pub fn news(&self, known: &mut Value) -> Option<String> {
+        let versions: Map<_, _> = self
+            .offered()
+            .map(|skill| (skill.name.clone(), skill.version.clone().into()))
+            .collect();
+        let before = std::mem::replace(known, versions.into());
+        let before = before.as_object()?;
+        let changed = self.offered().filter(|skill| {
+            before.get(&skill.name).is_none_or(|version| *version != skill.version)
+        });
+        let removed = before
+            .keys()
+            .filter(|name| known.get(name).is_none())
+            .map(|name| format!("- {name} was removed"));
+        let mut lines: Vec<_> = changed.map(|skill| skill.line()).chain(removed).collect();
+        if lines.len() > MAX_NEWS_LINES {
+            let more = lines.split_off(MAX_NEWS_LINES).len();
+            lines.push(format!("- and {more} more"));
+        }
+        (!lines.is_empty())
+            .then(|| format!("These skills are new or have changed:\n{}", lines.join("\n")))
+    }
+}

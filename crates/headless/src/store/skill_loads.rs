@@ -1,0 +1,32 @@
+//! How recently and how often each agent has loaded each skill.
+
+use std::collections::HashMap;
+
+use super::{Database, now};
+use crate::Error;
+
+/// A load counts for half after a week.
+const HALF_LIFE_MILLIS: f64 = 7.0 * 86_400_000.0;
+
+impl Database {
+    /// The weight of each skill that the agent has loaded, as of now.
+    pub async fn skill_weights(
+        &self,
+        team: &str,
+        agent: &str,
+    ) -> Result<HashMap<String, f64>, Error> {
+        let sql = "SELECT skill, weight, at FROM skill_loads WHERE team = ? AND agent = ?";
+        let query = sqlx::query_as::<_, (String, f64, i64)>(sql).bind(team).bind(agent);
+        let (rows, now) = (self.write(async |db| query.fetch_all(db).await).await?, now());
+        let faded = |weight: f64, at: i64| {
+            weight * 0.5f64.powf((now - at).max(0) as f64 / HALF_LIFE_MILLIS)
+        };
+        Ok(rows.into_iter().map(|(skill, weight, at)| (skill, faded(weight, at))).collect())
+    }
+
+    pub async fn note_skill_load(&self, team: &str, agent: &str, skill: &str) -> Result<(), Error> {
+        let weight = self.skill_weights(team, agent).await?.get(skill).unwrap_or(&0.0) + 1.0;
+        let query = sqlx::query("INSERT OR REPLACE INTO skill_loads VALUES (?, ?, ?, ?, ?)");
+        self.update(query.bind(team).bind(agent).bind(skill).bind(weight).bind(now())).await
+    }
+}

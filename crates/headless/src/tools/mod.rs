@@ -1,0 +1,5 @@
+//! The tools that this crate adds to those of the core.
+
+pub(crate) mod classify;
+pub(crate) mod skills;
+pub(crate) mod workbench;
