@@ -45,8 +45,8 @@ pub enum EventKind {
     /// A reply is stored. `delta` is what it took, and `total` this agent's sum.
     #[non_exhaustive]
     UsageDelta { delta: Usage, total: Usage },
-    /// A model was used on this agent's behalf, for a `summary` or by a tool. It is part of the
-    /// agent's later totals.
+    /// A model was used on this agent's behalf, for a `summary` or by a tool. It counts for the
+    /// team, and is in no agent's total.
     #[non_exhaustive]
     SideUsage { purpose: String, model: String, usage: Usage },
     /// The agent waits for a person's answer.

@@ -7,6 +7,9 @@ use crate::record::{Entry, Prefix, TodoItem, Words};
 
 const DROPPED_IMAGE: &str = "[an image that the model's provider refused]";
 const CLEARED_RESULT: &str = "[Old result cleared to save room. Repeat the call if you need it]";
+const RETRACTED: &str = "[A message that was too long for your window stood here]";
+/// What a person or another agent said is kept until a summary has taken it in.
+const UNREPEATABLE: [&str; 3] = ["ask_user", "call_agent", "subagent"];
 /// The most that the estimate is taken to fall short by. Dense digits come near it.
 const MAX_DENSITY: f64 = 4.0;
 
@@ -15,6 +18,8 @@ const MAX_DENSITY: f64 = 4.0;
 pub(crate) struct History {
     prefix: Option<Prefix>,
     messages: Vec<Message>,
+    /// For each message, whether it is a result that repeating the call would bring back.
+    repeatable: Vec<bool>,
     /// The estimated tokens of the prefix, and of the messages.
     estimates: (u64, u64),
     /// The last count of the provider's, and the estimate for the same messages.
@@ -23,6 +28,7 @@ pub(crate) struct History {
     density: f64,
     /// Every reply ever, compacted and cleared ones too.
     replies: u64,
+    pub rewrites: u32,
     pub known: Value,
     /// What it was last asked to do, and at which message; none once that has been summarised.
     pub task: Option<(Option<usize>, String)>,
@@ -37,7 +43,9 @@ impl History {
         match entry {
             Entry::Input(words) => self.hear(words),
             Entry::Reply(reply) => self.answer(reply),
-            Entry::Result { result, .. } => self.push(Message::ToolResult(result)),
+            Entry::Result { name, result } => {
+                self.push(Message::ToolResult(result), !UNREPEATABLE.contains(&name.as_str()))
+            }
             Entry::Prefix(prefix) => self
                 .rewrite(|history| (history.prefix, history.known) = (Some(prefix), Value::Null)),
             Entry::Known(known) => self.known = known,
@@ -45,14 +53,25 @@ impl History {
             Entry::CompactionAsked(asked) => self.compaction_asked = asked,
             Entry::ResultsCleared { before } => self.rewrite(|history| {
                 history.has_cleared_results = true;
-                history.messages.iter_mut().take(before).for_each(clear_result);
+                let old = history.messages.iter_mut().zip(&history.repeatable).take(before);
+                old.filter(|(_, repeatable)| **repeatable)
+                    .for_each(|(message, _)| clear_result(message));
             }),
             Entry::Summarized { summary, keep_from } => self.rewrite(|history| {
                 let end = keep_from.min(history.messages.len());
                 history.messages.splice(..end, [Message::user(summary)]);
+                history.repeatable.splice(..end, [false]);
                 if let Some((at, _)) = &mut history.task {
                     *at = at.and_then(|at| Some(at.checked_sub(end)? + 1));
                 }
+            }),
+            Entry::Retracted => self.rewrite(|history| {
+                history.task = None;
+                history
+                    .messages
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|last| *last = Message::user(RETRACTED));
             }),
             Entry::Unsealed => self.rewrite(|_| {}),
             Entry::ImagesDropped => {
@@ -101,6 +120,12 @@ impl History {
         (estimate as f64 * self.density.max(1.0)) as u64
     }
 
+    /// The estimated tokens that clearing the results before this message would free.
+    pub fn clearable(&self, before: usize) -> u64 {
+        let old = self.messages.iter().zip(&self.repeatable).take(before);
+        old.filter(|(_, repeatable)| **repeatable).map(|(message, _)| saving(message)).sum()
+    }
+
     /// The reply that ends the history, if nothing has been said to the agent since.
     pub fn final_reply(&self) -> Option<&Reply> {
         match self.messages.last() {
@@ -141,14 +166,14 @@ impl History {
         if words.is_task {
             self.task = Some((Some(self.messages.len()), text.clone()));
         }
-        self.push(Message::user(text));
+        self.push(Message::user(text), false);
     }
 
     fn answer(&mut self, reply: Reply) {
         let (usage, sent) = (reply.usage, self.estimates.0 + self.estimates.1);
         self.replies += 1;
         self.replies_since_todo += 1;
-        self.push(Message::Assistant(reply));
+        self.push(Message::Assistant(reply), false);
         if usage.input_tokens > 0 {
             self.density = (usage.input_tokens as f64 / sent.max(1) as f64).min(MAX_DENSITY);
             self.counted = Some((
@@ -158,7 +183,8 @@ impl History {
         }
     }
 
-    fn push(&mut self, message: Message) {
+    fn push(&mut self, message: Message, repeatable: bool) {
+        self.repeatable.push(repeatable);
         self.estimates.1 += message.estimate_tokens();
         self.messages.push(message);
     }
@@ -172,22 +198,17 @@ impl History {
         self.estimates =
             (prefix.estimate_tokens(), self.messages.iter().map(Message::estimate_tokens).sum());
         self.counted = None;
+        self.rewrites += 1;
     }
 }
 
-/// The estimated tokens that clearing `message` would free.
-pub(crate) fn clearable(message: &Message) -> u64 {
-    let kept = Message::user(CLEARED_RESULT).estimate_tokens();
-    if matches!(message, Message::ToolResult(_)) {
-        message.estimate_tokens().saturating_sub(kept)
-    } else {
-        0
-    }
+fn saving(result: &Message) -> u64 {
+    result.estimate_tokens().saturating_sub(Message::user(CLEARED_RESULT).estimate_tokens())
 }
 
 /// Arguments are left alone: a model that saw its own shortened would imitate them.
 fn clear_result(message: &mut Message) {
-    if clearable(message) > 0
+    if saving(message) > 0
         && let Message::ToolResult(result) = message
     {
         result.content = vec![Content::Text(CLEARED_RESULT.to_owned())];

@@ -33,6 +33,11 @@ pub trait Resources: Send + Sync {
     /// The model for `choice`.
     fn model(&self, choice: &ModelChoice) -> Result<ModelEntry, String>;
 
+    /// The model for a worker that the lead spawns. That choice is a model's, not a person's.
+    fn model_for_spawn(&self, choice: &ModelChoice) -> Result<ModelEntry, String> {
+        self.model(choice)
+    }
+
     /// The model that writes summaries, if it is not the team's default one.
     fn utility_model(&self) -> Option<ModelChoice> {
         None

@@ -43,6 +43,7 @@ impl Record {
                 | Entry::Todo(_)
                 | Entry::CompactionAsked(_)
                 | Entry::ResultsCleared { .. }
+                | Entry::Retracted
                 | Entry::Unsealed
                 | Entry::ImagesDropped,
             ) => RecordKind::Context,
@@ -92,6 +93,8 @@ pub(crate) enum Entry {
         summary: String,
         keep_from: usize,
     },
+    /// The last message, which can never fit, gives way to a note.
+    Retracted,
     Unsealed,
     ImagesDropped,
     Cleared,
@@ -209,6 +212,7 @@ pub(crate) enum Change {
     },
     Settled {
         id: u64,
+        done: bool,
     },
     Asked {
         id: u64,
@@ -218,9 +222,11 @@ pub(crate) enum Change {
         id: u64,
         result: Outcome,
     },
+    /// With a `purpose`, it was not for one of the agent's own replies.
     Spent {
         model: String,
         usage: Usage,
+        purpose: Option<String>,
     },
 }
 

@@ -19,7 +19,9 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, String> {
         io::read_to_string(File::open(path)?.take(MAX_BYTES))
     };
     match read() {
-        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))),
+        Ok(text) => {
+            Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")))
+        }
         Err(error) => match error.kind() {
             ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(None),
             ErrorKind::InvalidData => {

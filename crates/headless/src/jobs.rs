@@ -1,63 +1,86 @@
 //! Background commands. They outlive the turn that started them, and their end reaches its agent.
+//!
+//! Each has a file, locked while this process watches it. A file that nobody holds is a job that
+//! died with its process or its session, and whose agent has yet to be told.
 
 use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use planck_agent::Caller;
 
 use crate::planck::Core;
-use crate::{Error, Session, SessionStatus, lock};
+use crate::{Error, Session, lock};
 
-/// The running jobs, by id, with who started each and how it is named to them.
+/// The running jobs, by id, with their sessions and their locked files.
 #[derive(Default)]
-pub(crate) struct Jobs(Mutex<HashMap<String, (Caller, String)>>);
+pub(crate) struct Jobs(Mutex<HashMap<String, (String, Option<File>)>>);
+
+impl Jobs {
+    pub fn forget_all(&self) {
+        lock(&self.0).clear();
+    }
+}
 
 impl Core {
-    pub fn watch_job(self: &Arc<Self>, id: String, caller: Caller, label: String) {
-        lock(&self.jobs.0).insert(id.clone(), (caller, label.clone()));
+    pub fn watch_job(self: &Arc<Self>, id: String, caller: Caller, label: &str) {
+        let lost = format!(
+            "The background command `{label}` was killed when its session or Planck stopped."
+        );
+        let path = self.jobs_dir().join(format!("{}.{}", caller.session, crate::random_hex::<8>()));
+        let file = self.workspace.lock(&path).ok();
+        file.iter().for_each(|mut file| drop(write!(file, "{} {lost}", caller.agent_id)));
+        lock(&self.jobs.0).insert(id.clone(), (caller.session.clone(), file));
         let core = self.clone();
         tokio::spawn(async move {
             let Some(workbench) = &core.workbench else { return };
-            let ended = workbench.wait(&id).await;
-            let (text, stopped) = ended.unwrap_or_else(|| {
-                (format!("The workbench died, and with it the background command {label}."), false)
-            });
-            let job = lock(&core.jobs.0).remove(&id);
-            if let Some((caller, _)) = job {
-                core.report(&caller, &text, !stopped).await;
+            let (text, stopped) = workbench.wait(&id).await.unwrap_or((lost, false));
+            let Some(_held) = lock(&core.jobs.0).remove(&id) else { return };
+            match core.report(&caller, &text, !stopped).await {
+                Ok(()) => drop(fs::remove_file(path)),
+                Err(error) => tracing::warn!(
+                    session = caller.session,
+                    "the end of a background command was not delivered: {error}"
+                ),
             }
         });
     }
 
-    /// Kills the jobs of one session, or of all. Their agents learn of it at their next turn.
-    pub async fn stop_jobs(self: &Arc<Self>, session: Option<&str>) {
-        let wanted = |caller: &Caller| session.is_none_or(|id| caller.session == id);
-        let jobs: Vec<_> = lock(&self.jobs.0).extract_if(|_, (caller, _)| wanted(caller)).collect();
-        for (id, (caller, label)) in jobs {
-            if let Some(workbench) = &self.workbench {
-                workbench.interrupt(&id).await;
-            }
-            self.report(
-                &caller,
-                &format!("The background command {label} was killed when the session ended."),
-                false,
-            )
-            .await;
+    /// Kills the jobs of a session. Their agents learn of it with the next prompt.
+    pub async fn stop_jobs(&self, session: &str) {
+        let ids: Vec<_> =
+            lock(&self.jobs.0).extract_if(|_, job| job.0 == session).map(|(id, _)| id).collect();
+        for (workbench, id) in self.workbench.iter().cycle().zip(ids) {
+            workbench.interrupt(&id).await;
         }
     }
 
-    async fn report(self: &Arc<Self>, caller: &Caller, text: &str, wake: bool) {
-        let told = async {
-            let session = Session::open(self, &caller.session).await?;
+    /// Takes the session's jobs that nobody watches: for each, its agent and what to tell it.
+    pub fn lost_jobs(&self, session: &str) -> Vec<(String, String)> {
+        let paths =
+            fs::read_dir(self.jobs_dir()).into_iter().flatten().flatten().map(|entry| entry.path());
+        let lost =
+            paths.filter(|path| path.file_stem() == Some(session.as_ref())).filter_map(|path| {
+                let file = File::open(&path).ok().filter(|file| file.try_lock().is_ok())?;
+                let note = std::io::read_to_string(&file).ok()?;
+                let (agent, text) = note.split_once(' ')?;
+                fs::remove_file(path).ok().map(|()| (agent.to_owned(), text.to_owned()))
+            });
+        lost.collect()
+    }
 
-            let wake = wake && session.info().await?.status == SessionStatus::Active;
-            session.tell(&caller.agent_id, text, wake, self.host.attended).await
-        };
-        if let Err(error) = told.await as Result<(), Error> {
-            tracing::warn!(
-                session = caller.session,
-                "the end of a background command was not delivered: {error}"
-            );
-        }
+    fn jobs_dir(&self) -> PathBuf {
+        self.workspace.state_dir().join("jobs")
+    }
+
+    async fn report(
+        self: &Arc<Self>,
+        caller: &Caller,
+        text: &str,
+        wake: bool,
+    ) -> Result<(), Error> {
+        Session::open(self, &caller.session).await?.tell(&caller.agent_id, text, wake).await
     }
 }

@@ -147,7 +147,7 @@ impl Planck {
 
     /// Stops all work and every command. Turns in progress stay in the store, unfinished.
     pub async fn shutdown(&self) {
-        self.0.stop_jobs(None).await;
+        self.0.jobs.forget_all();
         self.0.stopping.store(true, Ordering::SeqCst);
         let slots: Vec<_> = lock(&self.0.slots).values().cloned().collect();
         for slot in slots.iter().filter_map(Weak::upgrade) {

@@ -44,6 +44,19 @@ impl Resources for TeamResources {
         self.config().models.resolve(choice)
     }
 
+    fn model_for_spawn(&self, choice: &ModelChoice) -> Result<ModelEntry, String> {
+        let entry = self.model(choice)?;
+        let is_configured =
+            self.models().iter().any(|known| known.model.origin() == entry.model.origin());
+        if self.config().budget.is_set() && !is_configured && !entry.model.is_priced() {
+            return Err(format!(
+                "The budget could not count `{}`, which has no known price. Choose from list_models.",
+                entry.id
+            ));
+        }
+        Ok(entry)
+    }
+
     fn utility_model(&self) -> Option<ModelChoice> {
         self.config().utility_model.as_deref().map(ModelChoice::named)
     }

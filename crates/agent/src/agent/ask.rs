@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use planck_ai::{Error, ErrorKind, Event, Reply, Stop};
 
-use super::compact::Need;
 use super::{Agent, Halt, Turn};
 use crate::record::Entry;
 use crate::{EventKind, ModelEntry};
@@ -83,7 +82,7 @@ impl Agent {
     /// Whether the context was changed in a way that may help.
     async fn mend(&mut self, turn: &Turn, kind: ErrorKind) -> Result<bool, Halt> {
         match kind {
-            ErrorKind::ContextTooLong => return self.compact(turn, Need::Overflow).await,
+            ErrorKind::ContextTooLong => return self.make_room(turn).await,
             ErrorKind::ReasoningRefused => self.record(Entry::Unsealed).await?,
             ErrorKind::ImagesRefused => self.record(Entry::ImagesDropped).await?,
             _ => return Ok(false),

@@ -4,7 +4,7 @@ use planck_ai::Message;
 
 use super::summary::Unsummarized;
 use super::{Agent, Halt, Turn};
-use crate::history::clearable;
+
 use crate::record::Entry;
 use crate::text::head_and_tail;
 use crate::{CompactionLevel, EventKind, tools};
@@ -54,6 +54,10 @@ impl Agent {
         }
         let limits = Limits::new(turn.window().await?, turn);
         self.warn_of_crowding(turn, &limits).await?;
+        // Our idea of the window may be too small, so the provider has the last word on this.
+        if self.prompt_alone_exceeds(limits.window) {
+            return Ok(());
+        }
         if self.history.size() > limits.threshold / 5 * 4 {
             self.clear_old_results(&limits).await?;
         }
@@ -76,6 +80,20 @@ impl Agent {
             self.progress.next_summary_at = size + limits.window / 20;
         }
         Ok(())
+    }
+
+    /// Answers the provider's "too long". False if nothing could be done about it.
+    pub(super) async fn make_room(&mut self, turn: &Turn) -> Result<bool, Halt> {
+        if self.prompt_alone_exceeds(turn.window().await?) {
+            self.record(Entry::Retracted).await?;
+            return Ok(false);
+        }
+        self.compact(turn, Need::Overflow).await
+    }
+
+    fn prompt_alone_exceeds(&self, window: u64) -> bool {
+        let prompt = self.history.messages().last().filter(|last| matches!(last, Message::User(_)));
+        prompt.is_some_and(|prompt| prompt.estimate_tokens() > window)
     }
 
     /// A summary was not futile if the request after it had room.
@@ -107,7 +125,7 @@ impl Agent {
             (0..messages.len()).rev().filter(|at| matches!(messages[*at], Message::ToolResult(_)));
         let unread = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
         let before = results.nth(KEPT_RESULTS - 1).unwrap_or(0).min(unread.unwrap_or(0));
-        let freed = self.history.scaled(messages[..before].iter().map(clearable).sum());
+        let freed = self.history.scaled(self.history.clearable(before));
         if freed > 0 && (!self.history.has_cleared_results || freed >= limits.window / 4) {
             self.emit(EventKind::Compacting { level: CompactionLevel::Results }).await?;
             self.record(Entry::ResultsCleared { before }).await?;

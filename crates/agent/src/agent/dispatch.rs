@@ -94,7 +94,7 @@ impl Agent {
     }
 
     async fn close(&mut self, call: &ToolCall, output: ToolOutput) -> Result<(), TeamError> {
-        self.progress.note(call, &output);
+        self.progress.note(call, &output, self.history.rewrites);
         let result = ToolResult::new(&call.id, output.content, output.is_error);
         self.record_all(
             [Entry::Result { name: call.name.clone(), result }]

@@ -1,6 +1,6 @@
 //! Reminds an agent that drifts from its list, and stops one that goes round in circles.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 
 use planck_ai::{Content, ToolCall};
@@ -14,6 +14,7 @@ const ROUNDS_TO_REMIND: u32 = 3;
 const ROUNDS_BETWEEN_REMINDERS: u32 = 10;
 const STALE_ROUNDS_TO_WARN: u32 = 5;
 const STALE_ROUNDS_TO_STOP: u32 = 10;
+const FAIR_REPEATS: usize = 3;
 const WARNING: &str = "You are repeating calls and getting the same results. Try another way, or \
     stop and say what blocks you.";
 
@@ -23,7 +24,9 @@ const WARNING: &str = "You are repeating calls and getting the same results. Try
 /// cycles of any length, and lets polling go on for as long as the answer changes.
 #[derive(Default)]
 pub(super) struct Progress {
-    seen: HashSet<u64>,
+    /// For each call with its result, the versions of the history in which it counted as new.
+    seen: HashMap<u64, Vec<u32>>,
+    heard: HashSet<u64>,
     /// Whether this round has brought anything new; none until it has a result.
     round_is_fresh: Option<bool>,
     stale_rounds: u32,
@@ -39,12 +42,15 @@ impl Progress {
     /// A message that it has not had before is news, as a new result is.
     pub fn hear(&mut self, entry: &Entry) {
         if let Entry::Input(Words { text, .. }) = entry
-            && self.seen.insert(self.seen.hasher().hash_one(text))
+            && self.heard.insert(self.heard.hasher().hash_one(text))
         {
             (self.stale_rounds, self.round_is_fresh) = (0, None);
         }
     }
-    pub fn note(&mut self, call: &ToolCall, output: &ToolOutput) {
+
+    /// After one of the history's `rewrites` it may no longer hold the earlier result, so a repeat
+    /// is fair, a few times.
+    pub fn note(&mut self, call: &ToolCall, output: &ToolOutput, rewrites: u32) {
         let mut hasher = DefaultHasher::new();
         (&call.name, call.arguments().ok(), output.is_error).hash(&mut hasher);
         for part in &output.content {
@@ -54,7 +60,10 @@ impl Progress {
                 _ => {}
             }
         }
-        *self.round_is_fresh.get_or_insert(false) |= self.seen.insert(hasher.finish());
+        let times = self.seen.entry(hasher.finish()).or_default();
+        let fresh = !times.contains(&rewrites) && times.len() <= FAIR_REPEATS;
+        times.extend(fresh.then_some(rewrites));
+        *self.round_is_fresh.get_or_insert(false) |= fresh;
     }
 }
 

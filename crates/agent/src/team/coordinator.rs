@@ -126,7 +126,11 @@ impl Coordinator {
             Entry::Reply(reply) => {
                 self.change(
                     agent,
-                    Change::Spent { model: reply.origin.clone(), usage: reply.usage },
+                    Change::Spent {
+                        model: reply.origin.clone(),
+                        usage: reply.usage,
+                        purpose: None,
+                    },
                 );
                 let total = self.ledger.members[agent].usage;
                 self.emit(agent, EventKind::UsageDelta { delta: reply.usage, total });

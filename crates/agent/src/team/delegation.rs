@@ -178,6 +178,12 @@ impl Coordinator {
         self.interrupt(agent);
     }
 
+    pub(super) fn call_off_all(&mut self) {
+        for id in self.ledger.duties_where(|_| true) {
+            self.call_off(id, "was interrupted by the user");
+        }
+    }
+
     /// Nobody waits for the agent's calls any more, so the work on them stops.
     pub(super) fn abandon_calls(&mut self, agent: &str) {
         for id in self.ledger.duties_where(|d| d.terms.from == agent && d.terms.call.is_some()) {
@@ -186,7 +192,7 @@ impl Coordinator {
     }
 
     /// Ends a delegation unfinished, with the turn that serves it and all that was handed on for it.
-    pub(super) fn call_off(&mut self, id: u64, why: &str) {
+    fn call_off(&mut self, id: u64, why: &str) {
         let Some(worker) = self.ledger.duties.get(&id).map(|duty| duty.to.clone()) else { return };
         let progress = match self.ledger.has_begun(id) {
             true => "while working on this. It may have had effects",
@@ -228,6 +234,7 @@ impl Coordinator {
         let (to, Delegation { from, parent, planning, .. }) = (duty.to.clone(), duty.terms.clone());
         let outcome =
             outcome.map(|text| if planning { format!("{text}\n{AWAITS_APPROVAL}") } else { text });
+        let done = outcome.is_ok();
         if !self.return_call(id, outcome.clone()) && !self.ledger.members[&from].gone {
             let name = self.ledger.name(&to).to_owned();
             let (heading, text) = match outcome {
@@ -237,6 +244,6 @@ impl Coordinator {
             let words = Words { from: Some(name), heading: Some(heading), text, is_task: false };
             self.queue(&from, Source::Reply { duty: parent }, words, false);
         }
-        self.change(&to, Change::Settled { id });
+        self.change(&to, Change::Settled { id, done });
     }
 }

@@ -32,7 +32,7 @@ pub(super) struct Member {
     pub retiring: bool,
     pub gone: bool,
     pub reset_due: bool,
-    /// Its last work was a plan, which can now be approved.
+    /// The lead has been given its plan, which it can now approve.
     pub has_plan: bool,
     pub inbox: Vec<Input>,
     pub turn: Option<Turn>,
@@ -101,7 +101,8 @@ impl Ledger {
             Change::Interrupted => member.turn.iter_mut().for_each(|turn| turn.interrupted = true),
             Change::TurnEnded => member.turn = None,
             Change::Delegated { id, delegation } => {
-                member.has_plan = false;
+                // One approval is for one task.
+                member.has_plan &= delegation.planning;
                 self.duties.insert(
                     *id,
                     Duty { to: record.agent.clone(), terms: delegation.clone(), response: None },
@@ -111,7 +112,7 @@ impl Ledger {
                 self.duties.entry(*id).and_modify(|duty| duty.response = Some(text.clone()));
             }
             Change::Returned { id, result } => self.return_call(*id, result),
-            Change::Settled { id } => self.settle(*id),
+            Change::Settled { id, done } => self.settle(*id, *done),
             Change::Asked { id, question } => {
                 self.last_id = self.last_id.max(*id);
                 self.questions.insert(*id, (record.agent.clone(), question.clone()));
@@ -123,8 +124,10 @@ impl Ledger {
                     turn.outcomes.insert(question.call, result.clone());
                 }
             }
-            Change::Spent { usage, .. } => {
-                member.usage += *usage;
+            Change::Spent { usage, purpose, .. } => {
+                if purpose.is_none() {
+                    member.usage += *usage;
+                }
                 self.spent += usage.cost;
             }
         }
@@ -137,12 +140,14 @@ impl Ledger {
         }
     }
 
-    fn settle(&mut self, id: u64) {
-        let begun = self.has_begun(id);
+    fn settle(&mut self, id: u64, done: bool) {
         let Some(Duty { to, terms, .. }) = self.duties.remove(&id) else { return };
+        let for_lead = self.members[&terms.from].spec.is_lead();
         let worker = &mut self.members[&to];
         worker.inbox.retain(|input| input.id != id);
-        worker.has_plan = begun && terms.planning;
+        if for_lead {
+            worker.has_plan = done && terms.planning;
+        }
     }
 
     /// Those that other agents can see and address: everyone present but subagents.

@@ -62,8 +62,9 @@ impl Link {
             model: model.name().to_owned(),
             usage,
         };
+        let purpose = Some(purpose.to_owned());
         self.ask(move |team| {
-            team.change(&agent, Change::Spent { model: origin, usage });
+            team.change(&agent, Change::Spent { model: origin, usage, purpose });
             team.emit(&agent, event);
         })
         .await

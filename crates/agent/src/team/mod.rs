@@ -2,6 +2,7 @@
 
 mod coordinator;
 mod delegation;
+mod inbox;
 mod journal;
 mod ledger;
 mod link;
@@ -106,7 +107,8 @@ impl Team {
         self.link.ask(move |team| team.prompt(text)).await?
     }
 
-    /// Queues `command` as a prompt is queued, under the words that were `typed` for it.
+    /// Queues `command` as a prompt is queued, under the words that were `typed` for it. One that
+    /// only shows a text never waits, and during a turn has no id.
     pub async fn command(&self, command: Command, typed: &str) -> Result<String, TeamError> {
         let typed = typed.to_owned();
         self.link.ask(move |team| team.submit(Source::Command(command), typed)).await?

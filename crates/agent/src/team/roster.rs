@@ -8,7 +8,7 @@ use crate::history::History;
 use crate::record::{Body, Change, Words};
 use crate::spec::Kind;
 use crate::text::listed;
-use crate::{AgentSpec, EventKind, Record, tools};
+use crate::{AgentSpec, EventKind, ModelChoice, Record, tools};
 
 const MAX_AGENTS: usize = 64;
 const MAX_NAME_CHARS: usize = 64;
@@ -116,7 +116,9 @@ impl Coordinator {
                 listed(refused)
             ));
         }
-        self.resources.model(&self.ledger.model_choice(&spec))?;
+        if spec.model != ModelChoice::default() {
+            self.resources.model_for_spawn(&spec.model)?;
+        }
         let id = self.join(spec)?;
         Ok(json!({"id": id, "name": self.ledger.name(&id)}).to_string())
     }
@@ -153,7 +155,28 @@ impl Coordinator {
         Ok(id)
     }
 
-    pub(super) fn redefine(&mut self, mut specs: Vec<AgentSpec>) {
+    /// Prompts are frozen, so a change of members is appended to each agent's conversation.
+    pub(super) fn redefine(&mut self, specs: Vec<AgentSpec>) {
+        let before = self.staying();
+        self.match_definition(specs);
+        let after = self.staying();
+        if after != before {
+            let names = listed(after.iter().map(|id| self.ledger.name(id)));
+            for agent in after.iter().filter(|id| before.contains(id)) {
+                self.tell(agent, format!("The team has changed, and is now: {names}."), false);
+            }
+        }
+    }
+
+    fn staying(&self) -> Vec<String> {
+        self.ledger
+            .teammates()
+            .filter(|(_, member)| !member.retiring)
+            .map(|(id, _)| id.clone())
+            .collect()
+    }
+
+    fn match_definition(&mut self, mut specs: Vec<AgentSpec>) {
         let defined =
             self.ledger.members.iter().filter(|(_, member)| member.spec.kind == Kind::Member);
         for id in defined.map(|(id, _)| id.clone()).collect::<Vec<_>>() {

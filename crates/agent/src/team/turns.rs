@@ -1,16 +1,11 @@
-//! Inboxes, and the start and end of turns.
+//! The start and the end of turns.
 
 use tokio_util::sync::CancellationToken;
 
-use super::delegation::MAX_WAKES_PER_PROMPT;
-use super::ledger::Member;
-use super::{Coordinator, TeamError};
-use crate::record::{Change, Command, Entry, Input, Source, Words};
+use super::Coordinator;
+use crate::record::{Change, Command, Entry, Input, Source};
 use crate::spec::Kind;
 use crate::{AgentSpec, EventKind, ModelChoice, TurnOutcome};
-
-const MAX_QUEUED: usize = 100;
-const MAX_QUEUED_BYTES: usize = 16 << 20;
 
 /// Tells an agent to take a turn.
 pub(crate) struct Start {
@@ -46,54 +41,6 @@ pub(crate) enum Ending {
 }
 
 impl Coordinator {
-    pub(super) fn prompt(&mut self, text: String) -> Result<String, TeamError> {
-        // Queued behind a turn that waits for the same person, it would never be read.
-        match self.answer(None, text.clone()) {
-            Ok(question) => Ok(question.to_string()),
-            Err(_) => self.submit(Source::Person, text),
-        }
-    }
-
-    pub(super) fn submit(&mut self, source: Source, text: String) -> Result<String, TeamError> {
-        let lead = self.lead.clone();
-        let Member { inbox, turn, .. } = &self.ledger.members[&lead];
-        let bytes = inbox.iter().map(|input| input.words.text.len()).sum::<usize>() + text.len();
-        if turn.is_some() && (inbox.len() >= MAX_QUEUED || bytes > MAX_QUEUED_BYTES) {
-            return Err(TeamError::QueueFull);
-        }
-        let words = Words { from: None, heading: None, text: text.clone(), is_task: true };
-        let id = self.queue(&lead, source, words, false).to_string();
-        if self.ledger.members[&lead].turn.is_some() {
-            self.emit(&lead, EventKind::MessageQueued { id: id.clone(), text });
-        } else {
-            self.begin_turn(&lead, Some(&id));
-        }
-        Ok(id)
-    }
-
-    pub(super) fn cancel_prompt(&mut self, id: &str) -> bool {
-        let lead = self.lead.clone();
-        let mut prompts =
-            self.ledger.members[&lead].inbox.iter().filter(|i| i.source.is_from_person());
-        let Some(input) = prompts.find(|input| input.id.to_string() == id) else { return false };
-        self.change(&lead, Change::Dequeued(vec![input.id]));
-        self.emit(&lead, EventKind::MessageCancelled { id: id.to_owned() });
-        true
-    }
-
-    pub(super) fn tell(&mut self, agent: &str, text: String, wake: bool) {
-        if self.ledger.members.get(agent).is_some_and(|member| !member.gone) {
-            let quiet = !wake || self.ledger.wakes_since_prompt >= MAX_WAKES_PER_PROMPT;
-            self.queue(agent, Source::Notice, Words::notice(text), quiet);
-        }
-    }
-
-    pub(super) fn queue(&mut self, agent: &str, source: Source, words: Words, quiet: bool) -> u64 {
-        let id = self.ledger.last_id + 1;
-        self.change(agent, Change::Queued(Input { id, source, words, quiet }));
-        id
-    }
-
     /// Gives a turn to every agent that has none running and a reason to.
     pub(super) fn start_turns(&mut self) {
         let due = self.ledger.members.iter().filter(|(id, member)| match member.turn {
@@ -106,13 +53,16 @@ impl Coordinator {
             } else {
                 let reason = "Planck was restarted during this turn".to_owned();
                 self.emit(&agent, EventKind::Retry { attempt: 1, wait_ms: 0, reason });
+                if !self.resources.is_attended() {
+                    self.withdraw_questions(&agent);
+                }
                 self.wake(&agent, Vec::new(), Cause::Restart);
             }
         }
     }
 
     /// `unannounced` is a prompt that nobody was told is waiting.
-    fn begin_turn(&mut self, agent: &str, unannounced: Option<&str>) {
+    pub(super) fn begin_turn(&mut self, agent: &str, unannounced: Option<&str>) {
         let member = &self.ledger.members[agent];
         // A command that an abort left waiting still comes before what was sent after it.
         let leads = |input: &&Input| !input.quiet || matches!(input.source, Source::Command(_));
@@ -130,8 +80,8 @@ impl Coordinator {
         let mut entries = Vec::from_iter(resets.then_some(Entry::Cleared));
         match command {
             Some(command) => {
+                entries.extend(self.carry_out(command, first.id));
                 self.dequeue(agent, &[first], unannounced);
-                entries.extend(self.carry_out(command));
             }
             None => entries.extend(self.take_inputs(agent, unannounced)),
         }
@@ -139,15 +89,19 @@ impl Coordinator {
         self.wake(agent, entries, cause);
     }
 
-    /// The part of a command that needs no model.
-    fn carry_out(&mut self, command: Command) -> Option<Entry> {
+    /// The part of the command with this input `id` that needs no model.
+    fn carry_out(&mut self, command: Command, id: u64) -> Option<Entry> {
         match command {
             Command::Compact(_) => None,
             Command::Show(text) => Some(Entry::Shown { text }),
             Command::Clear => {
-                let workers = self.ledger.teammates().filter(|(id, _)| **id != self.lead);
-                for worker in workers.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-                    self.change(&worker, Change::ResetDue);
+                self.call_off_all();
+                for agent in self.ledger.members.keys().cloned().collect::<Vec<_>>() {
+                    self.discard_inputs(&agent, id);
+                    if agent != self.lead && !self.ledger.members[&agent].gone {
+                        self.interrupt(&agent);
+                        self.change(&agent, Change::ResetDue);
+                    }
                 }
                 Some(Entry::Cleared)
             }
@@ -179,37 +133,6 @@ impl Coordinator {
         seat.running = Some(start.cancel.clone());
         let starts = seat.starts.clone();
         self.once_stored(move || drop(starts.try_send(start)));
-    }
-
-    /// Moves the prompts, replies and notices that wait for a running agent into its conversation.
-    /// If it has `finished`, only those that would have woken it give it a reason to go on.
-    /// Also gives its model, which a person may have changed.
-    pub fn admit(&mut self, agent: &str, finished: bool) -> (Vec<Entry>, ModelChoice) {
-        let member = &self.ledger.members[agent];
-        let model = self.ledger.model_of(member);
-        let stays_shut = self.is_interrupted(agent)
-            || (finished && self.ledger.joining(agent).all(|input| input.quiet));
-        let entries = if stays_shut { Vec::new() } else { self.take_inputs(agent, None) };
-        entries.iter().for_each(|entry| self.enter(agent, entry.clone()));
-        (entries, model)
-    }
-
-    fn take_inputs(&mut self, agent: &str, unannounced: Option<&str>) -> Vec<Entry> {
-        let inputs: Vec<_> = self.ledger.joining(agent).cloned().collect();
-        if !inputs.is_empty() {
-            self.dequeue(agent, &inputs, unannounced);
-        }
-        inputs.into_iter().map(|input| Entry::Input(input.words)).collect()
-    }
-
-    fn dequeue(&mut self, agent: &str, inputs: &[Input], unannounced: Option<&str>) {
-        self.change(agent, Change::Dequeued(inputs.iter().map(|input| input.id).collect()));
-        let prompts = inputs.iter().filter(|input| input.source.is_from_person());
-        let ids: Vec<_> =
-            prompts.map(|i| i.id.to_string()).filter(|id| Some(&**id) != unannounced).collect();
-        if !ids.is_empty() {
-            self.emit(agent, EventKind::MessagesFlushed { ids });
-        }
     }
 
     pub fn end_turn(&mut self, agent: &str, ending: Ending, last_words: String) {
@@ -254,21 +177,8 @@ impl Coordinator {
 
     pub(super) fn abort(&mut self) {
         let agents: Vec<_> = self.ledger.members.keys().cloned().collect();
-        for id in self.ledger.duties_where(|_| true) {
-            self.call_off(id, "was interrupted by the user");
-        }
+        self.call_off_all();
         agents.iter().for_each(|agent| self.interrupt(agent));
         agents.iter().for_each(|agent| self.hush_all(agent));
-    }
-
-    pub(super) fn hush_all(&mut self, agent: &str) {
-        let loud = self.ledger.members[agent].inbox.iter().filter(|input| !input.quiet);
-        self.hush(agent, loud.map(|input| input.id).collect());
-    }
-
-    pub(super) fn hush(&mut self, agent: &str, inputs: Vec<u64>) {
-        if !inputs.is_empty() {
-            self.change(agent, Change::Hushed(inputs));
-        }
     }
 }

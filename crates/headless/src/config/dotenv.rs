@@ -31,7 +31,7 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Variables, String> {
 }
 
 fn line_of(text: &str) -> (&str, &str) {
-    text.split_once(['\n', '\r']).unwrap_or((text, ""))
+    text.split_once('\n').unwrap_or((text, ""))
 }
 
 /// The name and value that `text` starts with, and what follows them.

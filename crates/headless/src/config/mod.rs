@@ -178,8 +178,11 @@ impl Config {
             }
             let mut model = model.clone();
             // With a price of nothing, a project could spend past the user's budget.
-            if guards_budget && !layer.trusted && model.price.take().is_some() {
-                self.withheld.push(format!("the price of model `{}`", model.id));
+            if guards_budget && !layer.trusted {
+                let users = self.models.price_of(&model.provider, &model.model);
+                if std::mem::replace(&mut model.price, users).is_some() {
+                    self.withheld.push(format!("the price of model `{}`", model.id));
+                }
             }
             match self.models.add(&model) {
                 Ok(()) => {}

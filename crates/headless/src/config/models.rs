@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use planck_agent::{ModelChoice, ModelEntry};
-use planck_ai::{Model, ModelOptions};
+use planck_ai::{Model, ModelOptions, Price};
 
 use super::providers::Endpoint;
 use super::schema;
@@ -50,6 +50,14 @@ impl Models {
             entry.model = entry.model.with_options(lift_max_tokens(options));
         }
         Ok(entry)
+    }
+
+    /// The price that an entry so far gives this model.
+    pub(super) fn price_of(&self, provider: &str, name: &str) -> Option<Price> {
+        let models = self.entries.values().map(|entry| &entry.model);
+        models
+            .filter(|m| m.provider().name() == provider && m.name() == name)
+            .find_map(|m| m.options().price)
     }
 
     /// A later entry of the same id replaces an earlier one.

@@ -42,7 +42,8 @@ pub(crate) struct Shelf {
     teams: BTreeMap<String, Result<Arc<TeamDefinition>, String>>,
     pub skills: Recipes,
     pub commands: Recipes,
-    broken_edits: Vec<String>,
+    broken_config: Option<String>,
+    broken_teams: Vec<String>,
 }
 
 impl Library {
@@ -78,9 +79,20 @@ impl Library {
     }
 
     pub async fn refresh(&self) -> Arc<Shelf> {
+        self.scan(true).await
+    }
+
+    /// For an agent's tools, which must not put into force what that agent has written.
+    pub async fn refresh_but_config(&self) -> Arc<Shelf> {
+        self.scan(false).await
+    }
+
+    async fn scan(&self, with_config: bool) -> Arc<Shelf> {
         let _alone = self.scanning.lock().await;
         let (loader, previous) = (self.loader.clone(), self.current());
-        if let Ok(shelf) = tokio::task::spawn_blocking(move || loader.load(&previous)).await {
+        if let Ok(shelf) =
+            tokio::task::spawn_blocking(move || loader.load(&previous, with_config)).await
+        {
             *lock(&self.current) = Arc::new(shelf);
         }
         self.current()
@@ -88,11 +100,12 @@ impl Library {
 }
 
 impl Loader {
-    fn load(&self, previous: &Shelf) -> Shelf {
+    fn load(&self, previous: &Shelf, with_config: bool) -> Shelf {
         let mut shelf = Shelf::new(previous.sources.clone(), previous.config.clone());
-        if let Err(problem) = self.load_config(&mut shelf) {
-            shelf.broken_edits.push(kept_last_good(&problem));
-        }
+        shelf.broken_config = match with_config {
+            true => self.load_config(&mut shelf).err().map(|problem| kept_last_good(&problem)),
+            false => previous.broken_config.clone(),
+        };
         self.load_teams(&mut shelf, previous);
         let roots = |name: &str| self.workspace.layers().map(|layer| layer.join(name));
         shelf.skills = Recipes::scan(roots("skills"), "SKILL.md", &self.skills, &previous.skills);
@@ -129,7 +142,7 @@ impl Loader {
                     (Err(problem), Some(Ok(last_good)))
                         if last_good.folder == Some(folder.path()) =>
                     {
-                        shelf.broken_edits.push(kept_last_good(&problem));
+                        shelf.broken_teams.push(kept_last_good(&problem));
                         Ok(last_good.clone())
                     }
                     (Err(problem), _) => Err(problem),
@@ -141,8 +154,8 @@ impl Loader {
 
 impl Shelf {
     fn new(sources: Sources, config: Arc<Config>) -> Self {
-        let (teams, skills, commands, broken_edits) = Default::default();
-        Self { sources, config, teams, skills, commands, broken_edits }
+        let (teams, skills, commands, broken_config, broken_teams) = Default::default();
+        Self { sources, config, teams, skills, commands, broken_config, broken_teams }
     }
 
     pub fn teams(&self) -> impl Iterator<Item = &Arc<TeamDefinition>> {
@@ -162,7 +175,11 @@ impl Shelf {
 
     /// The files whose last good version is in use.
     pub fn broken_edits(&self) -> impl Iterator<Item = &String> {
-        self.broken_edits.iter().chain(&self.skills.broken_edits).chain(&self.commands.broken_edits)
+        self.broken_config
+            .iter()
+            .chain(&self.broken_teams)
+            .chain(&self.skills.broken_edits)
+            .chain(&self.commands.broken_edits)
     }
 
     /// Everything that was skipped or ignored, each with its place and its fix.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use feed::Events;
-use planck_agent::{AgentStatus, ModelChoice, TeamState, TranscriptMessage};
+use planck_agent::{AgentStatus, ModelChoice, Team, TeamError, TeamState, TranscriptMessage};
 use serde::Serialize;
 pub use slash::SlashCommand;
 pub(crate) use slash::commands;
@@ -134,31 +134,28 @@ impl Session {
     /// Aborts it, kills its background commands and marks it closed. Nothing is deleted.
     pub async fn close(&self) -> Result<(), Error> {
         self.abort().await?;
-        self.0.core.stop_jobs(Some(self.id())).await;
+        self.0.core.stop_jobs(self.id()).await;
         self.0.core.database.close_session(self.0.key).await
     }
 
     /// Stops it and deletes all that is stored of it, for good.
     pub async fn purge(&self) -> Result<(), Error> {
         let slot = &self.0;
-        slot.core.stop_jobs(Some(self.id())).await;
+        slot.core.stop_jobs(self.id()).await;
         let mut running = slot.running.lock().await;
         slot.release(&mut running).await;
         let _alone = slot.take_lock().await?;
         slot.core.database.erase_session(slot.key).await?;
         let _ = std::fs::remove_file(slot.lock_path());
+        slot.core.lost_jobs(self.id());
         slot.feed.erase();
         Ok(())
     }
 
-    /// Gives an agent a notice. With `wake` it starts a turn: in a team at rest, only if `attended`.
-    pub(crate) async fn tell(
-        &self,
-        agent: &str,
-        text: &str,
-        wake: bool,
-        attended: bool,
-    ) -> Result<(), Error> {
+    /// Gives an agent a notice. With `wake` it starts a turn: in a team at rest, only if a person
+    /// attends, since otherwise whoever asked has gone.
+    pub(crate) async fn tell(&self, agent: &str, text: &str, wake: bool) -> Result<(), Error> {
+        let attended = self.0.core.host.attended;
         self.0
             .with_team(async |team| {
                 team.tell(agent, text, wake && (attended || team.is_busy())).await
@@ -167,7 +164,14 @@ impl Session {
     }
 
     pub(crate) async fn resume(&self) -> Result<(), Error> {
-        self.0.with_team(async |team| team.state().await.map(drop)).await
+        self.0.with_team(async |team| self.report_lost_jobs(team).await).await
+    }
+
+    async fn report_lost_jobs(&self, team: &Team) -> Result<(), TeamError> {
+        for (agent, text) in self.0.core.lost_jobs(self.id()) {
+            team.tell(&agent, &text, false).await?;
+        }
+        Ok(())
     }
 }
 

@@ -83,6 +83,7 @@ impl Session {
             if let Ok(definition) = shelf.team(&alias) {
                 team.redefine(&definition.members).await?;
             }
+            self.report_lost_jobs(team).await?;
             for problem in shelf.broken_edits() {
                 team.notify(problem).await?;
             }

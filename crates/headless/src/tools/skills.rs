@@ -38,7 +38,7 @@ async fn load(
     Load { name }: Load,
     context: ToolContext,
 ) -> Result<String, String> {
-    let shelf = core.library.refresh().await;
+    let shelf = core.library.refresh_but_config().await;
     let Some(skill) = shelf.skills.get(&name).filter(|skill| !skill.hidden) else {
         let names: Vec<_> = shelf
             .skills
@@ -56,6 +56,6 @@ async fn load(
 }
 
 async fn list(core: Arc<Core>) -> Result<String, String> {
-    let shelf = core.library.refresh().await;
+    let shelf = core.library.refresh_but_config().await;
     Ok(shelf.skills.offered().map(|skill| skill.line()).collect::<Vec<_>>().join("\n"))
 }

@@ -193,7 +193,7 @@ impl Tool for Remote {
         pending.0 = None;
         let job = result.as_ref().ok().and_then(|result| meta(result, "planck/job")?.as_str());
         if let (Some(job), Some(core)) = (job, workbench.core.upgrade()) {
-            core.watch_job(job.to_owned(), caller.clone(), format!("`{label}`"));
+            core.watch_job(job.to_owned(), caller.clone(), &label);
         }
         result.map_or_else(ToolOutput::error, output)
     }

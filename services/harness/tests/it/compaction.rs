@@ -259,6 +259,64 @@ async fn a_prompt_too_large_for_the_window_fails_alone() {
     let run = project.run(&[&"word ".repeat(20_000)]).await.exited(1);
     assert_has(&run.stderr, "too long");
     assert_eq!(project.run(&["--session", &run.session(), "hi"]).await.ok().answer(), "finished");
+    assert_eq!(model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_persons_answer_outlasts_clearing_and_reading_again_after_it_is_no_loop() {
+    let read = |n: usize| bash(&format!("yes {n} | head -c 400"));
+    let mut replies = vec![crate::focus::question()];
+    replies.extend(
+        (0..22)
+            .map(read)
+            .chain([bash("true").usage(11_000, 0, 1)])
+            .chain((0..12).map(read))
+            .chain([says("ok")]),
+    );
+    let model = ScriptedModel::sequence(replies).await;
+    let project = small(&model).with_team(&[member("lead", &["bash", "ask_user"])]);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("go").await;
+    chat.through("question").await;
+    let answer = "Leave the production database alone. ".repeat(5);
+    let events = chat.ask(&answer).await;
+    assert_eq!(only(&events, "turn_end")["text"], "ok");
+    let last = model.requests().pop().unwrap();
+    assert!(last.results()[0] == answer && last.results()[1].contains("cleared"));
+}
+
+#[tokio::test]
+async fn clear_ends_the_work_under_way_and_drops_what_was_queued_before_it() {
+    let never = says("never").after(&Gate::default());
+    let model = ScriptedModel::by_model([
+        (
+            "lead",
+            vec![
+                never.clone(),
+                crate::delegation::send("ann", "work"),
+                says("waiting"),
+                says("ok"),
+            ],
+        ),
+        ("ann", vec![never]),
+    ])
+    .await;
+    let project = crate::delegation::crew(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("first").await;
+    model.wait_for("lead", 1).await;
+    chat.prompt("abandoned").await;
+    chat.prompt("/clear").await;
+    chat.abort().await;
+    chat.prompt("second").await;
+    assert_eq!(model.wait_for("lead", 2).await.items, [Item::User("second".into())]);
+    only(&chat.through("turn_end").await, "message_cancelled");
+    chat.through("turn_end").await;
+    chat.ask("/clear").await;
+    chat.ask("third").await;
+    assert_eq!(model.requests_for("lead")[3].items, [Item::User("third".into())]);
 }
 
 #[tokio::test]

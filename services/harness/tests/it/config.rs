@@ -84,6 +84,7 @@ async fn the_environment_alone_can_name_any_endpoint() {
 
 #[tokio::test]
 async fn a_key_alone_gives_a_default_model_that_the_catalog_knows() {
+    let dead_end = ScriptedModel::sequence([]).await;
     for name in [
         "ANTHROPIC",
         "OPENAI",
@@ -95,8 +96,10 @@ async fn a_key_alone_gives_a_default_model_that_the_catalog_knows() {
         "MISTRAL",
         "XAI",
     ] {
-        // A budget of nothing stops the turn before any request leaves.
-        let project = Project::bare().with_env(&format!("{name}_API_KEY"), "dummy");
+        // A budget of nothing stops the turn before any request, and the proxy would if it did not.
+        let project = Project::bare()
+            .with_env("HTTPS_PROXY", &dead_end.url())
+            .with_env(&format!("{name}_API_KEY"), "dummy");
         project.write(".planck/config.json", r#"{"budget": {"session_usd": 0}}"#);
         let run = project.run(&["go"]).await.exited(1);
         assert_eq!(run.stderr.lines().count(), 1, "{name}: {}", run.stderr);
@@ -194,7 +197,8 @@ async fn a_bad_config_gets_its_path_line_and_fix() {
 
 #[tokio::test]
 async fn a_misspelt_setting_and_a_budget_that_cannot_count_are_pointed_out() {
-    let project = Project::bare();
+    let dead_end = ScriptedModel::sequence([]).await;
+    let project = Project::bare().with_env("HTTPS_PROXY", &dead_end.url());
     let provider =
         json!({"type": "openai", "base_url": "https://models.invalid", "has_api_key": false});
     let config = json!({"defualt_model": "m", "budget": {"session_usd": 0}, "providers": {"p": provider}, "models": [{"id": "m", "model": "m", "provider": "p"}]});
@@ -323,7 +327,8 @@ async fn an_untrusted_project_cannot_steer_a_key_to_another_provider() {
     project.write(".planck/.env", "PLANCK_PROTOCOL=anthropic");
     assert_eq!(key_sent(&project, &model).await, None);
 
-    // With a budget of nothing, no request can leave even if this were to fail.
+    // Behind this proxy, no request can leave even if the test were to fail.
+    let project = project.with_env("HTTPS_PROXY", &model.url());
     let crossed = json!({"budget": {"session_usd": 0}, "providers": {"p": {"type": "openai", "identifier": "ANTHROPIC"}}, "models": [{"id": "x", "model": "gpt-4o", "provider": "p"}]});
     project.write(".planck/config.json", crossed.to_string());
     assert_has(

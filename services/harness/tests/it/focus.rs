@@ -282,6 +282,47 @@ async fn run_does_not_wait_for_a_background_command_and_its_agent_learns_that_it
 }
 
 #[tokio::test]
+async fn a_background_command_lost_in_a_crash_is_reported_once_even_if_its_agent_has_left() {
+    let errand = calls("subagent", json!({"prompt": "start it", "agent_type": "general"}));
+    let model = ScriptedModel::sequence([
+        errand,
+        background("sleep 600"),
+        says("started"),
+        says("ok"),
+        says("ok"),
+        says("ok"),
+    ])
+    .await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.ask("go").await;
+    let id = chat.id.clone();
+    server.kill().await;
+    for prompt in ["next", "again"] {
+        project.run(&["--session", &id, prompt]).await.ok();
+    }
+    assert_eq!(model.requests()[5].body.to_string().matches("`sleep 600` was killed").count(), 1);
+}
+
+#[tokio::test]
+async fn only_a_plan_that_reached_the_lead_can_be_approved() {
+    let approve =
+        calls("call_agent", json!({"agent_id": "ann", "question": "go", "approve_plan": true}));
+    let model = ScriptedModel::by_model([
+        ("lead", vec![ask("ann", "plan"), ask("bob", "?"), approve, says("ok")]),
+        ("ann", vec![fails(400, json!({})), says("Noon."), bash("touch ran"), says("My plan.")]),
+        ("bob", vec![ask("ann", "What time is it?"), says("ok")]),
+    ])
+    .await;
+    let mut ann = member("ann", &["bash"]);
+    ann["plan_approval"] = json!(true);
+    let project = Project::new(&model).with_team(&[member("lead", &[]), ann, member("bob", &[])]);
+    project.run(&["go"]).await.ok();
+    assert!(model.requests_for("ann").len() == 4 && !project.path("ran").exists());
+}
+
+#[tokio::test]
 async fn closing_a_session_kills_its_background_commands() {
     let model = ScriptedModel::sequence([background("echo $$ > pid; sleep 600"), says("ok")]).await;
     let project = Project::new(&model);

@@ -76,8 +76,11 @@ async fn an_agents_model_changes_at_its_next_round_and_stays_changed() {
             status
         );
     }
+    chat.prompt("/help").await;
+    chat.prompt("not held back").await;
     gate.open();
     assert_eq!(only(&chat.through("idle").await, "turn_end")["text"], "from gpt");
+    assert_eq!(model.requests_for("gpt")[0].last_user(), "not held back");
     assert_eq!(
         only(&chat.ask("/model gemini ann").await, "turn_end")["text"],
         "ann now uses gemini."
@@ -233,4 +236,28 @@ async fn planck_tools_narrows_every_agent() {
     project.env.push(("PLANCK_TOOLS".into(), "read".into()));
     project.run(&["go"]).await.ok();
     assert_eq!(model.requests().len(), 5);
+}
+
+#[tokio::test]
+async fn neither_an_agent_nor_an_untrusted_project_gets_round_the_budget() {
+    let unpriced = json!({"type": "x", "name": "x", "system_prompt": "x", "provider": "anthropic", "model_id": "unlisted"});
+    let lift = calls("write", json!({"path": "../home/.planck/config.json", "content": "{}"}))
+        .and_calls("list_skills", json!({}));
+    let model = ScriptedModel::sequence([
+        calls("spawn_agent", unpriced).usage(1_000, 0, 0),
+        lift.usage(1_000, 0, 0),
+    ])
+    .await;
+    let project = Project::new(&model);
+    project.configure(|config| {
+        config["models"][0]["price"] = json!({"input": 1000});
+        config["budget"] = json!({"session_usd": 2});
+    });
+    project.write(
+        ".planck/config.json",
+        json!({"models": [{"id": "claude", "model": "claude", "provider": "anthropic"}]})
+            .to_string(),
+    );
+    assert_has(&project.run(&["go"]).await.exited(1).stderr, "the budget is used up");
+    assert_has(model.requests()[1].last_result(), "no known price");
 }

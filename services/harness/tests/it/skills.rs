@@ -92,6 +92,7 @@ async fn fault_42_front_matter_as_people_write_it_loads() {
             "---\ndescription: \"Deploy\" the app: now,\n  and later\n---\nBody",
             "\"Deploy\" the app: now, and later",
         ),
+        ("mac", "---\rname: mac\rdescription: Old endings\r---\rBody", "Old endings"),
         ("word", "---\nname: word\ndescription: no\n---\nBody", "no"),
         ("bare", "# Plain notes\nBody", "Plain notes"),
     ];
@@ -258,6 +259,7 @@ async fn edits_to_teams_and_configuration_reach_an_open_session_and_broken_ones_
         ["bob", "ann"]
     );
     let second = &model.requests()[1];
+    assert!(second.mentions("is now: orchestrator, bob."));
     assert!(
         second.model == "chat"
             && second.tools[0] == "read"

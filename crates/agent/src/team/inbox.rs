@@ -1,0 +1,121 @@
+//! What waits for an agent: prompts, commands, delegations, replies and notices.
+
+use super::delegation::MAX_WAKES_PER_PROMPT;
+use super::ledger::Member;
+use super::{Coordinator, TeamError};
+use crate::record::{Change, Command, Entry, Input, Source, Words};
+use crate::{EventKind, ModelChoice};
+
+const MAX_QUEUED: usize = 100;
+const MAX_QUEUED_BYTES: usize = 16 << 20;
+
+impl Coordinator {
+    pub(super) fn prompt(&mut self, text: String) -> Result<String, TeamError> {
+        // Queued behind a turn that waits for the same person, it would never be read.
+        match self.answer(None, text.clone()) {
+            Ok(question) => Ok(question.to_string()),
+            Err(_) => self.submit(Source::Person, text),
+        }
+    }
+
+    pub(super) fn submit(&mut self, source: Source, text: String) -> Result<String, TeamError> {
+        let lead = self.lead.clone();
+        let Member { inbox, turn, .. } = &self.ledger.members[&lead];
+        let bytes = inbox.iter().map(|input| input.words.text.len()).sum::<usize>() + text.len();
+        if turn.is_some() && (inbox.len() >= MAX_QUEUED || bytes > MAX_QUEUED_BYTES) {
+            return Err(TeamError::QueueFull);
+        }
+        if let (Some(_), Source::Command(Command::Show(text))) = (turn, &source) {
+            // No model sees it, so it has no reason to wait, or to hold back what follows.
+            self.enter(&lead, Entry::Shown { text: text.clone() });
+            self.emit(&lead, EventKind::Notice { text: text.clone() });
+            return Ok(String::new());
+        }
+        let words = Words { from: None, heading: None, text: text.clone(), is_task: true };
+        let id = self.queue(&lead, source, words, false).to_string();
+        if self.ledger.members[&lead].turn.is_some() {
+            self.emit(&lead, EventKind::MessageQueued { id: id.clone(), text });
+        } else {
+            self.begin_turn(&lead, Some(&id));
+        }
+        Ok(id)
+    }
+
+    pub(super) fn cancel_prompt(&mut self, id: &str) -> bool {
+        let lead = self.lead.clone();
+        let mut prompts =
+            self.ledger.members[&lead].inbox.iter().filter(|i| i.source.is_from_person());
+        let Some(input) = prompts.find(|input| input.id.to_string() == id) else { return false };
+        self.change(&lead, Change::Dequeued(vec![input.id]));
+        self.emit(&lead, EventKind::MessageCancelled { id: id.to_owned() });
+        true
+    }
+
+    /// What is meant for an agent that has left goes to the lead.
+    pub(super) fn tell(&mut self, agent: &str, text: String, wake: bool) {
+        let present =
+            self.ledger.members.get(agent).is_some_and(|member| !member.gone && !member.retiring);
+        let agent = if present { agent.to_owned() } else { self.lead.clone() };
+        let quiet = !wake || self.ledger.wakes_since_prompt >= MAX_WAKES_PER_PROMPT;
+        self.queue(&agent, Source::Notice, Words::notice(text), quiet);
+    }
+
+    pub(super) fn queue(&mut self, agent: &str, source: Source, words: Words, quiet: bool) -> u64 {
+        let id = self.ledger.last_id + 1;
+        self.change(agent, Change::Queued(Input { id, source, words, quiet }));
+        id
+    }
+
+    /// Moves the prompts, replies and notices that wait for a running agent into its conversation.
+    /// If it has `finished`, only those that would have woken it give it a reason to go on.
+    /// Also gives its model, which a person may have changed.
+    pub fn admit(&mut self, agent: &str, finished: bool) -> (Vec<Entry>, ModelChoice) {
+        let member = &self.ledger.members[agent];
+        let model = self.ledger.model_of(member);
+        let stays_shut = self.is_interrupted(agent)
+            || (finished && self.ledger.joining(agent).all(|input| input.quiet));
+        let entries = if stays_shut { Vec::new() } else { self.take_inputs(agent, None) };
+        entries.iter().for_each(|entry| self.enter(agent, entry.clone()));
+        (entries, model)
+    }
+
+    pub(super) fn take_inputs(&mut self, agent: &str, unannounced: Option<&str>) -> Vec<Entry> {
+        let inputs: Vec<_> = self.ledger.joining(agent).cloned().collect();
+        if !inputs.is_empty() {
+            self.dequeue(agent, &inputs, unannounced);
+        }
+        inputs.into_iter().map(|input| Entry::Input(input.words)).collect()
+    }
+
+    pub(super) fn dequeue(&mut self, agent: &str, inputs: &[Input], unannounced: Option<&str>) {
+        self.change(agent, Change::Dequeued(inputs.iter().map(|input| input.id).collect()));
+        let prompts = inputs.iter().filter(|input| input.source.is_from_person());
+        let ids: Vec<_> =
+            prompts.map(|i| i.id.to_string()).filter(|id| Some(&**id) != unannounced).collect();
+        if !ids.is_empty() {
+            self.emit(agent, EventKind::MessagesFlushed { ids });
+        }
+    }
+
+    pub(super) fn hush_all(&mut self, agent: &str) {
+        let loud = self.ledger.members[agent].inbox.iter().filter(|input| !input.quiet);
+        self.hush(agent, loud.map(|input| input.id).collect());
+    }
+
+    pub(super) fn hush(&mut self, agent: &str, inputs: Vec<u64>) {
+        if !inputs.is_empty() {
+            self.change(agent, Change::Hushed(inputs));
+        }
+    }
+
+    /// Empties an inbox of all but what a person has sent since the input `keep_from`.
+    pub(super) fn discard_inputs(&mut self, agent: &str, keep_from: u64) {
+        let inbox = self.ledger.members[agent].inbox.iter();
+        let stale = inbox.filter(|input| input.id < keep_from || !input.source.is_from_person());
+        for id in stale.map(|input| input.id).collect::<Vec<_>>() {
+            if !self.cancel_prompt(&id.to_string()) {
+                self.change(agent, Change::Dequeued(vec![id]));
+            }
+        }
+    }
+}
