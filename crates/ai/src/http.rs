@@ -35,7 +35,13 @@ pub(crate) async fn send(
         request = request.header(name, value);
     }
     let response = request.send().await.map_err(|error| {
-        Error::transient(format!("cannot reach {}: {}", provider.base_url(), root_cause(&error)))
+        let cause = root_cause(&error);
+        let kind = if cause.contains("peer certificate") {
+            ErrorKind::Rejected
+        } else {
+            ErrorKind::Transient
+        };
+        Error::new(kind, format!("cannot reach {}: {cause}", provider.base_url()))
     })?;
     if response.status().is_success() {
         return Ok(response);

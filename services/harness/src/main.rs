@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Context;
 use clap::Parser;
-use planck_headless::{Error, Planck, Workspace};
+use planck_headless::{Builder, Error, Planck, Workspace};
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -74,14 +74,14 @@ fn trust(workspace: &Workspace) -> anyhow::Result<()> {
 }
 
 /// Planck with this same program as its workbench.
-async fn open(workspace: Workspace, attended: bool) -> anyhow::Result<Planck> {
+fn builder(workspace: Workspace) -> anyhow::Result<Builder> {
     let program = std::env::current_exe().context("cannot find this program's own file")?;
     let workbench = move || {
         let mut command = Command::new(&program);
         command.arg("workbench").env_clear().envs(planck_workbench::inherited_environment());
         command
     };
-    Ok(Planck::builder(workspace).workbench(workbench).attended(attended).build().await?)
+    Ok(Planck::builder(workspace).workbench(workbench))
 }
 
 /// Starts to listen at once, and resolves at the first signal to stop.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use axum::serve::ListenerExt;
 use planck_headless::Workspace;
-use planck_headless::agent::ModelChoice;
+use planck_headless::agent::{Event, EventKind, ModelChoice};
 use reqwest::Url;
 use tokio::net::TcpListener;
 
@@ -22,7 +22,7 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
         options.ip
     );
     let stop = crate::stop_signal()?;
-    let planck = crate::open(workspace.clone(), true).await?;
+    let planck = crate::builder(workspace.clone())?.attended(true).on_event(log).build().await?;
     let wanted = SocketAddr::new(options.ip, options.port);
     let listener = TcpListener::bind(wanted)
         .await
@@ -50,6 +50,24 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
     };
     planck.shutdown().await;
     result
+}
+
+/// Prompts, replies and tools' arguments and results stay out of the log.
+fn log(session: &str, Event { kind, agent_id: agent, .. }: &Event) {
+    match kind {
+        EventKind::Error { reason, .. } => tracing::warn!(session, agent, reason, "turn failed"),
+        EventKind::Retry { reason, .. } => tracing::info!(session, agent, reason, "retrying"),
+        EventKind::TurnEnd { outcome, .. } => {
+            tracing::debug!(session, agent, ?outcome, "turn ended")
+        }
+        EventKind::ToolEnd { name, error, .. } => {
+            tracing::debug!(session, agent, name, error, "tool ended")
+        }
+        EventKind::UsageDelta { delta, .. } => {
+            tracing::debug!(session, agent, ?delta, "model replied")
+        }
+        _ => {}
+    }
 }
 
 /// The link for the address at which this workspace was last served.
