@@ -3,7 +3,7 @@
 //! Each decision depends only on what came before it, so a longer history extends a shorter one.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use serde_json::Value;
 
@@ -52,8 +52,11 @@ pub(crate) struct Answer<'a> {
 }
 
 pub(crate) fn turns<'a>(model: &Model, messages: &'a [Message]) -> Vec<Turn<'a>> {
-    let mut replay =
-        Replay { model, turns: Vec::with_capacity(messages.len()), ids: HashSet::new() };
+    let mut replay = Replay {
+        model,
+        turns: Vec::with_capacity(messages.len()),
+        ids: HashSet::with_capacity(messages.len()),
+    };
     for (at, message) in messages.iter().enumerate() {
         match message {
             Message::User(content) => replay.user(content),
@@ -80,14 +83,14 @@ impl<'a> Replay<'a, '_> {
 
     fn assistant(&mut self, reply: &'a Reply, later: &'a [Message]) {
         let own = reply.origin == self.model.origin();
-        let results: HashMap<&str, &ToolResult> = later
-            .iter()
-            .take_while(|message| !matches!(message, Message::Assistant(_)))
-            .filter_map(|message| match message {
-                Message::ToolResult(result) => Some((result.call_id.as_str(), result)),
+        let result_of = |id: &str| {
+            let mut round =
+                later.iter().take_while(|message| !matches!(message, Message::Assistant(_)));
+            round.find_map(|message| match message {
+                Message::ToolResult(result) if result.call_id == id => Some(result),
                 _ => None,
             })
-            .collect();
+        };
         let (mut said, mut answers, mut speaks) = (Vec::new(), Vec::new(), false);
         for block in &reply.blocks {
             let (Block::Text { seal, .. }
@@ -114,7 +117,7 @@ impl<'a> Replay<'a, '_> {
                         name: legal_name(&call.name),
                         arguments: &call.arguments,
                     };
-                    answers.push(self.answer(wire.clone(), results.get(call.id.as_str()).copied()));
+                    answers.push(self.answer(wire.clone(), result_of(&call.id)));
                     said.push(Said::Call(wire, seal));
                 }
             }
