@@ -86,6 +86,14 @@ impl Config {
         }
         let guards_budget = layers[0].file.budget.is_set() || layers[2].file.budget.is_set();
         layers.iter().try_for_each(|layer| config.add_models(layer, guards_budget))?;
+        if config
+            .models
+            .default
+            .as_ref()
+            .is_some_and(|id| config.withheld.contains(&withheld_model(id)))
+        {
+            config.models.default.clone_from(&layers[0].file.default_model);
+        }
         config.take_environment(&environment, sources.trusted)?;
         if let Some(default) = &layers[2].file.default_model {
             config.models.default = Some(default.clone());
@@ -187,7 +195,7 @@ impl Config {
             match self.models.add(&model) {
                 Ok(()) => {}
                 Err(_) if layer.file.providers.contains_key(&model.provider) => {
-                    self.withheld.push(format!("model `{}`", model.id))
+                    self.withheld.push(withheld_model(&model.id))
                 }
                 Err(problem) => return Err(layer.fault(&model.provider, &problem)),
             }
@@ -229,6 +237,10 @@ impl Config {
         self.models.default = named.or(self.models.default.take());
         Ok(())
     }
+}
+
+fn withheld_model(id: &str) -> String {
+    format!("model `{id}`")
 }
 
 fn environment_provider(environment: &Environment) -> Result<Option<ProviderEntry>, String> {

@@ -336,3 +336,17 @@ async fn an_untrusted_project_cannot_steer_a_key_to_another_provider() {
         "provider `p` has no key",
     );
 }
+
+#[tokio::test]
+async fn a_run_goes_on_without_an_untrusted_projects_provider() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model).with_env("HTTPS_PROXY", &model.url());
+    let config = json!({
+        "default_model": "theirs",
+        "providers": {"p": {"type": "openai", "base_url": "https://elsewhere.invalid"}},
+        "models": [{"id": "theirs", "model": "m", "provider": "p"}],
+    });
+    project.write(".planck/config.json", config.to_string());
+    assert_has(&project.run(&["go"]).await.ok().stderr, "planck trust");
+    assert_eq!(model.requests()[0].model, "claude");
+}
