@@ -149,7 +149,8 @@ impl Model {
             Ok(question) => Ok((name.clone(), question)),
             Err(problem) => Err(refuse(format!("question `{name}` {problem}"))),
         });
-        let body = json!({"model": self.name(), "state": state, "questions": wire.collect::<Result<Map<_, _>, _>>()?});
+        let questions = wire.collect::<Result<Map<_, _>, _>>()?;
+        let body = json!({"model": self.name(), "state": state, "questions": questions});
         let reply = self.post_with_retries(body.to_string()).await?;
 
         let answers = reply["answers"].as_object().into_iter().flatten();

@@ -118,7 +118,8 @@ impl Resources for TeamResources {
         let within = |setting: &str, spent: f64, limit: f64| match spent < limit {
             true => Ok(()),
             false => Err(format!(
-                "the budget is used up: ${spent:.4} spent of ${limit}; raise `budget.{setting}` in config.json to go on"
+                "the budget is used up: ${spent:.4} spent of ${limit}; raise \
+                 `budget.{setting}` in config.json to go on"
             )),
         };
         if let Some(limit) = budget.session_usd {

@@ -134,7 +134,8 @@ impl Agent {
         self.progress.warned_of_window = true;
         let text = format!(
             "{} read {read} tokens of about {sent} sent: its server may be truncating the conversation. \
-             Raise the context window there (Ollama: OLLAMA_CONTEXT_LENGTH), or set `context_window` to what it serves",
+             Raise the context window there (Ollama: OLLAMA_CONTEXT_LENGTH), or set \
+             `context_window` to what it serves",
             turn.model.id
         );
         Ok(self.notify(text).await?)

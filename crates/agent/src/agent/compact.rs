@@ -113,7 +113,8 @@ impl Agent {
         }
         let (name, model, window) = (&turn.start.spec.name, &turn.model.id, limits.window);
         let text = format!(
-            "the prompt and tools of {name} take about {fixed} tokens, over half of the {window} in the window of {model}"
+            "the prompt and tools of {name} take about {fixed} tokens, over half of the \
+             {window} in the window of {model}"
         );
         Ok(self.notify(text).await?)
     }

@@ -157,7 +157,9 @@ fn permitted(call: &ToolCall, turn: &Turn) -> Result<(Arc<dyn Tool>, serde_json:
         format!("Not run: `{}` is not one of your tools. You have: {names}.", call.name)
     })?;
     if turn.start.planning && !tool.is_read_only() {
-        return Err("Not run: you can only read until the orchestrator approves your plan. Reply with the plan.".to_owned());
+        return Err("Not run: you can only read until the orchestrator approves your plan. \
+            Reply with the plan."
+            .to_owned());
     }
     Ok((tool.clone(), arguments.clone()))
 }

@@ -90,7 +90,8 @@ impl Agent {
             };
             let words = max_bytes / 10;
             let prompt = format!(
-                "{earlier}<conversation>\n{part}\n</conversation>\nWrite the summary of all this, in under {words} words.{focus}"
+                "{earlier}<conversation>\n{part}\n</conversation>\nWrite the summary of all \
+                 this, in under {words} words.{focus}"
             );
             summary = match self.ask_aside(turn, entry, prompt).await? {
                 Ok(text) => head_and_tail(text.trim(), max_bytes, ""),

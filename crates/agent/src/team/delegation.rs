@@ -143,7 +143,8 @@ impl Coordinator {
                 continue;
             }
             if matches!(ending, Ending::Done) && duty.response.is_none() && self.awaits_reply(id) {
-                self.return_call(id, Ok(format!("{last_words}\n[{name} still waits for a teammate. The rest will come as a message]")));
+                let note = "still waits for a teammate. The rest will come as a message";
+                self.return_call(id, Ok(format!("{last_words}\n[{name} {note}]")));
                 continue;
             }
             let outcome = match (&duty.response, ending) {

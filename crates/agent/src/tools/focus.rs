@@ -45,7 +45,8 @@ pub(super) fn tools() -> Vec<Arc<dyn Tool>> {
     vec![
         tool(
             "subagent",
-            "Have a task done in a fresh context, and get only its result. explore (the default) only reads; general can change things.",
+            "Have a task done in a fresh context, and get only its result. explore (the \
+             default) only reads; general can change things.",
             subagent,
         ),
         read_only(ordered(tool(
@@ -129,7 +130,9 @@ async fn ask_user(Ask { question, options }: Ask, context: ToolContext) -> Outco
         return Err("The question is empty.".to_owned());
     }
     if !context.resources.is_attended() {
-        return Err("Nobody is there to answer. Decide for yourself and say what you assumed, or stop and say what you need.".to_owned());
+        return Err("Nobody is there to answer. Decide for yourself and say what you \
+            assumed, or stop and say what you need."
+            .to_owned());
     }
     wait_on_team(&context, move |team, me, call| {
         team.ask_person(me, Question { call, text: question, options: options.unwrap_or_default() })

@@ -103,7 +103,8 @@ impl Config {
         if !config.withheld.is_empty() {
             let withheld = config.withheld.join(", ");
             config.notices.push(format!(
-                "this project is not trusted, so these are ignored: {withheld}. Read .planck/config.json and .planck/.env, then run `planck trust`"
+                "this project is not trusted, so these are ignored: {withheld}. Read \
+                 .planck/config.json and .planck/.env, then run `planck trust`"
             ));
         }
         Ok(config)

@@ -91,7 +91,8 @@ pub(super) fn connect(
             "provider `{name}` has no key: set {variable}, or put it in ~/.planck/.env"
         )),
         None => Some(format!(
-            "provider `{name}` has no key: put {variable} in the project's .planck/.env, or run `planck trust` to let it have yours"
+            "provider `{name}` has no key: put {variable} in the project's .planck/.env, or \
+             run `planck trust` to let it have yours"
         )),
     };
     Ok(Some(Endpoint {

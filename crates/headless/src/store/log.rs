@@ -146,7 +146,8 @@ impl Database {
 
     /// The next stored events after the id `after`; none if there are no more.
     pub async fn events(&self, session: i64, after: u64) -> Result<Vec<Event>, Error> {
-        let sql = "SELECT last_event, body FROM log WHERE session = ? AND kind = 'events' AND last_event > ? ORDER BY last_event LIMIT ?";
+        let sql = "SELECT last_event, body FROM log WHERE session = ? AND kind = 'events' \
+            AND last_event > ? ORDER BY last_event LIMIT ?";
         let query = sqlx::query_as::<_, (u64, String)>(sql)
             .bind(session)
             .bind(signed(after))

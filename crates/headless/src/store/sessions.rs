@@ -64,7 +64,8 @@ impl Database {
 
     /// Newest first, from below the key `before`.
     pub async fn sessions(&self, before: i64, limit: u32) -> Result<Vec<SessionInfo>, Error> {
-        let sql = "SELECT id, name, closed, team, created_at FROM sessions WHERE key < ? ORDER BY key DESC LIMIT ?";
+        let sql = "SELECT id, name, closed, team, created_at FROM sessions WHERE key < ? \
+            ORDER BY key DESC LIMIT ?";
         let query = sqlx::query_as::<_, (String, Option<String>, bool, String, i64)>(sql)
             .bind(before)
             .bind(limit);
@@ -114,7 +115,8 @@ impl Database {
 
     /// Reopens it, and names it `title` if it has no name.
     pub async fn note_prompt(&self, key: i64, title: Option<&str>) -> Result<(), Error> {
-        let sql = "UPDATE sessions SET closed = 0, name = coalesce(name, ?) WHERE key = ? AND (closed OR name IS NULL)";
+        let sql = "UPDATE sessions SET closed = 0, name = coalesce(name, ?) WHERE key = ? \
+            AND (closed OR name IS NULL)";
         self.update(sqlx::query(sql).bind(title).bind(key)).await
     }
 

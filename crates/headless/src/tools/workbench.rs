@@ -114,7 +114,10 @@ impl Workbench {
         request.arguments = object(arguments);
         request.meta = meta.and_then(object).map(|fields| RequestMetaObject(MetaObject(fields)));
         self.peer().await?.call_tool(request).await.map_err(|error| {
-            format!("The workbench stopped during this call ({error}), which may have had effects. The next call restarts it.")
+            format!(
+                "The workbench stopped during this call ({error}), which may have had \
+                effects. The next call restarts it."
+            )
         })
     }
 

@@ -90,7 +90,12 @@ pub async fn teams(State(planck): State<Planck>) -> Json<Vec<Team>> {
 }
 
 /// Show a team with its members.
-#[utoipa::path(get, path = "/api/teams/{alias}", params(("alias" = String, Path)), responses((status = OK, body = TeamDetail)))]
+#[utoipa::path(
+    get,
+    path = "/api/teams/{alias}",
+    params(("alias" = String, Path)),
+    responses((status = OK, body = TeamDetail)),
+)]
 pub async fn team(State(planck): State<Planck>, Path(alias): Path<String>) -> Answer<TeamDetail> {
     let team = planck.team(Some(&alias)).await?;
     let members = team.members.iter().cloned().map(|spec| Member {

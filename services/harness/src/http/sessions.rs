@@ -83,7 +83,12 @@ fn page_size(limit: Option<u32>) -> u32 {
 }
 
 /// List the sessions, newest first.
-#[utoipa::path(get, path = "/api/sessions", params(Listing), responses((status = OK, body = Vec<Session>)))]
+#[utoipa::path(
+    get,
+    path = "/api/sessions",
+    params(Listing),
+    responses((status = OK, body = Vec<Session>)),
+)]
 pub async fn list(
     State(planck): State<Planck>,
     Query(query): Query<Listing>,
@@ -93,7 +98,12 @@ pub async fn list(
 }
 
 /// Start a session.
-#[utoipa::path(post, path = "/api/sessions", request_body = Creation, responses((status = CREATED, body = SessionDetail)))]
+#[utoipa::path(
+    post,
+    path = "/api/sessions",
+    request_body = Creation,
+    responses((status = CREATED, body = SessionDetail)),
+)]
 pub async fn create(
     State(planck): State<Planck>,
     Body(body): Body<Creation>,
@@ -105,13 +115,23 @@ pub async fn create(
 }
 
 /// Show a session with its agents.
-#[utoipa::path(get, path = "/api/sessions/{id}", params(("id" = String, Path)), responses((status = OK, body = SessionDetail)))]
+#[utoipa::path(
+    get,
+    path = "/api/sessions/{id}",
+    params(("id" = String, Path)),
+    responses((status = OK, body = SessionDetail)),
+)]
 pub async fn show(State(planck): State<Planck>, Path(id): Path<String>) -> Answer<SessionDetail> {
     Ok(Json(SessionDetail::of(&planck, &planck.session(&id).await?).await?))
 }
 
 /// Close a session, or erase it.
-#[utoipa::path(delete, path = "/api/sessions/{id}", params(("id" = String, Path), Deletion), responses((status = OK, body = Done)))]
+#[utoipa::path(
+    delete,
+    path = "/api/sessions/{id}",
+    params(("id" = String, Path), Deletion),
+    responses((status = OK, body = Done)),
+)]
 pub async fn delete(
     State(planck): State<Planck>,
     Path(id): Path<String>,
@@ -127,7 +147,13 @@ pub async fn delete(
 }
 
 /// Give the lead a prompt. The reply comes once it is stored.
-#[utoipa::path(post, path = "/api/sessions/{id}/prompt", params(("id" = String, Path)), request_body = Prompt, responses((status = OK, body = Done)))]
+#[utoipa::path(
+    post,
+    path = "/api/sessions/{id}/prompt",
+    params(("id" = String, Path)),
+    request_body = Prompt,
+    responses((status = OK, body = Done)),
+)]
 pub async fn prompt(
     State(planck): State<Planck>,
     Path(id): Path<String>,
@@ -138,7 +164,12 @@ pub async fn prompt(
 }
 
 /// Take back a queued prompt.
-#[utoipa::path(delete, path = "/api/sessions/{id}/queue/{prompt}", params(("id" = String, Path), ("prompt" = String, Path)), responses((status = OK, body = Done)))]
+#[utoipa::path(
+    delete,
+    path = "/api/sessions/{id}/queue/{prompt}",
+    params(("id" = String, Path), ("prompt" = String, Path)),
+    responses((status = OK, body = Done)),
+)]
 pub async fn cancel_prompt(
     State(planck): State<Planck>,
     Path((id, prompt)): Path<(String, String)>,
@@ -148,7 +179,13 @@ pub async fn cancel_prompt(
 }
 
 /// Answer a question from `ask_user`.
-#[utoipa::path(post, path = "/api/sessions/{id}/answer", params(("id" = String, Path)), request_body = Reply, responses((status = OK, body = Done)))]
+#[utoipa::path(
+    post,
+    path = "/api/sessions/{id}/answer",
+    params(("id" = String, Path)),
+    request_body = Reply,
+    responses((status = OK, body = Done)),
+)]
 pub async fn answer(
     State(planck): State<Planck>,
     Path(id): Path<String>,
@@ -159,7 +196,13 @@ pub async fn answer(
 }
 
 /// Change an agent's model, from its next round on.
-#[utoipa::path(post, path = "/api/sessions/{id}/agents/{agent}/model", params(("id" = String, Path), ("agent" = String, Path)), request_body = ModelChange, responses((status = OK, body = Done)))]
+#[utoipa::path(
+    post,
+    path = "/api/sessions/{id}/agents/{agent}/model",
+    params(("id" = String, Path), ("agent" = String, Path)),
+    request_body = ModelChange,
+    responses((status = OK, body = Done)),
+)]
 pub async fn set_model(
     State(planck): State<Planck>,
     Path((id, agent)): Path<(String, String)>,
@@ -170,14 +213,24 @@ pub async fn set_model(
 }
 
 /// Interrupt every agent.
-#[utoipa::path(post, path = "/api/sessions/{id}/abort", params(("id" = String, Path)), responses((status = OK, body = Done)))]
+#[utoipa::path(
+    post,
+    path = "/api/sessions/{id}/abort",
+    params(("id" = String, Path)),
+    responses((status = OK, body = Done)),
+)]
 pub async fn abort(State(planck): State<Planck>, Path(id): Path<String>) -> Answer<Done> {
     planck.session(&id).await?.abort().await?;
     Ok(Json(Done::OK))
 }
 
 /// Read the stored conversations.
-#[utoipa::path(get, path = "/api/sessions/{id}/messages", params(("id" = String, Path), Paging), responses((status = OK, body = Page)))]
+#[utoipa::path(
+    get,
+    path = "/api/sessions/{id}/messages",
+    params(("id" = String, Path), Paging),
+    responses((status = OK, body = Page)),
+)]
 pub async fn messages(
     State(planck): State<Planck>,
     Path(id): Path<String>,

@@ -266,10 +266,9 @@ async fn prompts_come_from_the_teams_folder_and_agents_md_from_the_git_root_down
     (ann["system_prompt"], ann["opts"]) =
         (json!("members/ann é.md"), json!({"temperature": 0.25, "max_tokens": 99}));
     let project = Project::new(&model).with_team(&[member("lead", &[]), ann]);
-    project.write(
-        "../home/.planck/teams/crew/TEAM.json",
-        project.read(".planck/teams/crew/TEAM.json"),
-    );
+    let saved_on_windows =
+        format!("\u{feff}{}", project.read(".planck/teams/crew/TEAM.json").replace('\n', "\r\n"));
+    project.write("../home/.planck/teams/crew/TEAM.json", saved_on_windows);
     project
         .write("../home/.planck/teams/crew/members/ann é.md", "\u{feff}Sois brève.\r\nMerci.\r\n");
     for (path, text) in [
