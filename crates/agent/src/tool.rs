@@ -79,8 +79,7 @@ impl ToolContext {
 
     /// For a tool that is about to spend money: fails if the team's budget is used up.
     pub async fn check_budget(&self) -> Result<(), String> {
-        let spent = self.link.ask(|team| team.spent()).await.map_err(|error| error.to_string())?;
-        self.resources.check_budget(spent).await
+        self.link.check_budget().await
     }
 
     /// Counts the tool's own use of `model` against the budget, and reports it as `side_usage`.

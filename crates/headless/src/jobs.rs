@@ -50,9 +50,10 @@ impl Core {
 
     /// Kills the jobs of a session. Their agents learn of it with the next prompt.
     pub async fn stop_jobs(&self, session: &str) {
+        let Some(workbench) = &self.workbench else { return };
         let ids: Vec<_> =
             lock(&self.jobs.0).extract_if(|_, job| job.0 == session).map(|(id, _)| id).collect();
-        for (workbench, id) in self.workbench.iter().cycle().zip(ids) {
+        for id in ids {
             workbench.interrupt(&id).await;
         }
     }

@@ -46,11 +46,12 @@ struct Turn {
 
 impl Turn {
     async fn window(&self) -> Result<u64, Halt> {
-        self.start
-            .cancel
-            .run_until_cancelled(self.model.model.context_window())
-            .await
-            .ok_or(Halt::Interrupted)
+        self.window_of(&self.model).await
+    }
+
+    async fn window_of(&self, entry: &ModelEntry) -> Result<u64, Halt> {
+        let window = self.start.cancel.run_until_cancelled(entry.model.context_window()).await;
+        window.ok_or(Halt::Interrupted)
     }
 }
 
@@ -175,8 +176,7 @@ impl Agent {
     }
 
     async fn check_budget(&self) -> Result<(), Halt> {
-        let spent = self.link.ask(|team| team.spent()).await?;
-        self.resources.check_budget(spent).await.map_err(Halt::Failed)
+        self.link.check_budget().await.map_err(Halt::Failed)
     }
 
     /// Takes in entries that the coordinator has stored.

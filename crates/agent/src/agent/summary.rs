@@ -7,7 +7,7 @@ use super::{Agent, Halt, Turn};
 use crate::ModelEntry;
 use crate::text::head_and_tail;
 
-/// The summariser reads at most this many windows. Past that, the middle is cut.
+/// The summariser reads at most this many chunks. Past that, the middle is cut.
 const MAX_CHUNKS: usize = 8;
 const MAX_ARGUMENT_BYTES: usize = 600;
 const MAX_RESULT_BYTES: usize = 3_000;
@@ -42,14 +42,11 @@ impl Agent {
         let chosen =
             self.resources.utility_model().unwrap_or_else(|| turn.start.default_model.clone());
         let entry = self.resources.model(&chosen).unwrap_or_else(|_| turn.model.clone());
-        let Some(window) =
-            turn.start.cancel.run_until_cancelled(entry.model.context_window()).await
-        else {
-            return Err(Halt::Interrupted);
-        };
+        let window = turn.window_of(&entry).await?;
         let transcript = transcript(&self.history.messages()[..end], MAX_RESULT_BYTES);
         let max_bytes = max_bytes.min(window as usize / 2).max(500);
-        // Two bytes a token is safe for code. If even that is refused, a quarter of it is tried.
+        // Three quarters of the window at two bytes a token, which is safe for code. If even that
+        // is refused, a quarter of it is tried.
         let chunk = (window as usize).saturating_mul(3) / 2;
         match self.summarize_in_chunks(turn, &entry, &transcript, chunk, focus, max_bytes).await? {
             Err(Unsummarized { too_long: true, .. }) => {

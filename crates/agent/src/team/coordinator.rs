@@ -22,7 +22,7 @@ pub(crate) struct Coordinator {
     id: String,
     pub(super) lead: String,
     pub(super) ledger: Ledger,
-    pub resources: Arc<dyn Resources>,
+    pub(super) resources: Arc<dyn Resources>,
     pub(super) seats: HashMap<String, Seat>,
     /// Tool calls that wait for an outcome, by agent and key.
     pub(super) waiters: HashMap<(String, String), oneshot::Sender<Outcome>>,
@@ -156,10 +156,6 @@ impl Coordinator {
             _ => {}
         }
         self.journal.record(Record { agent: agent.to_owned(), body: Body::Entry(entry) });
-    }
-
-    pub fn spent(&self) -> f64 {
-        self.ledger.spent
     }
 
     pub(super) fn state(&self) -> TeamState {

@@ -49,6 +49,12 @@ impl Link {
         self.jobs.send(Box::new(job)).await.map_err(|_| self.stopped())
     }
 
+    pub async fn check_budget(&self) -> Result<(), String> {
+        let asked = self.ask(|team| (team.resources.clone(), team.ledger.spent)).await;
+        let (resources, spent) = asked.map_err(|stopped| stopped.to_string())?;
+        resources.check_budget(spent).await
+    }
+
     pub async fn spend(
         &self,
         agent: &str,
