@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::config::{self, Sources};
+use crate::config::{self, Config, Sources};
 use crate::{Error, files, random_hex, sha256_hex};
 
 /// A project folder, together with the user's global Planck folder.
@@ -59,8 +59,8 @@ impl Workspace {
         &self.state
     }
 
-    /// Accepts the project's `config.json` and `.env` as they are now. Gives the names of the
-    /// settings that would otherwise be ignored.
+    /// Accepts the project's `config.json`, its `.env` and the files that its sidecars run, as they
+    /// are now. Gives the names of the settings that would otherwise be ignored.
     pub fn trust(&self) -> Result<Vec<String>, Error> {
         let sources = Sources::read(self).map_err(Error::Config)?;
         let unlocked = config::needs_trust(&sources).map_err(Error::Config)?;
@@ -85,6 +85,16 @@ impl Workspace {
         Ok(key)
     }
 
+    /// What `planck_sidecar::Settings` is read from, for a bundled sidecar that runs by itself.
+    /// It may hold keys.
+    pub fn battery_settings(&self) -> Result<serde_json::Value, Error> {
+        let config = Sources::read(self).and_then(|sources| Config::load(&sources, ""));
+        let config = config.map_err(Error::Config)?;
+        config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+        self.private_folder(&self.state).map_err(|error| storage(&self.state, &error))?;
+        Ok(config.battery_settings(self))
+    }
+
     /// The global folder, then the project's, which wins.
     pub(crate) fn layers(&self) -> [PathBuf; 2] {
         [self.global.clone(), self.root.join(".planck")]
@@ -94,13 +104,14 @@ impl Workspace {
         self.state.join("trusted")
     }
 
+    pub(crate) fn private_folder(&self, path: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)
+    }
+
     /// Opens a file that only this user can read, making its folder if need be.
     pub(crate) fn private_file(&self, path: &Path) -> Result<File, Error> {
         let open = || {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(path.parent().unwrap_or(&self.state))?;
+            self.private_folder(path.parent().unwrap_or(&self.state))?;
             File::options().create(true).truncate(false).write(true).mode(0o600).open(path)
         };
         open().map_err(|error| storage(path, &error))

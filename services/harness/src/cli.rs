@@ -1,6 +1,7 @@
 //! The command line.
 
-use std::net::IpAddr;
+use std::ffi::OsString;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
@@ -27,10 +28,25 @@ pub enum Action {
     Run(Run),
     /// Print the link that logs a browser in
     LoginLink,
-    /// Accept this project's .planck/config.json and .planck/.env as they are now
+    /// Accept this project's configuration, keys and sidecars as they are now
     Trust,
     /// Serve the file and shell tools over MCP on standard input and output
     Workbench,
+    /// Serve search, fetch, documents and memory over MCP on standard input and output
+    Sidecar(Sidecar),
+    /// Do the work of one of the sidecar's child processes
+    #[command(hide = true)]
+    SidecarHelper {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+}
+
+#[derive(Args)]
+pub struct Sidecar {
+    /// Serve over HTTP instead, to clients that send the token in PLANCK_SIDECAR_TOKEN
+    #[arg(long, value_name = "IP:PORT")]
+    pub listen: Option<SocketAddr>,
 }
 
 #[derive(Args, PartialEq)]

@@ -6,8 +6,10 @@ mod progress;
 mod questions;
 mod run;
 mod serve;
+mod sidecar;
 mod terminal;
 
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
@@ -20,8 +22,9 @@ use crate::cli::{Action, Cli};
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let Err(error) = terminal::start_logging().and_then(|()| execute(cli)) else {
-        return ExitCode::SUCCESS;
+    let error = match terminal::start_logging().and_then(|()| execute(cli)) {
+        Ok(code) => return code,
+        Err(error) => error,
     };
     terminal::complain(&format!("planck: {error:#}"));
     ExitCode::from(match error.downcast_ref() {
@@ -31,13 +34,13 @@ fn main() -> ExitCode {
     })
 }
 
-fn execute(cli: Cli) -> anyhow::Result<()> {
+fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(
         !cli.has_misplaced_options(),
         "put the options after the command, as in `planck serve --port 4001`"
     );
     let workspace = || Workspace::open(&cli.workspace);
-    match cli.action.unwrap_or(Action::Serve(cli.serve)) {
+    let done = match cli.action.unwrap_or(Action::Serve(cli.serve)) {
         Action::Serve(options) => {
             block_on(&mut runtime::Builder::new_multi_thread(), serve::serve(workspace()?, options))
         }
@@ -51,7 +54,13 @@ fn execute(cli: Cli) -> anyhow::Result<()> {
         Action::Workbench => block_on(&mut runtime::Builder::new_current_thread(), async {
             Ok(planck_workbench::serve_stdio(cli.workspace).await?)
         }),
-    }
+        Action::Sidecar(options) => block_on(
+            &mut runtime::Builder::new_multi_thread(),
+            sidecar::serve(workspace()?, options),
+        ),
+        Action::SidecarHelper { arguments } => return Ok(planck_sidecar::run_helper(&arguments)),
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }
 
 fn block_on(
@@ -73,9 +82,13 @@ fn trust(workspace: &Workspace) -> anyhow::Result<()> {
     unlocked.iter().try_for_each(|setting| terminal::say(&format!("  now in force: {setting}")))
 }
 
+fn own_program() -> anyhow::Result<PathBuf> {
+    std::env::current_exe().context("cannot find this program's own file")
+}
+
 /// Planck with this same program as its workbench.
 fn builder(workspace: Workspace) -> anyhow::Result<Builder> {
-    let program = std::env::current_exe().context("cannot find this program's own file")?;
+    let program = own_program()?;
     let workbench = move || {
         let mut command = Command::new(&program);
         command.arg("workbench").env_clear().envs(planck_workbench::inherited_environment());

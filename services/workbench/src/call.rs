@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 const DEFAULT_MAX_BYTES: usize = 50_000;
@@ -76,19 +75,6 @@ impl<T: Into<String>> From<T> for Failure {
     fn from(text: T) -> Self {
         Self(text.into())
     }
-}
-
-pub fn parse_arguments<T: DeserializeOwned>(
-    mut arguments: Map<String, Value>,
-) -> Result<T, Failure> {
-    // JSON Schema counts 5.0 as an integer, and some providers send it so.
-    for value in arguments.values_mut() {
-        if let Some(number) = value.as_f64().filter(|n| value.is_f64() && n.fract() == 0.0) {
-            *value = Value::from(number as i64);
-        }
-    }
-    serde_path_to_error::deserialize(Value::Object(arguments))
-        .map_err(|error| format!("Bad arguments: {error}. Correct them and call again.").into())
 }
 
 /// Runs file work off the runtime's thread.

@@ -2,7 +2,6 @@
 
 use rmcp::model::{JsonObject, MetaObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
-use serde_json::{Value, json};
 
 use crate::files::{edit, read, write};
 use crate::search::{glob, grep};
@@ -35,7 +34,7 @@ pub fn tools() -> Vec<Tool> {
 }
 
 fn tool<A: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
-    Tool::new(name, description, plain_schema::<A>())
+    Tool::new(name, description, planck_sidecar_kit::schema::<A>())
 }
 
 fn read_only(tool: Tool) -> Tool {
@@ -44,25 +43,4 @@ fn read_only(tool: Tool) -> Tool {
 
 fn ordered(tool: Tool) -> Tool {
     tool.with_meta(MetaObject(JsonObject::from_iter([("planck/ordered".into(), true.into())])))
-}
-
-/// Keeps only the part of JSON Schema that every provider accepts.
-fn plain_schema<A: JsonSchema>() -> JsonObject {
-    let schema = schemars::schema_for!(A).to_value();
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    let properties = properties.map(|(name, full)| (name.clone(), plain_property(full))).collect();
-    JsonObject::from_iter([
-        ("type".into(), "object".into()),
-        ("properties".into(), Value::Object(properties)),
-        ("required".into(), schema["required"].clone()),
-    ])
-}
-
-fn plain_property(full: &Value) -> Value {
-    // An `Option` has the types `[T, "null"]`; leaving it out of `required` says enough.
-    let mut plain = json!({"type": full["type"].get(0).unwrap_or(&full["type"])});
-    if let Some(description) = full.get("description") {
-        plain["description"] = description.clone();
-    }
-    plain
 }

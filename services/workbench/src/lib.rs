@@ -16,7 +16,7 @@ mod shell;
 mod text;
 
 pub use lifecycle::{serve, serve_stdio};
-pub use shell::environment::inherited_environment;
+pub use planck_sidecar_kit::inherited_environment;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use planck_sidecar_kit::parse_arguments;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     JsonObject, ListToolsResult, MetaObject, PaginatedRequestParams, ServerCapabilities,
@@ -16,7 +17,7 @@ use rustix::process::Pid;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::call::{Call, Failure, NOT_STARTED, Outcome, Reply, blocking, parse_arguments};
+use crate::call::{Call, Failure, NOT_STARTED, Outcome, Reply, blocking};
 use crate::files::changes::Changes;
 use crate::files::{edit, read, write};
 use crate::interrupts::Interrupts;

@@ -22,21 +22,6 @@ pub fn clip(text: String, max: usize) -> String {
     }
 }
 
-/// How many of `bytes` fit in `max` bytes once decoded, given that invalid ones grow to U+FFFD.
-pub fn fitting(bytes: &[u8], max: usize) -> usize {
-    let (mut taken, mut room) = (0, max);
-    for chunk in bytes.utf8_chunks() {
-        let valid = head(chunk.valid(), room).len();
-        taken += valid;
-        match (room - valid).checked_sub(char::REPLACEMENT_CHARACTER.len_utf8()) {
-            Some(left) if valid == chunk.valid().len() => room = left,
-            _ => break,
-        }
-        taken += chunk.invalid().len();
-    }
-    taken
-}
-
 /// Adds a remark of ours, in brackets on a line of its own.
 pub fn add_note(text: &mut String, note: &str) {
     if !text.is_empty() && !text.ends_with('\n') {

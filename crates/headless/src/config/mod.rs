@@ -1,16 +1,21 @@
 //! Layered configuration: the host's, the environment, `.env`, JSON, defaults.
 
+mod batteries;
 mod dotenv;
 mod models;
+mod programs;
 mod providers;
 mod schema;
+mod sidecars;
 mod sources;
 mod variables;
 
 use std::path::Path;
 
+use indexmap::IndexMap;
 use planck_agent::ModelChoice;
 pub(crate) use schema::{Budget, Unknown};
+pub(crate) use sidecars::{Address, BUNDLED, Program, SidecarConfig};
 pub(crate) use sources::Sources;
 
 use self::models::Models;
@@ -22,7 +27,7 @@ use crate::files;
 /// The provider that `PLANCK_BASE_URL` and `PLANCK_PROTOCOL` describe.
 const ENVIRONMENT_PROVIDER: &str = "env";
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Config {
     pub models: Models,
     pub default_team: Option<String>,
@@ -30,6 +35,8 @@ pub(crate) struct Config {
     pub top_skills: Option<usize>,
     pub budget: Budget,
     pub allowed_tools: Option<Vec<String>>,
+    pub sidecars: IndexMap<String, SidecarConfig>,
+    batteries: serde_json::Value,
     /// What was ignored, and why.
     pub notices: Vec<String>,
     /// The project's settings that wait for `planck trust`.
@@ -98,13 +105,15 @@ impl Config {
         if let Some(default) = &layers[2].file.default_model {
             config.models.default = Some(default.clone());
         }
+        config.take_sidecars(&layers, sources, &environment);
+        config.take_batteries(&layers, &environment);
         config.warn_of_unpriced_models();
         config.warn_of_unusable_helpers();
         if !config.withheld.is_empty() {
             let withheld = config.withheld.join(", ");
             config.notices.push(format!(
                 "this project is not trusted, so these are ignored: {withheld}. Read \
-                 .planck/config.json and .planck/.env, then run `planck trust`"
+                 the files in .planck, then run `planck trust`"
             ));
         }
         Ok(config)

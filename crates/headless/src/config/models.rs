@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 use planck_agent::{ModelChoice, ModelEntry};
-use planck_ai::{Model, ModelOptions, Price};
+use planck_ai::{Model, ModelOptions, Price, Protocol};
+use serde_json::{Value, json};
 
 use super::providers::Endpoint;
 use super::schema;
@@ -10,7 +11,7 @@ use super::schema;
 const NO_MODEL: &str = "no model is configured: set a provider's key such as ANTHROPIC_API_KEY, or \
     PLANCK_BASE_URL and PLANCK_DEFAULT_MODEL, or add `providers` and `models` to ~/.planck/config.json";
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Models {
     pub(super) providers: IndexMap<String, Endpoint>,
     pub(super) entries: IndexMap<String, ModelEntry>,
@@ -50,6 +51,21 @@ impl Models {
             entry.model = entry.model.with_options(lift_max_tokens(options));
         }
         Ok(entry)
+    }
+
+    /// The bundled sidecar's setting for embeddings by this provider's model.
+    pub(super) fn embedder(&self, name: &str, model: &str) -> Result<Value, String> {
+        let endpoint = self.providers.get(name);
+        let Endpoint { provider, key, unusable, classifies } =
+            endpoint.ok_or_else(|| format!("there is no provider `{name}`"))?;
+        let kind = match provider.protocol() {
+            Protocol::Chat | Protocol::Responses if !classifies => "openai",
+            Protocol::Gemini => "google",
+            _ => return Err(format!("provider `{name}` makes no embeddings")),
+        };
+        let base_url = provider.base_url();
+        let setting = json!({"type": kind, "base_url": base_url, "model": model, "api_key": key});
+        unusable.clone().map_or(Ok(setting), Err)
     }
 
     /// The price that an entry so far gives this model.

@@ -48,9 +48,11 @@ impl Preset {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Endpoint {
     pub provider: Provider,
+    /// For embeddings, which the bundled sidecar asks for itself.
+    pub key: Option<String>,
     /// Why it cannot be used yet. A missing key stops only the agents that need it.
     pub unusable: Option<String>,
     /// Its models answer typed questions, and cannot chat.
@@ -78,7 +80,7 @@ pub(super) fn connect(
         return Ok(None);
     }
     if entry.has_api_key == Some(false) {
-        return Ok(Some(Endpoint { provider, unusable: None, classifies }));
+        return Ok(Some(Endpoint { provider, key: None, unusable: None, classifies }));
     }
     let lookup =
         |name: &String| if any_key { environment.get(name) } else { environment.of_project(name) };
@@ -96,7 +98,8 @@ pub(super) fn connect(
         )),
     };
     Ok(Some(Endpoint {
-        provider: provider.with_key(&key.unwrap_or_default()),
+        provider: provider.with_key(key.as_deref().unwrap_or_default()),
+        key,
         unusable,
         classifies,
     }))

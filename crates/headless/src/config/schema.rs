@@ -19,6 +19,13 @@ pub(super) struct File {
     pub providers: IndexMap<String, ProviderEntry>,
     pub models: Vec<ModelEntry>,
     pub budget: Budget,
+    /// Each is parsed alone, so that a bad one stops nothing else.
+    sidecars: IndexMap<String, Value>,
+    #[serde(rename = "mcpServers")]
+    mcp_servers: IndexMap<String, Value>,
+    pub reflector: Option<bool>,
+    pub embeddings: Option<Embeddings>,
+    pub allow_hosts: Vec<String>,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
@@ -89,6 +96,28 @@ pub(super) struct ModelEntry {
     pub unknown: Unknown,
 }
 
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) enum Embeddings {
+    Local,
+    Off,
+    Remote { provider: String, model: String },
+}
+
+impl TryFrom<Value> for Embeddings {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let field = |name: &str| value[name].as_str().map(str::to_owned);
+        match (value.as_str(), field("provider").zip(field("model"))) {
+            (Some("local"), _) => Ok(Self::Local),
+            (Some("off"), _) => Ok(Self::Off),
+            (_, Some((provider, model))) => Ok(Self::Remote { provider, model }),
+            _ => Err(r#"expected "local", "off", or an object with `provider` and `model`"#),
+        }
+    }
+}
+
 /// A misspelt limit would be no limit, so here an unknown field is an error.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with `session_usd` or `daily_usd`")]
@@ -104,6 +133,10 @@ impl Budget {
 }
 
 impl File {
+    pub fn sidecars(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.mcp_servers.iter().chain(&self.sidecars).map(|(name, entry)| (name.as_str(), entry))
+    }
+
     pub fn unknown_fields(&self) -> impl Iterator<Item = &String> {
         let providers = self.providers.values().flat_map(|provider| provider.unknown.keys());
         let models = self.models.iter().flat_map(|model| model.unknown.keys());

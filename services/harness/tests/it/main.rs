@@ -7,6 +7,7 @@
 
 mod access;
 mod api;
+mod batteries;
 mod browser;
 mod cli;
 mod compaction;

@@ -52,7 +52,7 @@ pub struct Shell {
 
 impl Shell {
     pub fn new(own_session: Option<Pid>) -> Self {
-        let mut environment = environment::inherited_environment();
+        let mut environment = crate::inherited_environment();
         environment.extend(environment::UNATTENDED.iter().map(|(k, v)| (k.into(), v.into())));
         Self {
             program: find_shell(),

@@ -24,7 +24,9 @@ pub struct Run {
 
 impl Project {
     pub fn bare() -> Self {
-        let project = Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() };
+        // Nothing listens there, so no test can download a model by accident.
+        let env = vec![("HF_ENDPOINT".to_owned(), "http://127.0.0.1:1".to_owned())];
+        let project = Self { folder: tempfile::tempdir().unwrap(), env };
         fs::create_dir_all(project.path("")).unwrap();
         fs::create_dir_all(project.path("../home/.planck")).unwrap();
         project
@@ -38,6 +40,8 @@ impl Project {
         let entry = |id, provider| json!({"id": id, "model": id, "provider": provider});
         project.write("../home/.planck/config.json", json!({
             "default_model": "claude",
+            "reflector": false,
+            "embeddings": "off",
             "providers": {
                 "anthropic": provider("anthropic"),
                 "openai": provider("openai"),
@@ -51,7 +55,8 @@ impl Project {
 
     /// Changes the global config.json.
     pub fn configure(&self, change: impl FnOnce(&mut Value)) {
-        let mut config = serde_json::from_str(&self.read("../home/.planck/config.json")).unwrap();
+        let text = fs::read_to_string(self.home().join(".planck/config.json"));
+        let mut config = serde_json::from_str(text.as_deref().unwrap_or("{}")).unwrap();
         change(&mut config);
         self.write("../home/.planck/config.json", format!("{config:#}"));
     }

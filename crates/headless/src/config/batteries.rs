@@ -1,0 +1,118 @@
+//! The settings of the bundled sidecar.
+
+use reqwest::Url;
+use serde_json::{Value, json};
+
+use super::schema::Embeddings;
+use super::variables::Environment;
+use super::{Config, Layer};
+use crate::Workspace;
+
+const MODEL_HUB: &str = "https://huggingface.co";
+
+impl Config {
+    /// What `planck_sidecar::Settings` is read from.
+    pub fn battery_settings(&self, workspace: &Workspace) -> Value {
+        let mut settings = self.batteries.clone();
+        settings["root"] = workspace.root().to_string_lossy().into();
+        settings["state_dir"] = workspace.state_dir().to_string_lossy().into();
+        settings["cache_dir"] = workspace.layers()[0].join("cache").to_string_lossy().into();
+        settings
+    }
+
+    pub(super) fn take_batteries(&mut self, layers: &[Layer<'_>], environment: &Environment) {
+        let (mut reflector, mut embeddings, mut allow_hosts) = (true, None, Vec::new());
+        for layer in layers {
+            let file = &layer.file;
+            // A project may always switch something off.
+            match file.reflector {
+                Some(true) if !layer.trusted && !reflector => {
+                    self.withheld.push("reflector".into())
+                }
+                given => reflector = given.unwrap_or(reflector),
+            }
+            match &file.embeddings {
+                None => {}
+                Some(given) if layer.trusted || *given == Embeddings::Off => {
+                    embeddings = Some((layer, given))
+                }
+                Some(Embeddings::Local) if embeddings.is_none() => {}
+                Some(_) => self.withheld.push("embeddings".into()),
+            }
+            if !layer.trusted && !file.allow_hosts.is_empty() {
+                self.withheld.push("allow_hosts".into());
+                continue;
+            }
+            for entry in &file.allow_hosts {
+                match host_and_port(entry) {
+                    Some(host) => allow_hosts.push(host),
+                    None => self.notices.push(layer.fault(
+                        entry,
+                        &format!("`{entry}` is ignored: write it as `localhost:3000`"),
+                    )),
+                }
+            }
+        }
+        let embeddings = match embeddings {
+            None | Some((_, Embeddings::Local)) => json!({
+                "type": "local",
+                "folder": environment.get("PLANCK_EMBEDDING_MODEL"),
+                "hub_url": self.server("HF_ENDPOINT", environment).unwrap_or(MODEL_HUB.to_owned()),
+            }),
+            Some((_, Embeddings::Off)) => json!({"type": "off"}),
+            Some((layer, Embeddings::Remote { provider, model })) => {
+                self.models.embedder(provider, model).unwrap_or_else(|problem| {
+                    let problem = format!("search is by keyword only: {problem}");
+                    self.notices.push(layer.fault("embeddings", &problem));
+                    json!({"type": "off"})
+                })
+            }
+        };
+        self.batteries = json!({
+            "reflector": reflector,
+            "embeddings": embeddings,
+            "allow_hosts": allow_hosts,
+            "searxng_url": self.server("SEARXNG_URL", environment),
+            "tika_url": self.server("TIKA_URL", environment),
+            "typesense": self.typesense(environment),
+        });
+    }
+
+    fn typesense(&mut self, environment: &Environment) -> Option<Value> {
+        let url = self.server("TYPESENSE_URL", environment)?;
+        let key = environment.get("TYPESENSE_API_KEY");
+        if key.is_none() {
+            self.notices.push("TYPESENSE_URL is ignored: set TYPESENSE_API_KEY too".to_owned());
+        }
+        Some(json!({"url": url, "api_key": key?}))
+    }
+
+    fn server(&mut self, variable: &str, environment: &Environment) -> Option<String> {
+        let url = web_address(&environment.get(variable)?);
+        if url.is_none() {
+            self.notices.push(format!(
+                "{variable} is ignored: give a full address, such as http://localhost:8080"
+            ));
+        }
+        Some(url?.as_str().trim_end_matches('/').to_owned())
+    }
+}
+
+pub(super) fn web_address(text: &str) -> Option<Url> {
+    Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// In the spelling that a parsed URL has. An entry may be written as a URL with no path.
+fn host_and_port(entry: &str) -> Option<String> {
+    let url = match entry.contains("://") {
+        true => web_address(entry)?,
+        // `http` would hide port 80, and so allow every port.
+        false => Url::parse(&format!("planck://{}", entry.trim().to_lowercase())).ok()?,
+    };
+    let host = web_address(&format!("http://{}", url.host_str()?))?;
+    let host = host.host_str().filter(|host| !host.contains('*') && url.path().len() <= 1)?;
+    Some(
+        url.port_or_known_default()
+            .map_or_else(|| host.to_owned(), |port| format!("{host}:{port}")),
+    )
+}

@@ -1,0 +1,106 @@
+//! The files of a project that its sidecars run. Trust covers them, so that neither an agent nor a
+//! `git pull` can change what runs outside the workbench.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use ring::digest::{Context, SHA256};
+use serde_json::Value;
+
+use super::{Sources, schema};
+use crate::hex;
+
+/// What building or running a sidecar leaves beside its source.
+const GENERATED: [&str; 7] =
+    [".git", ".venv", "__pycache__", "_build", "deps", "node_modules", "target"];
+const MAX_ENTRIES: usize = 2_000;
+/// These files are looked at before every prompt, so past this much a file's stamp stands for it.
+const MAX_HASHED_BYTES: u64 = 8 << 20;
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Programs {
+    pub has_own_sidecar: bool,
+    /// Of their names and contents; empty if there are none.
+    pub digest: String,
+    pub notice: Option<String>,
+}
+
+impl Programs {
+    /// `config` is the text of the project's `config.json`.
+    pub fn find(root: &Path, config: &str) -> Self {
+        let (run, mut files) = (root.join(Sources::OWN_SIDECAR), named(root, config));
+        let fix = match run.metadata() {
+            Err(_) => None,
+            Ok(file) if !file.is_file() || file.permissions().mode() & 0o100 == 0 => {
+                Some("make it executable, with `chmod +x`".to_owned())
+            }
+            Ok(_) => match under(&run.with_file_name("")) {
+                Some(own) => {
+                    files.extend(own);
+                    return Self { has_own_sidecar: true, digest: digest(&files), notice: None };
+                }
+                None => Some(format!("its folder has over {MAX_ENTRIES} entries; move some out")),
+            },
+        };
+        let notice = fix.map(|fix| format!("{} is not started: {fix}", run.display()));
+        Self { has_own_sidecar: false, digest: digest(&files), notice }
+    }
+}
+
+/// The workspace's files that a sidecar's command or arguments name, whole or as one word.
+fn named(root: &Path, config: &str) -> BTreeSet<PathBuf> {
+    let file = serde_json::from_str::<schema::File>(config).unwrap_or_default();
+    let in_root = |text: &str| text.replace("${PLANCK_WORKSPACE}", &root.to_string_lossy());
+    let mut files = BTreeSet::new();
+    for (_, entry) in file.sidecars() {
+        let cwd = root.join(in_root(entry["cwd"].as_str().unwrap_or_default()));
+        let args = entry["args"].as_array().into_iter().flatten();
+        for text in args.chain([&entry["command"]]).filter_map(Value::as_str) {
+            let words = text.split(|c: char| c.is_whitespace() || "=;&|'\"".contains(c));
+            let paths = words.chain([text]).map(|word| cwd.join(in_root(word)));
+            files.extend(paths.filter(|path| path.starts_with(root) && path.is_file()));
+        }
+    }
+    files
+}
+
+/// `None` if there are too many.
+fn under(folder: &Path) -> Option<Vec<PathBuf>> {
+    let (mut files, mut folders, mut allowance) =
+        (Vec::new(), vec![folder.to_owned()], MAX_ENTRIES);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            allowance = allowance.checked_sub(1)?;
+            let path = entry.path();
+            if path.is_file() {
+                files.push(path);
+            } else if !GENERATED.iter().any(|name| entry.file_name() == *name) {
+                folders.push(path);
+            }
+        }
+    }
+    Some(files)
+}
+
+fn digest(files: &BTreeSet<PathBuf>) -> String {
+    let (mut digest, mut allowance) = (Context::new(&SHA256), MAX_HASHED_BYTES);
+    for (path, file) in files.iter().filter_map(|path| Some((path, path.metadata().ok()?))) {
+        let mut content = Vec::new();
+        let read = allowance.checked_sub(file.len()).and_then(|left| {
+            allowance = left;
+            File::open(path).ok()?.take(file.len()).read_to_end(&mut content).ok()
+        });
+        if read.is_none() {
+            content = format!("{:?}", (file.ino(), file.ctime(), file.ctime_nsec())).into_bytes();
+        }
+        for part in [path.as_os_str().as_bytes(), &content] {
+            digest.update(&part.len().to_le_bytes());
+            digest.update(part);
+        }
+    }
+    if files.is_empty() { String::new() } else { hex(digest.finish().as_ref()) }
+}

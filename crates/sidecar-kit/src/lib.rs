@@ -1,0 +1,24 @@
+//! Write a Planck sidecar: an MCP server whose tools, hooks and widgets extend the harness.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/hello.rs")]
+//! ```
+#![warn(missing_docs)]
+
+mod call;
+mod environment;
+mod hooks;
+#[cfg(feature = "http")]
+mod http;
+mod page;
+mod server;
+mod tool;
+mod widget;
+
+pub use call::{Call, Output};
+pub use environment::inherited_environment;
+pub use hooks::{Compaction, Delivery, Message, SideAgent, TurnEnd, TurnStart};
+pub use page::Page;
+pub use server::Sidecar;
+pub use tool::{Tool, parse_arguments, schema};
+pub use widget::{Widget, escape};

@@ -1,0 +1,169 @@
+//! Answers MCP requests.
+
+use std::collections::HashMap;
+use std::io;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::FutureExt;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, Implementation, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
+    Resource, ResourceContents, ResourceUpdatedNotificationParam, ServerCapabilities, ServerConfig,
+    SubscribeRequestParams, UnsubscribeRequestParams,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::widget::MEDIA_TYPE;
+use crate::{Call, Output, Tool, Widget};
+
+/// Tools, hooks and widgets, ready to be served.
+#[must_use]
+pub struct Sidecar {
+    name: String,
+    tools: Vec<Tool>,
+    widgets: Vec<Widget>,
+}
+
+impl Sidecar {
+    /// One that offers nothing yet.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), tools: Vec::new(), widgets: Vec::new() }
+    }
+
+    /// Adds a tool, an action or a hook.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Adds a widget, which results can then [offer](Output::with_widget).
+    pub fn widget(mut self, widget: Widget) -> Self {
+        self.widgets.push(widget);
+        self
+    }
+
+    /// Serves on standard input and output until the input closes. Log to standard error.
+    pub async fn serve_stdio(self) -> io::Result<()> {
+        let (read, write) = rmcp::transport::io::stdio_pipes();
+        self.serve(read, write).await
+    }
+
+    /// Serves one client on any pair of streams, until `read` ends.
+    pub async fn serve(
+        self,
+        read: impl AsyncRead + Send + Unpin + 'static,
+        write: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> io::Result<()> {
+        match Connection::to(Arc::new(self)).serve((read, write)).await {
+            Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+}
+
+/// One client's view of a sidecar.
+pub(crate) struct Connection {
+    sidecar: Arc<Sidecar>,
+    /// By URI, the tasks that tell this client of changes.
+    subscriptions: Mutex<HashMap<String, AbortOnDropHandle<()>>>,
+}
+
+impl Connection {
+    pub fn to(sidecar: Arc<Sidecar>) -> Self {
+        Self { sidecar, subscriptions: Mutex::default() }
+    }
+
+    fn widget(&self, uri: &str) -> Result<&Widget, ErrorData> {
+        let found = self.sidecar.widgets.iter().find(|widget| widget.uri() == uri);
+        found.ok_or_else(|| ErrorData::resource_not_found(format!("there is no `{uri}`"), None))
+    }
+}
+
+impl ServerHandler for Connection {
+    fn get_info(&self) -> ServerConfig {
+        let offers = ServerCapabilities::builder().enable_tools().enable_resources();
+        ServerConfig::new(offers.enable_resources_subscribe().build())
+            .with_server_info(Implementation::new(&self.sidecar.name, env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let listings = self.sidecar.tools.iter().map(|tool| tool.listing.clone());
+        Ok(ListToolsResult::with_all_items(listings.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let tool = self.sidecar.tools.iter().find(|tool| tool.listing.name == request.name);
+        let output = match (tool, Call::from_meta(context.meta.get("planck/call"))) {
+            (None, _) => Output::error(format!("There is no tool `{}`.", request.name)),
+            (_, Err(problem)) => Output::error(problem),
+            (Some(tool), Ok(call)) => {
+                let running = tool.call(request.arguments.unwrap_or_default(), call);
+                let finished = context.ct.run_until_cancelled(running).await;
+                finished.unwrap_or_else(|| Output::error("Interrupted. It may have had effects."))
+            }
+        };
+        Ok(output.into_result().into())
+    }
+
+    async fn list_resources(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        let widgets = self.sidecar.widgets.iter();
+        let listings =
+            widgets.map(|w| Resource::new(w.uri(), w.title()).with_mime_type(MEDIA_TYPE));
+        Ok(ListResourcesResult::with_all_items(listings.collect()))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let page = AssertUnwindSafe(self.widget(&request.uri)?.page()).catch_unwind().await;
+        let page = page.map_err(|_| ErrorData::internal_error("the widget crashed", None))?;
+        let contents = ResourceContents::text(page, request.uri).with_mime_type(MEDIA_TYPE);
+        Ok(ReadResourceResult::new(vec![contents]).into())
+    }
+
+    async fn subscribe(
+        &self,
+        SubscribeRequestParams { uri, .. }: SubscribeRequestParams,
+        RequestContext { peer, .. }: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        let mut changes = self.widget(&uri)?.changes();
+        let notice = ResourceUpdatedNotificationParam::new(&uri);
+        let telling = tokio::spawn(async move {
+            while changes.changed().await.is_ok()
+                && peer.notify_resource_updated(notice.clone()).await.is_ok()
+            {}
+        });
+        let mut subscriptions = self.subscriptions.lock().unwrap_or_else(PoisonError::into_inner);
+        // One that is there may be holding a change that it has not passed on yet.
+        subscriptions.entry(uri).or_insert(AbortOnDropHandle::new(telling));
+        Ok(())
+    }
+
+    async fn unsubscribe(
+        &self,
+        request: UnsubscribeRequestParams,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        self.subscriptions.lock().unwrap_or_else(PoisonError::into_inner).remove(&request.uri);
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! Live HTML that a person can open beside the chat.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::watch;
+
+pub(crate) const MEDIA_TYPE: &str = "text/html;profile=mcp-app";
+
+/// An MCP App that the sidecar renders. Cheap to clone.
+///
+/// A `<button data-action="NAME" data-arguments='{...}'>` or a `<form data-action="NAME">` in it
+/// calls the [action](crate::Tool::action) of that name; a form's fields are the arguments.
+#[derive(Clone)]
+pub struct Widget(Arc<Parts>);
+
+struct Parts {
+    uri: String,
+    title: String,
+    render: Box<dyn Fn() -> BoxFuture<'static, String> + Send + Sync>,
+    changes: watch::Sender<()>,
+}
+
+impl Widget {
+    /// `render` gives the HTML of its body. [`escape`] any text in it that is not your own.
+    pub fn new<F, R>(id: &str, title: &str, render: F) -> Self
+    where
+        F: Fn() -> R + Send + Sync + 'static,
+        R: Future<Output = String> + Send + 'static,
+    {
+        let (uri, title) = (format!("ui://widgets/{id}"), title.to_owned());
+        let render = Box::new(move || render().boxed());
+        Self(Arc::new(Parts { uri, title, render, changes: watch::Sender::default() }))
+    }
+
+    /// Has every open copy rendered again.
+    pub fn changed(&self) {
+        self.0.changes.send_replace(());
+    }
+
+    pub(crate) fn uri(&self) -> &str {
+        &self.0.uri
+    }
+
+    pub(crate) fn title(&self) -> &str {
+        &self.0.title
+    }
+
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.0.changes.subscribe()
+    }
+
+    pub(crate) async fn page(&self) -> String {
+        format!(
+            "<!doctype html><html data-uri=\"{}\"><head><meta charset=\"utf-8\">\
+             <meta name=\"color-scheme\" content=\"light dark\"><title>{}</title>\
+             <style>body{{font:1rem system-ui}}</style><script type=\"module\">{}</script></head>\
+             <body>{}</body></html>",
+            escape(self.uri()),
+            escape(self.title()),
+            include_str!("widget.js"),
+            (self.0.render)().await
+        )
+    }
+}
+
+/// `text`, safe to put between HTML tags or in a quoted attribute.
+pub fn escape(text: &str) -> String {
+    let entities = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&#39;")];
+    entities.iter().fold(text.to_owned(), |text, (sign, entity)| text.replace(sign, entity))
+}

@@ -1,0 +1,6 @@
+//! The bundled sidecar.
+
+mod documents;
+mod meaning;
+mod search;
+mod web;

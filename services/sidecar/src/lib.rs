@@ -1,0 +1,66 @@
+//! Planck's batteries as an MCP server: workspace, session and web search, page fetching, document
+//! reading, memory and the skill reflector. Each works with no server, and uses the real one when
+//! its address is set.
+#![warn(missing_docs)]
+
+mod documents;
+mod helper;
+mod http;
+mod index;
+mod meaning;
+mod memory;
+mod reflector;
+mod search;
+mod settings;
+mod web;
+
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use helper::run_helper;
+use planck_sidecar_kit::Sidecar;
+pub use settings::Settings;
+
+use crate::documents::Documents;
+use crate::helper::Helper;
+use crate::index::Index;
+use crate::meaning::Meaning;
+
+/// The bundled sidecar. Its background work ends when it is dropped.
+///
+/// Documents are parsed and passages embedded in child processes. `helper` makes the command for
+/// one; it is given more arguments, which that program must hand to [`run_helper`].
+pub fn batteries(
+    settings: Settings,
+    helper: impl Fn() -> Command + Send + Sync + 'static,
+) -> Sidecar {
+    let (settings, helper) = (Arc::new(settings), Helper::new(helper));
+    let index = Index::new(&settings);
+    let documents = Documents::new(&settings, &helper);
+    let meaning = Meaning::new(&settings, &helper);
+    let tools = [
+        documents::tools(&settings, &documents),
+        search::tools(&settings, &index, &documents, &meaning),
+        web::tools(&settings, &helper, &index, &documents),
+        memory::tools(&settings),
+        reflector::tools(&settings),
+    ];
+    tools.into_iter().flatten().fold(Sidecar::new(env!("CARGO_PKG_NAME")), Sidecar::tool)
+}
+
+/// Ignores poisoning: a panic in one call must not take the later ones with it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn sha256_hex(bytes: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Runs file or CPU work off the runtime's threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| "it crashed; the log says where")?
+}

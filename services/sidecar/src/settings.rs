@@ -1,0 +1,65 @@
+//! What the batteries are told of the workspace and its configuration.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+/// Read from the JSON of `planck_headless::Workspace::battery_settings`.
+#[derive(Deserialize)]
+pub struct Settings {
+    /// The workspace, free of links.
+    pub(crate) root: PathBuf,
+    /// This workspace's private folder, outside it. Other processes may be using it too.
+    pub(crate) state_dir: PathBuf,
+    /// For what all workspaces share, such as the embedding model.
+    pub(crate) cache_dir: PathBuf,
+    /// The process is long-lived, so work starts ahead of need. Otherwise it waits for a call.
+    #[serde(default)]
+    pub(crate) eager: bool,
+    pub(crate) reflector: bool,
+    pub(crate) embeddings: Embeddings,
+    /// Private addresses that agents may reach: each a `host:port`, or a host with any port.
+    pub(crate) allow_hosts: Vec<String>,
+    /// This and the other addresses are `http` or `https`, with no slash at the end.
+    pub(crate) searxng_url: Option<String>,
+    pub(crate) tika_url: Option<String>,
+    pub(crate) typesense: Option<Typesense>,
+}
+
+impl Settings {
+    /// For a long-lived process: index and watch the workspace from the start, and not only from
+    /// the first search.
+    #[must_use]
+    pub fn eager(self, eager: bool) -> Self {
+        Self { eager, ..self }
+    }
+}
+
+#[derive(Clone, Deserialize)]
+pub(crate) struct Typesense {
+    pub url: String,
+    pub api_key: String,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Embeddings {
+    Off,
+    Local {
+        /// A folder that holds the model already (`PLANCK_EMBEDDING_MODEL`).
+        folder: Option<PathBuf>,
+        /// The model hub (`HF_ENDPOINT`).
+        hub_url: String,
+    },
+    /// `base_url` ends with the API's version, such as `/v1`.
+    Openai {
+        base_url: String,
+        model: String,
+        api_key: Option<String>,
+    },
+    Google {
+        base_url: String,
+        model: String,
+        api_key: Option<String>,
+    },
+}
