@@ -3,6 +3,7 @@
 //! its address is set.
 #![warn(missing_docs)]
 
+mod confine;
 mod documents;
 mod helper;
 mod http;
