@@ -1,0 +1,48 @@
+//! The collection of fetched pages. A page's time is when it expires, and its stamp is its size.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::passage::{Mark, Passage, Reach};
+use super::store::{Load, Store};
+use crate::sha256_hex;
+
+const MAX_PAGES: usize = 1_000;
+const MAX_BYTES: u64 = 200_000_000;
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+
+pub fn get(store: &Store, url: &str) -> Result<Option<String>, String> {
+    let kept = store.read(|snapshot| snapshot.latest(&source(url), 1))?.pop();
+    Ok(kept.filter(|page| page.mark.time > millis(Timestamp::now())).map(|page| page.text))
+}
+
+/// Past the limits, the pages that expire soonest make room.
+pub fn keep(store: &Store, url: &str, text: String, expires: Timestamp) -> Result<(), String> {
+    let mark = Mark { stamp: text.len() as u64, time: millis(expires) };
+    let page = Passage { source: source(url), text, mark, ..Passage::default() };
+    let start = Instant::now();
+    store.write(Load::Light, &|| start.elapsed() > LOCK_WAIT, |writer| {
+        let mut others = Vec::from_iter(writer.before.sources(b"")?);
+        others.sort_by_key(|(_, mark)| std::cmp::Reverse(mark.time));
+        let (now, mut bytes) = (millis(Timestamp::now()), mark.stamp);
+        for (count, (source, mark)) in (1..).zip(others) {
+            bytes += mark.stamp;
+            if mark.time <= now || count >= MAX_PAGES || bytes > MAX_BYTES {
+                writer.remove(&source);
+            }
+        }
+        writer.remove(&page.source);
+        writer.add(&page, Reach::Source)?;
+        writer.commit()
+    })
+}
+
+/// An address may be longer than a term can be.
+fn source(url: &str) -> Vec<u8> {
+    sha256_hex(url.as_bytes()).into_bytes()
+}
+
+fn millis(time: Timestamp) -> u64 {
+    time.as_millisecond().try_into().unwrap_or(0)
+}
