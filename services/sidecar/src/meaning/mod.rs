@@ -1,13 +1,42 @@
 //! Finds passages by what they mean.
+//!
+//! A search embeds its query. The first that succeeds starts the collection's [`backlog`] task,
+//! which from then on keeps the [`store`] in step with the corpus.
 
-use std::ffi::OsString;
-use std::process::ExitCode;
+mod backlog;
+mod collection;
+mod download;
+mod embedder;
+mod local;
+mod model;
+mod pace;
+mod records;
+mod remote;
+mod store;
+mod yardsticks;
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use collection::Collection;
+use embedder::Embedder;
+pub use model::run_helper;
+use tokio::sync::watch;
 use tokio::time::Instant;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use yardsticks::WithYardsticks;
 
-use crate::Settings;
 use crate::helper::Helper;
+use crate::{Settings, blocking};
+
+/// After this long without use, the model and the vectors leave memory.
+const IDLE: Duration = Duration::from_secs(180);
+/// How often to look again at what sends no signal: another process's lock, or a stall.
+const POLL: Duration = Duration::from_millis(100);
 
 /// A hash of the words of a passage that are embedded, so it lasts as long as they do.
 pub type Digest = u64;
@@ -21,10 +50,18 @@ pub trait Corpus: Send + Sync {
     fn texts(&self, digests: &[Digest]) -> Result<Vec<Option<String>>, String>;
 }
 
-pub struct Meaning;
+pub struct Meaning {
+    folder: PathBuf,
+    embedder: Option<Arc<Embedder>>,
+    sessions_busy: watch::Sender<bool>,
+}
 
 /// The vectors of one collection. Its background work ends when it is dropped.
-pub struct Vectors;
+pub struct Vectors {
+    collection: Arc<Collection>,
+    embedder: Option<Arc<Embedder>>,
+    _stop: DropGuard,
+}
 
 pub struct Nearest {
     /// Best first, without those too far away to be of use. Some may have gone from the corpus.
@@ -35,31 +72,82 @@ pub struct Nearest {
 
 impl Meaning {
     /// Loads and starts nothing yet.
-    pub fn new(_settings: &Arc<Settings>, _helper: &Helper) -> Arc<Self> {
-        Arc::new(Self)
+    pub fn new(settings: &Arc<Settings>, helper: &Helper) -> Arc<Self> {
+        Arc::new(Self {
+            folder: settings.state_dir.join("vectors"),
+            embedder: Embedder::new(settings, helper).map(Arc::new),
+            sessions_busy: watch::Sender::new(false),
+        })
     }
 
     /// `name` is `workspace` or `sessions`. Reads nothing yet.
-    pub fn vectors(self: &Arc<Self>, _name: &str, _corpus: Arc<dyn Corpus>) -> Vectors {
-        Vectors
+    pub fn vectors(self: &Arc<Self>, name: &str, corpus: Arc<dyn Corpus>) -> Vectors {
+        let stop = CancellationToken::new();
+        let collection = Collection::new(
+            self.folder.join(name),
+            WithYardsticks(corpus),
+            name == "sessions",
+            self.sessions_busy.clone(),
+            stop.clone(),
+        );
+        Vectors { collection, embedder: self.embedder.clone(), _stop: stop.drop_guard() }
     }
 }
 
 impl Vectors {
     /// Says that the corpus may have changed. What is new is embedded in the background.
-    pub fn changed(&self) {}
+    pub fn changed(&self) {
+        self.collection.changed();
+    }
 
     /// Erases, on disk too, the vectors of passages that have gone.
     pub async fn forget_removed(&self) -> Result<(), String> {
-        Ok(())
+        let collection = self.collection.clone();
+        blocking(move || collection.collect_garbage()).await
     }
 
     /// Waits for the model and for pending passages until `deadline` at the latest.
-    pub async fn nearest(&self, _query: &str, _limit: usize, _deadline: Instant) -> Nearest {
-        Nearest { digests: Vec::new(), note: Some("Searched by keyword only.".to_owned()) }
+    pub async fn nearest(&self, query: &str, limit: usize, deadline: Instant) -> Nearest {
+        self.search(query, limit, deadline).await.unwrap_or_else(|reason| Nearest {
+            digests: Vec::new(),
+            note: Some(format!("Searched by keyword only: {reason}.")),
+        })
+    }
+
+    async fn search(
+        &self,
+        query: &str,
+        limit: usize,
+        deadline: Instant,
+    ) -> Result<Nearest, String> {
+        let embedder = self.embedder.as_ref().ok_or("embeddings are off")?;
+        let (collection, for_passages) = (self.collection.clone(), embedder.clone());
+        let start = move |dimensions| collection.start(for_passages, dimensions);
+        let vector = embedder.query(query, deadline, self.collection.stop.clone(), start).await?;
+        let note = self.collection.catch_up(deadline).await?;
+        let digests =
+            self.collection.with_store(move |store| store.nearest(&vector, limit)).await?;
+        Ok(Nearest { digests, note })
     }
 }
 
-pub fn run_helper(_arguments: &[OsString]) -> ExitCode {
-    ExitCode::FAILURE
+/// Opens the file whose lock guards `name` in `folder`, making both if need be.
+fn lock_file(folder: &Path, name: &str) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    File::options().create(true).append(true).open(folder.join(name).with_extension("lock"))
+}
+
+/// `None` while another process holds the lock.
+fn try_lock(folder: &Path, name: &str) -> io::Result<Option<File>> {
+    let file = lock_file(folder, name)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// The start of `text`, within `max_bytes`.
+fn clip(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
 }
