@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::changes::Changes;
 use super::replace::{MAX_BYTES, Replaced, replace};
-use super::{open, save};
+use super::{document, open, save};
 use crate::call::{Call, Failure, Outcome, Reply};
 use crate::paths;
 
@@ -55,6 +55,7 @@ fn edit(path: &Path, arguments: &Arguments) -> Outcome {
             format!("`{given}` is over 100 MB. Change it with bash, such as by sed.").into()
         );
     }
+    document::allow_edit(&stored, given)?;
     let encoding = Encoding::of(&stored);
     let before = encoding.decode(stored).ok_or_else(|| damaged_utf16(given))?;
     if open::is_binary(&before) {

@@ -1,6 +1,7 @@
 //! The `read`, `write` and `edit` tools.
 
 pub mod changes;
+mod document;
 pub mod edit;
 mod image;
 pub mod open;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::changes::Changes;
-use super::{open, save};
+use super::{document, open, save};
 use crate::call::{Call, Outcome, Reply};
 use crate::paths;
 
@@ -45,6 +45,7 @@ fn write(path: &Path, Arguments { path: given, content }: &Arguments) -> Outcome
     if old == content {
         return Ok(Reply::Text(format!("`{given}` already has this content. Nothing changed.")));
     }
+    document::allow_write(&old, content, given)?;
     save::replace(path, &metadata, content).map_err(failed)?;
     Ok(Reply::Text(format!("Overwrote `{given}` ({size} bytes).{}", lost_form(&old, content))))
 }

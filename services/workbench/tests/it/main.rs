@@ -5,6 +5,7 @@
 
 mod bash;
 mod contract;
+mod documents;
 mod edit;
 mod images;
 mod interrupt;

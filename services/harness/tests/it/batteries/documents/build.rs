@@ -1,0 +1,131 @@
+//! Makes small documents.
+
+const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+
+/// Its pages have these contents. They may use the font `/F`, the image `/I`, and each of `forms`
+/// as `/X0`, `/X1` and so on. In a form, `/F` is a font that shows `a` as `z`.
+pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
+    let stream = |keys: &str, data: &str| {
+        format!("<< {keys} /Length {} >>\nstream\n{data}\nendstream", data.len())
+    };
+    let first_page = 7 + forms.len();
+    let kids: String = (0..pages.len()).map(|n| format!("{} 0 R ", first_page + 2 * n)).collect();
+    let named: String = (0..forms.len()).map(|n| format!("/X{n} {} 0 R ", 7 + n)).collect();
+    let helvetica = "/Type /Font /Subtype /Type1 /BaseFont /Helvetica";
+    let mut objects = vec![
+        "<< /Type /Catalog /Pages 2 0 R >>".to_owned(),
+        format!(
+            "<< /Type /Pages /Kids [{kids}] /Count {} /MediaBox [0 0 600 800] \
+             /Resources << /Font << /F 3 0 R >> /XObject 6 0 R >> >>",
+            pages.len()
+        ),
+        format!("<< {helvetica} /Encoding /WinAnsiEncoding >>"),
+        format!("<< {helvetica} /Encoding << /Differences [97 /z] >> >>"),
+        stream("/Subtype /Image /Width 1 /Height 1 /BitsPerComponent 8", "x"),
+        format!("<< /I 5 0 R {named}>>"),
+    ];
+    let form = "/Subtype /Form /Resources << /Font << /F 4 0 R >> /XObject 6 0 R >>";
+    objects.extend(forms.iter().map(|content| stream(form, content)));
+    for content in pages {
+        objects
+            .push(format!("<< /Type /Page /Parent 2 0 R /Contents {} 0 R >>", objects.len() + 2));
+        objects.push(stream("", content));
+    }
+    let (mut file, mut table) = ("%PDF-1.4\n".to_owned(), "0000000000 65535 f \n".to_owned());
+    for (index, object) in objects.iter().enumerate() {
+        table += &format!("{:010} 00000 n \n", file.len());
+        file += &format!("{} 0 obj\n{object}\nendobj\n", index + 1);
+    }
+    let (size, start) = (objects.len() + 1, file.len());
+    let trailer = format!("trailer\n<< /Size {size} /Root 1 0 R >>\nstartxref\n{start}\n%%EOF\n");
+    format!("{file}xref\n0 {size}\n{table}{trailer}").into_bytes()
+}
+
+pub fn pdf(pages: &[&str]) -> Vec<u8> {
+    pdf_with_forms(pages, &[])
+}
+
+/// The content of a page with one line.
+pub fn showing(text: &str) -> String {
+    format!("BT /F 12 Tf 50 700 Td ({text}) Tj ET")
+}
+
+/// Its parts are stored as they are.
+pub fn zip(parts: &[(&str, &str)]) -> Vec<u8> {
+    let (mut file, mut directory) = (Vec::new(), Vec::new());
+    for (name, data) in parts {
+        let size = (data.len() as u32).to_le_bytes();
+        let (sum, length) = (crc(data).to_le_bytes(), (name.len() as u32).to_le_bytes());
+        let fields =
+            [&[20, 0, 0, 0, 0, 0, 0, 0, 0x21, 0][..], &sum, &size, &size, &length].concat();
+        let (offset, name) = ((file.len() as u32).to_le_bytes(), name.as_bytes());
+        directory.extend([&b"PK\x01\x02\x14\0"[..], &fields, &[0; 10], &offset, name].concat());
+        file.extend([&b"PK\x03\x04"[..], &fields, name, data.as_bytes()].concat());
+    }
+    let count = (parts.len() as u16).to_le_bytes();
+    let [size, start] = [directory.len(), file.len()].map(|number| (number as u32).to_le_bytes());
+    [&file[..], &directory, b"PK\x05\x06\0\0\0\0", &count, &count, &size, &start, &[0, 0]].concat()
+}
+
+fn crc(data: &str) -> u32 {
+    let shift = |sum: u32, _| (sum >> 1) ^ (0xEDB8_8320 * (sum & 1));
+    !data.bytes().fold(!0, |sum, byte| (0..8).fold(sum ^ u32::from(byte), shift))
+}
+
+pub fn open_document(content: &str) -> Vec<u8> {
+    zip(&[("mimetype", "application/vnd.oasis.opendocument.text"), ("content.xml", content)])
+}
+
+pub fn ods(rows: &str) -> Vec<u8> {
+    let table = format!("<table:table table:name='Wide'>{rows}</table:table>");
+    open_document(&format!(
+        "<office:document-content><office:body><office:spreadsheet>{table}\
+         </office:spreadsheet></office:body></office:document-content>"
+    ))
+}
+
+/// A package whose first part is the main one, and refers to the second as a `relation`.
+fn office(parts: &[(&str, &str)], relation: &str) -> Vec<u8> {
+    let relations = |kind: &str, target: &str| {
+        format!(
+            "<Relationships xmlns='http://schemas.openxmlformats.org/package/2006/relationships'>\
+             <Relationship Id='r1' Type='{RELATIONS}/{kind}' Target='/{target}'/></Relationships>"
+        )
+    };
+    let types = "<Types xmlns='http://schemas.openxmlformats.org/package/2006/content-types'>\
+                 <Default Extension='xml' ContentType='application/xml'/></Types>";
+    let (outer, inner) = (relations("officeDocument", parts[0].0), relations(relation, parts[1].0));
+    let inner_name = parts[0].0.replace('/', "/_rels/") + ".rels";
+    let frame = [("[Content_Types].xml", types), ("_rels/.rels", &outer), (&inner_name, &inner)];
+    zip(&[&frame, parts].concat())
+}
+
+/// It has the footnote 7.
+pub fn docx(body: &str) -> Vec<u8> {
+    let space = "xmlns:w='http://schemas.openxmlformats.org/wordprocessingml/2006/main'";
+    let document = format!("<w:document {space}><w:body>{body}</w:body></w:document>");
+    let note = "<w:footnote w:id='7'><w:p><w:r><w:t>A note.</w:t></w:r></w:p></w:footnote>";
+    let notes = format!("<w:footnotes {space}>{note}</w:footnotes>");
+    office(&[("word/document.xml", &document), ("word/footnotes.xml", &notes)], "footnotes")
+}
+
+pub fn xlsx(rows: &str) -> Vec<u8> {
+    let space = "xmlns='http://schemas.openxmlformats.org/spreadsheetml/2006/main'";
+    let sheets = "<sheets><sheet name='Wide' sheetId='1' r:id='r1'/></sheets>";
+    let book = format!("<workbook {space} xmlns:r='{RELATIONS}'>{sheets}</workbook>");
+    let sheet = format!("<worksheet {space}><sheetData>{rows}</sheetData></worksheet>");
+    office(&[("xl/workbook.xml", &book), ("xl/worksheets/sheet1.xml", &sheet)], "worksheet")
+}
+
+pub fn pptx(text: &str) -> Vec<u8> {
+    let spaces = format!(
+        "xmlns:p='http://schemas.openxmlformats.org/presentationml/2006/main' \
+         xmlns:a='http://schemas.openxmlformats.org/drawingml/2006/main' xmlns:r='{RELATIONS}'"
+    );
+    let list = "<p:sldIdLst><p:sldId id='256' r:id='r1'/></p:sldIdLst>";
+    let deck = format!("<p:presentation {spaces}>{list}</p:presentation>");
+    let shape =
+        format!("<p:sp><p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody></p:sp>");
+    let slide = format!("<p:sld {spaces}><p:cSld><p:spTree>{shape}</p:spTree></p:cSld></p:sld>");
+    office(&[("ppt/presentation.xml", &deck), ("ppt/slides/slide1.xml", &slide)], "slide")
+}

@@ -1,0 +1,133 @@
+//! The text of each format, from the built-in extractors.
+
+use std::fs;
+
+use super::build::{docx, ods, open_document, pdf, pdf_with_forms, pptx, showing, xlsx};
+use super::{
+    COSTS, COSTS_TEXT, REPORT, REPORT_TEXT, TALK, TALK_TEXT, assert_in_order, project, read,
+};
+use crate::support::{assert_has, json};
+
+async fn text_of(name: &str, content: Vec<u8>) -> String {
+    let project = project();
+    project.write(name, content);
+    read(&project.batteries().await, name).await
+}
+
+#[tokio::test]
+async fn open_documents_keep_their_shape() {
+    let report = text_of("report.odt", open_document(REPORT)).await;
+    assert_in_order(&report, REPORT_TEXT);
+    assert!(!report.contains("Struck out"), "{report}");
+    assert_eq!(text_of("COSTS.ODS", open_document(COSTS)).await, COSTS_TEXT);
+    assert_eq!(text_of("talk", open_document(TALK)).await, TALK_TEXT);
+}
+
+#[tokio::test]
+async fn office_files_are_known_by_their_content() {
+    let body = "<w:p><w:r><w:t>Café 港口</w:t><w:footnoteReference w:id='7'/></w:r></w:p>";
+    assert_eq!(text_of("download", docx(body)).await, "Café 港口[^1]\n\n[^1]: A note.\n");
+    assert_eq!(text_of("misnamed.pdf", pptx("Café")).await, "[Slide 1]\n\nCafé\n");
+}
+
+#[tokio::test]
+async fn a_pdf_has_pages_headings_and_columns() {
+    let first = "BT /F 24 Tf 50 750 Td (Tides) Tj /F 12 Tf 0 -60 Td (Caf\\351 by the harbour wall) Tj \
+                 14 TL (East) ' 200 0 Td [(12) -300 (m)] TJ ET";
+    let text = text_of("a", pdf(&[first, &showing("next page")])).await;
+    let expected =
+        "[Page 1]\n\n# Tides\n\nCafé by the harbour wall\nEast\t12 m\n\n[Page 2]\n\nnext page\n";
+    assert_eq!(text, expected);
+}
+
+#[tokio::test]
+async fn a_pdf_form_has_its_own_fonts_and_may_contain_itself() {
+    let page = format!("{} /Unknown cs /X0 Do", showing("banana"));
+    let form = "BT /F 12 Tf 50 600 Td (aaa) Tj ET /X0 Do".to_owned();
+    let text = text_of("a.pdf", pdf_with_forms(&[&page], &[form])).await;
+    assert_eq!(text, "[Page 1]\n\nbanana\n\nzzz\n");
+}
+
+#[tokio::test]
+async fn empty_rows_and_columns_cost_nothing() {
+    let cell = |place: &str, row| format!("<row r='{row}'><c r='{place}{row}'><v>7</v></c></row>");
+    let table = "[Sheet 1: Wide]\n\n|  | A | XFD |\n| --- | --- | --- |\n| 1 | 7 |  |\n| 1048576 |  | 7 |\n";
+    assert_eq!(text_of("a.xlsx", xlsx(&(cell("A", 1) + &cell("XFD", 1_048_576)))).await, table);
+
+    let seven = "<table:table-cell office:value='7'/>";
+    let gap = "<table:table-cell table:number-columns-repeated='16383'/>";
+    let row = |times: u64, cells: &str| {
+        format!("<table:table-row table:number-rows-repeated='{times}'>{cells}</table:table-row>")
+    };
+    let last = row(1, &format!("{gap}{seven}"));
+    let rows = [row(1, seven), row(1_048_574, gap), last, row(9_000_000_000, gap)];
+    assert_eq!(text_of("a.ods", ods(&rows.concat())).await, table);
+    assert_has(&text_of("b.ods", ods(&row(1_000_000, seven))).await, "| 1-1000000 | 7 |\n");
+}
+
+#[tokio::test]
+async fn a_sparse_sheet_is_listed_by_cell() {
+    let cell = |(row, letter)| format!("<row r='{row}'><c r='{letter}{row}'><v>7</v></c></row>");
+    let diagonal: String = (1..).zip('A'..='Z').map(cell).collect();
+    assert_has(&text_of("a.xlsx", xlsx(&diagonal)).await, "\nA1: 7\nB2: 7\nC3: 7\n");
+}
+
+#[tokio::test]
+async fn the_pages_of_a_long_document_add_up_to_its_text() {
+    let project = project();
+    let pages = Vec::from_iter((1..=60).map(|number| showing(&format!("Entry {number}"))));
+    project.write("a.pdf", pdf(&Vec::from_iter(pages.iter().map(String::as_str))));
+    let batteries = project.batteries().await;
+    let (mut joined, mut offset) = (String::new(), 1);
+    loop {
+        let arguments = json!({"path": "a.pdf", "offset": offset});
+        let page = batteries.call_as("read", arguments, json!({"max_bytes": 500})).await.unwrap();
+        assert!(page.len() <= 500);
+        let Some((text, note)) = page.split_once("[Lines ") else {
+            joined += &page;
+            break;
+        };
+        joined += text;
+        offset = note.split_once("offset=").unwrap().1.trim_end_matches(".]").parse().unwrap();
+    }
+    assert!(offset > 100);
+    assert_eq!(joined, read(&batteries, "a.pdf").await);
+    let line = batteries.ok("read", json!({"path": "a.pdf", "offset": 3, "limit": 1})).await;
+    assert!(line.starts_with("Entry 1\n[Lines 3-3"), "{line}");
+}
+
+#[tokio::test]
+async fn text_is_cached_by_content_and_a_damaged_entry_is_rebuilt() {
+    let project = project();
+    project.write("a.pdf", pdf(&[&showing("first")]));
+    fs::copy(project.path("a.pdf"), project.path("copy.pdf")).unwrap();
+    let folder = project.workspace().state_dir().join("documents");
+    let entries = || Vec::from_iter(fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path()));
+    let batteries = project.batteries().await;
+    assert_eq!(read(&batteries, "a.pdf").await, read(&batteries, "copy.pdf").await);
+    let [entry] = &entries()[..] else { panic!("{:?}", entries()) };
+
+    fs::write(entry, fs::read_to_string(entry).unwrap().replace("first", "wrong")).unwrap();
+    assert_has(&read(&batteries, "a.pdf").await, "first");
+    fs::remove_dir_all(&folder).unwrap();
+    project.write("a.pdf", pdf(&[&showing("other")]));
+    assert_has(&read(&batteries, "a.pdf").await, "other");
+    assert_eq!(entries().len(), 1);
+}
+
+#[tokio::test]
+async fn the_cache_drops_what_was_used_longest_ago() {
+    let project = project();
+    let folder = project.workspace().state_dir().join("documents");
+    fs::create_dir_all(&folder).unwrap();
+    for (name, seconds) in [("old", 1), ("recent", 2)] {
+        let entry = fs::File::create(folder.join(name)).unwrap();
+        entry.set_len(200 << 20).unwrap();
+        entry
+            .set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds))
+            .unwrap();
+    }
+    project.write("a.pdf", pdf(&[&showing("first")]));
+    read(&project.batteries().await, "a.pdf").await;
+    assert_eq!([folder.join("old").exists(), folder.join("recent").exists()], [false, true]);
+}

@@ -1,0 +1,118 @@
+//! Excel's and PowerPoint's formats, and the container of Office before 2007.
+
+use std::collections::HashMap;
+use std::io::Cursor;
+
+use office_oxide::cfb::CfbReader;
+use office_oxide::pptx::PptxDocument;
+use office_oxide::xlsx::{Cell, CellValue, SheetState, Worksheet, XlsxDocument, numfmt};
+
+use super::tables::{self, Row};
+use super::{Package, part, word, xml};
+use crate::documents::fault::Fault;
+
+pub fn pptx(content: &[u8]) -> Result<String, Fault> {
+    let deck = PptxDocument::from_reader(Cursor::new(content)).map_err(Fault::corrupt)?;
+    let mut blocks = Vec::new();
+    for (index, slide) in deck.slides.iter().enumerate() {
+        let (number, text) = (index + 1, deck.slide_to_markdown(index).unwrap_or_default());
+        blocks.push(format!("[Slide {number}{}]", if slide.hidden { " (hidden)" } else { "" }));
+        // The title that a slide without one is given.
+        let made_up = format!("## Slide {number}");
+        let rest = text.strip_prefix(&made_up).filter(|it| it.is_empty() || it.starts_with('\n'));
+        blocks.push(rest.unwrap_or(&text).trim().to_owned());
+    }
+    Ok(joined(blocks, &deck.unreadable_parts))
+}
+
+pub fn xlsx(content: &[u8], package: &mut Package) -> Result<String, Fault> {
+    let book = XlsxDocument::from_reader(Cursor::new(content)).map_err(Fault::corrupt)?;
+    if let ([], [(_, why), ..]) = (&book.worksheets[..], &book.unreadable_sheets[..]) {
+        return Err(Fault::corrupt(why));
+    }
+    let (mut blocks, anchors) = (Vec::new(), comment_anchors(package));
+    for (index, sheet) in book.worksheets.iter().enumerate() {
+        blocks.push(tables::sheet_mark(index + 1, &sheet.name, sheet.state != SheetState::Visible));
+        blocks.push(tables::sheet(&rows(&book, sheet)));
+        for comment in sheet.comments.iter() {
+            let mut here = anchors.get(&comment.cell_ref).into_iter().flatten();
+            let text = here.find_map(|anchor| comment.text.strip_suffix(anchor));
+            let text = text.unwrap_or(&comment.text).trim();
+            blocks.push(format!("[Comment on {}: {text}]", comment.cell_ref));
+        }
+        blocks.extend(sheet.text_shapes.iter().map(|shape| shape.text.trim().to_owned()));
+        blocks.extend(sheet.chart_text.iter().map(|text| text.trim().to_owned()));
+        blocks.extend(sheet.damage.iter().map(|why| format!("[This sheet is corrupt: {why}]")));
+    }
+    Ok(joined(blocks, &book.unreadable_sheets))
+}
+
+/// By cell, the numbers that place a comment's box. The library appends them to its text.
+fn comment_anchors(package: &mut Package) -> HashMap<String, Vec<String>> {
+    let names = package.file_names().flatten().filter(|name| name.starts_with("xl/comments"));
+    let mut anchors = HashMap::<_, Vec<_>>::new();
+    for name in Vec::from_iter(names.map(String::from)) {
+        let source = part(package, &name).unwrap_or_default();
+        let Ok((comments, _)) = xml::parse(&source) else { continue };
+        for comment in comments.find(&["comment"]) {
+            let cell = comment.attribute("ref").unwrap_or_default().into_owned();
+            let found = comment.find(&["anchor"]).into_iter().map(xml::Element::text);
+            anchors.entry(cell).or_default().extend(found);
+        }
+    }
+    anchors
+}
+
+fn rows(book: &XlsxDocument, sheet: &Worksheet) -> Vec<Row> {
+    let filled = |cell: &Cell| {
+        let text = time(book, cell).unwrap_or_else(|| book.format_cell_value(cell));
+        (!text.trim().is_empty()).then_some((cell.reference.col, text))
+    };
+    let rows = sheet.rows.iter().map(|row| {
+        let (number, cells) = (row.index as usize, row.cells.iter().filter_map(filled).collect());
+        Row { first: number, last: number, cells }
+    });
+    rows.collect()
+}
+
+/// A time of day or a duration, which the library would show as a date around 1900.
+fn time(book: &XlsxDocument, cell: &Cell) -> Option<String> {
+    let (CellValue::Number(days), styles) = (&cell.value, book.styles.as_ref()?) else {
+        return None;
+    };
+    let (style, id) = (cell.style_index?, styles.number_format_id_for(cell.style_index?)?);
+    let code = styles.number_format_override_for(style).or(numfmt::builtin_format_code(id))?;
+    let code = code.to_ascii_lowercase();
+    let is_time = ["h:m", "h]:m", "m:s", "m]:s"].iter().any(|sign| code.contains(sign));
+    if !is_time || code.contains("yy") || code.contains("dd") || code.contains("/d") {
+        return None;
+    }
+    let seconds = (days.abs() * 86_400.0).round() as u64;
+    let is_duration = code.contains("]:");
+    let hours = if is_duration { seconds / 3600 } else { seconds / 3600 % 24 };
+    let sign = if *days < 0.0 { "-" } else { "" };
+    let text = format!("{sign}{hours:02}:{:02}", seconds / 60 % 60);
+    Some(if code.contains(":s") { format!("{text}:{:02}", seconds % 60) } else { text })
+}
+
+fn joined(mut blocks: Vec<String>, unreadable: &[(String, String)]) -> String {
+    blocks
+        .extend(unreadable.iter().map(|(part, _)| format!("[`{part}` is corrupt, and left out.]")));
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n\n")
+}
+
+pub fn compound(content: &[u8]) -> Result<String, Fault> {
+    let file = CfbReader::new(Cursor::new(content)).map_err(Fault::corrupt)?;
+    let has = |names: &[&str]| names.iter().any(|name| file.has_stream(name));
+    if has(&["EncryptedPackage"]) {
+        Err(Fault::Encrypted)
+    } else if has(&["WordDocument"]) {
+        word::doc(content)
+    } else if has(&["Workbook", "Book", "PowerPoint Document"]) {
+        // The library opens these, but gets times wrong and drops tables and notes.
+        Err(Fault::NeedsTika("in a format of Office before 2007".to_owned()))
+    } else {
+        Err(Fault::NotADocument)
+    }
+}

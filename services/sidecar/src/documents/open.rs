@@ -1,0 +1,42 @@
+//! Opens regular files inside the workspace, and nothing else.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
+pub enum Refusal {
+    Outside,
+    NotRegular,
+    Failed(io::Error),
+}
+
+impl<E: Into<io::Error>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// The file that `given` names from `start`, and its size.
+pub fn inside(root: &Path, start: &Path, given: &str) -> Result<(File, u64), Refusal> {
+    let path = match (Path::new(given).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => start.join(given),
+    };
+    let path = path.canonicalize()?;
+    // Checked first because merely opening a FIFO or a device has effects.
+    if !path.metadata()?.is_file() {
+        return Err(Refusal::NotRegular);
+    }
+    let names = path.strip_prefix(root).map_err(|_| Refusal::Outside)?;
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    // A name at a time, so that a link made since the check cannot lead out.
+    let mut opened = rustix::fs::open(root, flags, Mode::empty())?;
+    for name in names {
+        opened = rustix::fs::openat(&opened, name, flags | OFlags::NOFOLLOW, Mode::empty())?;
+    }
+    let file = File::from(opened);
+    let metadata = file.metadata()?;
+    if metadata.is_file() { Ok((file, metadata.len())) } else { Err(Refusal::NotRegular) }
+}

@@ -1,0 +1,184 @@
+//! The `read` tool, which adds documents to the workbench's.
+
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read, Seek};
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs::{Encoding, UTF_8};
+use planck_sidecar_kit::{Call, Output, Page, Tool, parse_arguments};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tokio::sync::Semaphore;
+
+use super::fault::Fault;
+use super::kind::{Kind, SNIFFED_BYTES};
+use super::open::{self, Refusal};
+use super::{Documents, MAX_DOCUMENT_BYTES, Reading};
+use crate::{Settings, blocking};
+
+/// How many documents may be in memory for this tool.
+const LOADED_AT_ONCE: usize = 4;
+/// A NUL among these makes a file binary, as it does for the workbench.
+const TEXT_SNIFFED_BYTES: u64 = 8192;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    path: String,
+    /// First line, from 1
+    offset: Option<usize>,
+    /// Number of lines
+    limit: Option<usize>,
+    /// Only to continue a cut line
+    column: Option<usize>,
+}
+
+/// Lets bad arguments through, so that they too can be left to the workbench.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+struct Unchecked(#[schemars(with = "Arguments")] Map<String, Value>);
+
+struct Reader {
+    settings: Arc<Settings>,
+    documents: Arc<Documents>,
+    loaded: Semaphore,
+}
+
+enum Found {
+    Document(File, u64),
+    Answer(Output),
+}
+
+pub fn tools(settings: &Arc<Settings>, documents: &Arc<Documents>) -> Vec<Tool> {
+    let reader = Arc::new(Reader {
+        settings: settings.clone(),
+        documents: documents.clone(),
+        loaded: Semaphore::new(LOADED_AT_ONCE),
+    });
+    let description = "Read a text, PDF or office file, in pages if long, or an image.";
+    let read = move |Unchecked(arguments), call| reader.clone().read(arguments, call);
+    vec![Tool::new("read", description, read).read_only()]
+}
+
+impl Reader {
+    async fn read(self: Arc<Self>, arguments: Map<String, Value>, call: Call) -> Output {
+        let parsed = parse_arguments(arguments).and_then(|arguments: Arguments| {
+            Ok((Page::new(arguments.offset, arguments.limit, arguments.column)?, arguments.path))
+        });
+        let (page, given) = match parsed {
+            Ok(parsed) => parsed,
+            Err(problem) => return decline(&call, problem),
+        };
+        let (reader, path, caller) = (self.clone(), given.clone(), call.clone());
+        match blocking(move || Ok(reader.find(&path, page, &caller))).await {
+            Ok(Found::Document(file, size)) => {
+                self.document(file, size, &given, page, &call).await.into()
+            }
+            Ok(Found::Answer(output)) => output,
+            Err(problem) => decline(&call, cannot(&given, problem)),
+        }
+    }
+
+    fn find(&self, given: &str, page: Page, call: &Call) -> Found {
+        let root = &self.settings.root;
+        let start = call.root.as_deref().unwrap_or(root);
+        let found = open::inside(root, start, given).and_then(|(mut file, size)| {
+            let mut first = Vec::new();
+            file.by_ref().take(SNIFFED_BYTES as u64).read_to_end(&mut first)?;
+            file.rewind()?;
+            Ok(match Kind::of(&first, Path::new(given)) {
+                Some(kind) if self.documents.takes(kind) => Found::Document(file, size),
+                _ if call.shadows => Found::Answer(Output::pass()),
+                _ => Found::Answer(plain_text(file, size, given, page, call.max_bytes)?.into()),
+            })
+        });
+        found.unwrap_or_else(|refusal| Found::Answer(self.refuse(given, refusal, call)))
+    }
+
+    fn refuse(&self, given: &str, refusal: Refusal, call: &Call) -> Output {
+        let problem = match refusal {
+            Refusal::Outside => {
+                let problem = cannot(given, "it is outside the workspace. Copy it in first");
+                // It is not opened, so only its name can tell that it is a document.
+                if self.documents.is_indexed(Path::new(given)) {
+                    return Output::error(problem);
+                }
+                problem
+            }
+            Refusal::NotRegular => format!("`{given}` is not a regular file. Name a file."),
+            Refusal::Failed(error) if error.kind() == ErrorKind::NotFound => {
+                format!("`{given}` does not exist. Check the path.")
+            }
+            Refusal::Failed(error) => cannot(given, error),
+        };
+        decline(call, problem)
+    }
+
+    async fn document(
+        &self,
+        file: File,
+        size: u64,
+        given: &str,
+        page: Page,
+        call: &Call,
+    ) -> Result<Output, String> {
+        if size > MAX_DOCUMENT_BYTES as u64 {
+            return Err(cannot(given, Fault::TooLarge.explain(None).reason));
+        }
+        let _place = self.loaded.acquire().await;
+        let loading = blocking(move || {
+            let mut content = Vec::with_capacity(size as usize);
+            let read = file.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut content);
+            read.map(|_| content).map_err(|error| error.to_string())
+        });
+        let content = loading.await.map_err(|error| cannot(given, error))?;
+        let Reading { text, tika_miss } = self.documents.read(given, content).await;
+        let text = match text {
+            Ok(text) => text,
+            Err(Fault::NotADocument) => return Ok(decline(call, binary(given, size))),
+            Err(fault) => return Err(cannot(given, fault.explain(tika_miss.as_ref()).reason)),
+        };
+        // Apart from the text, so that it is on every page and moves no line.
+        let note = tika_miss.map(|miss| format!("\n[{miss}, so the built-in extractor read it.]"));
+        let note = note.unwrap_or_default();
+        let room = call.max_bytes.saturating_sub(note.len());
+        blocking(move || Ok(Output::text(page.of(&text, room)? + &note))).await
+    }
+}
+
+/// The workbench has its own words for all that is not a document.
+fn decline(call: &Call, problem: String) -> Output {
+    if call.shadows { Output::pass() } else { Output::error(problem) }
+}
+
+fn plain_text(
+    mut file: File,
+    size: u64,
+    given: &str,
+    page: Page,
+    max_bytes: usize,
+) -> io::Result<Result<String, String>> {
+    let mut start = Vec::new();
+    file.by_ref().take(TEXT_SNIFFED_BYTES).read_to_end(&mut start)?;
+    match Encoding::for_bom(&start) {
+        Some((utf_16, _)) if utf_16 != UTF_8 && size <= MAX_DOCUMENT_BYTES as u64 => {
+            file.take(size).read_to_end(&mut start)?;
+            Ok(page.of(&utf_16.decode(&start).0, max_bytes))
+        }
+        _ if start.contains(&0) => Ok(Err(binary(given, size))),
+        bom => {
+            let start = &start[bom.map_or(0, |(_, length)| length)..];
+            page.of_file(BufReader::new(start.chain(file)), size, max_bytes)
+        }
+    }
+}
+
+fn binary(given: &str, size: u64) -> String {
+    format!("`{given}` is a binary file of {size} bytes, and not a PDF or an office document.")
+}
+
+fn cannot(given: &str, reason: impl std::fmt::Display) -> String {
+    format!("Cannot read `{given}`: {reason}.")
+}
