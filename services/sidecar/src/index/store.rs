@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -50,6 +51,7 @@ pub struct Store {
     folder: PathBuf,
     /// With the content of the `meta.json` that it was opened from.
     latest: Mutex<Option<(Vec<u8>, Snapshot)>>,
+    wrecks: AtomicUsize,
 }
 
 /// How much a writer is about to add.
@@ -61,7 +63,12 @@ pub enum Load {
 
 impl Store {
     pub fn new(folder: PathBuf) -> Arc<Self> {
-        Arc::new(Self { folder, latest: Mutex::default() })
+        Arc::new(Self { folder, latest: Mutex::default(), wrecks: AtomicUsize::default() })
+    }
+
+    /// How often this process has found the index damaged, and emptied it.
+    pub fn wrecks(&self) -> usize {
+        self.wrecks.load(Ordering::Relaxed)
     }
 
     /// Runs `look` on the last commit of any process. A damaged index is emptied first.
@@ -175,6 +182,7 @@ impl Store {
             Err(error) if is_the_systems_fault(&error) => Err(error),
             _ => {
                 tracing::warn!("rebuilding the index in {}", self.folder.display());
+                self.wrecks.fetch_add(1, Ordering::Relaxed);
                 Ok(self.empty().map(|()| true)?)
             }
         }

@@ -1,0 +1,102 @@
+//! Ranked search for any of several terms, which Typesense lacks: it wants all of a query's words,
+//! and does not weigh them. So it is asked for combinations of the rarest, and BM25 orders those.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::{Value, json};
+
+use super::server::{Document, Found, Server, marker_search, token};
+use crate::index::keyword::{MAX_HITS, MAX_HITS_PER_SOURCE, TITLE_WEIGHT};
+use crate::index::passage::Id;
+use crate::index::words::Sought;
+
+const TERMS_ASKED_ALONE: usize = 12;
+const TERMS_ASKED_TOGETHER: usize = 8;
+const TERMS_ASKED_IN_PAIRS: usize = 5;
+const PASSAGES_PER_SOURCE: usize = 3;
+/// BM25's usual constants, which tantivy has too.
+const SATURATION: f32 = 1.2;
+const LENGTH_SHARE: f32 = 0.75;
+
+struct Term {
+    token: String,
+    weight: f32,
+}
+
+/// `None` if the server does not hold `version`.
+pub async fn best(
+    server: &Server,
+    version: u64,
+    sought: &[Sought],
+) -> Result<Option<Vec<Id>>, String> {
+    let counts = sought.iter().map(|sought| search(&token(&sought.term), 0));
+    let counts = server.search([marker_search()].into_iter().chain(counts).collect()).await?;
+    let contents = counts.first().and_then(Found::contents);
+    let Some(contents) = contents.filter(|contents| contents.version == version) else {
+        return Ok(None);
+    };
+    let present = sought.iter().zip(&counts[1..]).filter(|(_, count)| count.found > 0);
+    let mut terms = Vec::from_iter(present.map(|(sought, count)| {
+        let rarity = ((contents.count as f32 + 1.0) / (count.found as f32 + 0.5)).ln();
+        Term { token: token(&sought.term).into_owned(), weight: sought.weight * rarity }
+    }));
+    if terms.is_empty() {
+        return Ok(Some(Vec::new()));
+    }
+    terms.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    let found = server.search(combinations(&terms)).await?;
+    let hits = found.into_iter().flat_map(|found| found.grouped_hits).flat_map(|group| group.hits);
+    let candidates = hits.filter_map(|hit| Some((hit.document.id()?, hit.document))).collect();
+    Ok(Some(ranked(&candidates, &terms)))
+}
+
+/// For exactly these tokens.
+fn search(tokens: &str, count: usize) -> Value {
+    json!({
+        "q": tokens, "query_by": "title,text", "per_page": count, "highlight_fields": "none",
+        "prefix": false, "num_typos": 0, "drop_tokens_threshold": 0, "split_join_tokens": "off",
+    })
+}
+
+fn combinations(rarest_first: &[Term]) -> Vec<Value> {
+    let tokens = Vec::from_iter(rarest_first.iter().map(|term| term.token.as_str()));
+    let first = |count: usize| &tokens[..count.min(tokens.len())];
+    let mut queries = Vec::from_iter(first(TERMS_ASKED_ALONE).iter().map(|it| (*it).to_owned()));
+    for (at, later) in first(TERMS_ASKED_IN_PAIRS).iter().enumerate() {
+        queries.extend(first(at).iter().map(|earlier| format!("{earlier} {later}")));
+    }
+    queries.extend((3..=first(TERMS_ASKED_TOGETHER).len()).map(|count| first(count).join(" ")));
+    let sources = (2 * MAX_HITS).div_ceil(queries.len()).max(8);
+    let grouped = |query: &String| {
+        let mut search = search(query, sources);
+        (search["group_by"], search["group_limit"]) = (json!("group"), json!(PASSAGES_PER_SOURCE));
+        search
+    };
+    queries.iter().map(grouped).collect()
+}
+
+fn ranked(candidates: &BTreeMap<Id, Document>, terms: &[Term]) -> Vec<Id> {
+    let length = |document: &Document| document.text.split(' ').count() as f32;
+    let usual = candidates.values().map(length).sum::<f32>() / candidates.len() as f32;
+    let score = |field: &str, relative_length: f32| {
+        let damping = SATURATION * (1.0 - LENGTH_SHARE + LENGTH_SHARE * relative_length);
+        let mut uses = vec![0.0; terms.len()];
+        let matches = field.split(' ').filter_map(|it| terms.iter().position(|t| t.token == it));
+        matches.for_each(|at| uses[at] += 1.0);
+        terms
+            .iter()
+            .zip(uses)
+            .map(|(term, uses)| term.weight * uses / (uses + damping))
+            .sum::<f32>()
+    };
+    let mut scored = Vec::from_iter(candidates.iter().map(|(id, document)| {
+        let text = score(&document.text, length(document) / usual);
+        (text + TITLE_WEIGHT * score(&document.title, 1.0), *id, &document.group)
+    }));
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut counts = HashMap::new();
+    scored.retain(|(_, _, group)| {
+        *counts.entry(*group).and_modify(|count| *count += 1).or_insert(1) <= MAX_HITS_PER_SOURCE
+    });
+    scored.into_iter().take(MAX_HITS).map(|(_, id, _)| id).collect()
+}

@@ -1,0 +1,94 @@
+//! `search_workspace`. A passage's source is its file's path from the root, its place is its first
+//! line, and its time is when the file was written.
+
+mod backlog;
+mod check;
+mod file;
+mod indexer;
+mod inotify;
+mod rules;
+mod walk;
+mod watcher;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use planck_sidecar_kit::{Call, Tool};
+
+use self::indexer::Indexer;
+use super::excerpt::{self, one_line};
+use super::finder::Finder;
+use super::{Arguments, Query, failed, shortlist};
+use crate::documents::Documents;
+use crate::index::Passage;
+use crate::index::words::Sought;
+use crate::{Settings, blocking};
+
+struct Workspace {
+    settings: Arc<Settings>,
+    finder: Arc<Finder>,
+    documents: Arc<Documents>,
+    indexer: OnceLock<Indexer>,
+}
+
+pub fn tool(settings: &Arc<Settings>, finder: Arc<Finder>, documents: &Arc<Documents>) -> Tool {
+    let (settings, documents) = (settings.clone(), documents.clone());
+    let workspace = Arc::new(Workspace { settings, finder, documents, indexer: OnceLock::new() });
+    if workspace.settings.eager {
+        workspace.indexer();
+    }
+    Tool::new(
+        "search_workspace",
+        "Search the workspace's files and documents by keyword and meaning. Gives passages with line numbers.",
+        move |arguments, call| workspace.clone().search(arguments, call),
+    )
+    .read_only()
+}
+
+impl Workspace {
+    fn indexer(&self) -> &Indexer {
+        self.indexer.get_or_init(|| Indexer::start(&self.settings, &self.finder, &self.documents))
+    }
+
+    async fn find(&self, mut query: Query) -> Result<(Query, Vec<Passage>), String> {
+        query.notes.extend(self.indexer().catch_up(query.deadline).await);
+        let ranked = self.finder.find(&mut query).await?;
+        Ok((query, ranked))
+    }
+
+    async fn search(self: Arc<Self>, arguments: Arguments, call: Call) -> Result<String, String> {
+        let (query, store) = (Query::parse(arguments)?, &self.finder.collection.store);
+        let wrecks = store.wrecks();
+        let mut outcome = self.find(query.clone()).await;
+        if store.wrecks() != wrecks {
+            outcome = self.find(query).await;
+        }
+        let (query, ranked) = outcome.map_err(failed)?;
+        blocking(move || {
+            // The index may be behind, but what has been deleted is never offered.
+            let exists = |it: &Passage| self.settings.root.join(path(&it.source)).is_file();
+            let shown = shortlist(ranked.into_iter().filter(exists));
+            let hits = Vec::from_iter(shown.map(|passage| hit(&passage, &query.sought)));
+            Ok(query.answer(&hits, call.max_bytes))
+        })
+        .await
+    }
+}
+
+fn hit(passage: &Passage, sought: &[Sought]) -> String {
+    let first = passage.place.parse().unwrap_or(1);
+    let last = first + passage.text.matches('\n').count();
+    let heading = format!("{}:{first}-{last}", one_line(&passage.title));
+    let lines = excerpt::lines(&passage.text, sought).into_iter();
+    lines.fold(heading, |hit, (number, line)| format!("{hit}\n  {}: {line}", first + number))
+}
+
+fn path(source: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(source))
+}
+
+fn source(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}
