@@ -39,14 +39,21 @@ pub enum EventKind {
     /// The model has called a tool, which may yet be refused.
     #[non_exhaustive]
     ToolStart { id: String, name: String, args: Value },
-    /// The one result of a call.
+    /// The one result of a call. `ui` is what the tool offers to people, such as a widget.
     #[non_exhaustive]
-    ToolEnd { id: String, name: String, result: String, error: bool },
+    ToolEnd {
+        id: String,
+        name: String,
+        result: String,
+        error: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ui: Option<Value>,
+    },
     /// A reply is stored. `delta` is what it took, and `total` this agent's sum.
     #[non_exhaustive]
     UsageDelta { delta: Usage, total: Usage },
-    /// A model was used on this agent's behalf, for a `summary` or by a tool. It counts for the
-    /// team, and is in no agent's total.
+    /// A model was used on this agent's behalf, for a `summary`, by a tool or by a side agent. It
+    /// counts for the team, and is in no agent's total.
     #[non_exhaustive]
     SideUsage { purpose: String, model: String, usage: Usage },
     /// The agent waits for a person's answer.

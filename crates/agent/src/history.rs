@@ -3,7 +3,7 @@
 use planck_ai::{Content, Message, Reply, Request, ToolCall};
 use serde_json::Value;
 
-use crate::record::{Entry, Prefix, TodoItem, Words};
+use crate::record::{Briefings, Entry, Prefix, TodoItem, Words};
 
 const DROPPED_IMAGE: &str = "[an image that the model's provider refused]";
 const CLEARED_RESULT: &str = "[Old result cleared to save room. Repeat the call if you need it]";
@@ -30,12 +30,16 @@ pub(crate) struct History {
     replies: u64,
     pub rewrites: u32,
     pub known: Value,
+    pub briefings: Briefings,
     /// What it was last asked to do, and at which message; none once that has been summarised.
     pub task: Option<(Option<usize>, String)>,
     pub todo: Vec<TodoItem>,
     pub replies_since_todo: u32,
     pub compaction_asked: bool,
     pub has_cleared_results: bool,
+    /// The first message of the turn in progress, and how many results it has had. A restart
+    /// forgets both.
+    turn: (usize, usize),
 }
 
 impl History {
@@ -43,11 +47,15 @@ impl History {
         match entry {
             Entry::Input(words) => self.hear(words),
             Entry::Reply(reply) => self.answer(reply),
-            Entry::Result { name, result } => {
+            Entry::Result { name, result, .. } => {
+                self.turn.1 += 1;
                 self.push(Message::ToolResult(result), !UNREPEATABLE.contains(&name.as_str()))
             }
-            Entry::Prefix(prefix) => self
-                .rewrite(|history| (history.prefix, history.known) = (Some(prefix), Value::Null)),
+            Entry::Prefix(prefix) => self.rewrite(|history| {
+                (history.prefix, history.known) = (Some(prefix), Value::Null);
+                history.briefings.clear();
+            }),
+            Entry::Briefed(briefings) => self.briefings = briefings,
             Entry::Known(known) => self.known = known,
             Entry::Todo(items) => (self.todo, self.replies_since_todo) = (items, 0),
             Entry::CompactionAsked(asked) => self.compaction_asked = asked,
@@ -61,6 +69,7 @@ impl History {
                 let end = keep_from.min(history.messages.len());
                 history.messages.splice(..end, [Message::user(summary)]);
                 history.repeatable.splice(..end, [false]);
+                history.turn.0 = (history.turn.0 + 1).saturating_sub(end);
                 if let Some((at, _)) = &mut history.task {
                     *at = at.and_then(|at| Some(at.checked_sub(end)? + 1));
                 }
@@ -80,6 +89,15 @@ impl History {
             Entry::Cleared => *self = Self { replies: self.replies, ..Self::default() },
             Entry::Failed { .. } | Entry::Shown { .. } => {}
         }
+    }
+
+    pub fn begin_turn(&mut self) {
+        self.turn = (self.messages.len(), 0);
+    }
+
+    /// Its messages, and how many tools it has called.
+    pub fn this_turn(&self) -> (&[Message], usize) {
+        (&self.messages[self.turn.0.min(self.messages.len())..], self.turn.1)
     }
 
     pub fn prefix(&self) -> Option<&Prefix> {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use planck_ai::Model;
 use serde_json::Value;
 
-use crate::{AgentSpec, Event, ModelChoice, Record, Tool};
+use crate::{AgentSpec, Event, Hooks, ModelChoice, Record, Tool};
 
 /// A model, under the name by which it is configured.
 #[derive(Clone, Debug)]
@@ -52,6 +52,17 @@ pub trait Resources: Send + Sync {
     /// Those of [`tools`](Self::tools) that this agent has without listing them.
     fn implied_tools(&self, _agent: &AgentSpec) -> Vec<String> {
         Vec::new()
+    }
+
+    /// What a person should know of this agent's tools and hooks, and has not been told. Asked
+    /// after [`tools`](Self::tools); each becomes a `notice` event.
+    fn warnings(&self, _agent: &AgentSpec) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What steps into the turns of its agents.
+    fn hooks(&self) -> Option<&dyn Hooks> {
+        None
     }
 
     /// Whether a person can answer `ask_user`.

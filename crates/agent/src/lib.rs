@@ -8,6 +8,7 @@
 mod agent;
 mod event;
 mod history;
+mod hooks;
 mod host;
 mod record;
 mod spec;
@@ -19,6 +20,7 @@ mod transcript;
 
 pub use async_trait::async_trait;
 pub use event::{CompactionLevel, Event, EventKind, TurnOutcome};
+pub use hooks::{HookTurn, Hooks};
 pub use host::{ModelEntry, Resources, Store};
 pub use record::{Command, Record, RecordKind};
 pub use spec::{AgentSpec, ModelChoice};

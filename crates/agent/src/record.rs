@@ -1,5 +1,6 @@
 //! The log, from which a team is rebuilt. Its JSON is a stored format: add to it, change nothing.
 
+use indexmap::IndexMap;
 use planck_ai::{Reply, ToolResult, ToolSpec, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,7 @@ impl Record {
             Body::Entry(
                 Entry::Prefix(_)
                 | Entry::Known(_)
+                | Entry::Briefed(_)
                 | Entry::Todo(_)
                 | Entry::CompactionAsked(_)
                 | Entry::ResultsCleared { .. }
@@ -49,6 +51,11 @@ impl Record {
             ) => RecordKind::Context,
             Body::Entry(_) => RecordKind::Message,
         }
+    }
+
+    /// What the agent now is, if this record says.
+    pub fn spec(&self) -> Option<&AgentSpec> {
+        if let Body::Team(Change::Joined(spec)) = &self.body { Some(spec) } else { None }
     }
 
     /// The dollars that it accounts for.
@@ -78,9 +85,12 @@ pub(crate) enum Entry {
     Result {
         name: String,
         result: ToolResult,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ui: Option<Value>,
     },
     /// The host's note of what the agent has been told.
     Known(Value),
+    Briefed(Briefings),
     Todo(Vec<TodoItem>),
     /// Whether the agent has asked for a summary that it has not had yet.
     CompactionAsked(bool),
@@ -107,6 +117,9 @@ pub(crate) enum Entry {
         text: String,
     },
 }
+
+/// What each hook last told an agent, by the hook's name.
+pub(crate) type Briefings = IndexMap<String, String>;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct TodoItem {

@@ -27,6 +27,18 @@ pub struct AgentSpec {
     pub model: ModelChoice,
     /// It may change nothing for a task until the orchestrator has approved its plan.
     pub plan_approval: bool,
+    /// The name of the hook that adds to its prompt. Such names mean something only to the host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_hook: Option<String>,
+    /// That of the hook that follows each of its turns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn_end_hook: Option<String>,
+    /// That of the hook that writes its summaries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compactor: Option<String>,
+    /// That of the hook that is given its stored messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub persistence: Option<String>,
     pub(crate) kind: Kind,
 }
 

@@ -96,6 +96,8 @@ pub struct ToolOutput {
     pub content: Vec<Content>,
     /// Whether the call failed.
     pub is_error: bool,
+    /// For whoever watches, and never for the model: the `ui` of the `tool_end` event.
+    pub ui: Option<Value>,
     /// Stored with the result, by a tool that acts on its caller's own context.
     pub(crate) effect: Option<Entry>,
 }
@@ -103,7 +105,7 @@ pub struct ToolOutput {
 impl ToolOutput {
     /// Any content, as a success or a failure.
     pub fn new(content: Vec<Content>, is_error: bool) -> Self {
-        Self { content, is_error, effect: None }
+        Self { content, is_error, ui: None, effect: None }
     }
 
     /// A success.

@@ -46,6 +46,9 @@ pub struct TranscriptMessage {
     pub call_id: Option<String>,
     /// Whether it reports a failure.
     pub error: bool,
+    /// What a tool offers to people with its result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ui: Option<Value>,
 }
 
 /// A tool call in a [`TranscriptMessage`].
@@ -80,6 +83,7 @@ impl Record {
             tool_calls: Vec::new(),
             call_id: None,
             error: false,
+            ui: None,
         };
         Some(match entry {
             Entry::Input(Words { from: Some(from), text, .. }) if from == Words::HARNESS => {
@@ -93,7 +97,8 @@ impl Record {
                 tool_calls: reply.calls().map(CallView::of).collect(),
                 ..plain(Role::Assistant, &reply.text())
             },
-            Entry::Result { name, result } => TranscriptMessage {
+            Entry::Result { name, result, ui } => TranscriptMessage {
+                ui: ui.clone(),
                 name: Some(name.clone()),
                 call_id: Some(result.call_id.clone()),
                 error: result.is_error,

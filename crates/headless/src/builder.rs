@@ -1,10 +1,13 @@
 //! How a host program sets Planck up.
 
+use std::io;
 use std::sync::Arc;
 
 use planck_agent::{Event, Tool};
 use serde_json::Value;
+use tokio::io::DuplexStream;
 
+use crate::sidecars::InProcess;
 use crate::tools::workbench::Launcher;
 use crate::{BlockingPlanck, Error, Planck, Workspace};
 
@@ -17,6 +20,7 @@ pub(crate) struct Host {
     pub instructions: Vec<String>,
     pub sinks: Vec<Sink>,
     pub attended: bool,
+    pub batteries: Option<InProcess>,
 }
 
 /// Sets up a [`Planck`]. Start from [`Planck::builder`].
@@ -69,6 +73,20 @@ impl Builder {
         command: impl Fn() -> std::process::Command + Send + Sync + 'static,
     ) -> Self {
         self.launcher = Some(Box::new(command));
+        self
+    }
+
+    /// Gives agents the bundled sidecar's tools. `serve` is given its settings and a stream, on which
+    /// it is to serve `planck_sidecar::batteries`. It is called again when those settings change.
+    pub fn batteries<F>(
+        mut self,
+        serve: impl Fn(Value, DuplexStream) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = io::Result<()>> + Send + 'static,
+    {
+        self.host.batteries =
+            Some(Arc::new(move |settings, stream| Box::pin(serve(settings, stream))));
         self
     }
 

@@ -15,6 +15,7 @@ mod library;
 mod planck;
 mod resources;
 mod session;
+mod sidecars;
 mod store;
 mod tools;
 mod workspace;
@@ -27,6 +28,7 @@ pub use planck::{NewSession, Planck};
 pub use planck_agent as agent;
 pub use planck_ai as ai;
 pub use session::{Events, MAX_PROMPT_BYTES, MessageQuery, Session, SlashCommand, StoredMessage};
+pub use sidecars::{Widget, WidgetChanges};
 pub use store::{SessionInfo, SessionStatus};
 pub use workspace::Workspace;
 

@@ -4,16 +4,19 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
+use futures::future::OptionFuture;
 use planck_agent::{FOCUS_TOOLS, ModelChoice, ModelEntry, Team};
 
 use crate::builder::Host;
 use crate::jobs::Jobs;
 use crate::library::{DEFAULT_ALIAS, Library};
 use crate::session::{self, Slot, checked_name};
+use crate::sidecars::{Scope, Sidecars};
 use crate::store::Database;
 use crate::tools::workbench::{self, Workbench};
 use crate::{
-    Builder, Error, Recipe, Session, SessionInfo, SlashCommand, TeamDefinition, Workspace, lock,
+    Builder, Error, Recipe, Session, SessionInfo, SlashCommand, TeamDefinition, Widget, Workspace,
+    lock,
 };
 
 /// A workspace's teams and sessions. Cheap to clone. Several processes may open one workspace.
@@ -26,6 +29,7 @@ pub(crate) struct Core {
     pub library: Library,
     pub database: Database,
     pub workbench: Option<Arc<Workbench>>,
+    pub sidecars: Sidecars,
     /// The sessions that something in this process holds.
     pub slots: Mutex<HashMap<i64, Weak<Slot>>>,
     pub jobs: Jobs,
@@ -58,11 +62,11 @@ impl Planck {
             built_in.chain(host.tools.iter().map(|tool| tool.spec().name.clone())).collect();
         let library = Library::open(&workspace, config, tools)?;
         let database = Database::open(&workspace).await?;
-        let (slots, jobs, stopping) = Default::default();
+        let (sidecars, slots, jobs, stopping) = Default::default();
         Ok(Self(Arc::new_cyclic(|core| {
             let workbench =
                 launcher.map(|launcher| Workbench::new(launcher, workspace.root(), core));
-            Core { workspace, host, library, database, workbench, slots, jobs, stopping }
+            Core { workspace, host, library, database, workbench, sidecars, slots, jobs, stopping }
         })))
     }
 
@@ -97,9 +101,32 @@ impl Planck {
         self.0.library.current().config.models.resolve(choice).map_err(Error::Config)
     }
 
-    /// What in the configuration was skipped or ignored, each with its place and its fix.
+    /// What in the configuration was skipped or ignored, each with its place and its fix, and
+    /// what is wrong with the sidecars that have been started.
     pub async fn notices(&self) -> Vec<String> {
-        self.0.library.refresh().await.notices()
+        let mut notices = self.0.library.refresh().await.notices();
+        notices.extend(self.0.sidecar_problems());
+        notices
+    }
+
+    /// The widget of this sidecar with this `ui://` address.
+    pub async fn widget(&self, sidecar: &str, uri: &str) -> Result<Widget, Error> {
+        Widget::open(&self.0, sidecar, uri)
+    }
+
+    /// For a program that stays: starts the sidecars now, in the background, and gives their
+    /// persistence hooks what they have missed. Otherwise they start with the first turn.
+    pub fn start_sidecars(&self) {
+        let core = self.0.clone();
+        self.0.sidecars.in_background(async move {
+            core.deliver_now(Scope::All).await;
+        });
+    }
+
+    /// Waits for what follows turns: hooks, and side agents such as the skill reflector. Each has
+    /// a time limit. [`shutdown`](Self::shutdown) does not wait for them.
+    pub async fn settle(&self) {
+        self.0.sidecars.settled().await;
     }
 
     /// Stores a new session.
@@ -145,7 +172,7 @@ impl Planck {
         Ok(())
     }
 
-    /// Stops all work and every command. Turns in progress stay in the store, unfinished.
+    /// Stops all work, every command and the sidecars. Turns in progress stay in the store, unfinished.
     pub async fn shutdown(&self) {
         self.0.jobs.forget_all();
         self.0.stopping.store(true, Ordering::SeqCst);
@@ -153,8 +180,7 @@ impl Planck {
         for slot in slots.iter().filter_map(Weak::upgrade) {
             slot.release(&mut *slot.running.lock().await).await;
         }
-        if let Some(workbench) = &self.0.workbench {
-            workbench.stop().await;
-        }
+        let workbench = OptionFuture::from(self.0.workbench.as_deref().map(Workbench::stop));
+        tokio::join!(workbench, self.0.sidecars.stop());
     }
 }

@@ -1,27 +1,42 @@
 //! What one session's team draws on.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use planck_agent::{AgentSpec, ModelChoice, ModelEntry, Resources, Tool};
+use futures::future::OptionFuture;
+use planck_agent::{AgentSpec, Hooks, ModelChoice, ModelEntry, Resources, Tool};
 use serde_json::Value;
 
 use crate::config::Config;
 use crate::library::instructions;
+use crate::lock;
 use crate::planck::Core;
+use crate::tools::workbench::Workbench;
 use crate::tools::{classify, skills};
 
 const TOP_SKILLS: usize = 5;
+/// With the built-in ones, this stays under the 128 tools that OpenAI takes in a request.
+const MAX_IMPLIED_TOOLS: usize = 100;
 
 pub(crate) struct TeamResources {
     pub core: Arc<Core>,
     /// The alias of the team.
     pub team: String,
+    /// What the session's listeners have been told.
+    pub warned: Arc<Mutex<HashSet<String>>>,
 }
 
 impl TeamResources {
     fn config(&self) -> Arc<Config> {
         self.core.library.current().config.clone()
+    }
+
+    /// The lead of the default team has them all without listing them.
+    fn sidecar_tools_of(&self, agent: &AgentSpec) -> Vec<String> {
+        let is_solo =
+            || self.core.library.current().team(&self.team).is_ok_and(|team| team.is_solo());
+        if agent.is_lead() && is_solo() { self.core.sidecars.tool_names() } else { Vec::new() }
     }
 
     async fn skill_index(&self, agent: &AgentSpec) -> Option<String> {
@@ -66,16 +81,19 @@ impl Resources for TeamResources {
     }
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, String> {
-        // The first of a name is the one granted, so the host's replace the built-in ones.
-        let mut tools = self.core.host.tools.clone();
-        if let Some(workbench) = &self.core.workbench {
-            tools.extend(workbench.tools().await?);
-        }
-        tools.extend(skills::tools(&self.core, &self.team));
-        tools.extend(
+        let workbench = OptionFuture::from(self.core.workbench.as_ref().map(Workbench::tools));
+        let (built_in, ()) = tokio::join!(workbench, self.core.ready_sidecars());
+        let mut built_in = built_in.transpose()?.unwrap_or_default();
+        built_in.extend(skills::tools(&self.core, &self.team));
+        built_in.extend(
             Some(self.config()).filter(|config| config.models.has_classifier()).map(classify::with),
         );
-        Ok(tools)
+        // The first of a name is the one granted, so the host's replace all others.
+        Ok([
+            self.core.host.tools.clone(),
+            self.core.with_sidecar_tools(built_in, &self.team, |_| true),
+        ]
+        .concat())
     }
 
     fn implied_tools(&self, agent: &AgentSpec) -> Vec<String> {
@@ -84,7 +102,25 @@ impl Resources for TeamResources {
             (skills::LIST, agent.is_lead()),
             (classify::NAME, agent.is_lead() && self.config().models.has_classifier()),
         ];
-        implied.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.to_owned()).collect()
+        let implied = implied.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.to_owned());
+        self.sidecar_tools_of(agent).into_iter().take(MAX_IMPLIED_TOOLS).chain(implied).collect()
+    }
+
+    fn warnings(&self, agent: &AgentSpec) -> Vec<String> {
+        let mut warnings = self.core.sidecar_problems();
+        warnings.extend(self.core.sidecars.missing_hooks(agent));
+        if self.sidecar_tools_of(agent).len() > MAX_IMPLIED_TOOLS {
+            warnings.push(format!(
+                "the default team has only the first {MAX_IMPLIED_TOOLS} of the sidecars' tools; \
+                 choose among them in a TEAM.json"
+            ));
+        }
+        warnings.retain(|warning| lock(&self.warned).insert(warning.clone()));
+        warnings
+    }
+
+    fn hooks(&self) -> Option<&dyn Hooks> {
+        Some(self)
     }
 
     fn is_attended(&self) -> bool {
@@ -92,10 +128,7 @@ impl Resources for TeamResources {
     }
 
     fn allows(&self, tool: &str) -> bool {
-        self.config()
-            .allowed_tools
-            .as_ref()
-            .is_none_or(|allowed| allowed.iter().any(|name| name == tool))
+        self.config().allows(tool)
     }
 
     async fn instructions(&self, agent: &AgentSpec, tools: &[&str]) -> String {
@@ -114,7 +147,18 @@ impl Resources for TeamResources {
     }
 
     async fn check_budget(&self, spent: f64) -> Result<(), String> {
-        let budget = self.config().budget;
+        self.core.check_budget(spent).await
+    }
+
+    async fn spill(&self, text: &str) -> Option<String> {
+        self.core.workbench.as_ref()?.spill(text).await
+    }
+}
+
+impl Core {
+    /// `spent` is the session's.
+    pub async fn check_budget(&self, spent: f64) -> Result<(), String> {
+        let budget = self.library.current().config.budget;
         let within = |setting: &str, spent: f64, limit: f64| match spent < limit {
             true => Ok(()),
             false => Err(format!(
@@ -128,14 +172,10 @@ impl Resources for TeamResources {
         if let Some(limit) = budget.daily_usd {
             within(
                 "daily_usd",
-                self.core.database.spent_today().await.map_err(|error| error.to_string())?,
+                self.database.spent_today().await.map_err(|error| error.to_string())?,
                 limit,
             )?;
         }
         Ok(())
-    }
-
-    async fn spill(&self, text: &str) -> Option<String> {
-        self.core.workbench.as_ref()?.spill(text).await
     }
 }

@@ -4,6 +4,7 @@
  * @typedef {{id: string, agent_id: string, question: string, options: string[]}} Question
  * @typedef {{busy: boolean, agents: Agent[], questions: Question[], cost: number}} Session
  * @typedef {{id: string, name: string, args: object}} ToolCall
+ * @typedef {{sidecar: string, uri: string, label: string, data?: object}} Ui
  * @typedef {object} Message
  * @property {number} id
  * @property {string} agent_id
@@ -12,7 +13,9 @@
  * @property {string | null} name
  * @property {string} thinking
  * @property {ToolCall[]} tool_calls
+ * @property {string | null} call_id
  * @property {boolean} error
+ * @property {Ui} [ui]
  * @typedef {{messages: Message[], has_more: boolean, queued: Queued[]}} Page
  */
 

@@ -3,6 +3,7 @@
 
 import { api } from "./api.js";
 import { byId, element, report } from "./dom.js";
+import { closeWidget, openWidget } from "./widget.js";
 
 /** @import { Message, Page, Question, Queued, Session } from "./api.js" */
 
@@ -41,6 +42,8 @@ export class Conversation {
   #spoken = [];
   /** @type {Map<string, HTMLElement>} */
   #asked = new Map();
+  /** @type {Map<string, object>} The arguments of each agent's calls, for their widgets. */
+  #inputs = new Map();
   #first = 0;
   #last = 0;
   #syncing = false;
@@ -73,6 +76,7 @@ export class Conversation {
   close() {
     this.#closed = true;
     this.events.close();
+    closeWidget();
     for (const part of [messages, live, questions, queued, agents]) part.replaceChildren();
     earlier.hidden = stop.hidden = true;
   }
@@ -175,9 +179,11 @@ export class Conversation {
    * @param {Message} message
    * @returns {HTMLElement[]}
    */
-  #render({ agent_id: agent, role, text, name, thinking, tool_calls: calls, error }) {
+  #render(message) {
+    const { agent_id: agent, role, text, name, thinking, tool_calls: calls, error } = message;
     const who = this.#name(agent);
-    if (role === "tool") return [folded(`↳ ${name}: ${text}`, text, error)];
+    for (const call of calls) this.#inputs.set(`${agent} ${call.id}`, call.args);
+    if (role === "tool") return [folded(`↳ ${name}: ${text}`, text, error), ...this.#offer(message)];
     if (role === "notice")
       return [element("article", error ? "notice failed" : "notice", `${who}: ${text}`)];
     if (role === "user" && name) return [folded(`${name} → ${who}: ${text}`, text)];
@@ -192,6 +198,19 @@ export class Conversation {
         ),
       ),
     ];
+  }
+
+  /**
+   * @param {Message} result
+   * @returns {HTMLElement[]} A button for its widget, if it has one.
+   */
+  #offer(result) {
+    const { ui } = result;
+    if (!ui) return [];
+    const input = this.#inputs.get(`${result.agent_id} ${result.call_id}`);
+    const button = element("button", "offer", ui.label);
+    button.onclick = () => openWidget(ui, result, input);
+    return [button];
   }
 
   /** @param {Question[]} open Those already shown stay, with whatever has been typed in them. */

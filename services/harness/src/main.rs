@@ -86,15 +86,22 @@ fn own_program() -> anyhow::Result<PathBuf> {
     std::env::current_exe().context("cannot find this program's own file")
 }
 
-/// Planck with this same program as its workbench.
-fn builder(workspace: Workspace) -> anyhow::Result<Builder> {
+/// Planck with this same program as its workbench and its batteries, which if `eager` start their
+/// work ahead of need.
+fn builder(workspace: Workspace, eager: bool) -> anyhow::Result<Builder> {
     let program = own_program()?;
+    let helper = program.clone();
+    let batteries = move |settings, stream| {
+        let (sidecar, (read, write)) =
+            (sidecar::batteries(settings, eager, &helper), tokio::io::split(stream));
+        async move { sidecar?.serve(read, write).await }
+    };
     let workbench = move || {
         let mut command = Command::new(&program);
         command.arg("workbench").env_clear().envs(planck_workbench::inherited_environment());
         command
     };
-    Ok(Planck::builder(workspace).workbench(workbench))
+    Ok(Planck::builder(workspace).workbench(workbench).batteries(batteries))
 }
 
 /// Starts to listen at once, and resolves at the first signal to stop.

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use planck_headless::agent::{Event, ModelChoice};
+use planck_headless::agent::{Event, EventKind, ModelChoice};
 use planck_headless::{Error, MAX_PROMPT_BYTES, NewSession, Planck, Session, Workspace};
 use serde_json::json;
 
@@ -17,7 +17,7 @@ use crate::terminal;
 pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
     let prompt = read_prompt(&options.prompt)?;
     let attended = io::stdin().is_terminal() && options.prompt != ["-"];
-    let planck = crate::builder(workspace)?.attended(attended).build().await?;
+    let planck = crate::builder(workspace, false)?.attended(attended).build().await?;
     let result = converse(&planck, &options, &prompt).await;
     planck.shutdown().await;
     result
@@ -41,26 +41,77 @@ fn read_prompt(words: &[String]) -> anyhow::Result<String> {
 }
 
 async fn converse(planck: &Planck, options: &Run, prompt: &str) -> anyhow::Result<()> {
-    let stop = crate::stop_signal()?;
+    let mut stop = pin!(crate::stop_signal()?);
     let session = open_session(planck, options).await?;
-    if options.json {
-        terminal::say(&json!({"event": "session", "session_id": session.id()}).to_string())?;
-        let mut printed = Ok(());
-        let print = |event: &Event| {
-            if printed.is_ok() {
-                printed = serde_json::to_string(event)
-                    .map_err(Into::into)
-                    .and_then(|line| terminal::say(&line));
-            }
-        };
-        ask(&session, prompt, stop, print).await?;
-        return printed;
+    let mut display = match options.json {
+        true => Display::Json(terminal::say(
+            &json!({"event": "session", "session_id": session.id()}).to_string(),
+        )),
+        false => Display::Progress(Progress::new(&session.state().await?)),
+    };
+    let mut idle = None;
+    let answer = ask(&session, prompt, &mut stop, |event| {
+        if matches!(event.kind, EventKind::Idle { .. }) {
+            idle = Some(event.clone());
+        }
+        display.show(event);
+    });
+    let answer = answer.await;
+    let was_interrupted = matches!(answer, Err(Error::Interrupted));
+    let printed = answer.map_err(Into::into).and_then(|answer| match display {
+        Display::Json(_) => Ok(()),
+        Display::Progress(_) => terminal::say(answer.trim_end()),
+    });
+    if let Some(idle) = idle.filter(|_| !was_interrupted) {
+        // The answer is out, so a signal now only cuts short what follows the turn.
+        tokio::select! {
+            () = planck.settle() => {}
+            () = stop => {}
+        }
+        show_rest(&session, &idle, &mut display).await?;
     }
-    let mut progress = Progress::new(&session.state().await?);
-    let answer = ask(&session, prompt, stop, |event| progress.show(event)).await;
-    let printed = answer.map_err(Into::into).and_then(|answer| terminal::say(answer.trim_end()));
-    progress.finish(session.id());
-    printed
+    match display {
+        Display::Json(streamed) => printed.and(streamed),
+        Display::Progress(progress) => {
+            progress.finish(session.id());
+            printed
+        }
+    }
+}
+
+enum Display {
+    /// With the first failure to print.
+    Json(anyhow::Result<()>),
+    Progress(Progress),
+}
+
+impl Display {
+    fn show(&mut self, event: &Event) {
+        match self {
+            Self::Json(printed @ Ok(())) => {
+                *printed = serde_json::to_string(event)
+                    .map_err(Into::into)
+                    .and_then(|line| terminal::say(&line))
+            }
+            Self::Json(Err(_)) => {}
+            Self::Progress(progress) => progress.show(event),
+        }
+    }
+}
+
+/// What side agents have added since `idle`, and then that again, since scripts expect it last.
+async fn show_rest(session: &Session, idle: &Event, display: &mut Display) -> Result<(), Error> {
+    let (latest, mut events) =
+        (session.events(None).await?.position(), session.events(Some(idle.id)).await?);
+    while events.position() < latest
+        && let Some(event) = events.next().await?
+    {
+        display.show(&event);
+    }
+    if latest > idle.id {
+        display.show(idle);
+    }
+    Ok(())
 }
 
 /// Checks the models first, so that a mistake is a usage error and leaves no empty session.

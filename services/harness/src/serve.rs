@@ -22,7 +22,8 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
         options.ip
     );
     let stop = crate::stop_signal()?;
-    let planck = crate::builder(workspace.clone())?.attended(true).on_event(log).build().await?;
+    let planck =
+        crate::builder(workspace.clone(), true)?.attended(true).on_event(log).build().await?;
     let wanted = SocketAddr::new(options.ip, options.port);
     let listener = TcpListener::bind(wanted)
         .await
@@ -32,6 +33,7 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
         .context("cannot save the server's address")?;
     let key = if options.no_auth { None } else { Some(workspace.api_key()?) };
 
+    planck.start_sidecars();
     planck.resume_unfinished().await?;
     if let Err(error) = planck.model(&ModelChoice::default()) {
         tracing::warn!("{error}");

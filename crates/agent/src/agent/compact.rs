@@ -171,7 +171,7 @@ impl Agent {
             }
         };
         let summary = self.with_standing_matter(&summary, keep_from, max_bytes);
-        let prefix = self.fresh_prefix(turn).await;
+        let prefix = self.fresh_prefix(turn).await?;
         self.record_all(
             [Entry::Summarized { summary, keep_from }].into_iter().chain(prefix).collect(),
         )

@@ -97,7 +97,7 @@ impl Agent {
         self.progress.note(call, &output, self.history.rewrites);
         let result = ToolResult::new(&call.id, output.content, output.is_error);
         self.record_all(
-            [Entry::Result { name: call.name.clone(), result }]
+            [Entry::Result { name: call.name.clone(), result, ui: output.ui }]
                 .into_iter()
                 .chain(output.effect)
                 .collect(),
@@ -105,10 +105,14 @@ impl Agent {
         .await
     }
 
+    pub(super) fn caller(&self, spec: &AgentSpec) -> Caller {
+        let (name, role) = (spec.name.clone(), spec.role.clone());
+        Caller { session: self.session.clone(), agent_id: self.id.clone(), name, role }
+    }
+
     fn context(&self, call: &ToolCall, turn: &Turn, max_bytes: usize) -> ToolContext {
-        let AgentSpec { name, role, .. } = turn.start.spec.clone();
         ToolContext {
-            caller: Caller { session: self.session.clone(), agent_id: self.id.clone(), name, role },
+            caller: self.caller(&turn.start.spec),
             link: self.link.clone(),
             resources: self.resources.clone(),
             max_bytes,

@@ -7,7 +7,7 @@ use planck_ai::ToolSpec;
 use serde_json::Value;
 
 use super::{Agent, Halt, Turn};
-use crate::record::{Entry, Prefix, Words};
+use crate::record::{Briefings, Entry, Prefix, Words};
 use crate::spec::Kind;
 use crate::team::Start;
 use crate::{AgentSpec, ModelEntry, Tool, tools};
@@ -35,13 +35,13 @@ impl Agent {
         let available = start.cancel.run_until_cancelled(self.resources.tools()).await;
         let available = available.ok_or(Halt::Interrupted)?.map_err(Halt::Failed)?;
         let (tools, warnings) = self.grant(&start.spec, &available);
-        if self.history.prefix().is_none_or(|prefix| tools.specs().ne(&prefix.tools)) {
-            for warning in warnings {
-                self.notify(warning).await?;
-            }
+        let are_new = self.history.prefix().is_none_or(|prefix| tools.specs().ne(&prefix.tools));
+        let warnings = warnings.into_iter().filter(|_| are_new);
+        for warning in self.resources.warnings(&start.spec).into_iter().chain(warnings) {
+            self.notify(warning).await?;
         }
-        let turn = Turn { start, model, tools };
-        self.keep_or_renew_prefix(&turn).await?;
+        let mut turn = Turn { start, model, tools, began_context: false };
+        turn.began_context = self.keep_or_renew_prefix(&turn).await?;
         Ok(turn)
     }
 
@@ -51,31 +51,34 @@ impl Agent {
         model: ModelEntry,
     ) -> Result<(), Halt> {
         turn.model = model;
-        self.keep_or_renew_prefix(turn).await
+        self.keep_or_renew_prefix(turn).await.map(drop)
     }
 
-    async fn keep_or_renew_prefix(&mut self, turn: &Turn) -> Result<(), Halt> {
+    /// Whether it was renewed.
+    async fn keep_or_renew_prefix(&mut self, turn: &Turn) -> Result<bool, Halt> {
         let holds = |prefix: &Prefix| {
             prefix.origin == turn.model.model.origin() && turn.tools.specs().eq(&prefix.tools)
         };
-        if !self.history.prefix().is_some_and(holds) {
-            let entries = self.fresh_prefix(turn).await;
-            self.record_all(entries).await?;
+        if self.history.prefix().is_some_and(holds) {
+            return Ok(false);
         }
-        Ok(())
+        let entries = self.fresh_prefix(turn).await?;
+        Ok(self.record_all(entries).await.map(|()| true)?)
     }
 
     /// The entries that start a context.
-    pub(super) async fn fresh_prefix(&self, turn: &Turn) -> Vec<Entry> {
-        let system = system_prompt(
-            &turn.start,
-            &self.resources.instructions(&turn.start.spec, &turn.tools.names()).await,
-        );
+    pub(super) async fn fresh_prefix(&self, turn: &Turn) -> Result<Vec<Entry>, Halt> {
+        let instructions = self.resources.instructions(&turn.start.spec, &turn.tools.names()).await;
+        let briefings = self.briefings(turn, &self.history.briefings).await?;
+        let system = system_prompt(&turn.start, &instructions, &briefings);
         let (origin, tools) =
             (turn.model.model.origin().to_owned(), turn.tools.specs().cloned().collect());
         let mut known = Value::Null;
         self.resources.news(&turn.tools.names(), &mut known).await;
-        vec![Entry::Prefix(Prefix { origin, system, tools }), Entry::Known(known)]
+        let mut entries =
+            vec![Entry::Prefix(Prefix { origin, system, tools }), Entry::Known(known)];
+        entries.extend((!briefings.is_empty()).then_some(Entry::Briefed(briefings)));
+        Ok(entries)
     }
 
     /// What has changed since the context started is appended, and never written into its prefix.
@@ -86,7 +89,7 @@ impl Agent {
             let notice = news.map(|text| Entry::Input(Words::notice(text)));
             self.record_all(notice.into_iter().chain([Entry::Known(known)]).collect()).await?;
         }
-        Ok(())
+        if turn.began_context { Ok(()) } else { self.brief_again(turn).await }
     }
 
     /// The agent's tools, and why any that it lists is not among them.
@@ -128,7 +131,7 @@ impl Agent {
     }
 }
 
-fn system_prompt(start: &Start, instructions: &str) -> String {
+fn system_prompt(start: &Start, instructions: &str, briefings: &Briefings) -> String {
     let mut team = String::new();
     if !start.teammates.is_empty() {
         team = format!("Your name is {}. Your teammates:", start.spec.name);
@@ -138,5 +141,6 @@ fn system_prompt(start: &Start, instructions: &str) -> String {
         let _ = write!(team, "\n- {name}{colon}{description}");
     }
     let sections = [start.spec.system_prompt.trim(), &team, instructions.trim()];
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n")
+    let sections = sections.into_iter().chain(briefings.values().map(String::as_str));
+    sections.filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -4,10 +4,11 @@ mod ask;
 mod compact;
 mod dispatch;
 mod equip;
+mod hooked;
 mod progress;
 mod summary;
 
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -42,6 +43,8 @@ struct Turn {
     /// The one that `start` names, until a person chooses another or a fallback takes over.
     model: ModelEntry,
     tools: Toolbox,
+    /// It started with a new context, whose prefix is up to date.
+    began_context: bool,
 }
 
 impl Turn {
@@ -90,6 +93,7 @@ impl Agent {
     /// Takes the turns that it is given. A panic ends one turn, never the agent.
     pub async fn serve(mut self, mut starts: mpsc::Receiver<Start>) {
         while let Some(start) = starts.recv().await {
+            let reported = start.command.is_none().then(|| start.spec.clone());
             let ending = match AssertUnwindSafe(self.take_turn(start)).catch_unwind().await {
                 Ok(Ok(())) => Ending::Done,
                 Ok(Err(Halt::Interrupted)) => Ending::Interrupted,
@@ -97,6 +101,10 @@ impl Agent {
                 Err(_) => Ending::Failed("the turn crashed; the log says where".to_owned()),
             };
             let closed = self.close_open_calls().await;
+            if let Some(spec) = reported {
+                // The panic has been printed, and is the host's: it must not end the agent.
+                let _ = catch_unwind(AssertUnwindSafe(|| self.report_turn(&spec, &ending)));
+            }
             let (id, last_words) = (self.id.clone(), std::mem::take(&mut self.last_words));
             if closed.is_err()
                 || self.link.tell(move |team| team.end_turn(&id, ending, last_words)).await.is_err()
@@ -110,6 +118,7 @@ impl Agent {
         if start.cause != Cause::News {
             self.progress = Progress::default();
         }
+        self.history.begin_turn();
         self.hear(std::mem::take(&mut start.entries));
         if let Some(command) = start.command.take() {
             self.last_words = self.obey(command, start).await?;

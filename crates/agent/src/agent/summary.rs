@@ -1,16 +1,15 @@
 //! Writes the summary that stands in for old messages.
 
-use planck_ai::{Content, ErrorKind, Event, Message, Request, Stop};
+use planck_ai::{ErrorKind, Event, Message, Request, Stop};
 
 use super::ask::{calls_for_fallback, retry_event};
 use super::{Agent, Halt, Turn};
 use crate::ModelEntry;
-use crate::text::head_and_tail;
+use crate::hooks::RESULT_BYTES;
+use crate::text::{head_and_tail, transcript};
 
 /// The summariser reads at most this many chunks. Past that, the middle is cut.
 const MAX_CHUNKS: usize = 8;
-const MAX_ARGUMENT_BYTES: usize = 600;
-const MAX_RESULT_BYTES: usize = 3_000;
 
 const INSTRUCTIONS: &str = "You summarise an AI agent's conversation so that it can carry on with \
     nothing else. Keep the goals and constraints that it was given, what it has done and learnt, \
@@ -39,11 +38,14 @@ impl Agent {
         focus: &str,
         max_bytes: usize,
     ) -> Attempt {
+        if let Some(summary) = self.hooked_summary(turn, end, focus, max_bytes).await? {
+            return Ok(Ok(summary));
+        }
         let chosen =
             self.resources.utility_model().unwrap_or_else(|| turn.start.default_model.clone());
         let entry = self.resources.model(&chosen).unwrap_or_else(|_| turn.model.clone());
         let window = turn.window_of(&entry).await?;
-        let transcript = transcript(&self.history.messages()[..end], MAX_RESULT_BYTES);
+        let transcript = transcript(&self.history.messages()[..end], RESULT_BYTES);
         let max_bytes = max_bytes.min(window as usize / 2).max(500);
         // Three quarters of the window at two bytes a token, which is safe for code. If even that
         // is refused, a quarter of it is tried.
@@ -136,33 +138,4 @@ impl Agent {
     pub(super) fn extract(&self, end: usize, max_bytes: usize) -> String {
         head_and_tail(&transcript(&self.history.messages()[..end], 120), max_bytes, "")
     }
-}
-
-fn transcript(messages: &[Message], result_bytes: usize) -> String {
-    let mut lines = Vec::new();
-    for message in messages {
-        let given = Content::to_text(message.content());
-        match message {
-            Message::Assistant(reply) => {
-                lines.extend(
-                    Some(reply.text())
-                        .filter(|text| !text.is_empty())
-                        .map(|text| format!("Agent: {text}")),
-                );
-                lines.extend(reply.calls().map(|call| {
-                    let arguments = call.arguments().map(ToString::to_string).unwrap_or_default();
-                    format!(
-                        "Call: {} {}",
-                        call.name,
-                        head_and_tail(&arguments, MAX_ARGUMENT_BYTES.min(result_bytes), "")
-                    )
-                }));
-            }
-            Message::ToolResult(_) => {
-                lines.push(format!("Result: {}", head_and_tail(&given, result_bytes, "")))
-            }
-            _ => lines.push(format!("To the agent: {given}")),
-        }
-    }
-    lines.join("\n")
 }

@@ -138,10 +138,10 @@ impl Coordinator {
                     self.emit(agent, EventKind::ToolStart { id, name, args });
                 }
             }
-            Entry::Result { name, result } => {
+            Entry::Result { name, result, ui } => {
                 let (id, name, error) = (result.call_id.clone(), name.clone(), result.is_error);
                 let result = planck_ai::Content::to_text(&result.content);
-                self.emit(agent, EventKind::ToolEnd { id, name, result, error });
+                self.emit(agent, EventKind::ToolEnd { id, name, result, error, ui: ui.clone() });
             }
             Entry::ResultsCleared { .. } => {
                 self.emit(agent, EventKind::Compacted { level: CompactionLevel::Results })

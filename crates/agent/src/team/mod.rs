@@ -17,6 +17,7 @@ use std::sync::Arc;
 pub(crate) use coordinator::Coordinator;
 pub(crate) use delegation::Handover;
 pub(crate) use link::Link;
+use planck_ai::{Model, Usage};
 pub use state::{AgentState, AgentStatus, OpenQuestion, QueuedPrompt, TeamState};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
@@ -165,6 +166,17 @@ impl Team {
     pub async fn notify(&self, text: &str) -> Result<(), TeamError> {
         let notice = EventKind::Notice { text: text.to_owned() };
         self.link.ask(move |team| team.emit(&team.lead.clone(), notice)).await
+    }
+
+    /// Counts a use of `model` on that agent's behalf against the budget, as `side_usage`.
+    pub async fn spend(
+        &self,
+        agent_id: &str,
+        purpose: &str,
+        model: &Model,
+        usage: Usage,
+    ) -> Result<(), TeamError> {
+        self.link.spend(agent_id, purpose, model, usage).await
     }
 
     /// Its agents and its queue, as they are now.

@@ -21,6 +21,9 @@ pub struct TeamState {
     pub questions: Vec<OpenQuestion>,
     /// The dollars spent, also by agents that have left.
     pub cost: f64,
+    /// How the model of the agents that name none is named.
+    #[serde(skip)]
+    pub default_model: ModelChoice,
 }
 
 /// One agent of a [`TeamState`].
@@ -120,6 +123,7 @@ impl Ledger {
             agents: agents.collect(),
             queued: queued.collect(),
             cost: self.spent,
+            default_model: self.model_choice(&AgentSpec::default()),
         }
     }
 

@@ -40,6 +40,16 @@ pub(crate) enum Ending {
     Interrupted,
 }
 
+impl Ending {
+    pub fn outcome(&self) -> TurnOutcome {
+        match self {
+            Self::Done => TurnOutcome::Done,
+            Self::Failed(_) => TurnOutcome::Failed,
+            Self::Interrupted => TurnOutcome::Interrupted,
+        }
+    }
+}
+
 impl Coordinator {
     /// Gives a turn to every agent that has none running and a reason to.
     pub(super) fn start_turns(&mut self) {
@@ -138,15 +148,13 @@ impl Coordinator {
     pub fn end_turn(&mut self, agent: &str, ending: Ending, last_words: String) {
         // An interrupt that came after the last reply has already given out the outcomes.
         let ending = if self.is_interrupted(agent) { Ending::Interrupted } else { ending };
-        let outcome = match &ending {
-            Ending::Done => TurnOutcome::Done,
-            Ending::Interrupted => TurnOutcome::Interrupted,
-            Ending::Failed(reason) => {
-                self.enter(agent, Entry::Failed { reason: reason.clone() });
-                TurnOutcome::Failed
-            }
-        };
-        self.emit(agent, EventKind::TurnEnd { outcome, text: last_words.clone() });
+        if let Ending::Failed(reason) = &ending {
+            self.enter(agent, Entry::Failed { reason: reason.clone() });
+        }
+        self.emit(
+            agent,
+            EventKind::TurnEnd { outcome: ending.outcome(), text: last_words.clone() },
+        );
         self.abandon_calls(agent);
         self.withdraw_questions(agent);
         self.settle_finished(agent, &ending, &last_words);

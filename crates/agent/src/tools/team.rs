@@ -144,6 +144,7 @@ async fn spawn_agent(spawn: Spawn, context: ToolContext) -> Outcome {
         },
         plan_approval: spawn.plan_approval.unwrap_or(false),
         kind: Kind::Spawned,
+        ..AgentSpec::default()
     };
     on_team(&context, move |team, me| team.spawn_worker(me, spec)).await
 }

@@ -34,7 +34,7 @@ pub(crate) struct Config {
     pub utility_model: Option<String>,
     pub top_skills: Option<usize>,
     pub budget: Budget,
-    pub allowed_tools: Option<Vec<String>>,
+    allowed_tools: Option<Vec<String>>,
     pub sidecars: IndexMap<String, SidecarConfig>,
     batteries: serde_json::Value,
     /// What was ignored, and why.
@@ -117,6 +117,11 @@ impl Config {
             ));
         }
         Ok(config)
+    }
+
+    /// Whether `PLANCK_TOOLS` lets any agent have this tool.
+    pub fn allows(&self, tool: &str) -> bool {
+        self.allowed_tools.as_ref().is_none_or(|allowed| allowed.iter().any(|name| name == tool))
     }
 
     /// These are needed late and seldom, which is a bad time to learn of a typing mistake.

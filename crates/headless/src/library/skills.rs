@@ -16,6 +16,7 @@ pub(super) fn planck_setup() -> Arc<Recipe> {
         include_str!("../../manual/configuration.md"),
         include_str!("../../manual/teams.md"),
         include_str!("../../manual/skills.md"),
+        include_str!("../../manual/sidecars.md"),
     ];
     Arc::new(
         Recipe::parse("", &format!("{SETUP_HEAD}{}", pages.join("\n")))

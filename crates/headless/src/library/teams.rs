@@ -60,6 +60,10 @@ struct Member {
     skills: Option<Vec<String>>,
     opts: Option<Map<String, Value>>,
     plan_approval: Option<bool>,
+    prompt_hook: Option<String>,
+    turn_end_hook: Option<String>,
+    compactor: Option<String>,
+    persistence: Option<String>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -79,6 +83,10 @@ impl TeamDefinition {
             notices: Vec::new(),
             folder: None,
         }
+    }
+
+    pub(crate) fn is_solo(&self) -> bool {
+        self.alias == DEFAULT_ALIAS && self.folder.is_none()
     }
 
     pub(crate) fn dev_team() -> Self {
@@ -168,6 +176,8 @@ impl Member {
         spec.may_grant = self.may_grant;
         spec.plan_approval = self.plan_approval.unwrap_or(false);
         spec.skills = self.skills.unwrap_or_default();
+        (spec.prompt_hook, spec.turn_end_hook) = (self.prompt_hook, self.turn_end_hook);
+        (spec.compactor, spec.persistence) = (self.compactor, self.persistence);
         spec.model.provider = self.provider;
         spec.model.model_id = self.model_id;
         spec.model.params = self.opts.unwrap_or_default();

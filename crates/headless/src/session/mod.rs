@@ -10,12 +10,14 @@ use std::time::Duration;
 
 pub use feed::Events;
 use planck_agent::{AgentStatus, ModelChoice, Team, TeamError, TeamState, TranscriptMessage};
+use planck_ai::{Model, Usage};
 use serde::Serialize;
 pub use slash::SlashCommand;
 pub(crate) use slash::commands;
 pub(crate) use slot::Slot;
 
 use crate::planck::Core;
+use crate::sidecars::Scope;
 use crate::{Error, SessionInfo};
 
 /// The longest prompt that is taken.
@@ -138,17 +140,20 @@ impl Session {
         self.0.core.database.close_session(self.0.key).await
     }
 
-    /// Stops it and deletes all that is stored of it, for good.
+    /// Stops it and deletes all that is stored of it, for good. Persistence hooks are told, and one
+    /// that is down is told when it is back.
     pub async fn purge(&self) -> Result<(), Error> {
         let slot = &self.0;
         slot.core.stop_jobs(self.id()).await;
         let mut running = slot.running.lock().await;
         slot.release(&mut running).await;
         let _alone = slot.take_lock().await?;
-        slot.core.database.erase_session(slot.key).await?;
+        slot.core.database.erase_session(slot.key, self.id()).await?;
         let _ = std::fs::remove_file(slot.lock_path());
         slot.core.lost_jobs(self.id());
         slot.feed.erase();
+        drop(running);
+        slot.core.deliver_now(Scope::All).await;
         Ok(())
     }
 
@@ -161,6 +166,28 @@ impl Session {
                 team.tell(agent, text, wake && (attended || team.is_busy())).await
             })
             .await
+    }
+
+    /// Tells the listeners, or failing that the log. No model sees it.
+    pub(crate) async fn notify(&self, text: &str) {
+        if self.0.with_team(async |team| team.notify(text).await).await.is_err() {
+            tracing::warn!(session = self.id(), "{text}");
+        }
+    }
+
+    /// Counts what a side agent has used. If the session has been erased, or another process is
+    /// working in it, the money still counts for the day.
+    pub(crate) async fn spend(
+        &self,
+        agent: &str,
+        purpose: &str,
+        model: &Model,
+        usage: Usage,
+    ) -> Result<(), Error> {
+        match self.0.with_team(async |team| team.spend(agent, purpose, model, usage).await).await {
+            Ok(()) => Ok(()),
+            Err(_) => self.0.core.database.spend_outside_sessions(usage.cost).await,
+        }
     }
 
     pub(crate) async fn resume(&self) -> Result<(), Error> {

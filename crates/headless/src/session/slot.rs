@@ -2,6 +2,7 @@
 //! it takes a file lock and rebuilds the team from the log, and lets both go at rest. So an idle
 //! session costs no memory, and `planck run` can take up one that a server has used.
 
+use std::collections::HashSet;
 use std::fs::{File, TryLockError};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -28,6 +29,7 @@ pub(crate) struct Slot {
     pub(super) key: i64,
     pub(super) id: String,
     pub(super) feed: Feed,
+    warned: Arc<std::sync::Mutex<HashSet<String>>>,
     /// Held while the team is started, given a command or let go, so that none overtakes another.
     pub running: Mutex<Option<Running>>,
 }
@@ -42,8 +44,15 @@ impl Slot {
     pub(super) fn of(core: &Arc<Core>, key: i64, id: &str) -> Arc<Self> {
         let mut slots = lock(&core.slots);
         slots.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let (feed, running) = Default::default();
-            let slot = Arc::new(Self { core: core.clone(), key, id: id.to_owned(), feed, running });
+            let (feed, warned, running) = Default::default();
+            let slot = Arc::new(Self {
+                core: core.clone(),
+                key,
+                id: id.to_owned(),
+                feed,
+                warned,
+                running,
+            });
             slots.insert(key, Arc::downgrade(&slot));
             slot
         })
@@ -71,7 +80,8 @@ impl Slot {
         let last_event = database.last_event(self.key).await?;
         let records = database.records(self.key, false).await?;
         let (next_event_id, team) = database.begin_work(self.key, &self.id, last_event).await?;
-        let resources = Arc::new(TeamResources { core: self.core.clone(), team });
+        let resources =
+            Arc::new(TeamResources { core: self.core.clone(), team, warned: self.warned.clone() });
         let mut setup = TeamSetup::new(&self.id, records, self.clone(), resources);
         setup.next_event_id = next_event_id;
         let slot = self.clone();

@@ -170,6 +170,12 @@ impl Database {
         self.read(async |db| sqlx::query_scalar(sql).bind(session).fetch_one(db).await).await
     }
 
+    pub async fn spend_outside_sessions(&self, usd: f64) -> Result<(), Error> {
+        let sql = "INSERT INTO daily_spend VALUES (? / 86400000, ?) \
+            ON CONFLICT (day) DO UPDATE SET usd = usd + excluded.usd";
+        self.update(sqlx::query(sql).bind(now()).bind(usd)).await
+    }
+
     /// In this workspace, since midnight UTC.
     pub async fn spent_today(&self) -> Result<f64, Error> {
         let query =
@@ -179,10 +185,10 @@ impl Database {
     }
 }
 
-fn signed(number: u64) -> i64 {
+pub(super) fn signed(number: u64) -> i64 {
     i64::try_from(number).unwrap_or(i64::MAX)
 }
 
-fn decode(body: &str) -> sqlx::Result<Record> {
+pub(super) fn decode(body: &str) -> sqlx::Result<Record> {
     serde_json::from_str(body).map_err(|error| sqlx::Error::Decode(error.into()))
 }

@@ -1,5 +1,6 @@
 //! A workspace's SQLite database.
 
+mod deliveries;
 mod log;
 mod packing;
 mod sessions;
@@ -16,7 +17,10 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell};
 use crate::{Error, Workspace};
 
 /// Applied in order; `user_version` counts those that have been. Never edit a released one.
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/sqlite/1_sessions.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("../../migrations/sqlite/1_sessions.sql"),
+    include_str!("../../migrations/sqlite/2_deliveries.sql"),
+];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One connection writes. Another serves people's reads, so that they never hold up an agent.

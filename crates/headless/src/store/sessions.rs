@@ -58,14 +58,15 @@ impl Database {
     }
 
     pub async fn session_key(&self, id: &str) -> Result<i64, Error> {
-        let query = sqlx::query_scalar("SELECT key FROM sessions WHERE id = ?").bind(id);
+        let query =
+            sqlx::query_scalar("SELECT key FROM sessions WHERE id = ? AND key > 0").bind(id);
         self.read(async |db| query.fetch_optional(db).await).await?.ok_or_else(|| no_session(id))
     }
 
     /// Newest first, from below the key `before`.
     pub async fn sessions(&self, before: i64, limit: u32) -> Result<Vec<SessionInfo>, Error> {
         let sql = "SELECT id, name, closed, team, created_at FROM sessions WHERE key < ? \
-            ORDER BY key DESC LIMIT ?";
+            AND key > 0 ORDER BY key DESC LIMIT ?";
         let query = sqlx::query_as::<_, (String, Option<String>, bool, String, i64)>(sql)
             .bind(before)
             .bind(limit);
@@ -125,9 +126,19 @@ impl Database {
     }
 
     /// Also empties the write-ahead log, which holds copies of its pages.
-    pub async fn erase_session(&self, key: i64) -> Result<(), Error> {
-        let sql = "DELETE FROM sessions WHERE key = ?; PRAGMA wal_checkpoint(TRUNCATE)";
-        self.update(sqlx::query(sql).bind(key)).await
+    pub async fn erase_session(&self, key: i64, id: &str) -> Result<(), Error> {
+        let note = "INSERT INTO log (session, at, kind, body) VALUES (0, ?, 'purged', ?)";
+        self.write(async |db| {
+            let mut transaction = db.begin().await?;
+            sqlx::query(note).bind(now()).bind(id).execute(&mut *transaction).await?;
+            sqlx::query("DELETE FROM sessions WHERE key = ?")
+                .bind(key)
+                .execute(&mut *transaction)
+                .await?;
+            transaction.commit().await?;
+            sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(db).await.map(drop)
+        })
+        .await
     }
 
     pub(super) async fn update(

@@ -1,5 +1,7 @@
 //! The tools that this crate adds to those of the core.
 
 pub(crate) mod classify;
+pub(crate) mod mcp;
 pub(crate) mod skills;
 pub(crate) mod workbench;
+pub(crate) mod write_skill;

@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use planck_agent::{Tool, ToolContext, ToolOutput};
-use planck_ai::{Content, Image, ToolSpec};
-use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ContentBlock, MetaObject, RequestMetaObject,
-};
+use planck_ai::ToolSpec;
+use rmcp::model::CallToolResult;
 use rmcp::service::RunningService;
 use rmcp::{Peer, RoleClient, ServiceExt};
 use serde_json::{Value, json};
@@ -18,6 +16,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::mcp::{self, meta};
 use crate::planck::Core;
 use crate::random_hex;
 
@@ -75,15 +74,15 @@ impl Workbench {
 
     /// Saves `text` where `read` can open it, and gives the path.
     pub async fn spill(&self, text: &str) -> Option<String> {
-        let saved = output(self.call("planck_spill", json!({"text": text}), None).await.ok()?);
-        (!saved.is_error).then(|| Content::to_text(&saved.content))
+        let saved = self.call("planck_spill", json!({"text": text}), None).await.ok()?;
+        (saved.is_error != Some(true)).then(|| mcp::text(&saved))
     }
 
     /// How the background job ended, and whether it was stopped on purpose. `None` if it was lost.
     pub async fn wait(&self, job: &str) -> Option<(String, bool)> {
         let ended = self.call("planck_wait", json!({"id": job}), None).await.ok()?;
         let stopped = meta(&ended, "planck/stopped").is_some();
-        Some((Content::to_text(&output(ended).content), stopped))
+        Some((mcp::text(&ended), stopped))
     }
 
     /// Stops the call or job with this id.
@@ -107,13 +106,9 @@ impl Workbench {
         &self,
         name: &str,
         arguments: Value,
-        meta: Option<Value>,
+        about: Option<Value>,
     ) -> Result<CallToolResult, String> {
-        let object = |value| if let Value::Object(fields) = value { Some(fields) } else { None };
-        let mut request = CallToolRequestParams::new(name.to_owned());
-        request.arguments = object(arguments);
-        request.meta = meta.and_then(object).map(|fields| RequestMetaObject(MetaObject(fields)));
-        self.peer().await?.call_tool(request).await.map_err(|error| {
+        self.peer().await?.call_tool(mcp::request(name, arguments, about)).await.map_err(|error| {
             format!(
                 "The workbench stopped during this call ({error}), which may have had \
                 effects. The next call restarts it."
@@ -176,14 +171,14 @@ impl Tool for Remote {
             .chars()
             .take(LABEL_CHARS)
             .collect::<String>();
-        let about = json!({"planck/call": {
+        let about = json!({
             "id": id,
             "max_bytes": context.max_bytes,
             "images": context.takes_images,
             "session": caller.session,
             "agent": caller.name,
             "role": caller.role,
-        }});
+        });
         let mut pending = Pending(Some((workbench.clone(), id)));
         let mut call = std::pin::pin!(workbench.call(&self.spec.name, arguments, Some(about)));
         let result = tokio::select! {
@@ -198,7 +193,7 @@ impl Tool for Remote {
         if let (Some(job), Some(core)) = (job, workbench.core.upgrade()) {
             core.watch_job(job.to_owned(), caller.clone(), &label);
         }
-        result.map_or_else(ToolOutput::error, output)
+        result.map_or_else(ToolOutput::error, |result| mcp::output(result, context.takes_images))
     }
 }
 
@@ -220,17 +215,4 @@ impl Drop for Pending {
     fn drop(&mut self) {
         self.interrupt();
     }
-}
-
-fn meta<'a>(result: &'a CallToolResult, name: &str) -> Option<&'a Value> {
-    result.meta.as_ref()?.0.get(name)
-}
-
-fn output(result: CallToolResult) -> ToolOutput {
-    let content = result.content.into_iter().filter_map(|block| match block {
-        ContentBlock::Text(text) => Some(Content::Text(text.text)),
-        ContentBlock::Image(image) => Some(Content::Image(Image::new(image.mime_type, image.data))),
-        _ => None,
-    });
-    ToolOutput::new(content.collect(), result.is_error == Some(true))
 }

@@ -7,6 +7,7 @@ mod events;
 mod pages;
 mod sessions;
 mod views;
+mod widgets;
 
 use std::sync::Arc;
 
@@ -30,7 +31,7 @@ use self::error::{ApiError, ErrorBody};
 /// JSON can spell one byte of a prompt with six.
 const MAX_BODY_BYTES: usize = 6 * MAX_PROMPT_BYTES + 1024;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
-    img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+    img-src data:; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Planck"), security(("key" = [])), components(schemas(ErrorBody)))]
@@ -53,6 +54,10 @@ pub fn app(planck: Planck, access: Access) -> Router {
         .routes(routes!(catalog::skills))
         .routes(routes!(catalog::commands))
         .routes(routes!(catalog::notices))
+        .routes(routes!(widgets::show))
+        .routes(routes!(widgets::frame))
+        .routes(routes!(widgets::act))
+        .routes(routes!(widgets::changes))
         .split_for_parts();
     let (document, access) = (Arc::new(complete(document)), Arc::new(access));
     api.with_state(planck)
@@ -88,8 +93,12 @@ fn complete(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi 
 }
 
 async fn harden(mut response: Response) -> Response {
+    // A widget's page brings its own.
+    response
+        .headers_mut()
+        .entry(header::CONTENT_SECURITY_POLICY)
+        .or_insert(HeaderValue::from_static(POLICY));
     for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-store"),

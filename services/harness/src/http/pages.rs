@@ -23,6 +23,7 @@ pub fn private() -> Router {
         .route("/", get(Html(include_str!("../../assets/chat.html"))))
         .route("/assets/chat.js", asset(SCRIPT, include_str!("../../assets/chat.js")))
         .route("/assets/api.js", asset(SCRIPT, include_str!("../../assets/api.js")))
+        .route("/assets/widget.js", asset(SCRIPT, include_str!("../../assets/widget.js")))
         .route("/assets/dom.js", asset(SCRIPT, include_str!("../../assets/dom.js")))
         .route(
             "/assets/conversation.js",

@@ -146,6 +146,10 @@ pub struct Message {
     /// The call that a tool answers.
     call_id: Option<String>,
     error: bool,
+    /// The widget that a tool offers: `sidecar`, `uri`, `label` and perhaps `data`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    ui: Option<Value>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -173,6 +177,7 @@ impl From<StoredMessage> for Message {
             tool_calls: calls.collect(),
             call_id: message.call_id,
             error: message.error,
+            ui: message.ui,
         }
     }
 }

@@ -84,6 +84,11 @@ impl Browser {
         self.act(selector, "value", json!({"text": format!("{text}\u{e007}")})).await;
     }
 
+    /// From now on, acts in the page's first frame.
+    pub async fn enter_frame(&self) {
+        self.post("/frame", json!({"id": 0})).await;
+    }
+
     pub async fn eval(&self, expression: &str) -> Value {
         self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
             .await

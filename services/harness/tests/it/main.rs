@@ -25,6 +25,7 @@ mod real_model;
 mod recordings;
 mod retries;
 mod routing;
+mod sidecars;
 mod skills;
 mod streams;
 mod support;

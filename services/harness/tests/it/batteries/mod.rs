@@ -2,5 +2,7 @@
 
 mod documents;
 mod meaning;
+mod memory;
+mod reflector;
 mod search;
 mod web;

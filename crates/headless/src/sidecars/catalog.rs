@@ -1,0 +1,196 @@
+//! Reads a sidecar's list of tools. One tool that a provider refuses would fail every request, so
+//! each is adapted to what they all take, or left out.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use planck_ai::ToolSpec;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::sha256_hex;
+
+pub(super) const MAX_TOOLS: usize = 1_000;
+const MAX_NAME_BYTES: usize = 64;
+const MAX_DEFINITION_BYTES: usize = 64_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum HookKind {
+    Prompt,
+    TurnEnd,
+    Compactor,
+    Persistence,
+}
+
+/// One listed tool.
+pub(super) struct Offer {
+    /// The server's name for it.
+    pub name: String,
+    /// What models are told of it; none if it is hidden from them.
+    pub spec: Option<ToolSpec>,
+    pub hook: Option<HookKind>,
+    /// It is a hook that serves agents that do not name it.
+    pub automatic: bool,
+    pub on_demand: bool,
+    /// Whether a delivery to it is waiting to begin.
+    pub delivery_is_due: AtomicBool,
+    pub after_persistence: bool,
+    pub for_widgets: bool,
+    pub ordered: bool,
+    pub read_only: bool,
+    pub title: Option<String>,
+    /// The URI of the widget that goes with its results.
+    pub widget: Option<String>,
+}
+
+pub(super) struct Catalog {
+    pub offers: Vec<Arc<Offer>>,
+    /// Each reads as the end of "sidecar `x` ...".
+    pub left_out: Vec<String>,
+}
+
+impl Catalog {
+    pub fn of(listed: Vec<Value>) -> Self {
+        let (mut offers, mut left_out, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+        for tool in listed {
+            let name = tool["name"].as_str().unwrap_or_default();
+            if offers.len() == MAX_TOOLS {
+                left_out.push(format!("has over {MAX_TOOLS} tools; the rest are left out"));
+                break;
+            }
+            match names.insert(name.to_owned()).then(|| Offer::of(name, &tool)) {
+                Some(Ok(offer)) => offers.push(Arc::new(offer)),
+                Some(Err(problem)) => {
+                    left_out.push(format!("goes without `{name:.80}`: {problem}"))
+                }
+                None => {}
+            }
+        }
+        Self { offers, left_out }
+    }
+}
+
+impl Offer {
+    fn of(name: &str, tool: &Value) -> Result<Self, String> {
+        if name.is_empty() {
+            return Err("it has no name".to_owned());
+        }
+        let meta = &tool["_meta"];
+        let hook = Option::<HookKind>::deserialize(&meta["planck/hook"]);
+        let hook = hook.map_err(|error| format!("`planck/hook`: {error}"))?;
+        let visibility = meta["ui"]["visibility"].as_array();
+        let is_for = |caller: &str| {
+            hook.is_none() && visibility.is_none_or(|to| to.iter().any(|it| it == caller))
+        };
+        let serves_all = matches!(hook, Some(HookKind::Compactor | HookKind::Persistence));
+        Ok(Self {
+            name: name.to_owned(),
+            spec: is_for("model").then(|| spec(name, tool)).transpose()?,
+            hook,
+            automatic: meta["planck/automatic"].as_bool().unwrap_or(serves_all),
+            on_demand: meta["planck/on_demand"] == true,
+            after_persistence: meta["planck/after_persistence"] == true,
+            delivery_is_due: AtomicBool::new(false),
+            for_widgets: is_for("app"),
+            ordered: meta["planck/ordered"] == true,
+            read_only: tool["annotations"]["readOnlyHint"] == true,
+            title: tool["title"].as_str().map(str::to_owned),
+            widget: widget_uri(meta),
+        })
+    }
+}
+
+/// Where MCP Apps puts it, or where its drafts did.
+pub(super) fn widget_uri(meta: &Value) -> Option<String> {
+    let uri = meta["ui"]["resourceUri"].as_str().or(meta["ui/resourceUri"].as_str());
+    uri.filter(|uri| uri.starts_with("ui://")).map(str::to_owned)
+}
+
+fn spec(name: &str, tool: &Value) -> Result<ToolSpec, String> {
+    if tool.to_string().len() > MAX_DEFINITION_BYTES {
+        return Err(format!("its definition is over {MAX_DEFINITION_BYTES} bytes"));
+    }
+    let description = tool["description"].as_str().unwrap_or_default();
+    Ok(ToolSpec::new(portable_name(name), description, portable_schema(&tool["inputSchema"])?))
+}
+
+/// `name`, if every provider takes it. Otherwise a likeness, with a hash that keeps it distinct.
+pub(super) fn portable_name(name: &str) -> String {
+    let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let plain: String = name.chars().map(legal).collect();
+    let prefix = if plain.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "t" };
+    match prefix.is_empty() && plain.len() <= MAX_NAME_BYTES && name.is_ascii() {
+        true => plain,
+        false => format!("{prefix}{plain:.54}_{}", &sha256_hex(name.as_bytes())[..8]),
+    }
+}
+
+/// An object with properties. The server still checks the arguments against its own schema.
+fn portable_schema(given: &Value) -> Result<Value, &'static str> {
+    if !given.is_null() && !given.is_object()
+        || given.get("type").is_some_and(|kind| kind != "object")
+    {
+        return Err("its schema is not that of an object");
+    }
+    let mut root = given.as_object().cloned().unwrap_or_default();
+    let mut properties =
+        root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+    let mut required = root.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let reference = root.shift_remove("$ref").map(|target| json!([{"$ref": target}]));
+    let parts =
+        ["allOf", "anyOf", "oneOf"].map(|keyword| (keyword == "allOf", root.shift_remove(keyword)));
+    for (all_apply, branches) in parts.into_iter().chain([(true, reference)]) {
+        for branch in branches.iter().filter_map(Value::as_array).flatten() {
+            let target =
+                branch["$ref"].as_str().and_then(|to| given.pointer(to.strip_prefix('#')?));
+            let branch = target.unwrap_or(branch);
+            merge(&mut properties, &branch["properties"]);
+            let needs = branch["required"].as_array().filter(|_| all_apply).into_iter().flatten();
+            required
+                .extend(needs.filter(|name| !required.contains(name)).cloned().collect::<Vec<_>>());
+        }
+    }
+    let is_legal = |name: &String| {
+        (1..=MAX_NAME_BYTES).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+    };
+    if !properties.keys().all(is_legal) {
+        return Err("an argument's name is not 1 to 64 letters, digits, `_`, `.` or `-`");
+    }
+    root.retain(|keyword, _| !["$schema", "enum", "not", "required"].contains(&keyword.as_str()));
+    required.retain(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));
+    root.extend([("type".into(), "object".into()), ("properties".into(), properties.into())]);
+    root.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
+    let mut schema = Value::Object(root);
+    give_arrays_items(&mut schema);
+    Ok(schema)
+}
+
+/// A property on which alternatives differ, such as their tag, takes any of their forms.
+fn merge(properties: &mut Map<String, Value>, more: &Value) {
+    for (name, schema) in more.as_object().into_iter().flatten() {
+        let known = properties.entry(name).or_insert_with(|| schema.clone());
+        if known != schema {
+            match known.get_mut("anyOf").and_then(Value::as_array_mut) {
+                Some(forms) => forms.push(schema.clone()),
+                None => *known = json!({"anyOf": [known.take(), schema]}),
+            }
+        }
+    }
+}
+
+/// OpenAI refuses an array that does not say what it holds.
+fn give_arrays_items(schema: &mut Value) {
+    match schema {
+        Value::Object(fields) => {
+            if fields.get("type").is_some_and(|kind| kind == "array") {
+                fields.entry("items").or_insert_with(|| json!({}));
+            }
+            fields.values_mut().for_each(give_arrays_items);
+        }
+        Value::Array(items) => items.iter_mut().for_each(give_arrays_items),
+        _ => {}
+    }
+}

@@ -1,0 +1,355 @@
+//! One MCP connection to a sidecar, over any transport.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::model::{
+    CallToolResult, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
+    ListToolsRequest, PaginatedRequestParams, PingRequest, ProtocolVersion,
+    ResourceUpdatedNotificationParam,
+};
+use rmcp::service::{ClientInitializeError, NotificationContext, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
+use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
+use serde_json::{Value, json};
+use tokio::io::DuplexStream;
+use tokio::sync::broadcast;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::catalog::{Catalog, MAX_TOOLS};
+use super::process::Process;
+use super::widgets::MEDIA_TYPE;
+use crate::Workspace;
+use crate::config::Address;
+use crate::planck::Core;
+use crate::tools::mcp;
+
+const PIPE_BYTES: usize = 64 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Over HTTP nothing else tells that a server has died in the middle of a call.
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_PAGES: usize = 1_000;
+const QUEUED_CHANGES: usize = 64;
+
+/// Serves the bundled sidecar, with these settings, on this stream.
+pub(crate) type InProcess =
+    Arc<dyn Fn(Value, DuplexStream) -> BoxFuture<'static, io::Result<()>> + Send + Sync>;
+
+/// Why a request has no answer. It reads as the end of "sidecar `x` ...".
+pub(super) enum Fault {
+    NotRunning,
+    Died,
+    /// It has restarted since the connection was made, and did not take the request.
+    Restarted,
+    Late(Duration),
+    Refused(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotRunning | Self::Restarted => write!(f, "is not running"),
+            Self::Died => write!(f, "stopped during the call"),
+            Self::Late(limit) => write!(f, "did not answer in {limit:?}"),
+            Self::Refused(reason) => write!(f, "answered with an error: {reason}"),
+        }
+    }
+}
+
+/// What a connection is made from, and what must be ended with it.
+pub(super) struct Session {
+    name: String,
+    address: Address,
+    workspace: Workspace,
+    bundled: Option<InProcess>,
+    closed: CancellationToken,
+    service: Option<AbortOnDropHandle<()>>,
+    process: Option<Process>,
+    server: Option<AbortOnDropHandle<()>>,
+}
+
+impl Session {
+    pub fn new(core: &Core, name: &str, address: &Address) -> Self {
+        Self {
+            name: name.to_owned(),
+            address: address.clone(),
+            workspace: core.workspace.clone(),
+            bundled: core.host.batteries.clone(),
+            closed: CancellationToken::new(),
+            service: None,
+            process: None,
+            server: None,
+        }
+    }
+
+    pub async fn open(&mut self) -> Result<(Arc<Connection>, Catalog), String> {
+        let opened = async {
+            let notices = Arc::new(Notices {
+                tools_changed: AtomicBool::new(false),
+                resources: broadcast::Sender::new(QUEUED_CHANGES),
+            });
+            let service = self.shake_hands(notices.clone()).await?;
+            let (peer, closed) = (service.peer().clone(), self.closed.clone());
+            let is_remote = matches!(self.address, Address::Url(..));
+            let connection =
+                Arc::new(Connection { peer, notices, closed: closed.clone(), is_remote });
+            let serving = service.waiting().map(move |_| closed.cancel());
+            self.service = Some(AbortOnDropHandle::new(tokio::spawn(serving)));
+            let catalog = connection.catalog().await;
+            Ok((connection, catalog.map_err(|fault| format!("asked for its tools, it {fault}"))?))
+        };
+        match (opened.await, &mut self.process) {
+            (Err(cause), Some(process)) => Err(process.explain(cause).await),
+            (outcome, _) => outcome,
+        }
+    }
+
+    async fn shake_hands(
+        &mut self,
+        notices: Arc<Notices>,
+    ) -> Result<RunningService<RoleClient, Arc<Notices>>, String> {
+        let service = match &self.address {
+            Address::Command(program) => {
+                let (process, pipes) = Process::start(&self.name, program, &self.workspace).await?;
+                let process = self.process.insert(process);
+                tokio::select! {
+                    service = notices.serve(pipes) => service,
+                    // Something that it started may keep its output open.
+                    () = process.exited() => return Err("it stopped".to_owned()),
+                }
+            }
+            Address::Url(url, headers) => notices.serve(http(url, headers)?).await,
+            Address::InProcess(settings) => {
+                let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
+                let serve = self.bundled.as_ref().ok_or("this program has none")?;
+                let serving = serve(settings.clone(), theirs).map(|served| {
+                    served.unwrap_or_else(|error| tracing::error!("the bundled sidecar: {error}"))
+                });
+                self.server = Some(AbortOnDropHandle::new(tokio::spawn(serving)));
+                notices.serve(ours).await
+            }
+        };
+        service.map_err(|error| refusal(&error, &self.address))
+    }
+
+    /// Resolves when the connection is of no more use.
+    pub async fn ended(&mut self) {
+        if let Some(process) = &mut self.process {
+            self.closed.run_until_cancelled(process.exited()).await;
+            // Its last answer may still be in the pipe.
+            let _ = timeout(Duration::from_millis(200), self.closed.cancelled()).await;
+        } else {
+            self.closed.cancelled().await;
+        }
+    }
+
+    pub async fn close(mut self) {
+        self.closed.cancel();
+        self.service = None;
+        if let Some(process) = self.process.take() {
+            process.end().await;
+        }
+    }
+}
+
+fn http(
+    url: &Url,
+    headers: &[(HeaderName, HeaderValue)],
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+    // Fails only if one is installed already, which is as good.
+    #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // A redirect would carry the user's headers to another host.
+    let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        client = client.no_proxy();
+    }
+    if url.scheme() == "http" {
+        client = client.tls_certs_only([]);
+    }
+    let client =
+        client.connect_timeout(CONNECT_TIMEOUT).build().map_err(|error| error.to_string())?;
+    // A server that has restarted may have other tools, and has forgotten our subscriptions.
+    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+        .reinit_on_expired_session(false);
+    Ok(StreamableHttpClientTransport::with_client(
+        client,
+        config.custom_headers(headers.iter().cloned().collect()),
+    ))
+}
+
+/// In words that hold no part of the address, where a key may be.
+fn refusal(error: &ClientInitializeError, address: &Address) -> String {
+    let Address::Url(url, _) = address else { return "it did not answer as an MCP server".into() };
+    if error.is_authorization_required() {
+        return "it refuses our credentials; check its `headers`".to_owned();
+    }
+    let first: &(dyn std::error::Error + 'static) = match error {
+        ClientInitializeError::TransportError { error, .. } => &*error.error,
+        other => other,
+    };
+    let first = match first.downcast_ref() {
+        Some(StreamableHttpError::<reqwest::Error>::Client(error)) => error,
+        _ => first,
+    };
+    let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
+    let cause = cause.to_string().replace(url.as_str(), &url.origin().ascii_serialization());
+    cause.split_whitespace().take(40).collect::<Vec<_>>().join(" ")
+}
+
+/// What a server tells us unasked.
+struct Notices {
+    tools_changed: AtomicBool,
+    resources: broadcast::Sender<String>,
+}
+
+impl ClientHandler for Notices {
+    fn get_info(&self) -> ClientConfig {
+        let apps =
+            json!({"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": [MEDIA_TYPE]}}});
+        let capabilities: ClientCapabilities = serde_json::from_value(apps).unwrap_or_default();
+        ClientConfig::new(capabilities, Implementation::new("planck", env!("CARGO_PKG_VERSION")))
+            .with_protocol_version(ProtocolVersion::V_2025_11_25)
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.tools_changed.store(true, Ordering::SeqCst);
+    }
+
+    async fn on_resource_updated(
+        &self,
+        updated: ResourceUpdatedNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        let _ = self.resources.send(updated.uri);
+    }
+}
+
+pub(super) struct Connection {
+    pub peer: Peer<RoleClient>,
+    notices: Arc<Notices>,
+    closed: CancellationToken,
+    is_remote: bool,
+}
+
+impl Connection {
+    pub fn is_closed(&self) -> bool {
+        self.closed.is_cancelled() || self.peer.is_transport_closed()
+    }
+
+    pub fn tools_have_changed(&self) -> bool {
+        self.notices.tools_changed.swap(false, Ordering::SeqCst)
+    }
+
+    /// The URIs of the resources that change from now on.
+    pub fn changes(&self) -> broadcast::Receiver<String> {
+        self.notices.resources.subscribe()
+    }
+
+    pub async fn catalog(&self) -> Result<Catalog, Fault> {
+        let (mut listed, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None);
+        let offers_tools =
+            self.peer.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
+        // Some servers give the same cursor for ever.
+        while cursors.insert(cursor.clone())
+            && cursors.len() <= MAX_PAGES
+            && listed.len() <= MAX_TOOLS
+        {
+            let request =
+                ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+            let page = match self
+                .answer(self.peer.send_request(ClientRequest::ListToolsRequest(request)))
+                .await
+            {
+                Err(Fault::Refused(_)) if !offers_tools => break,
+                // As plain JSON, so that one malformed tool does not lose the others.
+                page => json!(page?),
+            };
+            listed.extend(page["tools"].as_array().into_iter().flatten().cloned());
+            cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(str::to_owned);
+        }
+        Ok(Catalog::of(listed))
+    }
+
+    /// Dropping it cancels the call at the server.
+    pub async fn call(
+        &self,
+        name: &str,
+        arguments: Value,
+        about: Value,
+    ) -> Result<CallToolResult, Fault> {
+        self.answer(self.peer.call_tool(mcp::request(name, arguments, Some(about)))).await
+    }
+
+    /// Waits for the answer to `request`, for as long as the server lives.
+    pub async fn answer<T>(
+        &self,
+        request: impl Future<Output = Result<T, ServiceError>>,
+    ) -> Result<T, Fault> {
+        let answer = tokio::select! {
+            biased;
+            answer = request => answer,
+            () = self.lost() => Err(ServiceError::TransportClosed),
+        };
+        answer.map_err(|error| self.fault(error))
+    }
+
+    pub async fn lost(&self) {
+        let beating = async {
+            loop {
+                sleep(HEARTBEAT).await;
+                if let Err(Fault::Died | Fault::Restarted) = self.ping().await {
+                    return;
+                }
+            }
+        };
+        tokio::select! {
+            () = self.closed.cancelled() => {}
+            () = beating, if self.is_remote => {}
+        }
+    }
+
+    /// A server that answers nothing at all is started afresh at the next call.
+    pub async fn close_if_stuck(self: Arc<Self>) {
+        if timeout(PING_TIMEOUT, self.ping()).await.is_err() {
+            self.closed.cancel();
+        }
+    }
+
+    async fn ping(&self) -> Result<(), Fault> {
+        let pong = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default())).await;
+        pong.map(drop).map_err(|error| self.fault(error))
+    }
+
+    fn fault(&self, error: ServiceError) -> Fault {
+        match error {
+            ServiceError::McpError(error) => Fault::Refused(error.message.into_owned()),
+            ServiceError::TransportSend(failure) => {
+                self.closed.cancel();
+                match failure.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+                    Some(StreamableHttpError::SessionExpired) => Fault::Restarted,
+                    _ => Fault::Died,
+                }
+            }
+            ServiceError::TransportClosed => {
+                self.closed.cancel();
+                Fault::Died
+            }
+            other => Fault::Refused(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Passes the log on to persistence hooks. Each hook's place in it is stored, so one that was down,
+//! or is new, is given all that it has missed.
+
+use std::fs::{File, TryLockError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::catalog::HookKind;
+use super::hooks::Hook;
+use crate::planck::Core;
+use crate::sha256_hex;
+
+/// How long a tool or a purge waits for a delivery, which then goes on by itself.
+const PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_PAUSE: Duration = Duration::from_millis(20);
+
+/// Whose hooks a delivery is for.
+pub(crate) enum Scope {
+    All,
+    Of(String),
+}
+
+#[derive(Default, Deserialize)]
+struct Answer {
+    resend_after: Option<u64>,
+}
+
+impl Core {
+    /// Starts to bring up to date the hooks that are not on demand.
+    pub fn deliver_soon(self: &Arc<Self>) {
+        for hook in self.sidecars.hooks(HookKind::Persistence) {
+            // One that has yet to begin will take along all that is stored by then.
+            if !hook.offer.on_demand && !hook.offer.delivery_is_due.swap(true, Ordering::SeqCst) {
+                let core = self.clone();
+                self.sidecars.in_background(async move {
+                    core.deliver(&hook, false).await;
+                });
+            }
+        }
+    }
+
+    /// False if a hook failed, or is still being given its backlog.
+    pub async fn deliver_now(self: &Arc<Self>, scope: Scope) -> bool {
+        let (core, (done, outcome)) = (self.clone(), tokio::sync::oneshot::channel());
+        self.sidecars.in_background(async move {
+            if matches!(scope, Scope::All) {
+                core.ready_sidecars().await;
+            }
+            let mut hooks = core.sidecars.hooks(HookKind::Persistence);
+            hooks.retain(|hook| !matches!(&scope, Scope::Of(name) if *name != hook.sidecar.name));
+            let outcomes = join_all(hooks.iter().map(|hook| core.deliver(hook, true))).await;
+            let _ = done.send(outcomes.into_iter().all(|delivered| delivered));
+        });
+        timeout(PATIENCE, outcome).await == Ok(Ok(true))
+    }
+
+    /// With `ask`, the hook is called even if there is nothing new, to learn if it has lost anything.
+    async fn deliver(&self, hook: &Hook, ask: bool) -> bool {
+        let name = format!("{}/{}", hook.sidecar.name, hook.offer.name);
+        let alone = self.lock_delivery(&name).await;
+        hook.offer.delivery_is_due.store(false, Ordering::SeqCst);
+        let delivered = match alone {
+            Ok(_alone) => self.send_backlog(hook, &name, ask).await,
+            Err(cause) => Err(cause),
+        };
+        delivered
+            .inspect_err(|cause| tracing::warn!("{cause}; it gets what it missed later"))
+            .is_ok()
+    }
+
+    async fn send_backlog(&self, hook: &Hook, name: &str, mut ask: bool) -> Result<(), String> {
+        let unstored = |error: crate::Error| hook.failure(&error.to_string());
+        let (mut after, mut has_rewound) =
+            (self.database.place_of(name).await.map_err(unstored)?, false);
+        loop {
+            let part = self
+                .database
+                .log_after(after, |agent| hook.serves(agent))
+                .await
+                .map_err(unstored)?;
+            let is_empty = part.messages.is_empty() && part.purged.is_empty();
+            if is_empty && !std::mem::take(&mut ask) && part.through == after {
+                return Ok(());
+            }
+            let arguments = json!({"after": after, "through": part.through, "messages": part.messages, "purged": part.purged});
+            let answer: Answer = hook.json(arguments, json!({})).await?;
+            after = match answer.resend_after.filter(|wanted| *wanted < after) {
+                Some(_) if has_rewound => {
+                    return Err(hook.failure("it keeps asking for the log again"));
+                }
+                Some(wanted) => {
+                    has_rewound = true;
+                    wanted
+                }
+                None => part.through,
+            };
+            self.database.set_place(name, after).await.map_err(unstored)?;
+            ask = false;
+        }
+    }
+
+    /// Across processes, a hook is given one delivery at a time.
+    async fn lock_delivery(&self, name: &str) -> Result<File, String> {
+        let path = format!("locks/delivery-{}", &sha256_hex(name.as_bytes())[..16]);
+        let file = self.workspace.private_file(&self.workspace.state_dir().join(path));
+        let file = file.map_err(|error| error.to_string())?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => sleep(LOCK_PAUSE).await,
+                Err(TryLockError::Error(error)) => return Err(error.to_string()),
+            }
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! A sidecar's program, and whatever that starts.
+
+use std::io::ErrorKind;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::config::{Program, Sources};
+use crate::{Workspace, lock, sha256_hex};
+
+/// Leads the process group, and ends it when our end of its input closes, even by `kill -9`. While
+/// it lives, the group's id cannot pass to another process.
+const WARDEN: &str = "trap '' TERM; read -r _; sleep 1; kill -TERM 0; sleep 1; kill -KILL 0";
+/// How long a program has to exit, once after its input closes and once after SIGTERM.
+const GRACE: Duration = Duration::from_secs(1);
+const PROXY_VARIABLES: [&str; 4] = ["all_proxy", "http_proxy", "https_proxy", "no_proxy"];
+const MAX_LINE_BYTES: u64 = 8_192;
+const LAST_WORDS_BYTES: usize = 600;
+/// A shorter value is no key, and would match ordinary words.
+const SHORTEST_SECRET: usize = 8;
+
+pub(super) struct Process {
+    child: Child,
+    group: Pid,
+    _warden: Child,
+    /// The end of what it has written to its standard error.
+    last_words: Arc<Mutex<String>>,
+    draining: AbortOnDropHandle<()>,
+}
+
+impl Process {
+    pub async fn start(
+        name: &str,
+        program: &Program,
+        workspace: &Workspace,
+    ) -> Result<(Self, (ChildStdout, ChildStdin)), String> {
+        if let Some(trusted) = &program.trusted_as {
+            let workspace = workspace.clone();
+            let now = tokio::task::spawn_blocking(move || Sources::read(&workspace)).await;
+            if now.map_err(|error| error.to_string())??.project_fingerprint() != *trusted {
+                return Err("its files have changed; read them, then run `planck trust`".into());
+            }
+        }
+        let mut warden = Command::new("/bin/sh");
+        warden
+            .args(["-c", WARDEN])
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        warden.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+        let warden = warden.spawn().map_err(|error| format!("/bin/sh: {error}"))?;
+        let group = warden.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("/bin/sh stopped")?;
+        let mut command = command(name, program, workspace)?;
+        let mut child = command.process_group(group.as_raw_pid()).spawn().map_err(|error| {
+            let _ = kill_process_group(group, Signal::KILL);
+            let fix = match error.kind() {
+                ErrorKind::NotFound if !program.cwd.is_dir() => "; its `cwd` is not a folder",
+                ErrorKind::NotFound if program.command.is_file() => {
+                    "; check its #! line, which must not end in CRLF"
+                }
+                ErrorKind::NotFound => {
+                    "; `command` is the program alone, and the rest goes in `args`"
+                }
+                _ => "",
+            };
+            format!("{}: {error}{fix}", program.command.display())
+        })?;
+        let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
+        let (pipes, stderr) = pipes.ok_or("it has no pipes")?;
+        let last_words = Arc::<Mutex<String>>::default();
+        let secrets = program.env.values().filter(|value| value.len() >= SHORTEST_SECRET).cloned();
+        let draining = drain(stderr, name.to_owned(), secrets.collect(), last_words.clone());
+        let draining = AbortOnDropHandle::new(tokio::spawn(draining));
+        Ok((Self { child, group, _warden: warden, last_words, draining }, pipes))
+    }
+
+    pub async fn exited(&mut self) {
+        let _ = self.child.wait().await;
+    }
+
+    /// Adds to `cause` how the program ended, and what it said.
+    pub async fn explain(&mut self, cause: String) -> String {
+        let cause = match timeout(GRACE, self.child.wait()).await {
+            Ok(Ok(status)) => format!("it ended with {status}"),
+            _ => cause,
+        };
+        let _ = timeout(GRACE / 5, &mut self.draining).await;
+        match lock(&self.last_words).trim() {
+            "" => cause,
+            words => format!("{cause}. Its last words: {words}"),
+        }
+    }
+
+    /// Its input has been closed.
+    pub async fn end(mut self) {
+        let _ = timeout(GRACE, self.child.wait()).await;
+        let _ = kill_process_group(self.group, Signal::TERM);
+        let _ = timeout(GRACE, self.child.wait()).await;
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = kill_process_group(self.group, Signal::KILL);
+    }
+}
+
+fn command(name: &str, program: &Program, workspace: &Workspace) -> Result<Command, String> {
+    let plain: String = name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
+    let data = workspace
+        .state_dir()
+        .join(format!("sidecars/{plain}-{}", &sha256_hex(name.as_bytes())[..8]));
+    workspace.private_folder(&data).map_err(|error| format!("{}: {error}", data.display()))?;
+    let proxies = std::env::vars_os()
+        .filter(|(name, _)| PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
+    let mut command = Command::new(&program.command);
+    command.args(&program.args).current_dir(&program.cwd);
+    command.env_clear().envs(planck_sidecar_kit::inherited_environment()).envs(proxies);
+    command
+        .env("PLANCK_WORKSPACE", workspace.root())
+        .env("PLANCK_DATA_DIR", data)
+        .envs(&program.env);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Ok(command)
+}
+
+/// A server whose standard error nobody reads stops at its next message.
+async fn drain(
+    stderr: ChildStderr,
+    name: String,
+    secrets: Vec<String>,
+    last_words: Arc<Mutex<String>>,
+) {
+    let (mut stderr, mut bytes) = (BufReader::new(stderr), Vec::new());
+    while (&mut stderr)
+        .take(MAX_LINE_BYTES)
+        .read_until(b'\n', &mut bytes)
+        .await
+        .is_ok_and(|read| read > 0)
+    {
+        let line = String::from_utf8_lossy(&std::mem::take(&mut bytes)).trim().to_owned();
+        let line = secrets.iter().fold(line, |line, secret| line.replace(secret, "[secret]"));
+        tracing::debug!(sidecar = name, "{line}");
+        let mut words = lock(&last_words);
+        words.extend([" ", &line]);
+        let excess = words.ceil_char_boundary(words.len().saturating_sub(LAST_WORDS_BYTES));
+        words.drain(..excess);
+    }
+}

@@ -1,0 +1,171 @@
+//! Sidecars' tools, as agents call them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use planck_agent::{Caller, Tool, ToolContext, ToolOutput};
+use planck_ai::{Content, ToolSpec};
+use rmcp::model::CallToolResult;
+use serde_json::{Value, json};
+
+use super::catalog::{Offer, portable_name, widget_uri};
+use super::connection::Fault;
+use super::supervisor::Sidecar;
+use super::{Scope, Sidecars};
+use crate::config::BUNDLED;
+use crate::planck::Core;
+use crate::tools::mcp;
+
+/// A widget's data is stored with the result, and sent with its event.
+const MAX_WIDGET_DATA_BYTES: usize = 64_000;
+
+impl Sidecars {
+    /// Each tool under the name that models know it by. Where two of the user's share a name, the
+    /// later one has its sidecar's before it.
+    fn named_tools(&self) -> Vec<(Arc<Sidecar>, Arc<Offer>, ToolSpec)> {
+        let mut taken = HashSet::new();
+        let tools = self.offers().into_iter().filter_map(|(sidecar, offer)| {
+            let mut spec = offer.spec.clone()?;
+            while sidecar.name != BUNDLED && !taken.insert(spec.name.clone()) {
+                spec.name = portable_name(&format!("{}_{}", sidecar.name, spec.name));
+            }
+            Some((sidecar, offer, spec))
+        });
+        tools.collect()
+    }
+
+    pub fn tool_names(&self) -> Vec<String> {
+        self.named_tools().into_iter().map(|(_, _, spec)| spec.name).collect()
+    }
+}
+
+impl Core {
+    /// `tools`, with those of the sidecars that are `wanted` added or put in their place.
+    pub fn with_sidecar_tools(
+        self: &Arc<Self>,
+        mut tools: Vec<Arc<dyn Tool>>,
+        team: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Vec<Arc<dyn Tool>> {
+        for (sidecar, offer, spec) in self.sidecars.named_tools() {
+            if wanted(&sidecar.name) {
+                let shadowed = tools.extract_if(.., |tool| tool.spec().name == spec.name).next();
+                let (core, team, sidecar) = (self.clone(), team.to_owned(), sidecar.name.clone());
+                tools.push(Arc::new(SidecarTool { core, team, sidecar, offer, spec, shadowed }));
+            }
+        }
+        tools
+    }
+
+    /// A call's `planck/call`.
+    pub(super) fn about(&self, team: &str, caller: &Caller) -> Value {
+        json!({
+            "session": caller.session,
+            "team": team,
+            "agent": caller.name,
+            "role": caller.role,
+            "root": self.workspace.root().to_string_lossy(),
+        })
+    }
+}
+
+struct SidecarTool {
+    core: Arc<Core>,
+    team: String,
+    /// By name, since a change of its configuration replaces it.
+    sidecar: String,
+    offer: Arc<Offer>,
+    spec: ToolSpec,
+    shadowed: Option<Arc<dyn Tool>>,
+}
+
+#[async_trait]
+impl Tool for SidecarTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    /// A tool that replaces `edit` must keep its place in the order of calls.
+    fn is_ordered(&self) -> bool {
+        self.offer.ordered || self.shadowed.as_ref().is_some_and(|tool| tool.is_ordered())
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.offer.read_only && self.shadowed.as_ref().is_none_or(|tool| tool.is_read_only())
+    }
+
+    async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput {
+        let kept = self.shadowed.as_ref().map(|tool| (tool, arguments.clone()));
+        let answer = tokio::select! {
+            answer = self.ask(arguments, &context) => answer,
+            () = context.interrupted() => {
+                return ToolOutput::error("Interrupted while running. It may have had effects.");
+            }
+        };
+        match (answer, kept) {
+            (Ok((result, _)), Some((tool, arguments)))
+                if mcp::meta(&result, "planck/pass").is_some() =>
+            {
+                tool.call(arguments, context).await
+            }
+            (Ok((result, is_informed)), _) => {
+                let ui = self.widget(&result);
+                let mut output = mcp::output(result, context.takes_images);
+                let partial =
+                    "[This may be partial: not every stored message has reached the tool yet.]";
+                output.content.extend((!is_informed).then(|| Content::Text(partial.to_owned())));
+                output.ui = ui;
+                output
+            }
+            (Err(fault), _) => ToolOutput::error(self.explain(&fault)),
+        }
+    }
+}
+
+impl SidecarTool {
+    /// Also says whether the sidecar had all the stored messages that the tool needs.
+    async fn ask(
+        &self,
+        arguments: Value,
+        context: &ToolContext,
+    ) -> Result<(CallToolResult, bool), Fault> {
+        let sidecar = self.core.sidecars.named(&self.sidecar).ok_or(Fault::NotRunning)?;
+        let is_informed = !self.offer.after_persistence
+            || self.core.deliver_now(Scope::Of(self.sidecar.clone())).await;
+        let mut about = self.core.about(&self.team, &context.caller);
+        about["max_bytes"] = context.max_bytes.into();
+        about["images"] = context.takes_images.into();
+        about["shadows"] = self.shadowed.is_some().into();
+        Ok((
+            sidecar.call(&self.offer, arguments, about, sidecar.config.timeout).await?,
+            is_informed,
+        ))
+    }
+
+    fn widget(&self, result: &CallToolResult) -> Option<Value> {
+        let meta = json!(result.meta);
+        let uri = widget_uri(&meta).or_else(|| self.offer.widget.clone());
+        let uri = uri.filter(|_| result.is_error != Some(true))?;
+        let label =
+            meta["ui"]["label"].as_str().or(self.offer.title.as_deref()).unwrap_or(&self.spec.name);
+        let mut ui = json!({"sidecar": self.sidecar, "uri": uri, "label": format!("{label:.200}")});
+        let fits = |data: &&Value| data.to_string().len() <= MAX_WIDGET_DATA_BYTES;
+        if let Some(data) = result.structured_content.as_ref().filter(fits) {
+            ui["data"] = data.clone();
+        }
+        Some(ui)
+    }
+
+    fn explain(&self, fault: &Fault) -> String {
+        let advice = match fault {
+            Fault::NotRunning | Fault::Restarted => {
+                ". The call was not made. Go on without this tool, and tell the user."
+            }
+            Fault::Died => ", which may have had effects. The next call starts it again.",
+            Fault::Late(_) => ". The call was cancelled, and may have had effects.",
+            Fault::Refused(_) => "",
+        };
+        format!("The sidecar `{}` {fault}{advice}", self.sidecar)
+    }
+}

@@ -1,0 +1,183 @@
+//! `write_skill`, which only side agents have.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use planck_agent::{Tool, ordered};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::library::Recipes;
+use crate::planck::Core;
+use crate::{Recipe, Session, Workspace, files, random_hex};
+
+const CREATOR: &str = "agent";
+const MAX_NAME_CHARS: usize = 64;
+const MAX_DESCRIPTION_CHARS: usize = 1_024;
+const MAX_CONTENT_BYTES: usize = 16_000;
+/// The share of their words that makes two skills one.
+const TOO_ALIKE: f64 = 0.7;
+
+#[derive(Deserialize, JsonSchema)]
+struct Draft {
+    /// Lower case, with hyphens
+    name: String,
+    /// When to use it
+    description: String,
+    /// The steps, in Markdown
+    content: String,
+}
+
+pub(crate) fn tool(core: &Arc<Core>, session: &Session) -> Arc<dyn Tool> {
+    let (core, session) = (core.clone(), session.clone());
+    let description = "Add a skill to this project, or replace one that an agent wrote.";
+    ordered(planck_agent::tool("write_skill", description, move |draft, _| {
+        write(core.clone(), session.clone(), draft)
+    }))
+}
+
+async fn write(core: Arc<Core>, session: Session, draft: Draft) -> Result<String, String> {
+    let (draft, workspace) = (draft.checked()?, core.workspace.clone());
+    let lock = workspace.state_dir().join("locks/skills");
+    let alone = tokio::task::spawn_blocking(move || workspace.lock(&lock)).await;
+    let _alone = alone.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
+    let shelf = core.library.refresh_but_config().await;
+    let (name, saved) = (draft.name.clone(), save(&core.workspace, &shelf.skills, &draft)?);
+    core.library.refresh_but_config().await;
+    session.notify(&format!("the skill `{name}` was written to {}", saved.display())).await;
+    Ok(format!("Saved `{name}`."))
+}
+
+impl Draft {
+    fn checked(self) -> Result<Self, String> {
+        let name = self.name.trim().to_lowercase().replace(' ', "-");
+        let description = self.description.split_whitespace().collect::<Vec<_>>().join(" ");
+        let content = self.content.trim().replace("\r\n", "\n").replace('\r', "\n");
+        let is_plain = name.starts_with(|c: char| c.is_alphanumeric())
+            && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+        if !is_plain || name.chars().count() > MAX_NAME_CHARS {
+            Err(format!("`name` must be 1 to {MAX_NAME_CHARS} letters, digits and hyphens."))
+        } else if !(1..=MAX_DESCRIPTION_CHARS).contains(&description.chars().count()) {
+            Err(format!("`description` must be 1 to {MAX_DESCRIPTION_CHARS} characters."))
+        } else if !(1..=MAX_CONTENT_BYTES).contains(&content.len()) {
+            Err(format!("`content` must be 1 to {MAX_CONTENT_BYTES} bytes."))
+        } else {
+            Ok(Self { name, description, content })
+        }
+    }
+
+    /// A JSON string is YAML too, so no text can add a field.
+    fn text(&self) -> String {
+        let (name, description) = (json!(self.name), json!(self.description));
+        format!(
+            "---\nname: {name}\ndescription: {description}\ncreator: {CREATOR}\n---\n{}\n",
+            self.content
+        )
+    }
+
+    fn resembles(&self, skill: &Recipe) -> bool {
+        let alike = |ours: &str, theirs: &str| {
+            let (ours, theirs) = (words(ours), words(theirs));
+            ours.intersection(&theirs).count() as f64 / ours.union(&theirs).count() as f64
+                >= TOO_ALIKE
+        };
+        words(&self.name) == words(&skill.name)
+            || alike(
+                &format!("{} {}", self.description, self.content),
+                &format!("{} {}", skill.description, skill.body),
+            )
+            || self.content == skill.body
+    }
+}
+
+fn words(text: &str) -> HashSet<String> {
+    text.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
+/// Gives the file's path.
+fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBuf, String> {
+    let (name, text) = (&draft.name, draft.text());
+    let folder = workspace.layers()[1].join("skills").join(name);
+    let path = folder.join("SKILL.md");
+    let versions = Versions(workspace.state_dir().join("skill-versions").join(name));
+    let not_ours =
+        || format!("`{name}` is a person's skill, and stays as it is. Do not write a copy of it.");
+    let current = match skills.get(name) {
+        // One elsewhere would be hidden by a file here, which is as good as overwritten.
+        Some(skill)
+            if skill.path.as_ref() != Some(&path) || skill.creator.as_deref() != Some(CREATOR) =>
+        {
+            return Err(not_ours());
+        }
+        Some(_) => files::read_text(&path)?,
+        None if folder.symlink_metadata().is_ok() => return Err(not_ours()),
+        None => None,
+    };
+    let (count, latest) = versions.latest();
+    if current.is_some() && latest.is_some() && current != latest {
+        return Err(not_ours());
+    }
+    if current.as_ref() == Some(&text) {
+        return Err(format!("`{name}` says just that already."));
+    }
+    if let Some(twin) =
+        skills.by_name.values().find(|skill| current.is_none() && draft.resembles(skill))
+    {
+        return Err(format!(
+            "Not saved: `{}` says much the same. Improve that one, or write nothing.",
+            twin.name
+        ));
+    }
+    let saved = || {
+        refuse_links(workspace.root(), &path)?;
+        // One that came with the project has no version here yet.
+        let earlier = current.as_ref().filter(|_| latest.is_none());
+        workspace.private_folder(&versions.0)?;
+        fs::create_dir_all(&folder)?;
+        for (number, text) in (count + 1..).zip(earlier.into_iter().chain([&text])) {
+            replace(&versions.path(number), text)?;
+        }
+        replace(&path, &text)
+    };
+    saved()
+        .map(|()| path.clone())
+        .map_err(|error: io::Error| format!("`{name}` cannot be saved: {error}."))
+}
+
+/// Every text that an agent has given one skill, as `1.md`, `2.md` and so on.
+struct Versions(PathBuf);
+
+impl Versions {
+    fn path(&self, number: usize) -> PathBuf {
+        self.0.join(format!("{number}.md"))
+    }
+
+    fn latest(&self) -> (usize, Option<String>) {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let numbers = entries
+            .filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".md")?.parse().ok());
+        let last = numbers.max().unwrap_or(0);
+        (last, files::read_text(&self.path(last)).ok().flatten())
+    }
+}
+
+/// A cloned project could otherwise lead the write to any file of the user's.
+fn refuse_links(root: &Path, path: &Path) -> io::Result<()> {
+    match path.ancestors().take_while(|part| *part != root).find(|part| part.is_symlink()) {
+        Some(link) => Err(io::Error::other(format!("{} is a link", link.display()))),
+        None => Ok(()),
+    }
+}
+
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let draft = path.with_extension(random_hex::<4>());
+    let saved = fs::write(&draft, text).and_then(|()| fs::rename(&draft, path));
+    saved.inspect_err(|_| drop(fs::remove_file(&draft)))
+}
