@@ -1,25 +1,49 @@
 //! `web_fetch` and `search_web`.
 
-use std::ffi::OsString;
-use std::process::ExitCode;
+mod cache;
+mod chromium;
+mod content;
+mod download;
+mod fetch;
+mod guard;
+mod network;
+mod readable;
+mod searxng;
+mod text;
+
 use std::sync::Arc;
 
 use planck_sidecar_kit::Tool;
+pub use readable::run_helper;
+use url::Url;
 
+use self::guard::Guard;
+use self::readable::Converter;
 use crate::Settings;
 use crate::documents::Documents;
 use crate::helper::Helper;
 use crate::index::Index;
 
+const MAX_PAGE_BYTES: usize = 10 << 20;
+const TOO_LARGE: &str = "it is larger than 10 MB, the limit for a fetched page";
+/// Text can outgrow its page: links become absolute, and JSON is indented.
+const MAX_TEXT_BYTES: usize = 3 * MAX_PAGE_BYTES;
+
 pub fn tools(
-    _settings: &Arc<Settings>,
-    _helper: &Helper,
-    _index: &Arc<Index>,
-    _documents: &Arc<Documents>,
+    settings: &Arc<Settings>,
+    helper: &Helper,
+    index: &Arc<Index>,
+    documents: &Arc<Documents>,
 ) -> Vec<Tool> {
-    Vec::new()
+    let guard = Guard::new(settings.allow_hosts.clone());
+    let fetch = fetch::tool(guard, Converter::new(helper), index.clone(), documents.clone());
+    settings.searxng_url.as_deref().map(searxng::tool).into_iter().chain([fetch]).collect()
 }
 
-pub fn run_helper(_arguments: &[OsString]) -> ExitCode {
-    ExitCode::FAILURE
+/// `url` without its credentials.
+fn shown(url: &Url) -> Url {
+    let mut url = url.clone();
+    // These fail only for an address that can have none.
+    let _ = url.set_username("").and(url.set_password(None));
+    url
 }

@@ -1,0 +1,68 @@
+//! Fetched pages, as they are kept in the index. A failure here costs only another fetch.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+use url::Url;
+
+use super::shown;
+use crate::index::Index;
+use crate::{blocking, sha256_hex};
+
+const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+pub struct Fetched {
+    /// Where it came from in the end, without credentials.
+    pub url: String,
+    pub title: String,
+    pub text: String,
+    /// Sentences for the model on how it was read.
+    pub note: String,
+    pub fetched_at: Timestamp,
+    /// After this many seconds it serves only to go on paging.
+    pub max_age: Option<i64>,
+    /// Each private `host:port` that had a part in it.
+    pub private_hosts: BTreeSet<String>,
+}
+
+impl Fetched {
+    /// In seconds.
+    pub fn age(&self) -> i64 {
+        Timestamp::now().duration_since(self.fetched_at).as_secs().max(0)
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.max_age.is_none_or(|max_age| self.age() < max_age)
+    }
+}
+
+pub async fn find(index: &Index, url: &Url) -> Option<Fetched> {
+    let kept = timeout(TIMEOUT, index.page(&key(url))).await.ok()?;
+    let kept = kept.inspect_err(|error| tracing::warn!("the page cache: {error}")).ok()??;
+    blocking(move || serde_json::from_str(&kept).map_err(|error| error.to_string())).await.ok()
+}
+
+pub async fn keep(index: &Index, url: &Url, page: Arc<Fetched>) {
+    let keeping = async {
+        let expires = page.fetched_at + LIFETIME;
+        let json = move || serde_json::to_string(&page).map_err(|error| error.to_string());
+        index.keep_page(&key(url), blocking(json).await?, expires).await
+    };
+    if let Err(error) = timeout(TIMEOUT, keeping).await.unwrap_or(Err("no answer".to_owned())) {
+        tracing::warn!("the page cache: {error}");
+    }
+}
+
+/// A login gets its own copy, and is not stored.
+fn key(url: &Url) -> String {
+    match shown(url) {
+        bare if bare == *url => bare.into(),
+        bare => format!("{bare} {}", sha256_hex(url.as_str().as_bytes())),
+    }
+}

@@ -1,0 +1,81 @@
+//! Writes tidied HTML as Markdown.
+
+use std::io;
+
+use htmd::element_handler::{Context, HandlerResult, Handlers};
+use htmd::node::Node;
+use htmd::options::{BulletListMarker, HrStyle, Options};
+use htmd::{Element, HtmlToMarkdown};
+
+const MAX_COLSPAN: usize = 50;
+
+pub fn markdown(html: &str) -> io::Result<String> {
+    let options = Options {
+        bullet_list_marker: BulletListMarker::Dash,
+        hr_style: HrStyle::Dashes,
+        ul_bullet_spacing: 1,
+        ol_number_spacing: 1,
+        ..Options::default()
+    };
+    HtmlToMarkdown::builder()
+        .options(options)
+        .add_handler(vec!["table"], table)
+        .build()
+        .convert(html)
+}
+
+/// htmd's own drops the header cell of a row, ignores spans, and pads cells, which costs tokens.
+fn table(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult> {
+    let (mut caption, mut grid) = (String::new(), Grid::default());
+    for part in table.node.children().iter() {
+        if part.tag_name() == Some("caption") {
+            caption = line(handlers, &part) + "\n\n";
+        }
+        for row in part.children().iter().filter(|row| row.tag_name() == Some("tr")) {
+            grid.add(handlers, &row);
+        }
+    }
+    let width = grid.rows.iter().map(Vec::len).max().filter(|width| *width > 0)?;
+    if !grid.has_header {
+        grid.rows.insert(0, Vec::new());
+    }
+    grid.rows[0].resize(width, String::new());
+    grid.rows.insert(1, vec!["---".to_owned(); width]);
+    let rows: String = grid.rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
+    Some(format!("\n\n{caption}{rows}\n").into())
+}
+
+#[derive(Default)]
+struct Grid {
+    rows: Vec<Vec<String>>,
+    has_header: bool,
+    /// For each column, the first row that no cell from above reaches into.
+    free_from: Vec<usize>,
+}
+
+impl Grid {
+    fn add(&mut self, handlers: &dyn Handlers, row: &Node<'_>) {
+        let (index, mut cells, mut is_header) = (self.rows.len(), Vec::new(), true);
+        for cell in row.children().iter().filter(|at| matches!(at.tag_name(), Some("td" | "th"))) {
+            while self.free_from.get(cells.len()).is_some_and(|free| *free > index) {
+                cells.push(String::new());
+            }
+            let span = |name| cell.attr(name).and_then(|span| span.parse().ok()).unwrap_or(1_usize);
+            let (start, text) = (cells.len(), line(handlers, &cell));
+            let end = start + span("colspan").clamp(1, MAX_COLSPAN);
+            is_header &= cell.tag_name() == Some("th") || text.is_empty();
+            cells.push(text);
+            cells.resize(end, String::new());
+            self.free_from.resize(self.free_from.len().max(end), 0);
+            self.free_from[start..end].fill(index.saturating_add(span("rowspan")));
+        }
+        let in_head = row.parent().is_some_and(|part| part.tag_name() == Some("thead"));
+        self.has_header |= index == 0 && (is_header || in_head);
+        self.rows.push(cells);
+    }
+}
+
+fn line(handlers: &dyn Handlers, cell: &Node<'_>) -> String {
+    let text = handlers.walk_children_content(cell, Context::BLOCK);
+    text.split_whitespace().collect::<Vec<_>>().join(" ").replace("\\|", "|").replace('|', "\\|")
+}
