@@ -8,6 +8,8 @@ use htmd::options::{BulletListMarker, HrStyle, Options};
 use htmd::{Element, HtmlToMarkdown};
 
 const MAX_COLSPAN: usize = 50;
+/// Unicode keeps this code point for a program's own use.
+const INNER_UNDERSCORE: char = '\u{fdd0}';
 
 pub fn markdown(html: &str) -> io::Result<String> {
     let options = Options {
@@ -17,11 +19,25 @@ pub fn markdown(html: &str) -> io::Result<String> {
         ol_number_spacing: 1,
         ..Options::default()
     };
-    HtmlToMarkdown::builder()
-        .options(options)
-        .add_handler(vec!["table"], table)
-        .build()
-        .convert(html)
+    let converter = HtmlToMarkdown::builder().options(options).add_handler(vec!["table"], table);
+    Ok(converter.build().convert(html)?.replace(INNER_UNDERSCORE, "_"))
+}
+
+/// Hides from htmd the underscores inside words. Markdown needs no backslash for them, and a model
+/// should be able to copy `max_size` as it stands.
+pub fn protect_underscores(text: &str) -> String {
+    let mut protected = String::with_capacity(text.len());
+    for piece in text.split_inclusive('_') {
+        let is_word = |c: char| c.is_alphanumeric();
+        if piece.starts_with(is_word)
+            && protected.strip_suffix('_').is_some_and(|before| before.ends_with(is_word))
+        {
+            protected.pop();
+            protected.push(INNER_UNDERSCORE);
+        }
+        protected += piece;
+    }
+    protected
 }
 
 /// htmd's own drops the header cell of a row, ignores spans, and pads cells, which costs tokens.
@@ -77,5 +93,5 @@ impl Grid {
 
 fn line(handlers: &dyn Handlers, cell: &Node<'_>) -> String {
     let text = handlers.walk_children_content(cell, Context::BLOCK);
-    text.split_whitespace().collect::<Vec<_>>().join(" ").replace("\\|", "|").replace('|', "\\|")
+    text.split_whitespace().collect::<Vec<_>>().join(" ").replace('|', "\\|")
 }

@@ -5,6 +5,7 @@ use scraper::{ElementRef, Node};
 use url::Url;
 
 use super::code;
+use super::markdown::protect_underscores;
 
 /// Deeper elements give only their text, as each later step recurses.
 const MAX_DEPTH: usize = 120;
@@ -83,7 +84,7 @@ impl Writer<'_> {
         UNSEEN.contains(&name)
             || is_hidden(element)
             || code::is_line_number(element)
-            || (name == "button" && !place.in_heading)
+            || (name == "button" && !(place.in_heading && opens_section(element)))
             || (is_around_content && self.keep == Keep::Content)
     }
 
@@ -99,7 +100,7 @@ impl Writer<'_> {
             "pre" | "xmp" => {
                 let language = escape(code::language(element).unwrap_or_default());
                 self.out.html += &format!("<pre><code class=\"language-{language}\">");
-                self.text(&code::text(element));
+                self.text(code::text(element).trim_start_matches('\n').trim_end());
                 self.out.html += "</code></pre>";
             }
             _ if place.depth > MAX_DEPTH => self.text(&code::text(element)),
@@ -184,8 +185,15 @@ impl Writer<'_> {
 
     fn text(&mut self, text: &str) {
         self.out.text_bytes += text.trim().len();
-        self.out.html += &escape(text);
+        self.out.html += &escape(&protect_underscores(text).replace('\u{a0}', " "));
     }
+}
+
+/// In a list of questions that fold, such a button holds the heading's words.
+fn opens_section(button: ElementRef<'_>) -> bool {
+    let mut siblings = button.prev_siblings().chain(button.next_siblings());
+    button.attr("aria-expanded").is_some()
+        || siblings.all(|other| other.value().as_text().is_some_and(|text| text.trim().is_empty()))
 }
 
 fn holds(element: ElementRef<'_>, names: &[&str]) -> bool {

@@ -1,0 +1,119 @@
+//! What becomes of HTML.
+
+use super::{assert_lacks, body, fetch, refusal, start};
+use crate::support::assert_has;
+
+fn prose(paragraphs: usize) -> String {
+    "<p>The tide rises twice a day, and the harbour master writes down its height, its hour and \
+     the wind, so that the pilots can plan the week ahead.</p>"
+        .repeat(paragraphs)
+}
+
+#[tokio::test]
+async fn an_article_keeps_its_code_tables_and_links_and_loses_what_surrounds_it() {
+    let (site, batteries, _project) = start().await;
+    let prose = prose(6);
+    let url = site.page(
+        "/guide/tides",
+        format!(
+            r##"<!doctype html><title> Tides &amp; winds </title>
+        <base href="/v2/"><style>p {{ color: red }}</style><script>var tracker;</script>
+        <nav><a href="/">Home</a></nav><div class="sidebar"><a href="/buy">Buy our boats</a></div>
+        <div class="post"><h2>Reading them<a href="#reading">¶</a></h2>{prose}
+        <p>Set max_wave_height, and see <a href="tables?a=1&amp;b=2" title="noise">the tables</a> or
+        <code><a href="../api">Tide::new</a></code>. <span hidden>Unseen words</span></p>
+        <pre><code class="hljs language-rust"><span class="comment">// high</span>
+if a &lt; b {{
+    <a href="/rise">rise</a>();
+}}</code></pre>
+        <table><tr><th>Port</th><th>Height</th></tr><tr><th>Brest</th><td>7 | 8</td></tr></table>
+        <p><img src="chart.png" alt="Chart"> <img src="data:image/png;base64,AAAA" alt="Inline">
+        <a href="data:text/plain,AAAA">Save</a> <a href="javascript:go()">Go</a></p>{prose}</div>
+        <div id="comments"><p>First post!</p></div><footer>All rights reserved</footer>"##
+        ),
+    );
+    let page = fetch(&batteries, &url).await;
+    assert!(page.starts_with(&format!("URL: {url} (fetched now)\nTitle: Tides & winds\n\n")));
+    for kept in [
+        "## Reading them\n",
+        "Set max_wave_height, ",
+        &format!("[`Tide::new`]({})", site.url("/api")),
+        &format!("[the tables]({})", site.url("/v2/tables?a=1&b=2")),
+        "```rust\n// high\nif a < b {\n    rise();\n}\n```",
+        "| Port | Height |\n| --- | --- |\n| Brest | 7 \\| 8 |\n",
+        &format!("![Chart]({}) Inline Save Go", site.url("/v2/chart.png")),
+    ] {
+        assert_has(&page, kept);
+    }
+    for lost in ["Home", "boats", "First post", "rights", "tracker", "color", "AAAA", "Unseen"] {
+        assert_lacks(&page, lost);
+    }
+}
+
+#[tokio::test]
+async fn code_and_tables_survive_the_markup_of_common_generators() {
+    let (site, batteries, _project) = start().await;
+    let cases = [
+        ("<pre>a *b*<br>  c</pre>", "```\na *b*\n  c\n```"),
+        ("<pre class='rust'><code>/// ```\nfn a()</code></pre>", "````rust\n/// ```\nfn a()\n````"),
+        (
+            "<div class='highlight-python'><div class='highlight'><pre><span class='linenos'>1</span>x = 1</pre></div></div>",
+            "```python\nx = 1\n```",
+        ),
+        (
+            "<table><tr><td class='gutter'><pre>1\n2</pre><td><pre data-lang='sh'><div>a</div><div>b</div><button>Copy</button></pre></table>",
+            "```sh\na\nb\n```",
+        ),
+        (
+            "<table><tr><td>a<td>b<tr><td>c<td><p>d<p>e</table>",
+            "|  |  |\n| --- | --- |\n| a | b |\n| c | d e |",
+        ),
+        (
+            "<table><caption>Sums</caption><tr><th colspan=2>a<th>b<tr><td rowspan=2>1<td>2<td>3<tr><td>4<td>5</table>",
+            "Sums\n\n| a |  | b |\n| --- | --- | --- |\n| 1 | 2 | 3 |\n|  | 4 | 5 |",
+        ),
+        ("<table><tr><td><h1>Layout</h1><td><p>only</table>", "# Layout\n\nonly"),
+        ("<h2>Cell <button>Copy</button></h2><h2><button>Why?</button></h2>", "## Cell\n\n## Why?"),
+    ];
+    for (index, (html, markdown)) in cases.into_iter().enumerate() {
+        let page = fetch(&batteries, &site.page(&format!("/{index}"), html)).await;
+        assert_eq!(body(&page), markdown);
+    }
+}
+
+#[tokio::test]
+async fn pages_that_are_not_articles_come_out_whole() {
+    let (site, batteries, _project) = start().await;
+    let each = |item: fn(usize) -> String| (0..12).map(item).collect::<String>();
+    let links = each(|n| format!("<li><a href='/{n}'>entry{n}.</a>"));
+    let methods = each(|n| {
+        format!("<div class='header'><h3><a href='/{n}'>entry{n}.</a></h3></div><p>Does it.</p>")
+    });
+    let pages = [
+        format!("<div>{}</div><div><ul>{links}</ul></div>", prose(20)),
+        format!("<main>{}{methods}</main>", prose(20)),
+        format!("<h1>Contents</h1><nav><ul>{links}</ul></nav>"),
+    ];
+    for (index, html) in pages.iter().enumerate() {
+        let page = fetch(&batteries, &site.page(&format!("/{index}"), html)).await;
+        (0..12).for_each(|n| assert_has(&page, &format!("[entry{n}.]")));
+    }
+    assert_eq!(body(&fetch(&batteries, &site.page("/short", "<p>Closed.")).await), "Closed.");
+    let moved =
+        site.page("/moved", "<meta http-equiv=Refresh content='0; URL=new'><script></script>");
+    let moved = fetch(&batteries, &moved).await;
+    assert_has(&moved, &format!("redirects to <{}>", site.url("/new")));
+    assert_lacks(&moved, "JavaScript");
+}
+
+#[tokio::test]
+async fn deep_nesting_is_read_up_to_a_limit_and_refused_past_it() {
+    let (site, batteries, _project) = start().await;
+    for tag in ["<div>", "<b>", "<table><tr><td>"] {
+        let hostile = site.page("/hostile", tag.repeat(100_000) + "bottom");
+        assert_has(&refusal(&batteries, &hostile).await, "nested more than 5000 elements deep");
+    }
+    let unclosed = site.page("/unclosed", "<font><span>word ".repeat(1_000) + "bottom");
+    let page = fetch(&batteries, &unclosed).await;
+    assert_eq!(body(&page), "word ".repeat(1_000) + "bottom");
+}
