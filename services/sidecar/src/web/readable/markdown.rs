@@ -20,6 +20,7 @@ pub fn markdown(html: &str) -> io::Result<String> {
         ..Options::default()
     };
     let converter = HtmlToMarkdown::builder().options(options).add_handler(vec!["table"], table);
+    let converter = converter.add_handler(vec!["a"], link).add_handler(vec!["img"], image);
     Ok(converter.build().convert(html)?.replace(INNER_UNDERSCORE, "_"))
 }
 
@@ -38,6 +39,28 @@ pub fn protect_underscores(text: &str) -> String {
         protected += piece;
     }
     protected
+}
+
+/// htmd's own escapes `&` and brackets in an address, which then cannot be fetched as it stands.
+fn link(handlers: &dyn Handlers, link: &Element) -> Option<HandlerResult> {
+    let text = handlers.walk_children_content(link.node, Context::INLINE);
+    let Some(url) = link.node.attr("href") else { return Some(text.into()) };
+    let (before, after) = (text.starts_with(' '), text.ends_with(' '));
+    let (before, after) = (if before { " " } else { "" }, if after { " " } else { "" });
+    Some(format!("{before}[{}]({}){after}", one_line(&text), destination(&url)).into())
+}
+
+fn image(_: &dyn Handlers, image: &Element) -> Option<HandlerResult> {
+    let words = one_line(image.node.attr("alt").as_deref().unwrap_or_default());
+    let words = words.replace('[', "\\[").replace(']', "\\]");
+    Some(format!("![{words}]({})", destination(&image.node.attr("src")?)).into())
+}
+
+fn destination(url: &str) -> String {
+    match url.contains(['(', ')', ' ']) {
+        true => format!("<{url}>"),
+        false => url.to_owned(),
+    }
 }
 
 /// htmd's own drops the header cell of a row, ignores spans, and pads cells, which costs tokens.
@@ -92,6 +115,9 @@ impl Grid {
 }
 
 fn line(handlers: &dyn Handlers, cell: &Node<'_>) -> String {
-    let text = handlers.walk_children_content(cell, Context::BLOCK);
-    text.split_whitespace().collect::<Vec<_>>().join(" ").replace('|', "\\|")
+    one_line(&handlers.walk_children_content(cell, Context::BLOCK)).replace('|', "\\|")
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

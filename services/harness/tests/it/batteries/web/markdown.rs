@@ -54,6 +54,10 @@ if a &lt; b {{
 async fn code_and_tables_survive_the_markup_of_common_generators() {
     let (site, batteries, _project) = start().await;
     let cases = [
+        (
+            "<a href='https://a.invalid/C_(b)'><p>two</p><p>lines</p></a>",
+            "[two lines](<https://a.invalid/C_(b)>)",
+        ),
         ("<pre>a *b*<br>  c</pre>", "```\na *b*\n  c\n```"),
         ("<pre class='rust'><code>/// ```\nfn a()</code></pre>", "````rust\n/// ```\nfn a()\n````"),
         (

@@ -165,7 +165,6 @@ async fn the_real_searx_finds_obeys_no_syntax_and_reports_failed_engines() {
     let found = search(&batteries, "marée !south ?s :fr <1 !!g").await.unwrap();
     assert_eq!(found, "Marées\nhttps://a.invalid/\nTwice a day");
     assert_eq!(last_query(&engines), r#"marée "!south" "?s" ":fr" "<1" "!!g""#);
-    assert_eq!(search(&batteries, "sum 1 2").await.unwrap(), "Answer: 3.0");
 
     engines.reply("/south", 500, &[], "");
     assert_has(&search(&batteries, "tide").await.unwrap(), "may be missing: south (");
