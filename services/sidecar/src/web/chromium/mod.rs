@@ -36,7 +36,9 @@ const FLAGS: &[&str] = &[
     "--disable-quic",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--disable-features=MediaRouter,WebRtcHideLocalIpsWithMdns",
+    // Autofill would describe the page's forms to Google, through the page's own proxy.
+    "--disable-features=AutofillServerCommunication,MediaRouter,OptimizationHints,Translate,\
+     WebRtcHideLocalIpsWithMdns",
     "--disable-background-networking",
     "--disable-breakpad",
     "--disable-component-update",

@@ -88,8 +88,10 @@ fn forwards_to(meta: ElementRef<'_>, base: &Url) -> Option<Url> {
 
 /// What readability makes of `html`, unless it lost something that looks like content.
 fn article(html: &str) -> Option<String> {
-    let max_elements_to_parse = MAX_ARTICLE_ELEMENTS;
-    let config = Config { keep_classes: true, max_elements_to_parse, ..Config::default() };
+    if html.matches("</").count() > MAX_ARTICLE_ELEMENTS {
+        return None;
+    }
+    let config = Config { keep_classes: true, ..Config::default() };
     let article = Readability::new(html, None, Some(config)).ok()?.parse().ok()?.content;
     let (had, has) = (Measure::of(html), Measure::of(&article));
     let is_whole = has.text_bytes >= SHORTEST_ARTICLE.max(had.text_bytes / 10 * 9)

@@ -66,6 +66,7 @@ const stun = async () => {
   await peer.setLocalDescription();
 };
 alert('Welcome');
+app.innerHTML = '<form><input name=email><input name=city><input type=password></form>';
 Promise.allSettled([
   fetch('http://PRIVATE/fetch'), fetch('https://PRIVATE/tls'), fetch('/inward'),
   tag('script', 'http://PRIVATE/script'), tag('iframe', 'http://PRIVATE/frame'),

@@ -151,9 +151,10 @@ async fn the_real_searx_finds_obeys_no_syntax_and_reports_failed_engines() {
     home.write("settings.yml", searx_settings(address.port(), &engines).to_string());
     let mut command = home.program("searx-run", &[]);
     command.env("SEARX_SETTINGS_PATH", home.path("settings.yml"));
-    let mut searx = command.stderr(std::process::Stdio::inherit()).spawn().expect("searx-run");
+    let log = std::fs::File::create(home.path("log")).unwrap();
+    let mut searx = command.stderr(log).spawn().expect("searx-run");
     until(async || {
-        assert!(searx.try_wait().unwrap().is_none(), "searx exited");
+        assert!(searx.try_wait().unwrap().is_none(), "searx exited: {}", home.read("log"));
         TcpStream::connect(address).await.is_ok()
     })
     .await;
