@@ -10,14 +10,12 @@ use tokio_util::sync::CancellationToken;
 use super::local::Local;
 use super::pace::{Pace, backoff};
 use super::remote::{Api, Remote};
-use super::{POLL, clip, download};
+use super::{MOMENT, POLL, clip, download};
 use crate::helper::Helper;
 use crate::settings::Embeddings;
 use crate::{Settings, lock, sha256_hex};
 
 const MAX_TEXT_BYTES: usize = 6_000;
-/// How long a search waits for an embedder that failed the last time.
-const WARY_WAIT: Duration = Duration::from_millis(250);
 
 pub struct Embedder {
     source: Source,
@@ -140,7 +138,7 @@ impl Embedder {
         match &health.outage {
             _ if health.overdue => Err(self.excuse(&health)),
             Some((reason, retry_at)) if now < *retry_at => Err(reason.clone()),
-            Some(_) => Ok(deadline.min(now + WARY_WAIT)),
+            Some(_) => Ok(deadline.min(now + MOMENT)),
             None => Ok(deadline),
         }
     }

@@ -37,6 +37,8 @@ use crate::{Settings, blocking};
 const IDLE: Duration = Duration::from_secs(180);
 /// How often to look again at what sends no signal: another process's lock, or a stall.
 const POLL: Duration = Duration::from_millis(100);
+/// A wait that nobody minds, and in which a working embedder can answer.
+const MOMENT: Duration = Duration::from_millis(250);
 
 /// A hash of the words of a passage that are embedded, so it lasts as long as they do.
 pub type Digest = u64;
@@ -106,8 +108,9 @@ impl Vectors {
         blocking(move || collection.collect_garbage()).await
     }
 
-    /// Waits for the model and for pending passages until `deadline` at the latest.
+    /// Waits for the model and for pending passages until `deadline`, or a moment if that has passed.
     pub async fn nearest(&self, query: &str, limit: usize, deadline: Instant) -> Nearest {
+        let deadline = deadline.max(Instant::now() + MOMENT);
         self.search(query, limit, deadline).await.unwrap_or_else(|reason| Nearest {
             digests: Vec::new(),
             note: Some(format!("Searched by keyword only: {reason}.")),

@@ -17,7 +17,7 @@ const TEXTS: [&str; 4] = [
 pub const COUNT: usize = TEXTS.len();
 
 /// How far a passage must be along the way from unrelated to identical.
-const MIN_LIKENESS: f32 = 0.25;
+const MIN_LIKENESS: f32 = 0.27;
 
 pub struct WithYardsticks(pub Arc<dyn Corpus>);
 
