@@ -85,7 +85,7 @@ async fn render(leaf: Arc<Mutex<Leaf>>) -> String {
 }
 
 fn today() -> Date {
-    Timestamp::now().to_zoned(TimeZone::UTC).date()
+    TimeZone::UTC.to_datetime(Timestamp::now()).date()
 }
 
 #[tokio::main]

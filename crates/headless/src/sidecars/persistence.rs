@@ -18,6 +18,7 @@ use crate::sha256_hex;
 
 /// How long a tool or a purge waits for a delivery, which then goes on by itself.
 const PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 /// Whose hooks a delivery is for.
@@ -47,23 +48,27 @@ impl Core {
 
     /// False if a hook failed, or is still being given its backlog.
     pub async fn deliver_now(self: &Arc<Self>, scope: Scope) -> bool {
-        let (core, (done, outcome)) = (self.clone(), tokio::sync::oneshot::channel());
-        self.sidecars.in_background(async move {
+        let core = self.clone();
+        let delivering = async move {
             if matches!(scope, Scope::All) {
                 core.ready_sidecars().await;
             }
             let mut hooks = core.sidecars.hooks(HookKind::Persistence);
             hooks.retain(|hook| !matches!(&scope, Scope::Of(name) if *name != hook.sidecar.name));
             let outcomes = join_all(hooks.iter().map(|hook| core.deliver(hook, true))).await;
-            let _ = done.send(outcomes.into_iter().all(|delivered| delivered));
-        });
-        timeout(PATIENCE, outcome).await == Ok(Ok(true))
+            outcomes.into_iter().all(|delivered| delivered)
+        };
+        // Nothing waits for the rest of it at exit: the next delivery carries on.
+        let task = tokio::spawn(self.sidecars.stop.clone().run_until_cancelled_owned(delivering));
+        matches!(timeout(PATIENCE, task).await, Ok(Ok(Some(true))))
     }
 
     /// With `ask`, the hook is called even if there is nothing new, to learn if it has lost anything.
     async fn deliver(&self, hook: &Hook, ask: bool) -> bool {
         let name = format!("{}/{}", hook.sidecar.name, hook.offer.name);
-        let alone = self.lock_delivery(&name).await;
+        let alone = timeout(LOCK_PATIENCE, self.lock_delivery(&name)).await;
+        let alone =
+            alone.unwrap_or_else(|_| Err(hook.failure("an earlier delivery is still under way")));
         hook.offer.delivery_is_due.store(false, Ordering::SeqCst);
         let delivered = match alone {
             Ok(_alone) => self.send_backlog(hook, &name, ask).await,

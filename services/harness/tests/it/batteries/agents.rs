@@ -12,11 +12,13 @@ fn recall(query: &str) -> Reply {
 
 /// Searches for what follows `recall ` in a prompt, and answers with the result.
 async fn recalling() -> ScriptedModel {
-    ScriptedModel::serve(|request| match (request.items.last().unwrap(), request.last_user().strip_prefix("recall ")) {
-        _ if request.tools.is_empty() => says("They talked."),
-        (Item::Result { text, .. }, _) => says(text),
-        (_, Some(query)) => recall(query),
-        _ => says("Noted."),
+    ScriptedModel::serve(|request| {
+        match (request.items.last().unwrap(), request.last_user().strip_prefix("recall ")) {
+            _ if request.tools.is_empty() => says("They talked."),
+            (Item::Result { text, .. }, _) => says(text),
+            (_, Some(query)) => recall(query),
+            _ => says("Noted."),
+        }
     })
     .await
 }
@@ -41,7 +43,10 @@ async fn the_default_agent_has_every_battery_within_twelve_kilobytes() {
     for tool in ["read", "search_workspace", "session_search", "web_fetch", "update_memory"] {
         assert!(without.tools.contains(&tool.to_owned()), "{tool}");
     }
-    assert_eq!(with.tools.iter().filter(|tool| !without.tools.contains(tool)).collect::<Vec<_>>(), ["search_web"]);
+    assert_eq!(
+        with.tools.iter().filter(|tool| !without.tools.contains(tool)).collect::<Vec<_>>(),
+        ["search_web"]
+    );
     assert!(with.bytes <= 12_000, "{}", with.bytes);
     // A run that calls no battery has started none of their work.
     assert!(!project.workspace().state_dir().join("index").exists());
@@ -51,10 +56,26 @@ async fn the_default_agent_has_every_battery_within_twelve_kilobytes() {
 async fn a_file_just_written_is_found_and_a_deleted_one_is_not() {
     let search = || calls("search_workspace", json!({"query": "zebra"}));
     let write = calls("write", json!({"path": "src/zoo.rs", "content": "fn feedZebra() {}\n"}));
-    let model = ScriptedModel::sequence([search(), write, search(), bash("rm -r src"), search(), says("ok")]).await;
+    let model = ScriptedModel::sequence([
+        search(),
+        write,
+        search(),
+        bash("rm -r src"),
+        search(),
+        says("ok"),
+    ])
+    .await;
     Project::new(&model).run(&["go"]).await.ok();
     let request = model.requests().pop().unwrap();
-    assert_eq!(request.results().iter().step_by(2).map(|hits| hits.contains("src/zoo.rs:1")).collect::<Vec<_>>(), [false, true, false]);
+    assert_eq!(
+        request
+            .results()
+            .iter()
+            .step_by(2)
+            .map(|hits| hits.contains("src/zoo.rs:1"))
+            .collect::<Vec<_>>(),
+        [false, true, false]
+    );
 }
 
 #[tokio::test]
@@ -85,7 +106,9 @@ async fn a_run_beside_a_server_finds_every_session_until_one_is_purged() {
     assert_has(&found.answer(), "marzipan");
     // The session that recalled it holds a copy.
     for session in [&doomed.id, &found.session()] {
-        server.ok(Method::DELETE, &format!("/api/sessions/{session}?purge=true"), Value::Null).await;
+        server
+            .ok(Method::DELETE, &format!("/api/sessions/{session}?purge=true"), Value::Null)
+            .await;
     }
     assert!(!project.run(&["recall vault"]).await.ok().answer().contains("marzipan"));
     until(async || files_holding(project.workspace().state_dir(), "marzipan").is_empty()).await;
@@ -112,7 +135,10 @@ async fn a_store_of_the_first_version_opens_whole_and_is_searched() {
     let mut store = options.create_if_missing(true).foreign_keys(false).connect().await.unwrap();
     sqlx::raw_sql(STORE).execute(&mut store).await.unwrap();
     store.close().await.unwrap();
-    assert_has(&project.run(&["recall passwords"]).await.ok().answer(), "How do we rotate the passwords?");
+    assert_has(
+        &project.run(&["recall passwords"]).await.ok().answer(),
+        "How do we rotate the passwords?",
+    );
     let server = project.serve().await;
     let sessions = server.get("/api/sessions").await;
     assert_eq!(sessions.as_array().unwrap().len(), 2);

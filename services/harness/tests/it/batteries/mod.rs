@@ -1,5 +1,6 @@
 //! The bundled sidecar.
 
+mod agents;
 mod documents;
 mod meaning;
 mod memory;

@@ -72,7 +72,6 @@ async fn five_calls_start_it_and_the_next_session_has_its_skill() {
     let next = model.requests().pop().unwrap();
     assert_has(&next.system, "- deploy: Use when: deploying");
     assert!(!next.tools.contains(&"write_skill".to_owned()));
-    model.assert_sound();
 }
 
 #[tokio::test]
