@@ -1,6 +1,7 @@
 //! Reads one commit of a tantivy index. Every method blocks.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use tantivy::collector::TopDocs;
 use tantivy::query::{BooleanQuery, BoostQuery, Occur, Query, TermQuery};
@@ -115,11 +116,11 @@ impl Snapshot {
             let order = TopDocs::with_limit(4 * MAX_HITS).order_by_score();
             let found = searcher.search(&query, &order)?;
             for (_, DocAddress { segment_ord, doc_id }) in &found {
-                if !columns.contains_key(segment_ord) {
-                    let fast = searcher.segment_reader(*segment_ord).fast_fields();
-                    columns.insert(*segment_ord, (fast.u64("id")?, fast.u64("group")?));
-                }
-                let (id, group) = &columns[segment_ord];
+                let fast = searcher.segment_reader(*segment_ord).fast_fields();
+                let (id, group) = match columns.entry(*segment_ord) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert((fast.u64("id")?, fast.u64("group")?)),
+                };
                 let Some((id, group)) = id.first(*doc_id).zip(group.first(*doc_id)) else {
                     continue;
                 };

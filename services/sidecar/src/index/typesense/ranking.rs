@@ -76,22 +76,18 @@ fn combinations(rarest_first: &[Term]) -> Vec<Value> {
 }
 
 fn ranked(candidates: &BTreeMap<Id, Document>, terms: &[Term]) -> Vec<Id> {
-    let length = |document: &Document| document.text.split(' ').count() as f32;
-    let usual = candidates.values().map(length).sum::<f32>() / candidates.len() as f32;
-    let score = |field: &str, relative_length: f32| {
+    let length = |document: &Document| document.uses.iter().map(|it| *it as f32).sum::<f32>();
+    let usual = (candidates.values().map(length).sum::<f32>() / candidates.len() as f32).max(1.0);
+    let score = |token: &str, uses: f32, relative_length: f32| {
         let damping = SATURATION * (1.0 - LENGTH_SHARE + LENGTH_SHARE * relative_length);
-        let mut uses = vec![0.0; terms.len()];
-        let matches = field.split(' ').filter_map(|it| terms.iter().position(|t| t.token == it));
-        matches.for_each(|at| uses[at] += 1.0);
-        terms
-            .iter()
-            .zip(uses)
-            .map(|(term, uses)| term.weight * uses / (uses + damping))
-            .sum::<f32>()
+        let term = terms.iter().find(|term| term.token == token);
+        term.map_or(0.0, |term| term.weight * uses / (uses + damping))
     };
     let mut scored = Vec::from_iter(candidates.iter().map(|(id, document)| {
-        let text = score(&document.text, length(document) / usual);
-        (text + TITLE_WEIGHT * score(&document.title, 1.0), *id, &document.group)
+        let (text, length) = (document.text.split(' ').zip(&document.uses), length(document));
+        let text = text.map(|(token, uses)| score(token, *uses as f32, length / usual));
+        let title = document.title.split(' ').map(|token| TITLE_WEIGHT * score(token, 1.0, 1.0));
+        (text.chain(title).sum::<f32>(), *id, &document.group)
     }));
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut counts = HashMap::new();

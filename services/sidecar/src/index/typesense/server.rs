@@ -1,6 +1,7 @@
 //! One collection on a Typesense server. An error is a clause that follows "Typesense".
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,6 +73,8 @@ pub struct Document {
     pub group: String,
     pub title: String,
     pub text: String,
+    /// Of each token of the text.
+    pub uses: Vec<u32>,
     version: String,
 }
 
@@ -220,11 +223,19 @@ pub fn marker_search() -> Value {
 }
 
 /// A passage for [`Server::import`]. The server gets its terms, and the text stays in tantivy.
+///
+/// Each term is sent once, with its uses apart: when version 0.24 deletes a document that repeats a
+/// word, other documents can no longer be found by that word.
 pub fn line(id: Id, passage: &Passage, splitter: &mut Splitter) -> String {
-    let mut tokens = |text| Vec::from_iter(splitter.terms(text).map(token)).join(" ");
-    let (title, text) = (tokens(&passage.title), tokens(&passage.text));
+    let mut counted = |text| {
+        let mut uses = BTreeMap::new();
+        splitter.terms(text).for_each(|term| *uses.entry(token(term)).or_insert(0) += 1);
+        let (tokens, uses): (Vec<_>, Vec<u32>) = uses.into_iter().unzip();
+        (tokens.join(" "), uses)
+    };
+    let ((title, _), (text, uses)) = (counted(&passage.title), counted(&passage.text));
     let (id, group) = (format!("{id:016x}"), format!("{:016x}", passage.group()));
-    json!({"id": id, "group": group, "title": title, "text": text}).to_string()
+    json!({"id": id, "group": group, "title": title, "text": text, "uses": uses}).to_string()
 }
 
 /// A term in a form that Typesense neither splits, transliterates nor takes for syntax.

@@ -20,6 +20,8 @@ const GRACE: Duration = Duration::from_secs(2);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(3_600);
 
+pub type Stamped = (PathBuf, u64);
+
 #[derive(Default)]
 pub struct Backlog(watch::Sender<BTreeMap<PathBuf, Waiting>>);
 
@@ -34,7 +36,7 @@ struct Waiting {
 
 impl Backlog {
     /// Makes `documents` all that waits at or below `paths`.
-    pub fn replace(&self, paths: &BTreeSet<PathBuf>, documents: Vec<(PathBuf, u64)>) {
+    pub fn replace(&self, paths: &BTreeSet<PathBuf>, documents: Vec<Stamped>) {
         self.0.send_if_modified(|all| {
             let is_checked = |path: &PathBuf| path.ancestors().any(|it| paths.contains(it));
             let old = BTreeMap::from_iter(all.extract_if(.., |path, _| is_checked(path)));

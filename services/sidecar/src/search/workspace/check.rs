@@ -1,13 +1,13 @@
 //! Compares the stamps of files with those in the index, and reads only the files that differ.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, Stamped};
 use super::inotify::Queue;
 use super::rules::Rules;
 use super::walk::{MAX_DEPTH, MAX_FILES, Walk};
@@ -53,7 +53,7 @@ struct Change {
 impl Shared {
     /// Tika reads more than the built-in extractors, so its coming or going changes the stamp.
     pub fn document_stamp(&self, stamp: u64) -> u64 {
-        stamp ^ u64::from(self.settings.tika_url.is_some()) << 1
+        stamp ^ (u64::from(self.settings.tika_url.is_some()) << 1)
     }
 }
 
@@ -65,7 +65,7 @@ impl Checker {
     /// Gives a sentence for the model if the workspace is past a limit.
     pub fn check(&mut self) -> Result<Option<String>, String> {
         let shared = self.shared.clone();
-        let (_turn, store) = (lock(&shared.turn), &shared.finder.collection.store);
+        let (turn, store) = (lock(&shared.turn), &shared.finder.collection.store);
         let checked_with = self.checked_with.take();
         let epoch = store.read(|snapshot| Ok(snapshot.commit.epoch))?;
         let rules = Rules::new(&shared.settings);
@@ -80,8 +80,9 @@ impl Checker {
             let gives_up = || shared.stop.is_cancelled();
             let found = store.write(load, &gives_up, |writer| self.write(writer, &changes))?;
             written = store.read(|snapshot| Ok(snapshot.commit.epoch))?;
+            // The index was made anew meanwhile, so it lacks more than these changes.
             if epoch != 0 && found != epoch {
-                drop(_turn);
+                drop(turn);
                 return self.check();
             }
         }
@@ -100,11 +101,11 @@ impl Checker {
         &mut self,
         rules: &Rules,
         paths: &BTreeSet<PathBuf>,
-    ) -> Result<(Vec<Change>, Vec<(PathBuf, u64)>), String> {
+    ) -> Result<(Vec<Change>, Vec<Stamped>), String> {
         let (shared, mut changes, mut documents) = (&self.shared, Vec::new(), Vec::new());
         // Before the walk, or a file that another process adds meanwhile would seem deleted.
         let mut indexed = shared.finder.collection.store.read(|snapshot| {
-            paths.iter().try_fold(std::collections::HashMap::new(), |mut all, path| {
+            paths.iter().try_fold(HashMap::new(), |mut all, path| {
                 all.extend(snapshot.sources(source(path))?);
                 Ok(all)
             })

@@ -62,7 +62,12 @@ pub fn read(root: &Path, path: &Path, max_bytes: u64) -> (Mark, Option<Vec<u8>>)
         file.take(max_bytes).read_to_end(&mut content)?;
         Ok((mark, Some(content)))
     };
-    attempt().unwrap_or((Mark { stamp: UNSETTLED, time: 0 }, None))
+    let before = path.symlink_metadata().ok().filter(|status| !is_fresh(status));
+    attempt().unwrap_or_else(|error: io::Error| {
+        // A change of its mode or owner will change the stamp.
+        let refused = before.filter(|_| error.kind() == ErrorKind::PermissionDenied);
+        (Mark { stamp: refused.as_ref().map_or(UNSETTLED, stamp), time: 0 }, None)
+    })
 }
 
 /// Only a regular file: it follows no link, and does not wait on a FIFO.

@@ -1,11 +1,11 @@
 //! The sidecar's `read`.
 
-mod build;
+pub mod build;
 mod faults;
 mod formats;
 mod libreoffice;
 mod paths;
-mod tika;
+pub mod tika;
 
 use crate::support::{Batteries, Project, json};
 

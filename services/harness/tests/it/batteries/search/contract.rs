@@ -26,6 +26,7 @@ async fn contract(project: Project) {
     takes_no_syntax(&project, &batteries).await;
     ranks_any_of_the_words(&project, &batteries).await;
     keeps_similar_paths_apart(&project, &batteries).await;
+    a_removal_leaves_the_rest(&project, &batteries).await;
     searches_and_purges_sessions(&batteries).await;
 }
 
@@ -111,6 +112,16 @@ async fn keeps_similar_paths_apart(project: &Project, batteries: &Batteries) {
     project.write("src/a.rs", "margay");
     assert_eq!(found(batteries, "ocelot").await, "src/`a`,[b].rs src/a-rs src/a.rs.in");
     assert_eq!(found(batteries, "margay").await, "src/a.rs");
+}
+
+/// In this order, Typesense 0.24 loses the word if it is sent the repeats.
+async fn a_removal_leaves_the_rest(project: &Project, batteries: &Batteries) {
+    project.write("once.txt", "tern");
+    assert_eq!(found(batteries, "tern").await, "once.txt");
+    project.write("repeats.txt", "tern tern tern");
+    assert_eq!(found(batteries, "tern").await, "once.txt repeats.txt");
+    fs::remove_file(project.path("repeats.txt")).unwrap();
+    assert_eq!(found(batteries, "tern").await, "once.txt");
 }
 
 async fn searches_and_purges_sessions(batteries: &Batteries) {

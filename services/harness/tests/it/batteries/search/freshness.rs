@@ -60,6 +60,7 @@ async fn a_restart_finds_what_changed_meanwhile_even_with_the_same_size_and_time
 
 #[tokio::test]
 async fn a_deleted_damaged_or_foreign_index_is_rebuilt() {
+    type Damage = fn(Vec<u8>) -> Vec<u8>;
     let project = project();
     project.write("a.txt", "marten");
     let (folder, batteries) = (index_folder(&project, "workspace"), project.batteries().await);
@@ -68,14 +69,14 @@ async fn a_deleted_damaged_or_foreign_index_is_rebuilt() {
     assert_eq!(found(&batteries, "marten").await, "a.txt");
     batteries.stop().await;
 
-    let spoil = |ending: &str, how: fn(Vec<u8>) -> Vec<u8>| {
+    let spoil = |ending: &str, how: Damage| {
         let files = files_below(&folder);
         let file = files.iter().find(|file| file.to_str().unwrap().ends_with(ending)).unwrap();
         let before = fs::read(file).unwrap();
         assert_ne!(how(before.clone()), before);
         fs::write(file, how(before)).unwrap();
     };
-    let damages: [(_, fn(Vec<u8>) -> Vec<u8>); 5] = [
+    let damages: [(_, Damage); 5] = [
         ("meta.json", |_| b"{".to_vec()),
         ("meta.json", |it| {
             String::from_utf8(it).unwrap().replace("format\\\":", "format\\\":9").into()
@@ -125,6 +126,36 @@ async fn a_search_that_cannot_wait_for_indexing_says_that_it_is_partial() {
     assert_has(&answer, "partial");
     writer.unlock().unwrap();
     assert_eq!(found(&batteries, "civet").await, "new.txt old.txt");
+}
+
+#[tokio::test]
+async fn a_process_that_is_not_eager_starts_nothing_before_its_first_search() {
+    use rmcp::ServiceExt;
+
+    let project = project();
+    project.write("a.txt", "ferret");
+    let settings = serde_json::from_value(project.workspace().battery_settings().unwrap()).unwrap();
+    let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    let (before, helper) = (tasks(), || std::process::Command::new("false"));
+    let sidecar = planck_sidecar::batteries(settings, helper);
+    assert_eq!(tasks(), before);
+
+    let (ours, theirs) = tokio::io::duplex(1 << 16);
+    let (read, write) = tokio::io::split(theirs);
+    tokio::spawn(sidecar.serve(read, write));
+    let client = ().serve(ours).await.unwrap();
+    let tools = client.list_all_tools().await.unwrap();
+    let hook = tools.iter().find(|tool| tool.name == "sessions").unwrap();
+    assert_eq!(hook.meta.as_ref().unwrap().0["planck/on_demand"], true);
+    assert!(!index_folder(&project, "").exists());
+
+    let mut search = rmcp::model::CallToolRequestParams::new("search_workspace");
+    search.arguments = json!({"query": "ferret"}).as_object().cloned();
+    until(async || {
+        let result = client.call_tool(search.clone()).await.unwrap();
+        result.content[0].as_text().unwrap().text.starts_with("a.txt:1-1")
+    })
+    .await;
 }
 
 #[cfg(target_os = "linux")]

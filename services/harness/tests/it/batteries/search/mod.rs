@@ -1,6 +1,7 @@
 //! `search_workspace` and `session_search`.
 
 mod contract;
+mod documents;
 mod files;
 mod freshness;
 mod sessions;
