@@ -35,10 +35,16 @@ pub fn docx(content: &[u8]) -> Result<String, Fault> {
             }
         }
     }
-    let text = document.to_markdown();
-    let text =
-        text.replace(&format!("{NOTE_END}: \t"), "]: ").replace(&format!("{NOTE_END}:  "), "]: ");
-    Ok(text.replace(NOTE_START, "[^").replace(NOTE_END, "]"))
+    // Each mark is in a run that is raised, and each note begins with a space or a tab.
+    let marks = [
+        (format!("<sup>{NOTE_START}"), "[^"),
+        (format!("{NOTE_END}</sup>"), "]"),
+        (format!("{NOTE_END}: \t"), "]: "),
+        (format!("{NOTE_END}:  "), "]: "),
+        (NOTE_START.into(), "[^"),
+        (NOTE_END.into(), "]"),
+    ];
+    Ok(marks.iter().fold(document.to_markdown(), |text, (old, new)| text.replace(old, new)))
 }
 
 fn cite_in_blocks(blocks: &mut [BlockElement], numbers: &mut Numbers) {

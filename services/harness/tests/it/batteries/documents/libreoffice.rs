@@ -1,10 +1,7 @@
 //! Real files, which LibreOffice makes from the samples.
 
-use std::process::Stdio;
-
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::tika::with_tika;
@@ -14,23 +11,64 @@ use super::{
 };
 use crate::support::{PIXEL, Project, assert_has, eventually};
 
-/// Saves `source` as each of `targets`, which are values of `--convert-to`.
-async fn convert(project: &Project, (name, source): (&str, &str), targets: &[&str]) {
-    project.write(name, source);
-    for target in targets {
-        let mut soffice = project.program("soffice", &["--headless", "--convert-to", target, name]);
-        let output = eventually(soffice.output()).await.expect("soffice is not on PATH");
-        assert!(output.status.success(), "{output:?}");
+const PASSWORD: &str = r#"P("Password", "dummy")"#;
+
+/// Each of `saves` is a file to open, a file to save, the filter for that, and one more property.
+///
+/// A macro does it, since the command line takes no password, and one format for each start.
+async fn convert(project: &Project, saves: &[[&str; 4]]) {
+    for (name, source) in [("report.fodt", REPORT), ("costs.fods", COSTS), ("talk.fodp", TALK)] {
+        project.write(name, source);
     }
+    let profile = format!("-env:UserInstallation=file://{}", project.path("../office").display());
+    let soffice = async |action: &str| {
+        let mut command = project.program("soffice", &[&profile, "--headless", action]);
+        let output = eventually(command.output()).await.expect("soffice is not on PATH");
+        assert!(output.status.success(), "{output:?}");
+    };
+    soffice("--terminate_after_init").await;
+    let folder = format!("file://{}", project.path("").display());
+    let steps = String::from_iter(saves.iter().map(|[from, to, filter, more]| {
+        let more = if more.is_empty() { r#"P("Overwrite", True)"# } else { more };
+        format!(
+            r#"file = StarDesktop.loadComponentFromURL("{folder}{from}", "_blank", 0, Array(P("Hidden", True)))
+            file.storeToURL("{folder}{to}", Array(P("FilterName", "{filter}"), {more}))
+            file.close(True)
+            "#
+        )
+    }));
+    let module = format!(
+        r#"<script:module xmlns:script="http://openoffice.org/2000/script" script:name="Module1" script:language="StarBasic">
+        Function P(key, value)
+            Dim it As New com.sun.star.beans.PropertyValue
+            it.Name = key : it.Value = value : P = it
+        End Function
+        Sub Main
+            {steps}
+        End Sub
+        </script:module>"#
+    );
+    project.write("../office/user/basic/Standard/Module1.xba", module);
+    soffice("macro:///Standard.Module1.Main").await;
+    saves.iter().for_each(|[_, to, ..]| assert!(project.path(to).exists(), "{to} was not saved"));
 }
 
 #[tokio::test]
 #[ignore = "needs LibreOffice"]
 async fn all_seven_formats_are_read_and_their_halves_are_corrupt() {
     let project = project();
-    convert(&project, ("report.fodt", REPORT), &["pdf", "docx", "odt", "doc"]).await;
-    convert(&project, ("costs.fods", COSTS), &["xlsx", "ods", "xls"]).await;
-    convert(&project, ("talk.fodp", TALK), &["pptx", "odp"]).await;
+    let saves = [
+        ["report.fodt", "report.pdf", "writer_pdf_Export", ""],
+        ["report.fodt", "report.docx", "MS Word 2007 XML", ""],
+        ["report.fodt", "report.odt", "writer8", ""],
+        ["report.fodt", "report.doc", "MS Word 97", ""],
+        ["costs.fods", "costs.xlsx", "Calc MS Excel 2007 XML", ""],
+        ["costs.fods", "costs.ods", "calc8", ""],
+        ["costs.fods", "costs.xls", "MS Excel 97", ""],
+        ["talk.fodp", "talk.pptx", "Impress MS PowerPoint 2007 XML", ""],
+        ["talk.fodp", "talk.odp", "impress8", ""],
+    ];
+    convert(&project, &saves).await;
     let batteries = project.batteries().await;
     for name in ["report.docx", "report.odt"] {
         let text = read(&batteries, name).await;
@@ -63,18 +101,27 @@ async fn all_seven_formats_are_read_and_their_halves_are_corrupt() {
 async fn encrypted_and_scanned_files_say_so() {
     let project = project();
     let pdf = |switch: &str, password: &str| {
-        format!(
-            r#"pdf:writer_pdf_Export:{{"{switch}":{{"type":"boolean","value":"true"}},"{password}":{{"type":"string","value":"dummy"}}}}"#
-        )
+        format!(r#"P("FilterData", Array(P("{switch}", True), P("{password}", "dummy")))"#)
     };
     let locked = pdf("EncryptFile", "DocumentOpenPassword");
-    convert(&project, ("locked.fodt", REPORT), &[&locked]).await;
     let owned = pdf("RestrictPermissions", "PermissionPassword");
-    convert(&project, ("owned.fodt", REPORT), &[&owned]).await;
     let picture = format!("<img width=300 height=300 src='data:image/png;base64,{PIXEL}'>");
-    convert(&project, ("scan.html", &picture), &["pdf", "docx:MS Word 2007 XML"]).await;
+    project.write("picture.html", picture);
+    let saves = [
+        ["report.fodt", "locked.pdf", "writer_pdf_Export", &locked],
+        ["report.fodt", "owned.pdf", "writer_pdf_Export", &owned],
+        ["report.fodt", "locked.docx", "MS Word 2007 XML", PASSWORD],
+        ["report.fodt", "locked.odt", "writer8", PASSWORD],
+        ["report.fodt", "locked.doc", "MS Word 97", PASSWORD],
+        ["report.fodt", "scan.png", "writer_png_Export", ""],
+        ["scan.png", "scan.pdf", "draw_pdf_Export", ""],
+        ["picture.html", "scan.docx", "MS Word 2007 XML", ""],
+    ];
+    convert(&project, &saves).await;
     let batteries = project.batteries().await;
-    assert_has(&refusal(&batteries, "locked.pdf").await, "it is encrypted");
+    for name in ["locked.pdf", "locked.docx", "locked.odt", "locked.doc"] {
+        assert_has(&refusal(&batteries, name).await, "it is encrypted");
+    }
     let owned = std::fs::read(project.path("owned.pdf")).unwrap();
     assert_has(&*String::from_utf8_lossy(&owned), "/Encrypt");
     assert_has(&read(&batteries, "owned.pdf").await, "crème brûlée");
@@ -86,20 +133,25 @@ async fn encrypted_and_scanned_files_say_so() {
 /// The application prints what the server's `/rmeta/xml` answers.
 async fn tika_app(document: Bytes) -> (StatusCode, String) {
     let jar = std::env::var("PLANCK_TEST_TIKA_JAR").expect("source .ci/env first");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, document).unwrap();
     let mut java = Command::new("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-jar", &jar, "-J", "-x"]).kill_on_drop(true);
-    let mut child = java.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(&document).await.unwrap();
-    (StatusCode::OK, String::from_utf8(child.wait_with_output().await.unwrap().stdout).unwrap())
+    java.args(["-XX:TieredStopAtLevel=1", "-jar", &jar, "-J", "-x"]).arg(file.path());
+    let output = java.kill_on_drop(true).output().await.unwrap();
+    (StatusCode::OK, String::from_utf8(output.stdout).unwrap())
 }
 
 #[tokio::test]
 #[ignore = "needs LibreOffice, Java and Tika's jar"]
 async fn the_real_tika_reads_pdf_rtf_and_old_office_files() {
     let project = with_tika(tika_app).await;
-    convert(&project, ("report.fodt", REPORT), &["pdf", "rtf"]).await;
-    convert(&project, ("costs.fods", COSTS), &["xls"]).await;
-    convert(&project, ("talk.fodp", TALK), &["ppt"]).await;
+    let saves = [
+        ["report.fodt", "report.pdf", "writer_pdf_Export", ""],
+        ["report.fodt", "report.rtf", "Rich Text Format", ""],
+        ["costs.fods", "costs.xls", "MS Excel 97", ""],
+        ["talk.fodp", "talk.ppt", "MS PowerPoint 97", ""],
+    ];
+    convert(&project, &saves).await;
     let batteries = project.batteries().await;
     let cases: [(_, &[_]); 4] = [
         ("report.pdf", &["[Page 1]", "crème brûlée", "港口报告", "[Page 2]", "The second page"]),
