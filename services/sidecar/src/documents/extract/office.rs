@@ -1,4 +1,4 @@
-//! Excel's and PowerPoint's formats, and the container of Office before 2007.
+//! XLSX, PPTX, and what Microsoft Office's formats share.
 
 use std::collections::HashMap;
 use std::io::Cursor;
@@ -12,7 +12,7 @@ use super::{Package, part, word, xml};
 use crate::documents::fault::Fault;
 
 pub fn pptx(content: &[u8]) -> Result<String, Fault> {
-    let deck = PptxDocument::from_reader(Cursor::new(content)).map_err(Fault::corrupt)?;
+    let deck = PptxDocument::from_reader(Cursor::new(content)).map_err(unopened)?;
     let mut blocks = Vec::new();
     for (index, slide) in deck.slides.iter().enumerate() {
         let (number, text) = (index + 1, deck.slide_to_markdown(index).unwrap_or_default());
@@ -20,15 +20,15 @@ pub fn pptx(content: &[u8]) -> Result<String, Fault> {
         // The title that a slide without one is given.
         let made_up = format!("## Slide {number}");
         let rest = text.strip_prefix(&made_up).filter(|it| it.is_empty() || it.starts_with('\n'));
-        blocks.push(rest.unwrap_or(&text).trim().to_owned());
+        blocks.push(unescaped(rest.unwrap_or(&text).trim()));
     }
     Ok(joined(blocks, &deck.unreadable_parts))
 }
 
 pub fn xlsx(content: &[u8], package: &mut Package) -> Result<String, Fault> {
-    let book = XlsxDocument::from_reader(Cursor::new(content)).map_err(Fault::corrupt)?;
+    let book = XlsxDocument::from_reader(Cursor::new(content)).map_err(unopened)?;
     if let ([], [(_, why), ..]) = (&book.worksheets[..], &book.unreadable_sheets[..]) {
-        return Err(Fault::corrupt(why));
+        return Err(unopened(why));
     }
     let (mut blocks, anchors) = (Vec::new(), comment_anchors(package));
     for (index, sheet) in book.worksheets.iter().enumerate() {
@@ -64,8 +64,18 @@ fn comment_anchors(package: &mut Package) -> HashMap<String, Vec<String>> {
 }
 
 fn rows(book: &XlsxDocument, sheet: &Worksheet) -> Vec<Row> {
+    // A program that writes formulas seldom computes them. One blank result may be meant, though.
+    let is_blank = |cell: &Cell| match &cell.value {
+        CellValue::String(text) => text.is_empty(),
+        other => matches!(other, CellValue::Empty),
+    };
+    let cells = sheet.rows.iter().flat_map(|row| &row.cells);
+    let is_uncomputed = cells.filter(|cell| cell.formula().is_some()).all(is_blank);
     let filled = |cell: &Cell| {
-        let text = time(book, cell).unwrap_or_else(|| book.format_cell_value(cell));
+        let text = match cell.formula().filter(|_| is_uncomputed) {
+            Some(formula) => format!("={formula}"),
+            None => formatted(book, cell).unwrap_or_else(|| book.format_cell_value(cell)),
+        };
         (!text.trim().is_empty()).then_some((cell.reference.col, text))
     };
     let rows = sheet.rows.iter().map(|row| {
@@ -75,24 +85,53 @@ fn rows(book: &XlsxDocument, sheet: &Worksheet) -> Vec<Row> {
     rows.collect()
 }
 
-/// A time of day or a duration, which the library would show as a date around 1900.
-fn time(book: &XlsxDocument, cell: &Cell) -> Option<String> {
-    let (CellValue::Number(days), styles) = (&cell.value, book.styles.as_ref()?) else {
+/// The number formats that the library gets wrong: leading zeros, as in a postal code, and times.
+fn formatted(book: &XlsxDocument, cell: &Cell) -> Option<String> {
+    let (CellValue::Number(number), styles) = (&cell.value, book.styles.as_ref()?) else {
         return None;
     };
     let (style, id) = (cell.style_index?, styles.number_format_id_for(cell.style_index?)?);
     let code = styles.number_format_override_for(style).or(numfmt::builtin_format_code(id))?;
-    let code = code.to_ascii_lowercase();
+    if code.len() > 1 && code.bytes().all(|byte| byte == b'0') {
+        return Some(format!("{number:0width$.0}", width = code.len()));
+    }
+    time(*number, &code.to_ascii_lowercase())
+}
+
+/// A time of day or a duration, which the library would show as a date around 1900.
+fn time(days: f64, code: &str) -> Option<String> {
     let is_time = ["h:m", "h]:m", "m:s", "m]:s"].iter().any(|sign| code.contains(sign));
-    if !is_time || code.contains("yy") || code.contains("dd") || code.contains("/d") {
+    // A colour or a locale is in brackets.
+    let mut bare = code.split('[').map(|part| part.rsplit(']').next().unwrap_or(part));
+    if !is_time || bare.any(|part| part.contains(['d', 'y'])) {
         return None;
     }
     let seconds = (days.abs() * 86_400.0).round() as u64;
     let is_duration = code.contains("]:");
     let hours = if is_duration { seconds / 3600 } else { seconds / 3600 % 24 };
-    let sign = if *days < 0.0 { "-" } else { "" };
+    let sign = if days < 0.0 { "-" } else { "" };
     let text = format!("{sign}{hours:02}:{:02}", seconds / 60 % 60);
     Some(if code.contains(":s") { format!("{text}:{:02}", seconds % 60) } else { text })
+}
+
+pub fn unopened(error: impl std::fmt::Display) -> Fault {
+    match error.to_string() {
+        // Each format's error type wraps these in its own way.
+        why if why.contains("limit exceeded") => {
+            Fault::Excessive("the memory allowed for unpacking it".to_owned())
+        }
+        why => Fault::corrupt(why),
+    }
+}
+
+/// A model should quote `a[1]`, and not `a\[1\]`. A bar stays escaped, as it would end a cell.
+pub fn unescaped(markdown: &str) -> String {
+    let (mut text, mut characters) = (String::new(), markdown.chars().peekable());
+    while let Some(character) = characters.next() {
+        let escaped = characters.next_if(|next| character == '\\' && "\\`*[]<>~".contains(*next));
+        text.push(escaped.unwrap_or(character));
+    }
+    text
 }
 
 fn joined(mut blocks: Vec<String>, unreadable: &[(String, String)]) -> String {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use pdf_extract::content::Content;
-use pdf_extract::{Dictionary, Document, Object, ObjectId, Stream, decode_text_string};
+use pdf_extract::{Dictionary, Document, Error, Object, ObjectId, Stream, decode_text_string};
 
 use super::layout::{Layout, Line};
 use super::pdf_content::TextOnly;
-use super::surviving;
+use super::{pdf_repair, surviving};
 use crate::documents::fault::Fault;
 
 /// A scan may carry a stamp or a page number of up to this many characters.
@@ -25,16 +25,7 @@ struct Page {
 }
 
 pub fn text(content: &[u8]) -> Result<String, Fault> {
-    // Loading tries the empty password, which opens a file that only its owner has locked.
-    let mut document = Document::load_mem(content).map_err(|error| match error {
-        pdf_extract::Error::Decryption(_)
-        | pdf_extract::Error::InvalidPassword
-        | pdf_extract::Error::UnsupportedSecurityHandler(_) => Fault::Encrypted,
-        error => Fault::corrupt(error),
-    })?;
-    if document.trailer.has(b"Encrypt") {
-        return Err(Fault::Encrypted);
-    }
+    let mut document = load(content)?;
     let ids = Vec::from_iter(document.page_iter());
     let scratch = Scratch::new(&mut document);
     let pages = Vec::from_iter(ids.into_iter().map(|id| scratch.read(&mut document, id)));
@@ -49,6 +40,23 @@ pub fn text(content: &[u8]) -> Result<String, Fault> {
         }
     }
     Ok(render(&pages))
+}
+
+/// Loading tries the empty password, which opens a file that only its owner has locked.
+fn load(content: &[u8]) -> Result<Document, Fault> {
+    let mut loaded = Document::load_mem(content);
+    if !loaded.as_ref().is_ok_and(|document| document.page_iter().next().is_some()) {
+        let repaired = pdf_repair::with_new_table(content);
+        loaded = repaired.and_then(|it| Document::load_mem(&it).ok()).map_or(loaded, Ok);
+    }
+    match loaded {
+        Ok(document) if !document.trailer.has(b"Encrypt") => Ok(document),
+        Ok(_)
+        | Err(
+            Error::Decryption(_) | Error::InvalidPassword | Error::UnsupportedSecurityHandler(_),
+        ) => Err(Fault::Encrypted),
+        Err(error) => Err(Fault::corrupt(error)),
+    }
 }
 
 /// The document's only page from now on. pdf-extract lists all pages whenever it is asked for one.

@@ -5,9 +5,13 @@
 
 use std::collections::HashMap;
 
+use encoding_rs::Encoding;
 use pdf_extract::content::{Content, Operation};
 use pdf_extract::{Dictionary, Document, Object, ObjectId, Stream};
 
+use super::pdf_cjk::{self, StandIn};
+
+const STAND_IN: &str = "CJK";
 /// Forms may contain themselves.
 const MAX_FORM_DEPTH: usize = 12;
 /// With this many curves, a page is a drawing, or text that was turned into outlines.
@@ -22,6 +26,10 @@ pub struct TextOnly {
     /// By the address of each font's dictionary.
     font_names: HashMap<*const Dictionary, String>,
     open_forms: Vec<*const Stream>,
+    stand_in: StandIn,
+    /// Of the current font if that needs the stand-in, and of those that `q` has saved.
+    encoding: Option<&'static Encoding>,
+    saved_encodings: Vec<Option<&'static Encoding>>,
     has_image: bool,
     curves: usize,
 }
@@ -40,6 +48,7 @@ impl TextOnly {
         });
         let own = |node| document.get_dict_in_dict(node, b"Resources").ok();
         reduced.add(document, &content, ancestors.take(100).find_map(own));
+        reduced.fonts.set(STAND_IN, reduced.stand_in.font());
         reduced
     }
 
@@ -68,7 +77,7 @@ impl TextOnly {
             match (operator.as_str(), &operands[..]) {
                 ("Tf", [_, size]) => match resource(b"Font", &operands).map(Object::as_dict) {
                     Some(Ok(font)) => {
-                        let name = self.font_name(font);
+                        let name = self.select(font);
                         self.push("Tf", vec![name, size.clone()]);
                     }
                     _ => self.is_damaged = true,
@@ -118,7 +127,12 @@ impl TextOnly {
         self.open_forms.pop();
     }
 
-    fn font_name(&mut self, font: &Dictionary) -> Object {
+    /// Makes `font` the current one, and gives its new name.
+    fn select(&mut self, font: &Dictionary) -> Object {
+        self.encoding = pdf_cjk::encoding(font);
+        if self.encoding.is_some() {
+            return Object::Name(STAND_IN.into());
+        }
         let name = self.font_names.entry(std::ptr::from_ref(font)).or_insert_with(|| {
             let name = format!("F{}", self.fonts.len());
             self.fonts.set(name.clone(), font.clone());
@@ -127,7 +141,13 @@ impl TextOnly {
         Object::Name(name.clone().into_bytes())
     }
 
-    fn push(&mut self, operator: &str, operands: Vec<Object>) {
+    fn push(&mut self, operator: &str, mut operands: Vec<Object>) {
+        match (operator, self.encoding) {
+            ("q", encoding) => self.saved_encodings.push(encoding),
+            ("Q", encoding) => self.encoding = self.saved_encodings.pop().unwrap_or(encoding),
+            ("Tj" | "TJ", Some(encoding)) => self.stand_in.recode(&mut operands[0], encoding),
+            _ => {}
+        }
         self.operations.push(Operation::new(operator, operands));
     }
 }

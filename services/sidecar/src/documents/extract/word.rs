@@ -8,17 +8,14 @@ use office_oxide::docx::{
     BlockElement, DocxDocument, Paragraph, ParagraphContent, Run, RunContent,
 };
 
+use super::office::{unescaped, unopened};
 use crate::documents::fault::Fault;
-
-/// Stand-ins for `[^` and `]`, which the library would escape. Unicode assigns neither.
-const NOTE_START: char = '\u{FDD0}';
-const NOTE_END: char = '\u{FDD1}';
 
 /// The number of each note that the text cites, by whether it is an endnote and by its id.
 type Numbers = HashMap<(bool, u32), usize>;
 
 pub fn docx(content: &[u8]) -> Result<String, Fault> {
-    let mut document = DocxDocument::from_reader(Cursor::new(content)).map_err(Fault::corrupt)?;
+    let mut document = DocxDocument::from_reader(Cursor::new(content)).map_err(unopened)?;
     // The library prints notes as last paragraphs, with nothing that ties them to the text.
     let mut numbers = Numbers::new();
     cite_in_blocks(&mut document.body.elements, &mut numbers);
@@ -27,7 +24,7 @@ pub fn docx(content: &[u8]) -> Result<String, Fault> {
             if let (Some(number), Some(BlockElement::Paragraph(Paragraph { content, .. }))) =
                 (numbers.get(&(is_endnote, note.id)), note.content.first_mut())
             {
-                let label = RunContent::Text(format!("{NOTE_START}{number}{NOTE_END}: "));
+                let label = RunContent::Text(format!("[^{number}]: "));
                 content.insert(
                     0,
                     ParagraphContent::Run(Run { properties: None, content: vec![label] }),
@@ -35,16 +32,13 @@ pub fn docx(content: &[u8]) -> Result<String, Fault> {
             }
         }
     }
-    // Each mark is in a run that is raised, and each note begins with a space or a tab.
-    let marks = [
-        (format!("<sup>{NOTE_START}"), "[^"),
-        (format!("{NOTE_END}</sup>"), "]"),
-        (format!("{NOTE_END}: \t"), "]: "),
-        (format!("{NOTE_END}:  "), "]: "),
-        (NOTE_START.into(), "[^"),
-        (NOTE_END.into(), "]"),
-    ];
-    Ok(marks.iter().fold(document.to_markdown(), |text, (old, new)| text.replace(old, new)))
+    let text = unescaped(&document.to_markdown());
+    // Each mark is in a run that is raised.
+    let mut parts = text.split("<sup>[^");
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    text.extend(parts.map(|part| format!("[^{}", part.replacen("</sup>", "", 1))));
+    // A note begins with a space or a tab of its own.
+    Ok(text.replace("]: \t", "]: ").replace("]:  ", "]: "))
 }
 
 fn cite_in_blocks(blocks: &mut [BlockElement], numbers: &mut Numbers) {
@@ -73,12 +67,12 @@ fn cite(content: &mut RunContent, numbers: &mut Numbers) {
     };
     let next = numbers.len() + 1;
     let number = numbers.entry(note).or_insert(next);
-    *content = RunContent::Text(format!("{NOTE_START}{number}{NOTE_END}"));
+    *content = RunContent::Text(format!("[^{number}]"));
 }
 
 pub fn doc(content: &[u8]) -> Result<String, Fault> {
     match DocDocument::from_reader(Cursor::new(content)) {
-        Ok(document) => Ok(document.to_markdown()),
+        Ok(document) => Ok(unescaped(&document.to_markdown())),
         Err(DocError::Encrypted) => Err(Fault::Encrypted),
         Err(error) => Err(Fault::corrupt(error)),
     }

@@ -2,8 +2,8 @@
 
 const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
 
-/// Its pages have these contents. They may use the font `/F`, the image `/I`, and each of `forms`
-/// as `/X0`, `/X1` and so on. In a form, `/F` is a font that shows `a` as `z`.
+/// Its pages have these contents. They may use the font `/F`, the Shift JIS font `/J`, the image
+/// `/I`, and `forms` as `/X0`, `/X1` and so on. In a form, `/F` is a font that shows `a` as `z`.
 pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
     let stream = |keys: &str, data: &str| {
         format!("<< {keys} /Length {} >>\nstream\n{data}\nendstream", data.len())
@@ -16,7 +16,8 @@ pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
         "<< /Type /Catalog /Pages 2 0 R >>".to_owned(),
         format!(
             "<< /Type /Pages /Kids [{kids}] /Count {} /MediaBox [0 0 600 800] \
-             /Resources << /Font << /F 3 0 R >> /XObject 6 0 R >> >>",
+             /Resources << /XObject 6 0 R /Font << /F 3 0 R \
+             /J << /Subtype /Type0 /Encoding /90ms-RKSJ-H >> >> >> >>",
             pages.len()
         ),
         format!("<< {helvetica} /Encoding /WinAnsiEncoding >>"),
@@ -109,12 +110,31 @@ pub fn docx(body: &str) -> Vec<u8> {
     office(&[("word/document.xml", &document), ("word/footnotes.xml", &notes)], "footnotes")
 }
 
+/// Its styles from 1 on are a postal code, a duration, and a day with a time.
 pub fn xlsx(rows: &str) -> Vec<u8> {
     let space = "xmlns='http://schemas.openxmlformats.org/spreadsheetml/2006/main'";
     let sheets = "<sheets><sheet name='Wide' sheetId='1' r:id='r1'/></sheets>";
     let book = format!("<workbook {space} xmlns:r='{RELATIONS}'>{sheets}</workbook>");
     let sheet = format!("<worksheet {space}><sheetData>{rows}</sheetData></worksheet>");
-    office(&[("xl/workbook.xml", &book), ("xl/worksheets/sheet1.xml", &sheet)], "worksheet")
+    let codes = ["General", "00000", "[Red][h]:mm", "d-mmm h:mm"].into_iter().zip(164..);
+    let (formats, uses): (String, String) = codes
+        .map(|(code, id)| {
+            (
+                format!("<numFmt numFmtId='{id}' formatCode='{code}'/>"),
+                format!("<xf numFmtId='{id}'/>"),
+            )
+        })
+        .unzip();
+    let styles = format!("<numFmts>{formats}</numFmts><cellXfs>{uses}</cellXfs>");
+    let styles = format!("<styleSheet {space}>{styles}</styleSheet>");
+    office(
+        &[
+            ("xl/workbook.xml", &book),
+            ("xl/worksheets/sheet1.xml", &sheet),
+            ("xl/styles.xml", &styles),
+        ],
+        "worksheet",
+    )
 }
 
 pub fn pptx(text: &str) -> Vec<u8> {
@@ -128,4 +148,11 @@ pub fn pptx(text: &str) -> Vec<u8> {
         format!("<p:sp><p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody></p:sp>");
     let slide = format!("<p:sld {spaces}><p:cSld><p:spTree>{shape}</p:spTree></p:cSld></p:sld>");
     office(&[("ppt/presentation.xml", &deck), ("ppt/slides/slide1.xml", &slide)], "slide")
+}
+
+/// `package`, whose directory now says that its `part` unpacks to 3 GiB.
+pub fn swollen(mut package: Vec<u8>, part: &str) -> Vec<u8> {
+    let name = package.windows(part.len()).rposition(|it| it == part.as_bytes()).unwrap();
+    package[name - 22..name - 18].copy_from_slice(&(3_u32 << 30).to_le_bytes());
+    package
 }

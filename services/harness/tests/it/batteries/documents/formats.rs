@@ -25,8 +25,8 @@ async fn open_documents_keep_their_shape() {
 
 #[tokio::test]
 async fn office_files_are_known_by_their_content() {
-    let body = "<w:p><w:r><w:t>Café 港口</w:t><w:footnoteReference w:id='7'/></w:r></w:p>";
-    assert_eq!(text_of("download", docx(body)).await, "Café 港口[^1]\n\n[^1]: A note.\n");
+    let body = "<w:p><w:r><w:t>Café 港口 a[1]*</w:t><w:footnoteReference w:id='7'/></w:r></w:p>";
+    assert_eq!(text_of("download", docx(body)).await, "Café 港口 a[1]*[^1]\n\n[^1]: A note.\n");
     assert_eq!(text_of("misnamed.pdf", pptx("Café")).await, "[Slide 1]\n\nCafé\n");
 }
 
@@ -46,6 +46,53 @@ async fn a_pdf_form_has_its_own_fonts_and_may_contain_itself() {
     let form = "BT /F 12 Tf 50 600 Td (aaa) Tj ET /X0 Do".to_owned();
     let text = text_of("a.pdf", pdf_with_forms(&[&page], &[form])).await;
     assert_eq!(text, "[Page 1]\n\nbanana\n\nzzz\n");
+}
+
+#[tokio::test]
+async fn a_pdf_font_may_name_a_standard_cjk_encoding() {
+    let page = "BT /F 12 Tf 50 700 Td q /J 12 Tf [<93FA967B> (A)] TJ Q 0 -14 Td (Japan) Tj ET";
+    assert_eq!(text_of("a.pdf", pdf(&[page])).await, "[Page 1]\n\n日本A\nJapan\n");
+}
+
+#[tokio::test]
+async fn a_pdf_with_wrong_offsets_or_extra_bytes_is_read() {
+    let whole = pdf(&[&showing("fine")]);
+    let shifted = [&whole[..9], b"% A line more\n", &whole[9..]].concat();
+    let (padded, mailed) =
+        ([&whole[..], &[0; 3000]].concat(), [b"Subject: a\n\n", &whole[..]].concat());
+    for content in [shifted, padded, mailed] {
+        assert_eq!(text_of("a.pdf", content).await, "[Page 1]\n\nfine\n");
+    }
+}
+
+#[tokio::test]
+async fn a_cell_shows_its_format_or_a_formula_that_has_no_result() {
+    let row = "<row r='1'><c r='A1' s='1'><v>42</v></c><c r='B1' s='2'><v>1.25</v></c>\
+               <c r='C1' s='3'><v>46000.5</v></c><c r='D1'><f>A1*2</f><v></v></c></row>";
+    let expected = "| 1 | 00042 | 30:00 | 2025-12-09 12:00:00 | =A1*2 |";
+    assert_has(&text_of("a.xlsx", xlsx(row)).await, expected);
+}
+
+#[tokio::test]
+async fn a_pdf_page_is_followed_by_its_fields_and_comments() {
+    let annotations = "/Annots [9 0 R 10 0 R] /Contents 8 0 R";
+    let objects = "9 0 obj << /Subtype /Widget /T (Name) /V <FEFF005A006F00EB> >> endobj\n\
+                   10 0 obj << /Subtype /Text /Contents (Check this) >> endobj\nxref\n";
+    let plain = String::from_utf8(pdf(&[&showing("Form")])).unwrap();
+    let filled = plain.replace("/Contents 8 0 R", annotations).replacen("xref\n", objects, 1);
+    let expected = "[Page 1]\n\nForm\n[Field Name: Zoë]\n[Comment: Check this]\n";
+    assert_eq!(text_of("a.pdf", filled.replace("/Size 9", "/Size 11").into()).await, expected);
+}
+
+#[tokio::test]
+async fn a_text_past_the_limit_is_cut_and_says_so() {
+    let project = project();
+    let cell = format!("<text:p>{}</text:p>", "x".repeat(21_000));
+    let cells =
+        format!("<table:table-cell table:number-columns-repeated='1000'>{cell}</table:table-cell>");
+    project.write("a.ods", ods(&format!("<table:table-row>{cells}</table:table-row>")));
+    let last = project.batteries().await.ok("read", json!({"path": "a.ods", "offset": 6})).await;
+    assert!(last.starts_with("[The text is cut here, at 20 MB."), "{last}");
 }
 
 #[tokio::test]

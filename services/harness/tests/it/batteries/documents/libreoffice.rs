@@ -12,6 +12,9 @@ use super::{
 use crate::support::{PIXEL, Project, assert_has, eventually};
 
 const PASSWORD: &str = r#"P("Password", "dummy")"#;
+/// LibreOffice 7.4 ignores `Password` for a DOCX.
+const DOCX_PASSWORD: &str =
+    r#"P("EncryptionData", Array(N("OOXPassword", "dummy"), N("CryptoType", "Standard")))"#;
 
 /// Each of `saves` is a file to open, a file to save, the filter for that, and one more property.
 ///
@@ -42,6 +45,10 @@ async fn convert(project: &Project, saves: &[[&str; 4]]) {
         Function P(key, value)
             Dim it As New com.sun.star.beans.PropertyValue
             it.Name = key : it.Value = value : P = it
+        End Function
+        Function N(key, value)
+            Dim it As New com.sun.star.beans.NamedValue
+            it.Name = key : it.Value = value : N = it
         End Function
         Sub Main
             {steps}
@@ -105,17 +112,26 @@ async fn encrypted_and_scanned_files_say_so() {
     };
     let locked = pdf("EncryptFile", "DocumentOpenPassword");
     let owned = pdf("RestrictPermissions", "PermissionPassword");
-    let picture = format!("<img width=300 height=300 src='data:image/png;base64,{PIXEL}'>");
-    project.write("picture.html", picture);
+    let image =
+        format!("<draw:image><office:binary-data>{PIXEL}</office:binary-data></draw:image>");
+    let space = "xmlns:draw='urn:oasis:names:tc:opendocument:xmlns:drawing:1.0'";
+    let body = format!(
+        "<text:p><draw:frame {space} text:anchor-type='as-char'>{image}</draw:frame></text:p>"
+    );
+    let start = REPORT.split_once("<office:text>").unwrap().0;
+    project.write(
+        "picture.fodt",
+        format!("{start}<office:text>{body}</office:text></office:body></office:document>"),
+    );
     let saves = [
         ["report.fodt", "locked.pdf", "writer_pdf_Export", &locked],
         ["report.fodt", "owned.pdf", "writer_pdf_Export", &owned],
-        ["report.fodt", "locked.docx", "MS Word 2007 XML", PASSWORD],
+        ["report.fodt", "locked.docx", "MS Word 2007 XML", DOCX_PASSWORD],
         ["report.fodt", "locked.odt", "writer8", PASSWORD],
         ["report.fodt", "locked.doc", "MS Word 97", PASSWORD],
         ["report.fodt", "scan.png", "writer_png_Export", ""],
         ["scan.png", "scan.pdf", "draw_pdf_Export", ""],
-        ["picture.html", "scan.docx", "MS Word 2007 XML", ""],
+        ["picture.fodt", "scan.docx", "MS Word 2007 XML", ""],
     ];
     convert(&project, &saves).await;
     let batteries = project.batteries().await;

@@ -71,7 +71,7 @@ async fn read(batteries: &Batteries, path: &str) -> String {
 }
 
 async fn refusal(batteries: &Batteries, path: &str) -> String {
-    batteries.fails("read", json!({"path": path})).await
+    batteries.call_as("read", json!({"path": path}), json!({})).await.expect_err(path)
 }
 
 #[track_caller]
