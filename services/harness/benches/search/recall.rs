@@ -56,6 +56,9 @@ pub async fn run(files: Option<usize>) -> Result<()> {
     for kind in ["description", "identifier", "all"] {
         let of_kind = |place: &usize| kind == "all" || queries[*place].kind == kind;
         let places: Vec<_> = (0..queries.len()).filter(of_kind).collect();
+        if places.is_empty() {
+            continue;
+        }
         let mean =
             |recalls: &[f64]| places.iter().map(|p| recalls[*p]).sum::<f64>() / places.len() as f64;
         let (name, keyword, fused) =

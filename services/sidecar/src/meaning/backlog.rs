@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::collection::{Collection, storage_failed};
-use super::embedder::{Embedder, Failure, Fault};
+use super::embedder::{Embedder, Failure, Fault, Purpose};
 use super::pace::{Pace, backoff};
 use super::records::Records;
 use super::store::Store;
@@ -18,6 +18,8 @@ use crate::{blocking, lock};
 
 /// Changes are left to pile up for this long, unless a search is waiting.
 const SETTLE: Duration = Duration::from_secs(2);
+/// This many passages are not left to wait for a busy machine to have time to spare.
+const FEW: usize = 64;
 /// Past this, the fault is probably not the passages'.
 const MAX_REFUSALS_IN_A_ROW: u32 = 3;
 
@@ -110,7 +112,8 @@ impl Worker {
                 break;
             }
             had_work = true;
-            self.take_turn().await?;
+            self.take_turn(if left > FEW { Purpose::Backlog } else { Purpose::FewPassages })
+                .await?;
         }
         self.succeeded();
         // Only when the file has grown: an index that is being rebuilt makes it all look unused.
@@ -153,7 +156,7 @@ impl Worker {
     }
 
     /// Embeds one batch, or waits a little if another process is embedding this collection.
-    async fn take_turn(&mut self) -> Result<(), Failure> {
+    async fn take_turn(&mut self, purpose: Purpose) -> Result<(), Failure> {
         let collection = self.collection.clone();
         if !collection.is_sessions {
             let _ = collection.sessions_busy.subscribe().wait_for(|busy| !busy).await;
@@ -168,7 +171,7 @@ impl Worker {
         if digests.is_empty() {
             return Ok(());
         }
-        let vectors = match self.embedder.passages(&texts).await {
+        let vectors = match self.embedder.embed(&texts, purpose).await {
             Err(failure) if failure.fault == Fault::Input => {
                 return self.refused(digests, failure).await;
             }

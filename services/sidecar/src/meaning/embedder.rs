@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -27,10 +28,12 @@ enum Source {
     Remote(Remote),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Purpose {
     Query,
-    Passage,
+    /// So few that a search may be waiting for them.
+    FewPassages,
+    Backlog,
 }
 
 pub struct Failure {
@@ -89,11 +92,6 @@ impl Embedder {
             Source::Local(_) => 8,
             Source::Remote(_) => 32,
         }
-    }
-
-    /// One vector for each of `texts`.
-    pub async fn passages(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure> {
-        self.embed(texts, Purpose::Passage).await
     }
 
     /// The work, which may include a download, goes on without the caller until `stop`. If it
@@ -163,7 +161,12 @@ impl Embedder {
         }
     }
 
-    async fn embed(&self, texts: &[String], purpose: Purpose) -> Result<Vec<Vec<f32>>, Failure> {
+    /// One vector for each of `texts`.
+    pub async fn embed(
+        &self,
+        texts: &[String],
+        purpose: Purpose,
+    ) -> Result<Vec<Vec<f32>>, Failure> {
         let texts: Vec<_> = texts.iter().map(|text| clip(text, MAX_TEXT_BYTES)).collect();
         match &self.source {
             Source::Local(local) => local.embed(&texts, purpose).await,

@@ -29,7 +29,7 @@ pub struct Local {
 
 struct Job {
     text: String,
-    urgent: bool,
+    purpose: Purpose,
     answer: oneshot::Sender<Vec<f32>>,
 }
 
@@ -53,7 +53,7 @@ impl Local {
         let jobs = &self.running().await?;
         let vectors = texts.iter().map(|text| async move {
             let (answer, answered) = oneshot::channel();
-            let job = Job { text: (*text).to_owned(), urgent: purpose == Purpose::Query, answer };
+            let job = Job { text: (*text).to_owned(), purpose, answer };
             // A job that cannot be sent is dropped, which fails the wait for it.
             drop(jobs.send(job).await);
             answered.await
@@ -92,9 +92,9 @@ async fn converse(mut child: Child, mut jobs: mpsc::Receiver<Job>) -> Option<()>
     let waiting = Mutex::new(HashMap::new());
     let ask = async {
         for id in 0.. {
-            let Job { text, urgent, answer } = timeout(IDLE, jobs.recv()).await.ok()??;
+            let Job { text, purpose, answer } = timeout(IDLE, jobs.recv()).await.ok()??;
             lock(&waiting).insert(id, answer);
-            let line = serde_json::to_string(&Request { id, urgent, text }).ok()? + "\n";
+            let line = serde_json::to_string(&Request { id, purpose, text }).ok()? + "\n";
             timeout(IDLE, input.write_all(line.as_bytes())).await.ok()?.ok()?;
         }
         Some(())

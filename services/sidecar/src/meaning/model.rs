@@ -15,19 +15,19 @@ use serde::{Deserialize, Serialize};
 use tokenizers::{Tokenizer, TruncationParams};
 
 use super::download::{CONFIG, TOKENIZER, WEIGHTS};
+use super::embedder::Purpose;
 use crate::lock;
 
 const MAX_TOKENS: usize = 256;
-const MAX_BACKGROUND_THREADS: usize = 4;
-const BACKGROUND_NICENESS: i32 = 10;
+const MAX_THREADS: usize = 4;
+const BACKLOG_NICENESS: i32 = 10;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub id: u64,
-    /// It overtakes the others.
-    pub urgent: bool,
+    pub purpose: Purpose,
     pub text: String,
 }
 
@@ -54,14 +54,27 @@ fn serve(folder: &Path) -> Result<()> {
     let model = Arc::new(Model::load(folder)?);
     // This starts the library's own threads, which inherit the priority of the one that does.
     model.embed("")?;
+    let (few, backlog) = (start_pool(&model, 0), start_pool(&model, BACKLOG_NICENESS));
+    for line in io::stdin().lines() {
+        let request: Request = serde_json::from_str(&line?)?;
+        match request.purpose {
+            Purpose::Query => model.answer(&request)?,
+            Purpose::FewPassages => few.send(request)?,
+            Purpose::Backlog => backlog.send(request)?,
+        }
+    }
+    Ok(())
+}
+
+fn start_pool(model: &Arc<Model>, niceness: i32) -> mpsc::Sender<Request> {
     let (queue, queued) = mpsc::channel();
     let queued = Arc::new(Mutex::new(queued));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    for _ in 0..cores.min(MAX_BACKGROUND_THREADS) {
+    for _ in 0..cores.min(MAX_THREADS) {
         let (model, queued) = (model.clone(), queued.clone());
         std::thread::spawn(move || {
             // On Linux this lowers only this thread, so a query gets a core at once.
-            let _ = rustix::process::setpriority_process(None, BACKGROUND_NICENESS);
+            let _ = rustix::process::nice(niceness);
             for request in std::iter::from_fn(|| lock(&queued).recv().ok()) {
                 if model.answer(&request).is_err() {
                     std::process::exit(1);
@@ -69,14 +82,7 @@ fn serve(folder: &Path) -> Result<()> {
             }
         });
     }
-    for line in io::stdin().lines() {
-        let request: Request = serde_json::from_str(&line?)?;
-        match request.urgent {
-            true => model.answer(&request)?,
-            false => queue.send(request)?,
-        }
-    }
-    Ok(())
+    queue
 }
 
 impl Model {

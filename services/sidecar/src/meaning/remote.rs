@@ -104,7 +104,7 @@ impl Remote {
     ) -> Result<RequestBuilder, String> {
         let (timeout, task) = match purpose {
             Purpose::Query => (QUERY_TIMEOUT, "RETRIEVAL_QUERY"),
-            Purpose::Passage => (BATCH_TIMEOUT, "RETRIEVAL_DOCUMENT"),
+            Purpose::FewPassages | Purpose::Backlog => (BATCH_TIMEOUT, "RETRIEVAL_DOCUMENT"),
         };
         let (body, header, prefix) = match self.api {
             Api::OpenAi => {

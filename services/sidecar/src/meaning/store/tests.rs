@@ -3,7 +3,8 @@
 use super::*;
 use crate::meaning::Corpus;
 
-const DIMENSIONS: usize = 100;
+/// More than a sketch holds, and not a multiple of eight.
+const DIMENSIONS: usize = 390;
 
 struct Passages(std::ops::Range<Digest>);
 
@@ -19,8 +20,8 @@ impl Corpus for Passages {
 
 fn vector(seed: u64) -> Vec<f32> {
     let hash =
-        |part: u64| ring::digest::digest(&ring::digest::SHA256, &(seed * 4 + part).to_le_bytes());
-    let bytes = (0..4).flat_map(|part| hash(part).as_ref().to_vec());
+        |part: u64| ring::digest::digest(&ring::digest::SHA256, &(seed * 13 + part).to_le_bytes());
+    let bytes = (0..13).flat_map(|part| hash(part).as_ref().to_vec());
     bytes.take(DIMENSIONS).map(|byte| f32::from(byte) - 127.5).collect()
 }
 
