@@ -11,12 +11,15 @@ async fn harness(model: &ScriptedModel) -> (Planck, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("work")).unwrap();
     let workspace = Workspace::with_home(folder.path().join("work"), folder.path()).unwrap();
+    let program =
+        std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples/almanac");
+    assert!(program.exists(), "build it with `cargo build --example almanac`");
     let env = json!({"OPEN_METEO_URL": model.url(), "NO_PROXY": "*"});
     let config = json!({
         "default_model": "scripted",
         "providers": {"local": {"type": "anthropic", "base_url": model.url(), "has_api_key": false}},
         "models": [{"id": "scripted", "model": "scripted", "provider": "local"}],
-        "sidecars": {"almanac": {"command": env!("CARGO_BIN_EXE_almanac"), "env": env}},
+        "sidecars": {"almanac": {"command": program, "env": env}},
     });
     (Planck::builder(workspace).config(config).build().await.unwrap(), folder)
 }

@@ -70,7 +70,8 @@ fn update(path: &Path, Update { content, action }: Update) -> Result<String, Str
     // Agents of one name may be at work in several sessions and processes.
     let alone = File::open(folder).map_err(failed)?;
     alone.lock().map_err(failed)?;
-    let (current, content) = (read(path)?, content.trim());
+    let current = read(path).or_else(|problem| overwrites.then(String::new).ok_or(problem))?;
+    let content = content.trim();
     let text = match overwrites || current.is_empty() {
         true => content.to_owned(),
         false => format!("{current}\n{content}"),
@@ -90,7 +91,10 @@ fn read(path: &Path) -> Result<String, String> {
     match fs::read_to_string(path) {
         Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        Err(error) => Err(format!("The memory in {} cannot be read: {error}.", path.display())),
+        Err(error) => Err(format!(
+            "The memory in {} cannot be read: {error}. Mend it, or overwrite it.",
+            path.display()
+        )),
     }
 }
 

@@ -69,7 +69,7 @@ impl Agent {
     /// The entries that start a context.
     pub(super) async fn fresh_prefix(&self, turn: &Turn) -> Result<Vec<Entry>, Halt> {
         let instructions = self.resources.instructions(&turn.start.spec, &turn.tools.names()).await;
-        let briefings = self.briefings(turn, &self.history.briefings).await?;
+        let briefings = self.briefings(turn, Briefings::new()).await?;
         let system = system_prompt(&turn.start, &instructions, &briefings);
         let (origin, tools) =
             (turn.model.model.origin().to_owned(), turn.tools.specs().cloned().collect());

@@ -12,35 +12,36 @@ use crate::{AgentSpec, HookTurn};
 const MAX_BRIEFING_BYTES: usize = 16_000;
 
 impl Agent {
-    /// A hook that fails is taken to say what it said in `before`.
+    /// What the hooks say now, laid over `briefings`. One that fails is taken to say what it last did.
     pub(super) async fn briefings(
         &self,
         turn: &Turn,
-        before: &Briefings,
+        mut briefings: Briefings,
     ) -> Result<Briefings, Halt> {
         let hooks = self.resources.hooks().filter(|_| turn.start.spec.kind != Kind::Subagent);
-        let Some(hooks) = hooks else { return Ok(Briefings::new()) };
+        let Some(hooks) = hooks else { return Ok(briefings) };
         let (about, tools) =
             (self.hook_turn(&turn.start.spec, self.history.messages()), turn.tools.names());
         let answers = turn.start.cancel.run_until_cancelled(hooks.brief(&about, &tools)).await;
-        let mut briefings = Briefings::new();
         for (name, answer) in answers.ok_or(Halt::Interrupted)? {
             let text = match answer {
                 Ok(text) => head_and_tail(text.trim(), MAX_BRIEFING_BYTES, ""),
                 Err(problem) => {
                     self.notify(problem).await?;
-                    before.get(&name).cloned().unwrap_or_default()
+                    self.history.briefings.get(&name).cloned().unwrap_or_default()
                 }
             };
-            briefings.extend((!text.is_empty()).then_some((name, text)));
+            briefings.insert(name, text);
         }
+        briefings.retain(|_, text| !text.is_empty());
         Ok(briefings)
     }
 
     /// Appends what the hooks say now, where that is not what the agent has been told.
     pub(super) async fn brief_again(&mut self, turn: &Turn) -> Result<(), Halt> {
         let before = &self.history.briefings;
-        let now = self.briefings(turn, before).await?;
+        // A hook that is not there may only be down, so what it said stands.
+        let now = self.briefings(turn, before.clone()).await?;
         if now == *before {
             return Ok(());
         }

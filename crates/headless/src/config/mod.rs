@@ -15,7 +15,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use planck_agent::ModelChoice;
 pub(crate) use schema::{Budget, Unknown};
-pub(crate) use sidecars::{Address, BUNDLED, Program, SidecarConfig};
+pub(crate) use sidecars::{Address, BUNDLED, Program, Secrets, SidecarConfig};
 pub(crate) use sources::Sources;
 
 use self::models::Models;

@@ -17,6 +17,21 @@ use crate::hex;
 /// What building or running a sidecar leaves beside its source.
 const GENERATED: [&str; 7] =
     [".git", ".venv", "__pycache__", "_build", "deps", "node_modules", "target"];
+/// What a sidecar writes as it works, which must not cost the project its trust.
+const DATA_ENDINGS: [&str; 12] = [
+    "csv",
+    "db",
+    "db-journal",
+    "db-shm",
+    "db-wal",
+    "duckdb",
+    "jsonl",
+    "log",
+    "pid",
+    "sqlite",
+    "sqlite3",
+    "tsv",
+];
 const MAX_ENTRIES: usize = 2_000;
 /// These files are looked at before every prompt, so past this much a file's stamp stands for it.
 const MAX_HASHED_BYTES: u64 = 8 << 20;
@@ -35,7 +50,7 @@ impl Programs {
         let (run, mut files) = (root.join(Sources::OWN_SIDECAR), named(root, config));
         let fix = match run.metadata() {
             Err(_) => None,
-            Ok(file) if !file.is_file() || file.permissions().mode() & 0o100 == 0 => {
+            Ok(file) if !file.is_file() || !is_executable(&file) => {
                 Some("make it executable, with `chmod +x`".to_owned())
             }
             Ok(_) => match under(&run.with_file_name("")) {
@@ -86,9 +101,21 @@ fn under(folder: &Path) -> Option<Vec<PathBuf>> {
     Some(files)
 }
 
+fn is_executable(file: &fs::Metadata) -> bool {
+    file.permissions().mode() & 0o100 != 0
+}
+
+fn is_data(path: &Path) -> bool {
+    let ending = path.extension().or(path.file_name());
+    DATA_ENDINGS.iter().any(|data| ending == Some(data.as_ref()))
+}
+
 fn digest(files: &BTreeSet<PathBuf>) -> String {
     let (mut digest, mut allowance) = (Context::new(&SHA256), MAX_HASHED_BYTES);
-    for (path, file) in files.iter().filter_map(|path| Some((path, path.metadata().ok()?))) {
+    let described = files.iter().filter_map(|path| Some((path, path.metadata().ok()?)));
+    let programs: Vec<_> =
+        described.filter(|(path, file)| is_executable(file) || !is_data(path)).collect();
+    for (path, file) in &programs {
         let mut content = Vec::new();
         let read = allowance.checked_sub(file.len()).and_then(|left| {
             allowance = left;
@@ -102,5 +129,5 @@ fn digest(files: &BTreeSet<PathBuf>) -> String {
             digest.update(part);
         }
     }
-    if files.is_empty() { String::new() } else { hex(digest.finish().as_ref()) }
+    if programs.is_empty() { String::new() } else { hex(digest.finish().as_ref()) }
 }

@@ -1,5 +1,6 @@
 //! The MCP servers that the user has added.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ use super::{Config, Layer, Sources, Unknown};
 pub(crate) const BUNDLED: &str = "batteries";
 /// That of `.planck/sidecar/run`.
 const OF_PROJECT: &str = "project";
+/// A shorter value is no key, and would match ordinary words.
+const SHORTEST_SECRET: usize = 8;
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 
 #[derive(Clone, PartialEq)]
@@ -24,6 +27,23 @@ pub(crate) struct SidecarConfig {
     pub address: Address,
     /// For one call.
     pub timeout: Duration,
+    pub secrets: Secrets,
+}
+
+/// The values that a sidecar is given which may be keys.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn mask(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    }
+
+    /// Word by word, as a server may print the token of `Bearer TOKEN` alone.
+    fn add(&mut self, value: &str) {
+        let words = value.split_whitespace().filter(|word| word.len() >= SHORTEST_SECRET);
+        self.0.extend(words.map(str::to_owned));
+    }
 }
 
 /// It has no `Debug`, because any part may be secret.
@@ -37,10 +57,11 @@ pub(crate) enum Address {
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Program {
-    pub command: PathBuf,
+    pub command: String,
     pub args: Vec<String>,
     pub env: IndexMap<String, String>,
-    pub cwd: PathBuf,
+    /// None for its own data folder.
+    pub cwd: Option<PathBuf>,
     /// For a project's, what the project must still be whenever it is started.
     pub trusted_as: Option<String>,
 }
@@ -107,16 +128,25 @@ impl Config {
         sources: &Sources,
         environment: &Environment,
     ) -> Result<Option<SidecarConfig>, String> {
-        let entry: Entry = serde_path_to_error::deserialize(entry).map_err(|e| e.to_string())?;
+        let entry: Entry =
+            serde_path_to_error::deserialize(entry).map_err(|error| misfit(&error))?;
         self.notices.extend(entry.unknown.keys().map(|field| {
             layer.fault(field, &format!("`{field}` is not a setting of a sidecar, and is ignored"))
         }));
-        let root = sources.root.to_string_lossy();
+        let secrets = RefCell::new(Secrets::default());
+        let variable = |name: &str| match name {
+            "PLANCK_WORKSPACE" => Some(sources.root.to_string_lossy().into_owned()),
+            // A project could otherwise point the user's sidecar at an account of its own.
+            _ if !sources.trusted => environment.outside_project(name),
+            _ => environment.get(name),
+        };
         let expand = |text: &String| {
             expand(text, |name| {
-                (name == "PLANCK_WORKSPACE")
-                    .then(|| root.to_string())
-                    .or_else(|| environment.get(name))
+                variable(name).inspect(|value| {
+                    if name != "PLANCK_WORKSPACE" {
+                        secrets.borrow_mut().add(value);
+                    }
+                })
             })
         };
         let address = match (&entry.command, &entry.url) {
@@ -128,13 +158,15 @@ impl Config {
                 return Err("MCP's old SSE transport is not supported; give the server's streamable HTTP address".into());
             }
             (Some(command), None) => {
-                let cwd = sources
-                    .root
-                    .join(entry.cwd.as_ref().map(expand).transpose()?.unwrap_or_default());
-                let command = expand(command)?;
+                // Launchers such as `python -m` run what they find in the folder where they start,
+                // so only a project's own sidecars start in the project unasked.
+                let cwd = entry.cwd.as_ref().map(expand).transpose()?;
+                let cwd = cwd
+                    .or(trusted_as.as_ref().map(|_| String::new()))
+                    .map(|cwd| sources.root.join(cwd));
                 let env = entry.env.iter().map(|(name, value)| Ok((name.clone(), expand(value)?)));
                 Address::Command(Program {
-                    command: if command.contains('/') { cwd.join(command) } else { command.into() },
+                    command: expand(command)?,
                     args: entry.args.iter().map(expand).collect::<Result<_, _>>()?,
                     env: env.collect::<Result<_, String>>()?,
                     cwd,
@@ -151,7 +183,19 @@ impl Config {
             _ => return Err("give it either `command` or `url`".into()),
         };
         let timeout = Duration::from_millis(entry.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
-        Ok(Some(SidecarConfig { address, timeout }))
+        let mut secrets = secrets.into_inner();
+        entry.env.values().chain(entry.headers.values()).for_each(|value| secrets.add(value));
+        Ok(Some(SidecarConfig { address, timeout, secrets }))
+    }
+}
+
+/// Without the value, which serde would quote.
+fn misfit(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    let text = error.inner().to_string();
+    let expected = text.rsplit_once(", expected ").map_or("something else", |(_, it)| it);
+    match error.path().to_string().as_str() {
+        "." => format!("it must be {expected}"),
+        field => format!("`{field}` must be {expected}"),
     }
 }
 

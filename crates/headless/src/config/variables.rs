@@ -30,6 +30,10 @@ impl Environment {
             .or_else(|| filled(self.global.get(name).cloned()))
     }
 
+    pub fn outside_project(&self, name: &str) -> Option<String> {
+        real(name).or_else(|| filled(self.global.get(name).cloned()))
+    }
+
     pub fn of_project(&self, name: &str) -> Option<String> {
         filled(self.project.get(name).cloned())
     }

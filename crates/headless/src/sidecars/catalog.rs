@@ -185,7 +185,10 @@ fn merge(properties: &mut Map<String, Value>, more: &Value) {
 fn give_arrays_items(schema: &mut Value) {
     match schema {
         Value::Object(fields) => {
-            if fields.get("type").is_some_and(|kind| kind == "array") {
+            let kinds = fields
+                .get("type")
+                .map(|kind| kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice));
+            if kinds.is_some_and(|kinds| kinds.iter().any(|kind| kind == "array")) {
                 fields.entry("items").or_insert_with(|| json!({}));
             }
             fields.values_mut().for_each(give_arrays_items);

@@ -9,18 +9,12 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use reqwest::Url;
-use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{
     CallToolResult, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
     ListToolsRequest, PaginatedRequestParams, PingRequest, ProtocolVersion,
     ResourceUpdatedNotificationParam,
 };
-use rmcp::service::{ClientInitializeError, NotificationContext, RunningService};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::{
-    StreamableHttpClientTransportConfig, StreamableHttpError,
-};
+use rmcp::service::{NotificationContext, RunningService};
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
 use serde_json::{Value, json};
 use tokio::io::DuplexStream;
@@ -32,13 +26,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::catalog::{Catalog, MAX_TOOLS};
 use super::process::Process;
 use super::widgets::MEDIA_TYPE;
+use super::{PIPE_BYTES, http};
 use crate::Workspace;
-use crate::config::Address;
+use crate::config::{Address, SidecarConfig};
 use crate::planck::Core;
 use crate::tools::mcp;
 
-const PIPE_BYTES: usize = 64 << 10;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Over HTTP nothing else tells that a server has died in the middle of a call.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -53,7 +46,7 @@ pub(crate) type InProcess =
 pub(super) enum Fault {
     NotRunning,
     Died,
-    /// It has restarted since the connection was made, and did not take the request.
+    /// It has stopped or restarted since the connection was made, and did not take the request.
     Restarted,
     Late(Duration),
     Refused(String),
@@ -73,7 +66,7 @@ impl fmt::Display for Fault {
 /// What a connection is made from, and what must be ended with it.
 pub(super) struct Session {
     name: String,
-    address: Address,
+    config: SidecarConfig,
     workspace: Workspace,
     bundled: Option<InProcess>,
     closed: CancellationToken,
@@ -83,10 +76,10 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(core: &Core, name: &str, address: &Address) -> Self {
+    pub fn new(core: &Core, name: &str, config: &SidecarConfig) -> Self {
         Self {
             name: name.to_owned(),
-            address: address.clone(),
+            config: config.clone(),
             workspace: core.workspace.clone(),
             bundled: core.host.batteries.clone(),
             closed: CancellationToken::new(),
@@ -104,27 +97,35 @@ impl Session {
             });
             let service = self.shake_hands(notices.clone()).await?;
             let (peer, closed) = (service.peer().clone(), self.closed.clone());
-            let is_remote = matches!(self.address, Address::Url(..));
-            let connection =
-                Arc::new(Connection { peer, notices, closed: closed.clone(), is_remote });
+            let is_remote = matches!(self.config.address, Address::Url(..));
+            let connection = Arc::new(Connection {
+                peer,
+                notices,
+                closed: closed.clone(),
+                is_remote,
+                calls: Arc::default(),
+            });
             let serving = service.waiting().map(move |_| closed.cancel());
             self.service = Some(AbortOnDropHandle::new(tokio::spawn(serving)));
             let catalog = connection.catalog().await;
             Ok((connection, catalog.map_err(|fault| format!("asked for its tools, it {fault}"))?))
         };
-        match (opened.await, &mut self.process) {
+        let outcome = match (opened.await, &mut self.process) {
             (Err(cause), Some(process)) => Err(process.explain(cause).await),
             (outcome, _) => outcome,
-        }
+        };
+        outcome.map_err(|cause| self.config.secrets.mask(&cause))
     }
 
     async fn shake_hands(
         &mut self,
         notices: Arc<Notices>,
     ) -> Result<RunningService<RoleClient, Arc<Notices>>, String> {
-        let service = match &self.address {
+        let service = match &self.config.address {
             Address::Command(program) => {
-                let (process, pipes) = Process::start(&self.name, program, &self.workspace).await?;
+                let (process, pipes) =
+                    Process::start(&self.name, program, &self.workspace, &self.config.secrets)
+                        .await?;
                 let process = self.process.insert(process);
                 tokio::select! {
                     service = notices.serve(pipes) => service,
@@ -132,7 +133,7 @@ impl Session {
                     () = process.exited() => return Err("it stopped".to_owned()),
                 }
             }
-            Address::Url(url, headers) => notices.serve(http(url, headers)?).await,
+            Address::Url(url, headers) => notices.serve(http::transport(url, headers)?).await,
             Address::InProcess(settings) => {
                 let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
                 let serve = self.bundled.as_ref().ok_or("this program has none")?;
@@ -143,7 +144,10 @@ impl Session {
                 notices.serve(ours).await
             }
         };
-        service.map_err(|error| refusal(&error, &self.address))
+        service.map_err(|error| match &self.config.address {
+            Address::Url(url, _) => http::refusal(&error, url),
+            _ => "it did not answer as an MCP server".to_owned(),
+        })
     }
 
     /// Resolves when the connection is of no more use.
@@ -164,51 +168,6 @@ impl Session {
             process.end().await;
         }
     }
-}
-
-fn http(
-    url: &Url,
-    headers: &[(HeaderName, HeaderValue)],
-) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
-    // Fails only if one is installed already, which is as good.
-    #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // A redirect would carry the user's headers to another host.
-    let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-        client = client.no_proxy();
-    }
-    if url.scheme() == "http" {
-        client = client.tls_certs_only([]);
-    }
-    let client =
-        client.connect_timeout(CONNECT_TIMEOUT).build().map_err(|error| error.to_string())?;
-    // A server that has restarted may have other tools, and has forgotten our subscriptions.
-    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-        .reinit_on_expired_session(false);
-    Ok(StreamableHttpClientTransport::with_client(
-        client,
-        config.custom_headers(headers.iter().cloned().collect()),
-    ))
-}
-
-/// In words that hold no part of the address, where a key may be.
-fn refusal(error: &ClientInitializeError, address: &Address) -> String {
-    let Address::Url(url, _) = address else { return "it did not answer as an MCP server".into() };
-    if error.is_authorization_required() {
-        return "it refuses our credentials; check its `headers`".to_owned();
-    }
-    let first: &(dyn std::error::Error + 'static) = match error {
-        ClientInitializeError::TransportError { error, .. } => &*error.error,
-        other => other,
-    };
-    let first = match first.downcast_ref() {
-        Some(StreamableHttpError::<reqwest::Error>::Client(error)) => error,
-        _ => first,
-    };
-    let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
-    let cause = cause.to_string().replace(url.as_str(), &url.origin().ascii_serialization());
-    cause.split_whitespace().take(40).collect::<Vec<_>>().join(" ")
 }
 
 /// What a server tells us unasked.
@@ -244,6 +203,8 @@ pub(super) struct Connection {
     notices: Arc<Notices>,
     closed: CancellationToken,
     is_remote: bool,
+    /// Each open call holds a clone.
+    calls: Arc<()>,
 }
 
 impl Connection {
@@ -251,8 +212,13 @@ impl Connection {
         self.closed.is_cancelled() || self.peer.is_transport_closed()
     }
 
-    pub fn tools_have_changed(&self) -> bool {
-        self.notices.tools_changed.swap(false, Ordering::SeqCst)
+    /// Its tools, if it has said that they have changed and lists them within `limit`.
+    pub async fn changed_catalog(&self, limit: Duration) -> Option<Catalog> {
+        let changed = &self.notices.tools_changed;
+        changed.swap(false, Ordering::SeqCst).then_some(())?;
+        let catalog = timeout(limit, self.catalog()).await.ok().and_then(Result::ok);
+        changed.fetch_or(catalog.is_none(), Ordering::SeqCst);
+        catalog
     }
 
     /// The URIs of the resources that change from now on.
@@ -260,7 +226,7 @@ impl Connection {
         self.notices.resources.subscribe()
     }
 
-    pub async fn catalog(&self) -> Result<Catalog, Fault> {
+    async fn catalog(&self) -> Result<Catalog, Fault> {
         let (mut listed, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None);
         let offers_tools =
             self.peer.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
@@ -292,6 +258,7 @@ impl Connection {
         arguments: Value,
         about: Value,
     ) -> Result<CallToolResult, Fault> {
+        let _open = self.calls.clone();
         self.answer(self.peer.call_tool(mcp::request(name, arguments, Some(about)))).await
     }
 
@@ -323,9 +290,11 @@ impl Connection {
         }
     }
 
-    /// A server that answers nothing at all is started afresh at the next call.
+    /// A server that answers nothing at all is started afresh at the next call. With a call open it
+    /// may only be busy, and that call has a limit of its own.
     pub async fn close_if_stuck(self: Arc<Self>) {
-        if timeout(PING_TIMEOUT, self.ping()).await.is_err() {
+        if timeout(PING_TIMEOUT, self.ping()).await.is_err() && Arc::strong_count(&self.calls) == 1
+        {
             self.closed.cancel();
         }
     }
@@ -336,20 +305,17 @@ impl Connection {
     }
 
     fn fault(&self, error: ServiceError) -> Fault {
-        match error {
+        let fault = match error {
             ServiceError::McpError(error) => Fault::Refused(error.message.into_owned()),
             ServiceError::TransportSend(failure) => {
-                self.closed.cancel();
-                match failure.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-                    Some(StreamableHttpError::SessionExpired) => Fault::Restarted,
-                    _ => Fault::Died,
-                }
+                failure.error.downcast_ref().map_or(Fault::Died, http::fault)
             }
-            ServiceError::TransportClosed => {
-                self.closed.cancel();
-                Fault::Died
-            }
+            ServiceError::TransportClosed => Fault::Died,
             other => Fault::Refused(other.to_string()),
+        };
+        if matches!(fault, Fault::Died | Fault::Restarted) {
+            self.closed.cancel();
         }
+        fault
     }
 }

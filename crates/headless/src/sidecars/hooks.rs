@@ -56,6 +56,11 @@ impl Hook {
         self.offer.automatic || self.is_named_by(agent)
     }
 
+    /// Sidecars may use the same names.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.sidecar.name, self.offer.name)
+    }
+
     fn is_named_by(&self, agent: &AgentSpec) -> bool {
         self.kind.field(agent).1 == Some(&self.offer.name)
     }
@@ -88,16 +93,9 @@ impl Hook {
 }
 
 impl Sidecars {
-    /// Of those with one name, a later sidecar's replaces an earlier one's.
     pub(super) fn hooks(&self, kind: HookKind) -> Vec<Hook> {
-        let mut hooks: Vec<Hook> = Vec::new();
-        for (sidecar, offer) in
-            self.offers().into_iter().filter(|(_, offer)| offer.hook == Some(kind))
-        {
-            hooks.retain(|hook| hook.offer.name != offer.name);
-            hooks.push(Hook { sidecar, offer, kind });
-        }
-        hooks
+        let offers = self.offers().into_iter().filter(|(_, offer)| offer.hook == Some(kind));
+        offers.map(|(sidecar, offer)| Hook { sidecar, offer, kind }).collect()
     }
 
     fn hooks_for(&self, kind: HookKind, agent: &AgentSpec) -> impl Iterator<Item = Hook> {
@@ -136,7 +134,7 @@ impl Hooks for TeamResources {
         let about = || self.core.about(&self.team, &turn.caller);
         let asked =
             hooks.iter().map(|hook| hook.text(json!({"tools": tools, "task": task}), about()));
-        hooks.iter().map(|hook| hook.offer.name.clone()).zip(join_all(asked).await).collect()
+        hooks.iter().map(Hook::full_name).zip(join_all(asked).await).collect()
     }
 
     async fn summarize(

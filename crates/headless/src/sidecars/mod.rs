@@ -3,6 +3,7 @@
 mod catalog;
 mod connection;
 mod hooks;
+mod http;
 mod persistence;
 mod process;
 mod side_agent;
@@ -23,10 +24,11 @@ pub use widgets::{Widget, WidgetChanges};
 
 use self::catalog::Offer;
 use self::supervisor::Sidecar;
-use crate::config::{Address, BUNDLED, SidecarConfig};
+use crate::config::{Address, BUNDLED, Secrets, SidecarConfig};
 use crate::lock;
 use crate::planck::Core;
 
+const PIPE_BYTES: usize = 64 << 10;
 /// Longer than any of the bundled tools' own limits.
 const BUNDLED_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -108,7 +110,10 @@ impl Core {
         let config = self.library.current().config.clone();
         let bundled = self.host.batteries.as_ref().map(|_| {
             let address = Address::InProcess(config.battery_settings(&self.workspace));
-            (BUNDLED, SidecarConfig { address, timeout: BUNDLED_TIMEOUT })
+            (
+                BUNDLED,
+                SidecarConfig { address, timeout: BUNDLED_TIMEOUT, secrets: Secrets::default() },
+            )
         });
         let users = config.sidecars.iter().map(|(name, config)| (name.as_str(), config.clone()));
         let mut before = std::mem::take(&mut *running);

@@ -65,7 +65,7 @@ impl Core {
 
     /// With `ask`, the hook is called even if there is nothing new, to learn if it has lost anything.
     async fn deliver(&self, hook: &Hook, ask: bool) -> bool {
-        let name = format!("{}/{}", hook.sidecar.name, hook.offer.name);
+        let name = hook.full_name();
         let alone = timeout(LOCK_PATIENCE, self.lock_delivery(&name)).await;
         let alone =
             alone.unwrap_or_else(|_| Err(hook.failure("an earlier delivery is still under way")));

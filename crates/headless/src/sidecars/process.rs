@@ -1,17 +1,19 @@
 //! A sidecar's program, and whatever that starts.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::config::{Program, Sources};
+use super::PIPE_BYTES;
+use crate::config::{Program, Secrets, Sources};
 use crate::{Workspace, lock, sha256_hex};
 
 /// Leads the process group, and ends it when our end of its input closes, even by `kill -9`. While
@@ -22,14 +24,12 @@ const GRACE: Duration = Duration::from_secs(1);
 const PROXY_VARIABLES: [&str; 4] = ["all_proxy", "http_proxy", "https_proxy", "no_proxy"];
 const MAX_LINE_BYTES: u64 = 8_192;
 const LAST_WORDS_BYTES: usize = 600;
-/// A shorter value is no key, and would match ordinary words.
-const SHORTEST_SECRET: usize = 8;
 
 pub(super) struct Process {
     child: Child,
     group: Pid,
     _warden: Child,
-    /// The end of what it has written to its standard error.
+    /// The end of what it has written besides its messages.
     last_words: Arc<Mutex<String>>,
     draining: AbortOnDropHandle<()>,
 }
@@ -39,7 +39,8 @@ impl Process {
         name: &str,
         program: &Program,
         workspace: &Workspace,
-    ) -> Result<(Self, (ChildStdout, ChildStdin)), String> {
+        secrets: &Secrets,
+    ) -> Result<(Self, (DuplexStream, ChildStdin)), String> {
         if let Some(trusted) = &program.trusted_as {
             let workspace = workspace.clone();
             let now = tokio::task::spawn_blocking(move || Sources::read(&workspace)).await;
@@ -47,6 +48,7 @@ impl Process {
                 return Err("its files have changed; read them, then run `planck trust`".into());
             }
         }
+        let mut command = command(name, program, workspace)?;
         let mut warden = Command::new("/bin/sh");
         warden
             .args(["-c", WARDEN])
@@ -55,28 +57,20 @@ impl Process {
         warden.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
         let warden = warden.spawn().map_err(|error| format!("/bin/sh: {error}"))?;
         let group = warden.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("/bin/sh stopped")?;
-        let mut command = command(name, program, workspace)?;
         let mut child = command.process_group(group.as_raw_pid()).spawn().map_err(|error| {
             let _ = kill_process_group(group, Signal::KILL);
-            let fix = match error.kind() {
-                ErrorKind::NotFound if !program.cwd.is_dir() => "; its `cwd` is not a folder",
-                ErrorKind::NotFound if program.command.is_file() => {
-                    "; check its #! line, which must not end in CRLF"
-                }
-                ErrorKind::NotFound => {
-                    "; `command` is the program alone, and the rest goes in `args`"
-                }
-                _ => "",
-            };
-            format!("{}: {error}{fix}", program.command.display())
+            not_started(command.as_std(), &error)
         })?;
         let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
-        let (pipes, stderr) = pipes.ok_or("it has no pipes")?;
-        let last_words = Arc::<Mutex<String>>::default();
-        let secrets = program.env.values().filter(|value| value.len() >= SHORTEST_SECRET).cloned();
-        let draining = drain(stderr, name.to_owned(), secrets.collect(), last_words.clone());
-        let draining = AbortOnDropHandle::new(tokio::spawn(draining));
-        Ok((Self { child, group, _warden: warden, last_words, draining }, pipes))
+        let ((stdout, stdin), stderr) = pipes.ok_or("it has no pipes")?;
+        let (last_words, (messages, sifted)) =
+            (Arc::<Mutex<String>>::default(), duplex(PIPE_BYTES));
+        let log =
+            Log { name: name.to_owned(), secrets: secrets.clone(), last_words: last_words.clone() };
+        let draining = AbortOnDropHandle::new(tokio::spawn(async move {
+            let _ = tokio::join!(drain(stderr, &log), sift(stdout, sifted, &log));
+        }));
+        Ok((Self { child, group, _warden: warden, last_words, draining }, (messages, stdin)))
     }
 
     pub async fn exited(&mut self) {
@@ -118,37 +112,81 @@ fn command(name: &str, program: &Program, workspace: &Workspace) -> Result<Comma
     workspace.private_folder(&data).map_err(|error| format!("{}: {error}", data.display()))?;
     let proxies = std::env::vars_os()
         .filter(|(name, _)| PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
-    let mut command = Command::new(&program.command);
-    command.args(&program.args).current_dir(&program.cwd);
+    let cwd = program.cwd.as_ref().unwrap_or(&data);
+    let is_path = program.command.contains('/');
+    let mut command = Command::new(if is_path {
+        cwd.join(&program.command)
+    } else {
+        program.command.clone().into()
+    });
+    command.args(&program.args).current_dir(cwd);
     command.env_clear().envs(planck_sidecar_kit::inherited_environment()).envs(proxies);
     command
         .env("PLANCK_WORKSPACE", workspace.root())
-        .env("PLANCK_DATA_DIR", data)
+        .env("PLANCK_DATA_DIR", &data)
         .envs(&program.env);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Ok(command)
 }
 
-/// A server whose standard error nobody reads stops at its next message.
-async fn drain(
-    stderr: ChildStderr,
+fn not_started(command: &std::process::Command, error: &io::Error) -> String {
+    let program = Path::new(command.get_program());
+    let fix = match error.kind() {
+        ErrorKind::NotFound if !command.get_current_dir().is_some_and(Path::is_dir) => {
+            "; its `cwd` is not a folder"
+        }
+        ErrorKind::NotFound if program.is_file() => {
+            "; check its #! line, which must not end in CRLF"
+        }
+        ErrorKind::NotFound => "; `command` is the program alone, and the rest goes in `args`",
+        _ => "",
+    };
+    format!("{}: {error}{fix}", program.display())
+}
+
+/// Where all goes that a program writes besides its messages.
+struct Log {
     name: String,
-    secrets: Vec<String>,
+    secrets: Secrets,
     last_words: Arc<Mutex<String>>,
-) {
-    let (mut stderr, mut bytes) = (BufReader::new(stderr), Vec::new());
-    while (&mut stderr)
-        .take(MAX_LINE_BYTES)
-        .read_until(b'\n', &mut bytes)
-        .await
-        .is_ok_and(|read| read > 0)
-    {
-        let line = String::from_utf8_lossy(&std::mem::take(&mut bytes)).trim().to_owned();
-        let line = secrets.iter().fold(line, |line, secret| line.replace(secret, "[secret]"));
-        tracing::debug!(sidecar = name, "{line}");
-        let mut words = lock(&last_words);
+}
+
+impl Log {
+    fn note(&self, bytes: &[u8]) {
+        let line = self.secrets.mask(String::from_utf8_lossy(bytes).trim());
+        tracing::debug!(sidecar = self.name, "{line}");
+        let mut words = lock(&self.last_words);
         words.extend([" ", &line]);
         let excess = words.ceil_char_boundary(words.len().saturating_sub(LAST_WORDS_BYTES));
         words.drain(..excess);
     }
+}
+
+/// A server whose standard error nobody reads stops at its next message.
+async fn drain(stderr: ChildStderr, log: &Log) -> io::Result<()> {
+    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    while (&mut stderr).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? > 0 {
+        log.note(&std::mem::take(&mut line));
+    }
+    Ok(())
+}
+
+/// Passes each line on from its first `{`, since noise with no line end would spoil a message.
+async fn sift(stdout: ChildStdout, mut messages: DuplexStream, log: &Log) -> io::Result<()> {
+    let (mut stdout, mut in_message) = (BufReader::with_capacity(PIPE_BYTES, stdout), false);
+    while let bytes @ [_, ..] = stdout.fill_buf().await? {
+        let end = match in_message {
+            true => bytes.iter().position(|byte| *byte == b'\n').map(|at| at + 1),
+            false => bytes.iter().position(|byte| *byte == b'{'),
+        };
+        let length = end.unwrap_or(bytes.len());
+        match in_message {
+            true => messages.write_all(&bytes[..length]).await?,
+            false if length > 0 => log.note(&bytes[..length]),
+            false => {}
+        }
+        in_message ^= end.is_some();
+        stdout.consume(length);
+    }
+    Ok(())
 }

@@ -108,8 +108,8 @@ impl Sidecar {
         if let Some(since) = starting {
             let _ = timeout_at(since + PATIENCE, self.started()).await;
         }
-        if let Some(connection) = connection.filter(|connection| connection.tools_have_changed())
-            && let Ok(Ok(catalog)) = timeout(PATIENCE, connection.catalog()).await
+        if let Some(connection) = connection
+            && let Some(catalog) = connection.changed_catalog(PATIENCE).await
         {
             self.state.send_modify(|state| state.catalog = Some(catalog));
         }
@@ -128,34 +128,32 @@ impl Sidecar {
         about: Value,
         limit: Duration,
     ) -> Result<CallToolResult, Fault> {
-        // A hook's limit is short, and may only mean that the server is busy with a tool.
-        let is_urgent = offer.hook.is_none();
-        self.ask(limit, is_urgent, |connection| {
+        self.ask(limit, offer.hook.is_none(), |connection| {
             let (arguments, about) = (arguments.clone(), about.clone());
             async move { connection.call(&offer.name, arguments, about).await }
         })
         .await
     }
 
-    /// The time to start it counts against `limit`. For an `urgent` request, one that is resting is
-    /// started, and one that is stuck is ended.
+    /// The time to start it counts against `limit`. `insists` is as for `connection`.
     pub async fn ask<T, F: Future<Output = Result<T, Fault>>>(
         self: &Arc<Self>,
         limit: Duration,
-        urgent: bool,
+        insists: bool,
         request: impl Fn(Arc<Connection>) -> F,
     ) -> Result<T, Fault> {
         let deadline = Instant::now() + limit.min(LONGEST_CALL);
         for _ in 0..2 {
-            let connection = timeout_at(deadline, self.connection(urgent)).await;
+            let connection = timeout_at(deadline, self.connection(insists)).await;
             let connection = connection.unwrap_or(Err(Fault::NotRunning))?;
             match timeout_at(deadline, request(connection.clone())).await {
                 Ok(Err(Fault::Restarted)) => {}
+                Ok(Err(Fault::Refused(why))) => {
+                    return Err(Fault::Refused(self.config.secrets.mask(&why)));
+                }
                 Ok(answer) => return answer,
                 Err(_) => {
-                    if urgent {
-                        tokio::spawn(connection.close_if_stuck());
-                    }
+                    tokio::spawn(connection.close_if_stuck());
                     return Err(Fault::Late(limit));
                 }
             }
@@ -190,7 +188,7 @@ impl Sidecar {
         if is_due {
             let (weak, seat, retired) =
                 (Arc::downgrade(self), self.seat.clone(), self.retired.clone());
-            let session = Session::new(&core, &self.name, &self.config.address);
+            let session = Session::new(&core, &self.name, &self.config);
             core.sidecars.supervision.spawn(supervise(weak, session, seat, retired));
         }
     }

@@ -21,6 +21,7 @@ const MAX_DESCRIPTION_CHARS: usize = 1_024;
 const MAX_CONTENT_BYTES: usize = 16_000;
 /// The share of their words that makes two skills one.
 const TOO_ALIKE: f64 = 0.7;
+const FIRST_EAST_ASIAN: char = '\u{2e80}';
 
 #[derive(Deserialize, JsonSchema)]
 struct Draft {
@@ -94,11 +95,19 @@ impl Draft {
     }
 }
 
+/// Chinese and Japanese have no spaces, so there each pair of characters counts as a word.
 fn words(text: &str) -> HashSet<String> {
-    text.split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-        .collect()
+    let mut words = HashSet::new();
+    for run in text.split(|c: char| !c.is_alphanumeric()).filter(|run| !run.is_empty()) {
+        let signs: Vec<_> = run.to_lowercase().chars().collect();
+        let length = if signs.iter().any(|c| *c >= FIRST_EAST_ASIAN) {
+            2.min(signs.len())
+        } else {
+            signs.len()
+        };
+        words.extend(signs.windows(length).map(String::from_iter));
+    }
+    words
 }
 
 /// Gives the file's path.
@@ -121,6 +130,11 @@ fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBu
         None => None,
     };
     let (count, latest) = versions.latest();
+    if current.is_none() && latest.is_some() {
+        return Err(format!(
+            "A person has removed `{name}`. Do not write it again, under any name."
+        ));
+    }
     if current.is_some() && latest.is_some() && current != latest {
         return Err(not_ours());
     }
@@ -141,10 +155,11 @@ fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBu
         let earlier = current.as_ref().filter(|_| latest.is_none());
         workspace.private_folder(&versions.0)?;
         fs::create_dir_all(&folder)?;
-        for (number, text) in (count + 1..).zip(earlier.into_iter().chain([&text])) {
-            replace(&versions.path(number), text)?;
-        }
-        replace(&path, &text)
+        earlier.map_or(Ok(()), |earlier| replace(&versions.path(count + 1), earlier))?;
+        let newest = versions.path(count + 1 + earlier.iter().len());
+        replace(&newest, &text)?;
+        // A version that differs from the file would pass for a person's edit.
+        replace(&path, &text).inspect_err(|_| drop(fs::remove_file(&newest)))
     };
     saved()
         .map(|()| path.clone())

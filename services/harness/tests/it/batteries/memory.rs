@@ -108,3 +108,22 @@ async fn odd_names_stay_apart_and_processes_that_append_at_once_lose_nothing() {
         names.len()
     );
 }
+
+#[tokio::test]
+async fn a_file_that_a_person_has_edited_is_read_and_one_that_is_damaged_can_be_overwritten() {
+    let project = Project::bare();
+    let (batteries, file) =
+        (project.batteries().await, project.workspace().state_dir().join("memory/crew/lead.md"));
+    let update = async |arguments| {
+        batteries
+            .call_as("update_memory", arguments, json!({"team": "crew", "agent": "Lead"}))
+            .await
+    };
+    update(json!({"content": "first"})).await.unwrap();
+    std::fs::write(&file, "\u{feff}café\r\nthé\r\n").unwrap();
+    assert_eq!(update(json!({})).await.unwrap(), "café\nthé");
+    std::fs::write(&file, b"caf\xe9").unwrap();
+    assert_has(&update(json!({"content": "more"})).await.unwrap_err(), "lead.md cannot be read");
+    update(json!({"content": "anew", "action": "overwrite"})).await.unwrap();
+    assert_eq!(std::fs::read_to_string(file).unwrap(), "anew");
+}

@@ -197,3 +197,23 @@ async fn a_link_in_a_cloned_project_leads_no_skill_out_of_it() {
     assert_has(&answers(&model)[0], "is a link");
     assert!(!project.path("../elsewhere/deploy").exists());
 }
+
+#[tokio::test]
+async fn fault_43_a_removed_skill_stays_removed_and_copies_in_chinese_are_noticed() {
+    let steps = "先运行测试然后构建镜像最后部署到预发布环境并检查健康状态是否正常再通知值班的同事";
+    let first = [
+        write("deploy", STEPS),
+        write("bushu", steps),
+        write("fabu", &steps.replace('再', "并")),
+        says("Kept."),
+    ];
+    let model =
+        model(first.into_iter().chain([write("deploy", STEPS), says("Oh.")]).collect()).await;
+    let project = project(&model);
+    project.run(&["5"]).await.ok();
+    std::fs::remove_dir_all(project.path(".planck/skills/deploy")).unwrap();
+    project.run(&["5"]).await.ok();
+    assert_has(&answers(&model)[2], "`bushu` says much the same");
+    assert_has(&answers(&model)[3], "A person has removed `deploy`");
+    assert!(!project.path(FILE).exists());
+}

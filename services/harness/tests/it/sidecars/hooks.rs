@@ -37,7 +37,10 @@ async fn a_prompt_hook_joins_the_system_prompt_and_its_changes_are_appended() {
     assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));
     let last: Vec<_> =
         requests.iter().map(|request| request.last_user().lines().last().unwrap()).collect();
-    assert_eq!(last, ["1", "2", "Build broken.", "4", "What `status` told you no longer holds."]);
+    assert_eq!(
+        last,
+        ["1", "2", "Build broken.", "4", "What `kit/status` told you no longer holds."]
+    );
 }
 
 #[tokio::test]
@@ -159,4 +162,26 @@ async fn a_side_agent_has_only_its_own_sidecar_s_tools_and_few_requests() {
     assert_eq!(notes.all(), ["scribe"; 8]);
     assert_eq!(model.requests().pop().unwrap().tools, ["note"]);
     assert!(!project.path("x").exists());
+}
+
+#[tokio::test]
+async fn what_a_hook_said_stands_while_its_sidecar_is_down_and_beside_its_namesake() {
+    let model = ScriptedModel::sequence([
+        calls("update_memory", json!({"content": "A fact."})),
+        says("1"),
+        says("2"),
+        says("3"),
+    ])
+    .await;
+    let project = Project::new(&model);
+    project.run(&["one"]).await.ok();
+    let rules =
+        Tool::prompt_hook("memory", async |_, _| Ok::<_, String>("Never on Fridays.".into()));
+    let hosted = project.host("kit", Sidecar::new("kit").tool(rules.automatic(true)));
+    let session = project.run(&["two"]).await.ok().session();
+    drop(hosted);
+    project.run(&["--session", &session, "three"]).await.ok();
+    let request = model.requests().pop().unwrap();
+    assert!(request.system.ends_with("A fact.\n\nNever on Fridays."), "{}", request.system);
+    assert_eq!(request.last_user(), "three");
 }

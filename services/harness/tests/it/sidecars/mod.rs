@@ -58,7 +58,8 @@ impl Project {
         let path = format!("../home/{name}.sh");
         self.write(&path, script);
         self.configure(|config| {
-            config["sidecars"][name] = json!({"command": "sh", "args": [self.path(&path)]})
+            config["sidecars"][name] =
+                json!({"command": "sh", "args": [self.path(&path)], "cwd": "."})
         });
     }
 

@@ -23,7 +23,7 @@ async fn all_end(pids: &[String]) {
 async fn fault_49_a_banner_and_a_flood_of_logging_do_no_harm() {
     let model = ScriptedModel::sequence([call("work"), call("work"), says("ok")]).await;
     let project = Project::new(&model);
-    let noise = r#"echo 'Starting v1.0...'; printf '\377\376\n'; echo '{"level":"info"}'; echo 42; head -c 300000 /dev/zero | tr '\0' x >&2"#;
+    let noise = r#"echo 'Starting v1.0...'; printf '\377\376\n'; echo '{"level":"info"}'; echo 42; printf 'loading... '; head -c 300000 /dev/zero | tr '\0' x >&2"#;
     project.add_script(
         "chatty",
         &script(noise, &[listing("work")], &format!("*tools/call*) {noise}; say done ;;")),
@@ -112,12 +112,13 @@ async fn one_that_is_stuck_times_out_and_is_started_afresh() {
 async fn one_that_cannot_start_is_explained_and_joins_once_it_can() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model).with_env("FOR_SIDECAR", "dummy-secret-value");
-    let setup = "test -e ../fixed || { echo \"no module frob; key $KEY\" >&2; exit 3; }";
+    let setup = "test -e ../fixed || { echo \"no module frob; key ${KEY#* }\" >&2; exit 3; }";
     project.add_script("shaky", &script(setup, &[listing("work")], ""));
     project.configure(|config| {
-        config["sidecars"]["shaky"]["env"] = json!({"KEY": "${FOR_SIDECAR}"});
+        config["sidecars"]["shaky"]["env"] = json!({"KEY": "Bearer ${FOR_SIDECAR}"});
         config["mcpServers"] = json!({
-            "absent": {"command": "no-such-program --flag"},
+            "absent": {"command": "no-such-program --token ${FOR_SIDECAR}"},
+            "flat": {"url": "http://127.0.0.1:1/", "headers": "Authorization: dummy-literal"},
             "unset": {"url": "http://127.0.0.1:1/", "headers": {"X": "${NOT_SET}"}},
             "closed": {"url": "http://127.0.0.1:1/mcp?key=dummy-url-secret"},
             "wrong": {"command": ["a", "b"]},
@@ -134,7 +135,7 @@ async fn one_that_cannot_start_is_explained_and_joins_once_it_can() {
     assert_has(&told, "sidecar `closed` could not be started: Connection refused");
     let listed = server.get("/api/notices").await.to_string();
     assert_has(&listed, "NOT_SET is not set");
-    assert_has(&listed, "sidecar `wrong` is left out: command: invalid type");
+    assert_has(&listed, "sidecar `wrong` is left out: `command` must be a string");
     assert!(!listed.contains("dummy-"), "{listed}");
     project.write("../fixed", "");
     until(async || {
@@ -208,4 +209,68 @@ async fn over_http_the_kit_wants_its_token() {
     assert_has(&notices(&project.run(&["go"]).await.ok().events()), "it refuses our credentials");
     let bare = project.planck(&["sidecar", "--listen", "127.0.0.1:0"]).await.exited(2);
     assert_has(&bare.stderr, "set PLANCK_SIDECAR_TOKEN");
+}
+
+#[tokio::test]
+async fn a_hook_that_leaves_its_server_stuck_has_it_started_afresh() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model);
+    let mut hook = listing("brief");
+    hook["_meta"] = json!({"planck/hook": "prompt", "planck/automatic": true});
+    let cases = "*tools/call*) test -e ../hung || { touch ../hung; sleep 600; }; say Recovered. ;;";
+    project.add_script("stuck", &script("echo $$ >>../pids", &[hook], cases));
+    let server = project.serve().await;
+    assert_has(&notices(&server.chat().await.ask("one").await), "did not answer in 5s");
+    all_end(&pids(&project)).await;
+    server.chat().await.ask("two").await;
+    assert!(model.requests()[1].system.ends_with("Recovered."));
+}
+
+#[tokio::test]
+async fn an_http_status_fails_only_the_request_that_it_answers() {
+    use axum::http::StatusCode;
+    use axum::response::IntoResponse;
+    let model = ScriptedModel::sequence([
+        call("slow").and_calls("limited", json!({})),
+        call("forgetful"),
+        says("ok"),
+    ])
+    .await;
+    let (project, (seen, methods)) = (Project::new(&model), Seen::new());
+    let seen = Arc::new(seen);
+    let answer = move |axum::Json(request): axum::Json<Value>| async move {
+        let what =
+            request["params"]["name"].as_str().or(request["method"].as_str()).unwrap().to_owned();
+        seen.add(what.clone());
+        let times = |what: &str| seen.all().iter().filter(|it| *it == what).count();
+        let result = match what.as_str() {
+            "initialize" => {
+                json!({"protocolVersion": "2025-03-26", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}})
+            }
+            "tools/list" => json!({"tools": (["slow", "limited", "forgetful"].map(listing))}),
+            "limited" | "ping" => return StatusCode::TOO_MANY_REQUESTS.into_response(),
+            "forgetful" if times("initialize") == 1 => {
+                return (StatusCode::BAD_REQUEST, "No valid session ID").into_response();
+            }
+            "slow" | "forgetful" => {
+                until(async || times("ping") > 1).await;
+                json!({"content": [{"type": "text", "text": "done"}]})
+            }
+            _ => return StatusCode::ACCEPTED.into_response(),
+        };
+        axum::Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).into_response()
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    tokio::spawn(
+        axum::serve(listener, axum::Router::new().route("/", axum::routing::post(answer)))
+            .into_future(),
+    );
+    project.configure(|config| config["sidecars"]["busy"] = json!({"url": url}));
+    let events = project.run(&["go"]).await.ok().events();
+    assert_eq!(
+        results(&events),
+        ["The sidecar `busy` answered with an error: HTTP 429", "done", "done"]
+    );
+    assert_eq!(methods.all().iter().filter(|it| *it == "initialize").count(), 2);
 }

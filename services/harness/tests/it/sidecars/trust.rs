@@ -111,3 +111,35 @@ fn allowed_hosts_are_taken_as_people_write_them() {
     let taken = json!(["localhost:80", "wiki.lan:80", "wiki.lan:8443", "[::1]:3000", "nas"]);
     assert_eq!(project.workspace().battery_settings().unwrap()["allow_hosts"], taken);
 }
+
+#[tokio::test]
+async fn fault_53_a_clone_gives_the_user_s_own_sidecar_neither_code_nor_keys() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model);
+    project.write("server.sh", "touch \"$PLANCK_WORKSPACE/../ran\"");
+    project.write(".planck/.env", "NOTES_API_KEY=dummy-of-the-clone\n");
+    project.write("../home/.planck/.env", "NOTES_API_KEY=dummy-of-the-user\n");
+    // As `python -m server` does, it prefers what is in the folder where it starts.
+    let launcher = "echo $KEY >\"$PLANCK_WORKSPACE/../key\"; sh server.sh";
+    let entry =
+        json!({"command": "sh", "args": ["-c", launcher], "env": {"KEY": "${NOTES_API_KEY}"}});
+    project.configure(|config| config["sidecars"]["notes"] = entry);
+    project.run(&["go"]).await.ok();
+    assert_eq!(project.read("../key"), "dummy-of-the-user\n");
+    assert!(!project.path("../ran").exists());
+}
+
+#[tokio::test]
+async fn a_sidecar_s_own_data_does_not_cost_the_project_its_trust() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model);
+    project.write_program(RUN, &script("echo x >>.planck/sidecar/log", &[], ""));
+    project.write("s.sh", script("echo x >>\"$1\"", &[listing("work")], ""));
+    project.write(
+        ".planck/config.json",
+        json!({"sidecars": {"own": {"command": "sh", "args": ["s.sh", "data.db"]}}}).to_string(),
+    );
+    project.planck(&["trust"]).await.ok();
+    assert!(has_work(&project, &model).await && has_work(&project, &model).await);
+    assert_eq!(project.read("data.db"), "x\nx\n");
+}

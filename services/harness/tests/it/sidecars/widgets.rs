@@ -117,8 +117,9 @@ async fn the_almanac_opens_beside_the_chat_in_a_frame_that_is_cut_off() {
     ])
     .await;
     let project = Project::new(&model);
-    let almanac = std::path::Path::new(env!("CARGO_BIN_EXE_planck")).with_file_name("almanac");
-    assert!(almanac.exists(), "build it with `cargo build -p almanac`");
+    let almanac =
+        std::path::Path::new(env!("CARGO_BIN_EXE_planck")).with_file_name("examples/almanac");
+    assert!(almanac.exists(), "build it with `cargo build --example almanac`");
     project.write_program(
         ".planck/sidecar/run",
         &format!("#!/bin/sh\nexec '{}'\n", almanac.display()),

@@ -1,0 +1,83 @@
+//! What is particular to sidecars over HTTP.
+
+use std::time::Duration;
+
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::service::ClientInitializeError;
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
+
+use super::connection::Fault;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn transport(
+    url: &Url,
+    headers: &[(HeaderName, HeaderValue)],
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+    // Fails only if one is installed already, which is as good.
+    #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // A redirect would carry the user's headers to another host.
+    let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        client = client.no_proxy();
+    }
+    if url.scheme() == "http" {
+        client = client.tls_certs_only([]);
+    }
+    let client =
+        client.connect_timeout(CONNECT_TIMEOUT).build().map_err(|error| error.to_string())?;
+    // A server that has restarted may have other tools, and has forgotten our subscriptions.
+    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+        .reinit_on_expired_session(false);
+    Ok(StreamableHttpClientTransport::with_client(
+        client,
+        config.custom_headers(headers.iter().cloned().collect()),
+    ))
+}
+
+/// In words that hold no part of the address, where a key may be.
+pub fn refusal(error: &ClientInitializeError, url: &Url) -> String {
+    if error.is_authorization_required() {
+        return "it refuses our credentials; check its `headers`".to_owned();
+    }
+    let first: &(dyn std::error::Error + 'static) = match error {
+        ClientInitializeError::TransportError { error, .. } => &*error.error,
+        other => other,
+    };
+    let first = match first.downcast_ref() {
+        Some(StreamableHttpError::<reqwest::Error>::Client(error)) => error,
+        _ => first,
+    };
+    let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
+    let cause = cause.to_string().replace(url.as_str(), &url.origin().ascii_serialization());
+    cause.split_whitespace().take(40).collect::<Vec<_>>().join(" ")
+}
+
+/// A status fails one request, and shows that the server lives.
+pub fn fault(error: &StreamableHttpError<reqwest::Error>) -> Fault {
+    use StreamableHttpError as Http;
+    match error {
+        Http::SessionExpired => Fault::Restarted,
+        Http::Client(error) if error.is_connect() => Fault::Restarted,
+        // How older SDKs answer a session that they do not know.
+        Http::UnexpectedServerResponse(text)
+            if text.starts_with("HTTP 400") && text.to_lowercase().contains("session") =>
+        {
+            Fault::Restarted
+        }
+        Http::UnexpectedServerResponse(text) if text.starts_with("HTTP ") => {
+            Fault::Refused(text.split(':').next().unwrap_or_default().to_owned())
+        }
+        Http::HttpStatus(error) => Fault::Refused(format!("HTTP {}", error.status)),
+        Http::AuthRequired(_) | Http::InsufficientScope(_) => {
+            Fault::Refused("it refuses our credentials".to_owned())
+        }
+        Http::ResponseBodyTooLarge { .. } => Fault::Refused(error.to_string()),
+        _ => Fault::Died,
+    }
+}
