@@ -253,7 +253,9 @@ async fn an_http_status_fails_only_the_request_that_it_answers() {
                 return (StatusCode::BAD_REQUEST, "No valid session ID").into_response();
             }
             "slow" | "forgetful" => {
-                until(async || times("ping") > 1).await;
+                while times("ping") < 2 {
+                    tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                }
                 json!({"content": [{"type": "text", "text": "done"}]})
             }
             _ => return StatusCode::ACCEPTED.into_response(),
