@@ -186,7 +186,7 @@ impl Words {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Change {
     /// Also when the spec of an agent that is already there changes.
-    Joined(AgentSpec),
+    Joined(Box<AgentSpec>),
     /// It takes no new work, and leaves when it has finished what it has.
     Retiring,
     Left,

@@ -183,7 +183,8 @@ export class Conversation {
     const { agent_id: agent, role, text, name, thinking, tool_calls: calls, error } = message;
     const who = this.#name(agent);
     for (const call of calls) this.#inputs.set(`${agent} ${call.id}`, call.args);
-    if (role === "tool") return [folded(`↳ ${name}: ${text}`, text, error), ...this.#offer(message)];
+    if (role === "tool")
+      return [folded(`↳ ${name}: ${text}`, text, error), ...this.#offer(message)];
     if (role === "notice")
       return [element("article", error ? "notice failed" : "notice", `${who}: ${text}`)];
     if (role === "user" && name) return [folded(`${name} → ${who}: ${text}`, text)];

@@ -86,7 +86,10 @@ async function answer(method, params, uri, query) {
     };
   }
   if (method === "tools/call") {
-    return api("POST", `/widget/action${query}`, { name: params.name, arguments: params.arguments });
+    return api("POST", `/widget/action${query}`, {
+      name: params.name,
+      arguments: params.arguments,
+    });
   }
   if (method === "resources/read" && params.uri === uri) {
     const { html } = await api("GET", `/widget${query}`);

@@ -61,7 +61,7 @@ impl Ledger {
     pub fn apply(&mut self, record: &Record) {
         let Body::Team(change) = &record.body else { return };
         if let Change::Joined(spec) = change {
-            self.members.entry(record.agent.clone()).or_default().spec = spec.clone();
+            self.members.entry(record.agent.clone()).or_default().spec = AgentSpec::clone(spec);
         }
         let Some(member) = self.members.get_mut(&record.agent) else { return };
         match change {

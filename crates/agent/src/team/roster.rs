@@ -28,7 +28,7 @@ pub(super) fn found(
         let agent = ledger.vacancy(spec)?;
         let default =
             default_model.filter(|_| spec.is_lead()).map(|id| Change::DefaultModel(id.to_owned()));
-        for change in [Change::Joined(spec.clone())].into_iter().chain(default) {
+        for change in [Change::Joined(spec.clone().into())].into_iter().chain(default) {
             let record = Record { agent: agent.clone(), body: Body::Team(change) };
             ledger.apply(&record);
             records.push(record);
@@ -150,7 +150,7 @@ impl Coordinator {
             &id,
             EventKind::WorkerSpawned { name: spec.name.clone(), role: spec.role.clone() },
         );
-        self.change(&id, Change::Joined(spec));
+        self.change(&id, Change::Joined(spec.into()));
         self.seat(&id, History::default());
         Ok(id)
     }
@@ -189,12 +189,14 @@ impl Coordinator {
             let spec = specs.extract_if(.., same).next();
             match spec {
                 _ if member.gone || member.retiring => {}
-                Some(spec) if spec != member.spec => self.change(&id, Change::Joined(spec)),
+                Some(spec) if spec != member.spec => self.change(&id, Change::Joined(spec.into())),
                 None if id != self.lead => {
                     // No longer of the definition, so that its name can be defined again.
                     self.change(
                         &id,
-                        Change::Joined(AgentSpec { kind: Kind::Spawned, ..member.spec.clone() }),
+                        Change::Joined(
+                            AgentSpec { kind: Kind::Spawned, ..member.spec.clone() }.into(),
+                        ),
                     );
                     self.change(&id, Change::Retiring);
                 }

@@ -9,6 +9,7 @@ use unicode_normalization::char::is_combining_mark;
 
 /// A longer run of letters is data, such as base64.
 const MAX_WORD_BYTES: usize = 128;
+const MIN_NAME_BYTES: usize = 3;
 const MAX_REMEMBERED_WORDS: usize = 50_000;
 /// Enough for one use of a whole identifier to outrank any number of uses of its parts.
 const WHOLE_WEIGHT: f32 = 3.0;
@@ -30,8 +31,9 @@ enum Kind {
     Part,
     /// An identifier of several parts, without its underscores.
     Whole,
-    /// One of several characters in a script that has no spaces.
-    Character,
+    /// Another way in, which a query for the word itself does not need: one of several characters
+    /// in a script that has no spaces, `user` for `user1`, or `oauth` for `OAuthToken`.
+    Alternative,
 }
 
 /// Remembers the terms of the words that it has met, since stemming is most of the cost of indexing.
@@ -69,12 +71,16 @@ impl Splitter {
 
 /// The distinct terms to look for, in the query's order.
 pub fn sought(query: &str) -> Vec<Sought> {
-    let is_filler = |word: &str| FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(word));
+    // In capitals it is a name, as in `CAN bus`.
+    let is_filler = |word: &str| {
+        let is_name = word.len() > 1 && word.chars().all(char::is_uppercase);
+        !is_name && FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(word))
+    };
     let has_others = words(query).any(|(_, word)| !is_filler(word));
     let mut all = Vec::<Sought>::new();
     for (_, word) in words(query).filter(|(_, word)| !(has_others && is_filler(word))) {
         analyse(word, &mut |term, kind| {
-            if kind != Kind::Character && all.iter().all(|sought| sought.term != term) {
+            if kind != Kind::Alternative && all.iter().all(|sought| sought.term != term) {
                 let weight = if kind == Kind::Whole { WHOLE_WEIGHT } else { 1.0 };
                 all.push(Sought { term: term.to_owned(), weight });
             }
@@ -117,7 +123,7 @@ fn analyse(word: &str, emit: &mut dyn FnMut(&str, Kind)) {
             identifier(run, emit);
             continue;
         }
-        let kind = if run.len() == 1 { Kind::Part } else { Kind::Character };
+        let kind = if run.len() == 1 { Kind::Part } else { Kind::Alternative };
         run.iter().for_each(|c| emit(c.encode_utf8(&mut [0; 4]), kind));
         run.windows(2).for_each(|pair| emit(&String::from_iter(pair), Kind::Part));
     }
@@ -130,11 +136,18 @@ fn identifier(letters: &[char], emit: &mut dyn FnMut(&str, Kind)) {
     let stemmer = Stemmer::new(Algorithm::English);
     let (mut whole, mut parts) = (String::new(), 0);
     for piece in letters.split(|c| *c == '_') {
-        let mut start = 0;
+        let (mut start, mut initial) = (0, None);
         for end in (1..=piece.len()).filter(|end| ends_part(piece, *end)) {
             let from = whole.len();
             piece[start..end].iter().for_each(|c| push_folded(&mut whole, *c));
             emit(&stemmer.stem(&whole[from..]), Kind::Part);
+            let name = whole[from..].trim_end_matches(|c: char| c.is_ascii_digit());
+            let unnumbered = Some(name)
+                .filter(|name| (MIN_NAME_BYTES..whole.len() - from).contains(&name.len()));
+            for other in initial.map(|at| &whole[at..]).into_iter().chain(unnumbered) {
+                emit(&stemmer.stem(other), Kind::Alternative);
+            }
+            initial = (end - start == 1).then_some(from);
             (start, parts) = (end, parts + 1);
         }
     }
@@ -149,7 +162,7 @@ fn ends_part(piece: &[char], at: usize) -> bool {
         (_, []) => true,
         (_, [next, ..]) if !next.is_uppercase() => false,
         (last, _) if !last.is_uppercase() => true,
-        (_, [_, 's']) => false,
+        (_, [_, 's', rest @ ..]) if !rest.first().is_some_and(|c| c.is_lowercase()) => false,
         (_, rest) => rest.get(1).is_some_and(|c| c.is_lowercase()),
     }
 }

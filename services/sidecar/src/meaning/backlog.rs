@@ -216,6 +216,8 @@ impl Worker {
     /// Halves the batch to find the passage at fault.
     async fn refused(&mut self, digests: Vec<Digest>, failure: Failure) -> Result<(), Failure> {
         if let [digest] = digests[..] {
+            // A provider that refuses everything for a while says nothing about this passage.
+            self.embedder.embed(&[yardsticks::TEXTS[0].to_owned()], Purpose::FewPassages).await?;
             self.refused.insert(digest);
             self.refusals_in_a_row += 1;
             if self.refusals_in_a_row > MAX_REFUSALS_IN_A_ROW {

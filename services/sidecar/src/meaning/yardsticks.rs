@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Corpus, Digest};
 
 /// The digest of each is its position.
-const TEXTS: [&str; 4] = [
+pub const TEXTS: [&str; 4] = [
     "Simmer the lentils until soft, then stir in some butter.",
     "Her second violin concerto was first performed in autumn.",
     "Glaciers carved this valley during an ice age.",

@@ -3,7 +3,7 @@
 mod log;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use planck_sidecar_kit::{Call, Delivery, Tool};
@@ -15,7 +15,7 @@ use super::finder::Finder;
 use super::{Arguments, Query, failed, shortlist};
 use crate::index::words::{self, Sought};
 use crate::index::{Passage, Snapshot};
-use crate::{Settings, blocking};
+use crate::{Settings, blocking, lock};
 
 const NAME: &str = "session_search";
 /// How long a purge waits for Typesense, as the process may exit right after it.
@@ -24,8 +24,12 @@ const PURGE_PATIENCE: Duration = Duration::from_secs(5);
 const RECENT_PASSAGES: usize = 100;
 const MAX_ECHOES: usize = 2;
 
+/// Purged sessions that are still in the index, because it is busy or cannot be written.
+type Unerased = Arc<Mutex<HashSet<String>>>;
+
 pub fn tools(settings: &Settings, finder: Arc<Finder>) -> Vec<Tool> {
-    let (eager, fed) = (settings.eager, finder.clone());
+    let (eager, fed, unerased) = (settings.eager, finder.clone(), Unerased::default());
+    let noted = unerased.clone();
     if eager {
         let finder = finder.clone();
         tokio::spawn(async move { finder.announce().await });
@@ -33,15 +37,25 @@ pub fn tools(settings: &Settings, finder: Arc<Finder>) -> Vec<Tool> {
     let search = Tool::new(
         NAME,
         "Search past conversations, and what compaction removed from this one, by keyword and meaning.",
-        move |arguments, call| search(finder.clone(), arguments, call),
+        move |arguments, call| search(finder.clone(), unerased.clone(), arguments, call),
     );
-    let hook = Tool::persistence("sessions", move |delivery, _| take(fed.clone(), delivery, eager));
+    let hook = Tool::persistence("sessions", move |delivery, _| {
+        take(fed.clone(), noted.clone(), delivery, eager)
+    });
     vec![search.read_only().after_persistence(), if eager { hook } else { hook.on_demand() }]
 }
 
-async fn take(finder: Arc<Finder>, delivery: Delivery, eager: bool) -> Result<Option<u64>, String> {
+async fn take(
+    finder: Arc<Finder>,
+    unerased: Unerased,
+    delivery: Delivery,
+    eager: bool,
+) -> Result<Option<u64>, String> {
     let store = finder.collection.store.clone();
+    let purged = delivery.purged.clone();
+    lock(&unerased).extend(purged.iter().cloned());
     let taken = blocking(move || log::take(&store, &delivery)).await?;
+    lock(&unerased).retain(|session| !purged.contains(session));
     if taken.erased {
         finder.collection.changed();
         finder.vectors.forget_removed().await?;
@@ -53,10 +67,17 @@ async fn take(finder: Arc<Finder>, delivery: Delivery, eager: bool) -> Result<Op
     Ok(taken.resend_after)
 }
 
-async fn search(finder: Arc<Finder>, arguments: Arguments, call: Call) -> Result<String, String> {
+async fn search(
+    finder: Arc<Finder>,
+    unerased: Unerased,
+    arguments: Arguments,
+    call: Call,
+) -> Result<String, String> {
     let (mut query, wrecks) = (Query::parse(arguments)?, finder.collection.store.wrecks());
     finder.announce().await;
-    let ranked = finder.find(&mut query).await.map_err(failed)?;
+    let hidden = lock(&unerased).clone();
+    let mut ranked = finder.find(&mut query).await.map_err(failed)?;
+    ranked.retain(|passage| !hidden.contains(&*String::from_utf8_lossy(&passage.source)));
     let sought = query.sought.clone();
     let hits = finder.read(move |snapshot| hits(snapshot, &ranked, &sought, &call.session));
     let hits = hits.await.map_err(failed)?;

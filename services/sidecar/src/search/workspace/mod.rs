@@ -2,6 +2,7 @@
 //! line, and its time is when the file was written.
 
 mod backlog;
+mod barred;
 mod check;
 mod file;
 mod indexer;

@@ -1,11 +1,13 @@
 //! Which files and folders are left out of the index.
 
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::barred::is_barred;
 use super::file;
 use crate::Settings;
 use crate::index::hash;
@@ -19,28 +21,10 @@ const FOLDERS: &[&str] = &[
     ".git", ".hg", ".svn", ".jj", "node_modules", "target", "_build", "deps", "__pycache__", ".venv",
     ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".secrets",
 ];
-#[rustfmt::skip]
-const NAMES: &[&str] = &[
-    ".git", ".envrc", ".netrc", "_netrc", ".npmrc", ".yarnrc.yml", ".pypirc", ".pgpass", ".my.cnf",
-    ".htpasswd", ".git-credentials", ".dockercfg", ".s3cfg", ".boto", ".vault-token", ".dev.vars",
-    "kubeconfig", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk",
-];
-#[rustfmt::skip]
-const ENDINGS: &[&str] = &[
-    ".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx", ".tfvars",
-    ".tfvars.json", ".tfstate", ".tfstate.backup", ".secret", ".secret.exs",
-    ".min.js", ".min.mjs", ".min.css", ".js.map", ".css.map",
-];
-const PATHS: &[&str] = &[".planck/config.json", ".docker/config.json"];
-/// With one of [`DATA_EXTENSIONS`]: `credentials.rs` is code about secrets, and holds none.
-const SECRET_STEMS: &[&str] = &["credentials", "secret", "secrets", "client_secret"];
-const DATA_EXTENSIONS: &[&str] =
-    &["", "json", "yaml", "yml", "toml", "ini", "cfg", "conf", "xml", "txt", "csv", "properties"];
-const EXAMPLES: &[&str] = &["example", "sample", "template", "dist"];
 
 pub struct Rules {
     pub root: PathBuf,
-    /// Changes with the ignore files that no watch covers.
+    /// Changes with what no watch covers: the outer ignore files, and which folder the root is.
     pub outer_stamp: u64,
     outer_files: Vec<(PathBuf, PathBuf)>,
     own_folders: Vec<PathBuf>,
@@ -60,16 +44,18 @@ impl Rules {
                 let files = IGNORE_FILES.iter().rev();
                 outer_files.extend(files.map(|name| (folder.to_owned(), folder.join(name))));
             }
-            outer_files.push((top.to_owned(), top.join(".git/info/exclude")));
+            outer_files.push((top.to_owned(), git_folder(top).join("info/exclude")));
             outer_files.reverse();
         }
         let statuses = outer_files.iter().filter_map(|(_, file)| file.symlink_metadata().ok());
         let stamps = Vec::from_iter(statuses.map(|status| file::stamp(&status).to_le_bytes()));
         let (state, cache) = (settings.state_dir.as_path(), settings.cache_dir.as_path());
-        // Beside this workspace's state lies that of the others.
-        let own = [state, state.parent().unwrap_or(state), cache].into_iter();
+        // Beside these lie the state of other workspaces, and the user's keys.
+        let own = [state, cache].into_iter().map(|it| it.parent().unwrap_or(it));
         let own_folders = own.map(|it| it.canonicalize().unwrap_or_else(|_| it.into())).collect();
-        Self { root, outer_stamp: hash(&[stamps.as_flattened()]), outer_files, own_folders }
+        let identity = root.metadata().ok().map(|it| (it.dev(), it.ino(), it.created().ok()));
+        let outer_stamp = hash(&[stamps.as_flattened(), format!("{identity:?}").as_bytes()]);
+        Self { root, outer_stamp, outer_files, own_folders }
     }
 
     /// What the repository says from above the root, unless it ignores the whole workspace.
@@ -87,7 +73,7 @@ impl Rules {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_barred = match is_folder {
             true => FOLDERS.contains(&&*name) || self.own_folders.iter().any(|own| own == path),
-            false => is_barred(&name.to_lowercase()) || PATHS.iter().any(|it| path.ends_with(it)),
+            false => is_barred(path),
         };
         let mut verdicts = scope.0.iter().rev().map(|rules| rules.matched(path, is_folder));
         !is_barred && !verdicts.find(|verdict| !verdict.is_none()).is_some_and(|it| it.is_ignore())
@@ -116,20 +102,11 @@ impl Scope {
     }
 }
 
-/// Whether a file of this name in lower case holds secrets or generated code.
-fn is_barred(name: &str) -> bool {
-    let name = name.trim_end_matches('~').trim_end_matches(".bak");
-    if name.split(['.', '-', '_']).any(|part| EXAMPLES.contains(&part)) && name.contains(".env") {
-        return false;
-    }
-    let plain = name.trim_start_matches('.');
-    let (stem, extension) = plain.rsplit_once('.').unwrap_or((plain, ""));
-    let is_secret = |secret: &&str| {
-        stem.strip_suffix(secret).is_some_and(|it| it.is_empty() || it.ends_with(['.', '-', '_']))
-            || stem.strip_prefix(secret).is_some_and(|it| it.starts_with('.'))
-    };
-    NAMES.contains(&name)
-        || [".env.", ".env-", ".env_", "client_secret_"].iter().any(|it| name.starts_with(it))
-        || ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || (DATA_EXTENSIONS.contains(&extension) && SECRET_STEMS.iter().any(is_secret))
+/// In a worktree or a submodule, `.git` is a file that leads to it.
+fn git_folder(top: &Path) -> PathBuf {
+    let text = |path: PathBuf| std::io::read_to_string(file::open(&path).ok()?.take(4_096)).ok();
+    let own =
+        text(top.join(".git")).and_then(|it| Some(top.join(it.strip_prefix("gitdir:")?.trim())));
+    let own = own.unwrap_or_else(|| top.join(".git"));
+    own.join(text(own.join("commondir")).unwrap_or_default().trim())
 }

@@ -89,11 +89,10 @@ async fn answer(
     };
     let vectors: Vec<_> = texts.iter().map(|text| state.vector(text)).collect();
     state.embedded.extend(texts);
-    let vectors = vectors.into_iter().enumerate();
     Json(match body.get("input") {
         // Only the index says which is which.
-        Some(_) => json!({"data": Vec::from_iter(vectors.rev().map(|(i, v)| json!({"index": i, "embedding": v})))}),
-        None => json!({"embeddings": Vec::from_iter(vectors.map(|(_, v)| json!({"values": v})))}),
+        Some(_) => json!({"data": Vec::from_iter(vectors.iter().enumerate().rev().map(|(i, v)| json!({"index": i, "embedding": v})))}),
+        None => json!({"embeddings": Vec::from_iter(vectors.iter().map(|v| json!({"values": v})))}),
     })
     .into_response()
 }

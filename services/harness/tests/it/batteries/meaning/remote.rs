@@ -109,6 +109,21 @@ async fn a_long_passage_is_cut_and_a_refused_one_holds_up_no_others() {
 }
 
 #[tokio::test]
+async fn a_provider_that_refuses_everything_for_a_while_loses_no_passage() {
+    let provider = Provider::start().await;
+    let project = provider.project("openai");
+    let batteries = project.batteries().await;
+    fused(&batteries, "login").await;
+    let asked = provider.state().requests;
+    provider.state().failure = Some(("", StatusCode::BAD_REQUEST, "No models loaded".to_owned()));
+    project.write("gate.md", "Check the password.");
+    // The second is the sentence that tells whether the passage is at fault.
+    until(async || provider.state().requests >= asked + 2).await;
+    provider.state().failure = None;
+    assert_has(&fused(&batteries, "login").await, "gate.md:1");
+}
+
+#[tokio::test]
 async fn a_provider_that_hangs_delays_one_search_and_is_not_asked_again_meanwhile() {
     let provider = Provider::start().await;
     provider.open.send_replace(false);

@@ -61,9 +61,13 @@ async fn secrets_and_clutter_are_left_out() {
     let project = project();
     let left_out = ".git/config node_modules/a/i.js web/node_modules/i.js target/a _build/a deps/a \
         .env .env.production app/.ENV prod.env .planck/.env id_rsa .ssh/config tls.pem tls.key \
-        .netrc .npmrc credentials.json aws_credentials secrets.prod.yaml app.min.js";
-    let kept =
-        ".env.example .github/ci.yml .planck/skills/a/NOTES.md bin/target src/credentials.rs";
+        .netrc .npmrc credentials.json aws_credentials secrets.prod.yaml app.min.js \
+        example.com.env sample-api.env .planck/config.json.bak .planck/config.json~ #.env# .mcp.json \
+        prod.env.local .envrc.local secrets.yaml.orig secrets-prod.yaml secrets/db_password.txt \
+        terraform.tfstate.1700000.backup client_secret_1.json";
+    let kept = ".env.example .github/ci.yml .planck/skills/a/NOTES.md bin/target example.env \
+        secrets/mod.rs src/credentials.rs";
+    [".env copy", "credentials (1).json"].iter().for_each(|name| project.write(name, "X=okapi"));
     left_out.split(' ').chain(kept.split(' ')).for_each(|name| project.write(name, "X=okapi"));
     project.write(".planck/config.json", r#"{"top_skills": 3, "default_team": "okapi"}"#);
     project.write("binary", b"okapi\0");
@@ -91,6 +95,7 @@ async fn the_index_is_private_and_never_indexes_itself() {
     let project = project.with_env("HOME", home.to_str().unwrap());
     project.write("home/.planck/config.json", r#"{"embeddings": "off"}"#);
     project.write("home/.planck/cache/a.txt", "dingo");
+    project.write("home/.planck/api-key", "dingo");
     project.write("a.txt", "dingo");
     let batteries = project.batteries().await;
     batteries.ok("update_memory", json!({"content": "dingo"})).await;
@@ -141,4 +146,44 @@ async fn a_tree_past_a_limit_is_searched_in_part_and_says_so() {
     let answer = ask(&project.batteries().await, "search_workspace", "bilby").await;
     assert_eq!(headings(&answer), ["near.txt:1-1"]);
     assert_has(&answer, "partial: the index takes 500000 files");
+}
+
+#[tokio::test]
+async fn acronyms_initials_and_numbers_hide_no_word() {
+    let project = project();
+    let files = [
+        ("a", "parseURLsFromText", "url"),
+        ("b", "OAuthToken", "oauth"),
+        ("c", "IPv6Addr", "ipv6"),
+        ("d", "tenant1", "tenant"),
+        ("e", "IService", "service"),
+        ("f", "the CAN driver", "CAN bus"),
+    ];
+    files.iter().for_each(|(name, text, _)| project.write(name, text));
+    let batteries = project.batteries().await;
+    for (name, _, query) in files {
+        assert_eq!(found(&batteries, query).await, name, "{query}");
+    }
+}
+
+#[tokio::test]
+async fn a_worktree_follows_its_repository_s_excludes() {
+    let project = project();
+    project.write(".git", "gitdir: ../main/.git/worktrees/work\n");
+    project.write("../main/.git/worktrees/work/commondir", "../..\n");
+    project.write("../main/.git/info/exclude", "private.txt\n");
+    ["private.txt", "public.txt"].iter().for_each(|name| project.write(name, "quokka"));
+    assert_eq!(found(&project.batteries().await, "quokka").await, "public.txt");
+}
+
+#[tokio::test]
+async fn a_workspace_that_is_made_anew_is_indexed_anew() {
+    let project = project();
+    project.write("old.txt", "fig");
+    let batteries = project.batteries().await;
+    assert_eq!(found(&batteries, "fig").await, "old.txt");
+    std::fs::remove_dir_all(project.path("")).unwrap();
+    assert_eq!(found(&batteries, "fig").await, "");
+    project.write("new.txt", "fig");
+    assert_eq!(found(&batteries, "fig").await, "new.txt");
 }

@@ -125,3 +125,14 @@ async fn a_purged_session_leaves_no_text_on_disk() {
     assert_eq!((holders("qzjxkvw"), holders("doomed")), (0, 0));
     assert_eq!((count(&batteries, "qzjxkvw").await, count(&batteries, "aardvark").await), (0, 3));
 }
+
+#[tokio::test]
+async fn a_purged_session_is_hidden_while_the_index_cannot_be_written() {
+    let project = project();
+    let batteries = project.batteries().await;
+    deliver(&batteries, 0, &[message(1, "gone", "assistant", "marzipan")], &[]).await;
+    let lock = index_folder(&project, "sessions.lock");
+    std::fs::remove_file(&lock).and_then(|()| std::fs::create_dir(&lock)).unwrap();
+    batteries.fails("sessions", json!({"after": 1, "through": 2, "purged": ["gone"]})).await;
+    assert!(ask(&batteries, "session_search", "marzipan").await.starts_with("Nothing found"));
+}
