@@ -1,5 +1,6 @@
 //! Tells what a download is, and reads the kinds that need no child process.
 
+use memchr::memmem;
 use serde::de::IgnoredAny;
 
 use super::MAX_TEXT_BYTES;
@@ -39,21 +40,27 @@ pub fn refuse_media(content_type: &str) -> Result<(), String> {
     }
 }
 
-pub fn content(Download { url, content_type, body, .. }: Download) -> Result<Content, String> {
+/// Also tells whether some bytes of a text could not be decoded.
+pub fn content(
+    Download { url, content_type, body, .. }: Download,
+) -> Result<(Content, bool), String> {
     let media_type = media_type(&content_type);
     if let Some(extension) = document_extension(media_type, url.path(), &body) {
-        return Ok(Content::Document { name: format!("download.{extension}"), bytes: body });
+        return Ok((
+            Content::Document { name: format!("download.{extension}"), bytes: body },
+            false,
+        ));
     }
     let start = body[..body.len().min(100)].trim_ascii_start().to_ascii_lowercase();
     let is_html = match media_type {
         "" => start.starts_with(b"<!doctype html") || start.starts_with(b"<html"),
         other => matches!(other, "text/html" | "application/xhtml+xml"),
     };
-    let text = decode(&body, &content_type, is_html);
+    let (text, is_lossy) = decode(&body, &content_type, is_html);
     match is_html {
-        true => Ok(Content::Html(text)),
+        true => Ok((Content::Html(text), is_lossy)),
         false if text.contains('\0') => Err(binary(&content_type)),
-        false => Ok(Content::Text(unminified_json(&text).unwrap_or(text))),
+        false => Ok((Content::Text(unminified_json(&text).unwrap_or(text)), is_lossy)),
     }
 }
 
@@ -69,7 +76,8 @@ fn binary(content_type: &str) -> String {
     )
 }
 
-/// File hosts send documents as a plain stream of bytes or as a zip, so the name counts too.
+/// File hosts send documents as a plain stream of bytes or as a zip, so the name and the content
+/// count too.
 fn document_extension(media_type: &str, path: &str, body: &[u8]) -> Option<&'static str> {
     if body.starts_with(b"%PDF-") {
         return Some("pdf");
@@ -77,7 +85,17 @@ fn document_extension(media_type: &str, path: &str, body: &[u8]) -> Option<&'sta
     let ending = path.rsplit('.').next().filter(|_| body.contains(&0)).unwrap_or_default();
     let by_type = DOCUMENTS.iter().find(|(_, name)| *name == media_type);
     let by_name = || DOCUMENTS.iter().find(|(extension, _)| ending.eq_ignore_ascii_case(extension));
-    by_type.or_else(by_name).map(|(extension, _)| *extension)
+    let claimed = by_type.or_else(by_name).map(|(extension, _)| *extension);
+    let has = |part: &str| memmem::find(body, part.as_bytes()).is_some();
+    match body {
+        [0xD0, 0xCF, 0x11, 0xE0, ..] => claimed.or(Some("bin")),
+        [b'P', b'K', 3, 4, ..] => {
+            let is_office = || has("[Content_Types].xml") || has("vnd.oasis.opendocument.");
+            claimed.or_else(|| is_office().then_some("bin"))
+        }
+        // Servers send CSV under Excel's type, and RTF under Word's.
+        _ => claimed.filter(|kind| matches!(*kind, "pdf" | "rtf") || body.starts_with(br"{\rtf")),
+    }
 }
 
 /// A value on each line. Only white space changes, so numbers keep every digit.

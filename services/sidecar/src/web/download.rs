@@ -93,7 +93,7 @@ async fn failure(mut response: Response, content_type: &str) -> String {
     }
     body.truncate(ERROR_BODY_BYTES);
     let is_html = content_type.contains("html");
-    let text = decode(&body, content_type, is_html);
+    let (text, _) = decode(&body, content_type, is_html);
     let text = if is_html { without_tags(&text) } else { text };
     match brief(&text, ERROR_EXCERPT_BYTES).as_str() {
         "" => format!("the server answered {}", response.status()),

@@ -104,7 +104,8 @@ impl Fetcher {
             max_age: download.max_age,
             private_hosts: Default::default(),
         };
-        match blocking(move || content(download)).await? {
+        let (content, is_lossy) = blocking(move || content(download)).await?;
+        match content {
             Content::Text(text) => page.text = text,
             Content::Document { name, bytes } => {
                 page.text = self.documents.text(&name, bytes).await.map_err(|why| why.reason)?;
@@ -117,6 +118,10 @@ impl Fetcher {
                 page.title = brief(&readable.title, MAX_TITLE_BYTES);
                 page.text = readable.markdown;
             }
+        }
+        if is_lossy && page.text.contains(char::REPLACEMENT_CHARACTER) {
+            page.note +=
+                " Some bytes are not valid in the page's charset and are shown as \u{fffd}.";
         }
         Ok(Fetched { private_hosts: network.private().reached, ..page })
     }

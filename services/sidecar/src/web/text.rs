@@ -8,15 +8,18 @@ const HEAD_BYTES: usize = 8_192;
 /// Markup is parsed in this process only in pieces too small to be slow.
 const MAX_SNIPPET_BYTES: usize = 16_000;
 
-/// By the BOM, else the header, else the body's own declaration, else as UTF-8.
-pub fn decode(body: &[u8], content_type: &str, is_html: bool) -> String {
+/// By the BOM, else the header, else the body's own declaration, else as UTF-8. Also tells
+/// whether some bytes had to be replaced.
+pub fn decode(body: &[u8], content_type: &str, is_html: bool) -> (String, bool) {
     let declared = || {
         let head = String::from_utf8_lossy(&body[..body.len().min(HEAD_BYTES)]).to_lowercase();
         let in_xml = || parameter(head.strip_prefix("<?xml")?.split_once("?>")?.0, "encoding");
         // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
         is_html.then(|| in_meta(&head)).flatten().or_else(in_xml).map(Encoding::output_encoding)
     };
-    parameter(content_type, "charset").or_else(declared).unwrap_or(UTF_8).decode(body).0.into()
+    let encoding = parameter(content_type, "charset").or_else(declared).unwrap_or(UTF_8);
+    let (text, _, is_lossy) = encoding.decode(body);
+    (text.into(), is_lossy)
 }
 
 fn in_meta(head: &str) -> Option<&'static Encoding> {

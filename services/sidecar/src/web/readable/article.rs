@@ -6,6 +6,7 @@ use html5ever::tendril::TendrilSink;
 use scraper::{ElementRef, Html, HtmlTreeSink};
 use url::Url;
 
+use super::furniture::{is_doubtful, text_bytes};
 use super::markdown::markdown;
 use super::tidy::{Keep, is_hidden, tidy};
 use super::{LITTLE_TEXT, Readable};
@@ -16,13 +17,10 @@ const PARSED_AT_ONCE: usize = 4_096;
 /// Readability is not tried on less text, nor on more elements: those are not articles.
 const SHORTEST_ARTICLE: usize = 500;
 const MAX_ARTICLE_ELEMENTS: usize = 20_000;
-/// Words in a class or an id by which a page says that something is not its content.
-#[rustfmt::skip]
-const FURNITURE: [&str; 24] = [
-    "ad", "ads", "advert", "banner", "breadcrumb", "breadcrumbs", "comment", "comments", "cookie",
-    "cookies", "footer", "masthead", "menu", "nav", "navbar", "navigation", "newsletter", "popup",
-    "promo", "related", "share", "sidebar", "social", "sponsor",
-];
+/// With more text than this, a page is not just the frame of an application.
+const LONGEST_SHELL: usize = 2_000;
+/// The ids and tags of the elements that frameworks fill.
+const ROOTS: [&str; 6] = ["___gatsby", "__next", "__nuxt", "app", "app-root", "root"];
 
 pub fn read(url: &Url, html: &str) -> Result<Readable, String> {
     let page = parse(html)?;
@@ -31,13 +29,16 @@ pub fn read(url: &Url, html: &str) -> Result<Readable, String> {
     let base = named("base").find_map(|base| url.join(base.attr("href")?).ok());
     let base = base.as_ref().unwrap_or(url);
     let title = named("title").find(|title| title.value().name.ns == root.value().name.ns);
-    let content = tidy(main(root).unwrap_or(root), base, Keep::Content);
+    let main = main(root);
+    let content = tidy(main.unwrap_or(root), base, Keep::Content);
     let is_empty = content.text_bytes < LITTLE_TEXT;
+    let is_short = content.text_bytes < LONGEST_SHELL;
+    let is_shell = is_empty || root.descendent_elements().any(|at| awaits_script(at, is_short));
     // A table of contents may be nothing but navigation.
     let all = is_empty.then(|| tidy(root, base, Keep::All));
     let chosen = match all.filter(|all| all.text_bytes > 4 * content.text_bytes) {
         Some(all) => all.html,
-        None if content.text_bytes < SHORTEST_ARTICLE => content.html,
+        None if main.is_some() || content.text_bytes < SHORTEST_ARTICLE => content.html,
         None => article(&content.html).unwrap_or(content.html),
     };
     let mut markdown = markdown(&chosen).map_err(|error| error.to_string())?;
@@ -49,7 +50,7 @@ pub fn read(url: &Url, html: &str) -> Result<Readable, String> {
     Ok(Readable {
         title: title.map(|title| title.text().collect()).unwrap_or_default(),
         markdown,
-        needs_scripts: is_empty && forward.is_none() && named("script").any(runs),
+        needs_scripts: is_shell && forward.is_none() && named("script").any(runs),
     })
 }
 
@@ -78,6 +79,23 @@ fn main(root: ElementRef<'_>) -> Option<ElementRef<'_>> {
     marked.all(|other| other.ancestors().any(|above| above == *first)).then_some(first)
 }
 
+fn awaits_script(element: ElementRef<'_>, page_is_short: bool) -> bool {
+    let (name, id) = (element.value().name(), element.attr("id").unwrap_or_default());
+    // A server that streams sends late parts hidden, each with a script that puts it in place.
+    let is_streamed = || {
+        let next = element.next_sibling().and_then(ElementRef::wrap);
+        next.is_some_and(|next| next.value().name() == "script" && next.attr("src").is_none())
+    };
+    match name {
+        "div" if element.attr("hidden").is_some() && !id.is_empty() => {
+            (page_is_short || id.starts_with("S:")) && is_streamed()
+        }
+        _ if !page_is_short => false,
+        "noscript" => element.text().any(|text| text.to_lowercase().contains("javascript")),
+        _ => (ROOTS.contains(&id) || ROOTS.contains(&name)) && text_bytes(element) == 0,
+    }
+}
+
 fn forwards_to(meta: ElementRef<'_>, base: &Url) -> Option<Url> {
     meta.attr("http-equiv").filter(|name| name.eq_ignore_ascii_case("refresh"))?;
     let mut above = meta.ancestors().filter_map(ElementRef::wrap);
@@ -86,50 +104,32 @@ fn forwards_to(meta: ElementRef<'_>, base: &Url) -> Option<Url> {
     target.filter(|_| !above.any(|above| above.value().name() == "noscript"))
 }
 
-/// What readability makes of `html`, unless it lost something that looks like content.
+/// What readability makes of `html`, unless it lost something that the page does not label as
+/// furniture.
 fn article(html: &str) -> Option<String> {
     if html.matches("</").count() > MAX_ARTICLE_ELEMENTS {
         return None;
     }
     let config = Config { keep_classes: true, ..Config::default() };
     let article = Readability::new(html, None, Some(config)).ok()?.parse().ok()?.content;
-    let (had, has) = (Measure::of(html), Measure::of(&article));
-    let is_whole = has.text_bytes >= SHORTEST_ARTICLE.max(had.text_bytes / 10 * 9)
-        && has.structures >= had.structures
-        && has.headings + 1 >= had.headings
-        && has.links + 5 >= had.links;
-    is_whole.then(|| article.into())
+    let (had, has) = (Html::parse_document(html), Html::parse_document(&article));
+    let has: String = has.root_element().text().flat_map(str::split_whitespace).collect();
+    let mut needed = Vec::new();
+    content_words(had.root_element(), Some(text_bytes(had.root_element())), &mut needed);
+    needed.into_iter().try_fold(has.as_str(), |rest, words| Some(rest.split_once(&words)?.1))?;
+    Some(article.into())
 }
 
-/// How much a page holds. Only `structures` are counted inside furniture too.
-#[derive(Default)]
-struct Measure {
-    text_bytes: usize,
-    /// Code blocks, tables and defined terms.
-    structures: usize,
-    headings: usize,
-    links: usize,
-}
-
-impl Measure {
-    fn of(html: &str) -> Self {
-        let mut measure = Self::default();
-        measure.add(Html::parse_document(html).root_element(), true);
-        measure
+/// Each run of text without its spaces. Inside an article there is no `page_bytes`, as all counts.
+fn content_words(element: ElementRef<'_>, page_bytes: Option<usize>, runs: &mut Vec<String>) {
+    let page_bytes = page_bytes.filter(|_| !matches!(element.value().name(), "article" | "main"));
+    if page_bytes.is_some_and(|bytes| is_doubtful(element, bytes)) {
+        return;
     }
-
-    fn add(&mut self, element: ElementRef<'_>, counts: bool) {
-        let labels = ["class", "id"].into_iter().filter_map(|name| element.attr(name));
-        let mut words = labels.flat_map(|label| label.split([' ', '-', '_']));
-        let counts = counts && !words.any(|word| FURNITURE.contains(&word));
-        match element.value().name() {
-            "dt" | "pre" | "table" => self.structures += 1,
-            "h1" | "h2" | "h3" | "h4" | "h5" | "h6" if counts => self.headings += 1,
-            "a" if counts => self.links += 1,
-            _ => {}
+    for child in element.children() {
+        runs.extend(child.value().as_text().map(|text| text.split_whitespace().collect()));
+        if let Some(child) = ElementRef::wrap(child) {
+            content_words(child, page_bytes, runs);
         }
-        let texts = element.children().filter_map(|child| child.value().as_text());
-        self.text_bytes += texts.filter(|_| counts).map(|text| text.trim().len()).sum::<usize>();
-        element.child_elements().for_each(|child| self.add(child, counts));
     }
 }

@@ -46,6 +46,8 @@ pub fn text(block: ElementRef<'_>) -> String {
         };
         match element.value().name() {
             "button" | "script" | "style" => continue,
+            "sup" => text.push('^'),
+            "sub" => text.push('_'),
             "br" => text.push('\n'),
             "code" if !node.prev_sibling().is_some_and(|before| before.value().is_element()) => {}
             "code" | "div" | "p" if !text.is_empty() && !text.ends_with('\n') => text.push('\n'),

@@ -21,6 +21,7 @@ pub fn markdown(html: &str) -> io::Result<String> {
     };
     let converter = HtmlToMarkdown::builder().options(options).add_handler(vec!["table"], table);
     let converter = converter.add_handler(vec!["a"], link).add_handler(vec!["img"], image);
+    let converter = converter.add_handler(vec!["del", "s", "strike", "sub", "sup"], marked);
     Ok(converter.build().convert(html)?.replace(INNER_UNDERSCORE, "_"))
 }
 
@@ -50,6 +51,18 @@ fn link(handlers: &dyn Handlers, link: &Element) -> Option<HandlerResult> {
     Some(format!("{before}[{}]({}){after}", one_line(&text), destination(&url)).into())
 }
 
+/// Without these marks 10³ would read as 103, and an old price as the price.
+fn marked(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let text = handlers.walk_children_content(element.node, Context::INLINE);
+    let (open, close) = match element.node.tag_name()? {
+        _ if text.trim().is_empty() => return Some(text.into()),
+        "sub" => ("<sub>", "</sub>"),
+        "sup" => ("<sup>", "</sup>"),
+        _ => ("~~", "~~"),
+    };
+    Some(text.replacen(text.trim(), &format!("{open}{}{close}", text.trim()), 1).into())
+}
+
 fn image(_: &dyn Handlers, image: &Element) -> Option<HandlerResult> {
     let words = one_line(image.node.attr("alt").as_deref().unwrap_or_default());
     let words = words.replace('[', "\\[").replace(']', "\\]");
@@ -68,13 +81,22 @@ fn table(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult> {
     let (mut caption, mut grid) = (String::new(), Grid::default());
     for part in table.node.children().iter() {
         if part.tag_name() == Some("caption") {
-            caption = line(handlers, &part) + "\n\n";
+            caption = one_line(&handlers.walk_children_content(&part, Context::BLOCK)) + "\n\n";
         }
         for row in part.children().iter().filter(|row| row.tag_name() == Some("tr")) {
             grid.add(handlers, &row);
         }
     }
     let width = grid.rows.iter().map(Vec::len).max().filter(|width| *width > 0)?;
+    if grid.has_header
+        && grid.rows.len() > 1
+        && grid.rows.iter().flatten().any(|cell| has_block(cell))
+    {
+        return Some(format!("\n\n{caption}{}\n\n", grid.records()).into());
+    }
+    for cell in grid.rows.iter_mut().flatten() {
+        *cell = one_line(cell).replace('|', "\\|");
+    }
     if !grid.has_header {
         grid.rows.insert(0, Vec::new());
     }
@@ -100,7 +122,8 @@ impl Grid {
                 cells.push(String::new());
             }
             let span = |name| cell.attr(name).and_then(|span| span.parse().ok()).unwrap_or(1_usize);
-            let (start, text) = (cells.len(), line(handlers, &cell));
+            let text = handlers.walk_children_content(&cell, Context::BLOCK).trim().to_owned();
+            let start = cells.len();
             let end = start + span("colspan").clamp(1, MAX_COLSPAN);
             is_header &= cell.tag_name() == Some("th") || text.is_empty();
             cells.push(text);
@@ -112,10 +135,25 @@ impl Grid {
         self.has_header |= index == 0 && (is_header || in_head);
         self.rows.push(cells);
     }
+
+    /// Each cell as "header: value", with a rule between rows.
+    fn records(&self) -> String {
+        let field = |(column, cell): (usize, &String)| {
+            let header = self.rows[0].iter().take(column + 1).rfind(|header| !header.is_empty());
+            let gap = if cell.contains('\n') { "\n\n" } else { " " };
+            header.map_or(cell.clone(), |header| format!("{}:{gap}{cell}", one_line(header)))
+        };
+        let record = |row: &Vec<String>| {
+            let filled = row.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
+            filled.map(field).collect::<Vec<_>>().join("\n\n")
+        };
+        self.rows[1..].iter().map(record).collect::<Vec<_>>().join("\n\n---\n\n")
+    }
 }
 
-fn line(handlers: &dyn Handlers, cell: &Node<'_>) -> String {
-    one_line(&handlers.walk_children_content(cell, Context::BLOCK)).replace('|', "\\|")
+/// Code or a table, which cannot be put on one line.
+fn has_block(cell: &str) -> bool {
+    cell.lines().any(|line| line.trim_start().starts_with("```") || line.contains("| --- |"))
 }
 
 fn one_line(text: &str) -> String {

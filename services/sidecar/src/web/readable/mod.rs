@@ -2,6 +2,7 @@
 
 mod article;
 mod code;
+mod furniture;
 mod markdown;
 mod tidy;
 
@@ -31,7 +32,7 @@ const TOO_COMPLEX: &str = "its HTML is too complex to convert. Look for another 
 pub struct Readable {
     pub title: String,
     pub markdown: String,
-    /// It has scripts and next to no text.
+    /// It has scripts, and next to no text or a sign that they bring the content.
     pub needs_scripts: bool,
 }
 

@@ -5,17 +5,18 @@ use scraper::{ElementRef, Node};
 use url::Url;
 
 use super::code;
+use super::furniture::{is_clutter, is_mostly_links, text_bytes};
 use super::markdown::protect_underscores;
 
 /// Deeper elements give only their text, as each later step recurses.
 const MAX_DEPTH: usize = 120;
 /// A table without headers that has a longer cell is there for layout.
 const LONGEST_CELL: usize = 1_500;
-const HEADINGS: [&str; 6] = ["h1", "h2", "h3", "h4", "h5", "h6"];
+pub const HEADINGS: [&str; 6] = ["h1", "h2", "h3", "h4", "h5", "h6"];
 #[rustfmt::skip]
-const UNSEEN: [&str; 16] = [
-    "annotation", "canvas", "datalist", "embed", "head", "input", "link", "meta", "noembed",
-    "noframes", "script", "select", "style", "svg", "template", "title",
+const UNSEEN: [&str; 15] = [
+    "annotation", "annotation-xml", "canvas", "datalist", "embed", "head", "link", "meta",
+    "noembed", "noframes", "script", "select", "style", "template", "title",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +34,7 @@ pub struct Tidied {
 struct Writer<'a> {
     base: &'a Url,
     keep: Keep,
+    page_bytes: usize,
     out: Tidied,
 }
 
@@ -42,11 +44,13 @@ struct Place {
     depth: usize,
     in_article: bool,
     in_heading: bool,
+    in_list: bool,
     in_data_table: bool,
 }
 
 pub fn tidy(root: ElementRef<'_>, base: &Url, keep: Keep) -> Tidied {
-    let mut writer = Writer { base, keep, out: Tidied { html: String::new(), text_bytes: 0 } };
+    let out = Tidied { html: String::new(), text_bytes: 0 };
+    let mut writer = Writer { base, keep, page_bytes: text_bytes(root), out };
     writer.children(root, Place { in_article: root.value().name() != "html", ..Place::default() });
     writer.out
 }
@@ -76,22 +80,29 @@ impl Writer<'_> {
             (_, "banner" | "contentinfo" | "dialog" | "search") | ("dialog" | "noscript", _) => {
                 true
             }
-            (_, "complementary" | "navigation") | ("aside" | "footer" | "nav", _) => {
-                !place.in_article
+            (_, "navigation") | ("footer" | "nav", _) if !place.in_article => true,
+            (_, "complementary") | ("aside", _)
+                if !place.in_article && is_mostly_links(element) =>
+            {
+                true
             }
-            _ => false,
+            _ => is_clutter(element, self.page_bytes),
         };
         UNSEEN.contains(&name)
             || is_hidden(element)
             || code::is_line_number(element)
-            || (name == "button" && !(place.in_heading && opens_section(element)))
+            // KaTeX draws each formula a second time, with its parts out of order.
+            || element.value().classes().any(|class| class == "katex-html")
+            || (name == "button" && !(place.in_data_table || place.in_heading && opens_section(element)))
             || (is_around_content && self.keep == Keep::Content)
     }
 
     fn element(&mut self, element: ElementRef<'_>, mut place: Place) {
         let name = element.value().name();
         place.depth += 1;
-        place.in_article |= matches!(name, "article" | "main" | "section");
+        place.in_article |=
+            matches!(name, "article" | "blockquote" | "figure" | "main" | "section");
+        place.in_list |= name == "li";
         place.in_heading |= HEADINGS.contains(&name);
         if name == "table" {
             place.in_data_table = holds_data(element);
@@ -105,6 +116,24 @@ impl Writer<'_> {
             }
             _ if place.depth > MAX_DEPTH => self.text(&code::text(element)),
             "code" | "kbd" | "samp" | "tt" if !holds(element, &["pre"]) => self.code(element),
+            "svg" if place.in_heading => {}
+            "svg" => self.text(&icon_label(element).unwrap_or_default()),
+            "i" | "span" if place.in_data_table && is_icon(element) => {
+                self.text(&icon_label(element).unwrap_or_default());
+            }
+            "input"
+                if element.attr("type") == Some("checkbox")
+                    && (place.in_list || place.in_data_table) =>
+            {
+                self.text(if element.attr("checked").is_some() { "☑ " } else { "☐ " });
+            }
+            "input" => {}
+            "math" => self.math(element, place),
+            "mfrac" | "mover" | "mroot" | "msqrt" | "msub" | "msubsup" | "msup" | "mtable"
+            | "mtr" | "munder" | "munderover" => self.function(&name[1..], element, place),
+            "span" if element.attr("style").is_some_and(|style| style.contains("line-through")) => {
+                self.wrap("del", element, place);
+            }
             "a" => self.link(element, place),
             "img" => self.image(element),
             "frame" | "iframe" => {
@@ -121,7 +150,7 @@ impl Writer<'_> {
             // Readability would drop these, and the others change how what follows is parsed.
             "aside" | "body" | "fieldset" | "footer" | "form" | "frameset" | "noscript"
             | "object" | "plaintext" | "textarea" => self.wrap("div", element, place),
-            "button" | "code" | "font" | "math" => self.children(element, place),
+            "button" | "code" | "font" => self.children(element, place),
             _ => self.wrap(name, element, place),
         }
     }
@@ -168,6 +197,28 @@ impl Writer<'_> {
         self.out.html += if url.is_some() { "</code></a>" } else { "</code>" };
     }
 
+    /// As code, so that no backslash is added to the TeX.
+    fn math(&mut self, math: ElementRef<'_>, place: Place) {
+        let is_tex = |at: &ElementRef| at.attr("encoding") == Some("application/x-tex");
+        let tex = math.descendent_elements().find(is_tex).map(code::text);
+        let Some(tex) = tex.as_deref().or(math.attr("alttext")) else {
+            return self.children(math, place);
+        };
+        self.out.html += "<code>";
+        self.text(&format!("${}$", tex.trim()));
+        self.out.html += "</code>";
+    }
+
+    /// MathML whose meaning is in its layout, as in `frac(1, 2)`.
+    fn function(&mut self, name: &str, element: ElementRef<'_>, place: Place) {
+        self.text(&format!(" {name}("));
+        for (index, part) in element.child_elements().enumerate() {
+            self.text(if index == 0 || name == "sqrt" { "" } else { ", " });
+            self.element(part, place);
+        }
+        self.text(")");
+    }
+
     fn image(&mut self, image: ElementRef<'_>) {
         let words = image.attr("alt").unwrap_or_default();
         match self.address(image, "data-src").or_else(|| self.address(image, "src")) {
@@ -196,11 +247,22 @@ fn opens_section(button: ElementRef<'_>) -> bool {
         || siblings.all(|other| other.value().as_text().is_some_and(|text| text.trim().is_empty()))
 }
 
-fn holds(element: ElementRef<'_>, names: &[&str]) -> bool {
+fn is_icon(element: ElementRef<'_>) -> bool {
+    element.child_elements().next().is_none() && text_bytes(element) == 0
+}
+
+/// What a screen reader says for it.
+fn icon_label(icon: ElementRef<'_>) -> Option<String> {
+    let title = || icon.child_elements().find(|at| at.value().name() == "title").map(code::text);
+    let label = icon.attr("aria-label").or(icon.attr("title")).map(str::to_owned).or_else(title)?;
+    (icon.attr("aria-hidden") != Some("true")).then(|| format!(" {label} "))
+}
+
+pub fn holds(element: ElementRef<'_>, names: &[&str]) -> bool {
     element.descendent_elements().skip(1).any(|inner| names.contains(&inner.value().name()))
 }
 
-/// Whether Markdown's table suits it. Otherwise its cells become blocks.
+/// Whether its columns mean something. Otherwise its cells become blocks.
 fn holds_data(table: ElementRef<'_>) -> bool {
     let named = |name| table.descendent_elements().filter(move |at| at.value().name() == name);
     let is_grid = || {
@@ -208,7 +270,12 @@ fn holds_data(table: ElementRef<'_>) -> bool {
             && !holds(table, &HEADINGS)
             && named("td").all(|cell| cell.text().map(str::len).sum::<usize>() <= LONGEST_CELL)
     };
-    table.attr("role") != Some("presentation")
-        && !holds(table, &["pre", "table"])
-        && (holds(table, &["th"]) || is_grid())
+    let has_header = named("tr").next().is_some_and(|row| {
+        let is_header = |cell: ElementRef| cell.value().name() == "th" || text_bytes(cell) == 0;
+        row.ancestors().nth(1) == Some(*table)
+            && row.child_elements().skip(1).any(|cell| cell.value().name() == "th")
+            && row.child_elements().all(is_header)
+    });
+    let is_flat = || !holds(table, &["pre", "table"]) && (holds(table, &["th"]) || is_grid());
+    table.attr("role") != Some("presentation") && (has_header || is_flat())
 }

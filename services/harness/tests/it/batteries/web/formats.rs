@@ -9,6 +9,7 @@ use flate2::write::GzEncoder;
 use futures::stream;
 
 use super::{assert_lacks, body, fetch, refusal, start};
+use crate::batteries::documents::build::docx;
 use crate::support::{assert_has, json};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -56,7 +57,10 @@ async fn the_declared_charset_is_used() {
     for (index, (content_type, bytes, ending)) in cases.into_iter().enumerate() {
         let page = fetch(&batteries, &site.file(&format!("/{index}"), content_type, bytes)).await;
         assert!(page.ends_with(ending), "{page}");
+        assert_lacks(&page, "Note:");
     }
+    let undeclared = fetch(&batteries, &site.page("/undeclared", b"caf\xe9")).await;
+    assert_has(&undeclared, "Note: Some bytes are not valid in the page's charset");
 }
 
 #[tokio::test]
@@ -86,6 +90,11 @@ async fn a_document_is_known_by_its_content_its_type_or_its_name() {
         let cut_short = site.file(path, kind, b"PK\x03\x04\0\0");
         assert_has(&refusal(&batteries, &cut_short).await, "corrupt");
     }
+    let package = docx("<w:p><w:r><w:t>Neap tides</w:t></w:r></w:p>");
+    let nameless = site.file("/nameless", "application/octet-stream", package);
+    assert_has(&fetch(&batteries, &nameless).await, "Neap tides");
+    let csv = site.file("/export", "application/vnd.ms-excel", "port,height\nBrest,7\n");
+    assert_eq!(body(&fetch(&batteries, &csv).await), "port,height\nBrest,7\n");
 }
 
 #[tokio::test]

@@ -78,6 +78,36 @@ async fn code_and_tables_survive_the_markup_of_common_generators() {
         ),
         ("<table><tr><td><h1>Layout</h1><td><p>only</table>", "# Layout\n\nonly"),
         ("<h2>Cell <button>Copy</button></h2><h2><button>Why?</button></h2>", "## Cell\n\n## Why?"),
+        (
+            "10<sup>3</sup> CO<sub>2</sub> <code>2<sup>8</sup></code>",
+            "10<sup>3</sup> CO<sub>2</sub> `2^8`",
+        ),
+        (
+            "<s>$9</s>$7 <span style='text-decoration: line-through'>$5</span>",
+            r"~~\$9~~\$7 ~~\$5~~",
+        ),
+        (
+            r"<math><mn>3</mn><annotation encoding='application/x-tex'>\frac34</annotation></math><span class='katex-html'>43</span>",
+            r"`$\frac34$`",
+        ),
+        ("<math alttext='x_1^2'><mi>x</mi></math>", "`$x_1^2$`"),
+        ("<p>Add <math><mfrac><mn>3</mn><mn>4</mn></mfrac></math>", "Add frac(3, 4)"),
+        (
+            "<ul><li><input type=checkbox checked>moor<li><input type=checkbox>sail</ul>",
+            "- ☑ moor\n- ☐ sail",
+        ),
+        (
+            "<table><tr><th><button>Fuel</button><th>Water<th>Ice<tr><td><svg aria-label=Yes></svg><td><svg><title>No</title></svg><td><i title=Soon></i></table>",
+            "| Fuel | Water | Ice |\n| --- | --- | --- |\n| Yes | No | Soon |",
+        ),
+        (
+            "<table><tr><th>Key<th>Default<th>Use<tr><td>depth<td><td><pre>a\n b</pre><tr><td>unit<td>m<td></table>",
+            "Key: depth\n\nUse:\n\n```\na\n b\n```\n\n---\n\nKey: unit\n\nDefault: m",
+        ),
+        (
+            "<blockquote>Go<footer>The pilot</footer></blockquote><aside class=note>Mind the bar</aside><aside><a href=/>Home</a></aside>",
+            "> Go\n> \n> The pilot\n\nMind the bar",
+        ),
     ];
     for (index, (html, markdown)) in cases.into_iter().enumerate() {
         let page = fetch(&batteries, &site.page(&format!("/{index}"), html)).await;
@@ -108,6 +138,48 @@ async fn pages_that_are_not_articles_come_out_whole() {
     let moved = fetch(&batteries, &moved).await;
     assert_has(&moved, &format!("redirects to <{}>", site.url("/new")));
     assert_lacks(&moved, "JavaScript");
+}
+
+#[tokio::test]
+async fn a_label_costs_no_content_and_clutter_still_goes() {
+    let (site, batteries, _project) = start().await;
+    let prose = prose(20);
+    let content = format!(
+        "<h1>Moorings</h1><nav><a href=/>CLUTTER</a></nav><div class='ad-slot'>CLUTTER</div>
+        <div>{prose}</div><div class='warning extra'>Never at ebb</div>
+        <div><a href=/chart.zip>Download</a></div><div id='cookie-banner'>CLUTTER</div>
+        <section id='social-events'><h2>Regatta</h2></section><div class='related-ports'>Brest</div>
+        <section id='navigation'><h2>By the stars</h2></section>
+        <ul class='share-buttons'><li><a href=/tell>CLUTTER</a></ul>"
+    );
+    let thread =
+        format!("<div>{prose}</div><div class=comments><p class=comment>Use a longer line</div>");
+    let all = ["# Moorings", "Never at ebb", "[Download]", "Regatta", "Brest", "By the stars"];
+    let wrappers = ["main", "article", "div", "div class='has-sidebar'", "div class='sidebar ad'"];
+    let mut pages = Vec::from(wrappers.map(|tag| (format!("<{tag}>{content}"), &all[..])));
+    pages.extend(["main", "article"].map(|tag| (format!("<{tag}>{thread}"), &["longer line"][..])));
+    for (index, (html, kept)) in pages.into_iter().enumerate() {
+        let page = fetch(&batteries, &site.page(&format!("/{index}"), html)).await;
+        kept.iter().for_each(|words| assert_has(&page, words));
+        assert_lacks(&page, "CLUTTER");
+    }
+}
+
+#[tokio::test]
+async fn a_shell_with_some_text_is_known_to_need_scripts() {
+    let (site, batteries, _project) = start().await;
+    let signs = [
+        "<noscript>Turn on JavaScript</noscript>",
+        "<div id=root></div>",
+        "<div hidden id=late>Rest</div>",
+    ];
+    for (index, sign) in signs.into_iter().enumerate() {
+        for (paragraphs, is_shell) in [(1, true), (20, false)] {
+            let html = format!("{}{sign}<script>start()</script>", prose(paragraphs));
+            let page = fetch(&batteries, &site.page(&format!("/{index}/{paragraphs}"), html)).await;
+            assert_eq!(page.contains("seems to need JavaScript"), is_shell, "{page}");
+        }
+    }
 }
 
 #[tokio::test]
