@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use crate::{blocking, sha256_hex};
 
 /// Raise it when a document's text changes.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const MAX_BYTES: u64 = 256 << 20;
 /// A sweep lists the whole folder, so it does not follow every entry.
 const BYTES_BETWEEN_SWEEPS: u64 = 16 << 20;

@@ -39,8 +39,7 @@ pub enum Miss {
 impl Tika {
     pub fn new(url: &str) -> Self {
         Self {
-            // `/rmeta/text` would lose the pages, headings and tables.
-            url: format!("{url}/rmeta/xml"),
+            url: url.to_owned(),
             client: OnceCell::new(),
             places: Semaphore::new(AT_ONCE),
             timed_out: Mutex::default(),
@@ -74,12 +73,21 @@ impl Tika {
             *lock(&self.timed_out) = Some(Instant::now());
             too_slow()
         };
-        let request = (self.client().await?.put(&self.url).timeout(TIMEOUT))
-            .header(header::ACCEPT, "application/json")
-            .header(header::CONTENT_DISPOSITION, disposition(name))
-            .header("writeLimit", MAX_TEXT_BYTES)
-            .header("maxEmbeddedResources", MAX_EMBEDDED);
-        let response = request.body(content).send().await.map_err(failed)?;
+        let client = self.client().await?;
+        let send = |route: &str| {
+            (client.put(format!("{}/rmeta/{route}", self.url)).timeout(TIMEOUT))
+                .header(header::ACCEPT, "application/json")
+                .header(header::CONTENT_DISPOSITION, disposition(name))
+                .header("writeLimit", MAX_TEXT_BYTES)
+                .header("maxEmbeddedResources", MAX_EMBEDDED)
+                .body(content.clone())
+                .send()
+        };
+        // Plain text is the second choice, as it has no pages, headings or tables.
+        let mut response = send("xml").await.map_err(failed)?;
+        if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) {
+            response = send("text").await.map_err(failed)?;
+        }
         match response.status() {
             StatusCode::OK => {
                 http::body(response, MAX_ANSWER_BYTES).await.map_err(failed)?.ok_or(Miss::Refused)

@@ -2,19 +2,26 @@
 
 use pdf_extract::{MediaBox, OutputDev, OutputError, Transform};
 
+use super::{right_to_left, scripts};
+
+/// A noncharacter, put where right-to-left text is drawn on further left.
+const TURN: char = '\u{FDD3}';
 // All in ems.
 const WORD_GAP: f64 = 0.12;
 const COLUMN_GAP: f64 = 1.5;
+const STEP_BACK: f64 = -0.4;
 const LINE_STEP: f64 = 0.6;
 const PARAGRAPH_STEP: f64 = 1.6;
 
 #[derive(Default)]
 pub struct Layout {
-    pub lines: Vec<Line>,
+    lines: Vec<Line>,
     /// How many glyphs have a font that does not say which characters they are.
     pub unknown_glyphs: usize,
     /// Where the last glyph ended, and its size.
     pen: Option<(f64, f64, f64)>,
+    /// Where the last glyph on the baseline began, and its size.
+    base: (f64, f64, f64),
 }
 
 pub struct Line {
@@ -52,7 +59,9 @@ impl OutputDev for Layout {
             let (dx, dy, em) = (x - last_x, y - last_y, size.max(last_size));
             ((dx * cos + dy * sin) / em, (dy * cos - dx * sin).abs() / em)
         });
-        self.place(glyph, size, step.unwrap_or((0.0, f64::INFINITY)));
+        let step = step.unwrap_or((0.0, f64::INFINITY));
+        let shift = self.shift(place, size, step.0);
+        self.place(glyph, size, step, shift);
         // Spaced-out letters are one word, but some programs part words by this spacing alone.
         let advance =
             width * font_size + if spacing < WORD_GAP * font_size { spacing } else { 0.0 };
@@ -87,7 +96,32 @@ impl OutputDev for Layout {
 }
 
 impl Layout {
-    fn place(&mut self, glyph: &str, size: f64, (along, across): (f64, f64)) {
+    pub fn finish(mut self) -> Vec<Line> {
+        for line in &mut self.lines {
+            line.text = scripts::spelled(&line.text);
+            if line.text.contains(right_to_left::is_letter) {
+                let pieces =
+                    line.text.split_inclusive([TURN, '\t']).map(|it| it.trim_end_matches(TURN));
+                line.text = pieces.map(right_to_left::in_reading_order).collect();
+            }
+        }
+        self.lines
+    }
+
+    /// How far a superscript or subscript is above the baseline, and 0 for any other glyph.
+    fn shift(&mut self, place: &Transform, size: f64, along: f64) -> f64 {
+        let (x, y, em) = self.base;
+        let up = (place.m31 - x) * place.m21 + (place.m32 - y) * place.m22;
+        let up = up / place.m21.hypot(place.m22) / em;
+        let is_off = (0.2..0.7).contains(&up) || (-0.4..-0.07).contains(&up);
+        if is_off && (0.5..0.9).contains(&(size / em)) && along.abs() < LINE_STEP {
+            return up;
+        }
+        self.base = (place.m31, place.m32, size);
+        0.0
+    }
+
+    fn place(&mut self, glyph: &str, size: f64, (along, across): (f64, f64), shift: f64) {
         // A formula's parts go up and down, but onward.
         let goes_on = across < PARAGRAPH_STEP && (-WORD_GAP..LINE_STEP).contains(&along);
         if across > LINE_STEP && !goes_on || self.lines.is_empty() {
@@ -104,7 +138,17 @@ impl Layout {
             }
         }
         line.size = line.size.min(size);
-        line.text += match glyph {
+        let is_turned = glyph.contains(right_to_left::is_letter);
+        if along < STEP_BACK
+            && (is_turned || line.text.trim_end().ends_with(right_to_left::is_letter))
+        {
+            line.text.push(TURN);
+        }
+        if is_turned {
+            // The letters of a ligature come in reading order, and are turned with the line.
+            return line.text.extend(glyph.chars().rev());
+        }
+        let glyph = match glyph {
             // So that a search finds the word.
             "ﬀ" => "ff",
             "ﬁ" => "fi",
@@ -115,5 +159,9 @@ impl Layout {
             "\u{F0B7}" => "•",
             _ => glyph,
         };
+        match shift {
+            0.0 => line.text += glyph,
+            _ => line.text += &scripts::wrapped(glyph, shift),
+        }
     }
 }

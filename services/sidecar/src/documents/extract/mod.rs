@@ -1,12 +1,16 @@
 //! The child process that turns one document into text. Nothing here runs in the sidecar itself.
 
 mod layout;
+mod number_format;
 mod office;
+mod office_repair;
 mod open_document;
 mod pdf;
 mod pdf_cjk;
 mod pdf_content;
 mod pdf_repair;
+mod right_to_left;
+mod scripts;
 mod tables;
 mod tika_answer;
 mod word;
@@ -69,16 +73,24 @@ fn package(content: &[u8]) -> Result<String, Fault> {
         package.file_names_raw().any(is_in)
     };
     let has_images = ["Pictures/", "word/media/", "ppt/media/", "xl/media/"].into_iter().any(has);
-    let text = match ["word/", "xl/", "ppt/"].map(has) {
+    let (is_locked, is_open_document) = (has("encrypted-package"), has("content.xml"));
+    let folders = ["word/", "xl/", "ppt/"].map(has);
+    let repaired = office_repair::repaired(&mut package);
+    let content = repaired.as_deref().unwrap_or(content);
+    let text = match folders {
         [true, ..] => word::docx(content),
         [_, true, _] => office::xlsx(content, &mut package),
         [.., true] => office::pptx(content),
         // LibreOffice can encrypt the whole package as one part.
-        _ if has("encrypted-package") => Err(Fault::Encrypted),
-        _ if has("content.xml") => open_document::text(&mut package),
+        _ if is_locked => Err(Fault::Encrypted),
+        _ if is_open_document => open_document::text(&mut package),
         _ => Err(Fault::NotADocument),
     }?;
-    if has_images && !has_words(&text) { Err(Fault::ImageOnly) } else { Ok(text) }
+    if has_images && !has_words(&text) {
+        Err(Fault::ImageOnly)
+    } else {
+        Ok(scripts::spelled(&text))
+    }
 }
 
 /// Empty if there is no such part.

@@ -8,7 +8,7 @@ use office_oxide::pptx::PptxDocument;
 use office_oxide::xlsx::{Cell, CellValue, SheetState, Worksheet, XlsxDocument, numfmt};
 
 use super::tables::{self, Row};
-use super::{Package, part, word, xml};
+use super::{Package, number_format, part, word, xml};
 use crate::documents::fault::Fault;
 
 pub fn pptx(content: &[u8]) -> Result<String, Fault> {
@@ -64,15 +64,17 @@ fn comment_anchors(package: &mut Package) -> HashMap<String, Vec<String>> {
 }
 
 fn rows(book: &XlsxDocument, sheet: &Worksheet) -> Vec<Row> {
-    // A program that writes formulas seldom computes them. One blank result may be meant, though.
+    // A program that writes formulas seldom computes them, and saves a blank or 0 for each.
+    let is_zero = |cell: &Cell| matches!(cell.value, CellValue::Number(0.0));
     let is_blank = |cell: &Cell| match &cell.value {
         CellValue::String(text) => text.is_empty(),
-        other => matches!(other, CellValue::Empty),
+        other => matches!(other, CellValue::Empty) || is_zero(cell),
     };
     let cells = sheet.rows.iter().flat_map(|row| &row.cells);
     let is_uncomputed = cells.filter(|cell| cell.formula().is_some()).all(is_blank);
     let filled = |cell: &Cell| {
         let text = match cell.formula().filter(|_| is_uncomputed) {
+            Some(formula) if is_zero(cell) => format!("={formula} [saved result: 0]"),
             Some(formula) => format!("={formula}"),
             None => formatted(book, cell).unwrap_or_else(|| book.format_cell_value(cell)),
         };
@@ -85,33 +87,21 @@ fn rows(book: &XlsxDocument, sheet: &Worksheet) -> Vec<Row> {
     rows.collect()
 }
 
-/// The number formats that the library gets wrong: leading zeros, as in a postal code, and times.
+/// `None` for what the library shows well: text, and the built-in formats that have no code.
 fn formatted(book: &XlsxDocument, cell: &Cell) -> Option<String> {
     let (CellValue::Number(number), styles) = (&cell.value, book.styles.as_ref()?) else {
         return None;
     };
     let (style, id) = (cell.style_index?, styles.number_format_id_for(cell.style_index?)?);
-    let code = styles.number_format_override_for(style).or(numfmt::builtin_format_code(id))?;
-    if code.len() > 1 && code.bytes().all(|byte| byte == b'0') {
-        return Some(format!("{number:0width$.0}", width = code.len()));
-    }
-    time(*number, &code.to_ascii_lowercase())
-}
-
-/// A time of day or a duration, which the library would show as a date around 1900.
-fn time(days: f64, code: &str) -> Option<String> {
-    let is_time = ["h:m", "h]:m", "m:s", "m]:s"].iter().any(|sign| code.contains(sign));
-    // A colour or a locale is in brackets.
-    let mut bare = code.split('[').map(|part| part.rsplit(']').next().unwrap_or(part));
-    if !is_time || bare.any(|part| part.contains(['d', 'y'])) {
-        return None;
-    }
-    let seconds = (days.abs() * 86_400.0).round() as u64;
-    let is_duration = code.contains("]:");
-    let hours = if is_duration { seconds / 3600 } else { seconds / 3600 % 24 };
-    let sign = if days < 0.0 { "-" } else { "" };
-    let text = format!("{sign}{hours:02}:{:02}", seconds / 60 % 60);
-    Some(if code.contains(":s") { format!("{text}:{:02}", seconds % 60) } else { text })
+    let built_in =
+        if matches!(id, 32 | 33) { Some("h:mm:ss") } else { numfmt::builtin_format_code(id) };
+    let code = styles.number_format_override_for(style).or(built_in)?;
+    let bare = || {
+        let mut cell = cell.clone();
+        cell.style_index = None;
+        book.format_cell_value(&cell)
+    };
+    Some(number_format::show(*number, code, book.workbook.date1904).unwrap_or_else(bare))
 }
 
 pub fn unopened(error: impl std::fmt::Display) -> Fault {

@@ -6,7 +6,7 @@ use office_oxide::xlsx::CellRef;
 
 use super::tables::{self, Row};
 use super::xml::{self, Element, Node};
-use super::{Package, part};
+use super::{Package, part, scripts};
 use crate::documents::fault::Fault;
 
 const MAX_COLUMNS: usize = 16_384;
@@ -22,6 +22,8 @@ struct Writer {
     counters: HashMap<(String, usize), usize>,
     /// The styles of the sheets and slides that are not shown.
     hidden: HashSet<String>,
+    /// How far each style raises its text.
+    shifts: HashMap<String, f64>,
     /// Footnotes, or a sheet's comments, that wait to be written.
     notes: Vec<String>,
 }
@@ -36,15 +38,18 @@ pub fn text(package: &mut Package) -> Result<String, Fault> {
     let body = body.filter(|_| is_whole).ok_or(Fault::corrupt("content.xml is incomplete"))?;
     let mut writer = Writer::default();
     writer.learn_styles(&styles);
+    // Before the content's styles, which may have the same names as theirs.
+    let [headers, footers] = [["header"], ["footer"]]
+        .map(|name| Vec::from_iter(styles.find(&name).iter().map(|it| writer.within(it, "\n\n"))));
     content.find(&["automatic-styles"]).iter().for_each(|it| writer.learn_styles(it));
     let mut blocks = Vec::new();
     match body.name() {
         "spreadsheet" => writer.sheets(body, &mut blocks),
         "presentation" | "drawing" => writer.slides(body, &mut blocks),
         _ => {
-            styles.find(&["header"]).iter().for_each(|it| writer.blocks(it, &mut blocks));
+            blocks.extend(headers);
             writer.blocks(body, &mut blocks);
-            styles.find(&["footer"]).iter().for_each(|it| writer.blocks(it, &mut blocks));
+            blocks.extend(footers);
         }
     }
     blocks.append(&mut writer.notes);
@@ -60,10 +65,22 @@ fn repeats(element: &Element, attribute: &str) -> usize {
     element.number(attribute).unwrap_or(1).max(1)
 }
 
+fn shift(style: &Element) -> Option<f64> {
+    let position = style.children().find_map(|it| it.attribute("text-position"))?;
+    match position.split([' ', '%']).next()? {
+        "super" => Some(1.0),
+        "sub" => Some(-1.0),
+        percent => percent.parse().ok(),
+    }
+}
+
 impl Writer {
     fn learn_styles(&mut self, styles: &Element) {
         for style in styles.find(&["list-style", "style"]) {
             let name = style.attribute("name").unwrap_or_default().into_owned();
+            if style.name() == "style" {
+                self.shifts.insert(name.clone(), shift(style).unwrap_or(0.0));
+            }
             for part in style.children() {
                 let is = |attribute, value| part.attribute(attribute).is_some_and(|it| it == value);
                 if part.name() == "list-level-style-number" && !is("num-format", "") {
@@ -162,6 +179,9 @@ impl Writer {
             "notes" => marked("> **Notes:**\n> ", self.within(element, "\n> "), ""),
             "annotation" => marked("[Comment: ", self.within(element, " "), "]"),
             "title" | "desc" => marked("[Image: ", self.inline(element), "]"),
+            "object" | "object-ole" => {
+                "[An embedded chart, formula or file is left out.]".to_owned()
+            }
             // Deleted text, and the templates of a table of contents.
             name if name == "tracked-changes" || name.ends_with("-source") => return,
             _ => return self.blocks(element, blocks),
@@ -240,6 +260,17 @@ impl Writer {
                 (text, Some(to)) if to != text && !to.starts_with('#') => format!("[{text}]({to})"),
                 (text, _) => text,
             },
+            "span" => {
+                let style = element.attribute("style-name").unwrap_or_default();
+                let shift = self.shifts.get(&*style).copied().unwrap_or(0.0);
+                let text = self.inline(element);
+                // A note's mark is raised already.
+                scripts::wrapped(&text, if text.starts_with("[^") { 0.0 } else { shift })
+            }
+            // A placeholder, such as `<number>`.
+            "page-number" | "page-count" | "page-name" if element.text().starts_with('<') => {
+                String::new()
+            }
             "note" => {
                 let note = self.within(element, " ");
                 let number = self.notes.len() + 1;

@@ -10,8 +10,10 @@ use super::pdf_content::TextOnly;
 use super::{pdf_repair, surviving};
 use crate::documents::fault::Fault;
 
-/// A scan may carry a stamp or a page number of up to this many characters.
-const MAX_STAMP_CHARS: usize = 12;
+/// A page with any picture is a scan if it has at most this many characters, as in a page number.
+const MAX_NUMBER_CHARS: usize = 12;
+/// A page that is largely images may have this many, as in a scanner's or a court's stamp.
+const MAX_STAMP_CHARS: usize = 120;
 // As multiples of the body's size.
 const HEADING_SIZE: f64 = 1.25;
 const TITLE_SIZE: f64 = 1.6;
@@ -84,21 +86,23 @@ impl Scratch {
     }
 
     fn read(&self, document: &mut Document, id: ObjectId) -> Page {
-        let (mut layout, mut has_picture) = (Layout::default(), false);
+        let (mut layout, mut has_picture, mut is_covered) = (Layout::default(), false, false);
         let is_whole = surviving(|| {
             let reduced = TextOnly::of(document, id);
-            has_picture = reduced.has_picture();
+            (has_picture, is_covered) = (reduced.has_picture(), reduced.is_covered);
             let content = Content { operations: reduced.operations }.encode().unwrap_or_default();
             document.set_object(self.content, Stream::new(Dictionary::new(), content));
             document.set_object(self.fonts, reduced.fonts);
             pdf_extract::output_doc_page(document, &mut layout, 1).is_ok() && !reduced.is_damaged
         });
-        let (lines, annotations) = (layout.lines, annotations(document, id));
+        let unknown_glyphs = layout.unknown_glyphs;
+        let (lines, annotations) = (layout.finish(), annotations(document, id));
         let page = Page { lines, annotations, is_scan: false, is_incomplete: false };
         let characters = page.characters();
         Page {
-            is_scan: has_picture && characters <= MAX_STAMP_CHARS,
-            is_incomplete: is_whole != Some(true) || layout.unknown_glyphs * 10 > characters,
+            is_scan: has_picture
+                && characters <= if is_covered { MAX_STAMP_CHARS } else { MAX_NUMBER_CHARS },
+            is_incomplete: is_whole != Some(true) || unknown_glyphs * 10 > characters,
             ..page
         }
     }

@@ -23,6 +23,8 @@ pub struct TextOnly {
     /// The fonts of the page and of its forms, under new names.
     pub fonts: Dictionary,
     pub is_damaged: bool,
+    /// Whether images take up a third of the page.
+    pub is_covered: bool,
     /// By the address of each font's dictionary.
     font_names: HashMap<*const Dictionary, String>,
     open_forms: Vec<*const Stream>,
@@ -32,11 +34,15 @@ pub struct TextOnly {
     saved_encodings: Vec<Option<&'static Encoding>>,
     has_image: bool,
     curves: usize,
+    /// In square points: of the images so far, of the unit square, and of those that `q` has saved.
+    image_area: f64,
+    unit_area: f64,
+    saved_areas: Vec<f64>,
 }
 
 impl TextOnly {
     pub fn of(document: &Document, page: ObjectId) -> Self {
-        let mut reduced = Self::default();
+        let mut reduced = Self { unit_area: 1.0, ..Self::default() };
         let mut content = Vec::new();
         for id in document.get_page_contents(page) {
             let stream = document.get_object(id).and_then(Object::as_stream).ok();
@@ -47,7 +53,13 @@ impl TextOnly {
             document.get_dict_in_dict(node, b"Parent").ok()
         });
         let own = |node| document.get_dict_in_dict(node, b"Resources").ok();
-        reduced.add(document, &content, ancestors.take(100).find_map(own));
+        reduced.add(document, &content, ancestors.clone().take(100).find_map(own));
+        let size = ancestors.take(100).find_map(|node| node.get_deref(b"MediaBox", document).ok());
+        if let Some(&[left, low, right, top]) =
+            size.and_then(|it| it.as_array().ok()).map(|it| numbers(it)).as_deref()
+        {
+            reduced.is_covered = reduced.image_area * 3.0 > ((right - left) * (top - low)).abs();
+        }
         reduced.fonts.set(STAND_IN, reduced.stand_in.font());
         reduced
     }
@@ -95,7 +107,7 @@ impl TextOnly {
                         self.add_object(document, object, resources);
                     }
                 }
-                ("BI", _) => self.has_image = true,
+                ("BI", _) => self.add_image(),
                 ("c" | "v" | "y", _) => self.curves += 1,
                 ("BT" | "ET" | "q" | "Q" | "T*", _)
                 | ("Tj" | "TJ" | "Tc" | "Tw" | "Tz" | "TL" | "Ts", [_])
@@ -106,9 +118,14 @@ impl TextOnly {
         }
     }
 
+    fn add_image(&mut self) {
+        self.has_image = true;
+        self.image_area += self.unit_area;
+    }
+
     fn add_object(&mut self, document: &Document, object: &Stream, outer: Option<&Dictionary>) {
         if object.dict.get(b"Subtype").and_then(Object::as_name).is_ok_and(|it| it == b"Image") {
-            return self.has_image = true;
+            return self.add_image();
         }
         let address = std::ptr::from_ref(object);
         if self.open_forms.len() == MAX_FORM_DEPTH || self.open_forms.contains(&address) {
@@ -142,6 +159,16 @@ impl TextOnly {
     }
 
     fn push(&mut self, operator: &str, mut operands: Vec<Object>) {
+        match operator {
+            "q" => self.saved_areas.push(self.unit_area),
+            "Q" => self.unit_area = self.saved_areas.pop().unwrap_or(self.unit_area),
+            "cm" => {
+                if let [a, b, c, d, _, _] = numbers(&operands)[..] {
+                    self.unit_area *= (a * d - b * c).abs();
+                }
+            }
+            _ => {}
+        }
         match (operator, self.encoding) {
             ("q", encoding) => self.saved_encodings.push(encoding),
             ("Q", encoding) => self.encoding = self.saved_encodings.pop().unwrap_or(encoding),
@@ -150,4 +177,8 @@ impl TextOnly {
         }
         self.operations.push(Operation::new(operator, operands));
     }
+}
+
+fn numbers(objects: &[Object]) -> Vec<f64> {
+    objects.iter().filter_map(|object| object.as_float().ok()).map(f64::from).collect()
 }

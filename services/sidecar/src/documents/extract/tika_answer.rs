@@ -1,4 +1,4 @@
-//! Turns the answer of Tika's `/rmeta/xml` into the text that the extractors would write.
+//! Turns the answer of Tika's `/rmeta` into the text that the extractors would write.
 
 use serde_json::{Map, Value};
 
@@ -56,6 +56,10 @@ fn first(value: &Value) -> Option<&str> {
 
 fn content(entry: &Entry) -> Result<String, Fault> {
     let source = field(entry, "content").unwrap_or_default();
+    let start = source.trim_start();
+    if !(start.starts_with("<html") || start.starts_with("<?xml") && start.contains("<html")) {
+        return Ok(source.trim().to_owned());
+    }
     let media_type = entry.get("Content-Type").and_then(first).unwrap_or_default();
     let page_word = match media_type {
         it if it.contains("spreadsheet") || it.contains("excel") => "Sheet",

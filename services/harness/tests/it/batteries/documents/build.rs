@@ -3,7 +3,8 @@
 const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
 
 /// Its pages have these contents. They may use the font `/F`, the Shift JIS font `/J`, the image
-/// `/I`, and `forms` as `/X0`, `/X1` and so on. In a form, `/F` is a font that shows `a` as `z`.
+/// `/I`, and `forms` as `/X0`, `/X1` and so on. In a form, `/F` is a font that shows `a` as `z`,
+/// and `A` to `C` as the first Hebrew letters.
 pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
     let stream = |keys: &str, data: &str| {
         format!("<< {keys} /Length {} >>\nstream\n{data}\nendstream", data.len())
@@ -21,7 +22,9 @@ pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
             pages.len()
         ),
         format!("<< {helvetica} /Encoding /WinAnsiEncoding >>"),
-        format!("<< {helvetica} /Encoding << /Differences [97 /z] >> >>"),
+        format!(
+            "<< {helvetica} /Encoding << /Differences [65 /afii57664 /afii57665 /afii57666 97 /z] >> >>"
+        ),
         stream("/Subtype /Image /Width 1 /Height 1 /BitsPerComponent 8", "x"),
         format!("<< /I 5 0 R {named}>>"),
     ];
@@ -112,11 +115,16 @@ pub fn docx(body: &str) -> Vec<u8> {
 
 /// Its styles from 1 on are a postal code, a duration, and a day with a time.
 pub fn xlsx(rows: &str) -> Vec<u8> {
+    xlsx_with_formats(rows, &["General", "00000", "[Red][h]:mm", "d-mmm h:mm"])
+}
+
+/// Its first shared string is 2¹⁰.
+pub fn xlsx_with_formats(rows: &str, codes: &[&str]) -> Vec<u8> {
     let space = "xmlns='http://schemas.openxmlformats.org/spreadsheetml/2006/main'";
     let sheets = "<sheets><sheet name='Wide' sheetId='1' r:id='r1'/></sheets>";
     let book = format!("<workbook {space} xmlns:r='{RELATIONS}'>{sheets}</workbook>");
     let sheet = format!("<worksheet {space}><sheetData>{rows}</sheetData></worksheet>");
-    let codes = ["General", "00000", "[Red][h]:mm", "d-mmm h:mm"].into_iter().zip(164..);
+    let codes = codes.iter().zip(164..);
     let (formats, uses): (String, String) = codes
         .map(|(code, id)| {
             (
@@ -127,11 +135,14 @@ pub fn xlsx(rows: &str) -> Vec<u8> {
         .unzip();
     let styles = format!("<numFmts>{formats}</numFmts><cellXfs>{uses}</cellXfs>");
     let styles = format!("<styleSheet {space}>{styles}</styleSheet>");
+    let power = "<r><t>2</t></r><r><rPr><vertAlign val='superscript'/></rPr><t>10</t></r>";
+    let strings = format!("<sst {space}><si>{power}</si></sst>");
     office(
         &[
             ("xl/workbook.xml", &book),
             ("xl/worksheets/sheet1.xml", &sheet),
             ("xl/styles.xml", &styles),
+            ("xl/sharedStrings.xml", &strings),
         ],
         "worksheet",
     )

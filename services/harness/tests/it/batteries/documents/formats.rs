@@ -8,7 +8,7 @@ use super::{
 };
 use crate::support::{assert_has, json};
 
-async fn text_of(name: &str, content: Vec<u8>) -> String {
+pub async fn text_of(name: &str, content: Vec<u8>) -> String {
     let project = project();
     project.write(name, content);
     read(&project.batteries().await, name).await

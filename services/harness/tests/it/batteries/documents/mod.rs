@@ -6,6 +6,7 @@ mod formats;
 mod libreoffice;
 mod paths;
 pub mod tika;
+mod values;
 
 use crate::support::{Batteries, Project, json};
 

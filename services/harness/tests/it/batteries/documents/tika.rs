@@ -120,3 +120,15 @@ async fn tika_takes_rtf_but_no_image_and_a_cut_answer_says_so() {
     assert_has(&refusal(&batteries, "a.png").await, "binary");
     assert_eq!(seen.lock().unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn a_server_with_only_the_text_route_is_asked_there() {
+    let answer = json!([{"X-TIKA:content": "\n\n5 < 7 & Vec<T>\nnext\n"}]).to_string();
+    let routes = Router::new().route("/rmeta/text", put(async move |_: Bytes| answer));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    let project = project().with_env("TIKA_URL", &url);
+    project.write("a.pdf", pdf(&["/I Do"]));
+    assert_eq!(read(&project.batteries().await, "a.pdf").await, "5 < 7 & Vec<T>\nnext\n");
+}
