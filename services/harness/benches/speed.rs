@@ -25,6 +25,9 @@ struct Exchange {
 fn main() -> Result<()> {
     let home = tempfile::tempdir()?;
     fs::create_dir(home.path().join("work"))?;
+    // Its requests, after the long turn, are no part of a round.
+    fs::create_dir(home.path().join(".planck"))?;
+    fs::write(home.path().join(".planck/config.json"), r#"{"reflector": false}"#)?;
     let planck = |url: &str, args: &[&str]| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_planck"));
         command.args(args).current_dir(home.path().join("work")).env_clear();

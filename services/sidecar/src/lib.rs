@@ -13,6 +13,7 @@ mod memory;
 mod reflector;
 mod search;
 mod settings;
+mod state;
 mod web;
 
 use std::process::Command;

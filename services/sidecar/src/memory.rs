@@ -2,15 +2,15 @@
 //!
 //! It is a stored format: UTF-8 in `memory/<team>/<agent>.md`, with both names made by [`file_name`].
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use planck_sidecar_kit::{Call, Tool, TurnStart};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::state::private_folder;
 use crate::{Settings, blocking, sha256_hex};
 
 const NAME: &str = "update_memory";
@@ -66,7 +66,7 @@ fn update(path: &Path, Update { content, action }: Update) -> Result<String, Str
         return Ok(if text.is_empty() { "Your memory is empty.".to_owned() } else { text });
     };
     let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
+    private_folder(folder).map_err(failed)?;
     // Agents of one name may be at work in several sessions and processes.
     let alone = File::open(folder).map_err(failed)?;
     alone.lock().map_err(failed)?;

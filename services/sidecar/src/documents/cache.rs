@@ -2,14 +2,14 @@
 //!
 //! A file holds the hash of its text on the first line, so a damaged one is only a miss.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
+use crate::state::private_folder;
 use crate::{blocking, sha256_hex};
 
 /// Raise it when a document's text changes.
@@ -86,7 +86,7 @@ fn load(path: &Path) -> Option<Arc<str>> {
 }
 
 fn save(folder: &Path, path: &Path, text: &str) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    private_folder(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     write!(draft, "{}\n{text}", sha256_hex(text.as_bytes()))?;
     draft.persist(path).map(drop).map_err(io::Error::from)

@@ -3,12 +3,11 @@
 //! A process holds the lock and a writer only for a batch of work. So any of them can write, an
 //! idle one holds no writer's memory or threads, and one that is killed leaves nothing stale.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -25,6 +24,7 @@ use super::passage::{FIELDS, Passage, Reach, TOKENIZER};
 use super::snapshot::Snapshot;
 use super::words::Splitter;
 use crate::lock;
+use crate::state::{lock_file, private_folder};
 
 type Result<T, E = TantivyError> = std::result::Result<T, E>;
 
@@ -141,7 +141,7 @@ impl Store {
     fn writer(&self, load: Load) -> Result<Writer> {
         if !self.folder.join("meta.json").try_exists()? {
             self.empty()?;
-            DirBuilder::new().mode(0o700).create(&self.folder)?;
+            private_folder(&self.folder)?;
             tantivy::Index::create_in_dir(&self.folder, FIELDS.schema.clone())?;
         }
         let before = self.snapshot()?;
@@ -290,12 +290,6 @@ fn is_the_systems_fault(error: &TantivyError) -> bool {
         }
         other => matches!(other, TantivyError::LockFailure(..)),
     }
-}
-
-/// Opens a file to lock, making its private folder if need be.
-pub fn lock_file(path: &Path) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-    File::options().create(true).truncate(false).read(true).write(true).open(path)
 }
 
 /// Never 0.

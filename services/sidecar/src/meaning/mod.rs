@@ -15,9 +15,8 @@ mod remote;
 mod store;
 mod yardsticks;
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,7 +30,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use yardsticks::WithYardsticks;
 
 use crate::helper::Helper;
-use crate::{Settings, blocking};
+use crate::{Settings, blocking, state};
 
 /// After this long without use, the model and the vectors leave memory.
 const IDLE: Duration = Duration::from_secs(180);
@@ -136,8 +135,7 @@ impl Vectors {
 
 /// Opens the file whose lock guards `name` in `folder`, making both if need be.
 fn lock_file(folder: &Path, name: &str) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    File::options().create(true).append(true).open(folder.join(name).with_extension("lock"))
+    state::lock_file(&folder.join(name).with_extension("lock"))
 }
 
 /// `None` while another process holds the lock.

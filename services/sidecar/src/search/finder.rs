@@ -45,8 +45,9 @@ impl Finder {
 
     /// Best first. What the model should know of the search joins the query's notes.
     pub async fn find(&self, query: &mut Query) -> Result<Vec<Passage>, String> {
-        let nearest = self.vectors.nearest(&query.text, MAX_HITS, query.deadline).await;
-        let (ids, note) = self.collection.search(&query.sought).await?;
+        let nearest = self.vectors.nearest(&query.text, MAX_HITS, query.deadline);
+        let (nearest, keywords) = tokio::join!(nearest, self.collection.search(&query.sought));
+        let (ids, note) = keywords?;
         query.notes.extend(note.into_iter().chain(nearest.note));
         self.read(move |snapshot| fuse(snapshot, &ids, &nearest.digests)).await
     }

@@ -20,9 +20,10 @@ use tokio_util::task::AbortOnDropHandle;
 use self::server::{Contents, Server};
 use super::keyword::Keywords;
 use super::passage::{Id, hash};
-use super::store::{Store, lock_file, random};
+use super::store::{Store, random};
 use super::words::{Sought, Splitter};
 use crate::settings::Typesense;
+use crate::state::lock_file;
 use crate::{Settings, blocking};
 
 /// How long after a change searches wait for Typesense to have it.
