@@ -10,6 +10,8 @@ use crate::{blocking, lock};
 
 /// The usual constant of reciprocal rank fusion.
 const RANK_OFFSET: f32 = 60.0;
+/// Too little to move an exact name from its place: what is near in meaning only follows.
+const WEIGHT_OF_MEANING_FOR_A_NAME: f32 = 0.001;
 /// Of passages that say the very same.
 const MAX_COPIES: usize = 3;
 
@@ -49,24 +51,33 @@ impl Finder {
         let (nearest, keywords) = tokio::join!(nearest, self.collection.search(&query.sought));
         let (ids, note) = keywords?;
         query.notes.extend(note.into_iter().chain(nearest.note));
-        self.read(move |snapshot| fuse(snapshot, &ids, &nearest.digests)).await
+        let weight = if query.is_one_identifier() { WEIGHT_OF_MEANING_FOR_A_NAME } else { 1.0 };
+        self.read(move |snapshot| fuse(snapshot, &ids, &nearest.digests, weight)).await
     }
 }
 
-fn fuse(snapshot: &Snapshot, ids: &[Id], digests: &[Digest]) -> tantivy::Result<Vec<Passage>> {
+fn fuse(
+    snapshot: &Snapshot,
+    ids: &[Id],
+    digests: &[Digest],
+    weight_of_meaning: f32,
+) -> tantivy::Result<Vec<Passage>> {
     let (mut scored, mut places) = (Vec::<(f32, Passage)>::new(), HashMap::new());
-    let mut credit = |rank: usize, passage: Passage| {
+    let mut credit = |rank: usize, weight: f32, passage: Passage| {
         let place = *places.entry(passage.id()).or_insert(scored.len());
         if place == scored.len() {
             scored.push((0.0, passage));
         }
-        scored[place].0 += 1.0 / (RANK_OFFSET + 1.0 + rank as f32);
+        scored[place].0 += weight / (RANK_OFFSET + 1.0 + rank as f32);
     };
     for (rank, id) in ids.iter().enumerate() {
-        snapshot.passage(*id)?.into_iter().for_each(|passage| credit(rank, passage));
+        snapshot.passage(*id)?.into_iter().for_each(|passage| credit(rank, 1.0, passage));
     }
     for (rank, digest) in digests.iter().enumerate() {
-        snapshot.with_digest(*digest, MAX_COPIES)?.into_iter().for_each(|it| credit(rank, it));
+        snapshot
+            .with_digest(*digest, MAX_COPIES)?
+            .into_iter()
+            .for_each(|it| credit(rank, weight_of_meaning, it));
     }
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     Ok(scored.into_iter().map(|(_, passage)| passage).collect())

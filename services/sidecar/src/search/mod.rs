@@ -76,6 +76,12 @@ impl Query {
         Ok(Self { text, sought, deadline: Instant::now() + PATIENCE, notes })
     }
 
+    /// Such as `load_skill` or `loadSkill`, whose whole is a term that weighs more than its parts.
+    fn is_one_identifier(&self) -> bool {
+        !self.text.trim().contains(char::is_whitespace)
+            && self.sought.iter().any(|it| it.weight > 1.0)
+    }
+
     /// As many of `hits` as fit in `max_bytes`, then the notes.
     fn answer(&self, hits: &[String], max_bytes: usize) -> String {
         let notes = match self.notes.is_empty() {

@@ -28,6 +28,16 @@ async fn both_protocols_find_a_file_that_shares_no_word_with_the_query() {
 }
 
 #[tokio::test]
+async fn an_exact_name_stays_first_though_other_files_are_nearer_in_meaning() {
+    let provider = Provider::start().await;
+    let project = provider.project("openai");
+    project.write("exact.rs", "fn CheckLogin() {}");
+    project.write("near.md", "Check the password.");
+    let result = fused(&project.batteries().await, "check_login").await;
+    assert!(result.starts_with("exact.rs:1") && result.contains("near.md:1"), "{result}");
+}
+
+#[tokio::test]
 async fn nothing_is_sent_of_a_collection_before_it_is_searched() {
     let provider = Provider::start().await;
     let project = provider.project("openai");
