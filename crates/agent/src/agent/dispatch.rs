@@ -31,7 +31,7 @@ impl Agent {
         if calls.is_empty() {
             return Ok(());
         }
-        let Ok(max_bytes) = max_result_bytes(turn, calls.len()).await else {
+        let Ok(max_bytes) = self.max_result_bytes(turn, calls.len()).await else {
             return Ok(self.close_all(&calls, NOT_STARTED).await?);
         };
         for wave in waves(&calls, turn) {
@@ -64,7 +64,7 @@ impl Agent {
             let output = match self.link.ask(move |team| team.outcome_of(&id, &key)).await? {
                 Some(outcome) => {
                     let output = outcome.await.map_err(|_| self.link.stopped())?.into();
-                    self.bound(output, max_result_bytes(turn, calls.len()).await?).await
+                    self.bound(output, self.max_result_bytes(turn, calls.len()).await?).await
                 }
                 None => ToolOutput::error(CUT_BY_RESTART),
             };
@@ -136,12 +136,17 @@ impl Agent {
             .insert(0, Content::Text(head_and_tail(&text, max_bytes, &note.unwrap_or_default())));
         output
     }
-}
 
-/// At four bytes a token: a quarter of the window for one result, and half for a whole round.
-async fn max_result_bytes(turn: &Turn, calls: usize) -> Result<usize, Halt> {
-    let quarter = usize::try_from(turn.window().await?).unwrap_or(usize::MAX);
-    Ok(quarter.min(quarter.saturating_mul(2) / calls).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES))
+    /// At four bytes a token: a quarter of the window for one result, and half for a whole round.
+    /// In a window that prompt and tools half fill, less, or one result would force a summary.
+    async fn max_result_bytes(&self, turn: &Turn, calls: usize) -> Result<usize, Halt> {
+        let window = turn.window().await?;
+        let spare_tokens =
+            (window / 5 * 4).saturating_sub(self.history.scaled(self.history.prefix_estimate()));
+        let quarter =
+            usize::try_from(window.min(spare_tokens.saturating_mul(5) / 2)).unwrap_or(usize::MAX);
+        Ok(quarter.min(quarter.saturating_mul(2) / calls).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES))
+    }
 }
 
 /// Groups of calls that run together. An ordered call is a group of its own.
