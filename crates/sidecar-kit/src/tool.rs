@@ -122,8 +122,6 @@ pub fn schema<A: JsonSchema>() -> Map<String, Value> {
     (settings.meta_schema, settings.inline_subschemas) = (None, true);
     let mut root = settings.with_transform(trim).into_generator().into_root_schema_for::<A>();
     root.remove("description");
-    let mut root = std::mem::take(root.ensure_object());
-    root.insert("type".to_owned(), "object".into());
-    root.entry("properties").or_insert_with(|| json!({}));
-    root
+    let start = [("type".to_owned(), json!("object")), ("properties".to_owned(), json!({}))];
+    start.into_iter().chain(std::mem::take(root.ensure_object())).collect()
 }
