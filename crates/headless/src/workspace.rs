@@ -1,13 +1,16 @@
 //! The folder that agents work in, and where Planck keeps what belongs to it.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::config::{self, Config, Sources};
 use crate::{Error, files, random_hex, sha256_hex};
+
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
 /// A project folder, together with the user's global Planck folder.
 #[derive(Clone, Debug)]
@@ -124,6 +127,19 @@ impl Workspace {
         Ok(file)
     }
 
+    /// Tries so many times for a lock that another process may hold for long.
+    pub(crate) async fn try_lock(&self, path: &Path, attempts: u32) -> Result<Option<File>, Error> {
+        let file = self.private_file(path)?;
+        for _ in 0..attempts {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(file)),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_PAUSE).await,
+                Err(TryLockError::Error(error)) => return Err(storage(path, &error)),
+            }
+        }
+        Ok(None)
+    }
+
     fn save_private(&self, path: &Path, text: &str) -> Result<(), Error> {
         let draft = path.with_extension(random_hex::<4>());
         let mut file = self.private_file(&draft)?;
@@ -132,6 +148,6 @@ impl Workspace {
     }
 }
 
-pub(crate) fn storage(path: &Path, error: &io::Error) -> Error {
+fn storage(path: &Path, error: &io::Error) -> Error {
     Error::Storage(format!("{}: {error}", path.display()))
 }

@@ -66,3 +66,8 @@ async fn blocking<T: Send + 'static>(
 ) -> Result<T, String> {
     tokio::task::spawn_blocking(work).await.map_err(|_| "it crashed; the log says where")?
 }
+
+/// The start of `text`, within `max_bytes`.
+fn head(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}

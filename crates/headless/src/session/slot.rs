@@ -8,7 +8,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use planck_agent::{Event, Record, Store, Team, TeamError, TeamSetup};
@@ -17,12 +16,10 @@ use tokio::sync::Mutex;
 use super::feed::Feed;
 use crate::planck::Core;
 use crate::resources::TeamResources;
-use crate::workspace::storage;
 use crate::{Error, lock};
 
 /// Covers the moment between another process's last event and its letting go.
 const LOCK_ATTEMPTS: u32 = 20;
-const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
 pub(crate) struct Slot {
     pub(super) core: Arc<Core>,
@@ -130,19 +127,13 @@ impl Slot {
     }
 
     pub(super) async fn take_lock(&self) -> Result<File, Error> {
-        let path = self.lock_path();
-        let file = self.core.workspace.private_file(&path)?;
-        for _ in 0..LOCK_ATTEMPTS {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_PAUSE).await,
-                Err(TryLockError::Error(error)) => return Err(storage(&path, &error)),
-            }
-        }
-        Err(Error::InUse(format!(
-            "another Planck process is working in session {}; wait for it, or stop it",
-            self.id
-        )))
+        let taken = self.core.workspace.try_lock(&self.lock_path(), LOCK_ATTEMPTS).await?;
+        taken.ok_or_else(|| {
+            Error::InUse(format!(
+                "another Planck process is working in session {}; wait for it, or stop it",
+                self.id
+            ))
+        })
     }
 
     pub(super) fn is_owned_elsewhere(&self) -> bool {

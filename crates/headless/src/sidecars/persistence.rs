@@ -1,7 +1,7 @@
 //! Passes the log on to persistence hooks. Each hook's place in it is stored, so one that was down,
 //! or is new, is given all that it has missed.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::catalog::HookKind;
 use super::hooks::Hook;
@@ -19,7 +19,6 @@ use crate::sha256_hex;
 /// How long a tool or a purge waits for a delivery, which then goes on by itself.
 const PATIENCE: Duration = Duration::from_secs(5);
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
-const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 /// Whose hooks a delivery is for.
 pub(crate) enum Scope {
@@ -65,13 +64,10 @@ impl Core {
 
     /// With `ask`, the hook is called even if there is nothing new, to learn if it has lost anything.
     async fn deliver(&self, hook: &Hook, ask: bool) -> bool {
-        let name = hook.full_name();
-        let alone = timeout(LOCK_PATIENCE, self.lock_delivery(&name)).await;
-        let alone =
-            alone.unwrap_or_else(|_| Err(hook.failure("an earlier delivery is still under way")));
+        let alone = self.lock_delivery(hook).await;
         hook.offer.delivery_is_due.store(false, Ordering::SeqCst);
         let delivered = match alone {
-            Ok(_alone) => self.send_backlog(hook, &name, ask).await,
+            Ok(_alone) => self.send_backlog(hook, &hook.full_name(), ask).await,
             Err(cause) => Err(cause),
         };
         delivered
@@ -89,8 +85,7 @@ impl Core {
                 .log_after(after, |agent| hook.serves(agent))
                 .await
                 .map_err(unstored)?;
-            let is_empty = part.messages.is_empty() && part.purged.is_empty();
-            if is_empty && !std::mem::take(&mut ask) && part.through == after {
+            if part.through == after && !ask {
                 return Ok(());
             }
             let arguments = json!({"after": after, "through": part.through, "messages": part.messages, "purged": part.purged});
@@ -111,16 +106,11 @@ impl Core {
     }
 
     /// Across processes, a hook is given one delivery at a time.
-    async fn lock_delivery(&self, name: &str) -> Result<File, String> {
-        let path = format!("locks/delivery-{}", &sha256_hex(name.as_bytes())[..16]);
-        let file = self.workspace.private_file(&self.workspace.state_dir().join(path));
-        let file = file.map_err(|error| error.to_string())?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => sleep(LOCK_PAUSE).await,
-                Err(TryLockError::Error(error)) => return Err(error.to_string()),
-            }
-        }
+    async fn lock_delivery(&self, hook: &Hook) -> Result<File, String> {
+        let name = format!("locks/delivery-{}", &sha256_hex(hook.full_name().as_bytes())[..16]);
+        let path = self.workspace.state_dir().join(name);
+        let taken = timeout(LOCK_PATIENCE, self.workspace.try_lock(&path, u32::MAX)).await;
+        let taken = taken.unwrap_or(Ok(None)).map_err(|error| error.to_string())?;
+        taken.ok_or_else(|| hook.failure("an earlier delivery is still under way"))
     }
 }

@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 use super::local::Local;
 use super::pace::{Pace, backoff};
 use super::remote::{Api, Remote};
-use super::{MOMENT, POLL, clip, download};
+use super::{MOMENT, POLL, download};
+use crate::head;
 use crate::helper::Helper;
 use crate::settings::Embeddings;
 use crate::{Settings, lock, sha256_hex};
@@ -167,7 +168,7 @@ impl Embedder {
         texts: &[String],
         purpose: Purpose,
     ) -> Result<Vec<Vec<f32>>, Failure> {
-        let texts: Vec<_> = texts.iter().map(|text| clip(text, MAX_TEXT_BYTES)).collect();
+        let texts: Vec<_> = texts.iter().map(|text| head(text, MAX_TEXT_BYTES)).collect();
         match &self.source {
             Source::Local(local) => local.embed(&texts, purpose).await,
             Source::Remote(remote) => remote.embed(&texts, purpose).await,

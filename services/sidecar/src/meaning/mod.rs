@@ -147,8 +147,3 @@ fn try_lock(folder: &Path, name: &str) -> io::Result<Option<File>> {
         Err(TryLockError::Error(error)) => Err(error),
     }
 }
-
-/// The start of `text`, within `max_bytes`.
-fn clip(text: &str, max_bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(max_bytes)]
-}

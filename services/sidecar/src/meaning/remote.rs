@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::clip;
 use super::embedder::{Failure, Fault, Purpose};
+use crate::head;
 use crate::{blocking, http};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -73,7 +73,7 @@ impl Remote {
                 (Err(Failure { fault: Fault::Input, .. }), [text])
                     if text.len() > SHORT_TEXT_BYTES =>
                 {
-                    *text = clip(text, text.len() / 2);
+                    *text = head(text, text.len() / 2);
                 }
                 (outcome, _) => return outcome,
             }

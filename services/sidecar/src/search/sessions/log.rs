@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::NAME;
+use crate::head;
 use crate::index::{Load, Mark, Passage, Reach, Store, Writer};
 use crate::search::cut;
 
@@ -138,8 +139,4 @@ fn call_text(call: &Value) -> String {
         text.extend([" ", head(&value, MAX_CALL_BYTES)]);
     }
     head(&text, 2 * MAX_CALL_BYTES).to_owned()
-}
-
-fn head(text: &str, max_bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(max_bytes)]
 }
