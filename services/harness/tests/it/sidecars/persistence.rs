@@ -60,7 +60,9 @@ async fn a_purge_reaches_it_and_hides_no_later_message() {
     }
     until(async || texts(&deliveries).concat().len() == 6).await;
     server.ok(Method::DELETE, &doomed.path("?purge=true"), Value::Null).await;
-    until(async || deliveries.all().last().unwrap().purged == [doomed.id.clone()]).await;
+    // Not always in the last delivery: one that was due already may take it along.
+    let purged = || deliveries.all().into_iter().flat_map(|delivery| delivery.purged);
+    until(async || purged().eq([doomed.id.clone()])).await;
     assert_eq!(server.get("/api/sessions").await, json!([]));
     // Its rows would take the ids of the erased ones, if ids were used twice.
     server.chat().await.ask("later").await;
