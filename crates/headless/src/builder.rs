@@ -20,6 +20,8 @@ pub(crate) struct Host {
     pub instructions: Vec<String>,
     pub sinks: Vec<Sink>,
     pub attended: bool,
+    pub approves_all: bool,
+    pub api_port: Option<u16>,
     pub batteries: Option<InProcess>,
 }
 
@@ -63,6 +65,18 @@ impl Builder {
     /// team that is at rest.
     pub fn attended(mut self, attended: bool) -> Self {
         self.host.attended = attended;
+        self
+    }
+
+    /// Grants every tool approval without asking. What `permissions` denies stays denied.
+    pub fn approve_all(mut self, approve: bool) -> Self {
+        self.host.approves_all = approve;
+        self
+    }
+
+    /// A port on which this program takes orders. Agents are kept from it, whatever `allow_hosts` says.
+    pub fn api_port(mut self, port: u16) -> Self {
+        self.host.api_port = Some(port);
         self
     }
 

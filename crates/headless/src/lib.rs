@@ -8,6 +8,7 @@
 mod blocking;
 mod builder;
 mod config;
+mod confinement;
 mod error;
 mod files;
 mod jobs;
@@ -15,9 +16,11 @@ mod library;
 mod planck;
 mod resources;
 mod session;
+mod settings;
 mod sidecars;
 mod store;
 mod tools;
+mod vault;
 mod workspace;
 
 pub use blocking::{BlockingPlanck, BlockingSession};
@@ -27,9 +30,11 @@ pub use library::{Recipe, TeamDefinition};
 pub use planck::{NewSession, Planck};
 pub use planck_agent as agent;
 pub use planck_ai as ai;
-pub use session::{Events, MAX_PROMPT_BYTES, MessageQuery, Session, SlashCommand, StoredMessage};
+pub use session::*;
+pub use settings::*;
 pub use sidecars::{Widget, WidgetChanges};
 pub use store::{SessionInfo, SessionStatus};
+pub use vault::*;
 pub use workspace::Workspace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

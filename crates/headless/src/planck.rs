@@ -14,6 +14,7 @@ use crate::session::{self, Slot, checked_name};
 use crate::sidecars::{Scope, Sidecars};
 use crate::store::Database;
 use crate::tools::workbench::{self, Workbench};
+use crate::vault::Vault;
 use crate::{
     Builder, Error, Recipe, Session, SessionInfo, SlashCommand, TeamDefinition, Widget, Workspace,
     lock,
@@ -21,7 +22,7 @@ use crate::{
 
 /// A workspace's teams and sessions. Cheap to clone. Several processes may open one workspace.
 #[derive(Clone)]
-pub struct Planck(Arc<Core>);
+pub struct Planck(pub(crate) Arc<Core>);
 
 pub(crate) struct Core {
     pub workspace: Workspace,
@@ -30,6 +31,7 @@ pub(crate) struct Core {
     pub database: Database,
     pub workbench: Option<Arc<Workbench>>,
     pub sidecars: Sidecars,
+    pub vault: Vault,
     /// The sessions that something in this process holds.
     pub slots: Mutex<HashMap<i64, Weak<Slot>>>,
     pub jobs: Jobs,
@@ -62,11 +64,22 @@ impl Planck {
             built_in.chain(host.tools.iter().map(|tool| tool.spec().name.clone())).collect();
         let library = Library::open(&workspace, config, tools)?;
         let database = Database::open(&workspace).await?;
-        let (sidecars, slots, jobs, stopping) = Default::default();
+        let (sidecars, vault, slots, jobs, stopping) = Default::default();
         Ok(Self(Arc::new_cyclic(|core| {
             let workbench =
                 launcher.map(|launcher| Workbench::new(launcher, workspace.root(), core));
-            Core { workspace, host, library, database, workbench, sidecars, slots, jobs, stopping }
+            Core {
+                workspace,
+                host,
+                library,
+                database,
+                workbench,
+                sidecars,
+                vault,
+                slots,
+                jobs,
+                stopping,
+            }
         })))
     }
 

@@ -133,6 +133,7 @@ impl Resources for TeamResources {
 
     async fn instructions(&self, agent: &AgentSpec, tools: &[&str]) -> String {
         let mut sections = instructions::of(&self.core.workspace);
+        sections.extend(self.core.confinement_instructions(tools));
         if tools.contains(&skills::LOAD) {
             sections.extend(self.skill_index(agent).await);
         }

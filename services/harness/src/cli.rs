@@ -30,6 +30,8 @@ pub enum Action {
     LoginLink,
     /// Accept this project's configuration, keys and sidecars as they are now
     Trust,
+    #[command(flatten)]
+    Secrets(crate::secrets::Command),
     /// Serve the file and shell tools over MCP on standard input and output
     Workbench,
     /// Serve search, fetch, documents and memory over MCP on standard input and output

@@ -5,6 +5,7 @@ mod http;
 mod progress;
 mod questions;
 mod run;
+mod secrets;
 mod serve;
 mod sidecar;
 mod terminal;
@@ -51,6 +52,9 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
         ),
         Action::LoginLink => terminal::say(&serve::saved_login_link(&workspace()?)?),
         Action::Trust => trust(&workspace()?),
+        Action::Secrets(command) => {
+            block_on(&mut runtime::Builder::new_current_thread(), command.run(workspace()?))
+        }
         Action::Workbench => block_on(&mut runtime::Builder::new_current_thread(), async {
             Ok(planck_workbench::serve_stdio(cli.workspace).await?)
         }),

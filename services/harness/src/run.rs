@@ -17,7 +17,11 @@ use crate::terminal;
 pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
     let prompt = read_prompt(&options.prompt)?;
     let attended = io::stdin().is_terminal() && options.prompt != ["-"];
-    let planck = crate::builder(workspace, false)?.attended(attended).build().await?;
+    let planck = crate::builder(workspace, false)?
+        .attended(attended)
+        .approve_all(options.yes)
+        .build()
+        .await?;
     let result = converse(&planck, &options, &prompt).await;
     planck.shutdown().await;
     result

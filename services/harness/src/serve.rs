@@ -22,12 +22,13 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
         options.ip
     );
     let stop = crate::stop_signal()?;
-    let planck =
-        crate::builder(workspace.clone(), true)?.attended(true).on_event(log).build().await?;
+
     let wanted = SocketAddr::new(options.ip, options.port);
     let listener = TcpListener::bind(wanted)
         .await
         .with_context(|| format!("cannot listen on {wanted} (choose another --port?)"))?;
+    let builder = crate::builder(workspace.clone(), true)?.attended(true).approve_all(options.yes);
+    let planck = builder.api_port(listener.local_addr()?.port()).on_event(log).build().await?;
     let address = address(listener.local_addr()?, options.public_url.clone())?;
     fs::write(address_file(&workspace), address.as_str())
         .context("cannot save the server's address")?;

@@ -1,8 +1,10 @@
 //! Layered configuration: the host's, the environment, `.env`, JSON, defaults.
 
 mod batteries;
+pub(crate) mod credentials;
 mod dotenv;
 mod models;
+pub(crate) mod permissions;
 mod programs;
 mod providers;
 mod schema;
@@ -36,6 +38,10 @@ pub(crate) struct Config {
     pub budget: Budget,
     allowed_tools: Option<Vec<String>>,
     pub sidecars: IndexMap<String, SidecarConfig>,
+    pub credentials: credentials::Credentials,
+    pub permissions: permissions::Permissions,
+    /// Whether a model names the sessions that a person attends.
+    pub titles: Option<bool>,
     batteries: serde_json::Value,
     /// What was ignored, and why.
     pub notices: Vec<String>,
@@ -107,6 +113,8 @@ impl Config {
         }
         config.take_sidecars(&layers, sources, &environment);
         config.take_batteries(&layers, &environment);
+        config.take_credentials(&layers, sources, &environment)?;
+        config.take_permissions(&layers)?;
         config.warn_of_unpriced_models();
         config.warn_of_unusable_helpers();
         if !config.withheld.is_empty() {
@@ -156,6 +164,7 @@ impl Config {
         self.models.default = file.default_model.clone().or(self.models.default.take());
         self.default_team = file.default_team.clone().or(self.default_team.take());
         self.utility_model = file.utility_model.clone().or(self.utility_model.take());
+        self.titles = file.titles.or(self.titles);
         self.top_skills = file.top_skills.or(self.top_skills);
         let limits = [
             ("budget.session_usd", file.budget.session_usd, &mut self.budget.session_usd),

@@ -6,6 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use super::{credentials, permissions};
+
 /// Fields that nothing reads. They are kept so that a misspelling can be pointed out.
 pub(crate) type Unknown = IndexMap<String, IgnoredAny>;
 
@@ -26,6 +28,10 @@ pub(super) struct File {
     pub reflector: Option<bool>,
     pub embeddings: Option<Embeddings>,
     pub allow_hosts: Vec<String>,
+    pub credentials: Vec<credentials::Entry>,
+    pub unmatched_hosts: Option<credentials::Unmatched>,
+    pub permissions: permissions::Entries,
+    pub titles: Option<bool>,
     #[serde(flatten)]
     pub unknown: Unknown,
 }

@@ -4,8 +4,11 @@ mod access;
 mod catalog;
 mod error;
 mod events;
+mod health;
 mod pages;
+mod proposals;
 mod sessions;
+mod settings;
 mod views;
 mod widgets;
 
@@ -39,14 +42,10 @@ struct Document;
 
 pub fn app(planck: Planck, access: Access) -> Router {
     let (api, document) = OpenApiRouter::with_openapi(Document::openapi())
-        .routes(routes!(sessions::list, sessions::create))
-        .routes(routes!(sessions::show, sessions::delete))
-        .routes(routes!(sessions::prompt))
-        .routes(routes!(sessions::cancel_prompt))
-        .routes(routes!(sessions::answer))
-        .routes(routes!(sessions::set_model))
-        .routes(routes!(sessions::abort))
-        .routes(routes!(sessions::messages))
+        .merge(sessions::routes())
+        .merge(settings::routes())
+        .merge(health::routes())
+        .merge(proposals::routes())
         .routes(routes!(events::stream))
         .routes(routes!(catalog::teams))
         .routes(routes!(catalog::team))

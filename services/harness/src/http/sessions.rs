@@ -9,6 +9,20 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::error::{Answer, ApiError, Body};
 use super::views::{Done, Message, Queued, Session, SessionDetail};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub fn routes() -> OpenApiRouter<Planck> {
+    OpenApiRouter::new()
+        .routes(routes!(list, create))
+        .routes(routes!(show, delete))
+        .routes(routes!(prompt))
+        .routes(routes!(cancel_prompt))
+        .routes(routes!(answer))
+        .routes(routes!(set_model))
+        .routes(routes!(abort))
+        .routes(routes!(messages))
+}
 
 const DEFAULT_PAGE: u32 = 200;
 const MAX_PAGE: u32 = 1_000;

@@ -7,11 +7,13 @@
 
 mod access;
 mod api;
+mod approvals;
 mod batteries;
 mod browser;
 mod cli;
 mod compaction;
 mod config;
+mod confinement;
 mod crash;
 mod delegation;
 mod dev_team;
@@ -25,8 +27,11 @@ mod real_model;
 mod recordings;
 mod retries;
 mod routing;
+mod sessions;
+mod settings;
 mod sidecars;
 mod skills;
 mod streams;
 mod support;
 mod turns;
+mod vault;

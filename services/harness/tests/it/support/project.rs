@@ -41,6 +41,7 @@ impl Project {
         project.write("../home/.planck/config.json", json!({
             "default_model": "claude",
             "reflector": false,
+            "titles": false,
             "embeddings": "off",
             "providers": {
                 "anthropic": provider("anthropic"),

@@ -1,0 +1,8 @@
+//! The checks of `planck doctor`.
+
+use planck_headless::Planck;
+use utoipa_axum::router::OpenApiRouter;
+
+pub fn routes() -> OpenApiRouter<Planck> {
+    OpenApiRouter::new()
+}

@@ -1,0 +1,8 @@
+//! Settings, as an API and as pages.
+
+use planck_headless::Planck;
+use utoipa_axum::router::OpenApiRouter;
+
+pub fn routes() -> OpenApiRouter<Planck> {
+    OpenApiRouter::new()
+}

@@ -1,0 +1,1 @@
+//! Secrets, set-up and settings.

@@ -1,0 +1,1 @@
+//! The credential proxy and agent-vault.
