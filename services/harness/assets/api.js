@@ -1,35 +1,31 @@
+// Talks to the server. A failure throws its explanation.
+
 /**
- * @typedef {{id: string, name: string, status: string, model: string | null}} Agent
- * @typedef {{id: string, text: string}} Queued
- * @typedef {{id: string, agent_id: string, question: string, options: string[]}} Question
- * @typedef {{busy: boolean, agents: Agent[], questions: Question[], cost: number}} Session
- * @typedef {{id: string, name: string, args: object}} ToolCall
- * @typedef {{sidecar: string, uri: string, label: string, data?: object}} Ui
- * @typedef {object} Message
- * @property {number} id
- * @property {string} agent_id
- * @property {string} role
- * @property {string} text
- * @property {string | null} name
- * @property {string} thinking
- * @property {ToolCall[]} tool_calls
- * @property {string | null} call_id
- * @property {boolean} error
- * @property {Ui} [ui]
- * @typedef {{messages: Message[], has_more: boolean, queued: Queued[]}} Page
+ * @param {string} method
+ * @param {string} path
+ * @param {BodyInit} [body]
+ * @param {string} [type]
+ * @returns {Promise<Response>}
  */
+export async function request(method, path, body, type = "application/json") {
+  const response = await fetch(path, { method, headers: { "content-type": type }, body }).catch(
+    () => {
+      throw new Error("Planck cannot be reached. Check that it is running, and try again.");
+    },
+  );
+  // The same address then shows the login page.
+  if (response.status === 401) location.reload();
+  if (response.ok) return response;
+  const failure = await response.json().catch(() => ({}));
+  throw new Error(failure.error ?? `The server answered ${response.status}.`);
+}
 
 /**
  * @param {string} method
  * @param {string} path Under `/api`.
  * @param {object} [body]
- * @returns {Promise<any>} The reply's JSON. A failure throws the server's explanation.
+ * @returns {Promise<any>} The reply's JSON.
  */
 export async function api(method, path, body) {
-  const headers = { "content-type": "application/json" };
-  const response = await fetch(`/api${path}`, { method, headers, body: JSON.stringify(body) });
-  if (response.status === 401) location.assign("/login");
-  const json = await response.json();
-  if (!response.ok) throw new Error(json.error);
-  return json;
+  return (await request(method, `/api${path}`, JSON.stringify(body))).json();
 }

@@ -26,7 +26,13 @@ export function byId(id, kind) {
   return node;
 }
 
-/** @param {unknown} news A text or an error; an empty text clears the line. */
+const TOAST_MS = 8000;
+let toastTimer = 0;
+
+/** @param {unknown} news A text or an error, shown for a while; an empty text clears it. */
 export function report(news) {
-  byId("status", HTMLElement).textContent = news instanceof Error ? news.message : String(news);
+  const toast = byId("toast", HTMLElement);
+  toast.textContent = news instanceof Error ? news.message : String(news);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => toast.replaceChildren(), TOAST_MS);
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use reqwest::Url;
@@ -125,8 +125,8 @@ pub(super) async fn require_key(
 ) -> Response {
     if access.admits(request.headers()) {
         next.run(request).await
-    } else if request.uri().path() == "/" {
-        pages::login_page(StatusCode::UNAUTHORIZED, "")
+    } else if request.method() == Method::GET && pages::is_own_page(request.uri().path()) {
+        pages::login_page(request.uri().path())
     } else {
         let why = "send the key as `Authorization: Bearer KEY`; `planck login-link` shows it";
         ([(header::WWW_AUTHENTICATE, "Bearer")], ApiError::new(StatusCode::UNAUTHORIZED, why))

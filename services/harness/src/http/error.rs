@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 pub type Answer<T> = Result<Json<T>, ApiError>;
 
-pub struct ApiError(StatusCode, String);
+pub struct ApiError(pub StatusCode, pub String);
 
 #[derive(Serialize, ToSchema)]
 pub struct ErrorBody {

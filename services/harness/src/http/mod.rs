@@ -34,7 +34,7 @@ use self::error::{ApiError, ErrorBody};
 /// JSON can spell one byte of a prompt with six.
 const MAX_BODY_BYTES: usize = 6 * MAX_PROMPT_BYTES + 1024;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
-    img-src data:; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+    img-src 'self' data:; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Planck"), security(("key" = [])), components(schemas(ErrorBody)))]
@@ -83,7 +83,9 @@ fn complete(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi 
         ResponseBuilder::new().description("A failure").content("application/json", body).build();
     let paths = document.paths.paths.values_mut();
     for operation in paths
-        .flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete])
+        .flat_map(|path| {
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete]
+        })
         .flatten()
     {
         operation.responses.responses.insert("default".to_owned(), failure.clone().into());
@@ -92,17 +94,14 @@ fn complete(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi 
 }
 
 async fn harden(mut response: Response) -> Response {
-    // A widget's page brings its own.
-    response
-        .headers_mut()
-        .entry(header::CONTENT_SECURITY_POLICY)
-        .or_insert(HeaderValue::from_static(POLICY));
+    // A widget's page brings its own policy, and an asset may be kept.
     for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-store"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }

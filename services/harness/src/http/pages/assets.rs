@@ -1,0 +1,68 @@
+//! The files that pages load, built into the binary. Their addresses change whenever one of them
+//! does, so a browser keeps them for good.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
+
+use axum::Router;
+use axum::extract::Path;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+
+type Files = &'static [(&'static str, &'static str)];
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../../assets/", $name)))),*]
+    };
+}
+
+/// What the login page loads, which therefore needs no key.
+const PUBLIC: Files = files!["base.css", "icon.svg", "theme.js"];
+#[rustfmt::skip]
+const PRIVATE: Files = files![
+    "api.js",
+    "dom.js",
+
+    "chat.js",
+    "conversation.js",
+    "style.css",
+    "widget.js",
+];
+
+static VERSION: LazyLock<String> = LazyLock::new(|| {
+    let mut hasher = DefaultHasher::new();
+    (PUBLIC, PRIVATE).hash(&mut hasher);
+    format!("{:x}", hasher.finish())
+});
+
+/// The address of a file in `assets/`.
+pub fn asset(name: &str) -> String {
+    let folder = if find(PUBLIC, name).is_some() { "login" } else { "assets" };
+    format!("/{folder}/{}/{name}", *VERSION)
+}
+
+pub fn public() -> Router {
+    Router::new().route("/login/{version}/{*name}", get(async |path| serve(PUBLIC, path)))
+}
+
+pub fn private() -> Router {
+    Router::new().route("/assets/{version}/{*name}", get(async |path| serve(PRIVATE, path)))
+}
+
+fn find(files: Files, name: &str) -> Option<&'static str> {
+    files.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)
+}
+
+fn serve(files: Files, Path((version, name)): Path<(String, String)>) -> Response {
+    let Some(text) = find(files, &name) else { return StatusCode::NOT_FOUND.into_response() };
+    let media_type = match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    let keep =
+        if version == *VERSION { "private, max-age=31536000, immutable" } else { "no-store" };
+    ([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, keep)], text).into_response()
+}
