@@ -67,7 +67,7 @@ impl Workspace {
     pub fn trust(&self) -> Result<Vec<String>, Error> {
         let sources = Sources::read(self).map_err(Error::Config)?;
         let unlocked = config::needs_trust(&sources).map_err(Error::Config)?;
-        self.save_private(&self.trust_file(), &sources.project_fingerprint())?;
+        self.accept(&sources)?;
         Ok(unlocked)
     }
 
@@ -105,6 +105,16 @@ impl Workspace {
 
     pub(crate) fn trust_file(&self) -> PathBuf {
         self.state.join("trusted")
+    }
+
+    /// Trusts the project for as long as it is as in `sources`.
+    pub(crate) fn accept(&self, sources: &Sources) -> Result<(), Error> {
+        self.save_private(&self.trust_file(), &sources.project_fingerprint())
+    }
+
+    /// The host rules that are saved for this workspace, in the form of `config.json`.
+    pub(crate) fn rules_file(&self) -> PathBuf {
+        self.state.join("rules.json")
     }
 
     pub(crate) fn private_folder(&self, path: &Path) -> io::Result<()> {

@@ -1,15 +1,21 @@
 //! The raw texts that configuration is made from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::programs::Programs;
-use crate::{Workspace, files, sha256_hex};
+use crate::settings::secret_store::SecretStore;
+use crate::{Reach, Workspace, files, sha256_hex};
 
 /// Equal sources give an equal configuration, so comparing them tells whether to load again.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Sources {
     pub(super) global: Layer,
     pub(super) project: Layer,
+    /// The workspace's saved secrets, then the global ones.
+    pub(super) stores: [Text; 2],
+    /// The host rules that a person has saved for this workspace.
+    pub(super) rules: Text,
+    pub(super) env_leaves_project: bool,
     pub(super) root: PathBuf,
     pub(super) programs: Programs,
     pub(super) trusted: bool,
@@ -23,6 +29,18 @@ pub(super) struct Layer {
     pub env: String,
 }
 
+#[derive(Clone, PartialEq)]
+pub(super) struct Text {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl Text {
+    fn read(path: PathBuf) -> Result<Self, String> {
+        Ok(Self { text: files::read_text(&path)?.unwrap_or_default(), path })
+    }
+}
+
 impl Sources {
     pub(super) const OWN_SIDECAR: &str = ".planck/sidecar/run";
 
@@ -34,8 +52,20 @@ impl Sources {
             Ok::<_, String>(Layer { json_path, json, env_path, env })
         });
         let (global, project, root) = (global?, project?, workspace.root().to_owned());
-        let programs = Programs::find(&root, &project.json);
-        let mut sources = Self { global, project, root, programs, trusted: false };
+        let store = |reach| Text::read(SecretStore::path(workspace, reach));
+        let mut sources = Self {
+            stores: [store(Reach::Workspace)?, store(Reach::Global)?],
+            rules: Text::read(workspace.rules_file())?,
+            env_leaves_project: project
+                .env_path
+                .canonicalize()
+                .is_ok_and(|it| !it.starts_with(&root)),
+            programs: Programs::find(&root, &project.json),
+            global,
+            project,
+            root,
+            trusted: false,
+        };
         let accepted = files::read_text(&workspace.trust_file())?;
         sources.trusted =
             accepted.is_some_and(|accepted| accepted == sources.project_fingerprint());
@@ -45,5 +75,40 @@ impl Sources {
     pub fn project_fingerprint(&self) -> String {
         let Layer { json, env, .. } = &self.project;
         sha256_hex(format!("{}:{json}{env}", json.len()).as_bytes()) + &self.programs.digest
+    }
+
+    /// Only its `credentials` count.
+    pub(super) fn saved_rules(&self) -> Result<super::Layer<'_>, String> {
+        super::Layer::parse(&self.rules.path, &self.rules.text, true)
+    }
+
+    /// The sources as they would be with `text` in the JSON file at `path`.
+    pub fn with_file(&self, path: &Path, text: &str) -> Self {
+        let mut sources = self.clone();
+        let Self { global, project, rules, .. } = &mut sources;
+        let files = [
+            (&global.json_path, &mut global.json),
+            (&project.json_path, &mut project.json),
+            (&rules.path, &mut rules.text),
+        ];
+        for (_, own) in files.into_iter().filter(|(own, _)| *own == path) {
+            text.clone_into(own);
+        }
+        sources
+    }
+
+    /// The user's own settings alone.
+    pub fn without_project(&self) -> Self {
+        let project = Layer { json: String::new(), env: String::new(), ..self.project.clone() };
+        Self { project, programs: Programs::default(), ..self.clone() }
+    }
+
+    /// Whether the project holds nothing that the user has not accepted.
+    pub fn is_reviewed(&self) -> bool {
+        self.trusted || self.project_fingerprint() == self.without_project().project_fingerprint()
+    }
+
+    pub fn into_trusted(self) -> Self {
+        Self { trusted: true, ..self }
     }
 }

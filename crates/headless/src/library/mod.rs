@@ -10,19 +10,20 @@ mod teams;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub use documents::Recipe;
 pub(crate) use documents::Recipes;
 pub(crate) use teams::DEFAULT_ALIAS;
 pub use teams::TeamDefinition;
+use tokio::sync::watch;
 
 use crate::config::{Config, Sources};
-use crate::{Error, Workspace, lock};
+use crate::{Error, Workspace};
 
 pub(crate) struct Library {
     loader: Arc<Loader>,
-    current: Mutex<Arc<Shelf>>,
+    current: watch::Sender<Arc<Shelf>>,
     /// Keeps an older scan from replacing a newer one.
     scanning: tokio::sync::Mutex<()>,
 }
@@ -63,12 +64,17 @@ impl Library {
             teams,
             skills: [skills::planck_setup()],
         };
-        let current = Mutex::new(Arc::new(Shelf::new(sources, config)));
+        let current = watch::Sender::new(Arc::new(Shelf::new(sources, config)));
         Ok(Self { loader: Arc::new(loader), current, scanning: Default::default() })
     }
 
     pub fn current(&self) -> Arc<Shelf> {
-        lock(&self.current).clone()
+        self.current.borrow().clone()
+    }
+
+    /// Is told of every scan, whether or not it found a change.
+    pub fn changes(&self) -> watch::Receiver<Arc<Shelf>> {
+        self.current.subscribe()
     }
 
     /// Scans only if nothing has yet.
@@ -93,7 +99,7 @@ impl Library {
         if let Ok(shelf) =
             tokio::task::spawn_blocking(move || loader.load(&previous, with_config)).await
         {
-            *lock(&self.current) = Arc::new(shelf);
+            self.current.send_replace(Arc::new(shelf));
         }
         self.current()
     }
