@@ -195,5 +195,6 @@ impl Planck {
         }
         let workbench = OptionFuture::from(self.0.workbench.as_deref().map(Workbench::stop));
         tokio::join!(workbench, self.0.sidecars.stop());
+        self.0.vault.stop();
     }
 }

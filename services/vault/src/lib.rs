@@ -1,1 +1,56 @@
 //! Holds secrets and host rules, and adds credentials to the requests of those who hold none.
+#![warn(missing_docs)]
+
+mod audit;
+mod embedded;
+mod guard;
+mod policy;
+mod scrub;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub use audit::AuditEntry;
+pub use embedded::{Embedded, REFUSAL_HEADER};
+pub use policy::{HostPattern, Injection, Policy, Rule};
+pub use scrub::{SHORTEST_SECRET, Scrubber};
+use serde::{Deserialize, Serialize};
+
+/// A proxy that knows secrets. An error is a sentence for a person, and holds no secret.
+#[async_trait]
+pub trait Vault: Send + Sync {
+    /// Starts it if need be and puts `policy` in force, on open connections too.
+    async fn apply(&self, policy: Arc<Policy>) -> Result<Proxy, String>;
+
+    /// Which vault this is, if it answers.
+    async fn health(&self) -> Result<String, String>;
+
+    /// Up to `limit` requests, newest first.
+    async fn audit(&self, limit: usize) -> Result<Vec<AuditEntry>, String>;
+
+    /// Ends what runs in this process.
+    fn stop(&self) {}
+}
+
+/// The way out for those who hold no secret.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Proxy {
+    /// Where it listens. It speaks plain HTTP.
+    pub address: SocketAddr,
+    /// `user:password`, as in a proxy's URL.
+    pub login: String,
+    /// The certificate of its authority, as PEM.
+    pub authority: String,
+}
+
+/// The innermost error, which names the cause and holds no address.
+fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
+fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}

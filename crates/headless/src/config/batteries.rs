@@ -14,6 +14,7 @@ impl Config {
     /// What `planck_sidecar::Settings` is read from.
     pub fn battery_settings(&self, workspace: &Workspace) -> Value {
         let mut settings = self.batteries.clone();
+        settings["allow_hosts"] = self.allow_hosts().into();
         settings["root"] = workspace.root().to_string_lossy().into();
         settings["state_dir"] = workspace.state_dir().to_string_lossy().into();
         settings["cache_dir"] = workspace.layers()[0].join("cache").to_string_lossy().into();
@@ -21,7 +22,7 @@ impl Config {
     }
 
     pub(super) fn take_batteries(&mut self, layers: &[Layer<'_>], environment: &Environment) {
-        let (mut reflector, mut embeddings, mut allow_hosts) = (true, None, Vec::new());
+        let (mut reflector, mut embeddings) = (true, None);
         for layer in layers {
             let file = &layer.file;
             // A project may always switch something off.
@@ -38,19 +39,6 @@ impl Config {
                 }
                 Some(Embeddings::Local) if embeddings.is_none() => {}
                 Some(_) => self.withheld.push("embeddings".into()),
-            }
-            if !layer.trusted && !file.allow_hosts.is_empty() {
-                self.withheld.push("allow_hosts".into());
-                continue;
-            }
-            for entry in &file.allow_hosts {
-                match host_and_port(entry) {
-                    Some(host) => allow_hosts.push(host),
-                    None => self.notices.push(layer.fault(
-                        entry,
-                        &format!("`{entry}` is ignored: write it as `localhost:3000`"),
-                    )),
-                }
             }
         }
         let embeddings = match embeddings {
@@ -71,7 +59,6 @@ impl Config {
         self.batteries = json!({
             "reflector": reflector,
             "embeddings": embeddings,
-            "allow_hosts": allow_hosts,
             "searxng_url": self.server("SEARXNG_URL", environment),
             "tika_url": self.server("TIKA_URL", environment),
             "typesense": self.typesense(environment),
@@ -103,7 +90,7 @@ pub(super) fn web_address(text: &str) -> Option<Url> {
 }
 
 /// In the spelling that a parsed URL has. An entry may be written as a URL with no path.
-fn host_and_port(entry: &str) -> Option<String> {
+pub(super) fn host_and_port(entry: &str) -> Option<String> {
     let url = match entry.contains("://") {
         true => web_address(entry)?,
         // `http` would hide port 80, and so allow every port.

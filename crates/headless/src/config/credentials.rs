@@ -1,21 +1,269 @@
 //! Which hosts get which secrets.
 
-use super::variables::Environment;
-use super::{Config, Layer, Sources};
+use std::borrow::Cow;
+use std::sync::Arc;
 
+use planck_vault::{HostPattern, Injection, Policy, Rule, SHORTEST_SECRET};
+use serde::{Deserialize, Serialize};
+
+use super::known_secrets::KnownSecrets;
+use super::sidecars::misfit;
+use super::variables::Environment;
+use super::{Config, Layer, Sources, Unknown};
+
+/// Each is parsed alone, so that a bad one stops nothing else.
 pub(super) type Entry = serde_json::Value;
 pub(super) type Unmatched = serde_json::Value;
 
+const BAD_NAME: &str = "`secret` must be the name of a secret, such as GITHUB_TOKEN, not its value";
+
 #[derive(Default)]
-pub(crate) struct Credentials {}
+pub(crate) struct Credentials {
+    shown: Vec<CredentialRule>,
+    /// All of it but the secrets to scrub, which are prepared at first need.
+    policy: Policy,
+    known: KnownSecrets,
+}
+
+/// A rule as people may see it: without its secret's value.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct CredentialRule {
+    /// Its `host` as it stands in the file.
+    pub written: String,
+    /// The host's name or address alone.
+    pub host: String,
+    /// The host's port.
+    pub port: u16,
+    /// Whether it is for HTTP, and not HTTPS.
+    pub plain_http: bool,
+    /// The name of its secret.
+    pub secret: String,
+    /// The header that it sets, in lower case.
+    pub header: String,
+    /// What goes before the secret.
+    pub prefix: String,
+    /// The user, if the secret is a password for basic authentication.
+    pub username: Option<String>,
+    /// Whether the secret is set.
+    pub has_value: bool,
+    /// Where it is written.
+    pub layer: RuleLayer,
+}
+
+/// Where a rule is written. A later one replaces an earlier one of the same host and header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RuleLayer {
+    /// `~/.planck/config.json`.
+    Global,
+    /// The project's `config.json`.
+    Project,
+    /// Saved through Planck, for this workspace.
+    Workspace,
+    /// The configuration that a host program gave.
+    Host,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `host` and `secret`")]
+struct Fields {
+    host: Option<String>,
+    secret: Option<String>,
+    header: Option<String>,
+    prefix: Option<String>,
+    username: Option<String>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+impl CredentialRule {
+    /// Whether one would replace the other.
+    pub(crate) fn competes_with(&self, other: &Self) -> bool {
+        (&self.host, self.port, self.plain_http, &self.header)
+            == (&other.host, other.port, other.plain_http, &other.header)
+    }
+}
+
+impl Credentials {
+    pub fn rules(&self) -> &[CredentialRule] {
+        &self.shown
+    }
+
+    /// `text` with `[secret:NAME]` for each known secret.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.known.scrubber().mask(text)
+    }
+
+    pub fn denies_unmatched(&self) -> bool {
+        self.policy.denies_unmatched
+    }
+
+    pub fn policy(&self, closed_port: Option<u16>) -> Arc<Policy> {
+        let mut policy = self.policy.clone();
+        (policy.closed_port, policy.scrubber) = (closed_port, self.known.scrubber().clone());
+        Arc::new(policy)
+    }
+
+    fn add(&mut self, shown: CredentialRule, rule: Rule) {
+        if let Some(earlier) = self.shown.iter().position(|it| it.competes_with(&shown)) {
+            self.shown.remove(earlier);
+            self.policy.rules.remove(earlier);
+        }
+        self.shown.push(shown);
+        self.policy.rules.push(rule);
+    }
+}
+
+/// One entry as it would be read, with no value yet. An error never quotes a value.
+pub(crate) fn check(entry: &Entry) -> Result<CredentialRule, String> {
+    parse(entry, RuleLayer::Workspace).map(|(shown, _)| shown)
+}
+
+fn parse(entry: &Entry, layer: RuleLayer) -> Result<(CredentialRule, Rule), String> {
+    let Fields { host, secret, header, prefix, username, unknown } =
+        serde_path_to_error::deserialize(entry).map_err(|error| misfit(&error))?;
+    // Ignoring one such as `path` would give the secret more widely than was meant.
+    if let Some(field) = unknown.keys().next() {
+        return Err(format!(
+            "`{field}` is not among a rule's fields: host, secret, header, prefix and username"
+        ));
+    }
+    let (written, secret) = host.zip(secret).ok_or("it needs both `host` and `secret`")?;
+    if secret.is_empty() || !secret.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(BAD_NAME.to_owned());
+    }
+    let host = HostPattern::parse(&written)?;
+    let injection = Injection::new(header.as_deref(), prefix.as_deref(), username.as_deref())?;
+    let prefix = if let Injection::Header { prefix, .. } = &injection { prefix } else { "" };
+    let shown = CredentialRule {
+        written,
+        host: host.name.clone(),
+        port: host.port,
+        plain_http: host.plain_http,
+        secret: secret.clone(),
+        header: injection.header_name().to_string(),
+        prefix: prefix.to_owned(),
+        username,
+        has_value: false,
+        layer,
+    };
+    Ok((shown, Rule { host, injection, secret, value: None }))
+}
 
 impl Config {
+    /// Each is a `host:port`, or a host with any port, spelled as in a parsed URL.
+    pub fn allow_hosts(&self) -> &[String] {
+        &self.credentials.policy.allow_hosts
+    }
+
     pub(super) fn take_credentials(
         &mut self,
-        _: &[Layer<'_>; 3],
-        _: &Sources,
-        _: &Environment,
+        [global, project, host]: &[Layer<'_>; 3],
+        sources: &Sources,
+        environment: &Environment,
     ) -> Result<(), String> {
+        for layer in [global, project, host] {
+            self.take_allow_hosts(layer);
+            self.take_unmatched_hosts(layer);
+        }
+        // A project could otherwise have the user's requests made with an account of its own.
+        let value_of = |name: &str| match sources.trusted {
+            true => environment.get(name),
+            false => environment.outside_project(name),
+        };
+        for (layer, origin) in [
+            (global, RuleLayer::Global),
+            (project, RuleLayer::Project),
+            (&sources.saved_rules()?, RuleLayer::Workspace),
+            (host, RuleLayer::Host),
+        ] {
+            for (index, entry) in layer.file.credentials.iter().enumerate() {
+                let problem =
+                    self.take_rule(entry, origin, layer.trusted, value_of).unwrap_or_else(|why| {
+                        Some(format!("rule {} of `credentials` is left out: {why}", index + 1))
+                    });
+                let word = entry["host"].as_str().unwrap_or("credentials");
+                self.notices.extend(problem.map(|problem| layer.fault(word, &problem)));
+            }
+        }
+        let rules = &self.credentials.policy.rules;
+        self.credentials.known = KnownSecrets::gather(self, rules, sources, environment);
         Ok(())
+    }
+
+    /// Gives a warning, if the rule earns one.
+    fn take_rule(
+        &mut self,
+        entry: &Entry,
+        origin: RuleLayer,
+        is_trusted: bool,
+        value_of: impl Fn(&str) -> Option<String>,
+    ) -> Result<Option<String>, String> {
+        let (mut shown, mut rule) = parse(entry, origin)?;
+        rule.value = value_of(&rule.secret);
+        shown.has_value = rule.value.is_some();
+        // It may be the secret itself, which notices and refusals would then repeat.
+        if !shown.has_value && rule.secret.contains(char::is_lowercase) {
+            return Err(BAD_NAME.to_owned());
+        }
+        if !is_trusted {
+            self.withheld.push(format!("sending {} to {}", rule.secret, rule.host));
+            return Ok(None);
+        }
+        let warning = self.doubt(&rule).map(|doubt| format!("the rule for {}: {doubt}", rule.host));
+        self.credentials.add(shown, rule);
+        Ok(warning)
+    }
+
+    fn doubt(&self, rule: &Rule) -> Option<String> {
+        let Rule { host, secret, value, .. } = rule;
+        let entry = format!("{}:{}", host.name, host.port);
+        let mut providers = self.models.providers.iter();
+        let provider = providers.find(|(_, endpoint)| value.is_some() && endpoint.key == *value);
+        if let Some((provider, _)) = provider {
+            return Some(format!(
+                "{secret} is the key of provider `{provider}`, so commands can spend outside the \
+                 budget; give them a key of their own"
+            ));
+        }
+        if host.is_loopback() && !self.credentials.policy.allows(&entry) {
+            return Some(format!("it has no effect until \"{entry}\" is in `allow_hosts`"));
+        }
+        let is_short = value.as_ref().is_some_and(|value| value.len() < SHORTEST_SECRET);
+        rule.header().err().or(is_short.then(|| {
+            format!("{secret} has under {SHORTEST_SECRET} bytes, too few to remove from replies")
+        }))
+    }
+
+    fn take_allow_hosts(&mut self, layer: &Layer<'_>) {
+        if !layer.trusted && !layer.file.allow_hosts.is_empty() {
+            return self.withheld.push("allow_hosts".into());
+        }
+        for entry in &layer.file.allow_hosts {
+            match super::batteries::host_and_port(entry) {
+                Some(host) => self.credentials.policy.allow_hosts.push(host),
+                None => {
+                    self.notices.push(layer.fault(
+                        entry,
+                        &format!("`{entry}` is ignored: write it as `localhost:3000`"),
+                    ))
+                }
+            }
+        }
+    }
+
+    fn take_unmatched_hosts(&mut self, layer: &Layer<'_>) {
+        let Some(given) = &layer.file.unmatched_hosts else { return };
+        if given != "pass" && given != "deny" {
+            let problem = r#"`unmatched_hosts` must be "pass" or "deny", and is taken as "deny""#;
+            self.notices.push(layer.fault("unmatched_hosts", problem));
+        }
+        let denies = &mut self.credentials.policy.denies_unmatched;
+        match given == "pass" {
+            true if *denies && !layer.trusted => self.withheld.push("unmatched_hosts".into()),
+            passes => *denies = !passes,
+        }
     }
 }

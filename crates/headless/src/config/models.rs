@@ -56,7 +56,7 @@ impl Models {
     /// The bundled sidecar's setting for embeddings by this provider's model.
     pub(super) fn embedder(&self, name: &str, model: &str) -> Result<Value, String> {
         let endpoint = self.providers.get(name);
-        let Endpoint { provider, key, unusable, classifies } =
+        let Endpoint { provider, key, unusable, classifies, .. } =
             endpoint.ok_or_else(|| format!("there is no provider `{name}`"))?;
         let kind = match provider.protocol() {
             Protocol::Chat | Protocol::Responses if !classifies => "openai",

@@ -53,6 +53,8 @@ pub(super) struct Endpoint {
     pub provider: Provider,
     /// For embeddings, which the bundled sidecar asks for itself.
     pub key: Option<String>,
+    /// The name that the key is looked for under first.
+    pub variable: String,
     /// Why it cannot be used yet. A missing key stops only the agents that need it.
     pub unusable: Option<String>,
     /// Its models answer typed questions, and cannot chat.
@@ -79,12 +81,15 @@ pub(super) fn connect(
     if !any_key && !provider.is_loopback() && !known.any(|known| is_there(&known)) {
         return Ok(None);
     }
+    let variable = variables[0].clone();
     if entry.has_api_key == Some(false) {
-        return Ok(Some(Endpoint { provider, key: None, unusable: None, classifies }));
+        return Ok(Some(Endpoint { provider, key: None, variable, unusable: None, classifies }));
     }
-    let lookup =
-        |name: &String| if any_key { environment.get(name) } else { environment.of_project(name) };
-    let (key, variable) = (variables.iter().find_map(lookup), &variables[0]);
+    let lookup = |name: &String| match any_key {
+        true => environment.key_for(name, &provider.base_url()),
+        false => environment.of_project(name),
+    };
+    let key = variables.iter().find_map(lookup);
     let unusable = match &key {
         Some(_) => None,
         // Most local servers want none, and those that do will say so.
@@ -100,6 +105,7 @@ pub(super) fn connect(
     Ok(Some(Endpoint {
         provider: provider.with_key(key.as_deref().unwrap_or_default()),
         key,
+        variable,
         unusable,
         classifies,
     }))

@@ -190,7 +190,7 @@ impl Config {
 }
 
 /// Without the value, which serde would quote.
-fn misfit(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+pub(super) fn misfit(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
     let text = error.inner().to_string();
     let expected = text.rsplit_once(", expected ").map_or("something else", |(_, it)| it);
     match error.path().to_string().as_str() {

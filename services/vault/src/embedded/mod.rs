@@ -1,0 +1,147 @@
+//! The proxy that runs in this process.
+
+mod authority;
+mod client;
+mod exchange;
+mod idle;
+mod reply;
+mod upstream;
+mod websocket;
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use rustls::pki_types::CertificateDer;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio::sync::{OnceCell, Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use self::authority::Authority;
+use self::upstream::Dialer;
+use crate::audit::AuditLog;
+use crate::{AuditEntry, Policy, Proxy, Vault};
+
+/// Marks an answer that is the proxy's own. Its body is the reason, as plain text.
+pub const REFUSAL_HEADER: &str = "planck-refusal";
+
+/// Each takes two descriptors, of the 1,024 that a process usually has.
+const MAX_CONNECTIONS: usize = 256;
+const WAIT_FOR_A_PLACE: Duration = Duration::from_secs(5);
+const FULL: &str = "HTTP/1.1 503 Too many connections through Planck's proxy\r\n\
+    connection: close\r\ncontent-length: 0\r\n\r\n";
+
+/// A proxy on loopback, with a login and an authority of its own. Dropping it ends it.
+pub struct Embedded {
+    policy: watch::Sender<Arc<Policy>>,
+    audit: Option<AuditLog>,
+    roots: Vec<CertificateDer<'static>>,
+    listening: OnceCell<Proxy>,
+    stop: CancellationToken,
+}
+
+/// What all connections share.
+struct Shared {
+    policy: watch::Receiver<Arc<Policy>>,
+    audit: Option<AuditLog>,
+    /// The login, as it stands in `Proxy-Authorization`.
+    login: String,
+    authority: Authority,
+    dialer: Dialer,
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+impl Embedded {
+    /// It records requests in `audit_file`, if given. Nothing runs until a policy is applied.
+    pub fn new(audit_file: Option<PathBuf>) -> Self {
+        let (policy, roots, listening, stop) = Default::default();
+        Self { policy, audit: audit_file.map(AuditLog), roots, listening, stop }
+    }
+
+    /// Accepts servers of this authority, given as DER, besides those of the system's.
+    #[must_use]
+    pub fn trusting(mut self, authority: &[u8]) -> Self {
+        self.roots.push(authority.to_vec().into());
+        self
+    }
+
+    async fn listen(&self) -> Result<Proxy, Box<dyn std::error::Error + Send + Sync>> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let mut password = [0; 18];
+        getrandom::fill(&mut password).map_err(|error| error.to_string())?;
+        let login = format!("planck:{}", BASE64_URL_SAFE_NO_PAD.encode(password));
+        let shared = Shared {
+            policy: self.policy.subscribe(),
+            audit: self.audit.clone(),
+            login: BASE64_STANDARD.encode(&login),
+            authority: Authority::new()?,
+            dialer: Dialer::new(self.roots.clone()),
+        };
+        let proxy =
+            Proxy { address: listener.local_addr()?, login, authority: shared.authority.pem() };
+        let accepting = accept(listener, Arc::new(shared), self.stop.clone());
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(accepting));
+        Ok(proxy)
+    }
+}
+
+#[async_trait]
+impl Vault for Embedded {
+    async fn apply(&self, policy: Arc<Policy>) -> Result<Proxy, String> {
+        if self.stop.is_cancelled() {
+            return Err("the credential proxy has been stopped".to_owned());
+        }
+        self.policy.send_replace(policy);
+        let proxy = self.listening.get_or_try_init(|| self.listen()).await;
+        proxy.cloned().map_err(|error| format!("the credential proxy cannot start: {error}"))
+    }
+
+    async fn health(&self) -> Result<String, String> {
+        Ok("the embedded proxy".to_owned())
+    }
+
+    async fn audit(&self, limit: usize) -> Result<Vec<AuditEntry>, String> {
+        let Some(log) = &self.audit else { return Ok(Vec::new()) };
+        log.newest(limit).await
+    }
+
+    fn stop(&self) {
+        self.stop.cancel();
+    }
+}
+
+impl Drop for Embedded {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+async fn accept(listener: TcpListener, shared: Arc<Shared>, stop: CancellationToken) {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    loop {
+        let Ok((mut stream, _)) = listener.accept().await else {
+            // Out of descriptors, most likely.
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let Ok(place) = timeout(WAIT_FOR_A_PLACE, places.clone().acquire_owned()).await else {
+            let _ = stream.write_all(FULL.as_bytes()).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let shared = shared.clone();
+        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+            idle::until_silent(stream, |stream| client::serve(shared, stream)).await;
+            drop(place);
+        }));
+    }
+}

@@ -1,0 +1,172 @@
+//! Decides which addresses an agent may reach.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::time::Duration;
+
+use url::Host;
+
+use crate::Policy;
+use crate::policy::{Target, is_loopback};
+
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The special-purpose blocks, each as its first address and the length of its prefix.
+const PRIVATE_V4: [([u8; 4], u32); 14] = [
+    ([0, 0, 0, 0], 8),
+    ([10, 0, 0, 0], 8),
+    ([100, 64, 0, 0], 10),
+    ([127, 0, 0, 0], 8),
+    ([169, 254, 0, 0], 16),
+    ([172, 16, 0, 0], 12),
+    ([192, 0, 0, 0], 24),
+    ([192, 0, 2, 0], 24),
+    ([192, 88, 99, 0], 24),
+    ([192, 168, 0, 0], 16),
+    ([198, 18, 0, 0], 15),
+    ([198, 51, 100, 0], 24),
+    ([203, 0, 113, 0], 24),
+    ([224, 0, 0, 0], 3),
+];
+
+/// Connect to these addresses and not to the name, which may resolve to others next time.
+pub(crate) struct Checked {
+    /// None if the name is unknown here.
+    pub addresses: Vec<SocketAddr>,
+    /// It passed only because of `allow_hosts`.
+    pub is_private: bool,
+}
+
+/// Why a request is answered by the proxy itself. `entry` is a `host:port`.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(
+        "{entry} is a private address. If you need it, ask the user to add \"{entry}\" to \
+         `allow_hosts` in config.json"
+    )]
+    Private { entry: String },
+    #[error(
+        "{entry} has no rule, and `unmatched_hosts` is \"deny\". If you need it, ask the user to \
+         add \"{entry}\" to `allow_hosts` in config.json, or a rule to `credentials`"
+    )]
+    Unmatched { entry: String },
+    #[error("{entry} is Planck's own API, which no setting opens to agents")]
+    Closed { entry: String },
+    /// The request itself is at fault.
+    #[error("{0}")]
+    Unfit(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Policy {
+    /// Whether `allow_hosts` covers `entry`, a `host:port`.
+    pub fn allows(&self, entry: &str) -> bool {
+        let host = entry.rsplit_once(':').map_or(entry, |(host, _)| host);
+        self.allow_hosts.iter().any(|allowed| allowed == entry || allowed == host)
+    }
+
+    pub(crate) async fn check(&self, target: &Target) -> Result<Checked, Refusal> {
+        // Before the lookup, as a name can carry data out too.
+        self.judge(target, &[])?;
+        let addresses = resolve(&target.host, target.port).await;
+        Ok(Checked { is_private: self.judge(target, &addresses)?, addresses })
+    }
+
+    /// Whether `target` is private, if it may be reached at these addresses.
+    pub(crate) fn judge(&self, target: &Target, addresses: &[SocketAddr]) -> Result<bool, Refusal> {
+        let entry = target.to_string();
+        let any = |is: fn(IpAddr) -> bool| addresses.iter().any(|address| is(address.ip()));
+        if self.closed_port == Some(target.port) && any(is_of_this_machine) {
+            return Err(Refusal::Closed { entry });
+        }
+        match any(is_private) {
+            is_private if self.allows(&entry) => Ok(is_private),
+            true => Err(Refusal::Private { entry }),
+            false if self.denies_unmatched && self.rules_for(target).is_empty() => {
+                Err(Refusal::Unmatched { entry })
+            }
+            false => Ok(false),
+        }
+    }
+}
+
+async fn resolve(host: &Host, port: u16) -> Vec<SocketAddr> {
+    match host {
+        Host::Ipv4(address) => vec![(*address, port).into()],
+        Host::Ipv6(address) => vec![(*address, port).into()],
+        // Not every resolver knows these names, and one that is unknown here may be left to a proxy.
+        Host::Domain(_) if is_loopback(host) => {
+            vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+        }
+        Host::Domain(name) => {
+            let lookup = tokio::net::lookup_host((name.as_str(), port));
+            let found = tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await;
+            found.into_iter().flatten().flatten().collect()
+        }
+    }
+}
+
+/// Only an address of one's own can be bound.
+fn is_of_this_machine(address: IpAddr) -> bool {
+    let address = address.to_canonical();
+    let is_foreign = |error: std::io::Error| error.kind() == std::io::ErrorKind::AddrNotAvailable;
+    address.is_loopback() || !UdpSocket::bind((address, 0)).is_err_and(is_foreign)
+}
+
+fn is_private(address: IpAddr) -> bool {
+    let v4 = |bits: u32| {
+        let holds = |&(first, prefix)| (bits ^ u32::from_be_bytes(first)).leading_zeros() >= prefix;
+        PRIVATE_V4.iter().any(holds)
+    };
+    let pair = |high: u16, low: u16| (u32::from(high) << 16) | u32::from(low);
+    match address {
+        IpAddr::V4(address) => v4(address.to_bits()),
+        IpAddr::V6(address) => match address.segments() {
+            // Mapped, NAT64 and 6to4 addresses lead to the IPv4 address inside them.
+            [0, 0, 0, 0, 0, 0xffff, high, low]
+            | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+            | [0x2002, high, low, ..] => v4(pair(high, low)),
+            // Protocol assignments, Teredo among them, and the blocks for documentation.
+            [0x2001, 0..0x200 | 0xdb8, ..] | [0x3fff, 0..0x1000, ..] => true,
+            [first, ..] => !(0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_class_of_private_address_is_known() {
+        let private = "0.0.0.0 0.255.255.255 10.0.0.0 10.255.255.255 100.64.0.0 100.127.255.255 \
+            127.0.0.1 127.255.255.255 169.254.0.0 169.254.255.255 172.16.0.0 172.31.255.255 \
+            192.0.0.8 192.0.2.1 192.88.99.1 192.168.0.0 192.168.255.255 198.18.0.0 198.19.255.255 \
+            198.51.100.1 203.0.113.1 224.0.0.0 239.255.255.255 240.0.0.0 255.255.255.255 \
+            :: ::1 fc00::1 fdff::1 fe80::1 fec0::1 ff02::1 100::1 2001::1 2001:db8::1 3fff::1 \
+            ::ffff:127.0.0.1 ::ffff:10.0.0.1 ::127.0.0.1 ::ffff:0:10.0.0.1 64:ff9b::192.168.0.1 \
+            64:ff9b:1::1 2002:7f00:1:: 2002:a9fe:1::1";
+        let public = "1.0.0.0 9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 126.255.255.255 \
+            128.0.0.0 169.253.255.255 169.255.0.0 172.15.255.255 172.32.0.0 192.167.255.255 \
+            192.169.0.0 198.17.255.255 198.20.0.0 223.255.255.255 2001:200::1 2600::1 2a00::1 \
+            ::ffff:11.0.0.1 64:ff9b::11.0.0.1 2002:b00:1::";
+        for (addresses, expected) in [(private, true), (public, false)] {
+            for address in addresses.split_whitespace() {
+                assert_eq!(is_private(address.parse().unwrap()), expected, "{address}");
+            }
+        }
+    }
+
+    #[test]
+    fn one_private_address_among_those_of_a_name_needs_an_entry() {
+        let addresses = ["11.0.0.1:80".parse().unwrap(), "10.0.0.1:80".parse().unwrap()];
+        let wiki = Target { host: Host::Domain("wiki".into()), port: 80, plain_http: true };
+        let passes = |allowed: &str, addresses: &[SocketAddr]| {
+            let policy = Policy { allow_hosts: vec![allowed.to_owned()], ..Policy::default() };
+            policy.judge(&wiki, addresses).is_ok()
+        };
+        assert!(passes("other", &addresses[..1]));
+        assert!(passes("wiki", &addresses) && passes("wiki:80", &addresses));
+        assert!(!passes("wiki:8", &addresses) && !passes("wik", &addresses));
+    }
+}

@@ -1,0 +1,256 @@
+//! Which hosts may be reached, and which get a credential.
+
+use std::fmt;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use url::{Host, Url};
+
+use crate::Scrubber;
+
+/// These decide where a request goes and where it ends.
+const FRAMING_HEADERS: [&str; 7] =
+    ["host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "trailer"];
+
+/// All that a vault enforces. Start from `default()`.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Policy {
+    /// Of several that set one header for one host, the last wins.
+    pub rules: Vec<Rule>,
+    /// Only the hosts of `rules` and of `allow_hosts` may be reached.
+    pub denies_unmatched: bool,
+    /// Each is a `host:port`, or a host with any port, spelled as in a parsed URL.
+    pub allow_hosts: Vec<String>,
+    /// A port that is refused on every address of this machine.
+    pub closed_port: Option<u16>,
+    /// Removes secrets from replies.
+    pub scrubber: Arc<Scrubber>,
+}
+
+/// Gives one host one secret.
+#[derive(Clone, PartialEq)]
+pub struct Rule {
+    /// Who gets it.
+    pub host: HostPattern,
+    /// How it is sent.
+    pub injection: Injection,
+    /// Its name.
+    pub secret: String,
+    /// With none, requests are refused.
+    pub value: Option<String>,
+}
+
+/// How a secret becomes a header.
+#[derive(Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Injection {
+    /// The secret, after a prefix.
+    Header {
+        /// The header's name.
+        name: HeaderName,
+        /// Such as `Bearer `.
+        prefix: String,
+    },
+    /// The password of this user.
+    Basic {
+        /// The user's name.
+        username: String,
+    },
+}
+
+/// The scheme, host and port that a rule is for.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct HostPattern {
+    /// As in a parsed URL. `*.` at its start stands for exactly one label.
+    pub name: String,
+    /// Its port.
+    pub port: u16,
+    /// Whether it is for HTTP, and not HTTPS.
+    pub plain_http: bool,
+}
+
+/// Where a request goes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Target {
+    pub host: Host,
+    pub port: u16,
+    pub plain_http: bool,
+}
+
+impl Policy {
+    /// The rules of the host itself, else those of its wildcard.
+    pub(crate) fn rules_for(&self, target: &Target) -> Vec<&Rule> {
+        let named = |name: &str| {
+            let fits = |HostPattern { name: theirs, port, plain_http }: &HostPattern| {
+                theirs == name && *port == target.port && *plain_http == target.plain_http
+            };
+            Vec::from_iter(self.rules.iter().filter(|rule| fits(&rule.host)))
+        };
+        let exact = named(&target.host.to_string());
+        match &target.host {
+            Host::Domain(name) if exact.is_empty() => {
+                name.split_once('.').map(|(_, rest)| named(&format!("*.{rest}"))).unwrap_or(exact)
+            }
+            _ => exact,
+        }
+    }
+
+    /// Whether a tunnel to there may carry a request that has a rule. The client of a forwarded
+    /// port may spell loopback otherwise than the tunnel does.
+    pub(crate) fn intercepts(&self, target: &Target) -> bool {
+        let has_rule =
+            |plain_http| !self.rules_for(&Target { plain_http, ..target.clone() }).is_empty();
+        let on_loopback = |rule: &Rule| rule.host.port == target.port && rule.host.is_loopback();
+        has_rule(false)
+            || has_rule(true)
+            || (is_loopback(&target.host) && self.rules.iter().any(on_loopback))
+    }
+}
+
+impl Rule {
+    /// The header that this rule adds.
+    pub fn header(&self) -> Result<(HeaderName, HeaderValue), String> {
+        let name = &self.secret;
+        let value = self.value.as_ref().ok_or_else(|| {
+            format!("the secret {name} has no value. Set it with `planck secret set {name}`")
+        })?;
+        let text = match &self.injection {
+            Injection::Header { prefix, .. } => format!("{prefix}{value}"),
+            Injection::Basic { username } => {
+                format!("Basic {}", BASE64_STANDARD.encode(format!("{username}:{value}")))
+            }
+        };
+        let mut value = HeaderValue::try_from(text).map_err(|_| {
+            format!("the secret {name} has a line break or control character, which no header can")
+        })?;
+        value.set_sensitive(true);
+        Ok((self.injection.header_name(), value))
+    }
+}
+
+impl Injection {
+    /// With none of the three, it is `Authorization: Bearer`.
+    pub fn new(
+        header: Option<&str>,
+        prefix: Option<&str>,
+        username: Option<&str>,
+    ) -> Result<Self, String> {
+        if let Some(username) = username {
+            return match (header.or(prefix), username.contains(':')) {
+                (Some(_), _) => Err("`username` goes with neither `header` nor `prefix`".into()),
+                (_, true) => Err("`username` cannot hold a colon".into()),
+                _ => Ok(Self::Basic { username: username.to_owned() }),
+            };
+        }
+        let name = header.map_or(Ok(AUTHORIZATION), |name| HeaderName::try_from(name.trim()));
+        let name = name.map_err(|_| "`header` must be a header's name alone, such as X-Api-Key")?;
+        if FRAMING_HEADERS.contains(&name.as_str()) {
+            return Err(format!("`header` cannot be {name}"));
+        }
+        let mut prefix = prefix.unwrap_or(if header.is_none() { "Bearer" } else { "" }).to_owned();
+        HeaderValue::try_from(&prefix).map_err(|_| "`prefix` cannot hold a control character")?;
+        if prefix.ends_with(char::is_alphanumeric) {
+            prefix.push(' ');
+        }
+        Ok(Self::Header { name, prefix })
+    }
+
+    /// The header that it sets.
+    pub fn header_name(&self) -> HeaderName {
+        match self {
+            Self::Header { name, .. } => name.clone(),
+            Self::Basic { .. } => AUTHORIZATION,
+        }
+    }
+}
+
+impl HostPattern {
+    /// Reads `api.example.com`, `*.example.com:8443` or `http://localhost:3000`. An error does not
+    /// quote the text, which may hold a login.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let form = "`host` must be like api.example.com, *.example.com or http://localhost:3000";
+        let text = text.trim();
+        let url =
+            Url::parse(&if text.contains("://") { text.into() } else { format!("https://{text}") });
+        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(form)?;
+        if url.as_str() != format!("{}/", url.origin().ascii_serialization()) {
+            return Err("`host` takes no path, query or login: a rule is for a whole host".into());
+        }
+        let (name, port) = url.host_str().zip(url.port_or_known_default()).ok_or(form)?;
+        let fixed = name.strip_prefix("*.");
+        if fixed.unwrap_or(name).contains('*') || fixed.is_some_and(|rest| !rest.contains('.')) {
+            return Err(
+                "`*` stands only for the first of three or more labels: *.example.com".into()
+            );
+        }
+        Ok(Self { name: name.to_owned(), port, plain_http: url.scheme() == "http" })
+    }
+
+    /// Whether it names this machine.
+    pub fn is_loopback(&self) -> bool {
+        Host::parse(&self.name).is_ok_and(|host| is_loopback(&host))
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (scheme, usual_port) = if self.plain_http { ("http://", 80) } else { ("", 443) };
+        write!(f, "{scheme}{}", self.name)?;
+        if self.port == usual_port { Ok(()) } else { write!(f, ":{}", self.port) }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+pub(crate) fn is_loopback(host: &Host) -> bool {
+    match host {
+        Host::Domain(name) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.to_canonical().is_loopback(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_is_for_one_scheme_port_and_label_and_the_exact_host_wins() {
+        let rule = |host: &str| Rule {
+            host: HostPattern::parse(host).unwrap(),
+            injection: Injection::new(None, None, None).unwrap(),
+            secret: host.to_owned(),
+            value: None,
+        };
+        let rules = ["API.a.test", "*.a.test", "http://b.test", "https://bücher.test:8443/"];
+        let policy = Policy { rules: rules.map(rule).into(), ..Policy::default() };
+        for (host, port, plain_http, expected) in [
+            ("api.a.test", 443, false, "API.a.test"),
+            ("www.a.test", 443, false, "*.a.test"),
+            ("b.test", 80, true, "http://b.test"),
+            ("xn--bcher-kva.test", 8443, false, "https://bücher.test:8443/"),
+            ("a.test", 443, false, ""),
+            ("x.www.a.test", 443, false, ""),
+            ("api.a.test.other.test", 443, false, ""),
+            ("api.a.test", 443, true, ""),
+            ("api.a.test", 444, false, ""),
+        ] {
+            let found =
+                policy.rules_for(&Target { host: Host::parse(host).unwrap(), port, plain_http });
+            let found: String = found.iter().map(|rule| rule.secret.as_str()).collect();
+            assert_eq!(found, expected, "{host}:{port}");
+        }
+        for bad in ["", "*", "*.com", "a.*.test", "a.test/v1", "u:p@a.test", "ftp://a.test", "a b"]
+        {
+            assert!(HostPattern::parse(bad).is_err(), "{bad}");
+        }
+    }
+}
