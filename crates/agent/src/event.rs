@@ -4,6 +4,8 @@ use planck_ai::Usage;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Decision;
+
 /// Something that happened. As JSON: its payload, `agent_id`, and its name under `event`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -62,6 +64,12 @@ pub enum EventKind {
     /// It no longer does: the question was answered, or its turn has ended.
     #[non_exhaustive]
     QuestionClosed { id: String },
+    /// A call waits for a person's decision, and has not started.
+    #[non_exhaustive]
+    Approval { id: String, call_id: String, name: String, args: Value, reason: String },
+    /// It no longer waits.
+    #[non_exhaustive]
+    ApprovalClosed { id: String, decision: Decision },
     /// This agent has joined the team.
     #[non_exhaustive]
     WorkerSpawned {
@@ -99,6 +107,12 @@ pub enum EventKind {
     /// A waiting prompt was taken back.
     #[non_exhaustive]
     MessageCancelled { id: String },
+    /// A prompt was replaced. It and every later message, of any agent, have left the transcript.
+    #[non_exhaustive]
+    Rewound { message_id: u64 },
+    /// The session has a new name.
+    #[non_exhaustive]
+    Renamed { name: String },
     /// The whole team is at rest.
     #[non_exhaustive]
     Idle {},

@@ -1,6 +1,6 @@
 //! One agent's context: what its next request is made of, and how large that is.
 
-use planck_ai::{Content, Message, Reply, Request, ToolCall};
+use planck_ai::{Content, Image, Message, Reply, Request, ToolCall};
 use serde_json::Value;
 
 use crate::record::{Briefings, Entry, Prefix, TodoItem, Words};
@@ -46,6 +46,7 @@ impl History {
     pub fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Input(words) => self.hear(words),
+            Entry::Images(images) => self.see(images),
             Entry::Reply(reply) => self.answer(reply),
             Entry::Result { name, result, .. } => {
                 self.turn.1 += 1;
@@ -177,14 +178,20 @@ impl History {
     }
 
     fn hear(&mut self, words: Words) {
-        let text = match words.heading {
-            Some(heading) => format!("{heading}\n{}", words.text),
-            None => words.text,
-        };
-        if words.is_task {
+        let (is_task, text) = (words.is_task, words.headed());
+        if is_task {
             self.task = Some((Some(self.messages.len()), text.clone()));
         }
         self.push(Message::user(text), false);
+    }
+
+    fn see(&mut self, images: Vec<Image>) {
+        let Some(last) = self.messages.last_mut() else { return };
+        self.estimates.1 -= last.estimate_tokens();
+        if let Message::User(content) = last {
+            content.extend(images.into_iter().map(Content::Image));
+        }
+        self.estimates.1 += last.estimate_tokens();
     }
 
     fn answer(&mut self, reply: Reply) {

@@ -1,12 +1,13 @@
 //! What a team needs from the program that runs it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use planck_ai::Model;
 use serde_json::Value;
 
-use crate::{AgentSpec, Event, Hooks, ModelChoice, Record, Tool};
+use crate::{AgentSpec, Event, Hooks, ModelChoice, Permission, Record, Tool};
 
 /// A model, under the name by which it is configured.
 #[derive(Clone, Debug)]
@@ -65,7 +66,7 @@ pub trait Resources: Send + Sync {
         None
     }
 
-    /// Whether a person can answer `ask_user`.
+    /// Whether a person can answer `ask_user`, and approve calls.
     fn is_attended(&self) -> bool {
         false
     }
@@ -73,6 +74,17 @@ pub trait Resources: Send + Sync {
     /// Whether any agent may have this tool. It can withhold the team's own tools too.
     fn allows(&self, _tool: &str) -> bool {
         true
+    }
+
+    /// Whether a call of this tool may run. Asked before each call.
+    async fn permission(&self, _tool: &str) -> Permission {
+        Permission::Allow
+    }
+
+    /// `text` without the secrets that it holds. Tool results, prompts, notices and errors go
+    /// through this before they are cut, stored or shown.
+    fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        Cow::Borrowed(text)
     }
 
     /// The end of the system prompt of this agent, which has these tools. Asked once for each context.

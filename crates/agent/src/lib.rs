@@ -6,10 +6,13 @@
 #![warn(missing_docs)]
 
 mod agent;
+mod approval;
 mod event;
 mod history;
 mod hooks;
 mod host;
+mod masking;
+mod prompt;
 mod record;
 mod spec;
 mod team;
@@ -18,10 +21,12 @@ mod tool;
 mod tools;
 mod transcript;
 
+pub use approval::{Decision, OpenApproval, Permission};
 pub use async_trait::async_trait;
 pub use event::{CompactionLevel, Event, EventKind, TurnOutcome};
 pub use hooks::{HookTurn, Hooks};
 pub use host::{ModelEntry, Resources, Store};
+pub use prompt::{Attachment, Prompt};
 pub use record::{Command, Record, RecordKind};
 pub use spec::{AgentSpec, ModelChoice};
 pub use team::{

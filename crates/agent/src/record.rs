@@ -1,12 +1,12 @@
 //! The log, from which a team is rebuilt. Its JSON is a stored format: add to it, change nothing.
 
 use indexmap::IndexMap;
-use planck_ai::{Reply, ToolResult, ToolSpec, Usage};
+use planck_ai::{Image, Reply, ToolResult, ToolSpec, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::AgentSpec;
+use crate::{AgentSpec, Attachment, Decision};
 
 /// One line of a team's log. A [`Store`](crate::Store) keeps it as JSON, and gives it back in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,9 +37,11 @@ impl Record {
     /// What it is needed for.
     pub fn kind(&self) -> RecordKind {
         match &self.body {
+            Body::Team(Change::ImagesQueued { .. }) => RecordKind::Context,
             Body::Team(_) => RecordKind::Team,
             Body::Entry(
                 Entry::Prefix(_)
+                | Entry::Images(_)
                 | Entry::Known(_)
                 | Entry::Briefed(_)
                 | Entry::Todo(_)
@@ -56,6 +58,13 @@ impl Record {
     /// What the agent now is, if this record says.
     pub fn spec(&self) -> Option<&AgentSpec> {
         if let Body::Team(Change::Joined(spec)) = &self.body { Some(spec) } else { None }
+    }
+
+    /// The message that [`Team::resend`](crate::Team::resend) replaced, if this record says. With
+    /// it, a store sets aside all earlier records from that message on that are not of the
+    /// [`Team`](RecordKind::Team) kind, and never gives them back.
+    pub fn rewinds_to(&self) -> Option<u64> {
+        if let Body::Team(Change::Rewound(message)) = self.body { Some(message) } else { None }
     }
 
     /// The dollars that it accounts for.
@@ -81,6 +90,8 @@ pub(crate) enum Entry {
     /// Starts a context. The messages stay, but their seals are void.
     Prefix(Prefix),
     Input(Words),
+    /// They belong to the input before, and are apart so that a transcript need not read them.
+    Images(Vec<Image>),
     Reply(Reply),
     Result {
         name: String,
@@ -161,7 +172,7 @@ pub(crate) struct Prefix {
 }
 
 /// Something said to an agent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Words {
     /// The name of the agent that said it; none for a person.
     pub from: Option<String>,
@@ -170,6 +181,8 @@ pub(crate) struct Words {
     pub text: String,
     /// It says what to do, and so is kept word for word through compaction.
     pub is_task: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 impl Words {
@@ -177,7 +190,15 @@ impl Words {
 
     pub fn notice(text: impl Into<String>) -> Self {
         let (from, heading) = (Some(Self::HARNESS.into()), Some("[Notice from Planck]".into()));
-        Self { from, heading, text: text.into(), is_task: false }
+        Self { from, heading, text: text.into(), ..Self::default() }
+    }
+
+    /// As a model reads them.
+    pub fn headed(self) -> String {
+        match self.heading {
+            Some(heading) => format!("{heading}\n{}", self.text),
+            None => self.text,
+        }
     }
 }
 
@@ -197,6 +218,11 @@ pub(crate) enum Change {
     /// The model of every agent that names none.
     DefaultModel(String),
     Queued(Input),
+    /// They belong to the queued input `id`.
+    ImagesQueued {
+        id: u64,
+        images: Vec<Image>,
+    },
     /// These inputs have left the inbox, into the conversation or for good.
     Dequeued(Vec<u64>),
     /// These inputs may no longer start a turn.
@@ -235,6 +261,22 @@ pub(crate) enum Change {
         id: u64,
         result: Outcome,
     },
+    ApprovalAsked {
+        id: u64,
+        approval: Approval,
+    },
+    /// `verdict` is an error, which the model is given, unless the call may run.
+    ApprovalClosed {
+        id: u64,
+        decision: Decision,
+        verdict: Outcome,
+    },
+    /// The approved call with this key starts, and from here on may have had effects.
+    CallBegun(String),
+    /// The tokens of its context, at the end of a turn.
+    Measured(u64),
+    /// Every conversation has gone back to before this message, as its store numbers them.
+    Rewound(u64),
     /// With a `purpose`, it was not for one of the agent's own replies.
     Spent {
         model: String,
@@ -251,6 +293,16 @@ pub(crate) struct Question {
     pub options: Vec<String>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Approval {
+    /// The key of the call that waits.
+    pub call: String,
+    pub call_id: String,
+    pub name: String,
+    pub args: Value,
+    pub reason: String,
+}
+
 /// A message in an inbox.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Input {
@@ -259,6 +311,9 @@ pub(crate) struct Input {
     pub words: Words,
     /// It joins the next turn, but starts none.
     pub quiet: bool,
+    /// Stored by a record of their own.
+    #[serde(skip)]
+    pub images: Vec<Image>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

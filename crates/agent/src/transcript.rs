@@ -4,8 +4,8 @@ use planck_ai::{Content, ToolCall};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::Record;
 use crate::record::{Body, Entry, Words};
+use crate::{Attachment, Record};
 
 /// Whose words a [`TranscriptMessage`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,6 +49,12 @@ pub struct TranscriptMessage {
     /// What a tool offers to people with its result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ui: Option<Value>,
+    /// The files that a person sent with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// Whether it is the summary that stands in for earlier messages in the agent's context.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub summary: bool,
 }
 
 /// A tool call in a [`TranscriptMessage`].
@@ -84,14 +90,18 @@ impl Record {
             call_id: None,
             error: false,
             ui: None,
+            attachments: Vec::new(),
+            summary: false,
         };
         Some(match entry {
             Entry::Input(Words { from: Some(from), text, .. }) if from == Words::HARNESS => {
                 plain(Role::Notice, text)
             }
-            Entry::Input(words) => {
-                TranscriptMessage { name: words.from.clone(), ..plain(Role::User, &words.text) }
-            }
+            Entry::Input(words) => TranscriptMessage {
+                name: words.from.clone(),
+                attachments: words.attachments.clone(),
+                ..plain(Role::User, &words.text)
+            },
             Entry::Reply(reply) => TranscriptMessage {
                 thinking: reply.thinking(),
                 tool_calls: reply.calls().map(CallView::of).collect(),
@@ -104,9 +114,10 @@ impl Record {
                 error: result.is_error,
                 ..plain(Role::Tool, &Content::to_text(&result.content))
             },
-            Entry::Summarized { summary: text, .. } | Entry::Shown { text } => {
-                plain(Role::Notice, text)
+            Entry::Summarized { summary, .. } => {
+                TranscriptMessage { summary: true, ..plain(Role::Notice, summary) }
             }
+            Entry::Shown { text } => plain(Role::Notice, text),
             Entry::Cleared => plain(Role::Notice, "The context was cleared."),
             Entry::Failed { reason } => {
                 TranscriptMessage { error: true, ..plain(Role::Notice, reason) }

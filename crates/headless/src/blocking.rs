@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use planck_agent::{Decision, EventKind, OpenApproval};
 use tokio::runtime::Runtime;
+use tokio::sync::Notify;
 
 use crate::{Builder, Error, NewSession, Planck, Session};
 
@@ -61,6 +63,39 @@ impl BlockingSession {
     /// See [`Session::ask`].
     pub fn ask(&self, prompt: &str) -> Result<String, Error> {
         self.runtime.block_on(self.session.ask(prompt))
+    }
+
+    /// As [`ask`](Self::ask), putting each call that needs approval to `decide`. Calls wait for that
+    /// only if the host is [attended](Builder::attended).
+    pub fn ask_deciding(
+        &self,
+        prompt: &str,
+        mut decide: impl FnMut(&OpenApproval) -> Decision,
+    ) -> Result<String, Error> {
+        let asked = Notify::new();
+        // A turn that a restart carries on says `retry`, and may bring approvals from before.
+        let asking = self.session.ask_watching(prompt, |event| {
+            if matches!(event.kind, EventKind::Approval { .. } | EventKind::Retry { .. }) {
+                asked.notify_one();
+            }
+        });
+        let deciding = async {
+            loop {
+                asked.notified().await;
+                while let Some(open) = self.session.state().await?.approvals.first() {
+                    match self.session.decide(&open.id, decide(open), None).await {
+                        Ok(()) | Err(Error::NotFound(_)) => {}
+                        Err(error) => return Err(error),
+                    }
+                }
+            }
+        };
+        self.runtime.block_on(async {
+            tokio::select! {
+                answer = asking => answer,
+                failure = deciding => failure,
+            }
+        })
     }
 
     /// See [`Session::abort`].

@@ -1,14 +1,16 @@
 //! What one session's team draws on.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::future::OptionFuture;
-use planck_agent::{AgentSpec, Hooks, ModelChoice, ModelEntry, Resources, Tool};
+use planck_agent::{AgentSpec, Hooks, ModelChoice, ModelEntry, Permission, Resources, Tool};
 use serde_json::Value;
 
 use crate::config::Config;
+use crate::config::permissions::Level;
 use crate::library::instructions;
 use crate::lock;
 use crate::planck::Core;
@@ -131,6 +133,14 @@ impl Resources for TeamResources {
         self.config().allows(tool)
     }
 
+    async fn permission(&self, tool: &str) -> Permission {
+        self.core.permission(tool).await
+    }
+
+    fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.core.mask(text)
+    }
+
     async fn instructions(&self, agent: &AgentSpec, tools: &[&str]) -> String {
         let mut sections = instructions::of(&self.core.workspace);
         sections.extend(self.core.confinement_instructions(tools));
@@ -157,6 +167,28 @@ impl Resources for TeamResources {
 }
 
 impl Core {
+    pub async fn permission(&self, tool: &str) -> Permission {
+        let config = self.library.current().config.clone();
+        let reason = match config.permissions.level(tool) {
+            Level::Deny => {
+                return Permission::Deny(format!("`permissions` in config.json denies `{tool}`"));
+            }
+            _ if self.host.approves_all => None,
+            level => {
+                let needs_confinement = tool == "bash" && !config.permissions.names(tool);
+                let unconfined =
+                    if needs_confinement { self.unconfined_because().await } else { None };
+                unconfined.or((level == Level::Ask)
+                    .then(|| format!("`permissions` in config.json asks before `{tool}`")))
+            }
+        };
+        reason.map_or(Permission::Allow, Permission::Ask)
+    }
+
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.library.current().config.credentials.mask(text)
+    }
+
     /// `spent` is the session's.
     pub async fn check_budget(&self, spent: f64) -> Result<(), String> {
         let budget = self.library.current().config.budget;

@@ -1,64 +1,134 @@
-//! Puts the agents' questions to the person at the terminal, one at a time.
+//! Puts the agents' questions and requests for approval to the person at the terminal, one at a time.
 
-use std::io;
-
-use planck_headless::Session;
-use planck_headless::agent::{Event, EventKind, OpenQuestion};
+use planck_headless::agent::{Decision, Event, EventKind, OpenApproval, OpenQuestion, TeamState};
+use planck_headless::{Error, Session};
+use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::terminal;
 
 pub struct Questions {
     session: Session,
-    /// Pokes the task that asks, which starts with the first question.
+    is_attended: bool,
+    /// Pokes the task that asks, which starts when it is first needed.
     changed: Option<watch::Sender<()>>,
 }
 
 impl Questions {
-    pub fn new(session: &Session) -> Self {
-        Self { session: session.clone(), changed: None }
+    pub fn new(session: &Session, is_attended: bool) -> Self {
+        Self { session: session.clone(), is_attended, changed: None }
     }
 
     pub fn follow(&mut self, event: &Event) {
-        match (&event.kind, &self.changed) {
-            (EventKind::Question { .. } | EventKind::QuestionClosed { .. }, Some(changed)) => {
-                changed.send_replace(())
-            }
-            (EventKind::Question { .. }, None) => {
+        // A turn that a restart carries on says `retry`, and may bring approvals from before.
+        let is_news = matches!(
+            event.kind,
+            EventKind::Question { .. }
+                | EventKind::QuestionClosed { .. }
+                | EventKind::Approval { .. }
+                | EventKind::ApprovalClosed { .. }
+                | EventKind::Retry { .. }
+        );
+        if is_news && self.is_attended {
+            let changed = self.changed.get_or_insert_with(|| {
                 let (changed, changes) = watch::channel(());
                 tokio::spawn(interview(self.session.clone(), changes));
-                self.changed = Some(changed);
-            }
-            _ => {}
+                changed
+            });
+            changed.send_replace(());
         }
     }
 }
 
 async fn interview(session: Session, mut changes: watch::Receiver<()>) {
     while let Ok(state) = session.state().await {
-        let Some(question) = state.questions.first() else {
-            if changes.changed().await.is_err() {
-                return;
-            }
-            continue;
+        let asked = if let Some(approval) = state.approvals.first() {
+            approve(&session, &state, approval, &mut changes).await
+        } else if let Some(question) = state.questions.first() {
+            answer(&session, question, &mut changes).await
+        } else if changes.changed().await.is_ok() {
+            Ok(())
+        } else {
+            return;
         };
-        let numbered = question
-            .options
-            .iter()
-            .zip(1..)
-            .map(|(option, number)| format!("\n  {number}. {option}"));
-        terminal::complain(&format!("{}{}", question.question, numbered.collect::<String>()));
-        let line = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await;
-        let answer = match line {
-            Ok(Some(Ok(line))) => chosen(question, line.trim()),
-            _ => "The user has left without answering.".to_owned(),
-        };
-        if !answer.is_empty()
-            && let Err(error) = session.answer(Some(&question.id), &answer).await
-        {
+        if let Err(error) = asked {
             terminal::complain(&format!("planck: {error}"));
         }
     }
+}
+
+async fn answer(
+    session: &Session,
+    question: &OpenQuestion,
+    changes: &mut watch::Receiver<()>,
+) -> Result<(), Error> {
+    let numbered =
+        question.options.iter().zip(1..).map(|(option, number)| format!("\n  {number}. {option}"));
+    terminal::complain(&format!("{}{}", question.question, numbered.collect::<String>()));
+    let answer = match line_for(session, &question.id, changes).await? {
+        Some(line) => chosen(question, line.trim()),
+        None => "The user has left without answering.".to_owned(),
+    };
+    if answer.is_empty() { Ok(()) } else { session.answer(Some(&question.id), &answer).await }
+}
+
+async fn approve(
+    session: &Session,
+    state: &TeamState,
+    approval: &OpenApproval,
+    changes: &mut watch::Receiver<()>,
+) -> Result<(), Error> {
+    let OpenApproval { id, agent_id, name, args, reason, .. } = approval;
+    let caller = state.agents.iter().find(|agent| agent.id == *agent_id);
+    let caller = terminal::spelled_out(caller.map_or(agent_id, |agent| &agent.name));
+    terminal::complain(&format!("{caller} wants to use {name}: {reason}{}", in_full(args)));
+    loop {
+        terminal::discard_typed();
+        terminal::complain(&format!(
+            "Allow it? y: yes, a: every {name} in this session, n [why]: no"
+        ));
+        let line = line_for(session, id, changes).await?.unwrap_or_else(|| "n".to_owned());
+        let (word, why) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+        let decision = match (word.trim_end_matches([',', ':']).to_lowercase().as_str(), why) {
+            ("y" | "yes", "") => Decision::Allow,
+            ("a", "") => Decision::AllowSession,
+            ("n" | "no", _) => Decision::Deny,
+            _ => continue,
+        };
+        return session.decide(id, decision, Some(why)).await;
+    }
+}
+
+/// The next line typed, or `None` at the end of input. Fails once nothing with this id waits.
+async fn line_for(
+    session: &Session,
+    id: &str,
+    changes: &mut watch::Receiver<()>,
+) -> Result<Option<String>, Error> {
+    let withdrawn = async {
+        while changes.changed().await.is_ok() {
+            let TeamState { questions, approvals, .. } = session.state().await?;
+            if questions.iter().all(|it| it.id != id) && approvals.iter().all(|it| it.id != id) {
+                return Err(Error::NotFound("that no longer needs an answer".to_owned()));
+            }
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        line = terminal::read_line() => Ok(line),
+        error = withdrawn => error,
+    }
+}
+
+/// Every line is marked, so that none can pass for Planck's own.
+fn in_full(args: &Value) -> String {
+    let mut shown = String::new();
+    for (name, value) in args.as_object().into_iter().flatten() {
+        shown.extend(["\n  ", &terminal::spelled_out(name), ":"]);
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        text.split('\n').for_each(|line| shown.extend(["\n  | ", &terminal::spelled_out(line)]));
+    }
+    shown
 }
 
 /// A number picks an option, unless it is one itself.

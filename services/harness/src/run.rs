@@ -16,15 +16,18 @@ use crate::terminal;
 
 pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
     let prompt = read_prompt(&options.prompt)?;
-    let attended = io::stdin().is_terminal() && options.prompt != ["-"];
     let planck = crate::builder(workspace, false)?
-        .attended(attended)
+        .attended(is_attended(&options))
         .approve_all(options.yes)
         .build()
         .await?;
     let result = converse(&planck, &options, &prompt).await;
     planck.shutdown().await;
     result
+}
+
+fn is_attended(options: &Run) -> bool {
+    io::stdin().is_terminal() && options.prompt != ["-"]
 }
 
 fn read_prompt(words: &[String]) -> anyhow::Result<String> {
@@ -54,11 +57,13 @@ async fn converse(planck: &Planck, options: &Run, prompt: &str) -> anyhow::Resul
         false => Display::Progress(Progress::new(&session.state().await?)),
     };
     let mut idle = None;
+    let mut questions = Questions::new(&session, is_attended(options));
     let answer = ask(&session, prompt, &mut stop, |event| {
         if matches!(event.kind, EventKind::Idle { .. }) {
             idle = Some(event.clone());
         }
         display.show(event);
+        questions.follow(event);
     });
     let answer = answer.await;
     let was_interrupted = matches!(answer, Err(Error::Interrupted));
@@ -150,13 +155,9 @@ async fn ask(
     session: &Session,
     prompt: &str,
     stop: impl Future<Output = ()>,
-    mut watcher: impl FnMut(&Event),
+    watcher: impl FnMut(&Event),
 ) -> Result<String, Error> {
-    let mut questions = Questions::new(session);
-    let mut asking = pin!(session.ask_watching(prompt, |event| {
-        watcher(event);
-        questions.follow(event);
-    }));
+    let mut asking = pin!(session.ask_watching(prompt, watcher));
     tokio::select! {
         answer = &mut asking => return answer,
         () = stop => {}

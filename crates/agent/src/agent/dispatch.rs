@@ -1,7 +1,6 @@
 //! Runs the calls of a reply, and sees that each gets exactly one result.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
@@ -9,21 +8,25 @@ use futures::{FutureExt, StreamExt};
 use planck_ai::{Content, ToolCall, ToolResult};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::clearance::{Cleared, await_approval};
 use super::{Agent, Halt, Turn};
+use crate::masking::mask_output;
 use crate::record::Entry;
-use crate::text::{head_and_tail, listed};
-
-use crate::{AgentSpec, Caller, TeamError, Tool, ToolContext, ToolOutput};
+use crate::text::head_and_tail;
+use crate::{AgentSpec, Caller, TeamError, ToolContext, ToolOutput};
 
 const MAX_RESULT_BYTES: usize = 50_000;
 const MIN_RESULT_BYTES: usize = 1_000;
 /// How long an interrupted tool has to say how far it got.
 const GRACE: Duration = Duration::from_secs(1);
 
-const NOT_STARTED: &str = "Not started: the turn was interrupted first.";
+pub(super) const NOT_STARTED: &str = "Not started: the turn was interrupted first.";
 const NOT_STARTED_BEFORE_RESTART: &str = "Not started: Planck was restarted first.";
 const CUT_BY_RESTART: &str = "Interrupted: Planck was restarted while this call was open, and its \
     output is lost. It may have had effects: check before you repeat it.";
+
+const CUT_BY_END: &str =
+    "Interrupted: the turn ended before this call did. It may have had effects.";
 
 impl Agent {
     pub(super) async fn run_open_calls(&mut self, turn: &Turn) -> Result<(), Halt> {
@@ -35,31 +38,25 @@ impl Agent {
             return Ok(self.close_all(&calls, NOT_STARTED).await?);
         };
         for wave in waves(&calls, turn) {
-            let mut running = FuturesUnordered::new();
-            for call in wave {
-                match permitted(call, turn) {
-                    Err(refusal) => self.close(call, ToolOutput::error(refusal)).await?,
-                    Ok((tool, arguments)) => {
-                        let context = self.context(call, turn, max_bytes);
-                        running.push(
-                            start(tool, arguments, context).map(move |output| (call, output)),
-                        );
-                    }
-                }
-            }
-            while let Some((call, output)) = running.next().await {
-                let output = self.bound(output, max_bytes).await;
-                self.close(call, output).await?;
-            }
+            let cleared = self.clear(wave, turn, false).await?;
+            self.run_wave(wave, cleared, turn, max_bytes).await?;
         }
         Ok(())
     }
 
-    /// After a restart. A call that waits for a teammate goes on waiting; no tool runs again.
+    /// After a restart. A call that waits for a teammate or for approval goes on waiting; no tool
+    /// runs again.
     pub(super) async fn recover_open_calls(&mut self, turn: &Turn) -> Result<(), Halt> {
         let calls = self.history.open_calls();
         let mut waves = waves(&calls, turn);
-        for call in waves.next().unwrap_or_default() {
+        let Some(first) = waves.next() else { return Ok(()) };
+        let (held, begun) = self.part_held(first).await?;
+        if !held.is_empty() {
+            let max_bytes = self.max_result_bytes(turn, calls.len()).await?;
+            let cleared = self.clear(&held, turn, true).await?;
+            self.run_wave(&held, cleared, turn, max_bytes).await?;
+        }
+        for call in &begun {
             let (id, key) = (self.id.clone(), self.history.key(call));
             let output = match self.link.ask(move |team| team.outcome_of(&id, &key)).await? {
                 Some(outcome) => {
@@ -79,11 +76,36 @@ impl Agent {
     /// For a turn that failed or crashed with calls still open.
     pub(super) async fn close_open_calls(&mut self) -> Result<(), TeamError> {
         let calls = self.history.open_calls();
-        self.close_all(
-            &calls,
-            "Interrupted: the turn ended before this call did. It may have had effects.",
-        )
-        .await
+        if calls.is_empty() {
+            return Ok(());
+        }
+        let (held, others) = self.part_held(&calls).await?;
+        self.close_all(&held, NOT_STARTED).await?;
+        self.close_all(&others, CUT_BY_END).await
+    }
+
+    async fn run_wave(
+        &mut self,
+        wave: &[ToolCall],
+        cleared: Vec<Result<Cleared, String>>,
+        turn: &Turn,
+        max_bytes: usize,
+    ) -> Result<(), TeamError> {
+        let mut running = FuturesUnordered::new();
+        for (call, cleared) in wave.iter().zip(cleared) {
+            match cleared {
+                Err(refusal) => self.close(call, ToolOutput::error(refusal)).await?,
+                Ok(cleared) => {
+                    let context = self.context(call, turn, max_bytes);
+                    running.push(start(cleared, context).map(move |output| (call, output)));
+                }
+            }
+        }
+        while let Some((call, output)) = running.next().await {
+            let output = self.bound(output, max_bytes).await;
+            self.close(call, output).await?;
+        }
+        Ok(())
     }
 
     async fn close_all(&mut self, calls: &[ToolCall], why: &str) -> Result<(), TeamError> {
@@ -122,7 +144,9 @@ impl Agent {
         }
     }
 
+    /// Masks it first, since a cut could leave half of a secret.
     async fn bound(&self, mut output: ToolOutput, max_bytes: usize) -> ToolOutput {
+        mask_output(&*self.resources, &mut output);
         let size = |part: &Content| if let Content::Text(text) = part { text.len() } else { 0 };
         if output.content.iter().map(size).sum::<usize>() <= max_bytes {
             return output;
@@ -156,31 +180,10 @@ fn waves<'a>(calls: &'a [ToolCall], turn: &'a Turn) -> impl Iterator<Item = &'a 
     calls.chunk_by(move |first, second| !ordered(first) && !ordered(second))
 }
 
-fn permitted(call: &ToolCall, turn: &Turn) -> Result<(Arc<dyn Tool>, serde_json::Value), String> {
-    if turn.start.cancel.is_cancelled() {
-        return Err(NOT_STARTED.to_owned());
-    }
-    let arguments = call.arguments().map_err(|defect| format!("Not run: {defect}."))?;
-    let tool = turn.tools.get(&call.name).ok_or_else(|| {
-        let names = listed(turn.tools.names());
-        format!("Not run: `{}` is not one of your tools. You have: {names}.", call.name)
-    })?;
-    if turn.start.planning && !tool.is_read_only() {
-        return Err("Not run: you can only read until the orchestrator approves your plan. \
-            Reply with the plan."
-            .to_owned());
-    }
-    Ok((tool.clone(), arguments.clone()))
-}
-
 /// Begins the call here and now, so that calls take effect in the order in which they were made,
 /// and leaves the rest to a task of its own.
-fn start(
-    tool: Arc<dyn Tool>,
-    arguments: serde_json::Value,
-    context: ToolContext,
-) -> impl Future<Output = ToolOutput> {
-    let guarded = AssertUnwindSafe(run(tool, arguments, context)).catch_unwind();
+fn start(cleared: Cleared, context: ToolContext) -> impl Future<Output = ToolOutput> {
+    let guarded = AssertUnwindSafe(run(cleared, context)).catch_unwind();
     let mut call = Box::pin(guarded.map(|output| output.unwrap_or_else(|_| ToolOutput::crashed())));
     let begun =
         call.as_mut().now_or_never().ok_or_else(|| AbortOnDropHandle::new(tokio::spawn(call)));
@@ -192,11 +195,14 @@ fn start(
     }
 }
 
-async fn run(
-    tool: Arc<dyn Tool>,
-    arguments: serde_json::Value,
-    context: ToolContext,
-) -> ToolOutput {
+async fn run(Cleared { tool, arguments, verdict }: Cleared, context: ToolContext) -> ToolOutput {
+    if let Some(verdict) = verdict {
+        if let Err(refusal) = await_approval(&tool.spec().name, verdict, &context).await {
+            return ToolOutput::error(refusal);
+        }
+    } else if context.cancel.is_cancelled() {
+        return ToolOutput::error(NOT_STARTED);
+    }
     let cancel = context.cancel.clone();
     let overdue = async {
         cancel.cancelled().await;

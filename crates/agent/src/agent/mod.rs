@@ -1,6 +1,7 @@
 //! An agent: the task that owns one history and takes its turns.
 
 mod ask;
+mod clearance;
 mod compact;
 mod dispatch;
 mod equip;
@@ -106,9 +107,9 @@ impl Agent {
                 let _ = catch_unwind(AssertUnwindSafe(|| self.report_turn(&spec, &ending)));
             }
             let (id, last_words) = (self.id.clone(), std::mem::take(&mut self.last_words));
-            if closed.is_err()
-                || self.link.tell(move |team| team.end_turn(&id, ending, last_words)).await.is_err()
-            {
+            let tokens = self.history.size();
+            let ended = self.link.tell(move |team| team.end_turn(&id, ending, last_words, tokens));
+            if closed.is_err() || ended.await.is_err() {
                 return;
             }
         }

@@ -14,6 +14,7 @@ use super::link::Job;
 use super::{Link, Start, TeamError, TeamSetup, TeamState};
 use crate::agent::Agent;
 use crate::history::History;
+use crate::masking::mask;
 use crate::record::{Body, Change, Entry, Outcome};
 use crate::transcript::CallView;
 use crate::{CompactionLevel, EventKind, Record, Resources};
@@ -116,7 +117,10 @@ impl Coordinator {
         self.journal.record(record);
     }
 
-    pub fn emit(&mut self, agent: &str, kind: EventKind) {
+    pub fn emit(&mut self, agent: &str, mut kind: EventKind) {
+        if let EventKind::Notice { text } | EventKind::Retry { reason: text, .. } = &mut kind {
+            mask(&*self.resources, text);
+        }
         self.journal.emit(agent, kind);
     }
 
@@ -139,6 +143,7 @@ impl Coordinator {
                 }
             }
             Entry::Result { name, result, ui } => {
+                self.withdraw_approvals(agent, Some(&result.call_id));
                 let (id, name, error) = (result.call_id.clone(), name.clone(), result.is_error);
                 let result = planck_ai::Content::to_text(&result.content);
                 self.emit(agent, EventKind::ToolEnd { id, name, result, error, ui: ui.clone() });

@@ -43,6 +43,7 @@ impl Coordinator {
             heading: Some(heading),
             text: handover.text,
             is_task: true,
+            ..Words::default()
         };
         let id = self.queue(to, Source::Delegation { reset: handover.reset }, words, false);
         let parent = self.ledger.members[from].turn.as_ref().and_then(|turn| turn.duty);
@@ -242,7 +243,8 @@ impl Coordinator {
                 Ok(text) => (format!("[Reply from {name}; it needs no answer]"), text),
                 Err(text) => (format!("[Your task for {name} was not finished]"), text),
             };
-            let words = Words { from: Some(name), heading: Some(heading), text, is_task: false };
+            let words =
+                Words { from: Some(name), heading: Some(heading), text, ..Words::default() };
             self.queue(&from, Source::Reply { duty: parent }, words, false);
         }
         self.change(&to, Change::Settled { id, done });

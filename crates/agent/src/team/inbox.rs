@@ -1,27 +1,66 @@
 //! What waits for an agent: prompts, commands, delegations, replies and notices.
 
+use planck_ai::Image;
+
 use super::delegation::MAX_WAKES_PER_PROMPT;
 use super::ledger::Member;
 use super::{Coordinator, TeamError};
+use crate::masking::mask;
 use crate::record::{Change, Command, Entry, Input, Source, Words};
-use crate::{EventKind, ModelChoice};
+use crate::spec::Kind;
+use crate::{EventKind, ModelChoice, Prompt};
 
 const MAX_QUEUED: usize = 100;
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 
 impl Coordinator {
-    pub(super) fn prompt(&mut self, text: String) -> Result<String, TeamError> {
+    pub(super) fn prompt(&mut self, prompt: Prompt) -> Result<String, TeamError> {
         // Queued behind a turn that waits for the same person, it would never be read.
-        match self.answer(None, text.clone()) {
+        match self.answer(None, prompt.words().headed()) {
             Ok(question) => Ok(question.to_string()),
-            Err(_) => self.submit(Source::Person, text),
+            Err(_) => self.submit(Source::Person, prompt),
         }
     }
 
-    pub(super) fn submit(&mut self, source: Source, text: String) -> Result<String, TeamError> {
+    /// The histories have gone back already. What else is left of the old branch goes too: all that
+    /// waits in an inbox, and the workers that were spawned in it.
+    pub(super) fn resend(
+        &mut self,
+        replaced: u64,
+        newcomers: &[String],
+        prompt: Prompt,
+    ) -> Result<String, TeamError> {
+        if self.ledger.is_busy() {
+            return Err(TeamError::Refused("the team is working; stop it first".to_owned()));
+        }
+        self.call_off_all();
+        for agent in self.ledger.present().map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.discard_inputs(&agent, u64::MAX);
+            if newcomers.contains(&agent) && self.ledger.members[&agent].spec.kind == Kind::Spawned
+            {
+                self.leave(&agent);
+            }
+        }
         let lead = self.lead.clone();
+        self.change(&lead, Change::Rewound(replaced));
+        self.emit(&lead, EventKind::Rewound { message_id: replaced });
+        self.submit(Source::Person, prompt)
+    }
+
+    pub(super) fn submit(
+        &mut self,
+        mut source: Source,
+        mut prompt: Prompt,
+    ) -> Result<String, TeamError> {
+        mask(&*self.resources, &mut prompt.text);
+        if let Source::Command(Command::Compact(text) | Command::Show(text)) = &mut source {
+            mask(&*self.resources, text);
+        }
+        let (lead, words) = (self.lead.clone(), prompt.words());
+        let Prompt { text, images, .. } = prompt;
         let Member { inbox, turn, .. } = &self.ledger.members[&lead];
-        let bytes = inbox.iter().map(|input| input.words.text.len()).sum::<usize>() + text.len();
+        let waiting = inbox.iter().map(|input| size(&input.words.text, &input.images));
+        let bytes = waiting.sum::<usize>() + size(&text, &images);
         if turn.is_some() && (inbox.len() >= MAX_QUEUED || bytes > MAX_QUEUED_BYTES) {
             return Err(TeamError::QueueFull);
         }
@@ -31,8 +70,11 @@ impl Coordinator {
             self.emit(&lead, EventKind::Notice { text: text.clone() });
             return Ok(String::new());
         }
-        let words = Words { from: None, heading: None, text: text.clone(), is_task: true };
-        let id = self.queue(&lead, source, words, false).to_string();
+        let id = self.queue(&lead, source, words, false);
+        if !images.is_empty() {
+            self.change(&lead, Change::ImagesQueued { id, images });
+        }
+        let id = id.to_string();
         if self.ledger.members[&lead].turn.is_some() {
             self.emit(&lead, EventKind::MessageQueued { id: id.clone(), text });
         } else {
@@ -57,12 +99,12 @@ impl Coordinator {
             self.ledger.members.get(agent).is_some_and(|member| !member.gone && !member.retiring);
         let agent = if present { agent.to_owned() } else { self.lead.clone() };
         let quiet = !wake || self.ledger.wakes_since_prompt >= MAX_WAKES_PER_PROMPT;
-        self.queue(&agent, Source::Notice, Words::notice(text), quiet);
+        self.queue(&agent, Source::Notice, Words::notice(self.resources.mask(&text)), quiet);
     }
 
     pub(super) fn queue(&mut self, agent: &str, source: Source, words: Words, quiet: bool) -> u64 {
         let id = self.ledger.last_id + 1;
-        self.change(agent, Change::Queued(Input { id, source, words, quiet }));
+        self.change(agent, Change::Queued(Input { id, source, words, quiet, images: Vec::new() }));
         id
     }
 
@@ -84,7 +126,10 @@ impl Coordinator {
         if !inputs.is_empty() {
             self.dequeue(agent, &inputs, unannounced);
         }
-        inputs.into_iter().map(|input| Entry::Input(input.words)).collect()
+        let entries = inputs.into_iter().flat_map(|Input { words, images, .. }| {
+            [Some(Entry::Input(words)), (!images.is_empty()).then_some(Entry::Images(images))]
+        });
+        entries.flatten().collect()
     }
 
     pub(super) fn dequeue(&mut self, agent: &str, inputs: &[Input], unannounced: Option<&str>) {
@@ -118,4 +163,8 @@ impl Coordinator {
             }
         }
     }
+}
+
+fn size(text: &str, images: &[Image]) -> usize {
+    text.len() + images.iter().map(|image| image.base64.len()).sum::<usize>()
 }

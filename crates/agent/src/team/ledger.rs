@@ -1,13 +1,15 @@
 //! The state that a team shares. It changes only by records, live and after a restart alike.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use planck_ai::Usage;
 
-use crate::record::{Body, Change, Command, Delegation, Input, Outcome, Question, Source};
+use crate::record::{
+    Approval, Body, Change, Command, Delegation, Input, Outcome, Question, Source,
+};
 use crate::spec::Kind;
-use crate::{AgentSpec, ModelChoice, Record};
+use crate::{AgentSpec, Decision, ModelChoice, Record};
 
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
@@ -17,8 +19,12 @@ pub(super) struct Ledger {
     pub duties: BTreeMap<u64, Duty>,
     /// Questions that wait for a person, with the agent that asks.
     pub questions: BTreeMap<u64, (String, Question)>,
+    /// Calls that wait for approval, with the agent that makes them.
+    pub approvals: BTreeMap<u64, (String, Approval)>,
+    /// The tools that a person has allowed for the session.
+    pub approved_tools: BTreeSet<String>,
     pub default_model: Option<String>,
-    /// The highest id given to an input or a question so far.
+    /// The highest id given to an input, a question or an approval so far.
     pub last_id: u64,
     /// Delegations and notices since a person last spoke.
     pub wakes_since_prompt: u32,
@@ -37,6 +43,7 @@ pub(super) struct Member {
     pub inbox: Vec<Input>,
     pub turn: Option<Turn>,
     pub usage: Usage,
+    pub context_tokens: u64,
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +55,8 @@ pub(super) struct Turn {
     pub interrupted: bool,
     /// Outcomes of its calls, by key, in case a crash comes before they are stored as results.
     pub outcomes: BTreeMap<String, Outcome>,
+    /// The verdicts on those of its calls that asked for approval and have not started, by key.
+    pub verdicts: BTreeMap<String, Outcome>,
 }
 
 #[derive(Debug)]
@@ -69,7 +78,9 @@ impl Ledger {
             Change::Retiring => member.retiring = true,
             Change::Left => (member.gone, member.inbox) = (true, Vec::new()),
             Change::ModelSet(model) => member.model = Some(model.clone()),
-            Change::ResetDue => member.reset_due = true,
+            Change::ResetDue => (member.reset_due, member.context_tokens) = (true, 0),
+            Change::Measured(tokens) => member.context_tokens = *tokens,
+            Change::Rewound(_) => self.members.values_mut().for_each(|each| each.has_plan = false),
             Change::DefaultModel(model) => self.default_model = Some(model.clone()),
             Change::Queued(input) => {
                 self.last_id = self.last_id.max(input.id);
@@ -79,6 +90,10 @@ impl Ledger {
                     Source::Delegation { .. } | Source::Notice => self.wakes_since_prompt + 1,
                 };
                 member.inbox.push(input.clone());
+            }
+            Change::ImagesQueued { id, images } => {
+                let queued = member.inbox.iter_mut().filter(|input| input.id == *id);
+                queued.for_each(|input| input.images.clone_from(images));
             }
             Change::Dequeued(ids) => member.inbox.retain(|input| !ids.contains(&input.id)),
             Change::Hushed(ids) => {
@@ -124,12 +139,35 @@ impl Ledger {
                     turn.outcomes.insert(question.call, result.clone());
                 }
             }
+            Change::ApprovalAsked { id, approval } => {
+                self.last_id = self.last_id.max(*id);
+                self.approvals.insert(*id, (record.agent.clone(), approval.clone()));
+            }
+            Change::ApprovalClosed { id, decision, verdict } => {
+                self.close_approval(*id, *decision, verdict)
+            }
+            Change::CallBegun(key) => {
+                member.turn.iter_mut().for_each(|turn| drop(turn.verdicts.remove(key)))
+            }
             Change::Spent { usage, purpose, .. } => {
                 if purpose.is_none() {
                     member.usage += *usage;
+                    if usage.input_tokens > 0 {
+                        member.context_tokens = usage.input_tokens + usage.output_tokens;
+                    }
                 }
                 self.spent += usage.cost;
             }
+        }
+    }
+
+    fn close_approval(&mut self, id: u64, decision: Decision, verdict: &Outcome) {
+        let Some((agent, approval)) = self.approvals.remove(&id) else { return };
+        if decision == Decision::AllowSession {
+            self.approved_tools.insert(approval.name);
+        }
+        if let Some(turn) = &mut self.members[&agent].turn {
+            turn.verdicts.insert(approval.call, verdict.clone());
         }
     }
 

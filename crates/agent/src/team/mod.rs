@@ -1,5 +1,6 @@
 //! A team: one coordinator task that owns all that its agents share, and a handle to it.
 
+mod approvals;
 mod coordinator;
 mod delegation;
 mod inbox;
@@ -24,7 +25,7 @@ use tokio_util::sync::DropGuard;
 pub(crate) use turns::{Cause, Ending, Start};
 
 use crate::record::Source;
-use crate::{AgentSpec, Command, Event, EventKind, Record, Resources, Store};
+use crate::{AgentSpec, Command, Decision, Event, EventKind, Prompt, Record, Resources, Store};
 
 /// Why a team did not do what was asked.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -104,14 +105,30 @@ impl Team {
     /// Gives the lead a prompt, and returns the prompt's id once it is stored. During a turn it
     /// waits for the next round. While a question is open, it is the answer to the oldest.
     pub async fn prompt(&self, text: &str) -> Result<String, TeamError> {
-        let text = text.to_owned();
-        self.link.ask(move |team| team.prompt(text)).await?
+        self.send(Prompt::new(text)).await
+    }
+
+    /// As [`prompt`](Self::prompt), with files.
+    pub async fn send(&self, prompt: Prompt) -> Result<String, TeamError> {
+        self.link.ask(move |team| team.prompt(prompt)).await?
+    }
+
+    /// Sends `prompt` in place of the message that the store knows as `replaced`. The team must be at
+    /// rest, and started without the records that this [sets aside](Record::rewinds_to).
+    /// `newcomers` are the agents that have joined since that message: spawned ones leave.
+    pub async fn resend(
+        &self,
+        replaced: u64,
+        newcomers: Vec<String>,
+        prompt: Prompt,
+    ) -> Result<String, TeamError> {
+        self.link.ask(move |team| team.resend(replaced, &newcomers, prompt)).await?
     }
 
     /// Queues `command` as a prompt is queued, under the words that were `typed` for it. One that
     /// only shows a text never waits, and during a turn has no id.
     pub async fn command(&self, command: Command, typed: &str) -> Result<String, TeamError> {
-        let typed = typed.to_owned();
+        let typed = Prompt::new(typed);
         self.link.ask(move |team| team.submit(Source::Command(command), typed)).await?
     }
 
@@ -122,6 +139,18 @@ impl Team {
             .ask(move |team| team.answer(id.as_deref(), text).map(drop))
             .await?
             .map_err(TeamError::Refused)
+    }
+
+    /// Decides the approval with this id. A denial's `message` goes to the model. False if no such
+    /// approval waits.
+    pub async fn decide(
+        &self,
+        id: &str,
+        decision: Decision,
+        message: Option<&str>,
+    ) -> Result<bool, TeamError> {
+        let (id, message) = (id.to_owned(), message.unwrap_or_default().to_owned());
+        self.link.ask(move |team| team.decide(&id, decision, &message)).await
     }
 
     /// Appends a notice to an agent's conversation. With `wake` it starts a turn, if there is none
@@ -156,6 +185,13 @@ impl Team {
         self.link.ask(Coordinator::abort).await
     }
 
+    /// Interrupts the agent with this id or name, and the work that it waits for. Whoever gave it
+    /// its task is told, and goes on.
+    pub async fn interrupt(&self, agent: &str) -> Result<(), TeamError> {
+        let agent = agent.to_owned();
+        self.link.ask(move |team| team.stop_agent(&agent)).await?.map_err(TeamError::Refused)
+    }
+
     /// Sets the model of every agent that names none, from its next round on.
     pub async fn set_default_model(&self, model: &str) -> Result<(), TeamError> {
         let model = model.to_owned();
@@ -166,6 +202,12 @@ impl Team {
     pub async fn notify(&self, text: &str) -> Result<(), TeamError> {
         let notice = EventKind::Notice { text: text.to_owned() };
         self.link.ask(move |team| team.emit(&team.lead.clone(), notice)).await
+    }
+
+    /// Sends the listeners a `renamed` event. The name itself is the host's to keep.
+    pub async fn announce_name(&self, name: &str) -> Result<(), TeamError> {
+        let renamed = EventKind::Renamed { name: name.to_owned() };
+        self.link.ask(move |team| team.emit(&team.lead.clone(), renamed)).await
     }
 
     /// Counts a use of `model` on that agent's behalf against the budget, as `side_usage`.

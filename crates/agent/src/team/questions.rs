@@ -2,6 +2,7 @@
 
 use super::Coordinator;
 use crate::EventKind;
+use crate::masking::mask;
 use crate::record::{Change, Outcome, Question};
 
 const WITHDRAWN: &str = "Interrupted before the user answered.";
@@ -19,10 +20,11 @@ impl Coordinator {
     }
 
     /// Answers the question `wanted`, or the oldest, and gives its id.
-    pub(super) fn answer(&mut self, wanted: Option<&str>, text: String) -> Result<u64, String> {
+    pub(super) fn answer(&mut self, wanted: Option<&str>, mut text: String) -> Result<u64, String> {
         let mut open = self.ledger.questions.keys().copied();
         let id = open.find(|id| wanted.is_none_or(|wanted| wanted == id.to_string()));
         let id = id.ok_or("no such question is waiting")?;
+        mask(&*self.resources, &mut text);
         self.close_question(id, Ok(text));
         Ok(id)
     }

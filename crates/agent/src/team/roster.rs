@@ -61,7 +61,7 @@ impl Ledger {
         Ok(format!("{:012x}", random >> 16))
     }
 
-    fn named(&self, name: &str) -> Option<&String> {
+    pub(super) fn named(&self, name: &str) -> Option<&String> {
         let name = name.trim().to_lowercase();
         self.present()
             .find(|(id, m)| **id == name || m.spec.name.trim().to_lowercase() == name)
@@ -249,7 +249,7 @@ impl Coordinator {
         }
     }
 
-    fn leave(&mut self, id: &str) {
+    pub(super) fn leave(&mut self, id: &str) {
         self.change(id, Change::Left);
         self.emit(id, EventKind::WorkerExit { name: self.ledger.name(id).to_owned() });
         // One that is in a turn keeps its seat until it has closed its calls.

@@ -3,9 +3,8 @@
 use planck_ai::Usage;
 use serde::Serialize;
 
-use super::ledger::Ledger;
-
-use crate::{AgentSpec, ModelChoice, Record};
+use super::ledger::{Ledger, Member};
+use crate::{AgentSpec, ModelChoice, OpenApproval, Record};
 
 /// A team's agents and its queue.
 #[derive(Clone, Debug, Serialize)]
@@ -15,10 +14,14 @@ pub struct TeamState {
     pub busy: bool,
     /// In order of joining.
     pub agents: Vec<AgentState>,
+    /// The subagents and workers that have left.
+    pub departed: Vec<AgentState>,
     /// Prompts that have not joined the conversation yet.
     pub queued: Vec<QueuedPrompt>,
     /// Questions that wait for a person.
     pub questions: Vec<OpenQuestion>,
+    /// Calls that wait for a person.
+    pub approvals: Vec<OpenApproval>,
     /// The dollars spent, also by agents that have left.
     pub cost: f64,
     /// How the model of the agents that name none is named.
@@ -41,6 +44,8 @@ pub struct AgentState {
     pub status: AgentStatus,
     /// What it has used so far.
     pub usage: Usage,
+    /// The size of its context, as of its last reply or the end of its last turn.
+    pub context_tokens: u64,
     /// How its model is named.
     #[serde(skip)]
     pub model: ModelChoice,
@@ -99,14 +104,15 @@ impl TeamState {
 
 impl Ledger {
     pub fn state(&self) -> TeamState {
-        let agents = self.present().map(|(id, member)| AgentState {
+        let describe = |(id, member): (&String, &Member)| AgentState {
             id: id.clone(),
             name: member.spec.name.clone(),
             role: member.spec.role.clone(),
             status: self.status(id),
             usage: member.usage,
+            context_tokens: member.context_tokens,
             model: self.model_of(member),
-        });
+        };
         let inputs = self.present().flat_map(|(_, member)| &member.inbox);
         let queued = inputs
             .filter(|input| input.source.is_from_person())
@@ -117,10 +123,20 @@ impl Ledger {
             question: question.text.clone(),
             options: question.options.clone(),
         });
+        let approvals = self.approvals.iter().map(|(id, (agent, approval))| OpenApproval {
+            id: id.to_string(),
+            agent_id: agent.clone(),
+            call_id: approval.call_id.clone(),
+            name: approval.name.clone(),
+            args: approval.args.clone(),
+            reason: approval.reason.clone(),
+        });
         TeamState {
             busy: self.is_busy(),
+            approvals: approvals.collect(),
             questions: questions.collect(),
-            agents: agents.collect(),
+            agents: self.present().map(describe).collect(),
+            departed: self.members.iter().filter(|(_, member)| member.gone).map(describe).collect(),
             queued: queued.collect(),
             cost: self.spent,
             default_model: self.model_choice(&AgentSpec::default()),
@@ -132,6 +148,9 @@ impl Ledger {
             None => AgentStatus::Idle,
             Some(_) if self.awaited_by(agent).next().is_some() => AgentStatus::Waiting,
             Some(_) if self.questions.values().any(|(asker, _)| asker == agent) => {
+                AgentStatus::Waiting
+            }
+            Some(_) if self.approvals.values().any(|(asker, _)| asker == agent) => {
                 AgentStatus::Waiting
             }
             Some(_) => AgentStatus::Working,

@@ -3,6 +3,7 @@
 use tokio_util::sync::CancellationToken;
 
 use super::Coordinator;
+use crate::masking::mask;
 use crate::record::{Change, Command, Entry, Input, Source};
 use crate::spec::Kind;
 use crate::{AgentSpec, EventKind, ModelChoice, TurnOutcome};
@@ -145,10 +146,11 @@ impl Coordinator {
         self.once_stored(move || drop(starts.try_send(start)));
     }
 
-    pub fn end_turn(&mut self, agent: &str, ending: Ending, last_words: String) {
+    pub fn end_turn(&mut self, agent: &str, ending: Ending, last_words: String, tokens: u64) {
         // An interrupt that came after the last reply has already given out the outcomes.
-        let ending = if self.is_interrupted(agent) { Ending::Interrupted } else { ending };
-        if let Ending::Failed(reason) = &ending {
+        let mut ending = if self.is_interrupted(agent) { Ending::Interrupted } else { ending };
+        if let Ending::Failed(reason) = &mut ending {
+            mask(&*self.resources, reason);
             self.enter(agent, Entry::Failed { reason: reason.clone() });
         }
         self.emit(
@@ -157,7 +159,12 @@ impl Coordinator {
         );
         self.abandon_calls(agent);
         self.withdraw_questions(agent);
+        self.withdraw_approvals(agent, None);
         self.settle_finished(agent, &ending, &last_words);
+        let member = &self.ledger.members[agent];
+        if !member.reset_due && member.context_tokens != tokens {
+            self.change(agent, Change::Measured(tokens));
+        }
         self.change(agent, Change::TurnEnded);
         if self.ledger.members[agent].gone {
             self.seats.remove(agent);
@@ -181,6 +188,16 @@ impl Coordinator {
         }
         self.abandon_calls(agent);
         self.withdraw_questions(agent);
+        self.withdraw_approvals(agent, None);
+    }
+
+    /// A person stops one agent, which may be a subagent.
+    pub(super) fn stop_agent(&mut self, wanted: &str) -> Result<(), String> {
+        let agent =
+            self.ledger.named(wanted).cloned().map_or_else(|| self.teammate("", wanted), Ok)?;
+        self.dismiss(&agent, "was interrupted by the user");
+        self.hush_all(&agent);
+        Ok(())
     }
 
     pub(super) fn abort(&mut self) {

@@ -1,28 +1,41 @@
 //! One conversation with one team.
 
+mod attachments;
+mod export;
 mod feed;
+mod files;
+mod folder;
+mod names;
 mod prompts;
+mod search;
 mod slash;
 mod slot;
+mod snapshot;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use attachments::MAX_ATTACHMENT_BYTES;
 pub use feed::Events;
-use planck_agent::{AgentStatus, ModelChoice, Team, TeamError, TeamState, TranscriptMessage};
+pub(crate) use names::checked_name;
+use planck_agent::{
+    AgentStatus, Decision, ModelChoice, Team, TeamError, TeamState, TranscriptMessage,
+};
 use planck_ai::{Model, Usage};
+pub use prompts::Prompt;
+pub use search::{SessionHit, SessionSearch};
 use serde::Serialize;
 pub use slash::SlashCommand;
 pub(crate) use slash::commands;
 pub(crate) use slot::Slot;
+pub use snapshot::{Draft, MessagePage, Snapshot};
 
 use crate::planck::Core;
 use crate::sidecars::Scope;
-use crate::{Error, SessionInfo};
+use crate::{Error, Planck, SessionInfo};
 
 /// The longest prompt that is taken.
 pub const MAX_PROMPT_BYTES: usize = 4 << 20;
-const MAX_NAME_CHARS: usize = 200;
 
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -63,6 +76,27 @@ pub struct StoredMessage {
     pub message: TranscriptMessage,
 }
 
+/// What may be spent, and what has been today, in US dollars.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Budget {
+    /// The limit for each session.
+    pub session_usd: Option<f64>,
+    /// The limit for the workspace, from midnight UTC.
+    pub daily_usd: Option<f64>,
+    /// What counts against `daily_usd`.
+    pub spent_today: f64,
+}
+
+impl Planck {
+    /// The workspace's budget.
+    pub async fn budget(&self) -> Result<Budget, Error> {
+        let limits = self.0.library.current().config.budget;
+        let spent_today = self.0.database.spent_today().await?;
+        Ok(Budget { session_usd: limits.session_usd, daily_usd: limits.daily_usd, spent_today })
+    }
+}
+
 impl Session {
     pub(crate) fn new(core: &Arc<Core>, key: i64, id: &str) -> Self {
         Self(Slot::of(core, key, id))
@@ -89,8 +123,16 @@ impl Session {
         {
             return Ok(state);
         }
-        let mut state = TeamState::of(&self.0.core.database.records(self.0.key, true).await?);
-        if state.busy && !self.0.is_owned_elsewhere() {
+        self.stored_state(u64::MAX).await
+    }
+
+    async fn stored_state(&self, before: u64) -> Result<TeamState, Error> {
+        let mut state =
+            TeamState::of(&self.0.core.database.team_records(self.0.key, before).await?);
+        if state.busy
+            && !self.0.is_owned()
+            && self.0.core.database.is_unfinished(self.0.key).await?
+        {
             // Its owner died. The turn goes on at the next prompt, or when a server starts.
             state.busy = false;
             state.agents.iter_mut().for_each(|agent| agent.status = AgentStatus::Idle);
@@ -133,6 +175,30 @@ impl Session {
         Ok(())
     }
 
+    /// Interrupts the agent with this id or name, and the work that it waits for. Whoever gave it
+    /// its task is told, and goes on.
+    pub async fn interrupt(&self, agent: &str) -> Result<(), Error> {
+        match self.0.with_team(async |team| team.interrupt(agent).await).await {
+            Err(Error::Invalid(no_such_agent)) => Err(Error::NotFound(no_such_agent)),
+            other => other,
+        }
+    }
+
+    /// Decides the approval with this id. A denial's `message` goes to the model.
+    pub async fn decide(
+        &self,
+        approval: &str,
+        decision: Decision,
+        message: Option<&str>,
+    ) -> Result<(), Error> {
+        prompts::check_size(message.unwrap_or_default())?;
+        // The call is checked once more, against the permissions as they are now.
+        self.0.core.library.refresh().await;
+        let decided = self.0.with_team(async |team| team.decide(approval, decision, message).await);
+        let gone = || Error::NotFound(format!("no approval `{approval}` is waiting"));
+        decided.await?.then_some(()).ok_or_else(gone)
+    }
+
     /// Aborts it, kills its background commands and marks it closed. Nothing is deleted.
     pub async fn close(&self) -> Result<(), Error> {
         self.abort().await?;
@@ -140,14 +206,15 @@ impl Session {
         self.0.core.database.close_session(self.0.key).await
     }
 
-    /// Stops it and deletes all that is stored of it, for good. Persistence hooks are told, and one
-    /// that is down is told when it is back.
+    /// Stops it and deletes all that is stored of it, attachments included, for good. Persistence
+    /// hooks are told, and one that is down is told when it is back.
     pub async fn purge(&self) -> Result<(), Error> {
         let slot = &self.0;
         slot.core.stop_jobs(self.id()).await;
         let mut running = slot.running.lock().await;
         slot.release(&mut running).await;
         let _alone = slot.take_lock().await?;
+        self.remove_attachments().await?;
         slot.core.database.erase_session(slot.key, self.id()).await?;
         let _ = std::fs::remove_file(slot.lock_path());
         slot.core.lost_jobs(self.id());
@@ -200,14 +267,4 @@ impl Session {
         }
         Ok(())
     }
-}
-
-/// `None` for a blank one.
-pub(crate) fn checked_name(name: &str) -> Result<Option<&str>, Error> {
-    if name.chars().count() > MAX_NAME_CHARS {
-        return Err(Error::Invalid(format!(
-            "a session's name has at most {MAX_NAME_CHARS} characters"
-        )));
-    }
-    Ok(Some(name.trim()).filter(|name| !name.is_empty()))
 }

@@ -1,16 +1,34 @@
 //! What a person says to a session.
 
-use planck_agent::{Command, Event, EventKind, TurnOutcome};
+use planck_agent::{Command, Event, EventKind, Role, Team, TurnOutcome};
 
 use super::slash::{self, Intent};
-use super::{MAX_PROMPT_BYTES, Session};
+use super::{MAX_PROMPT_BYTES, MessageQuery, Session, names};
 use crate::Error;
 use crate::library::Shelf;
 
-const TITLE_CHARS: usize = 60;
+/// A prompt with more than words. Start from [`Prompt::new`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// What the person typed. With attachments, it may be empty.
+    pub text: String,
+    /// Paths that [`Session::attach`] gave.
+    pub attachments: Vec<String>,
+    /// The id of a stored message of the person's, whose place it takes. Every conversation goes
+    /// back to before that message, and files stay as they are. The team must be at rest.
+    pub replace: Option<u64>,
+}
+
+impl Prompt {
+    /// Words alone.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
 
 enum Order {
-    Prompt(String),
+    Prompt(planck_agent::Prompt),
     Command(Command),
 }
 
@@ -19,7 +37,12 @@ impl Session {
     /// turn a prompt joins at the next round, and a command waits for the end; while a question is
     /// open, a prompt is its answer. Reopens a closed session.
     pub async fn prompt(&self, text: &str) -> Result<String, Error> {
-        Ok(self.submit(text).await?.0)
+        self.send(&Prompt::new(text)).await
+    }
+
+    /// As [`prompt`](Self::prompt), with attachments or in place of an earlier message.
+    pub async fn send(&self, prompt: &Prompt) -> Result<String, Error> {
+        Ok(self.submit(prompt).await?.0)
     }
 
     /// Prompts, waits until the whole team is at rest, and gives the lead's answer.
@@ -34,7 +57,7 @@ impl Session {
         mut watcher: impl FnMut(&Event),
     ) -> Result<String, Error> {
         let mut events = self.events(None).await?;
-        let (_, prompted) = self.submit(text).await?;
+        let (_, prompted) = self.submit(&Prompt::new(text)).await?;
         let state = self.state().await?;
         let (mut answer, mut failure) = (String::new(), None);
         while let Some(event) = events.next().await? {
@@ -72,32 +95,83 @@ impl Session {
     }
 
     /// Also gives the id of the latest event once the prompt is in.
-    async fn submit(&self, text: &str) -> Result<(String, u64), Error> {
-        check(text)?;
+    async fn submit(&self, prompt: &Prompt) -> Result<(String, u64), Error> {
         let (shelf, alias) = (self.0.core.library.refresh().await, self.info().await?.team);
-        let order = self.understand(text, &shelf, &alias).await?;
-        let title = matches!(order, Order::Prompt(_)).then(|| title(text));
-        self.0.core.database.note_prompt(self.0.key, title.as_deref()).await?;
-        let submitted = self.0.with_team(async |team| {
+        let order = self.understand(prompt, &shelf, &alias).await?;
+        let newcomers = match prompt.replace {
+            Some(message) => self.joined_since(message).await?,
+            None => Vec::new(),
+        };
+        let title = match &order {
+            Order::Prompt(sent) if prompt.text.trim().is_empty() => {
+                sent.attachments.first().map(|file| names::first_line(&file.name))
+            }
+            Order::Prompt(_) => Some(names::first_line(&self.0.core.mask(&prompt.text))),
+            Order::Command(_) => None,
+        };
+        let is_first = self.0.core.database.note_prompt(self.0.key, title.as_deref()).await?;
+        let hand_over = async |team: &Team| {
             // A team that was deleted, or does not load, goes on as the session knows it.
             if let Ok(definition) = shelf.team(&alias) {
                 team.redefine(&definition.members).await?;
             }
-            self.report_lost_jobs(team).await?;
+            // A rewind would discard what the agents are told.
+            if prompt.replace.is_none() {
+                self.report_lost_jobs(team).await?;
+            }
             for problem in shelf.broken_edits() {
                 team.notify(problem).await?;
             }
-            let id = match order {
-                Order::Prompt(prompt) => team.prompt(&prompt).await?,
-                Order::Command(command) => team.command(command, text).await?,
+            let id = match (order, prompt.replace) {
+                (Order::Prompt(sent), None) => team.send(sent).await?,
+                (Order::Prompt(sent), Some(message)) => {
+                    team.resend(message, newcomers, sent).await?
+                }
+                (Order::Command(command), _) => team.command(command, &prompt.text).await?,
             };
+            if is_first {
+                self.entitle_at_rest(team, &prompt.text);
+            }
             Ok((id, self.0.feed.latest()))
-        });
-        submitted.await
+        };
+        match prompt.replace {
+            Some(message) => self.0.with_rewound_team(message, hand_over).await,
+            None => self.0.with_team(hand_over).await,
+        }
     }
 
-    async fn understand(&self, text: &str, shelf: &Shelf, team: &str) -> Result<Order, Error> {
-        let prompt = match slash::interpret(text, shelf) {
+    /// The agents that have joined since this message, which must be a prompt of the person's.
+    async fn joined_since(&self, message: u64) -> Result<Vec<String>, Error> {
+        let query = MessageQuery {
+            before: Some(message.saturating_add(1)),
+            limit: 1,
+            ..MessageQuery::default()
+        };
+        let found = self.messages(&query).await?.pop().filter(|found| found.id == message);
+        let found = found
+            .ok_or_else(|| Error::NotFound(format!("this session has no message {message}")))?;
+        if found.message.role != Role::User || found.message.name.is_some() {
+            return Err(Error::Invalid(format!(
+                "message {message} is not a prompt of yours, so it cannot be replaced"
+            )));
+        }
+        let (then, now) = (self.stored_state(message).await?.agents, self.state().await?.agents);
+        let ids = now.into_iter().map(|agent| agent.id);
+        Ok(ids.filter(|id| then.iter().all(|earlier| earlier.id != *id)).collect())
+    }
+
+    async fn understand(&self, prompt: &Prompt, shelf: &Shelf, team: &str) -> Result<Order, Error> {
+        let Prompt { text, attachments, replace } = prompt;
+        let check_text = if attachments.is_empty() { check } else { check_size };
+        check_text(text)?;
+        let intent = slash::interpret(text, shelf);
+        let is_command = !matches!(intent, None | Some(Intent::Prompt(_) | Intent::Skill(..)));
+        if is_command && (replace.is_some() || !attachments.is_empty()) {
+            return Err(Error::Invalid(
+                "this command takes no attachments, and cannot replace a message".to_owned(),
+            ));
+        }
+        let text = match intent {
             None => text.to_owned(),
             Some(Intent::Prompt(prompt)) => prompt,
             Some(Intent::Skill(skill, prompt)) => {
@@ -123,7 +197,8 @@ impl Session {
                 return Ok(Order::Command(Command::Show(lines.join("\n"))));
             }
         };
-        check(&prompt).map(|()| Order::Prompt(prompt))
+        check_text(&text)?;
+        self.with_attachments(text, attachments).await.map(Order::Prompt)
     }
 
     /// `/model MODEL [AGENT]`. Gives what to tell the person.
@@ -147,21 +222,18 @@ impl Session {
 }
 
 fn check(text: &str) -> Result<(), Error> {
-    if text.len() > MAX_PROMPT_BYTES {
-        Err(Error::TooLarge(
-            "the prompt is too large: the limit is 4 MB. Save it as a file, and name that".into(),
-        ))
-    } else if text.trim().is_empty() {
-        Err(Error::Invalid("the prompt is empty".to_owned()))
-    } else {
-        Ok(())
+    check_size(text)?;
+    if text.trim().is_empty() {
+        return Err(Error::Invalid("the prompt is empty".to_owned()));
     }
+    Ok(())
 }
 
-fn title(prompt: &str) -> String {
-    let line = prompt.trim_start().lines().next().unwrap_or_default().trim_end();
-    match line.char_indices().nth(TITLE_CHARS) {
-        Some((end, _)) => format!("{}…", line[..end].trim_end()),
-        None => line.to_owned(),
+pub(super) fn check_size(text: &str) -> Result<(), Error> {
+    if text.len() > MAX_PROMPT_BYTES {
+        return Err(Error::TooLarge(
+            "the prompt is too large: the limit is 4 MB. Save it as a file, and name that".into(),
+        ));
     }
+    Ok(())
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use planck_agent::{Event, Record, Store, Team, TeamError, TeamSetup};
+use planck_agent::{Event, Record, Store, Team, TeamError, TeamSetup, TeamState};
 use tokio::sync::Mutex;
 
 use super::feed::Feed;
@@ -63,19 +63,45 @@ impl Slot {
         let mut running = self.running.lock().await;
         let team = match &*running {
             Some(running) => &running.team,
-            None => &running.insert(self.start().await?).team,
+            None => &running.insert(self.start(None).await?).team,
         };
         Ok(command(team).await?)
     }
 
-    async fn start(self: &Arc<Self>) -> Result<Running, Error> {
+    /// As [`with_team`](Self::with_team), with every conversation as it was before the message
+    /// `replaced`. The store keeps them as they are unless `command` stores the rewind.
+    pub(super) async fn with_rewound_team<T>(
+        self: &Arc<Self>,
+        replaced: u64,
+        command: impl AsyncFnOnce(&Team) -> Result<T, TeamError>,
+    ) -> Result<T, Error> {
+        let mut running = self.running.lock().await;
+        if running.as_ref().is_some_and(|running| running.team.is_busy()) {
+            return Err(still_working());
+        }
+        self.release(&mut running).await;
+        // Held here until the rewind is stored, so that a caller that goes away leaves no team with
+        // histories that the store does not have.
+        let rewound = self.start(Some(replaced)).await?;
+        let done = command(&rewound.team).await;
+        *running = Some(rewound);
+        if done.is_err() {
+            self.release(&mut running).await;
+        }
+        Ok(done?)
+    }
+
+    async fn start(self: &Arc<Self>, replaced: Option<u64>) -> Result<Running, Error> {
         if self.core.stopping.load(Ordering::SeqCst) {
             return Err(Error::Storage("Planck is shutting down".to_owned()));
         }
         self.core.library.loaded().await;
         let (lock, database) = (Arc::new(self.take_lock().await?), &self.core.database);
         let last_event = database.last_event(self.key).await?;
-        let records = database.records(self.key, false).await?;
+        let records = database.records(self.key, replaced).await?;
+        if replaced.is_some() && TeamState::of(&records).busy {
+            return Err(still_working());
+        }
         let (next_event_id, team) = database.begin_work(self.key, &self.id, last_event).await?;
         let resources =
             Arc::new(TeamResources { core: self.core.clone(), team, warned: self.warned.clone() });
@@ -136,10 +162,15 @@ impl Slot {
         })
     }
 
-    pub(super) fn is_owned_elsewhere(&self) -> bool {
+    /// By any process, this one included.
+    pub(super) fn is_owned(&self) -> bool {
         File::open(self.lock_path())
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
+}
+
+fn still_working() -> Error {
+    Error::InUse("a message cannot be replaced during a turn; stop the team first".to_owned())
 }
 
 #[async_trait]

@@ -1,14 +1,15 @@
 //! Runs the agent that a turn-end hook asks for, as a team of one that keeps no log. It has no
 //! hooks, so nothing reflects on it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use planck_agent::{
-    AgentSpec, Caller, Event, EventKind, ModelChoice, ModelEntry, Record, Resources, Store, Team,
-    TeamError, TeamSetup, Tool,
+    AgentSpec, Caller, Event, EventKind, ModelChoice, ModelEntry, Permission, Record, Resources,
+    Store, Team, TeamError, TeamSetup, Tool,
 };
 use planck_sidecar_kit::SideAgent;
 use tokio::time::timeout;
@@ -63,12 +64,15 @@ impl Errand {
             .map_err(|cause: String| format!("the side agent `{name:.64}` did not finish: {cause}"))
     }
 
-    /// `None` if it is not to run: its session has been erased, or `PLANCK_TOOLS` withholds a tool.
+    /// `None` if it is not to run: its session has been erased, or it may not use one of its tools.
+    /// Nobody can be asked on its behalf.
     async fn outfit(self) -> Result<Option<Arc<Outfit>>, String> {
         let (core, config) = (&self.core, self.core.library.current().config.clone());
         let Ok(session) = Session::open(core, &self.caller.session).await else { return Ok(None) };
-        if !self.agent.tools.iter().all(|tool| config.allows(tool)) {
-            return Ok(None);
+        for tool in &self.agent.tools {
+            if !config.allows(tool) || core.permission(tool).await != Permission::Allow {
+                return Ok(None);
+            }
         }
         let default = session.state().await.map_err(|error| error.to_string())?.default_model;
         let model = config
@@ -115,6 +119,14 @@ impl Resources for Outfit {
 
     fn allows(&self, tool: &str) -> bool {
         self.errand.agent.tools.iter().any(|name| name == tool)
+    }
+
+    async fn permission(&self, tool: &str) -> Permission {
+        self.errand.core.permission(tool).await
+    }
+
+    fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.errand.core.mask(text)
     }
 
     async fn check_budget(&self, _own: f64) -> Result<(), String> {

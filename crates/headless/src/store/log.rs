@@ -25,10 +25,16 @@ pub(super) async fn insert(
     events: &[Event],
 ) -> sqlx::Result<()> {
     let mut rows = rows(records, events).map_err(|error| sqlx::Error::Encode(error.into()))?;
-    if rows.len() <= ROWS_PER_INSERT {
+    let replaced = records.iter().find_map(Record::rewinds_to);
+    if rows.len() <= ROWS_PER_INSERT && replaced.is_none() {
         return insert_rows(db, session, rows).await;
     }
     let mut transaction = db.begin().await?;
+    if let Some(message) = replaced {
+        let sql = "UPDATE log SET kind = 'replaced' WHERE session = ? AND kind IN ('message', 'context') \
+            AND last_event IS NULL AND seq >= ?";
+        sqlx::query(sql).bind(session).bind(signed(message)).execute(&mut *transaction).await?;
+    }
     while !rows.is_empty() {
         let batch = rows.drain(..rows.len().min(ROWS_PER_INSERT)).collect();
         insert_rows(&mut transaction, session, batch).await?;
@@ -92,17 +98,28 @@ impl Database {
         self.write(async |db| insert(db, session, records, events).await).await
     }
 
-    /// All of the session's records, or only those that describe its team.
-    pub async fn records(&self, session: i64, team_only: bool) -> Result<Vec<Record>, Error> {
-        let sql = match team_only {
-            true => {
-                "SELECT body FROM log WHERE session = ? AND kind = 'team' AND last_event IS NULL ORDER BY seq"
-            }
-            false => {
-                "SELECT body FROM log WHERE session = ? AND kind IN ('team', 'message', 'context') ORDER BY seq"
-            }
-        };
-        let query = sqlx::query_scalar::<_, String>(sql).bind(session);
+    /// The records that start the session's team: without the conversations from the message
+    /// `replaced` on, if one is given.
+    pub async fn records(&self, session: i64, replaced: Option<u64>) -> Result<Vec<Record>, Error> {
+        let sql = "SELECT body FROM log WHERE session = ? AND kind IN ('team', 'message', 'context') \
+            AND (kind = 'team' OR seq < ?) ORDER BY seq";
+        self.decode_all(sql, session, replaced.unwrap_or(u64::MAX)).await
+    }
+
+    /// Those that describe its team, from before the row `before`.
+    pub async fn team_records(&self, session: i64, before: u64) -> Result<Vec<Record>, Error> {
+        let sql = "SELECT body FROM log WHERE session = ? AND kind = 'team' AND last_event IS NULL \
+            AND seq < ? ORDER BY seq";
+        self.decode_all(sql, session, before).await
+    }
+
+    async fn decode_all(
+        &self,
+        sql: &'static str,
+        session: i64,
+        before: u64,
+    ) -> Result<Vec<Record>, Error> {
+        let query = sqlx::query_scalar::<_, String>(sql).bind(session).bind(signed(before));
         self.read(async |db| query.fetch_all(db).await?.iter().map(|body| decode(body)).collect())
             .await
     }
@@ -148,16 +165,36 @@ impl Database {
     pub async fn events(&self, session: i64, after: u64) -> Result<Vec<Event>, Error> {
         let sql = "SELECT last_event, body FROM log WHERE session = ? AND kind = 'events' \
             AND last_event > ? ORDER BY last_event LIMIT ?";
+        let mut events = self.unpack_all(sql, session, after).await?;
+        events.retain(|event| event.id > after);
+        Ok(events)
+    }
+
+    /// The latest stored events up to `through`, which ends a run; none if there are no more.
+    pub async fn events_through(&self, session: i64, through: u64) -> Result<Vec<Event>, Error> {
+        let sql = "SELECT last_event, body FROM log WHERE session = ? AND kind = 'events' \
+            AND last_event <= ? ORDER BY last_event DESC LIMIT ?";
+        let mut events = self.unpack_all(sql, session, through).await?;
+        events.sort_by_key(|event| event.id);
+        Ok(events)
+    }
+
+    async fn unpack_all(
+        &self,
+        sql: &'static str,
+        session: i64,
+        id: u64,
+    ) -> Result<Vec<Event>, Error> {
         let query = sqlx::query_as::<_, (u64, String)>(sql)
             .bind(session)
-            .bind(signed(after))
+            .bind(signed(id))
             .bind(EVENT_ROWS_PER_READ);
         self.read(async |db| {
             let mut events = Vec::new();
             for (last, body) in query.fetch_all(db).await? {
                 let run = packing::unpack(&body, last)
                     .map_err(|error| sqlx::Error::Decode(error.into()))?;
-                events.extend(run.into_iter().filter(|event| event.id > after));
+                events.extend(run);
             }
             Ok(events)
         })

@@ -3,12 +3,14 @@
 mod deliveries;
 mod log;
 mod packing;
+mod reading;
 mod sessions;
 mod skill_loads;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use reading::Cut;
 pub use sessions::{SessionInfo, SessionStatus};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, SqliteConnection};
@@ -17,9 +19,10 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell};
 use crate::{Error, Workspace};
 
 /// Applied in order; `user_version` counts those that have been. Never edit a released one.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     include_str!("../../migrations/sqlite/1_sessions.sql"),
     include_str!("../../migrations/sqlite/2_deliveries.sql"),
+    include_str!("../../migrations/sqlite/3_names.sql"),
 ];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 

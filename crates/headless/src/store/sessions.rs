@@ -17,7 +17,7 @@ const EVENT_IDS_SKIPPED_AFTER_A_CRASH: i64 = 10_000;
 pub struct SessionInfo {
     /// Its id.
     pub id: String,
-    /// The name that it was given, else the start of its first prompt.
+    /// The name that a person gave it, else a model's title or the start of its first prompt.
     pub name: String,
     /// Whether it has been closed.
     pub status: SessionStatus,
@@ -94,6 +94,11 @@ impl Database {
         self.write(async |db| query.fetch_all(db).await).await
     }
 
+    pub async fn is_unfinished(&self, key: i64) -> Result<bool, Error> {
+        let query = sqlx::query_scalar("SELECT unfinished FROM sessions WHERE key = ?").bind(key);
+        Ok(self.read(async |db| query.fetch_optional(db).await).await?.unwrap_or(false))
+    }
+
     /// Marks the session as being worked in, and gives the id of its next event, and its team.
     pub async fn begin_work(
         &self,
@@ -114,11 +119,27 @@ impl Database {
         self.update(sqlx::query("UPDATE sessions SET unfinished = 0 WHERE key = ?").bind(key)).await
     }
 
-    /// Reopens it, and names it `title` if it has no name.
-    pub async fn note_prompt(&self, key: i64, title: Option<&str>) -> Result<(), Error> {
-        let sql = "UPDATE sessions SET closed = 0, name = coalesce(name, ?) WHERE key = ? \
-            AND (closed OR name IS NULL)";
-        self.update(sqlx::query(sql).bind(title).bind(key)).await
+    /// Reopens it, and names it `title` for now if it has no name. True if it did that.
+    pub async fn note_prompt(&self, key: i64, title: Option<&str>) -> Result<bool, Error> {
+        let sql = "UPDATE sessions SET closed = 0, name = coalesce(name, ?1), \
+            name_is_provisional = name IS NULL AND ?1 IS NOT NULL \
+            WHERE key = ?2 AND (closed OR name IS NULL) RETURNING name_is_provisional";
+        let query = sqlx::query_scalar(sql).bind(title).bind(key);
+        Ok(self.write(async |db| query.fetch_all(db).await).await?.pop().unwrap_or(false))
+    }
+
+    /// Unless it is `by_person`, only a provisional name gives way. If the session was renamed,
+    /// gives whether a process has work in it, or died with some.
+    pub async fn rename_session(
+        &self,
+        key: i64,
+        name: &str,
+        by_person: bool,
+    ) -> Result<Option<bool>, Error> {
+        let sql = "UPDATE sessions SET name = ?, name_is_provisional = 0 \
+            WHERE key = ? AND (? OR name_is_provisional) RETURNING unfinished";
+        let query = sqlx::query_scalar(sql).bind(name).bind(key).bind(by_person);
+        Ok(self.write(async |db| query.fetch_all(db).await).await?.pop())
     }
 
     pub async fn close_session(&self, key: i64) -> Result<(), Error> {

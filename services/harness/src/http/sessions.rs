@@ -1,27 +1,37 @@
 //! `/api/sessions`.
 
+mod files;
+mod transcript;
+
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
-use planck_headless::{Error, MessageQuery, NewSession, Planck};
-use serde::{Deserialize, Serialize};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use planck_headless::agent::Decision;
+use planck_headless::{Error, NewSession, Planck};
+use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
-
-use super::error::{Answer, ApiError, Body};
-use super::views::{Done, Message, Queued, Session, SessionDetail};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
+
+use super::error::{Answer, ApiError, Body};
+use super::views::{Done, Session, SessionDetail};
 
 pub fn routes() -> OpenApiRouter<Planck> {
     OpenApiRouter::new()
         .routes(routes!(list, create))
-        .routes(routes!(show, delete))
+        .routes(routes!(show, rename, delete))
         .routes(routes!(prompt))
         .routes(routes!(cancel_prompt))
         .routes(routes!(answer))
         .routes(routes!(set_model))
         .routes(routes!(abort))
-        .routes(routes!(messages))
+        .routes(routes!(interrupt))
+        .routes(routes!(decide))
+        .routes(routes!(transcript::messages))
+        .routes(routes!(transcript::snapshot))
+        .routes(routes!(transcript::export))
+        .routes(routes!(files::attach))
+        .routes(routes!(files::complete_path))
 }
 
 const DEFAULT_PAGE: u32 = 200;
@@ -34,6 +44,8 @@ pub struct Listing {
     limit: Option<u32>,
     /// The id of the last session of the page before.
     before: Option<String>,
+    /// Only sessions with this text in their name, a prompt or a reply. It takes no `before`.
+    q: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -54,8 +66,32 @@ pub struct Deletion {
 }
 
 #[derive(Deserialize, ToSchema)]
+pub struct Renaming {
+    name: String,
+}
+
+#[derive(Deserialize, ToSchema)]
 pub struct Prompt {
     text: String,
+    /// Paths that uploads gave.
+    attachments: Option<Vec<String>>,
+    /// The id of a prompt whose place this one takes.
+    replace: Option<u64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct Verdict {
+    decision: Choice,
+    /// Tells the model why it is denied.
+    message: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Choice {
+    Allow,
+    AllowSession,
+    Deny,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -70,33 +106,18 @@ pub struct ModelChange {
     model: String,
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Paging {
-    /// Only this agent's conversation.
-    agent_id: Option<String>,
-    /// The first messages after this id, in place of the latest.
-    after: Option<u64>,
-    /// Only messages before this id.
-    before: Option<u64>,
-    /// 200 unless set, and 1,000 at most.
-    limit: Option<u32>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Page {
-    /// Oldest first.
-    messages: Vec<Message>,
-    /// Whether there are more: later ones with `after`, else earlier ones.
-    has_more: bool,
-    queued: Vec<Queued>,
+/// On a task of its own, so that a client that hangs up cannot leave `work` half done.
+async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Error>> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::spawn(work).await.map_err(|error| Error::Storage(error.to_string()))?
 }
 
 fn page_size(limit: Option<u32>) -> u32 {
     limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE)
 }
 
-/// List the sessions, newest first.
+/// List or search the sessions, newest first.
 #[utoipa::path(
     get,
     path = "/api/sessions",
@@ -106,9 +127,25 @@ fn page_size(limit: Option<u32>) -> u32 {
 pub async fn list(
     State(planck): State<Planck>,
     Query(query): Query<Listing>,
-) -> Answer<Vec<Session>> {
-    let sessions = planck.sessions(page_size(query.limit), query.before.as_deref()).await?;
-    Ok(Json(sessions.into_iter().map(Session::from).collect()))
+) -> Result<(HeaderMap, Json<Vec<Session>>), ApiError> {
+    let (mut headers, size) = (HeaderMap::new(), page_size(query.limit));
+    let sessions = match (query.q.filter(|text| !text.trim().is_empty()), query.before) {
+        (None, before) => {
+            let listed = planck.sessions(size, before.as_deref()).await?;
+            listed.into_iter().map(Session::from).collect()
+        }
+        (Some(text), None) => {
+            let found = planck.search_sessions(&text, size).await?;
+            if !found.complete {
+                headers.insert("planck-partial", HeaderValue::from_static("true"));
+            }
+            found.hits.into_iter().map(Session::from).collect()
+        }
+        (Some(_), Some(_)) => {
+            Err(Error::Invalid("a search has no pages: raise `limit`".to_owned()))?
+        }
+    };
+    Ok((headers, Json(sessions)))
 }
 
 /// Start a session.
@@ -139,6 +176,24 @@ pub async fn show(State(planck): State<Planck>, Path(id): Path<String>) -> Answe
     Ok(Json(SessionDetail::of(&planck, &planck.session(&id).await?).await?))
 }
 
+/// Rename a session.
+#[utoipa::path(
+    patch,
+    path = "/api/sessions/{id}",
+    params(("id" = String, Path)),
+    request_body = Renaming,
+    responses((status = OK, body = Session)),
+)]
+pub async fn rename(
+    State(planck): State<Planck>,
+    Path(id): Path<String>,
+    Body(body): Body<Renaming>,
+) -> Answer<Session> {
+    let session = planck.session(&id).await?;
+    session.rename(&body.name).await?;
+    Ok(Json(session.info().await?.into()))
+}
+
 /// Close a session, or erase it.
 #[utoipa::path(
     delete,
@@ -155,8 +210,7 @@ pub async fn delete(
     let delete = async move {
         if query.purge == Some(true) { session.purge().await } else { session.close().await }
     };
-    // On a task of its own, so that a client that hangs up cannot leave it half done.
-    tokio::spawn(delete).await.map_err(|error| Error::Storage(error.to_string()))??;
+    to_the_end(delete).await?;
     Ok(Json(Done::OK))
 }
 
@@ -173,7 +227,10 @@ pub async fn prompt(
     Path(id): Path<String>,
     Body(body): Body<Prompt>,
 ) -> Answer<Done> {
-    planck.session(&id).await?.prompt(&body.text).await?;
+    let (session, mut prompt) =
+        (planck.session(&id).await?, planck_headless::Prompt::new(body.text));
+    (prompt.attachments, prompt.replace) = (body.attachments.unwrap_or_default(), body.replace);
+    to_the_end(async move { session.send(&prompt).await }).await?;
     Ok(Json(Done::OK))
 }
 
@@ -238,28 +295,39 @@ pub async fn abort(State(planck): State<Planck>, Path(id): Path<String>) -> Answ
     Ok(Json(Done::OK))
 }
 
-/// Read the stored conversations.
+/// Interrupt one agent, by its id or name.
 #[utoipa::path(
-    get,
-    path = "/api/sessions/{id}/messages",
-    params(("id" = String, Path), Paging),
-    responses((status = OK, body = Page)),
+    post,
+    path = "/api/sessions/{id}/agents/{agent}/interrupt",
+    params(("id" = String, Path), ("agent" = String, Path)),
+    responses((status = OK, body = Done)),
 )]
-pub async fn messages(
+pub async fn interrupt(
     State(planck): State<Planck>,
-    Path(id): Path<String>,
-    Query(paging): Query<Paging>,
-) -> Answer<Page> {
-    let (session, size) = (planck.session(&id).await?, page_size(paging.limit));
-    // The queue first: a prompt that moves on meanwhile is then in both, and never in neither.
-    let queued = session.state().await?.queued.into_iter().map(Queued::from).collect();
-    let mut query = MessageQuery::default();
-    (query.agent_id, query.after, query.before, query.limit) =
-        (paging.agent_id, paging.after, paging.before, size + 1);
-    let mut messages = session.messages(&query).await?;
-    let has_more = messages.len() > size as usize;
-    if has_more {
-        messages.remove(if paging.after.is_some() { size as usize } else { 0 });
-    }
-    Ok(Json(Page { messages: messages.into_iter().map(Message::from).collect(), has_more, queued }))
+    Path((id, agent)): Path<(String, String)>,
+) -> Answer<Done> {
+    planck.session(&id).await?.interrupt(&agent).await?;
+    Ok(Json(Done::OK))
+}
+
+/// Allow or deny a call that waits for approval.
+#[utoipa::path(
+    post,
+    path = "/api/sessions/{id}/approvals/{approval}",
+    params(("id" = String, Path), ("approval" = String, Path)),
+    request_body = Verdict,
+    responses((status = OK, body = Done)),
+)]
+pub async fn decide(
+    State(planck): State<Planck>,
+    Path((id, approval)): Path<(String, String)>,
+    Body(body): Body<Verdict>,
+) -> Answer<Done> {
+    let decision = match body.decision {
+        Choice::Allow => Decision::Allow,
+        Choice::AllowSession => Decision::AllowSession,
+        Choice::Deny => Decision::Deny,
+    };
+    planck.session(&id).await?.decide(&approval, decision, body.message.as_deref()).await?;
+    Ok(Json(Done::OK))
 }

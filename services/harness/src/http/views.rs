@@ -1,8 +1,10 @@
 //! The API's replies. They are spelled out here, apart from the libraries' types, because scripts
 //! rely on each field.
 
-use planck_headless::agent::{AgentState, OpenQuestion, QueuedPrompt, TeamState};
-use planck_headless::{Planck, SessionInfo, StoredMessage, ai};
+use planck_headless::agent::{
+    self, AgentState, OpenApproval, OpenQuestion, QueuedPrompt, TeamState,
+};
+use planck_headless::{Error, Planck, SessionHit, SessionInfo, StoredMessage, ai};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -26,11 +28,20 @@ pub struct Session {
     team: String,
     #[schema(format = DateTime)]
     created_at: String,
+    /// In a search, a line around the match.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    excerpt: Option<String>,
+}
+
+impl From<SessionHit> for Session {
+    fn from(SessionHit { session, excerpt, .. }: SessionHit) -> Self {
+        Self { excerpt: Some(excerpt), ..session.into() }
+    }
 }
 
 impl From<SessionInfo> for Session {
     fn from(SessionInfo { id, name, status, team, created_at, .. }: SessionInfo) -> Self {
-        Self { id, name, status, team, created_at }
+        Self { id, name, status, team, created_at, excerpt: None }
     }
 }
 
@@ -40,43 +51,52 @@ pub struct SessionDetail {
     session: Session,
     busy: bool,
     agents: Vec<Agent>,
+    /// The subagents and workers that have left.
+    departed: Vec<Agent>,
     queued: Vec<Queued>,
     questions: Vec<Question>,
+    approvals: Vec<Approval>,
     /// In US dollars.
     cost: f64,
+    budget: Budget,
 }
 
 impl SessionDetail {
-    pub async fn of(
+    pub async fn of(planck: &Planck, session: &planck_headless::Session) -> Result<Self, Error> {
+        Self::with(planck, session, session.state().await?).await
+    }
+
+    pub async fn with(
         planck: &Planck,
         session: &planck_headless::Session,
-    ) -> Result<Self, planck_headless::Error> {
-        let info = session.info().await?;
-        let TeamState { busy, agents, queued, questions, cost, .. } = session.state().await?;
-        let agents = agents.into_iter().map(
-            |AgentState { id, name, role, status, usage, model, .. }| {
-                let model = planck.model(&model).map(|entry| entry.id).ok();
-                Agent { id, name, role, status, model, usage: usage.into() }
-            },
-        );
-        let queued = queued.into_iter().map(Queued::from).collect();
-        let questions = questions.into_iter().map(
-            |OpenQuestion { id, agent_id, question, options, .. }| Question {
-                id,
-                agent_id,
-                question,
-                options,
-            },
-        );
+        state: TeamState,
+    ) -> Result<Self, Error> {
+        let describe = |agents: Vec<AgentState>| {
+            agents.into_iter().map(|agent| Agent::of(planck, agent)).collect()
+        };
+        let planck_headless::Budget { session_usd, daily_usd, spent_today, .. } =
+            planck.budget().await?;
         Ok(Self {
-            session: info.into(),
-            busy,
-            agents: agents.collect(),
-            queued,
-            questions: questions.collect(),
-            cost,
+            session: session.info().await?.into(),
+            busy: state.busy,
+            agents: describe(state.agents),
+            departed: describe(state.departed),
+            queued: state.queued.into_iter().map(Queued::from).collect(),
+            questions: state.questions.into_iter().map(Question::from).collect(),
+            approvals: state.approvals.into_iter().map(Approval::from).collect(),
+            cost: state.cost,
+            budget: Budget { session_usd, daily_usd, spent_today },
         })
     }
+}
+
+/// In US dollars. A limit that is not set is null.
+#[derive(Serialize, ToSchema)]
+struct Budget {
+    session_usd: Option<f64>,
+    daily_usd: Option<f64>,
+    /// In this workspace, since midnight UTC.
+    spent_today: f64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -91,6 +111,33 @@ struct Agent {
     /// Null while its model cannot be used.
     model: Option<String>,
     usage: Usage,
+    context: Context,
+}
+
+impl Agent {
+    fn of(planck: &Planck, agent: AgentState) -> Self {
+        let AgentState { id, name, role, status, usage, context_tokens, model, .. } = agent;
+        let entry = planck.model(&model).ok();
+        let window = entry.as_ref().and_then(|entry| entry.model.known_context_window());
+        let context = Context { used: context_tokens, window };
+        Self {
+            id,
+            name,
+            role,
+            status,
+            model: entry.map(|entry| entry.id),
+            usage: usage.into(),
+            context,
+        }
+    }
+}
+
+/// In tokens.
+#[derive(Serialize, ToSchema)]
+struct Context {
+    used: u64,
+    /// Null until it is known.
+    window: Option<u64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -114,6 +161,44 @@ struct Question {
     agent_id: String,
     question: String,
     options: Vec<String>,
+}
+
+impl From<OpenQuestion> for Question {
+    fn from(OpenQuestion { id, agent_id, question, options, .. }: OpenQuestion) -> Self {
+        Self { id, agent_id, question, options }
+    }
+}
+
+/// A call that has not started, and waits for a person.
+#[derive(Serialize, ToSchema)]
+struct Approval {
+    id: String,
+    agent_id: String,
+    call_id: String,
+    name: String,
+    args: Value,
+    reason: String,
+}
+
+impl From<OpenApproval> for Approval {
+    fn from(OpenApproval { id, agent_id, call_id, name, args, reason, .. }: OpenApproval) -> Self {
+        Self { id, agent_id, call_id, name, args, reason }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Attachment {
+    /// In the workspace.
+    path: String,
+    name: String,
+    /// Whether a model that takes images is shown it.
+    image: bool,
+}
+
+impl From<agent::Attachment> for Attachment {
+    fn from(agent::Attachment { path, name, image, .. }: agent::Attachment) -> Self {
+        Self { path, name, image }
+    }
 }
 
 /// A prompt that has not joined the conversation yet.
@@ -150,6 +235,11 @@ pub struct Message {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     ui: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<Attachment>,
+    /// True for the summary that stands in for earlier messages.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    summary: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -178,6 +268,8 @@ impl From<StoredMessage> for Message {
             call_id: message.call_id,
             error: message.error,
             ui: message.ui,
+            attachments: message.attachments.into_iter().map(Attachment::from).collect(),
+            summary: message.summary,
         }
     }
 }

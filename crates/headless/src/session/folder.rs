@@ -1,0 +1,78 @@
+//! A folder of the workspace, reached through no link. Agents write there, and could make one that
+//! leads anywhere.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
+use rustix::io::Errno;
+
+/// Without blocking, since a name may be that of a pipe.
+const CAREFULLY: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
+
+pub(super) struct Folder(OwnedFd);
+
+impl Folder {
+    /// `path` is below `root`, with `/` between its names.
+    pub fn open(root: &Path, path: &str) -> io::Result<Self> {
+        let mut names = path.split('/').filter(|name| !name.is_empty());
+        names.try_fold(Self(File::open(root)?.into()), |folder, name| folder.child(name))
+    }
+
+    fn child(&self, name: &str) -> io::Result<Self> {
+        Ok(Self(fs::openat(&self.0, name, CAREFULLY | OFlags::DIRECTORY, Mode::empty())?))
+    }
+
+    /// The folder of this name in it, which is made if need be.
+    pub fn make(&self, name: &str) -> io::Result<Self> {
+        match fs::mkdirat(&self.0, name, Mode::from_raw_mode(0o777)) {
+            Ok(()) | Err(Errno::EXIST) => self.child(name),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn read(&self, name: &str) -> io::Result<File> {
+        let file = File::from(fs::openat(&self.0, name, CAREFULLY, Mode::empty())?);
+        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a file")) }
+    }
+
+    /// `None` if the name is taken.
+    pub fn create(&self, name: &str) -> io::Result<Option<File>> {
+        let flags = CAREFULLY | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        match fs::openat(&self.0, name, flags, Mode::from_raw_mode(0o666)) {
+            Ok(file) => Ok(Some(file.into())),
+            Err(Errno::EXIST) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Each name that is UTF-8, and whether it is a folder. A link is none.
+    pub fn entries(&self) -> io::Result<impl Iterator<Item = (String, bool)>> {
+        Ok(Dir::read_from(&self.0)?.map_while(Result::ok).filter_map(|entry| {
+            let name =
+                entry.file_name().to_str().ok().filter(|name| !matches!(*name, "." | ".."))?;
+            let is_folder = match entry.file_type() {
+                FileType::Unknown => self.child(name).is_ok(),
+                known => known == FileType::Directory,
+            };
+            Some((name.to_owned(), is_folder))
+        }))
+    }
+
+    pub fn remove_file(&self, name: &str) -> io::Result<()> {
+        Ok(fs::unlinkat(&self.0, name, AtFlags::empty())?)
+    }
+
+    /// Removes the files in the folder `name`, and then that, unless it holds other folders.
+    pub fn remove_folder(&self, name: &str) -> io::Result<()> {
+        let Ok(folder) = self.child(name) else { return Ok(()) };
+        let files: Vec<_> = folder.entries()?.filter(|(_, is_folder)| !is_folder).collect();
+        files.iter().try_for_each(|(file, _)| folder.remove_file(file))?;
+        match fs::unlinkat(&self.0, name, AtFlags::REMOVEDIR) {
+            Ok(()) | Err(Errno::NOTEMPTY) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Files for a prompt: uploaded ones, and the workspace's own.
+
+use axum::Json;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use planck_headless::{Error, MAX_ATTACHMENT_BYTES, Planck};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::http::error::ApiError;
+use crate::http::views::Attachment;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Naming {
+    /// The file's name.
+    name: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Completion {
+    /// Part of a path.
+    q: Option<String>,
+}
+
+/// Upload a file of up to 100 MB, for a prompt's `attachments`.
+#[utoipa::path(
+    post,
+    path = "/api/sessions/{id}/attachments",
+    params(("id" = String, Path), Naming),
+    request_body(content = String, content_type = "application/octet-stream"),
+    responses((status = CREATED, body = Attachment)),
+)]
+pub async fn attach(
+    State(planck): State<Planck>,
+    Path(id): Path<String>,
+    Query(Naming { name }): Query<Naming>,
+    body: Body,
+) -> Result<(StatusCode, Json<Attachment>), ApiError> {
+    if body.size_hint().lower() > MAX_ATTACHMENT_BYTES {
+        return Err(Error::TooLarge("the file is too large: the limit is 100 MB".to_owned()).into());
+    }
+    let attachment = planck.session(&id).await?.attach(&name, body.into_data_stream()).await?;
+    Ok((StatusCode::CREATED, Json(attachment.into())))
+}
+
+/// Find up to 50 paths in the workspace, best first.
+#[utoipa::path(get, path = "/api/files", params(Completion), responses((status = OK, body = Vec<String>)))]
+pub async fn complete_path(
+    State(planck): State<Planck>,
+    Query(query): Query<Completion>,
+) -> Json<Vec<String>> {
+    Json(planck.files(&query.q.unwrap_or_default()).await)
+}
