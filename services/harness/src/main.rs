@@ -53,7 +53,7 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
         Action::LoginLink => terminal::say(&serve::saved_login_link(&workspace()?)?),
         Action::Trust => trust(&workspace()?),
         Action::Secrets(command) => {
-            block_on(&mut runtime::Builder::new_current_thread(), command.run(workspace()?))
+            block_on(&mut runtime::Builder::new_current_thread(), command.run(&cli.workspace))
         }
         Action::Workbench => block_on(&mut runtime::Builder::new_current_thread(), async {
             Ok(planck_workbench::serve_stdio(cli.workspace).await?)

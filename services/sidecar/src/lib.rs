@@ -20,6 +20,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use helper::run_helper;
+pub use memory::Memory;
 use planck_sidecar_kit::Sidecar;
 pub use settings::Settings;
 

@@ -2,6 +2,7 @@
 //!
 //! It is a stored format: UTF-8 in `memory/<team>/<agent>.md`, with both names made by [`file_name`].
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use crate::state::private_folder;
 use crate::{Settings, blocking, sha256_hex};
 
 const NAME: &str = "update_memory";
+const FOLDER: &str = "memory";
 const MAX_CHARS: usize = 2_200;
 const MAX_PLAIN_NAME_BYTES: usize = 64;
 
@@ -32,8 +34,69 @@ enum Action {
     Overwrite,
 }
 
+/// One agent's memory, as a person reads and edits it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Memory {
+    /// The team, as its folder is named.
+    pub team: String,
+    /// The agent, as its file is named.
+    pub agent: String,
+    /// What the agent has kept.
+    pub text: String,
+    /// Changes with the text.
+    pub version: String,
+    path: PathBuf,
+}
+
+impl Memory {
+    /// The most characters that one holds.
+    pub const MAX_CHARS: usize = MAX_CHARS;
+
+    /// Every readable one in a workspace's state folder, by team and agent.
+    pub fn all(state_dir: &Path) -> Vec<Self> {
+        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let files = entries(state_dir.join(FOLDER)).flat_map(|team| entries(team.path()));
+        let mut paths: Vec<_> = files.map(|file| file.path()).collect();
+        paths.retain(|path| path.extension() == Some("md".as_ref()));
+        paths.sort();
+        paths.into_iter().filter_map(|path| Self::at(path).ok()).collect()
+    }
+
+    /// By the names of the team and the agent, or by those of their folder and file. It is empty
+    /// if the agent has kept nothing yet.
+    pub fn of(state_dir: &Path, team: &str, agent: &str) -> Result<Self, String> {
+        let stored = |name: &str| if is_hashed(name) { name.to_owned() } else { file_name(name) };
+        let file = stored(&agent.trim().to_lowercase()) + ".md";
+        Self::at(state_dir.join(FOLDER).join(stored(team)).join(file))
+    }
+
+    /// Replaces the text, unless it has changed since it was read: that is `ResourceBusy`. A text
+    /// that is too long is `FileTooLarge`.
+    pub fn replace(&self, text: &str) -> io::Result<()> {
+        let text = text.trim().replace("\r\n", "\n");
+        let length = text.chars().count();
+        if length > MAX_CHARS {
+            let problem = format!("that is {length} characters, and a memory holds {MAX_CHARS}");
+            return Err(io::Error::new(ErrorKind::FileTooLarge, problem));
+        }
+        let _alone = lock(&self.path)?;
+        if read(&self.path).map_err(io::Error::other)? != self.text {
+            return Err(ErrorKind::ResourceBusy.into());
+        }
+        save(&self.path, &text)
+    }
+
+    fn at(path: PathBuf) -> Result<Self, String> {
+        let name = |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().into_owned();
+        let (team, agent) = (name(path.parent().and_then(Path::file_name)), name(path.file_stem()));
+        let text = read(&path)?;
+        Ok(Self { team, agent, version: sha256_hex(text.as_bytes())[..16].to_owned(), text, path })
+    }
+}
+
 pub fn tools(settings: &Settings) -> Vec<Tool> {
-    let folder = settings.state_dir.join("memory");
+    let folder = settings.state_dir.join(FOLDER);
     let shown_from = folder.clone();
     let update = Tool::new(
         NAME,
@@ -65,11 +128,7 @@ fn update(path: &Path, Update { content, action }: Update) -> Result<String, Str
         let text = read(path)?;
         return Ok(if text.is_empty() { "Your memory is empty.".to_owned() } else { text });
     };
-    let folder = path.parent().unwrap_or(path);
-    private_folder(folder).map_err(failed)?;
-    // Agents of one name may be at work in several sessions and processes.
-    let alone = File::open(folder).map_err(failed)?;
-    alone.lock().map_err(failed)?;
+    let _alone = lock(path).map_err(failed)?;
     let current = read(path).or_else(|problem| overwrites.then(String::new).ok_or(problem))?;
     let content = content.trim();
     let text = match overwrites || current.is_empty() {
@@ -83,7 +142,7 @@ fn update(path: &Path, Update { content, action }: Update) -> Result<String, Str
              what to keep, and send all of it with action `overwrite`. Your memory is still:\n{current}"
         ));
     }
-    save(path, folder, &text).map_err(failed)?;
+    save(path, &text).map_err(failed)?;
     Ok(format!("Saved. Your memory has {length} of {MAX_CHARS} characters."))
 }
 
@@ -98,8 +157,16 @@ fn read(path: &Path) -> Result<String, String> {
     }
 }
 
-fn save(path: &Path, folder: &Path, text: &str) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+/// Agents of one name may be at work in several sessions and processes, while a person edits.
+fn lock(path: &Path) -> io::Result<File> {
+    let folder = path.parent().unwrap_or(path);
+    private_folder(folder)?;
+    let alone = File::open(folder)?;
+    alone.lock().map(|()| alone)
+}
+
+fn save(path: &Path, text: &str) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     draft.write_all(text.as_bytes())?;
     draft.as_file().sync_all()?;
     draft.persist(path).map(drop).map_err(io::Error::from)
@@ -119,4 +186,13 @@ fn file_name(name: &str) -> String {
         true => plain,
         false => format!("{plain}_.{}", &sha256_hex(name.as_bytes())[..16]),
     }
+}
+
+/// Whether [`file_name`] could have made it of a name that is not plain.
+fn is_hashed(name: &str) -> bool {
+    name.split_once("_.").is_some_and(|(plain, hash)| {
+        (plain.is_empty() || file_name(plain) == plain)
+            && hash.len() == 16
+            && hash.chars().all(|c| c.is_ascii_hexdigit())
+    })
 }

@@ -3,6 +3,7 @@
 mod batteries;
 pub(crate) mod credentials;
 mod dotenv;
+mod endpoints;
 mod known_secrets;
 mod models;
 pub(crate) mod permissions;

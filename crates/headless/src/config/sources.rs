@@ -29,7 +29,7 @@ pub(super) struct Layer {
     pub env: String,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Text {
     pub path: PathBuf,
     pub text: String,
@@ -52,9 +52,9 @@ impl Sources {
             Ok::<_, String>(Layer { json_path, json, env_path, env })
         });
         let (global, project, root) = (global?, project?, workspace.root().to_owned());
-        let store = |reach| Text::read(SecretStore::path(workspace, reach));
+
         let mut sources = Self {
-            stores: [store(Reach::Workspace)?, store(Reach::Global)?],
+            stores: Default::default(),
             rules: Text::read(workspace.rules_file())?,
             env_leaves_project: project
                 .env_path
@@ -66,10 +66,17 @@ impl Sources {
             root,
             trusted: false,
         };
+        sources.read_secrets(workspace)?;
         let accepted = files::read_text(&workspace.trust_file())?;
         sources.trusted =
             accepted.is_some_and(|accepted| accepted == sources.project_fingerprint());
         Ok(sources)
+    }
+
+    pub fn read_secrets(&mut self, workspace: &Workspace) -> Result<(), String> {
+        let store = |reach| Text::read(SecretStore::path(workspace, reach));
+        self.stores = [store(Reach::Workspace)?, store(Reach::Global)?];
+        Ok(())
     }
 
     pub fn project_fingerprint(&self) -> String {

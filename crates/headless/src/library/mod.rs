@@ -77,6 +77,17 @@ impl Library {
         self.current.subscribe()
     }
 
+    /// The JSON that a host program gave.
+    pub fn host_config(&self) -> &str {
+        &self.loader.host_config
+    }
+
+    /// Whether other workspaces have a team of this alias too.
+    pub fn is_team_everywhere(&self, alias: &str) -> bool {
+        self.loader.teams.iter().any(|team| team.alias == alias)
+            || self.loader.workspace.layers()[0].join("teams").join(alias).exists()
+    }
+
     /// Scans only if nothing has yet.
     pub async fn loaded(&self) {
         if self.current().teams.is_empty() {
@@ -177,6 +188,12 @@ impl Shelf {
             ))
         })?;
         team.clone().map_err(Error::Config)
+    }
+
+    /// The alias of each team that has never loaded, and why.
+    pub fn left_out_teams(&self) -> Vec<(String, String)> {
+        let teams = self.teams.iter();
+        teams.filter_map(|(alias, team)| Some((alias.clone(), team.clone().err()?))).collect()
     }
 
     /// The files whose last good version is in use.

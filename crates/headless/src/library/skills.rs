@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{Recipe, Recipes};
 
 const MAX_NEWS_LINES: usize = 20;
+const PIN: &str = "always_present";
 const SETUP_HEAD: &str = "---\nname: planck_setup\ndescription: How to configure Planck.\n---\n";
 
 /// The configuration reference, made of the manual's own pages.
@@ -40,6 +41,48 @@ impl Recipe {
             ),
             None => self.body.clone(),
         }
+    }
+
+    /// The skill as it would be with `text` in its file.
+    pub(crate) fn rewritten(&self, text: &str) -> Result<Self, String> {
+        let folder = self.path.as_deref().and_then(|path| path.parent()?.file_name());
+        Self::parse(&folder.unwrap_or_default().to_string_lossy(), text)
+    }
+
+    /// `text`, its file, with the pin set or cleared. Only that line changes, so comments stay.
+    pub(crate) fn with_pin(&self, text: &str, pinned: bool) -> Result<String, String> {
+        let mut lines: Vec<_> = text.trim_start().split_inclusive('\n').collect();
+        let is_fence = |line: &&str| line.trim() == "---";
+        if !lines.first().is_some_and(is_fence) {
+            lines.splice(..0, ["---\n"; 2]);
+        }
+        let end = lines.iter().skip(1).position(is_fence).map_or(lines.len(), |at| at + 1);
+        let is_pin = |line: &&str| {
+            line.split_once(':')
+                .is_some_and(|(key, _)| key.trim_end().trim_matches(['"', '\'']) == PIN)
+        };
+        let others: String = lines[1..end].iter().copied().filter(|line| !is_pin(line)).collect();
+        let fields = |head: &str| {
+            let mut fields: Map<String, Value> = serde_saphyr::from_str(head).ok()?;
+            fields.shift_remove(PIN);
+            Some(fields).filter(|fields| !fields.is_empty())
+        };
+        let (before, fields_before) = (self.rewritten(text)?, fields(&lines[1..end].concat()));
+        // No line is needed to clear it, unless `metadata` sets it.
+        for head in [others.clone(), format!("{others}{PIN}: {pinned}\n")] {
+            let text = format!("{}{head}{}", lines[0], lines[end..].concat());
+            let after = self.rewritten(&text)?;
+            if after.always_present == pinned
+                && (&after.name, &after.description, &after.body)
+                    == (&before.name, &before.description, &before.body)
+                && (fields_before.is_none() || fields_before == fields(&head))
+            {
+                return Ok(text);
+            }
+        }
+        Err(format!(
+            "its front matter cannot safely be changed; edit it, and set `{PIN}: {pinned}` yourself"
+        ))
     }
 }
 

@@ -101,6 +101,12 @@ impl TeamDefinition {
     pub(crate) fn load(alias: &str, folder: &Path) -> Result<Option<Self>, String> {
         let path = folder.join("TEAM.json");
         let Some(text) = files::read_text(&path)? else { return Ok(None) };
+        Self::from_text(alias, &path, &text).map(Some)
+    }
+
+    /// The team that `text` would give as the `TEAM.json` at `path`.
+    pub(crate) fn from_text(alias: &str, path: &Path, text: &str) -> Result<Self, String> {
+        let folder = path.parent().unwrap_or(path);
         let file = |name: &str| match (
             folder.join(name.replace('\\', "/")).canonicalize(),
             folder.canonicalize(),
@@ -110,10 +116,7 @@ impl TeamDefinition {
             (Ok(_), _) => Err(format!("`{name}` is outside the team's folder; move it there")),
             (Err(_), _) => Ok(None),
         };
-        Ok(Some(Self {
-            folder: Some(folder.to_owned()),
-            ..Self::parse(alias, &path, &text, file)?
-        }))
+        Ok(Self { folder: Some(folder.to_owned()), ..Self::parse(alias, path, text, file)? })
     }
 
     fn parse(

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, unlinkat};
 
+use super::FileText;
 use crate::{Error, Workspace, random_hex, sha256_hex};
 
 /// Planck would not read a longer file back.
@@ -49,8 +50,8 @@ impl Editable {
         Ok(Self { found: file.read().map_err(|error| refuse(error.to_string()))?, ..file })
     }
 
-    pub fn exists(&self) -> bool {
-        self.found.is_some()
+    pub fn shown(&self) -> FileText {
+        FileText { path: Some(self.path.clone()), text: self.text(), version: self.version() }
     }
 
     /// Less any BOM and with LF line ends; empty if there is no such file.
@@ -64,8 +65,8 @@ impl Editable {
     }
 
     /// Refuses a file that is no longer the one that was shown.
-    pub fn unchanged_since(self, version: &str) -> Result<Self, Error> {
-        if self.version() == version { Ok(self) } else { Err(self.changed()) }
+    pub fn require(&self, version: &str) -> Result<(), Error> {
+        if self.version() == version { Ok(()) } else { Err(self.changed()) }
     }
 
     pub fn save(&self, text: &str) -> Result<(), Error> {
@@ -77,11 +78,25 @@ impl Editable {
         self.replace(text, Some(0o600))
     }
 
+    /// Removes the file, and its folder if nothing else is in it.
+    pub fn remove(&self) -> Result<(), Error> {
+        let unlink = |folder| Ok(unlinkat(folder, self.name(), AtFlags::empty())?);
+        let removed = match self.real == self.path {
+            true => self.folder(false).and_then(unlink),
+            false => Err(io::Error::other("its path has a link in it")),
+        };
+        removed.map_err(|error| {
+            Error::Storage(format!("{} cannot be removed: {error}", self.path.display()))
+        })?;
+        let _ = self.real.parent().map(fs::remove_dir);
+        Ok(())
+    }
+
     fn raw(&self) -> &str {
         self.found.as_ref().map_or("", |found| &found.raw)
     }
 
-    fn changed(&self) -> Error {
+    pub fn changed(&self) -> Error {
         Error::InUse(format!(
             "{} has changed since it was read, so nothing was saved; load it again and repeat your edit",
             self.path.display()

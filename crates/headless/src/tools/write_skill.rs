@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::library::Recipes;
 use crate::planck::Core;
-use crate::{Recipe, Session, Workspace, files, random_hex};
+use crate::{Error, Recipe, Session, Workspace, files, random_hex};
 
 const CREATOR: &str = "agent";
 const MAX_NAME_CHARS: usize = 64;
@@ -43,14 +43,18 @@ pub(crate) fn tool(core: &Arc<Core>, session: &Session) -> Arc<dyn Tool> {
 
 async fn write(core: Arc<Core>, session: Session, draft: Draft) -> Result<String, String> {
     let (draft, workspace) = (draft.checked()?, core.workspace.clone());
-    let lock = workspace.state_dir().join("locks/skills");
-    let alone = tokio::task::spawn_blocking(move || workspace.lock(&lock)).await;
+    let alone = tokio::task::spawn_blocking(move || lock(&workspace)).await;
     let _alone = alone.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
     let shelf = core.library.refresh_but_config().await;
     let (name, saved) = (draft.name.clone(), save(&core.workspace, &shelf.skills, &draft)?);
     core.library.refresh_but_config().await;
     session.notify(&format!("the skill `{name}` was written to {}", saved.display())).await;
     Ok(format!("Saved `{name}`."))
+}
+
+/// Held by whoever changes a skill.
+pub(crate) fn lock(workspace: &Workspace) -> Result<fs::File, Error> {
+    workspace.lock(&workspace.state_dir().join("locks/skills"))
 }
 
 impl Draft {
@@ -110,12 +114,17 @@ fn words(text: &str) -> HashSet<String> {
     words
 }
 
+/// The folder that a skill of this name is written to, and its versions.
+fn places(workspace: &Workspace, name: &str) -> (PathBuf, Versions) {
+    let versions = Versions(workspace.state_dir().join("skill-versions").join(name));
+    (workspace.layers()[1].join("skills").join(name), versions)
+}
+
 /// Gives the file's path.
 fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBuf, String> {
     let (name, text) = (&draft.name, draft.text());
-    let folder = workspace.layers()[1].join("skills").join(name);
+    let (folder, versions) = places(workspace, name);
     let path = folder.join("SKILL.md");
-    let versions = Versions(workspace.state_dir().join("skill-versions").join(name));
     let not_ours =
         || format!("`{name}` is a person's skill, and stays as it is. Do not write a copy of it.");
     let current = match skills.get(name) {
@@ -167,19 +176,29 @@ fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBu
 }
 
 /// Every text that an agent has given one skill, as `1.md`, `2.md` and so on.
-struct Versions(PathBuf);
+pub(crate) struct Versions(PathBuf);
 
 impl Versions {
+    /// `None` if no agent has written to the skill's file.
+    pub fn of(workspace: &Workspace, skill: &Recipe) -> Option<Self> {
+        let own = skill.path.as_deref()?.parent()?;
+        let (folder, versions) = places(workspace, own.file_name()?.to_str()?);
+        (folder == own && versions.latest().0 > 0).then_some(versions)
+    }
+
+    pub fn text(&self, number: usize) -> Option<String> {
+        files::read_text(&self.path(number)).ok().flatten()
+    }
     fn path(&self, number: usize) -> PathBuf {
         self.0.join(format!("{number}.md"))
     }
 
-    fn latest(&self) -> (usize, Option<String>) {
+    pub fn latest(&self) -> (usize, Option<String>) {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let numbers = entries
             .filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".md")?.parse().ok());
         let last = numbers.max().unwrap_or(0);
-        (last, files::read_text(&self.path(last)).ok().flatten())
+        (last, self.text(last))
     }
 }
 

@@ -24,6 +24,9 @@ const PUBLIC: Files = files!["base.css", "icon.svg", "theme.js"];
 const PRIVATE: Files = files![
     "api.js",
     "dom.js",
+    "settings/forms.js",
+    "settings/settings.css",
+    "settings/setup.js",
 
     "chat.js",
     "conversation.js",

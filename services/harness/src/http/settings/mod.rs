@@ -1,8 +1,105 @@
 //! Settings, as an API and as pages.
 
-use planck_headless::Planck;
+mod defaults;
+mod memory;
+mod models;
+mod pages;
+mod secrets;
+mod skills;
+mod teams;
+
+use axum::Json;
+use axum::extract::{FromRequest, Request};
+use axum::http::StatusCode;
+use planck_headless::{Error, FileText, Planck, Reach, Workspace};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
+
+use super::error::{Answer, ApiError, Body};
 
 pub fn routes() -> OpenApiRouter<Planck> {
     OpenApiRouter::new()
+        .merge(secrets::routes())
+        .merge(models::routes())
+        .merge(defaults::routes())
+        .merge(skills::routes())
+        .merge(teams::routes())
+        .merge(memory::routes())
+        .merge(pages::routes().into())
+}
+
+/// Where something that is saved holds.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Scope {
+    #[default]
+    Workspace,
+    Global,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Saved {
+    /// Always true.
+    ok: bool,
+    /// What keeps the change from working as it may have been meant to.
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EditableFile {
+    /// Null for what is built in.
+    path: Option<String>,
+    text: String,
+    /// To send with an edit, which is refused with 409 if the file has changed since.
+    version: String,
+}
+
+/// As [`Body`], but a refusal quotes nothing, since the body may hold a secret.
+struct SecretBody<T>(T);
+
+impl From<Scope> for Reach {
+    fn from(scope: Scope) -> Self {
+        match scope {
+            Scope::Workspace => Self::Workspace,
+            Scope::Global => Self::Global,
+        }
+    }
+}
+
+impl From<FileText> for EditableFile {
+    fn from(FileText { path, text, version, .. }: FileText) -> Self {
+        Self { path: path.map(|path| path.display().to_string()), text, version }
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for SecretBody<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        const WRONG: &str = "the JSON body is wrong, and is not quoted as it may hold a secret; \
+            compare it with /api/openapi.json";
+        match Body::from_request(request, state).await {
+            Ok(Body(body)) => Ok(Self(body)),
+            Err(ApiError(StatusCode::BAD_REQUEST, _)) => {
+                Err(ApiError::new(StatusCode::BAD_REQUEST, WRONG))
+            }
+            Err(other) => Err(other),
+        }
+    }
+}
+
+fn saved(warnings: impl IntoIterator<Item = String>) -> Answer<Saved> {
+    Ok(Json(Saved { ok: true, warnings: warnings.into_iter().collect() }))
+}
+
+/// Runs work on the workspace's files off the runtime's threads.
+async fn on_disk<T: Send + 'static>(
+    planck: &Planck,
+    work: impl FnOnce(&Workspace) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let workspace = planck.workspace().clone();
+    let done = tokio::task::spawn_blocking(move || work(&workspace)).await;
+    done.map_err(|error| Error::Storage(error.to_string()))?
 }

@@ -1,0 +1,201 @@
+//! Tries a provider before anything is saved.
+
+use std::time::Duration;
+
+use planck_ai::{
+    ErrorKind, ListedModel, Message, Model, ModelOptions, Protocol, Provider, Request, ToolSpec,
+};
+use reqwest::Url;
+use serde_json::json;
+
+use super::secrets::checked_value;
+use crate::config::Sources;
+use crate::planck::Core;
+use crate::{Error, Planck};
+
+/// A local server may have to load the model first.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// Room for a model that thinks unseen. The test hangs up at the first word that it sees.
+const TEST_TOKENS: u64 = 512;
+
+/// A provider that is built in, or in the global `config.json`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ProviderInfo {
+    /// What models call it.
+    pub name: String,
+    /// Its address.
+    pub base_url: String,
+    /// Whether it has a key, or needs none.
+    pub is_ready: bool,
+    /// A good first model, for one that is built in.
+    pub suggested_model: Option<String>,
+}
+
+/// A provider as a person gives it: by name, or by address. Start from `default()`.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Connection {
+    /// The name of one of [`Planck::providers`].
+    pub provider: Option<String>,
+    /// The address of any other.
+    pub base_url: Option<String>,
+    /// What is spoken at that address; chat completions if absent.
+    pub protocol: Option<Protocol>,
+    /// If absent, the key that the provider has already, if any.
+    pub key: Option<String>,
+}
+
+/// A provider with the key that it is to be sent.
+#[derive(Clone)]
+pub(crate) struct Known {
+    pub info: ProviderInfo,
+    pub provider: Provider,
+    /// The name of its key.
+    pub variable: String,
+}
+
+/// What a [`Connection`] comes to.
+pub(super) struct Target {
+    pub provider: Provider,
+    /// As it is to be written, if the provider is new.
+    pub new_address: Option<String>,
+    pub new_key: Option<String>,
+}
+
+impl Planck {
+    /// The providers that a model can be added to. A project's are left out, so that no project
+    /// can choose where a pasted key goes.
+    pub async fn providers(&self) -> Result<Vec<ProviderInfo>, Error> {
+        self.inspect(|core| Ok(core.own_providers()?.into_iter().map(|it| it.info).collect())).await
+    }
+
+    /// The models that a provider lists, by name. Nothing is saved.
+    pub async fn offered_models(&self, connection: Connection) -> Result<Vec<ListedModel>, Error> {
+        let provider = self.inspect(move |core| core.target(connection)).await?.provider;
+        let mut models = provider.list_models().await.map_err(|error| {
+            explain(&provider, &error, "Check the address, or type the model's name yourself.")
+        })?;
+        models.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(models)
+    }
+
+    /// Sends a model one tiny request, with a tool on offer as an agent's has. Nothing is saved.
+    pub async fn test_model(&self, connection: Connection, name: &str) -> Result<(), Error> {
+        let provider = self.inspect(move |core| core.target(connection)).await?.provider;
+        let mut options = ModelOptions::default();
+        options.max_tokens = Some(TEST_TOKENS);
+        let impatient = provider.clone().with_retries(0).with_idle_timeout(PATIENCE);
+        let model = Model::new(impatient, checked_model(name)?).with_options(options);
+        let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}});
+        let (tools, messages) =
+            ([ToolSpec::new("note", "Not needed.", schema)], [Message::user("Say OK.")]);
+        let first = model.stream(&Request::new("", &tools, &messages)).next().await;
+        first.map(drop).map_err(|error| {
+            explain(&provider, &error, "Choose another model: it must chat, and take tools.")
+        })
+    }
+}
+
+impl Core {
+    fn own_providers(&self) -> Result<Vec<Known>, Error> {
+        let sources = Sources::read(&self.workspace).map_err(Error::Config)?;
+        Ok(self.load(&sources.without_project())?.chat_providers())
+    }
+
+    /// A new address gets the key that is given with it, and never any other.
+    pub(super) fn target(&self, connection: Connection) -> Result<Target, Error> {
+        let Connection { provider: name, base_url, protocol, key } = connection;
+        let key = key.filter(|key| !key.trim().is_empty());
+        let new_key = key.as_deref().map(checked_value).transpose()?;
+        let known = self.own_providers()?;
+        let (provider, new_address) = match (name, base_url) {
+            (Some(name), None) => {
+                let found = known.iter().find(|it| it.info.name == name);
+                let found =
+                    found.ok_or_else(|| Error::NotFound("there is no such provider".into()))?;
+                (found.provider.clone(), None)
+            }
+            (None, Some(url)) => {
+                at(&known, &full_address(&url)?, protocol.unwrap_or(Protocol::Chat))?
+            }
+            _ => return Err(Error::Invalid("give either `provider` or `base_url`".into())),
+        };
+        let provider = match &new_key {
+            Some(key) => provider.with_key(key),
+            None if known.iter().any(|it| it.info.name == provider.name() && !it.info.is_ready) => {
+                return Err(Error::Invalid("This provider needs a key. Paste yours.".into()));
+            }
+            None => provider,
+        };
+        Ok(Target { provider, new_address, new_key })
+    }
+}
+
+/// The provider that is known at `url`, or else a new one with its address.
+fn at(known: &[Known], url: &Url, protocol: Protocol) -> Result<(Provider, Option<String>), Error> {
+    let named = |name: &str| {
+        let provider = Provider::new(name, protocol).with_base_url(url.as_str());
+        provider.map_err(|error| Error::Invalid(error.to_string()))
+    };
+    let wanted = named("")?;
+    let is_it =
+        |it: &&Known| it.provider.protocol() == protocol && it.info.base_url == wanted.base_url();
+    if let Some(found) = known.iter().find(is_it) {
+        return Ok((found.provider.clone(), None));
+    }
+    let host = if wanted.is_loopback() { "local" } else { url.host_str().unwrap_or_default() };
+    let stem = format!("{host}-{}", url.port().map(|port| port.to_string()).unwrap_or_default());
+    let words = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let stem = words.collect::<Vec<_>>().join("-");
+    let mut names =
+        [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
+    let name = names.find(|name| known.iter().all(|it| it.info.name != *name)).unwrap_or_default();
+    Ok((named(&name)?, Some(url.as_str().trim_end_matches('/').to_owned())))
+}
+
+/// People leave out the scheme, and paste the address of the endpoint itself.
+fn full_address(typed: &str) -> Result<Url, Error> {
+    let typed = typed.trim().trim_end_matches('/').trim_end_matches("/chat/completions");
+    let scheme = match typed.split('/').next().unwrap_or_default() {
+        _ if typed.contains("://") => "",
+        host if host.contains(':') && !host.ends_with(":443") || host == "localhost" => "http://",
+        _ => "https://",
+    };
+    match Url::parse(&format!("{scheme}{typed}")) {
+        Ok(url) if url.username().is_empty() && url.password().is_none() => Ok(url),
+        Ok(_) => Err(Error::Invalid(
+            "Leave the user and password out of the address, and give the key apart.".into(),
+        )),
+        Err(_) => {
+            Err(Error::Invalid("Give a full address, such as http://localhost:11434.".into()))
+        }
+    }
+}
+
+pub(super) fn checked_model(name: &str) -> Result<&str, Error> {
+    let name = Some(name.trim()).filter(|name| (1..=256).contains(&name.len()));
+    name.ok_or_else(|| Error::Invalid("Choose a model, by a name of up to 256 characters.".into()))
+}
+
+/// The next step, then the provider's own words, which never hold the key.
+fn explain(provider: &Provider, error: &planck_ai::Error, otherwise: &str) -> Error {
+    let is_unreachable = error.to_string().contains(": cannot reach ");
+    let advice = match error.kind() {
+        ErrorKind::Credentials => {
+            "The key is missing or was not accepted. Copy it again, whole, and paste it here."
+        }
+        ErrorKind::Quota => {
+            "The key works, but its account is out of credit. Add some, or choose another provider."
+        }
+        _ if is_unreachable && provider.is_loopback() => {
+            "Nothing answers at that address. Start the server, or check its port."
+        }
+        _ if is_unreachable => {
+            "The provider cannot be reached. Check its address and your network."
+        }
+        ErrorKind::Transient => "The provider is busy or failing just now. Try again in a moment.",
+        _ => otherwise,
+    };
+    Error::Config(format!("{advice}\n{error}"))
+}

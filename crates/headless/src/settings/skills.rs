@@ -1,0 +1,133 @@
+//! Reads and edits skills, and looks back on what the reflector wrote.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::FileText;
+use super::editable::{Editable, plain};
+use crate::planck::Core;
+use crate::tools::write_skill::{self, Versions};
+use crate::{Error, Planck, Recipe};
+
+const MAX_VERSIONS: usize = 20;
+
+/// A text that the reflector gave a skill.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SkillVersion {
+    /// From 1, in the order written.
+    pub number: usize,
+    /// The whole file.
+    pub text: String,
+    /// The version before it; empty for the first.
+    pub earlier: String,
+}
+
+impl Planck {
+    /// The skill's `SKILL.md`.
+    pub async fn skill_file(&self, name: &str) -> Result<FileText, Error> {
+        let name = name.to_owned();
+        self.inspect(move |core| {
+            let skill = find(core, &name)?;
+            match &skill.path {
+                Some(path) => Ok(Editable::open(&core.workspace, path)?.shown()),
+                None => {
+                    Ok(FileText { path: None, text: skill.body.clone(), version: String::new() })
+                }
+            }
+        })
+        .await
+    }
+
+    /// The last 20 texts that the reflector gave the skill, newest first.
+    pub async fn skill_versions(&self, name: &str) -> Result<Vec<SkillVersion>, Error> {
+        let name = name.to_owned();
+        self.inspect(move |core| {
+            let Some(versions) = Versions::of(&core.workspace, &*find(core, &name)?) else {
+                return Ok(Vec::new());
+            };
+            let version = |number: usize| {
+                let earlier = versions.text(number - 1).unwrap_or_default();
+                Some(SkillVersion { number, text: versions.text(number)?, earlier })
+            };
+            Ok((1..=versions.latest().0).rev().take(MAX_VERSIONS).filter_map(version).collect())
+        })
+        .await
+    }
+
+    /// Replaces the skill's file, if it still has this `version`. Gives the skill's name now.
+    pub async fn save_skill(&self, name: &str, text: &str, version: &str) -> Result<String, Error> {
+        let text = plain(text);
+        self.edit_skill(name, Some(version), move |core, skill, file| {
+            replace(core, skill, file, &text)
+        })
+        .await
+    }
+
+    /// Sets whether every agent's prompt lists the skill, and changes nothing else in its file.
+    pub async fn pin_skill(&self, name: &str, pinned: bool) -> Result<(), Error> {
+        self.edit_skill(name, None, move |_, skill, file| {
+            file.save(&skill.with_pin(&file.text(), pinned).map_err(Error::Config)?)
+        })
+        .await
+    }
+
+    /// Takes back what the reflector wrote after version `number`, if the file still has this
+    /// `version`. With 0, the skill is removed.
+    pub async fn revert_skill(
+        &self,
+        name: &str,
+        number: usize,
+        version: &str,
+    ) -> Result<(), Error> {
+        self.edit_skill(name, Some(version), move |core, skill, file| {
+            let missing = || Error::NotFound(format!("`{}` has no such version", skill.name));
+            let versions = Versions::of(&core.workspace, skill).ok_or_else(missing)?;
+            match number {
+                0 => file.remove(),
+                _ => replace(core, skill, file, &versions.text(number).ok_or_else(missing)?)
+                    .map(drop),
+            }
+        })
+        .await
+    }
+
+    async fn edit_skill<T: Send + 'static>(
+        &self,
+        name: &str,
+        version: Option<&str>,
+        edit: impl FnOnce(&Core, &Recipe, &Editable) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (name, version) = (name.to_owned(), version.map(str::to_owned));
+        self.change(move |core| {
+            let _without_reflector = write_skill::lock(&core.workspace)?;
+            let skill = find(core, &name)?;
+            let file = Editable::open(&core.workspace, own_file(&skill)?)?;
+            version.map_or(Ok(()), |version| file.require(&version))?;
+            edit(core, &skill, &file)
+        })
+        .await
+    }
+}
+
+fn find(core: &Core, name: &str) -> Result<Arc<Recipe>, Error> {
+    let skill = core.library.current().skills.by_name.get(name).cloned();
+    skill.ok_or_else(|| Error::NotFound(format!("there is no skill `{name}`")))
+}
+
+fn own_file(skill: &Recipe) -> Result<&PathBuf, Error> {
+    skill.path.as_ref().ok_or_else(|| {
+        Error::Invalid(format!(
+            "`{}` is built in; a skill of the same name replaces it",
+            skill.name
+        ))
+    })
+}
+
+fn replace(core: &Core, skill: &Recipe, file: &Editable, text: &str) -> Result<String, Error> {
+    let name = skill.rewritten(text).map_err(Error::Config)?.name;
+    if name != skill.name && find(core, &name).is_ok() {
+        return Err(Error::Config(format!("the name `{name}` is taken; give it another")));
+    }
+    file.save(text).map(|()| name)
+}

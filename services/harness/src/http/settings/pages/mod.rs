@@ -1,0 +1,68 @@
+//! `/setup` and `/settings`. They only show; their forms send to the API.
+
+mod library;
+mod models;
+mod secrets;
+
+use askama::Template;
+use axum::Router;
+use axum::response::Redirect;
+use axum::routing::get;
+use planck_headless::Planck;
+use serde::Deserialize;
+
+use crate::http::pages::{Failure, Page};
+
+/// The last part of each section's address, and its name.
+const SECTIONS: [(&str, &str); 7] = [
+    ("models", "Models"),
+    ("secrets", "Secrets"),
+    ("teams", "Teams"),
+    ("skills", "Skills"),
+    ("memory", "Memory"),
+    ("proposals", "Proposals"),
+    ("health", "Health"),
+];
+
+type Shown<T> = Result<Page<T>, Failure>;
+
+#[derive(Template)]
+#[template(path = "settings/sections.html")]
+struct Sections {
+    current: &'static str,
+}
+
+/// Which of a page's views is wanted.
+#[derive(Deserialize)]
+struct View {
+    #[serde(default)]
+    view: String,
+}
+
+pub fn routes() -> Router<Planck> {
+    Router::new()
+        .route("/setup", get(models::setup))
+        .route("/settings", get(Redirect::to("/settings/models")))
+        .route("/settings/models", get(models::models))
+        .route("/settings/secrets", get(secrets::secrets))
+        .route("/settings/teams", get(library::teams))
+        .route("/settings/teams/{alias}", get(library::team))
+        .route("/settings/skills", get(library::skills))
+        .route("/settings/skills/{name}", get(library::skill))
+        .route("/settings/memory", get(library::memories))
+        .route("/settings/memory/{team}/{agent}", get(library::memory))
+}
+
+fn sections(current: &'static str) -> Sections {
+    Sections { current }
+}
+
+/// With `~` for the home folder, or from the workspace.
+fn short_path(planck: &Planck, path: &std::path::Path) -> String {
+    let at_home =
+        || Some(format!("~/{}", path.strip_prefix(std::env::home_dir()?).ok()?.display()));
+    match path.strip_prefix(planck.workspace().root()) {
+        Ok(inside) => inside.display().to_string(),
+        Err(_) => at_home().unwrap_or_else(|| path.display().to_string()),
+    }
+}
