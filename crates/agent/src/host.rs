@@ -81,8 +81,8 @@ pub trait Resources: Send + Sync {
         Permission::Allow
     }
 
-    /// `text` without the secrets that it holds. Tool results, prompts, notices and errors go
-    /// through this before they are cut, stored or shown.
+    /// `text` without the secrets that it holds. Tool results, prompts, briefings, notices and
+    /// errors go through this before they are cut, stored or shown.
     fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         Cow::Borrowed(text)
     }

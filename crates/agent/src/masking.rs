@@ -1,15 +1,14 @@
 //! Keeps the host's secrets out of what is stored.
 
-use std::borrow::Cow;
-
 use planck_ai::Content;
 use serde_json::Value;
 
 use crate::{Resources, ToolOutput};
 
 pub(crate) fn mask(resources: &dyn Resources, text: &mut String) {
-    if let Cow::Owned(masked) = resources.mask(text) {
-        *text = masked;
+    let masked = resources.mask(text);
+    if masked != text.as_str() {
+        *text = masked.into_owned();
     }
 }
 

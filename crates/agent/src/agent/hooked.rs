@@ -25,7 +25,9 @@ impl Agent {
         let answers = turn.start.cancel.run_until_cancelled(hooks.brief(&about, &tools)).await;
         for (name, answer) in answers.ok_or(Halt::Interrupted)? {
             let text = match answer {
-                Ok(text) => head_and_tail(text.trim(), MAX_BRIEFING_BYTES, ""),
+                Ok(text) => {
+                    head_and_tail(&self.resources.mask(text.trim()), MAX_BRIEFING_BYTES, "")
+                }
                 Err(problem) => {
                     self.notify(problem).await?;
                     self.history.briefings.get(&name).cloned().unwrap_or_default()

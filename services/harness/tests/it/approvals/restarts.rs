@@ -65,3 +65,33 @@ async fn an_abort_of_a_dead_process_s_turn_says_that_the_call_never_started() {
     assert_has(&only(&events, "tool_end")["result"], "Not started");
     assert!(!project.path("a").exists());
 }
+
+#[tokio::test]
+async fn a_decision_that_was_stored_and_not_yet_acted_on_holds() {
+    use sqlx::ConnectOptions;
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        0 => calls("write", json!({"path": "a", "content": "x"})),
+        _ => says("ok"),
+    })
+    .await;
+    for (word, flags) in [("allow", &[][..]), ("deny", &["--yes"])] {
+        let project = guarded(&model, json!({"write": "ask"}));
+        let (id, last) = killed_while_asking(&project).await;
+        let server = project.serve().await;
+        let mut chat = server.rejoin(&id, Some(last)).await;
+        chat.post(&at(&chat.detail().await["approvals"][0]), decision(word)).await;
+        chat.through("idle").await;
+        server.kill().await;
+        // Takes the log and the workspace back to just after the write that held the decision.
+        let options = sqlx::sqlite::SqliteConnectOptions::new();
+        let store = options.filename(project.workspace().state_dir().join("planck.db"));
+        let sql = "DELETE FROM log WHERE seq > \
+            (SELECT seq FROM log WHERE kind = 'events' AND body LIKE '%approval_closed%')";
+        sqlx::query(sql).execute(&mut store.connect().await.unwrap()).await.unwrap();
+        let _ = std::fs::remove_file(project.path("a"));
+
+        let events = project.run(&[flags, &["--session", &id, "on"]].concat()).await.ok().events();
+        assert_eq!(only(&events, "tool_end")["error"], word == "deny");
+        assert_eq!(project.path("a").exists(), word == "allow");
+    }
+}

@@ -53,8 +53,11 @@ async fn the_model_sees_an_image_and_reads_a_file_until_a_purge_removes_them() {
 
 #[tokio::test]
 async fn a_queued_image_outlives_a_restart_and_a_blind_model_gets_its_name() {
-    let model =
-        ScriptedModel::sequence([says("Busy").stalls(), says("Seen."), says("Unseen.")]).await;
+    let model = ScriptedModel::serve(|request| match request.last_user() {
+        "go" => says("Busy").stalls(),
+        _ => says("Seen."),
+    })
+    .await;
     let project = Project::new(&model);
     project
         .add_model(json!({"id": "blind", "model": "blind", "provider": "openai", "images": false}));
@@ -68,9 +71,9 @@ async fn a_queued_image_outlives_a_restart_and_a_blind_model_gets_its_name() {
     server.kill().await;
     project.run(&["--session", &id, "on"]).await.ok();
     project.run(&["--session", &id, "--model", "blind", "and now"]).await.ok();
-    let requests = model.requests();
-    assert!(requests[1].mentions("image/png"));
-    assert!(!requests[2].mentions("image/png") && requests[2].mentions("dot.png"));
+    assert!(model.wait_for("claude", 2).await.mentions("image/png"));
+    let blind = model.wait_for("blind", 1).await;
+    assert!(!blind.mentions("image/png") && blind.mentions("dot.png"));
 }
 
 #[tokio::test]
