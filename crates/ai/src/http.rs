@@ -4,8 +4,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Client, Response, Url};
+use reqwest::{Client, ClientBuilder, Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -16,13 +17,28 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_JSON_BYTES: usize = 32 << 20;
 
+/// A proxy that holds a provider's key, and adds it to each request.
+pub trait Gateway: Send + Sync {
+    /// A client that goes through it, made from `builder`. It is asked for at every request.
+    fn client(&self, builder: fn() -> ClientBuilder) -> BoxFuture<'_, Result<Client, String>>;
+
+    /// Whether this failed answer, or the lack of any, may be its own fault and worth another try.
+    fn takes_blame(&self, response: Option<&Response>) -> bool;
+}
+
 /// POSTs `body`, or GETs when there is none. Any status but success is an error.
 pub(crate) async fn send(
     provider: &Provider,
     url: Url,
     body: Option<Bytes>,
 ) -> Result<Response, Error> {
-    let client = client(provider.is_loopback() && url.scheme() == "http")?;
+    let client = match &provider.gateway {
+        Some(gateway) => gateway.client(builder).await.map_err(Error::transient)?,
+        None => client(provider.is_loopback() && url.scheme() == "http")?.clone(),
+    };
+    let blames_gateway = |response: Option<&Response>| {
+        provider.gateway.as_ref().is_some_and(|it| it.takes_blame(response))
+    };
     let mut request = match body {
         Some(body) => client.post(url).header(CONTENT_TYPE, "application/json").body(body),
         None => client.get(url),
@@ -30,13 +46,13 @@ pub(crate) async fn send(
     if provider.protocol() == Protocol::Anthropic {
         request = request.header("anthropic-version", "2023-06-01");
     }
-    if let Some(key) = &provider.key {
+    if let (Some(key), None) = (&provider.key, &provider.gateway) {
         let (name, value) = key_header(provider.protocol(), key)?;
         request = request.header(name, value);
     }
     let response = request.send().await.map_err(|error| {
         let cause = root_cause(&error);
-        let kind = if cause.contains("peer certificate") {
+        let kind = if !blames_gateway(None) && cause.contains("peer certificate") {
             ErrorKind::Rejected
         } else {
             ErrorKind::Transient
@@ -45,6 +61,9 @@ pub(crate) async fn send(
     })?;
     if response.status().is_success() {
         return Ok(response);
+    }
+    if blames_gateway(Some(&response)) {
+        return Err(Error::transient(format!("the proxy answered {}", response.status())));
     }
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
     let body = read_up_to(response, MAX_ERROR_BYTES).await;
@@ -90,12 +109,8 @@ pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
 }
 
 fn key_header(protocol: Protocol, key: &str) -> Result<(&'static str, HeaderValue), Error> {
-    let (name, value) = match protocol {
-        Protocol::Anthropic => ("x-api-key", key.to_owned()),
-        Protocol::Gemini => ("x-goog-api-key", key.to_owned()),
-        Protocol::Chat | Protocol::Responses => ("authorization", format!("Bearer {key}")),
-    };
-    let mut value = HeaderValue::try_from(value)
+    let (name, prefix) = protocol.key_header();
+    let mut value = HeaderValue::try_from(format!("{prefix}{key}"))
         .map_err(|_| Error::new(ErrorKind::Credentials, "the key holds a control character"))?;
     value.set_sensitive(true);
     Ok((name, value))
@@ -116,21 +131,21 @@ async fn read_up_to(mut response: Response, limit: usize) -> Vec<u8> {
 fn client(local: bool) -> Result<&'static Client, Error> {
     static CLIENTS: [OnceLock<Result<Client, Error>>; 2] = [const { OnceLock::new() }; 2];
     let built = CLIENTS[usize::from(local)].get_or_init(|| {
-        // Fails only if the host program has chosen its own, which is as good.
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum exchange, but builds without aws-lc"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = Client::builder()
-            .user_agent(concat!("planck/", env!("CARGO_PKG_VERSION")))
-            // A redirect would carry `x-api-key` to another host.
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT);
-        let builder = if local { builder.no_proxy().tls_certs_only([]) } else { builder };
+        let builder = if local { builder().no_proxy().tls_certs_only([]) } else { builder() };
         builder.build().map_err(|error| {
             Error::new(ErrorKind::Rejected, format!("cannot set up TLS: {}", root_cause(&error)))
         })
     });
     built.as_ref().map_err(Error::clone)
+}
+
+fn builder() -> ClientBuilder {
+    // Fails only if the host program has chosen its own, which is as good.
+    #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder()
+        .user_agent(concat!("planck/", env!("CARGO_PKG_VERSION")))
+        // A redirect would carry `x-api-key` to another host.
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
 }

@@ -39,6 +39,7 @@ mod usage;
 
 pub use classify::{Answer, Classification, Question, QuestionKind};
 pub use error::{Error, ErrorKind};
+pub use http::Gateway;
 pub use listing::ListedModel;
 pub use message::{
     Block, Content, Defect, Image, Message, Reply, Seal, Stop, ToolCall, ToolResult,

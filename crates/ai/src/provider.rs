@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Gateway};
 
 /// A wire protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +29,14 @@ pub enum Protocol {
 }
 
 impl Protocol {
+    /// The header that carries a key, and what goes before the key in it.
+    pub fn key_header(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Anthropic => ("x-api-key", ""),
+            Self::Gemini => ("x-goog-api-key", ""),
+            Self::Chat | Self::Responses => ("authorization", "Bearer "),
+        }
+    }
     fn default_url(self) -> Url {
         let url = match self {
             Self::Anthropic => "https://api.anthropic.com/v1",
@@ -45,6 +54,7 @@ pub struct Provider {
     protocol: Protocol,
     base_url: Url,
     pub(crate) key: Option<String>,
+    pub(crate) gateway: Option<Arc<dyn Gateway>>,
     pub(crate) retries: u32,
     pub(crate) idle_timeout: Duration,
 }
@@ -57,6 +67,7 @@ impl Provider {
             protocol,
             base_url: protocol.default_url(),
             key: None,
+            gateway: None,
             retries: 5,
             idle_timeout: Duration::from_secs(300),
         }
@@ -89,6 +100,12 @@ impl Provider {
     /// The key to send.
     pub fn with_key(mut self, key: &str) -> Self {
         self.key = Some(key.trim().to_owned()).filter(|key| !key.is_empty());
+        self
+    }
+
+    /// Sends its requests through `gateway`, and without the key.
+    pub fn through(mut self, gateway: Arc<dyn Gateway>) -> Self {
+        self.gateway = Some(gateway);
         self
     }
 

@@ -20,6 +20,13 @@ pub struct Settings {
     pub(crate) embeddings: Embeddings,
     /// Private addresses that agents may reach: each a `host:port`, or a host with any port.
     pub(crate) allow_hosts: Vec<String>,
+    #[serde(default)]
+    pub(crate) denies_unmatched: bool,
+    /// The `host` of each rule in `credentials`.
+    #[serde(default)]
+    pub(crate) ruled_hosts: Vec<String>,
+    /// The harness's vault, or why it is down. A sidecar that runs by itself has none.
+    pub(crate) proxy: Option<Result<planck_vault::Proxy, String>>,
     /// This and the other addresses are `http` or `https`, with no slash at the end.
     pub(crate) searxng_url: Option<String>,
     pub(crate) tika_url: Option<String>,

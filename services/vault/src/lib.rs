@@ -1,6 +1,7 @@
 //! Holds secrets and host rules, and adds credentials to the requests of those who hold none.
 #![warn(missing_docs)]
 
+mod agent_vault;
 mod audit;
 mod embedded;
 mod guard;
@@ -10,9 +11,10 @@ mod scrub;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+pub use agent_vault::{AgentVault, AgentVaultServer};
 use async_trait::async_trait;
 pub use audit::AuditEntry;
-pub use embedded::{Embedded, REFUSAL_HEADER};
+pub use embedded::{Embedded, INSPECT_HEADER, REFUSAL_HEADER};
 pub use policy::{HostPattern, Injection, Policy, Rule};
 pub use scrub::{SHORTEST_SECRET, Scrubber};
 use serde::{Deserialize, Serialize};
@@ -20,7 +22,7 @@ use serde::{Deserialize, Serialize};
 /// A proxy that knows secrets. An error is a sentence for a person, and holds no secret.
 #[async_trait]
 pub trait Vault: Send + Sync {
-    /// Starts it if need be and puts `policy` in force, on open connections too.
+    /// Starts it if need be, and puts `policy` in force for the requests of open tunnels too.
     async fn apply(&self, policy: Arc<Policy>) -> Result<Proxy, String>;
 
     /// Which vault this is, if it answers.
@@ -43,6 +45,15 @@ pub struct Proxy {
     pub login: String,
     /// The certificate of its authority, as PEM.
     pub authority: String,
+    /// Whether it removes secrets from replies.
+    pub scrubs: bool,
+}
+
+impl Proxy {
+    /// As for `HTTPS_PROXY`.
+    pub fn url(&self) -> String {
+        format!("http://{}@{}", self.login, self.address)
+    }
 }
 
 /// The innermost error, which names the cause and holds no address.

@@ -84,30 +84,21 @@ pub(crate) struct Target {
 impl Policy {
     /// The rules of the host itself, else those of its wildcard.
     pub(crate) fn rules_for(&self, target: &Target) -> Vec<&Rule> {
-        let named = |name: &str| {
-            let fits = |HostPattern { name: theirs, port, plain_http }: &HostPattern| {
-                theirs == name && *port == target.port && *plain_http == target.plain_http
-            };
-            Vec::from_iter(self.rules.iter().filter(|rule| fits(&rule.host)))
-        };
-        let exact = named(&target.host.to_string());
-        match &target.host {
-            Host::Domain(name) if exact.is_empty() => {
-                name.split_once('.').map(|(_, rest)| named(&format!("*.{rest}"))).unwrap_or(exact)
-            }
-            _ => exact,
-        }
+        let (host, port) = (target.host.to_string(), target.port);
+        let fits = |it: &HostPattern| it.plain_http == target.plain_http && it.covers(&host, port);
+        let rules = self.rules.iter().filter(|rule| fits(&rule.host));
+        let (exact, wild): (Vec<_>, Vec<_>) = rules.partition(|rule| rule.host.name == host);
+        if exact.is_empty() { wild } else { exact }
     }
 
     /// Whether a tunnel to there may carry a request that has a rule. The client of a forwarded
     /// port may spell loopback otherwise than the tunnel does.
     pub(crate) fn intercepts(&self, target: &Target) -> bool {
-        let has_rule =
-            |plain_http| !self.rules_for(&Target { plain_http, ..target.clone() }).is_empty();
-        let on_loopback = |rule: &Rule| rule.host.port == target.port && rule.host.is_loopback();
-        has_rule(false)
-            || has_rule(true)
-            || (is_loopback(&target.host) && self.rules.iter().any(on_loopback))
+        let (host, port) = (target.host.to_string(), target.port);
+        self.rules.iter().any(|Rule { host: pattern, .. }| {
+            pattern.covers(&host, port)
+                || (pattern.port == port && pattern.is_loopback() && is_loopback(&target.host))
+        })
     }
 }
 
@@ -188,6 +179,12 @@ impl HostPattern {
             );
         }
         Ok(Self { name: name.to_owned(), port, plain_http: url.scheme() == "http" })
+    }
+
+    /// Whether it is for this host and port, under either scheme.
+    pub fn covers(&self, host: &str, port: u16) -> bool {
+        let parents = self.name.strip_prefix("*.").zip(host.split_once('.'));
+        port == self.port && parents.map_or(self.name == host, |(ours, (_, theirs))| ours == theirs)
     }
 
     /// Whether it names this machine.

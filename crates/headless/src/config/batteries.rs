@@ -15,6 +15,8 @@ impl Config {
     pub fn battery_settings(&self, workspace: &Workspace) -> Value {
         let mut settings = self.batteries.clone();
         settings["allow_hosts"] = self.allow_hosts().into();
+        settings["denies_unmatched"] = self.credentials.denies_unmatched().into();
+        settings["ruled_hosts"] = self.credentials.ruled_hosts().into();
         settings["root"] = workspace.root().to_string_lossy().into();
         settings["state_dir"] = workspace.state_dir().to_string_lossy().into();
         settings["cache_dir"] = workspace.layers()[0].join("cache").to_string_lossy().into();

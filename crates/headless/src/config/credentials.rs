@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use planck_vault::{HostPattern, Injection, Policy, Rule, SHORTEST_SECRET};
+use planck_vault::{AgentVault, HostPattern, Injection, Policy, Rule, SHORTEST_SECRET};
 use serde::{Deserialize, Serialize};
 
+use super::agent_vault::Remote;
 use super::known_secrets::KnownSecrets;
 use super::sidecars::misfit;
 use super::variables::Environment;
@@ -23,6 +24,8 @@ pub(crate) struct Credentials {
     /// All of it but the secrets to scrub, which are prepared at first need.
     policy: Policy,
     known: KnownSecrets,
+    /// agent-vault, if it takes the embedded proxy's place.
+    pub remote: Option<Remote>,
 }
 
 /// A rule as people may see it: without its secret's value.
@@ -93,7 +96,11 @@ impl Credentials {
 
     /// `text` with `[secret:NAME]` for each known secret.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.known.scrubber().mask(text)
+        let masked = self.known.scrubber().mask(text);
+        match self.remote.as_ref().map(|remote| remote.server.scrubber().mask(&masked)) {
+            Some(Cow::Owned(without_tokens)) => without_tokens.into(),
+            _ => masked,
+        }
     }
 
     pub fn denies_unmatched(&self) -> bool {
@@ -104,6 +111,11 @@ impl Credentials {
         let mut policy = self.policy.clone();
         (policy.closed_port, policy.scrubber) = (closed_port, self.known.scrubber().clone());
         Arc::new(policy)
+    }
+
+    /// Each as a rule's `host`.
+    pub fn ruled_hosts(&self) -> Vec<String> {
+        self.policy.rules.iter().map(|rule| rule.host.to_string()).collect()
     }
 
     fn add(&mut self, shown: CredentialRule, rule: Rule) {
@@ -164,6 +176,7 @@ impl Config {
         sources: &Sources,
         environment: &Environment,
     ) -> Result<(), String> {
+        self.take_agent_vault(sources, environment)?;
         for layer in [global, project, host] {
             self.take_allow_hosts(layer);
             self.take_unmatched_hosts(layer);
@@ -208,6 +221,9 @@ impl Config {
         if !shown.has_value && rule.secret.contains(char::is_lowercase) {
             return Err(BAD_NAME.to_owned());
         }
+        if let Some(why) = self.credentials.remote.as_ref().and(AgentVault::objection(&rule)) {
+            return Err(why.to_owned());
+        }
         if !is_trusted {
             self.withheld.push(format!("sending {} to {}", rule.secret, rule.host));
             return Ok(None);
@@ -228,7 +244,10 @@ impl Config {
                  budget; give them a key of their own"
             ));
         }
-        if host.is_loopback() && !self.credentials.policy.allows(&entry) {
+        if host.is_loopback()
+            && self.credentials.remote.is_none()
+            && !self.credentials.policy.allows(&entry)
+        {
             return Some(format!("it has no effect until \"{entry}\" is in `allow_hosts`"));
         }
         let is_short = value.as_ref().is_some_and(|value| value.len() < SHORTEST_SECRET);

@@ -1,5 +1,6 @@
 //! Layered configuration: the host's, the environment, `.env`, JSON, defaults.
 
+mod agent_vault;
 mod batteries;
 pub(crate) mod credentials;
 mod dotenv;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use planck_agent::{ModelChoice, ModelEntry};
-use planck_ai::{Model, ModelOptions, Price, Protocol};
+use planck_ai::{Model, ModelOptions, Price, Protocol, Provider};
 use serde_json::{Value, json};
 
 use super::providers::Endpoint;
@@ -89,6 +89,21 @@ impl Models {
         self.fallbacks.insert(entry.id.clone(), entry.fallback.clone());
         self.entries.insert(entry.id.clone(), ModelEntry::new(&entry.id, model));
         Ok(())
+    }
+
+    /// For the models that have been added too.
+    pub(super) fn change_provider(
+        &mut self,
+        name: &str,
+        change: impl FnOnce(Provider) -> Provider,
+    ) {
+        let Some(Endpoint { provider, .. }) = self.providers.get_mut(name) else { return };
+        *provider = change(provider.clone());
+        let models = self.entries.values_mut().map(|entry| &mut entry.model);
+        for model in models.filter(|model| model.provider().name() == name) {
+            *model =
+                Model::new(provider.clone(), model.name()).with_options(model.options().clone());
+        }
     }
 
     fn classifies(&self, entry: &ModelEntry) -> bool {

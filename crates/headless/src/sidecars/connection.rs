@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -31,6 +31,7 @@ use crate::Workspace;
 use crate::config::{Address, SidecarConfig};
 use crate::planck::Core;
 use crate::tools::mcp;
+use crate::vault::Proxy;
 
 /// Over HTTP nothing else tells that a server has died in the middle of a call.
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -69,6 +70,9 @@ pub(super) struct Session {
     config: SidecarConfig,
     workspace: Workspace,
     bundled: Option<InProcess>,
+    core: Weak<Core>,
+    /// What the bundled one was given.
+    proxy: Option<Proxy>,
     closed: CancellationToken,
     service: Option<AbortOnDropHandle<()>>,
     process: Option<Process>,
@@ -76,12 +80,14 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(core: &Core, name: &str, config: &SidecarConfig) -> Self {
+    pub fn new(core: &Arc<Core>, name: &str, config: &SidecarConfig) -> Self {
         Self {
             name: name.to_owned(),
             config: config.clone(),
             workspace: core.workspace.clone(),
             bundled: core.host.batteries.clone(),
+            core: Arc::downgrade(core),
+            proxy: None,
             closed: CancellationToken::new(),
             service: None,
             process: None,
@@ -103,6 +109,7 @@ impl Session {
                 notices,
                 closed: closed.clone(),
                 is_remote,
+                proxy: self.proxy.clone(),
                 calls: Arc::default(),
             });
             let serving = service.waiting().map(move |_| closed.cancel());
@@ -137,7 +144,11 @@ impl Session {
             Address::InProcess(settings) => {
                 let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
                 let serve = self.bundled.as_ref().ok_or("this program has none")?;
-                let serving = serve(settings.clone(), theirs).map(|served| {
+                let proxy = self.core.upgrade().ok_or("it was stopped")?.proxy().await;
+                let mut settings = settings.clone();
+                settings["proxy"] = json!(proxy);
+                self.proxy = proxy.ok();
+                let serving = serve(settings, theirs).map(|served| {
                     served.unwrap_or_else(|error| tracing::error!("the bundled sidecar: {error}"))
                 });
                 self.server = Some(AbortOnDropHandle::new(tokio::spawn(serving)));
@@ -203,6 +214,7 @@ pub(super) struct Connection {
     notices: Arc<Notices>,
     closed: CancellationToken,
     is_remote: bool,
+    proxy: Option<Proxy>,
     /// Each open call holds a clone.
     calls: Arc<()>,
 }
@@ -210,6 +222,15 @@ pub(super) struct Connection {
 impl Connection {
     pub fn is_closed(&self) -> bool {
         self.closed.is_cancelled() || self.peer.is_transport_closed()
+    }
+
+    /// One that was given another proxy, or none as the vault was down, must start afresh.
+    pub fn insist_on(&self, proxy: &Proxy) -> Result<(), Fault> {
+        if self.proxy.as_ref() == Some(proxy) {
+            return Ok(());
+        }
+        self.closed.cancel();
+        Err(Fault::Restarted)
     }
 
     /// Its tools, if it has said that they have changed and lists them within `limit`.

@@ -11,9 +11,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::catalog::{Catalog, Offer};
 use super::connection::{Connection, Fault, Session};
-use crate::config::SidecarConfig;
+use crate::config::{BUNDLED, SidecarConfig};
 use crate::planck::Core;
 
+/// The one bundled tool that goes through the vault.
+const FETCH: &str = "web_fetch";
 /// The first start may have to download or compile.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long after a start turns wait for a sidecar's tools.
@@ -128,9 +130,17 @@ impl Sidecar {
         about: Value,
         limit: Duration,
     ) -> Result<CallToolResult, Fault> {
+        let proxy =
+            &match self.core.upgrade().filter(|_| self.name == BUNDLED && offer.name == FETCH) {
+                Some(core) => Some(core.proxy().await.map_err(Fault::Refused)?),
+                None => None,
+            };
         self.ask(limit, offer.hook.is_none(), |connection| {
             let (arguments, about) = (arguments.clone(), about.clone());
-            async move { connection.call(&offer.name, arguments, about).await }
+            async move {
+                proxy.iter().try_for_each(|proxy| connection.insist_on(proxy))?;
+                connection.call(&offer.name, arguments, about).await
+            }
         })
         .await
     }

@@ -1,10 +1,14 @@
 //! The vault that agents' requests go through.
 
-use std::sync::{Arc, OnceLock, Weak};
+mod gateway;
 
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+pub(crate) use gateway::ModelGateway;
 pub use planck_vault::AuditEntry;
 pub(crate) use planck_vault::Proxy;
-use planck_vault::{Embedded, Vault as _};
+use planck_vault::{Embedded, Policy};
 use tokio::sync::{Mutex, watch};
 
 use crate::config::Config;
@@ -12,6 +16,9 @@ pub use crate::config::credentials::{CredentialRule, RuleLayer};
 use crate::library::Shelf;
 use crate::planck::Core;
 use crate::{Error, Planck};
+
+/// After this long a policy is applied again, in case a server has lost it.
+const LEASE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Vault(OnceLock<Arc<Keeper>>);
@@ -21,25 +28,32 @@ struct Keeper {
     embedded: Embedded,
     api_port: Option<u16>,
     shelf: watch::Receiver<Arc<Shelf>>,
-    applied: Mutex<Option<(Arc<Config>, Proxy)>>,
+    applied: Mutex<Option<Applied>>,
+}
+
+struct Applied {
+    config: Arc<Config>,
+    proxy: Proxy,
+    at: Instant,
 }
 
 impl Vault {
     pub fn stop(&self) {
-        self.0.get().inspect(|keeper| keeper.embedded.stop());
+        self.0.get().inspect(|keeper| planck_vault::Vault::stop(&keeper.embedded));
     }
 }
 
 impl Core {
     /// Starts the vault at first need, and brings it in line with the configuration.
     pub async fn proxy(&self) -> Result<Proxy, String> {
-        self.keeper().proxy().await
+        self.keeper().proxy(LEASE).await
     }
 
     /// Which vault is in use, if it answers.
     pub async fn vault_health(&self) -> Result<String, String> {
-        self.proxy().await?;
-        self.keeper().embedded.health().await
+        let (keeper, config) = (self.keeper(), self.library.current().config.clone());
+        keeper.proxy(Duration::ZERO).await?;
+        keeper.vault(&config).health().await
     }
 
     fn keeper(&self) -> &Keeper {
@@ -59,20 +73,39 @@ impl Core {
 impl Planck {
     /// Up to `limit` of the requests that agents made through the vault, newest first.
     pub async fn audit(&self, limit: usize) -> Result<Vec<AuditEntry>, Error> {
-        self.0.keeper().embedded.audit(limit).await.map_err(Error::Storage)
+        let config = self.0.library.current().config.clone();
+        let mut entries =
+            self.0.keeper().vault(&config).audit(limit).await.map_err(Error::Storage)?;
+        // agent-vault records paths as they are.
+        entries.iter_mut().for_each(|it| it.path = config.credentials.mask(&it.path).into_owned());
+        Ok(entries)
     }
 }
 
 impl Keeper {
-    async fn proxy(&self) -> Result<Proxy, String> {
+    fn vault<'a>(&'a self, config: &'a Config) -> &'a dyn planck_vault::Vault {
+        match &config.credentials.remote {
+            Some(remote) => &remote.of_agents,
+            None => &self.embedded,
+        }
+    }
+
+    async fn proxy(&self, lease: Duration) -> Result<Proxy, String> {
         let mut applied = self.applied.lock().await;
         let config = self.shelf.borrow().config.clone();
-        if let Some((_, proxy)) = applied.as_ref().filter(|(known, _)| Arc::ptr_eq(known, &config))
-        {
-            return Ok(proxy.clone());
+        if let Some(last) = &*applied {
+            if Arc::ptr_eq(&last.config, &config) && last.at.elapsed() < lease {
+                return Ok(last.proxy.clone());
+            }
+            if last.config.credentials.remote.is_none() && config.credentials.remote.is_some() {
+                // Commands that still use it would not be told of later changes.
+                let mut closed = Policy::default();
+                closed.denies_unmatched = true;
+                self.vault(&last.config).apply(closed.into()).await?;
+            }
         }
-        let proxy = self.embedded.apply(config.credentials.policy(self.api_port)).await?;
-        *applied = Some((config, proxy.clone()));
+        let proxy = self.vault(&config).apply(config.credentials.policy(self.api_port)).await?;
+        *applied = Some(Applied { config, proxy: proxy.clone(), at: Instant::now() });
         Ok(proxy)
     }
 }
@@ -83,7 +116,7 @@ async fn follow(keeper: Weak<Keeper>, mut shelf: watch::Receiver<Arc<Shelf>>) {
         && let Some(keeper) = keeper.upgrade()
     {
         let is_in_use = keeper.applied.lock().await.is_some();
-        if is_in_use && let Err(problem) = keeper.proxy().await {
+        if is_in_use && let Err(problem) = keeper.proxy(Duration::MAX).await {
             tracing::warn!("changed rules are not in force yet: {problem}");
         }
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use url::Url;
 
+use super::network::Route;
 use super::shown;
 use crate::index::Index;
 use crate::{blocking, sha256_hex};
@@ -27,7 +28,7 @@ pub struct Fetched {
     pub fetched_at: Timestamp,
     /// After this many seconds it serves only to go on paging.
     pub max_age: Option<i64>,
-    /// Each private `host:port` that had a part in it.
+    /// Each `host:port` of `allow_hosts` that had a part in it.
     pub private_hosts: BTreeSet<String>,
 }
 
@@ -42,27 +43,28 @@ impl Fetched {
     }
 }
 
-pub async fn find(index: &Index, url: &Url) -> Option<Fetched> {
-    let kept = timeout(TIMEOUT, index.page(&key(url))).await.ok()?;
+pub async fn find(index: &Index, key: &str) -> Option<Fetched> {
+    let kept = timeout(TIMEOUT, index.page(key)).await.ok()?;
     let kept = kept.inspect_err(|error| tracing::warn!("the page cache: {error}")).ok()??;
     blocking(move || serde_json::from_str(&kept).map_err(|error| error.to_string())).await.ok()
 }
 
-pub async fn keep(index: &Index, url: &Url, page: Arc<Fetched>) {
+pub async fn keep(index: &Index, key: &str, page: Arc<Fetched>) {
     let keeping = async {
         let expires = page.fetched_at + LIFETIME;
         let json = move || serde_json::to_string(&page).map_err(|error| error.to_string());
-        index.keep_page(&key(url), blocking(json).await?, expires).await
+        index.keep_page(key, blocking(json).await?, expires).await
     };
     if let Err(error) = timeout(TIMEOUT, keeping).await.unwrap_or(Err("no answer".to_owned())) {
         tracing::warn!("the page cache: {error}");
     }
 }
 
-/// A login gets its own copy, and is not stored.
-fn key(url: &Url) -> String {
-    match shown(url) {
-        bare if bare == *url => bare.into(),
-        bare => format!("{bare} {}", sha256_hex(url.as_str().as_bytes())),
-    }
+/// A login gets its own copy, and is not stored. Nor does a copy outlive a rule or a denial.
+pub fn key(url: &Url, route: &Route) -> String {
+    let bare = shown(url);
+    let login = (bare != *url).then(|| sha256_hex(url.as_str().as_bytes()));
+    let ruled = route.has_rule(url).then(|| "ruled".to_owned());
+    let denying = route.policy.denies_unmatched.then(|| "denying".to_owned());
+    Vec::from_iter([Some(bare.into()), login, ruled, denying].into_iter().flatten()).join(" ")
 }

@@ -1,11 +1,9 @@
-//! Gets the body at an address, with the guard asked at every redirect.
+//! Gets the body at an address, through the vault at every redirect.
 
 use std::time::Duration;
 
 use reqwest::Response;
-use reqwest::header::{
-    ACCEPT, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION,
-};
+use reqwest::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION};
 use url::Url;
 
 use super::network::Network;
@@ -40,7 +38,7 @@ async fn follow(network: &Network, mut url: Url) -> Result<Download, String> {
             0 => problem,
             _ => format!("it redirects to {}, and {problem}", brief(shown(&url).as_str(), 200)),
         };
-        let response = get(network, &url).await.map_err(at_this_hop)?;
+        let response = network.get(&url, ACCEPTED).await.map_err(at_this_hop)?;
         let location = header(&response, LOCATION);
         if !response.status().is_redirection() || location.is_empty() {
             return read(response, url.clone()).await.map_err(at_this_hop);
@@ -48,11 +46,6 @@ async fn follow(network: &Network, mut url: Url) -> Result<Download, String> {
         url = redirected(&url, &location)?;
     }
     Err(format!("it redirects more than {MAX_REDIRECTS} times. It may need cookies or a login"))
-}
-
-async fn get(network: &Network, url: &Url) -> Result<Response, String> {
-    let request = network.client(url).await?.get(url.clone()).header(ACCEPT, ACCEPTED);
-    request.send().await.map_err(|error| format!("the request failed: {}", http::cause(&error)))
 }
 
 fn redirected(from: &Url, location: &str) -> Result<Url, String> {

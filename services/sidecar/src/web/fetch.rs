@@ -1,5 +1,6 @@
 //! `web_fetch`.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +15,7 @@ use super::cache::{self, Fetched};
 use super::chromium::Chromium;
 use super::content::{Content, content};
 use super::download::download;
-use super::guard::Guard;
-use super::network::Network;
+use super::network::{Network, Route};
 use super::readable::{Converter, Readable};
 use super::shown;
 use super::text::brief;
@@ -43,7 +43,7 @@ struct Arguments {
 }
 
 struct Fetcher {
-    guard: Guard,
+    route: Arc<Route>,
     index: Arc<Index>,
     documents: Arc<Documents>,
     converter: Converter,
@@ -52,13 +52,14 @@ struct Fetcher {
 }
 
 pub fn tool(
-    guard: Guard,
+    workspace: &Path,
+    route: Arc<Route>,
     converter: Converter,
     index: Arc<Index>,
     documents: Arc<Documents>,
 ) -> Tool {
-    let (chromium, turns) = (Chromium::new(), Semaphore::new(MAX_AT_ONCE));
-    let fetcher = Arc::new(Fetcher { guard, index, documents, converter, chromium, turns });
+    let (chromium, turns) = (Chromium::new(workspace), Semaphore::new(MAX_AT_ONCE));
+    let fetcher = Arc::new(Fetcher { route, index, documents, converter, chromium, turns });
     let description = "Read a web page as Markdown, or a PDF, document, JSON or text at a URL.";
     let tool = Tool::new("web_fetch", description, move |arguments, call| {
         let fetcher = fetcher.clone();
@@ -72,28 +73,32 @@ impl Fetcher {
         let Arguments { url, refresh, offset, limit, column } = arguments;
         let (url, page) = (parse(&url)?, Page::new(offset, limit, column)?);
         let continues = offset > Some(1) || column > Some(1);
+        let key = cache::key(&url, &self.route);
         if refresh != Some(true)
-            && let Some(kept) = cache::find(&self.index, &url).await
-            && kept.private_hosts.iter().all(|entry| self.guard.allows(entry))
+            && let Some(kept) = cache::find(&self.index, &key).await
+            && kept.private_hosts.iter().all(|entry| self.route.policy.allows(entry))
             && (continues || kept.is_fresh())
         {
             let source = format!("from the cache, {} min old", kept.age() / 60);
             return show(&kept, &source, page, max_bytes);
         }
         let late = format!("it took more than {} s", TIMEOUT.as_secs());
-        let fetched = tokio::time::timeout(TIMEOUT, self.fetch(&url)).await.unwrap_or(Err(late));
+        let network = Arc::new(Network::new(&self.route));
+        let fetched =
+            tokio::time::timeout(TIMEOUT, self.fetch(&network, &url)).await.unwrap_or(Err(late));
         let fetched = Arc::new(fetched.map_err(|problem| {
             let (url, problem) = (brief(shown(&url).as_str(), 200), problem.trim_end_matches('.'));
             format!("Cannot fetch {url}: {problem}.")
         })?);
-        cache::keep(&self.index, &url, fetched.clone()).await;
+        if !network.trail().may_hold_secrets {
+            cache::keep(&self.index, &key, fetched.clone()).await;
+        }
         show(&fetched, "fetched now", page, max_bytes)
     }
 
-    async fn fetch(&self, url: &Url) -> Result<Fetched, String> {
+    async fn fetch(&self, network: &Arc<Network>, url: &Url) -> Result<Fetched, String> {
         let _turn = self.turns.acquire().await;
-        let network = Arc::new(Network::new(self.guard.clone()));
-        let download = download(&network, url).await?;
+        let download = download(network, url).await?;
         let url = download.url.clone();
         let mut page = Fetched {
             url: shown(&url).into(),
@@ -113,7 +118,7 @@ impl Fetcher {
             Content::Html(html) => {
                 let mut readable = self.converter.convert(&url, html).await?;
                 if readable.needs_scripts {
-                    readable = self.render(&network, &url, &mut page).await.unwrap_or(readable);
+                    readable = self.render(network, &url, &mut page).await.unwrap_or(readable);
                 }
                 page.title = brief(&readable.title, MAX_TITLE_BYTES);
                 page.text = readable.markdown;
@@ -123,7 +128,7 @@ impl Fetcher {
             page.note +=
                 " Some bytes are not valid in the page's charset and are shown as \u{fffd}.";
         }
-        Ok(Fetched { private_hosts: network.private().reached, ..page })
+        Ok(Fetched { private_hosts: network.trail().allowed, ..page })
     }
 
     /// Notes in `page` how it went. What is incomplete goes stale at once, as the cause may be mended.
@@ -145,10 +150,9 @@ impl Fetcher {
             }
             Err(problem) => format!("This page seems to need JavaScript, but {problem}."),
         };
-        let refused = Vec::from_iter(network.private().refused).join(", ");
+        let refused = Vec::from_iter(network.trail().refused).join(", ");
         if !refused.is_empty() {
-            page.note +=
-                &format!(" It was refused private addresses not in `allow_hosts`: {refused}.");
+            page.note += &format!(" It was refused hosts not in `allow_hosts`: {refused}.");
         }
         if rendered.is_err() || !refused.is_empty() {
             page.max_age = Some(0);

@@ -5,7 +5,7 @@ mod chromium;
 mod content;
 mod download;
 mod fetch;
-mod guard;
+
 mod network;
 mod readable;
 mod searxng;
@@ -17,7 +17,7 @@ use planck_sidecar_kit::Tool;
 pub use readable::run_helper;
 use url::Url;
 
-use self::guard::Guard;
+use self::network::Route;
 use self::readable::Converter;
 use crate::Settings;
 use crate::documents::Documents;
@@ -35,8 +35,14 @@ pub fn tools(
     index: &Arc<Index>,
     documents: &Arc<Documents>,
 ) -> Vec<Tool> {
-    let guard = Guard::new(settings.allow_hosts.clone());
-    let fetch = fetch::tool(guard, Converter::new(helper), index.clone(), documents.clone());
+    let route = Route::of_agents(settings);
+    let fetch = fetch::tool(
+        &settings.root,
+        route,
+        Converter::new(helper),
+        index.clone(),
+        documents.clone(),
+    );
     settings.searxng_url.as_deref().map(searxng::tool).into_iter().chain([fetch]).collect()
 }
 

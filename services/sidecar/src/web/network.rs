@@ -1,112 +1,147 @@
-//! The way to an address: past the guard, then directly or through the user's proxy.
+//! The way to an address: through the harness's vault, or else through one of our own, which has
+//! no secrets and only guards.
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use reqwest::{Client, Proxy};
+use planck_vault::{Embedded, HostPattern, Policy, Proxy, REFUSAL_HEADER, Vault};
+use reqwest::header::{ACCEPT, HeaderMap};
+use reqwest::{Certificate, Client, Response};
+use tokio::sync::OnceCell;
 use url::Url;
 
-use super::guard::{Checked, Guard, Refusal};
-use crate::{blocking, http, lock};
+use crate::{Settings, blocking, http, lock};
 
 const MAX_REFUSALS_KEPT: usize = 3;
 
+/// What all calls share.
+pub struct Route {
+    given: Option<Result<Proxy, String>>,
+    own: Embedded,
+    pub policy: Arc<Policy>,
+    /// Those that the vault gives a credential.
+    ruled_hosts: Vec<HostPattern>,
+    /// For HTTP and for HTTPS.
+    clients: [OnceCell<Client>; 2],
+}
+
 /// The network as one call sees it.
 pub struct Network {
-    guard: Guard,
-    proxies: Matcher,
-    private: Mutex<Private>,
+    pub route: Arc<Route>,
+    trail: Mutex<Trail>,
 }
 
-/// The private addresses that a call asked for, each as `host:port`.
+/// Where a call has been. Hosts are written `host:port`.
 #[derive(Clone, Default)]
-pub struct Private {
-    pub reached: BTreeSet<String>,
+pub struct Trail {
+    /// Those that are in `allow_hosts`.
+    pub allowed: BTreeSet<String>,
+    /// Those that would have to be.
     pub refused: BTreeSet<String>,
+    /// A credential went through a vault that does not scrub replies.
+    pub may_hold_secrets: bool,
 }
 
-pub enum Route {
-    Direct(Vec<SocketAddr>),
-    Proxy(Box<Intercept>),
+impl Route {
+    pub fn of_agents(settings: &Settings) -> Arc<Self> {
+        let mut policy = Policy::default();
+        policy.allow_hosts.clone_from(&settings.allow_hosts);
+        policy.denies_unmatched = settings.denies_unmatched;
+        let ruled = settings.ruled_hosts.iter().flat_map(|host| HostPattern::parse(host));
+        Self::new(settings.proxy.clone(), policy, ruled.collect())
+    }
+
+    /// To a server that the user chose, which may therefore be private.
+    pub fn to_server(host: Option<&str>) -> Arc<Self> {
+        let mut policy = Policy::default();
+        policy.allow_hosts.extend(host.map(str::to_owned));
+        Self::new(None, policy, Vec::new())
+    }
+
+    fn new(
+        given: Option<Result<Proxy, String>>,
+        policy: Policy,
+        ruled_hosts: Vec<HostPattern>,
+    ) -> Arc<Self> {
+        let (own, policy) = (Embedded::new(None), Arc::new(policy));
+        Arc::new(Self { given, own, policy, ruled_hosts, clients: Default::default() })
+    }
+
+    pub async fn proxy(&self) -> Result<Proxy, String> {
+        match &self.given {
+            Some(given) => given.clone(),
+            None => self.own.apply(self.policy.clone()).await,
+        }
+    }
+
+    pub fn has_rule(&self, url: &Url) -> bool {
+        let place = url.host_str().zip(url.port_or_known_default());
+        place.is_some_and(|(host, port)| self.ruled_hosts.iter().any(|it| it.covers(host, port)))
+    }
+
+    async fn client(&self, is_secure: bool) -> Result<&Client, String> {
+        let build = async || {
+            let proxy = self.proxy().await?;
+            blocking(move || client(&proxy, is_secure).map_err(|error| http::cause(&error))).await
+        };
+        self.clients[usize::from(is_secure)].get_or_try_init(build).await
+    }
+}
+
+fn client(proxy: &Proxy, is_secure: bool) -> reqwest::Result<Client> {
+    let client = http::client().proxy(reqwest::Proxy::all(proxy.url())?).pool_max_idle_per_host(0);
+    let client = match is_secure {
+        true => client.tls_certs_merge(Certificate::from_pem_bundle(proxy.authority.as_bytes())?),
+        // Loading the system's certificates takes longer than a local request.
+        false => client.tls_certs_only([]),
+    };
+    // The vault's own limit is shorter, and says more.
+    client.connect_timeout(std::time::Duration::from_secs(25)).build()
 }
 
 impl Network {
-    pub fn new(guard: Guard) -> Self {
-        Self { guard, proxies: Matcher::from_system(), private: Mutex::default() }
+    pub fn new(route: &Arc<Route>) -> Self {
+        Self { route: route.clone(), trail: Mutex::default() }
     }
 
-    pub fn private(&self) -> Private {
-        lock(&self.private).clone()
+    pub fn trail(&self) -> Trail {
+        lock(&self.trail).clone()
     }
 
-    pub async fn route(&self, url: &Url) -> Result<Route, String> {
-        let ("http" | "https", Some(host), Some(port)) =
-            (url.scheme(), url.host(), url.port_or_known_default())
-        else {
+    pub async fn get(&self, url: &Url, accepted: &str) -> Result<Response, String> {
+        if !matches!(url.scheme(), "http" | "https") {
             return Err("only http and https addresses can be fetched".to_owned());
-        };
-        let checked = self.guard.check(&host, port).await;
-        let mut private = lock(&self.private);
-        match &checked {
-            Ok(Checked { is_private: true, .. }) => {
-                private.reached.insert(format!("{host}:{port}"));
-            }
-            Err(Refusal::Private { entry }) if private.refused.len() < MAX_REFUSALS_KEPT => {
-                private.refused.insert(entry.clone());
-            }
-            _ => {}
         }
-        let origin = url.origin().ascii_serialization().parse().ok();
-        choose(checked, origin.and_then(|origin| self.proxies.intercept(&origin)))
-    }
-
-    /// A client for requests to the origin of `url`, and to no other.
-    pub async fn client(&self, url: &Url) -> Result<Client, String> {
-        let failed = |error: reqwest::Error| http::cause(&error);
-        let client = match self.route(url).await? {
-            Route::Direct(addresses) => {
-                let name = url.host_str().unwrap_or_default();
-                let client = http::client().no_proxy().resolve_to_addrs(name, &addresses);
-                // Loading the system's certificates takes longer than a local request.
-                if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
-            }
-            Route::Proxy(through) => {
-                let mut proxy = Proxy::all(through.uri().to_string()).map_err(failed)?;
-                if let Some(login) = through.basic_auth() {
-                    proxy = proxy.custom_http_auth(login.clone());
-                }
-                http::client().proxy(proxy)
-            }
-        };
-        blocking(move || client.build().map_err(failed)).await
-    }
-}
-
-fn choose(checked: Result<Checked, Refusal>, proxy: Option<Intercept>) -> Result<Route, String> {
-    match (checked, proxy) {
-        (Ok(Checked { is_private: false, .. }) | Err(Refusal::Unresolved { .. }), Some(proxy)) => {
-            match proxy.uri().scheme_str() {
-                Some("http" | "https") => Ok(Route::Proxy(Box::new(proxy))),
-                _ => Err("the user's proxy is a SOCKS proxy, which is not supported".to_owned()),
-            }
+        let client = self.route.client(url.scheme() == "https").await?;
+        let sent = client.get(url.clone()).header(ACCEPT, accepted).send().await;
+        let response =
+            sent.map_err(|error| format!("the request failed: {}", http::cause(&error)))?;
+        if self.note(url, response.headers()) {
+            return Ok(response);
         }
-        (Ok(checked), _) => Ok(Route::Direct(checked.addresses)),
-        (Err(refusal), _) => Err(refusal.to_string()),
+        let reason = response.text().await.map_err(|error| http::cause(&error))?;
+        Err(reason
+            .split_once(": ")
+            .map_or(&*reason, |(_, it)| it)
+            .trim_end_matches(['.', '\n'])
+            .into())
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_public_address_goes_through_the_proxy_if_there_is_one() {
-        let public = || Ok(Checked { addresses: Vec::new(), is_private: false });
-        let proxies = Matcher::builder().all("http://proxy.invalid").build();
-        let proxy = proxies.intercept(&"https://site.invalid".parse().unwrap());
-        assert!(matches!(choose(public(), proxy), Ok(Route::Proxy(_))));
-        assert!(matches!(choose(public(), None), Ok(Route::Direct(_))));
+    /// Whether the vault let a request to `url` through, given the headers of its answer.
+    pub fn note(&self, url: &Url, answer: &HeaderMap) -> bool {
+        let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
+        let (entry, mut trail) =
+            (format!("{host}:{}", port.unwrap_or_default()), lock(&self.trail));
+        let refusal = answer.get(REFUSAL_HEADER);
+        let scrubs = self.route.given.iter().flatten().all(|proxy| proxy.scrubs);
+        trail.may_hold_secrets |= !scrubs && self.route.has_rule(url);
+        match refusal {
+            None if self.route.policy.allows(&entry) => trail.allowed.insert(entry),
+            Some(kind) if kind == "unlisted" && trail.refused.len() < MAX_REFUSALS_KEPT => {
+                trail.refused.insert(entry)
+            }
+            _ => false,
+        };
+        refusal.is_none()
     }
 }

@@ -10,8 +10,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::MAX_PAGE_BYTES;
-use super::guard::Guard;
-use super::network::Network;
+use super::network::{Network, Route};
 use super::text::{brief, without_tags, words};
 use crate::{blocking, http};
 
@@ -83,10 +82,8 @@ async fn ask(endpoint: &str, query: &str) -> Result<Reply, String> {
     let url = Url::parse_with_params(endpoint, [("q", query), ("format", "json")]);
     let url = url.map_err(|error| format!("SEARXNG_URL is not an address ({error})"))?;
     let down = |cause| format!("SearXNG is not answering ({cause}). Try later, or tell the user");
-    // The user chose this server, so it may be private.
-    let network = Network::new(Guard::new(Vec::from_iter(url.host_str().map(str::to_owned))));
-    let sent = network.client(&url).await.map_err(down)?.get(url).send().await;
-    let response = sent.map_err(|error| down(http::cause(&error)))?;
+    let network = Network::new(&Route::to_server(url.host_str()));
+    let response = network.get(&url, "*/*").await.map_err(down)?;
     let status = response.status();
     let advice = match status {
         StatusCode::OK => None,

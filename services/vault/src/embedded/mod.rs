@@ -5,6 +5,7 @@ mod client;
 mod exchange;
 mod idle;
 mod reply;
+mod tunnel;
 mod upstream;
 mod websocket;
 
@@ -28,8 +29,11 @@ use self::upstream::Dialer;
 use crate::audit::AuditLog;
 use crate::{AuditEntry, Policy, Proxy, Vault};
 
-/// Marks an answer that is the proxy's own. Its body is the reason, as plain text.
+/// Marks an answer that is the proxy's own, and a tunnel in which it will give one. The body is
+/// the reason, as plain text. The value is `unlisted` if an entry in `allow_hosts` would lift it.
 pub const REFUSAL_HEADER: &str = "planck-refusal";
+/// On a CONNECT, asks that the server's certificate be verified even if the host has no rule.
+pub const INSPECT_HEADER: &str = "planck-inspect";
 
 /// Each takes two descriptors, of the 1,024 that a process usually has.
 const MAX_CONNECTIONS: usize = 256;
@@ -86,8 +90,12 @@ impl Embedded {
             authority: Authority::new()?,
             dialer: Dialer::new(self.roots.clone()),
         };
-        let proxy =
-            Proxy { address: listener.local_addr()?, login, authority: shared.authority.pem() };
+        let proxy = Proxy {
+            address: listener.local_addr()?,
+            login,
+            authority: shared.authority.pem(),
+            scrubs: true,
+        };
         let accepting = accept(listener, Arc::new(shared), self.stop.clone());
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(accepting));
         Ok(proxy)
@@ -140,7 +148,7 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>, stop: CancellationTo
         let _ = stream.set_nodelay(true);
         let shared = shared.clone();
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
-            idle::until_silent(stream, |stream| client::serve(shared, stream)).await;
+            idle::until_silent(stream, |stream| client::serve(shared, stream, None)).await;
             drop(place);
         }));
     }

@@ -82,21 +82,27 @@ pub fn status(refusal: &Refusal) -> StatusCode {
 
 pub fn refuse(refusal: &Refusal) -> Response<Reply> {
     let mut response = plain(status(refusal), &refusal.to_string());
-    let (kind, entry) = match refusal {
-        Refusal::Private { entry } => ("private", entry.as_str()),
-        Refusal::Unmatched { entry } => ("unmatched", entry.as_str()),
-        _ => ("other", ""),
-    };
-    let mark = HeaderValue::try_from(format!("{kind} {entry}").trim_end());
-    response
-        .headers_mut()
-        .insert(REFUSAL_HEADER, mark.unwrap_or(HeaderValue::from_static("other")));
+    mark(&mut response, refusal);
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     // Some clients show nothing of an error but its status line.
     if let Ok(reason) = ReasonPhrase::try_from(refusal.to_string()) {
         response.extensions_mut().insert(reason);
     }
     response
+}
+
+pub fn tunnel_is_open(refusal: Option<&Refusal>) -> Response<Reply> {
+    let mut response = Response::new(Reply::own(String::new()));
+    if let Some(refusal) = refusal {
+        mark(&mut response, refusal);
+    }
+    response
+}
+
+fn mark(response: &mut Response<Reply>, refusal: &Refusal) {
+    let is_unlisted = matches!(refusal, Refusal::Private { .. } | Refusal::Unmatched { .. });
+    let kind = HeaderValue::from_static(if is_unlisted { "unlisted" } else { "other" });
+    response.headers_mut().insert(REFUSAL_HEADER, kind);
 }
 
 /// git asks without the login first, and must be told which kind to send.
@@ -117,7 +123,7 @@ fn plain(status: StatusCode, problem: &str) -> Response<Reply> {
 }
 
 impl Reply {
-    pub fn own(text: String) -> Self {
+    fn own(text: String) -> Self {
         Self { source: None, pending: text.into() }
     }
 }

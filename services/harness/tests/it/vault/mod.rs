@@ -1,9 +1,16 @@
 //! The credential proxy and agent-vault. Every server here is a loopback listener of the test's own.
 
+mod agent_vault;
+mod contract;
 mod echo;
 mod embedded;
+mod fake;
+mod fetch;
+mod rules;
 mod streams;
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use echo::Echo;
@@ -12,7 +19,7 @@ use reqwest::{Certificate, Client, RequestBuilder};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::eventually;
+use crate::support::{Item, ScriptedModel, calls, eventually, json, says};
 
 const TOKEN: &str = "dummy-token-0123456789/abcdef+";
 
@@ -46,7 +53,7 @@ fn client(proxy: &Proxy) -> Client {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let roots = proxy.authority.clone() + &Echo::authority();
     Client::builder()
-        .proxy(reqwest::Proxy::all(format!("http://{}@{}", proxy.login, proxy.address)).unwrap())
+        .proxy(reqwest::Proxy::all(proxy.url()).unwrap())
         .tls_certs_only(Certificate::from_pem_bundle(roots.as_bytes()).unwrap())
         .redirect(reqwest::redirect::Policy::none())
         .build()
@@ -81,4 +88,22 @@ async fn read_until(stream: &mut (impl AsyncRead + Unpin), end: &str) -> String 
 #[track_caller]
 fn assert_no_token(text: &str) {
     assert!(!text.contains("0123456789"), "the token is in {text:?}");
+}
+
+/// Fetches the address that is its prompt, and answers with the result.
+async fn fetching() -> ScriptedModel {
+    ScriptedModel::serve(|request| match request.items.last().unwrap() {
+        Item::Result { text, .. } => says(text),
+        _ => calls("web_fetch", json!({"url": request.last_user(), "refresh": true})),
+    })
+    .await
+}
+
+/// Those under `folder` that hold `word`.
+fn files_holding(folder: &Path, word: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    Vec::from_iter(paths.flat_map(|path| match fs::read(&path) {
+        Ok(bytes) => Vec::from_iter(String::from_utf8_lossy(&bytes).contains(word).then_some(path)),
+        Err(_) => files_holding(&path, word),
+    }))
 }

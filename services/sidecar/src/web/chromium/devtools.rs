@@ -10,6 +10,7 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep};
 use url::Url;
 
+use super::proxy::Proxy;
 use crate::blocking;
 use crate::web::readable::LITTLE_TEXT;
 use crate::web::text::brief;
@@ -34,20 +35,26 @@ pub struct DevTools {
     /// The page's, once there is one.
     session: Option<Value>,
     loading: HashSet<String>,
+    /// The proxy's, until Chromium has been given it.
+    login: Option<String>,
 }
 
 impl DevTools {
     pub fn new(commands: ChildStdin, answers: ChildStdout) -> Self {
         let answers = BufReader::new(answers);
-        Self { commands, answers, last_id: 0, session: None, loading: HashSet::new() }
+        Self { commands, answers, last_id: 0, session: None, loading: HashSet::new(), login: None }
     }
 
-    pub async fn render(mut self, url: &Url, proxy: SocketAddr) -> Result<(Url, String), String> {
-        self.open_tab(proxy).await?;
+    pub async fn render(mut self, url: &Url, proxy: &Proxy) -> Result<(Url, String), String> {
+        self.open_tab(proxy.address).await?;
+        self.login = Some(proxy.login.clone());
+        self.call("Fetch.enable", json!({"handleAuthRequests": true})).await?;
         let opened = self.call("Page.navigate", json!({"url": url.as_str()})).await?;
         if let Some(error) = opened["errorText"].as_str() {
             return Err(format!("Chromium could not open it ({error})"));
         }
+        // It remembers the login, so further requests need not wait for us.
+        self.call("Fetch.disable", json!({})).await?;
         self.settle().await?;
         let snapshot = self.evaluate(SNAPSHOT).await?;
         let url = snapshot[0].as_str().and_then(|url| Url::parse(url).ok());
@@ -120,6 +127,21 @@ impl DevTools {
             }
             "Network.loadingFinished" | "Network.loadingFailed" => {
                 self.loading.remove(request);
+            }
+            "Fetch.requestPaused" => {
+                self.send("Fetch.continueRequest", json!({"requestId": request})).await?;
+            }
+            "Fetch.authRequired" => {
+                let login =
+                    self.login.take_if(|_| event["params"]["authChallenge"]["source"] == "Proxy");
+                let answer = match login.as_deref().and_then(|login| login.split_once(':')) {
+                    Some((user, password)) => {
+                        json!({"response": "ProvideCredentials", "username": user, "password": password})
+                    }
+                    None => json!({"response": "CancelAuth"}),
+                };
+                let answer = json!({"requestId": request, "authChallengeResponse": answer});
+                self.send("Fetch.continueWithAuth", answer).await?;
             }
             // An open dialog stops the page's script.
             "Page.javascriptDialogOpening" => {

@@ -3,6 +3,7 @@
 mod devtools;
 mod proxy;
 
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -32,6 +33,8 @@ const FLAGS: &[&str] = &[
     "--proxy-server=http://nowhere.invalid",
     "--proxy-bypass-list=<-loopback>",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    // Every certificate that it sees is the vault's, which has verified the server's.
+    "--ignore-certificate-errors",
     // UDP would go around the proxy.
     "--disable-quic",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
@@ -57,6 +60,7 @@ const FLAGS: &[&str] = &[
 ];
 
 pub struct Chromium {
+    workspace: PathBuf,
     turn: Arc<Mutex<()>>,
 }
 
@@ -67,22 +71,21 @@ struct Browser {
 }
 
 impl Chromium {
-    pub fn new() -> Self {
-        Self { turn: Arc::default() }
+    pub fn new(workspace: &Path) -> Self {
+        Self { workspace: workspace.to_owned(), turn: Arc::default() }
     }
 
     /// Where the page ended up, and its HTML. An error is a clause that follows "but".
     pub async fn render(&self, network: &Arc<Network>, url: &Url) -> Result<(Url, String), String> {
         let missing = "Chromium is not installed. Installing it lets web_fetch render such pages";
-        let program = blocking(|| find().ok_or(missing.to_owned())).await?;
+        let workspace = self.workspace.clone();
+        let program = blocking(move || find(&workspace).ok_or(missing.to_owned())).await?;
         let turn = self.turn.clone().lock_owned().await;
         let failed = |error| format!("Chromium did not start: {error}");
-        let proxy = Proxy::start(network.clone()).await.map_err(failed)?;
-        let (_browser, devtools) = launch(&program, turn).map_err(failed)?;
+        let proxy = Proxy::start(network.clone(), url).await.map_err(failed)?;
+        let (_browser, devtools) = launch(&program, &self.workspace, turn).map_err(failed)?;
         let late = format!("Chromium did not render it within {} s", TIMEOUT.as_secs());
-        tokio::time::timeout(TIMEOUT, devtools.render(url, proxy.address))
-            .await
-            .map_err(|_| late)?
+        tokio::time::timeout(TIMEOUT, devtools.render(url, &proxy)).await.map_err(|_| late)?
     }
 }
 
@@ -93,19 +96,34 @@ impl Drop for Browser {
     }
 }
 
-/// A relative folder on PATH would be in the workspace, where agents write.
-fn find() -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    let folders = || std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let mut candidates = PROGRAMS.iter().flat_map(|name| folders().map(move |at| at.join(name)));
+/// The folders of PATH in which no agent can put a program. A relative one would be in the workspace.
+fn safe_folders(workspace: &Path) -> Vec<PathBuf> {
+    let mut folders =
+        Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    folders.retain(|folder| folder.is_absolute() && is_outside(folder, workspace));
+    folders
+}
+
+/// Neither it nor any link on the way to it leads into the workspace.
+fn is_outside(path: &Path, workspace: &Path) -> bool {
+    path.ancestors().all(|part| part.canonicalize().is_ok_and(|real| !real.starts_with(workspace)))
+}
+
+fn find(workspace: &Path) -> Option<PathBuf> {
+    let folders = safe_folders(workspace);
+    let mut candidates =
+        PROGRAMS.iter().flat_map(|name| folders.iter().map(move |at| at.join(name)));
     candidates.find(|program| {
-        program
-            .metadata()
-            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        let runs = |file: Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+        program.metadata().is_ok_and(runs) && is_outside(program, workspace)
     })
 }
 
-fn launch(program: &Path, turn: OwnedMutexGuard<()>) -> io::Result<(Browser, DevTools)> {
+fn launch(
+    program: &Path,
+    workspace: &Path,
+    turn: OwnedMutexGuard<()>,
+) -> io::Result<(Browser, DevTools)> {
     let private = PermissionsExt::from_mode(0o700);
     let profile = tempfile::Builder::new().prefix("planck").permissions(private).tempdir()?;
     let mut command = Command::new("/bin/sh");
@@ -114,7 +132,10 @@ fn launch(program: &Path, turn: OwnedMutexGuard<()>) -> io::Result<(Browser, Dev
     command.args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
     // It refuses to start as root with its sandbox on.
     command.args(geteuid().is_root().then_some("--no-sandbox"));
-    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    // It is often a script, which runs other programs by name.
+    command
+        .env_clear()
+        .env("PATH", std::env::join_paths(safe_folders(workspace)).unwrap_or_default());
     command.env("HOME", profile.path()).env("TMPDIR", profile.path()).current_dir(profile.path());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.process_group(0).kill_on_drop(true).spawn()?;

@@ -1,4 +1,4 @@
-//! A forward proxy on loopback, which puts each request of one render to the guard.
+//! Passes the requests of one render on to the vault, and notes where they go.
 
 use std::error::Error;
 use std::io;
@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use http_body_util::Either::{self, Left, Right};
 use hyper::body::Incoming;
-use hyper::header::PROXY_AUTHORIZATION;
+use hyper::header::{HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
 use hyper::service::service_fn;
 use hyper::upgrade::{self, OnUpgrade};
-use hyper::{Method, Request, Response, Uri, client, server};
+use hyper::{Method, Request, Response, StatusCode, client, server};
 use hyper_util::rt::TokioIo;
+use planck_vault::INSPECT_HEADER;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -19,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use crate::lock;
-use crate::web::network::{Network, Route};
+use crate::web::network::Network;
 
 const MAX_CONNECTIONS: usize = 128;
 
@@ -30,11 +31,21 @@ type Tasks = Mutex<JoinSet<Result<(), Failure>>>;
 /// Dropping it closes every connection.
 pub struct Proxy {
     pub address: SocketAddr,
+    /// The vault's, which the browser must give.
+    pub login: String,
     _accepting: AbortOnDropHandle<()>,
 }
 
+struct Render {
+    network: Arc<Network>,
+    vault: SocketAddr,
+    page: Url,
+}
+
 impl Proxy {
-    pub async fn start(network: Arc<Network>) -> io::Result<Self> {
+    pub async fn start(network: Arc<Network>, page: &Url) -> io::Result<Self> {
+        let vault = network.route.proxy().await.map_err(io::Error::other)?;
+        let render = Arc::new(Render { network, vault: vault.address, page: page.clone() });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = listener.local_addr()?;
         let accepting = tokio::spawn(async move {
@@ -42,18 +53,18 @@ impl Proxy {
             while let Ok((stream, _)) = listener.accept().await {
                 while connections.try_join_next().is_some() {}
                 if connections.len() < MAX_CONNECTIONS {
-                    connections.spawn(serve(stream, network.clone()));
+                    connections.spawn(serve(stream, render.clone()));
                 }
             }
         });
-        Ok(Self { address, _accepting: AbortOnDropHandle::new(accepting) })
+        Ok(Self { address, login: vault.login, _accepting: AbortOnDropHandle::new(accepting) })
     }
 }
 
 /// A request that is refused or fails closes the connection, which the page sees as a network error.
-async fn serve(stream: TcpStream, network: Arc<Network>) {
+async fn serve(stream: TcpStream, render: Arc<Render>) {
     let tasks = Tasks::default();
-    let service = service_fn(|request| forward(request, &network, &tasks));
+    let service = service_fn(|request| forward(request, &render, &tasks));
     let http = server::conn::http1::Builder::new();
     if http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.is_ok() {
         let mut tunnels = std::mem::take(&mut *lock(&tasks));
@@ -63,47 +74,41 @@ async fn serve(stream: TcpStream, network: Arc<Network>) {
 
 async fn forward(
     mut request: Request<Incoming>,
-    network: &Network,
+    Render { network, vault, page }: &Render,
     tasks: &Tasks,
 ) -> Result<Response<Either<Incoming, String>>, Failure> {
     while lock(tasks).try_join_next().is_some() {}
+    // Asked here, because agent-vault locks out an address that fails to log in too often.
+    if !request.headers().contains_key(PROXY_AUTHORIZATION) {
+        let challenge = Response::builder().status(StatusCode::PROXY_AUTHENTICATION_REQUIRED);
+        let challenge = challenge.header(PROXY_AUTHENTICATE, "Basic realm=\"Planck\"");
+        return Ok(challenge.body(Right(String::new()))?);
+    }
     let browser = (request.method() == Method::CONNECT).then(|| upgrade::on(&mut request));
     let scheme = if browser.is_some() { "https" } else { "http" };
     let authority = request.uri().authority().ok_or("not a request for a proxy")?;
-    let stream = match network.route(&Url::parse(&format!("{scheme}://{authority}"))?).await? {
-        Route::Direct(addresses) => {
-            let mut stream = TcpStream::connect(&*addresses).await?;
-            if let Some(browser) = browser {
-                lock(tasks).spawn(async move {
-                    copy_bidirectional(&mut TokioIo::new(browser.await?), &mut stream).await?;
-                    Ok(())
-                });
-                return Ok(Response::new(Right(String::new())));
-            }
-            let path = request.uri().path_and_query().cloned();
-            *request.uri_mut() = path.map(Uri::from).unwrap_or_default();
-            request.headers_mut().remove("proxy-connection");
-            stream
-        }
-        Route::Proxy(proxy) => {
-            let login = proxy.basic_auth().map(|login| (PROXY_AUTHORIZATION, login.clone()));
-            request.headers_mut().extend(login);
-            connect_to_proxy(proxy.uri()).await?
-        }
-    };
-    let (mut sender, connection) = client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let url = Url::parse(&format!("{scheme}://{authority}"))?;
+    // Any page could otherwise call the user's APIs as the user.
+    let is_own =
+        url.host() == page.host() && url.port_or_known_default() == page.port_or_known_default();
+    if !is_own && network.route.has_rule(&url) {
+        return Err("a credential is only for the page's own host".into());
+    }
+    if browser.is_some() {
+        // The browser checks no certificate, as it cannot be given the vault's. So the vault must.
+        request.headers_mut().insert(INSPECT_HEADER, HeaderValue::from_static("1"));
+    }
+    let stream = TokioIo::new(TcpStream::connect(vault).await?);
+    let (mut sender, connection) = client::conn::http1::handshake(stream).await?;
     lock(tasks).spawn(async { Ok(connection.with_upgrades().await?) });
     let mut response = sender.send_request(request).await?;
+    if !network.note(&url, response.headers()) {
+        return Err("the vault refused it".into());
+    }
     if let Some(browser) = browser.filter(|_| response.status().is_success()) {
         lock(tasks).spawn(join(browser, upgrade::on(&mut response)));
     }
     Ok(response.map(Left))
-}
-
-async fn connect_to_proxy(proxy: &Uri) -> Result<TcpStream, Failure> {
-    let host = proxy.host().filter(|_| proxy.scheme_str() == Some("http"));
-    let host = host.ok_or("the proxy does not speak plain HTTP")?;
-    Ok(TcpStream::connect(format!("{host}:{}", proxy.port_u16().unwrap_or(80))).await?)
 }
 
 async fn join(browser: OnUpgrade, proxy: OnUpgrade) -> Result<(), Failure> {

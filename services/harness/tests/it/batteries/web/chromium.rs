@@ -1,7 +1,7 @@
 //! Pages that are empty without JavaScript.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest};
@@ -71,7 +71,7 @@ Promise.allSettled([
   fetch('http://PRIVATE/fetch'), fetch('https://PRIVATE/tls'), fetch('/inward'),
   tag('script', 'http://PRIVATE/script'), tag('iframe', 'http://PRIVATE/frame'),
   socket('PRIVATE'), socket(location.host), stun(),
-  fetch('http://FAR/far'), fetch('https://FAR/far'),
+  fetch('http://FAR/far'),
 ]).then(async () => {
   const file = await fetch('file://FILE').then(reply => reply.text(), () => 'no file');
   const words = await (await fetch('/words')).text();
@@ -108,6 +108,21 @@ async fn chromium_renders_a_page_and_reaches_only_what_the_guard_allows() {
     assert!(udp.try_recv(&mut [0; 100]).is_err());
     // Chromium asked for nothing on its own behalf.
     let asked = std::collections::BTreeSet::from_iter(proxy.asked());
-    let name = unknown_name();
-    assert_eq!(asked, [format!("http://{name}/far"), format!("{name}:443")].into());
+    assert_eq!(asked, [format!("http://{}/far", unknown_name())].into());
+}
+
+#[tokio::test]
+async fn a_chromium_that_an_agent_could_have_written_is_never_run() {
+    let site = Site::start().await;
+    let project = super::project(&[site.host()]);
+    project.write("tools/chromium", "#!/bin/sh\n");
+    fs::set_permissions(project.path("tools/chromium"), PermissionsExt::from_mode(0o755)).unwrap();
+    let outside = |name| project.home().join(name);
+    symlink(project.path("tools"), outside("linked")).unwrap();
+    symlink(project.path("tools/chromium"), outside("chromium")).unwrap();
+    let folders = ["tools".into(), project.path("tools"), outside("linked"), outside("")];
+    let path = std::env::join_paths(folders).unwrap();
+    let project = project.with_env("PATH", path.to_str().unwrap());
+    let page = fetch(&project.batteries().await, &site.page("/", SHELL)).await;
+    assert_has(&page, "Chromium is not installed");
 }

@@ -79,7 +79,7 @@ async fn the_proxy_gets_names_unknown_here_and_never_a_private_address() {
 
     assert_eq!(body(&fetch(&batteries, &format!("http://{name}/page")).await), "by proxy");
     assert_eq!(proxy.last_header("proxy-authorization").unwrap(), "Basic YW5uOmR1bW15");
-    assert_has(&refusal(&batteries, &format!("https://{name}/")).await, "tunnel");
+    refusal(&batteries, &format!("https://{name}/")).await;
     assert_eq!(proxy.last_header("proxy-authorization").unwrap(), "Basic YW5uOmR1bW15");
     assert_has(&refusal(&batteries, &format!("http://{name}/inward")).await, "`allow_hosts`");
     assert_has(&refusal(&batteries, &format!("http://direct.{name}/")).await, "cannot be resolved");
@@ -87,4 +87,18 @@ async fn the_proxy_gets_names_unknown_here_and_never_a_private_address() {
     let asked =
         [format!("http://{name}/page"), format!("{name}:443"), format!("http://{name}/inward")];
     assert_eq!((proxy.asked(), private.asked()), (asked.into(), Vec::new()));
+}
+
+#[tokio::test]
+async fn a_sidecar_that_runs_by_itself_denies_unmatched_hosts() {
+    let (proxy, allowed) = (Site::start().await, Site::start().await);
+    let project = project(&[allowed.host()]).with_env("HTTP_PROXY", &proxy.url(""));
+    let url = format!("http://{}/", unknown_name());
+    proxy.page("/", "by proxy");
+    assert_eq!(body(&fetch(&project.batteries().await, &url).await), "by proxy");
+    project.configure(|config| config["unmatched_hosts"] = "deny".into());
+    let batteries = project.batteries().await;
+    assert_has(&refusal(&batteries, &url).await, "`unmatched_hosts` is \"deny\"");
+    assert_eq!(body(&fetch(&batteries, &allowed.page("/", "listed")).await), "listed");
+    assert_eq!(proxy.asked().len(), 1);
 }

@@ -112,7 +112,7 @@ fn allow(project: &Project, hosts: &[String]) {
 fn project(allow_hosts: &[String]) -> Project {
     let project = Project::bare();
     allow(&project, allow_hosts);
-    let bin = project.path("../bin");
+    let bin = project.home().with_file_name("bin");
     project.with_env("PATH", bin.to_str().unwrap())
 }
 

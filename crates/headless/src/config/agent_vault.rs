@@ -1,0 +1,83 @@
+//! The choice of agent-vault in place of the embedded proxy, and the providers that then go through it.
+
+use std::sync::Arc;
+
+use planck_vault::{AgentVault, AgentVaultServer, HostPattern, Injection, Policy, Rule};
+
+use super::batteries::web_address;
+use super::providers::Endpoint;
+use super::variables::Environment;
+use super::{Config, Sources};
+use crate::sha256_hex;
+use crate::vault::ModelGateway;
+
+const LOGIN: [&str; 2] = ["AGENT_VAULT_EMAIL", "AGENT_VAULT_PASSWORD"];
+
+pub(crate) struct Remote {
+    pub server: Arc<AgentVaultServer>,
+    /// The vault of the rules. Providers' keys are in another.
+    pub of_agents: AgentVault,
+}
+
+impl Config {
+    /// A fault stops the start, since to go on without the vault would send requests where the user
+    /// does not expect them.
+    pub(super) fn take_agent_vault(
+        &mut self,
+        sources: &Sources,
+        environment: &Environment,
+    ) -> Result<(), String> {
+        let Some(url) = environment.get("AGENT_VAULT_URL") else { return Ok(()) };
+        let url = web_address(&url)
+            .ok_or("AGENT_VAULT_URL must be a full address, such as http://localhost:14321")?;
+        let [Some(email), Some(password)] = LOGIN.map(|name| environment.get(name)) else {
+            return Err(format!("AGENT_VAULT_URL needs its owner's {}", LOGIN.join(" and ")));
+        };
+        let tokens = sources.rules.path.with_file_name("agent-vault.json");
+        let proxy = environment.get("AGENT_VAULT_PROXY");
+        let server = Arc::new(AgentVaultServer::new(url, proxy, (&email, &password), tokens));
+        let name =
+            format!("planck-{}", &sha256_hex(sources.root.as_os_str().as_encoded_bytes())[..12]);
+        let vault = |name| AgentVault::new(server.clone(), name);
+        self.route_providers(vault(format!("{name}-models")));
+        self.credentials.remote = Some(Remote { of_agents: vault(name), server });
+        Ok(())
+    }
+
+    /// One that the server would not take, as on loopback, is asked directly.
+    fn route_providers(&mut self, vault: AgentVault) {
+        let (mut policy, mut routed) = (Policy::default(), Vec::new());
+        policy.denies_unmatched = true;
+        for (name, endpoint) in &self.models.providers {
+            let Some(rule) = rule_of(endpoint).filter(|it| AgentVault::objection(it).is_none())
+            else {
+                continue;
+            };
+            if policy.rules.iter().any(|other| other.host == rule.host && other.value != rule.value)
+            {
+                self.notices.push(format!(
+                    "provider `{name}` is asked directly: agent-vault has another key for {}",
+                    rule.host
+                ));
+                continue;
+            }
+            policy.rules.push(rule);
+            routed.push(name.clone());
+        }
+        let gateway = Arc::new(ModelGateway::new(vault, policy));
+        for name in routed {
+            self.models.change_provider(&name, |provider| provider.through(gateway.clone()));
+        }
+    }
+}
+
+fn rule_of(Endpoint { provider, key, variable, .. }: &Endpoint) -> Option<Rule> {
+    let origin = web_address(&provider.base_url())?.origin().ascii_serialization();
+    let (header, prefix) = provider.protocol().key_header();
+    Some(Rule {
+        host: HostPattern::parse(&origin).ok()?,
+        injection: Injection::new(Some(header), Some(prefix), None).ok()?,
+        secret: variable.clone(),
+        value: Some(key.clone()?),
+    })
+}

@@ -1,0 +1,153 @@
+//! Drives a server of [agent-vault](https://github.com/Infisical/agent-vault), as of its 0.39.1.
+
+mod plan;
+mod server;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::plan::Plan;
+pub use self::server::AgentVaultServer;
+use self::server::Owner;
+use crate::{AuditEntry, Policy, Proxy, Rule, Vault};
+
+const LOG_PAGE: usize = 200;
+
+/// One vault on a server, and an agent of the same name that may only use its proxy.
+pub struct AgentVault {
+    server: Arc<AgentVaultServer>,
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct LogPage {
+    logs: Vec<LogItem>,
+    next_cursor: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct LogItem {
+    created_at: jiff::Timestamp,
+    method: String,
+    host: String,
+    path: String,
+    status: u16,
+    credential_keys: Option<Vec<String>>,
+    error_code: String,
+}
+
+impl AgentVault {
+    /// `name` has 3 to 64 of `a-z`, `0-9` and `-`. The vault's rules and secrets are replaced.
+    pub fn new(server: Arc<AgentVaultServer>, name: String) -> Self {
+        Self { server, name }
+    }
+
+    /// Why such a server would not take this rule, which is then left out.
+    pub fn objection(rule: &Rule) -> Option<&'static str> {
+        plan::objection(rule)
+    }
+
+    /// Unmatched hosts are denied first or let pass last, so a failure halfway opens nothing.
+    async fn fill(&self, owner: &Owner<'_>, policy: &Policy) -> Result<(), String> {
+        let (Plan { credentials, services }, vault) = (Plan::of(policy), &self.name);
+        owner.create("vaults", json!({"name": vault})).await?;
+        let settings = format!("vaults/{vault}/settings");
+        let unmatched = |way| json!({"unmatched_host_policy": way});
+        if policy.denies_unmatched {
+            owner.call(Method::PATCH, &settings, unmatched("deny")).await?;
+        }
+        let held =
+            owner.call(Method::GET, &format!("credentials?vault={vault}"), Value::Null).await?;
+        let mut stale = held["keys"].as_array().cloned().unwrap_or_default();
+        stale.retain(|key| key.as_str().is_some_and(|key| !credentials.contains_key(key)));
+        if !stale.is_empty() {
+            owner
+                .call(Method::DELETE, "credentials", json!({"vault": vault, "keys": stale}))
+                .await?;
+        }
+        if !credentials.is_empty() {
+            let body = json!({"vault": vault, "credentials": credentials});
+            owner.call(Method::POST, "credentials", body).await?;
+        }
+        let path = format!("vaults/{vault}/services");
+        owner.call(Method::PUT, &path, json!({"services": services})).await?;
+        if !policy.denies_unmatched {
+            owner.call(Method::PATCH, &settings, unmatched("passthrough")).await?;
+        }
+        Ok(())
+    }
+
+    /// The saved one while it works: to ask for another would end that of other processes.
+    async fn token(&self, owner: &mut Owner<'_>) -> Result<String, String> {
+        let name = &self.name;
+        if let Some(token) = owner.saved_token(name)
+            && self.server.accepts(&token, name).await?
+        {
+            return Ok(token);
+        }
+        let grant = json!({"vault_name": name, "vault_role": "proxy"});
+        let agent = json!({"name": name, "role": "no-access", "vaults": [grant]});
+        let mut issued = owner.create("agents", agent.clone()).await?;
+        if issued.is_none() {
+            // Made anew and not rotated, so that it has this role in this vault and no other.
+            owner.call(Method::POST, &format!("agents/{name}/delete"), json!({})).await?;
+            issued = owner.create("agents", agent).await?;
+        }
+        let token = issued.as_ref().and_then(|issued| issued["av_agent_token"].as_str());
+        let token = token.ok_or("agent-vault gave no token for its agent")?;
+        owner.save_token(name, token)?;
+        Ok(token.to_owned())
+    }
+}
+
+#[async_trait]
+impl Vault for AgentVault {
+    async fn apply(&self, policy: Arc<Policy>) -> Result<Proxy, String> {
+        let mut owner = self.server.log_in().await?;
+        let filled = self.fill(&owner, &policy).await;
+        filled.map_err(|problem| policy.scrubber.mask(&problem).into_owned())?;
+        let login = format!("{}:{}", self.token(&mut owner).await?, self.name);
+        let (address, authority) = self.server.proxy().await?;
+        Ok(Proxy { address, login, authority, scrubs: false })
+    }
+
+    async fn health(&self) -> Result<String, String> {
+        let (address, _) = self.server.proxy().await?;
+        let reached =
+            tokio::time::timeout(server::TIMEOUT, tokio::net::TcpStream::connect(address));
+        match reached.await {
+            Ok(Ok(_)) => Ok(self.server.to_string()),
+            _ => Err(format!(
+                "agent-vault's proxy does not answer at {address}; check AGENT_VAULT_PROXY"
+            )),
+        }
+    }
+
+    async fn audit(&self, limit: usize) -> Result<Vec<AuditEntry>, String> {
+        let owner = self.server.log_in().await?;
+        let (mut entries, mut before) = (Vec::new(), Some(0));
+        while let Some(cursor) = before.filter(|_| entries.len() < limit) {
+            let size = LOG_PAGE.min(limit - entries.len());
+            let path = format!("vaults/{}/logs?limit={size}&before={cursor}", self.name);
+            let page = owner.call_unless(StatusCode::NOT_FOUND, Method::GET, &path, Value::Null);
+            let Some(page) = page.await? else { break };
+            let page: LogPage = serde_json::from_value(page)
+                .map_err(|error| format!("agent-vault's log is not as expected: {error}"))?;
+            before = page.next_cursor.filter(|_| !page.logs.is_empty());
+            entries.extend(page.logs.into_iter().map(|item| AuditEntry {
+                time: item.created_at,
+                method: item.method,
+                host: item.host,
+                path: item.path,
+                status: item.status,
+                secrets: item.credential_keys.unwrap_or_default(),
+                refusal: Some(item.error_code).filter(|code| !code.is_empty()),
+            }));
+        }
+        Ok(entries)
+    }
+}
