@@ -7,8 +7,8 @@ use planck_agent::{Event, Tool};
 use serde_json::Value;
 use tokio::io::DuplexStream;
 
+use crate::confinement::Launcher;
 use crate::sidecars::InProcess;
-use crate::tools::workbench::Launcher;
 use crate::{BlockingPlanck, Error, Planck, Workspace};
 
 pub(crate) type Sink = Box<dyn Fn(&str, &Event) + Send + Sync>;
@@ -81,7 +81,8 @@ impl Builder {
     }
 
     /// Gives agents the file and shell tools. `command` makes the command that serves them on its
-    /// standard streams: `planck workbench`, or any that calls `planck_workbench::serve_stdio`.
+    /// standard streams: `planck workbench`, or any that calls `planck_workbench::serve_stdio`. It
+    /// runs confined, unless `sandbox` is `"off"`.
     pub fn workbench(
         mut self,
         command: impl Fn() -> std::process::Command + Send + Sync + 'static,

@@ -2,21 +2,57 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use rustix::fs::OFlags;
 use serde::de::DeserializeOwned;
+
+use crate::confinement::is_dotenv;
 
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The file's text, less any BOM and with LF line ends; `None` if there is no such file.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>, String> {
+    read_checked(path, |_| Ok(()))
+}
+
+/// As [`read_text`], for a file under `project` that a model will be shown. An agent or a cloned
+/// repository can make it a link, so one that leaves the project must keep the file's name.
+pub(crate) fn read_for_models(path: &Path, project: &Path) -> Result<Option<String>, String> {
+    read_checked(path, |file| {
+        // By the open file, as the link may have been changed since.
+        let opened = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let real = opened.or_else(|_| path.canonicalize())?;
+        let name = real.file_name().unwrap_or_default();
+        let is_namesake = path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+            || name == "CLAUDE.md";
+        let is_planck =
+            real.iter().any(|part| part == ".planck") && real.extension() != Some("md".as_ref());
+        match is_namesake || real.starts_with(project) && !is_planck && !is_dotenv(name) {
+            true => Ok(()),
+            false => Err(io::Error::other(
+                "it is a link to a file that agents may not read; copy that here",
+            )),
+        }
+    })
+}
+
+fn read_checked(
+    path: &Path,
+    check: impl Fn(&File) -> io::Result<()>,
+) -> Result<Option<String>, String> {
     let read = || {
         let metadata = path.metadata()?;
         // A cloned repository can link a name to a device or a pipe that never ends.
         if !metadata.is_file() || metadata.len() > MAX_BYTES {
             return Err(io::Error::other("it must be a plain file of at most 1 MB"));
         }
-        io::read_to_string(File::open(path)?.take(MAX_BYTES))
+        let file =
+            File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)?;
+        check(&file)?;
+        io::read_to_string(file.take(MAX_BYTES))
     };
     match read() {
         Ok(text) => {

@@ -7,6 +7,7 @@
 
 mod blocking;
 mod builder;
+mod checkup;
 mod config;
 mod confinement;
 mod error;
@@ -25,6 +26,7 @@ mod workspace;
 
 pub use blocking::{BlockingPlanck, BlockingSession};
 pub use builder::Builder;
+pub use checkup::{Area, Check, CheckStatus};
 pub use error::Error;
 pub use library::{Recipe, TeamDefinition};
 pub use planck::{NewSession, Planck};

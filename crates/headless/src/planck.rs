@@ -66,8 +66,7 @@ impl Planck {
         let database = Database::open(&workspace).await?;
         let (sidecars, vault, slots, jobs, stopping) = Default::default();
         Ok(Self(Arc::new_cyclic(|core| {
-            let workbench =
-                launcher.map(|launcher| Workbench::new(launcher, workspace.root(), core));
+            let workbench = launcher.map(|launcher| Workbench::new(launcher, core));
             Core {
                 workspace,
                 host,

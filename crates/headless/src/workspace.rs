@@ -150,7 +150,7 @@ impl Workspace {
         Ok(None)
     }
 
-    fn save_private(&self, path: &Path, text: &str) -> Result<(), Error> {
+    pub(crate) fn save_private(&self, path: &Path, text: &str) -> Result<(), Error> {
         let draft = path.with_extension(random_hex::<4>());
         let mut file = self.private_file(&draft)?;
         let saved = file.write_all(text.as_bytes()).and_then(|()| fs::rename(&draft, path));

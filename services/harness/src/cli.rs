@@ -26,6 +26,17 @@ pub enum Action {
     Serve(Serve),
     /// Give a team one prompt, and print its answer
     Run(Run),
+    /// Check the configuration, models, batteries and confinement, and name each fix
+    Doctor {
+        /// Print the findings as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the teams, skills and commands that agents have proposed, or decide on them
+    Proposals {
+        #[command(subcommand)]
+        decision: Option<crate::proposals::Decision>,
+    },
     /// Print the link that logs a browser in
     LoginLink,
     /// Accept this project's configuration, keys and sidecars as they are now

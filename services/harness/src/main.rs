@@ -1,8 +1,10 @@
 //! The `planck` command.
 
 mod cli;
+mod doctor;
 mod http;
 mod progress;
+mod proposals;
 mod questions;
 mod run;
 mod secrets;
@@ -50,6 +52,13 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             runtime::Builder::new_multi_thread().worker_threads(1),
             run::run(workspace()?, options),
         ),
+        Action::Doctor { json } => {
+            return block_on(
+                &mut runtime::Builder::new_current_thread(),
+                doctor::run(workspace()?, json),
+            );
+        }
+        Action::Proposals { decision } => proposals::run(&workspace()?, decision),
         Action::LoginLink => terminal::say(&serve::saved_login_link(&workspace()?)?),
         Action::Trust => trust(&workspace()?),
         Action::Secrets(command) => {
@@ -67,10 +76,10 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     done.map(|()| ExitCode::SUCCESS)
 }
 
-fn block_on(
+fn block_on<T>(
     builder: &mut runtime::Builder,
-    work: impl Future<Output = anyhow::Result<()>>,
-) -> anyhow::Result<()> {
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
     let runtime = builder.enable_all().build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
@@ -90,11 +99,19 @@ fn own_program() -> anyhow::Result<PathBuf> {
     std::env::current_exe().context("cannot find this program's own file")
 }
 
+/// This very program, even if its file is in the workspace and an agent has replaced it.
+fn helper_program() -> anyhow::Result<PathBuf> {
+    let running = PathBuf::from("/proc/self/exe");
+    if running.exists() { Ok(running) } else { own_program() }
+}
+
 /// Planck with this same program as its workbench and its batteries, which if `eager` start their
 /// work ahead of need.
 fn builder(workspace: Workspace, eager: bool) -> anyhow::Result<Builder> {
-    let program = own_program()?;
-    let helper = program.clone();
+    // Other processes of this user, a command among them, then cannot read its memory or environment.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    let (program, helper) = (own_program()?, helper_program()?);
     let batteries = move |settings, stream| {
         let (sidecar, (read, write)) =
             (sidecar::batteries(settings, eager, &helper), tokio::io::split(stream));

@@ -1,5 +1,6 @@
 //! The bundled sidecar: inside this process, or alone as `planck sidecar`.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -19,7 +20,7 @@ pub fn batteries(settings: Value, eager: bool, program: &Path) -> std::io::Resul
     let (settings, program) = (serde_json::from_value::<Settings>(settings)?, program.to_owned());
     Ok(planck_sidecar::batteries(settings.eager(eager), move || {
         let mut command = Command::new(&program);
-        command.arg("sidecar-helper");
+        command.arg0("planck").arg("sidecar-helper");
         command
     }))
 }
@@ -27,7 +28,7 @@ pub fn batteries(settings: Value, eager: bool, program: &Path) -> std::io::Resul
 pub async fn serve(workspace: Workspace, options: cli::Sidecar) -> anyhow::Result<()> {
     let stop = crate::stop_signal()?;
     let settings = workspace.battery_settings()?;
-    let sidecar = || Ok::<_, anyhow::Error>(batteries(settings, true, &crate::own_program()?)?);
+    let sidecar = || Ok::<_, anyhow::Error>(batteries(settings, true, &crate::helper_program()?)?);
     let serving = async {
         let Some(address) = options.listen else { return Ok(sidecar()?.serve_stdio().await?) };
         let token = std::env::var(TOKEN).ok().filter(|token| !token.trim().is_empty());

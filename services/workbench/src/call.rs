@@ -1,10 +1,14 @@
 //! What a tool is given, and what it gives back.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+
+use crate::reach::Reach;
 
 const DEFAULT_MAX_BYTES: usize = 50_000;
 /// Escaped as JSON, text of this size still fits in the 16 MiB that rmcp accepts as one message.
@@ -22,15 +26,23 @@ pub struct Call {
     /// The most text that the result may hold, markers included.
     pub max_bytes: usize,
     pub images: bool,
+    pub reach: Arc<Reach>,
+    /// More variables for a command.
+    pub env: BTreeMap<String, String>,
+    /// The ports of localhost that are to lead to the harness.
+    pub forward: Vec<u16>,
     pub stop: CancellationToken,
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct CallMeta {
     id: Option<String>,
     root: Option<PathBuf>,
     max_bytes: Option<usize>,
     images: Option<bool>,
+    env: BTreeMap<String, String>,
+    forward: Vec<u16>,
 }
 
 impl Call {
@@ -38,6 +50,7 @@ impl Call {
     pub fn new(
         meta: Option<&Value>,
         root: &Path,
+        reach: Arc<Reach>,
         stop: CancellationToken,
     ) -> Result<Self, Failure> {
         let meta: Option<CallMeta> = serde_path_to_error::deserialize(meta.unwrap_or(&Value::Null))
@@ -48,6 +61,9 @@ impl Call {
             root: meta.root.map_or_else(|| root.to_owned(), |given| root.join(given)),
             max_bytes: meta.max_bytes.unwrap_or(DEFAULT_MAX_BYTES).min(LARGEST_MAX_BYTES),
             images: meta.images.unwrap_or(true),
+            reach,
+            env: meta.env,
+            forward: meta.forward,
             stop,
         })
     }

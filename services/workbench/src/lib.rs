@@ -6,12 +6,15 @@
 mod call;
 mod catalog;
 mod files;
+mod gateway;
 mod interrupts;
 mod lifecycle;
 mod paths;
+mod reach;
 mod scratch;
 mod search;
 mod server;
+mod setup;
 mod shell;
 mod text;
 

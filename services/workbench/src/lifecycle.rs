@@ -14,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::server::{Server, Workbench};
+use crate::setup::Setup;
 
 /// Serves on standard input and output until the input closes or SIGTERM, SIGHUP or SIGINT
 /// arrives, then kills whatever the commands left running and removes the scratch folder.
@@ -33,8 +34,10 @@ pub async fn serve_stdio(root: PathBuf) -> io::Result<()> {
         }
     };
     let session = rustix::process::setsid().ok();
+    let setup = Setup::from_environment()?;
+    setup.furnish_home();
     let (read, write) = rmcp::transport::io::stdio_pipes();
-    run(root, session, read, write, signalled).await
+    run(root, session, setup, read, write, signalled).await
 }
 
 /// Serves on any pair of streams until `read` ends, then kills whatever the commands left running
@@ -46,17 +49,18 @@ pub async fn serve(
     read: impl AsyncRead + Send + Unpin + 'static,
     write: impl AsyncWrite + Send + Unpin + 'static,
 ) -> io::Result<()> {
-    run(root, None, read, write, std::future::pending()).await
+    run(root, None, Setup::default(), read, write, std::future::pending()).await
 }
 
 async fn run(
     root: PathBuf,
     own_session: Option<Pid>,
+    setup: Setup,
     read: impl AsyncRead + Send + Unpin + 'static,
     write: impl AsyncWrite + Send + Unpin + 'static,
     signalled: impl Future<Output = ()>,
 ) -> io::Result<()> {
-    let workbench = Arc::new(Workbench::new(std::path::absolute(root)?, own_session));
+    let workbench = Arc::new(Workbench::new(std::path::absolute(root)?, own_session, setup));
     let stop = CancellationToken::new();
     let cleanup = Cleanup { workbench: workbench.clone(), stop: stop.clone() };
     let transport = (WatchedInput { read, ended: stop.clone() }, write);

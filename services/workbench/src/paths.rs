@@ -5,9 +5,19 @@ use std::path::{Path, PathBuf};
 
 use crate::call::{Call, Failure};
 
+/// As [`resolve`], for a path that a file tool reads.
+pub fn readable(call: &Call, given: &str) -> Result<PathBuf, Failure> {
+    let path = resolve(call, given)?;
+    call.reach.check_read(&path, given).map(|()| path)
+}
+
+/// As [`resolve`], for a path that a file tool changes.
+pub fn writable(call: &Call, given: &str) -> Result<PathBuf, Failure> {
+    let path = resolve(call, given)?;
+    call.reach.check_write(&path, given).map(|()| path)
+}
+
 /// The absolute path, free of links, that `given` names. The file need not exist.
-///
-/// Every path in a tool's arguments passes through here.
 pub fn resolve(call: &Call, given: &str) -> Result<PathBuf, Failure> {
     // Taken literally, `~/x` would make a folder named `~`, which is perilous to remove.
     let path = match (Path::new(given).strip_prefix("~"), std::env::home_dir()) {
@@ -41,7 +51,7 @@ pub fn failure(verb: &str, given: &str, error: &io::Error) -> Failure {
                 .into();
         }
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-            "Use another path, or ask for access to this one."
+            "Use another path, or ask the user for access to this one."
         }
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
             "Free some space or write less, then try again."

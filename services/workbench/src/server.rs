@@ -20,15 +20,20 @@ use serde_json::Value;
 use crate::call::{Call, Failure, NOT_STARTED, Outcome, Reply, blocking};
 use crate::files::changes::Changes;
 use crate::files::{edit, read, write};
+use crate::gateway::Gateway;
 use crate::interrupts::Interrupts;
+use crate::reach::Reach;
 use crate::scratch::Scratch;
 use crate::search::{glob, grep};
+use crate::setup::Setup;
 use crate::shell::Shell;
 use crate::{catalog, text};
 
 /// What all calls share.
 pub struct Workbench {
     root: PathBuf,
+    reach: Arc<Reach>,
+    gateway: Option<Gateway>,
     interrupts: Interrupts,
     pub changes: Changes,
     pub scratch: Scratch,
@@ -46,9 +51,11 @@ struct SpillArguments {
 }
 
 impl Workbench {
-    pub fn new(root: PathBuf, own_session: Option<Pid>) -> Self {
+    pub fn new(root: PathBuf, own_session: Option<Pid>, setup: Setup) -> Self {
         Self {
             root,
+            reach: Arc::new(setup.reach),
+            gateway: setup.gateway.map(Gateway::open),
             interrupts: Interrupts::default(),
             changes: Changes::default(),
             scratch: Scratch::default(),
@@ -60,6 +67,9 @@ impl Workbench {
         let _running = self.interrupts.register(&call);
         if call.stop.is_cancelled() {
             return Err(NOT_STARTED.into());
+        }
+        if let Some(gateway) = &self.gateway {
+            gateway.forward(&call.forward).await;
         }
         match name {
             "read" => blocking(move || read::run(parse_arguments(arguments)?, &call)).await,
@@ -119,14 +129,15 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let meta = context.meta.get("planck/call");
-        let result = match Call::new(meta, &self.0.root, context.ct.child_token()) {
-            Ok(call) => {
-                let max_bytes = call.max_bytes;
-                let arguments = request.arguments.unwrap_or_default();
-                answer(self.0.run(&request.name, arguments, call), max_bytes).await
-            }
-            Err(Failure(reason)) => CallToolResult::error(vec![ContentBlock::text(reason)]),
-        };
+        let result =
+            match Call::new(meta, &self.0.root, self.0.reach.clone(), context.ct.child_token()) {
+                Ok(call) => {
+                    let max_bytes = call.max_bytes;
+                    let arguments = request.arguments.unwrap_or_default();
+                    answer(self.0.run(&request.name, arguments, call), max_bytes).await
+                }
+                Err(Failure(reason)) => CallToolResult::error(vec![ContentBlock::text(reason)]),
+            };
         Ok(result.into())
     }
 }

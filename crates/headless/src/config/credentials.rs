@@ -103,6 +103,11 @@ impl Credentials {
         }
     }
 
+    /// Whether [`mask`](Self::mask) can give this name.
+    pub fn masks(&self, name: &str) -> bool {
+        self.known.has(name)
+    }
+
     pub fn denies_unmatched(&self) -> bool {
         self.policy.denies_unmatched
     }

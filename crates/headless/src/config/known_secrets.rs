@@ -54,6 +54,10 @@ impl KnownSecrets {
         }
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        name == "PLANCK_API_KEY" || self.named.iter().any(|(known, _)| known == name)
+    }
+
     pub fn scrubber(&self) -> &Arc<Scrubber> {
         self.scrubber.get_or_init(|| {
             let api_key = files::read_text(&self.api_key_file).ok().flatten().unwrap_or_default();

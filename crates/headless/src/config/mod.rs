@@ -10,6 +10,7 @@ mod models;
 pub(crate) mod permissions;
 mod programs;
 mod providers;
+mod sandbox;
 mod schema;
 mod sidecars;
 mod sources;
@@ -19,6 +20,8 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use planck_agent::ModelChoice;
+pub(crate) use programs::GENERATED;
+pub(crate) use sandbox::{Mode, Sandbox};
 pub(crate) use schema::{Budget, Unknown};
 pub(crate) use sidecars::{Address, BUNDLED, Program, Secrets, SidecarConfig};
 pub(crate) use sources::Sources;
@@ -43,6 +46,8 @@ pub(crate) struct Config {
     pub sidecars: IndexMap<String, SidecarConfig>,
     pub credentials: credentials::Credentials,
     pub permissions: permissions::Permissions,
+    pub sandbox: Sandbox,
+    pub expose_ports: sandbox::Ports,
     /// Whether a model names the sessions that a person attends.
     pub titles: Option<bool>,
     batteries: serde_json::Value,
@@ -95,6 +100,7 @@ impl Config {
         }
         for layer in &layers {
             config.take_settings(layer);
+            config.take_sandbox(layer);
             for (name, entry) in &layer.file.providers {
                 let added = config.add_provider(name, entry, &environment, layer.trusted);
                 added.map_err(|problem| layer.fault(name, &problem))?;
@@ -115,6 +121,10 @@ impl Config {
             config.models.default = Some(default.clone());
         }
         config.take_sidecars(&layers, sources, &environment);
+        config
+            .sandbox
+            .programs
+            .extend(sources.programs.named.iter().filter(|_| sources.trusted).cloned());
         config.take_batteries(&layers, &environment);
         config.take_credentials(&layers, sources, &environment)?;
         config.take_permissions(&layers)?;

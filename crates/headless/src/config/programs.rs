@@ -15,7 +15,7 @@ use super::{Sources, schema};
 use crate::hex;
 
 /// What building or running a sidecar leaves beside its source.
-const GENERATED: [&str; 7] =
+pub(crate) const GENERATED: [&str; 7] =
     [".git", ".venv", "__pycache__", "_build", "deps", "node_modules", "target"];
 /// What a sidecar writes as it works, which must not cost the project its trust.
 const DATA_ENDINGS: [&str; 12] = [
@@ -41,6 +41,8 @@ pub(super) struct Programs {
     pub has_own_sidecar: bool,
     /// Of their names and contents; empty if there are none.
     pub digest: String,
+    /// Those that lie outside `.planck`.
+    pub named: Vec<PathBuf>,
     pub notice: Option<String>,
 }
 
@@ -48,6 +50,8 @@ impl Programs {
     /// `config` is the text of the project's `config.json`.
     pub fn find(root: &Path, config: &str) -> Self {
         let (run, mut files) = (root.join(Sources::OWN_SIDECAR), named(root, config));
+        let is_named = |path: &&PathBuf| !path.starts_with(root.join(".planck")) && !is_data(path);
+        let named = files.iter().filter(is_named).cloned().collect();
         let fix = match run.metadata() {
             Err(_) => None,
             Ok(file) if !file.is_file() || !is_executable(&file) => {
@@ -56,13 +60,18 @@ impl Programs {
             Ok(_) => match under(&run.with_file_name("")) {
                 Some(own) => {
                     files.extend(own);
-                    return Self { has_own_sidecar: true, digest: digest(&files), notice: None };
+                    return Self {
+                        has_own_sidecar: true,
+                        digest: digest(&files),
+                        named,
+                        notice: None,
+                    };
                 }
                 None => Some(format!("its folder has over {MAX_ENTRIES} entries; move some out")),
             },
         };
         let notice = fix.map(|fix| format!("{} is not started: {fix}", run.display()));
-        Self { has_own_sidecar: false, digest: digest(&files), notice }
+        Self { has_own_sidecar: false, digest: digest(&files), named, notice }
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::{credentials, permissions};
+use super::{credentials, permissions, sandbox};
 
 /// Fields that nothing reads. They are kept so that a misspelling can be pointed out.
 pub(crate) type Unknown = IndexMap<String, IgnoredAny>;
@@ -31,6 +31,10 @@ pub(super) struct File {
     pub credentials: Vec<credentials::Entry>,
     pub unmatched_hosts: Option<credentials::Unmatched>,
     pub permissions: permissions::Entries,
+    pub sandbox: Option<sandbox::Mode>,
+    pub readable_paths: Vec<String>,
+    pub writable_paths: Vec<String>,
+    pub expose_ports: sandbox::Ports,
     pub titles: Option<bool>,
     #[serde(flatten)]
     pub unknown: Unknown,

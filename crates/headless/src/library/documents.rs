@@ -93,7 +93,8 @@ impl Recipes {
     ) -> Self {
         let mut found = Self::default();
         found.by_name.extend(bundled.iter().map(|recipe| (recipe.name.clone(), recipe.clone())));
-        for root in roots {
+        for (root, is_project) in roots.into_iter().zip([false, true]) {
+            let project = root.ancestors().nth(2).filter(|_| is_project);
             let (paths, complete) = find(&root, file_name);
             if !complete {
                 found.skipped.push(format!(
@@ -103,7 +104,7 @@ impl Recipes {
             }
             let mut names = HashSet::new();
             for path in paths {
-                let Some(recipe) = found.load(&path, previous) else { continue };
+                let Some(recipe) = found.load(&path, project, previous) else { continue };
                 if names.insert(recipe.name.clone()) {
                     found.by_name.insert(recipe.name.clone(), recipe);
                 } else {
@@ -118,13 +119,20 @@ impl Recipes {
         found
     }
 
-    fn load(&mut self, path: &Path, previous: &Self) -> Option<Arc<Recipe>> {
+    fn load(
+        &mut self,
+        path: &Path,
+        project: Option<&Path>,
+        previous: &Self,
+    ) -> Option<Arc<Recipe>> {
         let file = path.metadata().ok()?;
         let stamp = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
         let read = || {
             let folder =
                 path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-            let recipe = Recipe::parse(&folder, &files::read_text(path)?.unwrap_or_default());
+            let text = project
+                .map_or_else(|| files::read_text(path), |top| files::read_for_models(path, top));
+            let recipe = Recipe::parse(&folder, &text?.unwrap_or_default());
             let recipe = recipe.map_err(|problem| format!("{}:1: {problem}", path.display()))?;
             Ok::<_, String>(Recipe {
                 path: Some(path.to_owned()),

@@ -7,13 +7,18 @@ pub(crate) fn of(workspace: &Workspace) -> Vec<String> {
     let root = workspace.root();
     let depth = root.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
     let [global, _] = workspace.layers();
+    let top = root.ancestors().nth(depth).unwrap_or(root);
     let mut folders: Vec<_> = root.ancestors().take(depth + 1).chain([global.as_path()]).collect();
     folders.reverse();
 
     let mut sections =
         vec![format!("The workspace, where relative paths start, is {}", root.display())];
     for path in folders.into_iter().map(|folder| folder.join("AGENTS.md")) {
-        match files::read_text(&path) {
+        let text = match path.parent() == Some(&global) {
+            true => files::read_text(&path),
+            false => files::read_for_models(&path, top),
+        };
+        match text {
             Ok(Some(text)) if !text.trim().is_empty() => {
                 sections.push(format!("Instructions from {}:\n{}", path.display(), text.trim()));
             }

@@ -6,6 +6,7 @@ mod editable;
 mod models;
 mod providers;
 mod rules;
+mod proposals;
 pub(crate) mod secret_store;
 mod secrets;
 mod skills;
@@ -18,6 +19,7 @@ pub use defaults::Defaults;
 pub use models::ModelInfo;
 pub(crate) use providers::Known;
 pub use providers::{Connection, ProviderInfo};
+pub use proposals::Proposal;
 pub use secrets::{SecretInfo, SecretSource};
 pub use skills::SkillVersion;
 

@@ -14,10 +14,7 @@ use super::connection::Fault;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub fn transport(
-    url: &Url,
-    headers: &[(HeaderName, HeaderValue)],
-) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+pub(crate) fn client(url: &Url) -> reqwest::Result<reqwest::Client> {
     // Fails only if one is installed already, which is as good.
     #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -29,8 +26,14 @@ pub fn transport(
     if url.scheme() == "http" {
         client = client.tls_certs_only([]);
     }
-    let client =
-        client.connect_timeout(CONNECT_TIMEOUT).build().map_err(|error| error.to_string())?;
+    client.connect_timeout(CONNECT_TIMEOUT).build()
+}
+
+pub fn transport(
+    url: &Url,
+    headers: &[(HeaderName, HeaderValue)],
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+    let client = client(url).map_err(|error| error.to_string())?;
     // A server that has restarted may have other tools, and has forgotten our subscriptions.
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .reinit_on_expired_session(false);

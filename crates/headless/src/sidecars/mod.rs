@@ -16,6 +16,7 @@ use std::time::Duration;
 
 pub(crate) use connection::InProcess;
 use futures::future::join_all;
+pub(crate) use http::client as http_client;
 pub(crate) use persistence::Scope;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::PIPE_BYTES;
 use crate::config::{Program, Secrets, Sources};
+use crate::confinement::safe_path;
 use crate::{Workspace, lock, sha256_hex};
 
 /// Leads the process group, and ends it when our end of its input closes, even by `kill -9`. While
@@ -50,10 +51,7 @@ impl Process {
         }
         let mut command = command(name, program, workspace)?;
         let mut warden = Command::new("/bin/sh");
-        warden
-            .args(["-c", WARDEN])
-            .env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        warden.args(["-c", WARDEN]).env_clear().env("PATH", safe_path(workspace.root()));
         warden.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
         let warden = warden.spawn().map_err(|error| format!("/bin/sh: {error}"))?;
         let group = warden.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("/bin/sh stopped")?;
@@ -121,6 +119,10 @@ fn command(name: &str, program: &Program, workspace: &Workspace) -> Result<Comma
     });
     command.args(&program.args).current_dir(cwd);
     command.env_clear().envs(planck_sidecar_kit::inherited_environment()).envs(proxies);
+    if program.trusted_as.is_none() {
+        // An agent can put a program in a folder of the workspace, such as `.venv/bin`.
+        command.env("PATH", safe_path(workspace.root()));
+    }
     command
         .env("PLANCK_WORKSPACE", workspace.root())
         .env("PLANCK_DATA_DIR", &data)

@@ -2,6 +2,7 @@
 
 pub(crate) mod classify;
 pub(crate) mod mcp;
+mod propose;
 pub(crate) mod skills;
 pub(crate) mod workbench;
 pub(crate) mod write_skill;

@@ -1,52 +1,43 @@
 //! The child process that runs the file and shell tools, reached over MCP.
 
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use planck_agent::{Tool, ToolContext, ToolOutput};
-use planck_ai::ToolSpec;
+use planck_ai::{Content, ToolSpec};
 use rmcp::model::CallToolResult;
-use rmcp::service::RunningService;
-use rmcp::{Peer, RoleClient, ServiceExt};
+
+use rmcp::{Peer, RoleClient};
 use serde_json::{Value, json};
-use tokio::process::{Child, Command};
+
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::mcp::{self, meta};
+use super::propose;
+use crate::confinement::{Cell, Launched, Launcher, Mechanism, launch};
 use crate::planck::Core;
 use crate::random_hex;
 
 pub(crate) const TOOLS: [&str; 6] = ["read", "write", "edit", "bash", "grep", "glob"];
 const LABEL_CHARS: usize = 100;
 const START_TIMEOUT: Duration = Duration::from_secs(20);
-const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) type Launcher = Box<dyn Fn() -> std::process::Command + Send + Sync>;
+const STOPPED: &str = "Planck has stopped.";
 
-/// Started at first need, and again if it has died.
+/// Started at first need, and again if it has died or its confinement is out of date.
 pub(crate) struct Workbench {
     launcher: Launcher,
-    root: PathBuf,
     core: Weak<Core>,
-    process: Mutex<Option<Process>>,
+    process: Mutex<Option<Launched>>,
     tools: OnceLock<Vec<Arc<dyn Tool>>>,
 }
 
-struct Process {
-    client: RunningService<RoleClient, ()>,
-    /// Not killed on drop: it ends its commands, and then itself, when its input closes.
-    child: Child,
-}
-
 impl Workbench {
-    pub fn new(launcher: Launcher, root: &Path, core: &Weak<Core>) -> Arc<Self> {
+    pub fn new(launcher: Launcher, core: &Weak<Core>) -> Arc<Self> {
         Arc::new(Self {
             launcher,
-            root: root.to_owned(),
             core: core.clone(),
             process: Mutex::default(),
             tools: OnceLock::new(),
@@ -57,7 +48,7 @@ impl Workbench {
         if let Some(tools) = self.tools.get() {
             return Ok(tools.clone());
         }
-        let listed = self.peer().await?.list_all_tools().await;
+        let listed = self.running(false).await?.peer.list_all_tools().await;
         let listed =
             listed.map_err(|error| format!("the workbench did not list its tools: {error}"))?;
         let tools = listed.into_iter().map(|tool| {
@@ -72,34 +63,73 @@ impl Workbench {
         Ok(self.tools.get_or_init(|| tools.collect()).clone())
     }
 
+    pub async fn cell(&self) -> Result<Arc<Cell>, String> {
+        Ok(self.running(false).await?.cell)
+    }
+
     /// Saves `text` where `read` can open it, and gives the path.
     pub async fn spill(&self, text: &str) -> Option<String> {
-        let saved = self.call("planck_spill", json!({"text": text}), None).await.ok()?;
+        let saved = self.call("planck_spill", json!({"text": text})).await.ok()?;
         (saved.is_error != Some(true)).then(|| mcp::text(&saved))
     }
 
     /// How the background job ended, and whether it was stopped on purpose. `None` if it was lost.
     pub async fn wait(&self, job: &str) -> Option<(String, bool)> {
-        let ended = self.call("planck_wait", json!({"id": job}), None).await.ok()?;
+        let ended = self.call("planck_wait", json!({"id": job})).await.ok()?;
         let stopped = meta(&ended, "planck/stopped").is_some();
         Some((mcp::text(&ended), stopped))
     }
 
     /// Stops the call or job with this id.
     pub async fn interrupt(&self, id: &str) {
-        let running = self.process.lock().await.is_some();
+        let running = self.process.lock().await.as_mut().is_some_and(Launched::is_alive);
         if running {
-            let _ = self.call("planck_interrupt", json!({"id": id}), None).await;
+            let _ = self.call("planck_interrupt", json!({"id": id})).await;
         }
     }
 
     /// Returns once its commands have been killed.
     pub async fn stop(&self) {
-        let Some(Process { client, mut child }) = self.process.lock().await.take() else { return };
-        drop(client);
-        if timeout(STOP_TIMEOUT, child.wait()).await.is_err() {
-            let _ = child.kill().await;
+        if let Some(launched) = &mut *self.process.lock().await {
+            launched.stop().await;
         }
+    }
+
+    async fn call(&self, name: &str, arguments: Value) -> Result<CallToolResult, String> {
+        self.running(false).await?.call(name, arguments, None).await
+    }
+
+    /// With `renew`, one whose confinement is out of date is replaced, and its commands end.
+    async fn running(&self, renew: bool) -> Result<Running, String> {
+        let (core, mut process) = (self.core.upgrade().ok_or(STOPPED)?, self.process.lock().await);
+        let mut renewed = None;
+        if let Some(launched) = &mut *process {
+            let is_alive = launched.is_alive();
+            renewed = (is_alive && renew).then(|| launched.cell.outdated_by(&core)).flatten();
+            if is_alive && renewed.is_none() {
+                return Ok(Running::of(launched, None));
+            }
+            launched.stop().await;
+        }
+        let proven = process.as_ref().and_then(|launched| launched.cell.proven(&core));
+        let started = timeout(START_TIMEOUT, launch(&core, &self.launcher, proven)).await;
+        let started = started.unwrap_or(Err("it does not answer".into()));
+        let started =
+            started.map_err(|cause| format!("the workbench could not be started: {cause}"))?;
+        Ok(Running::of(process.insert(started), renewed))
+    }
+}
+
+struct Running {
+    peer: Peer<RoleClient>,
+    cell: Arc<Cell>,
+    /// Why it has just replaced another.
+    renewed: Option<String>,
+}
+
+impl Running {
+    fn of(launched: &Launched, renewed: Option<String>) -> Self {
+        Self { peer: launched.peer(), cell: launched.cell.clone(), renewed }
     }
 
     async fn call(
@@ -108,34 +138,12 @@ impl Workbench {
         arguments: Value,
         about: Option<Value>,
     ) -> Result<CallToolResult, String> {
-        self.peer().await?.call_tool(mcp::request(name, arguments, about)).await.map_err(|error| {
+        self.peer.call_tool(mcp::request(name, arguments, about)).await.map_err(|error| {
             format!(
                 "The workbench stopped during this call ({error}), which may have had \
                 effects. The next call restarts it."
             )
         })
-    }
-
-    async fn peer(&self) -> Result<Peer<RoleClient>, String> {
-        let mut process = self.process.lock().await;
-        process
-            .take_if(|p| p.client.is_transport_closed() || !matches!(p.child.try_wait(), Ok(None)));
-        if let Some(running) = &*process {
-            return Ok(running.client.peer().clone());
-        }
-        let started =
-            timeout(START_TIMEOUT, self.start()).await.unwrap_or(Err("it does not answer".into()));
-        let started =
-            started.map_err(|cause| format!("the workbench could not be started: {cause}"))?;
-        Ok(process.insert(started).client.peer().clone())
-    }
-
-    async fn start(&self) -> Result<Process, Box<dyn std::error::Error + Send + Sync>> {
-        let mut command = Command::from((self.launcher)());
-        command.current_dir(&self.root).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = command.spawn()?;
-        let pipes = child.stdout.take().zip(child.stdin.take()).ok_or("it has no pipes")?;
-        Ok(Process { client: ().serve(pipes).await?, child })
     }
 }
 
@@ -161,17 +169,27 @@ impl Tool for Remote {
     }
 
     async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput {
-        let Some(workbench) = self.workbench.upgrade() else {
-            return ToolOutput::error("Planck has stopped.");
-        };
-        let (id, caller) = (random_hex::<8>(), &context.caller);
-        let label = arguments["command"]
-            .as_str()
-            .unwrap_or_default()
-            .chars()
-            .take(LABEL_CHARS)
-            .collect::<String>();
-        let about = json!({
+        self.run(arguments, context).await.unwrap_or_else(ToolOutput::error)
+    }
+}
+
+impl Remote {
+    async fn run(&self, arguments: Value, context: ToolContext) -> Result<ToolOutput, String> {
+        let workbench = self.workbench.upgrade().ok_or(STOPPED)?;
+        let (core, name) = (workbench.core.upgrade().ok_or(STOPPED)?, &*self.spec.name);
+        refuse_masks(&core, &arguments)?;
+        let running = workbench.running(true).await?;
+        let (cell, caller) = (&running.cell, &context.caller);
+        if let Some(target) =
+            propose::target(&core, name, &arguments).filter(|_| cell.mechanism != Mechanism::Off)
+        {
+            return Ok(propose::propose(core, target, arguments, caller.clone()).await);
+        }
+        cell.update(&core).await;
+        let id = random_hex::<8>();
+        let label: String =
+            arguments["command"].as_str().unwrap_or_default().chars().take(LABEL_CHARS).collect();
+        let mut about = json!({
             "id": id,
             "max_bytes": context.max_bytes,
             "images": context.takes_images,
@@ -179,8 +197,10 @@ impl Tool for Remote {
             "agent": caller.name,
             "role": caller.role,
         });
+        let offline =
+            if name == "bash" { cell.connect(&core, &mut about).await.err() } else { None };
         let mut pending = Pending(Some((workbench.clone(), id)));
-        let mut call = std::pin::pin!(workbench.call(&self.spec.name, arguments, Some(about)));
+        let mut call = std::pin::pin!(running.call(name, arguments, Some(about)));
         let result = tokio::select! {
             result = &mut call => result,
             () = context.interrupted() => {
@@ -189,11 +209,37 @@ impl Tool for Remote {
             }
         };
         pending.0 = None;
-        let job = result.as_ref().ok().and_then(|result| meta(result, "planck/job")?.as_str());
-        if let (Some(job), Some(core)) = (job, workbench.core.upgrade()) {
+        let (swept, result) = (cell.sweep(), result?);
+        if let Some(job) = meta(&result, "planck/job").and_then(Value::as_str) {
             core.watch_job(job.to_owned(), caller.clone(), &label);
         }
-        result.map_or_else(ToolOutput::error, |result| mcp::output(result, context.takes_images))
+        let advice = match offline {
+            _ if name != "bash" || result.is_error != Some(true) => None,
+            Some(cause) => Some(format!("[The proxy to the network is down: {cause}]")),
+            None => cell.advice(&mcp::text(&result)).map(str::to_owned),
+        };
+        let renewed = running.renewed.iter().map(|why| {
+            format!("[The workbench was restarted first, which ended all that ran in it: {why}.]")
+        });
+        let mut output = mcp::output(result, context.takes_images);
+        output.content.extend(renewed.chain(advice).chain(swept).map(Content::Text));
+        Ok(output)
+    }
+}
+
+/// A file that was read with a secret masked, and written back, would lose that secret.
+fn refuse_masks(core: &Core, arguments: &Value) -> Result<(), String> {
+    let config = core.library.current().config.clone();
+    let texts = ["content", "new_string"].into_iter().filter_map(|field| arguments[field].as_str());
+    let mut names = texts
+        .flat_map(|text| text.split("[secret:").skip(1))
+        .filter_map(|rest| Some(rest.split_once(']')?.0));
+    match names.find(|name| config.credentials.masks(name)) {
+        Some(name) => Err(format!(
+            "Not written: `[secret:{name}]` only stands for a value that you cannot see. Use edit \
+             on the lines around it."
+        )),
+        None => Ok(()),
     }
 }
 

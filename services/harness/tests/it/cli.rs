@@ -85,8 +85,11 @@ async fn bad_usage_exits_with_2_and_names_the_cause() {
 
 #[tokio::test]
 async fn ctrl_c_stops_the_command_and_leaves_a_session_that_can_go_on() {
-    let model =
-        ScriptedModel::sequence([bash("echo so far; echo $$ > pid; sleep 600"), says("ok")]).await;
+    let model = ScriptedModel::sequence([
+        bash(&format!("echo so far; {WHO_AM_I} > pid; sleep 600")),
+        says("ok"),
+    ])
+    .await;
     let project = Project::new(&model);
     let child = project.command(&["run", "--json", "go"]).process_group(0).spawn().unwrap();
     let pid = project.written("pid").await;

@@ -168,8 +168,8 @@ async fn fault_38_an_abort_reaches_every_worker_and_wakes_nobody() {
         ask("ann", "hang").and_calls("send_agent", json!({"agent_id": "bob", "task": "hang"}));
     let model = ScriptedModel::by_model([
         ("lead", vec![both, says("ok")]),
-        ("ann", vec![bash("echo $$ > ann; sleep 600")]),
-        ("bob", vec![bash("echo $$ > bob; sleep 600")]),
+        ("ann", vec![bash(&format!("{WHO_AM_I} > ann; sleep 600"))]),
+        ("bob", vec![bash(&format!("{WHO_AM_I} > bob; sleep 600"))]),
     ])
     .await;
     let project = crew(&model);

@@ -268,7 +268,7 @@ async fn the_end_of_a_background_command_wakes_its_agent() {
 #[tokio::test]
 async fn run_does_not_wait_for_a_background_command_and_its_agent_learns_that_it_was_killed() {
     let model = ScriptedModel::sequence([
-        background("echo $$ > pid; sleep 600"),
+        background(&format!("{WHO_AM_I} > pid; sleep 600")),
         bash("until [ -s pid ]; do sleep 0.01; done"),
         says("ok"),
         says("ok"),
@@ -324,7 +324,9 @@ async fn only_a_plan_that_reached_the_lead_can_be_approved() {
 
 #[tokio::test]
 async fn closing_a_session_kills_its_background_commands() {
-    let model = ScriptedModel::sequence([background("echo $$ > pid; sleep 600"), says("ok")]).await;
+    let model =
+        ScriptedModel::sequence([background(&format!("{WHO_AM_I} > pid; sleep 600")), says("ok")])
+            .await;
     let project = Project::new(&model);
     let server = project.serve().await;
     let mut chat = server.chat().await;

@@ -8,7 +8,7 @@ fn thinks(request: &Request) -> bool {
 
 #[tokio::test]
 async fn fault_12_and_13_an_interrupt_closes_each_call_truthfully() {
-    let reply = bash("echo so far; echo $$ > pid; sleep 600")
+    let reply = bash(&format!("echo so far; {WHO_AM_I} > pid; sleep 600"))
         .and_calls("write", json!({"path": "later", "content": "x"}));
     let model = ScriptedModel::sequence([reply, says("ok")]).await;
     let project = Project::new(&model);

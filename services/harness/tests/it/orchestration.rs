@@ -154,7 +154,7 @@ async fn fault_38_a_stuck_worker_is_interrupted_or_destroyed_with_one_outcome_ea
         let model = ScriptedModel::by_model([
             ("lead", vec![two, calls(tool, json!({"agent_id": "ann"})).after(&gate), says("ok")]),
             ("ann", vec![ask("bob", "hang")]),
-            ("bob", vec![bash("echo $$ > pid; sleep 600")]),
+            ("bob", vec![bash(&format!("{WHO_AM_I} > pid; sleep 600"))]),
         ])
         .await;
         let project = crew(&model);
@@ -194,7 +194,7 @@ async fn an_interrupted_worker_is_not_woken_by_what_it_had_handed_on() {
             ],
         ),
         ("ann", vec![send("bob", "part"), says("waiting")]),
-        ("bob", vec![bash("echo $$ > pid; sleep 600")]),
+        ("bob", vec![bash(&format!("{WHO_AM_I} > pid; sleep 600"))]),
     ])
     .await;
     let project = crew(&model);

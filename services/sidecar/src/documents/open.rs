@@ -30,6 +30,9 @@ pub fn inside(root: &Path, start: &Path, given: &str) -> Result<(File, u64), Ref
         return Err(Refusal::NotRegular);
     }
     let names = path.strip_prefix(root).map_err(|_| Refusal::Outside)?;
+    if is_private(root, &path) {
+        return Err(Refusal::Outside);
+    }
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     // A name at a time, so that a link made since the check cannot lead out.
     let mut opened = rustix::fs::open(root, flags, Mode::empty())?;
@@ -39,4 +42,10 @@ pub fn inside(root: &Path, start: &Path, given: &str) -> Result<(File, u64), Ref
     let file = File::from(opened);
     let metadata = file.metadata()?;
     if metadata.is_file() { Ok((file, metadata.len())) } else { Err(Refusal::NotRegular) }
+}
+
+/// Planck's own settings, also where a link leads them elsewhere in the workspace.
+fn is_private(root: &Path, path: &Path) -> bool {
+    let own = [".planck/.env", ".planck/config.json"];
+    own.iter().any(|name| root.join(name).canonicalize().is_ok_and(|real| real == path))
 }

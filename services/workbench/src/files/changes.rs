@@ -44,7 +44,7 @@ impl Changes {
         change: impl FnOnce(&Path) -> Outcome + Send + 'static,
     ) -> Outcome {
         // Nothing is awaited before joining the queue, or a later call could get ahead.
-        let path = paths::resolve(call, given)?;
+        let path = paths::writable(call, given)?;
         let turn = tokio::select! {
             biased;
             () = call.stop.cancelled() => return Err(NOT_STARTED.into()),

@@ -29,7 +29,7 @@ pub fn run(arguments: Arguments, call: &Call) -> Outcome {
         true => INTERRUPTED.into(),
         false => paths::failure("read", given, &error),
     };
-    let (mut file, metadata) = open::regular(&paths::resolve(call, given)?, given)?;
+    let (mut file, metadata) = open::regular(&paths::readable(call, given)?, given)?;
     let size = metadata.len();
     if let Some(format) = image::Format::of(&file) {
         return image::read(&mut file, format, size, given, call);

@@ -26,7 +26,7 @@ pub fn run(Arguments { pattern }: Arguments, call: &Call) -> Outcome {
     let glob = glob.map_err(|error| bad_pattern(error.kind()))?;
     // Unlike a single matcher, a set reports a pattern too large to compile instead of panicking.
     let matcher = globset::GlobSet::new([glob]).map_err(|error| bad_pattern(error.kind()))?;
-    let start = paths::resolve(call, folder)?;
+    let start = paths::readable(call, folder)?;
     let depth = (!rest.contains("**")).then(|| rest.split('/').count());
     let mut search = Search::new(call)?;
     if start.is_dir() {

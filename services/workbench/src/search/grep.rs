@@ -34,7 +34,7 @@ pub fn run(Arguments { pattern, path }: Arguments, call: &Call) -> Outcome {
         format!("`pattern` is not a valid regex. Put `\\` before literal punctuation.\n{error}")
     })?;
     let given = path.as_deref().unwrap_or(".");
-    let start = paths::resolve(call, given)?;
+    let start = paths::readable(call, given)?;
     let mut search = Search::new(call)?;
     if start.is_dir() {
         search.walk(&start, None, |search, entry| {

@@ -44,12 +44,13 @@ impl<'a> Search<'a> {
     ) {
         // Inside a repository, a `.gitignore` above its top must not apply.
         let in_repository = start.ancestors().any(|folder| folder.join(".git").exists());
+        let reach = self.call.reach.clone();
         let entries = WalkBuilder::new(start)
             .hidden(false)
             .require_git(in_repository)
             .current_dir(&self.root)
             .max_depth(depth)
-            .filter_entry(|entry| entry.file_name() != ".git")
+            .filter_entry(move |entry| entry.file_name() != ".git" && reach.shows(entry.path()))
             .sort_by_file_name(Ord::cmp)
             .build();
         let deadline = Instant::now() + MAX_DURATION;

@@ -65,7 +65,7 @@ impl Shell {
     pub async fn run(&self, arguments: Arguments, call: &Call, scratch: &Scratch) -> Outcome {
         arguments.check()?;
         let folder = working_folder(call, arguments.cwd.as_deref().unwrap_or("."))?;
-        let spawn = || self.start(&arguments.command, &folder).map_err(start_failure);
+        let spawn = || self.start(&arguments.command, &folder, call).map_err(start_failure);
         if arguments.background == Some(true) {
             return self.jobs.start(&arguments, call, scratch, spawn);
         }
@@ -80,13 +80,14 @@ impl Shell {
         self.groups.close();
     }
 
-    fn start(&self, script: &str, folder: &Path) -> io::Result<Running> {
+    fn start(&self, script: &str, folder: &Path, call: &Call) -> io::Result<Running> {
         // One pipe for both streams keeps them in the order they were written.
         let (reader, writer) = io::pipe()?;
         let output = Receiver::from_owned_fd(reader.into())?;
         let mut command = Command::new(&self.program);
         command.args(["-c", "--", script]).current_dir(folder);
         command.env_clear().envs(self.environment.iter().map(|(name, value)| (name, value)));
+        command.envs(&call.env);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let (child, group) = self.groups.spawn(command)?;
         Ok(Running { child, group, output })

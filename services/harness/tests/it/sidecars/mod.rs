@@ -21,7 +21,7 @@ const TOKEN: &str = "dummy-sidecar-token";
 
 /// An MCP server in shell, which shares no code with ours. `setup` runs first, and `cases` are arms
 /// of a `case` on each request's `$line` that come before the usual ones.
-fn script(setup: &str, tools: &[Value], cases: &str) -> String {
+pub fn script(setup: &str, tools: &[Value], cases: &str) -> String {
     let tools = json!({"tools": tools});
     format!(
         r#"#!/bin/sh
@@ -43,12 +43,12 @@ done
     )
 }
 
-fn listing(name: &str) -> Value {
+pub fn listing(name: &str) -> Value {
     json!({"name": name, "description": "Does it.", "inputSchema": {"type": "object"}})
 }
 
 impl Project {
-    fn write_program(&self, path: &str, text: &str) {
+    pub fn write_program(&self, path: &str, text: &str) {
         self.write(path, text);
         std::fs::set_permissions(self.path(path), PermissionsExt::from_mode(0o755)).unwrap();
     }

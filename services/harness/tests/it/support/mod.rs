@@ -90,8 +90,22 @@ pub fn member(name: &str, tools: &[&str]) -> Value {
     json!({"type": role, "name": name, "provider": "anthropic", "model_id": name, "system_prompt": format!("You are {name}."), "tools": tools})
 }
 
+/// A command that prints what [`is_alive`] takes, also from a namespace of its own.
+pub const WHO_AM_I: &str = "echo $$ $(readlink /proc/$$/ns/pid)";
+
 /// False for a zombie too: in a container nothing may reap it.
 pub fn is_alive(pid: &str) -> bool {
+    let Some((inner, namespace)) = pid.trim().split_once(' ') else { return runs(pid) };
+    std::fs::read_dir("/proc").unwrap().flatten().any(|process| {
+        let status = std::fs::read_to_string(process.path().join("status")).unwrap_or_default();
+        let ids = status.lines().find(|line| line.starts_with("NSpid:")).unwrap_or_default();
+        ids.rsplit('\t').next() == Some(inner)
+            && process.path().join("ns/pid").read_link().is_ok_and(|it| it.as_os_str() == namespace)
+            && runs(process.file_name().to_str().unwrap())
+    })
+}
+
+fn runs(pid: &str) -> bool {
     let output = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output();
     let state = match output {
         Ok(output) => String::from_utf8_lossy(&output.stdout).trim().to_owned(),

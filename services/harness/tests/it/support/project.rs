@@ -42,6 +42,8 @@ impl Project {
             "default_model": "claude",
             "reflector": false,
             "titles": false,
+            // Otherwise it asks on a machine that cannot confine it.
+            "permissions": {"bash": "allow"},
             "embeddings": "off",
             "providers": {
                 "anthropic": provider("anthropic"),

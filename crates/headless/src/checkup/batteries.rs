@@ -1,0 +1,155 @@
+//! Whether the vault, the sidecars and the batteries' servers work.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::{Area::Batteries, Check};
+use crate::confinement::find_program;
+use crate::planck::Core;
+use crate::sidecars::http_client;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const BROWSERS: [&str; 4] =
+    ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"];
+
+/// A server that a battery uses if its address is set.
+struct Server {
+    name: &'static str,
+    variable: &'static str,
+    /// Where its address is among the batteries' settings.
+    setting: &'static str,
+    /// Likewise its key.
+    key: Option<&'static str>,
+    /// A route that answers only if the server would serve Planck.
+    route: &'static str,
+    /// What serves in its place.
+    fallback: Option<&'static str>,
+}
+
+const SERVERS: [Server; 3] = [
+    Server {
+        name: "search",
+        variable: "TYPESENSE_URL",
+        setting: "/typesense/url",
+        key: Some("/typesense/api_key"),
+        route: "/collections",
+        fallback: Some("the built-in index"),
+    },
+    Server {
+        name: "documents",
+        variable: "TIKA_URL",
+        setting: "/tika_url",
+        key: None,
+        route: "/tika",
+        fallback: Some("the built-in extractors, with no OCR"),
+    },
+    Server {
+        name: "web search",
+        variable: "SEARXNG_URL",
+        setting: "/searxng_url",
+        key: None,
+        route: "/healthz",
+        fallback: None,
+    },
+];
+
+pub(super) async fn check(core: &Arc<Core>) -> Vec<Check> {
+    let config = core.library.current().config.clone();
+    let settings = core.host.batteries.as_ref().map(|_| config.battery_settings(&core.workspace));
+    let servers =
+        settings.iter().flat_map(|settings| SERVERS.iter().map(|server| server.check(settings)));
+    let (vault, servers, ()) = tokio::join!(
+        core.vault_health(),
+        join_all(servers.collect::<Vec<_>>()),
+        core.ready_sidecars()
+    );
+    let mut checks = vec![match vault {
+        Ok(detail) => Check::ok(Batteries, "vault", detail),
+        Err(problem) => Check::failed(Batteries, "vault", problem),
+    }];
+    checks.extend(servers);
+    checks.extend(settings.iter().flat_map(|settings| [meaning(settings), rendering(core)]));
+    let problems = core.sidecar_problems();
+    let is_named = |name: &&String| {
+        problems.iter().any(|problem| problem.starts_with(&format!("sidecar `{name}`")))
+    };
+    let running = config.sidecars.keys().filter(|name| !is_named(name));
+    checks.extend(running.map(|name| Check::ok(Batteries, "sidecars", format!("`{name}` runs"))));
+    checks.extend(problems.iter().map(|problem| Check::failed(Batteries, "sidecars", problem)));
+    checks
+}
+
+impl Server {
+    async fn check(&self, settings: &Value) -> Check {
+        let Self { name, variable, .. } = self;
+        let url = match (settings.pointer(self.setting).and_then(Value::as_str), self.fallback) {
+            (Some(url), _) => url,
+            (None, Some(fallback)) => return Check::ok(Batteries, name, fallback),
+            (None, None) => {
+                return Check::warning(Batteries, name, "agents go without `search_web`")
+                    .fix(format!("set {variable} to a SearXNG with JSON enabled"));
+            }
+        };
+        let key = self.key.and_then(|key| settings.pointer(key)?.as_str());
+        let asked = async {
+            let url = format!("{url}{}", self.route).parse().ok()?;
+            let mut request = http_client(&url).ok()?.get(url).timeout(PATIENCE);
+            if let Some(key) = key {
+                request = request.header("x-typesense-api-key", key);
+            }
+            request.send().await.ok()
+        };
+        let (problem, fix) = match asked.await.map(|response| response.status()) {
+            Some(status) if status.is_success() => {
+                return Check::ok(Batteries, name, format!("the server at {variable} answers"));
+            }
+            Some(status) => (format!("answers {status}"), "correct its address or its key"),
+            None => ("cannot be reached".to_owned(), "start it, or correct its address"),
+        };
+        let meanwhile = self
+            .fallback
+            .map(|fallback| format!("; meanwhile agents get {fallback}"))
+            .unwrap_or_default();
+        Check::failed(Batteries, name, format!("the server at {variable} {problem}{meanwhile}"))
+            .fix(fix)
+    }
+}
+
+fn meaning(settings: &Value) -> Check {
+    let (name, embeddings) = ("search by meaning", &settings["embeddings"]);
+    let has_model = |folder: &Path| folder.join("model.safetensors").is_file();
+    let cached = Path::new(settings["cache_dir"].as_str().unwrap_or_default())
+        .join("models/all-MiniLM-L6-v2");
+    match (embeddings["type"].as_str(), embeddings["folder"].as_str()) {
+        (Some("off"), _) => Check::ok(Batteries, name, "off"),
+        (Some("local"), Some(folder)) if !has_model(folder.as_ref()) => {
+            Check::failed(Batteries, name, format!("there is no model in {folder}"))
+                .fix("correct or unset PLANCK_EMBEDDING_MODEL")
+        }
+        (Some("local"), None) if !has_model(&cached) => {
+            Check::ok(Batteries, name, "the first search downloads the model (91 MB)")
+        }
+        (Some("local"), _) => Check::ok(Batteries, name, "the local model is there"),
+        _ => Check::ok(
+            Batteries,
+            name,
+            format!("set to {}, which is not tried here", embeddings["model"]),
+        ),
+    }
+}
+
+fn rendering(core: &Core) -> Check {
+    match BROWSERS.iter().find_map(|name| find_program(core.workspace.root(), name)) {
+        Some(browser) => Check::ok(
+            Batteries,
+            "web pages",
+            format!("those that need JavaScript go to {}", browser.display()),
+        ),
+        None => Check::warning(Batteries, "web pages", "those that need JavaScript cannot be read")
+            .fix("install Chromium"),
+    }
+}

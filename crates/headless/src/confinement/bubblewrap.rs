@@ -1,0 +1,97 @@
+//! Confinement by namespaces: the workbench gets its own mounts, processes and network.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use tokio::process::Command;
+
+use super::layout::{Access, Layout};
+
+pub(super) const PROGRAM: &str = "bwrap";
+pub(super) const SCRATCH: &str = "/tmp";
+/// Without `--cap-drop`, root would keep the right to undo the mounts.
+const ISOLATION: [&str; 5] =
+    ["--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent"];
+const KERNEL_FOLDERS: [&str; 4] = ["--proc", "/proc", "--dev", "/dev"];
+
+/// Whether it works here at all. Being installed says little: containers and security modules
+/// often forbid what it needs.
+pub(super) async fn probe(program: &Path) -> Result<(), String> {
+    let mut trial = Command::new(program);
+    trial.args(ISOLATION).args(["--ro-bind", "/", "/"]).args(KERNEL_FOLDERS);
+    trial.args(["/bin/sh", "-c", ":"]).env_clear().stdin(Stdio::null()).kill_on_drop(true);
+    let output = trial.output().await.map_err(|error| error.to_string())?;
+    match output.status.success() {
+        true => Ok(()),
+        false => Err(String::from_utf8_lossy(&output.stderr).trim().to_owned()),
+    }
+}
+
+/// `project` is shown as `mirror`, and `scratch` as `/tmp`.
+pub(super) fn arguments(
+    layout: &Layout,
+    project: &Path,
+    mirror: &Path,
+    scratch: &Path,
+) -> Vec<OsString> {
+    let mut arguments: Vec<OsString> =
+        ISOLATION.iter().chain(&KERNEL_FOLDERS).map(Into::into).collect();
+    let mut add = |option: &str, paths: &[&Path]| {
+        arguments.push(option.into());
+        arguments.extend(paths.iter().map(Into::into));
+    };
+    // Root may write to these by their modes alone.
+    add("--ro-bind-try", &["/proc/sys".as_ref(), "/proc/sys".as_ref()]);
+    add("--bind", &[scratch, SCRATCH.as_ref()]);
+    let mut covers = Vec::new();
+    for (path, access) in mounts(layout, project) {
+        match access {
+            _ if path == project => add("--ro-bind", &[mirror, path]),
+            Access::Write if path.starts_with("/dev") => add("--dev-bind", &[path, path]),
+            Access::Write => add("--bind", &[path, path]),
+            Access::Read => add("--ro-bind", &[path, path]),
+            Access::Hidden if path.is_dir() => {
+                add("--tmpfs", &[path]);
+                covers.push(path);
+            }
+            Access::Hidden => add("--ro-bind", &["/dev/null".as_ref(), path]),
+        }
+    }
+    let mut linked = Vec::<&PathBuf>::new();
+    for (alias, real) in &layout.aliases {
+        let holds_mounts = layout.paths.keys().any(|path| path.starts_with(alias));
+        let is_there = linked.iter().any(|link| alias.starts_with(link))
+            || alias
+                .ancestors()
+                .any(|above| above.is_symlink() && layout.access(above) != Access::Hidden);
+        if !is_there && !holds_mounts && !alias.iter().any(|name| name == "..") {
+            add("--symlink", &[real, alias]);
+            linked.push(alias);
+        }
+    }
+    // Or a write there would seem to work, and be lost.
+    covers.into_iter().chain(["/".as_ref()]).for_each(|cover| add("--remount-ro", &[cover]));
+    arguments
+}
+
+/// Each before those under it.
+fn mounts<'a>(layout: &'a Layout, project: &Path) -> BTreeMap<&'a Path, Access> {
+    let mut mounts = BTreeMap::new();
+    for (path, &access) in &layout.paths {
+        let around = path.parent().and_then(|folder| layout.nearest(folder));
+        let is_hidden_anyway = around.is_none_or(|(_, around)| around == Access::Hidden);
+        let is_mirrored = path.starts_with(project) && path != project;
+        if access == Access::Hidden && is_hidden_anyway || is_mirrored || !path.exists() {
+            continue;
+        }
+        // A mount point cannot be renamed, but the folders above it could be, and it with them.
+        if let Some((top, Access::Write)) = around {
+            let between = path.ancestors().skip(1).take_while(|folder| *folder != top);
+            mounts.extend(between.map(|folder| (folder, Access::Write)));
+        }
+        mounts.insert(path.as_path(), access);
+    }
+    mounts
+}

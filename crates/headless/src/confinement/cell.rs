@@ -1,0 +1,243 @@
+//! The confinement of one workbench, for as long as it runs.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex, Weak};
+
+use serde_json::{Value, json};
+
+use super::folder::RunFolder;
+use super::gateway::{Gateway, SOCKET};
+use super::git::Repository;
+use super::launch::Failure;
+use super::layout::{Access, Layout, home_of};
+use super::{Mechanism, bubblewrap, mirror, toolchains};
+use crate::config::{Config, Sandbox};
+use crate::library::Shelf;
+use crate::planck::Core;
+use crate::{Workspace, files, lock};
+
+/// What `planck_workbench::serve_stdio` reads.
+const SETUP: &str = "PLANCK_WORKBENCH";
+
+pub(crate) struct Cell {
+    pub mechanism: Mechanism,
+    pub(super) workspace: Workspace,
+    pub(super) layout: Layout,
+    pub(super) repository: Repository,
+    pub(super) gateway: Option<Gateway>,
+    pub(super) folder: RunFolder,
+    /// The files last put in the folder were made from this.
+    pub(super) given: Mutex<String>,
+    sandbox: Sandbox,
+    home: PathBuf,
+    mirror: PathBuf,
+    mirrored: Mutex<Weak<Shelf>>,
+    /// A mount falls off a file that is replaced from outside, as git replaces its configuration.
+    mounted: Vec<(PathBuf, Option<Identity>)>,
+}
+
+/// An inode's number soon comes round again, so a file also has the time of its last change.
+type Identity = (u64, Option<(i64, i64)>);
+
+impl Cell {
+    pub(super) async fn build(
+        core: &Core,
+        mechanism: Mechanism,
+        program: &Path,
+    ) -> Result<Self, Failure> {
+        let (workspace, sandbox) =
+            (core.workspace.clone(), core.library.current().config.sandbox.clone());
+        let has_mounts = matches!(mechanism, Mechanism::Bubblewrap(_));
+        let [global, project] = workspace.layers();
+        if has_mounts {
+            // Only what exists can be made read-only. In a read-only project, no agent can make it.
+            let _ = fs::create_dir(&project);
+        }
+        let folder = RunFolder::create(&workspace)?;
+        let own = |name: &str| {
+            let path = workspace.state_dir().join("workbench").join(name);
+            workspace.private_folder(&path).and_then(|()| path.canonicalize())
+        };
+        let (home, mirror) = (own("home")?, own("project")?);
+        let (mut layout, mut repository) = Default::default();
+        if mechanism != Mechanism::Off {
+            repository = Repository::of(&workspace).await;
+            layout = Layout::of(&workspace, &sandbox, &repository);
+            layout.paths.extend([home.clone(), folder.scratch()].map(|path| (path, Access::Write)));
+            layout.paths.insert(folder.given(), Access::Read);
+            // A launcher may be a script that leads back to this program.
+            let programs = std::env::current_exe().into_iter().chain([program.to_owned()]);
+            programs.for_each(|program| layout.open_to_commands(&program));
+            layout.ignored.iter().for_each(|notice| tracing::warn!("{notice}"));
+        }
+        let watched = [project, workspace.root().join(".git"), global.join("skills")];
+        let guarded = repository
+            .guarded
+            .iter()
+            .filter(|path| path.canonicalize().is_ok_and(|real| layout.paths.contains_key(&real)));
+        let mounted = watched.into_iter().chain(guarded.cloned()).filter(|_| has_mounts);
+        let mounted = mounted.map(|path| (path.clone(), identity(&path))).collect();
+        let gateway = has_mounts.then(|| Gateway::open(&folder.given())).transpose()?;
+        let (given, mirrored) = Default::default();
+        let cell = Self {
+            mechanism,
+            workspace,
+            layout,
+            repository,
+            gateway,
+            folder,
+            given,
+            sandbox,
+            home,
+            mirror,
+            mirrored,
+            mounted,
+        };
+        cell.exposed_dotenv().iter().for_each(|warning| tracing::warn!("{warning}"));
+        cell.update(core).await;
+        Ok(cell)
+    }
+
+    pub fn confines_commands(&self) -> bool {
+        matches!(self.mechanism, Mechanism::Bubblewrap(_) | Mechanism::Landlock(..))
+    }
+
+    /// The command that runs `workbench` in it.
+    pub(super) fn enclose(&self, mut workbench: Command) -> Command {
+        let (mut command, scratch) = match &self.mechanism {
+            Mechanism::Off => return workbench,
+            Mechanism::Unavailable(_) => {
+                workbench.env("TMPDIR", self.folder.scratch()).env(SETUP, self.setup().to_string());
+                return workbench;
+            }
+            Mechanism::Landlock(..) => {
+                (Command::new(workbench.get_program()), self.folder.scratch())
+            }
+            Mechanism::Bubblewrap(program) => {
+                let [_, project] = self.workspace.layers();
+                let project = project.canonicalize().unwrap_or(project);
+                let mut command = Command::new(program);
+                command.args(bubblewrap::arguments(
+                    &self.layout,
+                    &project,
+                    &self.mirror,
+                    &self.folder.scratch(),
+                ));
+                // Out of reach of Ctrl-C, which is the harness's to handle.
+                command.arg("--").arg(workbench.get_program()).process_group(0);
+                (command, bubblewrap::SCRATCH.into())
+            }
+        };
+        let own = workbench.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        let inherited = planck_sidecar_kit::inherited_environment();
+        let own = own.filter(|(name, _)| inherited.iter().all(|(inherited, _)| inherited != name));
+        command.args(workbench.get_args()).env_clear().envs(own);
+        command.envs(toolchains::environment(&self.layout, &self.home, &scratch));
+        command.env(SETUP, self.setup().to_string());
+        command
+    }
+
+    fn setup(&self) -> Value {
+        let (mut reach, users) = (self.layout.reach(), home_of(&self.workspace));
+        if self.gateway.is_some() {
+            reach.insert(bubblewrap::SCRATCH.as_ref(), Access::Write);
+        }
+        let mut setup = json!({"reach": reach});
+        if self.confines_commands() {
+            let links = self.layout.borrowed.iter().filter_map(|path| {
+                let link = self.home.join(path.strip_prefix(&users).ok()?);
+                Some((link.to_str()?.to_owned(), path.canonicalize().ok()?.to_str()?.to_owned()))
+            });
+            setup["links"] = json!(links.collect::<Vec<_>>());
+            setup["files"] = serde_json::to_value(toolchains::python_paths(&users, &self.home))
+                .unwrap_or(json!([]));
+            setup["gateway"] = json!(
+                self.gateway.as_ref().map(|_| self
+                    .folder
+                    .given()
+                    .join(SOCKET)
+                    .to_string_lossy()
+                    .into_owned())
+            );
+        }
+        setup
+    }
+
+    /// Why it must be built anew, if it must.
+    pub fn outdated_by(&self, core: &Core) -> Option<String> {
+        if core.library.current().config.sandbox != self.sandbox {
+            return Some("its settings have changed".to_owned());
+        }
+        let (changed, _) = self.mounted.iter().find(|(path, was)| identity(path) != *was)?;
+        Some(format!("{} has changed, and had to be guarded anew", changed.display()))
+    }
+
+    /// The mechanism that its successor must have.
+    pub fn proven(&self, core: &Core) -> Option<Mechanism> {
+        let is_wanted = core.library.current().config.sandbox.mode == self.sandbox.mode;
+        (is_wanted && self.confines_commands()).then(|| self.mechanism.clone())
+    }
+
+    /// Follows what has been loaded since the last call.
+    pub async fn update(&self, core: &Core) {
+        let (Some(gateway), shelf) = (&self.gateway, core.library.current()) else { return };
+        let known = std::mem::replace(&mut *lock(&self.mirrored), Arc::downgrade(&shelf));
+        if known.as_ptr() == Arc::as_ptr(&shelf) {
+            return;
+        }
+        let ports: Vec<_> = shelf.config.expose_ports.iter().map(|port| port.get()).collect();
+        for port in gateway.expose(&ports) {
+            tracing::warn!("port {port} of `expose_ports` is in use on this machine");
+        }
+        let (workspace, copy) = (self.workspace.clone(), self.mirror.clone());
+        let refresh = move || {
+            let [_, project] = workspace.layers();
+            let holds_secret = |path: &Path| {
+                path == project.join("config.json") && may_hold_secret(path, &shelf.config)
+            };
+            let _alone = workspace.lock(&copy.with_extension("lock"));
+            if let Err(error) = mirror::refresh(&project, &copy, holds_secret) {
+                tracing::warn!("the workbench's view of .planck is out of date: {error}");
+            }
+        };
+        let _ = tokio::task::spawn_blocking(refresh).await;
+    }
+
+    /// Its workbench has ended. Frees its ports for the next one.
+    pub(super) fn close(&self) {
+        self.sweep();
+        self.gateway.iter().for_each(|gateway| drop(gateway.expose(&[])));
+        self.folder.remove();
+    }
+
+    /// Undoes what no mount can prevent, and says so.
+    pub fn sweep(&self) -> Option<String> {
+        let removed = self.repository.sweep().pop()?;
+        Some(format!(
+            "[{} was removed: it would lead git to other hooks and settings.]",
+            removed.display()
+        ))
+    }
+}
+
+/// A sidecar's variables and headers are not among the known secrets until it is trusted.
+fn may_hold_secret(file: &Path, config: &Config) -> bool {
+    let Ok(Some(text)) = files::read_text(file) else { return true };
+    let Ok(settings) = serde_json::from_str::<Value>(&text) else { return true };
+    let values = |object: &Value| {
+        object.as_object().into_iter().flatten().map(|(_, value)| value.clone()).collect::<Vec<_>>()
+    };
+    let sidecars = ["sidecars", "mcpServers"].into_iter().flat_map(|name| values(&settings[name]));
+    let mut given = sidecars
+        .flat_map(|sidecar| [values(&sidecar["env"]), values(&sidecar["headers"])].concat());
+    config.credentials.mask(&text) != text || given.any(|value| !value.to_string().contains("${"))
+}
+
+fn identity(path: &Path) -> Option<Identity> {
+    let status = path.metadata().ok()?;
+    Some((status.ino(), status.is_file().then(|| (status.ctime(), status.ctime_nsec()))))
+}

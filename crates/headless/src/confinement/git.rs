@@ -1,0 +1,175 @@
+//! What git needs inside the workbench, and which of its files make it run commands outside.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use tokio::process::Command;
+
+use super::layout::{home_of, written_path};
+use super::toolchains::find_program;
+use crate::{Workspace, files};
+
+/// The user's settings that the workbench gets. The rest may hold or fetch credentials.
+#[rustfmt::skip]
+const PASSED_ON: &[&str] = &[
+    "user.name", "user.email", "init.defaultbranch", "core.autocrlf", "core.eol", "pull.rebase",
+    "pull.ff", "push.default", "merge.conflictstyle", "filter.lfs.clean", "filter.lfs.smudge",
+    "filter.lfs.process", "filter.lfs.required",
+];
+const MAX_NESTED: usize = 200;
+
+#[derive(Default)]
+pub(super) struct Repository {
+    /// The top of the work tree, if that is above the workspace.
+    pub top: Option<PathBuf>,
+    /// Where git keeps its data.
+    pub folders: Vec<PathBuf>,
+    /// Hooks and configuration.
+    pub guarded: Vec<PathBuf>,
+    /// Files that would lead git to other hooks and configuration, and so must never exist.
+    pub forbidden: Vec<PathBuf>,
+    pub ignore_file: Option<PathBuf>,
+    pub settings: Vec<(String, String)>,
+}
+
+impl Repository {
+    pub async fn of(workspace: &Workspace) -> Self {
+        let (root, home) = (workspace.root(), home_of(workspace));
+        let mut repository = Self::default();
+        // A repository of the user's dotfiles is not the project's.
+        let mut above =
+            root.ancestors().take_while(|folder| *folder == root || !home.starts_with(folder));
+        let top = above.find(|folder| folder.join(".git").exists());
+        if let Some(top) = top {
+            repository.take_layout(top);
+            repository.top = Some(top.to_owned()).filter(|top| top != root);
+        }
+        repository.ignore_file = Some(home.join(".config/git/ignore"));
+        let listing = configuration(workspace).await.unwrap_or_default();
+        for [scope, origin, setting] in listing.split('\0').collect::<Vec<_>>().as_chunks().0 {
+            let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+            let from_top = |path: &str| match path.starts_with('~') {
+                true => written_path(workspace, path),
+                false => top.unwrap_or(root).join(path),
+            };
+            let file = origin.strip_prefix("file:").map(from_top);
+            repository.guarded.extend(file.clone());
+            match key {
+                "core.hookspath" if top.is_some() => repository.guard_hooks(root, from_top(value)),
+                // One that is empty, or whose condition does not hold yet, is no setting's origin.
+                _ if key.starts_with("include")
+                    && key.ends_with(".path")
+                    && !value.starts_with('~') =>
+                {
+                    repository.guarded.extend(file.map(|file| file.with_file_name("").join(value)))
+                }
+                "extensions.worktreeconfig" => repository.guard_worktree_config(),
+                "core.excludesfile" if *scope == "global" => {
+                    repository.ignore_file = Some(from_top(value))
+                }
+                _ if *scope == "global" && PASSED_ON.contains(&key) => {
+                    repository.settings.push((key.to_owned(), value.to_owned()))
+                }
+                _ => {}
+            }
+        }
+        let ignored = repository.ignore_file.iter().filter(|file| file.is_file());
+        let ignored =
+            ignored.map(|file| ("core.excludesfile".to_owned(), file.display().to_string()));
+        repository.settings.extend(ignored);
+        repository.guarded.sort();
+        repository.guarded.dedup();
+        repository
+    }
+
+    /// Removes the forbidden files, and gives those that were there.
+    pub fn sweep(&self) -> Vec<&PathBuf> {
+        self.forbidden.iter().filter(|path| fs::remove_file(path).is_ok()).collect()
+    }
+
+    fn take_layout(&mut self, top: &Path) {
+        let entry = top.join(".git");
+        if entry.is_symlink() || entry.is_file() {
+            self.guarded.extend(Some(entry.clone()).filter(|entry| entry.is_file()));
+        }
+        let Some(common) = common_folder(top) else { return };
+        let (mut folders, mut allowance) = (vec![common.clone()], MAX_NESTED);
+        while let Some(folder) = folders.pop().filter(|_| allowance > 0) {
+            allowance -= 1;
+            // A submodule's name may have slashes.
+            if folder != common && !folder.join("HEAD").is_file() {
+                folders.extend(subfolders(&folder));
+                continue;
+            }
+            self.guard_hooks(&folder, folder.join("hooks"));
+            // Only what exists can be made read-only.
+            let _ = File::create_new(folder.join("config"));
+            self.guarded.push(folder.join("config"));
+            self.forbidden.push(folder.join("commondir"));
+            let worktrees = subfolders(&folder.join("worktrees")).take(MAX_NESTED);
+            self.guarded.extend(worktrees.map(|worktree| worktree.join("commondir")));
+            folders.extend(subfolders(&folder.join("modules")));
+        }
+        self.folders.push(common);
+    }
+
+    /// Makes the folder if it is missing and lies `within`, or an agent could.
+    fn guard_hooks(&mut self, within: &Path, hooks: PathBuf) {
+        let existing = hooks.ancestors().find_map(|above| above.canonicalize().ok());
+        if existing.is_some_and(|real| real.starts_with(within))
+            && !hooks.iter().any(|name| name == "..")
+        {
+            let _ = fs::create_dir_all(&hooks);
+        }
+        // A hook is often a link to a script in the project.
+        let entries =
+            fs::read_dir(&hooks).into_iter().flatten().flatten().map(|entry| entry.path());
+        let links: Vec<_> = entries.filter(|path| path.is_symlink()).collect();
+        self.guarded.extend([hooks].into_iter().chain(links));
+    }
+
+    fn guard_worktree_config(&mut self) {
+        let Some(common) = self.folders.first().cloned() else { return };
+        for folder in subfolders(&common.join("worktrees")).take(MAX_NESTED).chain([common]) {
+            let _ = File::create_new(folder.join("config.worktree"));
+            self.guarded.push(folder.join("config.worktree"));
+        }
+    }
+}
+
+/// The folder with the objects, hooks and configuration of the work tree at `top`. A `.git` file
+/// or link may name any folder, so one elsewhere counts only if it knows this work tree.
+fn common_folder(top: &Path) -> Option<PathBuf> {
+    let entry = top.join(".git");
+    let named = |folder: &Path, file: &Path| {
+        let text = files::read_text(file).ok()??;
+        folder.join(text.trim().trim_start_matches("gitdir:").trim()).canonicalize().ok()
+    };
+    let own = if entry.is_dir() { entry.canonicalize().ok()? } else { named(top, &entry)? };
+    let is_submodule = top.ancestors().any(|above| own.starts_with(above.join(".git/modules")));
+    if named(&own, &own.join("gitdir")) == Some(entry) && own.parent()?.ends_with("worktrees") {
+        own.ancestors().nth(2).map(Path::to_owned)
+    } else {
+        (is_submodule || own.starts_with(top) && own != top).then_some(own)
+    }
+}
+
+fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let is_real = !folder.is_symlink();
+    entries
+        .filter(move |entry| is_real && entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|entry| entry.path())
+}
+
+/// Each setting as its scope, its origin, and its key and value. This runs nothing that they name.
+async fn configuration(workspace: &Workspace) -> Option<String> {
+    let mut git = Command::new(find_program(workspace.root(), "git")?);
+    git.args(["config", "--list", "--show-scope", "--show-origin", "--null"]);
+    git.env_clear()
+        .envs(planck_sidecar_kit::inherited_environment())
+        .env("HOME", home_of(workspace));
+    git.current_dir(workspace.root()).stdin(Stdio::null()).kill_on_drop(true);
+    Some(String::from_utf8_lossy(&git.output().await.ok()?.stdout).into_owned())
+}

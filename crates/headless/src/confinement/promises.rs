@@ -1,0 +1,161 @@
+//! Which promises of docs/security.md hold for a running workbench.
+
+use super::{Cell, Mechanism};
+use crate::checkup::Area::Confinement;
+use crate::checkup::Check;
+use crate::planck::Core;
+
+const INSTALL: &str =
+    "install bubblewrap (`apt install bubblewrap`, `dnf install bubblewrap`), then restart Planck";
+const AUTO: &str = "set `sandbox` to \"auto\" in config.json";
+/// Landlock's first versions that guard the truncation of files, and ports.
+const GUARDS_TRUNCATION: u8 = 3;
+const GUARDS_PORTS: u8 = 4;
+
+impl Cell {
+    pub fn checks(&self, core: &Core) -> Vec<Check> {
+        let fix = match &self.mechanism {
+            Mechanism::Off => AUTO,
+            Mechanism::Landlock(_, why) | Mechanism::Unavailable(why)
+                if why.starts_with("`sandbox`") =>
+            {
+                AUTO
+            }
+            Mechanism::Landlock(_, why) | Mechanism::Unavailable(why)
+                if why.contains("does not work") =>
+            {
+                "let bubblewrap make user namespaces (docs/security.md says how), then restart Planck"
+            }
+            _ => INSTALL,
+        };
+        let mut checks = vec![match &self.mechanism {
+            Mechanism::Bubblewrap(_) => Check::ok(Confinement, "sandbox", "bubblewrap"),
+            Mechanism::Landlock(version, why) => {
+                Check::warning(Confinement, "sandbox", format!("Landlock {version}, as {why}"))
+                    .fix(fix)
+            }
+            Mechanism::Unavailable(why) => Check::failed(
+                Confinement,
+                "sandbox",
+                format!("none, so `bash` asks for approval: {why}"),
+            )
+            .fix(fix),
+            Mechanism::Off => {
+                Check::warning(Confinement, "sandbox", "off: agents can do all that you can")
+                    .fix(fix)
+            }
+        }];
+        checks.extend(self.promises().map(|(name, holds, kept, broken)| match holds {
+            true => Check::ok(Confinement, name, kept),
+            false => Check::warning(Confinement, name, broken),
+        }));
+        let mut warn = |name, detail: String, fix| {
+            checks.push(Check::warning(Confinement, name, detail).fix(fix))
+        };
+        if let Some(detail) = self.exposed_dotenv() {
+            warn("project keys", detail, "move them with `planck secret set`");
+        }
+        for why in &self.layout.ignored {
+            warn("paths", why.clone(), "correct or remove it in config.json");
+        }
+        if let Some(gateway) = &self.gateway {
+            for link in &self.layout.loose {
+                warn(
+                    "links",
+                    format!(
+                        "{} is a link or is missing, so a command can put its own there",
+                        link.display()
+                    ),
+                    "put the folder or file itself there",
+                );
+            }
+            for port in core
+                .library
+                .current()
+                .config
+                .expose_ports
+                .iter()
+                .filter(|port| !gateway.exposes(port.get()))
+            {
+                warn(
+                    "ports",
+                    format!("{port} of `expose_ports` is in use"),
+                    "choose another, unless it is Planck that has it",
+                );
+            }
+        }
+        checks
+    }
+
+    /// The warning for a project's `.env` that commands can read.
+    pub fn exposed_dotenv(&self) -> Option<String> {
+        let file = self.workspace.layers()[1].join(".env");
+        let is_open = matches!(self.mechanism, Mechanism::Landlock(..) | Mechanism::Unavailable(_));
+        (is_open && file.metadata().is_ok_and(|file| file.len() > 0)).then(|| {
+            format!("without bubblewrap, commands can read the keys in {}", file.display())
+        })
+    }
+
+    /// Each with its name, whether it holds, and how that reads when it does and when it does not.
+    fn promises(&self) -> [(&'static str, bool, &'static str, &'static str); 8] {
+        let isolated = self.gateway.is_some();
+        let since = |first: u8| {
+            isolated
+                || matches!(self.mechanism, Mechanism::Landlock(version, _) if version >= first)
+        };
+        let [_, project] = self.workspace.layers();
+        let is_loose = |of_project: bool| {
+            self.layout.loose.iter().any(|link| (*link == project) == of_project)
+        };
+        [
+            (
+                "file tools",
+                self.mechanism != Mechanism::Off,
+                "stay in the workspace, skills and scratch space",
+                "reach all your files",
+            ),
+            (
+                "secrets",
+                since(0),
+                "commands cannot read ~/.planck, your home folder or Planck's memory",
+                "commands can read your keys",
+            ),
+            (
+                "writes",
+                since(GUARDS_TRUNCATION),
+                "commands write only to the workspace and folders of their own",
+                "commands can damage files outside the workspace",
+            ),
+            (
+                ".planck",
+                isolated && !is_loose(true),
+                "is read-only, and shows no .env",
+                "commands can change teams and skills, and read its .env",
+            ),
+            (
+                "git",
+                isolated && !is_loose(false),
+                "hooks and configuration are read-only",
+                "commands can write hooks, which run when you use git",
+            ),
+            (
+                "processes",
+                isolated,
+                "others are invisible",
+                "commands can list yours, with their arguments",
+            ),
+            (
+                "network",
+                isolated,
+                "the only way out is the proxy",
+                "commands can go round the proxy, to any host",
+            ),
+            (
+                "API",
+                since(GUARDS_PORTS),
+                "commands cannot connect to it",
+                "commands can connect to it",
+            ),
+        ]
+    }
+}

@@ -1,0 +1,44 @@
+//! `planck proposals`.
+
+use clap::Subcommand;
+use planck_headless::{Proposal, Workspace};
+
+use crate::terminal::say;
+
+#[derive(Subcommand)]
+pub enum Decision {
+    /// Write the files of these proposals
+    Accept {
+        #[arg(required = true)]
+        id: Vec<String>,
+    },
+    /// Drop these proposals
+    Reject {
+        #[arg(required = true)]
+        id: Vec<String>,
+    },
+}
+
+pub fn run(workspace: &Workspace, decision: Option<Decision>) -> anyhow::Result<()> {
+    match decision {
+        None => list(&workspace.proposals()),
+        Some(Decision::Accept { id }) => id.iter().try_for_each(|id| {
+            workspace.accept_proposal(id)?;
+            say(&format!("Accepted {id}."))
+        }),
+        Some(Decision::Reject { id }) => id.iter().try_for_each(|id| {
+            workspace.reject_proposal(id)?;
+            say(&format!("Rejected {id}."))
+        }),
+    }
+}
+
+fn list(proposals: &[Proposal]) -> anyhow::Result<()> {
+    for Proposal { id, agent, created_at, diff, .. } in proposals {
+        say(&format!("Proposal {id}, from {agent} at {created_at}\n{diff}"))?;
+    }
+    say(match proposals {
+        [] => "No proposal is waiting.",
+        _ => "Decide with `planck proposals accept ID` or `planck proposals reject ID`.",
+    })
+}
