@@ -4,9 +4,9 @@ mod config_edit;
 mod defaults;
 mod editable;
 mod models;
+mod proposals;
 mod providers;
 mod rules;
-mod proposals;
 pub(crate) mod secret_store;
 mod secrets;
 mod skills;
@@ -17,9 +17,9 @@ use std::path::PathBuf;
 
 pub use defaults::Defaults;
 pub use models::ModelInfo;
+pub use proposals::Proposal;
 pub(crate) use providers::Known;
 pub use providers::{Connection, ProviderInfo};
-pub use proposals::Proposal;
 pub use secrets::{SecretInfo, SecretSource};
 pub use skills::SkillVersion;
 
