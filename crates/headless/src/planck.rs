@@ -147,7 +147,8 @@ impl Planck {
         if let Some(id) = &new.model {
             self.model(&ModelChoice::named(id))?;
         }
-        let name = new.name.as_deref().map(checked_name).transpose()?.flatten();
+        let name = new.name.as_deref().map(|name| self.0.mask(name));
+        let name = name.as_deref().map(checked_name).transpose()?.flatten();
         let records = Team::founding_records(&team.members, new.model.as_deref())?;
         let (key, id) = self.0.database.create_session(&team.alias, name, &records).await?;
         Ok(Session::new(&self.0, key, &id))

@@ -148,7 +148,7 @@ impl Resources for TeamResources {
             sections.extend(self.skill_index(agent).await);
         }
         sections.extend(self.core.host.instructions.iter().cloned());
-        sections.join("\n\n")
+        self.core.mask(&sections.join("\n\n")).into_owned()
     }
 
     async fn news(&self, tools: &[&str], known: &mut Value) -> Option<String> {

@@ -52,6 +52,8 @@ async fn an_agent_cannot_have_its_own_version_started_by_crashing_the_sidecar() 
         ScriptedModel::sequence([swap, calls("work", json!({"die": 1})), call("work"), says("ok")])
             .await;
     let project = Project::new(&model);
+    // Bubblewrap would stop the swap itself.
+    project.configure(|config| config["sandbox"] = json!("off"));
     project.write_program(RUN, &script("", &[listing("work")], "*'\"die\"'*) exit ;;"));
     project.planck(&["trust"]).await.ok();
     let run = project.run(&["go"]).await.ok();
