@@ -15,6 +15,8 @@ use crate::terminal;
 
 /// More than any secret may have, so that a longer one is refused and never cut.
 const MAX_INPUT_BYTES: u64 = 64 << 10;
+/// A terminal cuts a line here, in silence.
+const MAX_TYPED_BYTES: usize = if cfg!(target_os = "linux") { 4_095 } else { 1_023 };
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -276,10 +278,15 @@ async fn read_value() -> anyhow::Result<String> {
     let _hidden = HiddenTyping::start()?;
     terminal::complain("Paste the value, which is not shown, and press Enter:");
     let line = tokio::task::spawn_blocking(|| io::stdin().lock().lines().next().transpose());
-    tokio::select! {
-        line = line => Ok(line?.context(UNREADABLE)?.unwrap_or_default()),
-        () = stop => Err(Error::Interrupted.into()),
-    }
+    let line = tokio::select! {
+        line = line => line?.context(UNREADABLE)?.unwrap_or_default(),
+        () = stop => return Err(Error::Interrupted.into()),
+    };
+    ensure!(
+        line.len() < MAX_TYPED_BYTES && rustix::io::ioctl_fionread(io::stdin())? == 0,
+        "a prompt takes one short line, so nothing was saved; pipe this in, as in `planck secret set NAME < file`"
+    );
+    Ok(line)
 }
 
 /// Holds the terminal's earlier settings.

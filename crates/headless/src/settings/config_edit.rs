@@ -69,17 +69,21 @@ impl<'a> ConfigEdit<'a> {
     pub fn outcome(&self) -> Result<Config, Error> {
         match self.path == self.core.workspace.config_file(Reach::Global) {
             true => self.core.load(&self.edited().without_project()),
-            false => self.core.load(&self.edited()),
+            false => self.outcome_here(),
         }
+    }
+
+    /// The configuration that the edit would give to this workspace.
+    pub fn outcome_here(&self) -> Result<Config, Error> {
+        self.core.load(&self.edited())
     }
 
     /// Gives the configuration that is now in force here.
     pub fn save(self) -> Result<Config, Error> {
-        let edited = self.edited();
-        let config = self.outcome().and_then(|_| self.core.load(&edited))?;
+        let config = self.outcome().and_then(|_| self.outcome_here())?;
         self.file.save(&self.text())?;
         if self.keeps_trust() {
-            self.core.workspace.accept(&edited)?;
+            self.core.workspace.accept(&self.edited())?;
         }
         Ok(config)
     }
@@ -97,8 +101,8 @@ impl<'a> ConfigEdit<'a> {
     /// Indented as the file was.
     fn text(&self) -> String {
         let earlier = self.file.text();
-        let indents = earlier.lines().map(|line| &line[..line.len() - line.trim_start().len()]);
-        let indent = indents.into_iter().find(|indent| !indent.is_empty()).unwrap_or("  ");
+        let mut indents = earlier.lines().map(|line| &line[..line.len() - line.trim_start().len()]);
+        let indent = indents.find(|indent| !indent.is_empty()).unwrap_or("  ");
         let mut text = Vec::new();
         let formatter = PrettyFormatter::with_indent(indent.as_bytes());
         let written = self.json.serialize(&mut Serializer::with_formatter(&mut text, formatter));

@@ -16,7 +16,7 @@ use crate::{Error, Workspace, random_hex, sha256_hex};
 const MAX_BYTES: usize = 1 << 20;
 const BOM: &str = "\u{feff}";
 
-pub(super) struct Editable {
+pub(crate) struct Editable {
     workspace: Workspace,
     /// As the user knows it.
     path: PathBuf,

@@ -2,7 +2,7 @@
 
 mod config_edit;
 mod defaults;
-mod editable;
+pub(crate) mod editable;
 mod models;
 mod proposals;
 mod providers;

@@ -1,12 +1,13 @@
 //! Adds and removes models.
 
-use planck_agent::ModelChoice;
+use planck_agent::{ModelChoice, ModelEntry};
 use serde_json::{Value, json};
 
 use super::config_edit::ConfigEdit;
 use super::defaults::{is_in_force, overruled};
 use super::providers::{Target, checked_model};
-use super::{Connection, Reach};
+use super::{Connection, ProviderInfo, Reach};
+use crate::config::Config;
 use crate::planck::Core;
 use crate::{Error, Planck};
 
@@ -106,6 +107,19 @@ impl Planck {
             edit.json.retain(|name, value| {
                 !["default_model", "utility_model"].contains(&name.as_str()) || *value != id
             });
+            let (before, after) = (core.library.current().config.clone(), edit.outcome_here()?);
+            let lacks_default =
+                |config: &Config| config.models.resolve(&ModelChoice::default()).is_err();
+            let is_usable =
+                |it: &ModelEntry| after.models.resolve(&ModelChoice::named(&it.id)).is_ok();
+            if lacks_default(&after)
+                && !lacks_default(&before)
+                && after.models.list().iter().any(is_usable)
+            {
+                return Err(Error::InUse(format!(
+                    "no default model would work here without `{id}`; choose another default first"
+                )));
+            }
             edit.save().map(drop)
         })
         .await
@@ -129,10 +143,10 @@ fn keep_implied_models(edit: &mut ConfigEdit<'_>, target: &Target) -> Result<(),
     if !edit.list("models")?.is_empty() {
         return Ok(());
     }
-    let implied = edit.outcome()?.chat_providers().into_iter().map(|it| it.info).filter(|it| {
-        it.is_ready && (it.name != target.provider.name() || target.new_key.is_none())
-    });
-    let offered = edit.outcome()?.models.list();
+    let config = edit.outcome()?;
+    let is_kept = |it: &ProviderInfo| it.name != target.provider.name() || target.new_key.is_none();
+    let implied = config.chat_providers().into_iter().map(|it| it.info).filter(is_kept);
+    let offered = config.models.list();
     for (model, provider) in implied.filter_map(|it| Some((it.suggested_model?, it.name))) {
         if offered.iter().any(|it| it.id == model && it.model.provider().name() == provider) {
             write_model(edit, &provider, &model)?;

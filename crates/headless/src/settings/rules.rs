@@ -23,8 +23,7 @@ impl Planck {
     pub async fn save_rule(&self, entry: Value, reach: Reach) -> Result<Vec<String>, Error> {
         let rule = credentials::check(&entry).map_err(Error::Invalid)?;
         self.change(move |core| {
-            let has_value = |secret: &crate::SecretInfo| secret.name == rule.secret;
-            let secret = core.workspace.secrets()?.into_iter().find(has_value);
+            let secret = core.workspace.secrets()?.into_iter().find(|it| it.name == rule.secret);
             let mut edit = open(core, reach)?;
             let is_replaced =
                 |it: &Value| credentials::check(it).is_ok_and(|it| it.competes_with(&rule));

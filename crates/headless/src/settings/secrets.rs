@@ -142,7 +142,7 @@ impl Workspace {
 }
 
 /// The name is not repeated in the error: it may be a value, pasted in the wrong place.
-pub(super) fn check_name(name: &str) -> Result<(), Error> {
+fn check_name(name: &str) -> Result<(), Error> {
     let is_plain = name.len() <= MAX_NAME_BYTES
         && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ use serde_json::json;
 
 use crate::library::Recipes;
 use crate::planck::Core;
-use crate::{Error, Recipe, Session, Workspace, files, random_hex};
+use crate::settings::editable::Editable;
+use crate::{Error, Recipe, Session, Workspace, files};
 
 const CREATOR: &str = "agent";
 const MAX_NAME_CHARS: usize = 64;
@@ -158,21 +159,18 @@ fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBu
             twin.name
         ));
     }
+    let replace = |path: &Path, text: &str| Editable::open(workspace, path)?.save(text);
     let saved = || {
         refuse_links(workspace.root(), &path)?;
         // One that came with the project has no version here yet.
         let earlier = current.as_ref().filter(|_| latest.is_none());
-        workspace.private_folder(&versions.0)?;
-        fs::create_dir_all(&folder)?;
         earlier.map_or(Ok(()), |earlier| replace(&versions.path(count + 1), earlier))?;
         let newest = versions.path(count + 1 + earlier.iter().len());
         replace(&newest, &text)?;
         // A version that differs from the file would pass for a person's edit.
         replace(&path, &text).inspect_err(|_| drop(fs::remove_file(&newest)))
     };
-    saved()
-        .map(|()| path.clone())
-        .map_err(|error: io::Error| format!("`{name}` cannot be saved: {error}."))
+    saved().map(|()| path.clone()).map_err(|error| format!("`{name}` cannot be saved: {error}."))
 }
 
 /// Every text that an agent has given one skill, as `1.md`, `2.md` and so on.
@@ -203,15 +201,9 @@ impl Versions {
 }
 
 /// A cloned project could otherwise lead the write to any file of the user's.
-fn refuse_links(root: &Path, path: &Path) -> io::Result<()> {
+fn refuse_links(root: &Path, path: &Path) -> Result<(), Error> {
     match path.ancestors().take_while(|part| *part != root).find(|part| part.is_symlink()) {
-        Some(link) => Err(io::Error::other(format!("{} is a link", link.display()))),
+        Some(link) => Err(Error::Config(format!("{} is a link", link.display()))),
         None => Ok(()),
     }
-}
-
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let draft = path.with_extension(random_hex::<4>());
-    let saved = fs::write(&draft, text).and_then(|()| fs::rename(&draft, path));
-    saved.inspect_err(|_| drop(fs::remove_file(&draft)))
 }

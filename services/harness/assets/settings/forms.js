@@ -148,8 +148,5 @@ addEventListener("beforeunload", (event) => {
 });
 
 showLocalTimes();
-document
-  .querySelector(".rail [aria-current]")
-  ?.scrollIntoView({ block: "nearest", inline: "center" });
 const rest = document.getElementById("pending")?.dataset.rest;
 if (rest) show(rest).catch(report);

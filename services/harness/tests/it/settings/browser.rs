@@ -120,3 +120,29 @@ async fn a_refused_edit_stays_in_the_editor() {
     assert_has(&browser.eval("document.getElementById('text').value").await, "Mine.");
     assert_eq!(project.read(".planck/skills/release/SKILL.md"), "Theirs.");
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn proposals_are_decided_from_their_diffs_and_health_is_shown() {
+    let skill = |name: &str| json!({"path": format!(".planck/skills/{name}/SKILL.md"), "content": format!("<b>{name}</b>")});
+    let proposes = calls("write", skill("good")).and_calls("write", skill("poor"));
+    let model = ScriptedModel::sequence([proposes, says("Proposed.")]).await;
+    let project = Project::new(&model);
+    project.run(&["Propose."]).await.ok();
+    project.configure(|config| config["mistyped"] = json!(true));
+    let server = project.serve().await;
+    let browser = Browser::open(server.link.as_str()).await;
+
+    visit(&browser, &server, "/settings/proposals").await;
+    browser.shows("ins", "<b>good</b>").await;
+    submit(&browser, "[aria-label*=good] [data-send^=POST] button", "Accepted.").await;
+    submit(&browser, "[data-send^=DELETE] button", "Rejected.").await;
+    browser.shows("main", "Nothing is waiting").await;
+    assert_has(&project.read(".planck/skills/good/SKILL.md"), "<b>good</b>");
+    assert!(!project.path(".planck/skills/poor").exists());
+
+    visit(&browser, &server, "/settings/health").await;
+    browser.shows("[aria-label=Configuration]", "`mistyped` is not a setting").await;
+    browser.counts("[aria-label=Confinement], [aria-label=Batteries]", 2).await;
+    browser.assert_no_errors("health").await;
+}

@@ -133,3 +133,20 @@ async fn no_file_is_shown_or_changed_through_a_link_that_leaves_the_project() {
     }
     assert!(!project.path("../elsewhere/teams/new").exists());
 }
+
+#[tokio::test]
+async fn a_model_goes_with_its_mentions_unless_the_default_depends_on_it() {
+    let model = ScriptedModel::sequence([]).await;
+    let project = Project::new(&model);
+    project.configure(|config| config["models"][1]["fallback"] = json!(["claude", "gpt"]));
+    project.write(".planck/config.json", r#"{"default_model": "gemini"}"#);
+    let server = project.serve().await;
+    refused(&server, (Method::DELETE, "/api/models/gemini"), Value::Null, 409, "another default")
+        .await;
+    server.ok(Method::DELETE, "/api/models/claude", Value::Null).await;
+    let config = global_config(&project);
+    assert_eq!(
+        (config.get("default_model"), &config["models"][0]["fallback"]),
+        (None, &json!(["gpt"]))
+    );
+}

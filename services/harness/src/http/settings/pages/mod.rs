@@ -1,5 +1,6 @@
 //! `/setup` and `/settings`. They only show; their forms send to the API.
 
+mod health;
 mod library;
 mod models;
 mod secrets;
@@ -51,6 +52,8 @@ pub fn routes() -> Router<Planck> {
         .route("/settings/skills/{name}", get(library::skill))
         .route("/settings/memory", get(library::memories))
         .route("/settings/memory/{team}/{agent}", get(library::memory))
+        .route("/settings/proposals", get(health::proposals))
+        .route("/settings/health", get(health::health))
 }
 
 fn sections(current: &'static str) -> Sections {
