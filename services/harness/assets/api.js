@@ -29,3 +29,11 @@ export async function request(method, path, body, type = "application/json") {
 export async function api(method, path, body) {
   return (await request(method, `/api${path}`, JSON.stringify(body))).json();
 }
+
+/**
+ * @param {string} path
+ * @returns {Promise<string>} A piece of a page, rendered by the server.
+ */
+export async function fragment(path) {
+  return (await request("GET", path)).text();
+}

@@ -34,7 +34,7 @@ use self::error::{ApiError, ErrorBody};
 /// JSON can spell one byte of a prompt with six.
 const MAX_BODY_BYTES: usize = 6 * MAX_PROMPT_BYTES + 1024;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
-    img-src 'self' data:; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+    img-src 'self' data: blob:; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Planck"), security(("key" = [])), components(schemas(ErrorBody)))]
@@ -59,9 +59,9 @@ pub fn app(planck: Planck, access: Access) -> Router {
         .routes(routes!(widgets::changes))
         .split_for_parts();
     let (document, access) = (Arc::new(complete(document)), Arc::new(access));
-    api.with_state(planck)
+    api.with_state(planck.clone())
         .route("/api/openapi.json", get(async move || Json(document)))
-        .merge(pages::private())
+        .merge(pages::private(planck))
         .fallback(async || {
             ApiError::new(StatusCode::NOT_FOUND, "there is no such route; see /api/openapi.json")
         })

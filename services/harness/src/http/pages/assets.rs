@@ -28,10 +28,24 @@ const PRIVATE: Files = files![
     "settings/settings.css",
     "settings/setup.js",
 
-    "chat.js",
-    "conversation.js",
-    "style.css",
-    "widget.js",
+    "prose.css",
+    "chat/actions.js",
+    "chat/attachments.js",
+    "chat/clipboard.js",
+    "chat/completion.js",
+    "chat/composer.css",
+    "chat/composer.js",
+    "chat/folds.js",
+    "chat/layout.css",
+    "chat/live.js",
+    "chat/morph.js",
+    "chat/patches.js",
+    "chat/rail.js",
+    "chat/scroll.js",
+    "chat/session.js",
+    "chat/start.js",
+    "chat/transcript.css",
+    "chat/widget.js",
 ];
 
 static VERSION: LazyLock<String> = LazyLock::new(|| {
@@ -39,6 +53,10 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
     (PUBLIC, PRIVATE).hash(&mut hasher);
     format!("{:x}", hasher.finish())
 });
+
+pub fn version() -> &'static str {
+    &VERSION
+}
 
 /// The address of a file in `assets/`.
 pub fn asset(name: &str) -> String {

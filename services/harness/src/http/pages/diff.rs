@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use askama::Template;
-use similar::TextDiff;
+use similar::{ChangeTag, TextDiff};
 
 /// After this, a coarser diff is good enough.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -39,5 +39,26 @@ impl Diff {
     pub fn between(old: &str, new: &str) -> Self {
         let changes = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
         Self::unified(&changes.unified_diff().to_string())
+    }
+
+    /// For a piece of a file, whose line numbers would mislead. No line is left out.
+    pub fn of_excerpt(old: &str, new: &str) -> Self {
+        let changes = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
+        let lines = changes.iter_all_changes().map(|change| {
+            let text = change.value().trim_end_matches(['\r', '\n']).to_owned();
+            match change.tag() {
+                ChangeTag::Insert => Line::Added(text),
+                ChangeTag::Delete => Line::Removed(text),
+                ChangeTag::Equal => Line::Kept(text),
+            }
+        });
+        Self { lines: lines.collect() }
+    }
+
+    /// Lines added, and lines removed.
+    pub fn counts(&self) -> (usize, usize) {
+        let added = self.lines.iter().filter(|line| matches!(line, Line::Added(_)));
+        let removed = self.lines.iter().filter(|line| matches!(line, Line::Removed(_)));
+        (added.count(), removed.count())
     }
 }

@@ -1,8 +1,22 @@
 //! The web page. Its routes are no part of the API, and may change with any version.
 
+mod activity;
 mod assets;
+mod calls;
+mod chat;
 mod diff;
+mod draft;
+mod highlight;
+mod languages;
+mod live;
 mod login;
+mod markdown;
+mod panels;
+mod patch;
+mod rail;
+mod scene;
+mod transcript;
+mod words;
 
 use std::sync::Arc;
 
@@ -10,10 +24,11 @@ use askama::Template;
 pub use assets::asset;
 use axum::Router;
 use axum::response::{Html, IntoResponse, Response};
-use axum::routing::get;
+
 pub use diff::Diff;
 pub use login::{is_own_page, login_page};
-use planck_headless::Error;
+pub use markdown::markdown;
+use planck_headless::{Error, Planck};
 
 use super::Access;
 use super::error::ApiError;
@@ -30,12 +45,8 @@ struct Apology<'a> {
     reason: &'a str,
 }
 
-#[derive(Template)]
-#[template(path = "chat.html")]
-struct Chat;
-
-pub fn private() -> Router {
-    Router::new().route("/", get(async || Page(Chat))).merge(assets::private())
+pub fn private(planck: Planck) -> Router {
+    chat::routes().with_state(planck).merge(assets::private())
 }
 
 pub fn public(access: Arc<Access>) -> Router {

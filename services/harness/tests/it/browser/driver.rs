@@ -59,6 +59,11 @@ impl Browser {
         if ok { Ok(value) } else { Err(value["message"].clone()) }
     }
 
+    async fn get(&self, path: &str) -> Value {
+        let response = self.client.get(format!("{}{path}", self.session)).send().await.unwrap();
+        response.json::<Value>().await.unwrap()["value"].take()
+    }
+
     /// Any WebDriver command.
     pub async fn post(&self, path: &str, body: Value) -> Value {
         self.attempt(path, &body).await.unwrap_or_else(|error| panic!("{path}: {error}"))
@@ -71,6 +76,17 @@ impl Browser {
 
     pub async fn go(&self, url: &str) {
         self.post("/url", json!({"url": url})).await;
+    }
+
+    /// Opens the page again in a new tab, which knows this one as `opener`, and goes on there.
+    pub async fn follow_into_new_tab(&self) {
+        let tabs = async || self.get("/window/handles").await.as_array().unwrap().clone();
+        let before = tabs().await;
+        self.eval("void open(location.href)").await;
+        until(async || tabs().await.len() > before.len()).await;
+        let new = tabs().await.into_iter().find(|tab| !before.contains(tab));
+        self.post("/window", json!({"handle": new})).await;
+        self.wait("location.href == opener.location.href").await;
     }
 
     pub async fn reload(&self) {
@@ -179,9 +195,8 @@ impl Browser {
     pub async fn assert_no_errors(&self, name: &str) {
         assert_eq!(self.errors().await, [""; 0]);
         if let Ok(folder) = std::env::var("PLANCK_TEST_SCREENSHOTS") {
-            let shot = self.client.get(format!("{}/screenshot", self.session)).send().await;
-            let shot: Value = shot.unwrap().json().await.unwrap();
-            let png = BASE64_STANDARD.decode(shot["value"].as_str().unwrap()).unwrap();
+            let png =
+                BASE64_STANDARD.decode(self.get("/screenshot").await.as_str().unwrap()).unwrap();
             std::fs::write(format!("{folder}/{name}.png"), png).unwrap();
         }
     }

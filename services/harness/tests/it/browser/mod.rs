@@ -1,81 +1,57 @@
-//! The page, in headless Chromium.
+//! The web page: as the server renders it, and in headless Chromium.
 
+mod composing;
 mod driver;
+mod hostile;
+mod puppets;
+mod reconnects;
+mod rendering;
+mod sessions;
+mod team;
 
 pub use driver::Browser;
 
-use crate::delegation::{ask, crew};
-use crate::focus::question;
 use crate::support::*;
 
-#[tokio::test]
-#[ignore = "needs Chromium and chromedriver"]
-async fn a_person_logs_in_and_chats_with_a_team() {
-    const HOSTILE: &str = "Done <img src=x onerror=alert(1)> <script>alert(2)</script>";
-    let gate = Gate::default();
-    let model = ScriptedModel::by_model([
-        (
-            "lead",
-            vec![
-                ask("ann", "Count the files."),
-                says(HOSTILE).pauses(&gate),
-                says("Never finished").stalls(),
-            ],
-        ),
-        ("ann", vec![bash("ls | wc -l").thinking("A shell will do."), says("There are none.")]),
-    ])
-    .await;
-    let project = crew(&model);
-    let server = project.serve().await;
-    let browser = Browser::open(server.link.join("/login").unwrap().as_str()).await;
-    browser.enter("[name=key]", &server.key).await;
-    browser.enter("#prompt", "How many <b>files</b>?").await;
-    browser.shows("#live", "Done").await;
-    browser.shows("#messages", "There are none.").await;
-
-    browser.enter("#prompt", "Second thoughts").await;
-    browser.shows("#queued", "Second thoughts").await;
-    browser.click("#queued button").await;
-    until(async || browser.eval("document.querySelector('#queued').textContent").await == "").await;
-    gate.open();
-    browser.shows("#messages", HOSTILE).await;
-    let shown = "document.querySelector('main').textContent";
-    let before = browser.eval(shown).await;
-    assert_eq!(before.as_str().unwrap().matches("Done").count(), 1);
-    browser.post("/refresh", json!({})).await;
-    browser.shows("#messages", HOSTILE).await;
-    assert_eq!(browser.eval(shown).await, before);
-    assert_eq!(
-        browser.eval("document.querySelectorAll('main :is(img, script, b)').length").await,
-        0
-    );
-
-    browser.enter("#prompt", "Go on").await;
-    browser.shows("#live", "Never").await;
-    browser.click("#stop").await;
-    browser.shows("#agents", "lead · lead · idle").await;
-    browser.assert_no_errors("chat").await;
-    model.assert_sound();
+/// A logged-in browser at the page of this session.
+async fn visit(server: &Server, session: &str) -> Browser {
+    let browser = Browser::open(server.link.as_str()).await;
+    browser.go(&address(server, session)).await;
+    browser
 }
 
-#[tokio::test]
-#[ignore = "needs Chromium and chromedriver"]
-async fn questions_are_answered_on_the_page() {
-    let model = ScriptedModel::sequence([question(), question(), says("Painted.")]).await;
-    let project = Project::new(&model);
-    let server = project.serve().await;
-    let browser = Browser::open(server.link.as_str()).await;
-    browser.enter("#prompt", "Paint it").await;
-    browser.shows("#questions", "Which colour?").await;
-    browser.post("/refresh", json!({})).await;
-    browser.shows("#questions", "Which colour?").await;
-    browser.assert_no_errors("question").await;
-    browser.click("#questions button:nth-child(2)").await;
-    until(async || {
-        browser.eval("document.querySelectorAll('#messages details').length").await == 3
-    })
-    .await;
-    browser.enter("#questions input", "mauve").await;
-    browser.shows("#messages", "Painted.").await;
-    assert_eq!(model.requests()[2].results(), ["blue", "mauve"]);
+fn address(server: &Server, session: &str) -> String {
+    server.link.join(&format!("/sessions/{session}")).unwrap().into()
+}
+
+fn text_of(selector: &str) -> String {
+    format!("document.querySelector({}).textContent", json!(selector))
+}
+
+impl Browser {
+    /// Sends a message, and waits until the page knows that it is stored.
+    async fn say(&self, text: &str) {
+        self.enter("#prompt", text).await;
+        self.holds("").await;
+    }
+
+    /// Waits until the message box has exactly this text.
+    async fn holds(&self, text: &str) {
+        self.wait(&format!("document.querySelector('#prompt').value == {}", json!(text))).await;
+    }
+
+    /// Waits until a stored reply has this text, and the team is at rest.
+    async fn rests_after(&self, text: &str) {
+        self.shows(".reply:not(#draft)", text).await;
+        self.counts("#busy, #draft", 0).await;
+    }
+
+    /// Presses keys, wherever the focus is.
+    async fn press(&self, keys: &str) {
+        let strokes = keys.chars().flat_map(|key| {
+            ["keyDown", "keyUp"].map(|stroke| json!({"type": stroke, "value": key}))
+        });
+        let keyboard = json!({"type": "key", "id": "keys", "actions": strokes.collect::<Vec<_>>()});
+        self.post("/actions", json!({"actions": [keyboard]})).await;
+    }
 }

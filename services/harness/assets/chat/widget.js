@@ -1,20 +1,22 @@
 // Shows a sidecar's widget beside the chat, and is its MCP Apps host. The frame is sandboxed, so
 // all that it can do is what is answered here: read its own page, and call its sidecar's actions.
 
-import { api } from "./api.js";
-import { byId, element } from "./dom.js";
+import { api } from "../api.js";
+import { byId, element } from "../dom.js";
 
-/** @import { Message, Ui } from "./api.js" */
+/**
+ * @typedef {object} Offer
+ * @property {{sidecar: string, uri: string, label: string, data?: object}} ui
+ * @property {object} input The arguments of the call that offered it.
+ * @property {string} text That call's result.
+ */
 
 const panel = byId("widget", HTMLElement);
 let closing = new AbortController();
 
-/**
- * @param {Ui} ui
- * @param {Message} result The tool's result that offered it.
- * @param {object} [input] That call's arguments.
- */
-export function openWidget({ sidecar, uri, label, data }, result, input) {
+/** @param {Offer} offer */
+export function openWidget({ ui: { sidecar, uri, label, data }, input, text }) {
+  const opener = document.activeElement;
   closeWidget();
   closing = new AbortController();
   const { signal } = closing;
@@ -28,14 +30,12 @@ export function openWidget({ sidecar, uri, label, data }, result, input) {
   const send = (message) => frame.contentWindow?.postMessage({ jsonrpc: "2.0", ...message }, "*");
 
   const start = () => {
-    send({ method: "ui/notifications/tool-input", params: { arguments: input ?? {} } });
-    const content = [{ type: "text", text: result.text }];
+    send({ method: "ui/notifications/tool-input", params: { arguments: input } });
+    const content = [{ type: "text", text }];
     send({ method: "ui/notifications/tool-result", params: { content, structuredContent: data } });
-    const changes = new EventSource(`/api/widget/events${query}`);
-    changes.addEventListener("changed", () =>
+    watch(query, signal, () =>
       send({ method: "notifications/resources/updated", params: { uri } }),
     );
-    signal.addEventListener("abort", () => changes.close());
   };
 
   let started = false;
@@ -55,13 +55,39 @@ export function openWidget({ sidecar, uri, label, data }, result, input) {
   };
   addEventListener("message", hear, { signal });
 
-  const close = element("button", "", "Close");
-  close.onclick = closeWidget;
-  panel.replaceChildren(element("header", "", element("h2", "", label), close), frame);
+  const close = element("button", "quiet square");
+  close.ariaLabel = `Close ${label}`;
+  close.dataset.icon = "close";
+  close.onclick = () => {
+    closeWidget();
+    if (opener instanceof HTMLElement) opener.focus();
+  };
+  panel.replaceChildren(element("header", "bar", element("h2", "", label), close), frame);
   panel.hidden = false;
+  close.focus();
 }
 
-export function closeWidget() {
+/**
+ * Holds a connection only while the tab is in view. Each starts with a change.
+ * @param {string} query
+ * @param {AbortSignal} signal
+ * @param {() => void} onChange
+ */
+function watch(query, signal, onChange) {
+  /** @type {EventSource | undefined} */
+  let changes;
+  const connect = () => {
+    changes?.close();
+    if (document.hidden || signal.aborted) return;
+    changes = new EventSource(`/api/widget/events${query}`);
+    changes.addEventListener("changed", onChange);
+  };
+  document.addEventListener("visibilitychange", connect, { signal });
+  signal.addEventListener("abort", connect);
+  connect();
+}
+
+function closeWidget() {
   closing.abort();
   panel.replaceChildren();
   panel.hidden = true;
@@ -77,7 +103,7 @@ export function closeWidget() {
 async function answer(method, params, uri, query) {
   if (method === "ping") return {};
   if (method === "ui/initialize") {
-    const theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+    const { theme } = document.documentElement.dataset;
     return {
       protocolVersion: "2026-01-26",
       hostInfo: { name: "planck", version: "1" },

@@ -1,0 +1,61 @@
+// What the server's controls do. A button with `data-do` runs the handler of that name, and a form
+// with `data-api="METHOD /path"` sends its fields to the API. Neither can run twice at once.
+
+import { api } from "../api.js";
+import { report } from "../dom.js";
+
+/** @type {Map<string, (button: HTMLElement) => unknown>} */
+const handlers = new Map();
+/** @type {WeakSet<Element>} */
+const running = new WeakSet();
+
+/**
+ * @param {string} name
+ * @param {(button: HTMLElement) => unknown} handler
+ */
+export function onAction(name, handler) {
+  handlers.set(name, handler);
+}
+
+/**
+ * @param {Element} control
+ * @param {() => unknown} work Its failure is shown.
+ */
+export async function runOnce(control, work) {
+  if (running.has(control)) return;
+  running.add(control);
+  try {
+    await work();
+  } catch (error) {
+    report(error);
+  } finally {
+    running.delete(control);
+  }
+}
+
+addEventListener("click", ({ target }) => {
+  const button = target instanceof Element && target.closest("[data-do]");
+  if (!(button instanceof HTMLElement)) return;
+  runOnce(button, () => handlers.get(button.dataset.do ?? "")?.(button));
+});
+
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement && form.dataset.api)) return;
+  event.preventDefault();
+  const [method, path] = form.dataset.api.split(" ");
+  const fields = [...new FormData(form, event.submitter)].filter(([, value]) => value !== "");
+  runOnce(form, async () => {
+    await api(method, path, Object.fromEntries(fields)).catch((error) => {
+      if (form.querySelector("select")) form.reset();
+      throw error;
+    });
+    form.closest("dialog")?.close();
+  });
+});
+
+addEventListener("change", ({ target }) => {
+  if (target instanceof HTMLSelectElement && target.form?.dataset.api) target.form.requestSubmit();
+});
+
+onAction("close-dialog", (button) => button.closest("dialog")?.close());

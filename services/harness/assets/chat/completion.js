@@ -1,0 +1,122 @@
+// Completes a `/` command at the start of a message, and a file after `@`.
+
+import { api } from "../api.js";
+import { byId, element } from "../dom.js";
+
+/** @typedef {{text: string, label: string, hint?: string}} Choice */
+
+/** @param {string} typed */
+async function commands(typed) {
+  /** @type {{name: string, description: string}[]} */
+  const all = await api("GET", "/commands");
+  const place = (/** @type {string} */ name) => name.toLowerCase().indexOf(typed.toLowerCase());
+  return all
+    .filter(({ name }) => place(name) >= 0)
+    .sort((a, b) => place(a.name) - place(b.name))
+    .map(({ name, description }) => ({ text: `/${name} `, label: `/${name}`, hint: description }));
+}
+
+/** @param {string} typed */
+async function files(typed) {
+  /** @type {string[]} */
+  const paths = await api("GET", `/files?${new URLSearchParams({ q: typed })}`);
+  return paths.map((path) => {
+    // Without a space after it, a folder goes on to its files.
+    const text = /\s/.test(path) ? `@"${path}" ` : `@${path}${path.endsWith("/") ? "" : " "}`;
+    return { text, label: path };
+  });
+}
+
+export class Completion {
+  #list = byId("completions", HTMLElement);
+  /** @type {Choice[]} */
+  #choices = [];
+  #active = 0;
+  #asked = 0;
+
+  /** @param {HTMLTextAreaElement} field */
+  constructor(field) {
+    this.field = field;
+    field.addEventListener("input", () => this.#suggest());
+    field.addEventListener("blur", () => this.close());
+    // Otherwise the field loses the focus, and the list closes before the click.
+    this.#list.addEventListener("mousedown", (event) => event.preventDefault());
+  }
+
+  close() {
+    this.#asked++;
+    this.#show([]);
+  }
+
+  /**
+   * @param {KeyboardEvent} event
+   * @returns {boolean} Whether the key was the list's.
+   */
+  takes({ key, shiftKey }) {
+    const count = this.#choices.length;
+    if (count === 0 || shiftKey) return false;
+    const choice = this.#choices[this.#active];
+    if (key === "ArrowDown") this.#activate((this.#active + 1) % count);
+    else if (key === "ArrowUp") this.#activate((this.#active + count - 1) % count);
+    else if (key === "Escape") this.close();
+    else if (key === "Tab" || (key === "Enter" && choice.text.trim() !== this.#word()))
+      this.#accept(choice);
+    else return false;
+    return true;
+  }
+
+  /** What is being completed, with its sign; empty if nothing is. */
+  #word() {
+    const before = this.field.value.slice(0, this.field.selectionStart);
+    return (
+      before.match(/^\/[^\s/]*$/)?.[0] ?? before.slice(-500).match(/(?:^|\s)(@\S*)$/)?.[1] ?? ""
+    );
+  }
+
+  async #suggest() {
+    const word = this.#word();
+    if (!word) return this.close();
+    const asked = ++this.#asked;
+    const choices = await (word[0] === "/" ? commands : files)(word.slice(1)).catch(() => []);
+    if (asked === this.#asked) this.#show(choices);
+  }
+
+  /** @param {Choice[]} choices */
+  #show(choices) {
+    this.#choices = choices;
+    const options = choices.map((choice, index) => {
+      const option = element(
+        "li",
+        "",
+        element("b", "", choice.label),
+        element("small", "", choice.hint ?? ""),
+      );
+      return Object.assign(option, {
+        id: `choice-${index}`,
+        role: "option",
+        onclick: () => this.#accept(choice),
+      });
+    });
+    this.#list.replaceChildren(...options);
+    this.#list.hidden = choices.length === 0;
+    this.field.removeAttribute("aria-activedescendant");
+    if (choices.length > 0) this.#activate(0);
+  }
+
+  /** @param {number} index */
+  #activate(index) {
+    this.#active = index;
+    for (const [place, option] of [...this.#list.children].entries()) {
+      option.ariaSelected = String(place === index);
+    }
+    this.#list.children[index].scrollIntoView({ block: "nearest" });
+    this.field.setAttribute("aria-activedescendant", `choice-${index}`);
+  }
+
+  /** @param {Choice} choice */
+  #accept({ text }) {
+    const end = this.field.selectionStart;
+    this.field.setRangeText(text, end - this.#word().length, end, "end");
+    this.field.dispatchEvent(new Event("input"));
+  }
+}

@@ -1,0 +1,106 @@
+// Applies the server's patches, which `src/http/pages/patch.rs` describes.
+
+import { byId, element } from "../dom.js";
+import { refreshFolds } from "./folds.js";
+import { morph, morphChildren, parse } from "./morph.js";
+
+/**
+ * @typedef {{op: "fill", id: string, html: string} | {op: "put", html: string}
+ *   | {op: "think", text: string, whole: boolean} | {op: "blocks", from: number, html: string}
+ *   | {op: "raw", text: string} | {op: "settle", id: string} | {op: "discard" | "reload"}} Patch
+ */
+
+const messages = byId("messages", HTMLElement);
+/** What raw text goes into, when it comes last. */
+const CONTAINERS = "figure, pre, pre > code, blockquote, ul, ol, li, p";
+
+/** @type {{article: HTMLElement, prose: HTMLElement, thought?: HTMLElement} | null} */
+let draft = null;
+
+/** @param {Patch} patch */
+export function apply(patch) {
+  switch (patch.op) {
+    case "fill":
+      if (patch.id === "messages") draft = null;
+      return morphChildren(byId(patch.id, HTMLElement), parse(patch.html));
+    case "put":
+      return [...parse(patch.html).children].forEach(put);
+    case "think":
+      return think(patch.text, patch.whole);
+    case "blocks": {
+      const { prose } = openDraft();
+      return morphChildren(prose, parse(patch.html), prose.children[patch.from] ?? null);
+    }
+    case "raw":
+      return appendRaw(patch.text);
+    case "settle":
+      return settle(patch.id);
+    case "discard":
+      draft?.article.remove();
+      draft = null;
+      return;
+    case "reload":
+      return location.reload();
+  }
+}
+
+/** @param {Element} fresh */
+function put(fresh) {
+  const shown = document.getElementById(fresh.id);
+  if (!shown) {
+    messages.insertBefore(fresh, draft?.article ?? null);
+    return;
+  }
+  morph(shown, fresh);
+  refreshFolds(shown);
+}
+
+function openDraft() {
+  if (!draft) {
+    const prose = element("div", "prose");
+    draft = { article: messages.appendChild(element("article", "reply", prose)), prose };
+    draft.article.id = "draft";
+  }
+  return draft;
+}
+
+/**
+ * @param {string} text
+ * @param {boolean} whole
+ */
+function think(text, whole) {
+  const open = openDraft();
+  if (!open.thought) {
+    open.thought = element("div", "body");
+    const summary = element("summary", "", "Thinking");
+    open.article.prepend(element("details", "thinking", summary, open.thought));
+  }
+  if (whole) morphChildren(open.thought, element("div", "", text));
+  else appendText(open.thought, text);
+}
+
+/** @param {string} text */
+function appendRaw(text) {
+  /** @type {Element} */
+  let parent = openDraft().prose;
+  while (parent.lastElementChild?.matches(CONTAINERS)) parent = parent.lastElementChild;
+  const last = parent.lastChild;
+  const isRaw = last instanceof Element && last.className === "raw";
+  appendText(isRaw ? last : parent.appendChild(element("span", "raw")), text);
+}
+
+/**
+ * @param {Element} parent
+ * @param {string} text
+ */
+function appendText(parent, text) {
+  if (parent.lastChild instanceof Text) parent.lastChild.appendData(text);
+  else parent.append(text);
+}
+
+/** @param {string} id After a reconnect, it may be of a reply that is shown already. */
+function settle(id) {
+  if (!draft || document.getElementById(id)) return;
+  draft.article.id = id;
+  draft = null;
+}

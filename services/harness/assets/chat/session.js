@@ -1,0 +1,109 @@
+// The page of a session.
+
+import { api, request } from "../api.js";
+import { byId } from "../dom.js";
+import { onAction } from "./actions.js";
+import { copy } from "./clipboard.js";
+import { Composer } from "./composer.js";
+import { follow } from "./live.js";
+import { ignore, refreshAttention, refreshSessions } from "./rail.js";
+import { goToEnd } from "./scroll.js";
+import { openWidget } from "./widget.js";
+
+/** @import { Status } from "./live.js" */
+
+const main = byId("main", HTMLElement);
+const { session = "" } = main.dataset;
+const path = `/sessions/${session}`;
+/** @type {Status | undefined} */
+let status;
+
+/** A worker's conversation has none. */
+const composer = document.getElementById("composer") ? new Composer(session, send) : undefined;
+
+/**
+ * @param {string} text
+ * @param {number} [replace]
+ */
+async function send(text, replace) {
+  const attachments = await composer?.attachments.paths(session);
+  if (replace && status?.busy) await api("POST", `${path}/abort`);
+  await api("POST", `${path}/prompt`, { text, attachments, replace });
+  goToEnd();
+}
+
+/** @param {Status} now */
+function showStatus(now) {
+  const before = status ?? now;
+  status = now;
+  const mark = now.approvals ? "● Approval needed · " : now.questions ? "● Question · " : "";
+  const title = `${mark}${now.name || "New session"} · Planck`;
+  if (document.title !== title) document.title = title;
+  main.classList.toggle("busy", now.busy);
+  if (now.name !== before.name) refreshSessions().catch(ignore);
+  if (before.busy && !now.busy) {
+    refreshAttention().catch(ignore);
+    // Read out whole, and once: a screen reader cannot follow text as it streams.
+    const last = byId("messages", HTMLElement).lastElementChild;
+    byId("announcer", HTMLElement).textContent =
+      (last?.querySelector(":scope > .prose") ?? last)?.textContent ?? "";
+  }
+  // A control that was used has gone, and the focus with it.
+  const answered = now.approvals + now.questions < before.approvals + before.questions;
+  if (answered && document.activeElement === document.body && getSelection()?.isCollapsed)
+    composer?.focus();
+}
+
+/** @param {HTMLElement} button In the message. */
+async function storedMessage(button) {
+  const id = Number(button.closest("article")?.id.slice(1));
+  const [message] = (await api("GET", `${path}/messages?after=${id - 1}&limit=1`)).messages;
+  if (message?.id !== id) throw new Error("That message is no longer in the session.");
+  return message;
+}
+
+/** @param {string} id */
+function openDialog(id) {
+  byId("menu", HTMLElement).hidePopover();
+  byId(id, HTMLDialogElement).showModal();
+}
+
+onAction("stop", async () => {
+  composer?.focus();
+  await api("POST", `${path}/abort`);
+});
+onAction("edit", async (button) => {
+  const message = await storedMessage(button);
+  composer?.edit(message.id, message);
+});
+onAction("copy-message", (button) =>
+  copy(
+    button,
+    storedMessage(button).then(({ text }) => text),
+  ),
+);
+onAction("copy-code", (button) =>
+  copy(button, button.closest("figure")?.querySelector("pre")?.textContent ?? ""),
+);
+onAction("widget", async ({ dataset }) =>
+  openWidget(await (await request("GET", dataset.source ?? "")).json()),
+);
+onAction("open-rename", () => {
+  const field = byId("new-name", HTMLInputElement);
+  field.value = status?.name ?? "";
+  openDialog("rename");
+  field.select();
+});
+onAction("open-delete", () => openDialog("delete"));
+onAction("delete", async () => {
+  // Or the end of the stream would reload this page before it is left.
+  stopFollowing();
+  await api("DELETE", `${path}?purge=true`).catch((error) => {
+    stopFollowing = follow({ ...main.dataset, from: "" }, showStatus);
+    throw error;
+  });
+  composer?.forget();
+  location.replace("/");
+});
+
+let stopFollowing = follow(main.dataset, showStatus);

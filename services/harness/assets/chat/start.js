@@ -1,0 +1,18 @@
+// The page that starts a session.
+
+import { api } from "../api.js";
+import { Composer } from "./composer.js";
+import { ignore } from "./rail.js";
+
+const composer = new Composer(undefined, async (text) => {
+  const choices = [...new FormData(composer.form)].filter(([, value]) => value !== "");
+  const { id } = await api("POST", "/sessions", Object.fromEntries(choices));
+  try {
+    const attachments = await composer.attachments.paths(id);
+    await api("POST", `/sessions/${id}/prompt`, { text, attachments });
+  } catch (error) {
+    api("DELETE", `/sessions/${id}?purge=true`).catch(ignore);
+    throw error;
+  }
+  location.assign(`/sessions/${id}`);
+});

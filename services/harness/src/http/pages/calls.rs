@@ -1,0 +1,190 @@
+//! Tool calls: in a line, and in full.
+
+use askama::Template;
+use planck_headless::agent::{CallView, TranscriptMessage};
+use serde_json::Value;
+
+use super::diff::Diff;
+use super::highlight::code_block;
+use super::markdown::markdown;
+use super::scene::Scene;
+use super::words;
+
+/// A tool, what it does in a word or two, and the argument that says to what.
+const PHRASES: [(&str, &str, &str); 16] = [
+    ("bash", "Run", "command"),
+    ("read", "Read", "path"),
+    ("write", "Write", "path"),
+    ("edit", "Edit", "path"),
+    ("grep", "Search for", "pattern"),
+    ("glob", "Find files", "pattern"),
+    ("search_web", "Search the web", "query"),
+    ("search_workspace", "Search the workspace", "query"),
+    ("session_search", "Search sessions", "query"),
+    ("web_fetch", "Fetch", "url"),
+    ("load_skill", "Load skill", "name"),
+    ("update_memory", "Remember", "content"),
+    ("spawn_agent", "Add to the team", "name"),
+    ("respond_agent", "Answer", "response"),
+    ("ask_user", "Ask", "question"),
+    ("todo", "Plan", ""),
+];
+/// The tools that hand work to another agent, and the argument that holds the work.
+const HAND_OFFS: [(&str, &str); 3] =
+    [("call_agent", "question"), ("send_agent", "task"), ("subagent", "prompt")];
+/// A value up to this size stands beside its name.
+const SHORT_BYTES: usize = 100;
+
+/// One call of a stored reply.
+#[derive(Template)]
+#[template(path = "chat/call.html")]
+pub struct Call<'a> {
+    pub scene: &'a Scene,
+    pub reply: u64,
+    pub index: usize,
+    pub call: &'a CallView,
+    pub result: Option<&'a TranscriptMessage>,
+}
+
+/// What a fold opens to, or an approval asks about.
+#[derive(Default, Template)]
+#[template(path = "chat/parts.html")]
+pub struct Parts(Vec<Part>);
+
+enum Part {
+    Fact(String, String),
+    /// From [`code_block`] or [`Diff`].
+    Html(String),
+    /// A caption, and Markdown.
+    Prose(&'static str, String),
+}
+
+impl Call<'_> {
+    fn state(&self) -> &'static str {
+        match self.result {
+            None => "open",
+            Some(result) if result.error => "failed",
+            Some(_) => "done",
+        }
+    }
+
+    fn source(&self) -> String {
+        format!("/page{}/messages/{}/calls/{}", self.scene.path(), self.reply, self.index)
+    }
+
+    /// To whom, and what.
+    fn hand_off(&self) -> Option<(&str, &str)> {
+        let to = self.call.args["agent_id"].as_str().unwrap_or("subagent");
+        task(self.call).map(|task| (to, task))
+    }
+
+    /// What came back, where that is worth a line of its own.
+    fn answer(&self) -> Option<String> {
+        let tells = matches!(self.call.name.as_str(), "call_agent" | "subagent" | "ask_user");
+        let result =
+            self.result.filter(|result| tells || (result.error && task(self.call).is_some()));
+        result.map(|result| words::gist(&result.text))
+    }
+
+    /// Lines added and removed.
+    fn changes(&self) -> Option<(usize, usize)> {
+        let diff = (self.state() == "done").then(|| diff(&self.call.name, &self.call.args));
+        diff.flatten().map(|(diff, _)| diff.counts())
+    }
+
+    fn widget(&self) -> Option<&str> {
+        self.result?.ui.as_ref()?["label"].as_str()
+    }
+}
+
+impl Parts {
+    pub fn of_call(call: &CallView, result: Option<&TranscriptMessage>) -> Self {
+        let mut parts = match task(call) {
+            Some(task) => Self(vec![Part::Prose("Task", task.to_owned())]),
+            // Its result is the same list, in a form that is easier to read.
+            None if call.name == "todo" && result.is_some() => Self::default(),
+            None => Self::of_arguments(&call.name, &call.args),
+        };
+        parts.0.extend(result.map(|result| match (task(call), result.error) {
+            (Some(_), false) => Part::Prose("Reply", result.text.clone()),
+            (_, true) => Part::Html(code_block("Error", "", &result.text)),
+            (None, false) => Part::Html(code_block("Output", "", &result.text)),
+        }));
+        parts
+    }
+
+    /// Every argument, whole, and with nothing in it that cannot be seen.
+    pub fn to_approve(tool: &str, args: &Value) -> Self {
+        let fields = args.as_object().into_iter().flatten().map(|(name, value)| {
+            let value = value.as_str().map_or_else(|| value.clone(), |v| words::revealed(v).into());
+            (words::revealed(name), value)
+        });
+        Self::of_arguments(tool, &fields.collect())
+    }
+
+    fn of_arguments(tool: &str, args: &Value) -> Self {
+        let (diff, in_diff) = diff(tool, args).unzip();
+        let fields = args.as_object().into_iter().flatten();
+        let fields =
+            fields.filter(|(name, _)| !in_diff.unwrap_or_default().contains(&name.as_str()));
+        let parts = fields.map(|(name, value)| {
+            let (language, text) = match value {
+                Value::String(text) if (tool, name.as_str()) == ("bash", "command") => {
+                    return Part::Html(code_block("Command", "sh", text));
+                }
+                Value::String(text) => ("", text.clone()),
+                other => ("json", words::revealed(&format!("{other:#}"))),
+            };
+            match text.len() <= SHORT_BYTES && !text.contains('\n') {
+                true => Part::Fact(name.clone(), text),
+                false => Part::Html(code_block(name, language, &text)),
+            }
+        });
+        Self(parts.chain(diff.map(|diff| Part::Html(diff.to_string()))).collect())
+    }
+}
+
+/// What a call does, and to what.
+pub fn phrase<'a>(tool: &'a str, args: &Value) -> (&'a str, String) {
+    let known = PHRASES.iter().find(|(name, ..)| *name == tool);
+    let subject = match known {
+        Some(("todo", ..)) => progress(&args["items"]),
+        Some(("ask_user" | "respond_agent", _, key)) => words::gist(args[key].as_str().unwrap_or_default()),
+Some((.., key)) => words::line(args[key].as_str().unwrap_or_default()),
+        None => {
+            let mut values = args.as_object().into_iter().flat_map(|fields| fields.values());
+            words::line(values.find_map(Value::as_str).unwrap_or_default())
+        }
+    };
+    (known.map_or(tool, |(_, verb, _)| verb), subject)
+}
+
+fn progress(items: &Value) -> String {
+    let items = items.as_array().map(Vec::as_slice).unwrap_or_default();
+    let done =
+        items.iter().filter(|item| item["status"] == "completed" || item["status"] == "done");
+    let current = items.iter().find(|item| item["status"] == "in_progress");
+    let current = current.and_then(|item| item["content"].as_str());
+    let now = current.map(|text| format!(" · {}", words::line(text))).unwrap_or_default();
+    format!("{} of {} done{now}", done.count(), items.len())
+}
+
+fn task(call: &CallView) -> Option<&str> {
+    let (_, key) = HAND_OFFS.iter().find(|(tool, _)| *tool == call.name)?;
+    call.args[key].as_str()
+}
+
+/// With the names of the arguments that it shows.
+fn diff(tool: &str, args: &Value) -> Option<(Diff, &'static [&'static str])> {
+    let text = |name: &str| {
+        args[name].as_str().map(|text| format!("{}\n", text.strip_suffix('\n').unwrap_or(text)))
+    };
+    match tool {
+        "write" => Some((Diff::of_excerpt("", &text("content")?), &["content"])),
+        "edit" => Some((
+            Diff::of_excerpt(&text("old_string")?, &text("new_string")?),
+            &["old_string", "new_string"],
+        )),
+        _ => None,
+    }
+}

@@ -1,0 +1,126 @@
+//! Colours code in one pass. It knows only comments, strings, numbers and words, which is enough
+//! for reading, and needs no grammars in the binary.
+
+use askama::Template;
+
+use super::languages::{LANGUAGES, Language};
+
+#[derive(Template)]
+#[template(path = "code.html")]
+struct Block<'a> {
+    caption: &'a str,
+    /// Each with its class, which is empty for plain text.
+    tokens: Vec<(&'static str, &'a str)>,
+}
+
+/// The code under a caption, with a button that copies it.
+pub fn code_block(caption: &str, language: &str, code: &str) -> String {
+    let (name, code) = (language.to_ascii_lowercase(), code.trim_end_matches(['\r', '\n']));
+    let known = LANGUAGES.iter().find(|language| has_word(language.names, &name));
+    let tokens = match (known, name.as_str()) {
+        (Some(language), _) => tokens(language, code),
+        (None, "diff" | "patch") => code.split_inclusive('\n').map(changed_line).collect(),
+        (None, _) => vec![("", code)],
+    };
+    Block { caption, tokens }.to_string()
+}
+
+fn changed_line(line: &str) -> (&'static str, &str) {
+    let class = match line.as_bytes() {
+        [b'+', ..] => "ok",
+        [b'-', ..] => "danger",
+        [b'@', ..] => "c",
+        _ => "",
+    };
+    (class, line)
+}
+
+fn tokens<'a>(language: &Language, code: &'a str) -> Vec<(&'static str, &'a str)> {
+    let (mut tokens, mut plain_from, mut at) = (Vec::new(), 0, 0);
+    while at < code.len() {
+        let (class, length) = language.token(&code[..at], &code[at..]);
+        if !class.is_empty() {
+            tokens.extend([("", &code[plain_from..at]), (class, &code[at..at + length])]);
+            plain_from = at + length;
+        }
+        at += length;
+    }
+    tokens.push(("", &code[plain_from..]));
+    tokens
+}
+
+impl Language {
+    /// The class and the length of the token that `rest` starts with.
+    fn token(&self, before: &str, rest: &str) -> (&'static str, usize) {
+        let opens = |mark: &str| {
+            // As in `$#`, or in an address.
+            let is_glued = before.ends_with(|c: char| !c.is_whitespace() && c != ';');
+            rest.starts_with(mark) && !(is_glued && (mark == "#" || before.ends_with(':')))
+        };
+        if let Some((open, close)) = self.comments.iter().find(|(open, _)| opens(open)) {
+            let end = rest[open.len()..].find(close);
+            return ("c", end.map_or(rest.len(), |end| open.len() + end + close.len()));
+        }
+        if let Some(quote) = self.quotes.iter().find(|quote| rest.starts_with(**quote))
+            && !(*quote == "'" && before.ends_with(char::is_alphabetic) && self.has_prose)
+        {
+            let length = string_length(rest, quote);
+            return (
+                if self.has_keys && rest[length..].starts_with(':') { "t" } else { "s" },
+                length,
+            );
+        }
+        let is_inside = |c: char| c.is_alphanumeric() || c == '_' || (c == '-' && self.has_prose);
+        match rest.find(|c| !is_inside(c)).unwrap_or(rest.len()) {
+            0 => ("", rest.chars().next().map_or(1, char::len_utf8)),
+            length => (self.class_of_word(before, &rest[..length], &rest[length..]), length),
+        }
+    }
+
+    fn class_of_word(&self, before: &str, word: &str, after: &str) -> &'static str {
+        let is_keyword =
+            |known: &str| known == word || (self.ignores_case && known.eq_ignore_ascii_case(word));
+        if self.has_tags {
+            let is_tag = before.ends_with('<') || before.ends_with("</");
+            return if is_tag {
+                "k"
+            } else if after.starts_with('=') {
+                "t"
+            } else {
+                ""
+            };
+        }
+        if word.starts_with(|c: char| c.is_ascii_digit()) {
+            "n"
+        } else if self.has_keys && (after.starts_with(':') || after.starts_with(" =")) {
+            "t"
+        } else if !before.ends_with(['.', '/']) && self.keywords.split(' ').any(is_keyword) {
+            "k"
+        } else if after.starts_with('(') || after.starts_with("!(") {
+            "f"
+        } else if !self.has_prose && word.starts_with(char::is_uppercase) {
+            "t"
+        } else {
+            ""
+        }
+    }
+}
+
+/// A stray quote colours no more than its line.
+fn string_length(rest: &str, quote: &str) -> usize {
+    let spans_lines = quote.len() > 1 || quote == "`";
+    let mut letters = rest.char_indices().skip(quote.len());
+    while let Some((at, letter)) = letters.next() {
+        match letter {
+            '\\' => drop(letters.next()),
+            '\n' if !spans_lines => return at,
+            _ if rest[at..].starts_with(quote) => return at + quote.len(),
+            _ => {}
+        }
+    }
+    rest.len()
+}
+
+fn has_word(words: &str, word: &str) -> bool {
+    words.split(' ').any(|known| known == word)
+}

@@ -1,0 +1,255 @@
+//! Keeps an open page up to date: turns a session's events into patches.
+//!
+//! A page says which entry it has last, and is sent that one again and all after it. Patches name
+//! what they change, so a reconnect loses and doubles nothing.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use axum::extract::{Path, Query, State};
+use axum::response::IntoResponse;
+use axum::response::sse::{Event as Frame, Sse};
+use futures::{StreamExt, stream};
+use planck_headless::agent::{Event, EventKind, Role};
+use planck_headless::{Error, Events, MessageQuery, Planck, Session, StoredMessage};
+use serde::Deserialize;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::activity::Activity;
+use super::assets;
+use super::draft::Draft;
+use super::panels::Panels;
+use super::patch::Patch;
+use super::scene::Scene;
+use super::transcript::{Entry, PAGE_MESSAGES, Transcript};
+use crate::http::error::ApiError;
+
+/// Events that come closer together than this share a frame.
+const FRAME_GAP: Duration = Duration::from_millis(40);
+/// A frame goes out this often at least, so that the page can tell a dead connection. It also
+/// brings what no event announces, such as the day's spending.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+/// How far back a new connection looks for a retry or a warning.
+const RECENT_EVENTS: u64 = 200;
+/// Ids jump after a crash, so the event that a new connection reads up to may not exist.
+const CATCH_UP: Duration = Duration::from_secs(2);
+
+#[derive(Deserialize)]
+pub struct Place {
+    agent: String,
+    /// The id of the page's last entry.
+    from: Option<u64>,
+    /// Of the page's scripts.
+    version: Option<String>,
+}
+
+struct Live {
+    planck: Planck,
+    scene: Scene,
+    events: Events,
+/// The last event whose text and messages the first snapshot had.
+snapshot_position: u64,
+    activity: Activity,
+    draft: Draft,
+    /// The page's last entry, which may get more results.
+    last: Option<Entry>,
+    last_message: u64,
+    /// The stored replies that events have announced and that are not shown yet. The store can be
+    /// ahead of the events, and a reply shown early would be followed by its own draft.
+    replies_due: usize,
+    draft_has_ended: bool,
+    is_stale: bool,
+    is_rewound: bool,
+    panels: HashMap<&'static str, String>,
+    patches: Vec<Patch>,
+}
+
+pub async fn follow(
+    State(planck): State<Planck>,
+    Path(id): Path<String>,
+    Query(place): Query<Place>,
+) -> Result<impl IntoResponse, ApiError> {
+    let is_current = place.version.is_none_or(|version| version == assets::version());
+    let live = match planck.session(&id).await {
+        Ok(session) if is_current => {
+            Some(Live::start(planck, session, &place.agent, place.from).await?)
+        }
+        Ok(_) | Err(Error::NotFound(_)) => None,
+        Err(error) => return Err(error.into()),
+    };
+    let frames = stream::unfold(live, async |live| {
+        let mut live = live?;
+        let frame = live.next_frame().await.transpose()?;
+        Some((frame.map_err(axum::Error::new).flatten(), Some(live)))
+    });
+    let end = stream::once(async { Frame::default().json_data([Patch::Reload]) });
+    Ok(([("x-accel-buffering", "no")], Sse::new(frames.chain(end))))
+}
+
+impl Live {
+    async fn start(
+        planck: Planck,
+        session: Session,
+        agent: &str,
+        from: Option<u64>,
+    ) -> Result<Self, Error> {
+        let snapshot = session.snapshot(&query(agent, from.map(|id| id.saturating_sub(1)))).await?;
+        let events = session.events(Some(snapshot.position.saturating_sub(RECENT_EVENTS))).await?;
+        let mut live = Self {
+            planck,
+            scene: Scene::new(session, Some(agent), snapshot.state)?,
+            events, snapshot_position: snapshot.position, activity: Activity::default(),
+            draft: Draft::default(),
+            last: None,
+            last_message: 0,
+            replies_due: 0,
+            draft_has_ended: false,
+            is_stale: false,
+            is_rewound: false,
+            panels: HashMap::new(),
+            patches: Vec::new(),
+        };
+        let first = snapshot.messages.first().map(|stored| stored.id);
+        if from.is_none() {
+            live.show_latest(snapshot.messages.last().map_or(0, |stored| stored.id)).await?;
+        } else if first == from && !snapshot.has_more {
+            snapshot.messages.into_iter().for_each(|stored| live.show(stored));
+        } else {
+            // The page has fallen far behind, or shows messages that have been taken back.
+            return Box::pin(Self::start(live.planck, live.scene.session, agent, None)).await;
+        }
+        if let Some(draft) = snapshot.drafts.into_iter().find(|draft| draft.agent_id == agent) {
+            (live.draft.text, live.draft.thinking) = (draft.text, draft.thinking);
+            }
+        live.catch_up().await?;
+        Ok(live)
+    }
+
+    /// The latest text is not stored yet. Without it, the page's own draft would seem to be void.
+    async fn catch_up(&mut self) -> Result<(), Error> {
+        let latest = self.scene.session.events(None).await?.position();
+        while self.events.position() < latest
+            && let Ok(next) = timeout(CATCH_UP, self.events.next()).await
+            && let Some(event) = next?
+        {
+            self.hear(event);
+        }
+        self.draft_has_ended |= self.draft.text.is_empty() && self.draft.thinking.is_empty();
+        self.show_panels().await
+    }
+
+    /// None once the session is erased.
+    async fn next_frame(&mut self) -> Result<Option<Result<Frame, axum::Error>>, Error> {
+        if self.patches.is_empty() && !self.listen().await? {
+            return Ok(None);
+        }
+        if self.is_rewound {
+            let Scene { session, agent, .. } = &self.scene;
+            *self = Self::start(self.planck.clone(), session.clone(), agent, None).await?;
+        }
+        if std::mem::take(&mut self.is_stale) {
+            self.scene.state = self.scene.session.state().await?;
+            self.show_news().await?;
+            self.show_panels().await?;
+        }
+        self.patches.extend(std::mem::take(&mut self.draft_has_ended).then_some(Patch::Discard));
+        self.patches.extend(self.draft.patches());
+        let id = self.last.as_ref().map(|entry| entry.id.to_string()).unwrap_or_default();
+        Ok(Some(Frame::default().id(id).json_data(std::mem::take(&mut self.patches))))
+    }
+
+    /// Takes in a frame's worth of events. Gives false once the session is erased.
+    async fn listen(&mut self) -> Result<bool, Error> {
+        let mut next = timeout(HEARTBEAT, self.events.next()).await;
+        self.is_stale |= next.is_err();
+        let due = Instant::now() + FRAME_GAP;
+        while let Ok(event) = next {
+            let Some(event) = event? else { return Ok(false) };
+            self.hear(event);
+            if Instant::now() >= due {
+                break;
+            }
+            next = timeout_at(due, self.events.next()).await;
+        }
+        Ok(true)
+    }
+
+    fn hear(&mut self, event: Event) {
+        let is_delta =
+            matches!(event.kind, EventKind::TextDelta { .. } | EventKind::ThinkingDelta { .. });
+        let is_new_activity = self.activity.hear(&event, &self.scene);
+        if event.id <= self.snapshot_position {
+            return;
+        }
+        self.is_stale |= is_new_activity || !is_delta;
+        match event.kind {
+            EventKind::Rewound { .. } => self.is_rewound = true,
+            _ if event.agent_id != self.scene.agent => {}
+            EventKind::TextDelta { text, .. } => self.draft.text += &text,
+            EventKind::ThinkingDelta { text, .. } => self.draft.thinking += &text,
+            EventKind::UsageDelta { .. } | EventKind::Retry { .. } | EventKind::TurnEnd { .. } => {
+                self.replies_due += usize::from(matches!(event.kind, EventKind::UsageDelta { .. }));
+                (self.draft, self.draft_has_ended) = (Draft::default(), true);
+            }
+            _ => {}
+        }
+    }
+
+    /// Replaces the transcript with the page that ends at this message.
+    async fn show_latest(&mut self, last_message: u64) -> Result<(), Error> {
+        let transcript = Transcript::read(&self.scene, Some(last_message + 1)).await?;
+        self.patches.push(Patch::Fill { id: "messages", html: transcript.to_string() });
+        (self.last, self.last_message) = (transcript.last, last_message);
+        Ok(())
+    }
+
+    async fn show_news(&mut self) -> Result<(), Error> {
+        loop {
+            let query = query(&self.scene.agent, Some(self.last_message));
+            let messages = self.scene.session.messages(&query).await?;
+            let has_more = messages.len() == query.limit as usize;
+            for stored in messages {
+                if stored.message.role == Role::Assistant {
+                    let Some(left) = self.replies_due.checked_sub(1) else { return Ok(()) };
+                    self.replies_due = left;
+                }
+                self.show(stored);
+            }
+            if !has_more {
+                return Ok(());
+            }
+        }
+    }
+
+    fn show(&mut self, stored: StoredMessage) {
+        self.last_message = stored.id;
+        if stored.message.role != Role::Tool {
+            let entry = Entry::new(stored);
+            self.patches
+                .extend(entry.speaks().then(|| Patch::Settle { id: format!("m{}", entry.id) }));
+            self.patches.push(Patch::Put { html: entry.html(&self.scene) });
+            self.last = Some(entry);
+        } else if let Some(reply) = &mut self.last
+            && let Some(index) = reply.add_result(stored.message)
+        {
+            self.patches.push(Patch::Put { html: reply.call_html(&self.scene, index) });
+        }
+    }
+
+    /// Those that have changed.
+    async fn show_panels(&mut self) -> Result<(), Error> {
+        for (id, html) in Panels::read(&self.planck, &self.scene, &self.activity).await?.by_id() {
+            if self.panels.get(id) != Some(&html) {
+                self.panels.insert(id, html.clone());
+                self.patches.push(Patch::Fill { id, html });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn query(agent: &str, after: Option<u64>) -> MessageQuery {
+    let mut query = MessageQuery::default();
+    (query.agent_id, query.after, query.limit) = (Some(agent.to_owned()), after, PAGE_MESSAGES);
+    query
+}

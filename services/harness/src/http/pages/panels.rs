@@ -1,0 +1,113 @@
+//! The parts of a session's page that follow the team's state.
+
+use askama::Template;
+use planck_headless::agent::{AgentState, AgentStatus, ModelEntry, OpenApproval};
+use planck_headless::{Budget, Error, Planck};
+
+use super::activity::{Activity, ActivityView};
+use super::calls::Parts;
+use super::scene::Scene;
+use super::words;
+
+/// Of a queued prompt.
+const SHOWN_CHARS: usize = 400;
+/// Of the agents that have left, the latest.
+const MAX_DEPARTED: usize = 50;
+
+/// Each as HTML.
+pub struct Panels {
+    pub name: String,
+    pub cost: String,
+    pub activity: String,
+    pub waiting: String,
+    pub team: String,
+}
+
+#[derive(Template)]
+#[template(source = "{{ self.0 }}", ext = "html")]
+struct Escaped<'a>(&'a str);
+
+#[derive(Template)]
+#[template(path = "chat/waiting.html")]
+struct Waiting<'a> {
+    scene: &'a Scene,
+}
+
+#[derive(Template)]
+#[template(path = "chat/team.html")]
+struct Team<'a> {
+    planck: &'a Planck,
+    scene: &'a Scene,
+    models: Vec<ModelEntry>,
+    budget: Budget,
+}
+
+impl Panels {
+    pub async fn read(planck: &Planck, scene: &Scene, activity: &Activity) -> Result<Self, Error> {
+        let (models, budget) = (planck.models().await, planck.budget().await?);
+        Ok(Self {
+            name: Escaped(session_name(&scene.session.info().await?.name)).to_string(),
+            cost: words::dollars(scene.state.cost),
+            activity: ActivityView { scene, activity }.to_string(),
+            waiting: Waiting { scene }.to_string(),
+            team: Team { planck, scene, models, budget }.to_string(),
+        })
+    }
+
+    /// With the ids of their elements.
+    pub fn by_id(self) -> [(&'static str, String); 5] {
+        let Self { name, cost, activity, waiting, team } = self;
+        [
+            ("name", name),
+            ("cost", cost),
+            ("activity", activity),
+            ("waiting", waiting),
+            ("team", team),
+        ]
+    }
+}
+
+pub fn session_name(name: &str) -> &str {
+    if name.is_empty() { "New session" } else { name }
+}
+
+impl Waiting<'_> {
+    fn route(&self, approval: &OpenApproval) -> String {
+        format!("POST {}/approvals/{}", self.scene.path(), approval.id)
+    }
+
+    fn wish(&self, approval: &OpenApproval) -> String {
+        match approval.name.as_str() {
+            "bash" => "run a command".to_owned(),
+            "write" => "write a file".to_owned(),
+            "edit" => "edit a file".to_owned(),
+            tool => format!("use {tool}"),
+        }
+    }
+}
+
+impl Team<'_> {
+    /// Its state for the stylesheet, and in words.
+    fn status(&self, agent: &AgentState) -> (&'static str, &'static str) {
+        let state = &self.scene.state;
+        let needs_person = state.questions.iter().any(|question| question.agent_id == agent.id)
+            || state.approvals.iter().any(|approval| approval.agent_id == agent.id);
+        match agent.status {
+            _ if needs_person => ("asking", "Needs you"),
+            AgentStatus::Working => ("working", "Working"),
+            AgentStatus::Waiting => ("waiting", "Waiting"),
+            _ => ("idle", "Idle"),
+        }
+    }
+
+    /// The id and, if it is known, the window of its model. None while that cannot be used.
+    fn model(&self, agent: &AgentState) -> (Option<String>, Option<u64>) {
+        let entry = self.planck.model(&agent.model).ok();
+        let window = entry.as_ref().and_then(|entry| entry.model.known_context_window());
+        (entry.map(|entry| entry.id), window)
+    }
+
+    fn is_listed(&self, model: Option<&str>) -> bool {
+        self.models.iter().any(|entry| Some(entry.id.as_str()) == model)
+    }
+}

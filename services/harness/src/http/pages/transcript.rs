@@ -1,0 +1,155 @@
+//! An agent's stored conversation, a screenful or so at a time. What is folded away is left out,
+//! and fetched when it is opened.
+
+use askama::Template;
+use planck_headless::agent::{Role, TranscriptMessage};
+use planck_headless::{Error, MessageQuery, Session, StoredMessage};
+
+use super::calls::Call;
+use super::markdown::markdown;
+use super::scene::Scene;
+use super::words;
+
+pub const PAGE_MESSAGES: u32 = 60;
+/// A page ends with the entry that takes it past this.
+const PAGE_BYTES: usize = 32_000;
+/// The rest of a longer prompt or notice is folded.
+const SHOWN_CHARS: usize = 1_500;
+
+/// A message, with the results of its calls.
+pub struct Entry {
+    pub id: u64,
+    pub message: TranscriptMessage,
+    results: Vec<TranscriptMessage>,
+}
+
+#[derive(Template)]
+#[template(path = "chat/entry.html")]
+struct EntryView<'a> {
+    scene: &'a Scene,
+    entry: &'a Entry,
+    message: &'a TranscriptMessage,
+    source: String,
+}
+
+#[derive(Template)]
+#[template(path = "chat/transcript.html")]
+pub struct Transcript {
+    /// Where to get what comes before.
+    earlier: Option<String>,
+    /// As HTML, the latest first.
+    entries: Vec<String>,
+    pub last: Option<Entry>,
+}
+
+impl Entry {
+    pub fn new(StoredMessage { id, message, .. }: StoredMessage) -> Self {
+        Self { id, message, results: Vec::new() }
+    }
+
+    pub async fn read(session: &Session, id: u64) -> Result<Self, Error> {
+        let mut query = MessageQuery::default();
+        (query.after, query.limit) = (Some(id.saturating_sub(1)), 1);
+        let found = session.messages(&query).await?.into_iter().find(|stored| stored.id == id);
+        let missing = || Error::NotFound("that message is no longer in the session".to_owned());
+        let mut entry = Self::new(found.ok_or_else(missing)?);
+        (query.agent_id, query.after) = (Some(entry.message.agent_id.clone()), Some(id));
+        query.limit = entry.message.tool_calls.len() as u32;
+        let later = session.messages(&query).await?.into_iter().map(|stored| stored.message);
+        entry.results.extend(later.take_while(|message| message.role == Role::Tool));
+        Ok(entry)
+    }
+
+    /// Gives the index of the call that it answers.
+    pub fn add_result(&mut self, result: TranscriptMessage) -> Option<usize> {
+        let mut calls = self.message.tool_calls.iter();
+        let index = calls.position(|call| result.call_id.as_ref() == Some(&call.id));
+        self.results.push(result);
+        index
+    }
+
+    pub fn result(&self, index: usize) -> Option<&TranscriptMessage> {
+        let call = self.message.tool_calls.get(index)?;
+        self.results.iter().find(|result| result.call_id.as_ref() == Some(&call.id))
+    }
+
+    /// Whether it is a reply with more in it than calls.
+    pub fn speaks(&self) -> bool {
+        let TranscriptMessage { role, text, thinking, .. } = &self.message;
+        *role == Role::Assistant && !(text.trim().is_empty() && thinking.is_empty())
+    }
+
+    pub fn html(&self, scene: &Scene) -> String {
+        let source = format!("/page{}/messages/{}", scene.path(), self.id);
+        let mut html = EntryView { scene, entry: self, message: &self.message, source }.to_string();
+        html.extend((0..self.message.tool_calls.len()).map(|index| self.call_html(scene, index)));
+        html
+    }
+
+    pub fn call_html(&self, scene: &Scene, index: usize) -> String {
+        let (call, result) = (&self.message.tool_calls[index], self.result(index));
+        Call { scene, reply: self.id, index, call, result }.to_string()
+    }
+}
+
+impl EntryView<'_> {
+    fn start(&self) -> Option<String> {
+        words::cut(&self.message.text, SHOWN_CHARS)
+    }
+
+    /// Whether the way out of a failure is likely to be there.
+    fn points_to_settings(&self) -> bool {
+        ["key", "model", "budget", "cannot reach"]
+            .iter()
+            .any(|word| self.message.text.contains(word))
+    }
+}
+
+impl Transcript {
+    /// The latest page, or the one before that message.
+    pub async fn read(scene: &Scene, before: Option<u64>) -> Result<Self, Error> {
+        let mut query = MessageQuery::default();
+        (query.agent_id, query.before) = (Some(scene.agent.clone()), before);
+        query.limit = PAGE_MESSAGES;
+        loop {
+            let messages = scene.session.messages(&query).await?;
+            let has_more = messages.len() == query.limit as usize;
+            let entries = entries(messages);
+            if !has_more || !entries.is_empty() {
+                return Ok(Self::of(scene, entries, has_more));
+            }
+            // All are results of one reply.
+            query.limit *= 2;
+        }
+    }
+
+    fn of(scene: &Scene, mut all: Vec<Entry>, has_more: bool) -> Self {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for entry in all.iter().rev() {
+            let html = entry.html(scene);
+            bytes += html.len();
+            entries.push(html);
+            if bytes > PAGE_BYTES {
+                break;
+            }
+        }
+        let left_out = all.len() - entries.len();
+        let earlier = all.get(left_out).filter(|_| has_more || left_out > 0).map(|first| {
+            format!("/page{}/earlier?agent={}&before={}", scene.path(), scene.agent, first.id)
+        });
+        Self { earlier, entries, last: all.pop() }
+    }
+}
+
+/// Results at the start, whose reply is on the page before, are left to that page.
+pub fn entries(messages: Vec<StoredMessage>) -> Vec<Entry> {
+    let mut entries: Vec<Entry> = Vec::new();
+    for stored in messages {
+        if stored.message.role != Role::Tool {
+            entries.push(Entry::new(stored));
+        } else if let Some(reply) = entries.last_mut() {
+            reply.results.push(stored.message);
+        }
+    }
+    entries
+}

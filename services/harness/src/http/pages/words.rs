@@ -1,0 +1,64 @@
+//! Texts and figures, made short enough for a line.
+
+use askama::Template;
+
+const LINE_CHARS: usize = 200;
+
+/// One of Planck's own messages, whose only markup is backticks around names.
+#[derive(Template)]
+#[template(path = "chat/ticked.html")]
+struct Ticked<'a>(&'a str);
+
+/// As HTML.
+pub fn ticked(text: &str) -> String { Ticked(text).to_string()
+}
+
+/// The start of `text`, if it has more than so many characters.
+pub fn cut(text: &str, chars: usize) -> Option<String> {
+    text.char_indices().nth(chars).map(|(end, _)| format!("{}…", text[..end].trim_end()))
+}
+
+pub fn line(text: &str) -> String {
+    let start = cut(text, LINE_CHARS);
+    start.as_deref().unwrap_or(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A line of Markdown, without the commonest marks.
+pub fn gist(text: &str) -> String {
+    line(text).trim_start_matches(['#', ' ']).replace("**", "").replace('`', "")
+}
+
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
+
+pub fn tokens(count: u64) -> String {
+    match count {
+        0..1_000 => count.to_string(),
+        1_000..9_950 => format!("{:.1}k", count as f64 / 1e3),
+        9_950..999_500 => format!("{:.0}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+pub fn percent(part: u64, whole: u64) -> u64 {
+    (part.saturating_mul(100) / whole.max(1)).min(100)
+}
+
+/// Spells out the characters that show nothing, or that reorder their neighbours.
+pub fn revealed(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let hides = matches!(
+            letter,
+            '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
+                | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}'
+        );
+        if hides || (letter.is_control() && !matches!(letter, '\n' | '\t')) {
+            shown.extend(letter.escape_default());
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}

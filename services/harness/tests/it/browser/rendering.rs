@@ -1,0 +1,158 @@
+//! What the server renders, read without a browser.
+
+use std::collections::BTreeSet;
+
+use reqwest::Method;
+
+use super::*;
+
+pub async fn page(server: &Server, path: &str) -> String {
+    let response = server.request(Method::GET, path).send().await.unwrap();
+    response.error_for_status().unwrap().text().await.unwrap()
+}
+
+/// What stands between each `before` and the next double quote.
+fn quoted(text: &str, before: &str) -> Vec<String> {
+    let value = |rest: &str| rest.split('"').next().unwrap().replace("&#38;", "&");
+    text.split(before).skip(1).map(value).collect()
+}
+
+/// The page of a session whose model has given these replies to one prompt.
+async fn page_after(replies: impl IntoIterator<Item = Reply>) -> (Project, Server, String) {
+    let model = ScriptedModel::sequence(replies).await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.ask("Go").await;
+    let html = page(&server, &format!("/sessions/{}", chat.id)).await;
+    (project, server, html)
+}
+
+#[tokio::test]
+async fn markdown_is_rendered_with_highlighted_code() {
+    let reply = "# Title\r\nSee https://example.invalid/a_(b), or (https://example.invalid/c).\n\n\
+        - [x] done\n\n| n |\n|--:|\n| 1 |\n\n\
+        ```Python\ndef é(x): # why\n    return 'a\\'b' + 12\n```\n```sh\necho $# it's\n```\n```unknown\nif <x>\n```";
+    let (_project, _server, html) = page_after([says(reply)]).await;
+    for expected in [
+        "<h1>Title</h1>",
+        ">https://example.invalid/a_(b)</a>, or (<a",
+        ">https://example.invalid/c</a>).",
+        "<li>☑ done</li>",
+        r#"<td><div class="right">1</div></td>"#,
+        r#"<span class="k">def</span> <span class="f">é</span>(x): <span class="c"># why"#,
+        r#"<span class="s">'a\'b'</span> + <span class="n">12</span>"#,
+        "<code>echo $# it's</code>",
+        "<code>if &lt;x&gt;</code>",
+    ] {
+        assert_has(&html, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_call_is_a_line_whose_output_is_fetched_when_it_is_opened() {
+    let write = calls("write", json!({"path": "a.txt", "content": "one\ntwo\n"}));
+    let (_project, server, html) = page_after([
+        write.call_id("same"),
+        calls("read", json!({"path": "b.txt"})).call_id("other"),
+        says("Done."),
+    ])
+    .await;
+    assert_has(&html, r#"<b>Write</b> <span>a.txt</span><small class="ok">+2</small>"#);
+    assert_has(&html, r#"<b>Read</b> <span>b.txt</span><small class="danger">Failed</small>"#);
+    assert!(!html.contains("Created"));
+    let body = page(&server, &quoted(&html, "data-source=\"")[0]).await;
+    assert_has(&body, "<ins>one</ins><ins>two</ins>");
+    assert_has(&body, "Created `a.txt`");
+}
+
+#[tokio::test]
+async fn an_approval_shows_every_argument_and_what_would_be_invisible() {
+    let call = calls("bash", json!({"command": "echo safe\u{202e}\rrm x", "cwd": "sub"}));
+    let model = ScriptedModel::sequence([call]).await;
+    let project = Project::new(&model);
+    project.configure(|config| config["permissions"] = json!({"bash": "ask"}));
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("Go").await;
+    chat.through("approval").await;
+    let html = page(&server, &format!("/sessions/{}", chat.id)).await;
+    assert_has(&html, r"echo safe\u{<span");
+    assert_has(&html, r"}\rrm x");
+    assert_has(&html, "cwd</span> <code>sub</code>");
+}
+
+#[tokio::test]
+async fn a_page_that_connects_during_a_retry_is_told_of_it() {
+    let busy = fails(429, json!({"error": {"message": "slow down"}})).header("retry-after", "50");
+    let model = ScriptedModel::sequence([busy]).await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("Go").await;
+    let agent = chat.through("retry").await[0]["agent_id"].as_str().unwrap().to_owned();
+    let path = format!("/page/sessions/{}/live?agent={agent}", chat.id);
+    let mut stream = server.request(Method::GET, &path).send().await.unwrap();
+    let mut heard = String::new();
+    while !(heard.contains("Trying again after 50 s") && heard.contains("slow down")) {
+        heard += &String::from_utf8_lossy(&eventually(stream.chunk()).await.unwrap().unwrap());
+    }
+    assert_has(&page(&server, &format!("{path}&version=older")).await, r#"[{"op":"reload"}]"#);
+}
+
+#[tokio::test]
+async fn a_long_session_loads_in_under_150_kb_and_its_pages_hold_everything_once() {
+    let prose = "Some **words** with `code` in them. ".repeat(30);
+    let read = |number: usize| json!({"path": format!("file-{number}.")});
+    let round = |number| says(&prose).and_calls("read", read(number));
+    // More results than a page has messages.
+    let crowd = (41..=110).fold(says(""), |reply, number| reply.and_calls("read", read(number)));
+    let replies = (1..=20).map(round).chain([crowd]).chain((21..=40).map(round));
+    let (_project, server, html) = page_after(replies.chain([says("Done.")])).await;
+
+    let mut wanted = [quoted(&html, "src=\""), quoted(&html, "\"stylesheet\" href=\"")].concat();
+    wanted.extend(quoted(&html, "\"icon\" href=\""));
+    let (mut loaded, mut bytes) = (BTreeSet::new(), html.len());
+    while let Some(path) = wanted.pop() {
+        if loaded.insert(path.clone()) {
+            let response = server.request(Method::GET, &path).send().await.unwrap();
+            assert_has(response.headers()["cache-control"].to_str().unwrap(), "immutable");
+            let (url, text) = (response.url().clone(), response.text().await.unwrap());
+            let imports = quoted(&text, " from \"");
+            wanted.extend(imports.iter().map(|name| url.join(name).unwrap().path().to_owned()));
+            bytes += text.len();
+        }
+    }
+    assert!(loaded.iter().any(|path| path.ends_with("/morph.js")), "{loaded:?}");
+    assert!(bytes < 150_000, "{bytes} bytes");
+
+    let (mut all, mut pages) = (html.clone(), vec![html]);
+    while let Some(earlier) = quoted(pages.last().unwrap(), "\"earlier\" data-source=\"").pop() {
+        pages.push(page(&server, &earlier).await);
+        all += pages.last().unwrap();
+    }
+    assert!(pages.len() > 2);
+    assert_eq!(all.matches(">Failed<").count(), 110);
+    assert!((1..=110).all(|number| all.matches(&format!(">file-{number}.<")).count() == 1));
+}
+
+#[tokio::test]
+async fn people_are_led_to_the_set_up_and_back_to_their_page_after_logging_in() {
+    let project = Project::bare();
+    let server = project.serve().await;
+    let home = server.request(Method::GET, "/").send().await.unwrap();
+    assert_eq!(home.headers()["location"], "/setup");
+    let missing = server.request(Method::GET, "/sessions/x").send().await.unwrap();
+    assert_eq!(missing.status(), 404);
+    assert_has(&missing.text().await.unwrap(), "Start a new session");
+
+    let login = server.anonymous(Method::GET, "/sessions/x").send().await.unwrap();
+    assert_has(&login.text().await.unwrap(), r#"name="next" value="/sessions/x""#);
+    for (next, expected) in
+        [("/sessions/x", "/sessions/x"), ("//example.invalid", "/"), ("/%5Cexample.invalid", "/")]
+    {
+        let path = format!("/login?key={}&next={next}", server.key);
+        let response = server.anonymous(Method::GET, &path).send().await.unwrap();
+        assert_eq!(response.headers()["location"], expected);
+    }
+}
