@@ -29,6 +29,21 @@ pub(super) async fn probe(program: &Path) -> Result<(), String> {
     }
 }
 
+/// Around a workspace under `/tmp`, a write would otherwise seem to work, and go to the scratch space.
+pub(super) fn cover_surroundings(layout: &mut Layout) {
+    let tops =
+        layout.paths.keys().filter_map(|path| path.ancestors().find(|above| is_in_scratch(above)));
+    for top in tops.map(Path::to_owned).collect::<Vec<_>>() {
+        if layout.nearest(&top).is_none() {
+            layout.paths.insert(top, Access::Hidden);
+        }
+    }
+}
+
+fn is_in_scratch(path: &Path) -> bool {
+    path.parent() == Some(SCRATCH.as_ref())
+}
+
 /// `project` is shown as `mirror`, and `scratch` as `/tmp`.
 pub(super) fn arguments(
     layout: &Layout,
@@ -81,7 +96,8 @@ fn mounts<'a>(layout: &'a Layout, project: &Path) -> BTreeMap<&'a Path, Access> 
     let mut mounts = BTreeMap::new();
     for (path, &access) in &layout.paths {
         let around = path.parent().and_then(|folder| layout.nearest(folder));
-        let is_hidden_anyway = around.is_none_or(|(_, around)| around == Access::Hidden);
+        let is_hidden_anyway =
+            around.is_none_or(|(_, around)| around == Access::Hidden) && !is_in_scratch(path);
         let is_mirrored = path.starts_with(project) && path != project;
         if access == Access::Hidden && is_hidden_anyway || is_mirrored || !path.exists() {
             continue;

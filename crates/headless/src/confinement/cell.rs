@@ -72,6 +72,9 @@ impl Cell {
             // A launcher may be a script that leads back to this program.
             let programs = std::env::current_exe().into_iter().chain([program.to_owned()]);
             programs.for_each(|program| layout.open_to_commands(&program));
+            if has_mounts {
+                bubblewrap::cover_surroundings(&mut layout);
+            }
             layout.ignored.iter().for_each(|notice| tracing::warn!("{notice}"));
         }
         let watched = [project, workspace.root().join(".git"), global.join("skills")];

@@ -22,13 +22,10 @@ async fn nothing_outside_is_read_or_written_and_the_refusal_names_the_setting() 
             edit,
         ])
         .await;
-    // Under bubblewrap the test's own folder is in the scratch space, where there is nothing.
-    for result in [up, linked, edited, searched] {
-        assert!(!result.contains("private") && !result.contains("Edited"), "{result}");
-    }
-    [system, listed].iter().for_each(|result| assert_has(result, "`readable_paths`"));
-    [created, through].iter().for_each(|result| assert_has(result, "`writable_paths`"));
-    stage.play([write("dangling", "x")]).await;
+    [up, linked, system, listed].iter().for_each(|result| assert_has(result, "`readable_paths`"));
+    [created, through, edited].iter().for_each(|result| assert_has(result, "`writable_paths`"));
+    assert!(!searched.contains("notes.txt"));
+    assert_has(&stage.play([write("dangling", "x")]).await[0], "`writable_paths`");
     assert_eq!(stage.sh("ls ../other; cat ../other/notes.txt").await, "notes.txt\nprivate");
 }
 

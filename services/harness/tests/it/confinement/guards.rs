@@ -10,13 +10,12 @@ async fn commands_write_only_to_the_workspace_and_their_own_folders() {
         let stage = Stage::new(mechanism).await;
         stage.project.write("../home/.bashrc", "mine");
         let outside = format!("echo x >> {}", stage.home(".bashrc"));
-        let [inside, home, system, _] = stage
+        let [inside, home, system, beside] = stage
             .shell(["echo a > a && echo b | tee $TMPDIR/b > $TMPDIR/c && mkdir ~/.cache && mv $TMPDIR/b ~/.cache && cat a", &outside, "touch /usr/planck-test", "touch ../beside"])
             .await;
         assert_eq!(inside.trim(), "a");
-        assert_fails(&system);
-        assert_has(&system, "`writable_paths`");
-        assert_eq!(stage.project.read("../home/.bashrc"), "mine", "{home}");
+        [home, system, beside].iter().for_each(|result| assert_has(result, "`writable_paths`"));
+        assert_eq!(stage.project.read("../home/.bashrc"), "mine");
         assert!(!stage.project.path("../beside").exists());
         // Its home lasts, and its scratch space does not.
         assert_eq!(stage.shell(["test ! -e $TMPDIR/c && cat ~/.cache/b"]).await[0].trim(), "b");
