@@ -182,7 +182,10 @@ impl Credential {
             Self::Add { host, secret, header, prefix, username, place } => {
                 let entry = rule_entry(&host, &secret, header, prefix, username);
                 let warnings = planck.save_rule(entry, place.reach()).await?;
-                warnings.iter().for_each(|warning| terminal::complain(warning));
+                // The log has just told of those that are notices too.
+                let notices = planck.notices().await;
+                let is_new = |warning: &&String| !notices.iter().any(|it| it.ends_with(*warning));
+                warnings.iter().filter(is_new).for_each(|warning| terminal::complain(warning));
                 terminal::say(&format!("Saved the rule for {host}, for {}.", place.words()))
             }
             Self::List => {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Reach;
 use super::config_edit::ConfigEdit;
-use crate::config::credentials;
+use crate::config::{Config, credentials};
 use crate::planck::Core;
 use crate::{CredentialRule, Error, Planck};
 
@@ -23,44 +23,20 @@ impl Planck {
     pub async fn save_rule(&self, entry: Value, reach: Reach) -> Result<Vec<String>, Error> {
         let rule = credentials::check(&entry).map_err(Error::Invalid)?;
         self.change(move |core| {
-            let secret = core.workspace.secrets()?.into_iter().find(|it| it.name == rule.secret);
             let mut edit = open(core, reach)?;
-            let is_replaced =
-                |it: &Value| credentials::check(it).is_ok_and(|it| it.competes_with(&rule));
             let rules = edit.list(LIST)?;
-            rules.retain(|it| !is_replaced(it));
+            rules.retain(|it| !credentials::check(it).is_ok_and(|it| it.competes_with(&rule)));
             rules.push(entry);
-            let in_force =
-                |rules: &[CredentialRule]| rules.iter().find(|it| it.competes_with(&rule)).cloned();
-            let loaded = in_force(edit.outcome()?.credentials.rules());
             // What looks like no name, and names nothing, may well be the value.
-            if rule.secret.contains(char::is_lowercase)
-                && loaded.is_none_or(|it| it.secret != rule.secret)
-            {
+            let secret = core.workspace.secrets()?.into_iter().find(|it| it.name == rule.secret);
+            let loaded =
+                edit.outcome()?.credentials.rules().iter().any(|it| it.secret == rule.secret);
+            if rule.secret.contains(char::is_lowercase) && !loaded {
                 return Err(Error::Invalid(
                     "give the name of a secret, such as GITHUB_TOKEN, not its value".into(),
                 ));
             }
-            let config = edit.save()?;
-            let is_its =
-                |notice: &&String| notice.contains("the rule for") && notice.contains(&rule.host);
-            let mut warnings: Vec<_> = config.notices.iter().filter(is_its).cloned().collect();
-            let name = &rule.secret;
-            warnings.extend(
-                match (in_force(config.credentials.rules()), secret.and_then(|it| it.address)) {
-                    (Some(winner), _) if winner.secret != *name => {
-                        Some(format!("another rule for {} wins here", rule.host))
-                    }
-                    (Some(winner), _) if winner.has_value => None,
-                    (_, Some(address)) => {
-                        Some(format!("{name} is saved for {address} alone, so no rule gets it"))
-                    }
-                    (_, None) => {
-                        Some(format!("{name} has no value yet; save a secret of that name"))
-                    }
-                },
-            );
-            Ok(warnings)
+            Ok(warnings(&edit.save()?, &rule, secret.and_then(|it| it.address)))
         })
         .await
     }
@@ -92,6 +68,24 @@ impl Planck {
             )))
         })
         .await
+    }
+}
+
+/// `bond` is the address that the rule's secret is bound to.
+fn warnings(config: &Config, rule: &CredentialRule, bond: Option<String>) -> Vec<String> {
+    let winner = config.credentials.rules().iter().find(|it| it.competes_with(rule));
+    match (winner, bond) {
+        (Some(winner), _) if winner.secret != rule.secret => {
+            vec![format!("another rule for {} wins here", rule.host)]
+        }
+        (Some(winner), Some(address)) if !winner.has_value => {
+            vec![format!("{} is saved for {address} alone, so no rule gets it", rule.secret)]
+        }
+        _ => {
+            let doubts =
+                config.notices.iter().filter_map(|it| Some(&it[it.find("the rule for ")?..]));
+            doubts.filter(|doubt| doubt.contains(&rule.host)).map(str::to_owned).collect()
+        }
     }
 }
 

@@ -104,6 +104,21 @@ async function send(form) {
   if (reply.warnings?.length) tell(form, "warning", reply.warnings);
 }
 
+/**
+ * The editor has no line numbers, so the line that an error names is selected.
+ * @param {HTMLFormElement} form
+ * @param {string} message
+ */
+function selectFault(form, message) {
+  const editor = form.querySelector("textarea");
+  const number = Number(/\.json:(\d+)/.exec(message)?.[1]);
+  if (!editor || !number) return;
+  const lines = editor.value.split("\n").slice(0, number);
+  const end = lines.join("\n").length;
+  editor.setSelectionRange(end - (lines.at(-1)?.length ?? 0), end);
+  editor.focus({ preventScroll: true });
+}
+
 function showLocalTimes() {
   for (const time of document.querySelectorAll("time")) {
     const moment = new Date(time.dateTime);
@@ -121,7 +136,10 @@ document.addEventListener("submit", async (event) => {
   form.ariaBusy = "true";
   report("");
   for (const note of document.querySelectorAll(".note")) note.remove();
-  await send(form).catch((error) => tell(form, "danger", [error.message]));
+  await send(form).catch((error) => {
+    tell(form, "danger", [error.message]);
+    selectFault(form, error.message);
+  });
   form.ariaBusy = null;
 });
 

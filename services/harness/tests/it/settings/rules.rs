@@ -97,3 +97,22 @@ async fn global_secrets_can_be_saved_from_the_home_folder() {
     set_secret(&project, &["TOKEN", "--global", "--workspace", &home], "dummy").await.ok();
     assert_has(&project.planck(&["secret", "list"]).await.ok().stdout, "TOKEN  the global store");
 }
+
+#[tokio::test]
+async fn a_saved_rule_works_at_once_and_its_use_is_logged() {
+    let api = ScriptedModel::sequence([]).await;
+    api.route("/orders", json!([]));
+    let fetch = calls("web_fetch", json!({"url": format!("{}/orders", api.url())}));
+    let model = ScriptedModel::sequence([fetch, says("None.")]).await;
+    let project = Project::new(&model);
+    project.configure(|config| config["allow_hosts"] = json!([api.url()]));
+    let server = project.serve().await;
+    server.ok(Method::PUT, "/api/secrets/TOKEN", json!({"value": "dummy-token"})).await;
+    server.ok(Method::PUT, "/api/credentials", json!({"host": api.url(), "secret": "TOKEN"})).await;
+    server.chat().await.ask("Any orders?").await;
+
+    until(async || server.get("/api/audit").await != json!([])).await;
+    let entry = &server.get("/api/audit?limit=1").await[0];
+    assert_eq!((&entry["path"], &entry["secrets"]), (&json!("/orders"), &json!(["TOKEN"])));
+    assert_has(&project.planck(&["credential", "log"]).await.ok().stdout, "/orders  TOKEN");
+}

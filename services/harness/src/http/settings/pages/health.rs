@@ -54,16 +54,20 @@ impl Health {
             .collect()
     }
 
+    /// Its tone and its text.
     fn summary(&self) -> (&'static str, String) {
-        let count = |status| self.checks.iter().filter(|check| check.status == status).count();
-        let total = self.checks.len();
-        match (count(CheckStatus::Failed), count(CheckStatus::Warning)) {
-            (0, 0) => ("ok", format!("All {total} checks pass.")),
-            (0, warnings) => (
-                "warning",
-                format!("Planck works, with a warning on {warnings} of {total} checks."),
-            ),
-            (failed, _) => ("danger", format!("{failed} of {total} checks failed.")),
+        let named = |status| {
+            let found = self.checks.iter().filter(|check| check.status == status);
+            let mut names: Vec<_> = found.map(|check| check.name.as_str()).collect();
+            names.dedup();
+            Some(names.join(", ")).filter(|names| !names.is_empty())
+        };
+        match (named(CheckStatus::Failed), named(CheckStatus::Warning)) {
+            (Some(failed), _) => ("danger", format!("Not working: {failed}.")),
+            (None, Some(doubted)) => {
+                ("warning", format!("Planck works, with warnings on: {doubted}."))
+            }
+            (None, None) => ("ok", format!("All {} checks pass.", self.checks.len())),
         }
     }
 
