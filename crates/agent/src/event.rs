@@ -4,7 +4,7 @@ use planck_ai::Usage;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Decision;
+use crate::{BeadOutcome, Decision};
 
 /// Something that happened. As JSON: its payload, `agent_id`, and its name under `event`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,6 +113,18 @@ pub enum EventKind {
     /// The session has a new name.
     #[non_exhaustive]
     Renamed { name: String },
+    /// Autopilot takes new beads, or no longer does.
+    #[non_exhaustive]
+    Autopilot { enabled: bool },
+    /// Autopilot has given this agent a bead.
+    #[non_exhaustive]
+    BeadAssigned { bead: String, title: String },
+    /// The agent no longer has it.
+    #[non_exhaustive]
+    BeadReleased { bead: String, outcome: BeadOutcome },
+    /// Autopilot has ended. It is `complete` if no bead is ready and none asks for a person.
+    #[non_exhaustive]
+    AutopilotStopped { report: String, complete: bool },
     /// The whole team is at rest.
     #[non_exhaustive]
     Idle {},

@@ -92,6 +92,11 @@ pub trait Resources: Send + Sync {
         String::new()
     }
 
+    /// As [`instructions`](Self::instructions), for an agent whose relative paths start at `root`.
+    async fn instructions_at(&self, agent: &AgentSpec, tools: &[&str], _root: &str) -> String {
+        self.instructions(agent, tools).await
+    }
+
     /// What has changed for an agent with these tools, to append to its conversation.
     /// Asked at the start of each turn. `known` is for noting what it has been told: it is stored,
     /// and is null in a new context.

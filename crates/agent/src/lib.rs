@@ -7,6 +7,7 @@
 
 mod agent;
 mod approval;
+mod autopilot;
 mod event;
 mod history;
 mod hooks;
@@ -15,6 +16,7 @@ mod masking;
 mod prompt;
 mod record;
 mod spec;
+mod standing;
 mod team;
 mod text;
 mod tool;
@@ -23,12 +25,14 @@ mod transcript;
 
 pub use approval::{Decision, OpenApproval, Permission};
 pub use async_trait::async_trait;
+pub use autopilot::{Assignment, Autopilot, BeadOutcome, Pilot, PilotView};
 pub use event::{CompactionLevel, Event, EventKind, TurnOutcome};
 pub use hooks::{HookTurn, Hooks};
 pub use host::{ModelEntry, Resources, Store};
 pub use prompt::{Attachment, Prompt};
 pub use record::{Command, Record, RecordKind};
 pub use spec::{AgentSpec, ModelChoice};
+pub use standing::Standing;
 pub use team::{
     AgentState, AgentStatus, OpenQuestion, QueuedPrompt, Team, TeamError, TeamSetup, TeamState,
 };

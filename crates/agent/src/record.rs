@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentSpec, Attachment, Decision};
+use crate::{AgentSpec, Attachment, BeadOutcome, Decision, TurnOutcome};
 
 /// One line of a team's log. A [`Store`](crate::Store) keeps it as JSON, and gives it back in order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -283,6 +283,50 @@ pub(crate) enum Change {
         usage: Usage,
         purpose: Option<String>,
     },
+    Autopilot(Step),
+}
+
+impl Change {
+    pub fn concerns_autopilot(&self) -> bool {
+        use Change::{Autopilot, Joined, Left, Retiring, Settled, TurnEnded, TurnStarted};
+        matches!(
+            self,
+            Autopilot(_)
+                | Joined(_)
+                | Retiring
+                | Left
+                | TurnStarted { .. }
+                | TurnEnded
+                | Settled { .. }
+        )
+    }
+}
+
+/// A step of autopilot. Its subject is the worker that it concerns, or else the lead.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Step {
+    On {
+        branch: Option<String>,
+    },
+    Off {
+        reason: String,
+        abort: bool,
+    },
+    Reserved {
+        bead: String,
+        cost: f64,
+    },
+    Briefed {
+        root: Option<String>,
+    },
+    /// A turn on the bead has ended.
+    Paused {
+        outcome: TurnOutcome,
+        reason: String,
+    },
+    Freed(BeadOutcome),
+    Concluded,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

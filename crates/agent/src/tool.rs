@@ -52,6 +52,8 @@ pub struct Caller {
     pub name: String,
     /// The agent's type.
     pub role: String,
+    /// Where its relative paths start, if that is not the workspace.
+    pub root: Option<String>,
 }
 
 /// The circumstances of one call.
@@ -66,6 +68,7 @@ pub struct ToolContext {
     pub takes_images: bool,
     /// Names this call among all of its agent's, across restarts. Providers reuse their ids.
     pub(crate) key: String,
+    pub(crate) call_id: String,
     pub(crate) cancel: CancellationToken,
     pub(crate) link: Link,
     pub(crate) resources: Arc<dyn Resources>,

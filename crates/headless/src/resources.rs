@@ -91,11 +91,8 @@ impl Resources for TeamResources {
             Some(self.config()).filter(|config| config.models.has_classifier()).map(classify::with),
         );
         // The first of a name is the one granted, so the host's replace all others.
-        Ok([
-            self.core.host.tools.clone(),
-            self.core.with_sidecar_tools(built_in, &self.team, |_| true),
-        ]
-        .concat())
+        Ok([self.core.host.tools.clone(), self.core.with_sidecar_tools(built_in, &self.team, None)]
+            .concat())
     }
 
     fn implied_tools(&self, agent: &AgentSpec) -> Vec<String> {

@@ -129,7 +129,13 @@ impl Agent {
 
     pub(super) fn caller(&self, spec: &AgentSpec) -> Caller {
         let (name, role) = (spec.name.clone(), spec.role.clone());
-        Caller { session: self.session.clone(), agent_id: self.id.clone(), name, role }
+        Caller {
+            session: self.session.clone(),
+            agent_id: self.id.clone(),
+            name,
+            role,
+            root: self.root.clone(),
+        }
     }
 
     fn context(&self, call: &ToolCall, turn: &Turn, max_bytes: usize) -> ToolContext {
@@ -140,6 +146,7 @@ impl Agent {
             max_bytes,
             takes_images: !turn.model.model.options().text_only,
             key: self.history.key(call),
+            call_id: call.id.clone(),
             cancel: turn.start.cancel.clone(),
         }
     }

@@ -68,7 +68,11 @@ impl Agent {
 
     /// The entries that start a context.
     pub(super) async fn fresh_prefix(&self, turn: &Turn) -> Result<Vec<Entry>, Halt> {
-        let instructions = self.resources.instructions(&turn.start.spec, &turn.tools.names()).await;
+        let (spec, tools) = (&turn.start.spec, turn.tools.names());
+        let instructions = match self.root.as_ref().filter(|_| !turn.start.is_visiting) {
+            Some(root) => self.resources.instructions_at(spec, &tools, root).await,
+            None => self.resources.instructions(spec, &tools).await,
+        };
         let briefings = self.briefings(turn, Briefings::new()).await?;
         let system = system_prompt(&turn.start, &instructions, &briefings);
         let (origin, tools) =
@@ -115,7 +119,7 @@ impl Agent {
         {
             let found = available.iter().chain(&*tools::CORE).find(|tool| tool.spec().name == name);
             let problem = match found.map(|tool| (tool, tool.spec().unportable())) {
-                _ if !spec.is_lead() && tools::ORCHESTRATION.contains(&name) => {
+                _ if !spec.is_lead() && tools::is_the_leads(name) => {
                     "only the orchestrator may have it"
                 }
                 None => "there is no such tool",

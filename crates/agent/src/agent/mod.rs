@@ -36,6 +36,8 @@ pub(crate) struct Agent {
     progress: Progress,
     /// The last thing that it said in this turn.
     last_words: String,
+    /// The work tree that this turn is in.
+    root: Option<String>,
 }
 
 /// What holds for one turn.
@@ -88,6 +90,7 @@ impl Agent {
             resources,
             progress: Progress::default(),
             last_words: String::new(),
+            root: None,
         }
     }
 
@@ -119,6 +122,7 @@ impl Agent {
         if start.cause != Cause::News {
             self.progress = Progress::default();
         }
+        self.root = start.root.take();
         self.history.begin_turn();
         self.hear(std::mem::take(&mut start.entries));
         if let Some(command) = start.command.take() {

@@ -30,6 +30,7 @@ pub(crate) struct Coordinator {
     journal: Journal,
     link: Link,
     busy: watch::Sender<bool>,
+    revision: watch::Sender<u64>,
     effects: Vec<Box<dyn FnOnce() + Send>>,
 }
 
@@ -42,7 +43,9 @@ pub(super) struct Seat {
 }
 
 impl Coordinator {
-    pub(super) fn spawn(setup: TeamSetup) -> Result<(Link, watch::Receiver<bool>), TeamError> {
+    pub(super) fn spawn(
+        setup: TeamSetup,
+    ) -> Result<(Link, watch::Receiver<bool>, watch::Receiver<u64>), TeamError> {
         let TeamSetup { id, records, next_event_id, store, resources, on_event } = setup;
         let (mut ledger, mut histories) = (Ledger::default(), HashMap::<_, History>::new());
         for record in records {
@@ -57,6 +60,7 @@ impl Coordinator {
         let needed: Vec<_> = needed.map(|(id, _)| id.clone()).collect();
         let (link, jobs) = Link::new();
         let (busy, watcher) = watch::channel(ledger.is_busy());
+        let (revision, revisions) = watch::channel(ledger.revision);
         let mut team = Self {
             id,
             lead,
@@ -67,13 +71,14 @@ impl Coordinator {
             journal: Journal::new(store, on_event, next_event_id),
             link: link.clone(),
             busy,
+            revision,
             effects: Vec::new(),
         };
         for agent in needed {
             team.seat(&agent, histories.remove(&agent).unwrap_or_default());
         }
         tokio::spawn(team.run(jobs));
-        Ok((link, watcher))
+        Ok((link, watcher, revisions))
     }
 
     async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
@@ -95,6 +100,8 @@ impl Coordinator {
                 return self.journal.abandon(&self.lead, reason);
             }
             self.busy.send_if_modified(|state| std::mem::replace(state, busy) != busy);
+            let revision = self.ledger.revision;
+            self.revision.send_if_modified(|known| std::mem::replace(known, revision) != revision);
             self.effects.drain(..).for_each(|effect| effect());
         }
     }

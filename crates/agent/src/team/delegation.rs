@@ -6,6 +6,7 @@ use tokio::sync::oneshot;
 
 use super::{Coordinator, Ending};
 use crate::record::{Change, Delegation, Outcome, Source, Words};
+use crate::spec::Kind;
 
 /// Bounds how long agents can keep each other awake without a person.
 pub(super) const MAX_WAKES_PER_PROMPT: u32 = 200;
@@ -38,6 +39,10 @@ impl Coordinator {
         } else if gated {
             heading += "\n[Your plan is approved. Carry it out]";
         }
+        let root = self.ledger.served_assignment(from).and_then(|held| held.root.as_ref());
+        if let Some(root) = root.filter(|_| to != self.lead && worker.spec.kind != Kind::Subagent) {
+            heading += &format!("\n[For this task, your relative paths start at {root}]");
+        }
         let words = Words {
             from: Some(sender),
             heading: Some(heading),
@@ -61,6 +66,11 @@ impl Coordinator {
             Err(format!("The message is empty. Say what {name} should do."))
         } else if self.ledger.members[to].retiring {
             Err(format!("{name} is leaving the team, and takes no new work."))
+        } else if let Some(held) = self.ledger.assignment(to) {
+            Err(format!(
+                "{name} is working on {} for autopilot, and takes nothing else.",
+                held.bead
+            ))
         } else if handover.reset && to == self.lead {
             Err("The orchestrator's context is the user's conversation, and cannot be reset."
                 .to_owned())
@@ -183,6 +193,12 @@ impl Coordinator {
     pub(super) fn call_off_all(&mut self) {
         for id in self.ledger.duties_where(|_| true) {
             self.call_off(id, "was interrupted by the user");
+        }
+    }
+
+    pub(super) fn call_off_sent(&mut self, agent: &str) {
+        for id in self.ledger.duties_where(|duty| duty.terms.from == agent) {
+            self.call_off(id, "was interrupted");
         }
     }
 

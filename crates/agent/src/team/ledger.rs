@@ -9,7 +9,7 @@ use crate::record::{
     Approval, Body, Change, Command, Delegation, Input, Outcome, Question, Source,
 };
 use crate::spec::Kind;
-use crate::{AgentSpec, Decision, ModelChoice, Record};
+use crate::{AgentSpec, Autopilot, Decision, ModelChoice, Record};
 
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
@@ -29,6 +29,9 @@ pub(super) struct Ledger {
     /// Delegations and notices since a person last spoke.
     pub wakes_since_prompt: u32,
     pub spent: f64,
+    pub autopilot: Option<Autopilot>,
+    /// Counts the changes that matter to autopilot.
+    pub revision: u64,
 }
 
 #[derive(Debug, Default)]
@@ -64,6 +67,10 @@ pub(super) struct Duty {
     pub to: String,
     pub terms: Delegation,
     pub response: Option<String>,
+    /// What was asked, if the lead asked it.
+    pub task: Option<String>,
+    /// The dollars that its target has spent on it.
+    pub cost: f64,
 }
 
 impl Ledger {
@@ -72,9 +79,11 @@ impl Ledger {
         if let Change::Joined(spec) = change {
             self.members.entry(record.agent.clone()).or_default().spec = AgentSpec::clone(spec);
         }
+        self.revision += u64::from(change.concerns_autopilot());
         let Some(member) = self.members.get_mut(&record.agent) else { return };
         match change {
             Change::Joined(_) => {}
+            Change::Autopilot(step) => self.take_step(&record.agent, step),
             Change::Retiring => member.retiring = true,
             Change::Left => (member.gone, member.inbox) = (true, Vec::new()),
             Change::ModelSet(model) => member.model = Some(model.clone()),
@@ -115,14 +124,7 @@ impl Ledger {
             }
             Change::Interrupted => member.turn.iter_mut().for_each(|turn| turn.interrupted = true),
             Change::TurnEnded => member.turn = None,
-            Change::Delegated { id, delegation } => {
-                // One approval is for one task.
-                member.has_plan &= delegation.planning;
-                self.duties.insert(
-                    *id,
-                    Duty { to: record.agent.clone(), terms: delegation.clone(), response: None },
-                );
-            }
+            Change::Delegated { id, delegation } => self.open_duty(*id, &record.agent, delegation),
             Change::Responded { id, text } => {
                 self.duties.entry(*id).and_modify(|duty| duty.response = Some(text.clone()));
             }
@@ -156,9 +158,22 @@ impl Ledger {
                         member.context_tokens = usage.input_tokens + usage.output_tokens;
                     }
                 }
+                let served = member.turn.as_ref().and_then(|turn| self.duties.get_mut(&turn.duty?));
+                served.into_iter().for_each(|duty| duty.cost += usage.cost);
+                self.charge_bead(&record.agent, usage.cost);
                 self.spent += usage.cost;
             }
         }
+    }
+
+    fn open_duty(&mut self, id: u64, to: &str, terms: &Delegation) {
+        let from_lead = self.members[&terms.from].spec.is_lead();
+        let worker = &mut self.members[to];
+        // One approval is for one task.
+        worker.has_plan &= terms.planning;
+        let input = worker.inbox.iter().find(|input| input.id == id && from_lead);
+        let (task, terms) = (input.map(|input| input.words.text.clone()), terms.clone());
+        self.duties.insert(id, Duty { to: to.to_owned(), terms, response: None, task, cost: 0.0 });
     }
 
     fn close_approval(&mut self, id: u64, decision: Decision, verdict: &Outcome) {
@@ -206,6 +221,10 @@ impl Ledger {
     }
 
     pub fn is_busy(&self) -> bool {
+        self.autopilot.is_some() || self.has_turns()
+    }
+
+    pub fn has_turns(&self) -> bool {
         self.members.values().any(|member| member.turn.is_some())
     }
 

@@ -7,6 +7,7 @@ mod inbox;
 mod journal;
 mod ledger;
 mod link;
+mod piloting;
 mod questions;
 mod roster;
 mod state;
@@ -25,7 +26,9 @@ use tokio_util::sync::DropGuard;
 pub(crate) use turns::{Cause, Ending, Start};
 
 use crate::record::Source;
-use crate::{AgentSpec, Command, Decision, Event, EventKind, Prompt, Record, Resources, Store};
+use crate::{
+    AgentSpec, Command, Decision, Event, EventKind, Pilot, Prompt, Record, Resources, Store,
+};
 
 /// Why a team did not do what was asked.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -83,6 +86,7 @@ impl TeamSetup {
 pub struct Team {
     link: Link,
     busy: watch::Receiver<bool>,
+    revision: watch::Receiver<u64>,
     _running: Arc<DropGuard>,
 }
 
@@ -98,8 +102,8 @@ impl Team {
     /// Starts the team on the current Tokio runtime. Turns that its log leaves unfinished go on
     /// at the first call of any method, unless that is [`abort`](Self::abort).
     pub fn start(setup: TeamSetup) -> Result<Self, TeamError> {
-        let (link, busy) = Coordinator::spawn(setup)?;
-        Ok(Self { _running: Arc::new(link.stop_token().drop_guard()), link, busy })
+        let (link, busy, revision) = Coordinator::spawn(setup)?;
+        Ok(Self { _running: Arc::new(link.stop_token().drop_guard()), link, busy, revision })
     }
 
     /// Gives the lead a prompt, and returns the prompt's id once it is stored. During a turn it
@@ -179,8 +183,8 @@ impl Team {
         self.link.ask(move |team| team.cancel_prompt(&id)).await
     }
 
-    /// Interrupts every agent and ends every delegation. Prompts that wait stay in the queue, and
-    /// join the next one.
+    /// Interrupts every agent, ends every delegation and switches autopilot off. Prompts that wait
+    /// stay in the queue, and join the next one.
     pub async fn abort(&self) -> Result<(), TeamError> {
         self.link.ask(Coordinator::abort).await
     }
@@ -221,12 +225,17 @@ impl Team {
         self.link.spend(agent_id, purpose, model, usage).await
     }
 
+    /// The controls of its autopilot. They do not keep the team running.
+    pub fn pilot(&self) -> Pilot {
+        Pilot { link: self.link.clone(), revision: self.revision.clone() }
+    }
+
     /// Its agents and its queue, as they are now.
     pub async fn state(&self) -> Result<TeamState, TeamError> {
         self.link.ask(|team| team.state()).await
     }
 
-    /// Whether any agent has work.
+    /// Whether any agent, or autopilot, has work.
     pub fn is_busy(&self) -> bool {
         *self.busy.borrow()
     }

@@ -8,7 +8,7 @@ use crate::history::History;
 use crate::record::{Body, Change, Words};
 use crate::spec::Kind;
 use crate::text::listed;
-use crate::{AgentSpec, EventKind, ModelChoice, Record, tools};
+use crate::{AgentSpec, EventKind, ModelChoice, Record, Standing, tools};
 
 const MAX_AGENTS: usize = 64;
 const MAX_NAME_CHARS: usize = 64;
@@ -90,11 +90,29 @@ impl Coordinator {
     }
 
     /// The tools that `agent` may give to one that it starts.
-    fn grantable(&self, agent: &str) -> Vec<String> {
+    pub(super) fn grantable(&self, agent: &str) -> Vec<String> {
         let spec = &self.ledger.members[agent].spec;
         spec.may_grant
             .clone()
             .unwrap_or_else(|| [spec.tools.clone(), self.resources.implied_tools(spec)].concat())
+    }
+
+    pub fn standing(&self, agent: &str) -> Standing {
+        let ledger = &self.ledger;
+        let (member, begun) = (&ledger.members[agent], |id: &u64| ledger.has_begun(*id));
+        let open = ledger.duties_where(|duty| duty.to == agent).into_iter().filter(begun);
+        let tasks: Vec<_> = open.map(|id| &ledger.duties[&id]).collect();
+        let texts: Vec<_> = tasks.iter().filter_map(|duty| duty.task.as_deref()).collect();
+        let may_start =
+            member.spec.is_lead() || member.spec.tools.iter().any(|it| it == "subagent");
+        let grantable = if may_start { self.grantable(agent) } else { Vec::new() };
+        Standing {
+            tools: [member.spec.tools.clone(), grantable].concat(),
+            task: texts.join("\n"),
+            task_cost: tasks.iter().map(|duty| duty.cost).fold(0.0, |sum, cost| sum + cost),
+            assignment: ledger.assignment(agent).filter(|held| held.briefed).cloned(),
+            branch: ledger.autopilot.as_ref().and_then(|run| run.branch.clone()),
+        }
     }
 
     pub fn spawn_worker(&mut self, by: &str, spec: AgentSpec) -> Result<String, String> {
@@ -106,6 +124,7 @@ impl Coordinator {
             grantable.contains(tool)
                 || implied.contains(tool)
                 || tools::DELEGATION.contains(&tool.as_str())
+                || tools::BOARD_WORK.contains(&tool.as_str())
         };
         let refused: Vec<_> =
             spec.tools.iter().filter(|tool| !allowed(tool)).map(String::as_str).collect();
@@ -133,7 +152,12 @@ impl Coordinator {
     ) -> Result<(), String> {
         let spec = AgentSpec {
             name: format!("subagent-{}", self.ledger.last_id + 1),
-            tools: self.grantable(by).into_iter().filter(wanted).collect(),
+            tools: self
+                .grantable(by)
+                .into_iter()
+                .filter(wanted)
+                .filter(|tool| !tool.starts_with("bd_"))
+                .collect(),
             model: self.ledger.model_of(&self.ledger.members[by]),
             kind: Kind::Subagent,
             ..AgentSpec::new("subagent", prompt)
@@ -144,7 +168,7 @@ impl Coordinator {
         delegated.map(drop)
     }
 
-    fn join(&mut self, spec: AgentSpec) -> Result<String, String> {
+    pub(super) fn join(&mut self, spec: AgentSpec) -> Result<String, String> {
         let id = self.ledger.vacancy(&spec)?;
         self.emit(
             &id,
@@ -239,7 +263,10 @@ impl Coordinator {
     }
 
     pub(super) fn release_retired(&mut self) {
-        let owes_nothing = |id: &String| self.ledger.duties.values().all(|duty| duty.to != *id);
+        let owes_nothing = |id: &String| {
+            self.ledger.duties.values().all(|duty| duty.to != *id)
+                && self.ledger.assignment(id).is_none()
+        };
         let done = self
             .ledger
             .present()

@@ -4,14 +4,16 @@ use planck_ai::Usage;
 use serde::Serialize;
 
 use super::ledger::{Ledger, Member};
-use crate::{AgentSpec, ModelChoice, OpenApproval, Record};
+use crate::{AgentSpec, Autopilot, ModelChoice, OpenApproval, Record};
 
 /// A team's agents and its queue.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct TeamState {
-    /// Whether any agent has work.
+    /// Whether any agent, or autopilot, has work.
     pub busy: bool,
+    /// The run of autopilot, if there is one.
+    pub autopilot: Option<Autopilot>,
     /// In order of joining.
     pub agents: Vec<AgentState>,
     /// The subagents and workers that have left.
@@ -133,6 +135,7 @@ impl Ledger {
         });
         TeamState {
             busy: self.is_busy(),
+            autopilot: self.autopilot.clone(),
             approvals: approvals.collect(),
             questions: questions.collect(),
             agents: self.present().map(describe).collect(),

@@ -22,6 +22,10 @@ pub(crate) struct Start {
     /// It may only read and plan.
     pub planning: bool,
     pub cause: Cause,
+    /// The work tree of the bead that the turn is for.
+    pub root: Option<String>,
+    /// That is another's bead, and this agent's context outlasts it.
+    pub is_visiting: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +87,7 @@ impl Coordinator {
             Source::Command(command) => (None, Some(command.clone()), Cause::NewWork),
             Source::Delegation { .. } => (Some(first.id), None, Cause::NewWork),
             Source::Reply { duty } => (*duty, None, Cause::News),
+            Source::Notice if member.reset_due => (None, None, Cause::NewWork),
             Source::Notice => (None, None, Cause::News),
         };
         let resets = member.reset_due || first.source == Source::Delegation { reset: true };
@@ -106,6 +111,7 @@ impl Coordinator {
             Command::Compact(_) => None,
             Command::Show(text) => Some(Entry::Shown { text }),
             Command::Clear => {
+                self.switch_off("the context was cleared".to_owned(), true);
                 self.call_off_all();
                 for agent in self.ledger.members.keys().cloned().collect::<Vec<_>>() {
                     self.discard_inputs(&agent, id);
@@ -137,6 +143,8 @@ impl Coordinator {
             command: turn.command.clone(),
             planning: turn.planning,
             cause,
+            root: self.ledger.served_assignment(agent).and_then(|held| held.root.clone()),
+            is_visiting: turn.duty.is_some() && member.spec.kind != Kind::Subagent,
         };
         if turn.interrupted {
             start.cancel.cancel();
@@ -161,6 +169,7 @@ impl Coordinator {
         self.withdraw_questions(agent);
         self.withdraw_approvals(agent, None);
         self.settle_finished(agent, &ending, &last_words);
+        self.note_pause(agent, &ending);
         let member = &self.ledger.members[agent];
         if !member.reset_due && member.context_tokens != tokens {
             self.change(agent, Change::Measured(tokens));
@@ -201,6 +210,7 @@ impl Coordinator {
     }
 
     pub(super) fn abort(&mut self) {
+        self.switch_off("it was aborted".to_owned(), true);
         let agents: Vec<_> = self.ledger.members.keys().cloned().collect();
         self.call_off_all();
         agents.iter().for_each(|agent| self.interrupt(agent));

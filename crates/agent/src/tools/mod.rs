@@ -19,11 +19,19 @@ pub(crate) const DELEGATION: [&str; 4] = ["call_agent", "send_agent", "respond_a
 /// The lead has these, and no other agent can.
 pub(crate) const ORCHESTRATION: [&str; 4] =
     ["spawn_agent", "destroy_agent", "interrupt_agent", "list_models"];
+/// Only the lead can have these.
+const BOARD_KEEPING: [&str; 4] = ["bd_create", "bd_claim", "bd_list", "bd_delete"];
+/// The lead may grant these, whatever it has itself.
+pub(crate) const BOARD_WORK: [&str; 3] = ["bd_ready", "bd_get", "bd_done"];
 /// The tools that any team can list without its [`Resources`](crate::Resources) supplying them.
 pub const FOCUS_TOOLS: [&str; 4] = ["subagent", "todo", "compress", "ask_user"];
 
 pub(crate) static CORE: LazyLock<Vec<Arc<dyn Tool>>> =
     LazyLock::new(|| [team::tools(), focus::tools()].concat());
+
+pub(crate) fn is_the_leads(tool: &str) -> bool {
+    ORCHESTRATION.contains(&tool) || BOARD_KEEPING.contains(&tool)
+}
 
 #[derive(Deserialize, JsonSchema)]
 struct Nothing {}

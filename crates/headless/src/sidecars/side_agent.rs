@@ -80,7 +80,7 @@ impl Errand {
             .resolve(&config.utility_model.as_deref().map_or(default, ModelChoice::named))?;
         let mut own = skills::tools(core, &self.team).to_vec();
         own.push(write_skill::tool(core, &session));
-        let tools = core.with_sidecar_tools(own, &self.team, |sidecar| sidecar == self.sidecar);
+        let tools = core.with_sidecar_tools(own, &self.team, Some(&self.sidecar));
         let is_there = |name: &&String| tools.iter().any(|tool| tool.spec().name == **name);
         if let Some(missing) = self.agent.tools.iter().find(|name| !is_there(name)) {
             return Err(format!("`{missing}` is neither a tool of its sidecar nor one for skills"));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use planck_agent::{Caller, Tool, ToolContext, ToolOutput};
+use planck_agent::{AgentSpec, Caller, Tool, ToolContext, ToolOutput};
 use planck_ai::{Content, ToolSpec};
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
@@ -14,6 +14,7 @@ use super::connection::Fault;
 use super::supervisor::Sidecar;
 use super::{Scope, Sidecars};
 use crate::config::BUNDLED;
+use crate::config::permissions::Level;
 use crate::planck::Core;
 use crate::tools::mcp;
 
@@ -41,18 +42,27 @@ impl Sidecars {
 }
 
 impl Core {
-    /// `tools`, with those of the sidecars that are `wanted` added or put in their place.
+    /// `tools`, with the sidecars' added or put in their place. A side agent gets only its `owner`'s.
     pub fn with_sidecar_tools(
         self: &Arc<Self>,
         mut tools: Vec<Arc<dyn Tool>>,
         team: &str,
-        wanted: impl Fn(&str) -> bool,
+        owner: Option<&str>,
     ) -> Vec<Arc<dyn Tool>> {
         for (sidecar, offer, spec) in self.sidecars.named_tools() {
-            if wanted(&sidecar.name) {
+            if owner.is_none_or(|owner| owner == sidecar.name) {
                 let shadowed = tools.extract_if(.., |tool| tool.spec().name == spec.name).next();
                 let (core, team, sidecar) = (self.clone(), team.to_owned(), sidecar.name.clone());
-                tools.push(Arc::new(SidecarTool { core, team, sidecar, offer, spec, shadowed }));
+                let is_aside = owner.is_some();
+                tools.push(Arc::new(SidecarTool {
+                    core,
+                    team,
+                    sidecar,
+                    offer,
+                    spec,
+                    shadowed,
+                    is_aside,
+                }));
             }
         }
         tools
@@ -65,7 +75,7 @@ impl Core {
             "team": team,
             "agent": caller.name,
             "role": caller.role,
-            "root": self.workspace.root().to_string_lossy(),
+            "root": caller.root.as_deref().map_or_else(|| self.workspace.root().to_string_lossy(), Into::into),
         })
     }
 }
@@ -78,6 +88,8 @@ struct SidecarTool {
     offer: Arc<Offer>,
     spec: ToolSpec,
     shadowed: Option<Arc<dyn Tool>>,
+    /// It is a side agent's, which leads a team of its own but not the session's.
+    is_aside: bool,
 }
 
 #[async_trait]
@@ -137,10 +149,26 @@ impl SidecarTool {
         about["max_bytes"] = context.max_bytes.into();
         about["images"] = context.takes_images.into();
         about["shadows"] = self.shadowed.is_some().into();
+        about["leads"] = (!self.is_aside && context.caller.role == AgentSpec::ORCHESTRATOR).into();
+        if self.spec.name.starts_with("bd_") {
+            self.add_standing(&mut about, context).await;
+        }
         Ok((
             sidecar.call(&self.offer, arguments, about, sidecar.config.timeout).await?,
             is_informed,
         ))
+    }
+
+    /// What the board's rules ask of a caller.
+    async fn add_standing(&self, about: &mut Value, context: &ToolContext) {
+        let (standing, config) =
+            (context.standing().await, self.core.library.current().config.clone());
+        let is_open = config.allows("bash") && config.permissions.level("bash") != Level::Deny;
+        about["may_run"] = (is_open && standing.tools.iter().any(|tool| tool == "bash")).into();
+        if self.spec.name == "bd_done" {
+            about["task"] = standing.task.into();
+            about["task_cost"] = standing.task_cost.into();
+        }
     }
 
     fn widget(&self, result: &CallToolResult) -> Option<Value> {
