@@ -6,6 +6,7 @@
 #![warn(missing_docs)]
 
 mod blocking;
+mod board;
 mod builder;
 mod checkup;
 mod config;
@@ -25,6 +26,7 @@ mod vault;
 mod workspace;
 
 pub use blocking::{BlockingPlanck, BlockingSession};
+pub use board::{Bead, BeadEdit, Board, Imported, NewBead, Work};
 pub use builder::Builder;
 pub use checkup::{Area, Check, CheckStatus};
 pub use error::Error;

@@ -26,6 +26,16 @@ pub struct Call {
     pub agent: String,
     /// The agent's type.
     pub role: String,
+    /// The agent's id.
+    pub agent_id: String,
+    /// Whether it is its team's orchestrator. A side agent is not, whatever its type.
+    pub leads: bool,
+    /// Whether it may use or grant `bash`. The person at a widget may.
+    pub may_run: bool,
+    /// For `bd_done`: what the orchestrator or a person has asked it to do.
+    pub task: String,
+    /// For `bd_done`: the dollars that it has spent on that.
+    pub task_cost: f64,
     /// Where the agent's relative paths start.
     pub root: Option<PathBuf>,
     /// The harness cuts a longer result.
@@ -36,8 +46,22 @@ pub struct Call {
 
 impl Default for Call {
     fn default() -> Self {
-        let (session, team, agent, role) = Default::default();
-        Self { session, team, agent, role, root: None, max_bytes: 50_000, shadows: false }
+        let (session, team, agent, role, agent_id, task) = Default::default();
+        let (leads, may_run, shadows, task_cost, root) = Default::default();
+        Self {
+            session,
+            team,
+            agent,
+            role,
+            agent_id,
+            leads,
+            may_run,
+            task,
+            task_cost,
+            root,
+            max_bytes: 50_000,
+            shadows,
+        }
     }
 }
 

@@ -15,10 +15,14 @@ pub(crate) const MEDIA_TYPE: &str = "text/html;profile=mcp-app";
 #[derive(Clone)]
 pub struct Widget(Arc<Parts>);
 
+type Render = Box<dyn Fn() -> BoxFuture<'static, String> + Send + Sync>;
+
 struct Parts {
     uri: String,
     title: String,
-    render: Box<dyn Fn() -> BoxFuture<'static, String> + Send + Sync>,
+    render: Render,
+    /// Whether `render` gives a whole page, with its own script.
+    is_app: bool,
     changes: watch::Sender<()>,
 }
 
@@ -29,9 +33,17 @@ impl Widget {
         F: Fn() -> R + Send + Sync + 'static,
         R: Future<Output = String> + Send + 'static,
     {
+        Self::of(id, title, Box::new(move || render().boxed()), false)
+    }
+
+    /// One that draws itself: `page` gives a whole HTML page, whose own script speaks MCP Apps.
+    pub fn app(id: &str, title: &str, page: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        Self::of(id, title, Box::new(move || std::future::ready(page()).boxed()), true)
+    }
+
+    fn of(id: &str, title: &str, render: Render, is_app: bool) -> Self {
         let (uri, title) = (format!("ui://widgets/{id}"), title.to_owned());
-        let render = Box::new(move || render().boxed());
-        Self(Arc::new(Parts { uri, title, render, changes: watch::Sender::default() }))
+        Self(Arc::new(Parts { uri, title, render, is_app, changes: watch::Sender::default() }))
     }
 
     /// Has every open copy rendered again.
@@ -52,6 +64,10 @@ impl Widget {
     }
 
     pub(crate) async fn page(&self) -> String {
+        let rendered = (self.0.render)().await;
+        if self.0.is_app {
+            return rendered;
+        }
         format!(
             "<!doctype html><html data-uri=\"{}\"><head><meta charset=\"utf-8\">\
              <meta name=\"color-scheme\" content=\"light dark\"><title>{}</title>\
@@ -60,7 +76,7 @@ impl Widget {
             escape(self.uri()),
             escape(self.title()),
             include_str!("widget.js"),
-            (self.0.render)().await
+            rendered
         )
     }
 }

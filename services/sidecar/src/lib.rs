@@ -1,8 +1,9 @@
 //! Planck's batteries as an MCP server: workspace, session and web search, page fetching, document
-//! reading, memory and the skill reflector. Each works with no server, and uses the real one when
-//! its address is set.
+//! reading, memory, the skill reflector and the board. Each works with no server, and uses the
+//! real one when its address is set.
 #![warn(missing_docs)]
 
+mod board;
 mod confine;
 mod documents;
 mod helper;
@@ -48,7 +49,8 @@ pub fn batteries(
         memory::tools(&settings),
         reflector::tools(&settings),
     ];
-    tools.into_iter().flatten().fold(Sidecar::new(env!("CARGO_PKG_NAME")), Sidecar::tool)
+    let sidecar = Sidecar::new(env!("CARGO_PKG_NAME"));
+    board::add_to(tools.into_iter().flatten().fold(sidecar, Sidecar::tool), &settings)
 }
 
 /// Ignores poisoning: a panic in one call must not take the later ones with it.

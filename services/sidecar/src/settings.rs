@@ -31,6 +31,7 @@ pub struct Settings {
     pub(crate) searxng_url: Option<String>,
     pub(crate) tika_url: Option<String>,
     pub(crate) typesense: Option<Typesense>,
+    pub(crate) beads: Option<Beads>,
 }
 
 impl Settings {
@@ -46,6 +47,13 @@ impl Settings {
 pub(crate) struct Typesense {
     pub url: String,
     pub api_key: String,
+}
+
+#[derive(Clone, Deserialize)]
+pub(crate) struct Beads {
+    /// None if what was given is no address.
+    pub url: Option<String>,
+    pub token: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]

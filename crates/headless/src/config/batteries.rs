@@ -64,6 +64,7 @@ impl Config {
             "searxng_url": self.server("SEARXNG_URL", environment),
             "tika_url": self.server("TIKA_URL", environment),
             "typesense": self.typesense(environment),
+            "beads": beads(environment),
         });
     }
 
@@ -85,6 +86,13 @@ impl Config {
         }
         Some(url?.as_str().trim_end_matches('/').to_owned())
     }
+}
+
+/// A wrong address is not ignored, as work would then go to a second board.
+fn beads(environment: &Environment) -> Option<Value> {
+    let url = web_address(&environment.get("BEADS_URL")?);
+    let url = url.as_ref().map(|url| url.as_str().trim_end_matches('/'));
+    Some(json!({"url": url, "token": environment.get("BEADS_TOKEN")}))
 }
 
 pub(super) fn web_address(text: &str) -> Option<Url> {

@@ -64,7 +64,7 @@ impl Widget {
         let offer = offer.ok_or_else(|| {
             Error::NotFound(format!("sidecar `{}` has no action `{tool}`", self.sidecar))
         })?;
-        let about = json!({"root": self.core.workspace.root().to_string_lossy()});
+        let about = json!({"root": self.core.workspace.root().to_string_lossy(), "may_run": true});
         let result = sidecar.call(&offer, arguments, about, sidecar.config.timeout).await;
         result.map(|result| json!(result)).map_err(|fault| self.failure(fault))
     }

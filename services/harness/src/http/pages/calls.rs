@@ -149,8 +149,10 @@ pub fn phrase<'a>(tool: &'a str, args: &Value) -> (&'a str, String) {
     let known = PHRASES.iter().find(|(name, ..)| *name == tool);
     let subject = match known {
         Some(("todo", ..)) => progress(&args["items"]),
-        Some(("ask_user" | "respond_agent", _, key)) => words::gist(args[key].as_str().unwrap_or_default()),
-Some((.., key)) => words::line(args[key].as_str().unwrap_or_default()),
+        Some(("ask_user" | "respond_agent", _, key)) => {
+            words::gist(args[key].as_str().unwrap_or_default())
+        }
+        Some((.., key)) => words::line(args[key].as_str().unwrap_or_default()),
         None => {
             let mut values = args.as_object().into_iter().flat_map(|fields| fields.values());
             words::line(values.find_map(Value::as_str).unwrap_or_default())

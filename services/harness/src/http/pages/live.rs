@@ -47,8 +47,8 @@ struct Live {
     planck: Planck,
     scene: Scene,
     events: Events,
-/// The last event whose text and messages the first snapshot had.
-snapshot_position: u64,
+    /// The last event whose text and messages the first snapshot had.
+    snapshot_position: u64,
     activity: Activity,
     draft: Draft,
     /// The page's last entry, which may get more results.
@@ -98,7 +98,9 @@ impl Live {
         let mut live = Self {
             planck,
             scene: Scene::new(session, Some(agent), snapshot.state)?,
-            events, snapshot_position: snapshot.position, activity: Activity::default(),
+            events,
+            snapshot_position: snapshot.position,
+            activity: Activity::default(),
             draft: Draft::default(),
             last: None,
             last_message: 0,
@@ -120,7 +122,7 @@ impl Live {
         }
         if let Some(draft) = snapshot.drafts.into_iter().find(|draft| draft.agent_id == agent) {
             (live.draft.text, live.draft.thinking) = (draft.text, draft.thinking);
-            }
+        }
         live.catch_up().await?;
         Ok(live)
     }

@@ -10,7 +10,8 @@ const LINE_CHARS: usize = 200;
 struct Ticked<'a>(&'a str);
 
 /// As HTML.
-pub fn ticked(text: &str) -> String { Ticked(text).to_string()
+pub fn ticked(text: &str) -> String {
+    Ticked(text).to_string()
 }
 
 /// The start of `text`, if it has more than so many characters.

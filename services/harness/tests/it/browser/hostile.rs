@@ -78,8 +78,7 @@ async fn fault_52_hostile_markdown_runs_nothing_and_loads_nothing() {
     let chat = server.chat().await;
     let browser = visit(&server, &chat.id).await;
     let assert_inert = async || {
-        let foreign =
-            ":is(main, nav) :is(img, script, svg, iframe, style, meta, [onmouseover], [data-do=delete])";
+        let foreign = ":is(main, nav) :is(img, script, svg, iframe, style, meta, [onmouseover], [data-do=delete])";
         browser.counts(foreign, 0).await;
         browser.counts(".prose a[href]:not([href^='http://localhost'][rel~=noreferrer])", 0).await;
         assert_eq!(browser.eval("window.ran").await, Value::Null);

@@ -94,7 +94,8 @@ async fn questions_and_approvals_are_answered_in_place_and_by_keyboard() {
         ),
     ])
     .await;
-    let project = Project::new(&model).with_team(&[member("lead", &["ask_user"]), member("ann", &["bash"])]);
+    let project =
+        Project::new(&model).with_team(&[member("lead", &["ask_user"]), member("ann", &["bash"])]);
     project.configure(|config| config["permissions"] = json!({"bash": "ask"}));
     let server = project.serve().await;
     let browser = visit(&server, &server.chat().await.id).await;

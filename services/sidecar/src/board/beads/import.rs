@@ -1,0 +1,143 @@
+//! Beads' API has no import, so issues are created one by one. The fields that it will not take
+//! travel in the issue's metadata, and are put back when it is read.
+
+use std::collections::HashSet;
+
+use serde_json::{Map, Value, json};
+
+use super::{Beads, MAX_EDGES};
+use crate::board::graph::Graph;
+use crate::board::issue::{Edge, Issue};
+use crate::board::store::{Fault, Result, Store};
+
+const CARRIED: &str = "planck_imported";
+const EDITABLE: [&str; 14] = [
+    "title",
+    "description",
+    "design",
+    "acceptance_criteria",
+    "notes",
+    "issue_type",
+    "status",
+    "priority",
+    "assignee",
+    "labels",
+    "estimated_minutes",
+    "external_ref",
+    "due_at",
+    "defer_until",
+];
+const SET_ONCE: [&str; 3] = ["id", "owner", "sender"];
+/// Beads keeps or works out these by itself.
+const NOT_CARRIED: [&str; 6] = [
+    "metadata",
+    "dependencies",
+    "updated_at",
+    "dependency_count",
+    "dependent_count",
+    "comment_count",
+];
+
+impl Beads {
+    pub(super) async fn take_in(&self, actor: &str, issues: &[Issue]) -> Result<()> {
+        let before = self.all().await?;
+        let (known, mut late) = (Graph::of(&before), Vec::new());
+        let mut present: HashSet<_> = before.iter().map(Issue::id).collect();
+        for (done, issue) in issues.iter().enumerate() {
+            let is_there = |edge: &Edge<'_>| present.contains(edge.target);
+            let (mut now, mut later): (Vec<_>, Vec<_>) = issue.edges().partition(is_there);
+            let written = match known.get(issue.id()) {
+                Some(old) => {
+                    later.append(&mut now);
+                    self.replace(actor, old, issue).await
+                }
+                None => {
+                    later.extend(now.drain(now.len().min(MAX_EDGES)..));
+                    self.add(actor, issue, &now).await
+                }
+            };
+            written.map_err(|fault| stopped(fault, issue.id(), done))?;
+            present.insert(issue.id());
+            late.extend(later.into_iter().map(|edge| (issue.id(), edge)));
+        }
+        // Beads refuses an edge to an issue that it lacks.
+        late.retain(|(_, it)| present.contains(it.target) || it.target.starts_with("external:"));
+        let edge = |(id, edge): &(&str, Edge<'_>)| json!({"issue_id": id, "depends_on_id": edge.target, "type": edge.kind});
+        self.add_edges(actor, &late.iter().map(edge).collect::<Vec<_>>()).await
+    }
+
+    /// With its edges, so that it is never ready by mistake.
+    async fn add(&self, actor: &str, issue: &Issue, edges: &[Edge<'_>]) -> Result<()> {
+        let mut body =
+            Issue(pick(issue, |name| EDITABLE.contains(&name) || SET_ONCE.contains(&name)));
+        let edges = edges.iter().map(|edge| json!({"target_id": edge.target, "type": edge.kind}));
+        body.set("dependencies", edges.collect::<Value>());
+        body.set("metadata", metadata(issue));
+        body.set("actor", actor);
+        body.set("force_id_prefix", true);
+        Ok(self.0.post("issues", body.0.into()).await.map(drop)?)
+    }
+
+    async fn replace(&self, actor: &str, old: &Issue, new: &Issue) -> Result<()> {
+        let mut patch = pick(new, |name| EDITABLE.contains(&name));
+        for name in EDITABLE.into_iter().filter(|name| !old.field(name).is_null()) {
+            patch.entry(name).or_insert_with(|| match name {
+                "labels" => json!([]),
+                "estimated_minutes" | "external_ref" | "due_at" | "defer_until" => Value::Null,
+                _ => json!(""),
+            });
+        }
+        patch.insert("metadata".to_owned(), json!({"replace": metadata(new)}));
+        let mut body = json!({"actor": actor, "patch": patch, "force_close_policy": true});
+        if patch.contains_key("assignee") {
+            body["force_assignee_transfer"] = true.into();
+        }
+        self.0.patch(&format!("issues/{}", new.id()), body).await?;
+        let is_kept = |edge: &Edge<'_>| {
+            new.edges().any(|it| it.target == edge.target && it.kind == edge.kind)
+        };
+        for edge in old.edges().filter(|edge| !is_kept(edge)).collect::<Vec<_>>() {
+            self.remove_dependency(actor, new.id(), edge.target).await?;
+        }
+        Ok(())
+    }
+}
+
+fn pick(issue: &Issue, wanted: impl Fn(&str) -> bool) -> Map<String, Value> {
+    let mut fields = issue.0.clone();
+    fields.retain(|name, value| wanted(name) && !value.is_null());
+    fields
+}
+
+fn metadata(issue: &Issue) -> Map<String, Value> {
+    let taken = [&EDITABLE[..], &SET_ONCE, &NOT_CARRIED].concat();
+    let mut metadata = issue.field("metadata").as_object().cloned().unwrap_or_default();
+    metadata.insert(CARRIED.to_owned(), pick(issue, |name| !taken.contains(&name)).into());
+    metadata
+}
+
+pub(super) fn restore(mut issue: Issue) -> Issue {
+    let Some(carried) = issue.field("metadata")[CARRIED].as_object().cloned() else { return issue };
+    issue.set_metadata(CARRIED, Value::Null);
+    // A bead that was imported closed has no reason of Beads' own.
+    let is_closed_as_imported = issue.is_closed() && issue.text("close_reason").is_empty();
+    for (name, value) in carried {
+        let holds = match name.as_str() {
+            "created_at" | "created_by" => true,
+            "closed_at" | "close_reason" | "closed_by_session" => is_closed_as_imported,
+            _ => !issue.0.contains_key(&name),
+        };
+        if holds {
+            issue.0.insert(name, value);
+        }
+    }
+    issue
+}
+
+fn stopped(fault: Fault, id: &str, done: usize) -> Fault {
+    let text = format!("{fault} That was at {id}, after {done} beads. Import again for the rest.");
+    match fault {
+        Fault::Unavailable(_) => Fault::Unavailable(text),
+        _ => Fault::Invalid(text),
+    }
+}

@@ -1,0 +1,199 @@
+//! Beads, over the HTTP API of `bd serve`. It refuses nulls and unknown fields.
+
+mod import;
+mod server;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Map, Value, json};
+
+use self::server::{Refusal, Server, down};
+use super::issue::{BLOCKS, Issue};
+use super::store::{Fault, Patch, Result, Store};
+use crate::settings;
+
+const PAGE: &str = "500";
+const MAX_PAGES: usize = 200;
+/// In one request.
+const MAX_EDGES: usize = 100;
+
+pub struct Beads(Server);
+
+impl Beads {
+    pub fn new(settings: &settings::Beads) -> Self {
+        Self(Server::new(settings))
+    }
+
+    async fn act(&self, id: &str, verb: &str, body: Value) -> std::result::Result<(), Refusal> {
+        self.0.post(&format!("issues/{id}:{verb}"), body).await.map(drop).map_err(naming(id))
+    }
+
+    /// Each of `edges` has `issue_id`, `depends_on_id` and `type`.
+    async fn add_edges(&self, actor: &str, edges: &[Value]) -> Result<()> {
+        for edges in edges.chunks(MAX_EDGES) {
+            match self.0.post("dependencies:add", json!({"actor": actor, "edges": edges})).await {
+                Err(refusal) if refusal.code == "dependency_cycle" => {
+                    return Err(Fault::Conflict(format!(
+                        "That would make a cycle. {}",
+                        refusal.fault
+                    )));
+                }
+                added => drop(added?),
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Store for Beads {
+    async fn describe(&self) -> Result<String> {
+        self.0.get("ready", &[("limit", "1")]).await.map_err(about_no_bead)?;
+        Ok("Beads at BEADS_URL answers".to_owned())
+    }
+
+    async fn all(&self) -> Result<Vec<Issue>> {
+        let (mut issues, mut cursor) = (Vec::new(), None::<String>);
+        for _ in 0..MAX_PAGES {
+            let mut query = vec![("all", "true"), ("limit", PAGE)];
+            query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
+            let mut page = self.0.get("issues", &query).await.map_err(about_no_bead)?;
+            let Value::Array(items) = page["items"].take() else {
+                return Err(down("does not list issues as `bd serve` does").fault);
+            };
+            issues.extend(items.into_iter().map(issue));
+            cursor = page["next_cursor"].as_str().map(str::to_owned);
+            if page["has_more"] != true || cursor.is_none() {
+                return Ok(issues);
+            }
+        }
+        Err(down("has over 100,000 issues. Prune the closed ones").fault)
+    }
+
+    async fn export(&self) -> Result<Vec<Issue>> {
+        let mut issues = self.all().await?;
+        for issue in issues.iter_mut().filter(|it| it.field("comment_count").as_u64() > Some(0)) {
+            let path = format!("issues/{}", issue.id());
+            let mut details = self.0.get(&path, &[("include_comments", "true")]).await?;
+            issue.set("comments", details["comments"].take());
+        }
+        Ok(issues)
+    }
+
+    async fn get(&self, id: &str) -> Result<Issue> {
+        let mut details = self.0.get(&format!("issues/{id}"), &[]).await.map_err(naming(id))?;
+        // Here alone, each dependency is a whole issue.
+        for other in details["dependencies"].as_array_mut().into_iter().flatten() {
+            *other = json!({"depends_on_id": other["id"], "type": other["dependency_type"]});
+        }
+        Ok(issue(details))
+    }
+
+    async fn create(&self, actor: &str, mut issue: Issue, depends_on: &[String]) -> Result<String> {
+        let edges = depends_on.iter().map(|target| json!({"target_id": target, "type": BLOCKS}));
+        issue.set("dependencies", edges.collect::<Value>());
+        issue.set("actor", actor);
+        let created = self.0.post("issues", issue.0.into()).await.map_err(about_no_bead)?;
+        let id = created["id"].as_str().ok_or_else(|| down("gave the new issue no id"))?;
+        Ok(id.to_owned())
+    }
+
+    async fn update(&self, actor: &str, id: &str, patch: Patch) -> Result<()> {
+        let Patch { mut fields, metadata, holder } = patch;
+        if fields.contains_key("status") {
+            self.act(id, "reopen", json!({"actor": actor})).await?;
+        }
+        let (unset, set): (Map<_, _>, Map<_, _>) =
+            metadata.into_iter().partition(|(_, value)| value.is_null());
+        let mut edits = Map::new();
+        edits.extend((!set.is_empty()).then(|| ("set".to_owned(), set.into())));
+        let unset: Vec<_> = unset.keys().collect();
+        edits.extend((!unset.is_empty()).then(|| ("unset".to_owned(), json!(unset))));
+        fields.extend((!edits.is_empty()).then(|| ("metadata".to_owned(), edits.into())));
+        let mut body = json!({"actor": actor, "patch": fields});
+        match &holder {
+            Some(holder) => body["expected_assignee"] = json!(holder),
+            None if fields.contains_key("assignee") => {
+                body["force_assignee_transfer"] = json!(true)
+            }
+            None => {}
+        }
+        match (self.0.patch(&format!("issues/{id}"), body).await.map_err(naming(id)), holder) {
+            (Err(refusal), Some(holder)) if refusal.code == "precondition_failed" => {
+                Err(Fault::not_held(id, &holder))
+            }
+            (patched, _) => Ok(patched.map(drop)?),
+        }
+    }
+
+    async fn claim(&self, actor: &str, id: &str) -> Result<()> {
+        match self.act(id, "claim", json!({"actor": actor})).await.map_err(Fault::from) {
+            Err(Fault::Conflict(_)) => Err(Fault::not_claimable(&self.get(id).await?)),
+            claimed => claimed,
+        }
+    }
+
+    async fn release(&self, actor: &str, id: &str) -> Result<()> {
+        match self.act(id, "release", json!({"actor": actor})).await.map_err(Fault::from) {
+            Err(Fault::Conflict(_)) => Err(Fault::not_held(id, actor)),
+            released => released,
+        }
+    }
+
+    async fn close(&self, actor: &str, id: &str, reason: &str, force: bool) -> Result<()> {
+        Ok(self.act(id, "close", json!({"actor": actor, "reason": reason, "force": force})).await?)
+    }
+
+    async fn add_dependencies(&self, actor: &str, id: &str, targets: &[String]) -> Result<()> {
+        let edge = |target| json!({"issue_id": id, "depends_on_id": target, "type": BLOCKS});
+        self.add_edges(actor, &targets.iter().map(edge).collect::<Vec<_>>()).await
+    }
+
+    async fn remove_dependency(&self, actor: &str, id: &str, target: &str) -> Result<()> {
+        let edge = json!({"actor": actor, "issue_id": id, "depends_on_id": target});
+        Ok(self.0.post("dependencies:remove", edge).await.map(drop)?)
+    }
+
+    async fn delete(&self, actor: &str, id: &str) -> Result<()> {
+        let body = json!({"actor": actor, "ids": [id], "force": true});
+        Ok(self.0.post("issues:delete", body).await.map(drop).map_err(naming(id))?)
+    }
+
+    async fn import(&self, actor: &str, issues: Vec<Issue>) -> Result<()> {
+        self.take_in(actor, &issues).await
+    }
+
+    /// Beads' journal of events is off by default, and no count changes with every edit.
+    async fn version(&self) -> Result<u64> {
+        let mut hasher = DefaultHasher::new();
+        self.all().await?.iter().for_each(|issue| issue.0.hash(&mut hasher));
+        Ok(hasher.finish())
+    }
+
+    fn poll_interval(&self) -> Duration {
+        Duration::from_secs(2)
+    }
+}
+
+/// In a reply, null means absent.
+fn issue(item: Value) -> Issue {
+    let Value::Object(mut fields) = item else { return Issue::default() };
+    fields.retain(|_, value| !value.is_null());
+    import::restore(Issue(fields))
+}
+
+fn naming(id: &str) -> impl Fn(Refusal) -> Refusal {
+    move |refusal| match refusal.fault {
+        Fault::NotFound(_) => Refusal { fault: Fault::missing(id), ..refusal },
+        _ => refusal,
+    }
+}
+
+fn about_no_bead(refusal: Refusal) -> Refusal {
+    match refusal.fault {
+        Fault::NotFound(_) => down("lacks a route. Give the address of Beads 1.3, with no path"),
+        _ => refusal,
+    }
+}

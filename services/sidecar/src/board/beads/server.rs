@@ -1,0 +1,134 @@
+//! Requests to `bd serve`.
+
+use std::time::Duration;
+
+use reqwest::{Client, Method, Response, StatusCode};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use crate::board::store::Fault;
+use crate::settings::Beads;
+use crate::{blocking, http};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: usize = 100 << 20;
+/// The pauses before a request that was answered 503 is sent again, unless Beads names one.
+const PAUSES: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1_600)];
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+pub struct Server {
+    settings: Beads,
+    client: OnceCell<Client>,
+}
+
+/// Why a request failed. `code` is Beads' own, and empty if it gave none.
+pub struct Refusal {
+    pub code: String,
+    pub fault: Fault,
+}
+
+impl Server {
+    pub fn new(settings: &Beads) -> Self {
+        Self { settings: settings.clone(), client: OnceCell::new() }
+    }
+
+    pub async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<Value, Refusal> {
+        let query =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        let mark = if query.is_empty() { "" } else { "?" };
+        self.ask(Method::GET, &format!("{path}{mark}{query}"), None).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Result<Value, Refusal> {
+        self.ask(Method::POST, path, Some(body)).await
+    }
+
+    pub async fn patch(&self, path: &str, body: Value) -> Result<Value, Refusal> {
+        self.ask(Method::PATCH, path, Some(body)).await
+    }
+
+    async fn ask(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value, Refusal> {
+        let mut pauses = PAUSES.into_iter();
+        let response = loop {
+            let response = self.send(method.clone(), path, body.as_ref()).await?;
+            match pauses.next().filter(|_| response.status() == StatusCode::SERVICE_UNAVAILABLE) {
+                Some(pause) => tokio::time::sleep(retry_after(&response).unwrap_or(pause)).await,
+                None => break response,
+            }
+        };
+        let status = response.status();
+        let bytes = http::body(response, MAX_REPLY_BYTES).await.map_err(|it| lost(&method, &it))?;
+        let reply = bytes.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+        match reply.filter(Value::is_object) {
+            Some(reply) if status.is_success() => Ok(reply),
+            reply => Err(refusal(status, &reply.unwrap_or_default())),
+        }
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Response, Refusal> {
+        let url = self.settings.url.as_ref().ok_or_else(|| {
+            down("is no full address. Give one such as http://localhost:8377, or unset it")
+        })?;
+        // A proxy for the internet has no business seeing the board.
+        let build = || http::client().no_proxy().build().map_err(|error| http::cause(&error));
+        let client = self.client.get_or_try_init(|| blocking(build)).await;
+        let client = client.map_err(|cause| down(&format!("cannot be asked: {cause}")))?;
+        let mut request = client.request(method.clone(), format!("{url}/v0/beads/{path}"));
+        if let Some(token) = &self.settings.token {
+            request = request.bearer_auth(token);
+        }
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        request.timeout(TIME_LIMIT).send().await.map_err(|error| lost(&method, &error))
+    }
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        refusal.fault
+    }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds = response.headers().get("retry-after")?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds).min(LONGEST_PAUSE))
+}
+
+pub fn down(problem: &str) -> Refusal {
+    let fault =
+        Fault::Unavailable(format!("The board is unavailable: Beads (BEADS_URL) {problem}."));
+    Refusal { code: String::new(), fault }
+}
+
+fn lost(method: &Method, error: &reqwest::Error) -> Refusal {
+    let cause = http::cause(error);
+    down(&match error.is_connect() || method == Method::GET {
+        true => format!("cannot be reached: {cause}. Start it, or correct its address"),
+        false => format!("did not answer: {cause}. The change may have been made"),
+    })
+}
+
+fn refusal(status: StatusCode, problem: &Value) -> Refusal {
+    let code = problem["code"].as_str().unwrap_or_default();
+    let detail = format!("{:.300}", problem["detail"].as_str().unwrap_or(code));
+    let fault = match status.as_u16() {
+        401 => return down("refuses the token. Correct BEADS_TOKEN"),
+        400 if problem["param"] == "Host" => {
+            return down("refuses its own address. Start it with --allowed-host");
+        }
+        503 => return down(&format!("answers {status} ({detail}). Try again later")),
+        _ if code.is_empty() => return down(&format!("answers {status}, not as `bd serve` does")),
+        404 => Fault::NotFound(format!("Beads says: {detail}.")),
+        409 => Fault::Conflict(format!("Beads refuses: {detail}.")),
+        400..500 => Fault::Invalid(format!("Beads refuses: {detail}.")),
+        _ => return down(&format!("answers {status} ({detail}). Its log says why")),
+    };
+    Refusal { code: code.to_owned(), fault }
+}

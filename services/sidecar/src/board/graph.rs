@@ -1,0 +1,76 @@
+//! What waits for what.
+
+use std::collections::{HashMap, HashSet};
+
+use super::issue::{Issue, PARENT};
+use super::store::{Fault, Result};
+
+/// Some beads, by id. An edge to any other blocks nothing.
+pub struct Graph<'a>(HashMap<&'a str, &'a Issue>);
+
+impl<'a> Graph<'a> {
+    /// Of two with one id, the later counts.
+    pub fn of(issues: impl IntoIterator<Item = &'a Issue>) -> Self {
+        Self(issues.into_iter().map(|issue| (issue.id(), issue)).collect())
+    }
+
+    pub fn get(&self, id: &str) -> Option<&'a Issue> {
+        self.0.get(id).copied()
+    }
+
+    /// The unfinished beads that it waits for. As in Beads, a child waits for all that its
+    /// parent does.
+    pub fn blockers(&self, issue: &'a Issue) -> Vec<&'a str> {
+        let (mut blockers, mut family) = (Vec::new(), vec![issue]);
+        let mut seen = HashSet::new();
+        while let Some(member) = family.pop() {
+            for edge in member.edges() {
+                match self.get(edge.target).filter(|target| !target.is_closed()) {
+                    Some(_) if edge.blocks() && seen.insert((edge.target, true)) => {
+                        blockers.push(edge.target)
+                    }
+                    Some(parent) if edge.kind == PARENT && seen.insert((edge.target, false)) => {
+                        family.push(parent)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        blockers
+    }
+
+    /// `starts` and all that they depend on, each after its dependencies. Refuses a cycle.
+    pub fn in_order(&self, starts: impl IntoIterator<Item = &'a Issue>) -> Result<Vec<&'a Issue>> {
+        let (mut order, mut is_placed) = (Vec::new(), HashMap::new());
+        for start in starts {
+            if is_placed.contains_key(start.id()) {
+                continue;
+            }
+            is_placed.insert(start.id(), false);
+            // A chain may be far longer than the call stack is deep.
+            let mut path = vec![(start, start.edges())];
+            while let Some((issue, edges)) = path.last_mut() {
+                let next = edges.filter(|edge| edge.orders()).find_map(|it| self.get(it.target));
+                let Some(next) = next else {
+                    is_placed.insert(issue.id(), true);
+                    order.push(*issue);
+                    path.pop();
+                    continue;
+                };
+                match is_placed.get(next.id()) {
+                    Some(true) => {}
+                    Some(false) => {
+                        let ids = path.iter().map(|(issue, _)| issue.id());
+                        let cycle = ids.skip_while(|id| *id != next.id()).chain([next.id()]);
+                        return Err(Fault::cycle(&cycle.collect::<Vec<_>>()));
+                    }
+                    None => {
+                        is_placed.insert(next.id(), false);
+                        path.push((next, next.edges()));
+                    }
+                }
+            }
+        }
+        Ok(order)
+    }
+}

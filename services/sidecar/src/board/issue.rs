@@ -1,0 +1,143 @@
+//! A bead as Beads writes it: a JSON object, of which unknown fields are kept as they came.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+pub const OPEN: &str = "open";
+pub const IN_PROGRESS: &str = "in_progress";
+pub const CLOSED: &str = "closed";
+pub const STATUSES: [&str; 5] = [OPEN, IN_PROGRESS, "blocked", "deferred", CLOSED];
+pub const DEFAULT_PRIORITY: u8 = 2;
+/// The keys of `metadata` that hold the check command, and what has been done for the bead.
+pub const CHECK: &str = "planck_check";
+pub const WORK: &str = "planck_work";
+pub const BLOCKS: &str = "blocks";
+pub const PARENT: &str = "parent-child";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Issue(pub Map<String, Value>);
+
+/// The issue that has it depends on `target`.
+#[derive(Clone, Copy)]
+pub struct Edge<'a> {
+    pub target: &'a str,
+    pub kind: &'a str,
+}
+
+impl Edge<'_> {
+    pub fn blocks(self) -> bool {
+        matches!(self.kind, BLOCKS | "conditional-blocks" | "waits-for")
+    }
+
+    /// Such edges may form no cycle. Beads lets two issues wait for each other's children.
+    pub fn orders(self) -> bool {
+        matches!(self.kind, BLOCKS | "conditional-blocks" | PARENT)
+    }
+
+    pub fn stored(self, issue: &str, actor: &str) -> Value {
+        json!({
+            "issue_id": issue,
+            "depends_on_id": self.target,
+            "type": self.kind,
+            "created_at": now(),
+            "created_by": actor,
+        })
+    }
+}
+
+impl Issue {
+    /// Null if absent.
+    pub fn field(&self, name: &str) -> &Value {
+        self.0.get(name).unwrap_or(&Value::Null)
+    }
+
+    /// Empty if absent.
+    pub fn text(&self, name: &str) -> &str {
+        self.field(name).as_str().unwrap_or_default()
+    }
+
+    pub fn time(&self, name: &str) -> Option<Timestamp> {
+        self.text(name).parse().ok()
+    }
+
+    /// Beads leaves out what is empty.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        match value.into() {
+            value if value.is_null() || value == "" || value == json!([]) => {
+                self.0.shift_remove(name)
+            }
+            value => self.0.insert(name.to_owned(), value),
+        };
+    }
+
+    /// Null removes the key.
+    pub fn set_metadata(&mut self, key: &str, value: Value) {
+        let mut metadata = self.field("metadata").as_object().cloned().unwrap_or_default();
+        match value {
+            Value::Null => metadata.shift_remove(key),
+            value => metadata.insert(key.to_owned(), value),
+        };
+        self.set("metadata", Some(metadata).filter(|metadata| !metadata.is_empty()));
+    }
+
+    pub fn id(&self) -> &str {
+        self.text("id")
+    }
+
+    pub fn status(&self) -> &str {
+        self.field("status").as_str().unwrap_or(OPEN)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.status() == CLOSED
+    }
+
+    pub fn priority(&self) -> u8 {
+        self.field("priority").as_u64().map_or(DEFAULT_PRIORITY, |priority| priority.min(4) as u8)
+    }
+
+    pub fn assignee(&self) -> &str {
+        self.text("assignee")
+    }
+
+    pub fn check(&self) -> Option<&str> {
+        self.field("metadata")[CHECK].as_str().filter(|check| !check.trim().is_empty())
+    }
+
+    pub fn work(&self) -> Map<String, Value> {
+        self.field("metadata")[WORK].as_object().cloned().unwrap_or_default()
+    }
+
+    pub fn dependencies(&self) -> &[Value] {
+        self.field("dependencies").as_array().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = Edge<'_>> {
+        self.dependencies().iter().filter_map(|edge| {
+            let kind = edge["type"].as_str().unwrap_or(BLOCKS);
+            Some(Edge { target: edge["depends_on_id"].as_str()?, kind })
+        })
+    }
+
+    pub fn is_newer_than(&self, other: &Self) -> bool {
+        self.time("updated_at") > other.time("updated_at")
+    }
+}
+
+pub fn now() -> String {
+    format!("{:.6}", Timestamp::now())
+}
+
+/// Ids go into addresses and the names of branches.
+pub fn is_id(text: &str) -> bool {
+    text.len() <= 255
+        && text.starts_with(char::is_alphanumeric)
+        && text.chars().all(is_id_character)
+        && !text.contains("..")
+}
+
+pub fn is_id_character(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '-' | '_' | '.')
+}

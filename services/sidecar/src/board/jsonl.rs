@@ -1,0 +1,107 @@
+//! Beads' JSONL: one issue a line.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::backlog::Backlog;
+use super::graph::Graph;
+use super::issue::{DEFAULT_PRIORITY, Issue, OPEN, is_id, now};
+use super::store::{Fault, Result};
+
+const TEXTS: [&str; 6] =
+    ["description", "notes", "status", "assignee", "issue_type", "close_reason"];
+const TIMES: [&str; 4] = ["created_at", "updated_at", "closed_at", "defer_until"];
+
+#[derive(Default, Serialize)]
+pub struct Imported {
+    created: usize,
+    updated: usize,
+    /// The board's own is as new, or newer.
+    unchanged: usize,
+    /// Lines that are no issue, such as Beads' memories.
+    skipped: usize,
+}
+
+impl Backlog {
+    /// The whole file is checked before anything is written.
+    pub async fn import(&self, actor: &str, jsonl: &str) -> Result<Imported> {
+        let (mut issues, skipped) = parse(jsonl)?;
+        let (before, listed) = (self.store.all().await?, issues.len());
+        let known = Graph::of(&before);
+        issues.retain(|issue| known.get(issue.id()).is_none_or(|old| issue.is_newer_than(old)));
+        issues.iter_mut().for_each(complete);
+        let incoming = Graph::of(&issues);
+        let mut in_order = Graph::of(before.iter().chain(&issues)).in_order(&issues)?;
+        in_order.retain(|issue| incoming.get(issue.id()).is_some());
+        let updated = issues.iter().filter(|issue| known.get(issue.id()).is_some()).count();
+        self.announce(self.store.import(actor, in_order.into_iter().cloned().collect())).await?;
+        let (created, unchanged) = (issues.len() - updated, listed - issues.len());
+        Ok(Imported { created, updated, unchanged, skipped })
+    }
+}
+
+fn parse(jsonl: &str) -> Result<(Vec<Issue>, usize)> {
+    let (mut issues, mut ids, mut skipped) = (Vec::new(), HashSet::new(), 0);
+    let lines = jsonl.trim_start_matches('\u{feff}').lines().zip(1..);
+    for (line, number) in lines.filter(|(line, _)| !line.trim().is_empty()) {
+        let wrong =
+            |problem| Fault::Invalid(format!("Nothing was imported: line {number} {problem}."));
+        let issue: Issue = serde_json::from_str(line).map_err(|error| {
+            wrong(format!(
+                "is no JSON object (column {}). Give the output of `bd export`",
+                error.column()
+            ))
+        })?;
+        if !matches!(issue.text("_type"), "" | "issue") || issue.status() == "tombstone" {
+            skipped += 1;
+            continue;
+        }
+        validate(&issue).map_err(wrong)?;
+        if !ids.insert(issue.id().to_owned()) {
+            return Err(wrong(format!("repeats the id {}", issue.id())));
+        }
+        issues.push(issue);
+    }
+    Ok((issues, skipped))
+}
+
+fn validate(issue: &Issue) -> std::result::Result<(), String> {
+    let is_wrong = |name: &str, fits: &dyn Fn(&Value) -> bool| {
+        !issue.field(name).is_null() && !fits(issue.field(name))
+    };
+    let are_edges =
+        |list: &Value| list.as_array().is_some_and(|it| it.len() == issue.edges().count());
+    Err(if !is_id(issue.id()) {
+        "needs an `id` of letters, digits, `-`, `_` and `.`".to_owned()
+    } else if issue.text("title").trim().is_empty() {
+        "needs a `title`".to_owned()
+    } else if is_wrong("priority", &|it| it.as_u64().is_some_and(|priority| priority <= 4)) {
+        "needs a `priority` from 0 to 4".to_owned()
+    } else if is_wrong("dependencies", &are_edges) {
+        "needs a `depends_on_id` in each of its `dependencies`".to_owned()
+    } else if let Some(name) = TEXTS.iter().find(|name| is_wrong(name, &Value::is_string)) {
+        format!("needs a text as its `{name}`")
+    } else if let Some(name) = TIMES.iter().find(|it| is_wrong(it, &|_| issue.time(it).is_some())) {
+        format!("needs a time such as 2026-01-31T12:00:00Z as its `{name}`")
+    } else {
+        return Ok(());
+    })
+}
+
+/// Adds what Beads requires, and a file made by hand may lack.
+fn complete(issue: &mut Issue) {
+    let defaults: [(_, Value); 5] = [
+        ("status", OPEN.into()),
+        ("priority", DEFAULT_PRIORITY.into()),
+        ("issue_type", "task".into()),
+        ("created_at", now().into()),
+        ("updated_at", now().into()),
+    ];
+    for (name, value) in defaults {
+        if issue.field(name).is_null() || issue.field(name) == "" {
+            issue.set(name, value);
+        }
+    }
+}
