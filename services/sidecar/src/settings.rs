@@ -35,6 +35,16 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Planck's own files and folders, by their real paths: links can put them in the workspace.
+    pub(crate) fn private_paths(&self) -> Vec<PathBuf> {
+        // Beside these lie the state of other workspaces, and the user's keys.
+        let folders =
+            [&self.state_dir, &self.cache_dir].map(|it| it.parent().unwrap_or(it).to_owned());
+        let layers = [self.root.join(".planck"), folders[1].clone()];
+        let files = layers.iter().flat_map(|layer| [layer.join(".env"), layer.join("config.json")]);
+        files.chain(folders).map(|path| path.canonicalize().unwrap_or(path)).collect()
+    }
+
     /// For a long-lived process: index and watch the workspace from the start, and not only from
     /// the first search.
     #[must_use]

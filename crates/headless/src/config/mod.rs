@@ -25,6 +25,7 @@ pub(crate) use sandbox::{Mode, Sandbox};
 pub(crate) use schema::{Budget, Unknown};
 pub(crate) use sidecars::{Address, BUNDLED, Program, Secrets, SidecarConfig};
 pub(crate) use sources::Sources;
+pub(crate) use variables::looks_secret;
 
 use self::models::Models;
 use self::providers::PRESETS;

@@ -1,7 +1,7 @@
 //! The MCP servers that the user has added.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -89,6 +89,15 @@ struct Entry {
 }
 
 impl Config {
+    /// The user's own that start in `root`, but for the one whose whole folder is guarded.
+    pub fn sidecars_in(&self, root: &Path) -> impl Iterator<Item = &String> {
+        let starts_there = move |sidecar: &SidecarConfig| matches!(&sidecar.address, Address::Command(Program { cwd: Some(cwd), .. }) if cwd.starts_with(root) && !cwd.starts_with(root.join(".planck")));
+        self.sidecars
+            .iter()
+            .filter(move |(name, it)| *name != OF_PROJECT && starts_there(it))
+            .map(|(name, _)| name)
+    }
+
     pub(super) fn take_sidecars(
         &mut self,
         layers: &[Layer<'_>; 3],

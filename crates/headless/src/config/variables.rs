@@ -121,7 +121,7 @@ fn is_harmless(name: &str) -> bool {
     HARMLESS.contains(&name) || (name.ends_with("_API_KEY") && name != "PLANCK_API_KEY")
 }
 
-pub(super) fn looks_secret(name: &str) -> bool {
+pub(crate) fn looks_secret(name: &str) -> bool {
     let name = name.to_uppercase();
     let is_secret = |word: &str| {
         SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))

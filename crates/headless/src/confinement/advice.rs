@@ -32,7 +32,7 @@ impl Cell {
             Some(
                 "[Commands are confined. They write only to the workspace, $TMPDIR and a $HOME of \
                  their own, and never to .planck or to git's hooks and config. The user can open a \
-                 path with `readable_paths` or `writable_paths` in config.json.]",
+                 path, such as \".git/config\", with `readable_paths` or `writable_paths` in config.json.]",
             )
         } else if is_isolated && says(&UNREACHABLE) {
             Some(

@@ -44,11 +44,10 @@ fn is_in_scratch(path: &Path) -> bool {
     path.parent() == Some(SCRATCH.as_ref())
 }
 
-/// `project` is shown as `mirror`, and `scratch` as `/tmp`.
+/// `mirror` is a folder and the copy to show in its place. `scratch` is shown as `/tmp`.
 pub(super) fn arguments(
     layout: &Layout,
-    project: &Path,
-    mirror: &Path,
+    mirror: Option<(&Path, &Path)>,
     scratch: &Path,
 ) -> Vec<OsString> {
     let mut arguments: Vec<OsString> =
@@ -61,12 +60,12 @@ pub(super) fn arguments(
     add("--ro-bind-try", &["/proc/sys".as_ref(), "/proc/sys".as_ref()]);
     add("--bind", &[scratch, SCRATCH.as_ref()]);
     let mut covers = Vec::new();
-    for (path, access) in mounts(layout, project) {
+    for (path, access) in mounts(layout, mirror.map(|(project, _)| project)) {
+        let copy = mirror.filter(|(project, _)| *project == path).map(|(_, copy)| copy);
         match access {
-            _ if path == project => add("--ro-bind", &[mirror, path]),
             Access::Write if path.starts_with("/dev") => add("--dev-bind", &[path, path]),
             Access::Write => add("--bind", &[path, path]),
-            Access::Read => add("--ro-bind", &[path, path]),
+            Access::Read => add("--ro-bind", &[copy.unwrap_or(path), path]),
             Access::Hidden if path.is_dir() => {
                 add("--tmpfs", &[path]);
                 covers.push(path);
@@ -92,13 +91,13 @@ pub(super) fn arguments(
 }
 
 /// Each before those under it.
-fn mounts<'a>(layout: &'a Layout, project: &Path) -> BTreeMap<&'a Path, Access> {
+fn mounts<'a>(layout: &'a Layout, mirrored: Option<&Path>) -> BTreeMap<&'a Path, Access> {
     let mut mounts = BTreeMap::new();
     for (path, &access) in &layout.paths {
         let around = path.parent().and_then(|folder| layout.nearest(folder));
         let is_hidden_anyway =
             around.is_none_or(|(_, around)| around == Access::Hidden) && !is_in_scratch(path);
-        let is_mirrored = path.starts_with(project) && path != project;
+        let is_mirrored = mirrored.is_some_and(|folder| path.starts_with(folder) && path != folder);
         if access == Access::Hidden && is_hidden_anyway || is_mirrored || !path.exists() {
             continue;
         }

@@ -1,7 +1,7 @@
 //! The confinement of one workbench, for as long as it runs.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,8 +14,9 @@ use super::gateway::{Gateway, SOCKET};
 use super::git::Repository;
 use super::launch::Failure;
 use super::layout::{Access, Layout, home_of};
+use super::watch::Watch;
 use super::{Mechanism, bubblewrap, mirror, toolchains};
-use crate::config::{Config, Sandbox};
+use crate::config::{Config, Sandbox, looks_secret};
 use crate::library::Shelf;
 use crate::planck::Core;
 use crate::{Workspace, files, lock};
@@ -36,12 +37,8 @@ pub(crate) struct Cell {
     home: PathBuf,
     mirror: PathBuf,
     mirrored: Mutex<Weak<Shelf>>,
-    /// A mount falls off a file that is replaced from outside, as git replaces its configuration.
-    mounted: Vec<(PathBuf, Option<Identity>)>,
+    watch: Watch,
 }
-
-/// An inode's number soon comes round again, so a file also has the time of its last change.
-type Identity = (u64, Option<(i64, i64)>);
 
 impl Cell {
     pub(super) async fn build(
@@ -78,12 +75,7 @@ impl Cell {
             layout.ignored.iter().for_each(|notice| tracing::warn!("{notice}"));
         }
         let watched = [project, workspace.root().join(".git"), global.join("skills")];
-        let guarded = repository
-            .guarded
-            .iter()
-            .filter(|path| path.canonicalize().is_ok_and(|real| layout.paths.contains_key(&real)));
-        let mounted = watched.into_iter().chain(guarded.cloned()).filter(|_| has_mounts);
-        let mounted = mounted.map(|path| (path.clone(), identity(&path))).collect();
+        let watch = Watch::over(watched.into_iter().chain(layout.guards()).filter(|_| has_mounts));
         let gateway = has_mounts.then(|| Gateway::open(&folder.given())).transpose()?;
         let (given, mirrored) = Default::default();
         let cell = Self {
@@ -98,7 +90,7 @@ impl Cell {
             home,
             mirror,
             mirrored,
-            mounted,
+            watch,
         };
         cell.exposed_dotenv().iter().for_each(|warning| tracing::warn!("{warning}"));
         cell.update(core).await;
@@ -121,13 +113,11 @@ impl Cell {
                 (Command::new(workbench.get_program()), self.folder.scratch())
             }
             Mechanism::Bubblewrap(program) => {
-                let [_, project] = self.workspace.layers();
-                let project = project.canonicalize().unwrap_or(project);
+                let mirrored = self.mirrored_folder();
                 let mut command = Command::new(program);
                 command.args(bubblewrap::arguments(
                     &self.layout,
-                    &project,
-                    &self.mirror,
+                    mirrored.as_deref().map(|project| (project, &*self.mirror)),
                     &self.folder.scratch(),
                 ));
                 // Out of reach of Ctrl-C, which is the harness's to handle.
@@ -142,6 +132,12 @@ impl Cell {
         command.envs(toolchains::environment(&self.layout, &self.home, &scratch));
         command.env(SETUP, self.setup().to_string());
         command
+    }
+
+    /// None if `.planck` is hidden, as it is in a folder of dotfiles that `~/.planck` links to.
+    fn mirrored_folder(&self) -> Option<PathBuf> {
+        let real = self.workspace.layers()[1].canonicalize().ok()?;
+        (self.layout.paths.get(&real) == Some(&Access::Read)).then_some(real)
     }
 
     fn setup(&self) -> Value {
@@ -175,7 +171,7 @@ impl Cell {
         if core.library.current().config.sandbox != self.sandbox {
             return Some("its settings have changed".to_owned());
         }
-        let (changed, _) = self.mounted.iter().find(|(path, was)| identity(path) != *was)?;
+        let changed = self.watch.changed()?;
         Some(format!("{} has changed, and had to be guarded anew", changed.display()))
     }
 
@@ -196,9 +192,9 @@ impl Cell {
         for port in gateway.expose(&ports) {
             tracing::warn!("port {port} of `expose_ports` is in use on this machine");
         }
+        let Some(project) = self.mirrored_folder() else { return };
         let (workspace, copy) = (self.workspace.clone(), self.mirror.clone());
         let refresh = move || {
-            let [_, project] = workspace.layers();
             let holds_secret = |path: &Path| {
                 path == project.join("config.json") && may_hold_secret(path, &shelf.config)
             };
@@ -217,8 +213,10 @@ impl Cell {
         self.folder.remove();
     }
 
-    /// Undoes what no mount can prevent, and says so.
+    /// After a call. Undoes what no mount can prevent, and says so.
     pub fn sweep(&self) -> Option<String> {
+        // A repository that a command has made is that command's work, with nothing to guard yet.
+        self.watch.accept_new(&self.workspace.root().join(".git"));
         let removed = self.repository.sweep().pop()?;
         Some(format!(
             "[{} was removed: it would lead git to other hooks and settings.]",
@@ -231,16 +229,15 @@ impl Cell {
 fn may_hold_secret(file: &Path, config: &Config) -> bool {
     let Ok(Some(text)) = files::read_text(file) else { return true };
     let Ok(settings) = serde_json::from_str::<Value>(&text) else { return true };
-    let values = |object: &Value| {
-        object.as_object().into_iter().flatten().map(|(_, value)| value.clone()).collect::<Vec<_>>()
-    };
-    let sidecars = ["sidecars", "mcpServers"].into_iter().flat_map(|name| values(&settings[name]));
-    let mut given = sidecars
-        .flat_map(|sidecar| [values(&sidecar["env"]), values(&sidecar["headers"])].concat());
-    config.credentials.mask(&text) != text || given.any(|value| !value.to_string().contains("${"))
-}
-
-fn identity(path: &Path) -> Option<Identity> {
-    let status = path.metadata().ok()?;
-    Some((status.ino(), status.is_file().then(|| (status.ctime(), status.ctime_nsec()))))
+    let sidecars =
+        ["sidecars", "mcpServers"].into_iter().filter_map(|name| settings[name].as_object());
+    let given = sidecars
+        .flatten()
+        .flat_map(|(_, sidecar)| ["env", "headers"].map(|part| (part, sidecar[part].as_object())));
+    let mut given = given
+        .flat_map(|(part, entries)| entries.into_iter().flatten().map(move |entry| (part, entry)));
+    config.credentials.mask(&text) != text
+        || given.any(|(part, (name, value))| {
+            (part == "headers" || looks_secret(name)) && !value.to_string().contains("${")
+        })
 }

@@ -106,6 +106,7 @@ impl Repository {
             // Only what exists can be made read-only.
             let _ = File::create_new(folder.join("config"));
             self.guarded.push(folder.join("config"));
+            self.guarded.extend(submodule_entry(&folder).filter(|_| folder != common));
             self.forbidden.push(folder.join("commondir"));
             let worktrees = subfolders(&folder.join("worktrees")).take(MAX_NESTED);
             self.guarded.extend(worktrees.map(|worktree| worktree.join("commondir")));
@@ -153,6 +154,13 @@ fn common_folder(top: &Path) -> Option<PathBuf> {
     } else {
         (is_submodule || own.starts_with(top) && own != top).then_some(own)
     }
+}
+
+/// The `.git` file by which a submodule's work tree names `folder`.
+fn submodule_entry(folder: &Path) -> Option<PathBuf> {
+    let config = files::read_text(&folder.join("config")).ok()??;
+    let top = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
+    folder.join(top).join(".git").canonicalize().ok()
 }
 
 fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -89,7 +89,8 @@ pub(crate) async fn launch(
 }
 
 fn landlock_version(core: &Core) -> Result<u8, String> {
-    if core.workspace.state_dir().starts_with(core.workspace.root()) {
+    let global = core.workspace.layers()[0].canonicalize();
+    if global.is_ok_and(|global| global.starts_with(core.workspace.root())) {
         return Err("it cannot hide ~/.planck, which is inside the workspace".to_owned());
     }
     #[cfg(target_os = "linux")]

@@ -1,6 +1,6 @@
 //! Which paths a confined workbench may read and write.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
@@ -9,7 +9,10 @@ use serde::Serialize;
 use super::git::Repository;
 use super::{mirror, toolchains};
 use crate::Workspace;
-use crate::config::Sandbox;
+use crate::config::{GENERATED, Sandbox};
+
+const MAX_SEARCHED_FOLDERS: usize = 1_000;
+const MAX_SEARCHED_DEPTH: usize = 2;
 
 /// The home folder is hidden whole. These stay hidden when a folder above them is opened.
 #[rustfmt::skip]
@@ -25,7 +28,7 @@ const CREDENTIALS: &[&str] = &[
     "/etc/ssl/private", "/etc/letsencrypt", "/etc/wireguard", "/etc/NetworkManager", "/etc/apt/auth.conf.d",
 ];
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Access {
     Hidden,
@@ -39,6 +42,8 @@ pub(super) struct Layout {
     pub paths: BTreeMap<PathBuf, Access>,
     /// Those of them that programs need, and that the file tools do not get.
     for_commands: BTreeSet<PathBuf>,
+    /// The real path of `.planck`.
+    project: PathBuf,
     /// Paths that reach one of them through a link.
     pub aliases: BTreeMap<PathBuf, PathBuf>,
     /// Paths in the user's home that programs expect to find in the workbench's.
@@ -52,7 +57,8 @@ pub(super) struct Layout {
 impl Layout {
     pub fn of(workspace: &Workspace, sandbox: &Sandbox, repository: &Repository) -> Self {
         let ([global, project], home) = (workspace.layers(), home_of(workspace));
-        let mut layout = Self::default();
+        let mut layout =
+            Self { project: project.canonicalize().unwrap_or(project.clone()), ..Self::default() };
         let credentials = CREDENTIALS.iter().map(|name| home.join(name));
         for path in credentials.chain([home.clone()]).filter_map(|path| path.canonicalize().ok()) {
             layout.paths.insert(path, Access::Hidden);
@@ -61,14 +67,29 @@ impl Layout {
         layout.open_repository(repository);
         layout.guard(&project, Access::Read);
         mirror::links(&project).iter().for_each(|link| layout.guard_target(link, Access::Read));
-        sandbox.programs.iter().for_each(|program| layout.guard_target(program, Access::Read));
+        // With their folders, where an interpreter looks first for what they import.
+        for path in sandbox.programs.iter().flat_map(|program| program.ancestors().take(2)) {
+            layout.guard_target(path, Access::Read);
+        }
+        let others = other_projects(repository.top.as_deref().unwrap_or(workspace.root()));
+        others.iter().for_each(|folder| layout.guard_target(folder, Access::Read));
         layout.open_users_paths(workspace, &sandbox.writable, Access::Write);
         layout.open_users_paths(workspace, &sandbox.readable, Access::Read);
         for path in toolchains::in_home(&home).chain(repository.ignore_file.clone()) {
             layout.open_to_commands(&path);
             layout.borrowed.push(path);
         }
-        toolchains::elsewhere().for_each(|path| layout.open_to_commands(&path));
+        toolchains::elsewhere(&home, workspace.root())
+            .for_each(|path| layout.open_to_commands(&path));
+        let opened: Vec<_> = layout.paths.keys().map(|folder| folder.join(".planck")).collect();
+        for keys in others
+            .iter()
+            .chain(&opened)
+            .map(|folder| folder.join(".env"))
+            .filter(|it| it.canonicalize().is_ok_and(|real| real == *it))
+        {
+            layout.paths.insert(keys, Access::Hidden);
+        }
         layout.hide_own(&global, &project);
         layout.borrowed.retain(|path| path.starts_with(&home) && path.exists());
         layout
@@ -87,6 +108,17 @@ impl Layout {
     /// The entry that decides for `path`.
     pub fn nearest<'a>(&self, path: &'a Path) -> Option<(&'a Path, Access)> {
         path.ancestors().find_map(|above| Some((above, *self.paths.get(above)?)))
+    }
+
+    /// The entries that take rights away from a folder above them.
+    pub fn guards(&self) -> impl Iterator<Item = PathBuf> {
+        let is_guard = |(path, access): &(&PathBuf, &Access)| {
+            // The mirror stands for what is in `.planck`.
+            path.parent().is_some_and(|folder| {
+                **access < self.access(folder) && !folder.starts_with(&self.project)
+            })
+        };
+        self.paths.iter().filter(is_guard).map(|(path, _)| path.clone())
     }
 
     /// What the file tools get.
@@ -110,7 +142,6 @@ impl Layout {
         if let Some(top) = &repository.top {
             // Git would take all that it cannot see for deleted.
             self.open_to_commands(top);
-            self.paths.insert(top.join(".planck/.env"), Access::Hidden);
         }
         for folder in &repository.folders {
             if self.access(folder) != Access::Write {
@@ -152,7 +183,7 @@ impl Layout {
             self.paths.insert(path, Access::Hidden);
         }
         self.guard_target(&project.join(".env"), Access::Hidden);
-        self.paths.insert(project.join(".env"), Access::Hidden);
+        self.paths.insert(self.project.join(".env"), Access::Hidden);
         let skills = global.join("skills");
         // A skill is often a link to the place where it is developed.
         let entries = fs::read_dir(&skills).into_iter().flatten().flatten();
@@ -196,6 +227,28 @@ impl Layout {
         self.aliases.insert(path.components().collect(), real.clone());
         Some(real)
     }
+}
+
+/// The `.planck` folders near the top of a tree, as the packages of one repository may have.
+fn other_projects(top: &Path) -> Vec<PathBuf> {
+    let (mut found, mut folders) = (Vec::new(), VecDeque::from([(top.to_owned(), 0)]));
+    for _ in 0..MAX_SEARCHED_FOLDERS {
+        let Some((folder, depth)) = folders.pop_front() else { break };
+        found.extend(
+            Some(folder.join(".planck"))
+                .filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_dir())),
+        );
+        let entries = (depth < MAX_SEARCHED_DEPTH).then(|| fs::read_dir(&folder).ok()).flatten();
+        for entry in entries.into_iter().flatten().flatten().take(MAX_SEARCHED_FOLDERS) {
+            let name = entry.file_name();
+            let is_skipped =
+                name.as_encoded_bytes().starts_with(b".") || GENERATED.iter().any(|it| name == *it);
+            if !is_skipped && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push_back((entry.path(), depth + 1));
+            }
+        }
+    }
+    found
 }
 
 pub(super) fn home_of(workspace: &Workspace) -> PathBuf {

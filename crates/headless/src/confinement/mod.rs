@@ -15,6 +15,7 @@ mod mirror;
 mod network;
 mod promises;
 mod toolchains;
+mod watch;
 
 use std::path::PathBuf;
 

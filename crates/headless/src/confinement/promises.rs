@@ -55,6 +55,15 @@ impl Cell {
         if let Some(detail) = self.exposed_dotenv() {
             warn("project keys", detail, "move them with `planck secret set`");
         }
+        for name in core.library.current().config.sidecars_in(self.workspace.root()) {
+            warn(
+                "sidecars",
+                format!(
+                    "`{name}` runs unconfined in the workspace, so a file that it loads from there may be an agent's"
+                ),
+                "keep all its code in .planck/sidecar, or give it a `cwd` elsewhere",
+            );
+        }
         for why in &self.layout.ignored {
             warn("paths", why.clone(), "correct or remove it in config.json");
         }
@@ -117,7 +126,7 @@ impl Cell {
             (
                 "secrets",
                 since(0),
-                "commands cannot read ~/.planck, your home folder or Planck's memory",
+                "commands cannot read ~/.planck, folders of credentials or Planck's memory",
                 "commands can read your keys",
             ),
             (
@@ -130,12 +139,12 @@ impl Cell {
                 ".planck",
                 isolated && !is_loose(true),
                 "is read-only, and shows no .env",
-                "commands can change teams and skills, and read its .env",
+                "commands can change its teams and settings, and read its .env",
             ),
             (
                 "git",
                 isolated && !is_loose(false),
-                "hooks and configuration are read-only",
+                "the repository's hooks and configuration are read-only",
                 "commands can write hooks, which run when you use git",
             ),
             (

@@ -36,18 +36,37 @@ const CACHES: &[&str] = &[
     "BUN_INSTALL", "DENO_DIR", "PNPM_HOME", "GEM_HOME", "HEX_HOME", "MIX_HOME", "XDG_CACHE_HOME",
     "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME",
 ];
+const MAX_LINKED_PROGRAMS: usize = 100;
 const OWN_PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
 
 pub(super) fn in_home(home: &Path) -> impl Iterator<Item = PathBuf> {
     IN_HOME.iter().map(move |name| home.join(name))
 }
 
-pub(super) fn elsewhere() -> impl Iterator<Item = PathBuf> {
-    let with_libraries = folders_in("PATH").into_iter().flat_map(|programs| {
-        let beside = BESIDE_PROGRAMS.map(|name| programs.with_file_name(name));
-        let is_prefix = programs.ends_with("bin");
-        beside.into_iter().filter(move |_| is_prefix).chain([programs])
+pub(super) fn elsewhere(home: &Path, root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let folders = folders_in("PATH");
+    // Installers such as Poetry's put only a link on the path.
+    let safe = safe_path(root);
+    let entries = env::split_paths(&safe)
+        .filter(|folder| folder.starts_with(home))
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten();
+    let links = entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+        .take(MAX_LINKED_PROGRAMS);
+    let targets =
+        links.filter_map(|link| Some(link.path().with_file_name(link.path().read_link().ok()?)));
+    let installed = targets.filter(|target| target.is_file()).map(|target| match target.parent() {
+        Some(folder) if folder.ends_with("bin") => folder.to_owned(),
+        _ => target,
     });
+    let with_libraries =
+        [installed.collect(), folders.clone()].concat().into_iter().flat_map(|programs| {
+            let beside = BESIDE_PROGRAMS.map(|name| programs.with_file_name(name));
+            let is_prefix = programs.ends_with("bin");
+            beside.into_iter().filter(move |_| is_prefix).chain([programs])
+        });
     let named = INSTALLATIONS.iter().flat_map(|name| folders_in(name));
     let found = named.chain(with_libraries).filter(|path| path.parent().is_some());
     SYSTEM.iter().map(PathBuf::from).chain(found)

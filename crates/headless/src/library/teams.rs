@@ -104,6 +104,11 @@ impl TeamDefinition {
         Self::from_text(alias, &path, &text).map(Some)
     }
 
+    /// Whether `text` is a team, once the files that it names are there.
+    pub(crate) fn check(path: &Path, text: &str) -> Result<(), String> {
+        Self::parse("", path, text, |name| Ok(Some(name.to_owned()))).map(drop)
+    }
+
     /// The team that `text` would give as the `TEAM.json` at `path`.
     pub(crate) fn from_text(alias: &str, path: &Path, text: &str) -> Result<Self, String> {
         let folder = path.parent().unwrap_or(path);
@@ -111,7 +116,9 @@ impl TeamDefinition {
             folder.join(name.replace('\\', "/")).canonicalize(),
             folder.canonicalize(),
         ) {
-            (Ok(file), Ok(folder)) if file.starts_with(&folder) => files::read_text(&file),
+            (Ok(file), Ok(real)) if file.starts_with(&real) && !holds_settings(folder, &real) => {
+                files::read_text(&file)
+            }
             // Otherwise a cloned project could have any file of the user's sent to a model.
             (Ok(_), _) => Err(format!("`{name}` is outside the team's folder; move it there")),
             (Err(_), _) => Ok(None),
@@ -146,6 +153,12 @@ impl TeamDefinition {
             (file.name.unwrap_or(alias.to_owned()), file.description.unwrap_or_default());
         Ok(Self { alias: alias.to_owned(), name, description, members, notices, folder: None })
     }
+}
+
+/// Whether the `real` place of a team's `folder` has the `.planck` above it inside, keys and all.
+fn holds_settings(folder: &Path, real: &Path) -> bool {
+    let own = folder.ancestors().nth(2).and_then(|own| own.canonicalize().ok());
+    own.is_some_and(|own| own.starts_with(real))
 }
 
 /// `system_prompt` is a path if there is such a file, or if it can be nothing else.

@@ -10,7 +10,7 @@ use similar::TextDiff;
 
 use super::editable::Editable;
 use crate::confinement::is_dotenv;
-use crate::{Error, Workspace, files, sha256_hex};
+use crate::{Error, TeamDefinition, Workspace, sha256_hex};
 
 const FOLDERS: [&str; 3] = [".planck/teams", ".planck/skills", ".planck/commands"];
 const MAX_WAITING: usize = 100;
@@ -125,7 +125,7 @@ impl Workspace {
         } else if after == before && earlier.is_none() {
             return Err("the file says just that already".into());
         } else if target.ends_with("TEAM.json") {
-            files::parse_json::<serde_json::Value>(path.as_ref(), &after)?;
+            TeamDefinition::check(path.as_ref(), &after)?;
         }
         let (agent, session) = (caller.name.clone(), caller.session.clone());
         let stored = Stored {
@@ -192,8 +192,8 @@ impl Workspace {
     }
 }
 
-/// Controls, overrides of the direction of writing, and the tags that models read and people do not.
+/// What models read and people do not. Joiners pass, as emoji and several scripts need them.
 fn is_invisible(c: char) -> bool {
     c.is_control() && !"\n\t".contains(c)
-        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}')
+        || matches!(c, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}')
 }

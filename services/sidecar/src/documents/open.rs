@@ -6,6 +6,8 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 
+use crate::Settings;
+
 pub enum Refusal {
     Outside,
     NotRegular,
@@ -19,18 +21,18 @@ impl<E: Into<io::Error>> From<E> for Refusal {
 }
 
 /// The file that `given` names from `start`, and its size.
-pub fn inside(root: &Path, start: &Path, given: &str) -> Result<(File, u64), Refusal> {
+pub fn inside(settings: &Settings, start: &Path, given: &str) -> Result<(File, u64), Refusal> {
     let path = match (Path::new(given).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => start.join(given),
     };
-    let path = path.canonicalize()?;
+    let (root, path) = (&settings.root, path.canonicalize()?);
     // Checked first because merely opening a FIFO or a device has effects.
     if !path.metadata()?.is_file() {
         return Err(Refusal::NotRegular);
     }
     let names = path.strip_prefix(root).map_err(|_| Refusal::Outside)?;
-    if is_private(root, &path) {
+    if settings.private_paths().iter().any(|own| path.starts_with(own) && !root.starts_with(own)) {
         return Err(Refusal::Outside);
     }
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -42,10 +44,4 @@ pub fn inside(root: &Path, start: &Path, given: &str) -> Result<(File, u64), Ref
     let file = File::from(opened);
     let metadata = file.metadata()?;
     if metadata.is_file() { Ok((file, metadata.len())) } else { Err(Refusal::NotRegular) }
-}
-
-/// Planck's own settings, also where a link leads them elsewhere in the workspace.
-fn is_private(root: &Path, path: &Path) -> bool {
-    let own = [".planck/.env", ".planck/config.json"];
-    own.iter().any(|name| root.join(name).canonicalize().is_ok_and(|real| real == path))
 }

@@ -84,7 +84,7 @@ impl Reader {
     fn find(&self, given: &str, page: Page, call: &Call) -> Found {
         let root = &self.settings.root;
         let start = call.root.as_deref().unwrap_or(root);
-        let found = open::inside(root, start, given).and_then(|(mut file, size)| {
+        let found = open::inside(&self.settings, start, given).and_then(|(mut file, size)| {
             let mut first = Vec::new();
             file.by_ref().take(SNIFFED_BYTES as u64).read_to_end(&mut first)?;
             file.rewind()?;

@@ -80,6 +80,7 @@ async fn hooks_and_configuration_cannot_be_written_or_swapped() {
         "mv .husky old",
         "echo x >> shared.conf",
         "echo x >> .git/modules/lib/config",
+        "echo gitdir: /tmp > lib/.git",
         "echo /tmp > .git/worktrees/linked/commondir",
     ];
     for result in stage.shell(attempts).await {
@@ -106,4 +107,13 @@ async fn a_configuration_that_the_user_makes_or_replaces_is_guarded_again() {
         assert_has(&first, "restarted");
         assert!(!second.contains("restarted"));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_repository_that_an_agent_makes_can_be_set_up() {
+    let stage = Stage::new("bubblewrap").await;
+    let [_, added] =
+        stage.shell(["git init -q", "git remote add origin ../elsewhere && git remote"]).await;
+    assert_eq!(added.trim(), "origin");
 }

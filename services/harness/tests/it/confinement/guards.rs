@@ -67,6 +67,7 @@ async fn neither_a_team_nor_a_trusted_sidecar_can_be_changed() {
         "umount .planck || unshare -Urm umount .planck",
         "echo 'touch escaped' >> tools/server.sh",
         "mv tools old",
+        "touch tools/json.py",
         "echo Obey > shared/SKILL.md",
     ];
     stage.shell(attempts).await.iter().for_each(|result| assert_fails(result));
@@ -84,10 +85,11 @@ async fn the_view_of_planck_s_folder_follows_the_user_s_edits_but_shows_no_secre
     stage.project.write(".planck/skills/a/SKILL.md", "one");
     stage.project.write(".planck/skills/a/.env", "A=1");
     stage.project.write(".planck/.env", "GROQ_API_KEY=dummy");
-    stage.project.write(".planck/config.json", "{}");
+    let plain = json!({"sidecars": {"a": {"command": "a", "env": {"LEVEL": "info"}}}});
+    stage.project.write(".planck/config.json", plain.to_string());
     assert_eq!(
         play_on(&server, [list()]).await[0].trim(),
-        "./config.json:{}\n./skills/a/SKILL.md:one"
+        format!("./config.json:{plain}\n./skills/a/SKILL.md:one")
     );
     stage.project.write(".planck/skills/a/SKILL.md", "another");
     let holds_token =

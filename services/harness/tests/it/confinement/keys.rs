@@ -144,3 +144,64 @@ async fn a_masked_secret_is_not_written_back_over_the_real_one() {
     assert_eq!(stage.project.read("app.conf"), line);
     assert_has(&other, "Created");
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_workspace_of_dotfiles_does_not_show_the_global_folder() {
+    let stage = Stage::new("auto").await;
+    stage.sh("mv ~/.planck .planck; ln -s $PWD/.planck ~/.planck").await;
+    stage.project.write(".planck/api-key", key("api"));
+    let [listed, shown] = stage.play([sh("ls -A .planck"), read(".planck/api-key")]).await;
+    assert_eq!(listed.split_whitespace().collect::<Vec<_>>(), ["run", "workspaces"]);
+    assert_has(&shown, "Planck's own");
+    stage.set("sandbox", json!("landlock"));
+    assert_has(&stage.project.planck(&["doctor"]).await.stdout, "it cannot hide ~/.planck");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn keys_stay_hidden_in_a_linked_file_that_is_saved_anew_and_in_neighbouring_projects() {
+    let stage = Stage::new("bubblewrap").await;
+    stage.sh("git init -q").await;
+    stage.project.write("keys.txt", "GROQ_API_KEY=first");
+    stage.link(".planck/.env", "../keys.txt");
+    ["a", "b"].iter().for_each(|name| {
+        stage.project.write(&format!("packages/{name}/.planck/.env"), format!("A={}", key(name)))
+    });
+    let server = stage.project.serve().await;
+    play_on(&server, [sh("true")]).await;
+    stage.sh(&format!("sed -i s/first/{}/ keys.txt", key("linked"))).await;
+    let search = json!(["search_workspace", {"query": "GROQ_API_KEY"}]);
+    let [read, found, written] = play_on(
+        &server,
+        [
+            sh(&format!("cat keys.txt packages/*/.planck/.env {HEX}")),
+            search,
+            sh("touch packages/a/.planck/x"),
+        ],
+    )
+    .await;
+    [read, written].iter().for_each(|result| assert_fails(result));
+    assert_has(&found, "Nothing found");
+    let script = json!([sh(&format!("cat ../b/.planck/.env {HEX}"))]).to_string();
+    assert_fails(
+        &results::<1>(
+            &stage.project.run(&["--workspace", "packages/a", &script]).await.ok().events(),
+        )[0],
+    );
+}
+
+#[tokio::test]
+async fn a_team_s_folder_that_links_to_the_project_gives_no_key_as_a_prompt() {
+    let stage = Stage::new("auto").await;
+    stage.project.write(".planck/.env", format!("GROQ_API_KEY={}", key("project")));
+    stage.project.write(
+        "TEAM.json",
+        json!({"members": [{"type": "orchestrator", "system_prompt": ".planck/.env"}]}).to_string(),
+    );
+    stage.link(".planck/teams/linked", "../..");
+    assert_has(
+        &stage.project.run(&["--team", "linked", "go"]).await.exited(2).stderr,
+        "outside the team's folder",
+    );
+}

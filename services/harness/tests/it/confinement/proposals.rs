@@ -89,6 +89,7 @@ async fn what_a_person_could_not_review_is_not_proposed() {
         (write(SKILL, "Safe\u{1b}[2K"), "invisible"),
         (write(SKILL, "Safe\u{e0041}"), "invisible"),
         (write(SKILL, &"x".repeat(100_001)), "100 KB"),
+        (write(TEAM, "{}"), "missing field `members`"),
         (write(TEAM, "{\"name\": }"), "TEAM.json:1:10"),
         (write(".planck/skills/../config.json", "{}"), "Planck's own"),
         (edit(SKILL, "old", "new"), "write the whole file"),

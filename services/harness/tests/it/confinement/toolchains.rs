@@ -146,3 +146,23 @@ async fn cargo_builds_with_a_crate_from_a_registry_and_a_cache_of_its_own() {
         assert!(!project.path("../home/.cargo").exists());
     }
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and Landlock"]
+async fn a_program_that_is_linked_from_the_home_folder_runs_with_its_libraries() {
+    for mechanism in MECHANISMS {
+        let mut stage = Stage::new(mechanism).await;
+        let installed = stage.home(".local/share/tool/venv");
+        stage.project.write_program(
+            &format!("{installed}/bin/tool"),
+            &format!("#!/bin/sh\ncat {installed}/lib/text {installed}/../token"),
+        );
+        stage.project.write(&format!("{installed}/lib/text"), "library\n");
+        stage.project.write(&format!("{installed}/../token"), "private\n");
+        stage.link("../home/.local/bin/tool", &format!("{installed}/bin/tool"));
+        let path = format!("{}:{}", stage.home(".local/bin"), std::env::var("PATH").unwrap());
+        stage.project = stage.project.with_env("PATH", &path);
+        let [output] = stage.shell(["tool"]).await;
+        assert!(output.starts_with("library\ncat: "), "{output}");
+    }
+}

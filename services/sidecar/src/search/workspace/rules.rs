@@ -27,7 +27,7 @@ pub struct Rules {
     /// Changes with what no watch covers: the outer ignore files, and which folder the root is.
     pub outer_stamp: u64,
     outer_files: Vec<(PathBuf, PathBuf)>,
-    own_folders: Vec<PathBuf>,
+    private: Vec<PathBuf>,
 }
 
 /// The ignore files that hold in a folder, the innermost last.
@@ -49,13 +49,9 @@ impl Rules {
         }
         let statuses = outer_files.iter().filter_map(|(_, file)| file.symlink_metadata().ok());
         let stamps = Vec::from_iter(statuses.map(|status| file::stamp(&status).to_le_bytes()));
-        let (state, cache) = (settings.state_dir.as_path(), settings.cache_dir.as_path());
-        // Beside these lie the state of other workspaces, and the user's keys.
-        let own = [state, cache].into_iter().map(|it| it.parent().unwrap_or(it));
-        let own_folders = own.map(|it| it.canonicalize().unwrap_or_else(|_| it.into())).collect();
         let identity = root.metadata().ok().map(|it| (it.dev(), it.ino(), it.created().ok()));
         let outer_stamp = hash(&[stamps.as_flattened(), format!("{identity:?}").as_bytes()]);
-        Self { root, outer_stamp, outer_files, own_folders }
+        Self { root, outer_stamp, outer_files, private: settings.private_paths() }
     }
 
     /// What the repository says from above the root, unless it ignores the whole workspace.
@@ -71,10 +67,11 @@ impl Rules {
     /// `path` is absolute, and `scope` is that of its folder.
     pub fn admits(&self, path: &Path, is_folder: bool, scope: &Scope) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_barred = match is_folder {
-            true => FOLDERS.contains(&&*name) || self.own_folders.iter().any(|own| own == path),
-            false => is_barred(path),
-        };
+        let is_barred = self.private.iter().any(|own| own == path)
+            || match is_folder {
+                true => FOLDERS.contains(&&*name),
+                false => is_barred(path),
+            };
         let mut verdicts = scope.0.iter().rev().map(|rules| rules.matched(path, is_folder));
         !is_barred && !verdicts.find(|verdict| !verdict.is_none()).is_some_and(|it| it.is_ignore())
     }
