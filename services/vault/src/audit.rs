@@ -23,7 +23,7 @@ pub struct AuditEntry {
     pub host: String,
     /// The start of its path.
     pub path: String,
-    /// The status of the answer.
+    /// The status of the answer, or 499 if the client left before it.
     pub status: u16,
     /// The names of the secrets that were sent.
     pub secrets: Vec<String>,

@@ -4,28 +4,28 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{
     ACCEPT_ENCODING, CONNECTION, EXPECT, HOST, HeaderMap, HeaderValue, PROXY_AUTHORIZATION,
-    SEC_WEBSOCKET_EXTENSIONS, UPGRADE,
+    SEC_WEBSOCKET_EXTENSIONS, TRANSFER_ENCODING, UPGRADE,
 };
 use hyper::upgrade::{self, OnUpgrade};
 use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use jiff::Timestamp;
+
 use tokio_util::task::AbortOnDropHandle;
 
 use super::client::Client;
+use super::record::Record;
 use super::reply::{self, Reply};
 use super::{Shared, websocket};
 use crate::guard::Refusal;
 use crate::policy::Target;
-use crate::{AuditEntry, Policy, Rule, cause};
+use crate::{Policy, Rule, cause};
 
-const MAX_RECORDED_BYTES: usize = 300;
-/// These are about one connection. hyper itself sees to `Transfer-Encoding`.
+/// These are about one connection.
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
     "keep-alive",
@@ -45,6 +45,9 @@ pub struct Link {
     addresses: Vec<SocketAddr>,
     relay: Option<Intercept>,
     sender: SendRequest<Incoming>,
+    /// The server may have left a body unread. It would take that for the start of a request, and
+    /// the next one, credential and all, for the rest.
+    is_spent: bool,
     _driver: AbortOnDropHandle<hyper::Result<()>>,
 }
 
@@ -56,13 +59,15 @@ impl Client {
     ) -> hyper::Result<Response<Reply>> {
         let policy = self.shared.policy.borrow().clone();
         let rules = policy.rules_for(&target);
-        let (method, path) = (request.method().clone(), request.uri().path().to_owned());
+        let mut record = Record::new(&self.shared, &policy, &target, &request);
+        let has_body = !request.body().is_end_stream();
+        let takes_body = [Method::POST, Method::PUT, Method::PATCH].contains(request.method());
         let socket = is_websocket(request.headers()).then(|| upgrade::on(&mut request));
-        let (mut secrets, mut hang_up) = (Vec::new(), None);
+        let mut hang_up = None;
         let answering = async {
             let (mut link, is_reused) = self.connect(&policy, &target).await?;
             prepare(&mut request, &link, &rules)?;
-            secrets.extend(rules.iter().map(|rule| rule.secret.clone()));
+            record.entry.secrets.extend(rules.iter().map(|rule| rule.secret.clone()));
             let mut response = link.sender.send_request(request).await.map_err(|error| {
                 let refusal =
                     Refusal::Failed(format!("{target} gave no answer: {}", cause(&error)));
@@ -76,19 +81,21 @@ impl Client {
                 let ends = (ends.ok_or_else(unasked)?, upgrade::on(&mut response));
                 self.sequel = Some(relay(self.shared.clone(), policy.clone(), link, ends).boxed());
             } else {
+                link.is_spent = has_body && !(takes_body && response.status().is_success());
                 self.link = Some(link);
             }
             reply::scrubbed(response, &policy.scrubber, &target, !rules.is_empty())
         };
         let answer = answering.await;
-        let outcome = answer.as_ref().map(Response::status);
-        self.shared.record(&policy, (&method, &target, &path), secrets, outcome).await;
+        record.close(answer.as_ref().map(Response::status)).await;
         hang_up.map_or_else(|| Ok(answer.unwrap_or_else(|refusal| reply::refuse(&refusal))), Err)
     }
 
     /// Also whether it has been used before.
     async fn connect(&mut self, policy: &Policy, target: &Target) -> Result<(Link, bool), Refusal> {
-        if let Some(mut link) = self.link.take().filter(|link| link.target == *target) {
+        if let Some(mut link) =
+            self.link.take().filter(|link| link.target == *target && !link.is_spent)
+        {
             policy.judge(target, &link.addresses)?;
             if link.sender.ready().await.is_ok() {
                 return Ok((link, true));
@@ -104,6 +111,7 @@ impl Client {
             addresses: checked.addresses,
             relay: dialed.relay,
             sender,
+            is_spent: false,
             _driver: AbortOnDropHandle::new(tokio::spawn(connection.with_upgrades())),
         };
         Ok((link, false))
@@ -128,6 +136,10 @@ fn prepare(request: &mut Request<Incoming>, link: &Link, rules: &[&Rule]) -> Res
 
     let headers = request.headers_mut();
     end_hop(headers);
+    // The server must not see the body end elsewhere than we do.
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
     // hyper tells the client to go on when the server is ready for the body.
     headers.remove(EXPECT);
     // Compressed frames could not be scrubbed.
@@ -169,31 +181,5 @@ async fn relay(
     tokio::select! {
         relayed = websocket::relay(client, server, &policy.scrubber) => relayed.ok(),
         () = shared.revoked(&link.target, &link.addresses, is_outdated) => None,
-    }
-}
-
-impl Shared {
-    pub async fn record(
-        &self,
-        policy: &Policy,
-        (method, target, path): (&Method, &Target, &str),
-        secrets: Vec<String>,
-        outcome: Result<StatusCode, &Refusal>,
-    ) {
-        let Some(log) = &self.audit else { return };
-        let safe = |text: &str| {
-            let text = policy.scrubber.mask(text);
-            text[..text.floor_char_boundary(MAX_RECORDED_BYTES)].to_owned()
-        };
-        log.record(AuditEntry {
-            time: Timestamp::now(),
-            method: safe(method.as_str()),
-            host: safe(&target.to_string()),
-            path: safe(path),
-            status: outcome.unwrap_or_else(reply::status).as_u16(),
-            secrets,
-            refusal: outcome.err().map(|refusal| safe(&refusal.to_string())),
-        })
-        .await;
     }
 }

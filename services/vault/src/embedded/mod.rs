@@ -4,6 +4,7 @@ mod authority;
 mod client;
 mod exchange;
 mod idle;
+mod record;
 mod reply;
 mod tunnel;
 mod upstream;

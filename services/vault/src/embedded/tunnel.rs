@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use hyper::body::Incoming;
-use hyper::{Method, Request, Response, StatusCode, upgrade};
+use hyper::{Request, Response, StatusCode, upgrade};
 use hyper_util::rt::TokioIo;
 use rustls::server::Acceptor;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::client::{self, HEAD_TIMEOUT, Sequel};
+use super::record::Record;
 use super::reply::{self, Reply};
 use super::{INSPECT_HEADER, Shared, Stream};
 use crate::Policy;
@@ -50,8 +51,8 @@ pub async fn open(
     };
     let dialed = dialing.await;
     if !matches!(dialed, Ok(None)) {
-        let outcome = dialed.as_ref().map(|_| StatusCode::OK);
-        shared.record(&policy, (&Method::CONNECT, &target, ""), Vec::new(), outcome).await;
+        let record = Record::new(&shared, &policy, &target, &request);
+        record.close(dialed.as_ref().map(|_| StatusCode::OK)).await;
     }
     let response = reply::tunnel_is_open(dialed.as_ref().err());
     let sequel = async move {

@@ -3,29 +3,42 @@
 use axum::Router;
 use axum::body::Body;
 use axum::routing::post;
-use planck_vault::Embedded;
+use planck_vault::{Embedded, Vault};
+use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::{Echo, TOKEN, assert_no_token, client, embedded, policy, read_until, rule, tunnel};
-use crate::support::{assert_has, eventually};
+use crate::support::{assert_has, eventually, until};
 
 /// Both ends of one connection to a host with a rule, after a request's head has gone through.
 struct Wire {
     client: TcpStream,
     server: TcpStream,
     head: String,
-    _vault: Embedded,
+    listener: TcpListener,
+    vault: Embedded,
+    _folder: TempDir,
 }
 
 async fn wire(method: &str, headers: &str) -> Wire {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let host = listener.local_addr().unwrap().to_string();
-    let (_vault, proxy) = embedded(policy(&[rule(&format!("http://{host}"))], &[&host])).await;
+    let _folder = tempfile::tempdir().unwrap();
+    let vault = Embedded::new(Some(_folder.path().join("audit.jsonl")));
+    let proxy =
+        vault.apply(policy(&[rule(&format!("http://{host}"))], &[&host]).into()).await.unwrap();
     let mut client = tunnel(&proxy, &host).await;
     send(&mut client, format!("{method} / HTTP/1.1\r\nHost: {host}\r\n{headers}\r\n")).await;
     let (mut server, _) = eventually(listener.accept()).await.unwrap();
-    Wire { head: read_until(&mut server, "\r\n\r\n").await, client, server, _vault }
+    Wire {
+        head: read_until(&mut server, "\r\n\r\n").await,
+        client,
+        server,
+        listener,
+        vault,
+        _folder,
+    }
 }
 
 async fn send(stream: &mut TcpStream, bytes: impl AsRef<[u8]>) {
@@ -38,7 +51,7 @@ fn chunk(text: &str) -> String {
 
 #[tokio::test]
 async fn fault_55_a_secret_is_removed_across_chunks_and_events_do_not_wait() {
-    let Wire { mut client, mut server, _vault, .. } = wire("GET", "").await;
+    let Wire { mut client, mut server, vault: _vault, _folder, .. } = wire("GET", "").await;
     let (start, end) = TOKEN.split_at(15);
     send(&mut server, format!("HTTP/1.1 200 {TOKEN}\r\nTransfer-Encoding: chunked\r\n\r\n")).await;
     send(&mut server, chunk(&format!("data: one\n\ndata: {start}"))).await;
@@ -63,7 +76,8 @@ async fn fault_55_a_secret_is_removed_across_chunks_and_events_do_not_wait() {
 async fn an_upload_is_told_to_go_on_and_is_passed_on_as_it_comes() {
     let headers =
         "Expect: 100-continue\r\nContent-Length: 10\r\nAUTHORIZATION: mine\r\nX-Case: a\r\n";
-    let Wire { mut client, mut server, head, _vault } = wire("PUT", headers).await;
+    let Wire { mut client, mut server, head, vault: _vault, _folder, .. } =
+        wire("PUT", headers).await;
     assert!(head.contains(TOKEN) && head.contains("X-Case") && !head.contains("mine"), "{head}");
     assert_has(&read_until(&mut client, "\r\n\r\n").await, "100 Continue");
     for part in ["first", "after"] {
@@ -88,7 +102,8 @@ async fn a_large_binary_body_goes_both_ways_unchanged() {
 async fn a_websocket_gets_the_credential_and_its_messages_are_scrubbed_whole() {
     let upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n";
     let asking = format!("{upgrade}Sec-WebSocket-Extensions: permessage-deflate\r\n");
-    let Wire { mut client, mut server, head, _vault } = wire("GET", &asking).await;
+    let Wire { mut client, mut server, head, vault: _vault, _folder, .. } =
+        wire("GET", &asking).await;
     assert!(
         head.contains(TOKEN) && head.contains("websocket") && !head.contains("deflate"),
         "{head}"
@@ -105,4 +120,30 @@ async fn a_websocket_gets_the_credential_and_its_messages_are_scrubbed_whole() {
     let mut frames = Vec::new();
     eventually(client.read_to_end(&mut frames)).await.unwrap();
     assert_eq!(frames, b"\x89\x00\x81\x1e[secret:TOKEN]****************");
+}
+
+#[tokio::test]
+async fn a_body_that_the_server_may_not_have_read_cannot_swallow_the_next_request() {
+    let mut wire = wire("GET", "Transfer-Encoding: odd, chunked\r\n").await;
+    assert!(!wire.head.contains("odd"), "{}", wire.head);
+    send(&mut wire.client, chunk("POST /notes HTTP/1.1") + &chunk("")).await;
+    read_until(&mut wire.server, "0\r\n\r\n").await;
+    send(&mut wire.server, "HTTP/1.1 204 No Content\r\n\r\n").await;
+    read_until(&mut wire.client, "\r\n\r\n").await;
+    send(&mut wire.client, "GET /next HTTP/1.1\r\n\r\n").await;
+    assert_eq!(read_until(&mut wire.server, "\r\n\r\n").await, "");
+    let (mut second, _) = eventually(wire.listener.accept()).await.unwrap();
+    assert_has(&read_until(&mut second, "\r\n\r\n").await, "GET /next");
+}
+
+#[tokio::test]
+async fn a_client_that_hangs_up_is_in_the_audit_log_all_the_same() {
+    let wire = wire("DELETE", "").await;
+    drop(wire.client);
+    until(async || !wire.vault.audit(1).await.unwrap().is_empty()).await;
+    let entry = wire.vault.audit(1).await.unwrap().remove(0);
+    assert_eq!(
+        (&*entry.method, entry.status, entry.secrets),
+        ("DELETE", 499, vec!["TOKEN".into()])
+    );
 }
