@@ -16,6 +16,7 @@ use super::{Config, Layer, Sources, Unknown};
 pub(super) type Entry = serde_json::Value;
 pub(super) type Unmatched = serde_json::Value;
 
+const SHORTEST_PASTED_VALUE: usize = 20;
 const BAD_NAME: &str = "`secret` must be the name of a secret, such as GITHUB_TOKEN, not its value";
 
 #[derive(Default)]
@@ -138,6 +139,12 @@ pub(crate) fn check(entry: &Entry) -> Result<CredentialRule, String> {
     parse(entry, RuleLayer::Workspace).map(|(shown, _)| shown)
 }
 
+fn looks_like_a_value(name: &str) -> bool {
+    name.len() >= SHORTEST_PASTED_VALUE
+        && name.contains(char::is_lowercase)
+        && name.contains(|c: char| c.is_uppercase() || c.is_numeric())
+}
+
 fn parse(entry: &Entry, layer: RuleLayer) -> Result<(CredentialRule, Rule), String> {
     let Fields { host, secret, header, prefix, username, unknown } =
         serde_path_to_error::deserialize(entry).map_err(|error| misfit(&error))?;
@@ -222,8 +229,8 @@ impl Config {
         let (mut shown, mut rule) = parse(entry, origin)?;
         rule.value = value_of(&rule.secret);
         shown.has_value = rule.value.is_some();
-        // It may be the secret itself, which notices and refusals would then repeat.
-        if !shown.has_value && rule.secret.contains(char::is_lowercase) {
+        // Notices and refusals would repeat it.
+        if !shown.has_value && looks_like_a_value(&rule.secret) {
             return Err(BAD_NAME.to_owned());
         }
         if let Some(why) = self.credentials.remote.as_ref().and(AgentVault::objection(&rule)) {

@@ -59,7 +59,7 @@ async fn rules_are_added_replaced_listed_and_removed() {
     assert_eq!(listed.lines().count(), 2, "{listed}");
     assert_has(&listed, "authorization: Basic me:$TOKEN  this workspace");
 
-    for pasted in ["dummy-token", "dummy_token"] {
+    for pasted in ["dummy-token", "dummy_Token_0123456789"] {
         let run = credential(&["add", "b.test", pasted]).await.exited(2);
         assert!(run.stderr.contains("not its value") && !run.stderr.contains("dummy"), "{run:?}");
     }

@@ -87,7 +87,7 @@ async fn model_requests_go_through_a_vault_that_agents_cannot_use() {
     assert_eq!(api.received("authorization"), [format!("Bearer {TOKEN}")]);
     // This vault sends it back as it is.
     assert_has(&run.answer(), "Bearer [secret:TOKEN]\n");
-    assert_eq!(files_holding(&project.home(), "0123456789"), [Path::new(""); 0]);
+    assert_eq!(files_holding(&project.home(), "0123456789").pop(), None);
 
     let [agents, models] = vault_names(&server).await;
     for (vault, key) in [(&agents, "TOKEN"), (&models, "ANTHROPIC_API_KEY")] {

@@ -48,14 +48,14 @@ async fn a_bad_or_doubtful_rule_is_a_notice_with_its_line_and_no_value() {
             json!({"host": "https://u:dummy-login@b.test", "secret": "TOKEN"}),
             "no path, query or login",
         ),
-        (json!({"host": "c.test", "secret": "dummy_pasted_value"}), "not its value"),
+        (json!({"host": "c.test", "secret": "dummy_pasted_Value_0123"}), "not its value"),
         (
             json!({"host": "d.test", "value": "dummy-pasted"}),
             "`value` is not among a rule's fields",
         ),
         (json!({"host": "e.test", "secret": "TOKEN", "header": "Host"}), "`header` cannot be host"),
         (json!({"host": "f.test", "secret": ["dummy-pasted"]}), "`secret` must be a string"),
-        (json!({"host": "g.test", "secret": "UNSET"}), "`planck secret set UNSET`"),
+        (json!({"host": "g.test", "secret": "my_token"}), "`planck secret set my_token`"),
         (
             json!({"host": "localhost:8443", "secret": "TOKEN"}),
             "\"localhost:8443\" is in `allow_hosts`",
