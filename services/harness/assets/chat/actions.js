@@ -51,7 +51,15 @@ addEventListener("submit", (event) => {
       throw error;
     });
     form.closest("dialog")?.close();
+    if (form.querySelector("select")) dispatchEvent(new Event("outdated"));
   });
+});
+
+// The second half of a double click could land on the next approval, which nobody has read.
+addEventListener("click", (event) => {
+  const { target, detail: clicks } = event;
+  if (clicks > 1 && target instanceof Element && target.closest(".ask button"))
+    event.preventDefault();
 });
 
 addEventListener("change", ({ target }) => {

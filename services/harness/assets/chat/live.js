@@ -77,6 +77,8 @@ export function follow({ session, agent = "", version = "", from = "" }, onStatu
   const ending = new AbortController();
   document.addEventListener("visibilitychange", connect, ending);
   addEventListener("online", connect, ending);
+  // For a change that no event of the session announces, such as another model.
+  addEventListener("outdated", connect, ending);
   onStatus(shownStatus());
   connect();
   return () => {

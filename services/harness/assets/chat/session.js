@@ -17,6 +17,8 @@ const { session = "" } = main.dataset;
 const path = `/sessions/${session}`;
 /** @type {Status | undefined} */
 let status;
+const messages = byId("messages", HTMLElement);
+let announced = messages.lastElementChild;
 
 /** A worker's conversation has none. */
 const composer = document.getElementById("composer") ? new Composer(session, send) : undefined;
@@ -41,17 +43,20 @@ function showStatus(now) {
   if (document.title !== title) document.title = title;
   main.classList.toggle("busy", now.busy);
   if (now.name !== before.name) refreshSessions().catch(ignore);
-  if (before.busy && !now.busy) {
-    refreshAttention().catch(ignore);
-    // Read out whole, and once: a screen reader cannot follow text as it streams.
-    const last = byId("messages", HTMLElement).lastElementChild;
-    byId("announcer", HTMLElement).textContent =
-      (last?.querySelector(":scope > .prose") ?? last)?.textContent ?? "";
-  }
+  if (before.busy && !now.busy) refreshAttention().catch(ignore);
+  if (!now.busy) announce();
   // A control that was used has gone, and the focus with it.
   const answered = now.approvals + now.questions < before.approvals + before.questions;
   if (answered && document.activeElement === document.body && getSelection()?.isCollapsed)
     composer?.focus();
+}
+
+/** A turn's end is read out whole, and once: a screen reader cannot follow text as it streams. */
+function announce() {
+  const last = messages.lastElementChild;
+  if (last === announced || !last?.matches(".reply:not(#draft), .failure, .notice")) return;
+  announced = last;
+  byId("announcer", HTMLElement).textContent = (last.querySelector(".prose") ?? last).textContent;
 }
 
 /** @param {HTMLElement} button In the message. */

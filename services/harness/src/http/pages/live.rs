@@ -70,10 +70,12 @@ pub async fn follow(
     Query(place): Query<Place>,
 ) -> Result<impl IntoResponse, ApiError> {
     let is_current = place.version.is_none_or(|version| version == assets::version());
-    let live = match planck.session(&id).await {
-        Ok(session) if is_current => {
-            Some(Live::start(planck, session, &place.agent, place.from).await?)
-        }
+    let start = async {
+        let session = planck.session(&id).await?;
+        Live::start(planck, session, &place.agent, place.from).await
+    };
+    let live = match start.await {
+        Ok(live) if is_current => Some(live),
         Ok(_) | Err(Error::NotFound(_)) => None,
         Err(error) => return Err(error.into()),
     };

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::{Query, State};
-use planck_headless::{Error, Planck, SessionInfo};
+use planck_headless::{CheckStatus, Error, Planck, SessionInfo};
 use serde::Deserialize;
 
 use super::Page;
@@ -40,8 +40,9 @@ pub struct Attention {
 }
 
 pub async fn attention(State(planck): State<Planck>) -> Page<Attention> {
-    let _ = planck;
-    Page(Attention { proposals: 0, is_unconfined: false })
+    let is_unconfined =
+        planck.confinement().await.iter().any(|check| check.status == CheckStatus::Failed);
+    Page(Attention { proposals: planck.workspace().proposals().len(), is_unconfined })
 }
 
 pub async fn sessions(

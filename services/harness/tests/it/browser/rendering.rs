@@ -67,6 +67,40 @@ async fn a_call_is_a_line_whose_output_is_fetched_when_it_is_opened() {
 }
 
 #[tokio::test]
+async fn a_subagent_that_has_left_can_be_opened_and_a_proposal_leaves_a_mark() {
+    let command = json!({"path": ".planck/commands/hi/COMMAND.md", "content": "---\nname: hi\ndescription: Greets.\n---\nHi"});
+    let scout = calls("subagent", json!({"prompt": "Look around."}));
+    let (_project, server, html) =
+        page_after([scout, says("Nothing here."), calls("write", command), says("Done.")]).await;
+    assert_has(&html, "<span>Look around.</span><q>Nothing here.</q>");
+    let (_, departed) = html.split_once("Left the team (1)").unwrap();
+    let own = page(&server, &quoted(departed, "href=\"")[0]).await;
+    assert_has(&own, "<p>Nothing here.</p>");
+    assert!(!own.contains("Done.") && !own.contains("id=\"composer\""));
+    assert_has(&page(&server, "/page/attention").await, "A proposal waits");
+}
+
+#[tokio::test]
+async fn a_long_prompt_and_a_summary_are_folded() {
+    let model = ScriptedModel::serve(|request| {
+        says(if request.tools.is_empty() { "The **gist**." } else { "Noted." })
+    })
+    .await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.ask(&format!("{}the end", "é ".repeat(20_000))).await;
+    chat.ask("More").await;
+    chat.ask("/compact").await;
+    let html = page(&server, &format!("/sessions/{}", chat.id)).await;
+    assert_has(&html, "Older messages were summarised");
+    assert!(!html.contains("the end") && !html.contains("gist"));
+    let folds = quoted(&html, "data-source=\"");
+    assert_has(&page(&server, &folds[0]).await, "é the end");
+    assert_has(&page(&server, &folds[1]).await, "<strong>gist</strong>");
+}
+
+#[tokio::test]
 async fn an_approval_shows_every_argument_and_what_would_be_invisible() {
     let call = calls("bash", json!({"command": "echo safe\u{202e}\rrm x", "cwd": "sub"}));
     let model = ScriptedModel::sequence([call]).await;
