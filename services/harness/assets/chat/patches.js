@@ -6,13 +6,13 @@ import { morph, morphChildren, parse } from "./morph.js";
 
 /**
  * @typedef {{op: "fill", id: string, html: string} | {op: "put", html: string}
- *   | {op: "think", text: string, whole: boolean} | {op: "blocks", from: number, html: string}
+ *   | {op: "think", text: string, whole: boolean} | {op: "blocks" | "runs", from: number, html: string}
  *   | {op: "raw", text: string} | {op: "settle", id: string} | {op: "discard" | "reload"}} Patch
  */
 
 const messages = byId("messages", HTMLElement);
 /** What raw text goes into, when it comes last. */
-const CONTAINERS = "figure, pre, pre > code, blockquote, ul, ol, li, p";
+const CONTAINERS = "figure, pre, pre > code, .run, blockquote, ul, ol, li, p";
 
 /** @type {{article: HTMLElement, prose: HTMLElement, thought?: HTMLElement} | null} */
 let draft = null;
@@ -30,6 +30,10 @@ export function apply(patch) {
     case "blocks": {
       const { prose } = openDraft();
       return morphChildren(prose, parse(patch.html), prose.children[patch.from] ?? null);
+    }
+    case "runs": {
+      const code = openDraft().prose.lastElementChild?.querySelector("code");
+      return code && morphChildren(code, parse(patch.html), code.children[patch.from] ?? null);
     }
     case "raw":
       return appendRaw(patch.text);

@@ -6,7 +6,7 @@ import { onAction } from "./actions.js";
 import { parse } from "./morph.js";
 
 const NEAR_PX = 24;
-const FAR_PX = 200;
+const FAR_PX = 100;
 const scroller = byId("scroller", HTMLElement);
 const latest = byId("latest", HTMLButtonElement);
 
@@ -33,7 +33,7 @@ function noteMove() {
 
 const sizes = new ResizeObserver(() => {
   noteMove();
-  if (scroller.scrollHeight <= scroller.clientHeight) following = true;
+
   if (following) goToEnd();
 });
 sizes.observe(scroller);
@@ -44,7 +44,9 @@ latest.addEventListener("click", goToEnd);
 // What the reader opens is to stay under their eyes.
 scroller.addEventListener("click", ({ target }) => {
   const fold = target instanceof Element && target.closest("summary")?.parentElement;
-  if (fold instanceof HTMLDetailsElement && !fold.open) following = false;
+  if (!(fold instanceof HTMLDetailsElement)) return;
+  if (!fold.open) following = false;
+  else requestAnimationFrame(() => distance() < NEAR_PX && goToEnd());
 });
 
 onAction("earlier", async (button) => {

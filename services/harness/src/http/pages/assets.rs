@@ -64,6 +64,13 @@ pub fn asset(name: &str) -> String {
     format!("/{folder}/{}/{name}", *VERSION)
 }
 
+/// The addresses of the scripts of a session's page, so that they can all be asked for at once.
+pub fn session_modules() -> impl Iterator<Item = String> {
+    let names = PRIVATE.iter().map(|(name, _)| *name).filter(|name| name.ends_with(".js"));
+    let is_used = |name: &&str| !name.contains('/') || name.starts_with("chat/");
+    names.filter(is_used).filter(|name| *name != "chat/start.js").map(asset)
+}
+
 pub fn public() -> Router {
     Router::new().route("/login/{version}/{*name}", get(async |path| serve(PUBLIC, path)))
 }

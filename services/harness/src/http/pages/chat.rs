@@ -28,8 +28,9 @@ struct Start {
     folder: String,
     teams: Vec<Arc<TeamDefinition>>,
     default_team: String,
+    /// The usable ones, besides the default.
     models: Vec<ModelEntry>,
-    default_model: String,
+    default_model: Option<String>,
     notices: Vec<String>,
 }
 
@@ -73,10 +74,13 @@ pub fn routes() -> Router<Planck> {
 }
 
 async fn start(State(planck): State<Planck>) -> Result<Response, Failure> {
-    let models = planck.models().await;
-    let Ok(default_model) = planck.model(&ModelChoice::default()) else {
+    let mut models = planck.models().await;
+    models.retain(|entry| planck.model(&ModelChoice::named(&entry.id)).is_ok());
+    let default_model = planck.model(&ModelChoice::default()).ok().map(|entry| entry.id);
+    if default_model.is_none() && models.is_empty() {
         return Ok(Redirect::to("/setup").into_response());
-    };
+    }
+    models.retain(|entry| Some(&entry.id) != default_model.as_ref());
     let folder = planck.workspace().root().file_name().unwrap_or_default();
     let default_team = planck.team(None).await.map(|team| team.alias.clone()).unwrap_or_default();
     let mut teams = planck.teams().await;
@@ -87,7 +91,7 @@ async fn start(State(planck): State<Planck>) -> Result<Response, Failure> {
         teams,
         default_team,
         models,
-        default_model: default_model.id,
+        default_model,
         notices: planck.notices().await,
     };
     Ok(Page(page).into_response())

@@ -1,6 +1,7 @@
 //! A reply that is still arriving. Showing it costs in proportion to its length: a finished block
 //! is sent for the last time, and a long open one only when it has grown by a share of its size.
 
+use super::highlight::runs_of;
 use super::markdown::{block_starts, markdown};
 use super::patch::Patch;
 
@@ -19,6 +20,8 @@ pub struct Draft {
     finished: usize,
     rendered: usize,
     sent: usize,
+    /// The open block as it was last sent, if it is code.
+    runs: Option<Vec<String>>,
 }
 
 impl Draft {
@@ -36,9 +39,26 @@ impl Draft {
         let sent = std::mem::replace(&mut self.sent, self.text.len());
         let open = &self.text[self.finished..];
         if open.len() > SMALL_BYTES && self.text.len() - self.rendered < open.len() / GROWTH_SHARE {
-            return Patch::Raw { text: self.text[sent..].to_owned() };
+            // Rendering has dropped the white space at the end.
+            let is_dropped = |c: char| c == '\n' || (self.runs.is_none() && c.is_whitespace());
+            let shown = self.text[..sent].trim_end_matches(is_dropped).len();
+            let start = if sent == self.rendered { shown } else { sent };
+            return Patch::Raw { text: self.text[start..].to_owned() };
         }
-        let patch = Patch::Blocks { from: self.finished_blocks, html: markdown(open) };
+        let html = markdown(open);
+        let runs =
+            runs_of(&html).map(|runs| runs.into_iter().map(str::to_owned).collect::<Vec<_>>());
+        let patch = match (&self.runs, &runs) {
+            (Some(old), Some(new)) => {
+                // The old last run may have raw text in it by now.
+                let same = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+                let from = same.min(old.len().saturating_sub(1));
+                Patch::Runs { from, html: new[from..].concat() }
+            }
+            _ => Patch::Blocks { from: self.finished_blocks, html },
+        };
+        // Until its first line is whole, the block's caption may change.
+        self.runs = runs.filter(|_| open.trim_start().contains('\n'));
         // Half a line proves nothing: `2` is a paragraph, and `2.` goes on with the list before it.
         let whole_lines = &open[..open.rfind('\n').map_or(0, |end| end + 1)];
         if let [finished @ .., last] = &block_starts(whole_lines)[..] {
@@ -73,6 +93,13 @@ mod tests {
             let (short, long) = (cost(&reply(10_000)), cost(&reply(40_000)));
             assert!(long < short * 5, "{piece:?}: {short}, then {long}");
         }
+    }
+
+    #[test]
+    fn the_lines_of_a_long_code_block_are_not_all_sent_again() {
+        let code = format!("```rust\n{}", "let total = add(1, 2);\n".repeat(2_000));
+        let (streamed, whole) = (cost(&code), markdown(&code).len());
+        assert!(streamed < whole * 3, "{streamed} for {whole}");
     }
 
     #[test]

@@ -5,12 +5,17 @@ use askama::Template;
 
 use super::languages::{LANGUAGES, Language};
 
+/// Code is cut into runs of so many lines, so that a browser lays out only the run that grows.
+const RUN_LINES: usize = 20;
+
+/// A class, which is empty for plain text, and the text.
+type Token<'a> = (&'static str, &'a str);
+
 #[derive(Template)]
 #[template(path = "code.html")]
 struct Block<'a> {
     caption: &'a str,
-    /// Each with its class, which is empty for plain text.
-    tokens: Vec<(&'static str, &'a str)>,
+    runs: Vec<Vec<Token<'a>>>,
 }
 
 /// The code under a caption, with a button that copies it.
@@ -22,10 +27,35 @@ pub fn code_block(caption: &str, language: &str, code: &str) -> String {
         (None, "diff" | "patch") => code.split_inclusive('\n').map(changed_line).collect(),
         (None, _) => vec![("", code)],
     };
-    Block { caption, tokens }.to_string()
+    Block { caption, runs: runs(tokens) }.to_string()
 }
 
-fn changed_line(line: &str) -> (&'static str, &str) {
+/// The HTML of each run, if `html` is one code block and no more.
+pub fn runs_of(html: &str) -> Option<Vec<&str>> {
+    let inside = html.strip_prefix("<figure")?.strip_suffix("</code></pre></figure>")?;
+    let starts: Vec<_> = inside.match_indices(r#"<span class="run">"#).map(|(at, _)| at).collect();
+    let ends = starts.iter().copied().skip(1).chain([inside.len()]);
+    let runs = starts.iter().zip(ends).map(|(&start, end)| &inside[start..end]);
+    (!inside.contains("<figure")).then(|| runs.collect())
+}
+
+fn runs(tokens: Vec<Token<'_>>) -> Vec<Vec<Token<'_>>> {
+    let (mut runs, mut run, mut lines) = (Vec::new(), Vec::new(), 0);
+    for (class, text) in tokens {
+        for piece in text.split_inclusive('\n') {
+            run.push((class, piece));
+            lines += usize::from(piece.ends_with('\n'));
+            if lines == RUN_LINES {
+                runs.push(std::mem::take(&mut run));
+                lines = 0;
+            }
+        }
+    }
+    runs.push(run);
+    runs
+}
+
+fn changed_line(line: &str) -> Token<'_> {
     let class = match line.as_bytes() {
         [b'+', ..] => "ok",
         [b'-', ..] => "danger",
@@ -35,7 +65,7 @@ fn changed_line(line: &str) -> (&'static str, &str) {
     (class, line)
 }
 
-fn tokens<'a>(language: &Language, code: &'a str) -> Vec<(&'static str, &'a str)> {
+fn tokens<'a>(language: &Language, code: &'a str) -> Vec<Token<'a>> {
     let (mut tokens, mut plain_from, mut at) = (Vec::new(), 0, 0);
     while at < code.len() {
         let (class, length) = language.token(&code[..at], &code[at..]);

@@ -13,6 +13,8 @@ pub enum Patch {
     Think { text: String, whole: bool },
     /// The draft's blocks from the one with the index `from` on.
     Blocks { from: usize, html: String },
+    /// The runs of the code block that ends the draft, from the one with the index `from` on.
+    Runs { from: usize, html: String },
     /// More of the draft's last block, to be shown as it is until that is sent again.
     Raw { text: String },
     /// The draft is now the stored reply with this id.

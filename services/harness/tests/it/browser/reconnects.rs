@@ -74,6 +74,8 @@ async fn a_reconnect_mid_stream_keeps_the_text_a_selection_a_fold_and_the_scroll
             browser.shows("#draft code", &format!("call_number({number});")).await;
         }
     }
+    let lines = "document.querySelector('#draft code').textContent.trimEnd().split('\\n').length";
+    assert_eq!(browser.eval(lines).await, 201);
     voice.say("```\nThe end.");
     voice.finish();
     browser.rests_after("The end.").await;

@@ -42,8 +42,8 @@ async fn markdown_is_rendered_with_highlighted_code() {
         r#"<td><div class="right">1</div></td>"#,
         r#"<span class="k">def</span> <span class="f">é</span>(x): <span class="c"># why"#,
         r#"<span class="s">'a\'b'</span> + <span class="n">12</span>"#,
-        "<code>echo $# it's</code>",
-        "<code>if &lt;x&gt;</code>",
+        ">echo $# it's</span></code>",
+        r#""run">if &lt;x&gt;</span></code>"#,
     ] {
         assert_has(&html, expected);
     }
