@@ -14,9 +14,9 @@ use planck_agent::Caller;
 use crate::planck::Core;
 use crate::{Error, Session, lock};
 
-/// The running jobs, by id, with their sessions and their locked files.
+/// The running jobs, by id, with their callers and their locked files.
 #[derive(Default)]
-pub(crate) struct Jobs(Mutex<HashMap<String, (String, Option<File>)>>);
+pub(crate) struct Jobs(Mutex<HashMap<String, (Caller, Option<File>)>>);
 
 impl Jobs {
     pub fn forget_all(&self) {
@@ -32,7 +32,7 @@ impl Core {
         let path = self.jobs_dir().join(format!("{}.{}", caller.session, crate::random_hex::<8>()));
         let file = self.workspace.lock(&path).ok();
         file.iter().for_each(|mut file| drop(write!(file, "{} {lost}", caller.agent_id)));
-        lock(&self.jobs.0).insert(id.clone(), (caller.session.clone(), file));
+        lock(&self.jobs.0).insert(id.clone(), (caller.clone(), file));
         let core = self.clone();
         tokio::spawn(async move {
             let Some(workbench) = &core.workbench else { return };
@@ -48,11 +48,13 @@ impl Core {
         });
     }
 
-    /// Kills the jobs of a session. Their agents learn of it with the next prompt.
-    pub async fn stop_jobs(&self, session: &str) {
+    /// Kills the jobs of a session, or of one of its agents. They learn of it with the next prompt.
+    pub async fn stop_jobs(&self, session: &str, agent: Option<&str>) {
         let Some(workbench) = &self.workbench else { return };
+        let is_meant =
+            |by: &Caller| by.session == session && agent.is_none_or(|id| id == by.agent_id);
         let ids: Vec<_> =
-            lock(&self.jobs.0).extract_if(|_, job| job.0 == session).map(|(id, _)| id).collect();
+            lock(&self.jobs.0).extract_if(|_, job| is_meant(&job.0)).map(|(id, _)| id).collect();
         for id in ids {
             workbench.interrupt(&id).await;
         }

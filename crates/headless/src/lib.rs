@@ -5,6 +5,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod autopilot;
 mod blocking;
 mod board;
 mod builder;
@@ -25,6 +26,7 @@ mod tools;
 mod vault;
 mod workspace;
 
+pub use autopilot::AutopilotStatus;
 pub use blocking::{BlockingPlanck, BlockingSession};
 pub use board::{Bead, BeadEdit, Board, Imported, NewBead, Work};
 pub use builder::Builder;

@@ -36,6 +36,8 @@ pub(crate) struct Core {
     pub slots: Mutex<HashMap<i64, Weak<Slot>>>,
     pub jobs: Jobs,
     pub stopping: AtomicBool,
+    /// Held while unfinished sessions are resumed, which are not to be taken for dead meanwhile.
+    pub resuming: tokio::sync::Mutex<()>,
 }
 
 /// What a session is started with. Start from `default()`.
@@ -64,7 +66,7 @@ impl Planck {
             built_in.chain(host.tools.iter().map(|tool| tool.spec().name.clone())).collect();
         let library = Library::open(&workspace, config, tools)?;
         let database = Database::open(&workspace).await?;
-        let (sidecars, vault, slots, jobs, stopping) = Default::default();
+        let (sidecars, vault, slots, jobs, stopping, resuming) = Default::default();
         Ok(Self(Arc::new_cyclic(|core| {
             let workbench = launcher.map(|launcher| Workbench::new(launcher, core));
             Core {
@@ -78,6 +80,7 @@ impl Planck {
                 slots,
                 jobs,
                 stopping,
+                resuming,
             }
         })))
     }
@@ -176,6 +179,7 @@ impl Planck {
     /// Carries on the turns that a crash or a shutdown left unfinished, in sessions that no other
     /// process is working in. One that cannot be resumed is logged, and does not stop the rest.
     pub async fn resume_unfinished(&self) -> Result<(), Error> {
+        let _resuming = self.0.resuming.lock().await;
         for (key, id) in self.0.database.unfinished_sessions().await? {
             match Session::new(&self.0, key, &id).resume().await {
                 Ok(()) | Err(Error::InUse(_)) => {}

@@ -12,10 +12,10 @@ use serde_json::Value;
 use crate::config::Config;
 use crate::config::permissions::Level;
 use crate::library::instructions;
-use crate::lock;
 use crate::planck::Core;
 use crate::tools::workbench::Workbench;
 use crate::tools::{classify, skills};
+use crate::{autopilot, lock};
 
 const TOP_SKILLS: usize = 5;
 /// With the built-in ones, this stays under the 128 tools that OpenAI takes in a request.
@@ -87,6 +87,8 @@ impl Resources for TeamResources {
         let (built_in, ()) = tokio::join!(workbench, self.core.ready_sidecars());
         let mut built_in = built_in.transpose()?.unwrap_or_default();
         built_in.extend(skills::tools(&self.core, &self.team));
+        built_in
+            .extend(self.core.host.batteries.is_some().then(|| autopilot::done_tool(&self.core)));
         built_in.extend(
             Some(self.config()).filter(|config| config.models.has_classifier()).map(classify::with),
         );
@@ -146,6 +148,18 @@ impl Resources for TeamResources {
         }
         sections.extend(self.core.host.instructions.iter().cloned());
         self.core.mask(&sections.join("\n\n")).into_owned()
+    }
+
+    async fn instructions_at(&self, agent: &AgentSpec, tools: &[&str], root: &str) -> String {
+        let own = format!(
+            "Your folder, where relative paths and commands start, is {root}. It is a git work tree \
+             of the project, for this task alone. Change nothing outside it."
+        );
+        self.instructions(agent, tools).await.replacen(
+            &instructions::place(&self.core.workspace),
+            &own,
+            1,
+        )
     }
 
     async fn news(&self, tools: &[&str], known: &mut Value) -> Option<String> {

@@ -37,6 +37,11 @@ pub enum Action {
         #[command(subcommand)]
         decision: Option<crate::proposals::Decision>,
     },
+    /// Show what autopilot has landed, or bring that into your branch
+    Autopilot {
+        #[command(subcommand)]
+        command: Option<crate::autopilot::Command>,
+    },
     /// Print the link that logs a browser in
     LoginLink,
     /// Accept this project's configuration, keys and sidecars as they are now
@@ -98,8 +103,11 @@ pub struct Run {
     /// Grant every tool approval
     #[arg(long)]
     pub yes: bool,
+    /// Have the team work the board until nothing is ready, and print a report
+    #[arg(long)]
+    pub autopilot: bool,
     /// What to ask; `-` reads it from standard input
-    #[arg(required = true)]
+    #[arg(required_unless_present = "autopilot")]
     pub prompt: Vec<String>,
 }
 

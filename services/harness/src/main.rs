@@ -1,5 +1,6 @@
 //! The `planck` command.
 
+mod autopilot;
 mod cli;
 mod doctor;
 mod http;
@@ -59,6 +60,10 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             );
         }
         Action::Proposals { decision } => proposals::run(&workspace()?, decision),
+        Action::Autopilot { command } => block_on(
+            &mut runtime::Builder::new_current_thread(),
+            autopilot::run(workspace()?, command),
+        ),
         Action::LoginLink => terminal::say(&serve::saved_login_link(&workspace()?)?),
         Action::Trust => trust(&workspace()?),
         Action::Secrets(command) => {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use planck_headless::agent::{Event, EventKind, TeamState, TurnOutcome};
+use planck_headless::agent::{BeadOutcome, Event, EventKind, TeamState, TurnOutcome};
 use serde_json::Value;
 
 use crate::terminal;
@@ -56,6 +56,14 @@ impl Progress {
             EventKind::TurnEnd { outcome: TurnOutcome::Done, text, .. } if !is_lead => {
                 format!("done: {}", brief(text))
             }
+            EventKind::BeadAssigned { bead, title, .. } => {
+                format!("takes {bead}: {}", brief(title))
+            }
+            EventKind::BeadReleased { bead, outcome, .. } => match outcome {
+                BeadOutcome::Closed => format!("has closed {bead}"),
+                BeadOutcome::NeedsPerson => format!("leaves {bead} to a person"),
+                _ => format!("gives {bead} back"),
+            },
             EventKind::Compacting { .. } => "compacting its context".to_owned(),
             EventKind::WorkerSpawned { name, .. } => {
                 self.names.insert(event.agent_id.clone(), name.clone());

@@ -15,13 +15,13 @@ use crate::questions::Questions;
 use crate::terminal;
 
 pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
-    let prompt = read_prompt(&options.prompt)?;
+    let prompt = (!options.prompt.is_empty()).then(|| read_prompt(&options.prompt)).transpose()?;
     let planck = crate::builder(workspace, false)?
         .attended(is_attended(&options))
         .approve_all(options.yes)
         .build()
         .await?;
-    let result = converse(&planck, &options, &prompt).await;
+    let result = converse(&planck, &options, prompt.as_deref()).await;
     planck.shutdown().await;
     result
 }
@@ -47,7 +47,7 @@ fn read_prompt(words: &[String]) -> anyhow::Result<String> {
     Ok(prompt)
 }
 
-async fn converse(planck: &Planck, options: &Run, prompt: &str) -> anyhow::Result<()> {
+async fn converse(planck: &Planck, options: &Run, prompt: Option<&str>) -> anyhow::Result<()> {
     let mut stop = pin!(crate::stop_signal()?);
     let session = open_session(planck, options).await?;
     let mut display = match options.json {
@@ -56,21 +56,22 @@ async fn converse(planck: &Planck, options: &Run, prompt: &str) -> anyhow::Resul
         )),
         false => Display::Progress(Progress::new(&session.state().await?)),
     };
-    let mut idle = None;
+    let (mut idle, mut report) = (None, None);
     let mut questions = Questions::new(&session, is_attended(options));
-    let answer = ask(&session, prompt, &mut stop, |event| {
-        if matches!(event.kind, EventKind::Idle { .. }) {
-            idle = Some(event.clone());
+    let answer = ask(&session, prompt, options.autopilot, &mut stop, |event| {
+        match &event.kind {
+            EventKind::Idle { .. } => idle = Some(event.clone()),
+            EventKind::AutopilotStopped { report: text, complete, .. } => {
+                report = Some((text.clone(), *complete))
+            }
+            _ => {}
         }
         display.show(event);
         questions.follow(event);
     });
     let answer = answer.await;
     let was_interrupted = matches!(answer, Err(Error::Interrupted));
-    let printed = answer.map_err(Into::into).and_then(|answer| match display {
-        Display::Json(_) => Ok(()),
-        Display::Progress(_) => terminal::say(answer.trim_end()),
-    });
+    let printed = display.conclude(answer, report);
     if let Some(idle) = idle.filter(|_| !was_interrupted) {
         // The answer is out, so a signal now only cuts short what follows the turn.
         tokio::select! {
@@ -95,6 +96,22 @@ enum Display {
 }
 
 impl Display {
+    /// Prints the lead's answer, then autopilot's report, which is due also after a failure.
+    fn conclude(
+        &self,
+        answer: Result<String, Error>,
+        report: Option<(String, bool)>,
+    ) -> anyhow::Result<()> {
+        if let Self::Progress(_) = self {
+            let said = answer.iter().filter(|text| report.is_none() || !text.trim().is_empty());
+            said.chain(report.iter().map(|(text, _)| text))
+                .try_for_each(|text| terminal::say(text.trim_end()))?;
+        }
+        answer?;
+        let is_complete = report.is_none_or(|(_, complete)| complete);
+        ensure!(is_complete, Error::Failed("autopilot has left work undone".to_owned()));
+        Ok(())
+    }
     fn show(&mut self, event: &Event) {
         match self {
             Self::Json(printed @ Ok(())) => {
@@ -153,11 +170,17 @@ async fn open_session(planck: &Planck, options: &Run) -> Result<Session, Error> 
 
 async fn ask(
     session: &Session,
-    prompt: &str,
+    prompt: Option<&str>,
+    autopilot: bool,
     stop: impl Future<Output = ()>,
     watcher: impl FnMut(&Event),
 ) -> Result<String, Error> {
-    let mut asking = pin!(session.ask_watching(prompt, watcher));
+    let mut asking = pin!(async {
+        match prompt.filter(|_| !autopilot) {
+            Some(prompt) => session.ask_watching(prompt, watcher).await,
+            None => session.run_autopilot(prompt, watcher).await,
+        }
+    });
     tokio::select! {
         answer = &mut asking => return answer,
         () = stop => {}

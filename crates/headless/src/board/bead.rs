@@ -43,6 +43,9 @@ pub struct Bead {
     pub updated_at: String,
     /// Likewise.
     pub closed_at: Option<String>,
+    /// Only Beads' own clients write these two.
+    pub(crate) design: String,
+    pub(crate) acceptance_criteria: String,
     pub(super) rank: usize,
 }
 

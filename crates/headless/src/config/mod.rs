@@ -1,6 +1,7 @@
 //! Layered configuration: the host's, the environment, `.env`, JSON, defaults.
 
 mod agent_vault;
+mod autopilot;
 mod batteries;
 pub(crate) mod credentials;
 mod dotenv;
@@ -48,6 +49,7 @@ pub(crate) struct Config {
     pub credentials: credentials::Credentials,
     pub permissions: permissions::Permissions,
     pub sandbox: Sandbox,
+    pub autopilot: autopilot::Autopilot,
     pub expose_ports: sandbox::Ports,
     /// Whether a model names the sessions that a person attends.
     pub titles: Option<bool>,
@@ -102,6 +104,7 @@ impl Config {
         for layer in &layers {
             config.take_settings(layer);
             config.take_sandbox(layer);
+            config.take_autopilot(layer)?;
             for (name, entry) in &layer.file.providers {
                 let added = config.add_provider(name, entry, &environment, layer.trusted);
                 added.map_err(|problem| layer.fault(name, &problem))?;

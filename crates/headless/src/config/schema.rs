@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::{credentials, permissions, sandbox};
+use super::{autopilot, credentials, permissions, sandbox};
 
 /// Fields that nothing reads. They are kept so that a misspelling can be pointed out.
 pub(crate) type Unknown = IndexMap<String, IgnoredAny>;
@@ -36,6 +36,7 @@ pub(super) struct File {
     pub writable_paths: Vec<String>,
     pub expose_ports: sandbox::Ports,
     pub titles: Option<bool>,
+    pub autopilot: autopilot::Entry,
     #[serde(flatten)]
     pub unknown: Unknown,
 }

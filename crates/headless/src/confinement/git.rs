@@ -8,6 +8,7 @@ use tokio::process::Command;
 
 use super::layout::{home_of, written_path};
 use super::toolchains::find_program;
+use crate::autopilot::TREE_PREFIX;
 use crate::{Workspace, files};
 
 /// The user's settings that the workbench gets. The rest may hold or fetch credentials.
@@ -108,8 +109,8 @@ impl Repository {
             self.guarded.push(folder.join("config"));
             self.guarded.extend(submodule_entry(&folder).filter(|_| folder != common));
             self.forbidden.push(folder.join("commondir"));
-            let worktrees = subfolders(&folder.join("worktrees")).take(MAX_NESTED);
-            self.guarded.extend(worktrees.map(|worktree| worktree.join("commondir")));
+            self.guarded
+                .extend(users_worktrees(&folder).map(|worktree| worktree.join("commondir")));
             folders.extend(subfolders(&folder.join("modules")));
         }
         self.folders.push(common);
@@ -132,7 +133,7 @@ impl Repository {
 
     fn guard_worktree_config(&mut self) {
         let Some(common) = self.folders.first().cloned() else { return };
-        for folder in subfolders(&common.join("worktrees")).take(MAX_NESTED).chain([common]) {
+        for folder in users_worktrees(&common).chain([common]) {
             let _ = File::create_new(folder.join("config.worktree"));
             self.guarded.push(folder.join("config.worktree"));
         }
@@ -161,6 +162,14 @@ fn submodule_entry(folder: &Path) -> Option<PathBuf> {
     let config = files::read_text(&folder.join("config")).ok()??;
     let top = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
     folder.join(top).join(".git").canonicalize().ok()
+}
+
+/// Autopilot's own are agents' work through and through, and a guard would keep it from removing them.
+fn users_worktrees(common: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_users = |folder: &PathBuf| {
+        !folder.file_name().unwrap_or_default().to_string_lossy().starts_with(TREE_PREFIX)
+    };
+    subfolders(&common.join("worktrees")).filter(is_users).take(MAX_NESTED)
 }
 
 fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

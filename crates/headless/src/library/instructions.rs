@@ -11,8 +11,7 @@ pub(crate) fn of(workspace: &Workspace) -> Vec<String> {
     let mut folders: Vec<_> = root.ancestors().take(depth + 1).chain([global.as_path()]).collect();
     folders.reverse();
 
-    let mut sections =
-        vec![format!("The workspace, where relative paths start, is {}", root.display())];
+    let mut sections = vec![place(workspace)];
     for path in folders.into_iter().map(|folder| folder.join("AGENTS.md")) {
         let text = match path.parent() == Some(&global) {
             true => files::read_text(&path),
@@ -27,4 +26,8 @@ pub(crate) fn of(workspace: &Workspace) -> Vec<String> {
         }
     }
     sections
+}
+
+pub(crate) fn place(workspace: &Workspace) -> String {
+    format!("The workspace, where relative paths start, is {}", workspace.root().display())
 }

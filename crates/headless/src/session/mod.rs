@@ -1,6 +1,7 @@
 //! One conversation with one team.
 
 mod attachments;
+mod autopilot;
 mod export;
 mod feed;
 mod files;
@@ -168,7 +169,8 @@ impl Session {
         shelf.config.models.resolve(&ModelChoice::named(model)).map(drop).map_err(Error::Config)
     }
 
-    /// Interrupts every agent, and returns when they have stopped. Prompts that wait stay queued.
+    /// Interrupts every agent and switches autopilot off, and returns when they have stopped.
+    /// Prompts that wait stay queued.
     pub async fn abort(&self) -> Result<(), Error> {
         let team = self.0.with_team(async |team| team.abort().await.map(|()| team.clone())).await?;
         let _ = tokio::time::timeout(ABORT_TIMEOUT, team.idle()).await;
@@ -202,7 +204,7 @@ impl Session {
     /// Aborts it, kills its background commands and marks it closed. Nothing is deleted.
     pub async fn close(&self) -> Result<(), Error> {
         self.abort().await?;
-        self.0.core.stop_jobs(self.id()).await;
+        self.0.core.stop_jobs(self.id(), None).await;
         self.0.core.database.close_session(self.0.key).await
     }
 
@@ -210,7 +212,10 @@ impl Session {
     /// hooks are told, and one that is down is told when it is back.
     pub async fn purge(&self) -> Result<(), Error> {
         let slot = &self.0;
-        slot.core.stop_jobs(self.id()).await;
+        if self.holds_beads().await {
+            self.give_beads_back().await?;
+        }
+        slot.core.stop_jobs(self.id(), None).await;
         let mut running = slot.running.lock().await;
         slot.release(&mut running).await;
         let _alone = slot.take_lock().await?;

@@ -3,8 +3,9 @@
 use planck_agent::{Command, Event, EventKind, Role, Team, TurnOutcome};
 
 use super::slash::{self, Intent};
-use super::{MAX_PROMPT_BYTES, MessageQuery, Session, names};
+use super::{Events, MAX_PROMPT_BYTES, MessageQuery, Session, autopilot, names};
 use crate::Error;
+use crate::autopilot::Start;
 use crate::library::Shelf;
 
 /// A prompt with more than words. Start from [`Prompt::new`].
@@ -42,7 +43,7 @@ impl Session {
 
     /// As [`prompt`](Self::prompt), with attachments or in place of an earlier message.
     pub async fn send(&self, prompt: &Prompt) -> Result<String, Error> {
-        Ok(self.submit(prompt).await?.0)
+        Ok(self.submit(prompt, None).await?.0)
     }
 
     /// Prompts, waits until the whole team is at rest, and gives the lead's answer.
@@ -54,10 +55,20 @@ impl Session {
     pub async fn ask_watching(
         &self,
         text: &str,
+        watcher: impl FnMut(&Event),
+    ) -> Result<String, Error> {
+        let events = self.events(None).await?;
+        let (_, prompted) = self.submit(&Prompt::new(text), None).await?;
+        self.answer_at_rest(events, prompted, watcher).await
+    }
+
+    /// Follows `events` to the first rest from the event `prompted` on.
+    pub(super) async fn answer_at_rest(
+        &self,
+        mut events: Events,
+        prompted: u64,
         mut watcher: impl FnMut(&Event),
     ) -> Result<String, Error> {
-        let mut events = self.events(None).await?;
-        let (_, prompted) = self.submit(&Prompt::new(text)).await?;
         let state = self.state().await?;
         let (mut answer, mut failure) = (String::new(), None);
         while let Some(event) = events.next().await? {
@@ -95,7 +106,11 @@ impl Session {
     }
 
     /// Also gives the id of the latest event once the prompt is in.
-    async fn submit(&self, prompt: &Prompt) -> Result<(String, u64), Error> {
+    pub(super) async fn submit(
+        &self,
+        prompt: &Prompt,
+        with: Option<Start>,
+    ) -> Result<(String, u64), Error> {
         let (shelf, alias) = (self.0.core.library.refresh().await, self.info().await?.team);
         let order = self.understand(prompt, &shelf, &alias).await?;
         let newcomers = match prompt.replace {
@@ -121,6 +136,9 @@ impl Session {
             }
             for problem in shelf.broken_edits() {
                 team.notify(problem).await?;
+            }
+            if let Some(start) = with {
+                autopilot::engage(team, start).await?;
             }
             let id = match (order, prompt.replace) {
                 (Order::Prompt(sent), None) => team.send(sent).await?,

@@ -12,11 +12,13 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use planck_agent::{Event, Record, Store, Team, TeamError, TeamSetup, TeamState};
 use tokio::sync::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
+use super::Session;
 use super::feed::Feed;
 use crate::planck::Core;
 use crate::resources::TeamResources;
-use crate::{Error, lock};
+use crate::{Error, autopilot, lock};
 
 /// Covers the moment between another process's last event and its letting go.
 const LOCK_ATTEMPTS: u32 = 20;
@@ -35,6 +37,7 @@ pub(crate) struct Running {
     pub(super) team: Team,
     /// Dies with the process.
     pub(super) lock: Arc<File>,
+    autopilot: AbortOnDropHandle<()>,
 }
 
 impl Slot {
@@ -112,7 +115,8 @@ impl Slot {
         let team = Team::start(setup)?;
         self.feed.own(last_event);
         tokio::spawn(self.clone().release_at_rest(team.clone(), Arc::downgrade(&lock)));
-        Ok(Running { team, lock })
+        let autopilot = autopilot::drive(self.core.clone(), Session(self.clone()), team.pilot());
+        Ok(Running { team, lock, autopilot })
     }
 
     fn announce(&self, event: Event) {
@@ -139,7 +143,8 @@ impl Slot {
 
     /// Stops the team, whatever it is doing, and lets the session go.
     pub async fn release(&self, running: &mut Option<Running>) {
-        let Some(Running { team, lock: _held }) = running.take() else { return };
+        let Some(Running { team, lock: _held, autopilot }) = running.take() else { return };
+        drop(autopilot);
         let at_rest = !team.is_busy() && team.state().await.is_ok();
         team.stop().await;
         if at_rest && let Err(error) = self.core.database.end_work(self.key).await {

@@ -74,6 +74,7 @@ impl Core {
             "session": caller.session,
             "team": team,
             "agent": caller.name,
+        "agent_id": caller.agent_id,
             "role": caller.role,
             "root": caller.root.as_deref().map_or_else(|| self.workspace.root().to_string_lossy(), Into::into),
         })

@@ -1,10 +1,11 @@
 //! The child process that runs the file and shell tools, reached over MCP.
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use planck_agent::{Tool, ToolContext, ToolOutput};
+use planck_agent::{Caller, Tool, ToolContext, ToolOutput};
 use planck_ai::{Content, ToolSpec};
 use rmcp::model::CallToolResult;
 
@@ -16,7 +17,7 @@ use tokio::time::timeout;
 
 use super::mcp::{self, meta};
 use super::propose;
-use crate::confinement::{Cell, Launched, Launcher, Mechanism, launch};
+use crate::confinement::{Cell, Launched, Launcher, Mechanism, launch, written_path};
 use crate::planck::Core;
 use crate::random_hex;
 
@@ -147,6 +148,39 @@ impl Running {
     }
 }
 
+/// A shell command of the harness's own.
+pub(crate) struct Script<'a> {
+    pub command: &'a str,
+    /// Where it runs, if not in the workspace.
+    pub root: Option<&'a str>,
+    pub variables: &'a [(&'a str, &'a str)],
+    pub timeout: Duration,
+    pub max_bytes: usize,
+}
+
+impl Core {
+    /// Its output, as a success or a failure, unless the workbench failed. Dropping this kills it.
+    pub async fn run_script(&self, script: &Script<'_>) -> Result<Result<String, String>, String> {
+        let workbench =
+            self.workbench.as_ref().ok_or("there is no workbench to run commands in")?;
+        let (running, id) = (workbench.running(true).await?, random_hex::<8>());
+        running.cell.update(self).await;
+        let mut about =
+            json!({"id": id, "root": script.root, "max_bytes": script.max_bytes, "env": {}});
+        // Without the proxy, a command that needs no network still runs.
+        let _ = running.cell.connect(self, &mut about).await;
+        script.variables.iter().for_each(|(name, value)| about["env"][name] = json!(value));
+        let arguments =
+            json!({"command": script.command, "timeout": script.timeout.as_millis() as u64});
+        let mut pending = Pending(Some((workbench.clone(), id)));
+        let result = running.call("bash", arguments, Some(about)).await;
+        pending.0 = None;
+        running.cell.sweep();
+        let (text, has_failed) = result.map(|it| (mcp::text(&it), it.is_error == Some(true)))?;
+        Ok(if has_failed { Err(text) } else { Ok(text) })
+    }
+}
+
 struct Remote {
     workbench: Weak<Workbench>,
     spec: ToolSpec,
@@ -185,6 +219,7 @@ impl Remote {
         {
             return Ok(propose::propose(core, target, arguments, caller.clone()).await);
         }
+        refuse_straying(&core, name, &arguments, caller)?;
         cell.update(&core).await;
         let id = random_hex::<8>();
         let label: String =
@@ -196,6 +231,7 @@ impl Remote {
             "session": caller.session,
             "agent": caller.name,
             "role": caller.role,
+        "root": caller.root,
         });
         let offline =
             if name == "bash" { cell.connect(&core, &mut about).await.err() } else { None };
@@ -225,6 +261,29 @@ impl Remote {
         output.content.extend(renewed.chain(advice).chain(swept).map(Content::Text));
         Ok(output)
     }
+}
+
+/// A task may well name a file by its path in the workspace, which is the user's copy.
+fn refuse_straying(
+    core: &Core,
+    tool: &str,
+    arguments: &Value,
+    caller: &Caller,
+) -> Result<(), String> {
+    let (Some(root), Some(given), "write" | "edit") =
+        (&caller.root, arguments["path"].as_str(), tool)
+    else {
+        return Ok(());
+    };
+    let path = written_path(&core.workspace, &Path::new(root).join(given).to_string_lossy());
+    let is_tree = |above: &&Path| above.parent().is_some_and(|it| it.ends_with(".worktrees"));
+    let tree = Path::new(root).ancestors().find(is_tree).unwrap_or(root.as_ref());
+    if path.starts_with(core.workspace.root()) && !path.starts_with(tree) {
+        return Err(format!(
+            "Not written: `{given}` is outside your folder, {root}. Give a relative path."
+        ));
+    }
+    Ok(())
 }
 
 /// A file that was read with a secret masked, and written back, would lose that secret.

@@ -1,6 +1,7 @@
 //! The HTTP API and the web page.
 
 mod access;
+mod autopilot;
 mod catalog;
 mod error;
 mod events;
@@ -43,6 +44,7 @@ struct Document;
 pub fn app(planck: Planck, access: Access) -> Router {
     let (api, document) = OpenApiRouter::with_openapi(Document::openapi())
         .merge(sessions::routes())
+        .merge(autopilot::routes())
         .merge(settings::routes())
         .merge(health::routes())
         .merge(proposals::routes())

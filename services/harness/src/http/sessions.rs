@@ -107,7 +107,7 @@ pub struct ModelChange {
 }
 
 /// On a task of its own, so that a client that hangs up cannot leave `work` half done.
-async fn to_the_end<T: Send + 'static>(
+pub async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::spawn(work).await.map_err(|error| Error::Storage(error.to_string()))?

@@ -50,6 +50,8 @@ pub struct SessionDetail {
     #[serde(flatten)]
     session: Session,
     busy: bool,
+    /// Null unless it is on, or still has beads.
+    autopilot: Option<Autopilot>,
     agents: Vec<Agent>,
     /// The subagents and workers that have left.
     departed: Vec<Agent>,
@@ -79,6 +81,7 @@ impl SessionDetail {
         Ok(Self {
             session: session.info().await?.into(),
             busy: state.busy,
+            autopilot: state.autopilot.map(Autopilot::from),
             agents: describe(state.agents),
             departed: describe(state.departed),
             queued: state.queued.into_iter().map(Queued::from).collect(),
@@ -87,6 +90,26 @@ impl SessionDetail {
             cost: state.cost,
             budget: Budget { session_usd, daily_usd, spent_today },
         })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Autopilot {
+    /// Whether it takes new beads.
+    enabled: bool,
+    assignments: Vec<Assignment>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Assignment {
+    agent_id: String,
+    bead: String,
+}
+
+impl From<agent::Autopilot> for Autopilot {
+    fn from(run: agent::Autopilot) -> Self {
+        let view = |agent::Assignment { agent_id, bead, .. }| Assignment { agent_id, bead };
+        Self { enabled: run.enabled, assignments: run.assignments.into_iter().map(view).collect() }
     }
 }
 

@@ -8,6 +8,7 @@
 mod access;
 mod api;
 mod approvals;
+mod autopilot;
 mod batteries;
 mod browser;
 mod cli;

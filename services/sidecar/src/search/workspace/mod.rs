@@ -10,6 +10,7 @@ mod inotify;
 mod rules;
 mod walk;
 mod watcher;
+mod worktree;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -66,10 +67,15 @@ impl Workspace {
         if store.wrecks() != wrecks {
             outcome = self.find(query).await;
         }
-        let (query, ranked) = outcome.map_err(failed)?;
+        let (mut query, mut ranked) = outcome.map_err(failed)?;
         blocking(move || {
+            let root = worktree::root_of(&self.settings, call.root.as_deref());
+            if let Some(root) = &root {
+                ranked = worktree::overlay(&self.settings, root, &mut query, ranked);
+            }
+            let root = root.as_ref().unwrap_or(&self.settings.root);
             // The index may be behind, but what has been deleted is never offered.
-            let exists = |it: &Passage| self.settings.root.join(path(&it.source)).is_file();
+            let exists = |it: &Passage| root.join(path(&it.source)).is_file();
             let shown = shortlist(ranked.into_iter().filter(exists));
             let hits = Vec::from_iter(shown.map(|passage| hit(&passage, &query.sought)));
             Ok(query.answer(&hits, call.max_bytes))

@@ -36,7 +36,10 @@ pub struct Scope(Vec<Rc<Gitignore>>);
 
 impl Rules {
     pub fn new(settings: &Settings) -> Self {
-        let root = settings.root.clone();
+        Self::at(settings.root.clone(), settings)
+    }
+
+    pub fn at(root: PathBuf, settings: &Settings) -> Self {
         let mut outer_files = Vec::new();
         if let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) {
             let above = root.ancestors().skip(1).take_while(|folder| folder.starts_with(top));

@@ -1,0 +1,148 @@
+//! What autopilot says, to agents and to people.
+
+use std::fmt::Write;
+
+use planck_agent::{Autopilot, TurnOutcome};
+
+use super::git::Change;
+use crate::board::Bead;
+
+pub(super) const WORKER: &str = include_str!("../../teams/autopilot-worker.md");
+/// What `stage` may answer in place of a commit: its key, what it means and what to do.
+pub(super) const OBSTACLES: [(&str, &str, &str); 3] = [
+    (
+        "conflict",
+        "Work that has landed meanwhile was merged into your folder, and conflicts with yours in",
+        "Edit each file so that it keeps both sides' intent and has no conflict markers, then call bd_done again.",
+    ),
+    ("marked", "Conflict markers are left in", "Resolve them, then call bd_done again."),
+    (
+        "guarded",
+        "Only a person may change Planck's own files, and you have changed",
+        "Undo that, then call bd_done again.",
+    ),
+];
+const MAX_LISTED: usize = 20;
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(super) fn for_lead(branch: Option<&str>) -> String {
+    let place = branch
+        .map(|branch| format!(" Their work lands on the branch {branch}, not in the workspace."));
+    format!(
+        "Autopilot is on: it gives each ready bead to a worker, so do not claim or delegate beads \
+         yourself. A worker sees only its bead.{}",
+        place.unwrap_or_default()
+    )
+}
+
+pub(super) fn task(bead: &Bead, has_worktree: bool, is_resumed: bool) -> String {
+    let mut parts = vec![format!("Implement {}: {}", bead.id, bead.title)];
+    parts.extend(
+        [&bead.description, &bead.design, &bead.acceptance_criteria, &bead.notes]
+            .map(|text| text.trim().to_owned()),
+    );
+    parts.extend(bead.check.iter().map(|check| format!("This check must pass:\n{check}")));
+    let mut closing = String::new();
+    if is_resumed {
+        closing += "Your folder holds an earlier, unfinished try at this. ";
+    }
+    let _ = write!(closing, "When it is finished, call bd_done with the id {}.", bead.id);
+    if has_worktree {
+        closing += " That commits and merges your work: do neither yourself.";
+    }
+    parts.push(closing);
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n\n")
+}
+
+pub(super) fn reminder(id: &str, ending: TurnOutcome) -> String {
+    let what =
+        if ending == TurnOutcome::Failed { "Your turn failed" } else { "You ended your turn" };
+    format!("{what}, and {id} is not closed. Finish it and call bd_done, or say what blocks you.")
+}
+
+pub(super) fn gave_up(agent: &str, ending: TurnOutcome, error: &str) -> String {
+    match ending {
+        TurnOutcome::Interrupted => format!("{agent} was interrupted."),
+        TurnOutcome::Failed => format!("{agent} failed: {error}"),
+        _ => format!("{agent} stopped without closing it. Its conversation may say why."),
+    }
+}
+
+pub(super) fn check_failed(check: &str, output: &str, is_merged: bool) -> String {
+    let on = if is_merged { " on your work, merged with all that has landed" } else { "" };
+    format!(
+        "The check failed{on}.\n$ {check}\n{}\nFix the cause, then call bd_done again.",
+        output.trim_end()
+    )
+}
+
+pub(super) fn closed(bead: &Bead, landed: Option<(&str, &Change)>) -> String {
+    let checked = if bead.check.is_some() { " Its check passed." } else { "" };
+    let landed = match landed {
+        None => String::new(),
+        Some((_, change)) if change.base == change.commit => {
+            " It had nothing more to land. End your turn.".to_owned()
+        }
+        Some((branch, change)) => {
+            format!(" It has landed on {branch} ({}). End your turn.", change.summary)
+        }
+    };
+    format!("Closed {}.{checked}{landed}", bead.id)
+}
+
+/// Also whether the run is complete: it left nothing that it could do, and nothing for a person.
+pub(super) fn report(run: &Autopilot, beads: Result<&[Bead], &String>) -> (String, bool) {
+    let reason = run.reason.as_deref().unwrap_or("nothing more is ready");
+    let cost = if run.cost > 0.0 { format!(", and spent ${:.4}", run.cost) } else { String::new() };
+    let mut lines = vec![
+        format!("Autopilot has stopped: {}.", reason.trim_end().trim_end_matches('.')),
+        format!("It closed {}{cost}.", counted(run.closed.len(), "bead")),
+    ];
+    if let Some(branch) = run.branch.as_ref().filter(|_| !run.closed.is_empty()) {
+        lines.push(format!(
+            "The work is on the branch {branch}. `planck autopilot merge` brings it into yours."
+        ));
+    }
+    let Ok(beads) = beads else {
+        lines.push("The board cannot be read, and may still show beads as held.".to_owned());
+        return (lines.join("\n"), false);
+    };
+    let stuck: Vec<_> = beads.iter().filter(|bead| bead.needs_person()).collect();
+    for bead in stuck.iter().take(MAX_LISTED) {
+        let why =
+            bead.work.needs_person.iter().flat_map(|why| why.lines()).next().unwrap_or_default();
+        lines.push(format!(
+            "{} ({}) needs a person: {}",
+            bead.id,
+            bead.title,
+            why.trim_end_matches(':')
+        ));
+    }
+    let count = |wanted: fn(&Bead) -> bool| beads.iter().filter(|bead| wanted(bead)).count();
+    let ready = count(|bead| bead.ready && bead.assignee.is_none());
+    let left = [
+        (stuck.len(), "for a person"),
+        (ready, "ready"),
+        (
+            count(|bead| bead.status == "in_progress" || bead.ready && bead.assignee.is_some()),
+            "held by others",
+        ),
+        (
+            count(|bead| {
+                matches!(&*bead.status, "open" | "blocked") && !bead.ready && !bead.needs_person()
+            }),
+            "blocked",
+        ),
+    ];
+    let left: Vec<_> = left
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, how)| format!("{count} {how}"))
+        .collect();
+    lines.extend((!left.is_empty()).then(|| format!("Left on the board: {}.", left.join(", "))));
+    (lines.join("\n"), !run.aborted && stuck.is_empty() && ready == 0)
+}

@@ -1,0 +1,91 @@
+//! Autopilot: its switch, and the work that it has landed.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use planck_headless::{AutopilotStatus, Planck};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::error::{Answer, Body};
+use super::sessions::to_the_end;
+use super::views::Done;
+
+#[derive(Deserialize, ToSchema)]
+struct AutopilotSwitch {
+    enabled: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct AutopilotOverview {
+    /// The ids of the sessions that have it on.
+    sessions: Vec<String>,
+    /// The integration branch, once there is one.
+    branch: Option<String>,
+    /// How many of its commits `target` lacks.
+    ahead: u64,
+    /// The branch that is checked out.
+    target: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Merged {
+    message: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct BeadDiff {
+    /// A unified diff, cut in the middle past 1 MB.
+    diff: String,
+}
+
+pub fn routes() -> OpenApiRouter<Planck> {
+    OpenApiRouter::new()
+        .routes(routes!(set_autopilot))
+        .routes(routes!(autopilot))
+        .routes(routes!(merge_autopilot))
+        .routes(routes!(bead_diff))
+}
+
+/// Have the team work the board, or take no more beads.
+#[utoipa::path(
+    post,
+    path = "/api/sessions/{id}/autopilot",
+    params(("id" = String, Path)),
+    request_body = AutopilotSwitch,
+    responses((status = OK, body = Done)),
+)]
+async fn set_autopilot(
+    State(planck): State<Planck>,
+    Path(id): Path<String>,
+    Body(body): Body<AutopilotSwitch>,
+) -> Answer<Done> {
+    let session = planck.session(&id).await?;
+    to_the_end(async move { session.set_autopilot(body.enabled).await }).await?;
+    Ok(Json(Done::OK))
+}
+
+/// Show where autopilot runs, and what waits to be merged.
+#[utoipa::path(get, path = "/api/autopilot", responses((status = OK, body = AutopilotOverview)))]
+async fn autopilot(State(planck): State<Planck>) -> Answer<AutopilotOverview> {
+    let AutopilotStatus { sessions, branch, ahead, target, .. } = planck.autopilot().await?;
+    Ok(Json(AutopilotOverview { sessions, branch, ahead, target }))
+}
+
+/// Bring the integration branch into the one that is checked out. After a 409, nothing has changed.
+#[utoipa::path(post, path = "/api/autopilot/merge", responses((status = OK, body = Merged)))]
+async fn merge_autopilot(State(planck): State<Planck>) -> Answer<Merged> {
+    Ok(Json(Merged { message: to_the_end(async move { planck.merge_autopilot().await }).await? }))
+}
+
+/// Show what has landed for a bead, or else the work that is kept for it.
+#[utoipa::path(
+    get,
+    path = "/api/board/{id}/diff",
+    params(("id" = String, Path)),
+    responses((status = OK, body = BeadDiff)),
+)]
+async fn bead_diff(State(planck): State<Planck>, Path(id): Path<String>) -> Answer<BeadDiff> {
+    Ok(Json(BeadDiff { diff: planck.bead_diff(&id).await? }))
+}
