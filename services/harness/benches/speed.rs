@@ -5,7 +5,7 @@
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -60,7 +60,9 @@ fn one_prompt(planck: &dyn Fn(&str, &[&str]) -> Command) -> Result<()> {
     })?;
     let mut run = planck(&url, &["run", "hi"]).spawn()?;
     arrived.recv()?;
-    let workbench = children(&run)?.first().copied().context("no workbench")?;
+    // Bubblewrap's own two processes stand between them.
+    let descendants = std::iter::successors(child_of(run.id()), |pid| child_of(*pid));
+    let workbench = descendants.last().context("no workbench")?;
     println!("Peak memory, harness                 {:>8.1} MiB", memory(run.id(), "VmHWM")?);
     println!("Peak memory, workbench               {:>8.1} MiB", memory(workbench, "VmHWM")?);
     arrived.recv()?;
@@ -179,10 +181,10 @@ fn read_message(socket: &mut BufReader<TcpStream>) -> io::Result<usize> {
     Ok(body.len())
 }
 
-fn children(parent: &Child) -> Result<Vec<u32>> {
-    let pids =
-        fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    Ok(pids.filter(|pid| status(*pid, "PPid").is_ok_and(|ppid| ppid == parent.id())).collect())
+fn child_of(parent: u32) -> Option<u32> {
+    let entries = fs::read_dir("/proc").ok()?;
+    let mut pids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.find(|pid| status(*pid, "PPid").is_ok_and(|ppid| ppid == parent))
 }
 
 fn memory(pid: u32, field: &str) -> Result<f64> {
