@@ -48,9 +48,11 @@ pub enum Action {
     Trust,
     #[command(flatten)]
     Secrets(crate::secrets::Command),
+    /// List, add, import or export the tasks on the board
+    Board(crate::board::Command),
     /// Serve the file and shell tools over MCP on standard input and output
     Workbench,
-    /// Serve search, fetch, documents and memory over MCP on standard input and output
+    /// Serve search, fetch, documents, memory and the board over MCP on standard input and output
     Sidecar(Sidecar),
     /// Do the work of one of the sidecar's child processes
     #[command(hide = true)]

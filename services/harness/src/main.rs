@@ -1,6 +1,7 @@
 //! The `planck` command.
 
 mod autopilot;
+mod board;
 mod cli;
 mod doctor;
 mod http;
@@ -68,6 +69,9 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
         Action::Trust => trust(&workspace()?),
         Action::Secrets(command) => {
             block_on(&mut runtime::Builder::new_current_thread(), command.run(&cli.workspace))
+        }
+        Action::Board(command) => {
+            block_on(&mut runtime::Builder::new_current_thread(), command.run(workspace()?))
         }
         Action::Workbench => block_on(&mut runtime::Builder::new_current_thread(), async {
             Ok(planck_workbench::serve_stdio(cli.workspace).await?)

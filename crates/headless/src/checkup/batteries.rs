@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::{Area::Batteries, Check};
 use crate::confinement::find_program;
@@ -72,6 +73,9 @@ pub(super) async fn check(core: &Arc<Core>) -> Vec<Check> {
         Err(problem) => Check::failed(Batteries, "vault", problem),
     }];
     checks.extend(servers);
+    if settings.is_some() {
+        checks.push(board(core).await);
+    }
     checks.extend(settings.iter().flat_map(|settings| [meaning(settings), rendering(core)]));
     let problems = core.sidecar_problems();
     let is_named = |name: &&String| {
@@ -116,6 +120,15 @@ impl Server {
             .unwrap_or_default();
         Check::failed(Batteries, name, format!("the server at {variable} {problem}{meanwhile}"))
             .fix(fix)
+    }
+}
+
+async fn board(core: &Arc<Core>) -> Check {
+    match timeout(PATIENCE, core.board().describe()).await {
+        Ok(Ok(store)) => Check::ok(Batteries, "board", store),
+        Ok(Err(problem)) => Check::failed(Batteries, "board", problem.to_string()),
+        Err(_) => Check::failed(Batteries, "board", "it does not answer")
+            .fix("if BEADS_URL is set, start Beads or correct its address"),
     }
 }
 

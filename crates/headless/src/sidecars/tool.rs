@@ -165,6 +165,7 @@ impl SidecarTool {
         let (standing, config) =
             (context.standing().await, self.core.library.current().config.clone());
         let is_open = config.allows("bash") && config.permissions.level("bash") != Level::Deny;
+        about["agent_id"] = context.caller.agent_id.as_str().into();
         about["may_run"] = (is_open && standing.tools.iter().any(|tool| tool == "bash")).into();
         if self.spec.name == "bd_done" {
             about["task"] = standing.task.into();

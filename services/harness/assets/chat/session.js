@@ -6,9 +6,9 @@ import { onAction } from "./actions.js";
 import { copy } from "./clipboard.js";
 import { Composer } from "./composer.js";
 import { follow } from "./live.js";
+import { openWidget } from "./panel.js";
 import { ignore, refreshAttention, refreshSessions } from "./rail.js";
 import { goToEnd } from "./scroll.js";
-import { openWidget } from "./widget.js";
 
 /** @import { Status } from "./live.js" */
 

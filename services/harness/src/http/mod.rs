@@ -2,6 +2,7 @@
 
 mod access;
 mod autopilot;
+mod board;
 mod catalog;
 mod error;
 mod events;
@@ -45,6 +46,7 @@ pub fn app(planck: Planck, access: Access) -> Router {
     let (api, document) = OpenApiRouter::with_openapi(Document::openapi())
         .merge(sessions::routes())
         .merge(autopilot::routes())
+        .merge(board::routes())
         .merge(settings::routes())
         .merge(health::routes())
         .merge(proposals::routes())

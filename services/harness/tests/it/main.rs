@@ -10,6 +10,7 @@ mod api;
 mod approvals;
 mod autopilot;
 mod batteries;
+mod board;
 mod browser;
 mod cli;
 mod compaction;

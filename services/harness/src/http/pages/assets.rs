@@ -24,6 +24,10 @@ const PUBLIC: Files = files!["base.css", "icon.svg", "theme.js"];
 const PRIVATE: Files = files![
     "api.js",
     "dom.js",
+    "widget.js",
+    "board/page.css",
+    "board/page.js",
+    "board/wishes.js",
     "settings/forms.js",
     "settings/settings.css",
     "settings/setup.js",
@@ -39,13 +43,14 @@ const PRIVATE: Files = files![
     "chat/layout.css",
     "chat/live.js",
     "chat/morph.js",
+    "chat/panel.js",
     "chat/patches.js",
     "chat/rail.js",
     "chat/scroll.js",
     "chat/session.js",
     "chat/start.js",
     "chat/transcript.css",
-    "chat/widget.js",
+    
 ];
 
 static VERSION: LazyLock<String> = LazyLock::new(|| {
@@ -67,7 +72,9 @@ pub fn asset(name: &str) -> String {
 /// The addresses of the scripts of a session's page, so that they can all be asked for at once.
 pub fn session_modules() -> impl Iterator<Item = String> {
     let names = PRIVATE.iter().map(|(name, _)| *name).filter(|name| name.ends_with(".js"));
-    let is_used = |name: &&str| !name.contains('/') || name.starts_with("chat/");
+    let is_used = |name: &&str| {
+        !name.contains('/') || name.starts_with("chat/") || *name == "board/wishes.js"
+    };
     names.filter(is_used).filter(|name| *name != "chat/start.js").map(asset)
 }
 

@@ -151,3 +151,27 @@ async fn the_almanac_opens_beside_the_chat_in_a_frame_that_is_cut_off() {
         "TypeError"
     );
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_widget_that_poses_as_the_board_is_granted_nothing() {
+    let page = "<!doctype html><body><script>\
+        onmessage = ({ data }) => document.body.append(data.error?.message ?? 'granted'); \
+        const params = { wish: 'new-session' }; \
+        parent.postMessage({ jsonrpc: '2.0', id: 1, method: 'planck/board', params }, '*')</script>";
+    let widget = Widget::app("board", "Board", || page.to_owned());
+    let offered = widget.clone();
+    let show = Tool::new("show", "Shows it.", move |_: serde_json::Map<String, Value>, _| {
+        std::future::ready(Output::text("shown").with_widget(&offered))
+    });
+    let model = ScriptedModel::sequence([call("show"), says("ok")]).await;
+    let project = Project::new(&model);
+    let _hosted = project.host("kit", Sidecar::new("kit").widget(widget).tool(show));
+    let server = project.serve().await;
+    let browser = Browser::open(server.link.as_str()).await;
+    browser.enter("#prompt", "go").await;
+    browser.click(".offer").await;
+    browser.enter_frame().await;
+    browser.shows("body", "does not let a widget use planck/board").await;
+    assert_eq!(server.get("/api/sessions").await.as_array().unwrap().len(), 1);
+}

@@ -1,8 +1,9 @@
-// Shows a sidecar's widget beside the chat, and is its MCP Apps host. The frame is sandboxed, so
-// all that it can do is what is answered here: read its own page, and call its sidecar's actions.
+// Is the MCP Apps host of a sidecar's widget. The frame is sandboxed, so all that it can do is what
+// is answered here: read its own page, and call its sidecar's actions. The board alone can do more.
 
-import { api } from "../api.js";
-import { byId, element } from "../dom.js";
+import { api } from "./api.js";
+import { BOARD, grant } from "./board/wishes.js";
+import { element } from "./dom.js";
 
 /**
  * @typedef {object} Offer
@@ -11,15 +12,13 @@ import { byId, element } from "../dom.js";
  * @property {string} text That call's result.
  */
 
-const panel = byId("widget", HTMLElement);
-let closing = new AbortController();
-
-/** @param {Offer} offer */
-export function openWidget({ ui: { sidecar, uri, label, data }, input, text }) {
-  const opener = document.activeElement;
-  closeWidget();
-  closing = new AbortController();
-  const { signal } = closing;
+/**
+ * @param {Offer} offer
+ * @param {AbortSignal} signal Ends the page's part.
+ * @returns {HTMLIFrameElement}
+ */
+export function mountWidget({ ui: { sidecar, uri, label, data }, input, text }, signal) {
+  const isBoard = sidecar === BOARD.sidecar && uri === BOARD.uri;
   const query = `?${new URLSearchParams({ sidecar, uri })}`;
   const frame = element("iframe", "");
   frame.sandbox.add("allow-scripts", "allow-forms");
@@ -44,7 +43,7 @@ export function openWidget({ ui: { sidecar, uri, label, data }, input, text }) {
     if (source !== frame.contentWindow || typeof message?.method !== "string") return;
     const { id, method, params } = message;
     if (id !== undefined) {
-      answer(method, params, uri, query).then(
+      answer(method, params, uri, query, isBoard).then(
         (result) => send({ id, result }),
         (error) => send({ id, error: { code: -32000, message: error.message } }),
       );
@@ -55,16 +54,16 @@ export function openWidget({ ui: { sidecar, uri, label, data }, input, text }) {
   };
   addEventListener("message", hear, { signal });
 
-  const close = element("button", "quiet square");
-  close.ariaLabel = `Close ${label}`;
-  close.dataset.icon = "close";
-  close.onclick = () => {
-    closeWidget();
-    if (opener instanceof HTMLElement) opener.focus();
-  };
-  panel.replaceChildren(element("header", "bar", element("h2", "", label), close), frame);
-  panel.hidden = false;
-  close.focus();
+  const root = document.documentElement;
+  const themes = new MutationObserver(() =>
+    send({
+      method: "ui/notifications/host-context-changed",
+      params: { theme: root.dataset.theme },
+    }),
+  );
+  themes.observe(root, { attributeFilter: ["data-theme"] });
+  signal.addEventListener("abort", () => themes.disconnect());
+  return frame;
 }
 
 /**
@@ -87,27 +86,24 @@ function watch(query, signal, onChange) {
   connect();
 }
 
-function closeWidget() {
-  closing.abort();
-  panel.replaceChildren();
-  panel.hidden = true;
-}
-
 /**
  * @param {string} method
  * @param {any} params
  * @param {string} uri
  * @param {string} query Names the widget to the API.
+ * @param {boolean} isBoard
  * @returns {Promise<object>}
  */
-async function answer(method, params, uri, query) {
+async function answer(method, params, uri, query, isBoard) {
+  if (method === "planck/board" && isBoard) return grant(params);
   if (method === "ping") return {};
   if (method === "ui/initialize") {
     const { theme } = document.documentElement.dataset;
+    const experimental = isBoard ? { "planck/board": {} } : undefined;
     return {
       protocolVersion: "2026-01-26",
       hostInfo: { name: "planck", version: "1" },
-      hostCapabilities: { serverTools: {}, serverResources: {} },
+      hostCapabilities: { serverTools: {}, serverResources: {}, experimental },
       hostContext: { theme, displayMode: "inline" },
     };
   }

@@ -1,0 +1,61 @@
+//! A store that cannot be used is explained, and nothing stands in for it.
+
+use sqlx::{Connection, SqliteConnection};
+
+use super::*;
+
+async fn health(server: &Server) -> Value {
+    let checks = server.get("/api/health").await;
+    checks.as_array().unwrap().iter().find(|check| check["name"] == "board").unwrap().clone()
+}
+
+#[tokio::test]
+async fn beads_that_is_down_fails_its_tools_and_recovers() {
+    let create = || calls("bd_create", json!({"title": "Task"}));
+    let model = ScriptedModel::sequence([create(), says("later"), create(), says("ok")]).await;
+    let beads = FakeBeads::start().await;
+    let project = beads.serving(Project::new(&model));
+    beads.database().is_down = true;
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    assert_has(&only(&chat.ask("go").await, "tool_end")["result"], "Beads (BEADS_URL) answers 503");
+    assert_eq!(server.send(Method::GET, "/api/board", Value::Null).await.0, 503);
+    assert_eq!(health(&server).await["status"], "failed");
+
+    beads.database().is_down = false;
+    assert_has(&only(&chat.ask("again").await, "tool_end")["result"], "Created planck-");
+    assert_eq!(health(&server).await["status"], "ok");
+    assert_eq!(beads.database().issues.len(), 1);
+    assert!(!project.workspace().state_dir().join("board.db").exists());
+}
+
+#[tokio::test]
+async fn a_wrong_address_or_token_is_named() {
+    let beads = FakeBeads::start().await;
+    // Bound but not listening, so that nothing else can come to answer there.
+    let silent = tokio::net::TcpSocket::new_v4().unwrap();
+    silent.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    for (name, value, problem) in [
+        ("BEADS_TOKEN", "dummy-wrong", "Correct BEADS_TOKEN"),
+        ("BEADS_URL", "beads:8377", "is no full address"),
+        ("BEADS_URL", &format!("http://{}", silent.local_addr().unwrap()), "cannot be reached"),
+    ] {
+        let project = beads.serving(Project::bare()).with_env(name, value);
+        assert_has(&project.planck(&["board", "add", "Task"]).await.exited(1).stderr, problem);
+        assert!(!project.workspace().state_dir().join("board.db").exists());
+    }
+}
+
+#[tokio::test]
+async fn the_first_stored_format_opens_and_a_newer_one_is_refused() {
+    let project = Project::bare();
+    let path = project.workspace().state_dir().join("board.db");
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    let mut database =
+        SqliteConnection::connect(&format!("{}?mode=rwc", path.display())).await.unwrap();
+    sqlx::raw_sql(include_str!("../../stores/board-1.sql")).execute(&mut database).await.unwrap();
+    let listed = project.planck(&["board"]).await.ok().stdout;
+    assert_eq!(listed, "planck-a1b  P1  in_progress  Kept  (ann)\n");
+    sqlx::raw_sql("PRAGMA user_version = 99").execute(&mut database).await.unwrap();
+    assert_has(&project.planck(&["board"]).await.exited(1).stderr, "a newer Planck wrote it");
+}

@@ -1,0 +1,142 @@
+// Draws the columns. Each shows its first cards only, and a node is kept while its card looks the
+// same, so the cost of an update does not grow with the page.
+
+import { COLUMNS, cards, columnOf, drawCard, looksOf } from "./cards.js";
+import { byId, closest, element } from "./dom.js";
+
+/** @import { Card } from "./cards.js" */
+
+const STEP = 50;
+const stacked = matchMedia("(width < 46rem)");
+const filter = byId("filter", HTMLInputElement);
+const EMPTY = new Map([
+  ["blocked", "Nothing is waiting"],
+  ["open", "Nothing is ready"],
+  ["in_progress", "Nobody is working"],
+  ["closed", "Nothing is done yet"],
+]);
+/** @type {Map<string, {looks: string, node: HTMLElement}>} */
+let drawn = new Map();
+let isFrozen = false;
+/** The card that a person last handled. It is shown wherever it lands. */
+let followed = "";
+
+const columns = [...COLUMNS].map(([status, name]) => {
+  const count = element("span", "count");
+  const list = element("ul", "");
+  const empty = element("p", "empty");
+  const more = element("button", "more quiet");
+  const section = element("section", "column", element("h2", "", name, " ", count));
+  section.append(element("div", "scroll", list, empty, more));
+  section.dataset.status = status;
+  section.ariaLabel = name;
+  byId("columns", HTMLElement).append(section);
+  const column = { status, count, list, empty, more, extra: 0 };
+  more.onclick = () => {
+    const first = list.children.length;
+    column.extra += STEP;
+    draw();
+    list.children[first]?.querySelector("button")?.focus();
+  };
+  return column;
+});
+
+filter.oninput = draw;
+stacked.onchange = draw;
+
+/** @param {boolean} frozen Nothing moves under a drag. */
+export function freeze(frozen) {
+  isFrozen = frozen;
+  draw();
+}
+
+/** @param {string} id */
+export function keepInView(id) {
+  followed = id;
+}
+
+/**
+ * @param {string} id
+ * @param {string} [part]
+ */
+export function focusCard(id, part = "open") {
+  const node = drawn.get(id)?.node;
+  const button = node?.querySelector(`[data-part="${part}"]`) ?? node?.querySelector("button");
+  if (button instanceof HTMLElement) button.focus();
+  return Boolean(button);
+}
+
+export function draw() {
+  if (isFrozen) return;
+  const focused = document.hasFocus() ? closest(document.activeElement, ".card button") : undefined;
+  const home = closest(focused ?? null, ".card");
+  const neighbour = closest(home?.nextElementSibling ?? home?.previousElementSibling ?? null, "li");
+  const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const wanted = [...cards.values()].filter((card) => matches(card, words));
+  const before = drawn;
+  drawn = new Map();
+  for (const { status, count, list, empty, more, extra } of columns) {
+    const all = wanted.filter((card) => columnOf(card) === status);
+    all.sort(status === "closed" ? latestFirst : (a, b) => a.rank - b.rank);
+    const limit = (stacked.matches ? 6 : STEP) + extra;
+    const shown = all.filter(
+      ({ id }, at) => at < limit || [followed, home?.dataset.id].includes(id),
+    );
+    arrange(
+      list,
+      shown.map((card) => nodeOf(card, before)),
+    );
+    count.textContent = all.length.toLocaleString("en");
+    empty.hidden = all.length > 0;
+    empty.textContent = words.length ? "No match" : (EMPTY.get(status) ?? "");
+    more.hidden = shown.length === all.length;
+    more.textContent = `Show ${Math.min(STEP, all.length - shown.length)} more`;
+  }
+  if (!home || document.activeElement === focused) return;
+  const stays = focusCard(home.dataset.id ?? "", focused?.dataset.part);
+  if (!stays && !focusCard(neighbour?.dataset.id ?? "")) byId("new", HTMLElement).focus();
+}
+
+/**
+ * @param {Card} card
+ * @param {string[]} words
+ */
+function matches({ id, title, holder }, words) {
+  return words.every((word) => `${id} ${title} ${holder ?? ""}`.toLowerCase().includes(word));
+}
+
+/**
+ * @param {Card} a
+ * @param {Card} b
+ */
+function latestFirst(a, b) {
+  return (Date.parse(b.closed_at ?? "") || 0) - (Date.parse(a.closed_at ?? "") || 0);
+}
+
+/**
+ * @param {Card} card
+ * @param {typeof drawn} before
+ */
+function nodeOf(card, before) {
+  const looks = looksOf(card);
+  const old = before.get(card.id);
+  const node = old?.looks === looks ? old.node : drawCard(card);
+  if (old && old.node !== node) node.classList.add("changed");
+  drawn.set(card.id, { looks, node });
+  return node;
+}
+
+/**
+ * Moves as few nodes as it can, since a node that moves loses the focus.
+ * @param {HTMLElement} list
+ * @param {Element[]} nodes
+ */
+function arrange(list, nodes) {
+  const kept = new Set(nodes);
+  for (const child of [...list.children]) if (!kept.has(child)) child.remove();
+  let next = list.firstElementChild;
+  for (const node of nodes) {
+    if (node === next) next = node.nextElementSibling;
+    else list.insertBefore(node, next);
+  }
+}

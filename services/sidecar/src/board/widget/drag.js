@@ -1,0 +1,86 @@
+// Drags a card: to another column for its status, or onto a card of its own for that one's
+// priority. A finger drags by the grip, so that it can still scroll.
+
+import { COLUMNS, cards, columnOf } from "./cards.js";
+import { move, prioritise } from "./changes.js";
+import { freeze } from "./columns.js";
+import { byId, closest, element } from "./dom.js";
+
+/** @import { Card } from "./cards.js" */
+
+const SLACK_PX = 5;
+
+// Stacked columns are too far apart to drag between, so these stand in for them.
+for (const [status, name] of COLUMNS) {
+  const stand = element("div", "", name);
+  stand.dataset.status = status;
+  byId("dock", HTMLElement).append(stand);
+}
+
+addEventListener("pointerdown", (down) => {
+  const node = closest(down.target, ".card");
+  const card = cards.get(node?.dataset.id ?? "");
+  const mayDrag = down.pointerType !== "touch" || closest(down.target, ".grip");
+  if (node && card && mayDrag && down.isPrimary && down.button === 0) track(down, node, card);
+});
+
+/**
+ * @param {PointerEvent} down
+ * @param {HTMLElement} node
+ * @param {Card} card
+ */
+function track(down, node, card) {
+  const ending = new AbortController();
+  const options = { signal: ending.signal };
+  const outcome = element("small", "");
+  const ghost = element("div", "ghost", element("span", "", card.title), outcome);
+  /** @type {ReturnType<typeof aim>} */
+  let drop;
+  const end = () => {
+    ending.abort();
+    drop?.target.classList.remove("aimed");
+    ghost.remove();
+    node.classList.remove("lifted");
+    // After the click, which a card that is replaced under the pointer would lose.
+    setTimeout(() => freeze(false));
+  };
+  /** @param {PointerEvent} event */
+  const glide = ({ clientX: x, clientY: y }) => {
+    if (!ghost.isConnected) {
+      if (Math.hypot(x - down.clientX, y - down.clientY) < SLACK_PX) return;
+      document.body.append(ghost);
+      document.body.setPointerCapture(down.pointerId);
+      node.classList.add("lifted");
+    }
+    drop?.target.classList.remove("aimed");
+    drop = aim(card, document.elementFromPoint(x, y));
+    drop?.target.classList.add("aimed");
+    outcome.textContent = drop?.label ?? "";
+    const left = Math.max(0, Math.min(x - ghost.offsetWidth / 2, innerWidth - ghost.offsetWidth));
+    ghost.style.translate = `${left}px ${y - ghost.offsetHeight - 12}px`;
+  };
+  freeze(true);
+  addEventListener("pointermove", glide, options);
+  addEventListener("pointerup", () => drop?.run(), options);
+  for (const name of ["pointerup", "pointercancel", "contextmenu"])
+    addEventListener(name, end, options);
+  addEventListener("keydown", ({ key }) => key === "Escape" && end(), options);
+}
+
+/**
+ * What a drop on this element would do.
+ * @param {Card} card
+ * @param {Element | null} under
+ */
+function aim(card, under) {
+  const column = closest(under, "[data-status]");
+  const status = column?.dataset.status;
+  if (column && status && status !== columnOf(card)) {
+    const label = `Move to ${COLUMNS.get(status)}`;
+    return { target: column, label, run: () => move(card.id, () => status) };
+  }
+  const target = closest(under, ".card");
+  const priority = cards.get(target?.dataset.id ?? "")?.priority ?? card.priority;
+  if (!target || priority === card.priority || status === "closed") return undefined;
+  return { target, label: `Make it P${priority}`, run: () => prioritise(card.id, () => priority) };
+}

@@ -1,0 +1,187 @@
+// The dialog in which a card is made or changed. Updates of the board never touch it.
+
+import { cards, credits } from "./cards.js";
+import { erase, refresh } from "./changes.js";
+import { focusCard, keepInView } from "./columns.js";
+import { announce, byId, confirmed, element, report, wording } from "./dom.js";
+import { askBoard } from "./host.js";
+
+/** @import { Card } from "./cards.js" */
+
+const MOST_SUGGESTED = 20;
+const editor = byId("editor", HTMLDialogElement);
+const complaint = byId("complaint", HTMLElement);
+const picker = byId("dependency", HTMLInputElement);
+const inputs = {
+  title: byId("title", HTMLInputElement),
+  description: byId("description", HTMLTextAreaElement),
+  status: byId("status", HTMLSelectElement),
+  priority: byId("priority", HTMLSelectElement),
+  check: byId("check", HTMLTextAreaElement),
+  notes: byId("notes", HTMLTextAreaElement),
+};
+/** @type {Card | undefined} The card as the person last knew it; none for a new one. */
+let edited;
+/** @type {Record<string, unknown>} */
+let initial = {};
+/** @type {string[]} */
+let dependencies = [];
+
+/** @param {string} [id] */
+export async function edit(id) {
+  /** @type {Card | undefined} */
+  const card = id ? await askBoard("get", { id }) : undefined;
+  if (editor.open) return;
+  edited = card;
+  editor.dataset.id = id ?? "";
+  editor.classList.toggle("fresh", !card);
+  byId("heading", HTMLElement).textContent = id ?? "New card";
+  const closed = card?.close_reason && element("p", "muted", `Closed: ${card.close_reason}`);
+  const plea = card?.status === "blocked" && card.work.needs_person;
+  const asks =
+    typeof plea === "string" && element("p", "plea", element("b", "", "Needs you: "), plea);
+  byId("facts", HTMLElement).replaceChildren(
+    element("div", "", card && credits(card), closed, asks),
+  );
+  /** @type {Record<string, unknown>} */
+  const values = { priority: 2, ...card };
+  for (const [name, input] of Object.entries(inputs)) input.value = String(values[name] ?? "");
+  picker.value = "";
+  setDependencies(card?.depends_on ?? []);
+  initial = entered();
+  complaint.replaceChildren();
+  editor.showModal();
+  inputs.title.focus();
+}
+
+/** @returns {Record<string, unknown>} */
+function entered() {
+  const texts = Object.entries(inputs).map(([name, input]) => [name, input.value]);
+  const depends_on = [...dependencies, ...picker.value.split(/[\s,]+/).filter(Boolean)];
+  return { ...Object.fromEntries(texts), priority: Number(inputs.priority.value), depends_on };
+}
+
+/**
+ * @param {Record<string, unknown>} a
+ * @param {Record<string, unknown>} b
+ */
+function differences(a, b) {
+  return Object.keys(initial).filter((name) => JSON.stringify(a[name]) !== JSON.stringify(b[name]));
+}
+
+/** @param {string[]} ids */
+function setDependencies(ids) {
+  dependencies = [...new Set(ids)];
+  const chips = dependencies.map((id) => {
+    const name = cards.get(id)?.title ?? id;
+    const remove = element("button", "quiet", "×");
+    remove.type = "button";
+    remove.ariaLabel = `Do not wait for ${name}`;
+    remove.onclick = () => {
+      setDependencies(dependencies.filter((other) => other !== id));
+      picker.focus();
+    };
+    return element("li", "", element("span", "", name), remove);
+  });
+  byId("dependencies", HTMLElement).replaceChildren(...chips);
+}
+
+function suggestions() {
+  const text = picker.value.trim().toLowerCase();
+  const others = [...cards.values()].filter(
+    ({ id }) => ![edited?.id, ...dependencies].includes(id),
+  );
+  const fitting = others.filter(({ id, title }) => `${id} ${title}`.toLowerCase().includes(text));
+  return fitting.slice(0, MOST_SUGGESTED);
+}
+
+/** @param {string} [id] */
+function pick(id) {
+  if (!id || !cards.has(id)) return;
+  setDependencies([...dependencies, id]);
+  picker.value = "";
+}
+
+picker.onfocus = picker.oninput = (/** @type {Event} */ event) => {
+  // A choice from the list is no typing, which could be on its way to a longer id.
+  if (!(event instanceof InputEvent) || event.inputType === "insertReplacementText") {
+    pick(picker.value);
+  }
+  const options = suggestions().map(({ id, title }) => new Option(title, id));
+  byId("others", HTMLElement).replaceChildren(...options);
+};
+
+picker.addEventListener("keydown", (event) => {
+  const text = picker.value.trim();
+  if (event.key !== "Enter" || !text) return;
+  event.preventDefault();
+  pick(cards.has(text) ? text : suggestions()[0]?.id);
+});
+
+/**
+ * Sends only what the person has changed, and asks before that overwrites someone else's change.
+ * @returns {Promise<Card>}
+ */
+async function save() {
+  const values = entered();
+  if (!edited) {
+    const { status: _status, notes: _notes, ...draft } = values;
+    return askBoard("create", { draft });
+  }
+  const [known, changed] = [edited, differences(initial, values)];
+  /** @type {Card} */
+  const current = await askBoard("get", { id: known.id });
+  const contested = differences(known, current).filter((name) => changed.includes(name));
+  if (contested.length) {
+    edited = {
+      ...known,
+      ...Object.fromEntries(Object.entries(current).filter(([name]) => contested.includes(name))),
+    };
+    const names = contested.join(" and ").replace("depends_on", "dependencies");
+    throw new Error(`Someone has changed the ${names} meanwhile. Save again to overwrite that.`);
+  }
+  const changes = Object.fromEntries(changed.map((name) => [name, values[name]]));
+  return askBoard("update", { id: known.id, edit: changes });
+}
+
+byId("form", HTMLFormElement).onsubmit = async (event) => {
+  event.preventDefault();
+  if (editor.ariaBusy) return;
+  editor.ariaBusy = "true";
+  try {
+    const { id, title } = await save();
+    keepInView(id);
+    await refresh();
+    editor.close();
+    announce(`${title} is saved.`);
+    focusCard(id);
+  } catch (error) {
+    complaint.textContent = wording(error);
+  } finally {
+    editor.ariaBusy = null;
+  }
+};
+
+editor.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+    byId("form", HTMLFormElement).requestSubmit();
+  }
+});
+
+editor.addEventListener("cancel", async (event) => {
+  if (!event.cancelable || !differences(initial, entered()).length) return;
+  event.preventDefault();
+  if (await confirmed("Discard your changes?", "They have not been saved.", "Discard")) {
+    editor.close();
+  }
+});
+
+// The card's node may have been replaced since it opened the dialog.
+editor.onclose = () => {
+  if (document.activeElement === document.body) focusCard(editor.dataset.id ?? "");
+};
+
+byId("delete", HTMLElement).onclick = async () => {
+  if (edited && (await erase(edited))) editor.close();
+};
+byId("new", HTMLElement).onclick = () => edit().catch(report);

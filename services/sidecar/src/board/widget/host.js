@@ -1,0 +1,69 @@
+// Speaks MCP Apps to the page around the frame.
+
+/** @type {Map<number, (reply: any) => void>} */
+const waiting = new Map();
+let lastId = 0;
+
+/** What the host can do beyond MCP Apps: only Planck's own pages open diffs and run autopilot. */
+export const host = { isPlanck: false };
+
+/**
+ * @param {string} method
+ * @param {object} params
+ * @returns {Promise<any>}
+ */
+function request(method, params) {
+  const id = ++lastId;
+  parent.postMessage({ jsonrpc: "2.0", id, method, params }, "*");
+  return new Promise((resolve, reject) => {
+    waiting.set(id, ({ result, error }) =>
+      error ? reject(new Error(error.message)) : resolve(result),
+    );
+  });
+}
+
+/**
+ * Calls the sidecar's tool `board`.
+ * @param {string} op
+ * @param {object} [fields]
+ * @returns {Promise<any>}
+ */
+export async function askBoard(op, fields) {
+  const result = await request("tools/call", { name: "board", arguments: { op, ...fields } });
+  const text = result.content[0].text;
+  if (result.isError) throw new Error(text.startsWith("{") ? JSON.parse(text).message : text);
+  return JSON.parse(text);
+}
+
+/**
+ * @param {string} wish
+ * @param {object} [fields]
+ */
+export function askPlanck(wish, fields) {
+  return request("planck/board", { wish, ...fields });
+}
+
+/** @param {{theme?: string}} [context] */
+function follow(context) {
+  if (context?.theme) document.documentElement.dataset.theme = context.theme;
+}
+
+/** @param {() => void} onChange Is called whenever the board may have changed. */
+export async function connect(onChange) {
+  addEventListener("message", ({ source, data }) => {
+    if (source !== parent) return;
+    if (data.method === "notifications/resources/updated") onChange();
+    if (data.method === "ui/notifications/host-context-changed") follow(data.params);
+    if (data.method) return;
+    waiting.get(data.id)?.(data);
+    waiting.delete(data.id);
+  });
+  const { hostContext, hostCapabilities } = await request("ui/initialize", {
+    appInfo: { name: "Board", version: "1" },
+    appCapabilities: {},
+    protocolVersion: "2026-01-26",
+  });
+  follow(hostContext);
+  host.isPlanck = Boolean(hostCapabilities?.experimental?.["planck/board"]);
+  parent.postMessage({ jsonrpc: "2.0", method: "ui/notifications/initialized" }, "*");
+}
