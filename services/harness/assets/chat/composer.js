@@ -10,8 +10,15 @@ import { Completion } from "./completion.js";
  * @property {string} text
  * @property {{name: string, path: string}[]} [attachments]
  * @property {{id: number, aside: Draft}} [editing] The message to replace, and what was there before.
+ * @property {{text: string, key: string}} [sent] What was last sent, in case its reply was lost.
  */
 
+/**
+ * Gives the session that the draft moves to, if it has started one.
+ * @typedef {(text: string, key: string, replace?: number) => Promise<string | undefined>} Send
+ */
+
+const DOUBLE_PRESS_MS = 500;
 const hasKeyboard = matchMedia("(pointer: fine), (pointer: none)").matches;
 
 export class Composer {
@@ -20,12 +27,16 @@ export class Composer {
   #completion = new Completion(this.#field);
   /** @type {Draft["editing"]} */
   #editing;
+  /** @type {Draft["sent"]} */
+  #sent;
+  /** A press before this time was meant for the edit, not for the draft that has come back. */
+  #deafUntil = 0;
   #key;
   #sending = Promise.resolve();
 
   /**
    * @param {string | undefined} session
-   * @param {(text: string, replace?: number) => Promise<void>} send
+   * @param {Send} send
    */
   constructor(session, send) {
     this.#key = `planck.draft.${session ?? "new"}`;
@@ -33,13 +44,18 @@ export class Composer {
     const typed = this.#field.value;
     this.#show(typed ? { text: typed } : this.#stored());
     addEventListener("storage", ({ key }) => key === this.#key && this.#show(this.#stored()));
-    this.#field.addEventListener("input", () => this.#save());
+    this.#field.addEventListener("input", () => {
+      this.#deafUntil = 0;
+      this.#save();
+    });
     this.#field.addEventListener("keydown", (event) => this.#hear(event));
     onAction("cancel-edit", () => this.#cancelEdit());
     this.form.addEventListener("submit", (event) => {
       event.preventDefault();
       // One after the other: a second press then finds the box empty, or the next message in it.
-      this.#sending = this.#sending.then(() => runOnce(this.form, () => this.#submit(send)));
+      this.#sending = this.#sending.then(() =>
+        runOnce(this.form, () => this.#submit(send, event.timeStamp)),
+      );
     });
     this.focus();
   }
@@ -68,18 +84,29 @@ export class Composer {
     this.#save();
   }
 
-  /** @param {(text: string, replace?: number) => Promise<void>} send */
-  async #submit(send) {
-    const text = this.#field.value;
-    if (!text.trim() && this.attachments.isEmpty) return;
+  /**
+   * @param {Send} send
+   * @param {number} pressedAt
+   */
+  async #submit(send, pressedAt) {
+    const [text, editing] = [this.#field.value, this.#editing];
+    if ((!text.trim() && this.attachments.isEmpty) || pressedAt < this.#deafUntil) return;
     this.#completion.close();
     this.form.ariaBusy = "true";
+    const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    if (this.#sent?.text !== text) this.#sent = { text, key };
+    this.#save();
     // It stays in the box until it is stored, so that a failure loses nothing.
-    await send(text, this.#editing?.id).finally(() => this.form.removeAttribute("aria-busy"));
+    const sending = send(text, this.#sent.key, editing?.id);
+    const started = await sending.finally(() => this.form.removeAttribute("aria-busy"));
     const now = this.#field.value;
-    this.#show(
-      this.#editing?.aside ?? { text: now.startsWith(text) ? now.slice(text.length) : now },
-    );
+    const typedSince = now.startsWith(text) ? now.slice(text.length) : now;
+    if (started) {
+      this.forget();
+      this.#key = `planck.draft.${started}`;
+    }
+    if (editing?.aside.text) this.#deafUntil = performance.now() + DOUBLE_PRESS_MS;
+    this.#show({ ...editing?.aside, text: (editing?.aside.text ?? "") + typedSince });
     this.#save();
   }
 
@@ -110,6 +137,7 @@ export class Composer {
       text: this.#field.value,
       attachments: this.attachments.uploaded,
       editing: this.#editing,
+      sent: this.#sent,
     };
   }
 
@@ -123,9 +151,10 @@ export class Composer {
   }
 
   /** @param {Draft} draft */
-  #show({ text, attachments = [], editing }) {
+  #show({ text, attachments = [], editing, sent }) {
     if (this.#field.value !== text) this.#field.value = text;
     this.#editing = editing;
+    this.#sent = sent;
     this.attachments.replace(attachments);
     byId("editing", HTMLElement).hidden = !editing;
     this.#fit();

@@ -23,15 +23,15 @@ let announced = messages.lastElementChild;
 /** A worker's conversation has none. */
 const composer = document.getElementById("composer") ? new Composer(session, send) : undefined;
 
-/**
- * @param {string} text
- * @param {number} [replace]
- */
-async function send(text, replace) {
+/** @type {import("./composer.js").Send} */
+async function send(text, key, replace) {
   const attachments = await composer?.attachments.paths(session);
-  if (replace && status?.busy) await api("POST", `${path}/abort`);
-  await api("POST", `${path}/prompt`, { text, attachments, replace });
+  // An edit of a message that has gone is refused, and must stop nothing.
+  if (replace && status?.busy && document.getElementById(`m${replace}`))
+    await api("POST", `${path}/abort`);
+  await api("POST", `${path}/prompt`, { text, attachments, replace, key });
   goToEnd();
+  return undefined;
 }
 
 /** @param {Status} now */

@@ -15,4 +15,5 @@ const composer = new Composer(undefined, async (text) => {
     throw error;
   }
   location.assign(`/sessions/${id}`);
+  return id;
 });

@@ -9,6 +9,7 @@ mod events;
 mod health;
 mod pages;
 mod proposals;
+mod repeats;
 mod sessions;
 mod settings;
 mod views;

@@ -77,6 +77,8 @@ pub struct Prompt {
     attachments: Option<Vec<String>>,
     /// The id of a prompt whose place this one takes.
     replace: Option<u64>,
+    /// A prompt whose key this session has lately taken is acknowledged, and not taken again.
+    key: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -230,7 +232,9 @@ pub async fn prompt(
     let (session, mut prompt) =
         (planck.session(&id).await?, planck_headless::Prompt::new(body.text));
     (prompt.attachments, prompt.replace) = (body.attachments.unwrap_or_default(), body.replace);
-    to_the_end(async move { session.send(&prompt).await }).await?;
+    let key = body.key.map(|key| format!("{id} {key}"));
+    to_the_end(super::repeats::once(key, async move { session.send(&prompt).await.map(drop) }))
+        .await?;
     Ok(Json(Done::OK))
 }
 

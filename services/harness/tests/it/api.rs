@@ -250,3 +250,20 @@ async fn the_openapi_document_describes_routes_that_exist() {
         assert!(document["components"]["schemas"][name].is_object(), "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_prompt_that_is_sent_again_with_its_key_is_taken_once() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    for _session in 0..2 {
+        let mut chat = server.chat().await;
+        let refused = json!({"text": " ", "key": "a"});
+        assert_eq!(server.send(Method::POST, &chat.path("/prompt"), refused).await.0, 400);
+        let send = || chat.post("/prompt", json!({"text": "once", "key": "a"}));
+        tokio::join!(send(), send());
+        chat.through("idle").await;
+        chat.post("/prompt", json!({"text": "once", "key": "a"})).await;
+        assert_eq!(chat.transcript().await, ["user: once", "assistant: ok"]);
+    }
+}

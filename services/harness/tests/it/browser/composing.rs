@@ -41,7 +41,11 @@ async fn messages_are_queued_cancelled_stopped_edited_and_tried_again() {
     browser.holds("Go on").await;
     browser.reload().await;
     browser.holds("Go on").await;
-    browser.enter("#prompt", ", briefly").await;
+    browser.write("#prompt", ", briefly").await;
+    // The second press must not send the draft that comes back.
+    browser
+        .eval("[1, 2].map(() => document.getElementById('composer').requestSubmit()).length")
+        .await;
     browser.holds("Kept aside").await;
     browser.shows(".failure", "check its API key").await;
     browser.click(".failure button").await;
@@ -96,4 +100,24 @@ async fn commands_and_files_are_completed_and_files_are_picked_or_pasted() {
     browser.press(ENTER).await;
     browser.shows(".notice", "/compact: Summarise").await;
     browser.assert_no_errors("attachments").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
+async fn a_message_whose_acknowledgement_was_lost_is_not_doubled() {
+    let model = ScriptedModel::serve(|_| says("Heard.")).await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let chat = server.chat().await;
+    let browser = visit(&server, &chat.id).await;
+    let lose_reply = "(real => window.fetch = async (url, init) => { const reply = await real(url, init); \
+        if (String(url).endsWith('/prompt')) throw new TypeError('lost'); return reply; })(fetch) && 1";
+    browser.eval(lose_reply).await;
+    browser.enter("#prompt", "Once").await;
+    browser.rests_after("Heard.").await;
+    browser.reload().await;
+    browser.holds("Once").await;
+    browser.enter("#prompt", "").await;
+    browser.holds("").await;
+    assert_eq!(chat.transcript().await, ["user: Once", "assistant: Heard."]);
 }
