@@ -126,6 +126,9 @@ impl Closing {
             if let Some(check) = &self.bead.check {
                 let root = self.context.caller.root.as_deref();
                 let ran = run_command(&self.core, check, &self.bead.id, root).await;
+                if let (Err(_), Some((_, worktree))) = (&ran, &self.place) {
+                    let _ = worktree.run("tidy", &[]).await;
+                }
                 ran.map_err(|said| words::check_failed(check, &said, staged.is_some()))?;
             }
             // On a task of its own, so that no interrupt parts the landing from the closing.

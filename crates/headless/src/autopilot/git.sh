@@ -26,6 +26,8 @@ locate() {
     common=$(cd "$common" && pwd -P)
     prefix=$(git rev-parse --show-prefix)
     integration=refs/heads/$AP_BRANCH
+    # The user's commit that it was last started from.
+    origin=refs/planck/origin/$AP_BRANCH
     tree=$(pwd -P)/.worktrees/${AP_NAME:-}
     own=refs/heads/${AP_OWN:-}
     admin=$common/worktrees/${AP_NAME:-}
@@ -88,6 +90,8 @@ describe() {
         awk '{ plus += $1; minus += $2 } END { printf "%d file%s, +%d -%d", NR, NR == 1 ? "" : "s", plus, minus }')"
 }
 
+is_unused() { exists "$origin" && git merge-base --is-ancestor "$integration" "$origin"; }
+
 # Whether beads can have work trees here.
 survey() {
     (unset -f git && command -v git >/dev/null) || { say plain "git is not installed"; return; }
@@ -101,9 +105,12 @@ survey() {
     refuse_if_checked_out "$integration"
     if ! exists "$integration"; then
         move "$integration" HEAD ""
-    elif exists HEAD && git merge-base --is-ancestor "$integration" HEAD; then
+    elif exists HEAD && { git merge-base --is-ancestor "$integration" HEAD || is_unused; }; then
         move "$integration" HEAD "$(git rev-parse "$integration")"
+    else
+        return 0
     fi
+    move "$origin" "$integration"
 }
 
 open_tree() {
@@ -151,11 +158,35 @@ marked_files() {
         }'
 }
 
+# Repositories inside the work tree, and submodules that were written to. No commit holds their files.
+nested() {
+    git ls-files --others --exclude-standard | sed -n 's|/"\{0,1\}$||p'
+    git ls-files --stage | sed -n 's/^160000 [^ ]* ..//p' | while IFS= read -r folder; do
+        find "./$folder" -name .git -prune -o -type f -newer "$admin/planck-ready" -print 2>/dev/null | head -n 5
+    done
+}
+
+# The files in conflict that have no markers, as binary and deleted ones, each after its checksum.
+unmarked() {
+    git diff-files --name-only --diff-filter=U | uniq | while IFS= read -r file; do
+        [ ! -f "$file" ] || grep -q '^<<<<<<< ' "./$file" || printf '%s %s\n' "$(git hash-object -- "$file")" "$file"
+    done
+}
+
+# Those that the worker has neither changed nor staged. To commit them would undo the other side.
+undecided() {
+    [ ! -s "$admin/planck-unmarked" ] || unmarked | grep -Fxf "$admin/planck-unmarked" | cut -d ' ' -f 2-
+}
+
 # Leaves the bead's work in its work tree, as one commit on top of the integration branch.
 stage() {
     locate
     { is_ready && is_ours; } || refuse "the bead's work tree is gone"
     enter
+    found=$(nested)
+    [ -z "$found" ] || { say nested yes; echo "$found"; return; }
+    found=$(undecided)
+    [ -z "$found" ] || { say undecided yes; echo "$found"; return; }
     save
     tip=$(git rev-parse --verify "$integration")
     base=$(git merge-base "$tip" HEAD)
@@ -165,6 +196,7 @@ stage() {
         conflicts=$(git diff-files --name-only --diff-filter=U | uniq)
         [ -n "$conflicts" ] || refuse "$said"
         echo "$conflicts" | tee -a "$admin/planck-conflicts"
+        unmarked >"$admin/planck-unmarked"
         say conflict yes
         return
     fi
@@ -179,29 +211,35 @@ stage() {
     describe "$tip" HEAD
 }
 
-publish() {
+# What a check has left behind is no work.
+tidy() {
     locate
-    refuse_if_checked_out "$integration"
     { is_ready && is_ours; } || refuse "the bead's work tree is gone"
-    # What the check has left behind is no work.
     (enter; git reset --quiet --hard; git clean --quiet --force -d)
+}
+
+publish() {
+    tidy
+    refuse_if_checked_out "$integration"
     now=$(git rev-parse --verify "$integration")
     [ "$now" != "$AP_COMMIT" ] || return 0
     [ "$now" = "$AP_BASE" ] || { say moved yes; return; }
     move "$integration" "$AP_COMMIT" "$AP_BASE"
 }
 
-# Removes the work tree. Work that has not landed stays on the bead's branch.
+# Removes the work tree. Work that has not landed stays on the bead's branch, or if no commit can
+# hold it, in the work tree.
 put_away() {
     locate
     [ ! -f "$admin/planck-holder" ] || is_ours || return 0
     if is_ready; then
+        [ -z "$(enter; nested; undecided)" ] || return 0
         (enter; save)
     fi
     remove_tree
     exists "$own" || return 0
     if git merge-base --is-ancestor "$own" "$integration"; then
-        move -d "$own"
+        [ -n "$(git for-each-ref --format='%(worktreepath)' "$own")" ] || move -d "$own"
     else
         describe "$(git merge-base "$own" "$integration")" "$own"
     fi
@@ -241,6 +279,11 @@ merge() {
     say target "$target"
     say ahead "$(git rev-list --count "HEAD..$goal")"
     ! git merge-base --is-ancestor "$goal" HEAD || return 0
+    if exists "$origin" && ! git merge-base --is-ancestor "$origin" HEAD; then
+        from=$(git rev-parse --short "$origin")
+        refuse "$AP_BRANCH starts from your commit $from, which $target does not have and a merge would bring in;" \
+            "for the beads alone, run \`git cherry-pick $from..$AP_BRANCH\`"
+    fi
     if ! git merge-base --is-ancestor HEAD "$goal"; then
         merged=$(git merge-tree --write-tree HEAD "$goal" 2>/dev/null) ||
             refuse "$target has commits that do not merge cleanly; run \`git merge $AP_BRANCH\` yourself"

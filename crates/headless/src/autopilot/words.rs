@@ -9,7 +9,17 @@ use crate::board::Bead;
 
 pub(super) const WORKER: &str = include_str!("../../teams/autopilot-worker.md");
 /// What `stage` may answer in place of a commit: its key, what it means and what to do.
-pub(super) const OBSTACLES: [(&str, &str, &str); 3] = [
+pub(super) const OBSTACLES: [(&str, &str, &str); 5] = [
+    (
+        "nested",
+        "Files in a submodule or in a repository of their own cannot land, as in",
+        "Move them out, or remove that folder's .git, then call bd_done again.",
+    ),
+    (
+        "undecided",
+        "These conflict with work that has landed, and have no markers to show it",
+        "Compare the two sides, put the right version in place and `git add` it, or delete it. Then call bd_done again.",
+    ),
     (
         "conflict",
         "Work that has landed meanwhile was merged into your folder, and conflicts with yours in",

@@ -167,7 +167,12 @@ async fn fault_11_the_served_window_bounds_results() {
     for routes in [&llama[..], &ollama[..]] {
         let model = ScriptedModel::sequence([bash("seq 5000"), says("done")]).await;
         routes.iter().for_each(|(path, json)| model.route(path, json.clone()));
-        Project::new(&model).run(&["--model", "chat", "go"]).await.ok();
+        // The default team's tools fill so much of this window that they would bound it further.
+        Project::new(&model)
+            .with_env("PLANCK_TOOLS", "bash")
+            .run(&["--model", "chat", "go"])
+            .await
+            .ok();
         assert!((3000..=4096).contains(&model.requests()[1].last_result().len()));
     }
 }

@@ -50,7 +50,7 @@ impl Sqlite {
         let options = options.journal_mode(SqliteJournalMode::Wal).busy_timeout(BUSY_TIMEOUT);
         let mut database = options.disable_statement_logging().connect().await?;
         match sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut database).await? {
-            0 => drop(sqlx::raw_sql(SCHEMA).execute(&mut database).await?),
+            0 => sqlx::raw_sql(SCHEMA).execute(&mut database).await.map(|_| ())?,
             VERSION => {}
             _ => return Err(unusable("a newer Planck wrote it; upgrade to open it")),
         }

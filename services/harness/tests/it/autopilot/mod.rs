@@ -2,6 +2,7 @@
 
 mod checks;
 mod crashes;
+mod losses;
 mod repositories;
 mod switch;
 mod worktrees;
