@@ -1,7 +1,6 @@
 //! The confinement of one workbench, for as long as it runs.
 
 use std::fs;
-
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -2,7 +2,6 @@
 //! with all that is under it, so it guards nothing inside the workspace.
 
 use std::collections::BTreeMap;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 

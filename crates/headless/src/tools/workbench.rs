@@ -8,10 +8,8 @@ use async_trait::async_trait;
 use planck_agent::{Caller, Tool, ToolContext, ToolOutput};
 use planck_ai::{Content, ToolSpec};
 use rmcp::model::CallToolResult;
-
 use rmcp::{Peer, RoleClient};
 use serde_json::{Value, json};
-
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
@@ -24,7 +22,6 @@ use crate::random_hex;
 pub(crate) const TOOLS: [&str; 6] = ["read", "write", "edit", "bash", "grep", "glob"];
 const LABEL_CHARS: usize = 100;
 const START_TIMEOUT: Duration = Duration::from_secs(20);
-
 const STOPPED: &str = "Planck has stopped.";
 
 /// Started at first need, and again if it has died or its confinement is out of date.
@@ -231,7 +228,7 @@ impl Remote {
             "session": caller.session,
             "agent": caller.name,
             "role": caller.role,
-        "root": caller.root,
+            "root": caller.root,
         });
         let offline =
             if name == "bash" { cell.connect(&core, &mut about).await.err() } else { None };

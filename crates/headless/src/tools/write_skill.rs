@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::fs;
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
