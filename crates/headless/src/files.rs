@@ -55,9 +55,7 @@ fn read_checked(
         io::read_to_string(file.take(MAX_BYTES))
     };
     match read() {
-        Ok(text) => {
-            Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")))
-        }
+        Ok(text) => Ok(Some(plain(&text))),
         Err(error) => match error.kind() {
             ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(None),
             ErrorKind::InvalidData => {
@@ -65,6 +63,19 @@ fn read_checked(
             }
             _ => Err(format!("{}: {error}", path.display())),
         },
+    }
+}
+
+/// Less any BOM, and with LF line ends.
+pub(crate) fn plain(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// A cloned project could otherwise lead a write under `root` to another file.
+pub(crate) fn refuse_links(root: &Path, path: &Path) -> Result<(), String> {
+    match path.ancestors().take_while(|part| *part != root).find(|part| part.is_symlink()) {
+        Some(link) => Err(format!("{} is a link", link.display())),
+        None => Ok(()),
     }
 }
 

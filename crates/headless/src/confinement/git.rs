@@ -91,8 +91,8 @@ impl Repository {
 
     fn take_layout(&mut self, top: &Path) {
         let entry = top.join(".git");
-        if entry.is_symlink() || entry.is_file() {
-            self.guarded.extend(Some(entry.clone()).filter(|entry| entry.is_file()));
+        if entry.is_file() {
+            self.guarded.push(entry);
         }
         let Some(common) = common_folder(top) else { return };
         let (mut folders, mut allowance) = (vec![common.clone()], MAX_NESTED);

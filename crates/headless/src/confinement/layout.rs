@@ -65,7 +65,7 @@ impl Layout {
         }
         layout.paths.insert(workspace.root().to_owned(), Access::Write);
         layout.open_repository(repository);
-        layout.guard(&project, Access::Read);
+        layout.guard(&project);
         mirror::links(&project).iter().for_each(|link| layout.guard_target(link, Access::Read));
         // With their folders, where an interpreter looks first for what they import.
         for path in sandbox.programs.iter().flat_map(|program| program.ancestors().take(2)) {
@@ -149,7 +149,7 @@ impl Layout {
                 self.paths.insert(folder.clone(), Access::Write);
             }
         }
-        repository.guarded.iter().for_each(|path| self.guard(path, Access::Read));
+        repository.guarded.iter().for_each(|path| self.guard(path));
     }
 
     fn open_users_paths(&mut self, workspace: &Workspace, entries: &[String], access: Access) {
@@ -196,13 +196,13 @@ impl Layout {
         self.borrowed.push(skills);
     }
 
-    fn guard(&mut self, path: &Path, access: Access) {
+    fn guard(&mut self, path: &Path) {
         let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
         let is_open = folder.is_some_and(|folder| self.access(&folder) == Access::Write);
         if is_open && (path.is_symlink() || !path.exists()) {
             self.loose.push(path.to_owned());
         }
-        self.guard_target(path, access);
+        self.guard_target(path, Access::Read);
     }
 
     /// Only ever takes rights away, since agents or a cloned project may choose where `path` leads.

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, unlinkat};
 
 use super::FileText;
+use crate::files::plain;
 use crate::{Error, Workspace, random_hex, sha256_hex};
 
 /// Planck would not read a longer file back.
@@ -180,11 +181,6 @@ impl Editable {
             }
         })
     }
-}
-
-/// The text as Planck reads any file.
-pub(super) fn plain(text: &str) -> String {
-    text.trim_start_matches(BOM).replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// As `canonicalize`, for a file that may not exist yet.

@@ -10,7 +10,7 @@ use similar::TextDiff;
 
 use super::editable::Editable;
 use crate::confinement::is_dotenv;
-use crate::{Error, TeamDefinition, Workspace, sha256_hex};
+use crate::{Error, TeamDefinition, Workspace, files, sha256_hex};
 
 const FOLDERS: [&str; 3] = [".planck/teams", ".planck/skills", ".planck/commands"];
 const MAX_WAITING: usize = 100;
@@ -144,14 +144,8 @@ impl Workspace {
 
     /// Through a link, a person would accept one path and get another.
     fn proposed_file(&self, target: &Path) -> Result<Editable, Error> {
-        match target
-            .ancestors()
-            .take_while(|part| *part != self.root())
-            .find(|part| part.is_symlink())
-        {
-            Some(link) => Err(Error::Invalid(format!("{} is a link", link.display()))),
-            None => Editable::open(self, target),
-        }
+        files::refuse_links(self.root(), target).map_err(Error::Invalid)?;
+        Editable::open(self, target)
     }
 
     fn proposal(&self, id: &str) -> Result<Stored, Error> {

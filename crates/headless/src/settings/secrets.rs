@@ -158,7 +158,7 @@ fn check_name(name: &str) -> Result<(), Error> {
 }
 
 pub(super) fn checked_value(value: &str) -> Result<String, Error> {
-    let value = super::editable::plain(value).trim().to_owned();
+    let value = crate::files::plain(value).trim().to_owned();
     if value.is_empty() {
         Err(Error::Invalid("the value is empty, so nothing was saved".into()))
     } else if value.len() > MAX_VALUE_BYTES {

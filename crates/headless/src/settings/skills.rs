@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::FileText;
-use super::editable::{Editable, plain};
+use super::editable::Editable;
+use crate::files::plain;
 use crate::planck::Core;
 use crate::tools::write_skill::{self, Versions};
 use crate::{Error, Planck, Recipe};

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::FileText;
-use super::editable::{Editable, plain};
+use super::editable::Editable;
+use crate::files::plain;
 use crate::planck::Core;
 use crate::{Error, Planck, TeamDefinition};
 

@@ -160,7 +160,7 @@ fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBu
     }
     let replace = |path: &Path, text: &str| Editable::open(workspace, path)?.save(text);
     let saved = || {
-        refuse_links(workspace.root(), &path)?;
+        files::refuse_links(workspace.root(), &path).map_err(Error::Config)?;
         // One that came with the project has no version here yet.
         let earlier = current.as_ref().filter(|_| latest.is_none());
         earlier.map_or(Ok(()), |earlier| replace(&versions.path(count + 1), earlier))?;
@@ -196,13 +196,5 @@ impl Versions {
             .filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".md")?.parse().ok());
         let last = numbers.max().unwrap_or(0);
         (last, self.text(last))
-    }
-}
-
-/// A cloned project could otherwise lead the write to any file of the user's.
-fn refuse_links(root: &Path, path: &Path) -> Result<(), Error> {
-    match path.ancestors().take_while(|part| *part != root).find(|part| part.is_symlink()) {
-        Some(link) => Err(Error::Config(format!("{} is a link", link.display()))),
-        None => Ok(()),
     }
 }
