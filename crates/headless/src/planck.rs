@@ -8,8 +8,10 @@ use futures::future::OptionFuture;
 use planck_agent::{FOCUS_TOOLS, ModelChoice, ModelEntry, Team};
 
 use crate::builder::Host;
+use crate::checkpoints::Checkpoints;
 use crate::jobs::Jobs;
 use crate::library::{DEFAULT_ALIAS, Library};
+use crate::schedules::Scheduler;
 use crate::session::{self, Slot, checked_name};
 use crate::sidecars::{Scope, Sidecars};
 use crate::store::Database;
@@ -32,6 +34,8 @@ pub(crate) struct Core {
     pub workbench: Option<Arc<Workbench>>,
     pub sidecars: Sidecars,
     pub vault: Vault,
+    pub checkpoints: Checkpoints,
+    pub scheduler: Scheduler,
     /// The sessions that something in this process holds.
     pub slots: Mutex<HashMap<i64, Weak<Slot>>>,
     pub jobs: Jobs,
@@ -77,6 +81,8 @@ impl Planck {
                 workbench,
                 sidecars,
                 vault,
+                checkpoints: Checkpoints::default(),
+                scheduler: Scheduler::default(),
                 slots,
                 jobs,
                 stopping,
@@ -191,6 +197,7 @@ impl Planck {
 
     /// Stops all work, every command and the sidecars. Turns in progress stay in the store, unfinished.
     pub async fn shutdown(&self) {
+        self.0.scheduler.stop();
         self.0.jobs.forget_all();
         self.0.stopping.store(true, Ordering::SeqCst);
         let slots: Vec<_> = lock(&self.0.slots).values().cloned().collect();

@@ -50,6 +50,14 @@ pub enum Action {
     Secrets(crate::secrets::Command),
     /// List, add, import or export the tasks on the board
     Board(crate::board::Command),
+    /// Take back a session's last prompt, with its changes to files
+    Undo(crate::undo::Command),
+    /// List, add, run or remove schedules
+    Schedule(crate::schedules::Command),
+    /// Copy the store to PostgreSQL
+    Database(crate::database::Command),
+    /// Serve the teams and the batteries to another agent, over MCP on standard input and output
+    Mcp(crate::mcp::Command),
     /// Serve the file and shell tools over MCP on standard input and output
     Workbench,
     /// Serve search, fetch, documents, memory and the board over MCP on standard input and output

@@ -3,16 +3,20 @@
 mod autopilot;
 mod board;
 mod cli;
+mod database;
 mod doctor;
 mod http;
+mod mcp;
 mod progress;
 mod proposals;
 mod questions;
 mod run;
+mod schedules;
 mod secrets;
 mod serve;
 mod sidecar;
 mod terminal;
+mod undo;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -72,6 +76,18 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
         }
         Action::Board(command) => {
             block_on(&mut runtime::Builder::new_current_thread(), command.run(workspace()?))
+        }
+        Action::Undo(command) => {
+            block_on(&mut runtime::Builder::new_current_thread(), command.run(workspace()?))
+        }
+        Action::Schedule(command) => {
+            block_on(&mut runtime::Builder::new_current_thread(), command.run(workspace()?))
+        }
+        Action::Database(command) => {
+            block_on(&mut runtime::Builder::new_current_thread(), command.run(workspace()?))
+        }
+        Action::Mcp(command) => {
+            block_on(&mut runtime::Builder::new_multi_thread(), command.run(workspace()?))
         }
         Action::Workbench => block_on(&mut runtime::Builder::new_current_thread(), async {
             Ok(planck_workbench::serve_stdio(cli.workspace).await?)

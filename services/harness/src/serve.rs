@@ -36,6 +36,7 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
 
     planck.start_sidecars();
     planck.resume_unfinished().await?;
+    planck.start_schedules();
     if let Err(error) = planck.model(&ModelChoice::default()) {
         tracing::warn!("{error}");
     }

@@ -1,11 +1,14 @@
 //! A workspace's SQLite database.
 
+mod checkpoints;
 mod deliveries;
 mod log;
 mod packing;
 mod reading;
+mod schedules;
 mod sessions;
 mod skill_loads;
+mod usage;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -19,10 +22,13 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell};
 use crate::{Error, Workspace};
 
 /// Applied in order; `user_version` counts those that have been. Never edit a released one.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("../../migrations/sqlite/1_sessions.sql"),
     include_str!("../../migrations/sqlite/2_deliveries.sql"),
     include_str!("../../migrations/sqlite/3_names.sql"),
+    include_str!("../../migrations/sqlite/4_checkpoints.sql"),
+    include_str!("../../migrations/sqlite/5_schedules.sql"),
+    include_str!("../../migrations/sqlite/6_usage.sql"),
 ];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -10,8 +10,10 @@ mod health;
 mod pages;
 mod proposals;
 mod repeats;
+mod schedules;
 mod sessions;
 mod settings;
+mod undo;
 mod views;
 mod widgets;
 
@@ -48,6 +50,8 @@ pub fn app(planck: Planck, access: Access) -> Router {
         .merge(sessions::routes())
         .merge(autopilot::routes())
         .merge(board::routes())
+        .merge(undo::routes())
+        .merge(schedules::routes())
         .merge(settings::routes())
         .merge(health::routes())
         .merge(proposals::routes())

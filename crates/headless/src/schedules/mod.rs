@@ -1,0 +1,14 @@
+//! Work that starts by the clock.
+
+#[derive(Default)]
+pub(crate) struct Scheduler {}
+
+impl Scheduler {
+    /// Starts no further run.
+    pub fn stop(&self) {}
+}
+
+impl crate::Planck {
+    /// For a program that stays: runs the schedules and the housekeeping, unless another process does.
+    pub fn start_schedules(&self) {}
+}

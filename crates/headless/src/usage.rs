@@ -1,0 +1,1 @@
+//! What has been spent, by day, team, agent and model.

@@ -1,0 +1,8 @@
+//! Changed files, undo and forks.
+
+use planck_headless::Planck;
+use utoipa_axum::router::OpenApiRouter;
+
+pub fn routes() -> OpenApiRouter<Planck> {
+    OpenApiRouter::new()
+}

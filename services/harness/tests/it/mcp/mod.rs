@@ -1,0 +1,1 @@
+//! Planck as an MCP server.

@@ -1,0 +1,1 @@
+//! A workbench and a sidecar that run apart from the harness.

@@ -1,0 +1,1 @@
+//! Schedules, housekeeping and the webhook.
