@@ -142,7 +142,7 @@ async fn another_processes_change_spoils_no_drag_and_no_editor() {
 #[ignore = "needs Chromium"]
 async fn it_follows_beads_other_clients_and_its_outages() {
     let beads = FakeBeads::start().await;
-    let project = beads.serving(Project::bare());
+    let project = Project::bare().with_beads(&beads);
     let (_server, browser) = board_of(&project, &three()).await;
     browser.sees_in("blocked", "p-c").await;
     beads.database().issues.get_mut("p-a").unwrap()["status"] = json!("closed");

@@ -15,7 +15,7 @@ async fn sqlite_keeps_the_contract() {
 #[tokio::test]
 async fn beads_keeps_the_contract() {
     let beads = FakeBeads::start().await;
-    let project = beads.serving(Project::bare());
+    let project = Project::bare().with_beads(&beads);
     contract(&project).await;
     assert!(!beads.database().issues.is_empty());
     assert!(!project.workspace().state_dir().join("board.db").exists());

@@ -63,7 +63,7 @@ async fn sqlite_gives_back_exactly_what_it_was_given() {
 #[tokio::test]
 async fn a_board_moves_to_beads_and_back() {
     let beads = FakeBeads::start().await;
-    let (stack, home) = (beads.serving(Project::bare()), Project::bare());
+    let (stack, home) = (Project::bare().with_beads(&beads), Project::bare());
     stack.import_beads(&foreign_board()).await;
     let comments = json!([{"id": "c2", "author": "bo", "text": "Made in Beads"}]);
     beads.database().issues.get_mut("shop-c").unwrap()["comments"] = comments.clone();

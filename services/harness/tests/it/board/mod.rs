@@ -4,15 +4,14 @@ mod agents;
 mod api;
 mod browser;
 mod contract;
-mod fake_beads;
 mod flight;
 mod gestures;
 mod jsonl;
 mod outages;
 
 use reqwest::Method;
+use stand_ins::beads::FakeBeads;
 
-use self::fake_beads::FakeBeads;
 use crate::support::*;
 
 /// An open bead, as a line of JSONL has it.
@@ -31,6 +30,10 @@ fn jsonl(beads: &[Value]) -> String {
 }
 
 impl Project {
+    fn with_beads(self, beads: &FakeBeads) -> Self {
+        beads.variables().iter().fold(self, |project, (name, value)| project.with_env(name, value))
+    }
+
     async fn import_beads(&self, beads: &[Value]) -> String {
         self.write("../beads.jsonl", jsonl(beads));
         self.planck(&["board", "import", "../beads.jsonl"]).await.ok().stdout

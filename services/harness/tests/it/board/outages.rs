@@ -14,7 +14,7 @@ async fn beads_that_is_down_fails_its_tools_and_recovers() {
     let create = || calls("bd_create", json!({"title": "Task"}));
     let model = ScriptedModel::sequence([create(), says("later"), create(), says("ok")]).await;
     let beads = FakeBeads::start().await;
-    let project = beads.serving(Project::new(&model));
+    let project = Project::new(&model).with_beads(&beads);
     beads.database().is_down = true;
     let server = project.serve().await;
     let mut chat = server.chat().await;
@@ -40,7 +40,7 @@ async fn a_wrong_address_or_token_is_named() {
         ("BEADS_URL", "beads:8377", "is no full address"),
         ("BEADS_URL", &format!("http://{}", silent.local_addr().unwrap()), "cannot be reached"),
     ] {
-        let project = beads.serving(Project::bare()).with_env(name, value);
+        let project = Project::bare().with_beads(&beads).with_env(name, value);
         assert_has(&project.planck(&["board", "add", "Task"]).await.exited(1).stderr, problem);
         assert!(!project.workspace().state_dir().join("board.db").exists());
     }

@@ -1,8 +1,6 @@
 //! Real files, which LibreOffice makes from the samples.
 
-use axum::body::Bytes;
-use axum::http::StatusCode;
-use tokio::process::Command;
+use stand_ins::tika::application;
 
 use super::tika::with_tika;
 use super::{
@@ -146,21 +144,10 @@ async fn encrypted_and_scanned_files_say_so() {
     }
 }
 
-/// The application prints what the server's `/rmeta/xml` answers.
-async fn tika_app(document: Bytes) -> (StatusCode, String) {
-    let jar = std::env::var("PLANCK_TEST_TIKA_JAR").expect("source .ci/env first");
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, document).unwrap();
-    let mut java = Command::new("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-jar", &jar, "-J", "-x"]).arg(file.path());
-    let output = java.kill_on_drop(true).output().await.unwrap();
-    (StatusCode::OK, String::from_utf8(output.stdout).unwrap())
-}
-
 #[tokio::test]
 #[ignore = "needs LibreOffice, Java and Tika's jar"]
 async fn the_real_tika_reads_pdf_rtf_and_old_office_files() {
-    let project = with_tika(tika_app).await;
+    let project = with_tika(application).await;
     let saves = [
         ["report.fodt", "report.pdf", "writer_pdf_Export", ""],
         ["report.fodt", "report.rtf", "Rich Text Format", ""],

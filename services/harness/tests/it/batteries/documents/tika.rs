@@ -4,32 +4,22 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use axum::routing::put;
+use stand_ins::tika::{Answer, routes};
 use tokio::net::TcpListener;
 
 use super::build::{pdf, showing};
 use super::{project, read, refusal};
 use crate::support::{Project, assert_has, json};
 
-type Answer = (StatusCode, String);
-
 /// A project whose Tika checks each request, and has `answer` parse the document in it.
 pub async fn with_tika<R: Future<Output = Answer> + Send>(
     answer: impl Fn(Bytes) -> R + Clone + Send + Sync + 'static,
 ) -> Project {
-    let parse = move |headers: HeaderMap, document: Bytes| async move {
-        assert_eq!(headers["accept"], "application/json");
-        assert!(!headers.contains_key("content-type"), "it would override Tika's detection");
-        assert!(headers["content-disposition"].as_bytes().starts_with(b"attachment; filename="));
-        headers["writeLimit"].to_str().unwrap().parse::<i32>().unwrap();
-        answer(document).await
-    };
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(
-        axum::serve(listener, Router::new().route("/rmeta/xml", put(parse))).into_future(),
-    );
+    tokio::spawn(axum::serve(listener, routes(answer)).into_future());
     project().with_env("TIKA_URL", &url)
 }
 

@@ -12,10 +12,9 @@ use axum::extract::{Query, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
-
-use crate::support::*;
 
 const TOKEN: &str = "dummy-beads-token";
 
@@ -32,7 +31,7 @@ pub struct Database {
     pub is_down: bool,
     /// Each distinct request is `busy` the first time.
     seen: HashSet<String>,
-    clock: u32,
+    pub clock: u32,
 }
 
 /// A status, a code and a detail.
@@ -43,13 +42,14 @@ impl FakeBeads {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (url, state) = (format!("http://{}", listener.local_addr().unwrap()), Arc::default());
-        let app = Router::new().fallback(serve).with_state(Arc::clone(&state));
+        let app = router(Arc::clone(&state), TOKEN.into());
         let server = tokio::spawn(async { axum::serve(listener, app).await.unwrap() });
         Self { url, state, server }
     }
 
-    pub fn serving(&self, project: Project) -> Project {
-        project.with_env("BEADS_URL", &self.url).with_env("BEADS_TOKEN", TOKEN)
+    /// What tells Planck of it.
+    pub fn variables(&self) -> [(&'static str, &str); 2] {
+        [("BEADS_URL", &self.url), ("BEADS_TOKEN", TOKEN)]
     }
 
     /// For doing what another client of Beads might.
@@ -64,15 +64,19 @@ impl Drop for FakeBeads {
     }
 }
 
+pub fn router(database: Arc<Mutex<Database>>, token: String) -> Router {
+    Router::new().fallback(serve).with_state((database, token))
+}
+
 async fn serve(
-    State(state): State<Arc<Mutex<Database>>>,
+    State((state, token)): State<(Arc<Mutex<Database>>, String)>,
     Query(query): Query<BTreeMap<String, String>>,
     (method, uri, headers): (Method, Uri, HeaderMap),
     body: Bytes,
 ) -> Response {
     let mut database = state.lock().unwrap();
     let has = |name: &str, value: &str| headers.get(name).is_some_and(|given| given == value);
-    let answer = if !has("authorization", &format!("Bearer {TOKEN}")) {
+    let answer = if !has("authorization", &format!("Bearer {token}")) {
         Err(Problem(401, "unauthenticated", "no accepted token".into()))
     } else if method != Method::GET && !has("content-type", "application/json") {
         Err(invalid("Content-Type"))

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::{Value, json};
+
 use super::{Answer, Database, Problem, invalid, schema};
-use crate::support::*;
+use crate::{items, text};
 
 const LONGEST_PAGE: usize = 3;
 const ORDERING: [&str; 3] = ["blocks", "conditional-blocks", "parent-child"];
@@ -260,12 +262,4 @@ fn as_read(issue: &Value) -> Value {
 fn unlink(issue: &mut Value, target: &Value) -> bool {
     let Some(edges) = issue["dependencies"].as_array_mut() else { return false };
     edges.extract_if(.., |edge| edge["depends_on_id"] == *target).count() > 0
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

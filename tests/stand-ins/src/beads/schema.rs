@@ -1,7 +1,8 @@
 //! What the bodies of requests may hold.
 
+use serde_json::Value;
+
 use super::{Answer, invalid};
-use crate::support::Value;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
