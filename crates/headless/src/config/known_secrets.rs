@@ -45,7 +45,8 @@ impl KnownSecrets {
         let providers = config.models.providers.values();
         let providers = providers.filter_map(|it| Some((it.variable.clone(), it.key.clone()?)));
         let sidecars = config.sidecars.values().flat_map(|sidecar| given_to(&sidecar.address));
-        let others = providers.chain(environment.secrets()).chain(sidecars);
+        let webhook = config.schedules.webhook.iter().flat_map(|it| it.secrets.clone());
+        let others = providers.chain(environment.secrets()).chain(sidecars).chain(webhook);
         let injected = rules.iter().filter_map(|it| Some((it.secret.clone(), it.value.clone()?)));
         Self {
             named: injected.chain(others.filter(|(_, value)| !is_ordinary(value))).collect(),

@@ -12,6 +12,7 @@ pub(crate) mod permissions;
 mod programs;
 mod providers;
 mod sandbox;
+pub(crate) mod schedules;
 mod schema;
 mod sidecars;
 mod sources;
@@ -50,6 +51,7 @@ pub(crate) struct Config {
     pub permissions: permissions::Permissions,
     pub sandbox: Sandbox,
     pub autopilot: autopilot::Autopilot,
+    pub schedules: schedules::Schedules,
     pub expose_ports: sandbox::Ports,
     /// Whether a model names the sessions that a person attends.
     pub titles: Option<bool>,
@@ -110,7 +112,7 @@ impl Config {
                 added.map_err(|problem| layer.fault(name, &problem))?;
             }
         }
-        let guards_budget = layers[0].file.budget.is_set() || layers[2].file.budget.is_set();
+        let guards_budget = layers[0].file.limits_spending() || layers[2].file.limits_spending();
         layers.iter().try_for_each(|layer| config.add_models(layer, guards_budget))?;
         if config
             .models
@@ -130,6 +132,7 @@ impl Config {
             .programs
             .extend(sources.programs.named.iter().filter(|_| sources.trusted).cloned());
         config.take_batteries(&layers, &environment);
+        config.take_schedules(&layers, &environment);
         config.take_credentials(&layers, sources, &environment)?;
         config.take_permissions(&layers)?;
         config.warn_of_unpriced_models();

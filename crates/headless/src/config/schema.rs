@@ -37,6 +37,8 @@ pub(super) struct File {
     pub expose_ports: sandbox::Ports,
     pub titles: Option<bool>,
     pub autopilot: autopilot::Entry,
+    pub schedules: Value,
+    pub webhook: Value,
     #[serde(flatten)]
     pub unknown: Unknown,
 }
@@ -144,6 +146,11 @@ impl Budget {
 }
 
 impl File {
+    pub fn limits_spending(&self) -> bool {
+        let mut schedules = self.schedules.as_object().into_iter().flat_map(Map::values);
+        self.budget.is_set() || schedules.any(|schedule| schedule["budget_usd"].is_number())
+    }
+
     pub fn sidecars(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.mcp_servers.iter().chain(&self.sidecars).map(|(name, entry)| (name.as_str(), entry))
     }

@@ -216,7 +216,10 @@ fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> 
 }
 
 /// Replaces each `${NAME}` and `${NAME:-default}`. Any other `$` stays, for a shell to read.
-fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, String> {
+pub(super) fn expand(
+    text: &str,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<String, String> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, opened)) = rest.split_once("${")
         && let Some((inside, after)) = opened.split_once('}')

@@ -1,5 +1,11 @@
 //! Work that starts by the clock.
 
+mod rhythm;
+mod spec;
+
+pub use spec::ScheduleSpec;
+pub(crate) use spec::{MAX_SCHEDULES, Plan};
+
 #[derive(Default)]
 pub(crate) struct Scheduler {}
 

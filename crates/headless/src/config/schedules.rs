@@ -1,0 +1,165 @@
+//! `schedules` and `webhook`. A bad entry is left out with a notice, and stops nothing else.
+
+use std::cell::RefCell;
+
+use indexmap::IndexMap;
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::batteries::web_address;
+use super::sidecars::{expand, misfit};
+use super::variables::Environment;
+use super::{Config, Layer, Unknown};
+use crate::schedules::{MAX_SCHEDULES, Plan};
+
+#[derive(Default)]
+pub(crate) struct Schedules {
+    pub plans: IndexMap<String, Plan>,
+    pub webhook: Option<Webhook>,
+    /// What is left out, and why.
+    pub problems: Vec<String>,
+    /// Whether a price that a budget counts by may come from a project that is not trusted.
+    pub doubts_prices: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Webhook {
+    pub url: Url,
+    pub signing_key: Option<String>,
+    pub format: Format,
+    pub events: Vec<Occasion>,
+    /// By name, the values that no model and no receiver is to see.
+    pub secrets: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Format {
+    #[default]
+    Json,
+    Text,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Occasion {
+    RunDone,
+    RunFailed,
+    NeedsPerson,
+    #[serde(skip_deserializing)]
+    Test,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with a `url`")]
+struct WebhookEntry {
+    url: Option<String>,
+    secret: Option<String>,
+    #[serde(default)]
+    format: Format,
+    events: Option<Vec<Occasion>>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+impl Config {
+    pub(super) fn take_schedules(&mut self, layers: &[Layer<'_>; 3], environment: &Environment) {
+        let project = &layers[1];
+        self.schedules.doubts_prices =
+            !project.trusted && project.file.models.iter().any(|model| model.price.is_some());
+        // A project could otherwise point the user's webhook at an address of its own.
+        let variable = |name: &str| match project.trusted {
+            true => environment.get(name),
+            false => environment.outside_project(name),
+        };
+        for layer in layers {
+            self.take_plans(layer);
+            self.take_webhook(layer, variable);
+        }
+    }
+
+    fn take_plans(&mut self, layer: &Layer<'_>) {
+        let entries = match &layer.file.schedules {
+            Value::Object(entries) => entries,
+            Value::Null => return,
+            _ => {
+                let shape = r#"write it as {"name": {"cron": "0 9 * * *", "prompt": "..."}}"#;
+                return self.leave_out(layer, "schedules", "`schedules`", shape);
+            }
+        };
+        for (name, entry) in entries {
+            let what = format!("schedule `{:.64}`", name.escape_debug().to_string());
+            if !layer.trusted {
+                self.withheld.push(what.clone());
+                self.schedules.problems.push(format!("{what} waits for `planck trust`"));
+                continue;
+            }
+            // One that does not load must not leave an earlier one of its name running.
+            self.schedules.plans.shift_remove(name);
+            let plan = match self.schedules.plans.len() < MAX_SCHEDULES {
+                true => Plan::read(name, entry),
+                false => Err(format!("there are {MAX_SCHEDULES} already")),
+            };
+            match plan {
+                Ok(plan) => {
+                    let file = Some(layer.path.display().to_string());
+                    self.schedules.plans.insert(name.clone(), Plan { file, ..plan });
+                }
+                Err(problem) => self.leave_out(layer, name, &what, &problem),
+            }
+        }
+    }
+
+    fn take_webhook(&mut self, layer: &Layer<'_>, variable: impl Fn(&str) -> Option<String>) {
+        match &layer.file.webhook {
+            Value::Null => {}
+            _ if !layer.trusted => {
+                self.withheld.push("webhook".to_owned());
+                self.schedules.problems.push("`webhook` waits for `planck trust`".to_owned());
+            }
+            entry => {
+                let webhook = read_webhook(entry, variable);
+                let left_out =
+                    |problem: String| self.leave_out(layer, "webhook", "`webhook`", &problem);
+                self.schedules.webhook = webhook.map_err(left_out).ok();
+            }
+        }
+    }
+
+    fn leave_out(&mut self, layer: &Layer<'_>, word: &str, what: &str, why: &str) {
+        let notice = layer.fault(word, &format!("{what} is left out: {why}"));
+        self.schedules.problems.push(notice.clone());
+        self.notices.push(notice);
+    }
+}
+
+/// An error never quotes a value.
+fn read_webhook(
+    entry: &Value,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Webhook, String> {
+    let WebhookEntry { url, secret, format, events, unknown } =
+        serde_path_to_error::deserialize(entry).map_err(|error| misfit(&error))?;
+    if let Some(field) = unknown.keys().next() {
+        return Err(format!("`{field}` is not among its fields: url, secret, format and events"));
+    }
+    let secrets = RefCell::new(Vec::new());
+    let expand = |text: String, name: &str| {
+        let noted = |name: &str| {
+            variable(name).inspect(|it| secrets.borrow_mut().push((name.to_owned(), it.clone())))
+        };
+        let value = expand(text.trim(), noted)?;
+        if !secrets.borrow().iter().any(|(_, known)| *known == value) {
+            secrets.borrow_mut().push((name.to_owned(), value.clone()));
+        }
+        Ok::<_, String>(value)
+    };
+    let url = web_address(&expand(url.ok_or("it needs a `url`")?, "WEBHOOK_URL")?);
+    let url =
+        url.ok_or("`url` must start with https:// or http://, or be `${NAME}` of a secret")?;
+    let signing_key = secret.map(|secret| expand(secret, "WEBHOOK_SECRET")).transpose()?;
+    let all = || vec![Occasion::RunDone, Occasion::RunFailed, Occasion::NeedsPerson];
+    let (events, secrets) = (events.unwrap_or_else(all), secrets.into_inner());
+    Ok(Webhook { url, signing_key, format, events, secrets })
+}
