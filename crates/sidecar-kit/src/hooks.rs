@@ -157,6 +157,17 @@ impl Tool {
         Self::hook("persistence", name, run, |id| json!({"resend_after": id}).to_string())
     }
 
+    /// Runs once a day while a server does, to drop what has expired.
+    pub fn housekeeping<F, R, E>(name: &str, run: F) -> Self
+    where
+        F: Fn(Call) -> R + Send + Sync + 'static,
+        R: Future<Output = Result<(), E>> + Send + 'static,
+        E: Display,
+    {
+        let run = move |_: serde_json::Map<String, serde_json::Value>, call| run(call);
+        Self::hook("housekeeping", name, run, |()| "ok".to_owned())
+    }
+
     /// Whether this hook serves agents that do not name it in `TEAM.json`. By default compactors
     /// and persistence hooks do, and the others do not.
     pub fn automatic(self, automatic: bool) -> Self {

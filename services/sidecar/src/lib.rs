@@ -7,6 +7,7 @@ mod board;
 mod confine;
 mod documents;
 mod helper;
+mod housekeeping;
 mod http;
 mod index;
 mod meaning;
@@ -48,6 +49,7 @@ pub fn batteries(
         web::tools(&settings, &helper, &index, &documents),
         memory::tools(&settings),
         reflector::tools(&settings),
+        housekeeping::tools(&index, &documents),
     ];
     let sidecar = Sidecar::new(env!("CARGO_PKG_NAME"));
     board::add_to(tools.into_iter().flatten().fold(sidecar, Sidecar::tool), &settings)

@@ -22,6 +22,7 @@ pub(super) enum HookKind {
     TurnEnd,
     Compactor,
     Persistence,
+    Housekeeping,
 }
 
 /// One listed tool.

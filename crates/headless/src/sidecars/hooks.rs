@@ -1,4 +1,4 @@
-//! Calls the sidecars' prompt, turn-end and compactor hooks.
+//! Calls the sidecars' prompt, turn-end, compactor and housekeeping hooks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +30,7 @@ impl HookKind {
         Duration::from_secs(match self {
             Self::Prompt => 5,
             Self::TurnEnd | Self::Persistence => 30,
-            Self::Compactor => 120,
+            Self::Compactor | Self::Housekeeping => 120,
         })
     }
 
@@ -41,6 +41,7 @@ impl HookKind {
             Self::TurnEnd => ("turn_end_hook", agent.turn_end_hook.as_deref()),
             Self::Compactor => ("compactor", agent.compactor.as_deref()),
             Self::Persistence => ("persistence", agent.persistence.as_deref()),
+            Self::Housekeeping => ("", None),
         }
     }
 }
@@ -100,6 +101,13 @@ impl Sidecars {
 
     fn hooks_for(&self, kind: HookKind, agent: &AgentSpec) -> impl Iterator<Item = Hook> {
         self.hooks(kind).into_iter().filter(|hook| hook.serves(agent))
+    }
+
+    /// Calls every housekeeping hook, and says which failed.
+    pub async fn keep_house(&self) -> Vec<String> {
+        let hooks = self.hooks(HookKind::Housekeeping);
+        let answers = join_all(hooks.iter().map(|hook| hook.text(json!({}), json!({})))).await;
+        answers.into_iter().filter_map(Result::err).collect()
     }
 
     /// A warning for each hook that the agent names, and no sidecar has.

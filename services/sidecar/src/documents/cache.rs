@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use crate::state::private_folder;
 use crate::{blocking, sha256_hex};
@@ -15,6 +15,7 @@ use crate::{blocking, sha256_hex};
 /// Raise it when a document's text changes.
 const VERSION: u32 = 2;
 const MAX_BYTES: u64 = 256 << 20;
+const MAX_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A sweep lists the whole folder, so it does not follow every entry.
 const BYTES_BETWEEN_SWEEPS: u64 = 16 << 20;
 const BLOCK_BYTES: u64 = 4096;
@@ -66,6 +67,15 @@ impl Cache {
         Ok(text)
     }
 
+    pub async fn expire(&self) -> Result<(), String> {
+        let folder = self.folder.clone();
+        blocking(move || {
+            sweep(&folder);
+            Ok(())
+        })
+        .await
+    }
+
     fn is_due(&self, text: &str) -> bool {
         let added = (text.len() as u64).max(BLOCK_BYTES);
         let unswept = self.unswept_bytes.fetch_add(added, Ordering::Relaxed) + added;
@@ -92,7 +102,7 @@ fn save(folder: &Path, path: &Path, text: &str) -> io::Result<()> {
     draft.persist(path).map(drop).map_err(io::Error::from)
 }
 
-/// Removes what was used longest ago, until the rest fits.
+/// Removes what has gone unused for long, and what was used longest ago until the rest fits.
 fn sweep(folder: &Path) {
     let describe = |entry: fs::DirEntry| {
         let metadata = entry.metadata().ok()?;
@@ -102,9 +112,9 @@ fn sweep(folder: &Path) {
     let mut entries: Vec<_> = listing.filter_map(describe).collect();
     entries.sort_unstable();
     let mut total = 0;
-    for (_, size, path) in entries.into_iter().rev() {
+    for (used, size, path) in entries.into_iter().rev() {
         total += size;
-        if total > MAX_BYTES {
+        if total > MAX_BYTES || used.elapsed().is_ok_and(|unused| unused > MAX_UNUSED) {
             // Another process may have been quicker.
             let _ = fs::remove_file(path);
         }

@@ -63,6 +63,10 @@ impl Documents {
         })
     }
 
+    pub async fn expire(&self) -> Result<(), String> {
+        self.cache.expire().await
+    }
+
     /// Whether the indexer should take a file of this name for a document.
     pub fn is_indexed(&self, path: &Path) -> bool {
         Kind::by_name(path).is_some_and(|kind| self.takes(kind))

@@ -66,6 +66,11 @@ impl Index {
         let (store, url) = (self.pages.clone(), url.to_owned());
         blocking(move || pages::keep(&store, &url, page, expires)).await
     }
+
+    pub async fn expire_pages(&self) -> Result<(), String> {
+        let store = self.pages.clone();
+        blocking(move || pages::expire(&store)).await
+    }
 }
 
 impl Collection {

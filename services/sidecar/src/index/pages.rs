@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::passage::{Mark, Passage, Reach};
+use super::snapshot::Snapshot;
 use super::store::{Load, Store};
 use crate::sha256_hex;
 
@@ -34,6 +35,21 @@ pub fn keep(store: &Store, url: &str, text: String, expires: Timestamp) -> Resul
         }
         writer.remove(&page.source);
         writer.add(&page, Reach::Source)?;
+        writer.commit()
+    })
+}
+
+pub fn expire(store: &Store) -> Result<(), String> {
+    let (start, now) = (Instant::now(), millis(Timestamp::now()));
+    let expired = |snapshot: &Snapshot| {
+        let pages = snapshot.sources(b"")?.into_iter().filter(|(_, mark)| mark.time <= now);
+        Ok(Vec::from_iter(pages.map(|(source, _)| source)))
+    };
+    if store.read(expired)?.is_empty() {
+        return Ok(());
+    }
+    store.write(Load::Light, &|| start.elapsed() > LOCK_WAIT, |writer| {
+        expired(&writer.before)?.iter().for_each(|source| writer.remove(source));
         writer.commit()
     })
 }
