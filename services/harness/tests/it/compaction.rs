@@ -6,7 +6,7 @@ use crate::support::*;
 
 const WINDOW: usize = 16_000;
 
-fn too_long() -> Reply {
+pub fn too_long() -> Reply {
     fails(400, json!({"error": {"type": "invalid_request_error", "message": "prompt is too long"}}))
 }
 

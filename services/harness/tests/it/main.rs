@@ -20,6 +20,7 @@ mod crash;
 mod delegation;
 mod dev_team;
 mod embedding;
+mod endurance;
 mod focus;
 mod history;
 mod install;

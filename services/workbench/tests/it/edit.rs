@@ -90,3 +90,47 @@ async fn what_cannot_be_edited_is_refused() {
     bench.call("edit", all).await.fails_with("over 100 MB");
     assert_eq!(bench.get("f").len(), 2000);
 }
+
+#[tokio::test]
+async fn random_edits_change_just_what_they_match() {
+    let bench = Bench::start().await;
+    let plain = |text: &str| text.replace("\r\n", "\n");
+    let mut edited = 0;
+    for seed in 0..600 {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let endings = [["\n", "\n"], ["\r\n", "\r\n"], ["\n", "\r\n"]][rng.usize(..3)];
+        let mut text = |length, [one, other]: [&str; 2]| -> String {
+            let pieces = ["a", "b", "é", " ", one, other];
+            (0..rng.usize(length)).map(|_| rng.choice(pieces).unwrap()).collect()
+        };
+        let before = text(1..30, endings);
+        let (old, new) = (text(1..4, ["\n", "\r\n"]), text(0..6, ["\n", "\r\n"]));
+        let (file, needle, all) = (plain(&before), plain(&old), rng.bool());
+        // Such an edit asks for other endings.
+        if needle == plain(&new) {
+            continue;
+        }
+        bench.put("f", &before);
+        let edit = json!({"path": "f", "old_string": old, "new_string": new, "replace_all": all});
+        let failed = bench.call("edit", edit).await.failed;
+        let after = String::from_utf8(bench.get("f")).unwrap();
+        let case = format!("seed {seed}: {before:?}, {old:?} to {new:?}, gave {after:?}");
+        let (first, last) = (file.find(&needle), file.rfind(&needle));
+        assert_eq!(failed, first.is_none() || (!all && first != last), "{case}");
+        let (Some(first), Some(last), false) = (first, last, failed) else {
+            assert_eq!(after, before, "{case}");
+            continue;
+        };
+        edited += 1;
+        assert_eq!(plain(&after), file.replace(&needle, &plain(&new)), "{case}");
+        let lines: Vec<_> = before.split_inclusive('\n').collect();
+        let line_at = |offset| file[..offset].matches('\n').count();
+        let rest = lines.get(line_at(last + needle.len()) + 1..).unwrap_or_default();
+        assert!(after.starts_with(&lines[..line_at(first)].concat()), "{case}");
+        assert!(after.ends_with(&rest.concat()), "{case}");
+        if endings[0] == endings[1] && before.contains('\n') {
+            assert_eq!(after, plain(&after).replace('\n', endings[0]), "{case}");
+        }
+    }
+    assert!(edited > 100, "only {edited} edits matched");
+}

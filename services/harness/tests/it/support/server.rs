@@ -174,20 +174,19 @@ impl Chat<'_> {
 }
 
 impl Listener {
+    pub async fn next(&mut self) -> Value {
+        let next =
+            tokio::time::timeout(std::time::Duration::from_secs(60), self.frames.next()).await;
+        let event = next.ok().flatten().unwrap_or_else(|| panic!("nothing after {:#?}", self.seen));
+        self.seen.push(event.clone());
+        event
+    }
+
     /// The next events, up to and including one of this name.
     pub async fn through(&mut self, name: &str) -> Vec<Value> {
         let start = self.seen.len();
-        loop {
-            let next =
-                tokio::time::timeout(std::time::Duration::from_secs(60), self.frames.next()).await;
-            let event =
-                next.ok().flatten().unwrap_or_else(|| panic!("no `{name}` after {:#?}", self.seen));
-            let found = event["event"] == name;
-            self.seen.push(event);
-            if found {
-                return self.seen[start..].to_vec();
-            }
-        }
+        while self.next().await["event"] != name {}
+        self.seen[start..].to_vec()
     }
 
     pub fn last_id(&self) -> u64 {
