@@ -5,10 +5,9 @@ use std::collections::HashMap;
 use futures::TryStreamExt;
 use planck_agent::AgentSpec;
 use serde_json::{Value, json};
-use sqlx::SqliteConnection;
 
-use super::log::{decode, signed};
-use super::{Database, rfc3339};
+use super::log::decode;
+use super::{Database, Db, Sql, rfc3339, sql};
 use crate::Error;
 
 const MAX_ROWS: u32 = 1_000;
@@ -38,10 +37,11 @@ impl Database {
         after: u64,
         wanted: impl Fn(&AgentSpec) -> bool,
     ) -> Result<LogPart, Error> {
+        let rows = self.rows_after(after).await?;
         self.read(async |db| {
             let (mut part, mut settings) =
                 (LogPart { through: after, ..LogPart::default() }, HashMap::new());
-            for (id, at, session, is_purge, body) in rows_after(db, after).await? {
+            for (id, at, session, is_purge, body) in take_part(db, rows).await? {
                 part.through = id;
                 if is_purge {
                     part.purged.push(body);
@@ -84,30 +84,34 @@ impl Database {
 
     /// The id up to which the hook of this name has been given the log.
     pub async fn place_of(&self, hook: &str) -> Result<u64, Error> {
-        let query = sqlx::query_scalar("SELECT seq FROM deliveries WHERE hook = ?").bind(hook);
-        Ok(self.read(async |db| query.fetch_optional(db).await).await?.unwrap_or(0))
+        let query = sql("SELECT seq FROM deliveries WHERE hook = $1").bind(hook);
+        Ok(self.optional(query).await?.unwrap_or(0))
     }
 
     pub async fn set_place(&self, hook: &str, id: u64) -> Result<(), Error> {
-        self.update(
-            sqlx::query("INSERT OR REPLACE INTO deliveries VALUES (?, ?)")
-                .bind(hook)
-                .bind(signed(id)),
-        )
-        .await
+        let text = "INSERT INTO deliveries VALUES ($1, $2) \
+            ON CONFLICT (hook) DO UPDATE SET seq = excluded.seq";
+        self.update(sql(text).bind(hook).bind(id)).await.map(drop)
+    }
+
+    async fn rows_after(&self, after: u64) -> Result<Sql, Error> {
+        if !self.is_shared() {
+            let text = "SELECT seq, at, session, kind = 'purged', body FROM log \
+                WHERE seq > $1 AND +kind IN ('message', 'purged') ORDER BY seq LIMIT $2";
+            return Ok(sql(text).bind(after).bind(MAX_ROWS));
+        }
+        // The server sends every row that is asked for, so it has to count the bytes itself.
+        let text = "SELECT seq, at, session, kind = 'purged', body FROM ( \
+                SELECT *, sum(octet_length(body)) OVER (ORDER BY seq) AS bytes FROM log \
+                WHERE seq > $1 AND seq <= $2 AND kind IN ('message', 'purged') ORDER BY seq LIMIT $3 \
+            ) AS part WHERE bytes - octet_length(body) < $4 ORDER BY seq";
+        let settled: u64 = self.one(sql("SELECT settled_seq()")).await?;
+        Ok(sql(text).bind(after).bind(settled).bind(MAX_ROWS).bind(MAX_BYTES as u64))
     }
 }
 
-async fn rows_after(
-    db: &mut SqliteConnection,
-    after: u64,
-) -> sqlx::Result<Vec<(u64, i64, i64, bool, String)>> {
-    let sql = "SELECT seq, at, session, kind = 'purged', body FROM log \
-        WHERE seq > ? AND +kind IN ('message', 'purged') ORDER BY seq LIMIT ?";
-    let mut found = sqlx::query_as::<_, (u64, i64, i64, bool, String)>(sql)
-        .bind(signed(after))
-        .bind(MAX_ROWS)
-        .fetch(db);
+async fn take_part(db: &mut Db<'_>, rows: Sql) -> sqlx::Result<Vec<(u64, i64, i64, bool, String)>> {
+    let mut found = db.stream::<(u64, i64, i64, bool, String)>(rows);
     let (mut rows, mut bytes) = (Vec::new(), 0);
     while bytes < MAX_BYTES
         && let Some(row) = found.try_next().await?
@@ -118,14 +122,15 @@ async fn rows_after(
     Ok(rows)
 }
 
-async fn setting(db: &mut SqliteConnection, session: i64) -> sqlx::Result<Option<Setting>> {
-    let sql = "SELECT body FROM log WHERE session = ? AND kind = 'team' AND last_event IS NULL \
-        AND body -> '$.team.joined' IS NOT NULL ORDER BY seq";
+async fn setting(db: &mut Db<'_>, session: i64) -> sqlx::Result<Option<Setting>> {
+    // Inside a JSON string, its quotes would be escaped.
+    let text = r#"SELECT body FROM log WHERE session = $1 AND kind = 'team' AND last_event IS NULL
+        AND body LIKE '%"team":{"joined":%' ORDER BY seq"#;
     let mut agents = HashMap::new();
-    for body in sqlx::query_scalar::<_, String>(sql).bind(session).fetch_all(&mut *db).await? {
+    for body in db.all::<String>(sql(text).bind(session)).await? {
         let record = decode(&body)?;
         agents.extend(record.spec().map(|spec| (record.agent_id().to_owned(), spec.clone())));
     }
-    let names = sqlx::query_as("SELECT id, name FROM sessions WHERE key = ?").bind(session);
-    Ok(names.fetch_optional(db).await?.map(|(id, name)| Setting { id, name, agents }))
+    let names = sql("SELECT id, name FROM sessions WHERE key = $1").bind(session);
+    Ok(db.optional(names).await?.map(|(id, name)| Setting { id, name, agents }))
 }

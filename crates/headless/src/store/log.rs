@@ -1,9 +1,8 @@
 //! Each session's records and events.
 
 use planck_agent::{Event, Record, RecordKind};
-use sqlx::{Connection, QueryBuilder, SqliteConnection};
 
-use super::{Database, now, packing, rfc3339};
+use super::{Database, Db, Sql, now, packing, rfc3339, sql};
 use crate::{Error, MessageQuery, StoredMessage};
 
 /// Well under SQLite's limit of bound values in a statement.
@@ -19,7 +18,7 @@ struct Row<'a> {
 }
 
 pub(super) async fn insert(
-    db: &mut SqliteConnection,
+    db: &mut Db<'_>,
     session: i64,
     records: &[Record],
     events: &[Event],
@@ -29,17 +28,19 @@ pub(super) async fn insert(
     if rows.len() <= ROWS_PER_INSERT && replaced.is_none() {
         return insert_rows(db, session, rows).await;
     }
-    let mut transaction = db.begin().await?;
-    if let Some(message) = replaced {
-        let sql = "UPDATE log SET kind = 'replaced' WHERE session = ? AND kind IN ('message', 'context') \
-            AND last_event IS NULL AND seq >= ?";
-        sqlx::query(sql).bind(session).bind(signed(message)).execute(&mut *transaction).await?;
-    }
-    while !rows.is_empty() {
-        let batch = rows.drain(..rows.len().min(ROWS_PER_INSERT)).collect();
-        insert_rows(&mut transaction, session, batch).await?;
-    }
-    transaction.commit().await
+    db.transaction(async |db| {
+        if let Some(message) = replaced {
+            let text = "UPDATE log SET kind = 'replaced' WHERE session = $1 \
+                AND kind IN ('message', 'context') AND last_event IS NULL AND seq >= $2";
+            db.execute(sql(text).bind(session).bind(message)).await?;
+        }
+        while !rows.is_empty() {
+            let batch = rows.drain(..rows.len().min(ROWS_PER_INSERT)).collect();
+            insert_rows(db, session, batch).await?;
+        }
+        Ok(())
+    })
+    .await
 }
 
 fn rows<'a>(records: &'a [Record], events: &[Event]) -> serde_json::Result<Vec<Row<'a>>> {
@@ -73,19 +74,22 @@ fn rows<'a>(records: &'a [Record], events: &[Event]) -> serde_json::Result<Vec<R
     Ok(rows)
 }
 
-async fn insert_rows(
-    db: &mut SqliteConnection,
-    session: i64,
-    rows: Vec<Row<'_>>,
-) -> sqlx::Result<()> {
+async fn insert_rows(db: &mut Db<'_>, session: i64, rows: Vec<Row<'_>>) -> sqlx::Result<()> {
     let at = now();
-    let mut query =
-        QueryBuilder::new("INSERT INTO log (session, at, kind, agent, last_event, cost, body) ");
-    query.push_values(rows, |mut values, row| {
-        values.push_bind(session).push_bind(at).push_bind(row.kind).push_bind(row.agent);
-        values.push_bind(row.last_event).push_bind(row.cost).push_bind(row.body);
+    let rows = rows.into_iter().map(|Row { kind, agent, last_event, cost, body }| {
+        [
+            session.into(),
+            at.into(),
+            kind.into(),
+            agent.into(),
+            last_event.into(),
+            cost.into(),
+            body.into(),
+        ]
     });
-    query.build().execute(db).await.map(drop)
+    let query =
+        sql("INSERT INTO log (session, at, kind, agent, last_event, cost, body)").values(rows);
+    db.execute(query).await.map(drop)
 }
 
 impl Database {
@@ -101,27 +105,23 @@ impl Database {
     /// The records that start the session's team: without the conversations from the message
     /// `replaced` on, if one is given.
     pub async fn records(&self, session: i64, replaced: Option<u64>) -> Result<Vec<Record>, Error> {
-        let sql = "SELECT body FROM log WHERE session = ? AND kind IN ('team', 'message', 'context') \
-            AND (kind = 'team' OR seq < ?) ORDER BY seq";
-        self.decode_all(sql, session, replaced.unwrap_or(u64::MAX)).await
+        let text = "SELECT body FROM log WHERE session = $1 AND kind IN ('team', 'message', 'context') \
+            AND (kind = 'team' OR seq < $2) ORDER BY seq";
+        self.decode_all(sql(text).bind(session).bind(replaced.unwrap_or(u64::MAX))).await
     }
 
     /// Those that describe its team, from before the row `before`.
     pub async fn team_records(&self, session: i64, before: u64) -> Result<Vec<Record>, Error> {
-        let sql = "SELECT body FROM log WHERE session = ? AND kind = 'team' AND last_event IS NULL \
-            AND seq < ? ORDER BY seq";
-        self.decode_all(sql, session, before).await
+        let text = "SELECT body FROM log WHERE session = $1 AND kind = 'team' AND last_event IS NULL \
+            AND seq < $2 ORDER BY seq";
+        self.decode_all(sql(text).bind(session).bind(before)).await
     }
 
-    async fn decode_all(
-        &self,
-        sql: &'static str,
-        session: i64,
-        before: u64,
-    ) -> Result<Vec<Record>, Error> {
-        let query = sqlx::query_scalar::<_, String>(sql).bind(session).bind(signed(before));
-        self.read(async |db| query.fetch_all(db).await?.iter().map(|body| decode(body)).collect())
-            .await
+    async fn decode_all(&self, query: Sql) -> Result<Vec<Record>, Error> {
+        self.read(async |db| {
+            db.all::<String>(query).await?.iter().map(|body| decode(body)).collect()
+        })
+        .await
     }
 
     pub async fn messages(
@@ -129,25 +129,18 @@ impl Database {
         session: i64,
         page: &MessageQuery,
     ) -> Result<Vec<StoredMessage>, Error> {
-        let mut query = QueryBuilder::new(
-            "SELECT seq, at, body FROM log WHERE kind = 'message' AND last_event IS NULL",
+        let order = if page.after.is_some() { "ASC" } else { "DESC" };
+        let text = format!(
+            "SELECT seq, at, body FROM log WHERE kind = 'message' AND last_event IS NULL \
+            AND session = $1 AND seq > $2 AND seq < $3 AND ($4 IS NULL OR agent = $4) \
+            ORDER BY seq {order} LIMIT $5"
         );
-        query.push(" AND session = ").push_bind(session);
-        query.push(" AND seq > ").push_bind(signed(page.after.unwrap_or(0)));
-        query.push(" AND seq < ").push_bind(signed(page.before.unwrap_or(u64::MAX)));
-        if let Some(agent) = &page.agent_id {
-            query.push(" AND agent = ").push_bind(agent);
-        }
-        query.push(if page.after.is_some() {
-            " ORDER BY seq LIMIT "
-        } else {
-            " ORDER BY seq DESC LIMIT "
-        });
-        query.push_bind(page.limit);
+        let (after, before) = (page.after.unwrap_or(0), page.before.unwrap_or(u64::MAX));
+        let query = sql(text).bind(session).bind(after).bind(before);
+        let query = query.bind(page.agent_id.as_ref()).bind(page.limit);
         self.read(async |db| {
             let mut messages = Vec::new();
-            for (id, at, body) in query.build_query_as::<(u64, i64, String)>().fetch_all(db).await?
-            {
+            for (id, at, body) in db.all::<(u64, i64, String)>(query).await? {
                 let message = decode(&body)?.message();
                 messages.extend(message.map(|message| StoredMessage {
                     id,
@@ -163,35 +156,26 @@ impl Database {
 
     /// The next stored events after the id `after`; none if there are no more.
     pub async fn events(&self, session: i64, after: u64) -> Result<Vec<Event>, Error> {
-        let sql = "SELECT last_event, body FROM log WHERE session = ? AND kind = 'events' \
-            AND last_event > ? ORDER BY last_event LIMIT ?";
-        let mut events = self.unpack_all(sql, session, after).await?;
+        let text = "SELECT last_event, body FROM log WHERE session = $1 AND kind = 'events' \
+            AND last_event > $2 ORDER BY last_event LIMIT $3";
+        let mut events = self.unpack_all(sql(text).bind(session).bind(after)).await?;
         events.retain(|event| event.id > after);
         Ok(events)
     }
 
     /// The latest stored events up to `through`, which ends a run; none if there are no more.
     pub async fn events_through(&self, session: i64, through: u64) -> Result<Vec<Event>, Error> {
-        let sql = "SELECT last_event, body FROM log WHERE session = ? AND kind = 'events' \
-            AND last_event <= ? ORDER BY last_event DESC LIMIT ?";
-        let mut events = self.unpack_all(sql, session, through).await?;
+        let text = "SELECT last_event, body FROM log WHERE session = $1 AND kind = 'events' \
+            AND last_event <= $2 ORDER BY last_event DESC LIMIT $3";
+        let mut events = self.unpack_all(sql(text).bind(session).bind(through)).await?;
         events.sort_by_key(|event| event.id);
         Ok(events)
     }
 
-    async fn unpack_all(
-        &self,
-        sql: &'static str,
-        session: i64,
-        id: u64,
-    ) -> Result<Vec<Event>, Error> {
-        let query = sqlx::query_as::<_, (u64, String)>(sql)
-            .bind(session)
-            .bind(signed(id))
-            .bind(EVENT_ROWS_PER_READ);
+    async fn unpack_all(&self, query: Sql) -> Result<Vec<Event>, Error> {
         self.read(async |db| {
             let mut events = Vec::new();
-            for (last, body) in query.fetch_all(db).await? {
+            for (last, body) in db.all::<(u64, String)>(query.bind(EVENT_ROWS_PER_READ)).await? {
                 let run = packing::unpack(&body, last)
                     .map_err(|error| sqlx::Error::Decode(error.into()))?;
                 events.extend(run);
@@ -202,28 +186,22 @@ impl Database {
     }
 
     pub async fn last_event(&self, session: i64) -> Result<u64, Error> {
-        let sql =
-            "SELECT coalesce(max(last_event), 0) FROM log WHERE session = ? AND kind = 'events'";
-        self.read(async |db| sqlx::query_scalar(sql).bind(session).fetch_one(db).await).await
+        let text =
+            "SELECT coalesce(max(last_event), 0) FROM log WHERE session = $1 AND kind = 'events'";
+        self.one(sql(text).bind(session)).await
     }
 
     pub async fn spend_outside_sessions(&self, usd: f64) -> Result<(), Error> {
-        let sql = "INSERT INTO daily_spend VALUES (? / 86400000, ?) \
-            ON CONFLICT (day) DO UPDATE SET usd = usd + excluded.usd";
-        self.update(sqlx::query(sql).bind(now()).bind(usd)).await
+        let text = "INSERT INTO daily_spend VALUES ($1 / 86400000, $2) \
+            ON CONFLICT (day) DO UPDATE SET usd = daily_spend.usd + excluded.usd";
+        self.update(sql(text).bind(now()).bind(usd)).await.map(drop)
     }
 
     /// In this workspace, since midnight UTC.
     pub async fn spent_today(&self) -> Result<f64, Error> {
-        let query =
-            sqlx::query_scalar("SELECT total(usd) FROM daily_spend WHERE day = ? / 86400000")
-                .bind(now());
-        self.write(async |db| query.fetch_one(db).await).await
+        let query = sql("SELECT usd FROM daily_spend WHERE day = $1 / 86400000").bind(now());
+        Ok(self.returning(query).await?.pop().unwrap_or(0.0))
     }
-}
-
-pub(super) fn signed(number: u64) -> i64 {
-    i64::try_from(number).unwrap_or(i64::MAX)
 }
 
 pub(super) fn decode(body: &str) -> sqlx::Result<Record> {

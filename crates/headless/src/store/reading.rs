@@ -3,8 +3,8 @@
 use futures::TryStreamExt;
 use planck_agent::{Role, TranscriptMessage};
 
-use super::Database;
 use super::log::decode;
+use super::{Database, sql};
 use crate::Error;
 
 /// Between two batches the connection is free for others.
@@ -15,17 +15,24 @@ const ROW_COST: usize = 1_000;
 /// A place between two writes.
 #[derive(Clone, Copy)]
 pub(crate) struct Cut {
-    /// Every row with a lower `seq` was there, and no other.
+    /// Every row of the session with a lower `seq` was there, and no other.
     pub before: u64,
     pub last_event: u64,
 }
 
 impl Database {
     pub async fn cut(&self, session: i64) -> Result<Cut, Error> {
-        let sql = "SELECT (SELECT coalesce(max(seq), 0) + 1 FROM log), \
-            (SELECT coalesce(max(last_event), 0) FROM log WHERE session = ? AND kind = 'events')";
-        let query = sqlx::query_as(sql).bind(session);
-        let (before, last_event) = self.read(async |db| query.fetch_one(db).await).await?;
+        // On PostgreSQL, only a session's own rows are committed in the order of their numbers.
+        let last_row = self.dialect(
+            "SELECT max(seq) FROM log",
+            "SELECT max((SELECT max(seq) FROM log WHERE session = $1 AND kind = kinds.name)) \
+            FROM unnest(ARRAY['team', 'message', 'context', 'events']) AS kinds (name)",
+        );
+        let text = format!(
+            "SELECT coalesce(({last_row}), 0) + 1, \
+            (SELECT coalesce(max(last_event), 0) FROM log WHERE session = $1 AND kind = 'events')"
+        );
+        let (before, last_event) = self.one(sql(text).bind(session)).await?;
         Ok(Cut { before, last_event })
     }
 
@@ -38,16 +45,16 @@ impl Database {
         may_match: impl Fn(&str) -> bool,
         pick: impl Fn(&TranscriptMessage) -> Option<T>,
     ) -> Result<Option<T>, Error> {
-        let sql = r#"SELECT seq, octet_length(body),
-            iif(instr(substr(body, 1, 200), '"entry":{"result":'), '', body)
-            FROM log WHERE session = (SELECT key FROM sessions WHERE id = ?) AND kind = 'message'
-            AND last_event IS NULL AND seq < ? ORDER BY seq DESC LIMIT ?"#;
+        let text = r#"SELECT seq, octet_length(body),
+            CASE WHEN substr(body, 1, 200) LIKE '%"entry":{"result":%' THEN '' ELSE body END
+            FROM log WHERE session = (SELECT key FROM sessions WHERE id = $1) AND kind = 'message'
+            AND last_event IS NULL AND seq < $2 ORDER BY seq DESC LIMIT $3"#;
         let (mut before, mut rows) = (i64::MAX, ROWS_PER_BATCH);
         while rows == ROWS_PER_BATCH && *allowance > 0 {
             rows = 0;
-            let query = sqlx::query_as::<_, (i64, u32, String)>(sql).bind(session).bind(before);
+            let query = sql(text).bind(session).bind(before).bind(ROWS_PER_BATCH);
             let found = self.read(async |db| {
-                let mut batch = query.bind(ROWS_PER_BATCH).fetch(db);
+                let mut batch = db.stream::<(i64, u32, String)>(query);
                 while *allowance > 0
                     && let Some((seq, bytes, body)) = batch.try_next().await?
                 {

@@ -2,9 +2,8 @@
 
 use planck_agent::Record;
 use serde::Serialize;
-use sqlx::Connection;
 
-use super::{Database, log, now, rfc3339};
+use super::{Database, log, now, rfc3339, sql};
 use crate::{Error, random_hex};
 
 /// Streamed events go out before they are stored, so an owner that died may have used ids that
@@ -46,31 +45,26 @@ impl Database {
         records: &[Record],
     ) -> Result<(i64, String), Error> {
         let id = random_hex::<8>();
-        let sql = "INSERT INTO sessions (id, name, team, created_at) VALUES (?, ?, ?, ?)";
-        let insert = sqlx::query(sql).bind(&id).bind(name).bind(team).bind(now());
-        let key = self.write(async |db| {
-            let mut transaction = db.begin().await?;
-            let key = insert.execute(&mut *transaction).await?.last_insert_rowid();
-            log::insert(&mut transaction, key, records, &[]).await?;
-            transaction.commit().await.map(|()| key)
+        let text = "INSERT INTO sessions (id, name, team, created_at) VALUES ($1, $2, $3, $4) RETURNING key";
+        let insert = sql(text).bind(&id).bind(name).bind(team).bind(now());
+        let key = self.transaction(async |db| {
+            let key = db.one(insert).await?;
+            log::insert(db, key, records, &[]).await.map(|()| key)
         });
         Ok((key.await?, id))
     }
 
     pub async fn session_key(&self, id: &str) -> Result<i64, Error> {
-        let query =
-            sqlx::query_scalar("SELECT key FROM sessions WHERE id = ? AND key > 0").bind(id);
-        self.read(async |db| query.fetch_optional(db).await).await?.ok_or_else(|| no_session(id))
+        let query = sql("SELECT key FROM sessions WHERE id = $1 AND key > 0").bind(id);
+        self.optional(query).await?.ok_or_else(|| no_session(id))
     }
 
     /// Newest first, from below the key `before`.
     pub async fn sessions(&self, before: i64, limit: u32) -> Result<Vec<SessionInfo>, Error> {
-        let sql = "SELECT id, name, closed, team, created_at FROM sessions WHERE key < ? \
-            AND key > 0 ORDER BY key DESC LIMIT ?";
-        let query = sqlx::query_as::<_, (String, Option<String>, bool, String, i64)>(sql)
-            .bind(before)
-            .bind(limit);
-        let rows = self.read(async |db| query.fetch_all(db).await).await?;
+        let text = "SELECT id, name, closed, team, created_at FROM sessions WHERE key < $1 \
+            AND key > 0 ORDER BY key DESC LIMIT $2";
+        let query = sql(text).bind(before).bind(limit);
+        let rows = self.all::<(String, Option<String>, bool, String, i64)>(query).await?;
         let sessions = rows.into_iter().map(|(id, name, closed, team, created_at)| SessionInfo {
             id,
             name: name.unwrap_or_else(|| "New session".to_owned()),
@@ -90,13 +84,12 @@ impl Database {
     }
 
     pub async fn unfinished_sessions(&self) -> Result<Vec<(i64, String)>, Error> {
-        let query = sqlx::query_as("SELECT key, id FROM sessions WHERE unfinished");
-        self.write(async |db| query.fetch_all(db).await).await
+        self.returning(sql("SELECT key, id FROM sessions WHERE unfinished")).await
     }
 
     pub async fn is_unfinished(&self, key: i64) -> Result<bool, Error> {
-        let query = sqlx::query_scalar("SELECT unfinished FROM sessions WHERE key = ?").bind(key);
-        Ok(self.read(async |db| query.fetch_optional(db).await).await?.unwrap_or(false))
+        let query = sql("SELECT unfinished FROM sessions WHERE key = $1").bind(key);
+        Ok(self.optional(query).await?.unwrap_or(false))
     }
 
     /// Marks the session as being worked in, and gives the id of its next event, and its team.
@@ -106,26 +99,24 @@ impl Database {
         id: &str,
         last_event: u64,
     ) -> Result<(u64, String), Error> {
-        let sql = "UPDATE sessions SET first_event = max(first_event, ? + 1) + unfinished * ?, unfinished = 1 \
-                   WHERE key = ? RETURNING first_event, team";
-        let query = sqlx::query_as(sql)
-            .bind(last_event as i64)
-            .bind(EVENT_IDS_SKIPPED_AFTER_A_CRASH)
-            .bind(key);
-        self.write(async |db| query.fetch_all(db).await).await?.pop().ok_or_else(|| no_session(id))
+        let text = "UPDATE sessions SET unfinished = TRUE, first_event = \
+            CASE WHEN first_event > $1 THEN first_event ELSE $1 + 1 END \
+            + CASE WHEN unfinished THEN $2 ELSE 0 END WHERE key = $3 RETURNING first_event, team";
+        let query = sql(text).bind(last_event).bind(EVENT_IDS_SKIPPED_AFTER_A_CRASH).bind(key);
+        self.returning(query).await?.pop().ok_or_else(|| no_session(id))
     }
 
     pub async fn end_work(&self, key: i64) -> Result<(), Error> {
-        self.update(sqlx::query("UPDATE sessions SET unfinished = 0 WHERE key = ?").bind(key)).await
+        let query = sql("UPDATE sessions SET unfinished = FALSE WHERE key = $1").bind(key);
+        self.update(query).await.map(drop)
     }
 
     /// Reopens it, and names it `title` for now if it has no name. True if it did that.
     pub async fn note_prompt(&self, key: i64, title: Option<&str>) -> Result<bool, Error> {
-        let sql = "UPDATE sessions SET closed = 0, name = coalesce(name, ?1), \
-            name_is_provisional = name IS NULL AND ?1 IS NOT NULL \
-            WHERE key = ?2 AND (closed OR name IS NULL) RETURNING name_is_provisional";
-        let query = sqlx::query_scalar(sql).bind(title).bind(key);
-        Ok(self.write(async |db| query.fetch_all(db).await).await?.pop().unwrap_or(false))
+        let text = "UPDATE sessions SET closed = FALSE, name = coalesce(name, $1), \
+            name_is_provisional = name IS NULL AND $1 IS NOT NULL \
+            WHERE key = $2 AND (closed OR name IS NULL) RETURNING name_is_provisional";
+        Ok(self.returning(sql(text).bind(title).bind(key)).await?.pop().unwrap_or(false))
     }
 
     /// Unless it is `by_person`, only a provisional name gives way. If the session was renamed,
@@ -136,37 +127,33 @@ impl Database {
         name: &str,
         by_person: bool,
     ) -> Result<Option<bool>, Error> {
-        let sql = "UPDATE sessions SET name = ?, name_is_provisional = 0 \
-            WHERE key = ? AND (? OR name_is_provisional) RETURNING unfinished";
-        let query = sqlx::query_scalar(sql).bind(name).bind(key).bind(by_person);
-        Ok(self.write(async |db| query.fetch_all(db).await).await?.pop())
+        let text = "UPDATE sessions SET name = $1, name_is_provisional = FALSE \
+            WHERE key = $2 AND ($3 OR name_is_provisional) RETURNING unfinished";
+        Ok(self.returning(sql(text).bind(name).bind(key).bind(by_person)).await?.pop())
     }
 
     pub async fn close_session(&self, key: i64) -> Result<(), Error> {
-        self.update(sqlx::query("UPDATE sessions SET closed = 1 WHERE key = ?").bind(key)).await
+        self.update(sql("UPDATE sessions SET closed = TRUE WHERE key = $1").bind(key))
+            .await
+            .map(drop)
     }
 
-    /// Also empties the write-ahead log, which holds copies of its pages.
+    /// On SQLite it also empties the write-ahead log, which holds copies of its pages.
     pub async fn erase_session(&self, key: i64, id: &str) -> Result<(), Error> {
-        let note = "INSERT INTO log (session, at, kind, body) VALUES (0, ?, 'purged', ?)";
-        self.write(async |db| {
-            let mut transaction = db.begin().await?;
-            sqlx::query(note).bind(now()).bind(id).execute(&mut *transaction).await?;
-            sqlx::query("DELETE FROM sessions WHERE key = ?")
-                .bind(key)
-                .execute(&mut *transaction)
-                .await?;
-            transaction.commit().await?;
-            sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(db).await.map(drop)
+        let note = "INSERT INTO log (session, at, kind, body) VALUES (0, $1, 'purged', $2)";
+        let note = sql(note).bind(now()).bind(id);
+        let delete = sql("DELETE FROM sessions WHERE key = $1").bind(key);
+        // SQLite would use a deleted `seq` again. PostgreSQL holds up deliveries from the note on.
+        let [first, second] = if self.is_shared() { [delete, note] } else { [note, delete] };
+        self.transaction(async |db| {
+            db.execute(first).await?;
+            db.execute(second).await
         })
-        .await
-    }
-
-    pub(super) async fn update(
-        &self,
-        query: sqlx::query::Query<'_, sqlx::Sqlite, sqlx::sqlite::SqliteArguments>,
-    ) -> Result<(), Error> {
-        self.write(async |db| query.execute(db).await.map(drop)).await
+        .await?;
+        if !self.is_shared() {
+            self.update(sql("PRAGMA wal_checkpoint(TRUNCATE)")).await?;
+        }
+        Ok(())
     }
 }
 

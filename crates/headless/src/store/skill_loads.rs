@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Database, now};
+use super::{Database, now, sql};
 use crate::Error;
 
 /// A load counts for half after a week.
@@ -15,9 +15,9 @@ impl Database {
         team: &str,
         agent: &str,
     ) -> Result<HashMap<String, f64>, Error> {
-        let sql = "SELECT skill, weight, at FROM skill_loads WHERE team = ? AND agent = ?";
-        let query = sqlx::query_as::<_, (String, f64, i64)>(sql).bind(team).bind(agent);
-        let (rows, now) = (self.write(async |db| query.fetch_all(db).await).await?, now());
+        let text = "SELECT skill, weight, at FROM skill_loads WHERE team = $1 AND agent = $2";
+        let query = sql(text).bind(team).bind(agent);
+        let (rows, now) = (self.returning::<(String, f64, i64)>(query).await?, now());
         let faded = |weight: f64, at: i64| {
             weight * 0.5f64.powf((now - at).max(0) as f64 / HALF_LIFE_MILLIS)
         };
@@ -26,7 +26,9 @@ impl Database {
 
     pub async fn note_skill_load(&self, team: &str, agent: &str, skill: &str) -> Result<(), Error> {
         let weight = self.skill_weights(team, agent).await?.get(skill).unwrap_or(&0.0) + 1.0;
-        let query = sqlx::query("INSERT OR REPLACE INTO skill_loads VALUES (?, ?, ?, ?, ?)");
-        self.update(query.bind(team).bind(agent).bind(skill).bind(weight).bind(now())).await
+        let text = "INSERT INTO skill_loads VALUES ($1, $2, $3, $4, $5) \
+            ON CONFLICT (team, agent, skill) DO UPDATE SET weight = excluded.weight, at = excluded.at";
+        let query = sql(text).bind(team).bind(agent).bind(skill).bind(weight).bind(now());
+        self.update(query).await.map(drop)
     }
 }

@@ -1,0 +1,1 @@
+ALTER TABLE sessions ADD COLUMN name_is_provisional BOOLEAN NOT NULL DEFAULT FALSE;

@@ -1,0 +1,1 @@
+-- Each prompt's checkpoints.

@@ -1,0 +1,1 @@
+-- Spend by day, team, agent and model.
