@@ -345,8 +345,10 @@ claim_home() {
     for entry in "$home"/* "$home"/.[!.]*; do
       case ${entry#"$home"/} in
         '*' | '.[!.]*' | .env | .planck-stack | backups | compose.override.yaml | lost+found) ;;
-        *) [ -e "$home/.planck-stack" ] || die "$home holds files that are not Planck's, such as $entry." \
-          "Set PLANCK_HOME to a new or empty folder." ;;
+        # Another installer may have claimed it since.
+        *) [ -e "$home/.planck-stack" ] || [ -d "$entry/harness/.planck" ] ||
+          die "$home holds files that are not Planck's, such as $entry." \
+            "Set PLANCK_HOME to a new or empty folder." ;;
       esac
     done
   fi
