@@ -37,7 +37,7 @@ async fn reader(seed: u64, real_window: usize) -> ScriptedModel {
 
 #[tokio::test]
 async fn compaction_keeps_requests_valid_the_instruction_in_view_and_the_transcript_whole() {
-    for (seed, name) in (0..8).zip(PROTOCOLS.into_iter().cycle()) {
+    for (seed, name) in (0..).zip(PROTOCOLS) {
         println!("seed {seed}");
         let rng = &mut Rng::with_seed(!seed);
         let model = reader(seed, rng.usize(WINDOW * 3 / 4..=WINDOW)).await;

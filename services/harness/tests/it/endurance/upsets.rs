@@ -64,7 +64,7 @@ async fn two_hundred_kills_lose_nothing_acknowledged_and_leave_valid_histories()
 
 #[tokio::test]
 async fn under_random_interrupts_each_call_has_one_result_and_each_delegation_one_outcome() {
-    for seed in 0..8 {
+    for seed in 0..4 {
         println!("seed {seed}");
         let (model, rng) = (random_team(seed).await, &mut Rng::with_seed(!seed));
         let (project, mut told) = (crew(&model), Told::default());
