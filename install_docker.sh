@@ -147,6 +147,8 @@ load_settings() {
   url=$(setting PLANCK_PUBLIC_URL "http://$url:$port")
 }
 
+uses_postgres() { matches "$(setting COMPOSE_PROFILES)" postgres; }
+
 default_project() {
   if [ "$home" = "$user_home/planck-stack" ]; then
     echo planck
@@ -315,6 +317,9 @@ settle_workspace() {
     (umask "$user_umask" && mkdir -p "$workspace" && { ! has git || git init --quiet "$workspace"; })
   fi
   if [ -z "$moved" ] && [ "${old_workspace:-$workspace}" != "$workspace" ]; then
+    ! uses_postgres || [ "$postgres" = --postgres ] ||
+      die "the PostgreSQL database belongs to $old_workspace." \
+        "If you moved that folder, give --moved-to. For another project, add --no-postgres."
     say "The sessions of $old_workspace are kept for when you return to it." \
       "If you only moved that folder, press Ctrl-C and give --moved-to in place of --workspace."
   fi
@@ -329,7 +334,7 @@ choose_user() {
     *) if [ "$(id -u)" = 0 ]; then user=$(owner "$workspace"); else user=$(id -u):$(id -g); fi ;;
   esac
   [ -w "$workspace" ] || die "you cannot write to $workspace." "Give --workspace a folder of yours."
-  if [ "${user%:*}" = 0 ] && matches "$(setting COMPOSE_PROFILES)" postgres; then
+  if [ "${user%:*}" = 0 ] && uses_postgres; then
     die "the containers run as root here, which PostgreSQL refuses." \
       "Give --no-postgres, or use rootful Docker with a workspace that root does not own."
   fi
@@ -391,8 +396,7 @@ resume() {
   [ -n "$was_running" ] || return 0
   step "Starting the stack again"
   # shellcheck disable=SC2086 # They are names of services.
-  compose up --detach --no-build --no-recreate --no-deps --wait --wait-timeout 600 $was_running >&2 ||
-    { explain_failure; return 1; }
+  (up --no-deps $was_running)
 }
 
 roll_back() {
@@ -446,6 +450,8 @@ in_image() {
 
 # The stack runs from a copy of its files, so that a checkout can change or go.
 build_release() {
+  docker buildx version >/dev/null 2>&1 || die "Docker Buildx is needed, to build the images." \
+    "Install the package docker-buildx-plugin, or your distribution's docker-buildx."
   save PLANCK_TAG "$project-$(date -u +%Y%m%d-%H%M%S)-$$"
   load_settings
   mkdir -p "$release"
@@ -510,6 +516,12 @@ write_guards() {
     >"$work/guards.json" && mv "$work/guards.json" "$home/guards.json"
 }
 
+up() {
+  compose up --detach --no-build --wait --wait-timeout 600 "$@" >&2 && return
+  explain_failure
+  die "the stack did not start, as said above."
+}
+
 # Services that only waited for a failed one were never started, and have nothing to say.
 explain_failure() {
   containers --all --format '{{.Label "com.docker.compose.service"}} {{.ID}} {{.Status}}' |
@@ -537,6 +549,10 @@ move_sessions() {
       "Take that folder away, or give --workspace to go on with those."
     mv "$states/$from" "$states/$to"
   done
+  uses_postgres || return 0
+  up postgres
+  echo "UPDATE planck SET workspace = :'path'" | compose exec -T postgres \
+    psql --quiet --username planck --set ON_ERROR_STOP=1 --set "path=$workspace"
 }
 
 # Agents' home folder holds only caches, often large, so it is never copied or replaced.
@@ -642,7 +658,6 @@ switch_over() {
   mv "$work/env" "$env_file"
   load_settings
   [ -f "$work/previous.env" ] || write_launcher
-  [ -z "$moved" ] || [ "$old_workspace" = "$workspace" ] || move_sessions
   bring_up
   undo=:
   write_launcher
@@ -654,11 +669,17 @@ switch_over() {
 bring_up() {
   step "Starting the services, and waiting until all are healthy"
   make_folders
+  [ -z "$moved" ] || [ "$old_workspace" = "$workspace" ] || move_sessions
   write_guards || die "cannot prepare $workspace, as said above."
-  [ "$postgres" != --no-postgres ] || compose --profile postgres rm --stop --force postgres >&2
-  compose up --detach --no-build --remove-orphans --wait --wait-timeout 600 >&2 && return
-  explain_failure
-  die "the stack did not start, as said above."
+  case $postgres in
+    --no-postgres) compose --profile postgres rm --stop --force postgres >&2 ;;
+    --postgres)
+      compose stop harness >&2
+      up postgres
+      compose run --rm --no-deps -T harness planck database copy --if-needed >&2 ||
+        die "cannot copy the conversations to PostgreSQL, as said above." ;;
+  esac
+  up --remove-orphans
 }
 
 announce() {
