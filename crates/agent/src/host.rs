@@ -71,6 +71,11 @@ pub trait Resources: Send + Sync {
         false
     }
 
+    /// Whether a call that needs approval waits for it. Otherwise it is refused.
+    fn has_approver(&self) -> bool {
+        self.is_attended()
+    }
+
     /// Whether any agent may have this tool. It can withhold the team's own tools too.
     fn allows(&self, _tool: &str) -> bool {
         true

@@ -15,6 +15,9 @@ pub struct Prompt {
     pub attachments: Vec<Attachment>,
     /// The content of those that are images, which the lead is shown.
     pub images: Vec<Image>,
+    /// A team takes only the first prompt with each key, and gives [`Prompt::REPEATED`] as the id of
+    /// the others. The key is stored with the prompt, so this holds across restarts.
+    pub key: Option<String>,
 }
 
 /// A file that goes with a prompt.
@@ -38,6 +41,9 @@ impl Attachment {
 }
 
 impl Prompt {
+    /// The id of a prompt that was not taken, because one with its key had been.
+    pub const REPEATED: &str = "repeated";
+
     /// Words alone.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }

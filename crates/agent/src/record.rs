@@ -69,10 +69,12 @@ impl Record {
 
     /// The dollars that it accounts for.
     pub fn cost(&self) -> f64 {
-        match &self.body {
-            Body::Team(Change::Spent { usage, .. }) => usage.cost,
-            _ => 0.0,
-        }
+        self.usage().map_or(0.0, |usage| usage.cost)
+    }
+
+    /// The use of a model that it accounts for.
+    pub fn usage(&self) -> Option<Usage> {
+        if let Body::Team(Change::Spent { usage, .. }) = self.body { Some(usage) } else { None }
     }
 }
 
@@ -282,7 +284,12 @@ pub(crate) enum Change {
         model: String,
         usage: Usage,
         purpose: Option<String>,
+        /// The agent's name, or `subagent`, so that a store can add up usage as it comes.
+        #[serde(default)]
+        by: Option<String>,
     },
+    /// The [key](crate::Prompt::key) of a prompt that was taken.
+    Keyed(String),
     Autopilot(Step),
 }
 

@@ -41,7 +41,7 @@ impl ToolContext {
         let (call_id, name) = (self.call_id.clone(), tool.to_owned());
         let approval = Approval { call, call_id, name, args, reason };
         let verdict = self.link.ask(move |team| team.seek_approval(&agent, approval, true)).await;
-        let verdict = verdict.map_err(|stopped| stopped.to_string())?.await;
+        let verdict = self.effort.aside(verdict.map_err(|stopped| stopped.to_string())?).await;
         verdict.map_err(|_| self.link.stopped().to_string())?.map(drop)
     }
 }

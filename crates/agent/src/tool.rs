@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Resources;
 use crate::record::Entry;
-use crate::team::Link;
+use crate::team::{Effort, Link};
 
 /// Something that a model can call. For most, [`tool`] or [`blocking_tool`] is enough.
 #[async_trait]
@@ -71,6 +71,7 @@ pub struct ToolContext {
     pub(crate) call_id: String,
     pub(crate) cancel: CancellationToken,
     pub(crate) link: Link,
+    pub(crate) effort: Effort,
     pub(crate) resources: Arc<dyn Resources>,
 }
 

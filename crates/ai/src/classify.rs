@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::attempt::Attempt;
 use crate::{Error, ErrorKind, Model, Usage, http, retry, tokens};
 
 /// Past this Typesafe refuses, and decider cuts the state without a word.
@@ -151,25 +152,28 @@ impl Model {
         });
         let questions = wire.collect::<Result<Map<_, _>, _>>()?;
         let body = json!({"model": self.name(), "state": state, "questions": questions});
-        let reply = self.post_with_retries(body.to_string()).await?;
+        let (reply, attempt) = self.post_with_retries(body.to_string()).await?;
 
         let answers = reply["answers"].as_object().into_iter().flatten();
         let answers = answers
             .filter_map(|(name, answer)| Some((name.clone(), Answer::deserialize(answer).ok()?)));
         let mut usage = Usage::deserialize(&reply["usage"]).unwrap_or_default();
         usage.cost = self.cost(&usage, None);
+        attempt.answered(self, true, usage);
         Ok(Classification { answers: answers.collect(), usage })
     }
 
-    async fn post_with_retries(&self, body: String) -> Result<Value, Error> {
+    async fn post_with_retries(&self, body: String) -> Result<(Value, Attempt), Error> {
         let (provider, mut retries) = (self.provider(), 0);
         loop {
             retries += 1;
+            let attempt = Attempt::begin();
             match http::json(provider, provider.url("systemone"), Some(body.clone().into())).await {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => return Ok((reply, attempt)),
                 Err(error) => {
-                    tokio::time::sleep(retry::wait(&error, retries, provider.retries.min(RETRIES))?)
-                        .await
+                    let wait = retry::wait(&error, retries, provider.retries.min(RETRIES));
+                    attempt.failed(self, &error, wait.is_ok());
+                    tokio::time::sleep(wait?).await
                 }
             }
         }

@@ -20,6 +20,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod attempt;
 mod catalog;
 mod classify;
 mod error;

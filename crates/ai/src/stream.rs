@@ -10,6 +10,7 @@ use serde_json::Value;
 use sse_stream::{Sse, SseStream};
 use tokio::time::{sleep, timeout};
 
+use crate::attempt::Attempt;
 use crate::protocol::{self, Draft, Progress};
 use crate::{Error, ErrorKind, Model, Reply, Request, http, retry, triage};
 
@@ -56,6 +57,7 @@ pub struct ReplyStream {
     state: State,
     draft: Draft,
     retries: u32,
+    attempt: Option<Attempt>,
 }
 
 impl ReplyStream {
@@ -64,7 +66,7 @@ impl ReplyStream {
         let mut parts = request.messages.iter().flat_map(crate::Message::content);
         let has_images = parts.any(|part| matches!(part, crate::Content::Image(_)));
         let state = State::Due(Duration::ZERO);
-        Self { model, body, has_images, state, draft: Draft::default(), retries: 0 }
+        Self { model, body, has_images, state, draft: Draft::default(), retries: 0, attempt: None }
     }
 
     /// The next event; `None` once the reply is whole. An error is final: passing faults have been
@@ -89,7 +91,11 @@ impl ReplyStream {
     /// [`Stop::Interrupted`](crate::Stop): unfinished reasoning and calls are of no use.
     pub fn into_reply(self) -> Reply {
         let whole = matches!(self.state, State::Over) && self.draft.progress != Progress::Open;
-        self.draft.finish(&self.model, whole)
+        let reply = self.draft.finish(&self.model, whole);
+        if let Some(attempt) = self.attempt {
+            attempt.answered(&self.model, whole, reply.usage);
+        }
+        reply
     }
 
     /// Reads to the end and gives the reply.
@@ -102,6 +108,7 @@ impl ReplyStream {
         if !wait.is_zero() {
             sleep(wait).await;
         }
+        self.attempt = Some(Attempt::begin());
         let provider = self.model.provider();
         let sending = http::send(provider, protocol::url(&self.model), Some(self.body.clone()));
         let sent = timeout(provider.idle_timeout, sending).await;
@@ -170,8 +177,11 @@ impl ReplyStream {
             error.kind = ErrorKind::ImagesRefused;
         }
         let provider = self.model.provider();
-        let wait =
-            retry::wait(&error, self.retries, provider.retries).map_err(|e| provider.sign(e))?;
+        let wait = retry::wait(&error, self.retries, provider.retries);
+        if let Some(attempt) = self.attempt.take() {
+            attempt.failed(&self.model, &error, wait.is_ok());
+        }
+        let wait = wait.map_err(|e| provider.sign(e))?;
         self.state = State::Due(wait);
         Ok(Event::Retry { attempt: self.retries, wait, cause: provider.sign(error) })
     }

@@ -21,6 +21,7 @@ pub(crate) struct Host {
     pub sinks: Vec<Sink>,
     pub attended: bool,
     pub approves_all: bool,
+    pub lacks_approver: bool,
     pub api_port: Option<u16>,
     pub batteries: Option<InProcess>,
 }
@@ -71,6 +72,13 @@ impl Builder {
     /// Grants every tool approval without asking. What `permissions` denies stays denied.
     pub fn approve_all(mut self, approve: bool) -> Self {
         self.host.approves_all = approve;
+        self
+    }
+
+    /// For a host that is [`attended`](Self::attended) by a program, which may answer questions but
+    /// not decide for a person: a call that needs approval is refused, and does not wait.
+    pub fn without_approver(mut self) -> Self {
+        self.host.lacks_approver = true;
         self
     }
 

@@ -128,6 +128,10 @@ impl Resources for TeamResources {
         self.core.host.attended
     }
 
+    fn has_approver(&self) -> bool {
+        self.core.host.attended && !self.core.host.lacks_approver
+    }
+
     fn allows(&self, tool: &str) -> bool {
         self.config().allows(tool)
     }

@@ -26,6 +26,7 @@ impl Agent {
     pub(super) async fn ask_model(&mut self, turn: &mut Turn) -> Result<(), Halt> {
         let mut mended = Vec::new();
         loop {
+            self.pause(turn).await?;
             self.check_budget().await?;
             let error = match self.stream_reply(turn).await? {
                 Ok(reply) => return self.accept(reply, turn).await,
@@ -59,6 +60,7 @@ impl Agent {
                     if too_slow && !turn.model.fallbacks.is_empty() {
                         return Ok(Err(cause));
                     }
+                    self.pause(turn).await?;
                     retry_event(attempt, wait, &cause)
                 }
                 Ok(Some(_)) => continue,

@@ -95,7 +95,8 @@ pub(super) async fn await_approval(
     verdict: oneshot::Receiver<Outcome>,
     context: &ToolContext,
 ) -> Result<(), String> {
-    verdict.await.map_err(|_| NOT_STARTED)??;
+    context.effort.aside(verdict).await.map_err(|_| NOT_STARTED)??;
+    context.effort.pause(&context.cancel).await;
     // The wait may have been long, and the policy have changed.
     if let Permission::Deny(reason) = context.resources.permission(tool).await {
         return Err(denied(&reason));

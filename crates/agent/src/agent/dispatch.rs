@@ -1,7 +1,7 @@
 //! Runs the calls of a reply, and sees that each gets exactly one result.
 
 use std::panic::AssertUnwindSafe;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -22,6 +22,8 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub(super) const NOT_STARTED: &str = "Not started: the turn was interrupted first.";
 const NOT_STARTED_BEFORE_RESTART: &str = "Not started: Planck was restarted first.";
+const NOT_STARTED_BEFORE_STOP: &str =
+    "Not started: Planck was being stopped. It is back now, so you can make the call again.";
 const CUT_BY_RESTART: &str = "Interrupted: Planck was restarted while this call was open, and its \
     output is lost. It may have had effects: check before you repeat it.";
 
@@ -38,6 +40,11 @@ impl Agent {
             return Ok(self.close_all(&calls, NOT_STARTED).await?);
         };
         for wave in waves(&calls, turn) {
+            if self.effort.is_winding_down() {
+                // Left open, they could not be told from calls that a crash has cut.
+                self.close_all(wave, NOT_STARTED_BEFORE_STOP).await?;
+                continue;
+            }
             let cleared = self.clear(wave, turn, false).await?;
             self.run_wave(wave, cleared, turn, max_bytes).await?;
         }
@@ -60,7 +67,8 @@ impl Agent {
             let (id, key) = (self.id.clone(), self.history.key(call));
             let output = match self.link.ask(move |team| team.outcome_of(&id, &key)).await? {
                 Some(outcome) => {
-                    let output = outcome.await.map_err(|_| self.link.stopped())?.into();
+                    let outcome = self.effort.aside(outcome).await;
+                    let output = outcome.map_err(|_| self.link.stopped())?.into();
                     self.bound(output, self.max_result_bytes(turn, calls.len()).await?).await
                 }
                 None => ToolOutput::error(CUT_BY_RESTART),
@@ -91,17 +99,22 @@ impl Agent {
         turn: &Turn,
         max_bytes: usize,
     ) -> Result<(), TeamError> {
-        let mut running = FuturesUnordered::new();
+        let (mut running, began) = (FuturesUnordered::new(), Instant::now());
         for (call, cleared) in wave.iter().zip(cleared) {
             match cleared {
-                Err(refusal) => self.close(call, ToolOutput::error(refusal)).await?,
+                Err(refusal) => {
+                    report(call, turn, "refused", Duration::ZERO);
+                    self.close(call, ToolOutput::error(refusal)).await?
+                }
                 Ok(cleared) => {
                     let context = self.context(call, turn, max_bytes);
-                    running.push(start(cleared, context).map(move |output| (call, output)));
+                    let effort = context.effort.clone();
+                    running.push(start(cleared, context).map(move |output| (call, output, effort)));
                 }
             }
         }
-        while let Some((call, output)) = running.next().await {
+        while let Some((call, output, _until_stored)) = self.effort.aside(running.next()).await {
+            report(call, turn, if output.is_error { "error" } else { "ok" }, began.elapsed());
             let output = self.bound(output, max_bytes).await;
             self.close(call, output).await?;
         }
@@ -142,6 +155,7 @@ impl Agent {
         ToolContext {
             caller: self.caller(&turn.start.spec),
             link: self.link.clone(),
+            effort: self.link.begin_effort(),
             resources: self.resources.clone(),
             max_bytes,
             takes_images: !turn.model.model.options().text_only,
@@ -178,6 +192,12 @@ impl Agent {
             usize::try_from(window.min(spare_tokens.saturating_mul(5) / 2)).unwrap_or(usize::MAX);
         Ok(quarter.min(quarter.saturating_mul(2) / calls).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES))
     }
+}
+
+/// A name that the model made up is left out, so that a host can count calls by tool.
+fn report(call: &ToolCall, turn: &Turn, outcome: &str, took: Duration) {
+    let tool = turn.tools.get(&call.name).map_or("unknown", |_| &call.name);
+    tracing::debug!(target: "planck_agent::call", tool, outcome, seconds = took.as_secs_f64(), "tool call");
 }
 
 /// Groups of calls that run together. An ordered call is a group of its own.

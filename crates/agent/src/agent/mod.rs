@@ -21,7 +21,7 @@ use self::progress::Progress;
 use crate::history::History;
 use crate::record::{Command, Entry};
 use crate::spec::Kind;
-use crate::team::{Cause, Ending, Link, Start};
+use crate::team::{Cause, Effort, Ending, Link, Start};
 use crate::{EventKind, ModelEntry, Resources, TeamError};
 
 const MAX_ROUNDS: u32 = 1_000;
@@ -32,6 +32,7 @@ pub(crate) struct Agent {
     id: String,
     history: History,
     link: Link,
+    effort: Effort,
     resources: Arc<dyn Resources>,
     progress: Progress,
     /// The last thing that it said in this turn.
@@ -86,6 +87,7 @@ impl Agent {
             session,
             id,
             history,
+            effort: link.begin_effort(),
             link,
             resources,
             progress: Progress::default(),
@@ -96,7 +98,7 @@ impl Agent {
 
     /// Takes the turns that it is given. A panic ends one turn, never the agent.
     pub async fn serve(mut self, mut starts: mpsc::Receiver<Start>) {
-        while let Some(start) = starts.recv().await {
+        while let Some(start) = self.effort.aside(starts.recv()).await {
             let reported = start.command.is_none().then(|| start.spec.clone());
             let ending = match AssertUnwindSafe(self.take_turn(start)).catch_unwind().await {
                 Ok(Ok(())) => Ending::Done,
@@ -148,6 +150,7 @@ impl Agent {
             if self.history.final_reply().is_some() {
                 return Ok(());
             }
+            self.pause(turn).await?;
             self.check_progress().await?;
             self.compact_if_full(turn).await?;
             self.ask_model(turn).await?;
@@ -187,6 +190,11 @@ impl Agent {
             self.switch_model(turn, entry).await?;
         }
         Ok(())
+    }
+
+    async fn pause(&self, turn: &Turn) -> Result<(), Halt> {
+        self.effort.pause(&turn.start.cancel).await;
+        if turn.start.cancel.is_cancelled() { Err(Halt::Interrupted) } else { Ok(()) }
     }
 
     async fn check_budget(&self) -> Result<(), Halt> {

@@ -54,7 +54,7 @@ impl Coordinator {
             Some(Err(WITHDRAWN.to_owned()))
         } else if !needed || self.ledger.approved_tools.contains(&approval.name) {
             Some(GO_AHEAD)
-        } else if !self.resources.is_attended() {
+        } else if !self.resources.has_approver() {
             Some(Err(format!(
                 "Not run: it needs approval, and nobody is there to give it ({}). The user can \
                  start Planck with `--yes`, or allow `{}` under `permissions` in config.json.",

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use planck_ai::Usage;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,6 +17,7 @@ use crate::agent::Agent;
 use crate::history::History;
 use crate::masking::mask;
 use crate::record::{Body, Change, Entry, Outcome};
+use crate::spec::Kind;
 use crate::transcript::CallView;
 use crate::{CompactionLevel, EventKind, Record, Resources};
 
@@ -124,6 +126,20 @@ impl Coordinator {
         self.journal.record(record);
     }
 
+    pub(super) fn charge(
+        &mut self,
+        agent: &str,
+        model: String,
+        usage: Usage,
+        purpose: Option<String>,
+    ) {
+        let by = self.ledger.members.get(agent).map(|member| match member.spec.kind {
+            Kind::Subagent => member.spec.role.clone(),
+            _ => member.spec.name.clone(),
+        });
+        self.change(agent, Change::Spent { model, usage, purpose, by });
+    }
+
     pub fn emit(&mut self, agent: &str, mut kind: EventKind) {
         if let EventKind::Notice { text } | EventKind::Retry { reason: text, .. } = &mut kind {
             mask(&*self.resources, text);
@@ -135,14 +151,7 @@ impl Coordinator {
     pub fn enter(&mut self, agent: &str, entry: Entry) {
         match &entry {
             Entry::Reply(reply) => {
-                self.change(
-                    agent,
-                    Change::Spent {
-                        model: reply.origin.clone(),
-                        usage: reply.usage,
-                        purpose: None,
-                    },
-                );
+                self.charge(agent, reply.origin.clone(), reply.usage, None);
                 let total = self.ledger.members[agent].usage;
                 self.emit(agent, EventKind::UsageDelta { delta: reply.usage, total });
                 for CallView { id, name, args } in reply.calls().map(CallView::of) {

@@ -14,12 +14,20 @@ const MAX_QUEUED: usize = 100;
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 
 impl Coordinator {
-    pub(super) fn prompt(&mut self, prompt: Prompt) -> Result<String, TeamError> {
-        // Queued behind a turn that waits for the same person, it would never be read.
-        match self.answer(None, prompt.words().headed()) {
-            Ok(question) => Ok(question.to_string()),
-            Err(_) => self.submit(Source::Person, prompt),
+    pub(super) fn prompt(&mut self, mut prompt: Prompt) -> Result<String, TeamError> {
+        let key = prompt.key.take();
+        if key.as_ref().is_some_and(|key| self.ledger.prompt_keys.contains(key)) {
+            return Ok(Prompt::REPEATED.to_owned());
         }
+        // Queued behind a turn that waits for the same person, it would never be read.
+        let id = match self.answer(None, prompt.words().headed()) {
+            Ok(question) => question.to_string(),
+            Err(_) => self.submit(Source::Person, prompt)?,
+        };
+        if let Some(key) = key {
+            self.change(&self.lead.clone(), Change::Keyed(key));
+        }
+        Ok(id)
     }
 
     /// The histories have gone back already. What else is left of the old branch goes too: all that

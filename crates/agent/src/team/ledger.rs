@@ -23,6 +23,8 @@ pub(super) struct Ledger {
     pub approvals: BTreeMap<u64, (String, Approval)>,
     /// The tools that a person has allowed for the session.
     pub approved_tools: BTreeSet<String>,
+    /// Of the prompts that were taken.
+    pub prompt_keys: BTreeSet<String>,
     pub default_model: Option<String>,
     /// The highest id given to an input, a question or an approval so far.
     pub last_id: u64,
@@ -84,6 +86,7 @@ impl Ledger {
         match change {
             Change::Joined(_) => {}
             Change::Autopilot(step) => self.take_step(&record.agent, step),
+            Change::Keyed(key) => drop(self.prompt_keys.insert(key.clone())),
             Change::Retiring => member.retiring = true,
             Change::Left => (member.gone, member.inbox) = (true, Vec::new()),
             Change::ModelSet(model) => member.model = Some(model.clone()),

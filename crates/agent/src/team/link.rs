@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 use planck_ai::{Model, Usage};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use super::{Coordinator, TeamError};
+use super::{Coordinator, Effort, TeamError};
 use crate::EventKind;
-use crate::record::Change;
 
 const QUEUE: usize = 64;
 
@@ -19,12 +19,18 @@ pub(crate) struct Link {
     jobs: mpsc::Sender<Job>,
     stop: CancellationToken,
     failure: Arc<OnceLock<String>>,
+    pub(super) efforts: TaskTracker,
 }
 
 impl Link {
     pub(super) fn new() -> (Self, mpsc::Receiver<Job>) {
         let (jobs, inbox) = mpsc::channel(QUEUE);
-        (Self { jobs, stop: CancellationToken::new(), failure: Arc::default() }, inbox)
+        let (stop, failure, efforts) = Default::default();
+        (Self { jobs, stop, failure, efforts }, inbox)
+    }
+
+    pub fn begin_effort(&self) -> Effort {
+        Effort::among(&self.efforts)
     }
 
     /// Runs `job` on the coordinator, and gives its result once all that it changed is stored.
@@ -70,7 +76,7 @@ impl Link {
         };
         let purpose = Some(purpose.to_owned());
         self.ask(move |team| {
-            team.change(&agent, Change::Spent { model: origin, usage, purpose });
+            team.charge(&agent, origin, usage, purpose);
             team.emit(&agent, event);
         })
         .await

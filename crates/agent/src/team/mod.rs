@@ -3,6 +3,7 @@
 mod approvals;
 mod coordinator;
 mod delegation;
+mod effort;
 mod inbox;
 mod journal;
 mod ledger;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 pub(crate) use coordinator::Coordinator;
 pub(crate) use delegation::Handover;
+pub(crate) use effort::Effort;
 pub(crate) use link::Link;
 use planck_ai::{Model, Usage};
 pub use state::{AgentState, AgentStatus, OpenQuestion, QueuedPrompt, TeamState};
@@ -244,6 +246,18 @@ impl Team {
     pub async fn idle(&self) -> Result<(), TeamError> {
         let rested = self.busy.clone().wait_for(|busy| !busy).await.is_ok();
         if rested { Ok(()) } else { Err(self.link.stopped()) }
+    }
+
+    /// From this call on, the team sends no request and starts no tool. The future resolves when
+    /// those under way have ended and are stored, so that [`stop`](Self::stop) loses nothing. It
+    /// does not wait for a teammate or a person: such waits go on when the team is started again.
+    pub fn wind_down(&self) -> impl Future<Output = ()> {
+        self.link.efforts.close();
+        async {
+            self.link.efforts.wait().await;
+            // The end of a turn may still be in the queue.
+            let _ = self.link.ask(|_| ()).await;
+        }
     }
 
     /// Stops at once, and returns when nothing more will be stored. Unfinished turns stay in the

@@ -55,5 +55,6 @@ async fn wait_on_team(
         job(team, me, key.clone()).map(|()| team.outcome_of(me, &key))
     });
     let stopped = || context.link.stopped().to_string();
-    waiting.await?.ok_or_else(stopped)?.await.map_err(|_| stopped())?
+    let outcome = waiting.await?.ok_or_else(stopped)?;
+    context.effort.aside(outcome).await.map_err(|_| stopped())?
 }

@@ -7,11 +7,13 @@ mod feed;
 mod files;
 mod folder;
 mod names;
+mod outcome;
 mod prompts;
 mod search;
 mod slash;
 mod slot;
 mod snapshot;
+mod winding;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +21,7 @@ use std::time::Duration;
 pub use attachments::MAX_ATTACHMENT_BYTES;
 pub use feed::Events;
 pub(crate) use names::checked_name;
+pub use outcome::Conclusion;
 use planck_agent::{
     AgentStatus, Decision, ModelChoice, Team, TeamError, TeamState, TranscriptMessage,
 };

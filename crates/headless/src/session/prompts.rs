@@ -4,9 +4,9 @@ use planck_agent::{Command, Event, EventKind, Role, Team, TurnOutcome};
 
 use super::slash::{self, Intent};
 use super::{Events, MAX_PROMPT_BYTES, MessageQuery, Session, autopilot, names};
-use crate::Error;
 use crate::autopilot::Start;
 use crate::library::Shelf;
+use crate::{Error, sha256_hex};
 
 /// A prompt with more than words. Start from [`Prompt::new`].
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,10 @@ pub struct Prompt {
     /// The id of a stored message of the person's, whose place it takes. Every conversation goes
     /// back to before that message, and files stay as they are. The team must be at rest.
     pub replace: Option<u64>,
+    /// Makes it safe to send again: the session takes the same text with the same key once, also
+    /// across restarts. A repeat has the id [`REPEATED`](planck_agent::Prompt::REPEATED). Built-in
+    /// commands and replacements ignore it.
+    pub key: Option<String>,
 }
 
 impl Prompt {
@@ -179,7 +183,7 @@ impl Session {
     }
 
     async fn understand(&self, prompt: &Prompt, shelf: &Shelf, team: &str) -> Result<Order, Error> {
-        let Prompt { text, attachments, replace } = prompt;
+        let Prompt { text, attachments, replace, key } = prompt;
         let check_text = if attachments.is_empty() { check } else { check_size };
         check_text(text)?;
         let intent = slash::interpret(text, shelf);
@@ -216,7 +220,9 @@ impl Session {
             }
         };
         check_text(&text)?;
-        self.with_attachments(text, attachments).await.map(Order::Prompt)
+        let mut sent = self.with_attachments(text, attachments).await?;
+        sent.key = key.as_ref().map(|key| sha256_hex(format!("{key}\0{}", prompt.text).as_bytes()));
+        Ok(Order::Prompt(sent))
     }
 
     /// `/model MODEL [AGENT]`. Gives what to tell the person.

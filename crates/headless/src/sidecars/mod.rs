@@ -2,6 +2,7 @@
 
 mod catalog;
 mod connection;
+mod guest;
 mod hooks;
 mod http;
 mod persistence;

@@ -15,7 +15,7 @@ use super::card::{Card, actor};
 use super::issue::{CLOSED, is_id_character};
 use super::store::{Fault, Result};
 
-/// The actor of an MCP client that is no agent of Planck's.
+/// The actor of an MCP client that is no agent of Planck's, and gives no name.
 const OUTSIDER: &str = "mcp-client";
 const MAX_LISTED_CLOSED: usize = 20;
 
@@ -176,12 +176,13 @@ impl Visit {
     }
 
     fn actor(&self) -> String {
-        actor(&self.call.session, if self.is_outsider() { OUTSIDER } else { &self.call.agent })
+        let Call { session, agent, .. } = &self.call;
+        actor(session, if agent.is_empty() { OUTSIDER } else { agent })
     }
 
     /// Such a client was connected by the user, and leads its own work.
     fn is_outsider(&self) -> bool {
-        self.call.agent.is_empty()
+        self.call.agent.is_empty() || self.call.session.is_empty()
     }
 
     fn leads(&self) -> bool {
