@@ -27,7 +27,7 @@ const JOURNAL: &str = "agent-vault.db";
 pub struct Settings {
     /// Where all that it holds is kept.
     pub folder: PathBuf,
-    /// Those that it reaches although their addresses are private.
+    /// The names and addresses that it reaches although they are private.
     pub private_hosts: Vec<String>,
     /// An authority, as DER, that it accepts besides the system's.
     pub trusted: Option<Vec<u8>>,

@@ -1,9 +1,11 @@
 //! The proxy's port: checks the login, and shows every tunnel a certificate of one lasting authority.
 
 use std::fs;
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 
+use axum::http::Uri;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use planck_vault::Proxy;
@@ -13,7 +15,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
@@ -68,23 +70,25 @@ async fn forward(mut client: TcpStream, state: Arc<Mutex<State>>) -> Option<()> 
     let head = read_head(&mut client).await?;
     let given = head.lines().find(|line| line.to_lowercase().starts_with("proxy-authorization"));
     let login = given.and_then(|line| BASE64_STANDARD.decode(line.rsplit(' ').next()?).ok());
-    let (engine, authority) = {
-        let state = state.lock().await;
-        (login.and_then(|login| state.engine_for(&login)), state.authority.clone())
-    };
+    let state = state.lock().await;
+    let engine = login.and_then(|login| state.engine_for(&login));
+    let (authority, allowed) = (state.authority.clone(), state.settings.private_hosts.clone());
+    drop(state);
     let Some(engine) = engine else {
-        let refusal = "HTTP/1.1 407 No\r\nproxy-authenticate: Basic realm=\"agent-vault\"\r\n\
-            connection: close\r\ncontent-length: 0\r\n\r\n";
-        client.write_all(refusal.as_bytes()).await.ok()?;
-        return tokio::io::copy(&mut client, &mut tokio::io::sink()).await.ok().map(drop);
+        return refuse(client, "407 No\r\nproxy-authenticate: Basic realm=\"agent-vault\"").await;
     };
-    let tunnel = head.strip_prefix("CONNECT ").and_then(|rest| rest.split(':').next());
-    let extra = if tunnel.is_some() { "planck-inspect: 1" } else { "connection: close" };
+    let target: Uri = head.split(' ').nth(1)?.parse().ok()?;
+    let host = target.host()?;
+    if is_blocked(host, &allowed).await {
+        return refuse(client, "502 Bad Gateway").await;
+    }
+    let is_tunnel = head.starts_with("CONNECT");
+    let extra = if is_tunnel { "planck-inspect: 1" } else { "connection: close" };
     let own =
         format!("proxy-authorization: Basic {}\r\n{extra}", BASE64_STANDARD.encode(&engine.login));
     let mut upstream = TcpStream::connect(engine.address).await.ok()?;
     upstream.write_all(head.replace(given?, &own).as_bytes()).await.ok()?;
-    if let Some(host) = tunnel {
+    if is_tunnel {
         let reply = read_head(&mut upstream).await?;
         client.write_all(reply.as_bytes()).await.ok()?;
         if reply.starts_with("HTTP/1.1 200") {
@@ -95,6 +99,22 @@ async fn forward(mut client: TcpStream, state: Arc<Mutex<State>>) -> Option<()> 
         }
     }
     copy_bidirectional(&mut client, &mut upstream).await.ok().map(drop)
+}
+
+async fn refuse(mut client: TcpStream, status: &str) -> Option<()> {
+    let refusal = format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+    client.write_all(refusal.as_bytes()).await.ok()?;
+    tokio::io::copy(&mut client, &mut tokio::io::sink()).await.ok().map(drop)
+}
+
+/// A rule does not open a private address, though the engine would let it.
+async fn is_blocked(host: &str, allowed: &[String]) -> bool {
+    let is_closed = |address: IpAddr| {
+        let is_private = matches!(address, IpAddr::V4(it) if it.is_private() || it.is_link_local());
+        (is_private || address.is_loopback()) && !allowed.contains(&address.to_string())
+    };
+    !allowed.iter().any(|it| it == host)
+        && lookup_host((host, 0)).await.is_ok_and(|mut found| found.any(|it| is_closed(it.ip())))
 }
 
 async fn read_head(stream: &mut TcpStream) -> Option<String> {
