@@ -57,7 +57,14 @@ pub(crate) async fn send(
         } else {
             ErrorKind::Transient
         };
-        Error::new(kind, format!("cannot reach {}: {cause}", provider.base_url()))
+        let hint = provider.outer_host().map(|host| {
+            format!(
+                ". Planck is in a container and asks {host}, so on Linux the server must listen \
+                 on Docker's address or on 0.0.0.0, and not on 127.0.0.1 alone"
+            )
+        });
+        let (address, hint) = (provider.base_url(), hint.unwrap_or_default());
+        Error::new(kind, format!("cannot reach {address}: {cause}{hint}"))
     })?;
     if response.status().is_success() {
         return Ok(response);

@@ -53,6 +53,8 @@ pub struct Provider {
     name: String,
     protocol: Protocol,
     base_url: Url,
+    /// The name of this machine, from inside a container.
+    machine: Option<String>,
     pub(crate) key: Option<String>,
     pub(crate) gateway: Option<Arc<dyn Gateway>>,
     pub(crate) retries: u32,
@@ -66,6 +68,7 @@ impl Provider {
             name: name.into(),
             protocol,
             base_url: protocol.default_url(),
+            machine: None,
             key: None,
             gateway: None,
             retries: 5,
@@ -95,6 +98,13 @@ impl Provider {
         url.set_path(&format!("{path}{suffix}"));
         self.base_url = url;
         Ok(self)
+    }
+
+    /// For a program in a container, which knows the machine that it runs on as `machine`. An
+    /// address on loopback then leads to that, and one with that name counts as on loopback.
+    pub fn seen_from_container(mut self, machine: &str) -> Self {
+        self.machine = Some(machine.to_owned());
+        self
     }
 
     /// The key to send.
@@ -144,7 +154,14 @@ impl Provider {
     /// Whether it is on this machine.
     pub fn is_loopback(&self) -> bool {
         let host = self.host().trim_matches(['[', ']']);
-        host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+        host == "localhost"
+            || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+            || self.machine.as_deref() == Some(host)
+    }
+
+    /// Where its requests go, if that is from a container to the machine that runs it.
+    pub(crate) fn outer_host(&self) -> Option<&str> {
+        self.machine.as_deref().filter(|_| self.is_loopback())
     }
 
     pub(crate) fn host(&self) -> &str {
@@ -154,6 +171,10 @@ impl Provider {
     pub(crate) fn url(&self, path: &str) -> Url {
         let mut url = self.base_url.clone();
         url.set_path(&format!("{}/{path}", self.base_url.path()));
+        if let Some(host) = self.outer_host() {
+            // What is no host's name leaves the address as it is.
+            let _ = url.set_host(Some(host));
+        }
         url
     }
 

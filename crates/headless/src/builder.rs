@@ -23,6 +23,7 @@ pub(crate) struct Host {
     pub approves_all: bool,
     pub lacks_approver: bool,
     pub api_port: Option<u16>,
+    pub workbench_tools: Option<fn() -> Value>,
     pub batteries: Option<InProcess>,
 }
 
@@ -96,6 +97,13 @@ impl Builder {
         command: impl Fn() -> std::process::Command + Send + Sync + 'static,
     ) -> Self {
         self.launcher = Some(Box::new(command));
+        self
+    }
+
+    /// Says which tools the workbench has, as `planck_workbench::listing` does. It is then started
+    /// at the first call, and a turn that makes none goes on even if it cannot be.
+    pub fn workbench_tools(mut self, listing: fn() -> Value) -> Self {
+        self.host.workbench_tools = Some(listing);
         self
     }
 

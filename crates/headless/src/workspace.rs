@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::config::{self, Config, Sources};
-use crate::{Error, files, random_hex, sha256_hex};
+use crate::{Error, Stack, files, random_hex, sha256_hex};
 
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
@@ -60,6 +60,16 @@ impl Workspace {
     /// The folder, under the global one, that holds this workspace's store.
     pub fn state_dir(&self) -> &Path {
         &self.state
+    }
+
+    /// The folder in which the bundled sidecar keeps memories, indexes and the board. It is
+    /// [`state_dir`](Self::state_dir), but for in a [`Stack`], where the sidecar cannot see that.
+    pub fn battery_dir(&self) -> PathBuf {
+        self.battery_home().join(self.state.strip_prefix(&self.global).unwrap_or(&self.state))
+    }
+
+    pub(crate) fn battery_home(&self) -> PathBuf {
+        Stack::current().map_or_else(|| self.global.clone(), |stack| stack.batteries_home())
     }
 
     /// Accepts the project's `config.json`, its `.env` and the files that its sidecars run, as they

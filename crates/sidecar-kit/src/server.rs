@@ -58,7 +58,16 @@ impl Sidecar {
         read: impl AsyncRead + Send + Unpin + 'static,
         write: impl AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<()> {
-        match Connection::to(Arc::new(self)).serve((read, write)).await {
+        Arc::new(self).serve_shared(read, write).await
+    }
+
+    /// As [`serve`](Self::serve), for one of several clients.
+    pub async fn serve_shared(
+        self: Arc<Self>,
+        read: impl AsyncRead + Send + Unpin + 'static,
+        write: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> io::Result<()> {
+        match Connection::to(self).serve((read, write)).await {
             Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(io::Error::other(error)),

@@ -62,6 +62,9 @@ pub enum Action {
     Workbench,
     /// Serve search, fetch, documents, memory and the board over MCP on standard input and output
     Sidecar(Sidecar),
+    /// Do the work of one of the Compose stack's containers
+    #[command(subcommand)]
+    Stack(crate::stack::Command),
     /// Do the work of one of the sidecar's child processes
     #[command(hide = true)]
     SidecarHelper {

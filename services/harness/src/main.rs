@@ -15,10 +15,11 @@ mod schedules;
 mod secrets;
 mod serve;
 mod sidecar;
+mod stack;
 mod terminal;
 mod undo;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
@@ -50,9 +51,10 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     );
     let workspace = || Workspace::open(&cli.workspace);
     let done = match cli.action.unwrap_or(Action::Serve(cli.serve)) {
-        Action::Serve(options) => {
-            block_on(&mut runtime::Builder::new_multi_thread(), serve::serve(workspace()?, options))
-        }
+        Action::Serve(options) => block_on(&mut runtime::Builder::new_multi_thread(), async {
+            stack::claim_vault(&workspace()?).await?;
+            serve::serve(workspace()?, options).await
+        }),
         // Agents get a thread of their own, so that a slow reader of our output cannot stall them.
         Action::Run(options) => block_on(
             runtime::Builder::new_multi_thread().worker_threads(1),
@@ -96,6 +98,7 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             &mut runtime::Builder::new_multi_thread(),
             sidecar::serve(workspace()?, options),
         ),
+        Action::Stack(command) => command.run(&cli.workspace),
         Action::SidecarHelper { arguments } => return Ok(planck_sidecar::run_helper(&arguments)),
     };
     done.map(|()| ExitCode::SUCCESS)
@@ -133,21 +136,28 @@ fn helper_program() -> anyhow::Result<PathBuf> {
 /// Planck with this same program as its workbench and its batteries, which if `eager` start their
 /// work ahead of need.
 fn builder(workspace: Workspace, eager: bool) -> anyhow::Result<Builder> {
-    // Other processes of this user, a command among them, then cannot read its memory or environment.
-    #[cfg(target_os = "linux")]
-    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    hide_memory()?;
     let (program, helper) = (own_program()?, helper_program()?);
     let batteries = move |settings, stream| {
         let (sidecar, (read, write)) =
             (sidecar::batteries(settings, eager, &helper), tokio::io::split(stream));
         async move { sidecar?.serve(read, write).await }
     };
-    let workbench = move || {
-        let mut command = Command::new(&program);
-        command.arg("workbench").env_clear().envs(planck_workbench::inherited_environment());
-        command
-    };
-    Ok(Planck::builder(workspace).workbench(workbench).batteries(batteries))
+    let builder = Planck::builder(workspace).workbench(move || workbench_command(&program));
+    Ok(builder.workbench_tools(planck_workbench::listing).batteries(batteries))
+}
+
+fn workbench_command(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.arg("workbench").env_clear().envs(planck_workbench::inherited_environment());
+    command
+}
+
+/// Other processes of this user, a command among them, then cannot read its memory or environment.
+fn hide_memory() -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    Ok(())
 }
 
 /// Starts to listen at once, and resolves at the first signal to stop.

@@ -2,9 +2,36 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder, Response};
+use planck_vault::Proxy;
+use reqwest::{Certificate, Client, ClientBuilder, Response};
+use serde::Deserialize;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How the batteries' own requests reach the internet. In a container that is through a vault,
+/// which may be down.
+#[derive(Clone, Default, Deserialize)]
+pub struct WayOut(Option<Result<Proxy, String>>);
+
+impl WayOut {
+    pub fn is_from_container(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn client(&self) -> Result<ClientBuilder, String> {
+        let Some(proxy) = self.0.clone().transpose()? else { return Ok(client()) };
+        through(&proxy, true).map_err(|error| cause(&error))
+    }
+}
+
+pub fn through(proxy: &Proxy, is_secure: bool) -> reqwest::Result<ClientBuilder> {
+    let client = client().proxy(reqwest::Proxy::all(proxy.url())?);
+    Ok(match is_secure {
+        true => client.tls_certs_merge(Certificate::from_pem_bundle(proxy.authority.as_bytes())?),
+        // Loading the system's certificates takes longer than a local request.
+        false => client.tls_certs_only([]),
+    })
+}
 
 /// Follows no redirect. Building it loads the system's certificates, so do that at first need.
 pub fn client() -> ClientBuilder {

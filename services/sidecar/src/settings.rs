@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use crate::http::WayOut;
+
 /// Read from the JSON of `planck_headless::Workspace::battery_settings`.
 #[derive(Deserialize)]
 pub struct Settings {
@@ -27,6 +29,8 @@ pub struct Settings {
     pub(crate) ruled_hosts: Vec<String>,
     /// The harness's vault, or why it is down. A sidecar that runs by itself has none.
     pub(crate) proxy: Option<Result<planck_vault::Proxy, String>>,
+    #[serde(default)]
+    pub(crate) way_out: WayOut,
     /// This and the other addresses are `http` or `https`, with no slash at the end.
     pub(crate) searxng_url: Option<String>,
     pub(crate) tika_url: Option<String>,

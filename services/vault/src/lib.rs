@@ -41,6 +41,8 @@ pub trait Vault: Send + Sync {
 pub struct Proxy {
     /// Where it listens. It speaks plain HTTP.
     pub address: SocketAddr,
+    /// Its `host:port`, where another container would find it at another address.
+    pub name: Option<String>,
     /// `user:password`, as in a proxy's URL.
     pub login: String,
     /// The certificate of its authority, as PEM.
@@ -52,7 +54,12 @@ pub struct Proxy {
 impl Proxy {
     /// As for `HTTPS_PROXY`.
     pub fn url(&self) -> String {
-        format!("http://{}@{}", self.login, self.address)
+        format!("http://{}@{}", self.login, self.place())
+    }
+
+    /// Its `host:port`.
+    pub fn place(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.address.to_string())
     }
 }
 

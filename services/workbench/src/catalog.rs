@@ -7,6 +7,11 @@ use crate::files::{edit, read, write};
 use crate::search::{glob, grep};
 use crate::shell;
 
+/// The tools, as MCP lists them. A harness that has this need start no workbench until a call.
+pub fn listing() -> serde_json::Value {
+    serde_json::json!(tools())
+}
+
 pub fn tools() -> Vec<Tool> {
     vec![
         read_only(tool::<read::Arguments>(

@@ -5,6 +5,7 @@
 
 mod call;
 mod catalog;
+mod container;
 mod files;
 mod gateway;
 mod interrupts;
@@ -18,6 +19,8 @@ mod setup;
 mod shell;
 mod text;
 
+pub use catalog::listing;
+pub use container::serve_container;
 pub use lifecycle::{serve, serve_stdio};
 pub use planck_sidecar_kit::inherited_environment;
 

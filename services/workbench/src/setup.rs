@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::reach::Reach;
 
-const VARIABLE: &str = "PLANCK_WORKBENCH";
+pub const VARIABLE: &str = "PLANCK_WORKBENCH";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::FutureExt;
+use futures::future::{OptionFuture, join_all};
+use reqwest::Url;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -12,6 +14,7 @@ use super::{Area::Batteries, Check};
 use crate::confinement::find_program;
 use crate::planck::Core;
 use crate::sidecars::http_client;
+use crate::stack::{self, Stack};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const BROWSERS: [&str; 4] =
@@ -61,13 +64,12 @@ const SERVERS: [Server; 3] = [
 pub(super) async fn check(core: &Arc<Core>) -> Vec<Check> {
     let config = core.library.current().config.clone();
     let settings = core.host.batteries.as_ref().map(|_| config.battery_settings(&core.workspace));
-    let servers =
-        settings.iter().flat_map(|settings| SERVERS.iter().map(|server| server.check(settings)));
-    let (vault, servers, ()) = tokio::join!(
+    let (vault, mut servers, ()) = tokio::join!(
         core.vault_health(),
-        join_all(servers.collect::<Vec<_>>()),
+        OptionFuture::from(settings.clone().map(where_they_run)).map(Option::unwrap_or_default),
         core.ready_sidecars()
     );
+    let own = servers.split_off(servers.len().min(SERVERS.len()));
     let mut checks = vec![match vault {
         Ok(detail) => Check::ok(Batteries, "vault", detail),
         Err(problem) => Check::failed(Batteries, "vault", problem),
@@ -76,7 +78,7 @@ pub(super) async fn check(core: &Arc<Core>) -> Vec<Check> {
     if settings.is_some() {
         checks.push(board(core).await);
     }
-    checks.extend(settings.iter().flat_map(|settings| [meaning(settings), rendering(core)]));
+    checks.extend(own);
     let problems = core.sidecar_problems();
     let is_named = |name: &&String| {
         problems.iter().any(|problem| problem.starts_with(&format!("sidecar `{name}`")))
@@ -85,6 +87,21 @@ pub(super) async fn check(core: &Arc<Core>) -> Vec<Check> {
     checks.extend(running.map(|name| Check::ok(Batteries, "sidecars", format!("`{name}` runs"))));
     checks.extend(problems.iter().map(|problem| Check::failed(Batteries, "sidecars", problem)));
     checks
+}
+
+/// What can only be seen from where the batteries run: first their servers, then their files.
+pub(crate) async fn of_batteries(settings: &Value) -> Vec<Check> {
+    let mut checks = join_all(SERVERS.iter().map(|server| server.check(settings))).await;
+    checks.extend([meaning(settings), rendering(settings)]);
+    checks
+}
+
+async fn where_they_run(mut settings: Value) -> Vec<Check> {
+    let Some(stack) = Stack::current() else { return of_batteries(&settings).await };
+    settings["embeddings"]["api_key"] = Value::Null;
+    stack.check_batteries(settings).await.unwrap_or_else(|cause| {
+        vec![Check::failed(Batteries, "servers", format!("the sidecar cannot check them: {cause}"))]
+    })
 }
 
 impl Server {
@@ -137,6 +154,9 @@ fn meaning(settings: &Value) -> Check {
     let has_model = |folder: &Path| folder.join("model.safetensors").is_file();
     let cached = Path::new(settings["cache_dir"].as_str().unwrap_or_default())
         .join("models/all-MiniLM-L6-v2");
+    let url = embeddings["base_url"].as_str().and_then(|url| url.parse::<Url>().ok());
+    let is_on_host =
+        url.zip(stack::host()).is_some_and(|(url, host)| url.host_str() == Some(&host));
     match (embeddings["type"].as_str(), embeddings["folder"].as_str()) {
         (Some("off"), _) => Check::ok(Batteries, name, "off"),
         (Some("local"), Some(folder)) if !has_model(folder.as_ref()) => {
@@ -147,6 +167,10 @@ fn meaning(settings: &Value) -> Check {
             Check::ok(Batteries, name, "the first search downloads the model (91 MB)")
         }
         (Some("local"), _) => Check::ok(Batteries, name, "the local model is there"),
+        _ if is_on_host => {
+            Check::warning(Batteries, name, "the vault refuses a provider on this machine by default")
+                .fix("add the host's address to AGENT_VAULT_NETWORK_ALLOWLIST, which opens it to agents too, or use \"local\"")
+        }
         _ => Check::ok(
             Batteries,
             name,
@@ -155,8 +179,9 @@ fn meaning(settings: &Value) -> Check {
     }
 }
 
-fn rendering(core: &Core) -> Check {
-    match BROWSERS.iter().find_map(|name| find_program(core.workspace.root(), name)) {
+fn rendering(settings: &Value) -> Check {
+    let root = Path::new(settings["root"].as_str().unwrap_or_default());
+    match BROWSERS.iter().find_map(|name| find_program(root, name)) {
         Some(browser) => Check::ok(
             Batteries,
             "web pages",

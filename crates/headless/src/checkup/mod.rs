@@ -3,13 +3,14 @@
 mod batteries;
 mod models;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Planck;
+pub(crate) use self::batteries::of_batteries;
 use crate::planck::Core;
+use crate::{Planck, Stack};
 
 /// One finding of [`Planck::checkup`].
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Check {
     /// The part of Planck that it belongs to.
@@ -25,7 +26,7 @@ pub struct Check {
 }
 
 /// A part of Planck that is checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -37,7 +38,7 @@ pub enum Area {
 }
 
 /// How a [`Check`] came out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CheckStatus {
@@ -107,6 +108,9 @@ impl Core {
         let Some(workbench) = &self.workbench else { return Vec::new() };
         match workbench.cell().await {
             Ok(cell) => cell.checks(self),
+            Err(cause) if Stack::current().is_some() => {
+                vec![Check::failed(Area::Confinement, "sandbox", cause)]
+            }
             Err(cause) => vec![
                 Check::failed(Area::Confinement, "sandbox", cause)
                     .fix("check `readable_paths` and `writable_paths`, or choose another `sandbox` in config.json"),

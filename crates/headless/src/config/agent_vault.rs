@@ -17,6 +17,10 @@ pub(crate) struct Remote {
     pub server: Arc<AgentVaultServer>,
     /// The vault of the rules. Providers' keys are in another.
     pub of_agents: AgentVault,
+    /// For the requests that the batteries make for themselves, where they have a container.
+    pub of_batteries: AgentVault,
+    /// It gives them the key of the provider of embeddings.
+    pub batteries_policy: Arc<Policy>,
 }
 
 impl Config {
@@ -40,8 +44,24 @@ impl Config {
             format!("planck-{}", &sha256_hex(sources.root.as_os_str().as_encoded_bytes())[..12]);
         let vault = |name| AgentVault::new(server.clone(), name);
         self.route_providers(vault(format!("{name}-models")));
-        self.credentials.remote = Some(Remote { of_agents: vault(name), server });
+        self.credentials.remote = Some(Remote {
+            of_batteries: vault(format!("{name}-batteries")),
+            batteries_policy: self.batteries_policy().into(),
+            of_agents: vault(name),
+            server,
+        });
         Ok(())
+    }
+
+    fn batteries_policy(&self) -> Policy {
+        let (mut policy, chosen) = (Policy::default(), &self.batteries["embeddings"]);
+        let mut providers = self.models.providers.values();
+        let embedder = providers.find(|it| {
+            chosen["base_url"] == it.provider.base_url()
+                && chosen["api_key"].as_str() == it.key.as_deref()
+        });
+        policy.rules.extend(embedder.and_then(rule_of));
+        policy
     }
 
     /// One that the server would not take, as on loopback, is asked directly.
@@ -49,10 +69,7 @@ impl Config {
         let (mut policy, mut routed) = (Policy::default(), Vec::new());
         policy.denies_unmatched = true;
         for (name, endpoint) in &self.models.providers {
-            let Some(rule) = rule_of(endpoint).filter(|it| AgentVault::objection(it).is_none())
-            else {
-                continue;
-            };
+            let Some(rule) = rule_of(endpoint) else { continue };
             if policy.rules.iter().any(|other| other.host == rule.host && other.value != rule.value)
             {
                 self.notices.push(format!(
@@ -71,13 +88,15 @@ impl Config {
     }
 }
 
+/// None for a provider with no key, or one that the server would not take.
 fn rule_of(Endpoint { provider, key, variable, .. }: &Endpoint) -> Option<Rule> {
     let origin = web_address(&provider.base_url())?.origin().ascii_serialization();
     let (header, prefix) = provider.protocol().key_header();
-    Some(Rule {
+    let rule = Rule {
         host: HostPattern::parse(&origin).ok()?,
         injection: Injection::new(Some(header), Some(prefix), None).ok()?,
         secret: variable.clone(),
         value: Some(key.clone()?),
-    })
+    };
+    Some(rule).filter(|rule| !provider.is_loopback() && AgentVault::objection(rule).is_none())
 }

@@ -18,8 +18,8 @@ impl Config {
         settings["denies_unmatched"] = self.credentials.denies_unmatched().into();
         settings["ruled_hosts"] = self.credentials.ruled_hosts().into();
         settings["root"] = workspace.root().to_string_lossy().into();
-        settings["state_dir"] = workspace.state_dir().to_string_lossy().into();
-        settings["cache_dir"] = workspace.layers()[0].join("cache").to_string_lossy().into();
+        settings["state_dir"] = workspace.battery_dir().to_string_lossy().into();
+        settings["cache_dir"] = workspace.battery_home().join("cache").to_string_lossy().into();
         settings
     }
 

@@ -5,8 +5,10 @@ use planck_agent::{ModelChoice, ModelEntry};
 use planck_ai::{Model, ModelOptions, Price, Protocol, Provider};
 use serde_json::{Value, json};
 
+use super::batteries::web_address;
 use super::providers::Endpoint;
 use super::schema;
+use crate::stack;
 
 const NO_MODEL: &str = "no model is configured: set a provider's key such as ANTHROPIC_API_KEY, or \
     PLANCK_BASE_URL and PLANCK_DEFAULT_MODEL, or add `providers` and `models` to ~/.planck/config.json";
@@ -63,7 +65,13 @@ impl Models {
             Protocol::Gemini => "google",
             _ => return Err(format!("provider `{name}` makes no embeddings")),
         };
-        let base_url = provider.base_url();
+        let base_url = match (stack::host(), web_address(&provider.base_url())) {
+            (Some(host), Some(mut url)) if provider.is_loopback() => {
+                url.set_host(Some(&host)).map_err(|error| format!("`{host}`: {error}"))?;
+                url.into()
+            }
+            _ => provider.base_url(),
+        };
         let setting = json!({"type": kind, "base_url": base_url, "model": model, "api_key": key});
         unusable.clone().map_or(Ok(setting), Err)
     }

@@ -6,6 +6,7 @@ use planck_ai::Provider;
 
 use super::schema::{Kind, ProviderEntry};
 use super::variables::Environment;
+use crate::stack;
 
 const TYPESAFE_URL: &str = "https://api.typesafe.ai";
 
@@ -113,7 +114,7 @@ pub(super) fn connect(
 
 /// The provider, with no key yet.
 fn address(name: &str, entry: &ProviderEntry) -> Result<Provider, String> {
-    let mut provider = Provider::new(name, entry.kind.protocol());
+    let mut provider = stack::placed(Provider::new(name, entry.kind.protocol()));
     if let Some(url) =
         entry.base_url.as_deref().or((entry.kind == Kind::Typesafe).then_some(TYPESAFE_URL))
     {

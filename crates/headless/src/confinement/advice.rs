@@ -20,6 +20,20 @@ const UNREACHABLE: [&str; 5] = [
 const REFUSED: [&str; 3] =
     ["connection refused", "couldn't connect to server", "failed to connect to"];
 
+const IN_CONTAINER: [(&[&str], &str); 3] = [
+    (
+        &DENIED,
+        "[Commands run in a container. They write only to the workspace, /tmp and $HOME, and never \
+         to .planck or to git's hooks and config. System packages are added by the user, to its image.]",
+    ),
+    (&UNREACHABLE, "[The only way out is the proxy in $HTTPS_PROXY: tell the program to use it.]"),
+    (
+        &REFUSED,
+        "[localhost is the workbench's own container. The proxy reaches a private address only if \
+         the user adds it to AGENT_VAULT_NETWORK_ALLOWLIST.]",
+    ),
+];
+
 impl Cell {
     /// For the output of a command that has failed.
     pub fn advice(&self, output: &str) -> Option<&'static str> {
@@ -28,6 +42,8 @@ impl Cell {
         let is_isolated = matches!(self.mechanism, Mechanism::Bubblewrap(_));
         if !self.confines_commands() {
             None
+        } else if self.container().is_some() {
+            IN_CONTAINER.iter().find(|(signs, _)| says(signs)).map(|(_, note)| *note)
         } else if says(&DENIED) || is_isolated && self.misses_hidden_path(output) {
             Some(
                 "[Commands are confined. They write only to the workspace, $TMPDIR and a $HOME of \

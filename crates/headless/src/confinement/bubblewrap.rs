@@ -91,7 +91,10 @@ pub(super) fn arguments(
 }
 
 /// Each before those under it.
-fn mounts<'a>(layout: &'a Layout, mirrored: Option<&Path>) -> BTreeMap<&'a Path, Access> {
+pub(super) fn mounts<'a>(
+    layout: &'a Layout,
+    mirrored: Option<&Path>,
+) -> BTreeMap<&'a Path, Access> {
     let mut mounts = BTreeMap::new();
     for (path, &access) in &layout.paths {
         let around = path.parent().and_then(|folder| layout.nearest(folder));

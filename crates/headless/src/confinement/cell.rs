@@ -14,11 +14,11 @@ use super::git::Repository;
 use super::launch::Failure;
 use super::layout::{Access, Layout, home_of};
 use super::watch::Watch;
-use super::{Mechanism, bubblewrap, mirror, toolchains};
+use super::{Mechanism, bubblewrap, mirror, mounts, toolchains};
 use crate::config::{Config, Sandbox, looks_secret};
 use crate::library::Shelf;
 use crate::planck::Core;
-use crate::{Workspace, files, lock};
+use crate::{Stack, Workspace, files, lock};
 
 /// What `planck_workbench::serve_stdio` reads.
 const SETUP: &str = "PLANCK_WORKBENCH";
@@ -43,11 +43,12 @@ impl Cell {
     pub(super) async fn build(
         core: &Core,
         mechanism: Mechanism,
-        program: &Path,
+        program: Option<&Path>,
     ) -> Result<Self, Failure> {
         let (workspace, sandbox) =
             (core.workspace.clone(), core.library.current().config.sandbox.clone());
-        let has_mounts = matches!(mechanism, Mechanism::Bubblewrap(_));
+        let has_gateway = matches!(mechanism, Mechanism::Bubblewrap(_));
+        let has_mounts = mechanism.has_mounts();
         let [global, project] = workspace.layers();
         if has_mounts {
             // Only what exists can be made read-only. In a read-only project, no agent can make it.
@@ -58,24 +59,31 @@ impl Cell {
             let path = workspace.state_dir().join("workbench").join(name);
             workspace.private_folder(&path).and_then(|()| path.canonicalize())
         };
-        let (home, mirror) = (own("home")?, own("project")?);
+        let (home, mirror) = match (&mechanism, Stack::current()) {
+            (Mechanism::Container(inside), Some(stack)) => {
+                (inside.home.clone(), mounts::mirror(&stack))
+            }
+            _ => (own("home")?, own("project")?),
+        };
         let (mut layout, mut repository) = Default::default();
         if mechanism != Mechanism::Off {
             repository = Repository::of(&workspace).await;
             layout = Layout::of(&workspace, &sandbox, &repository);
-            layout.paths.extend([home.clone(), folder.scratch()].map(|path| (path, Access::Write)));
+            if !matches!(mechanism, Mechanism::Container(_)) {
+                layout.paths.extend([home.clone(), folder.scratch()].map(|it| (it, Access::Write)));
+            }
             layout.paths.insert(folder.given(), Access::Read);
             // A launcher may be a script that leads back to this program.
-            let programs = std::env::current_exe().into_iter().chain([program.to_owned()]);
+            let programs = std::env::current_exe().into_iter().chain(program.map(Path::to_owned));
             programs.for_each(|program| layout.open_to_commands(&program));
-            if has_mounts {
+            if has_gateway {
                 bubblewrap::cover_surroundings(&mut layout);
             }
             layout.ignored.iter().for_each(|notice| tracing::warn!("{notice}"));
         }
         let watched = [project, workspace.root().join(".git"), global.join("skills")];
         let watch = Watch::over(watched.into_iter().chain(layout.guards()).filter(|_| has_mounts));
-        let gateway = has_mounts.then(|| Gateway::open(&folder.given())).transpose()?;
+        let gateway = has_gateway.then(|| Gateway::open(&folder.given())).transpose()?;
         let (given, mirrored) = Default::default();
         let cell = Self {
             mechanism,
@@ -97,13 +105,13 @@ impl Cell {
     }
 
     pub fn confines_commands(&self) -> bool {
-        matches!(self.mechanism, Mechanism::Bubblewrap(_) | Mechanism::Landlock(..))
+        self.mechanism.has_mounts() || matches!(self.mechanism, Mechanism::Landlock(..))
     }
 
     /// The command that runs `workbench` in it.
     pub(super) fn enclose(&self, mut workbench: Command) -> Command {
         let (mut command, scratch) = match &self.mechanism {
-            Mechanism::Off => return workbench,
+            Mechanism::Off | Mechanism::Container(_) => return workbench,
             Mechanism::Unavailable(_) => {
                 workbench.env("TMPDIR", self.folder.scratch()).env(SETUP, self.setup().to_string());
                 return workbench;
@@ -139,10 +147,13 @@ impl Cell {
         (self.layout.paths.get(&real) == Some(&Access::Read)).then_some(real)
     }
 
-    fn setup(&self) -> Value {
+    pub(super) fn setup(&self) -> Value {
         let (mut reach, users) = (self.layout.reach(), home_of(&self.workspace));
         if self.gateway.is_some() {
             reach.insert(bubblewrap::SCRATCH.as_ref(), Access::Write);
+        }
+        for own in self.container().iter().flat_map(|it| [&it.home, &it.scratch]) {
+            reach.insert(own, Access::Write);
         }
         let mut setup = json!({"reach": reach});
         if self.confines_commands() {
@@ -182,13 +193,13 @@ impl Cell {
 
     /// Follows what has been loaded since the last call.
     pub async fn update(&self, core: &Core) {
-        let (Some(gateway), shelf) = (&self.gateway, core.library.current()) else { return };
+        let shelf = core.library.current();
         let known = std::mem::replace(&mut *lock(&self.mirrored), Arc::downgrade(&shelf));
-        if known.as_ptr() == Arc::as_ptr(&shelf) {
+        if !self.mechanism.has_mounts() || known.as_ptr() == Arc::as_ptr(&shelf) {
             return;
         }
         let ports: Vec<_> = shelf.config.expose_ports.iter().map(|port| port.get()).collect();
-        for port in gateway.expose(&ports) {
+        for port in self.gateway.iter().flat_map(|gateway| gateway.expose(&ports)) {
             tracing::warn!("port {port} of `expose_ports` is in use on this machine");
         }
         let Some(project) = self.mirrored_folder() else { return };

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Workspace, random_hex};
+use crate::{Stack, Workspace, random_hex};
 
 pub(super) struct RunFolder {
     path: PathBuf,
@@ -15,7 +15,8 @@ pub(super) struct RunFolder {
 impl RunFolder {
     /// Not under the workspace's state, because sockets in the scratch space need short paths.
     pub fn create(workspace: &Workspace) -> io::Result<Self> {
-        let all = workspace.layers()[0].join("run");
+        let shared = Stack::current().map(|stack| stack.shared());
+        let all = shared.unwrap_or_else(|| workspace.layers()[0].clone()).join("run");
         workspace.private_folder(&all)?;
         let path = all.canonicalize()?.join(random_hex::<4>());
         workspace.private_folder(&path)?;

@@ -13,9 +13,10 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Cell, Mechanism, bubblewrap, find_program};
+use super::{Cell, Container, Mechanism, bubblewrap, find_program};
 use crate::config::Mode;
 use crate::planck::Core;
+use crate::stack::{Link, Stack};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 const LAST_WORDS_BYTES: u64 = 1_000;
@@ -28,10 +29,14 @@ pub(super) type Restriction = Box<dyn FnOnce() -> Result<(), Failure> + Send>;
 
 pub(crate) struct Launched {
     client: RunningService<RoleClient, ()>,
-    /// It ends its commands, and then itself, when its input closes.
-    child: Child,
+    process: Process,
     pub cell: Arc<Cell>,
-    _parent: mpsc::Sender<()>,
+}
+
+/// It ends its commands, and then itself, when its input closes.
+enum Process {
+    Child { child: Child, _parent: mpsc::Sender<()> },
+    InContainer(Link),
 }
 
 impl Launched {
@@ -40,17 +45,41 @@ impl Launched {
     }
 
     pub fn is_alive(&mut self) -> bool {
-        !self.client.is_transport_closed() && matches!(self.child.try_wait(), Ok(None))
+        !self.client.is_transport_closed()
+            && match &mut self.process {
+                Process::Child { child, .. } => matches!(child.try_wait(), Ok(None)),
+                Process::InContainer(_) => true,
+            }
     }
 
     /// Returns once its commands have been killed.
     pub async fn stop(&mut self) {
         self.client.cancellation_token().cancel();
-        if timeout(STOP_TIMEOUT, self.child.wait()).await.is_err() {
-            let _ = self.child.kill().await;
+        match &mut self.process {
+            Process::Child { child, .. } => {
+                if timeout(STOP_TIMEOUT, child.wait()).await.is_err() {
+                    let _ = child.kill().await;
+                }
+            }
+            Process::InContainer(link) => drop(timeout(STOP_TIMEOUT, link.hang_up()).await),
         }
         self.cell.close();
     }
+}
+
+/// Has the stack's container start one, whatever `sandbox` says.
+pub(crate) async fn attach(
+    core: &Core,
+    stack: &Stack,
+    is_patient: bool,
+) -> Result<Launched, Failure> {
+    let (mut link, container) = Container::reach(core, stack, is_patient).await?;
+    let cell = Cell::build(core, Mechanism::Container(container), None).await?;
+    link.send(&cell.setup()).await?;
+    let process = Process::InContainer(link.duplicate()?);
+    let client = ().serve(link.0.into_split()).await;
+    let client = client.map_err(|_| "its container hung up; its log says why")?;
+    Ok(Launched { client, process, cell: Arc::new(cell) })
 }
 
 /// `proven` has worked before. It is not given up for a weaker one, as an agent may have caused
@@ -104,7 +133,7 @@ async fn start(
     core: &Core,
     workbench: std::process::Command,
 ) -> Result<Launched, Failure> {
-    let cell = Cell::build(core, mechanism, workbench.get_program().as_ref()).await?;
+    let cell = Cell::build(core, mechanism, Some(workbench.get_program().as_ref())).await?;
     let mut command = Command::from(cell.enclose(workbench));
     command.current_dir(core.workspace.root());
     // Our own standard error may be the person's terminal, which can be read too.
@@ -115,7 +144,11 @@ async fn start(
     match ().serve(pipes).await {
         Ok(client) => {
             tokio::spawn(async move { copy(&mut stderr, &mut sink()).await });
-            Ok(Launched { client, child, cell: Arc::new(cell), _parent })
+            Ok(Launched {
+                client,
+                process: Process::Child { child, _parent },
+                cell: Arc::new(cell),
+            })
         }
         Err(error) => {
             let mut words = Vec::new();

@@ -3,6 +3,7 @@
 mod advice;
 mod bubblewrap;
 mod cell;
+mod container;
 mod cookie;
 mod folder;
 mod gateway;
@@ -12,6 +13,7 @@ mod landlock;
 mod launch;
 mod layout;
 mod mirror;
+mod mounts;
 mod network;
 mod promises;
 mod toolchains;
@@ -20,12 +22,15 @@ mod watch;
 use std::path::PathBuf;
 
 pub(crate) use cell::Cell;
-pub(crate) use launch::{Launched, Launcher, launch};
+pub(crate) use launch::{Launched, Launcher, attach, launch};
 pub(crate) use layout::written_path;
 pub(crate) use mirror::is_dotenv;
+pub(crate) use mounts::prepare;
 pub(crate) use toolchains::{find_program, safe_path};
 
+use self::container::Container;
 use crate::planck::Core;
+use crate::stack::REINSTALL;
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Mechanism {
@@ -33,18 +38,29 @@ pub(crate) enum Mechanism {
     Bubblewrap(PathBuf),
     /// With the kernel's version of it, and why bubblewrap is not used.
     Landlock(u8, String),
+    /// The stack's.
+    Container(Container),
     /// Only the file tools are held in, for this reason.
     Unavailable(String),
     Off,
+}
+
+impl Mechanism {
+    fn has_mounts(&self) -> bool {
+        matches!(self, Self::Bubblewrap(_) | Self::Container(_))
+    }
 }
 
 impl Core {
     /// Why nothing confines commands here, though the configuration asks for it.
     pub async fn unconfined_because(&self) -> Option<String> {
         // A workbench that cannot start runs no command.
-        match &self.workbench.as_ref()?.cell().await.ok()?.mechanism {
+        let cell = self.workbench.as_ref()?.cell_of_next_call().await.ok()?;
+        match &cell.mechanism {
             Mechanism::Unavailable(why) => Some(format!("commands cannot be confined here: {why}")),
-            _ => None,
+            _ => cell.unguarded().first().map(|path| {
+                format!("the workbench's container does not guard {}; {REINSTALL}", path.display())
+            }),
         }
     }
 

@@ -60,9 +60,11 @@ impl Cell {
     }
 
     fn proxy_variables(&self, config: &Config, proxy: &Proxy) -> Variables {
-        let (mut address, mut direct) = (([127, 0, 0, 1], PROXY_PORT).into(), LOOPBACK.to_vec());
-        if self.gateway.is_none() {
-            address = proxy.address;
+        let (mut address, mut direct) = (format!("127.0.0.1:{PROXY_PORT}"), LOOPBACK.to_vec());
+        if self.container().is_some() {
+            address = proxy.place();
+        } else if self.gateway.is_none() {
+            address = proxy.address.to_string();
             // With no network of its own, a name is proxied on all its ports or on none.
             direct.retain(|name| {
                 config.credentials.rules().iter().all(|rule| !covers(name, &rule.host))

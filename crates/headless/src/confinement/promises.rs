@@ -1,9 +1,12 @@
 //! Which promises of docs/security.md hold for a running workbench.
 
-use super::{Cell, Mechanism};
+use std::path::PathBuf;
+
+use super::{Cell, Container, Mechanism};
 use crate::checkup::Area::Confinement;
 use crate::checkup::Check;
 use crate::planck::Core;
+use crate::stack::REINSTALL;
 
 const INSTALL: &str =
     "install bubblewrap (`apt install bubblewrap`, `dnf install bubblewrap`), then restart Planck";
@@ -30,6 +33,7 @@ impl Cell {
         };
         let mut checks = vec![match &self.mechanism {
             Mechanism::Bubblewrap(_) => Check::ok(Confinement, "sandbox", "bubblewrap"),
+            Mechanism::Container(_) => self.container_check(),
             Mechanism::Landlock(version, why) => {
                 Check::warning(Confinement, "sandbox", format!("Landlock {version}, as {why}"))
                     .fix(fix)
@@ -67,7 +71,14 @@ impl Cell {
         for why in &self.layout.ignored {
             warn("paths", why.clone(), "correct or remove it in config.json");
         }
-        if let Some(gateway) = &self.gateway {
+        if self.container().is_some() && !core.library.current().config.expose_ports.is_empty() {
+            warn(
+                "ports",
+                "`expose_ports` has no effect in the stack".to_owned(),
+                "run the server outside, to open it in a browser",
+            );
+        }
+        if self.mechanism.has_mounts() {
             for link in &self.layout.loose {
                 warn(
                     "links",
@@ -78,6 +89,8 @@ impl Cell {
                     "put the folder or file itself there",
                 );
             }
+        }
+        if let Some(gateway) = &self.gateway {
             for port in core
                 .library
                 .current()
@@ -96,6 +109,20 @@ impl Cell {
         checks
     }
 
+    fn container_check(&self) -> Check {
+        let detail = match self.unguarded().first() {
+            Some(path) => format!("{} is not guarded, so `bash` asks for approval", path.display()),
+            None if self.has_new_repository() => "the new repository is not guarded".to_owned(),
+            None => return Check::ok(Confinement, "sandbox", "a container"),
+        };
+        Check::failed(Confinement, "sandbox", format!("a container, in which {detail}"))
+            .fix(REINSTALL)
+    }
+
+    fn has_new_repository(&self) -> bool {
+        self.repository.folders.is_empty() && self.workspace.root().join(".git").is_dir()
+    }
+
     /// The warning for a project's `.env` that commands can read.
     pub fn exposed_dotenv(&self) -> Option<String> {
         let file = self.workspace.layers()[1].join(".env");
@@ -108,13 +135,15 @@ impl Cell {
     /// Each with its name, whether it holds, and how that reads when it does and when it does not.
     fn promises(&self) -> [(&'static str, bool, &'static str, &'static str); 8] {
         let isolated = self.gateway.is_some();
+        let inside = |holds: &dyn Fn(&Container) -> bool| self.container().is_some_and(holds);
         let since = |first: u8| {
             isolated
                 || matches!(self.mechanism, Mechanism::Landlock(version, _) if version >= first)
         };
-        let [_, project] = self.workspace.layers();
-        let is_loose = |of_project: bool| {
-            self.layout.loose.iter().any(|link| (*link == project) == of_project)
+        let [global, project] = self.workspace.layers();
+        let is_guarded = |of_project: bool| {
+            let mut open = self.layout.loose.iter().map(PathBuf::as_path).chain(self.unguarded());
+            self.mechanism.has_mounts() && open.all(|path| (path == project) != of_project)
         };
         [
             (
@@ -125,43 +154,43 @@ impl Cell {
             ),
             (
                 "secrets",
-                since(0),
+                since(0) || inside(&|it| !it.may_show(&global)),
                 "commands cannot read ~/.planck, folders of credentials or Planck's memory",
                 "commands can read your keys",
             ),
             (
                 "writes",
-                since(GUARDS_TRUNCATION),
+                since(GUARDS_TRUNCATION) || inside(&Container::is_read_only),
                 "commands write only to the workspace and folders of their own",
                 "commands can damage files outside the workspace",
             ),
             (
                 ".planck",
-                isolated && !is_loose(true),
+                is_guarded(true),
                 "is read-only, and shows no .env",
                 "commands can change its teams and settings, and read its .env",
             ),
             (
                 "git",
-                isolated && !is_loose(false),
+                is_guarded(false) && !inside(&|_| self.has_new_repository()),
                 "the repository's hooks and configuration are read-only",
                 "commands can write hooks, which run when you use git",
             ),
             (
                 "processes",
-                isolated,
+                isolated || inside(&|it| it.has_own("pid")),
                 "others are invisible",
                 "commands can list yours, with their arguments",
             ),
             (
                 "network",
-                isolated,
+                isolated || inside(&|it| !it.has_way_out()),
                 "the only way out is the proxy",
                 "commands can go round the proxy, to any host",
             ),
             (
                 "API",
-                since(GUARDS_PORTS),
+                since(GUARDS_PORTS) || inside(&|it| !it.may_reach_harness()),
                 "commands cannot connect to it",
                 "commands can connect to it",
             ),

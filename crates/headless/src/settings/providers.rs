@@ -135,7 +135,8 @@ impl Core {
 /// The provider that is known at `url`, or else a new one with its address.
 fn at(known: &[Known], url: &Url, protocol: Protocol) -> Result<(Provider, Option<String>), Error> {
     let named = |name: &str| {
-        let provider = Provider::new(name, protocol).with_base_url(url.as_str());
+        let provider =
+            crate::stack::placed(Provider::new(name, protocol)).with_base_url(url.as_str());
         provider.map_err(|error| Error::Invalid(error.to_string()))
     };
     let wanted = named("")?;

@@ -17,7 +17,7 @@ use rmcp::model::{
 use rmcp::service::{NotificationContext, RunningService};
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
 use serde_json::{Value, json};
-use tokio::io::DuplexStream;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::sync::broadcast;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -27,21 +27,26 @@ use super::catalog::{Catalog, MAX_TOOLS};
 use super::process::Process;
 use super::widgets::MEDIA_TYPE;
 use super::{PIPE_BYTES, http};
-use crate::Workspace;
 use crate::config::{Address, SidecarConfig};
 use crate::planck::Core;
 use crate::tools::mcp;
 use crate::vault::Proxy;
+use crate::{Stack, Workspace};
 
 /// Over HTTP nothing else tells that a server has died in the middle of a call.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
+const VAULT_RECHECK: Duration = Duration::from_secs(5);
+/// The holders of `calls` when none is open: the session and its connection.
+const IDLE: usize = 2;
 const MAX_PAGES: usize = 1_000;
 const QUEUED_CHANGES: usize = 64;
 
 /// Serves the bundled sidecar, with these settings, on this stream.
 pub(crate) type InProcess =
     Arc<dyn Fn(Value, DuplexStream) -> BoxFuture<'static, io::Result<()>> + Send + Sync>;
+
+type Pipes = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
 
 /// Why a request has no answer. It reads as the end of "sidecar `x` ...".
 pub(super) enum Fault {
@@ -73,6 +78,9 @@ pub(super) struct Session {
     core: Weak<Core>,
     /// What the bundled one was given.
     proxy: Option<Proxy>,
+    /// It is in a container, and was started while the vault was down.
+    lacks_way_out: bool,
+    calls: Arc<()>,
     closed: CancellationToken,
     service: Option<AbortOnDropHandle<()>>,
     process: Option<Process>,
@@ -88,6 +96,8 @@ impl Session {
             bundled: core.host.batteries.clone(),
             core: Arc::downgrade(core),
             proxy: None,
+            lacks_way_out: false,
+            calls: Arc::default(),
             closed: CancellationToken::new(),
             service: None,
             process: None,
@@ -110,7 +120,7 @@ impl Session {
                 closed: closed.clone(),
                 is_remote,
                 proxy: self.proxy.clone(),
-                calls: Arc::default(),
+                calls: self.calls.clone(),
             });
             let serving = service.waiting().map(move |_| closed.cancel());
             self.service = Some(AbortOnDropHandle::new(tokio::spawn(serving)));
@@ -142,17 +152,7 @@ impl Session {
             }
             Address::Url(url, headers) => notices.serve(http::transport(url, headers)?).await,
             Address::InProcess(settings) => {
-                let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
-                let serve = self.bundled.as_ref().ok_or("this program has none")?;
-                let proxy = self.core.upgrade().ok_or("it was stopped")?.proxy().await;
-                let mut settings = settings.clone();
-                settings["proxy"] = json!(proxy);
-                self.proxy = proxy.ok();
-                let serving = serve(settings, theirs).map(|served| {
-                    served.unwrap_or_else(|error| tracing::error!("the bundled sidecar: {error}"))
-                });
-                self.server = Some(AbortOnDropHandle::new(tokio::spawn(serving)));
-                notices.serve(ours).await
+                notices.serve(self.start_bundled(settings.clone()).await?).await
             }
         };
         service.map_err(|error| match &self.config.address {
@@ -161,12 +161,47 @@ impl Session {
         })
     }
 
+    /// In this process, or in the stack's container.
+    async fn start_bundled(&mut self, mut settings: Value) -> Result<Pipes, String> {
+        let core = self.core.upgrade().ok_or("it was stopped")?;
+        let proxy = core.proxy().await;
+        settings["proxy"] = json!(proxy);
+        self.proxy = proxy.ok();
+        if let Some(stack) = Stack::current() {
+            self.lacks_way_out = !core.route_batteries(&mut settings).await;
+            let (read, write) = stack.connect_batteries(settings).await?.into_split();
+            return Ok((Box::new(read), Box::new(write)));
+        }
+        let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
+        let serve = self.bundled.as_ref().ok_or("this program has none")?;
+        let serving = serve(settings, theirs).map(|served| {
+            served.unwrap_or_else(|error| tracing::error!("the bundled sidecar: {error}"))
+        });
+        self.server = Some(AbortOnDropHandle::new(tokio::spawn(serving)));
+        let (read, write) = tokio::io::split(ours);
+        Ok((Box::new(read), Box::new(write)))
+    }
+
+    /// Resolves when the vault is up, and no call would be cut short by a fresh start.
+    async fn way_out_opens(&self) {
+        loop {
+            sleep(VAULT_RECHECK).await;
+            let Some(core) = self.core.upgrade() else { return };
+            if core.route_batteries(&mut json!({})).await && Arc::strong_count(&self.calls) <= IDLE
+            {
+                return;
+            }
+        }
+    }
+
     /// Resolves when the connection is of no more use.
     pub async fn ended(&mut self) {
         if let Some(process) = &mut self.process {
             self.closed.run_until_cancelled(process.exited()).await;
             // Its last answer may still be in the pipe.
             let _ = timeout(Duration::from_millis(200), self.closed.cancelled()).await;
+        } else if self.lacks_way_out {
+            self.closed.run_until_cancelled(self.way_out_opens()).await;
         } else {
             self.closed.cancelled().await;
         }
@@ -314,7 +349,8 @@ impl Connection {
     /// A server that answers nothing at all is started afresh at the next call. With a call open it
     /// may only be busy, and that call has a limit of its own.
     pub async fn close_if_stuck(self: Arc<Self>) {
-        if timeout(PING_TIMEOUT, self.ping()).await.is_err() && Arc::strong_count(&self.calls) == 1
+        if timeout(PING_TIMEOUT, self.ping()).await.is_err()
+            && Arc::strong_count(&self.calls) == IDLE
         {
             self.closed.cancel();
         }

@@ -131,6 +131,15 @@ impl Tool for SidecarTool {
                 output.ui = ui;
                 output
             }
+            // The bundled `read` only adds documents, and text must not wait for its container.
+            (Err(Fault::NotRunning | Fault::Died), Some((tool, arguments)))
+                if self.sidecar == BUNDLED =>
+            {
+                let mut output = tool.call(arguments, context).await;
+                let note = "[The sidecar is not running, so no document can be read until it is.]";
+                output.content.extend(output.is_error.then(|| Content::Text(note.to_owned())));
+                output
+            }
             (Err(fault), _) => ToolOutput::error(self.explain(&fault)),
         }
     }

@@ -1,4 +1,4 @@
-//! The child process that runs the file and shell tools, reached over MCP.
+//! The process that runs the file and shell tools, reached over MCP.
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
@@ -15,21 +15,33 @@ use tokio::time::timeout;
 
 use super::mcp::{self, meta};
 use super::propose;
-use crate::confinement::{Cell, Launched, Launcher, Mechanism, launch, written_path};
+use crate::confinement::{Cell, Launched, Launcher, Mechanism, attach, launch, written_path};
 use crate::planck::Core;
-use crate::random_hex;
+use crate::{Stack, random_hex};
 
 pub(crate) const TOOLS: [&str; 6] = ["read", "write", "edit", "bash", "grep", "glob"];
 const LABEL_CHARS: usize = 100;
 const START_TIMEOUT: Duration = Duration::from_secs(20);
+/// Also for setting the vault up, and for a container that is restarting.
+const ATTACH_TIMEOUT: Duration = Duration::from_secs(45);
+const RESTARTED: &str = "its container was restarted, as it is when a guarded file is replaced";
 const STOPPED: &str = "Planck has stopped.";
 
 /// Started at first need, and again if it has died or its confinement is out of date.
 pub(crate) struct Workbench {
     launcher: Launcher,
     core: Weak<Core>,
-    process: Mutex<Option<Launched>>,
+    process: Mutex<State>,
     tools: OnceLock<Vec<Arc<dyn Tool>>>,
+}
+
+#[derive(Default)]
+struct State {
+    launched: Option<Launched>,
+    /// Why it has replaced another, until an agent has been told.
+    renewed: Option<String>,
+    /// The last start failed, so the next waits for no container.
+    has_failed: bool,
 }
 
 impl Workbench {
@@ -46,8 +58,13 @@ impl Workbench {
         if let Some(tools) = self.tools.get() {
             return Ok(tools.clone());
         }
-        let listed = self.running(false).await?.peer.list_all_tools().await;
-        let listed =
+        let listed = match self.core.upgrade().ok_or(STOPPED)?.host.workbench_tools {
+            Some(listing) => serde_json::from_value(listing()).map_err(|error| error.to_string()),
+            None => {
+                self.running(false).await?.peer.list_all_tools().await.map_err(|it| it.to_string())
+            }
+        };
+        let listed: Vec<rmcp::model::Tool> =
             listed.map_err(|error| format!("the workbench did not list its tools: {error}"))?;
         let tools = listed.into_iter().map(|tool| {
             let ordered =
@@ -65,6 +82,11 @@ impl Workbench {
         Ok(self.running(false).await?.cell)
     }
 
+    /// A container that is attached anew may guard less than before, which no other mechanism can.
+    pub async fn cell_of_next_call(&self) -> Result<Arc<Cell>, String> {
+        Ok(self.running(Stack::current().is_some()).await?.cell)
+    }
+
     /// Saves `text` where `read` can open it, and gives the path.
     pub async fn spill(&self, text: &str) -> Option<String> {
         let saved = self.call("planck_spill", json!({"text": text})).await.ok()?;
@@ -80,7 +102,7 @@ impl Workbench {
 
     /// Stops the call or job with this id.
     pub async fn interrupt(&self, id: &str) {
-        let running = self.process.lock().await.as_mut().is_some_and(Launched::is_alive);
+        let running = self.process.lock().await.launched.as_mut().is_some_and(Launched::is_alive);
         if running {
             let _ = self.call("planck_interrupt", json!({"id": id})).await;
         }
@@ -88,7 +110,7 @@ impl Workbench {
 
     /// Returns once its commands have been killed.
     pub async fn stop(&self) {
-        if let Some(launched) = &mut *self.process.lock().await {
+        if let Some(launched) = &mut self.process.lock().await.launched {
             launched.stop().await;
         }
     }
@@ -99,35 +121,40 @@ impl Workbench {
 
     /// With `renew`, one whose confinement is out of date is replaced, and its commands end.
     async fn running(&self, renew: bool) -> Result<Running, String> {
-        let (core, mut process) = (self.core.upgrade().ok_or(STOPPED)?, self.process.lock().await);
-        let mut renewed = None;
-        if let Some(launched) = &mut *process {
-            let is_alive = launched.is_alive();
-            renewed = (is_alive && renew).then(|| launched.cell.outdated_by(&core)).flatten();
-            if is_alive && renewed.is_none() {
-                return Ok(Running::of(launched, None));
-            }
+        let (core, mut state) = (self.core.upgrade().ok_or(STOPPED)?, self.process.lock().await);
+        let (State { launched, renewed, has_failed }, stack) = (&mut *state, Stack::current());
+        if let Some(launched) = launched {
+            let why = match launched.is_alive() {
+                true => match renew.then(|| launched.cell.outdated_by(&core)).flatten() {
+                    None => return Ok(Running::of(launched)),
+                    outdated => outdated,
+                },
+                false => stack.as_ref().map(|_| RESTARTED.to_owned()),
+            };
+            *renewed = renewed.take().or(why);
             launched.stop().await;
         }
-        let proven = process.as_ref().and_then(|launched| launched.cell.proven(&core));
-        let started = timeout(START_TIMEOUT, launch(&core, &self.launcher, proven)).await;
+        let proven = launched.as_ref().and_then(|launched| launched.cell.proven(&core));
+        let started = match &stack {
+            Some(stack) => timeout(ATTACH_TIMEOUT, attach(&core, stack, !*has_failed)).await,
+            None => timeout(START_TIMEOUT, launch(&core, &self.launcher, proven)).await,
+        };
         let started = started.unwrap_or(Err("it does not answer".into()));
+        *has_failed = started.is_err();
         let started =
             started.map_err(|cause| format!("the workbench could not be started: {cause}"))?;
-        Ok(Running::of(process.insert(started), renewed))
+        Ok(Running::of(launched.insert(started)))
     }
 }
 
 struct Running {
     peer: Peer<RoleClient>,
     cell: Arc<Cell>,
-    /// Why it has just replaced another.
-    renewed: Option<String>,
 }
 
 impl Running {
-    fn of(launched: &Launched, renewed: Option<String>) -> Self {
-        Self { peer: launched.peer(), cell: launched.cell.clone(), renewed }
+    fn of(launched: &Launched) -> Self {
+        Self { peer: launched.peer(), cell: launched.cell.clone() }
     }
 
     async fn call(
@@ -218,6 +245,7 @@ impl Remote {
         }
         refuse_straying(&core, name, &arguments, caller)?;
         cell.update(&core).await;
+        let renewed = workbench.process.lock().await.renewed.take();
         let id = random_hex::<8>();
         let label: String =
             arguments["command"].as_str().unwrap_or_default().chars().take(LABEL_CHARS).collect();
@@ -251,7 +279,7 @@ impl Remote {
             Some(cause) => Some(format!("[The proxy to the network is down: {cause}]")),
             None => cell.advice(&mcp::text(&result)).map(str::to_owned),
         };
-        let renewed = running.renewed.iter().map(|why| {
+        let renewed = renewed.iter().map(|why| {
             format!("[The workbench was restarted first, which ended all that ran in it: {why}.]")
         });
         let mut output = mcp::output(result, context.takes_images);

@@ -9,13 +9,14 @@ pub(crate) use gateway::ModelGateway;
 pub use planck_vault::AuditEntry;
 pub(crate) use planck_vault::Proxy;
 use planck_vault::{Embedded, Policy};
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, watch};
 
 use crate::config::Config;
 pub use crate::config::credentials::{CredentialRule, RuleLayer};
 use crate::library::Shelf;
 use crate::planck::Core;
-use crate::{Error, Planck};
+use crate::{Error, Planck, stack};
 
 /// After this long a policy is applied again, in case a server has lost it.
 const LEASE: Duration = Duration::from_secs(60);
@@ -54,6 +55,24 @@ impl Core {
         let (keeper, config) = (self.keeper(), self.library.current().config.clone());
         keeper.proxy(Duration::ZERO).await?;
         keeper.vault(&config).health().await
+    }
+
+    /// Leads all that batteries in a container ask of the internet through the vault, which also
+    /// holds the key of their provider of embeddings. Says whether the vault is up.
+    pub async fn route_batteries(&self, settings: &mut Value) -> bool {
+        let config = self.library.current().config.clone();
+        let proxy = match &config.credentials.remote {
+            Some(remote) => {
+                if !remote.batteries_policy.rules.is_empty() {
+                    settings["embeddings"]["api_key"] = Value::Null;
+                }
+                planck_vault::Vault::apply(&remote.of_batteries, remote.batteries_policy.clone())
+                    .await
+            }
+            None => Err(stack::NO_VAULT.to_owned()),
+        };
+        settings["way_out"] = json!(proxy);
+        proxy.is_ok()
     }
 
     fn keeper(&self) -> &Keeper {

@@ -14,7 +14,8 @@ use tokio::io::AsyncWriteExt;
 
 use super::pace::Pace;
 use super::{POLL, try_lock};
-use crate::{blocking, http, lock};
+use crate::http::{self, WayOut};
+use crate::{Settings, blocking, lock};
 
 pub const NAME: &str = "all-MiniLM-L6-v2";
 const PUBLISHER: &str = "sentence-transformers";
@@ -48,6 +49,7 @@ pub struct Files {
     pub folder: PathBuf,
     /// `None` if the folder is the user's, and so is never written to.
     hub_url: Option<String>,
+    way_out: WayOut,
     /// In bytes, while this process or another is downloading.
     pace: Mutex<Option<Pace>>,
 }
@@ -57,10 +59,10 @@ pub fn total_bytes() -> u64 {
 }
 
 impl Files {
-    pub fn new(given: Option<PathBuf>, cache_dir: &Path, hub_url: String) -> Self {
+    pub fn new(given: Option<PathBuf>, hub_url: String, settings: &Settings) -> Self {
         let hub_url = given.is_none().then_some(hub_url);
-        let folder = given.unwrap_or_else(|| cache_dir.join("models").join(NAME));
-        Self { folder, hub_url, pace: Mutex::default() }
+        let folder = given.unwrap_or_else(|| settings.cache_dir.join("models").join(NAME));
+        Self { folder, hub_url, way_out: settings.way_out.clone(), pace: Mutex::default() }
     }
 
     pub fn pace(&self) -> Option<Pace> {
@@ -101,7 +103,8 @@ impl Files {
             }
         };
         // The hub redirects to its storage. Whoever answers, the checksums decide.
-        let client = http::client().redirect(Policy::limited(10)).read_timeout(STALL_TIMEOUT);
+        let client =
+            self.way_out.client()?.redirect(Policy::limited(10)).read_timeout(STALL_TIMEOUT);
         let client = blocking(|| client.build().map_err(cause)).await?;
         for file in self.lacking().await? {
             let url = format!("{hub_url}/{PUBLISHER}/{NAME}/resolve/{REVISION}/{}", file.name);

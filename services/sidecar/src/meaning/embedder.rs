@@ -65,16 +65,17 @@ struct Health {
 
 impl Embedder {
     pub fn new(settings: &Settings, helper: &Helper) -> Option<Self> {
+        let way_out = settings.way_out.clone();
         let source = match settings.embeddings.clone() {
             Embeddings::Off => return None,
             Embeddings::Local { folder, hub_url } => {
-                Source::Local(Local::new(folder, &settings.cache_dir, hub_url, helper))
+                Source::Local(Local::new(folder, hub_url, settings, helper))
             }
             Embeddings::Openai { base_url, model, api_key } => {
-                Source::Remote(Remote::new(Api::OpenAi, &base_url, &model, api_key))
+                Source::Remote(Remote::new(Api::OpenAi, &base_url, &model, api_key, way_out))
             }
             Embeddings::Google { base_url, model, api_key } => {
-                Source::Remote(Remote::new(Api::Google, &base_url, &model, api_key))
+                Source::Remote(Remote::new(Api::Google, &base_url, &model, api_key, way_out))
             }
         };
         Some(Self { source, health: Mutex::default() })

@@ -1,7 +1,7 @@
 //! Starts the process that runs the local model, and passes it texts.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use futures::future::try_join_all;
@@ -15,6 +15,7 @@ use super::download::Files;
 use super::embedder::{Failure, Fault, Purpose};
 use super::model::{Answer, Request};
 use super::pace::Pace;
+use crate::Settings;
 use crate::helper::Helper;
 use crate::lock;
 
@@ -36,11 +37,11 @@ struct Job {
 impl Local {
     pub fn new(
         folder: Option<PathBuf>,
-        cache_dir: &Path,
         hub_url: String,
+        settings: &Settings,
         helper: &Helper,
     ) -> Self {
-        let files = Files::new(folder, cache_dir, hub_url);
+        let files = Files::new(folder, hub_url, settings);
         Self { files, helper: helper.clone(), process: tokio::sync::Mutex::default() }
     }
 

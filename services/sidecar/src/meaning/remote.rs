@@ -9,8 +9,8 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use super::embedder::{Failure, Fault, Purpose};
-use crate::head;
-use crate::{blocking, http};
+use crate::http::{self, WayOut};
+use crate::{blocking, head};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 const BATCH_TIMEOUT: Duration = Duration::from_secs(180);
@@ -31,6 +31,7 @@ pub struct Remote {
     url: String,
     model: String,
     key: Option<String>,
+    way_out: WayOut,
     client: OnceCell<Client>,
 }
 
@@ -49,7 +50,13 @@ struct Embedding {
 }
 
 impl Remote {
-    pub fn new(api: Api, base_url: &str, model: &str, key: Option<String>) -> Self {
+    pub fn new(
+        api: Api,
+        base_url: &str,
+        model: &str,
+        key: Option<String>,
+        way_out: WayOut,
+    ) -> Self {
         let (url, model) = match api {
             Api::OpenAi => (format!("{base_url}/embeddings"), model.to_owned()),
             Api::Google => {
@@ -57,7 +64,7 @@ impl Remote {
                 (format!("{base_url}/{model}:batchEmbedContents"), model)
             }
         };
-        Self { api, url, model, key, client: OnceCell::new() }
+        Self { api, url, model, key, way_out, client: OnceCell::new() }
     }
 
     /// With the address, because local servers give any model any name.
@@ -81,7 +88,8 @@ impl Remote {
     }
 
     async fn post(&self, texts: &[&str], purpose: Purpose) -> Result<Vec<Vec<f32>>, Failure> {
-        let build = || blocking(|| http::client().build().map_err(unreachable));
+        let way_out = self.way_out.clone();
+        let build = || blocking(move || way_out.client()?.build().map_err(unreachable));
         let request = self.request(self.client.get_or_try_init(build).await?, texts, purpose)?;
         let response = request.send().await.map_err(unreachable)?;
         if !response.status().is_success() {

@@ -1,6 +1,5 @@
 //! `web_fetch`.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +18,7 @@ use super::network::{Network, Route};
 use super::readable::{Converter, Readable};
 use super::shown;
 use super::text::brief;
+use crate::Settings;
 use crate::blocking;
 use crate::documents::Documents;
 use crate::index::Index;
@@ -52,13 +52,13 @@ struct Fetcher {
 }
 
 pub fn tool(
-    workspace: &Path,
+    settings: &Settings,
     route: Arc<Route>,
     converter: Converter,
     index: Arc<Index>,
     documents: Arc<Documents>,
 ) -> Tool {
-    let (chromium, turns) = (Chromium::new(workspace), Semaphore::new(MAX_AT_ONCE));
+    let (chromium, turns) = (Chromium::new(settings), Semaphore::new(MAX_AT_ONCE));
     let fetcher = Arc::new(Fetcher { route, index, documents, converter, chromium, turns });
     let description = "Read a web page as Markdown, or a PDF, document, JSON or text at a URL.";
     let tool = Tool::new("web_fetch", description, move |arguments, call| {

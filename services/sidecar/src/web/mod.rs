@@ -36,13 +36,8 @@ pub fn tools(
     documents: &Arc<Documents>,
 ) -> Vec<Tool> {
     let route = Route::of_agents(settings);
-    let fetch = fetch::tool(
-        &settings.root,
-        route,
-        Converter::new(helper),
-        index.clone(),
-        documents.clone(),
-    );
+    let fetch =
+        fetch::tool(settings, route, Converter::new(helper), index.clone(), documents.clone());
     settings.searxng_url.as_deref().map(searxng::tool).into_iter().chain([fetch]).collect()
 }
 

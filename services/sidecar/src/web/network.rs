@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use planck_vault::{Embedded, HostPattern, Policy, Proxy, REFUSAL_HEADER, Vault};
 use reqwest::header::{ACCEPT, HeaderMap};
-use reqwest::{Certificate, Client, Response};
+use reqwest::{Client, Response};
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -89,12 +89,7 @@ impl Route {
 }
 
 fn client(proxy: &Proxy, is_secure: bool) -> reqwest::Result<Client> {
-    let client = http::client().proxy(reqwest::Proxy::all(proxy.url())?).pool_max_idle_per_host(0);
-    let client = match is_secure {
-        true => client.tls_certs_merge(Certificate::from_pem_bundle(proxy.authority.as_bytes())?),
-        // Loading the system's certificates takes longer than a local request.
-        false => client.tls_certs_only([]),
-    };
+    let client = http::through(proxy, is_secure)?.pool_max_idle_per_host(0);
     // The vault's own limit is shorter, and says more.
     client.connect_timeout(std::time::Duration::from_secs(25)).build()
 }

@@ -111,12 +111,13 @@ impl Vault for AgentVault {
         let filled = self.fill(&owner, &policy).await;
         filled.map_err(|problem| policy.scrubber.mask(&problem).into_owned())?;
         let login = format!("{}:{}", self.token(&mut owner).await?, self.name);
-        let (address, authority) = self.server.proxy().await?;
-        Ok(Proxy { address, login, authority, scrubs: false })
+        let (address, name, authority) = self.server.proxy().await?;
+        let name = Some(name).filter(|_| !address.ip().is_loopback());
+        Ok(Proxy { address, name, login, authority, scrubs: false })
     }
 
     async fn health(&self) -> Result<String, String> {
-        let (address, _) = self.server.proxy().await?;
+        let (address, ..) = self.server.proxy().await?;
         let reached =
             tokio::time::timeout(server::TIMEOUT, tokio::net::TcpStream::connect(address));
         match reached.await {

@@ -121,8 +121,8 @@ impl AgentVaultServer {
         }
     }
 
-    /// Its address, and the certificate of its authority.
-    pub(super) async fn proxy(&self) -> Result<(SocketAddr, String), String> {
+    /// Its address, its `host:port`, and the certificate of its authority.
+    pub(super) async fn proxy(&self) -> Result<(SocketAddr, String, String), String> {
         let response = self.send(self.request(Method::GET, "v1/mitm/ca.pem").await?).await?;
         let port = response.headers().get("x-mitm-port").and_then(|port| port.to_str().ok());
         let usual = format!(
@@ -136,11 +136,12 @@ impl AgentVaultServer {
         }
         let given =
             self.proxy.as_deref().map(|it| it.trim_start_matches("http://").trim_end_matches('/'));
-        let found = tokio::net::lookup_host(given.unwrap_or(&usual)).await;
+        let name = given.unwrap_or(&usual);
+        let found = tokio::net::lookup_host(name).await;
         // By default it listens on IPv4 alone.
         let address = found.into_iter().flatten().min_by_key(SocketAddr::is_ipv6);
         let unknown = "agent-vault's proxy was not found; set AGENT_VAULT_PROXY to its host:port";
-        Ok((address.ok_or(unknown)?, authority))
+        Ok((address.ok_or(unknown)?, name.to_owned(), authority))
     }
 
     async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, String> {

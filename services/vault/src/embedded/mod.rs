@@ -93,6 +93,7 @@ impl Embedded {
         };
         let proxy = Proxy {
             address: listener.local_addr()?,
+            name: None,
             login,
             authority: shared.authority.pem(),
             scrubs: true,

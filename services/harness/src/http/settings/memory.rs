@@ -39,11 +39,11 @@ impl AgentMemory {
     pub async fn all(planck: &Planck) -> Result<Vec<Self>, Error> {
         let teams = planck.teams().await;
         on_disk(planck, move |workspace| {
-            let (mut others, mut listed) = (Memory::all(workspace.state_dir()), Vec::new());
+            let (mut others, mut listed) = (Memory::all(&workspace.battery_dir()), Vec::new());
             for (team, member) in
                 teams.iter().flat_map(|it| it.members.iter().map(move |m| (it, m)))
             {
-                let Ok(memory) = Memory::of(workspace.state_dir(), &team.alias, &member.name)
+                let Ok(memory) = Memory::of(&workspace.battery_dir(), &team.alias, &member.name)
                 else {
                     continue;
                 };
@@ -63,7 +63,8 @@ impl AgentMemory {
 
     pub async fn of(planck: &Planck, team: String, agent: String) -> Result<Self, Error> {
         on_disk(planck, move |workspace| {
-            let memory = Memory::of(workspace.state_dir(), &team, &agent).map_err(Error::Config)?;
+            let memory =
+                Memory::of(&workspace.battery_dir(), &team, &agent).map_err(Error::Config)?;
             Ok(Self::named(&team, &agent, &memory))
         })
         .await
@@ -113,7 +114,7 @@ async fn save_memory(
     Body(edit): Body<MemoryEdit>,
 ) -> Answer<Saved> {
     on_disk(&planck, move |workspace| {
-        let memory = Memory::of(workspace.state_dir(), &team, &agent).map_err(Error::Config)?;
+        let memory = Memory::of(&workspace.battery_dir(), &team, &agent).map_err(Error::Config)?;
         let replaced = match memory.version == edit.version {
             true => memory.replace(&edit.text),
             false => Err(ErrorKind::ResourceBusy.into()),

@@ -7,7 +7,7 @@ use axum::routing::get;
 use super::*;
 
 /// Each finding of `planck doctor --json` as `status name: detail; fix`.
-async fn findings(project: &Project, code: i32) -> String {
+pub async fn findings(project: &Project, code: i32) -> String {
     let checks: Vec<Value> =
         serde_json::from_str(&project.planck(&["doctor", "--json"]).await.exited(code).stdout)
             .unwrap();

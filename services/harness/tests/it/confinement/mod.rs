@@ -1,6 +1,6 @@
 //! The confined workbench. Each test that needs a mechanism names it, and fails without it.
 
-mod doctor;
+pub mod doctor;
 mod fallback;
 mod file_tools;
 mod git;
@@ -17,13 +17,13 @@ use crate::support::*;
 const MECHANISMS: [&str; 2] = ["bubblewrap", "landlock"];
 
 /// A project whose model makes whatever calls its prompt lists, one a round.
-struct Stage {
-    model: ScriptedModel,
-    project: Project,
+pub struct Stage {
+    pub model: ScriptedModel,
+    pub project: Project,
 }
 
 impl Stage {
-    async fn new(sandbox: &str) -> Self {
+    pub async fn new(sandbox: &str) -> Self {
         let model = ScriptedModel::serve(|request| {
             let script: Vec<(String, Value)> =
                 serde_json::from_str(request.last_user()).unwrap_or_default();
@@ -41,7 +41,7 @@ impl Stage {
         stage
     }
 
-    fn set(&self, setting: &str, value: Value) {
+    pub fn set(&self, setting: &str, value: Value) {
         self.project.configure(|config| config[setting] = value);
     }
 
@@ -55,45 +55,45 @@ impl Stage {
     }
 
     /// Gives each call's result.
-    async fn play<const N: usize>(&self, script: [Value; N]) -> [String; N] {
+    pub async fn play<const N: usize>(&self, script: [Value; N]) -> [String; N] {
         results(&self.project.run(&[&json!(script[..]).to_string()]).await.ok().events())
     }
 
-    async fn shell<const N: usize>(&self, commands: [&str; N]) -> [String; N] {
+    pub async fn shell<const N: usize>(&self, commands: [&str; N]) -> [String; N] {
         self.play(commands.map(sh)).await
     }
 
     /// Outside, as the user.
-    async fn sh(&self, command: &str) -> String {
+    pub async fn sh(&self, command: &str) -> String {
         let run: Run = self.project.program("sh", &["-ec", command]).output().await.unwrap().into();
         run.ok().stdout
     }
 }
 
 /// As [`Stage::play`], in a new session of a workbench that stays.
-async fn play_on<const N: usize>(server: &Server, script: [Value; N]) -> [String; N] {
+pub async fn play_on<const N: usize>(server: &Server, script: [Value; N]) -> [String; N] {
     results(&server.chat().await.ask(&json!(script[..]).to_string()).await)
 }
 
-fn results<const N: usize>(events: &[Value]) -> [String; N] {
+pub fn results<const N: usize>(events: &[Value]) -> [String; N] {
     let results =
         named(events, "tool_end").into_iter().map(|end| end["result"].as_str().unwrap().to_owned());
     Vec::from_iter(results).try_into().unwrap()
 }
 
-fn sh(command: &str) -> Value {
+pub fn sh(command: &str) -> Value {
     json!(["bash", {"command": command}])
 }
 
-fn read(path: &str) -> Value {
+pub fn read(path: &str) -> Value {
     json!(["read", {"path": path}])
 }
 
-fn write(path: &str, content: &str) -> Value {
+pub fn write(path: &str, content: &str) -> Value {
     json!(["write", {"path": path, "content": content}])
 }
 
 #[track_caller]
-fn assert_fails(result: &str) {
+pub fn assert_fails(result: &str) {
     assert_has(result, "The command failed");
 }

@@ -4,7 +4,7 @@ mod agent_vault;
 mod contract;
 mod echo;
 mod embedded;
-mod fake;
+pub mod fake;
 mod fetch;
 mod rules;
 mod streams;

@@ -20,7 +20,7 @@ use url::Url;
 use self::devtools::DevTools;
 use self::proxy::Proxy;
 use super::network::Network;
-use crate::blocking;
+use crate::{Settings, blocking};
 
 const TIMEOUT: Duration = Duration::from_secs(40);
 const PROGRAMS: [&str; 4] =
@@ -61,6 +61,8 @@ const FLAGS: &[&str] = &[
 
 pub struct Chromium {
     workspace: PathBuf,
+    /// Chromium refuses its sandbox to root, and a container forbids what that needs.
+    has_sandbox: bool,
     turn: Arc<Mutex<()>>,
 }
 
@@ -71,8 +73,9 @@ struct Browser {
 }
 
 impl Chromium {
-    pub fn new(workspace: &Path) -> Self {
-        Self { workspace: workspace.to_owned(), turn: Arc::default() }
+    pub fn new(settings: &Settings) -> Self {
+        let has_sandbox = !geteuid().is_root() && !settings.way_out.is_from_container();
+        Self { workspace: settings.root.clone(), has_sandbox, turn: Arc::default() }
     }
 
     /// Where the page ended up, and its HTML. An error is a clause that follows "but".
@@ -83,7 +86,7 @@ impl Chromium {
         let turn = self.turn.clone().lock_owned().await;
         let failed = |error| format!("Chromium did not start: {error}");
         let proxy = Proxy::start(network.clone(), url).await.map_err(failed)?;
-        let (_browser, devtools) = launch(&program, &self.workspace, turn).map_err(failed)?;
+        let (_browser, devtools) = launch(&program, self, turn).map_err(failed)?;
         let late = format!("Chromium did not render it within {} s", TIMEOUT.as_secs());
         tokio::time::timeout(TIMEOUT, devtools.render(url, &proxy)).await.map_err(|_| late)?
     }
@@ -121,7 +124,7 @@ fn find(workspace: &Path) -> Option<PathBuf> {
 
 fn launch(
     program: &Path,
-    workspace: &Path,
+    Chromium { workspace, has_sandbox, .. }: &Chromium,
     turn: OwnedMutexGuard<()>,
 ) -> io::Result<(Browser, DevTools)> {
     let private = PermissionsExt::from_mode(0o700);
@@ -130,8 +133,7 @@ fn launch(
     // Chromium takes commands on descriptor 3 and answers on 4.
     command.args(["-c", r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >/dev/null"#]).arg(program);
     command.args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
-    // It refuses to start as root with its sandbox on.
-    command.args(geteuid().is_root().then_some("--no-sandbox"));
+    command.args((!has_sandbox).then_some("--no-sandbox"));
     // It is often a script, which runs other programs by name.
     command
         .env_clear()

@@ -38,14 +38,14 @@ pub struct Proxy {
 
 struct Render {
     network: Arc<Network>,
-    vault: SocketAddr,
+    vault: String,
     page: Url,
 }
 
 impl Proxy {
     pub async fn start(network: Arc<Network>, page: &Url) -> io::Result<Self> {
         let vault = network.route.proxy().await.map_err(io::Error::other)?;
-        let render = Arc::new(Render { network, vault: vault.address, page: page.clone() });
+        let render = Arc::new(Render { network, vault: vault.place(), page: page.clone() });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = listener.local_addr()?;
         let accepting = tokio::spawn(async move {

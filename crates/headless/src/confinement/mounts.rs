@@ -1,0 +1,102 @@
+//! The mounts that the stack's containers need for one workspace, as a Compose file.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::bubblewrap;
+use super::git::Repository;
+use super::layout::{Access, Layout};
+use crate::config::{Config, Sources};
+use crate::stack::Stack;
+use crate::{Workspace, files};
+
+pub(crate) async fn prepare(stack: &Stack, workspace: &Workspace) -> Result<Value, String> {
+    let [global, project] = workspace.layers();
+    refuse_linked_project(workspace)?;
+    // The engine would make them, as root.
+    for folder in [&project, &global.join("skills"), &mirror(stack)] {
+        fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+    }
+    let sandbox = Config::load(&Sources::read(workspace)?, "")?.sandbox;
+    let repository = Repository::of(workspace).await;
+    let layout = Layout::of(workspace, &sandbox, &repository);
+    let mut guards = wanted(workspace, &layout, &repository);
+    // compose.yaml has this one.
+    guards.remove(&*project);
+    let list = serde_json::to_string(&Vec::from_iter(guards.keys()));
+    let list = list.map_err(|_| "the repository has a path that is not UTF-8; rename it")?;
+    workspace.save_private(&list_file(workspace), &list).map_err(|error| error.to_string())?;
+
+    let top = repository.top.iter().map(|top| volume(top, Access::Read));
+    let outside = |access| {
+        let folders = repository.folders.iter().filter(|it| !it.starts_with(workspace.root()));
+        Vec::from_iter(top.clone().chain(folders.map(|folder| volume(folder, access))))
+    };
+    let guards = Vec::from_iter(guards.into_iter().map(|(path, access)| volume(path, access)));
+    Ok(json!({"services": {
+        "harness": {"volumes": outside(Access::Write)},
+        "sidecar": {"volumes": outside(Access::Read)},
+        "workbench": {"volumes": guards},
+    }}))
+}
+
+/// The copy of `.planck` that the containers are shown in its place.
+pub(super) fn mirror(stack: &Stack) -> PathBuf {
+    stack.shared().join("project")
+}
+
+/// What [`prepare`] last asked the workbench to have mounted.
+pub(super) fn prepared(workspace: &Workspace) -> Vec<PathBuf> {
+    let list = files::read_text(&list_file(workspace)).ok().flatten();
+    list.and_then(|list| serde_json::from_str(&list).ok()).unwrap_or_default()
+}
+
+/// Those of bubblewrap's mounts that lie in the workspace or its repository.
+pub(super) fn wanted<'a>(
+    workspace: &Workspace,
+    layout: &'a Layout,
+    repository: &Repository,
+) -> BTreeMap<&'a Path, Access> {
+    let tops = repository.top.iter().chain(&repository.folders).map(PathBuf::as_path);
+    let tops = Vec::from_iter(tops.chain([workspace.root()]));
+    let mut mounts = bubblewrap::mounts(layout, Some(&workspace.layers()[1]));
+    mounts.retain(|path, _| {
+        *path != workspace.root() && tops.iter().any(|top| path.starts_with(top))
+    });
+    mounts
+}
+
+/// The engine would mount the copy wherever the link leads.
+pub(super) fn refuse_linked_project(workspace: &Workspace) -> Result<(), String> {
+    let [_, project] = workspace.layers();
+    match project.is_symlink() {
+        true => Err(format!("{} is a link; the stack needs the folder itself", project.display())),
+        false => Ok(()),
+    }
+}
+
+fn volume(path: &Path, access: Access) -> Value {
+    // Compose reads `$` as the start of a variable.
+    let target = path.to_string_lossy().replace('$', "$$");
+    let source = match access {
+        Access::Hidden if path.is_dir() => {
+            return json!({"type": "tmpfs", "target": target, "read_only": true});
+        }
+        Access::Hidden => "/dev/null",
+        Access::Read | Access::Write => &target,
+    };
+    json!({
+        "type": "bind",
+        "source": source,
+        "target": target,
+        "read_only": access != Access::Write,
+        "bind": {"create_host_path": false},
+    })
+}
+
+fn list_file(workspace: &Workspace) -> PathBuf {
+    workspace.state_dir().join("mounts.json")
+}

@@ -1,0 +1,147 @@
+//! The first process of the workbench's container. It gives each harness that connects a workbench
+//! of its own, which ends with the connection.
+//!
+//! Commands can neither signal nor trace it. So it is what ends them all, by ending, when a mount
+//! that guards a file falls off; the engine then starts the container with its mounts anew.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::process::{WaitOptions, getpid, wait};
+use serde_json::{Value, json};
+use tokio::io::unix::AsyncFd;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::{interval, timeout};
+
+use crate::setup::VARIABLE;
+
+const MOUNTS: &str = "/proc/self/mountinfo";
+const RECHECK: Duration = Duration::from_secs(1);
+const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
+/// The most that a variable can hold.
+const MAX_SETUP_BYTES: usize = 128 << 10;
+#[cfg(target_os = "linux")]
+const MOUNTS_CHANGE: Interest = Interest::PRIORITY;
+#[cfg(not(target_os = "linux"))]
+const MOUNTS_CHANGE: Interest = Interest::READABLE;
+
+/// Each mount point, and whether it is read-only.
+type Mounts = BTreeMap<String, bool>;
+
+/// Listens on `socket` until `stop`, and runs `workbench`, which must call
+/// [`serve_stdio`](crate::serve_stdio), for each connection. Linux only.
+///
+/// It reaps every child of this process. It fails when a mount goes or the socket is replaced, and
+/// the process must then exit.
+pub async fn serve_container(
+    socket: &Path,
+    workbench: impl Fn() -> Command,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
+    #[allow(deprecated, reason = "it is unsound only for what does not own its descriptor")]
+    let changes = AsyncFd::with_interest(File::open(MOUNTS)?, MOUNTS_CHANGE)?;
+    // The end of any other process would end no command.
+    let at_start = if getpid().is_init() { mounts()? } else { Mounts::new() };
+    let mut ended = signal(SignalKind::child())?;
+    let (listener, inode) = listen(socket).map_err(|error| {
+        io::Error::other(format!("cannot listen on {}: {error}", socket.display()))
+    })?;
+    let (mut greeted, mut ticks, mut stop) = (JoinSet::new(), interval(RECHECK), Box::pin(stop));
+    loop {
+        let mut caller = None;
+        tokio::select! {
+            // The harness waits for a container that has left its socket behind.
+            () = &mut stop => return fs::remove_file(socket),
+            accepted = listener.accept() => caller = Some(accepted?.0),
+            Some(Ok(Ok((stream, setup)))) = greeted.join_next() => {
+                // The harness sees the connection close, and says so.
+                let _ = start(workbench(), stream, setup);
+            }
+            _ = ended.recv() => while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {},
+            changed = changes.ready(MOUNTS_CHANGE) => changed?.clear_ready(),
+            _ = ticks.tick() => {}
+        }
+        let now = mounts()?;
+        if let Some(fallen) = at_start.keys().find(|point| !now.contains_key(*point)) {
+            return Err(io::Error::other(format!("restarting, to guard {fallen} anew")));
+        }
+        if !socket.symlink_metadata().is_ok_and(|file| file.ino() == inode) {
+            return Err(io::Error::other("restarting, as a command has replaced the socket"));
+        }
+        if let Some(stream) = caller {
+            greeted.spawn(greet(stream, surroundings(&now)));
+        }
+    }
+}
+
+/// Whatever commands have done to the folder. The socket is never missing meanwhile.
+fn listen(socket: &Path) -> io::Result<(UnixListener, u64)> {
+    let draft = socket.with_extension("new");
+    // If it is another user's, no command has closed it.
+    let _ = fs::set_permissions(socket.with_file_name(""), Permissions::from_mode(0o700));
+    let _ = fs::remove_file(&draft).or_else(|_| fs::remove_dir_all(&draft));
+    if socket.symlink_metadata().is_ok_and(|file| file.is_dir()) {
+        fs::remove_dir_all(socket)?;
+    }
+    let listener = UnixListener::bind(&draft)?;
+    fs::rename(draft, socket)?;
+    Ok((listener, socket.symlink_metadata()?.ino()))
+}
+
+/// Gives the line that the harness answers with, read byte by byte, as MCP follows it.
+async fn greet(mut stream: UnixStream, greeting: Value) -> io::Result<(UnixStream, String)> {
+    let exchange = async {
+        stream.write_all(format!("{greeting}\n").as_bytes()).await?;
+        let mut setup = Vec::new();
+        while setup.last() != Some(&b'\n') && setup.len() < MAX_SETUP_BYTES {
+            setup.push(stream.read_u8().await?);
+        }
+        String::from_utf8(setup).map_err(|_| io::Error::from(ErrorKind::InvalidData))
+    };
+    let setup = timeout(SETUP_TIMEOUT, exchange).await??;
+    Ok((stream, setup))
+}
+
+fn start(mut workbench: Command, stream: UnixStream, setup: String) -> io::Result<()> {
+    let stream = stream.into_std()?;
+    stream.set_nonblocking(false)?;
+    let (input, output) = (OwnedFd::from(stream.try_clone()?), OwnedFd::from(stream));
+    workbench.env(VARIABLE, setup).stdin(input).stdout(output).spawn().map(drop)
+}
+
+/// From this the harness tells which of its promises hold.
+fn surroundings(mounts: &Mounts) -> Value {
+    let text = |path: PathBuf| path.to_string_lossy().into_owned();
+    let namespaces = ["mnt", "net", "pid"].into_iter().filter_map(|kind| {
+        Some((kind, text(Path::new("/proc/self/ns").join(kind).read_link().ok()?)))
+    });
+    json!({
+        "home": text(std::env::home_dir().unwrap_or_else(std::env::temp_dir)),
+        "scratch": text(std::env::temp_dir()),
+        "mounts": mounts,
+        "namespaces": BTreeMap::from_iter(namespaces),
+        "routes": fs::read_to_string("/proc/self/net/route").unwrap_or_default(),
+    })
+}
+
+fn mounts() -> io::Result<Mounts> {
+    let table = fs::read(MOUNTS)?;
+    let table = String::from_utf8_lossy(&table);
+    let entries = table.lines().filter_map(|line| {
+        let mut fields = line.split(' ').skip(4);
+        let (point, options) = (fields.next()?, fields.next()?);
+        let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", r"\")];
+        let point = escapes.iter().fold(point.to_owned(), |it, (from, to)| it.replace(from, to));
+        Some((point, options.split(',').any(|option| option == "ro")))
+    });
+    Ok(entries.collect())
+}
