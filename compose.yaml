@@ -184,6 +184,9 @@ services:
       AGENT_VAULT_MASTER_PASSWORD: ${AGENT_VAULT_MASTER_PASSWORD:?run install_docker.sh}
       AGENT_VAULT_ALLOW_PRIVATE_RANGES: "false"
       AGENT_VAULT_NETWORK_ALLOWLIST: ${AGENT_VAULT_NETWORK_ALLOWLIST:-}
+      # At the usual 20 requests a second, a package manager would be refused midway.
+      AGENT_VAULT_RATELIMIT_PROXY_BURST: "2000"
+      AGENT_VAULT_RATELIMIT_PROXY_RATE: "200"
       AGENT_VAULT_TELEMETRY: "false"
     volumes:
       - { <<: *folder, source: "${PLANCK_HOME}/data/vault", target: /data }
