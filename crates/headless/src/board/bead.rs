@@ -85,7 +85,7 @@ pub struct Work {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct NewBead {
-    /// Up to 255 characters.
+    /// Up to 255 characters and 500 bytes.
     pub title: String,
     /// Up to 64 KB.
     pub description: Option<String>,

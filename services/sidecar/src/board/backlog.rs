@@ -18,6 +18,7 @@ use super::watch::Watch;
 
 // Beads' own limits, so that any board can move there.
 const MAX_LINE_CHARS: usize = 255;
+const MAX_TITLE_BYTES: usize = 500;
 const MAX_TEXT_BYTES: usize = 65_535;
 const MAX_DEPENDENCIES: usize = 100;
 
@@ -75,6 +76,10 @@ impl Backlog {
                     issues.push(issue);
                 }
             }
+        }
+        if !issues[0].is_closed() {
+            let children = self.store.children(issues[0].id()).await?;
+            issues.extend(children);
         }
         Ok(Card::of(&issues[0], &Graph::of(&issues)))
     }
@@ -188,6 +193,14 @@ impl Backlog {
         if new.contains(&card.id) {
             return Err(Fault::cycle(&[&card.id, &card.id]));
         }
+        // A store sees no cycle that closes through a parent's wait for its child.
+        if !new.is_empty() && self.issue(&card.id).await?.parents().next().is_some() {
+            let all = self.store.all().await?;
+            let graph = Graph::of(&all);
+            if let Some(target) = new.iter().find(|target| graph.waits_for(target, &card.id)) {
+                return Err(Fault::cycle(&[&card.id, target, &card.id]));
+            }
+        }
         if !new.is_empty() {
             self.store.add_dependencies(actor, &card.id, &new).await?;
         }
@@ -261,10 +274,10 @@ pub fn one_line(text: &str) -> String {
 
 fn title(given: &str) -> Result<String> {
     let title = one_line(given);
-    if !(1..=MAX_LINE_CHARS).contains(&title.chars().count()) {
+    if !(1..=MAX_LINE_CHARS).contains(&title.chars().count()) || title.len() > MAX_TITLE_BYTES {
         let fix = "Put the details in the description";
         return Err(Fault::Invalid(format!(
-            "A title has 1 to {MAX_LINE_CHARS} characters. {fix}."
+            "A title has 1 to {MAX_LINE_CHARS} characters, in at most {MAX_TITLE_BYTES} bytes. {fix}."
         )));
     }
     Ok(title)

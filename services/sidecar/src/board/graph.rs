@@ -1,25 +1,36 @@
 //! What waits for what.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::issue::{Issue, PARENT};
 use super::store::{Fault, Result};
 
 /// Some beads, by id. An edge to any other blocks nothing.
-pub struct Graph<'a>(HashMap<&'a str, &'a Issue>);
+pub struct Graph<'a> {
+    issues: HashMap<&'a str, &'a Issue>,
+    /// The unfinished children of each.
+    children: HashMap<&'a str, BTreeSet<&'a str>>,
+}
 
 impl<'a> Graph<'a> {
     /// Of two with one id, the later counts.
     pub fn of(issues: impl IntoIterator<Item = &'a Issue>) -> Self {
-        Self(issues.into_iter().map(|issue| (issue.id(), issue)).collect())
+        let issues: HashMap<_, _> = issues.into_iter().map(|issue| (issue.id(), issue)).collect();
+        let mut children = HashMap::<_, BTreeSet<_>>::new();
+        for child in issues.values().copied().filter(|issue| !issue.is_closed()) {
+            for parent in child.parents() {
+                children.entry(parent).or_default().insert(child.id());
+            }
+        }
+        Self { issues, children }
     }
 
     pub fn get(&self, id: &str) -> Option<&'a Issue> {
-        self.0.get(id).copied()
+        self.issues.get(id).copied()
     }
 
     /// The unfinished beads that it waits for. As in Beads, a child waits for all that its
-    /// parent does.
+    /// parent depends on, and a parent cannot close before its children.
     pub fn blockers(&self, issue: &'a Issue) -> Vec<&'a str> {
         let (mut blockers, mut family) = (Vec::new(), vec![issue]);
         let mut seen = HashSet::new();
@@ -36,7 +47,19 @@ impl<'a> Graph<'a> {
                 }
             }
         }
+        let children = self.children.get(issue.id()).into_iter().flatten();
+        blockers.extend(children.filter(|child| !seen.contains(&(**child, true))));
         blockers
+    }
+
+    /// Whether `from` waits for `to`, directly or through others.
+    pub fn waits_for(&self, from: &str, to: &str) -> bool {
+        let (mut waiting, mut seen) = (Vec::from_iter(self.get(from)), HashSet::new());
+        while let Some(issue) = waiting.pop() {
+            let new = self.blockers(issue).into_iter().filter(|id| seen.insert(*id));
+            waiting.extend(new.filter_map(|id| self.get(id)));
+        }
+        seen.contains(to)
     }
 
     /// `starts` and all that they depend on, each after its dependencies. Refuses a cycle.

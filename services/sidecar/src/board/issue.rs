@@ -121,6 +121,10 @@ impl Issue {
         })
     }
 
+    pub fn parents(&self) -> impl Iterator<Item = &str> {
+        self.edges().filter(|edge| edge.kind == PARENT).map(|edge| edge.target)
+    }
+
     pub fn is_newer_than(&self, other: &Self) -> bool {
         self.time("updated_at") > other.time("updated_at")
     }

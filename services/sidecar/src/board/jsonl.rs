@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::backlog::Backlog;
 use super::graph::Graph;
-use super::issue::{DEFAULT_PRIORITY, Issue, OPEN, is_id, now};
+use super::issue::{BLOCKS, DEFAULT_PRIORITY, Issue, OPEN, is_id, now};
 use super::store::{Fault, Result};
 
 const TEXTS: [&str; 6] =
@@ -103,5 +103,13 @@ fn complete(issue: &mut Issue) {
         if issue.field(name).is_null() || issue.field(name) == "" {
             issue.set(name, value);
         }
+    }
+    // Beads refuses a whole file over this.
+    if !issue.is_closed() && !issue.field("closed_at").is_null() {
+        issue.set("closed_at", Value::Null);
+    }
+    let edges = issue.0.get_mut("dependencies").and_then(Value::as_array_mut);
+    for edge in edges.into_iter().flatten().filter(|edge| edge["type"].is_null()) {
+        edge["type"] = BLOCKS.into();
     }
 }

@@ -9,7 +9,7 @@ use sqlx::{ConnectOptions, Connection, SqliteConnection};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
 use super::graph::Graph;
-use super::issue::{BLOCKS, CLOSED, Edge, IN_PROGRESS, Issue, OPEN, now};
+use super::issue::{BLOCKS, CLOSED, Edge, IN_PROGRESS, Issue, OPEN, PARENT, now};
 use super::store::{Fault, Patch, Result, Store, found};
 use crate::{blocking, state};
 
@@ -82,6 +82,13 @@ impl Store for Sqlite {
 
     async fn get(&self, id: &str) -> Result<Issue> {
         read(&mut *self.connection().await?, id).await
+    }
+
+    async fn children(&self, id: &str) -> Result<Vec<Issue>> {
+        let rows =
+            sqlx::query_scalar("SELECT issue FROM beads WHERE instr(issue, ?) AND instr(issue, ?)");
+        let rows = rows.bind(PARENT).bind(id).fetch_all(&mut *self.connection().await?).await?;
+        rows.into_iter().map(parse).collect()
     }
 
     async fn create(&self, actor: &str, mut issue: Issue, depends_on: &[String]) -> Result<String> {

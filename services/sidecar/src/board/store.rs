@@ -47,6 +47,9 @@ pub trait Store: Send + Sync {
 
     async fn get(&self, id: &str) -> Result<Issue>;
 
+    /// Its children, and perhaps others with them.
+    async fn children(&self, id: &str) -> Result<Vec<Issue>>;
+
     /// Gives `issue` an id, and has it wait for those of `depends_on`.
     async fn create(&self, actor: &str, issue: Issue, depends_on: &[String]) -> Result<String>;
 

@@ -29,6 +29,8 @@ pub struct Database {
     pub issues: BTreeMap<String, Value>,
     /// Every request is then answered `db_unavailable`.
     pub is_down: bool,
+    /// How many were.
+    pub refused: u32,
     /// Each distinct request is `busy` the first time.
     seen: HashSet<String>,
     pub clock: u32,
@@ -81,6 +83,7 @@ async fn serve(
     } else if method != Method::GET && !has("content-type", "application/json") {
         Err(invalid("Content-Type"))
     } else if database.is_down {
+        database.refused += 1;
         Err(Problem(503, "db_unavailable", "the database is unreachable".into()))
     } else if database.seen.insert(format!("{method} {uri} {body:?}")) {
         Err(Problem(503, "busy", "try again".into()))

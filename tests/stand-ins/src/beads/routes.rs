@@ -8,7 +8,8 @@ use super::{Answer, Database, Problem, invalid, schema};
 use crate::{items, text};
 
 const LONGEST_PAGE: usize = 3;
-const ORDERING: [&str; 3] = ["blocks", "conditional-blocks", "parent-child"];
+const PARENT: &str = "parent-child";
+const ORDERING: [&str; 3] = ["blocks", "conditional-blocks", PARENT];
 
 impl Database {
     pub(super) fn answer(
@@ -22,7 +23,9 @@ impl Database {
         self.clock += 1;
         let path = path.strip_prefix("/v0/beads/").unwrap_or_default();
         let known: &[&str] = match (method, path) {
-            ("GET", "issues") => &["all", "limit", "cursor"],
+            ("GET", "issues") => {
+                &["all", "include_gates", "include_templates", "parent", "limit", "cursor"]
+            }
             ("GET", "ready") => &["limit"],
             ("GET", _) => &["include_comments"],
             _ => &[],
@@ -99,8 +102,14 @@ impl Database {
             return Err(Problem(400, "invalid_cursor", "start again".into()));
         }
         let mut rest: Vec<_> = self.issues.values().map(as_read).collect();
+        let asks = |flag: &str| query.get(flag).is_some_and(|it| it == "true");
         rest.retain(|it| {
-            it["status"] != "closed" || query.get("all").is_some_and(|it| it == "true")
+            (it["status"] != "closed" || asks("all"))
+                && (it["issue_type"] != "gate" || asks("include_gates"))
+                && (it["is_template"] != true || asks("include_templates"))
+                && query.get("parent").is_none_or(|id| {
+                    it["id"] != *id && self.reaches(text(&it["id"]), id, &[PARENT])
+                })
         });
         rest.retain(|issue| cursor.is_none_or(|cursor| place(issue) < *cursor));
         rest.sort_by_key(|issue| std::cmp::Reverse(place(issue)));
@@ -159,6 +168,12 @@ impl Database {
         if takes && issue["status"] == "in_progress" && !forced && expected.is_none() {
             return Err(Problem(409, "already_claimed", "it is held".into()));
         }
+        if patch["status"] == "closed"
+            && issue["status"] != "closed"
+            && body["force_close_policy"] != true
+        {
+            self.allow_close(&issue)?;
+        }
         if let Some(edit) = patch.get_mut("metadata") {
             let start = edit.get("replace").unwrap_or(&issue["metadata"]);
             let mut metadata = start.as_object().cloned().unwrap_or_default();
@@ -193,17 +208,35 @@ impl Database {
         }
     }
 
-    fn close(&mut self, id: &str, body: &Value) -> Answer {
-        let issue = self.issue(id)?.clone();
+    fn allow_close(&self, issue: &Value) -> Answer<()> {
         let is_live = |edge: &Value| {
             let target = self.issues.get(text(&edge["depends_on_id"]));
             edge["type"] == "blocks" && target.is_some_and(|it| it["status"] != "closed")
         };
+        let is_to_it =
+            |edge: &Value| edge["type"] == PARENT && edge["depends_on_id"] == issue["id"];
+        let is_open_child = |it: &Value| {
+            it["status"] != "closed" && items(&it["dependencies"]).iter().any(is_to_it)
+        };
+        if self.issues.values().any(is_open_child)
+            || items(&issue["dependencies"]).iter().any(is_live)
+        {
+            return Err(Problem(
+                409,
+                "not_closable",
+                "it has open children or a live blocker".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, id: &str, body: &Value) -> Answer {
+        let issue = self.issue(id)?.clone();
         if issue["status"] == "closed" {
             return Ok(json!({"issue": issue, "already_closed": true}));
         }
-        if body["force"] != true && items(&issue["dependencies"]).iter().any(is_live) {
-            return Err(Problem(409, "not_closable", "it has a live blocker".into()));
+        if body["force"] != true {
+            self.allow_close(&issue)?;
         }
         let closed =
             json!({"status": "closed", "closed_at": self.now(), "close_reason": body["reason"]});
@@ -227,7 +260,11 @@ impl Database {
         if id == target || !is_known(id) || !is_known(target) && !target.starts_with("external:") {
             return Err(invalid("edge"));
         }
-        if ORDERING.contains(&text(kind)) && self.reaches(target, id) {
+        // A parent cannot close before its children, so it cannot block them either.
+        let is_against_ancestor = *kind == "blocks" && self.reaches(id, target, &[PARENT]);
+        if is_against_ancestor
+            || ORDERING.contains(&text(kind)) && self.reaches(target, id, &ORDERING)
+        {
             return Err(Problem(409, "dependency_cycle", "the graph refuses it".into()));
         }
         let edge = json!({"issue_id": id, "depends_on_id": target, "type": kind, "created_at": self.now()});
@@ -240,10 +277,10 @@ impl Database {
         Ok(())
     }
 
-    fn reaches(&self, from: &str, to: &str) -> bool {
+    fn reaches(&self, from: &str, to: &str, kinds: &[&str]) -> bool {
         let edges = self.issues.get(from).map_or(&[][..], |issue| items(&issue["dependencies"]));
-        let mut edges = edges.iter().filter(|edge| ORDERING.contains(&text(&edge["type"])));
-        from == to || edges.any(|edge| self.reaches(text(&edge["depends_on_id"]), to))
+        let mut edges = edges.iter().filter(|edge| kinds.contains(&text(&edge["type"])));
+        from == to || edges.any(|edge| self.reaches(text(&edge["depends_on_id"]), to, kinds))
     }
 }
 

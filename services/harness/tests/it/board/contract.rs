@@ -29,6 +29,8 @@ async fn contract(project: &Project) {
     the_orchestrator_hands_beads_on(&board).await;
     a_check_is_left_to_the_harness(&board).await;
     a_person_edits_and_moves(&board).await;
+    a_parent_waits_for_its_children(&board).await;
+    a_gate_is_no_work_but_holds_work_back(&board).await;
     bad_input_changes_nothing(&board).await;
     one_of_32_claims_wins(project, board).await;
 }
@@ -214,11 +216,59 @@ async fn a_person_edits_and_moves(board: &Batteries) {
     );
 }
 
+async fn a_parent_waits_for_its_children(board: &Batteries) {
+    let child = |id: &str, parent| json!({"id": id, "title": id, "dependencies": [{"depends_on_id": parent, "type": "parent-child"}]});
+    let family = [
+        with(bead("e", "Epic", &[]), json!({"issue_type": "epic"})),
+        child("e.1", "e"),
+        child("e.2", "e"),
+        child("e.1.1", "e.1"),
+        bead("e-next", "After the epic", &["e"]),
+    ];
+    board.op(json!({"op": "import", "jsonl": jsonl(&family)})).await.unwrap();
+    let ready = async || {
+        let mut ids = board.ready_ids().await;
+        ids.retain(|id| id.starts_with('e'));
+        ids.sort();
+        ids
+    };
+    assert_eq!(ready().await, ["e.1.1", "e.2"]);
+    assert_eq!(board.card("e").await["blocked_by"], json!(["e.1", "e.2"]));
+    assert_has(&board.assign("e", None).await.unwrap_err(), "blocked by e.1, e.2");
+    assert_has(&board.finish("e", lead()).await.unwrap_err(), "blocked by e.1, e.2");
+    for target in ["e", "e-next"] {
+        assert_has(
+            &board.edit("e.1.1", json!({"depends_on": [target]})).await.unwrap_err(),
+            "cycle",
+        );
+    }
+    board.edit("e.1.1", json!({"depends_on": ["e.2"]})).await.unwrap();
+
+    // A person may close a parent all the same.
+    assert_eq!(board.edit("e.1", json!({"status": "closed"})).await.unwrap()["status"], "closed");
+    board.finish("e.2", lead()).await.unwrap();
+    assert_eq!(ready().await, ["e", "e.1.1"]);
+    board.finish("e", lead()).await.unwrap();
+}
+
+async fn a_gate_is_no_work_but_holds_work_back(board: &Batteries) {
+    let gate = with(bead("g-gate", "Approval", &[]), json!({"issue_type": "gate"}));
+    let file = jsonl(&[gate, bead("g-task", "Release", &["g-gate"])]);
+    for created in [2, 0] {
+        assert_eq!(
+            board.op(json!({"op": "import", "jsonl": file})).await.unwrap()["created"],
+            created
+        );
+    }
+    assert!(!board.ready_ids().await.iter().any(|id| id.starts_with("g-")));
+}
+
 async fn bad_input_changes_nothing(board: &Batteries) {
     let before = board.op(json!({"op": "export"})).await;
     for (draft, problem) in [
         (json!({"title": " \n"}), "1 to 255"),
         (json!({"title": "é".repeat(256)}), "1 to 255"),
+        (json!({"title": "日".repeat(167)}), "500 bytes"),
         (json!({"title": "t", "priority": 5}), "0 (first) to 4"),
         (json!({"title": "t", "priority": -1}), "0 (first) to 4"),
         (json!({"title": "t", "description": "x".repeat(70_000)}), "64 KB"),

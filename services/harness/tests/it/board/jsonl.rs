@@ -93,11 +93,21 @@ async fn the_newer_version_wins(project: &Project) {
         "0 created, 1 updated, 4 unchanged, 0 skipped\n"
     );
     let ready = ready().await;
-    assert!(
-        ready.contains("Base") && ready.contains("Crème") && ready.contains("Child"),
-        "{ready}"
-    );
+    assert!(ready.contains("Base") && ready.contains("Child"), "{ready}");
     assert_eq!(project.exported_beads().await[0]["design"], Value::Null);
+}
+
+#[tokio::test]
+async fn what_beads_would_refuse_or_misread_is_mended_on_the_way_in() {
+    let project = Project::bare();
+    let sloppy =
+        json!({"closed_at": "2025-03-02T10:00:00Z", "dependencies": [{"depends_on_id": "p-2"}]});
+    project.import_beads(&[with(bead("p-1", "Reopened", &[]), sloppy)]).await;
+    let exported = &project.exported_beads().await[0];
+    assert_eq!(
+        (exported.get("closed_at"), &exported["dependencies"][0]["type"]),
+        (None, &json!("blocks"))
+    );
 }
 
 #[tokio::test]

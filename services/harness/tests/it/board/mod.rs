@@ -30,7 +30,7 @@ fn jsonl(beads: &[Value]) -> String {
 }
 
 impl Project {
-    fn with_beads(self, beads: &FakeBeads) -> Self {
+    pub fn with_beads(self, beads: &FakeBeads) -> Self {
         beads.variables().iter().fold(self, |project, (name, value)| project.with_env(name, value))
     }
 

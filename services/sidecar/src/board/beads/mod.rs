@@ -14,7 +14,9 @@ use super::issue::{BLOCKS, Issue};
 use super::store::{Fault, Patch, Result, Store};
 use crate::settings;
 
-const PAGE: &str = "500";
+/// `all` alone leaves out gates, which block other issues, and templates.
+const WHOLE_LIST: [(&str, &str); 4] =
+    [("all", "true"), ("include_gates", "true"), ("include_templates", "true"), ("limit", "500")];
 const MAX_PAGES: usize = 200;
 /// In one request.
 const MAX_EDGES: usize = 100;
@@ -28,6 +30,25 @@ impl Beads {
 
     async fn act(&self, id: &str, verb: &str, body: Value) -> std::result::Result<(), Refusal> {
         self.0.post(&format!("issues/{id}:{verb}"), body).await.map(drop).map_err(naming(id))
+    }
+
+    async fn list(&self, parent: Option<&str>) -> Result<Vec<Issue>> {
+        let (mut issues, mut cursor) = (Vec::new(), None::<String>);
+        for _ in 0..MAX_PAGES {
+            let mut query = Vec::from(WHOLE_LIST);
+            query.extend(parent.map(|parent| ("parent", parent)));
+            query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
+            let mut page = self.0.get("issues", &query).await.map_err(about_no_bead)?;
+            let Value::Array(items) = page["items"].take() else {
+                return Err(down("does not list issues as `bd serve` does").fault);
+            };
+            issues.extend(items.into_iter().map(issue));
+            cursor = page["next_cursor"].as_str().map(str::to_owned);
+            if page["has_more"] != true || cursor.is_none() {
+                return Ok(issues);
+            }
+        }
+        Err(down("has over 100,000 issues. Prune the closed ones").fault)
     }
 
     /// Each of `edges` has `issue_id`, `depends_on_id` and `type`.
@@ -55,21 +76,11 @@ impl Store for Beads {
     }
 
     async fn all(&self) -> Result<Vec<Issue>> {
-        let (mut issues, mut cursor) = (Vec::new(), None::<String>);
-        for _ in 0..MAX_PAGES {
-            let mut query = vec![("all", "true"), ("limit", PAGE)];
-            query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
-            let mut page = self.0.get("issues", &query).await.map_err(about_no_bead)?;
-            let Value::Array(items) = page["items"].take() else {
-                return Err(down("does not list issues as `bd serve` does").fault);
-            };
-            issues.extend(items.into_iter().map(issue));
-            cursor = page["next_cursor"].as_str().map(str::to_owned);
-            if page["has_more"] != true || cursor.is_none() {
-                return Ok(issues);
-            }
-        }
-        Err(down("has over 100,000 issues. Prune the closed ones").fault)
+        self.list(None).await
+    }
+
+    async fn children(&self, id: &str) -> Result<Vec<Issue>> {
+        self.list(Some(id)).await
     }
 
     async fn export(&self) -> Result<Vec<Issue>> {
