@@ -9,7 +9,7 @@ use planck_agent::{Assignment, BeadOutcome, PilotView, TeamError, TurnOutcome};
 use super::card::Lookout;
 use super::driver::Run;
 use super::git::{self, Change, Repository, Worktree};
-use super::{run_command, words};
+use super::words;
 use crate::board::{Bead, Work, actor};
 use crate::lock;
 
@@ -137,7 +137,10 @@ impl Tender {
             }
         }
         run.ask(|| run.board.update(&self.bead, work.clone().noted())).await?;
-        let (root, is_resumed) = self.open_worktree().await?;
+        let (root, is_resumed) = match self.open_worktree().await? {
+            Ok(opened) => opened,
+            Err(reason) => return Ok(Some(Verdict::AskPerson(reason))),
+        };
         let text = match &held.ending {
             None => words::task(&bead, root.is_some(), is_resumed),
             Some((outcome, _)) => words::reminder(&bead.id, *outcome),
@@ -155,20 +158,19 @@ impl Tender {
         }
     }
 
-    /// Gives the worker's root, and whether earlier work is in it.
-    async fn open_worktree(&self) -> Result<(Option<String>, bool), String> {
-        let Some(worktree) = &self.worktree else { return Ok((None, false)) };
+    /// Gives the worker's root, and whether earlier work is in it. That work may be what breaks
+    /// set-up, and must not stop every run: such an error is the inner one.
+    async fn open_worktree(&self) -> Result<Result<(Option<String>, bool), String>, String> {
+        let Some(worktree) = &self.worktree else { return Ok(Ok((None, false))) };
         let failed = |why| format!("the work tree of {} could not be made: {why}", self.bead);
         let opened = worktree.run("open_tree", &[]).await.map_err(failed)?;
         let root = opened.get("root").ok_or_else(|| failed(opened.text()))?;
-        if opened.get("reused").is_none() {
-            if let Some(setup) = &self.run.core.library.current().config.autopilot.setup {
-                let ran = run_command(&self.run.core, setup, &self.bead, Some(root)).await;
-                ran.map_err(|said| format!("the command in `autopilot.setup` failed:\n{said}"))?;
-            }
-            worktree.run("seal_tree", &[]).await.map_err(failed)?;
+        let [is_reused, is_resumed] = ["reused", "resumed"].map(|key| opened.get(key).is_some());
+        if !is_reused && let Err(why) = worktree.set_up(&self.bead, root).await.map_err(failed)? {
+            let of_bead = format!("On the work that is kept in {}, {why}", worktree.branch());
+            return if is_resumed { Ok(Err(of_bead)) } else { Err(why) };
         }
-        Ok((Some(root.to_owned()), opened.get("resumed").is_some()))
+        Ok(Ok((Some(root.to_owned()), is_reused || is_resumed)))
     }
 
     /// Removes the work tree, and gives the work in it that has not landed.

@@ -63,6 +63,7 @@ async fn done(
     }
     let closing = Closing::begin(core, bead, arguments.reason.unwrap_or_default(), context).await?;
     closing.clear_check().await?;
+    closing.mention_ignored().await?;
     let closing = Arc::new(closing);
     match closing.clone().attempt().await {
         Ok(said) => Ok(said),
@@ -116,6 +117,16 @@ impl Closing {
         }
     }
 
+    /// With no check, nothing else would show that a part of the work does not land. It is said
+    /// once, and is no failed try.
+    async fn mention_ignored(&self) -> Result<(), String> {
+        let (Some((_, worktree)), None) = (&self.place, &self.bead.check) else { return Ok(()) };
+        match worktree.left_out("left_out_once").await {
+            Some(files) => Err(words::not_yet(&self.bead.id, &files)),
+            None => Ok(()),
+        }
+    }
+
     /// An error says what is wrong, and what to do.
     async fn attempt(self: Arc<Self>) -> Result<String, String> {
         for _ in 0..MAX_RACES {
@@ -124,12 +135,7 @@ impl Closing {
                 staged = Some((repository.landing_lock().await?, self.stage(worktree).await?));
             }
             if let Some(check) = &self.bead.check {
-                let root = self.context.caller.root.as_deref();
-                let ran = run_command(&self.core, check, &self.bead.id, root).await;
-                if let (Err(_), Some((_, worktree))) = (&ran, &self.place) {
-                    let _ = worktree.run("tidy", &[]).await;
-                }
-                ran.map_err(|said| words::check_failed(check, &said, staged.is_some()))?;
+                self.check(check, staged.as_ref().map(|(_, change)| change)).await?;
             }
             // On a task of its own, so that no interrupt parts the landing from the closing.
             let finished = tokio::spawn(self.clone().finish(staged)).await;
@@ -151,6 +157,29 @@ impl Closing {
         }
     }
 
+    /// Work that is to land is checked as it will land, away from what only the worker has.
+    async fn check(&self, check: &str, staged: Option<&Change>) -> Result<(), String> {
+        let (id, own_root) = (&self.bead.id, self.context.caller.root.as_deref());
+        let Some(((repository, worktree), change)) = self.place.as_ref().zip(staged) else {
+            let ran = run_command(&self.core, check, id, own_root).await;
+            return ran.map_err(|said| words::check_failed(check, &said, None));
+        };
+        let (tree, failed) =
+            (repository.check_tree(), |why| format!("The check could not run: {why}"));
+        let opened =
+            tree.run("open_check", &[("AP_COMMIT", &change.commit)]).await.map_err(failed)?;
+        let root = opened.get("root").ok_or_else(|| failed(opened.text()))?;
+        let ran = match tree.set_up(id, root).await.map_err(failed)? {
+            Ok(()) => run_command(&self.core, check, id, Some(root)).await,
+            Err(why) => Err(format!("Before it, {why}")),
+        };
+        let Err(said) = ran else { return Ok(()) };
+        let left_out = worktree.left_out("left_out").await.unwrap_or_default();
+        // The files to fix are the worker's own.
+        let said = said.replace(root, own_root.unwrap_or(root));
+        Err(words::check_failed(check, &said, Some(&left_out)))
+    }
+
     /// None if the integration branch has moved since the work was staged.
     async fn finish(
         self: Arc<Self>,
@@ -161,6 +190,12 @@ impl Closing {
         let now = board.get(id).await.map_err(again)?;
         if (&now.status, &now.assignee) != (&self.bead.status, &self.bead.assignee) {
             return Err("The bead was taken from you meanwhile. End your turn.".to_owned());
+        }
+        if !now.blocked_by.is_empty() {
+            return Err(format!("It now waits for {}. End your turn.", now.blocked_by.join(", ")));
+        }
+        if now.check.is_some() && now.check != self.bead.check {
+            return Err("Its check was changed meanwhile. Call bd_done again.".to_owned());
         }
         let mut work = Work { cost: self.work.cost + self.unpaid, ..self.work.clone() };
         let landing = self.place.as_ref().zip(staged.as_ref());

@@ -12,8 +12,9 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::card::Lookout;
+use super::git::Repository;
 use super::{assignment, words};
-use crate::board::{Bead, Board};
+use crate::board::{Bead, Board, Work, actor};
 use crate::planck::Core;
 use crate::{Error, Session, lock};
 
@@ -120,9 +121,44 @@ impl Run {
             return Ok(true);
         }
         let beads = self.ask(|| self.board.list()).await.map(Option::unwrap_or_default);
+        if run.enabled && self.release_stranded(beads.as_deref().unwrap_or_default()).await {
+            return Ok(true);
+        }
+        if let Some(branch) = run.branch.clone()
+            && let Err(why) =
+                (Repository { core: self.core.clone(), branch }).remove_check_tree().await
+        {
+            tracing::warn!("the work tree of the checks could not be removed: {why}");
+        }
         let (report, complete) = words::report(run, beads.as_deref());
         let concluded = self.pilot.conclude(view.revision, report, complete);
         self.session.between_commands(concluded).await.map(|()| true)
+    }
+
+    /// Releases the claims of runs that ended while the board was down, and says if there were any.
+    /// A log has an assignment for longer than its claim lasts, so it is read between two looks.
+    async fn release_stranded(&self, beads: &[Bead]) -> bool {
+        let mut found = false;
+        for bead in beads.iter().filter(|bead| bead.work.autopilot) {
+            let (Some(id), Some(agent)) = (&bead.work.session, &bead.work.agent) else { continue };
+            let holder = actor(id, agent);
+            if bead.is_held_by(&holder)
+                && self.has_let_go(id, &bead.id).await.unwrap_or(false)
+                && let Ok(bead) = self.board.get(&bead.id).await
+                && bead.is_held_by(&holder)
+            {
+                let work = Work { autopilot: false, ..bead.work };
+                found |= self.board.update(&bead.id, work.noted()).await.is_ok()
+                    && self.board.release(&bead.id, &holder).await.is_ok();
+            }
+        }
+        found
+    }
+
+    /// An error for a session of another installation, of which nothing is known.
+    async fn has_let_go(&self, session: &str, bead: &str) -> Result<bool, Error> {
+        let run = Session::open(&self.core, session).await?.state().await?.autopilot;
+        Ok(run.is_none_or(|run| run.assignments.iter().all(|held| held.bead != bead)))
     }
 
     /// Whether it has given out a bead, or spawned a worker for one. An error ends the run.

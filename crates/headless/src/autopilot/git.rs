@@ -1,4 +1,4 @@
-//! Work trees and branches. `git.sh` does the work, in the workbench.
+//! Work trees and branches. `git.sh` and `branch.sh` do the work, in the workbench.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::{Error, sha256_hex};
 
 /// Starts the name of each of autopilot's work trees.
 pub(crate) const TREE_PREFIX: &str = "autopilot-";
-const SCRIPT: &str = include_str!("git.sh");
+const SCRIPT: &str = concat!(include_str!("git.sh"), include_str!("branch.sh"));
 const TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_OUTPUT_BYTES: usize = 20_000;
 const MAX_DIFF_BYTES: usize = 1_000_000;
@@ -40,7 +40,7 @@ impl Core {
     }
 }
 
-/// One bead's work tree and branch.
+/// One bead's work tree and branch, or the work tree of the checks.
 #[derive(Clone)]
 pub(super) struct Worktree {
     repository: Repository,
@@ -97,6 +97,22 @@ impl Repository {
         self.lock("landing").await
     }
 
+    /// Where checks run, under the landing lock. The dot keeps it apart from every bead's, and the
+    /// hash from that of another workspace in the repository.
+    pub fn check_tree(&self) -> Worktree {
+        let workspace = sha256_hex(self.core.workspace.root().as_os_str().as_encoded_bytes());
+        let slug = format!("checks.{}", &workspace[..8]);
+        Worktree { repository: self.clone(), slug, holder: String::new() }
+    }
+
+    /// Unless a check of another run is using it: that run will.
+    pub async fn remove_check_tree(&self) -> Result<(), String> {
+        if let Some(_unused) = super::try_lock(&self.core, "landing", 1).await? {
+            self.check_tree().run("remove_check", &[]).await?;
+        }
+        Ok(())
+    }
+
     async fn lock(&self, name: &str) -> Result<File, String> {
         let taken = super::try_lock(&self.core, name, u32::MAX).await?;
         taken.ok_or_else(|| format!("the {name} lock is never let go"))
@@ -145,6 +161,23 @@ impl Worktree {
         let (name, branch) = (format!("{TREE_PREFIX}{}", self.slug), self.branch());
         let own = [("AP_NAME", &*name), ("AP_OWN", &branch), ("AP_HOLDER", &self.holder)];
         self.repository.run(operation, &[data, &own].concat()).await
+    }
+
+    /// The worker's files that git ignores, a line each, as `operation` lists them.
+    pub async fn left_out(&self, operation: &str) -> Option<String> {
+        let answer = self.run(operation, &[]).await.ok()?;
+        answer.get("ignored").map(|_| answer.text())
+    }
+
+    /// Makes a work tree that has just been opened ready for use. The inner error is set-up's.
+    pub async fn set_up(&self, bead: &str, root: &str) -> Result<Result<(), String>, String> {
+        let core = &self.repository.core;
+        if let Some(setup) = &core.library.current().config.autopilot.setup
+            && let Err(said) = super::run_command(core, setup, bead, Some(root)).await
+        {
+            return Ok(Err(format!("the command in `autopilot.setup` failed:\n{said}")));
+        }
+        self.run("seal_tree", &[]).await.map(|_| Ok(()))
     }
 }
 

@@ -3,10 +3,11 @@
 # Its data is in the variables below, and its answers are lines of the form `planck:key=value`.
 # Each operation may be killed at any point, and run again.
 #
-#   AP_BRANCH  the integration branch    AP_NAME     the bead's work tree, under .worktrees
+#   AP_BRANCH  the integration branch    AP_NAME     a work tree, under .worktrees
 #   AP_OWN     the bead's branch         AP_HOLDER   who has the bead
 #   AP_BASE, AP_COMMIT  a range          AP_MESSAGE  a commit message
 set -eu
+export LC_ALL=C
 ignored=
 
 say() { printf 'planck:%s=%s\n' "$1" "$2"; }
@@ -21,15 +22,19 @@ git() {
         -c worktree.useRelativePaths=false ${ignored:+-c} ${ignored:+"core.excludesFile=$ignored"} "$@"
 }
 
+# For commands with -z: git would otherwise put some names in quotes.
+names() { git "$@" | tr '\0' '\n'; }
+except() { touch "$admin/$1" && { grep -Fxvf "$admin/$1" || true; }; }
+
 locate() {
     common=$(git rev-parse --git-common-dir)
     common=$(cd "$common" && pwd -P)
     prefix=$(git rev-parse --show-prefix)
     integration=refs/heads/$AP_BRANCH
-    # The user's commit that it was last started from.
-    origin=refs/planck/origin/$AP_BRANCH
     tree=$(pwd -P)/.worktrees/${AP_NAME:-}
     own=refs/heads/${AP_OWN:-}
+    # The state of the integration branch that the bead last took in.
+    footing=refs/planck/footing/${AP_OWN:-}
     admin=$common/worktrees/${AP_NAME:-}
     if [ -z "$(git config user.name)" ] || [ -z "$(git config user.email)" ]; then
         export GIT_AUTHOR_NAME=Planck GIT_AUTHOR_EMAIL=planck@localhost
@@ -38,6 +43,7 @@ locate() {
 }
 
 exists() { git rev-parse --quiet --verify "$1^{commit}" >/dev/null; }
+is_in() { git merge-base --is-ancestor "$1" "$2"; }
 
 # A lock that outlasts git's wait was left by a git that was killed.
 move() {
@@ -53,14 +59,15 @@ refuse_if_checked_out() {
 
 # By name, so that a damaged work tree can never lead git to the user's own.
 enter() {
-    cd "$tree"
+    cd "$tree" || exit
     export GIT_DIR="$admin" GIT_WORK_TREE="$tree"
     ignored=$admin/planck-ready
     rm -f "$admin/index.lock" "$admin/HEAD.lock" "$admin/ORIG_HEAD.lock" "$admin/AUTO_MERGE.lock"
 }
 
-is_ready() { [ -f "$admin/planck-ready" ] && [ -d "$tree" ]; }
+is_ready() { [ -f "$admin/planck-ready" ] && [ -d "$tree" ] && [ ! -L "$tree" ]; }
 is_ours() { [ "$(cat "$admin/planck-holder" 2>/dev/null)" = "$AP_HOLDER" ]; }
+require_tree() { locate; { is_ready && is_ours; } || refuse "the bead's work tree is gone"; }
 
 # Never by `git worktree prune`, which would take the work trees that it cannot see here for gone.
 remove_tree() {
@@ -70,6 +77,24 @@ remove_tree() {
     rm -rf "$admin"
 }
 
+add_tree() {
+    mkdir -p .worktrees
+    [ -e .worktrees/.gitignore ] || [ -L .worktrees/.gitignore ] || echo '*' >.worktrees/.gitignore
+    git worktree add --quiet "$tree" "$@"
+}
+
+say_root() {
+    mkdir -p "$tree/$prefix"
+    say root "$(cd "$tree/$prefix" && pwd -P)"
+}
+
+# The commit at which the bead's own work begins.
+fork() {
+    if exists "$footing"; then git merge-base "$own" "$integration" "$footing"; else git merge-base "$own" "$integration"; fi
+}
+
+has_work() { exists "$own" && [ "$(fork)" != "$(git rev-parse "$own")" ]; }
+
 # Commits all that is in the work tree, on the bead's branch whichever the worker has left it on.
 save() {
     if [ "$(git symbolic-ref --quiet HEAD)" != "$own" ]; then
@@ -78,6 +103,12 @@ save() {
     fi
     rm -f "$common/$own.lock"
     git add --all
+    # The worker may have staged what set-up supplied.
+    if [ -s "$admin/planck-unwanted" ]; then
+        names ls-tree -r -z --name-only "$integration" >"$admin/planck-tracked"
+        names ls-files -z --cached --ignored --exclude-from="$admin/planck-unwanted" | except planck-tracked |
+            tr '\n' '\0' | git update-index -z --force-remove --stdin
+    fi
     if [ -f "$admin/MERGE_HEAD" ] || ! git diff-index --cached --quiet HEAD --; then
         git commit --quiet --no-verify --allow-empty --cleanup=whitespace --message "$AP_MESSAGE"
     fi
@@ -90,29 +121,6 @@ describe() {
         awk '{ plus += $1; minus += $2 } END { printf "%d file%s, +%d -%d", NR, NR == 1 ? "" : "s", plus, minus }')"
 }
 
-is_unused() { exists "$origin" && git merge-base --is-ancestor "$integration" "$origin"; }
-
-# Whether beads can have work trees here.
-survey() {
-    (unset -f git && command -v git >/dev/null) || { say plain "git is not installed"; return; }
-    locate
-    git check-ref-format "$integration" || refuse "\`$AP_BRANCH\` cannot be the name of a branch"
-    start=$integration
-    exists "$start" || start=HEAD
-    exists "$start" || { say plain "the repository has no commit yet"; return; }
-    git cat-file -e "$start:$prefix" 2>/dev/null || git cat-file -e "HEAD:$prefix" 2>/dev/null ||
-        { say plain "no file of this folder is committed"; return; }
-    refuse_if_checked_out "$integration"
-    if ! exists "$integration"; then
-        move "$integration" HEAD ""
-    elif exists HEAD && { git merge-base --is-ancestor "$integration" HEAD || is_unused; }; then
-        move "$integration" HEAD "$(git rev-parse "$integration")"
-    else
-        return 0
-    fi
-    move "$origin" "$integration"
-}
-
 open_tree() {
     locate
     refuse_if_checked_out "$integration"
@@ -120,40 +128,84 @@ open_tree() {
         say reused yes
     else
         remove_tree
-        mkdir -p .worktrees
-        [ -e .worktrees/.gitignore ] || [ -L .worktrees/.gitignore ] || echo '*' >.worktrees/.gitignore
-        if exists "$own" && ! git merge-base --is-ancestor "$own" "$integration"; then
+        if has_work; then
             say resumed yes
         else
             refuse_if_checked_out "$own"
             move "$own" "$integration"
+            move "$footing" "$own"
         fi
         rm -f "$common/$own.lock"
-        git worktree add --quiet "$tree" "$AP_OWN"
+        add_tree "$AP_OWN"
     fi
     printf %s "$AP_HOLDER" >"$admin/planck-holder"
-    mkdir -p "$tree/$prefix"
-    say root "$(cd "$tree/$prefix" && pwd -P)"
+    say_root
 }
 
-# What the set-up command has supplied is never committed, ignored or not.
+untracked() { names ls-files -z --others --directory; }
+ignored_files() { names ls-files -z --others --ignored --exclude-standard --directory --no-empty-directory; }
+
+# Nothing that the set-up command has done is ever committed.
 seal_tree() {
     locate
     users=$(git config --path core.excludesFile || echo "${HOME:-}/.config/git/ignore")
-    {
-        cat "$users" 2>/dev/null || true
-        echo
-        git -C "$tree" ls-files --others --exclude-standard | sed 's/[][*?\\ ]/\\&/g; s|^|/|'
-    } >"$admin/planck-draft"
-    mv "$admin/planck-draft" "$admin/planck-ready"
+    enter
+    git reset --quiet
+    git reset --quiet --hard
+    untracked | except planck-earlier >"$admin/planck-supplied"
+    ignored=$admin/planck-draft
+    { cat "$users" 2>/dev/null || true; echo; } >"$ignored"
+    names ls-files -z --others --exclude-standard | sed 's/[][*?\\ ]/\\&/g; s|^|/|' | tee "$admin/planck-unwanted" >>"$ignored"
+    ignored_files >"$admin/planck-ignored"
+    # Or `git worktree prune` would disown it, where the workspace has another path.
+    echo "Autopilot works here" >"$admin/locked"
+    mv "$ignored" "$admin/planck-ready"
+}
+
+# Takes back the last check and its set-up, all but the ignored files that the check has built.
+reuse_for_check() {
+    rm "$admin/planck-ready" && enter || return
+    while IFS= read -r name; do
+        git clean --quiet --force --force -d -x -- "$name" || return
+    done <"$admin/planck-supplied"
+    git checkout --quiet --force --detach "$AP_COMMIT" && git clean --quiet --force --force -d
+}
+
+# A work tree that has the commit, and none of the files that a worker has beside it.
+open_check() {
+    locate
+    if ! { is_ready && (reuse_for_check) >/dev/null 2>&1; }; then
+        remove_tree
+        add_tree --detach "$AP_COMMIT"
+    fi
+    (enter; untracked >"$admin/planck-earlier")
+    say_root
+}
+
+remove_check() {
+    locate
+    remove_tree
+}
+
+# What the worker has made that git ignores.
+left_out() {
+    require_tree
+    enter
+    found=$(ignored_files | except planck-ignored | head -n 20)
+    [ -z "$found" ] || { say ignored yes; printf '%s\n' "$found"; }
+}
+
+left_out_once() {
+    locate
+    [ -e "$admin/planck-told" ] || { left_out; touch "$admin/planck-told"; }
 }
 
 # A line of equals signs may underline a heading, so it counts only in a file that had a conflict.
 marked_files() {
-    git diff-tree -r -p -U0 "$1" HEAD | CONFLICTS="$admin/planck-conflicts" awk '
+    git diff-tree -r -p -U0 --text "$1" HEAD | CONFLICTS="$admin/planck-conflicts" awk '
         BEGIN { while ((getline name < ENVIRON["CONFLICTS"]) > 0) conflicted[name] = 1 }
         /^\+\+\+ "?b\// { file = $0; sub(/^\+\+\+ "?b\//, "", file); sub(/\t$/, "", file) }
-        /^\+(<<<<<<<|>>>>>>>) / || (file in conflicted) && /^\+(=======\r?$|\|\|\|\|\|\|\| )/ {
+        /^\+(<<<<<<<+|>>>>>>>+) / || (file in conflicted) && /^\+(=======\r?$|\|\|\|\|\|\|\| )/ {
             if (!seen[file]++) print file
         }'
 }
@@ -166,10 +218,16 @@ nested() {
     done
 }
 
-# The files in conflict that have no markers, as binary and deleted ones, each after its checksum.
+in_conflict() { names diff-files -z --name-only --diff-filter=U | uniq; }
+
+# The files in conflict that have no markers, as binary and deleted ones and links, each after its checksum.
 unmarked() {
-    git diff-files --name-only --diff-filter=U | uniq | while IFS= read -r file; do
-        [ ! -f "$file" ] || grep -q '^<<<<<<< ' "./$file" || printf '%s %s\n' "$(git hash-object -- "$file")" "$file"
+    in_conflict | while IFS= read -r file; do
+        if [ -L "$file" ]; then
+            printf '%s %s\n' "$(readlink "./$file" | git hash-object --stdin)" "$file"
+        elif [ -f "$file" ] && ! grep -q '^<<<<<<<<* ' "./$file"; then
+            printf '%s %s\n' "$(git hash-object -- "$file")" "$file"
+        fi
     done
 }
 
@@ -178,24 +236,40 @@ undecided() {
     [ ! -s "$admin/planck-unmarked" ] || unmarked | grep -Fxf "$admin/planck-unmarked" | cut -d ' ' -f 2-
 }
 
+# The bead's branch, if the worker has checked out a commit that lacks some of it.
+astray() { ! exists "$own" || is_in "$own" HEAD 2>/dev/null || echo "$AP_OWN"; }
+
+stashed() { git stash list | grep -F "n $AP_OWN: " || true; }
+
+# Makes the footing the integration branch as it is now. If commits have been dropped from that, the
+# footing reverts them, or the bead would bring them back as its own.
+renew_footing() {
+    if exists "$footing" && ! is_in "$footing" "$tip"; then
+        reverted=$(git commit-tree --no-gpg-sign -p "$tip" -p "$footing" -m "Follow $AP_BRANCH" "$tip^{tree}")
+        move "$footing" "$reverted"
+    else
+        move "$footing" "$tip"
+    fi
+}
+
 # Leaves the bead's work in its work tree, as one commit on top of the integration branch.
 stage() {
-    locate
-    { is_ready && is_ours; } || refuse "the bead's work tree is gone"
+    require_tree
     enter
-    found=$(nested)
-    [ -z "$found" ] || { say nested yes; echo "$found"; return; }
-    found=$(undecided)
-    [ -z "$found" ] || { say undecided yes; echo "$found"; return; }
+    for obstacle in astray stashed nested undecided; do
+        found=$($obstacle)
+        [ -z "$found" ] || { say "$obstacle" yes; printf '%s\n' "$found"; return; }
+    done
     save
     tip=$(git rev-parse --verify "$integration")
-    base=$(git merge-base "$tip" HEAD)
+    base=$(fork)
     marked=$(marked_files "$base")
     [ -z "$marked" ] || { say marked yes; echo "$marked"; return; }
-    if ! said=$(git merge --quiet --ff --no-edit "$integration" 2>&1); then
-        conflicts=$(git diff-files --name-only --diff-filter=U | uniq)
+    renew_footing
+    if ! said=$(git merge --quiet --ff --no-edit "$footing" 2>&1); then
+        conflicts=$(in_conflict)
         [ -n "$conflicts" ] || refuse "$said"
-        echo "$conflicts" | tee -a "$admin/planck-conflicts"
+        printf '%s\n' "$conflicts" | tee -a "$admin/planck-conflicts"
         unmarked >"$admin/planck-unmarked"
         say conflict yes
         return
@@ -208,18 +282,12 @@ stage() {
         squashed=$(git commit-tree --no-gpg-sign -p "$tip" -m "$AP_MESSAGE" 'HEAD^{tree}')
         move "$own" "$squashed"
     fi
+    move "$footing" "$tip"
     describe "$tip" HEAD
 }
 
-# What a check has left behind is no work.
-tidy() {
-    locate
-    { is_ready && is_ours; } || refuse "the bead's work tree is gone"
-    (enter; git reset --quiet --hard; git clean --quiet --force -d)
-}
-
 publish() {
-    tidy
+    require_tree
     refuse_if_checked_out "$integration"
     now=$(git rev-parse --verify "$integration")
     [ "$now" != "$AP_COMMIT" ] || return 0
@@ -232,63 +300,16 @@ publish() {
 put_away() {
     locate
     [ ! -f "$admin/planck-holder" ] || is_ours || return 0
-    if is_ready; then
-        [ -z "$(enter; nested; undecided)" ] || return 0
+    if ! is_ready; then
+        remove_tree
+    elif [ -z "$(enter; astray; nested; undecided)" ]; then
         (enter; save)
+        remove_tree
     fi
-    remove_tree
-    exists "$own" || return 0
-    if git merge-base --is-ancestor "$own" "$integration"; then
-        [ -n "$(git for-each-ref --format='%(worktreepath)' "$own")" ] || move -d "$own"
-    else
-        describe "$(git merge-base "$own" "$integration")" "$own"
+    if has_work; then
+        describe "$(fork)" "$own"
+    elif [ ! -d "$tree" ] && [ -z "$(git for-each-ref --format='%(worktreepath)' "$own")" ]; then
+        move -d "$own"
+        move -d "$footing"
     fi
-}
-
-show_diff() {
-    say diff follows
-    git diff-tree -r -p -M --end-of-options "$AP_BASE" "$AP_COMMIT"
-}
-
-status() {
-    locate
-    exists "$integration" && exists HEAD || return 0
-    say ahead "$(git rev-list --count "HEAD..$integration")"
-    say target "$(git symbolic-ref --quiet --short HEAD)"
-}
-
-# Git gives up halfway at a file that it cannot write, and leaves the others changed.
-refuse_if_unwritable() {
-    top=$(git rev-parse --show-toplevel)
-    stuck=$(git diff-tree -r --name-only HEAD "$1" | while IFS= read -r file; do
-        case $file in "$prefix.planck" | "$prefix.planck"/* | \"*) echo "$file"; continue ;; esac
-        folder=$(dirname "$top/$file")
-        while [ ! -d "$folder" ]; do folder=$(dirname "$folder"); done
-        [ -w "$folder" ] && { [ ! -f "$top/$file" ] || [ -w "$top/$file" ]; } || echo "$file"
-    done)
-    [ -z "$stuck" ] || refuse "it changes files that Planck may not write ($(echo "$stuck" | head -n 5 | paste -s -d ' ' -));" \
-        "read the diff, then run \`git merge $AP_BRANCH\` yourself"
-}
-
-# Moves the user's branch, whole or not at all.
-merge() {
-    locate
-    exists "$integration" || refuse "there is no branch $AP_BRANCH: autopilot has landed nothing"
-    target=$(git symbolic-ref --quiet --short HEAD) || refuse "no branch is checked out"
-    goal=$(git rev-parse "$integration")
-    say target "$target"
-    say ahead "$(git rev-list --count "HEAD..$goal")"
-    ! git merge-base --is-ancestor "$goal" HEAD || return 0
-    if exists "$origin" && ! git merge-base --is-ancestor "$origin" HEAD; then
-        from=$(git rev-parse --short "$origin")
-        refuse "$AP_BRANCH starts from your commit $from, which $target does not have and a merge would bring in;" \
-            "for the beads alone, run \`git cherry-pick $from..$AP_BRANCH\`"
-    fi
-    if ! git merge-base --is-ancestor HEAD "$goal"; then
-        merged=$(git merge-tree --write-tree HEAD "$goal" 2>/dev/null) ||
-            refuse "$target has commits that do not merge cleanly; run \`git merge $AP_BRANCH\` yourself"
-        goal=$(git commit-tree --no-gpg-sign -p HEAD -p "$goal" -m "Merge branch '$AP_BRANCH'" "$merged")
-    fi
-    refuse_if_unwritable "$goal"
-    git merge --quiet --ff-only --no-overwrite-ignore "$goal"
 }

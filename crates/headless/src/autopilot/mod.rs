@@ -113,13 +113,15 @@ pub(crate) async fn prepare(core: &Arc<Core>) -> Result<Start, Error> {
     }
     core.ready_sidecars().await;
     core.board().describe().await?;
-    let (mut branch, mut plain) = (None, None);
+    let (mut branch, mut warning) = (None, None);
     if let Some(repository) = Repository::find(core) {
         let answer = repository.run("survey", &[]).await.map_err(|why| refuse(&why))?;
-        plain = answer.get("plain").map(str::to_owned);
+        let plain = answer.get("plain");
+        warning = plain
+            .map(|why| format!("autopilot works in place, one bead at a time: {why}"))
+            .or_else(|| answer.get("apart").map(|_| words::apart(&repository.branch)));
         branch = plain.is_none().then_some(repository.branch);
     }
-    let warning = plain.map(|why| format!("autopilot works in place, one bead at a time: {why}"));
     Ok(Start { notice: words::for_lead(branch.as_deref()), branch, warning })
 }
 

@@ -9,7 +9,17 @@ use crate::board::Bead;
 
 pub(super) const WORKER: &str = include_str!("../../teams/autopilot-worker.md");
 /// What `stage` may answer in place of a commit: its key, what it means and what to do.
-pub(super) const OBSTACLES: [(&str, &str, &str); 5] = [
+pub(super) const OBSTACLES: [(&str, &str, &str); 7] = [
+    (
+        "astray",
+        "What is checked out in your folder lacks commits of your branch",
+        "Finish what git is doing, switch back to that branch with your changes, then call bd_done again.",
+    ),
+    (
+        "stashed",
+        "Work of yours is in git's stash, and would not land",
+        "Pop or drop those entries and no others, then call bd_done again.",
+    ),
     (
         "nested",
         "Files in a submodule or in a repository of their own cannot land, as in",
@@ -61,7 +71,8 @@ pub(super) fn task(bead: &Bead, has_worktree: bool, is_resumed: bool) -> String 
     }
     let _ = write!(closing, "When it is finished, call bd_done with the id {}.", bead.id);
     if has_worktree {
-        closing += " That commits and merges your work: do neither yourself.";
+        closing += " That commits and merges your work: do neither yourself, and neither stash nor \
+            switch branches, as others share the repository.";
     }
     parts.push(closing);
     parts.retain(|part| !part.is_empty());
@@ -82,11 +93,38 @@ pub(super) fn gave_up(agent: &str, ending: TurnOutcome, error: &str) -> String {
     }
 }
 
-pub(super) fn check_failed(check: &str, output: &str, is_merged: bool) -> String {
-    let on = if is_merged { " on your work, merged with all that has landed" } else { "" };
+/// `left_out` is given for work that is to land: the worker's files that git ignores.
+pub(super) fn check_failed(check: &str, output: &str, left_out: Option<&str>) -> String {
+    let on = left_out.map_or("", |_| " on your work, merged with all that has landed");
+    let lacked = left_out.filter(|files| !files.is_empty()).map(|files| {
+        format!(
+            "It ran in a checkout of its own. {}Dependencies must come from the check, or from a \
+             person's `autopilot.setup`.\n",
+            ignored(files)
+        )
+    });
     format!(
-        "The check failed{on}.\n$ {check}\n{}\nFix the cause, then call bd_done again.",
-        output.trim_end()
+        "The check failed{on}.\n$ {check}\n{}\n{}Fix the cause, then call bd_done again.",
+        output.trim_end(),
+        lacked.unwrap_or_default()
+    )
+}
+
+pub(super) fn not_yet(id: &str, left_out: &str) -> String {
+    format!("{id} is not closed yet. {}Then call bd_done again.", ignored(left_out))
+}
+
+fn ignored(files: &str) -> String {
+    format!(
+        "Git ignores these files of yours, so they do not land:\n{files}\nIf any is part of the \
+         work, move it or `git add -f` it. "
+    )
+}
+
+pub(super) fn apart(branch: &str) -> String {
+    format!(
+        "beads start from {branch}, which has work that is not merged, and does not follow your \
+         latest commit. Merge it, or delete it to start afresh"
     )
 }
 

@@ -154,7 +154,9 @@ impl Visit {
         }
         self.require_right_to_close(&card)?;
         unblocked(&card)?;
-        let is_for_harness = card.check.is_some() || card.is_on_autopilot();
+        // Work in a work tree must land, whatever has become of the card's metadata.
+        let is_in_worktree = self.call.shadows && self.call.root.is_some();
+        let is_for_harness = card.check.is_some() || card.is_on_autopilot() || is_in_worktree;
         if is_for_harness && !self.call.shadows {
             let why =
                 "has a check or is on autopilot, so only Planck's agents or a person can close it";

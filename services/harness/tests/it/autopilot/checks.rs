@@ -33,7 +33,7 @@ async fn a_check_runs_on_the_merged_result() {
     assert_has(&yard.project.planck(&["autopilot", "diff", loser]).await.ok().stdout, "+ok");
     yard.assert_tidy().await;
 
-    yard.board(json!({"op": "update", "id": loser, "edit": {"check": ""}})).await;
+    yard.edit(loser, json!({"check": ""})).await;
     yard.reopen(loser).await;
     yard.fly().await.ok();
     assert_eq!(yard.sh(&format!("git show {BRANCH}:a {BRANCH}:b")).await, "ok\nok\n");
@@ -90,4 +90,51 @@ async fn plancks_own_files_never_land() {
     yard.titled("task").await;
     assert_has(&yard.fly().await.exited(1).stdout, "Only a person may change Planck's own files");
     assert_eq!(yard.landed().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_worker_is_told_of_ignored_files_and_no_check_passes_on_them() {
+    for (check, refusal) in
+        [("cat signals/part", "(try 1 of 3). The check failed"), ("", "not closed yet")]
+    {
+        let model = ScriptedModel::serve(|request| match request.replies() {
+            0 => writes(request, "signals/part", "ok\n"),
+            1 => bash("git add -f signals/part"),
+            _ if is_through(request) => says("Done."),
+            _ => done(request),
+        })
+        .await;
+        let yard = Yard::in_git(&model).await;
+        yard.add(json!({"title": "task", "check": check})).await;
+        yard.fly().await.ok();
+        assert_has(model.requests()[1].last_result(), refusal);
+        assert_has(model.requests()[1].last_result(), "so they do not land:\nsignals/\n");
+        assert_eq!(yard.changed().await, "signals/part\n");
+    }
+}
+
+#[tokio::test]
+async fn ignored_files_hold_a_bead_with_no_check_back_only_once() {
+    let (model, yard) = yard_with("mkdir signals; touch signals/cache work").await;
+    yard.settings(json!({"tries": 1}));
+    yard.titled("task").await;
+    yard.fly().await.ok();
+    assert_eq!((model.requests().len(), &*yard.changed().await), (4, "work\n"));
+}
+
+#[tokio::test]
+async fn each_check_gets_a_new_set_up_and_what_earlier_checks_have_built() {
+    let model = ScriptedModel::serve(diligent).await;
+    let yard = Yard::in_git(&model).await;
+    // It fails where it has run before.
+    yard.settings(json!({"setup": "mkdir deps && echo $PLANCK_BEAD > deps/for", "tries": 1}));
+    let check =
+        "grep -x $PLANCK_BEAD deps/for && mkdir litter && touch litter/file && mkdir -p signals";
+    let first = json!({"title": "first", "check": format!("{check} && touch signals/built")});
+    let first = yard.add(first).await;
+    let check = format!("{check} && cat signals/built first second");
+    yard.add(json!({"title": "second", "check": check, "depends_on": [first]})).await;
+    yard.fly().await.ok();
+    assert_eq!(yard.changed().await, "first\nsecond\n");
+    yard.assert_tidy().await;
 }

@@ -2,18 +2,6 @@
 
 use super::*;
 
-/// Each worker runs this command, and then closes its bead for as long as it takes.
-async fn yard_with(work: &'static str) -> (ScriptedModel, Yard) {
-    let model = ScriptedModel::serve(move |request| match request.results().len() {
-        0 => bash(work),
-        _ if is_through(request) => says("Done."),
-        _ => done(request),
-    })
-    .await;
-    let yard = Yard::in_git(&model).await;
-    (model, yard)
-}
-
 #[tokio::test]
 async fn a_commit_that_the_user_has_dropped_does_not_come_back() {
     let (_model, yard) = yard_with("echo ok > work").await;
@@ -48,18 +36,34 @@ async fn a_repository_in_the_work_tree_is_kept_for_a_person() {
     assert_has(model.requests()[2].last_result(), "cannot land, as in:\nsub");
     assert_eq!(yard.project.read(&format!(".worktrees/autopilot-{id}/sub/file")), "work\n");
     assert_eq!(yard.card(&id).await["status"], "blocked");
+
+    // As on the host of a container, git finds no work tree at the path that it knows.
+    yard.project.write(&format!(".worktrees/autopilot-{id}/sub/more"), "kept");
+    yard.sh("mv .worktrees away; git worktree prune; mv away .worktrees").await;
+    yard.reopen(&id).await;
+    yard.fly().await.exited(1);
+    assert_eq!(yard.project.read(&format!(".worktrees/autopilot-{id}/sub/more")), "kept");
+    assert!(model.requests().last().unwrap().mentions("unfinished try"));
 }
 
 #[tokio::test]
-async fn a_binary_conflict_is_not_settled_by_trying_again() {
-    // Another bead lands its version while this one is at work.
-    let work = "printf 'theirs\\0' > image; git add image; git -c user.name=t -c user.email=t@example.org commit -qm theirs
-        git update-ref refs/heads/planck/integration HEAD; git reset -q --hard HEAD~1; printf 'ours\\0' > image";
-    let (model, yard) = yard_with(work).await;
-    yard.titled("binary").await;
-    yard.fly().await.exited(1);
-    assert_has(model.requests()[3].last_result(), "no markers to show it:\nimage");
-    assert_eq!(yard.sh(&format!("git show {BRANCH}:image")).await, "theirs\0");
+async fn no_kind_of_conflict_is_settled_by_trying_again() {
+    for (write, refusal) in [
+        (r"printf '%s\0' $1 > image", "no markers to show it:\nimage"),
+        ("ln -s $1 image", "no markers to show it:\nimage"),
+        ("echo $1 > image; echo 'image -diff' > .gitattributes", "markers are left in:\nimage"),
+    ] {
+        // Another bead lands its version while this one is at work.
+        let work = format!(
+            "put() {{ {write}; }}; put theirs; git add -A; git commit -qm theirs
+            git update-ref refs/heads/{BRANCH} HEAD; git reset -q --hard HEAD~1; put ours"
+        );
+        let (model, yard) = yard_with(&work).await;
+        yard.titled("conflicting").await;
+        yard.fly().await.exited(1);
+        assert_has(model.requests()[3].last_result(), refusal);
+        assert_eq!(yard.landed().await, ["theirs"]);
+    }
 }
 
 #[tokio::test]
@@ -68,7 +72,7 @@ async fn what_a_failed_check_leaves_does_not_land() {
     let check = "touch report; test -e $PLANCK_WORKSPACE/signals/failed || { touch $PLANCK_WORKSPACE/signals/failed; false; }";
     yard.add(json!({"title": "checked", "check": check})).await;
     yard.fly().await.ok();
-    assert_eq!(yard.sh(&format!("git diff --name-only main {BRANCH}")).await, "work\n");
+    assert_eq!(yard.changed().await, "work\n");
 }
 
 #[tokio::test]
@@ -78,4 +82,118 @@ async fn a_bead_s_branch_that_the_user_has_checked_out_stays() {
     yard.sh(&format!("git switch -qc autopilot/{id}")).await;
     yard.fly().await;
     assert_eq!(yard.sh("git log --format=%s").await, "mine\n");
+}
+
+#[tokio::test]
+async fn kept_work_does_not_bring_back_a_commit_that_the_user_has_dropped() {
+    let (_model, yard) = yard_with("echo ok > work").await;
+    yard.settings(json!({"tries": 1}));
+    yard.project.write("password", "oops");
+    yard.commit().await;
+    let id = yard.add(json!({"title": "kept", "check": "false"})).await;
+    yard.fly().await.exited(1);
+    yard.sh("git reset -q --hard HEAD~1").await;
+    yard.edit(&id, json!({"status": "open", "check": ""})).await;
+    yard.fly().await.ok();
+    assert_eq!(yard.changed().await, "work\n");
+    assert_eq!(yard.sh("git for-each-ref refs/planck/footing").await, "");
+}
+
+#[tokio::test]
+async fn work_that_the_worker_has_put_aside_is_not_taken_for_none() {
+    for (aside, refusal) in [
+        ("git commit -qm work; git checkout -q HEAD~1", "lacks commits of your branch"),
+        ("git stash -q", "in git's stash"),
+    ] {
+        let (model, yard) = yard_with(&format!("echo ok > work; git add work; {aside}")).await;
+        yard.settings(json!({"tries": 1}));
+        yard.titled("aside").await;
+        yard.fly().await.exited(1);
+        assert_has(model.requests()[2].last_result(), refusal);
+        assert_ne!(
+            yard.sh("git log --format=%h --branches --glob='refs/stas[h]' -- work").await,
+            ""
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_integration_branch_follows_the_user_only_once_they_have_its_work() {
+    let model = ScriptedModel::serve(diligent).await;
+    let yard = Yard::in_git(&model).await;
+    yard.titled("one").await;
+    yard.titled("two").await;
+    yard.fly().await.ok();
+    for step in [format!("git checkout -q --detach {BRANCH}"), "git checkout -q main".to_owned()] {
+        yard.sh(&step).await;
+        assert!(!yard.fly().await.ok().stderr.contains("not merged"));
+        assert_eq!(yard.changed().await, "one\ntwo\n");
+    }
+    yard.project.write("later", "mine");
+    yard.commit().await;
+    assert_has(&yard.fly().await.ok().stderr, "does not follow your latest commit");
+    yard.sh(&format!("git checkout -q {BRANCH} -- one two")).await;
+    yard.commit().await;
+    assert!(!yard.fly().await.ok().stderr.contains("not merged"));
+    assert_eq!((yard.changed().await, yard.landed().await), (String::new(), vec![]));
+}
+
+#[tokio::test]
+async fn nothing_of_set_up_lands_even_if_the_worker_stages_it() {
+    let (_model, yard) = yard_with("echo ok > work; git add -A").await;
+    yard.settings(json!({"setup": r#"echo dummy > .env; touch 'a"b'; echo local >> README.md"#}));
+    yard.titled("task").await;
+    yard.fly().await.ok();
+    assert_eq!(yard.changed().await, "work\n");
+}
+
+#[tokio::test]
+async fn work_that_breaks_set_up_neither_lands_nor_stops_later_runs() {
+    let (_model, yard) = yard_with("touch broken").await;
+    yard.settings(json!({"setup": "! ls broken", "tries": 1}));
+    let id = yard.add(json!({"title": "task", "check": "true"})).await;
+    for reason in ["Before it, the command in `autopilot.setup` failed", "On the work that is kept"]
+    {
+        yard.reopen(&id).await;
+        assert_has(&yard.fly().await.exited(1).stdout, "nothing more is ready");
+        assert_has(&yard.card(&id).await["work"]["needs_person"], reason);
+    }
+    assert_eq!(yard.changed().await, "");
+}
+
+#[tokio::test]
+async fn work_lands_although_another_client_has_wiped_the_cards_metadata() {
+    let wiped = Gate::default();
+    let gate = wiped.clone();
+    let model = ScriptedModel::serve(move |request| diligent(request).after(&gate)).await;
+    let yard = Yard::in_git(&model).await;
+    let id = yard.titled("task").await;
+    let wipe = async {
+        model.wait_for("claude", 1).await;
+        yard.edit(&id, json!({"work": {}})).await;
+        wiped.open();
+    };
+    tokio::join!(yard.fly(), wipe).0.ok();
+    assert_eq!(yard.landed().await, ["task"]);
+}
+
+#[tokio::test]
+async fn a_card_that_is_edited_during_its_check_does_not_land_on_the_old_terms() {
+    let check = r#"cd "$PLANCK_WORKSPACE/signals"; echo >checking; until [ -e edited ]; do sleep 0.05; done"#;
+    for is_blocked in [false, true] {
+        let (_model, yard) = yard_with("echo ok > work").await;
+        yard.settings(json!({"tries": 1}));
+        let other = yard.titled("other").await;
+        yard.edit(&other, json!({"status": "deferred"})).await;
+        let id = yard.add(json!({"title": "task", "check": check})).await;
+        let edit =
+            if is_blocked { json!({"depends_on": [other]}) } else { json!({"check": "false"}) };
+        let meddle = async {
+            yard.project.written("signals/checking").await;
+            yard.edit(&id, edit).await;
+            yard.project.write("signals/edited", "");
+        };
+        tokio::join!(yard.fly(), meddle).0.exited(1);
+        assert_eq!(yard.changed().await, "");
+    }
 }

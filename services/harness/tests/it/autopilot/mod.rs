@@ -1,5 +1,6 @@
 //! A team that works the board by itself.
 
+mod beads;
 mod checks;
 mod crashes;
 mod losses;
@@ -24,7 +25,11 @@ impl Yard {
 
     /// With one commit, of all that is in it.
     async fn in_git(model: &ScriptedModel) -> Self {
-        let yard = Self::new(Project::new(model)).await;
+        Self::committed(Project::new(model)).await
+    }
+
+    async fn committed(project: Project) -> Self {
+        let yard = Self::new(project).await;
         yard.project.write("README.md", "A project\n");
         yard.sh("git init -q -b main && echo signals > .gitignore && mkdir signals").await;
         yard.commit().await;
@@ -51,6 +56,11 @@ impl Yard {
         log.lines().map(str::to_owned).collect()
     }
 
+    /// The names of the files in which the integration branch differs from the user's.
+    async fn changed(&self) -> String {
+        self.sh(&format!("git diff --name-only main {BRANCH}")).await
+    }
+
     async fn board(&self, request: Value) -> Value {
         let answer = self.sidecar.call_as("board", request, json!({"may_run": true})).await;
         serde_json::from_str(&answer.unwrap()).unwrap()
@@ -68,8 +78,12 @@ impl Yard {
         self.board(json!({"op": "get", "id": id})).await
     }
 
+    async fn edit(&self, id: &str, edit: Value) {
+        self.board(json!({"op": "update", "id": id, "edit": edit})).await;
+    }
+
     async fn reopen(&self, id: &str) {
-        self.board(json!({"op": "update", "id": id, "edit": {"status": "open"}})).await;
+        self.edit(id, json!({"status": "open"})).await;
     }
 
     async fn fly(&self) -> Run {
@@ -110,4 +124,19 @@ fn diligent(request: &Request) -> Reply {
 
 fn switch(enabled: bool) -> Value {
     json!({"enabled": enabled})
+}
+
+/// Each worker runs this command, and then closes its bead for as long as it takes.
+async fn yard_with(work: &str) -> (ScriptedModel, Yard) {
+    let work = format!(
+        "git() {{ command git -c user.name=t -c user.email=t@example.org \"$@\"; }}\n{work}"
+    );
+    let model = ScriptedModel::serve(move |request| match request.results().len() {
+        0 => bash(&work),
+        _ if is_through(request) => says("Done."),
+        _ => done(request),
+    })
+    .await;
+    let yard = Yard::in_git(&model).await;
+    (model, yard)
 }

@@ -110,3 +110,26 @@ async fn the_users_branch_moves_when_they_say_so_and_only_if_that_is_safe() {
     yard.add(json!({"title": "next", "check": "cat other"})).await;
     yard.fly().await.ok();
 }
+
+#[tokio::test]
+async fn where_nothing_confines_git_it_runs_only_with_leave() {
+    let model = ScriptedModel::serve(diligent).await;
+    let yard = Yard::in_git(&model).await;
+    yard.project.write_program("../bin/bwrap", "#!/bin/sh\nexit 1\n");
+    let folder = yard.project.path("../bin").canonicalize().unwrap();
+    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    let yard = Yard { project: yard.project.with_env("PATH", &path), ..yard };
+    yard.project.configure(|config| {
+        (config["sandbox"], config["permissions"]) = (json!("bubblewrap"), json!({}));
+    });
+    yard.add(json!({"title": "one", "check": "cat one"})).await;
+    assert_has(&yard.fly().await.exited(2).stderr, "autopilot runs git without asking");
+    assert_eq!((&*yard.sh("git branch").await, model.requests().len()), ("* main\n", 0));
+
+    yard.project.planck(&["run", "--autopilot", "--yes"]).await.ok();
+    yard.project.configure(|config| config["permissions"]["bash"] = json!("allow"));
+    yard.titled("two").await;
+    yard.fly().await.ok();
+    yard.project.planck(&["autopilot", "merge"]).await.ok();
+    assert_eq!(yard.sh("cat one two").await, "ok\nok\n");
+}

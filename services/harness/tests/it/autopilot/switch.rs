@@ -5,7 +5,7 @@ use reqwest::Method;
 use super::*;
 
 /// Leaves a draft in its folder, and then never answers.
-fn stuck(request: &Request) -> Reply {
+pub(super) fn stuck(request: &Request) -> Reply {
     match request.replies() {
         _ if request.mentions("unfinished try") => diligent(request),
         0 => calls("write", json!({"path": "draft", "content": "half\n"})),
@@ -114,7 +114,7 @@ async fn a_worker_that_is_interrupted_or_loses_its_card_lets_go() {
     model.wait_for("claude", 2).await;
     chat.post("/agents/worker-1/interrupt", Value::Null).await;
     model.wait_for("claude", 4).await;
-    yard.board(json!({"op": "update", "id": second, "edit": {"status": "deferred"}})).await;
+    yard.edit(&second, json!({"status": "deferred"})).await;
     let events = chat.through("idle").await;
     let outcomes: Vec<_> =
         named(&events, "bead_released").iter().map(|it| &it["outcome"]).collect();

@@ -1,6 +1,7 @@
 //! A worker's own folder.
 
 use super::*;
+use crate::batteries::documents::build::{pdf, showing};
 use crate::delegation::ask;
 
 #[tokio::test]
@@ -101,4 +102,24 @@ async fn ids_and_titles_are_data() {
         yard.sh(&format!("ls signals; git diff --numstat main {BRANCH} | wc -l")).await.trim(),
         "1"
     );
+}
+
+#[tokio::test]
+async fn a_worker_reads_the_documents_of_its_work_tree() {
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        0 => bash("cp report.pdf copy.pdf"),
+        1 => calls("read", json!({"path": "report.pdf"}))
+            .and_calls("read", json!({"path": "copy.pdf"})),
+        _ => diligent(request),
+    })
+    .await;
+    let yard = Yard::in_git(&model).await;
+    yard.project.write("report.pdf", pdf(&[&showing("The committed census")]));
+    yard.commit().await;
+    yard.project.write("report.pdf", pdf(&[&showing("The draft")]));
+    yard.titled("task").await;
+    yard.fly().await.ok();
+    for read in &model.requests()[2].results()[1..3] {
+        assert_has(*read, "The committed census");
+    }
 }

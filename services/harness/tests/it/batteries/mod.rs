@@ -1,7 +1,7 @@
 //! The bundled sidecar.
 
 mod agents;
-mod documents;
+pub mod documents;
 mod meaning;
 mod memory;
 mod reflector;
