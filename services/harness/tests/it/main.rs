@@ -39,6 +39,7 @@ mod sessions;
 mod settings;
 mod sidecars;
 mod skills;
+mod stores;
 mod streams;
 mod support;
 mod turns;

@@ -126,15 +126,9 @@ async fn a_lost_index_is_rebuilt_from_the_log() {
 
 #[tokio::test]
 async fn a_store_of_the_first_version_opens_whole_and_is_searched() {
-    use sqlx::{ConnectOptions, Connection};
     let model = recalling().await;
     let project = Project::new(&model);
-    let state = project.workspace().state_dir().to_owned();
-    std::fs::create_dir_all(&state).unwrap();
-    let options = sqlx::sqlite::SqliteConnectOptions::new().filename(state.join("planck.db"));
-    let mut store = options.create_if_missing(true).foreign_keys(false).connect().await.unwrap();
-    sqlx::raw_sql(STORE).execute(&mut store).await.unwrap();
-    store.close().await.unwrap();
+    project.load_store(STORE).await;
     assert_has(
         &project.run(&["recall passwords"]).await.ok().answer(),
         "How do we rotate the passwords?",

@@ -91,15 +91,9 @@ async fn only_a_person_s_prompt_in_a_session_at_rest_is_replaced() {
 
 #[tokio::test]
 async fn a_session_of_the_second_version_of_the_store_is_carried_on_and_edited() {
-    use sqlx::{ConnectOptions, Connection};
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model);
-    let state = project.workspace().state_dir().to_owned();
-    std::fs::create_dir_all(&state).unwrap();
-    let options = sqlx::sqlite::SqliteConnectOptions::new().filename(state.join("planck.db"));
-    let mut store = options.create_if_missing(true).foreign_keys(false).connect().await.unwrap();
-    sqlx::raw_sql(include_str!("../../stores/2.sql")).execute(&mut store).await.unwrap();
-    store.close().await.unwrap();
+    project.load_store(include_str!("../../stores/2.sql")).await;
     let server = project.serve().await;
     let found = server.get("/api/sessions?q=vault+rotate").await;
     let mut chat = server.rejoin(found[0]["id"].as_str().unwrap(), None).await;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::{Output, Stdio};
 
 use planck_headless::Workspace;
+use sqlx::{ConnectOptions, Connection};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -93,6 +94,17 @@ impl Project {
 
     pub fn workspace(&self) -> Workspace {
         Workspace::with_home(self.path(""), self.home()).unwrap()
+    }
+
+    /// Gives the workspace the store that this dump describes.
+    pub async fn load_store(&self, dump: &'static str) {
+        let state = self.workspace().state_dir().to_owned();
+        fs::create_dir_all(&state).unwrap();
+        let options = sqlx::sqlite::SqliteConnectOptions::new().filename(state.join("planck.db"));
+        let mut store =
+            options.create_if_missing(true).foreign_keys(false).connect().await.unwrap();
+        sqlx::raw_sql(dump).execute(&mut store).await.unwrap();
+        store.close().await.unwrap();
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
