@@ -107,9 +107,13 @@ pub enum EventKind {
     /// A waiting prompt was taken back.
     #[non_exhaustive]
     MessageCancelled { id: String },
-    /// A prompt was replaced. It and every later message, of any agent, have left the transcript.
+    /// A prompt was replaced or undone. It and every later message, of any agent, have left the
+    /// transcript.
     #[non_exhaustive]
     Rewound { message_id: u64 },
+    /// An undone prompt is back in the transcript, with the messages that followed it.
+    #[non_exhaustive]
+    Redone { message_id: u64 },
     /// The session has a new name.
     #[non_exhaustive]
     Renamed { name: String },

@@ -118,6 +118,15 @@ pub trait Resources: Send + Sync {
     async fn spill(&self, _text: &str) -> Option<String> {
         None
     }
+
+    /// A person's prompt has been stored in the conversation of the team with this id.
+    fn note_prompt(&self, _team: &str) {}
+
+    /// The team with this id has no more work, and stays busy until this returns. It takes no
+    /// command meanwhile. A text becomes a `notice` event.
+    async fn come_to_rest(&self, _team: &str) -> Option<String> {
+        None
+    }
 }
 
 /// Where one team's log is kept.

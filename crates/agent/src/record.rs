@@ -213,6 +213,8 @@ pub(crate) enum Change {
     /// It takes no new work, and leaves when it has finished what it has.
     Retiring,
     Left,
+    /// The undo that made it leave has been undone.
+    Rejoined,
     /// A person's choice, which wins over the spec's.
     ModelSet(String),
     /// Its next turn starts with an empty context.

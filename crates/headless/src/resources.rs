@@ -9,6 +9,7 @@ use futures::future::OptionFuture;
 use planck_agent::{AgentSpec, Hooks, ModelChoice, ModelEntry, Permission, Resources, Tool};
 use serde_json::Value;
 
+use crate::checkpoints::watched;
 use crate::config::Config;
 use crate::config::permissions::Level;
 use crate::library::instructions;
@@ -93,8 +94,9 @@ impl Resources for TeamResources {
             Some(self.config()).filter(|config| config.models.has_classifier()).map(classify::with),
         );
         // The first of a name is the one granted, so the host's replace all others.
-        Ok([self.core.host.tools.clone(), self.core.with_sidecar_tools(built_in, &self.team, None)]
-            .concat())
+        let others = self.core.with_sidecar_tools(built_in, &self.team, None);
+        let tools = self.core.host.tools.iter().cloned().chain(others);
+        Ok(tools.map(|tool| watched(&self.core, tool)).collect())
     }
 
     fn implied_tools(&self, agent: &AgentSpec) -> Vec<String> {
@@ -178,6 +180,14 @@ impl Resources for TeamResources {
 
     async fn spill(&self, text: &str) -> Option<String> {
         self.core.workbench.as_ref()?.spill(text).await
+    }
+
+    fn note_prompt(&self, session: &str) {
+        self.core.checkpoints.note_prompt(session);
+    }
+
+    async fn come_to_rest(&self, session: &str) -> Option<String> {
+        self.core.store_checkpoint(session).await
     }
 }
 

@@ -16,7 +16,7 @@ use super::{Link, Start, TeamError, TeamSetup, TeamState};
 use crate::agent::Agent;
 use crate::history::History;
 use crate::masking::mask;
-use crate::record::{Body, Change, Entry, Outcome};
+use crate::record::{Body, Change, Entry, Outcome, Words};
 use crate::spec::Kind;
 use crate::transcript::CallView;
 use crate::{CompactionLevel, EventKind, Record, Resources};
@@ -92,6 +92,9 @@ impl Coordinator {
             self.release_retired();
             let busy = self.ledger.is_busy();
             if was_busy && !busy {
+                if let Some(text) = self.resources.come_to_rest(&self.id).await {
+                    self.emit(&self.lead.clone(), EventKind::Notice { text });
+                }
                 self.journal.emit(&self.lead, EventKind::Idle {});
             }
             if let Err(cause) = self.journal.commit(!busy).await {
@@ -150,6 +153,10 @@ impl Coordinator {
     /// Stores a step of an agent's conversation, with the events that announce it.
     pub fn enter(&mut self, agent: &str, entry: Entry) {
         match &entry {
+            Entry::Input(Words { from: None, .. }) => {
+                let (resources, team) = (self.resources.clone(), self.id.clone());
+                self.once_stored(move || resources.note_prompt(&team));
+            }
             Entry::Reply(reply) => {
                 self.charge(agent, reply.origin.clone(), reply.usage, None);
                 let total = self.ledger.members[agent].usage;

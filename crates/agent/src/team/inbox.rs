@@ -7,7 +7,6 @@ use super::ledger::Member;
 use super::{Coordinator, TeamError};
 use crate::masking::mask;
 use crate::record::{Change, Command, Entry, Input, Source, Words};
-use crate::spec::Kind;
 use crate::{EventKind, ModelChoice, Prompt};
 
 const MAX_QUEUED: usize = 100;
@@ -28,31 +27,6 @@ impl Coordinator {
             self.change(&self.lead.clone(), Change::Keyed(key));
         }
         Ok(id)
-    }
-
-    /// The histories have gone back already. What else is left of the old branch goes too: all that
-    /// waits in an inbox, and the workers that were spawned in it.
-    pub(super) fn resend(
-        &mut self,
-        replaced: u64,
-        newcomers: &[String],
-        prompt: Prompt,
-    ) -> Result<String, TeamError> {
-        if self.ledger.is_busy() {
-            return Err(TeamError::Refused("the team is working; stop it first".to_owned()));
-        }
-        self.call_off_all();
-        for agent in self.ledger.present().map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.discard_inputs(&agent, u64::MAX);
-            if newcomers.contains(&agent) && self.ledger.members[&agent].spec.kind == Kind::Spawned
-            {
-                self.leave(&agent);
-            }
-        }
-        let lead = self.lead.clone();
-        self.change(&lead, Change::Rewound(replaced));
-        self.emit(&lead, EventKind::Rewound { message_id: replaced });
-        self.submit(Source::Person, prompt)
     }
 
     pub(super) fn submit(

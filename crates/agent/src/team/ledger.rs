@@ -89,6 +89,7 @@ impl Ledger {
             Change::Keyed(key) => drop(self.prompt_keys.insert(key.clone())),
             Change::Retiring => member.retiring = true,
             Change::Left => (member.gone, member.inbox) = (true, Vec::new()),
+            Change::Rejoined => member.gone = false,
             Change::ModelSet(model) => member.model = Some(model.clone()),
             Change::ResetDue => (member.reset_due, member.context_tokens) = (true, 0),
             Change::Measured(tokens) => member.context_tokens = *tokens,

@@ -10,6 +10,7 @@ mod ledger;
 mod link;
 mod piloting;
 mod questions;
+mod rewinding;
 mod roster;
 mod state;
 
@@ -101,6 +102,12 @@ impl Team {
         roster::found(members, default_model).map_err(TeamError::Refused)
     }
 
+    /// The first records of a team with the same agents and conversations as `records` leave, at
+    /// rest, with nothing queued, spent or approved.
+    pub fn forked_records(records: Vec<Record>) -> Vec<Record> {
+        rewinding::fork(records)
+    }
+
     /// Starts the team on the current Tokio runtime. Turns that its log leaves unfinished go on
     /// at the first call of any method, unless that is [`abort`](Self::abort).
     pub fn start(setup: TeamSetup) -> Result<Self, TeamError> {
@@ -129,6 +136,18 @@ impl Team {
         prompt: Prompt,
     ) -> Result<String, TeamError> {
         self.link.ask(move |team| team.resend(replaced, &newcomers, prompt)).await?
+    }
+
+    /// Goes back to before the message that the store knows as `undone`, as [`resend`](Self::resend)
+    /// does, but with no prompt in its place. Prompts that wait stay. Start the team anew afterwards.
+    pub async fn undo(&self, undone: u64, newcomers: Vec<String>) -> Result<(), TeamError> {
+        self.link.ask(move |team| team.rewind(undone, &newcomers, 0)).await?
+    }
+
+    /// Reverses [`undo`](Self::undo), once the store has put the records back: the `newcomers` that
+    /// left rejoin. Start the team anew afterwards.
+    pub async fn redo(&self, undone: u64, newcomers: Vec<String>) -> Result<(), TeamError> {
+        self.link.ask(move |team| team.redo(undone, &newcomers)).await
     }
 
     /// Queues `command` as a prompt is queued, under the words that were `typed` for it. One that

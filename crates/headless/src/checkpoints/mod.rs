@@ -1,11 +1,51 @@
 //! The workspace as it was around each prompt, in a git directory of our own.
+//!
+//! Git never sees the workspace. It only stores bytes that this module has read, and this module
+//! reaches files through no link, so nothing that an agent wrote is obeyed.
 
-#[derive(Default)]
-pub(crate) struct Checkpoints {}
+mod calls;
+mod change;
+mod disk;
+mod objects;
+mod pruning;
+mod report;
+mod restore;
+mod scan;
+mod turn;
+mod watch;
 
-impl crate::planck::Core {
-    /// Housekeeping: drops the checkpoints that are past their limits.
-    pub async fn prune_checkpoints(&self) -> Result<(), crate::Error> {
-        Ok(())
+use std::io;
+use std::sync::Arc;
+
+pub(crate) use change::{Change, Checkpoint};
+pub(crate) use objects::Repository;
+pub use report::{ChangeKind, ChangedFile, KeptFile, TurnChanges};
+pub(crate) use report::{diff, listed};
+pub(crate) use restore::{Plan, apply};
+pub(crate) use watch::{Checkpoints, watched};
+
+use crate::planck::Core;
+
+const MAX_FILE_BYTES: u64 = 50 << 20;
+const MAX_TREE_BYTES: u64 = 1 << 30;
+const MAX_ENTRIES: usize = 100_000;
+const MAX_DEPTH: usize = 100;
+
+impl Core {
+    /// Waits until nothing else uses the git directory, in any process.
+    pub async fn repository(&self) -> io::Result<Arc<Repository>> {
+        let workspace = self.workspace.clone();
+        blocking(move || Repository::open(&workspace).map(Arc::new)).await
     }
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// In nanoseconds since the Unix epoch, like the times of files.
+pub(crate) fn now() -> i64 {
+    jiff::Timestamp::now().as_nanosecond() as i64
 }

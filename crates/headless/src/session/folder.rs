@@ -1,9 +1,10 @@
 //! A folder of the workspace, reached through no link. Agents write there, and could make one that
 //! leads anywhere.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
@@ -12,7 +13,13 @@ use rustix::io::Errno;
 /// Without blocking, since a name may be that of a pipe.
 const CAREFULLY: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
 
-pub(super) struct Folder(OwnedFd);
+pub(crate) struct Folder(OwnedFd);
+
+impl AsFd for Folder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
 
 impl Folder {
     /// `path` is below `root`, with `/` between its names.
@@ -21,20 +28,20 @@ impl Folder {
         names.try_fold(Self(File::open(root)?.into()), |folder, name| folder.child(name))
     }
 
-    fn child(&self, name: &str) -> io::Result<Self> {
-        Ok(Self(fs::openat(&self.0, name, CAREFULLY | OFlags::DIRECTORY, Mode::empty())?))
+    pub fn child(&self, name: impl AsRef<OsStr>) -> io::Result<Self> {
+        Ok(Self(fs::openat(&self.0, name.as_ref(), CAREFULLY | OFlags::DIRECTORY, Mode::empty())?))
     }
 
     /// The folder of this name in it, which is made if need be.
-    pub fn make(&self, name: &str) -> io::Result<Self> {
-        match fs::mkdirat(&self.0, name, Mode::from_raw_mode(0o777)) {
+    pub fn make(&self, name: impl AsRef<OsStr>) -> io::Result<Self> {
+        match fs::mkdirat(&self.0, name.as_ref(), Mode::from_raw_mode(0o777)) {
             Ok(()) | Err(Errno::EXIST) => self.child(name),
             Err(error) => Err(error.into()),
         }
     }
 
-    pub fn read(&self, name: &str) -> io::Result<File> {
-        let file = File::from(fs::openat(&self.0, name, CAREFULLY, Mode::empty())?);
+    pub fn read(&self, name: impl AsRef<OsStr>) -> io::Result<File> {
+        let file = File::from(fs::openat(&self.0, name.as_ref(), CAREFULLY, Mode::empty())?);
         if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a file")) }
     }
 
@@ -61,8 +68,8 @@ impl Folder {
         }))
     }
 
-    pub fn remove_file(&self, name: &str) -> io::Result<()> {
-        Ok(fs::unlinkat(&self.0, name, AtFlags::empty())?)
+    pub fn remove_file(&self, name: impl AsRef<OsStr>) -> io::Result<()> {
+        Ok(fs::unlinkat(&self.0, name.as_ref(), AtFlags::empty())?)
     }
 
     /// Removes the files in the folder `name`, and then that, unless it holds other folders.

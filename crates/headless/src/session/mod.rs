@@ -2,10 +2,12 @@
 
 mod attachments;
 mod autopilot;
+mod changes;
 mod export;
 mod feed;
 mod files;
 mod folder;
+mod fork;
 mod names;
 mod outcome;
 mod prompts;
@@ -13,6 +15,7 @@ mod search;
 mod slash;
 mod slot;
 mod snapshot;
+mod undo;
 mod winding;
 
 use std::sync::Arc;
@@ -20,6 +23,7 @@ use std::time::Duration;
 
 pub use attachments::MAX_ATTACHMENT_BYTES;
 pub use feed::Events;
+pub(crate) use folder::Folder;
 pub(crate) use names::checked_name;
 pub use outcome::Conclusion;
 use planck_agent::{
@@ -33,6 +37,7 @@ pub use slash::SlashCommand;
 pub(crate) use slash::commands;
 pub(crate) use slot::Slot;
 pub use snapshot::{Draft, MessagePage, Snapshot};
+pub use undo::{UndoOptions, Undone};
 
 use crate::planck::Core;
 use crate::sidecars::Scope;
@@ -211,8 +216,8 @@ impl Session {
         self.0.core.database.close_session(self.0.key).await
     }
 
-    /// Stops it and deletes all that is stored of it, attachments included, for good. Persistence
-    /// hooks are told, and one that is down is told when it is back.
+    /// Stops it and deletes all that is stored of it, attachments and checkpoints included, for good.
+    /// Persistence hooks are told, and one that is down is told when it is back.
     pub async fn purge(&self) -> Result<(), Error> {
         let slot = &self.0;
         if self.holds_beads().await {
@@ -223,6 +228,7 @@ impl Session {
         slot.release(&mut running).await;
         let _alone = slot.take_lock().await?;
         self.remove_attachments().await?;
+        slot.core.erase_checkpoints(slot.key, self.id()).await?;
         slot.core.database.erase_session(slot.key, self.id()).await?;
         let _ = std::fs::remove_file(slot.lock_path());
         slot.core.lost_jobs(self.id());

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::Session;
 use crate::Error;
 
-const MAX_NAME_CHARS: usize = 200;
+pub(super) const MAX_NAME_CHARS: usize = 200;
 const TITLE_CHARS: usize = 60;
 /// An answer that is much longer than a title is something else, such as a refusal.
 const MAX_ANSWER_CHARS: usize = 100;

@@ -1,9 +1,11 @@
 //! What a person says to a session.
 
-use planck_agent::{Command, Event, EventKind, Role, Team, TurnOutcome};
+use planck_agent::{Command, Event, EventKind, Role, Team, TeamState, TurnOutcome};
 
 use super::slash::{self, Intent};
-use super::{Events, MAX_PROMPT_BYTES, MessageQuery, Session, autopilot, names};
+use super::{
+    Events, MAX_PROMPT_BYTES, MessageQuery, Session, StoredMessage, UndoOptions, autopilot, names,
+};
 use crate::autopilot::Start;
 use crate::library::Shelf;
 use crate::{Error, sha256_hex};
@@ -118,7 +120,10 @@ impl Session {
         let (shelf, alias) = (self.0.core.library.refresh().await, self.info().await?.team);
         let order = self.understand(prompt, &shelf, &alias).await?;
         let newcomers = match prompt.replace {
-            Some(message) => self.joined_since(message).await?,
+            Some(message) => {
+                self.own_prompt(message).await?;
+                self.joined_since(message, self.state().await?).await?
+            }
             None => Vec::new(),
         };
         let title = match &order {
@@ -162,8 +167,8 @@ impl Session {
         }
     }
 
-    /// The agents that have joined since this message, which must be a prompt of the person's.
-    async fn joined_since(&self, message: u64) -> Result<Vec<String>, Error> {
+    /// The message with this id, which must be a prompt of the person's.
+    pub(super) async fn own_prompt(&self, message: u64) -> Result<StoredMessage, Error> {
         let query = MessageQuery {
             before: Some(message.saturating_add(1)),
             limit: 1,
@@ -173,12 +178,19 @@ impl Session {
         let found = found
             .ok_or_else(|| Error::NotFound(format!("this session has no message {message}")))?;
         if found.message.role != Role::User || found.message.name.is_some() {
-            return Err(Error::Invalid(format!(
-                "message {message} is not a prompt of yours, so it cannot be replaced"
-            )));
+            return Err(Error::Invalid(format!("message {message} is not a prompt of yours")));
         }
-        let (then, now) = (self.stored_state(message).await?.agents, self.state().await?.agents);
-        let ids = now.into_iter().map(|agent| agent.id);
+        Ok(found)
+    }
+
+    /// The agents of `now` that have joined since this message.
+    pub(super) async fn joined_since(
+        &self,
+        message: u64,
+        now: TeamState,
+    ) -> Result<Vec<String>, Error> {
+        let then = self.stored_state(message).await?.agents;
+        let ids = now.agents.into_iter().map(|agent| agent.id);
         Ok(ids.filter(|id| then.iter().all(|earlier| earlier.id != *id)).collect())
     }
 
@@ -210,6 +222,12 @@ impl Session {
             }
             Some(Intent::Model(words)) => {
                 return Ok(Order::Command(Command::Show(self.choose_model(words, shelf).await?)));
+            }
+            Some(Intent::Undo { redo, force }) => {
+                let options = UndoOptions { force, ..UndoOptions::default() };
+                let undone =
+                    if redo { self.redo(&options).await } else { self.undo(&options).await };
+                return Ok(Order::Command(Command::Show(undone?.summary())));
             }
             Some(Intent::Help) => {
                 let lines: Vec<_> = slash::commands(shelf)

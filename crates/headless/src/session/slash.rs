@@ -11,6 +11,11 @@ const BUILT_IN: [(&str, &str); 4] = [
     ("model", "Change an agent's model: /model MODEL [AGENT]"),
     ("help", "List the commands."),
 ];
+/// Built in too, but a command or a skill of the same name wins.
+const YIELDING: [(&str, &str); 2] = [
+    ("undo", "Take back the last prompt, with its changes to files: /undo [force]"),
+    ("redo", "Bring back what was undone: /redo [force]"),
+];
 /// The last is how the original Planck writes the first.
 const ALL_ARGUMENTS: [&str; 2] = ["$ARGUMENTS", r#"<%= Enum.join(args, " ") %>"#];
 
@@ -30,19 +35,21 @@ pub(super) enum Intent<'a> {
     Compact(&'a str),
     Model(&'a str),
     Help,
+    Undo { redo: bool, force: bool },
     Skill(Arc<Recipe>, String),
     Prompt(String),
 }
 
 pub(crate) fn commands(shelf: &Shelf) -> Vec<SlashCommand> {
-    let built_in = BUILT_IN.iter().map(|(name, text)| ((*name).to_owned(), (*text).to_owned()));
+    let owned = |(name, text): (&str, &str)| (name.to_owned(), text.to_owned());
     let written =
         shelf.commands.by_name.values().chain(shelf.skills.by_name.values()).map(|recipe| {
             let help = recipe.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
             (recipe.name.replace(' ', "-"), format!("{}{help}", recipe.description))
         });
     let mut seen = std::collections::HashSet::new();
-    let first_of_name = built_in.chain(written).filter(|(name, _)| seen.insert(name.clone()));
+    let all = BUILT_IN.map(owned).into_iter().chain(written).chain(YIELDING.map(owned));
+    let first_of_name = all.filter(|(name, _)| seen.insert(name.clone()));
     first_of_name.map(|(name, description)| SlashCommand { name, description }).collect()
 }
 
@@ -65,6 +72,9 @@ pub(super) fn interpret<'a>(text: &'a str, shelf: &Shelf) -> Option<Intent<'a>> 
             skill.clone(),
             format!("{}\n\n[Use that skill for this]\n{arguments}", skill.loaded()),
         ),
+        ("undo" | "redo", None, None) if matches!(arguments, "" | "force") => {
+            Intent::Undo { redo: name == "redo", force: !arguments.is_empty() }
+        }
         (_, None, None) => return None,
     })
 }

@@ -94,7 +94,37 @@ impl Slot {
         Ok(done?)
     }
 
+    /// For a `command` that changes the stored conversations. The team must be at rest, and is let
+    /// go afterwards.
+    pub(super) async fn with_resting_team<T>(
+        self: &Arc<Self>,
+        command: impl AsyncFnOnce(&Team) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut running = self.running.lock().await;
+        if let Some(Running { team, .. }) = &*running
+            && team.state().await.is_ok_and(|state| state.busy)
+        {
+            return Err(still_working());
+        }
+        self.release(&mut running).await;
+        let resting = self.start(Some(u64::MAX)).await?;
+        let done = command(&resting.team).await;
+        self.release(&mut Some(resting)).await;
+        done
+    }
+
     async fn start(self: &Arc<Self>, replaced: Option<u64>) -> Result<Running, Error> {
+        let running = self.start_team(replaced).await?;
+        let was_cut_short = Session(self.clone()).finish_undo(&running.team).await;
+        if let Ok(false) = was_cut_short {
+            return Ok(running);
+        }
+        self.release(&mut Some(running)).await;
+        was_cut_short?;
+        self.start_team(replaced).await
+    }
+
+    async fn start_team(self: &Arc<Self>, replaced: Option<u64>) -> Result<Running, Error> {
         if self.core.stopping.load(Ordering::SeqCst) {
             return Err(Error::Storage("Planck is shutting down".to_owned()));
         }
@@ -175,7 +205,9 @@ impl Slot {
 }
 
 fn still_working() -> Error {
-    Error::InUse("a message cannot be replaced during a turn; stop the team first".to_owned())
+    Error::InUse(
+        "a prompt cannot be replaced or undone during a turn; stop the team first".to_owned(),
+    )
 }
 
 #[async_trait]

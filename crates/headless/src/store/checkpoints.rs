@@ -1,1 +1,186 @@
-//! Each prompt's checkpoints.
+//! What each prompt changed, and the prompts that have been taken back.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Database, Sql, sql};
+use crate::Error;
+use crate::checkpoints::{Change, Checkpoint};
+
+/// The start of a record of a person's words. Text inside a record has its quotes escaped.
+const IS_PROMPT: &str = r#"kind = 'message' AND last_event IS NULL
+    AND substr(body, 1, 80) LIKE '%"entry":{"input":{"from":null,%'"#;
+const KINDS: [&str; 2] = ["message", "context"];
+
+pub(crate) struct Undo {
+    pub prompt: u64,
+    pub stage: Stage,
+    pub newcomers: Vec<String>,
+    pub steps: Vec<Change>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stage {
+    Undoing,
+    Undone,
+    Redoing,
+}
+
+impl Database {
+    /// The id of the session's latest prompt before the message `before`.
+    pub async fn last_prompt(&self, session: &str, before: u64) -> Result<Option<u64>, Error> {
+        let query = sql(format!(
+            "SELECT seq FROM log WHERE session = (SELECT key FROM sessions WHERE id = $1) \
+            AND seq < $2 AND {IS_PROMPT} ORDER BY seq DESC LIMIT 1"
+        ));
+        self.optional(query.bind(session).bind(before)).await
+    }
+
+    /// The id of a session. A fork's copied prompts are as new as the fork.
+    pub async fn last_prompted(&self) -> Result<Option<String>, Error> {
+        self.optional(sql(format!(
+            "SELECT id FROM sessions WHERE key = \
+            (SELECT session FROM log WHERE {IS_PROMPT} ORDER BY seq DESC LIMIT 1)"
+        )))
+        .await
+    }
+
+    /// The id of a session.
+    pub async fn last_undone(&self) -> Result<Option<String>, Error> {
+        let query = "SELECT id FROM sessions JOIN undos ON session = key ORDER BY at DESC LIMIT 1";
+        self.optional(sql(query)).await
+    }
+
+    pub async fn add_checkpoint(&self, session: &str, new: &Checkpoint) -> Result<(), Error> {
+        let query = sql("INSERT INTO checkpoints (session, prompt, at, changes, problem) \
+            SELECT key, $2, $3, $4, $5 FROM sessions WHERE id = $1 ON CONFLICT DO NOTHING");
+        let query = query.bind(session).bind(new.prompt).bind(new.opened_at);
+        self.update(query.bind(encode(&new.changes)?).bind(new.problem.clone())).await.map(drop)
+    }
+
+    /// Those of the prompts from `first` to `last` that are still in the transcript, oldest first.
+    pub async fn checkpoints(
+        &self,
+        session: i64,
+        first: u64,
+        last: u64,
+    ) -> Result<Vec<Checkpoint>, Error> {
+        let query = sql("SELECT c.prompt, c.at, c.changes, c.problem FROM checkpoints c \
+            JOIN log ON log.seq = c.prompt AND log.session = c.session AND log.kind = 'message' \
+            WHERE c.session = $1 AND c.prompt >= $2 AND c.prompt <= $3 ORDER BY c.prompt, c.at");
+        let query = query.bind(session).bind(first).bind(last);
+        let rows = self.all::<(u64, i64, String, Option<String>)>(query).await?;
+        let checkpoint = |(prompt, opened_at, changes, problem): (_, _, String, _)| {
+            Ok(Checkpoint { prompt, opened_at, changes: decode(&changes)?, problem })
+        };
+        rows.into_iter().map(checkpoint).collect()
+    }
+
+    /// The latest undo, unless a prompt has come since. Its steps are read only if it is unfinished
+    /// or they are `wanted`.
+    pub async fn last_undo(&self, session: i64, wanted: bool) -> Result<Option<Undo>, Error> {
+        let query = sql(format!(
+            "SELECT prompt, stage, newcomers, \
+                CASE WHEN $2 OR stage <> 'undone' THEN changes ELSE '[]' END \
+            FROM undos WHERE session = $1 \
+            AND place = (SELECT max(place) FROM undos WHERE session = $1) \
+            AND (stage <> 'undone' OR NOT EXISTS \
+                (SELECT 1 FROM log WHERE session = $1 AND seq > undos.prompt AND {IS_PROMPT}))"
+        ));
+        let row = self.optional::<(u64, String, String, String)>(query.bind(session).bind(wanted));
+        let Some((prompt, stage, newcomers, steps)) = row.await? else { return Ok(None) };
+        let stage = match &*stage {
+            "undoing" => Stage::Undoing,
+            "redoing" => Stage::Redoing,
+            _ => Stage::Undone,
+        };
+        Ok(Some(Undo { prompt, stage, newcomers: decode(&newcomers)?, steps: decode(&steps)? }))
+    }
+
+    /// Sets the conversations aside from its prompt on, and stores what is to be done to the files.
+    pub async fn begin_undo(&self, session: i64, undo: &Undo, at: i64) -> Result<(), Error> {
+        let insert =
+            sql("INSERT INTO undos (session, prompt, place, at, stage, newcomers, changes) \
+            SELECT $1, $2, max(seq), $3, 'undoing', $4, $5 FROM log \
+            WHERE session = $1 AND kind = 'team' AND last_event IS NULL");
+        let insert = insert.bind(session).bind(undo.prompt).bind(at);
+        let insert = insert.bind(encode(&undo.newcomers)?).bind(encode(&undo.steps)?);
+        self.transaction(async |db| {
+            db.execute(insert).await?;
+            for kind in KINDS {
+                db.execute(relabel(session, undo.prompt, kind, &undone(kind, undo.prompt))).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Puts them back, in place of any notices that have come since.
+    pub async fn begin_redo(&self, session: i64, undo: &Undo) -> Result<(), Error> {
+        let update = sql("UPDATE undos SET stage = 'redoing', changes = $3 \
+            WHERE session = $1 AND prompt = $2");
+        let update = update.bind(session).bind(undo.prompt).bind(encode(&undo.steps)?);
+        self.transaction(async |db| {
+            db.execute(update).await?;
+            for kind in KINDS {
+                db.execute(relabel(session, undo.prompt, kind, "replaced")).await?;
+                db.execute(relabel(session, undo.prompt, &undone(kind, undo.prompt), kind)).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Once the files have followed.
+    pub async fn end_undo(&self, session: i64, undo: &Undo) -> Result<(), Error> {
+        let query = sql(match undo.stage {
+            Stage::Redoing => "DELETE FROM undos WHERE session = $1 AND prompt = $2",
+            _ => "UPDATE undos SET stage = 'undone' WHERE session = $1 AND prompt = $2",
+        });
+        self.update(query.bind(session).bind(undo.prompt)).await.map(drop)
+    }
+
+    pub async fn has_copies(&self, session: i64) -> Result<bool, Error> {
+        let query =
+            sql("SELECT prompt FROM checkpoints WHERE session = $1 AND problem IS NULL LIMIT 1");
+        Ok(self.optional::<u64>(query.bind(session)).await?.is_some())
+    }
+
+    /// Of all checkpoints and undos, newest first: the session, the time and the changes.
+    pub async fn changes_with_copies(&self) -> Result<Vec<(i64, i64, Vec<Change>)>, Error> {
+        let query = sql("SELECT session, at, changes FROM checkpoints WHERE problem IS NULL \
+            UNION ALL SELECT session, at, changes FROM undos ORDER BY at DESC");
+        let rows = self.all::<(i64, i64, String)>(query).await?;
+        rows.into_iter()
+            .map(|(session, at, changes)| Ok((session, at, decode(&changes)?)))
+            .collect()
+    }
+
+    /// Forgets one of those.
+    pub async fn expire_changes(&self, session: i64, at: i64, why: &str) -> Result<(), Error> {
+        let empty = "UPDATE checkpoints SET changes = '[]', problem = $3 \
+            WHERE session = $1 AND at = $2";
+        self.update(sql(empty).bind(session).bind(at).bind(why)).await?;
+        let delete = "DELETE FROM undos WHERE session = $1 AND at = $2 AND stage = 'undone'";
+        self.update(sql(delete).bind(session).bind(at)).await.map(drop)
+    }
+}
+
+fn undone(kind: &str, prompt: u64) -> String {
+    format!("{kind} undone {prompt}")
+}
+
+fn relabel(session: i64, from: u64, old: &str, new: &str) -> Sql {
+    let query = sql("UPDATE log SET kind = $4 \
+        WHERE session = $1 AND kind = $3 AND last_event IS NULL AND seq >= $2");
+    query.bind(session).bind(from).bind(old).bind(new)
+}
+
+fn encode(value: &impl Serialize) -> Result<String, Error> {
+    serde_json::to_string(value).map_err(|error| Error::Storage(error.to_string()))
+}
+
+fn decode<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    serde_json::from_str(text)
+        .map_err(|error| Error::Storage(format!("a checkpoint cannot be read: {error}")))
+}

@@ -14,6 +14,7 @@ mod sqlite;
 mod usage;
 mod value;
 
+pub(crate) use checkpoints::{Stage, Undo};
 pub(crate) use lock::Lock;
 use query::{Db, Sql, sql};
 pub(crate) use reading::Cut;

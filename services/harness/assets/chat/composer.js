@@ -21,6 +21,27 @@ import { Completion } from "./completion.js";
 const DOUBLE_PRESS_MS = 500;
 const hasKeyboard = matchMedia("(pointer: fine), (pointer: none)").matches;
 
+/** @param {string} session */
+function keyOf(session) {
+  return `planck.draft.${session}`;
+}
+
+/**
+ * @param {string} session
+ * @param {Draft} draft What its message box is to hold.
+ */
+export function leaveDraft(session, draft) {
+  try {
+    if (draft.text || draft.editing || draft.attachments?.length) {
+      localStorage.setItem(keyOf(session), JSON.stringify(draft));
+    } else {
+      localStorage.removeItem(keyOf(session));
+    }
+  } catch {
+    // Storage is full or forbidden: the draft lasts as long as the page.
+  }
+}
+
 export class Composer {
   form = byId("composer", HTMLFormElement);
   #field = byId("prompt", HTMLTextAreaElement);
@@ -31,7 +52,7 @@ export class Composer {
   #sent;
   /** A press before this time was meant for the edit, not for the draft that has come back. */
   #deafUntil = 0;
-  #key;
+  #session;
   #sending = Promise.resolve();
 
   /**
@@ -39,11 +60,11 @@ export class Composer {
    * @param {Send} send
    */
   constructor(session, send) {
-    this.#key = `planck.draft.${session ?? "new"}`;
+    this.#session = session ?? "new";
     this.attachments = new Attachments(session, () => this.#save());
     const typed = this.#field.value;
     this.#show(typed ? { text: typed } : this.#stored());
-    addEventListener("storage", ({ key }) => key === this.#key && this.#show(this.#stored()));
+    addEventListener("storage", ({ key }) => key === keyOf(this.#session) && this.#show(this.#stored()));
     this.#field.addEventListener("input", () => {
       this.#deafUntil = 0;
       this.#save();
@@ -79,6 +100,23 @@ export class Composer {
     this.#field.focus();
   }
 
+  /** @param {string} text An undone prompt, which fills the box if that is empty. */
+  offer(text) {
+    if (!this.#field.value) this.#setText(text);
+  }
+
+  /** @param {string} text A redone prompt, which leaves the box if it is there unchanged. */
+  withdraw(text) {
+    if (this.#field.value === text) this.#setText("");
+  }
+
+  /** @param {string} text */
+  #setText(text) {
+    this.#field.value = text;
+    this.#save();
+    this.focus();
+  }
+
   forget() {
     this.#show({ text: "" });
     this.#save();
@@ -103,7 +141,7 @@ export class Composer {
     const typedSince = now.startsWith(text) ? now.slice(text.length) : now;
     if (started) {
       this.forget();
-      this.#key = `planck.draft.${started}`;
+      this.#session = started;
     }
     if (editing?.aside.text) this.#deafUntil = performance.now() + DOUBLE_PRESS_MS;
     this.#show({ ...editing?.aside, text: (editing?.aside.text ?? "") + typedSince });
@@ -144,7 +182,7 @@ export class Composer {
   /** @returns {Draft} */
   #stored() {
     try {
-      return JSON.parse(localStorage.getItem(this.#key) ?? "") ?? { text: "" };
+      return JSON.parse(localStorage.getItem(keyOf(this.#session)) ?? "") ?? { text: "" };
     } catch {
       return { text: "" };
     }
@@ -162,16 +200,7 @@ export class Composer {
 
   #save() {
     this.#fit();
-    const draft = this.#draft();
-    try {
-      if (draft.text || draft.editing || draft.attachments?.length) {
-        localStorage.setItem(this.#key, JSON.stringify(draft));
-      } else {
-        localStorage.removeItem(this.#key);
-      }
-    } catch {
-      // Storage is full or forbidden: the draft lasts as long as the page.
-    }
+    leaveDraft(this.#session, this.#draft());
   }
 
   #fit() {

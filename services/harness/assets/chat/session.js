@@ -4,11 +4,12 @@ import { api, request } from "../api.js";
 import { byId } from "../dom.js";
 import { onAction } from "./actions.js";
 import { copy } from "./clipboard.js";
-import { Composer } from "./composer.js";
+import { Composer, leaveDraft } from "./composer.js";
 import { follow } from "./live.js";
 import { openWidget } from "./panel.js";
 import { ignore, refreshAttention, refreshSessions } from "./rail.js";
 import { goToEnd } from "./scroll.js";
+import { travel } from "./undo.js";
 
 /** @import { Status } from "./live.js" */
 
@@ -81,6 +82,23 @@ onAction("edit", async (button) => {
   const message = await storedMessage(button);
   composer?.edit(message.id, message);
 });
+onAction("undo", async ({ dataset }) => {
+  const undone = await travel(path, "undo", Number(dataset.message));
+  if (undone) composer?.offer(undone.text);
+});
+onAction("redo", async ({ dataset }) => {
+  const redone = await travel(path, "redo", Number(dataset.message));
+  if (redone) composer?.withdraw(redone.text);
+});
+onAction("fork", async (button) => {
+  const { id, text } = await storedMessage(button);
+  const fork = await api("POST", `${path}/fork`, { message_id: id });
+  leaveDraft(fork.id, { text });
+  location.assign(`/sessions/${fork.id}`);
+});
+onAction("fork-all", async () =>
+  location.assign(`/sessions/${(await api("POST", `${path}/fork`)).id}`),
+);
 onAction("copy-message", (button) =>
   copy(
     button,

@@ -35,6 +35,7 @@ const PRIVATE: Files = files![
     "prose.css",
     "chat/actions.js",
     "chat/attachments.js",
+    "chat/changes.css",
     "chat/clipboard.js",
     "chat/completion.js",
     "chat/composer.css",
@@ -50,7 +51,7 @@ const PRIVATE: Files = files![
     "chat/session.js",
     "chat/start.js",
     "chat/transcript.css",
-    
+    "chat/undo.js",
 ];
 
 static VERSION: LazyLock<String> = LazyLock::new(|| {

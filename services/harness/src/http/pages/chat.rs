@@ -18,7 +18,7 @@ use super::panels::Panels;
 use super::rail::{self, Sessions};
 use super::scene::Scene;
 use super::transcript::{Entry, Transcript};
-use super::{Failure, Page, assets, live, markdown};
+use super::{Failure, Page, assets, changes, live, markdown};
 use crate::http::error::{Answer, ApiError};
 
 #[derive(Template)]
@@ -67,6 +67,7 @@ pub fn routes() -> Router<Planck> {
         .route("/page/attention", get(rail::attention))
         .route("/page/sessions", get(rail::sessions))
         .route("/page/sessions/{id}/live", get(live::follow))
+        .route("/page/sessions/{id}/changes/{message}", get(changes::file))
         .route("/page/sessions/{id}/earlier", get(earlier))
         .route("/page/sessions/{id}/messages/{message}", get(folded_words))
         .route("/page/sessions/{id}/messages/{message}/calls/{index}", get(call))

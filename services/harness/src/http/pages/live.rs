@@ -16,12 +16,12 @@ use serde::Deserialize;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::activity::Activity;
-use super::assets;
 use super::draft::Draft;
 use super::panels::Panels;
 use super::patch::Patch;
 use super::scene::Scene;
 use super::transcript::{Entry, PAGE_MESSAGES, Transcript};
+use super::{assets, changes};
 use crate::http::error::ApiError;
 
 /// Events that come closer together than this share a frame.
@@ -60,6 +60,8 @@ struct Live {
     draft_has_ended: bool,
     is_stale: bool,
     is_rewound: bool,
+    /// The prompts of this turn that were shown with no card before them.
+    cardless: Vec<u64>,
     panels: HashMap<&'static str, String>,
     patches: Vec<Patch>,
 }
@@ -110,6 +112,7 @@ impl Live {
             draft_has_ended: false,
             is_stale: false,
             is_rewound: false,
+            cardless: Vec::new(),
             panels: HashMap::new(),
             patches: Vec::new(),
         };
@@ -117,7 +120,9 @@ impl Live {
         if from.is_none() {
             live.show_latest(snapshot.messages.last().map_or(0, |stored| stored.id)).await?;
         } else if first == from && !snapshot.has_more {
-            snapshot.messages.into_iter().for_each(|stored| live.show(stored));
+            for stored in snapshot.messages {
+                live.show(stored).await?;
+            }
         } else {
             // The page has fallen far behind, or shows messages that have been taken back.
             return Box::pin(Self::start(live.planck, live.scene.session, agent, None)).await;
@@ -154,6 +159,9 @@ impl Live {
         if std::mem::take(&mut self.is_stale) {
             self.scene.state = self.scene.session.state().await?;
             self.show_news().await?;
+            if self.lacks_a_card().await? {
+                self.show_latest(self.last_message).await?;
+            }
             self.show_panels().await?;
         }
         self.patches.extend(std::mem::take(&mut self.draft_has_ended).then_some(Patch::Discard));
@@ -187,7 +195,7 @@ impl Live {
         }
         self.is_stale |= is_new_activity || !is_delta;
         match event.kind {
-            EventKind::Rewound { .. } => self.is_rewound = true,
+            EventKind::Rewound { .. } | EventKind::Redone { .. } => self.is_rewound = true,
             _ if event.agent_id != self.scene.agent => {}
             EventKind::TextDelta { text, .. } => self.draft.text += &text,
             EventKind::ThinkingDelta { text, .. } => self.draft.thinking += &text,
@@ -217,7 +225,7 @@ impl Live {
                     let Some(left) = self.replies_due.checked_sub(1) else { return Ok(()) };
                     self.replies_due = left;
                 }
-                self.show(stored);
+                self.show(stored).await?;
             }
             if !has_more {
                 return Ok(());
@@ -225,19 +233,34 @@ impl Live {
         }
     }
 
-    fn show(&mut self, stored: StoredMessage) {
+    async fn show(&mut self, stored: StoredMessage) -> Result<(), Error> {
         self.last_message = stored.id;
         if stored.message.role != Role::Tool {
             let entry = Entry::new(stored);
             self.patches
                 .extend(entry.speaks().then(|| Patch::Settle { id: format!("m{}", entry.id) }));
-            self.patches.push(Patch::Put { html: entry.html(&self.scene) });
+            let card = entry.card(&self.scene).await?;
+            self.cardless.extend((entry.is_prompt() && card.is_empty()).then_some(entry.id));
+            self.patches.push(Patch::Put { html: card + &entry.html(&self.scene) });
             self.last = Some(entry);
         } else if let Some(reply) = &mut self.last
             && let Some(index) = reply.add_result(stored.message)
         {
             self.patches.push(Patch::Put { html: reply.call_html(&self.scene, index) });
         }
+        Ok(())
+    }
+
+    /// A prompt that joins a turn is shown before the files of the one before it are known.
+    async fn lacks_a_card(&mut self) -> Result<bool, Error> {
+        while !self.scene.state.busy
+            && let Some(prompt) = self.cardless.pop()
+        {
+            if !changes::card_before(&self.scene, prompt).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Those that have changed.

@@ -3,6 +3,7 @@
 mod activity;
 mod assets;
 mod calls;
+mod changes;
 mod chat;
 mod diff;
 mod draft;

@@ -7,7 +7,7 @@ use planck_headless::{Budget, Error, Planck};
 use super::activity::{Activity, ActivityView};
 use super::calls::Parts;
 use super::scene::Scene;
-use super::words;
+use super::{changes, words};
 
 /// Of a queued prompt.
 const SHOWN_CHARS: usize = 400;
@@ -18,6 +18,7 @@ const MAX_DEPARTED: usize = 50;
 pub struct Panels {
     pub name: String,
     pub cost: String,
+    pub ending: String,
     pub activity: String,
     pub waiting: String,
     pub team: String,
@@ -48,6 +49,7 @@ impl Panels {
         Ok(Self {
             name: Escaped(session_name(&scene.session.info().await?.name)).to_string(),
             cost: words::dollars(scene.state.cost),
+            ending: changes::ending(scene).await?,
             activity: ActivityView { scene, activity }.to_string(),
             waiting: Waiting { scene }.to_string(),
             team: Team { planck, scene, models, budget }.to_string(),
@@ -55,11 +57,12 @@ impl Panels {
     }
 
     /// With the ids of their elements.
-    pub fn by_id(self) -> [(&'static str, String); 5] {
-        let Self { name, cost, activity, waiting, team } = self;
+    pub fn by_id(self) -> [(&'static str, String); 6] {
+        let Self { name, cost, ending, activity, waiting, team } = self;
         [
             ("name", name),
             ("cost", cost),
+            ("ending", ending),
             ("activity", activity),
             ("waiting", waiting),
             ("team", team),

@@ -8,7 +8,7 @@ use planck_headless::{Error, MessageQuery, Session, StoredMessage};
 use super::calls::Call;
 use super::markdown::markdown;
 use super::scene::Scene;
-use super::words;
+use super::{changes, words};
 
 pub const PAGE_MESSAGES: u32 = 60;
 /// A page ends with the entry that takes it past this.
@@ -79,6 +79,19 @@ impl Entry {
         *role == Role::Assistant && !(text.trim().is_empty() && thinking.is_empty())
     }
 
+    pub fn is_prompt(&self) -> bool {
+        self.message.role == Role::User && self.message.name.is_none()
+    }
+
+    /// What goes before it, if it is a prompt: the files that the one before changed.
+    pub async fn card(&self, scene: &Scene) -> Result<String, Error> {
+        if self.is_prompt() {
+            changes::card_before(scene, self.id).await
+        } else {
+            Ok(String::new())
+        }
+    }
+
     pub fn html(&self, scene: &Scene) -> String {
         let source = format!("/page{}/messages/{}", scene.path(), self.id);
         let mut html = EntryView { scene, entry: self, message: &self.message, source }.to_string();
@@ -116,17 +129,17 @@ impl Transcript {
             let has_more = messages.len() == query.limit as usize;
             let entries = entries(messages);
             if !has_more || !entries.is_empty() {
-                return Ok(Self::of(scene, entries, has_more));
+                return Self::of(scene, entries, has_more).await;
             }
             // All are results of one reply.
             query.limit *= 2;
         }
     }
 
-    fn of(scene: &Scene, mut all: Vec<Entry>, has_more: bool) -> Self {
+    async fn of(scene: &Scene, mut all: Vec<Entry>, has_more: bool) -> Result<Self, Error> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for entry in all.iter().rev() {
-            let html = entry.html(scene);
+            let html = entry.card(scene).await? + &entry.html(scene);
             bytes += html.len();
             entries.push(html);
             if bytes > PAGE_BYTES {
@@ -137,7 +150,7 @@ impl Transcript {
         let earlier = all.get(left_out).filter(|_| has_more || left_out > 0).map(|first| {
             format!("/page{}/earlier?agent={}&before={}", scene.path(), scene.agent, first.id)
         });
-        Self { earlier, entries, last: all.pop() }
+        Ok(Self { earlier, entries, last: all.pop() })
     }
 }
 

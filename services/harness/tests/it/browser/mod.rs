@@ -5,7 +5,7 @@ mod driver;
 mod hostile;
 mod puppets;
 mod reconnects;
-mod rendering;
+pub mod rendering;
 mod sessions;
 mod team;
 
@@ -14,7 +14,7 @@ pub use driver::Browser;
 use crate::support::*;
 
 /// A logged-in browser at the page of this session.
-async fn visit(server: &Server, session: &str) -> Browser {
+pub async fn visit(server: &Server, session: &str) -> Browser {
     let browser = Browser::open(server.link.as_str()).await;
     browser.go(&address(server, session)).await;
     browser
@@ -30,18 +30,18 @@ fn text_of(selector: &str) -> String {
 
 impl Browser {
     /// Sends a message, and waits until the page knows that it is stored.
-    async fn say(&self, text: &str) {
+    pub async fn say(&self, text: &str) {
         self.enter("#prompt", text).await;
         self.holds("").await;
     }
 
     /// Waits until the message box has exactly this text.
-    async fn holds(&self, text: &str) {
+    pub async fn holds(&self, text: &str) {
         self.wait(&format!("document.querySelector('#prompt').value == {}", json!(text))).await;
     }
 
     /// Waits until a stored reply has this text, and the team is at rest.
-    async fn rests_after(&self, text: &str) {
+    pub async fn rests_after(&self, text: &str) {
         self.shows(".reply:not(#draft)", text).await;
         self.counts("#busy, #draft", 0).await;
     }

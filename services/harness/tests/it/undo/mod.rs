@@ -1,1 +1,111 @@
 //! Checkpoints, undo and forks.
+
+mod browser;
+mod files;
+mod guards;
+mod keeping;
+mod messages;
+mod others;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use reqwest::Method;
+
+use crate::support::*;
+
+/// Runs a prompt that starts with `$` as a command, and one in JSON as `[tool, arguments]`.
+async fn obedient() -> ScriptedModel {
+    ScriptedModel::serve(|request| match request.items.last() {
+        Some(Item::User(_)) => obey(request.last_user()),
+        _ => says("Done."),
+    })
+    .await
+}
+
+fn obey(prompt: &str) -> Reply {
+    match (prompt.strip_prefix("$ "), serde_json::from_str::<(String, Value)>(prompt)) {
+        (Some(command), _) => bash(&format!("set -e; {command}")),
+        (_, Ok((tool, arguments))) => calls(&tool, arguments),
+        _ => says(&format!("Re: {prompt}")),
+    }
+}
+
+fn write(path: &str, content: &str) -> Reply {
+    calls("write", json!({"path": path, "content": content}))
+}
+
+#[track_caller]
+fn assert_calls_worked(events: &[Value]) {
+    let ends = named(events, "tool_end");
+    assert!(!ends.is_empty() && ends.iter().all(|end| end["error"] == false), "{ends:#?}");
+}
+
+/// What the user does in the workspace. Gives the output.
+async fn shell(project: &Project, script: &str) -> String {
+    let mut command = project.program("bash", &["-ec", script]);
+    Run::from(command.output().await.unwrap()).ok().stdout
+}
+
+/// Every path's type, mode and bytes, outside `.planck` and `.git`.
+fn picture(project: &Project) -> BTreeMap<PathBuf, String> {
+    fn add(folder: &Path, all: &mut BTreeMap<PathBuf, String>) {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            let about = path.symlink_metadata().unwrap();
+            let content = match () {
+                _ if path.ends_with(".planck") || path.ends_with(".git") => continue,
+                _ if about.is_symlink() => format!("{:?}", path.read_link().unwrap()),
+                _ if about.is_file() => fs::read(&path).unwrap().escape_ascii().to_string(),
+                _ => {
+                    add(&path, all);
+                    String::new()
+                }
+            };
+            all.insert(path, format!("{:o} {content}", about.mode()));
+        }
+    }
+    let mut all = BTreeMap::new();
+    add(&project.path(""), &mut all);
+    all
+}
+
+fn paths(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|file| file["path"].as_str().unwrap()).collect()
+}
+
+async fn prompt_ids(server: &Server, session: &str) -> Vec<Value> {
+    let page = server.get(&format!("/api/sessions/{session}/messages")).await;
+    let messages = page["messages"].as_array().unwrap().iter();
+    messages
+        .filter(|it| it["role"] == "user" && it["name"].is_null())
+        .map(|it| it["id"].clone())
+        .collect()
+}
+
+/// The diff of the last prompt that changed files.
+async fn last_diff(server: &Server, session: &str, query: &str) -> String {
+    let route = format!("/api/sessions/{session}/changes");
+    let id = server.get(&route).await.as_array().unwrap().last().unwrap()["message_id"].clone();
+    let reply = server.get(&format!("{route}/{id}/diff{query}")).await;
+    reply["diff"].as_str().unwrap().to_owned()
+}
+
+async fn status(server: &Server, path: &str, body: Value) -> u16 {
+    server.send(Method::POST, path, body).await.0
+}
+
+fn checkpoints(project: &Project) -> PathBuf {
+    project.workspace().state_dir().join("checkpoints")
+}
+
+/// Returns once the times of files have moved on, so that what follows is told from what came before.
+async fn let_the_clock_tick(project: &Project) {
+    let goal = std::time::SystemTime::now() + std::time::Duration::from_millis(20);
+    until(async || {
+        project.write("../clock", "tick");
+        project.path("../clock").metadata().unwrap().modified().unwrap() > goal
+    })
+    .await;
+}

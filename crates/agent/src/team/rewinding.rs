@@ -1,0 +1,78 @@
+//! What going back to an earlier prompt does to a team. The histories are its store's to rewind.
+
+use super::ledger::{Ledger, Member};
+use super::{Coordinator, TeamError};
+use crate::record::{Body, Change, Source};
+use crate::spec::Kind;
+use crate::{EventKind, Prompt, Record};
+
+impl Coordinator {
+    pub(super) fn resend(
+        &mut self,
+        replaced: u64,
+        newcomers: &[String],
+        prompt: Prompt,
+    ) -> Result<String, TeamError> {
+        self.rewind(replaced, newcomers, u64::MAX)?;
+        self.submit(Source::Person, prompt)
+    }
+
+    /// Drops what else is left of the old branch: the workers that were spawned in it, and all that
+    /// waits in an inbox, except a person's inputs from `keep_from` on.
+    pub(super) fn rewind(
+        &mut self,
+        message: u64,
+        newcomers: &[String],
+        keep_from: u64,
+    ) -> Result<(), TeamError> {
+        if self.ledger.is_busy() {
+            return Err(TeamError::Refused("the team is working; stop it first".to_owned()));
+        }
+        self.call_off_all();
+        for agent in self.ledger.present().map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.discard_inputs(&agent, keep_from);
+            if newcomers.contains(&agent) && self.ledger.members[&agent].spec.kind == Kind::Spawned
+            {
+                self.leave(&agent);
+            }
+        }
+        let lead = self.lead.clone();
+        self.change(&lead, Change::Rewound(message));
+        self.emit(&lead, EventKind::Rewound { message_id: message });
+        Ok(())
+    }
+
+    pub(super) fn redo(&mut self, message: u64, newcomers: &[String]) {
+        for agent in newcomers {
+            let Some(Member { spec, gone: true, .. }) = self.ledger.members.get(agent) else {
+                continue;
+            };
+            if spec.kind == Kind::Spawned && self.ledger.named(&spec.name).is_none() {
+                let (name, role) = (spec.name.clone(), spec.role.clone());
+                self.change(agent, Change::Rejoined);
+                self.emit(agent, EventKind::WorkerSpawned { name, role });
+            }
+        }
+        self.emit(&self.lead.clone(), EventKind::Redone { message_id: message });
+    }
+}
+
+pub(super) fn fork(mut records: Vec<Record>) -> Vec<Record> {
+    let mut ledger = Ledger::default();
+    records.iter().for_each(|record| ledger.apply(record));
+    records.retain(|record| matches!(record.body, Body::Entry(_)));
+    let roster = ledger.members.iter().flat_map(|(agent, member)| {
+        let default_model = ledger.default_model.clone().filter(|_| member.spec.is_lead());
+        let changes = [
+            Some(Change::Joined(member.spec.clone().into())),
+            default_model.map(Change::DefaultModel),
+            member.model.clone().map(Change::ModelSet),
+            Some(Change::Measured(member.context_tokens)),
+            member.reset_due.then_some(Change::ResetDue),
+            (member.gone || member.retiring).then_some(Change::Left),
+        ];
+        let record = |change| Record { agent: agent.clone(), body: Body::Team(change) };
+        changes.into_iter().flatten().map(record)
+    });
+    roster.chain(records).collect()
+}

@@ -1,0 +1,154 @@
+//! What a turn did to one path. The JSON is a stored format: add to it, change nothing.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use serde::{Deserialize, Serialize};
+
+/// What one stretch of work changed. A prompt has several if its turn was resumed or woken again.
+pub(crate) struct Checkpoint {
+    /// The id of the prompt's message.
+    pub prompt: u64,
+    pub opened_at: i64,
+    pub changes: Vec<Change>,
+    /// Why its changes are not known.
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Change {
+    /// From the workspace, as [`spell`] gives it.
+    pub(super) path: String,
+    pub(super) before: Option<Entry>,
+    pub(super) after: Option<Entry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) doubt: Option<Doubt>,
+    /// Added and removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) lines: Option<(usize, usize)>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Entry {
+    File {
+        mode: u32,
+        size: u64,
+        blob: String,
+    },
+    Link {
+        target: String,
+    },
+    Folder {
+        mode: u32,
+    },
+    /// Something is there, of which no copy is kept, nor of what it holds.
+    Unsaved(Unsaved),
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Unsaved {
+    Ignored,
+    Large,
+    Unreadable,
+    Special,
+}
+
+/// Why taking a change back might destroy more than the turn's work.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Doubt {
+    /// No tool of the session was at work on it when it changed.
+    Foreign,
+    /// The turn changed it, and so did someone else.
+    Shared,
+    /// It is older than the turn, and came from a place that has no checkpoint.
+    MovedIn,
+}
+
+impl Entry {
+    pub fn is_folder(&self) -> bool {
+        matches!(self, Self::Folder { .. })
+    }
+
+    pub fn is_unsaved(&self) -> bool {
+        matches!(self, Self::Unsaved(_))
+    }
+
+    /// With its size.
+    pub fn blob(&self) -> Option<(&str, u64)> {
+        if let Self::File { blob, size, .. } = self { Some((blob, *size)) } else { None }
+    }
+
+    /// What tells that a file is another's copy. Empty files are not.
+    pub fn content(&self) -> Option<&str> {
+        self.blob().filter(|(_, size)| *size > 0).map(|(blob, _)| blob)
+    }
+}
+
+impl Change {
+    pub(super) fn new(path: &str, before: Option<Entry>, after: Option<Entry>) -> Self {
+        Self { path: path.to_owned(), before, after, doubt: None, lines: None }
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.before.iter().chain(&self.after)
+    }
+
+    pub(super) fn is_foreign(&self) -> bool {
+        self.doubt == Some(Doubt::Foreign)
+    }
+
+    /// The net changes of `checkpoints`, which are oldest first, by path.
+    pub fn merged(checkpoints: &[Checkpoint]) -> Vec<Self> {
+        let mut merged = BTreeMap::<&str, Self>::new();
+        for next in checkpoints.iter().flat_map(|checkpoint| &checkpoint.changes) {
+            match merged.get_mut(&*next.path) {
+                Some(change) if change.is_foreign() == next.is_foreign() => {
+                    let gap = (change.after != next.before).then_some(Doubt::Shared);
+                    change.doubt = change.doubt.or(next.doubt).or(gap);
+                    (change.after, change.lines) = (next.after.clone(), None);
+                }
+                // It will show as a gap, or as a change since.
+                Some(_) if next.is_foreign() => {}
+                _ => drop(merged.insert(&next.path, next.clone())),
+            }
+        }
+        let matters = |change: &Self| {
+            change.before != change.after || change.entries().any(Entry::is_unsaved)
+        };
+        merged.into_values().filter(matters).collect()
+    }
+}
+
+/// Any name as text. A byte that is not UTF-8 becomes NUL, which no name has, and two hex digits.
+pub(super) fn spell(name: &OsStr) -> String {
+    let mut text = String::new();
+    for chunk in name.as_bytes().utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().iter().map(|byte| format!("\0{byte:02x}")));
+    }
+    text
+}
+
+pub(super) fn unspell(text: &str) -> OsString {
+    let mut pieces = text.split('\0');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(2)) {
+        bytes.extend(u8::from_str_radix(digits, 16));
+        bytes.extend(rest.bytes());
+    }
+    OsString::from_vec(bytes)
+}
+
+/// As people read it and name it.
+pub(super) fn shown(path: &str) -> String {
+    path.replace('\0', "\\x")
+}
+
+/// The folders that `path` is in, the nearest first.
+pub(super) fn above(path: &str) -> impl Iterator<Item = &str> {
+    path.rmatch_indices('/').map(|(end, _)| &path[..end])
+}

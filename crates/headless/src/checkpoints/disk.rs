@@ -1,0 +1,144 @@
+//! Reads single paths of the workspace, through no link.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use rustix::fs::{self, AtFlags, FileType};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::MAX_FILE_BYTES;
+use super::change::{Entry, Unsaved, spell, unspell};
+use super::objects::{Importer, blob_id};
+use crate::session::Folder;
+
+const SECOND: i64 = 1_000_000_000;
+/// The kernel stamps files from a clock that lags by up to this.
+const TICK: i64 = 10_000_000;
+const MODE_BITS: u32 = 0o7777;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Seen {
+    pub entry: Entry,
+    pub stamp: Stamp,
+}
+
+/// Differs after any change. No program can set `changed`.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    pub inode: u64,
+    pub modified: i64,
+    pub changed: i64,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct History {
+    pub stamp: Stamp,
+    /// When the file was made, or failing that last written. A move changes neither.
+    pub born: i64,
+}
+
+/// The latest moment at which something with this stamp may have happened.
+pub(super) fn at_latest(stamped: i64) -> i64 {
+    // Some file systems count in seconds, or in twos.
+    stamped + if stamped % SECOND == 0 { 2 * SECOND } else { TICK }
+}
+
+/// What is known of `name` without reading it: a file has no blob yet.
+#[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
+pub(super) fn glance(folder: &Folder, name: &OsStr) -> Option<Seen> {
+    let unreadable = Entry::Unsaved(Unsaved::Unreadable);
+    let stat = match fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
+        Ok(stat) => stat,
+        Err(Errno::NOENT) => return None,
+        Err(_) => return Some(Seen { entry: unreadable, stamp: Stamp::default() }),
+    };
+    let (mode, size) = (stat.st_mode as u32 & MODE_BITS, stat.st_size as u64);
+    let entry = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::RegularFile if size > MAX_FILE_BYTES => Entry::Unsaved(Unsaved::Large),
+        FileType::RegularFile => Entry::File { mode, size, blob: String::new() },
+        FileType::Directory => Entry::Folder { mode },
+        FileType::Symlink => fs::readlinkat(folder, name, []).map_or(unreadable, |target| {
+            Entry::Link { target: spell(OsStr::from_bytes(target.as_bytes())) }
+        }),
+        _ => Entry::Unsaved(Unsaved::Special),
+    };
+    let nanos = |seconds: i64, rest: i64| seconds.saturating_mul(SECOND).saturating_add(rest);
+    let stamp = Stamp {
+        inode: stat.st_ino as u64,
+        modified: nanos(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
+        changed: nanos(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
+    };
+    Some(Seen { entry, stamp })
+}
+
+/// The folder that `path` is in, and its name there. `step` goes down one level.
+pub(super) fn locate(
+    root: &Path,
+    path: &str,
+    step: impl Fn(&Folder, OsString) -> io::Result<Folder>,
+) -> io::Result<(Folder, OsString)> {
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let mut names = folders.split('/').filter(|name| !name.is_empty());
+    let top = Folder::open(root, "")?;
+    Ok((names.try_fold(top, |folder, name| step(&folder, unspell(name)))?, unspell(name)))
+}
+
+/// What is at `path` now. With an `importer`, a file's content is stored unless it is `known`.
+pub(super) fn look(
+    root: &Path,
+    path: &str,
+    importer: Option<&mut Importer>,
+    known: Option<&Entry>,
+) -> io::Result<Option<Seen>> {
+    let (folder, name) = match locate(root, path, Folder::child) {
+        Ok(found) => found,
+        Err(error) if leads_nowhere(&error) => return Ok(None),
+        Err(_) => {
+            return Ok(Some(Seen {
+                entry: Entry::Unsaved(Unsaved::Unreadable),
+                stamp: Stamp::default(),
+            }));
+        }
+    };
+    let Some(mut seen) = glance(&folder, &name) else { return Ok(None) };
+    if seen.entry.blob().is_none() {
+        return Ok(Some(seen));
+    }
+    seen.entry = match read(&folder, &name) {
+        Ok((_, bytes)) if bytes.len() as u64 > MAX_FILE_BYTES => Entry::Unsaved(Unsaved::Large),
+        Ok((mode, bytes)) => {
+            let blob = blob_id(&bytes);
+            let is_known = known.and_then(Entry::blob).is_some_and(|(id, _)| id == blob);
+            importer.filter(|_| !is_known).map(|importer| importer.add(&bytes)).transpose()?;
+            Entry::File { mode, size: bytes.len() as u64, blob }
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(_) => Entry::Unsaved(Unsaved::Unreadable),
+    };
+    Ok(Some(seen))
+}
+
+/// `None` unless `path` is a file.
+pub(super) fn history_of(root: &Path, path: &str) -> Option<History> {
+    let (folder, name) = locate(root, path, Folder::child).ok()?;
+    let Seen { stamp, .. } = glance(&folder, &name).filter(|seen| seen.entry.blob().is_some())?;
+    let made = folder.read(name).and_then(|file| file.metadata()?.created()).ok();
+    let born = made.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    Some(History { stamp, born: born.map_or(stamp.modified, |since| since.as_nanos() as i64) })
+}
+
+fn read(folder: &Folder, name: &OsStr) -> io::Result<(u32, Vec<u8>)> {
+    let (file, mut bytes) = (folder.read(name)?, Vec::new());
+    let mode = file.metadata()?.mode() & MODE_BITS;
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok((mode, bytes))
+}
+
+fn leads_nowhere(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
+}

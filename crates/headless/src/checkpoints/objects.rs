@@ -1,0 +1,225 @@
+//! The git directory: a store of blobs, with no commits, refs or work tree. Git's trees have no
+//! place for a mode such as 0600 or an empty folder, so the lists of files are kept beside it.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+
+use ring::digest::{Context, SHA256};
+
+use crate::confinement::{find_program, safe_path};
+use crate::{Workspace, hex};
+
+/// Held by one user at a time.
+pub(crate) struct Repository {
+    pub(super) workspace: Workspace,
+    program: PathBuf,
+    pub(super) path: PathBuf,
+    _alone: File,
+}
+
+/// Stores blobs. They are safe once it has finished, and git starts only for the first.
+pub(super) struct Importer<'a> {
+    repository: &'a Repository,
+    git: Option<Git>,
+    pub bytes: u64,
+}
+
+/// Reads blobs. Git starts only for the first.
+pub(super) struct Reader<'a> {
+    repository: &'a Repository,
+    git: Option<Git>,
+}
+
+struct Git {
+    process: Process,
+    input: BufWriter<ChildStdin>,
+    output: BufReader<ChildStdout>,
+}
+
+struct Process(Child);
+
+pub(super) fn folder(workspace: &Workspace) -> PathBuf {
+    workspace.state_dir().join("checkpoints")
+}
+
+/// As git computes it.
+pub(super) fn blob_id(bytes: &[u8]) -> String {
+    let mut digest = Context::new(&SHA256);
+    digest.update(format!("blob {}\0", bytes.len()).as_bytes());
+    digest.update(bytes);
+    hex(digest.finish().as_ref())
+}
+
+impl Repository {
+    pub(super) fn open(workspace: &Workspace) -> io::Result<Self> {
+        let program = find_program(workspace.root(), "git")
+            .ok_or_else(|| io::Error::other("git is not installed"))?;
+        let _alone = workspace.lock(&folder(workspace).join("lock")).map_err(io::Error::other)?;
+        let path = folder(workspace).join("git");
+        let mut repository = Self { workspace: workspace.clone(), program, path, _alone };
+        if !repository.path.exists() {
+            // Under another name, so that a crash leaves no half-made one.
+            let draft = repository.path.with_extension("new");
+            let path = std::mem::replace(&mut repository.path, draft.clone());
+            let _ = fs::remove_dir_all(&draft);
+            workspace.private_folder(&draft)?;
+            let init = ["init", "--quiet", "--bare", "--template=", "--object-format=sha256"];
+            repository.start(&init)?.finish()?;
+            fs::rename(draft, &path)?;
+            repository.path = path;
+        }
+        Ok(repository)
+    }
+
+    pub(super) fn root(&self) -> &Path {
+        self.workspace.root()
+    }
+
+    pub(super) fn importer(&self) -> Importer<'_> {
+        Importer { repository: self, git: None, bytes: 0 }
+    }
+
+    pub(super) fn reader(&self) -> Reader<'_> {
+        Reader { repository: self, git: None }
+    }
+
+    pub(super) fn blobs(&self) -> io::Result<HashSet<String>> {
+        let list = ["cat-file", "--batch-all-objects", "--batch-check=%(objectname)", "--buffer"];
+        Ok(self.start(&list)?.finish()?.lines().map(str::to_owned).collect())
+    }
+
+    /// Packs these blobs, and deletes all else.
+    pub(super) fn keep_only(&self, blobs: &HashSet<String>) -> io::Result<()> {
+        let mut git =
+            self.start(&["pack-objects", "--quiet", "--window=0", "objects/pack/pack"])?;
+        let sent = blobs.iter().try_for_each(|blob| writeln!(git.input, "{blob}"));
+        let pack = format!("pack-{}", git.finish()?.trim());
+        sent?;
+        for entry in fs::read_dir(self.path.join("objects"))? {
+            let folder = entry?.path();
+            if !folder.ends_with("pack") {
+                fs::remove_dir_all(folder)?;
+                continue;
+            }
+            for file in fs::read_dir(folder)? {
+                let file = file?.path();
+                if file.file_stem() != Some(pack.as_ref()) {
+                    fs::remove_file(file)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// With no configuration but that of its own directory.
+    fn start(&self, arguments: &[&str]) -> io::Result<Git> {
+        let mut command = Command::new(&self.program);
+        command.args(["-c", "core.compression=1"]).args(arguments).current_dir(&self.path);
+        command.env_clear().env("PATH", safe_path(self.root())).env("GIT_DIR", &self.path);
+        command.env("GIT_CONFIG_NOSYSTEM", "1");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // A Ctrl-C at the terminal ends the turn, whose checkpoint is then still to be stored.
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let spawn = || confine(&self.path).and_then(|()| command.spawn());
+        let spawned = std::thread::scope(|scope| scope.spawn(spawn).join());
+        let mut child = spawned.map_err(|_| io::Error::other("git could not be started"))??;
+        let pipes = child.stdin.take().zip(child.stdout.take());
+        let (input, output) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let (input, output) = (BufWriter::new(input), BufReader::new(output));
+        Ok(Git { process: Process(child), input, output })
+    }
+}
+
+/// Leaves this thread and its children no TCP, and no place to write but `folder`.
+#[cfg(target_os = "linux")]
+fn confine(folder: &Path) -> io::Result<()> {
+    use landlock::{
+        ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr,
+        path_beneath_rules,
+    };
+    let restrict = || {
+        let writing = AccessFs::from_write(ABI::V4);
+        Ruleset::default()
+            .handle_access(writing)?
+            .handle_access(AccessNet::from_all(ABI::V4))?
+            .create()?
+            .add_rules(path_beneath_rules([folder, Path::new("/dev/null")], writing))?
+            .restrict_self()
+    };
+    restrict().map(drop).map_err(io::Error::other)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn confine(_folder: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+impl Git {
+    /// Ends its input, and gives its output.
+    fn finish(self) -> io::Result<String> {
+        let Self { mut process, mut input, output } = self;
+        let sent = input.flush();
+        drop(input);
+        let printed = io::read_to_string(output)?;
+        let complaint = process.0.stderr.take().map(io::read_to_string).transpose()?;
+        if !process.0.wait()?.success() {
+            let complaint = complaint.unwrap_or_default();
+            let cause = complaint.lines().next().unwrap_or("it gave no reason");
+            return Err(io::Error::other(format!("git failed: {cause}")));
+        }
+        sent.map(|()| printed)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl Importer<'_> {
+    pub fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let import = || self.repository.start(&["fast-import", "--quiet", "--done", "--depth=0"]);
+        let mut git = self.git.take().map_or_else(import, Ok)?;
+        let header = format!("blob\ndata {}\n", bytes.len());
+        let sent =
+            [header.as_bytes(), bytes, b"\n"].iter().try_for_each(|it| git.input.write_all(it));
+        if let Err(error) = sent {
+            // Git's own words say more than a broken pipe.
+            return Err(git.finish().err().unwrap_or(error));
+        }
+        self.git = Some(git);
+        self.bytes += bytes.len() as u64;
+        Ok(())
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        let Some(mut git) = self.git else { return Ok(()) };
+        let sent = git.input.write_all(b"done\n");
+        git.finish().and(sent)
+    }
+}
+
+impl Reader<'_> {
+    pub fn read(&mut self, blob: &str) -> io::Result<Vec<u8>> {
+        let batch = || self.repository.start(&["cat-file", "--batch=%(objectsize)"]);
+        let mut git = self.git.take().map_or_else(batch, Ok)?;
+        writeln!(git.input, "{blob}")?;
+        git.input.flush()?;
+        let (mut header, mut bytes) = (String::new(), Vec::new());
+        git.output.read_line(&mut header)?;
+        if let Ok(size) = header.trim().parse::<u64>() {
+            git.output.by_ref().take(size + 1).read_to_end(&mut bytes)?;
+            bytes.pop();
+        }
+        if blob_id(&bytes) != blob {
+            return Err(io::Error::other("its copy in the checkpoint is missing or damaged"));
+        }
+        self.git = Some(git);
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,85 @@
+//! Deletes the copies of files that no checkpoint needs any more.
+
+use std::collections::HashSet;
+use std::io;
+
+use super::calls::{self, Journal};
+use super::change::{Change, Entry};
+use super::objects::{self, Repository};
+use super::scan::Tree;
+use super::{blocking, now, turn};
+use crate::Error;
+use crate::planck::Core;
+
+const KEPT_NANOSECONDS: i64 = 30 * 24 * 3_600 * 1_000_000_000;
+/// Before compression, and besides the copy of the workspace as it is.
+const MAX_KEPT_BYTES: u64 = 2 << 30;
+const EXPIRED: &str = "its checkpoint has expired";
+
+impl Core {
+    /// Housekeeping: drops the checkpoints that are past their limits.
+    pub async fn prune_checkpoints(&self) -> Result<(), Error> {
+        self.prune(None).await
+    }
+
+    /// For a session that is about to be erased, and has no team running.
+    pub async fn erase_checkpoints(&self, key: i64, id: &str) -> Result<(), Error> {
+        self.checkpoints.forget(id);
+        let journal = calls::path_of(&self.workspace, id);
+        let has_copies = journal.exists() || self.database.has_copies(key).await?;
+        turn::discard(&journal);
+        if has_copies { self.prune(Some(key)).await } else { Ok(()) }
+    }
+
+    async fn prune(&self, erased: Option<i64>) -> Result<(), Error> {
+        if !objects::folder(&self.workspace).join("git").exists() {
+            return Ok(());
+        }
+        let failed = |error| Error::Storage(format!("cannot delete old checkpoints: {error}"));
+        let repository = self.repository().await.map_err(failed)?;
+        let (mut needed, mut unwanted, mut bytes) = (HashSet::new(), HashSet::new(), 0);
+        let oldest = now() - KEPT_NANOSECONDS;
+        for (session, at, changes) in self.database.changes_with_copies().await? {
+            let blobs = || changes.iter().flat_map(Change::entries).filter_map(Entry::blob);
+            if erased == Some(session) {
+                unwanted.extend(blobs().map(|(blob, _)| blob.to_owned()));
+                continue;
+            }
+            let new = blobs().filter(|(blob, _)| !needed.contains(*blob));
+            let is_first = needed.is_empty();
+            bytes += new.map(|(_, size)| size).sum::<u64>();
+            if at < oldest || bytes > MAX_KEPT_BYTES && !is_first {
+                self.database.expire_changes(session, at, EXPIRED).await?;
+            } else {
+                needed.extend(blobs().map(|(blob, _)| blob.to_owned()));
+            }
+        }
+        let is_erasure = erased.is_some();
+        let sweep = move || sweep(&repository, needed, &unwanted, is_erasure);
+        blocking(sweep).await.map_err(failed)
+    }
+}
+
+/// Keeps the `needed` blobs, those of open checkpoints, and those of the latest listing that are
+/// not `unwanted`.
+fn sweep(
+    repository: &Repository,
+    mut needed: HashSet<String>,
+    unwanted: &HashSet<String>,
+    is_erasure: bool,
+) -> io::Result<()> {
+    let mut listing = repository.listing();
+    listing.added = 0;
+    listing.entries.retain(|_, seen| seen.entry.blob().is_none_or(|it| !unwanted.contains(it.0)));
+    repository.save_listing(&listing)?;
+    needed.extend(listing.blobs());
+    for path in calls::all(&repository.workspace) {
+        let saved = Journal::read(&path).unwrap_or_default().saved.into_values().flatten();
+        needed.extend(saved.filter_map(|entry| Some(entry.blob()?.0.to_owned())));
+        needed.extend(Tree::read(&turn::base_of(&path)).unwrap_or_default().blobs());
+    }
+    let stored = repository.blobs()?;
+    needed.retain(|blob| stored.contains(blob));
+    // An import that was cut short leaves bytes that are in no blob.
+    if is_erasure || needed.len() < stored.len() { repository.keep_only(&needed) } else { Ok(()) }
+}

@@ -1,0 +1,246 @@
+//! Takes prompts back, and brings them back. The messages go in one transaction, which also stores
+//! what is to be done to the files, so that a crash between the two halves can be made good.
+
+use std::io;
+use std::sync::Arc;
+
+use planck_agent::{Team, TeamState};
+use serde::Serialize;
+
+use super::Session;
+use crate::checkpoints::{self, Change, Plan, Repository, blocking};
+use crate::store::{Stage, Undo};
+use crate::{ChangedFile, Error, KeptFile, Planck};
+
+/// How to undo or redo. Start from `default()`, which takes the last prompt and overwrites nothing.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct UndoOptions {
+    /// The id of the prompt's message. An undo takes all later prompts with it.
+    pub message: Option<u64>,
+    /// Also restores the turn's files that someone has changed since.
+    pub force: bool,
+    /// Paths to restore, though they would be [kept](Undone::kept).
+    pub overwrite: Vec<String>,
+    /// Only says what would happen.
+    pub dry_run: bool,
+}
+
+/// What an undo or a redo has done.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Undone {
+    /// The id of the prompt's message.
+    pub message_id: u64,
+    /// The prompt. It is empty for a redo that is only a dry run.
+    pub text: String,
+    /// What this has done to the workspace.
+    pub files: Vec<ChangedFile>,
+    /// What it has left as it is.
+    pub kept: Vec<KeptFile>,
+    /// Why some or all files are in neither list, and stay as they are.
+    pub problem: Option<String>,
+    #[serde(skip)]
+    is_redo: bool,
+    #[serde(skip)]
+    is_dry_run: bool,
+}
+
+/// The files' half, with the repository held until it is done.
+#[derive(Default)]
+struct FileWork {
+    repository: Option<Arc<Repository>>,
+    plan: Plan,
+    problem: Option<String>,
+}
+
+impl Undone {
+    /// In a few lines, for a person.
+    pub fn summary(&self) -> String {
+        const LISTED: usize = 20;
+        let verb = match (self.is_redo, self.is_dry_run) {
+            (false, false) => "Took back",
+            (false, true) => "Would take back",
+            (true, false) => "Brought back",
+            (true, true) => "Would bring back",
+        };
+        let prompt = match super::names::first_line(&self.text) {
+            line if line.is_empty() => "the prompt".to_owned(),
+            line => format!("“{line}”"),
+        };
+        let mut lines = vec![match self.files.len() {
+            0 => format!("{verb} {prompt}."),
+            1 => format!("{verb} {prompt}, with its change to 1 file."),
+            count => format!("{verb} {prompt}, with its changes to {count} files."),
+        }];
+        let kept = self.kept.iter().take(LISTED);
+        lines.extend(kept.map(|file| format!("{} stays as it is: {}.", file.path, file.reason)));
+        let more = self.kept.len().saturating_sub(LISTED);
+        lines.extend((more > 0).then(|| format!("So do {more} more.")));
+        lines.extend(self.problem.iter().map(|why| format!("Files stay as they are: {why}.")));
+        lines.join("\n")
+    }
+}
+
+impl Planck {
+    /// The session with the latest prompt that has not been undone.
+    pub async fn last_prompted(&self) -> Result<Session, Error> {
+        let id = self.0.database.last_prompted().await?;
+        self.session(&id.ok_or_else(nothing_to_undo)?).await
+    }
+
+    /// The session with the latest undo.
+    pub async fn last_undone(&self) -> Result<Session, Error> {
+        let id = self.0.database.last_undone().await?;
+        self.session(&id.ok_or_else(nothing_to_redo)?).await
+    }
+}
+
+impl Session {
+    /// Takes back a prompt: every message from it on, and what its tools did to the workspace. The
+    /// team must be at rest.
+    pub async fn undo(&self, options: &UndoOptions) -> Result<Undone, Error> {
+        self.end_abandoned_turn().await?;
+        self.0.with_resting_team(async |team| self.undo_in(team, options).await).await
+    }
+
+    /// Reverses the latest undo, if no prompt has come since.
+    pub async fn redo(&self, options: &UndoOptions) -> Result<Undone, Error> {
+        self.end_abandoned_turn().await?;
+        self.0.with_resting_team(async |team| self.redo_in(team, options).await).await
+    }
+
+    /// The id of the prompt that [`redo`](Self::redo) would bring back.
+    pub async fn redoable(&self) -> Result<Option<u64>, Error> {
+        Ok(self.0.core.database.last_undo(self.0.key, false).await?.map(|undo| undo.prompt))
+    }
+
+    /// A turn whose process died would otherwise go on as soon as its team is started.
+    async fn end_abandoned_turn(&self) -> Result<(), Error> {
+        let records = self.0.core.database.team_records(self.0.key, u64::MAX).await?;
+        let is_abandoned = TeamState::of(&records).busy && !self.state().await?.busy;
+        if is_abandoned { self.abort().await } else { Ok(()) }
+    }
+
+    async fn undo_in(&self, team: &Team, options: &UndoOptions) -> Result<Undone, Error> {
+        let (core, key) = (&self.0.core, self.0.key);
+        let last = core.database.last_prompt(self.id(), u64::MAX).await?;
+        let prompt = options.message.or(last).ok_or_else(nothing_to_undo)?;
+        let text = self.own_prompt(prompt).await?.message.text;
+        let newcomers = self.joined_since(prompt, team.state().await?).await?;
+        let checkpoints = core.database.checkpoints(key, prompt, u64::MAX).await?;
+        let mut work = self.plan(Change::merged(&checkpoints), options).await?;
+        work.problem = work.problem.or(checkpoints.into_iter().find_map(|it| it.problem));
+        let steps = std::mem::take(&mut work.plan.steps);
+        let undo = Undo { prompt, stage: Stage::Undoing, newcomers, steps };
+        if !options.dry_run {
+            core.database.begin_undo(key, &undo, checkpoints::now()).await?;
+        }
+        Ok(Undone { text, ..self.conclude(team, undo, work, options).await? })
+    }
+
+    async fn redo_in(&self, team: &Team, options: &UndoOptions) -> Result<Undone, Error> {
+        let (database, key) = (&self.0.core.database, self.0.key);
+        let is_meant = |undo: &Undo| options.message.is_none_or(|id| id == undo.prompt);
+        let mut undo =
+            database.last_undo(key, true).await?.filter(is_meant).ok_or_else(nothing_to_redo)?;
+        let mut work = self.plan(undo.steps, options).await?;
+        (undo.stage, undo.steps) = (Stage::Redoing, std::mem::take(&mut work.plan.steps));
+        if options.dry_run {
+            return self.conclude(team, undo, work, options).await;
+        }
+        database.begin_redo(key, &undo).await?;
+        let undone = self.conclude(team, undo, work, options).await?;
+        Ok(Undone { text: self.own_prompt(undone.message_id).await?.message.text, ..undone })
+    }
+
+    async fn plan(&self, changes: Vec<Change>, options: &UndoOptions) -> Result<FileWork, Error> {
+        if changes.is_empty() {
+            return Ok(FileWork::default());
+        }
+        let repository = self.0.core.repository().await.map_err(unchanged)?;
+        let (held, options) = (repository.clone(), options.clone());
+        match blocking(move || Plan::to_reverse(&changes, &options, &held)).await {
+            Ok(Some(plan)) => Ok(FileWork { repository: Some(repository), plan, problem: None }),
+            Ok(None) => {
+                let problem = Some("their checkpoint is not in this state folder".to_owned());
+                Ok(FileWork { problem, ..FileWork::default() })
+            }
+            Err(error) => Err(unchanged(error)),
+        }
+    }
+
+    async fn conclude(
+        &self,
+        team: &Team,
+        mut undo: Undo,
+        FileWork { repository, plan, problem }: FileWork,
+        options: &UndoOptions,
+    ) -> Result<Undone, Error> {
+        let mut kept = plan.kept;
+        if !options.dry_run {
+            kept.extend(self.follow_through(team, &mut undo, repository).await?);
+        }
+        let mut files = checkpoints::listed(&undo.steps);
+        self.mask_paths(&mut files);
+        kept.iter_mut().for_each(|file| file.path = self.0.core.mask(&file.path).into_owned());
+        let (is_redo, is_dry_run) = (undo.stage == Stage::Redoing, options.dry_run);
+        let (message_id, text) = (undo.prompt, String::new());
+        Ok(Undone { message_id, text, files, kept, problem, is_redo, is_dry_run })
+    }
+
+    /// The files and the team follow the messages. Steps that fail leave `undo`, and are given.
+    async fn follow_through(
+        &self,
+        team: &Team,
+        undo: &mut Undo,
+        repository: Option<Arc<Repository>>,
+    ) -> Result<Vec<KeptFile>, Error> {
+        let mut failed = Vec::new();
+        if let Some(repository) = repository {
+            let mut steps = std::mem::take(&mut undo.steps);
+            let applied =
+                blocking(move || Ok((checkpoints::apply(&repository, &mut steps), steps)));
+            (failed, undo.steps) = applied.await.map_err(|it| Error::Storage(it.to_string()))?;
+        }
+        match undo.stage {
+            Stage::Redoing => team.redo(undo.prompt, undo.newcomers.clone()).await?,
+            _ => team.undo(undo.prompt, undo.newcomers.clone()).await?,
+        }
+        self.0.core.database.end_undo(self.0.key, undo).await?;
+        Ok(failed)
+    }
+
+    /// For a team that has just been started. True if a crash had cut an undo or a redo short: the
+    /// team must then be started anew.
+    pub(super) async fn finish_undo(&self, team: &Team) -> Result<bool, Error> {
+        let core = &self.0.core;
+        core.checkpoints.forget(self.id());
+        let last = core.database.last_undo(self.0.key, false).await?;
+        let Some(mut undo) = last.filter(|undo| undo.stage != Stage::Undone) else {
+            return Ok(false);
+        };
+        let repository = match undo.steps.is_empty() {
+            true => None,
+            false => Some(core.repository().await.map_err(unchanged)?),
+        };
+        for KeptFile { path, reason, .. } in
+            self.follow_through(team, &mut undo, repository).await?
+        {
+            tracing::warn!(session = self.id(), "an undo has left {path} as it is: {reason}");
+        }
+        Ok(true)
+    }
+}
+
+fn nothing_to_undo() -> Error {
+    Error::Invalid("there is no prompt to undo".to_owned())
+}
+
+fn nothing_to_redo() -> Error {
+    Error::Invalid("there is nothing to redo; an undo can be reversed until the next prompt".into())
+}
+
+fn unchanged(cause: io::Error) -> Error {
+    Error::Storage(format!("the files cannot be restored: {cause}"))
+}

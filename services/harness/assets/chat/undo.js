@@ -1,0 +1,69 @@
+// Undo and redo. They ask first only when something would be left behind, or more than one prompt.
+
+import { api } from "../api.js";
+import { byId, element, report } from "../dom.js";
+
+/**
+ * @typedef {{path: string, reason: string, can_overwrite: boolean}} Kept
+ * @typedef {{text: string, kept: Kept[], problem: string | null}} Undone
+ */
+
+const MAX_LISTED = 200;
+
+/**
+ * @param {string} path The session's.
+ * @param {"undo" | "redo"} action
+ * @param {number} message_id The prompt's.
+ * @returns {Promise<Undone | undefined>} Nothing if the person thinks better of it.
+ */
+export async function travel(path, action, message_id) {
+  /** @type {Undone} */
+  const plan = await api("POST", `${path}/${action}`, { message_id, dry_run: true });
+  const later = document.querySelectorAll(`#m${message_id} ~ .said`).length;
+  const isPlain = !later && !plan.kept.length && !plan.problem;
+  const overwrite = isPlain ? [] : await ask(action, plan, later);
+  if (!overwrite) return undefined;
+  /** @type {Undone} */
+  const done = await api("POST", `${path}/${action}`, { message_id, overwrite });
+  const expected = new Set(plan.kept.map(({ path }) => path).filter((it) => !overwrite.includes(it)));
+  const [first, ...others] = done.kept.filter(({ path }) => !expected.has(path));
+  const rest = others.length ? ` So do ${others.length} more.` : "";
+  if (first) report(`${first.path} stays as it is: ${first.reason}.${rest}`);
+  return done;
+}
+
+/**
+ * @param {"undo" | "redo"} action
+ * @param {Undone} plan
+ * @param {number} later How many prompts go with it.
+ * @returns {Promise<string[] | undefined>} The paths to overwrite.
+ */
+function ask(action, { kept, problem }, later) {
+  const dialog = byId("travel", HTMLDialogElement);
+  const verb = action === "undo" ? "Undo" : "Redo";
+  byId("travel-title", HTMLElement).textContent =
+    `${verb} ${later ? `the last ${later + 1} prompts` : "this prompt"}?`;
+  byId("travel-go", HTMLElement).textContent = verb;
+  byId("travel-text", HTMLElement).textContent = [
+    later ? "Their messages and their changes to files are taken back." : "",
+    problem ? `Not all files can be restored: ${problem}.` : "",
+    kept.length ? "These stay as they are. Tick any that you want restored all the same." : "",
+    kept.length > MAX_LISTED ? `Only ${MAX_LISTED} of ${kept.length} are listed.` : "",
+  ].join(" ");
+  byId("kept", HTMLElement).replaceChildren(...kept.slice(0, MAX_LISTED).map(choice));
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      const ticked = [...dialog.querySelectorAll("input")].filter((box) => box.checked);
+      resolve(dialog.returnValue === "go" ? ticked.map((box) => box.value) : undefined);
+    };
+  });
+}
+
+/** @param {Kept} file */
+function choice({ path, reason, can_overwrite }) {
+  const box = element("input", "");
+  Object.assign(box, { type: "checkbox", value: path, disabled: !can_overwrite });
+  return element("label", "", box, element("code", "", path), element("small", "muted", reason));
+}

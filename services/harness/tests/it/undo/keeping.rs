@@ -1,0 +1,196 @@
+//! When checkpoints are taken, what they survive, and when they go.
+
+use sqlx::{ConnectOptions, Connection};
+
+use super::*;
+
+/// Puts a script before git, and outside the workspace.
+async fn with_git_behind(project: Project, script: &str) -> Project {
+    let git = shell(&project, "command -v git").await;
+    project.write("../bin/git", format!("#!/bin/sh\n{script}\nexec {} \"$@\"\n", git.trim()));
+    let folder = shell(&project, "chmod +x ../bin/git; cd ../bin; pwd").await;
+    project.with_env("PATH", &format!("{}:{}", folder.trim(), std::env::var("PATH").unwrap()))
+}
+
+async fn stored_text(project: &Project) -> String {
+    let git = checkpoints(project).join("git");
+    shell(project, &format!("git -C {} cat-file --batch-all-objects --batch", git.display())).await
+}
+
+#[tokio::test]
+async fn a_prompt_that_only_reads_takes_no_checkpoint_and_an_unchanged_tree_needs_no_git() {
+    let model = obedient().await;
+    let broken =
+        "[ -e \"$(dirname \"$0\")/broken\" ] && [ -n \"$GIT_DIR\" ] && echo broken >&2 && exit 1";
+    let project = with_git_behind(Project::new(&model), broken).await;
+    project.write("a", "text");
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.ask("Hello.").await;
+    assert_calls_worked(&chat.ask(r#"["read", {"path": "a"}]"#).await);
+    assert!(!checkpoints(&project).exists());
+
+    chat.ask("$ true").await;
+    project.write("../bin/broken", "");
+    assert_eq!(named(&chat.ask("$ touch a").await, "notice"), [&Value::Null; 0]);
+    let events = chat.ask("$ echo changed > a").await;
+    assert_has(&only(&events, "notice")["text"], "cannot be undone: git failed: broken");
+}
+
+#[tokio::test]
+async fn without_git_the_turn_goes_on_and_only_its_messages_are_undone() {
+    let model = ScriptedModel::sequence([write("a", "new"), says("Done.")]).await;
+    let project = Project::new(&model).with_env("PATH", "/nonexistent");
+    let events = project.run(&["Go."]).await.ok().events();
+    assert_has(&only(&events, "notice")["text"], "cannot be undone: git is not installed");
+    assert_has(&project.planck(&["undo"]).await.ok().stdout, "Files stay as they are: git is not");
+    assert_eq!(project.read("a"), "new");
+}
+
+#[tokio::test]
+async fn a_file_or_a_workspace_past_its_limit_is_named_and_left() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    let sparse =
+        |name: &str, size| fs::File::create(project.path(name)).unwrap().set_len(size).unwrap();
+    sparse("large", (50 << 20) + 1);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.ask("$ mv large moved; echo x > small").await;
+    assert_has(&server.get(&chat.path("/changes")).await[0]["files"][0]["warning"], "over 50 MB");
+    let undone = chat.post("/undo", json!({"overwrite": ["moved"]})).await;
+    assert_eq!(
+        (paths(&undone["files"]), paths(&undone["kept"])),
+        (vec!["small"], vec!["large", "moved"])
+    );
+
+    (0..21).for_each(|number| sparse(&format!("part-{number}"), 50 << 20));
+    let events = chat.ask("$ echo x > small").await;
+    assert_has(&only(&events, "notice")["text"], "more than 1 GB");
+    assert_has(&chat.post("/undo", Value::Null).await["problem"], "more than 1 GB");
+    assert!(project.path("small").exists() && project.path("moved").exists());
+}
+
+#[tokio::test]
+async fn a_turn_that_was_killed_is_undone_without_going_on() {
+    let steps = [bash("echo new > a; rm b"), says("Never.").after(&Gate::default())];
+    let model = ScriptedModel::sequence(steps).await;
+    let project = Project::new(&model);
+    shell(&project, "echo old > a; echo old > b").await;
+    let server = project.serve().await;
+    server.chat().await.prompt("Go.").await;
+    model.wait_for("claude", 2).await;
+    server.kill().await;
+    let_the_clock_tick(&project).await;
+    project.write("mine", "made after the crash");
+
+    project.planck(&["undo"]).await.ok();
+    assert_eq!(
+        ["a", "b", "mine"].map(|path| project.read(path)),
+        ["old\n", "old\n", "made after the crash"]
+    );
+    assert_eq!(model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_turn_that_is_resumed_after_a_kill_in_mid_command_is_undone_whole() {
+    let steps = [bash("echo 1 > a; echo 1 > b; sleep 600"), write("a", "2"), says("Done.")];
+    let model = ScriptedModel::sequence(steps).await;
+    let project = Project::new(&model);
+    project.write("a", "old");
+    let (before, server) = (picture(&project), project.serve().await);
+    let chat = server.chat().await;
+    chat.prompt("Go.").await;
+    let id = chat.id.clone();
+    project.written("b").await;
+    server.kill().await;
+
+    let server = project.serve().await;
+    let mut chat = server.rejoin(&id, Some(0)).await;
+    chat.through("idle").await;
+    assert_eq!(project.read("a"), "2");
+    assert_eq!(chat.post("/undo", Value::Null).await["kept"], json!([]));
+    assert_eq!(picture(&project), before);
+}
+
+#[tokio::test]
+async fn an_undo_or_a_redo_that_is_killed_between_its_halves_is_finished_at_the_next_start() {
+    let model = obedient().await;
+    // Planck reads the first file back once the messages have gone, and has by then removed `swap`.
+    let trap = r#"case "$*" in *--batch=*) [ -e "$(dirname "$0")/armed" ] && kill -9 $PPID;; esac"#;
+    let project = with_git_behind(Project::new(&model), trap).await;
+    shell(&project, "echo old > a; echo old > swap").await;
+    let before = picture(&project);
+    let id = project
+        .run(&["$ echo new > a; rm swap; mkdir swap; echo new > swap/b"])
+        .await
+        .ok()
+        .session();
+    let after = picture(&project);
+
+    for (arguments, expected, messages) in
+        [(&["undo"][..], before, 0), (&["undo", "--redo"], after, 4)]
+    {
+        project.write("../bin/armed", "");
+        assert_eq!(project.planck(arguments).await.code, None);
+        assert!(!project.path("swap").exists());
+        fs::remove_file(project.path("../bin/armed")).unwrap();
+        let server = project.serve().await;
+        let mut chat = server.rejoin(&id, Some(0)).await;
+        chat.through(if messages == 0 { "rewound" } else { "redone" }).await;
+        assert_eq!((picture(&project), chat.transcript().await.len()), (expected, messages));
+        server.kill().await;
+    }
+}
+
+#[tokio::test]
+async fn erasing_a_session_erases_its_copies_and_no_others() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    shell(&project, "echo walrus > a; echo seal > b").await;
+    let server = project.serve().await;
+    let (mut erased, mut other) = (server.chat().await, server.chat().await);
+    other.ask("$ echo otter > b").await;
+    erased.ask("$ echo narwhal > a").await;
+    fs::remove_file(project.path("a")).unwrap();
+    let stored = stored_text(&project).await;
+    assert!(["walrus", "narwhal"].iter().all(|it| stored.contains(it)));
+    server.ok(Method::DELETE, &erased.path("?purge=true"), Value::Null).await;
+    let stored = stored_text(&project).await;
+    assert!(!stored.contains("walrus") && !stored.contains("narwhal"), "{stored}");
+    other.post("/undo", Value::Null).await;
+    assert_eq!(project.read("b"), "seal\n");
+}
+
+#[tokio::test]
+async fn pruning_drops_old_checkpoints_and_undo_then_says_so() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    shell(&project, "echo walrus > a; echo seal > b").await;
+    let old = project.run(&["$ echo new > a"]).await.ok().session();
+    let file = project.workspace().state_dir().join("planck.db");
+    let mut store =
+        sqlx::sqlite::SqliteConnectOptions::new().filename(file).connect().await.unwrap();
+    let age = "UPDATE checkpoints SET at = at - 31 * 86400 * 1000000000";
+    sqlx::raw_sql(age).execute(&mut store).await.unwrap();
+    store.close().await.unwrap();
+    project.run(&["$ echo new > b"]).await.ok();
+    let erased = project.run(&["$ echo new > c"]).await.ok().session();
+    let server = project.serve().await;
+    server.ok(Method::DELETE, &format!("/api/sessions/{erased}?purge=true"), Value::Null).await;
+    assert!(!stored_text(&project).await.contains("walrus"));
+    project.planck(&["undo"]).await.ok();
+    assert_has(&project.planck(&["undo", "--session", &old]).await.ok().stdout, "has expired");
+    assert_eq!(["a", "b"].map(|path| project.read(path)), ["new\n", "seal\n"]);
+}
+
+#[tokio::test]
+async fn without_the_copies_no_file_is_touched() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    project.write("a", "only copy");
+    project.run(&["$ mv a b"]).await.ok();
+    fs::remove_dir_all(checkpoints(&project)).unwrap();
+    assert_has(&project.planck(&["undo"]).await.ok().stdout, "not in this state folder");
+    assert_eq!(project.read("b"), "only copy");
+}

@@ -1,0 +1,109 @@
+//! Undo leaves alone what the user and other sessions have done.
+
+use super::*;
+
+#[tokio::test]
+async fn a_file_that_has_changed_since_is_kept_unless_forced_and_even_then_not_lost() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    shell(&project, "echo old > a; echo old > b; echo precious > source").await;
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.ask("$ echo agent > a; echo agent > b; mkdir new; echo agent > new/c; mv source moved")
+        .await;
+    shell(&project, "echo mine > a; echo mine > new/mine; echo another > source").await;
+    let mine = picture(&project);
+
+    let plan = chat.post("/undo", json!({"dry_run": true})).await;
+    assert_eq!((picture(&project), chat.transcript().await.len()), (mine.clone(), 4));
+    let undone = chat.post("/undo", Value::Null).await;
+    assert_eq!(undone, plan);
+    assert_eq!(paths(&undone["kept"]), ["a", "source", "moved"]);
+    assert_eq!(undone["kept"][0]["reason"], "it has changed since");
+    let contents = ["a", "b", "new/mine", "moved"].map(|path| project.read(path));
+    assert_eq!(contents, ["mine\n", "old\n", "mine\n", "precious\n"]);
+    assert!(!project.path("new/c").exists());
+
+    chat.post("/redo", Value::Null).await;
+    assert_eq!(chat.post("/undo", json!({"force": true})).await["kept"], json!([]));
+    assert_eq!(["a", "source"].map(|path| project.read(path)), ["old\n", "precious\n"]);
+    chat.post("/redo", Value::Null).await;
+    assert_eq!(picture(&project), mine);
+
+    chat.post("/undo", Value::Null).await;
+    project.write("b", "mine now");
+    assert_eq!(paths(&chat.post("/redo", Value::Null).await["kept"]), ["b"]);
+    assert_eq!(project.read("b"), "mine now");
+}
+
+#[tokio::test]
+async fn what_the_user_changes_during_the_turn_stays() {
+    let gate = Gate::default();
+    let steps = [
+        bash("echo agent > own"),
+        write("overwritten", "agent"),
+        write("shared", "agent").after(&gate),
+        says("Done."),
+    ];
+    let model = ScriptedModel::sequence(steps).await;
+    let project = Project::new(&model);
+    shell(&project, "for name in own edited shared overwritten; do echo old > $name; done").await;
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("Go.").await;
+    model.wait_for("claude", 3).await;
+    let_the_clock_tick(&project).await;
+    shell(&project, "for name in edited made shared overwritten; do echo mine > $name; done").await;
+    let_the_clock_tick(&project).await;
+    gate.open();
+    chat.through("idle").await;
+
+    let turns = server.get(&chat.path("/changes")).await;
+    assert_eq!(paths(&turns[0]["files"]), ["overwritten", "own", "shared"]);
+    let undone = chat.post("/undo", Value::Null).await;
+    assert_eq!(paths(&undone["files"]), ["own"]);
+    assert_eq!(paths(&undone["kept"]), ["edited", "made", "overwritten", "shared"]);
+    chat.post("/redo", Value::Null).await;
+    let forced = chat.post("/undo", json!({"force": true, "overwrite": ["made"]})).await;
+    assert_eq!(paths(&forced["kept"]), ["edited"]);
+    assert_eq!(["edited", "shared"].map(|path| project.read(path)), ["mine\n", "old\n"]);
+    assert!(!project.path("made").exists());
+}
+
+#[tokio::test]
+async fn two_processes_at_work_at_once_each_undo_their_own() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let mut slow = server.chat().await;
+    slow.prompt("$ echo slow > slow; until [ -e .git/go ]; do sleep 0.01; done").await;
+    project.written("slow").await;
+    let_the_clock_tick(&project).await;
+    let quick = project.run(&["$ echo quick > quick"]).await.ok().session();
+    project.write(".git/go", "");
+    slow.through("idle").await;
+
+    assert_eq!(paths(&slow.post("/undo", Value::Null).await["files"]), ["slow"]);
+    assert_eq!(project.read("quick"), "quick\n");
+    project.planck(&["undo", "--session", &quick]).await.ok();
+    assert_eq!(picture(&project).len(), 0);
+}
+
+#[tokio::test]
+async fn a_background_command_counts_for_the_rest_of_its_turn() {
+    let (gate, job) =
+        (Gate::default(), "until [ -e .git/go ]; do sleep 0.01; done; echo x > late; sleep 600");
+    let start = calls("bash", json!({"command": job, "background": true}));
+    let model = ScriptedModel::sequence([start, says("Done.").after(&gate)]).await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("Go.").await;
+    model.wait_for("claude", 2).await;
+    let_the_clock_tick(&project).await;
+    project.write(".git/go", "");
+    project.written("late").await;
+    gate.open();
+    chat.through("idle").await;
+    assert_eq!(paths(&chat.post("/undo", Value::Null).await["files"]), ["late"]);
+}
