@@ -73,12 +73,8 @@ pub async fn claim_vault(workspace: &Workspace) -> anyhow::Result<()> {
 async fn serve_workbench(stack: &Stack, root: &Path) -> anyhow::Result<()> {
     crate::hide_memory()?;
     let (program, socket) = (crate::own_program()?, stack.workbench_socket());
-    let workbench = || {
-        let mut command = crate::workbench_command(&program);
-        command.current_dir(root);
-        command
-    };
-    Ok(planck_workbench::serve_container(&socket, workbench, crate::stop_signal()?).await?)
+    let (workbench, stop) = (|| crate::workbench_command(&program), crate::stop_signal()?);
+    Ok(planck_workbench::serve_container(root, &socket, workbench, stop).await?)
 }
 
 async fn serve_batteries(stack: &Stack) -> anyhow::Result<()> {

@@ -38,11 +38,12 @@ const MOUNTS_CHANGE: Interest = Interest::READABLE;
 type Mounts = BTreeMap<String, bool>;
 
 /// Listens on `socket` until `stop`, and runs `workbench`, which must call
-/// [`serve_stdio`](crate::serve_stdio), for each connection. Linux only.
+/// [`serve_stdio`](crate::serve_stdio), in `root` for each connection. Linux only.
 ///
 /// It reaps every child of this process. It fails when a mount goes or the socket is replaced, and
 /// the process must then exit.
 pub async fn serve_container(
+    root: &Path,
     socket: &Path,
     workbench: impl Fn() -> Command,
     stop: impl Future<Output = ()>,
@@ -62,16 +63,18 @@ pub async fn serve_container(
             // The harness waits for a container that has left its socket behind.
             () = &mut stop => return fs::remove_file(socket),
             accepted = listener.accept() => caller = Some(accepted?.0),
-            Some(Ok(Ok((stream, setup)))) = greeted.join_next() => {
+            Some(answer) = greeted.join_next() => if let Ok(Ok((stream, setup))) = answer {
                 // The harness sees the connection close, and says so.
-                let _ = start(workbench(), stream, setup);
-            }
+                let _ = start(workbench().current_dir(root), stream, setup);
+            },
             _ = ended.recv() => while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {},
             changed = changes.ready(MOUNTS_CHANGE) => changed?.clear_ready(),
             _ = ticks.tick() => {}
         }
         let now = mounts()?;
         if let Some(fallen) = at_start.keys().find(|point| !now.contains_key(*point)) {
+            // `git clean` removes it, and the engine would make one that belongs to root.
+            let _ = fs::create_dir(root.join(".planck"));
             return Err(io::Error::other(format!("restarting, to guard {fallen} anew")));
         }
         if !socket.symlink_metadata().is_ok_and(|file| file.ino() == inode) {
@@ -111,7 +114,7 @@ async fn greet(mut stream: UnixStream, greeting: Value) -> io::Result<(UnixStrea
     Ok((stream, setup))
 }
 
-fn start(mut workbench: Command, stream: UnixStream, setup: String) -> io::Result<()> {
+fn start(workbench: &mut Command, stream: UnixStream, setup: String) -> io::Result<()> {
     let stream = stream.into_std()?;
     stream.set_nonblocking(false)?;
     let (input, output) = (OwnedFd::from(stream.try_clone()?), OwnedFd::from(stream));

@@ -188,6 +188,9 @@ fn rendering(settings: &Value) -> Check {
             format!("those that need JavaScript go to {}", browser.display()),
         ),
         None => Check::warning(Batteries, "web pages", "those that need JavaScript cannot be read")
-            .fix("install Chromium"),
+            .fix(match Stack::current() {
+                Some(_) => format!("add chromium to PLANCK_PACKAGES, then {}", stack::REINSTALL),
+                None => "install Chromium".to_owned(),
+            }),
     }
 }

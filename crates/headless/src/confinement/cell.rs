@@ -208,7 +208,8 @@ impl Cell {
             let holds_secret = |path: &Path| {
                 path == project.join("config.json") && may_hold_secret(path, &shelf.config)
             };
-            let _alone = workspace.lock(&copy.with_extension("lock"));
+            // Not beside the copy, where a command in the stack could hold it.
+            let _alone = workspace.lock(&workspace.state_dir().join("workbench/project.lock"));
             if let Err(error) = mirror::refresh(&project, &copy, holds_secret) {
                 tracing::warn!("the workbench's view of .planck is out of date: {error}");
             }

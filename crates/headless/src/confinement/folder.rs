@@ -21,7 +21,8 @@ impl RunFolder {
         let path = all.canonicalize()?.join(random_hex::<4>());
         workspace.private_folder(&path)?;
         let held = File::open(&path)?;
-        held.lock()?;
+        // In the stack a command can see it, and could keep us waiting.
+        held.try_lock()?;
         let folder = Self { path, _held: held };
         fs::create_dir(folder.given())?;
         fs::create_dir(folder.scratch())?;

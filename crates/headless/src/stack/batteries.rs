@@ -118,6 +118,7 @@ impl<F: Fn(Value) -> io::Result<Sidecar>> Host<F> {
         if let Some(sidecar) = alike.find_map(|(_, sidecar)| sidecar.upgrade()) {
             return Ok(sidecar);
         }
+        tracing::info!("starting the batteries with new settings");
         let sidecar = Arc::new((self.make)(settings.clone())?);
         running.push((settings, Arc::downgrade(&sidecar)));
         Ok(sidecar)

@@ -26,6 +26,18 @@ async fn it_has_the_harness_s_settings_as_they_change_and_keeps_its_state_apart(
 }
 
 #[tokio::test]
+async fn harnesses_with_the_same_settings_share_one_set_of_batteries() {
+    let stack = Stack::new().await;
+    stack.project().write("tea.md", "Boil water.");
+    let (mut sidecar, server) = (stack.start("sidecar").await, stack.project().serve().await);
+    assert_has(&play_on(&server, [search("water")]).await[0], "tea.md");
+    assert_has(&stack.stage.play([search("water")]).await[0], "tea.md");
+    sidecar.start_kill().unwrap();
+    let log = Run::from(sidecar.wait_with_output().await.unwrap()).stderr;
+    assert_eq!(log.matches("starting the batteries").count(), 1, "{log}");
+}
+
+#[tokio::test]
 async fn embeddings_go_through_the_vault_which_adds_their_key() {
     let embed = async |Json(body): Json<Value>| {
         let vectors = body["input"].as_array().unwrap().iter().enumerate();

@@ -57,7 +57,7 @@ impl Stack {
     fn apart(&self, mut command: Command) -> Command {
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("PLANCK_STACK", self.folder("")).env("HOME", self.folder("home"));
-        command.env("TMPDIR", self.folder("tmp"));
+        command.env("TMPDIR", self.folder("tmp")).env("PLANCK_LOG", "planck=info");
         command
     }
 
