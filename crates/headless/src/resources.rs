@@ -14,6 +14,7 @@ use crate::config::Config;
 use crate::config::permissions::Level;
 use crate::library::instructions;
 use crate::planck::Core;
+use crate::schedules::Allowance;
 use crate::tools::workbench::Workbench;
 use crate::tools::{classify, skills};
 use crate::{autopilot, lock};
@@ -28,6 +29,7 @@ pub(crate) struct TeamResources {
     pub team: String,
     /// What the session's listeners have been told.
     pub warned: Arc<Mutex<HashSet<String>>>,
+    pub allowance: Allowance,
 }
 
 impl TeamResources {
@@ -66,7 +68,8 @@ impl Resources for TeamResources {
         let entry = self.model(choice)?;
         let is_configured =
             self.models().iter().any(|known| known.model.origin() == entry.model.origin());
-        if self.config().budget.is_set() && !is_configured && !entry.model.is_priced() {
+        let is_limited = self.config().budget.is_set() || self.allowance.has_run_budget();
+        if is_limited && !is_configured && !entry.model.is_priced() {
             return Err(format!(
                 "The budget could not count `{}`, which has no known price. Choose from list_models.",
                 entry.id
@@ -175,7 +178,7 @@ impl Resources for TeamResources {
     }
 
     async fn check_budget(&self, spent: f64) -> Result<(), String> {
-        self.core.check_budget(spent).await
+        self.allowance.check(&self.core, spent).await
     }
 
     async fn spill(&self, text: &str) -> Option<String> {

@@ -30,7 +30,7 @@ fn is_attended(options: &Run) -> bool {
     io::stdin().is_terminal() && options.prompt != ["-"]
 }
 
-fn read_prompt(words: &[String]) -> anyhow::Result<String> {
+pub fn read_prompt(words: &[String]) -> anyhow::Result<String> {
     let prompt = if words == ["-"] {
         let mut bytes = Vec::new();
         io::stdin()
@@ -185,15 +185,16 @@ async fn ask(
         answer = &mut asking => return answer,
         () = stop => {}
     }
-    // More than once, because the signal may have come before the prompt was in.
-    let aborting = async {
-        while session.abort().await.is_ok() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    };
     tokio::select! {
         _ = asking => {}
-        () = aborting => {}
+        () = keep_aborting(session) => {}
     }
     Err(Error::Interrupted)
+}
+
+/// More than once, because the signal may have come before the prompt was in.
+pub async fn keep_aborting(session: &Session) {
+    while session.abort().await.is_ok() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
 }

@@ -1,12 +1,203 @@
 //! `planck schedule`.
 
-use planck_headless::Workspace;
+use anyhow::ensure;
+use clap::{Args, Subcommand};
+use planck_headless::{Error, Planck, RunStatus, Schedule, ScheduleRun, ScheduleSpec, Workspace};
 
-#[derive(clap::Args)]
-pub struct Command {}
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Command {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the schedules, with their next times and last runs (the default)
+    List,
+    /// Add a schedule, which runs while `planck serve` does
+    Add(Add),
+    /// List a schedule's runs, newest first, each with its session
+    Runs { name: String },
+    /// Run a schedule now, to the end, and print the start of its answer
+    Run {
+        name: String,
+        /// Grant every tool approval
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Keep the clock from starting a schedule's runs
+    Pause { name: String },
+    /// Let it again
+    Resume { name: String },
+    /// Remove a schedule. The sessions of its runs stay
+    Remove { name: String },
+    /// Send the webhook a test message
+    TestWebhook,
+}
+
+#[derive(Args)]
+struct Add {
+    name: String,
+    /// Minute, hour, day, month and weekday, in quotes: "30 9 * * MON-FRI"
+    cron: String,
+    /// What to ask; `-` reads it from standard input
+    #[arg(required_unless_present = "autopilot")]
+    prompt: Vec<String>,
+    /// Have the team work the board
+    #[arg(long)]
+    autopilot: bool,
+    /// An IANA name, such as Europe/Paris [default: the server's zone]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// The team's alias
+    #[arg(long)]
+    team: Option<String>,
+    /// The model of the agents that name none
+    #[arg(long)]
+    model: Option<String>,
+    /// What one run may spend
+    #[arg(long, value_name = "DOLLARS", visible_alias = "budget")]
+    budget_usd: Option<f64>,
+    /// How long a run may wait for a person before the next one replaces it [default: 60]
+    #[arg(long, value_name = "MINUTES")]
+    wait_minutes: Option<u32>,
+    /// Make up for a time that passed while no server ran, however late
+    #[arg(long)]
+    catch_up: bool,
+    /// Replace any schedule of this name
+    #[arg(long)]
+    replace: bool,
+}
 
 impl Command {
-    pub async fn run(self, _workspace: Workspace) -> anyhow::Result<()> {
-        anyhow::bail!("this command is not built yet")
+    pub async fn run(self, workspace: Workspace) -> anyhow::Result<()> {
+        let action = self.action.unwrap_or(Action::List);
+        let approves = matches!(action, Action::Run { yes: true, .. });
+        let planck = crate::builder(workspace, false)?.approve_all(approves).build().await?;
+        let outcome = action.run(&planck).await;
+        planck.shutdown().await;
+        outcome
+    }
+}
+
+impl Action {
+    async fn run(self, planck: &Planck) -> anyhow::Result<()> {
+        match self {
+            Self::List => list(planck).await,
+            Self::Add(add) => show(&add.save(planck).await?),
+            Self::Runs { name } => planck
+                .schedule_runs(&name)
+                .await?
+                .iter()
+                .try_for_each(|run| terminal::say(&row(run))),
+            Self::Run { name, .. } => run_now(planck, &name).await,
+            Self::Pause { name } => show(&planck.pause_schedule(&name, true).await?),
+            Self::Resume { name } => show(&planck.pause_schedule(&name, false).await?),
+            Self::Remove { name } => {
+                planck.remove_schedule(&name).await?;
+                terminal::say(&format!("Removed {name}."))
+            }
+            Self::TestWebhook => {
+                planck.test_webhook().await?;
+                terminal::say("The webhook took the message.")
+            }
+        }
+    }
+}
+
+impl Add {
+    async fn save(self, planck: &Planck) -> anyhow::Result<Schedule> {
+        let mut spec = ScheduleSpec::new(self.cron);
+        let words = Some(&self.prompt).filter(|words| !words.is_empty());
+        spec.prompt = words.map(|words| crate::run::read_prompt(words)).transpose()?;
+        (spec.timezone, spec.team, spec.model) = (self.timezone, self.team, self.model);
+        (spec.budget_usd, spec.wait_minutes) = (self.budget_usd, self.wait_minutes);
+        (spec.autopilot, spec.catch_up) = (self.autopilot, self.catch_up);
+        Ok(match self.replace {
+            true => planck.save_schedule(&self.name, spec).await?,
+            false => planck.add_schedule(&self.name, spec).await?,
+        })
+    }
+}
+
+async fn list(planck: &Planck) -> anyhow::Result<()> {
+    let schedules = planck.schedules().await?;
+    if schedules.is_empty() {
+        terminal::complain(
+            "There are no schedules. `planck schedule add --help` says how to add one.",
+        );
+    }
+    // Those of the configuration have been logged.
+    let logged = planck.notices().await;
+    let problems = planck.schedule_problems().await?;
+    for problem in problems.iter().filter(|problem| !logged.contains(problem)) {
+        terminal::complain(&format!("planck: {problem}"));
+    }
+    if let Some(error) = planck.webhook().await?.messages.first().and_then(|it| it.error.as_ref()) {
+        terminal::complain(&format!("planck: the last message was not delivered: {error}"));
+    }
+    schedules.iter().try_for_each(show)
+}
+
+fn show(schedule: &Schedule) -> anyhow::Result<()> {
+    let Schedule { name, description, next_runs, .. } = schedule;
+    let mut lines = vec![format!("{name}: {description}")];
+    lines.push(format!("  next  {}", next_runs.first().map_or("paused", String::as_str)));
+    lines.extend(schedule.last_run.iter().map(|run| format!("  last  {}", row(run))));
+    lines.extend(schedule.file.iter().map(|file| format!("  from  {file}")));
+    terminal::say(&lines.join("\n"))?;
+    for warning in &schedule.warnings {
+        terminal::complain(&format!("planck: {name}: {warning}"));
+    }
+    Ok(())
+}
+
+fn row(run: &ScheduleRun) -> String {
+    let (status, session) = (run.status.id(), run.session.as_deref().unwrap_or("-"));
+    let (time, gist) = (run.due_at.as_ref().unwrap_or(&run.started_at), run.summary.lines().next());
+    let skipped =
+        if run.skipped > 0 { format!("({} skipped)  ", run.skipped) } else { String::new() };
+    let (cost, gist) = (run.cost, gist.unwrap_or_default());
+    format!("{time:.19}Z  {status:11}  {session:16}  ${cost:.4}  {skipped}{gist:.60}")
+        .trim_end()
+        .to_owned()
+}
+
+async fn run_now(planck: &Planck, name: &str) -> anyhow::Result<()> {
+    let stop = crate::stop_signal()?;
+    let earlier = planck.schedule(name).await?.last_run.filter(|run| run.ended_at.is_none());
+    let is_own = earlier.is_none();
+    let run = match earlier {
+        Some(run) => run,
+        None => planck.run_schedule(name).await?,
+    };
+    let session = run.session.unwrap_or_default();
+    let doing = if is_own { "Running" } else { "Waiting for the run that is under way," };
+    terminal::complain(&format!("{doing} in session {session}."));
+    let run = tokio::select! {
+        ended = planck.finish_run(&run.id) => ended?,
+        () = stop => {
+            if is_own {
+                interrupt(planck, &session, &run.id).await?;
+            }
+            return Err(Error::Interrupted.into());
+        }
+    };
+    terminal::say(&run.summary)?;
+    ensure!(
+        run.status == RunStatus::Done,
+        Error::Failed(format!("the run {}", run.status.in_words()))
+    );
+    planck.settle().await;
+    Ok(())
+}
+
+async fn interrupt(planck: &Planck, session: &str, run: &str) -> Result<(), Error> {
+    let session = planck.session(session).await?;
+    tokio::select! {
+        ended = planck.finish_run(run) => ended.map(drop),
+        () = crate::run::keep_aborting(&session) => Ok(()),
     }
 }

@@ -12,6 +12,7 @@ use super::git::{self, Change, Repository, Worktree};
 use super::words;
 use crate::board::{Bead, Work, actor};
 use crate::lock;
+use crate::schedules::Allowance;
 
 /// How long a worker may go on after its bead is closed, or has been put to a person.
 const LAST_WORDS: Duration = Duration::from_secs(120);
@@ -122,7 +123,7 @@ impl Tender {
         if !view.workers.contains(&self.agent) {
             return Ok(Some(Verdict::GiveBack));
         }
-        run.core.check_budget(view.spent).await?;
+        Allowance::of(run.session.id()).check(&run.core, view.spent).await?;
         let mut work = Work {
             autopilot: true,
             cost: held.cost,

@@ -16,6 +16,7 @@ use super::git::Repository;
 use super::{assignment, words};
 use crate::board::{Bead, Board, Work, actor};
 use crate::planck::Core;
+use crate::schedules::Allowance;
 use crate::{Error, Session, lock};
 
 const BOARD_PATIENCE: Duration = Duration::from_secs(120);
@@ -175,7 +176,7 @@ impl Run {
             return Ok(false);
         }
         let Some(bead) = self.next_bead(view).await? else { return Ok(false) };
-        self.core.check_budget(view.spent).await?;
+        Allowance::of(self.session.id()).check(&self.core, view.spent).await?;
         if run.closed.len() >= MAX_BEADS {
             return Err(format!("one run closes at most {MAX_BEADS} beads"));
         }

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use jiff::tz::{self, TimeZone};
 
 const MAX_BYTES: usize = 200;
-const EXAMPLE: &str = "give minute, hour, day, month and weekday, as in `30 9 * * MON-FRI`";
+const EXAMPLE: &str = "give minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday \
+    (SUN-SAT), as in `30 9 * * MON-FRI`";
 
 #[derive(Clone)]
 pub(crate) struct Rhythm {
@@ -55,7 +56,8 @@ impl Rhythm {
     }
 
     pub fn in_words(&self) -> String {
-        self.cron.describe().trim_end_matches('.').to_owned()
+        let words = self.cron.describe().trim_end_matches('.').replace("At every", "Every");
+        words.replace("Monday, Tuesday, Wednesday, Thursday, and Friday", "Monday to Friday")
     }
 
     pub fn zone_name(&self) -> &str {
@@ -65,6 +67,11 @@ impl Rhythm {
     /// As a clock in its zone shows `time`.
     pub fn local(&self, time: Timestamp) -> String {
         time.to_zoned_datetime(self.zone.clone()).strftime("%Y-%m-%d %H:%M").to_string()
+    }
+
+    /// In RFC 3339.
+    pub fn with_offset(&self, time: Timestamp) -> String {
+        time.display_with_offset(self.zone.to_offset(time)).to_string()
     }
 
     /// Equal for rhythms that are written alike.

@@ -1,7 +1,5 @@
 //! A schedule, as a person writes it.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -93,7 +91,7 @@ impl Plan {
         Ok(Self { spec, rhythm, file: None })
     }
 
-    pub fn patience(&self) -> Duration {
-        Duration::from_secs(60 * u64::from(self.spec.wait_minutes.unwrap_or(WAIT_MINUTES)))
+    pub fn patience_ms(&self) -> i64 {
+        60_000 * i64::from(self.spec.wait_minutes.unwrap_or(WAIT_MINUTES))
     }
 }

@@ -18,6 +18,7 @@ use super::Session;
 use super::feed::Feed;
 use crate::planck::Core;
 use crate::resources::TeamResources;
+use crate::schedules::Allowance;
 use crate::{Error, autopilot, lock};
 
 /// Covers the moment between another process's last event and its letting go.
@@ -136,8 +137,9 @@ impl Slot {
             return Err(still_working());
         }
         let (next_event_id, team) = database.begin_work(self.key, &self.id, last_event).await?;
-        let resources =
-            Arc::new(TeamResources { core: self.core.clone(), team, warned: self.warned.clone() });
+        let (core, warned, allowance) =
+            (self.core.clone(), self.warned.clone(), Allowance::of(&self.id));
+        let resources = Arc::new(TeamResources { core, team, warned, allowance });
         let mut setup = TeamSetup::new(&self.id, records, self.clone(), resources);
         setup.next_event_id = next_event_id;
         let slot = self.clone();

@@ -15,6 +15,7 @@ use planck_sidecar_kit::SideAgent;
 use tokio::time::timeout;
 
 use crate::planck::Core;
+use crate::schedules::Allowance;
 use crate::tools::{skills, write_skill};
 use crate::{Session, lock};
 
@@ -136,7 +137,7 @@ impl Resources for Outfit {
         // This also stops it once the session has been erased.
         self.session.info().await.map_err(|error| error.to_string())?;
         let spent = self.session.state().await.map_err(|error| error.to_string())?.cost;
-        self.errand.core.check_budget(spent).await
+        Allowance::of(self.session.id()).check_aside(&self.errand.core, spent).await
     }
 }
 

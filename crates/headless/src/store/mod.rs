@@ -18,6 +18,7 @@ pub(crate) use checkpoints::{Stage, Undo};
 pub(crate) use lock::Lock;
 use query::{Db, Sql, sql};
 pub(crate) use reading::Cut;
+pub(crate) use schedules::{NewRun, Orders, ScheduleRow};
 pub use sessions::{SessionInfo, SessionStatus};
 use sqlite::Sqlite;
 use value::FromRow;

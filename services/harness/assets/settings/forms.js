@@ -119,7 +119,7 @@ function selectFault(form, message) {
   editor.focus({ preventScroll: true });
 }
 
-function showLocalTimes() {
+export function showLocalTimes() {
   for (const time of document.querySelectorAll("time")) {
     const moment = new Date(time.dateTime);
     const isToday = moment.toDateString() === new Date().toDateString();

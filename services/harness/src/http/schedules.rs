@@ -1,8 +1,247 @@
-//! Schedules and their runs.
+//! Schedules, their runs, and the webhook.
 
-use planck_headless::Planck;
+use axum::Json;
+use axum::extract::{Path, State};
+use planck_headless::{Error, Planck, Schedule, ScheduleRun, ScheduleSpec, WebhookMessage};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::error::{Answer, Body};
+use super::sessions::to_the_end;
+use super::views::Done;
+
+/// An unknown field is refused, since a misspelt limit would be no limit.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ScheduleBody {
+    /// Needed unless the path has it.
+    name: Option<String>,
+    /// Minute, hour, day, month and weekday, with seconds before them or without.
+    cron: String,
+    /// An IANA name; the server's zone by default.
+    timezone: Option<String>,
+    prompt: Option<String>,
+    /// Whether the team works the board. Without it, `prompt` is needed.
+    autopilot: Option<bool>,
+    team: Option<String>,
+    model: Option<String>,
+    /// The dollars that one run may spend.
+    budget_usd: Option<f64>,
+    /// How long a run may wait for a person before the next one replaces it; 60 by default.
+    wait_minutes: Option<u32>,
+    /// Whether a time that passed while no server ran is made up for, however late.
+    catch_up: Option<bool>,
+    paused: Option<bool>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SchedulePause {
+    paused: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ScheduleView {
+    name: String,
+    /// What it was saved with, and whether it is `paused` now.
+    #[serde(flatten)]
+    #[schema(value_type = ScheduleBody)]
+    spec: ScheduleSpec,
+    /// The configuration that declares it, where alone it can be changed.
+    file: Option<String>,
+    /// Its expression in English, with its zone.
+    description: String,
+    /// Its next three times, with the offset of its zone.
+    next_runs: Vec<String>,
+    last_run: Option<RunView>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RunView {
+    id: String,
+    schedule: String,
+    /// `running`, `waiting`, `done`, `failed`, `over_budget`, `incomplete`, `stopped`,
+    /// `unanswered` or `missed`.
+    status: &'static str,
+    /// Null if a person started it.
+    due_at: Option<String>,
+    started_at: String,
+    ended_at: Option<String>,
+    /// Null if it was missed, or could not start.
+    session: Option<String>,
+    /// The start of the answer, of autopilot's report, or of what went wrong.
+    summary: String,
+    /// In dollars, once it has ended.
+    cost: f64,
+    /// How many times were passed over while it was under way.
+    skipped: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct WebhookView {
+    /// Null with no webhook.
+    host: Option<String>,
+    /// The latest ten, each with `created_at`, `text`, `tries`, `pending` and `error`.
+    #[schema(value_type = Vec<Object>)]
+    messages: Vec<WebhookMessage>,
+}
+
+impl ScheduleBody {
+    fn into_spec(self) -> ScheduleSpec {
+        let mut spec = ScheduleSpec::new(self.cron);
+        (spec.timezone, spec.prompt, spec.paused) = (self.timezone, self.prompt, self.paused);
+        (spec.team, spec.model) = (self.team, self.model);
+        (spec.budget_usd, spec.wait_minutes) = (self.budget_usd, self.wait_minutes);
+        (spec.autopilot, spec.catch_up) =
+            (self.autopilot == Some(true), self.catch_up == Some(true));
+        spec
+    }
+}
+
+impl From<Schedule> for ScheduleView {
+    fn from(schedule: Schedule) -> Self {
+        let Schedule { name, mut spec, file, description, next_runs, warnings, .. } = schedule;
+        spec.paused = Some(schedule.paused);
+        let last_run = schedule.last_run.map(RunView::from);
+        Self { name, spec, file, description, next_runs, last_run, warnings }
+    }
+}
+
+impl From<ScheduleRun> for RunView {
+    fn from(run: ScheduleRun) -> Self {
+        let ScheduleRun { id, schedule, due_at, started_at, ended_at, session, summary, .. } = run;
+        let (status, cost, skipped) = (run.status.id(), run.cost, run.skipped);
+        Self { id, schedule, status, due_at, started_at, ended_at, session, summary, cost, skipped }
+    }
+}
 
 pub fn routes() -> OpenApiRouter<Planck> {
     OpenApiRouter::new()
+        .routes(routes!(list_schedules, add_schedule))
+        .routes(routes!(show_schedule, save_schedule, pause_schedule, remove_schedule))
+        .routes(routes!(run_schedule))
+        .routes(routes!(list_runs))
+        .routes(routes!(show_webhook))
+        .routes(routes!(test_webhook))
+}
+
+/// List the schedules. `/api/notices` names any of the configuration that are left out.
+#[utoipa::path(get, path = "/api/schedules", responses((status = OK, body = Vec<ScheduleView>)))]
+async fn list_schedules(State(planck): State<Planck>) -> Answer<Vec<ScheduleView>> {
+    Ok(Json(planck.schedules().await?.into_iter().map(Into::into).collect()))
+}
+
+/// Add a schedule. If its name is taken, 409.
+#[utoipa::path(
+    post,
+    path = "/api/schedules",
+    request_body = ScheduleBody,
+    responses((status = OK, body = ScheduleView)),
+)]
+async fn add_schedule(
+    State(planck): State<Planck>,
+    Body(mut body): Body<ScheduleBody>,
+) -> Answer<ScheduleView> {
+    let name = body.name.take().ok_or_else(|| Error::Invalid("give it a `name`".to_owned()))?;
+    Ok(Json(planck.add_schedule(name.trim(), body.into_spec()).await?.into()))
+}
+
+/// Show a schedule, with its next times and its latest run.
+#[utoipa::path(
+    get,
+    path = "/api/schedules/{name}",
+    params(("name" = String, Path)),
+    responses((status = OK, body = ScheduleView)),
+)]
+async fn show_schedule(
+    State(planck): State<Planck>,
+    Path(name): Path<String>,
+) -> Answer<ScheduleView> {
+    Ok(Json(planck.schedule(&name).await?.into()))
+}
+
+/// Add or replace a schedule. For one that the configuration declares, 409.
+#[utoipa::path(
+    put,
+    path = "/api/schedules/{name}",
+    params(("name" = String, Path)),
+    request_body = ScheduleBody,
+    responses((status = OK, body = ScheduleView)),
+)]
+async fn save_schedule(
+    State(planck): State<Planck>,
+    Path(name): Path<String>,
+    Body(body): Body<ScheduleBody>,
+) -> Answer<ScheduleView> {
+    if body.name.as_ref().is_some_and(|given| *given != name) {
+        return Err(Error::Invalid("a schedule cannot be renamed; add it anew".to_owned()).into());
+    }
+    Ok(Json(planck.save_schedule(&name, body.into_spec()).await?.into()))
+}
+
+/// Pause a schedule, or resume it.
+#[utoipa::path(
+    patch,
+    path = "/api/schedules/{name}",
+    params(("name" = String, Path)),
+    request_body = SchedulePause,
+    responses((status = OK, body = ScheduleView)),
+)]
+async fn pause_schedule(
+    State(planck): State<Planck>,
+    Path(name): Path<String>,
+    Body(body): Body<SchedulePause>,
+) -> Answer<ScheduleView> {
+    Ok(Json(planck.pause_schedule(&name, body.paused).await?.into()))
+}
+
+/// Remove a schedule and the list of its runs. Their sessions stay.
+#[utoipa::path(
+    delete,
+    path = "/api/schedules/{name}",
+    params(("name" = String, Path)),
+    responses((status = OK, body = Done)),
+)]
+async fn remove_schedule(State(planck): State<Planck>, Path(name): Path<String>) -> Answer<Done> {
+    to_the_end(async move { planck.remove_schedule(&name).await }).await?;
+    Ok(Json(Done::OK))
+}
+
+/// Start a run now. While another is under way, 409.
+#[utoipa::path(
+    post,
+    path = "/api/schedules/{name}/run",
+    params(("name" = String, Path)),
+    responses((status = OK, body = RunView)),
+)]
+async fn run_schedule(State(planck): State<Planck>, Path(name): Path<String>) -> Answer<RunView> {
+    Ok(Json(to_the_end(async move { planck.run_schedule(&name).await }).await?.into()))
+}
+
+/// List the latest hundred runs of a schedule, newest first.
+#[utoipa::path(
+    get,
+    path = "/api/schedules/{name}/runs",
+    params(("name" = String, Path)),
+    responses((status = OK, body = Vec<RunView>)),
+)]
+async fn list_runs(State(planck): State<Planck>, Path(name): Path<String>) -> Answer<Vec<RunView>> {
+    Ok(Json(planck.schedule_runs(&name).await?.into_iter().map(Into::into).collect()))
+}
+
+/// Show the webhook's host, and what became of its latest messages.
+#[utoipa::path(get, path = "/api/webhook", responses((status = OK, body = WebhookView)))]
+async fn show_webhook(State(planck): State<Planck>) -> Answer<WebhookView> {
+    let webhook = planck.webhook().await?;
+    Ok(Json(WebhookView { host: webhook.host, messages: webhook.messages }))
+}
+
+/// Send the webhook a message now. A 422 says why it did not arrive.
+#[utoipa::path(post, path = "/api/webhook/test", responses((status = OK, body = Done)))]
+async fn test_webhook(State(planck): State<Planck>) -> Answer<Done> {
+    planck.test_webhook().await?;
+    Ok(Json(Done::OK))
 }

@@ -62,3 +62,21 @@ fn source(url: &str) -> Vec<u8> {
 fn millis(time: Timestamp) -> u64 {
     time.as_millisecond().try_into().unwrap_or(0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expiry_drops_the_pages_that_are_past_their_time_and_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(folder.path().join("pages"));
+        expire(&store).unwrap();
+        keep(&store, "https://example.test/new", "New".into(), Timestamp::MAX).unwrap();
+        keep(&store, "https://example.test/old", "Old".into(), Timestamp::UNIX_EPOCH).unwrap();
+        let count = || store.read(|snapshot| snapshot.sources(b"")).unwrap().len();
+        assert_eq!(count(), 2);
+        expire(&store).unwrap();
+        assert_eq!((count(), get(&store, "https://example.test/new")), (1, Ok(Some("New".into()))));
+    }
+}

@@ -29,6 +29,7 @@ const PRIVATE: Files = files![
     "board/page.js",
     "board/wishes.js",
     "settings/forms.js",
+    "settings/schedules.js",
     "settings/settings.css",
     "settings/setup.js",
 

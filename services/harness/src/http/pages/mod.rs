@@ -30,6 +30,7 @@ pub use diff::Diff;
 pub use login::{is_own_page, login_page};
 pub use markdown::markdown;
 use planck_headless::{Error, Planck};
+pub use words::{dollars, gist, ticked};
 
 use super::Access;
 use super::error::ApiError;

@@ -4,12 +4,12 @@ use super::{global_config, reflected, unconfigured};
 use crate::browser::Browser;
 use crate::support::*;
 
-async fn visit(browser: &Browser, server: &Server, path: &str) {
+pub async fn visit(browser: &Browser, server: &Server, path: &str) {
     browser.go(server.link.join(path).unwrap().as_str()).await;
 }
 
 /// Clicks, and waits until the page says that it is done, which it does once it is up to date.
-async fn submit(browser: &Browser, button: &str, done: &str) {
+pub async fn submit(browser: &Browser, button: &str, done: &str) {
     browser.eval("document.getElementById('toast').replaceChildren()").await;
     browser.click(button).await;
     browser.shows("#toast", done).await;

@@ -1,6 +1,6 @@
 //! Secrets, set-up and settings.
 
-mod browser;
+pub mod browser;
 mod defaults;
 mod library;
 mod rules;

@@ -3,6 +3,7 @@
 mod health;
 mod library;
 mod models;
+mod schedules;
 mod secrets;
 
 use askama::Template;
@@ -15,12 +16,13 @@ use serde::Deserialize;
 use crate::http::pages::{Failure, Page};
 
 /// The last part of each section's address, and its name.
-const SECTIONS: [(&str, &str); 7] = [
+const SECTIONS: [(&str, &str); 8] = [
     ("models", "Models"),
     ("secrets", "Secrets"),
     ("teams", "Teams"),
     ("skills", "Skills"),
     ("memory", "Memory"),
+    ("schedules", "Schedules"),
     ("proposals", "Proposals"),
     ("health", "Health"),
 ];
@@ -52,6 +54,8 @@ pub fn routes() -> Router<Planck> {
         .route("/settings/skills/{name}", get(library::skill))
         .route("/settings/memory", get(library::memories))
         .route("/settings/memory/{team}/{agent}", get(library::memory))
+        .route("/settings/schedules", get(schedules::schedules))
+        .route("/settings/schedules/{name}", get(schedules::schedule))
         .route("/settings/proposals", get(health::proposals))
         .route("/settings/health", get(health::health))
 }

@@ -1,0 +1,91 @@
+//! Schedules, their runs and the webhook.
+
+use askama::Template;
+use axum::extract::{Path, Query, State};
+use planck_headless::{Planck, RunStatus, Schedule, ScheduleRun, ScheduleSpec, WebhookStatus};
+
+use super::{Page, Shown, View};
+use crate::http::pages::{dollars, gist, ticked};
+
+#[derive(Template)]
+#[template(path = "settings/schedules.html")]
+pub struct Schedules {
+    schedules: Vec<Schedule>,
+    problems: Vec<String>,
+    webhook: WebhookStatus,
+    /// In place of the list.
+    form: Option<Form>,
+}
+
+#[derive(Template)]
+#[template(path = "settings/schedule.html")]
+pub struct OneSchedule {
+    schedule: Schedule,
+    place: Option<String>,
+    runs: Vec<ScheduleRun>,
+    /// In place of the runs.
+    form: Option<Form>,
+}
+
+#[derive(Template)]
+#[template(path = "settings/schedule_form.html")]
+struct Form {
+    /// None for a new one.
+    name: Option<String>,
+    spec: ScheduleSpec,
+    /// Each with whether it is chosen.
+    teams: Vec<(String, bool)>,
+    models: Vec<(String, bool)>,
+}
+
+pub async fn schedules(State(planck): State<Planck>, Query(view): Query<View>) -> Shown<Schedules> {
+    let mut spec = ScheduleSpec::new("0 9 * * MON-FRI");
+    spec.budget_usd = Some(1.0);
+    let form = if view.view == "new" { Some(Form::of(&planck, None, spec).await) } else { None };
+    let (schedules, problems) = (planck.schedules().await?, planck.schedule_problems().await?);
+    Ok(Page(Schedules { schedules, problems, webhook: planck.webhook().await?, form }))
+}
+
+pub async fn schedule(
+    State(planck): State<Planck>,
+    Path(name): Path<String>,
+    Query(view): Query<View>,
+) -> Shown<OneSchedule> {
+    let (schedule, runs) = (planck.schedule(&name).await?, planck.schedule_runs(&name).await?);
+    let place = schedule.file.as_ref().map(|file| super::short_path(&planck, file.as_ref()));
+    let form = match view.view == "edit" && place.is_none() {
+        true => Some(Form::of(&planck, Some(name), schedule.spec.clone()).await),
+        false => None,
+    };
+    Ok(Page(OneSchedule { schedule, place, runs, form }))
+}
+
+impl Form {
+    async fn of(planck: &Planck, name: Option<String>, spec: ScheduleSpec) -> Self {
+        let teams = planck.teams().await.iter().map(|team| team.alias.clone()).collect();
+        let models = planck.models().await.into_iter().map(|model| model.id).collect();
+        let (teams, models) =
+            (options(teams, spec.team.as_ref()), options(models, spec.model.as_ref()));
+        Self { name, spec, teams, models }
+    }
+}
+
+/// One that is chosen and is gone stays, or saving would change it unasked.
+fn options(mut known: Vec<String>, chosen: Option<&String>) -> Vec<(String, bool)> {
+    known.extend(chosen.filter(|chosen| !known.contains(chosen)).cloned());
+    known.into_iter().map(|name| (name.clone(), Some(&name) == chosen)).collect()
+}
+
+fn tone(run: &ScheduleRun) -> &'static str {
+    match run.status {
+        RunStatus::Done => "ok",
+        RunStatus::Running => "accent",
+        RunStatus::Failed | RunStatus::OverBudget => "danger",
+        _ => "warning",
+    }
+}
+
+fn label(run: &ScheduleRun) -> String {
+    let words = if run.status == RunStatus::Waiting { "needs_you" } else { run.status.id() };
+    words[..1].to_uppercase() + &words[1..].replace('_', " ")
+}
