@@ -87,6 +87,14 @@ pub async fn what_guards_an_agent_cannot_be_changed(stack: &Stack) {
         assert!(outcome.is_error, "{outcome}");
     }
     assert_eq!(stack.sh(guarded), before);
+    assert_eq!(
+        chat.bash("kill -KILL 1; kill -STOP 1; grep -c stopped /proc/1/status; true")
+            .await
+            .ok()
+            .trim(),
+        "0"
+    );
+    assert_eq!(stack.inspect("workbench")["RestartCount"], 0);
 
     // Git replaces the file, which takes the mount off it.
     let started = || stack.inspect("workbench")["State"]["StartedAt"].clone();

@@ -31,7 +31,9 @@ pub async fn one_prompt_uses_every_satellite(stack: &Stack) {
         if is_typesense_s { Ok(()) } else { Err(found) }
     })
     .await;
-    stack.manage(&["doctor"]).ok();
+    let report = stack.manage(&["doctor"]).ok().stdout;
+    let confinement = report.split_once("\nConfinement\n").unwrap().1;
+    assert!(confinement.contains("a container") && !confinement.contains("warning"), "{report}");
 }
 
 pub async fn agents_have_their_tools_and_make_the_user_s_files(stack: &Stack) {

@@ -91,7 +91,7 @@ async fn forward(mut client: TcpStream, state: Arc<Mutex<State>>) -> Option<()> 
     if is_tunnel {
         let reply = read_head(&mut upstream).await?;
         client.write_all(reply.as_bytes()).await.ok()?;
-        if reply.starts_with("HTTP/1.1 200") {
+        if reply.split(' ').nth(1) == Some("200") {
             let mut client = authority.impersonate(host).accept(client).await.ok()?;
             let name = host.to_owned().try_into().ok()?;
             let mut upstream = trusting(&engine).connect(name, upstream).await.ok()?;

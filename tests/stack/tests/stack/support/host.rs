@@ -1,6 +1,7 @@
 //! The servers on the host. They are all that a stack under test has for an internet.
 
 use std::net::{IpAddr, TcpListener as Listener};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use axum::http::HeaderMap;
@@ -17,7 +18,7 @@ use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
 
 use super::images::OVERRIDES;
-use super::{Value, docker, json};
+use super::{Run, Value, json};
 
 pub const API_HOST: &str = "api.example.test";
 /// What every web search finds.
@@ -41,9 +42,7 @@ pub struct Host {
 
 impl Host {
     pub fn start() -> Self {
-        let gateway = "{{(index .IPAM.Config 0).Gateway}}";
-        let address =
-            docker(&["network", "inspect", "bridge", "--format", gateway]).parse().unwrap();
+        let address = gateway();
         let runtime = Runtime::new().unwrap();
         let _entered = runtime.enter();
         let listen = || {
@@ -74,6 +73,14 @@ impl Drop for Host {
     fn drop(&mut self) {
         self.runtime.take().unwrap().shutdown_background();
     }
+}
+
+/// Not from `docker network inspect`, which lacks it until the engine has been restarted once.
+fn gateway() -> IpAddr {
+    let shown =
+        Run::of(Command::new("ip").args(["-json", "-4", "address", "show", "docker0"])).ok();
+    let interfaces: Value = serde_json::from_str(&shown.stdout).unwrap();
+    interfaces[0]["addr_info"][0]["local"].as_str().unwrap().parse().unwrap()
 }
 
 /// A prompt is a list of calls, each `[tool, arguments]`. It makes them in turn, and says `done`.
