@@ -18,7 +18,6 @@ use super::watch::Watch;
 
 // Beads' own limits, so that any board can move there.
 const MAX_LINE_CHARS: usize = 255;
-const MAX_TITLE_BYTES: usize = 500;
 const MAX_TEXT_BYTES: usize = 65_535;
 const MAX_DEPENDENCIES: usize = 100;
 
@@ -274,10 +273,10 @@ pub fn one_line(text: &str) -> String {
 
 fn title(given: &str) -> Result<String> {
     let title = one_line(given);
-    if !(1..=MAX_LINE_CHARS).contains(&title.chars().count()) || title.len() > MAX_TITLE_BYTES {
+    if !(1..=MAX_LINE_CHARS).contains(&title.chars().count()) {
         let fix = "Put the details in the description";
         return Err(Fault::Invalid(format!(
-            "A title has 1 to {MAX_LINE_CHARS} characters, in at most {MAX_TITLE_BYTES} bytes. {fix}."
+            "A title has 1 to {MAX_LINE_CHARS} characters. {fix}."
         )));
     }
     Ok(title)

@@ -268,7 +268,6 @@ async fn bad_input_changes_nothing(board: &Batteries) {
     for (draft, problem) in [
         (json!({"title": " \n"}), "1 to 255"),
         (json!({"title": "é".repeat(256)}), "1 to 255"),
-        (json!({"title": "日".repeat(167)}), "500 bytes"),
         (json!({"title": "t", "priority": 5}), "0 (first) to 4"),
         (json!({"title": "t", "priority": -1}), "0 (first) to 4"),
         (json!({"title": "t", "description": "x".repeat(70_000)}), "64 KB"),
