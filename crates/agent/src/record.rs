@@ -67,6 +67,17 @@ impl Record {
         if let Body::Team(Change::Rewound(message)) = self.body { Some(message) } else { None }
     }
 
+    /// If it stores a person's prompt, command or answer, the id that they are given for that.
+    pub fn prompt_id(&self) -> Option<String> {
+        match &self.body {
+            Body::Team(Change::Queued(input)) if input.source.is_from_person() => {
+                Some(input.id.to_string())
+            }
+            Body::Team(Change::Answered { id, result: Ok(_) }) => Some(id.to_string()),
+            _ => None,
+        }
+    }
+
     /// The dollars that it accounts for.
     pub fn cost(&self) -> f64 {
         self.usage().map_or(0.0, |usage| usage.cost)

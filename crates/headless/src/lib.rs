@@ -46,7 +46,7 @@ pub use session::*;
 pub use settings::*;
 pub use sidecars::{Widget, WidgetChanges};
 pub use stack::Stack;
-pub use store::{SessionInfo, SessionStatus};
+pub use store::{SessionInfo, SessionStatus, StoreCopy};
 pub use usage::*;
 pub use vault::*;
 pub use workspace::Workspace;

@@ -12,7 +12,7 @@ use crate::checkpoints::Checkpoints;
 use crate::jobs::Jobs;
 use crate::library::{DEFAULT_ALIAS, Library};
 use crate::schedules::Scheduler;
-use crate::session::{self, Slot, checked_name};
+use crate::session::{self, Peers, Slot, checked_name};
 use crate::sidecars::{Scope, Sidecars};
 use crate::store::Database;
 use crate::tools::workbench::{self, Workbench};
@@ -38,6 +38,7 @@ pub(crate) struct Core {
     pub scheduler: Scheduler,
     /// The sessions that something in this process holds.
     pub slots: Mutex<HashMap<i64, Weak<Slot>>>,
+    pub peers: Peers,
     pub jobs: Jobs,
     pub stopping: AtomicBool,
     /// Held while unfinished sessions are resumed, which are not to be taken for dead meanwhile.
@@ -69,9 +70,10 @@ impl Planck {
         let tools =
             built_in.chain(host.tools.iter().map(|tool| tool.spec().name.clone())).collect();
         let library = Library::open(&workspace, config, tools)?;
-        let database = Database::open(&workspace).await?;
+        let url = library.current().config.database_url.clone();
+        let database = Box::pin(Database::open(&workspace, url)).await?;
         let (sidecars, vault, slots, jobs, stopping, resuming) = Default::default();
-        Ok(Self(Arc::new_cyclic(|core| {
+        let core = Arc::new_cyclic(|core| {
             let workbench = launcher.map(|launcher| Workbench::new(launcher, core));
             Core {
                 workspace,
@@ -84,11 +86,14 @@ impl Planck {
                 checkpoints: Checkpoints::default(),
                 scheduler: Scheduler::default(),
                 slots,
+                peers: Peers::default(),
                 jobs,
                 stopping,
                 resuming,
             }
-        })))
+        });
+        core.join_peers();
+        Ok(Self(core))
     }
 
     /// The teams that load, by alias.
@@ -126,6 +131,7 @@ impl Planck {
     /// what is wrong with the sidecars that have been started.
     pub async fn notices(&self) -> Vec<String> {
         let mut notices = self.0.library.refresh().await.notices();
+        notices.extend(self.0.store_notices().await);
         notices.extend(self.0.sidecar_problems());
         notices
     }
@@ -184,9 +190,15 @@ impl Planck {
 
     /// Carries on the turns that a crash or a shutdown left unfinished, in sessions that no other
     /// process is working in. One that cannot be resumed is logged, and does not stop the rest.
+    /// With PostgreSQL it goes on doing so, for the harnesses that die from now on.
     pub async fn resume_unfinished(&self) -> Result<(), Error> {
-        let _resuming = self.0.resuming.lock().await;
-        for (key, id) in self.0.database.unfinished_sessions().await? {
+        let (database, _resuming) = (&self.0.database, self.0.resuming.lock().await);
+        self.0.peers.takes_over.store(database.is_shared(), Ordering::SeqCst);
+        let (unfinished, is_locked) =
+            (database.unfinished_sessions().await?, database.locks().await?);
+        for (key, id) in
+            unfinished.into_iter().filter(|(_, id)| !database.is_shared() || !is_locked(id))
+        {
             match Session::new(&self.0, key, &id).resume().await {
                 Ok(()) | Err(Error::InUse(_)) => {}
                 Err(error) => tracing::error!(session = id, "cannot resume: {error}"),

@@ -87,6 +87,7 @@ impl Planck {
         if checks.is_empty() {
             checks.push(Check::ok(Area::Configuration, "files", "all load"));
         }
+        checks.extend(core.store_checks().await);
         let (models, batteries, confinement) =
             tokio::join!(models::check(&shelf), batteries::check(core), core.confinement());
         checks.extend([models, batteries, confinement].concat());

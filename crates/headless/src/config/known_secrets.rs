@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use planck_vault::{Rule, Scrubber};
 
 use super::variables::{Environment, looks_secret};
-use super::{Address, Config, Sources};
+use super::{Address, Config, DatabaseUrl, Sources};
 use crate::files;
 
 /// What people give to servers that want no key, or leave in from an example.
@@ -46,7 +46,9 @@ impl KnownSecrets {
         let providers = providers.filter_map(|it| Some((it.variable.clone(), it.key.clone()?)));
         let sidecars = config.sidecars.values().flat_map(|sidecar| given_to(&sidecar.address));
         let webhook = config.schedules.webhook.iter().flat_map(|it| it.secrets.clone());
-        let others = providers.chain(environment.secrets()).chain(sidecars).chain(webhook);
+        let database = config.database_url.iter().flat_map(DatabaseUrl::secrets);
+        let others =
+            providers.chain(environment.secrets()).chain(sidecars).chain(database).chain(webhook);
         let injected = rules.iter().filter_map(|it| Some((it.secret.clone(), it.value.clone()?)));
         Self {
             named: injected.chain(others.filter(|(_, value)| !is_ordinary(value))).collect(),

@@ -4,6 +4,7 @@ mod agent_vault;
 mod autopilot;
 mod batteries;
 pub(crate) mod credentials;
+mod database;
 mod dotenv;
 mod endpoints;
 mod known_secrets;
@@ -20,6 +21,7 @@ mod variables;
 
 use std::path::Path;
 
+pub(crate) use database::DatabaseUrl;
 use indexmap::IndexMap;
 use planck_agent::ModelChoice;
 pub(crate) use programs::GENERATED;
@@ -52,6 +54,7 @@ pub(crate) struct Config {
     pub sandbox: Sandbox,
     pub autopilot: autopilot::Autopilot,
     pub schedules: schedules::Schedules,
+    pub database_url: Option<DatabaseUrl>,
     pub expose_ports: sandbox::Ports,
     /// Whether a model names the sessions that a person attends.
     pub titles: Option<bool>,
@@ -133,6 +136,7 @@ impl Config {
             .extend(sources.programs.named.iter().filter(|_| sources.trusted).cloned());
         config.take_batteries(&layers, &environment);
         config.take_schedules(&layers, &environment);
+        config.take_database(&layers, &environment)?;
         config.take_credentials(&layers, sources, &environment)?;
         config.take_permissions(&layers)?;
         config.warn_of_unpriced_models();

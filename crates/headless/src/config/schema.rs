@@ -39,6 +39,7 @@ pub(super) struct File {
     pub autopilot: autopilot::Entry,
     pub schedules: Value,
     pub webhook: Value,
+    pub database_url: Option<String>,
     #[serde(flatten)]
     pub unknown: Unknown,
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use planck_agent::{Event, Team, TeamError, TeamState};
 
+use super::relay::{Request, Route};
 use super::{Prompt, Session};
 use crate::Error;
 use crate::autopilot::{self, Start};
@@ -17,8 +18,9 @@ impl Session {
     /// it finishes the beads that it has; [`abort`](Self::abort) gives them back.
     pub async fn set_autopilot(&self, enabled: bool) -> Result<(), Error> {
         if enabled {
-            return self.launch_autopilot().await.map(drop);
+            return self.start_autopilot(None).await.map(drop);
         }
+        let Route::Here(_own) = self.route(|| Request::StopAutopilot).await? else { return Ok(()) };
         self.0.with_team(async |team| team.pilot().switch_off("it was switched off").await).await
     }
 
@@ -30,13 +32,18 @@ impl Session {
         watcher: impl FnMut(&Event),
     ) -> Result<String, Error> {
         let events = self.events(None).await?;
-        let begun = match prompt {
-            Some(text) => {
-                self.submit(&Prompt::new(text), Some(self.prepare_autopilot().await?)).await?.1
-            }
-            None => self.launch_autopilot().await?,
-        };
+        let begun = self.start_autopilot(prompt).await?;
         self.answer_at_rest(events, begun, watcher).await
+    }
+
+    /// Gives the id of the latest event once it is on.
+    pub(super) async fn start_autopilot(&self, prompt: Option<&str>) -> Result<u64, Error> {
+        let _own = match self.route(|| Request::StartAutopilot(prompt.map(str::to_owned))).await? {
+            Route::Here(own) => own,
+            Route::Elsewhere((_, begun)) => return Ok(begun),
+        };
+        let Some(text) = prompt else { return self.launch_autopilot().await };
+        Ok(self.submit(&Prompt::new(text), Some(self.prepare_autopilot().await?)).await?.1)
     }
 
     async fn prepare_autopilot(&self) -> Result<Start, Error> {
@@ -45,7 +52,6 @@ impl Session {
         Ok(start)
     }
 
-    /// Gives the id of the latest event once it is on.
     async fn launch_autopilot(&self) -> Result<u64, Error> {
         let (start, core) = (self.prepare_autopilot().await?, &self.0.core);
         let definition = core.library.current().team(&self.info().await?.team);
@@ -74,7 +80,8 @@ impl Session {
         drop(core.resuming.lock().await);
         for (key, id) in core.database.unfinished_sessions().await.unwrap_or_default() {
             let other = Self::new(core, key, &id);
-            if key != self.0.key && !other.0.is_owned() && other.holds_beads().await {
+            let is_dead = matches!(core.database.is_locked(&id).await, Ok(false));
+            if key != self.0.key && is_dead && other.holds_beads().await {
                 let notice =
                     format!("its process had died, so session {} takes over its beads", self.id());
                 found |= other.give_beads_back().await.is_ok();

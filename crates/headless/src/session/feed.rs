@@ -13,7 +13,7 @@ use crate::Error;
 
 /// How many events stay in memory after they are stored.
 const KEPT: usize = 32;
-/// How often a listener looks for the events of another process.
+/// How often a listener looks for the events of another process, if nothing says that there are some.
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -65,6 +65,30 @@ impl Feed {
                 recent.from = dropped.id;
             }
         });
+    }
+
+    /// Another process has stored events.
+    pub fn nudge(&self) {
+        self.0.send_if_modified(|recent| !recent.owned);
+    }
+
+    pub async fn has_unstored(&self) {
+        let is_behind = |recent: &Recent| {
+            recent.events.back().is_some_and(|last| last.id > recent.stored_through)
+        };
+        let _ = self.0.subscribe().wait_for(is_behind).await;
+    }
+
+    /// The next events to store, as far as their ids are consecutive.
+    pub fn unstored(&self) -> Vec<Event> {
+        let recent = self.0.borrow();
+        let events = recent.events.iter().skip_while(|event| event.id <= recent.stored_through);
+        let first = events.clone().next().map_or(0, |event| event.id);
+        events
+            .zip(first..)
+            .take_while(|(event, id)| event.id == *id)
+            .map(|it| it.0.clone())
+            .collect()
     }
 
     pub fn latest(&self) -> u64 {

@@ -10,7 +10,10 @@ mod folder;
 mod fork;
 mod names;
 mod outcome;
+mod peers;
 mod prompts;
+mod relay;
+mod scribe;
 mod search;
 mod slash;
 mod slot;
@@ -19,6 +22,7 @@ mod undo;
 mod winding;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub use attachments::MAX_ATTACHMENT_BYTES;
@@ -26,11 +30,13 @@ pub use feed::Events;
 pub(crate) use folder::Folder;
 pub(crate) use names::checked_name;
 pub use outcome::Conclusion;
+pub(crate) use peers::Peers;
 use planck_agent::{
     AgentStatus, Decision, ModelChoice, Team, TeamError, TeamState, TranscriptMessage,
 };
 use planck_ai::{Model, Usage};
 pub use prompts::Prompt;
+use relay::{Request, Route};
 pub use search::{SessionHit, SessionSearch};
 use serde::Serialize;
 pub use slash::SlashCommand;
@@ -41,11 +47,14 @@ pub use undo::{UndoOptions, Undone};
 
 use crate::planck::Core;
 use crate::sidecars::Scope;
+use crate::store::News;
 use crate::{Error, Planck, SessionInfo};
 
 /// The longest prompt that is taken.
 pub const MAX_PROMPT_BYTES: usize = 4 << 20;
 
+/// More events than a team lets out before it stores them.
+const EVENTS_AHEAD_OF_THE_STORE: u64 = 256;
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A stored session. Cheap to clone; its work goes on when every handle is dropped.
@@ -139,7 +148,8 @@ impl Session {
         let mut state =
             TeamState::of(&self.0.core.database.team_records(self.0.key, before).await?);
         if state.busy
-            && !self.0.is_owned()
+            && !self.0.core.peers.takes_over.load(Ordering::SeqCst)
+            && !self.0.core.database.is_locked(self.id()).await?
             && self.0.core.database.is_unfinished(self.0.key).await?
         {
             // Its owner died. The turn goes on at the next prompt, or when a server starts.
@@ -156,18 +166,29 @@ impl Session {
 
     /// Its events from after the id `after`, or from now on.
     pub async fn events(&self, after: Option<u64>) -> Result<Events, Error> {
-        let latest = self.0.core.database.last_event(self.0.key).await?.max(self.0.feed.latest());
-        Ok(Events::after(&self.0, after.map_or(latest, |id| id.min(latest))))
+        let database = &self.0.core.database;
+        // The owner may have sent an event that it is yet to store.
+        let is_elsewhere = after.is_some()
+            && database.is_shared()
+            && !self.0.holds_lock()
+            && database.is_locked(self.id()).await?;
+        let latest = database.last_event(self.0.key).await?.max(self.0.feed.latest());
+        let highest = latest + if is_elsewhere { EVENTS_AHEAD_OF_THE_STORE } else { 0 };
+        Ok(Events::after(&self.0, after.filter(|id| *id <= highest).unwrap_or(latest)))
     }
 
     /// Sets the model of every agent that names none, from its next round on.
     pub async fn set_default_model(&self, model: &str) -> Result<(), Error> {
+        let request = || Request::SetDefaultModel(model.to_owned());
+        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
         self.check_model(model).await?;
         self.0.with_team(async |team| team.set_default_model(model).await).await
     }
 
     /// Sets the model of the agent with this id or name, from its next round on.
     pub async fn set_model(&self, agent: &str, model: &str) -> Result<(), Error> {
+        let request = || Request::SetModel { agent: agent.to_owned(), model: model.to_owned() };
+        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
         self.check_model(model).await?;
         self.0.with_team(async |team| team.set_model(agent, model).await).await
     }
@@ -180,6 +201,7 @@ impl Session {
     /// Interrupts every agent and switches autopilot off, and returns when they have stopped.
     /// Prompts that wait stay queued.
     pub async fn abort(&self) -> Result<(), Error> {
+        let Route::Here(_own) = self.route(|| Request::Abort).await? else { return Ok(()) };
         let team = self.0.with_team(async |team| team.abort().await.map(|()| team.clone())).await?;
         let _ = tokio::time::timeout(ABORT_TIMEOUT, team.idle()).await;
         Ok(())
@@ -188,6 +210,8 @@ impl Session {
     /// Interrupts the agent with this id or name, and the work that it waits for. Whoever gave it
     /// its task is told, and goes on.
     pub async fn interrupt(&self, agent: &str) -> Result<(), Error> {
+        let request = || Request::Interrupt(agent.to_owned());
+        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
         match self.0.with_team(async |team| team.interrupt(agent).await).await {
             Err(Error::Invalid(no_such_agent)) => Err(Error::NotFound(no_such_agent)),
             other => other,
@@ -201,6 +225,12 @@ impl Session {
         decision: Decision,
         message: Option<&str>,
     ) -> Result<(), Error> {
+        let request = || Request::Decide {
+            approval: approval.to_owned(),
+            decision,
+            message: message.map(str::to_owned),
+        };
+        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
         prompts::check_size(message.unwrap_or_default())?;
         // The call is checked once more, against the permissions as they are now.
         self.0.core.library.refresh().await;
@@ -213,12 +243,14 @@ impl Session {
     pub async fn close(&self) -> Result<(), Error> {
         self.abort().await?;
         self.0.core.stop_jobs(self.id(), None).await;
+        self.0.signal(News::Closed);
         self.0.core.database.close_session(self.0.key).await
     }
 
     /// Stops it and deletes all that is stored of it, attachments and checkpoints included, for good.
     /// Persistence hooks are told, and one that is down is told when it is back.
     pub async fn purge(&self) -> Result<(), Error> {
+        let Route::Here(_own) = self.route(|| Request::Purge).await? else { return Ok(()) };
         let slot = &self.0;
         if self.holds_beads().await {
             self.give_beads_back().await?;
@@ -230,7 +262,8 @@ impl Session {
         self.remove_attachments().await?;
         slot.core.erase_checkpoints(slot.key, self.id()).await?;
         slot.core.database.erase_session(slot.key, self.id()).await?;
-        let _ = std::fs::remove_file(slot.lock_path());
+        slot.core.database.forget_lock(self.id());
+        slot.signal(News::Erased);
         slot.core.lost_jobs(self.id());
         slot.feed.erase();
         drop(running);
@@ -241,6 +274,8 @@ impl Session {
     /// Gives an agent a notice. With `wake` it starts a turn: in a team at rest, only if a person
     /// attends, since otherwise whoever asked has gone.
     pub(crate) async fn tell(&self, agent: &str, text: &str, wake: bool) -> Result<(), Error> {
+        let request = || Request::Tell { agent: agent.to_owned(), text: text.to_owned(), wake };
+        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
         let attended = self.0.core.host.attended;
         self.0
             .with_team(async |team| {
@@ -251,9 +286,15 @@ impl Session {
 
     /// Tells the listeners, or failing that the log. No model sees it.
     pub(crate) async fn notify(&self, text: &str) {
-        if self.0.with_team(async |team| team.notify(text).await).await.is_err() {
+        if self.try_notify(text).await.is_err() {
             tracing::warn!(session = self.id(), "{text}");
         }
+    }
+
+    async fn try_notify(&self, text: &str) -> Result<(), Error> {
+        let request = || Request::Notify(text.to_owned());
+        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
+        self.0.with_team(async |team| team.notify(text).await).await
     }
 
     /// Counts what a side agent has used. If the session has been erased, or another process is

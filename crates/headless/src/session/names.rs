@@ -7,6 +7,7 @@ use planck_ai::{Message, Request, Stop};
 use tokio::time::timeout;
 
 use super::Session;
+use super::relay::{Request as Relayed, Route};
 use crate::Error;
 
 pub(super) const MAX_NAME_CHARS: usize = 200;
@@ -28,7 +29,9 @@ impl Session {
         self.set_name(name, true).await
     }
 
-    async fn set_name(&self, name: &str, by_person: bool) -> Result<(), Error> {
+    pub(super) async fn set_name(&self, name: &str, by_person: bool) -> Result<(), Error> {
+        let request = || Relayed::SetName { name: name.to_owned(), by_person };
+        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
         let (slot, name) = (&self.0, self.0.core.mask(name));
         let running = slot.running.lock().await;
         let Some(unfinished) =

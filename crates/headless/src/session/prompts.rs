@@ -2,6 +2,7 @@
 
 use planck_agent::{Command, Event, EventKind, Role, Team, TeamState, TurnOutcome};
 
+use super::relay::{Request, Route};
 use super::slash::{self, Intent};
 use super::{
     Events, MAX_PROMPT_BYTES, MessageQuery, Session, StoredMessage, UndoOptions, autopilot, names,
@@ -99,6 +100,8 @@ impl Session {
 
     /// Takes back a prompt that has not joined the conversation yet.
     pub async fn cancel_prompt(&self, id: &str) -> Result<(), Error> {
+        let request = || Request::CancelPrompt(id.to_owned());
+        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
         let cancelled = self.0.with_team(async |team| team.cancel_prompt(id).await).await?;
         cancelled
             .then_some(())
@@ -107,6 +110,9 @@ impl Session {
 
     /// Answers the `ask_user` question with this id, or the oldest one.
     pub async fn answer(&self, question: Option<&str>, text: &str) -> Result<(), Error> {
+        let request =
+            || Request::Answer { question: question.map(str::to_owned), text: text.to_owned() };
+        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
         check(text)?;
         self.0.with_team(async |team| team.answer(question, text).await).await
     }
@@ -117,6 +123,10 @@ impl Session {
         prompt: &Prompt,
         with: Option<Start>,
     ) -> Result<(String, u64), Error> {
+        let _own = match self.route(|| Request::Send(prompt.clone())).await? {
+            Route::Here(own) => own,
+            Route::Elsewhere(receipt) => return Ok(receipt),
+        };
         let (shelf, alias) = (self.0.core.library.refresh().await, self.info().await?.team);
         let order = self.understand(prompt, &shelf, &alias).await?;
         let newcomers = match prompt.replace {

@@ -1,7 +1,6 @@
 //! Passes the log on to persistence hooks. Each hook's place in it is stored, so one that was down,
 //! or is new, is given all that it has missed.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -15,6 +14,7 @@ use super::catalog::HookKind;
 use super::hooks::Hook;
 use crate::planck::Core;
 use crate::sha256_hex;
+use crate::store::Lock;
 
 /// How long a tool or a purge waits for a delivery, which then goes on by itself.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -106,10 +106,9 @@ impl Core {
     }
 
     /// Across processes, a hook is given one delivery at a time.
-    async fn lock_delivery(&self, hook: &Hook) -> Result<File, String> {
-        let name = format!("locks/delivery-{}", &sha256_hex(hook.full_name().as_bytes())[..16]);
-        let path = self.workspace.state_dir().join(name);
-        let taken = timeout(LOCK_PATIENCE, self.workspace.try_lock(&path, u32::MAX)).await;
+    async fn lock_delivery(&self, hook: &Hook) -> Result<Lock, String> {
+        let name = format!("delivery-{}", &sha256_hex(hook.full_name().as_bytes())[..16]);
+        let taken = timeout(LOCK_PATIENCE, self.database.wait_for_lock(&name, u32::MAX)).await;
         let taken = taken.unwrap_or(Ok(None)).map_err(|error| error.to_string())?;
         taken.ok_or_else(|| hook.failure("an earlier delivery is still under way"))
     }

@@ -2,7 +2,7 @@
 
 use planck_agent::{Event, Record, RecordKind};
 
-use super::{Database, Db, Sql, now, packing, rfc3339, sql};
+use super::{Database, Db, Lock, Sql, now, packing, rfc3339, sql};
 use crate::{Error, MessageQuery, StoredMessage};
 
 /// Well under SQLite's limit of bound values in a statement.
@@ -95,11 +95,12 @@ async fn insert_rows(db: &mut Db<'_>, session: i64, rows: Vec<Row<'_>>) -> sqlx:
 impl Database {
     pub async fn append(
         &self,
+        lock: &Lock,
         session: i64,
         records: &[Record],
         events: &[Event],
     ) -> Result<(), Error> {
-        self.write(async |db| insert(db, session, records, events).await).await
+        self.write_holding(lock, async |db| insert(db, session, records, events).await).await
     }
 
     /// The records that start the session's team: without the conversations from the message

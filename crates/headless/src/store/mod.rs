@@ -1,28 +1,37 @@
 //! A workspace's database: a SQLite file, or PostgreSQL.
 
 mod checkpoints;
+mod copy;
 mod deliveries;
+mod health;
 mod lock;
 mod log;
 mod packing;
+mod postgres;
 mod query;
 mod reading;
 mod schedules;
 mod sessions;
+mod sharing;
 mod skill_loads;
 mod sqlite;
 mod usage;
 mod value;
 
 pub(crate) use checkpoints::{Stage, Undo};
+pub use copy::StoreCopy;
 pub(crate) use lock::Lock;
+use postgres::{Address, Postgres};
+pub(crate) use postgres::{Listener, News, Signal};
 use query::{Db, Sql, sql};
 pub(crate) use reading::Cut;
 pub(crate) use schedules::{NewRun, Orders, ScheduleRow};
 pub use sessions::{SessionInfo, SessionStatus};
+pub(crate) use sharing::REQUEST_LIFE;
 use sqlite::Sqlite;
 use value::FromRow;
 
+use crate::config::DatabaseUrl;
 use crate::{Error, Workspace};
 
 /// One step of the schema. Both texts make the same tables, with the same columns.
@@ -54,21 +63,32 @@ pub(crate) struct Database {
     backend: Backend,
     /// Where it is, in words that hold no password.
     place: String,
+    url: Option<DatabaseUrl>,
 }
 
 enum Backend {
-    Sqlite(Sqlite),
+    Sqlite(Box<Sqlite>),
+    Postgres(Box<Postgres>),
 }
 
 impl Database {
-    pub async fn open(workspace: &Workspace) -> Result<Self, Error> {
-        let place = sqlite::path(workspace).display().to_string();
-        Ok(Self { backend: Backend::Sqlite(Sqlite::open(workspace).await?), place })
+    pub async fn open(workspace: &Workspace, url: Option<DatabaseUrl>) -> Result<Self, Error> {
+        let (backend, place) = match url.as_ref().map(Address::of).transpose()? {
+            Some(address) => (
+                Backend::Postgres(Postgres::open(&address, workspace).await?.into()),
+                address.place,
+            ),
+            None => {
+                let place = sqlite::path(workspace).display().to_string();
+                (Backend::Sqlite(Sqlite::open(workspace).await?.into()), place)
+            }
+        };
+        Ok(Self { backend, place, url })
     }
 
     /// Whether harnesses on other machines may be using it.
     pub fn is_shared(&self) -> bool {
-        !matches!(self.backend, Backend::Sqlite(_))
+        matches!(self.backend, Backend::Postgres(_))
     }
 
     /// For what no one text can say to both.
@@ -80,8 +100,12 @@ impl Database {
         &self,
         work: impl AsyncFnOnce(&mut Db<'_>) -> sqlx::Result<T>,
     ) -> Result<T, Error> {
-        let Backend::Sqlite(sqlite) = &self.backend;
-        let done = work(&mut Db::Sqlite(&mut *sqlite.writer.lock().await)).await;
+        let done = match &self.backend {
+            Backend::Sqlite(sqlite) => {
+                work(&mut Db::Sqlite(&mut *sqlite.writer.lock().await)).await
+            }
+            Backend::Postgres(server) => Box::pin(server.run(work)).await,
+        };
         done.map_err(|error| failure(&self.place, &error))
     }
 
@@ -89,7 +113,7 @@ impl Database {
         &self,
         work: impl AsyncFnOnce(&mut Db<'_>) -> sqlx::Result<T>,
     ) -> Result<T, Error> {
-        let Backend::Sqlite(sqlite) = &self.backend;
+        let Backend::Sqlite(sqlite) = &self.backend else { return self.write(work).await };
         let mut reader = sqlite.reader().await.map_err(|error| failure(&self.place, &error))?;
         work(&mut Db::Sqlite(&mut reader)).await.map_err(|error| failure(&self.place, &error))
     }
@@ -125,8 +149,11 @@ impl Database {
 }
 
 fn failure(place: &str, error: &sqlx::Error) -> Error {
-    let cause =
-        error.as_database_error().map_or_else(|| error.to_string(), |e| e.message().to_owned());
+    let cause = match error {
+        sqlx::Error::Database(error) => error.message().to_owned(),
+        sqlx::Error::Io(error) => error.to_string(),
+        other => other.to_string(),
+    };
     Error::Storage(format!("{place}: {cause}"))
 }
 

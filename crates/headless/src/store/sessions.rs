@@ -3,7 +3,7 @@
 use planck_agent::Record;
 use serde::Serialize;
 
-use super::{Database, log, now, rfc3339, sql};
+use super::{Database, Lock, log, now, rfc3339, sql};
 use crate::{Error, random_hex};
 
 /// Streamed events go out before they are stored, so an owner that died may have used ids that
@@ -95,6 +95,7 @@ impl Database {
     /// Marks the session as being worked in, and gives the id of its next event, and its team.
     pub async fn begin_work(
         &self,
+        lock: &Lock,
         key: i64,
         id: &str,
         last_event: u64,
@@ -103,12 +104,13 @@ impl Database {
             CASE WHEN first_event > $1 THEN first_event ELSE $1 + 1 END \
             + CASE WHEN unfinished THEN $2 ELSE 0 END WHERE key = $3 RETURNING first_event, team";
         let query = sql(text).bind(last_event).bind(EVENT_IDS_SKIPPED_AFTER_A_CRASH).bind(key);
-        self.returning(query).await?.pop().ok_or_else(|| no_session(id))
+        let begun = self.write_holding(lock, async |db| db.optional(query).await).await?;
+        begun.ok_or_else(|| no_session(id))
     }
 
-    pub async fn end_work(&self, key: i64) -> Result<(), Error> {
+    pub async fn end_work(&self, lock: &Lock, key: i64) -> Result<(), Error> {
         let query = sql("UPDATE sessions SET unfinished = FALSE WHERE key = $1").bind(key);
-        self.update(query).await.map(drop)
+        self.write_holding(lock, async |db| db.execute(query).await.map(drop)).await
     }
 
     /// Reopens it, and names it `title` for now if it has no name. True if it did that.

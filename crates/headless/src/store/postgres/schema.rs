@@ -1,0 +1,60 @@
+//! Makes the tables, or brings them up to date, and sees that they are this workspace's.
+
+use sqlx::PgConnection;
+
+use crate::store::{Db, MIGRATIONS, failure, sql, too_new};
+use crate::{Error, Workspace};
+
+/// The first with `idle_session_timeout`.
+const OLDEST_SERVER: u32 = 14;
+/// Harnesses that start together take turns. The two numbers spell "plnk" and "init".
+const BEGIN: &str = "SELECT pg_advisory_xact_lock(1886154347, 1768843636);
+    CREATE TABLE IF NOT EXISTS planck (workspace TEXT NOT NULL, version BIGINT NOT NULL)";
+
+/// Gives the name of the schema that the tables are in.
+pub(in crate::store) async fn prepare(
+    connection: &mut PgConnection,
+    place: &str,
+    workspace: &Workspace,
+) -> Result<String, Error> {
+    let (mut db, failed) = (Db::Postgres(connection), |error| failure(place, &error));
+    let text = "SELECT current_setting('server_version_num')::bigint / 10000, \
+        current_setting('server_encoding'), current_schema()::text";
+    let (server, encoding, schema) =
+        db.one::<(u32, String, Option<String>)>(sql(text)).await.map_err(failed)?;
+    let refuse = |why: String| Err(Error::Config(format!("{place} {why}")));
+    if server < OLDEST_SERVER {
+        return refuse(format!("is version {server}, and Planck needs {OLDEST_SERVER} or later"));
+    }
+    if encoding != "UTF8" {
+        return refuse(format!("has the encoding {encoding}; create the database with UTF8"));
+    }
+    let Some(schema) = schema else {
+        return refuse("has no schema that this user's `search_path` names; create it".to_owned());
+    };
+    let root = workspace.root().to_string_lossy();
+    let found = db.transaction(async |db| migrate(db, &root).await).await;
+    let (owner, version) = found.map_err(failed)?;
+    if owner != root {
+        return refuse(format!(
+            "holds the sessions of the workspace {owner}, not of {root}. Give each workspace a \
+             database or a schema of its own, and every harness of one workspace the same path to \
+             it. If it has moved, set the column `workspace` of the table `planck`"
+        ));
+    }
+    if version > MIGRATIONS.len() { Err(too_new(place)) } else { Ok(schema) }
+}
+
+/// Gives the workspace and the version that it found. Another workspace's tables are left alone.
+async fn migrate(db: &mut Db<'_>, root: &str) -> sqlx::Result<(String, usize)> {
+    db.script(BEGIN).await?;
+    let claim = "INSERT INTO planck SELECT $1, 0 WHERE NOT EXISTS (SELECT FROM planck)";
+    db.execute(sql(claim).bind(root)).await?;
+    let (owner, version): (String, u32) =
+        db.one(sql("SELECT workspace, version FROM planck")).await?;
+    for migration in MIGRATIONS.iter().skip(version as usize).filter(|_| owner == root) {
+        db.script(format!("{}\nUPDATE planck SET version = version + 1", migration.postgres))
+            .await?;
+    }
+    Ok((owner, version as usize))
+}
