@@ -29,3 +29,10 @@ pub fn all_are_bounded_and_one_port_is_published(stack: &Stack) {
     }
     assert_eq!(published, [json!([{"HostIp": "127.0.0.1", "HostPort": stack.port.to_string()}])]);
 }
+
+pub fn a_release_of_beads_with_another_sum_is_refused(stack: &Stack) {
+    let sum = format!("BEADS_SHA256={}", "0".repeat(64));
+    let Run { code, stdout, stderr } = stack.compose(&["build", "--build-arg", &sum, "beads"]);
+    assert_ne!(code, Some(0));
+    assert_has(&(stdout + &stderr), "beads.tar.gz: FAILED");
+}

@@ -28,6 +28,7 @@ async fn a_new_stack_works_confines_its_agents_and_recovers() {
     tools::one_prompt_uses_every_satellite(stack).await;
     tools::agents_have_their_tools_and_make_the_user_s_files(stack).await;
     containers::all_are_bounded_and_one_port_is_published(stack);
+    containers::a_release_of_beads_with_another_sum_is_refused(stack);
     boundary::the_workbench_reaches_the_vault_alone(stack).await;
     boundary::the_vault_opens_neither_the_stack_nor_itself(stack).await;
     boundary::only_three_services_have_a_way_out(stack);
