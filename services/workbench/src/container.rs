@@ -133,6 +133,7 @@ fn surroundings(mounts: &Mounts) -> Value {
         "mounts": mounts,
         "namespaces": BTreeMap::from_iter(namespaces),
         "routes": fs::read_to_string("/proc/self/net/route").unwrap_or_default(),
+        "neighbours": fs::read_to_string("/proc/self/net/arp").unwrap_or_default(),
     })
 }
 

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::launch::Failure;
 use super::layout::Access;
+use super::routes::{self, WayOut};
 use super::{Cell, Mechanism, mounts};
 use crate::planck::Core;
 use crate::stack::{self, Link, REINSTALL, Stack};
@@ -32,6 +33,8 @@ pub(crate) struct Container {
     namespaces: BTreeMap<String, PathBuf>,
     /// The text of `/proc/net/route`.
     routes: String,
+    /// That of `/proc/net/arp`.
+    neighbours: String,
 }
 
 impl Container {
@@ -94,14 +97,17 @@ impl Container {
         self.has_own("mnt") && self.mounts.get(Path::new("/")) == Some(&true)
     }
 
-    pub(super) fn has_way_out(&self) -> bool {
-        !self.has_own("net") || networks(&self.routes).any(|(_, mask)| mask == "00000000")
+    pub(super) fn way_out(&self) -> WayOut {
+        if self.has_own("net") {
+            routes::way_out(&self.routes, &self.neighbours)
+        } else {
+            WayOut::Open
+        }
     }
 
     pub(super) fn may_reach_harness(&self) -> bool {
         let ours = fs::read_to_string("/proc/self/net/route").unwrap_or_default();
-        let is_shared = |theirs| networks(&ours).any(|network| network == theirs);
-        self.has_way_out() || networks(&self.routes).any(is_shared)
+        self.way_out() == WayOut::Open || routes::share_a_network(&self.routes, &ours)
     }
 }
 
@@ -132,12 +138,4 @@ async fn require_claimed_vault(core: &Core) -> Result<(), Failure> {
         true => Ok(()),
         false => Err(format!("it takes no call until the vault is Planck's: {problem}").into()),
     }
-}
-
-/// Each as its address and its mask.
-fn networks(routes: &str) -> impl Iterator<Item = (&str, &str)> {
-    routes.lines().skip(1).filter_map(|line| {
-        let mut fields = line.split_whitespace();
-        Some((fields.nth(1)?, fields.nth(5)?))
-    })
 }

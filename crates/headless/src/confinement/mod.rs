@@ -16,6 +16,7 @@ mod mirror;
 mod mounts;
 mod network;
 mod promises;
+mod routes;
 mod toolchains;
 mod watch;
 

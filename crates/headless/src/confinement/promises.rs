@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::routes::WayOut;
 use super::{Cell, Container, Mechanism};
 use crate::checkup::Area::Confinement;
 use crate::checkup::Check;
@@ -184,8 +185,13 @@ impl Cell {
             ),
             (
                 "network",
-                isolated || inside(&|it| !it.has_way_out()),
-                "the only way out is the proxy",
+                isolated || inside(&|it| it.way_out() != WayOut::Open),
+                match inside(&|it| it.way_out() == WayOut::Unanswered) {
+                    true => {
+                        "no way out is known but the proxy: its default gateway has never answered"
+                    }
+                    false => "the only way out is the proxy",
+                },
                 "commands can go round the proxy, to any host",
             ),
             (

@@ -116,7 +116,9 @@ async fn a_guard_that_falls_off_ends_the_commands_and_is_back_for_the_next_call(
     assert_has(&name, "The workbench was restarted first");
     assert_has(&attempt, "Read-only file system");
 
+    let [pid] = play_on(&server, [sh("echo $PPID $(readlink /proc/$$/ns/pid)")]).await;
     stack.stage.sh("git clean -dfq").await;
+    until(async || !is_alive(&pid)).await;
     let [signalled, attempt] =
         play_on(&server, [sh("kill -STOP 1; kill -KILL 1; echo ran"), sh("touch .planck/new")])
             .await;
