@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::{RunStatus, ScheduleRun, webhook};
 use crate::planck::Core;
 use crate::store::Orders;
-use crate::{Error, Session, lock, sha256_hex};
+use crate::{Error, Prompt, Session, lock, sha256_hex};
 
 /// After so long with no event, it looks whether the session's process has died.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -102,7 +102,9 @@ impl Follower<'_> {
         } else if orders.autopilot {
             session.run_autopilot(prompt, |_| {}).await.map(drop)
         } else {
-            session.prompt(prompt.unwrap_or_default()).await.map(drop)
+            // A process that has lost its lock may be sending it too.
+            let key = Some(self.run.id.clone());
+            session.send(&Prompt { key, ..Prompt::new(prompt.unwrap_or_default()) }).await.map(drop)
         };
         match launched {
             Err(error) if !self.begins_after(0).await? => Err(error),

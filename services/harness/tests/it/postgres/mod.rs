@@ -7,7 +7,8 @@ mod failures;
 mod setup;
 mod sharing;
 
-use cluster::{Cluster, PASSWORD};
+pub use cluster::Cluster;
+use cluster::PASSWORD;
 
 use crate::support::*;
 

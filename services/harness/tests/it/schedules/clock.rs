@@ -108,12 +108,16 @@ async fn times_that_passed_with_no_server_give_one_run_if_late_by_little_or_aske
 
 #[tokio::test]
 async fn a_second_server_takes_over_and_no_time_runs_twice() {
+    take_over("").await;
+}
+
+pub async fn take_over(database: &str) {
     let model = ScriptedModel::serve(|_| says("Tick.")).await;
-    let project = scheduled(&model, json!({"cron": EVERY_SECOND}));
+    let project = scheduled(&model, json!({"cron": EVERY_SECOND})).with_env(DATABASE, database);
     let first = project.serve().await;
-    clock_runs(&project).await;
+    model.wait_for("claude", 1).await;
     let second = project.serve().await;
-    model.wait_for("claude", 2).await;
+    model.wait_for("claude", model.requests().len() + 2).await;
     first.kill().await;
     let before = runs(&second, "job").await.len();
     until(async || runs(&second, "job").await.len() > before + 1).await;

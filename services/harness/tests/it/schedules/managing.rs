@@ -43,8 +43,12 @@ async fn a_bad_entry_is_a_notice_and_stops_nothing_else() {
 
 #[tokio::test]
 async fn the_api_saves_checks_and_keeps_schedules() {
+    use_the_api("").await;
+}
+
+pub async fn use_the_api(database: &str) {
     let model = ScriptedModel::serve(|_| says("Hello.")).await;
-    let project = scheduled(&model, json!({"paused": true}));
+    let project = scheduled(&model, json!({"paused": true})).with_env(DATABASE, database);
     let server = project.serve().await;
     let others = [
         (json!({"team": "nobody"}), "there is no team `nobody`"),

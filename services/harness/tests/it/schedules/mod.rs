@@ -3,6 +3,7 @@
 mod browser;
 mod clock;
 mod managing;
+mod postgres;
 mod runs;
 mod webhook;
 
@@ -14,6 +15,8 @@ use sqlx::{AssertSqlSafe, ConnectOptions, SqliteConnection};
 
 use crate::support::*;
 
+/// Empty for SQLite.
+const DATABASE: &str = "PLANCK_DATABASE_URL";
 const EVERY_SECOND: &str = "* * * * * *";
 const HOUR_MS: i64 = 3_600_000;
 

@@ -14,9 +14,13 @@ fn roomy(project: &Project) {
 
 #[tokio::test]
 async fn the_budget_holds_through_a_crash_and_not_for_a_person_afterwards() {
+    spend_the_budget("").await;
+}
+
+pub async fn spend_the_budget(database: &str) {
     let script = [costly(), says("").stalls(), costly(), costly(), says("For you.")];
     let model = ScriptedModel::sequence(script).await;
-    let project = scheduled(&model, json!({"budget_usd": 1}));
+    let project = scheduled(&model, json!({"budget_usd": 1})).with_env(DATABASE, database);
     roomy(&project);
     let server = project.serve().await;
     run_now(&server).await;

@@ -62,6 +62,10 @@ async fn settled(server: &Server) -> Value {
 
 #[tokio::test]
 async fn it_hears_of_a_question_an_approval_and_the_end_with_no_secret() {
+    hear_of_everything("").await;
+}
+
+pub async fn hear_of_everything(database: &str) {
     let hook = Receiver::serve(&[]).await;
     let model = ScriptedModel::sequence([
         calls("ask_user", json!({"question": "Use dummy-token-0123456789?"})),
@@ -69,7 +73,7 @@ async fn it_hears_of_a_question_an_approval_and_the_end_with_no_secret() {
         says(&format!("<!channel> See {} & more.", hook.url)),
     ])
     .await;
-    let project = scheduled(&model, json!({}));
+    let project = scheduled(&model, json!({})).with_env(DATABASE, database);
     hook.attach(&project, json!({"secret": "dummy-signing-key"}));
     project.configure(|config| config["permissions"]["bash"] = json!("ask"));
     let server = project.serve().await;
