@@ -79,6 +79,17 @@ impl Route {
         place.is_some_and(|(host, port)| self.ruled_hosts.iter().any(|it| it.covers(host, port)))
     }
 
+    /// The only connection that is made from here is to the vault, so the site is not to blame.
+    fn explain(&self, error: &reqwest::Error) -> String {
+        let (cause, given) = (http::cause(error), self.given.iter().flatten().next());
+        match given.and_then(|proxy| proxy.name.as_deref()) {
+            Some(name) if error.is_connect() => {
+                format!("the vault at {name} is down or did not take the request: {cause}")
+            }
+            _ => format!("the request failed: {cause}"),
+        }
+    }
+
     async fn client(&self, is_secure: bool) -> Result<&Client, String> {
         let build = async || {
             let proxy = self.proxy().await?;
@@ -109,8 +120,7 @@ impl Network {
         }
         let client = self.route.client(url.scheme() == "https").await?;
         let sent = client.get(url.clone()).header(ACCEPT, accepted).send().await;
-        let response =
-            sent.map_err(|error| format!("the request failed: {}", http::cause(&error)))?;
+        let response = sent.map_err(|error| self.route.explain(&error))?;
         if self.note(url, response.headers()) {
             return Ok(response);
         }
