@@ -40,6 +40,8 @@ pub(super) struct Call {
     /// That file, as the call found it.
     pub found: Option<History>,
     pub from: i64,
+    /// Its start, by the clock of files.
+    pub since: i64,
     pub to: Option<i64>,
 }
 
@@ -109,8 +111,9 @@ impl Journal {
     /// were running, it goes to one that named the path, else to the one that began last.
     pub fn is_own(&self, path: &str, changed: i64) -> bool {
         let ran_then = |call: &&Call| {
-            let end = call.to.unwrap_or(self.last_alive.max(call.from) + PULSE.as_nanos() as i64);
-            call.from <= at_latest(changed) && changed <= end
+            let end =
+                call.to.unwrap_or(self.last_alive.max(call.from) + 2 * PULSE.as_nanos() as i64);
+            call.since <= at_latest(changed) && changed <= end
         };
         let write = self.writes.get(path).and_then(|calls| calls.iter().rfind(ran_then));
         let call = write.or_else(|| self.commands.iter().rfind(ran_then));

@@ -64,8 +64,8 @@ pub(super) enum Doubt {
     Foreign,
     /// The turn changed it, and so did someone else.
     Shared,
-    /// It is older than the turn, and came from a place that has no checkpoint.
-    MovedIn,
+    /// It may have been moved from a place that has no checkpoint.
+    OnlyCopy,
 }
 
 impl Entry {

@@ -1,7 +1,9 @@
 //! Reads single paths of the workspace, through no link.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -17,7 +19,7 @@ use super::objects::{Importer, blob_id};
 use crate::session::Folder;
 
 const SECOND: i64 = 1_000_000_000;
-/// The kernel stamps files from a clock that lags by up to this.
+/// The coarsest step of the file systems that count parts of a second.
 const TICK: i64 = 10_000_000;
 const MODE_BITS: u32 = 0o7777;
 
@@ -42,7 +44,22 @@ pub(super) struct History {
     pub born: i64,
 }
 
-/// The latest moment at which something with this stamp may have happened.
+impl Seen {
+    /// With no real stamp, so that writing to it is no reason to save the listing again.
+    pub fn ignored(is_folder: bool) -> Self {
+        let stamp = Stamp { inode: u64::from(is_folder), ..Stamp::default() };
+        Self { entry: Entry::Unsaved(Unsaved::Ignored), stamp }
+    }
+}
+
+/// The time that a file would be stamped with now, which a new pipe is too. It lags the real time,
+/// and by much on a loaded virtual machine.
+pub(super) fn file_clock() -> io::Result<i64> {
+    let pipe = File::from(OwnedFd::from(io::pipe()?.0)).metadata()?;
+    Ok(pipe.ctime() * SECOND + pipe.ctime_nsec())
+}
+
+/// The latest time of the [`file_clock`] at which something with this stamp may have happened.
 pub(super) fn at_latest(stamped: i64) -> i64 {
     // Some file systems count in seconds, or in twos.
     stamped + if stamped % SECOND == 0 { 2 * SECOND } else { TICK }
@@ -123,11 +140,16 @@ pub(super) fn look(
     Ok(Some(seen))
 }
 
-/// `None` unless `path` is a file.
+/// `None` unless `path` is a file or a folder.
 pub(super) fn history_of(root: &Path, path: &str) -> Option<History> {
     let (folder, name) = locate(root, path, Folder::child).ok()?;
-    let Seen { stamp, .. } = glance(&folder, &name).filter(|seen| seen.entry.blob().is_some())?;
-    let made = folder.read(name).and_then(|file| file.metadata()?.created()).ok();
+    let Seen { entry, stamp } = glance(&folder, &name)?;
+    let opened = match entry {
+        Entry::File { .. } => folder.read(name),
+        Entry::Folder { .. } => folder.child(name).map(File::from),
+        _ => return None,
+    };
+    let made = opened.and_then(|file| file.metadata()?.created()).ok();
     let born = made.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     Some(History { stamp, born: born.map_or(stamp.modified, |since| since.as_nanos() as i64) })
 }

@@ -91,7 +91,7 @@ impl Doubt {
         match self {
             Self::Foreign => "it was changed meanwhile, but not by this session's tools",
             Self::Shared => "someone else has changed it too",
-            Self::MovedIn => "it was moved here from a place that has no checkpoint",
+            Self::OnlyCopy => "it may be all that is left of a file that has no checkpoint",
         }
     }
 }

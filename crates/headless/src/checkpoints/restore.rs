@@ -83,7 +83,7 @@ fn objection(change: &Change, step: &Change, force: bool, is_named: bool) -> Opt
     }
     let reason = match change.doubt {
         _ if is_named => return None,
-        Some(doubt @ (Doubt::Foreign | Doubt::MovedIn)) => doubt.explained(),
+        Some(doubt @ (Doubt::Foreign | Doubt::OnlyCopy)) => doubt.explained(),
         _ if force => return None,
         Some(doubt) => doubt.explained(),
         None if step.before != change.after => CHANGED_SINCE,

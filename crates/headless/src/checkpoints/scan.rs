@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::change::{Entry, Unsaved, above, spell};
-use super::disk::{Seen, Stamp, at_latest, glance, look};
+use super::disk::{Seen, at_latest, file_clock, glance, look};
 use super::objects::Repository;
-use super::{MAX_DEPTH, MAX_ENTRIES, MAX_TREE_BYTES, now};
+use super::{MAX_DEPTH, MAX_ENTRIES, MAX_TREE_BYTES};
 use crate::confinement::is_dotenv;
 use crate::session::Folder;
 
@@ -25,7 +25,7 @@ const MAX_RULE_BYTES: u64 = 1 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Tree {
-    /// When the listing began.
+    /// When the listing began, by the clock of files.
     pub taken: i64,
     /// The bytes stored since the last pruning.
     pub added: u64,
@@ -91,7 +91,7 @@ impl Repository {
 
     /// Past a limit it fails before it has read any file.
     pub(super) fn scan(&self, base: &Tree, cancel: &CancellationToken) -> io::Result<Tree> {
-        let (taken, last, top) = (now(), self.listing(), Folder::open(self.root(), "")?);
+        let (taken, last, top) = (file_clock()?, self.listing(), Folder::open(self.root(), "")?);
         let mut walk = Walk { base, rules: Vec::new(), entries: BTreeMap::new(), bytes: 0 };
         walk.visit(&top, names_in(&top)?, self.root(), "")?;
         let (mut entries, mut unread) = (walk.entries, Vec::new());
@@ -140,16 +140,16 @@ impl Walk<'_> {
         }
         for name in names {
             let path = format!("{prefix}{}", spell(&name));
-            let Some(mut seen) = glance(folder, &name).filter(|_| !is_off_limits(&path)) else {
-                continue;
-            };
+            // A repository is listed as ignored, so that its deletion is reported.
+            let is_listed = name == ".git" || !is_off_limits(&path);
+            let Some(mut seen) = glance(folder, &name).filter(|_| is_listed) else { continue };
             let is_folder = seen.entry.is_folder();
             let is_ignored = match self.base.entry(&path) {
                 Some(earlier) => *earlier == Entry::Unsaved(Unsaved::Ignored),
-                None => self.ignores(folder, &name, place, is_folder),
+                None => name == ".git" || self.ignores(folder, &name, place, is_folder),
             };
             if is_ignored {
-                seen = Seen { entry: Entry::Unsaved(Unsaved::Ignored), stamp: Stamp::default() };
+                seen = Seen::ignored(is_folder);
             } else if is_folder {
                 let inner = folder.child(&name).ok().filter(|_| above(&path).count() < MAX_DEPTH);
                 match inner.and_then(|inner| Some((names_in(&inner).ok()?, inner))) {

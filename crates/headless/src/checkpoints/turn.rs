@@ -23,6 +23,8 @@ struct Comparison<'a> {
     now: &'a Tree,
     /// When each inode of `base` had last changed.
     inodes: HashMap<u64, i64>,
+    /// Any new file could be that one, copied or rewritten.
+    lost_an_ignored_file: bool,
 }
 
 pub(super) fn base_of(journal: &Path) -> PathBuf {
@@ -84,7 +86,12 @@ impl Repository {
         importer.finish()?;
         let inodes = base.entries.values().filter(|seen| !seen.entry.is_unsaved());
         let inodes = inodes.map(|seen| (seen.stamp.inode, seen.stamp.changed)).collect();
-        let turn = Comparison { root: self.root(), journal, base: &base, now: &now, inodes };
+        let lost_an_ignored_file = paths.iter().any(|path| {
+            let is_gone = now.entry(path).is_none() && !journal.saved.contains_key(path);
+            is_gone && base.entries.get(path) == Some(&Seen::ignored(false))
+        });
+        let (root, base, now) = (self.root(), &base, &now);
+        let turn = Comparison { root, journal, base, now, inodes, lost_an_ignored_file };
         let mut changes: Vec<_> = paths.iter().filter_map(|path| turn.change(path)).collect();
         count_lines(self, &mut changes);
         Ok((changes, now.added))
@@ -121,17 +128,36 @@ impl Comparison<'_> {
         }
         let found = || journal.writes_to(path).filter_map(|call| call.found);
         let is_anothers = |History { stamp, .. }| {
-            stamp.changed > journal.opened_at && !journal.is_own(path, stamp.changed)
+            let is_as_before = self.base.entries.get(path).is_some_and(|old| old.stamp == stamp);
+            let is_new = !is_as_before && stamp.changed > journal.opened_at;
+            is_new && !journal.is_own(path, stamp.changed)
         };
         if found().any(is_anothers) {
             return Some(Doubt::Shared);
         }
+        self.may_be_only_copy(path).then_some(Doubt::OnlyCopy)
+    }
+
+    /// Whether it may have come from an ignored place, or from outside.
+    fn may_be_only_copy(&self, path: &str) -> bool {
+        let Self { journal, base, now, .. } = self;
+        let is_file = now.entry(path).is_some_and(|entry| entry.blob().is_some());
+        if !is_file || matches!(journal.saved.get(path), Some(Some(_))) {
+            return false;
+        }
+        let found: Vec<_> = journal.writes_to(path).map(|call| call.found).collect();
+        // A file tool has made it from nothing.
+        if matches!(found.first(), Some(None)) {
+            return false;
+        }
         let is_stranger = |History { stamp, born }| {
             !self.inodes.contains_key(&stamp.inode) && at_latest(born) < journal.opened_at
         };
-        let had_copy = matches!(journal.saved.get(path), Some(Some(_)));
-        let was_moved_in = !had_copy && found().chain(history_of(self.root, path)).any(is_stranger);
-        was_moved_in.then_some(Doubt::MovedIn)
+        let new_folders = above(path).take_while(|folder| base.entry(folder).is_none());
+        let places = [path].into_iter().chain(new_folders);
+        let histories = places.filter_map(|path| history_of(self.root, path));
+        self.lost_an_ignored_file && base.entry(path).is_none()
+            || found.into_iter().flatten().chain(histories).any(is_stranger)
     }
 
     fn was_last_changed_by_turn(&self, path: &str) -> bool {

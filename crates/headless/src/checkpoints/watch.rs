@@ -87,7 +87,8 @@ impl Tool for Watched {
             }
         }
         let found = path.as_deref().and_then(|path| disk::history_of(workspace.root(), path));
-        let call = Call { session, path, found, from: now(), to: None };
+        let since = disk::file_clock().unwrap_or_else(|_| now());
+        let call = Call { session, path, found, from: now(), since, to: None };
         announce(workspace, &call);
         // A background command goes on after its call, for the rest of the turn.
         let _running = (arguments["background"] != true).then(|| Running(workspace, call));

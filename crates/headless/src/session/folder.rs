@@ -21,6 +21,12 @@ impl AsFd for Folder {
     }
 }
 
+impl From<Folder> for File {
+    fn from(folder: Folder) -> Self {
+        folder.0.into()
+    }
+}
+
 impl Folder {
     /// `path` is below `root`, with `/` between its names.
     pub fn open(root: &Path, path: &str) -> io::Result<Self> {

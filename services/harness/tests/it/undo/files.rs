@@ -163,6 +163,45 @@ async fn what_was_ignored_is_never_taken_for_the_turns_own_work() {
 }
 
 #[tokio::test]
+async fn an_ignored_file_that_was_moved_and_then_rewritten_is_not_removed() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    let files = "printf 'data/\\n*.key\\n' > .gitignore; mkdir data; echo only > data/only
+        echo only > a.key; git init -q nested; echo inner > nested/file";
+    shell(&project, files).await;
+    let_the_clock_tick(&project).await;
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    for (command, kept) in [
+        ("$ mv data open; sed -i s/o/O/ open/only; echo new > new", ["data", "open/only"]),
+        ("$ sed s/o/O/ a.key > a.txt; rm a.key", ["a.key", "a.txt"]),
+    ] {
+        assert_calls_worked(&chat.ask(command).await);
+        assert_eq!(paths(&chat.post("/undo", json!({"force": true})).await["kept"]), kept);
+        assert_eq!(project.read(kept[1]), "Only\n");
+    }
+    assert!(!project.path("new").exists());
+    chat.ask("$ rm -rf nested").await;
+    assert_eq!(paths(&chat.post("/undo", Value::Null).await["kept"]), ["nested/.git"]);
+    assert_eq!(project.read("nested/file"), "inner\n");
+}
+
+#[tokio::test]
+async fn an_interrupted_turn_is_undone_and_an_edited_prompts_files_stay() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.ask("$ echo 1 > stays").await;
+    let first = prompt_ids(&server, &chat.id).await.remove(0);
+    chat.post("/prompt", json!({"text": "$ echo 2 > goes; sleep 600", "replace": first})).await;
+    project.written("goes").await;
+    chat.abort().await;
+    assert_eq!(paths(&chat.post("/undo", Value::Null).await["files"]), ["goes"]);
+    assert_eq!((picture(&project).len(), &*project.read("stays")), (1, "1\n"));
+}
+
+#[tokio::test]
 async fn a_worker_and_a_subagent_are_undone_with_their_lead() {
     let lead = vec![
         calls("call_agent", json!({"agent_id": "ann", "question": "Write."})),

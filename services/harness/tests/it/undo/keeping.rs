@@ -103,6 +103,11 @@ async fn a_turn_that_is_resumed_after_a_kill_in_mid_command_is_undone_whole() {
     chat.prompt("Go.").await;
     let id = chat.id.clone();
     project.written("b").await;
+    // A call is taken to have lasted until shortly after its process last showed that it lived.
+    let journal = checkpoints(&project).join(format!("{id}.calls"));
+    let pulses = || fs::read_to_string(&journal).unwrap().matches("alive").count();
+    let so_far = pulses();
+    until(async || pulses() > so_far).await;
     server.kill().await;
 
     let server = project.serve().await;
