@@ -63,8 +63,14 @@ impl Repository {
     }
 
     /// What has changed since the journal was opened, and the bytes stored since the last pruning.
-    pub(super) fn end(&self, path: &Path, journal: &Journal) -> io::Result<(Vec<Change>, u64)> {
-        let base = Tree::read(&base_of(path))?;
+    /// A `base` that is still in memory need not be read again.
+    pub(super) fn end(
+        &self,
+        path: &Path,
+        journal: &Journal,
+        base: Option<Tree>,
+    ) -> io::Result<(Vec<Change>, u64)> {
+        let base = base.map_or_else(|| Tree::read(&base_of(path)), Ok)?;
         let mut now = self.scan(&base, &CancellationToken::new())?;
         let listed = base.entries.keys().chain(now.entries.keys());
         let differs = |path: &&String| {

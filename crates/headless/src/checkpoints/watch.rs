@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -201,12 +201,13 @@ impl Core {
 
     async fn close_checkpoint(&self, session: &str, state: &mut State) {
         let path = calls::path_of(&self.workspace, session);
-        if state.open.take().is_some() {
+        let base = state.open.take().map(|open| open.base);
+        if base.is_some() {
             let _ = Note::Alive(now()).append_to(&path);
         }
         let Ok(journal) = Journal::read(&path) else { return };
         let opened = (journal.prompt, journal.opened_at);
-        let added = self.store_changes(session, &path, journal).await;
+        let added = self.store_changes(session, journal, base).await;
         if let Err(error) = &added {
             self.give_up(session, state, opened, error).await;
             turn::discard(&path);
@@ -219,16 +220,22 @@ impl Core {
     }
 
     /// Holds the repository until the store names the new blobs, or pruning could take them.
-    async fn store_changes(&self, session: &str, path: &Path, journal: Journal) -> io::Result<u64> {
+    async fn store_changes(
+        &self,
+        session: &str,
+        journal: Journal,
+        base: Option<Tree>,
+    ) -> io::Result<u64> {
         let (repository, prompt, opened_at) =
             (self.repository().await?, journal.prompt, journal.opened_at);
-        let (held, file) = (repository.clone(), path.to_owned());
-        let (changes, added) = blocking(move || held.end(&file, &journal)).await?;
+        let path = calls::path_of(&self.workspace, session);
+        let (held, file) = (repository.clone(), path.clone());
+        let (changes, added) = blocking(move || held.end(&file, &journal, base)).await?;
         if !changes.is_empty() {
             let checkpoint = Checkpoint { prompt, opened_at, changes, problem: None };
             self.database.add_checkpoint(session, &checkpoint).await.map_err(io::Error::other)?;
         }
-        turn::discard(path);
+        turn::discard(&path);
         Ok(added)
     }
 

@@ -64,7 +64,10 @@ export class Composer {
     this.attachments = new Attachments(session, () => this.#save());
     const typed = this.#field.value;
     this.#show(typed ? { text: typed } : this.#stored());
-    addEventListener("storage", ({ key }) => key === keyOf(this.#session) && this.#show(this.#stored()));
+    addEventListener(
+      "storage",
+      ({ key }) => key === keyOf(this.#session) && this.#show(this.#stored()),
+    );
     this.#field.addEventListener("input", () => {
       this.#deafUntil = 0;
       this.#save();

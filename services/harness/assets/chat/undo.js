@@ -25,7 +25,9 @@ export async function travel(path, action, message_id) {
   if (!overwrite) return undefined;
   /** @type {Undone} */
   const done = await api("POST", `${path}/${action}`, { message_id, overwrite });
-  const expected = new Set(plan.kept.map(({ path }) => path).filter((it) => !overwrite.includes(it)));
+  const expected = new Set(
+    plan.kept.map(({ path }) => path).filter((it) => !overwrite.includes(it)),
+  );
   const [first, ...others] = done.kept.filter(({ path }) => !expected.has(path));
   const rest = others.length ? ` So do ${others.length} more.` : "";
   if (first) report(`${first.path} stays as it is: ${first.reason}.${rest}`);
