@@ -44,6 +44,8 @@ pub enum Action {
     },
     /// Print the link that logs a browser in
     LoginLink,
+    /// Print a key that opens one route of the server, and nothing else
+    Key { route: crate::http::Scope },
     /// Accept this project's configuration, keys and sidecars as they are now
     Trust,
     #[command(flatten)]
@@ -97,6 +99,8 @@ pub struct Serve {
     /// Grant every tool approval
     #[arg(long)]
     pub yes: bool,
+    #[command(flatten)]
+    pub grace: crate::stop::Grace,
 }
 
 #[derive(Args)]

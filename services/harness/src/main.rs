@@ -6,7 +6,9 @@ mod cli;
 mod database;
 mod doctor;
 mod http;
+mod logs;
 mod mcp;
+mod metrics;
 mod progress;
 mod proposals;
 mod questions;
@@ -16,6 +18,7 @@ mod secrets;
 mod serve;
 mod sidecar;
 mod stack;
+mod stop;
 mod terminal;
 mod undo;
 
@@ -26,22 +29,27 @@ use anyhow::Context;
 use clap::Parser;
 use planck_headless::{Builder, Error, Planck, Workspace};
 use tokio::runtime;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::{Action, Cli};
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let error = match terminal::start_logging().and_then(|()| execute(cli)) {
+    let error = match parse().and_then(|cli| logs::start().and_then(|()| execute(cli))) {
         Ok(code) => return code,
         Err(error) => error,
     };
-    terminal::complain(&format!("planck: {error:#}"));
+    logs::fatal(&format!("{error:#}"));
     ExitCode::from(match error.downcast_ref() {
         Some(Error::Interrupted) => 130,
         Some(Error::Failed(_) | Error::Storage(_)) => 1,
         _ => 2,
     })
+}
+
+fn parse() -> anyhow::Result<Cli> {
+    match Cli::try_parse() {
+        Err(error) if !error.use_stderr() || !logs::is_json() => error.exit(),
+        parsed => Ok(parsed?),
+    }
 }
 
 fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
@@ -72,6 +80,7 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             autopilot::run(workspace()?, command),
         ),
         Action::LoginLink => terminal::say(&serve::saved_login_link(&workspace()?)?),
+        Action::Key { route } => terminal::say(&route.key(&workspace()?.api_key()?)),
         Action::Trust => trust(&workspace()?),
         Action::Secrets(command) => {
             block_on(&mut runtime::Builder::new_current_thread(), command.run(&cli.workspace))
@@ -162,12 +171,8 @@ fn hide_memory() -> std::io::Result<()> {
 
 /// Starts to listen at once, and resolves at the first signal to stop.
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut signals = stop::Signals::listen()?;
     Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
+        signals.next(std::time::Duration::ZERO).await;
     })
 }

@@ -3,17 +3,25 @@
 use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use axum::serve::ListenerExt;
 use planck_headless::Workspace;
 use planck_headless::agent::{Event, EventKind, ModelChoice};
 use reqwest::Url;
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
 use crate::cli::Serve;
 use crate::http::{self, Access};
-use crate::terminal;
+use crate::metrics::{self, Metrics};
+use crate::stop::{Signals, Stop};
+use crate::{logs, terminal};
+
+/// How long the last replies may take to reach their clients.
+const FLUSH: Duration = Duration::from_secs(1);
+const OPEN_FILES: u64 = 65_536;
 
 pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
     ensure!(
@@ -21,14 +29,17 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
         "--no-auth is accepted on loopback only: anyone who reached {} could run commands",
         options.ip
     );
-    let stop = crate::stop_signal()?;
+    let (mut signals, stop) = (Signals::listen()?, Stop::default());
 
+    allow_open_files();
     let wanted = SocketAddr::new(options.ip, options.port);
     let listener = TcpListener::bind(wanted)
         .await
         .with_context(|| format!("cannot listen on {wanted} (choose another --port?)"))?;
     let builder = crate::builder(workspace.clone(), true)?.attended(true).approve_all(options.yes);
-    let planck = builder.api_port(listener.local_addr()?.port()).on_event(log).build().await?;
+    let builder = builder.on_event(log).on_event(metrics::count_event);
+    let planck = builder.api_port(listener.local_addr()?.port()).build().await?;
+    let metrics = Metrics::start(&planck);
     let address = address(listener.local_addr()?, options.public_url.clone())?;
     fs::write(address_file(&workspace), address.as_str())
         .context("cannot save the server's address")?;
@@ -40,24 +51,49 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
     if let Err(error) = planck.model(&ModelChoice::default()) {
         tracing::warn!("{error}");
     }
-    terminal::say(&format!("Planck is serving {}. Open:", workspace.root().display()))?;
-    terminal::say(
-        &key.as_ref().map_or_else(|| address.to_string(), |key| login_link(address.clone(), key)),
-    )?;
+    announce(&workspace, listener.local_addr()?, &address, key.as_deref())?;
 
-    let app = http::app(planck.clone(), Access::new(key, options.ip, options.public_url));
+    let access = Access::new(key, options.ip, options.public_url);
+    let app = http::app(planck.clone(), access, address, metrics, stop.clone());
     // Otherwise small events wait for the acknowledgement of the one before.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let result = tokio::select! {
-        served = axum::serve(listener, app).into_future() => served.context("the server failed"),
-        () = stop => Ok(()),
-    };
-    planck.shutdown().await;
-    result
+    let serving =
+        axum::serve(listener, app).with_graceful_shutdown(stop.over.clone().cancelled_owned());
+    let serving = tokio::spawn(serving.into_future());
+    let grace = signals.next(options.grace.duration()).await;
+    stop.carry_out(&planck, grace, &mut signals).await;
+    let _ = tokio::time::timeout(FLUSH, serving).await;
+    Ok(())
+}
+
+/// A streaming session takes about three, and the usual soft limit is 1,024.
+fn allow_open_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(OPEN_FILES, |hard| hard.min(OPEN_FILES));
+    limit.current = limit.current.map(|soft| soft.max(wanted));
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
+        tracing::warn!("the limit of open files stays as it is: {error}");
+    }
+}
+
+/// A collector gathers standard output too, and must not be given the key.
+fn announce(
+    workspace: &Workspace,
+    listening: SocketAddr,
+    address: &Url,
+    key: Option<&str>,
+) -> anyhow::Result<()> {
+    let workspace = workspace.root().display();
+    if logs::is_json() {
+        tracing::info!(%workspace, %listening, %address, "serving; `planck login-link` prints the way in");
+        return Ok(());
+    }
+    terminal::say(&format!("Planck is serving {workspace}. Open:"))?;
+    terminal::say(&key.map_or_else(|| address.to_string(), |key| login_link(address.clone(), key)))
 }
 
 /// Prompts, replies and tools' arguments and results stay out of the log.
-fn log(session: &str, Event { kind, agent_id: agent, .. }: &Event) {
+pub fn log(session: &str, Event { kind, agent_id: agent, .. }: &Event) {
     match kind {
         EventKind::Error { reason, .. } => tracing::warn!(session, agent, reason, "turn failed"),
         EventKind::Retry { reason, .. } => tracing::info!(session, agent, reason, "retrying"),

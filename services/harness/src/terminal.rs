@@ -1,4 +1,4 @@
-//! The standard streams and the log.
+//! The standard streams.
 
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -6,17 +6,6 @@ use std::os::fd::AsFd;
 use anyhow::Context;
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::net::unix::pipe;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
-
-pub fn start_logging() -> anyhow::Result<()> {
-    let wanted = std::env::var("PLANCK_LOG").ok().filter(|filter| !filter.is_empty());
-    let filter: Targets =
-        wanted.as_deref().unwrap_or("planck=info").parse().context("PLANCK_LOG")?;
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
-    tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).init();
-    Ok(())
-}
 
 /// A line on standard output: exact for a program, and harmless on a terminal.
 pub fn say(text: &str) -> anyhow::Result<()> {

@@ -113,7 +113,10 @@ impl Agent {
                 }
             }
         }
-        while let Some((call, output, _until_stored)) = self.effort.aside(running.next()).await {
+        // With no call left to stand in for it, the turn must not step aside even for a moment.
+        while !running.is_empty()
+            && let Some((call, output, _until_stored)) = self.effort.aside(running.next()).await
+        {
             report(call, turn, if output.is_error { "error" } else { "ok" }, began.elapsed());
             let output = self.bound(output, max_bytes).await;
             self.close(call, output).await?;

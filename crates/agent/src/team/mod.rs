@@ -273,9 +273,13 @@ impl Team {
     pub fn wind_down(&self) -> impl Future<Output = ()> {
         self.link.efforts.close();
         async {
-            self.link.efforts.wait().await;
-            // The end of a turn may still be in the queue.
-            let _ = self.link.ask(|_| ()).await;
+            loop {
+                self.link.efforts.wait().await;
+                // The end of a turn may still be in the queue, and may wake whoever waits for it.
+                if self.link.ask(|_| ()).await.is_err() || self.link.efforts.is_empty() {
+                    return;
+                }
+            }
         }
     }
 

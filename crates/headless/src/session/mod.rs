@@ -306,10 +306,19 @@ impl Session {
         model: &Model,
         usage: Usage,
     ) -> Result<(), Error> {
-        match self.0.with_team(async |team| team.spend(agent, purpose, model, usage).await).await {
-            Ok(()) => Ok(()),
-            Err(_) => self.0.core.database.spend_outside_sessions(usage.cost).await,
+        if self
+            .0
+            .with_team(async |team| team.spend(agent, purpose, model, usage).await)
+            .await
+            .is_ok()
+        {
+            return Ok(());
         }
+        let team = self.info().await.map(|info| info.team).unwrap_or_default();
+        let agents = self.state().await.map(|state| state.agents).unwrap_or_default();
+        let name = agents.iter().find(|it| it.id == agent).map_or("", |it| &it.name);
+        let names = [&team, name, model.origin(), purpose];
+        self.0.core.database.spend_outside_sessions(names, usage).await
     }
 
     pub(crate) async fn resume(&self) -> Result<(), Error> {

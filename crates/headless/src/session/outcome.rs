@@ -22,7 +22,7 @@ impl Session {
     pub async fn conclusion(&self) -> Result<Option<Conclusion>, Error> {
         let (state, database) = (self.state().await?, &self.0.core.database);
         let Some(lead) = state.lead() else { return Ok(None) };
-        let (mut through, mut found) = (u64::MAX, None::<Conclusion>);
+        let (mut through, mut found, mut redone) = (u64::MAX, None::<Conclusion>, 0);
         loop {
             let events = database.events_through(self.0.key, through).await?;
             let Some(first) = events.first() else { return Ok(found) };
@@ -36,6 +36,8 @@ impl Session {
                     (EventKind::Error { reason, .. }, Some(last)) if last.lacks_error() => {
                         last.error = Some(reason)
                     }
+                    (EventKind::Redone { .. }, _) => redone += 1,
+                    (EventKind::Rewound { .. }, _) if redone > 0 => redone -= 1,
                     (EventKind::Idle { .. }, Some(_)) | (EventKind::Rewound { .. }, _) => {
                         return Ok(found);
                     }

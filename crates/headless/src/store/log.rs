@@ -52,7 +52,7 @@ fn rows<'a>(records: &'a [Record], events: &[Event]) -> serde_json::Result<Vec<R
             _ => "context",
         };
         let (agent, cost) =
-            (Some(record.agent_id()), Some(record.cost()).filter(|cost| *cost > 0.0));
+            (Some(record.agent_id()), record.usage().map(|usage| usage.cost.max(0.0)));
         rows.push(Row {
             kind,
             agent,
@@ -190,18 +190,6 @@ impl Database {
         let text =
             "SELECT coalesce(max(last_event), 0) FROM log WHERE session = $1 AND kind = 'events'";
         self.one(sql(text).bind(session)).await
-    }
-
-    pub async fn spend_outside_sessions(&self, usd: f64) -> Result<(), Error> {
-        let text = "INSERT INTO daily_spend VALUES ($1 / 86400000, $2) \
-            ON CONFLICT (day) DO UPDATE SET usd = daily_spend.usd + excluded.usd";
-        self.update(sql(text).bind(now()).bind(usd)).await.map(drop)
-    }
-
-    /// In this workspace, since midnight UTC.
-    pub async fn spent_today(&self) -> Result<f64, Error> {
-        let query = sql("SELECT usd FROM daily_spend WHERE day = $1 / 86400000").bind(now());
-        Ok(self.returning(query).await?.pop().unwrap_or(0.0))
     }
 }
 

@@ -20,13 +20,39 @@ const COOKIE_SECONDS: u32 = 365 * 24 * 3600;
 pub struct Access {
     /// Stands for the key, whatever its characters, and is the cookie's value. None: no key needed.
     token: Option<String>,
+    /// The path of each scope, and the token of its key.
+    scoped: Vec<(&'static str, String)>,
     ip: IpAddr,
     public_url: Option<Url>,
 }
 
+/// A route with a key of its own, which cannot approve a call or change a setting.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Scope {
+    Mcp,
+    Metrics,
+}
+
+impl Scope {
+    /// It changes with the API key, and does not give that away.
+    pub fn key(self, api_key: &str) -> String {
+        token(&format!("{} {api_key}", self.path()))
+    }
+
+    fn path(self) -> &'static str {
+        match self {
+            Self::Mcp => "/mcp",
+            Self::Metrics => "/metrics",
+        }
+    }
+}
+
 impl Access {
     pub fn new(key: Option<String>, ip: IpAddr, public_url: Option<Url>) -> Self {
-        Self { token: key.as_deref().map(token), ip, public_url }
+        let scoped = key.iter().flat_map(|key| {
+            [Scope::Mcp, Scope::Metrics].map(|scope| (scope.path(), token(&scope.key(key))))
+        });
+        Self { token: key.as_deref().map(token), scoped: scoped.collect(), ip, public_url }
     }
 
     pub(super) fn accepts_key(&self, key: &str) -> bool {
@@ -53,9 +79,22 @@ impl Access {
         self.token.as_ref().is_none_or(|token| token.as_bytes().ct_eq(given.as_bytes()).into())
     }
 
-    fn admits(&self, headers: &HeaderMap) -> bool {
-        let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let cookies = headers
+    /// Whether it carries the API key, or the key of its route.
+    fn has_bearer(&self, request: &Request) -> bool {
+        let bearer =
+            text(request.headers(), header::AUTHORIZATION).and_then(|it| it.split_once(' '));
+        let Some((_, key)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        else {
+            return false;
+        };
+        let scoped = self.scoped.iter().filter(|(path, _)| *path == request.uri().path());
+        let (mut known, given) = (scoped.map(|(_, it)| it).chain(&self.token), token(key.trim()));
+        known.any(|known| known.as_bytes().ct_eq(given.as_bytes()).into())
+    }
+
+    fn admits(&self, request: &Request) -> bool {
+        let cookies = request
+            .headers()
             .get_all(header::COOKIE)
             .into_iter()
             .filter_map(|value| std::str::from_utf8(value.as_bytes()).ok());
@@ -63,9 +102,7 @@ impl Access {
             .flat_map(|list| list.split(';'))
             .filter_map(|cookie| cookie.trim().split_once('='));
         self.token.is_none()
-            || bearer.is_some_and(|(scheme, key)| {
-                scheme.eq_ignore_ascii_case("bearer") && self.accepts_key(key)
-            })
+            || self.has_bearer(request)
             || cookies.any(|(name, value)| name.starts_with("planck_") && self.accepts_token(value))
     }
 
@@ -101,7 +138,10 @@ pub(super) async fn require_own_site(
     next: Next,
 ) -> Response {
     let refuse = |why| ApiError::new(StatusCode::FORBIDDEN, why).into_response();
-    let Some(host) = host(request.headers()).filter(|host| access.is_own_host(host)) else {
+    // Prometheus calls a server by the name of its container or pod, and cannot send another.
+    let is_scraper = request.uri().path() == Scope::Metrics.path() && access.has_bearer(&request);
+    let Some(host) = host(request.headers()).filter(|host| is_scraper || access.is_own_host(host))
+    else {
         return refuse(
             "this Host is not the server's; start it with --public-url to accept another",
         );
@@ -123,7 +163,7 @@ pub(super) async fn require_key(
     request: Request,
     next: Next,
 ) -> Response {
-    if access.admits(request.headers()) {
+    if access.admits(&request) {
         next.run(request).await
     } else if request.method() == Method::GET && pages::is_own_page(request.uri().path()) {
         pages::login_page(request.uri().path())

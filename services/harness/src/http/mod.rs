@@ -7,19 +7,22 @@ mod catalog;
 mod error;
 mod events;
 mod health;
+mod metrics;
 mod pages;
 mod proposals;
 mod repeats;
 mod schedules;
 mod sessions;
 mod settings;
+mod stopping;
 mod undo;
+mod usage;
 mod views;
 mod widgets;
 
 use std::sync::Arc;
 
-pub use access::Access;
+pub use access::{Access, Scope};
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_response};
@@ -27,6 +30,7 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
 use planck_headless::{MAX_PROMPT_BYTES, Planck};
+use reqwest::Url;
 use serde_json::json;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -35,9 +39,12 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::error::{ApiError, ErrorBody};
+use self::metrics::Tally;
+use crate::metrics::Metrics;
+use crate::stop::Stop;
 
 /// JSON can spell one byte of a prompt with six.
-const MAX_BODY_BYTES: usize = 6 * MAX_PROMPT_BYTES + 1024;
+pub const MAX_BODY_BYTES: usize = 6 * MAX_PROMPT_BYTES + 1024;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src 'self' data: blob:; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
@@ -45,7 +52,13 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 #[openapi(info(title = "Planck"), security(("key" = [])), components(schemas(ErrorBody)))]
 struct Document;
 
-pub fn app(planck: Planck, access: Access) -> Router {
+pub fn app(
+    planck: Planck,
+    access: Access,
+    address: Url,
+    metrics: &'static Metrics,
+    stop: Stop,
+) -> Router {
     let (api, document) = OpenApiRouter::with_openapi(Document::openapi())
         .merge(sessions::routes())
         .merge(autopilot::routes())
@@ -54,6 +67,7 @@ pub fn app(planck: Planck, access: Access) -> Router {
         .merge(schedules::routes())
         .merge(settings::routes())
         .merge(health::routes())
+        .merge(usage::routes())
         .merge(proposals::routes())
         .routes(routes!(events::stream))
         .routes(routes!(catalog::teams))
@@ -68,8 +82,11 @@ pub fn app(planck: Planck, access: Access) -> Router {
         .routes(routes!(widgets::changes))
         .split_for_parts();
     let (document, access) = (Arc::new(complete(document)), Arc::new(access));
+    let tally = Tally::new(metrics, document.paths.paths.keys().map(String::as_str));
     api.with_state(planck.clone())
         .route("/api/openapi.json", get(async move || Json(document)))
+        .route("/metrics", get(move || metrics::show(metrics)))
+        .route_service("/mcp", crate::mcp::over_http(planck.clone(), stop.clone(), address))
         .merge(pages::private(planck))
         .fallback(async || {
             ApiError::new(StatusCode::NOT_FOUND, "there is no such route; see /api/openapi.json")
@@ -78,9 +95,11 @@ pub fn app(planck: Planck, access: Access) -> Router {
         .merge(pages::public(access.clone()))
         .route("/healthz", get(async || Json(json!({"ok": true}))))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(from_fn_with_state(stop, stopping::guard))
         .layer(from_fn_with_state(access, access::require_own_site))
         .layer(map_response(error::as_json))
         .layer(map_response(harden))
+        .layer(from_fn_with_state(tally, metrics::count))
 }
 
 /// Adds what holds for every operation: the key, and the shape of errors.

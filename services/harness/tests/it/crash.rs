@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn fault_12_after_kill_9_nothing_is_lost_no_tool_runs_twice_and_the_turn_goes_on() {
-    for signal in [Signal::KILL, Signal::TERM] {
+    for signal in [Signal::KILL, Signal::INT] {
         let reply = bash(&format!("echo once >> runs; {WHO_AM_I} > pid; sleep 600"))
             .and_calls("write", json!({"path": "later", "content": "x"}));
         let model = ScriptedModel::sequence([reply.thinking("signed"), says("carried on")]).await;

@@ -32,6 +32,7 @@ const PRIVATE: Files = files![
     "settings/schedules.js",
     "settings/settings.css",
     "settings/setup.js",
+    "settings/usage.css",
 
     "prose.css",
     "chat/actions.js",

@@ -17,7 +17,7 @@ mod patch;
 mod rail;
 mod scene;
 mod transcript;
-mod words;
+pub mod words;
 
 use std::sync::Arc;
 

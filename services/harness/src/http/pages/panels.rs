@@ -2,7 +2,7 @@
 
 use askama::Template;
 use planck_headless::agent::{AgentState, AgentStatus, ModelEntry, OpenApproval};
-use planck_headless::{Budget, Error, Planck};
+use planck_headless::{Budget, Days, Error, Planck};
 
 use super::activity::{Activity, ActivityView};
 use super::calls::Parts;
@@ -41,18 +41,24 @@ struct Team<'a> {
     scene: &'a Scene,
     models: Vec<ModelEntry>,
     budget: Budget,
+    cost: &'a str,
+    today_is_unpriced: bool,
 }
 
 impl Panels {
     pub async fn read(planck: &Planck, scene: &Scene, activity: &Activity) -> Result<Self, Error> {
         let (models, budget) = (planck.models().await, planck.budget().await?);
+        let today = planck.usage(Days::latest(1), &[], 1).await?;
+        let today_is_unpriced = today.iter().any(|sums| sums.unpriced_requests > 0);
+        let cost = words::cost(scene.state.cost, planck.has_unpriced(&scene.state));
         Ok(Self {
             name: Escaped(session_name(&scene.session.info().await?.name)).to_string(),
-            cost: words::dollars(scene.state.cost),
             ending: changes::ending(scene).await?,
             activity: ActivityView { scene, activity }.to_string(),
             waiting: Waiting { scene }.to_string(),
-            team: Team { planck, scene, models, budget }.to_string(),
+            team: Team { planck, scene, models, budget, cost: &cost, today_is_unpriced }
+                .to_string(),
+            cost,
         })
     }
 
@@ -108,6 +114,10 @@ impl Team<'_> {
         let entry = self.planck.model(&agent.model).ok();
         let window = entry.as_ref().and_then(|entry| entry.model.known_context_window());
         (entry.map(|entry| entry.id), window)
+    }
+
+    fn cost_of(&self, agent: &AgentState) -> String {
+        words::cost(agent.usage.cost, self.planck.is_unpriced(agent))
     }
 
     fn is_listed(&self, model: Option<&str>) -> bool {

@@ -33,12 +33,22 @@ pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < 0.01 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
+/// With `unpriced` use besides `amount`, the sum is not known.
+pub fn cost(amount: f64, unpriced: bool) -> String {
+    match unpriced {
+        true if amount > 0.0 => dollars(amount) + "+",
+        true => "No price".to_owned(),
+        false => dollars(amount),
+    }
+}
+
 pub fn tokens(count: u64) -> String {
     match count {
         0..1_000 => count.to_string(),
         1_000..9_950 => format!("{:.1}k", count as f64 / 1e3),
         9_950..999_500 => format!("{:.0}k", count as f64 / 1e3),
-        _ => format!("{:.1}M", count as f64 / 1e6),
+        999_500..999_950_000 => format!("{:.1}M", count as f64 / 1e6),
+        _ => format!("{:.1}B", count as f64 / 1e9),
     }
 }
 

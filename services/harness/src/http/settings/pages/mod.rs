@@ -5,6 +5,7 @@ mod library;
 mod models;
 mod schedules;
 mod secrets;
+mod usage;
 
 use askama::Template;
 use axum::Router;
@@ -16,7 +17,7 @@ use serde::Deserialize;
 use crate::http::pages::{Failure, Page};
 
 /// The last part of each section's address, and its name.
-const SECTIONS: [(&str, &str); 8] = [
+const SECTIONS: [(&str, &str); 9] = [
     ("models", "Models"),
     ("secrets", "Secrets"),
     ("teams", "Teams"),
@@ -24,6 +25,7 @@ const SECTIONS: [(&str, &str); 8] = [
     ("memory", "Memory"),
     ("schedules", "Schedules"),
     ("proposals", "Proposals"),
+    ("usage", "Usage"),
     ("health", "Health"),
 ];
 
@@ -57,6 +59,7 @@ pub fn routes() -> Router<Planck> {
         .route("/settings/schedules", get(schedules::schedules))
         .route("/settings/schedules/{name}", get(schedules::schedule))
         .route("/settings/proposals", get(health::proposals))
+        .route("/settings/usage", get(usage::usage))
         .route("/settings/health", get(health::health))
 }
 

@@ -1,0 +1,74 @@
+//! The tools that answer at once.
+
+use planck_headless::agent::{self, AgentSpec, ModelChoice};
+use planck_headless::{Error, NewSession, Prompt, SessionInfo};
+use serde_json::{Value, json};
+
+use super::server::Server;
+use super::tools::{Listing, Nothing, Sending, Start, Which};
+
+const LISTED_SESSIONS: u32 = 20;
+
+impl Server {
+    pub(super) async fn list_teams(&self, _: Nothing) -> Value {
+        let member = |it: &AgentSpec| json!({"name": it.name, "description": it.description});
+        let teams = self.planck.teams().await.into_iter().map(|team| {
+            let members: Vec<_> = team.members.iter().map(member).collect();
+            json!({"alias": team.alias, "description": team.description, "members": members})
+        });
+        let models = self.planck.models().await.into_iter().map(|entry| entry.id);
+        json!({
+            "teams": teams.collect::<Vec<_>>(),
+            "default_team": self.planck.team(None).await.ok().map(|team| team.alias.clone()),
+            "models": models.collect::<Vec<_>>(),
+        })
+    }
+
+    pub(super) async fn list_sessions(&self, Listing { before }: Listing) -> Result<Value, Error> {
+        let sessions = self.planck.sessions(LISTED_SESSIONS, given(before).as_deref()).await?;
+        Ok(json!({"sessions": sessions.into_iter().map(describe).collect::<Vec<_>>()}))
+    }
+
+    pub(super) async fn start_session(&self, start: Start) -> Result<Value, Error> {
+        let mut new = NewSession::default();
+        (new.team, new.name, new.model) = (given(start.team), start.name, given(start.model));
+        if new.model.is_none() {
+            // Better now than as the failure of a first turn.
+            let team = self.planck.team(new.team.as_deref()).await?;
+            let lead = team.members.iter().find(|member| member.is_lead());
+            self.planck.model(lead.map_or(&ModelChoice::default(), |lead| &lead.model))?;
+        }
+        Ok(describe(self.planck.create_session(new).await?.info().await?))
+    }
+
+    pub(super) async fn send_prompt(&self, sending: Sending) -> Result<Value, Error> {
+        let (mut prompt, key) = (Prompt::new(sending.text), given(sending.key));
+        prompt.key = Some(key.clone().unwrap_or_default());
+        let id = self.planck.session(&sending.session_id).await?.send(&prompt).await?;
+        let repeated = id == agent::Prompt::REPEATED;
+        // Without a key it may have been meant as a new prompt, which must not vanish unnoticed.
+        if repeated && key.is_none() {
+            return Err(Error::Invalid(
+                "This session already has this text, and has not taken it again. Call \
+                 wait_for_result for its result, or give a new `key` to send it once more."
+                    .to_owned(),
+            ));
+        }
+        Ok(json!({"session_id": sending.session_id, "stored": true, "repeated": repeated}))
+    }
+
+    pub(super) async fn abort(&self, Which { session_id }: Which) -> Result<Value, Error> {
+        let session = self.planck.session(&session_id).await?;
+        session.abort().await?;
+        self.report(&session, &session.state().await?).await
+    }
+}
+
+/// Models fill in an empty text for what they mean to leave out.
+fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.trim().is_empty())
+}
+
+fn describe(SessionInfo { id, name, team, created_at, .. }: SessionInfo) -> Value {
+    json!({"session_id": id, "name": name, "team": team, "created_at": created_at})
+}

@@ -1,0 +1,77 @@
+//! How a server ends: it refuses new work, lets what runs reach a safe point, and closes.
+
+use std::time::Duration;
+
+use planck_headless::Planck;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub const REFUSAL: &str =
+    "Planck is shutting down, and has not taken this; send it again when it is back";
+
+#[derive(clap::Args, PartialEq)]
+pub struct Grace {
+    /// After SIGTERM, how long running tools and model requests may take to end
+    #[arg(long = "grace", value_name = "SECONDS", default_value_t = 7)]
+    seconds: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct Stop {
+    /// New work is refused.
+    pub begun: CancellationToken,
+    /// Nothing more will happen, so streams end.
+    pub over: CancellationToken,
+    /// Clients' requests that change something.
+    pub orders: TaskTracker,
+}
+
+pub struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Grace {
+    pub fn duration(&self) -> Duration {
+        Duration::from_secs(self.seconds.into())
+    }
+}
+
+impl Signals {
+    pub fn listen() -> std::io::Result<Self> {
+        let (interrupt, terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        Ok(Self { interrupt, terminate })
+    }
+
+    /// Waits for one, and gives the part of `grace` that it allows: Ctrl-C means now.
+    pub async fn next(&mut self, grace: Duration) -> Duration {
+        tokio::select! {
+            _ = self.interrupt.recv() => Duration::ZERO,
+            _ = self.terminate.recv() => grace,
+        }
+    }
+}
+
+impl Stop {
+    pub async fn carry_out(&self, planck: &Planck, grace: Duration, signals: &mut Signals) {
+        self.begun.cancel();
+        self.orders.close();
+        if !grace.is_zero() {
+            let cut = "what still runs is cut off, and is not run again";
+            tokio::select! {
+                _ = async { tokio::join!(planck.wind_down(), self.orders.wait()) } => {}
+                () = sleep(grace) => tracing::warn!("the grace is over: {cut}"),
+                _ = signals.next(grace) => tracing::warn!("told to stop at once: {cut}"),
+            }
+        }
+        // Children end with this process in any case.
+        tokio::select! {
+            () = planck.shutdown() => {}
+            _ = signals.next(grace) => {}
+        }
+        self.over.cancel();
+    }
+}

@@ -1,0 +1,141 @@
+//! Prompts and results.
+
+use rmcp::model::{CallToolRequest, ClientRequest};
+use rmcp::service::PeerRequestOptions;
+
+use super::*;
+use crate::delegation::{ask, crew};
+
+#[tokio::test]
+async fn an_agent_drives_a_team_to_a_result_with_progress_over_both_transports() {
+    for over_http in [false, true] {
+        let gate = Gate::default();
+        let lead = vec![ask("ann", "Do it.").after(&gate), says("Ann did it.")];
+        let ann = vec![bash("echo hello > made"), says("made")];
+        let model = ScriptedModel::by_model([("lead", lead), ("ann", ann)]).await;
+        let project = crew(&model);
+        let server = project.serve().await;
+        let agent = match over_http {
+            true => Agent::over_http(&server, &server.key).await,
+            false => Agent::over_stdio(&project, &[]).await,
+        };
+        let listed = agent.json("list_teams", json!({})).await;
+        assert_eq!(listed["default_team"], "crew");
+        let crew = listed["teams"].as_array().unwrap().iter().find(|it| it["alias"] == "crew");
+        assert_eq!(crew.unwrap()["members"][1]["name"], "ann");
+
+        let id = agent.begin("Have Ann do it.").await;
+        let (result, ()) = tokio::join!(agent.wait(&id), async {
+            agent.hears("working").await;
+            gate.open();
+        });
+        assert_eq!((&result["status"], &result["answer"]), (&json!("done"), &json!("Ann did it.")));
+        assert_eq!((&result["cost_usd"], &result["unpriced"]), (&json!(0.0), &json!(true)));
+        agent.hears("ann calls bash").await;
+        assert_eq!(project.read("made"), "hello\n");
+        assert_eq!(agent.wait(&id).await, result);
+
+        let sessions = agent.json("list_sessions", json!({})).await;
+        assert_eq!(sessions["sessions"][0]["session_id"], id);
+        assert_eq!(server.get("/api/sessions").await[0]["name"], "Have Ann do it.");
+        model.assert_sound();
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_prompt_is_taken_once_even_by_another_process() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model);
+    let agent = Agent::over_stdio(&project, &[]).await;
+    let id = agent.begin("go on").await;
+    agent.wait(&id).await;
+    let plain = json!({"session_id": id, "text": "go on"});
+    assert_has(&agent.fails("send_prompt", plain.clone()).await, "give a new `key`");
+    let keyed = json!({"session_id": id, "text": "go on", "key": "2"});
+    let send = || agent.json("send_prompt", keyed.clone());
+    let (first, second) = tokio::join!(send(), send());
+    assert_ne!(first["repeated"], second["repeated"]);
+    agent.wait(&id).await;
+    agent.leave().await;
+
+    let agent = Agent::over_stdio(&project, &[]).await;
+    assert_eq!(agent.json("send_prompt", keyed).await["repeated"], true);
+    let other_text = json!({"session_id": id, "text": "and more", "key": "2"});
+    assert_eq!(agent.json("send_prompt", other_text).await["repeated"], false);
+    agent.wait(&id).await;
+    let prompts: Vec<_> = model.requests().iter().map(|it| it.last_user().to_owned()).collect();
+    assert_eq!(prompts, ["go on", "go on", "and more"]);
+}
+
+#[tokio::test]
+async fn questions_failures_and_cost_are_reported() {
+    let question = calls("ask_user", json!({"question": "Colour?", "options": ["red", "blue"]}));
+    let refusal = fails(400, json!({"error": {"message": "no such luck"}}));
+    let replies = [question.usage(1_000, 0, 0), says("Red.").usage(2_000, 0, 0), refusal];
+    let model = ScriptedModel::sequence(replies).await;
+    let project = Project::new(&model);
+    project.configure(|config| config["models"][0]["price"] = json!({"input": 500}));
+    let agent = Agent::over_stdio(&project, &[]).await;
+    let id = agent.begin("Paint.").await;
+    let asked = agent.wait(&id).await;
+    assert_eq!((&asked["status"], &asked["question"]), (&json!("question"), &json!("Colour?")));
+    assert_eq!(asked["options"], json!(["red", "blue"]));
+    agent.send(&id, "red").await;
+    let done = json!({"session_id": id, "status": "done", "answer": "Red.", "cost_usd": 1.5});
+    assert_eq!(agent.wait(&id).await, done);
+    assert_eq!(model.requests()[1].last_result(), "red");
+
+    for (command, status) in [(&["undo"][..], "idle"), (&["undo", "--redo"], "done")] {
+        project.planck(command).await.ok();
+        assert_eq!(agent.wait(&id).await["status"], status);
+    }
+
+    agent.send(&id, "Again.").await;
+    let failed = agent.wait(&id).await;
+    assert_eq!((&failed["status"], &failed["answer"]), (&json!("failed"), &json!("")));
+    assert_has(&failed["error"], "no such luck");
+}
+
+#[tokio::test]
+async fn a_cancelled_wait_leaves_the_team_working_and_an_abort_stops_it() {
+    let model = ScriptedModel::sequence([bash(&format!("{WHO_AM_I} > pid; sleep 600"))]).await;
+    let project = Project::new(&model);
+    let agent = Agent::over_stdio(&project, &[]).await;
+    let id = agent.begin("Sleep.").await;
+    let pid = project.written("pid").await;
+    let wait = CallToolRequest::new(request("wait_for_result", json!({"session_id": id})));
+    let (wait, options) = (ClientRequest::CallToolRequest(wait), PeerRequestOptions::no_options());
+    let waiting = agent.client.send_cancellable_request(wait, options).await.unwrap();
+    agent.hears("working").await;
+    waiting.cancel(None).await.unwrap();
+    assert_eq!(agent.look(&id).await["status"], "working");
+    assert!(is_alive(&pid));
+
+    agent.json("abort_session", json!({"session_id": id})).await;
+    assert_eq!(agent.wait(&id).await["status"], "interrupted");
+    until(async || !is_alive(&pid)).await;
+}
+
+#[tokio::test]
+async fn mistakes_are_named() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model);
+    let agent = Agent::over_stdio(&project, &[]).await;
+    let id = &agent.json("start_session", json!({"team": "", "name": "Né"})).await["session_id"];
+    assert_eq!(agent.wait(id.as_str().unwrap()).await["status"], "idle");
+    for (tool, arguments, why) in [
+        ("start_session", json!({"team": "nobody"}), "nobody"),
+        ("start_session", json!({"model": "nothing"}), "no model `nothing`"),
+        ("send_prompt", json!({"session_id": id}), "missing field `text`"),
+        ("send_prompt", json!({"session_id": id, "text": " "}), "empty"),
+        ("send_prompt", json!({"session_id": id, "text": "x".repeat(5 << 20)}), "4 MB"),
+        ("wait_for_result", json!({"session_id": "gone"}), "no session `gone`"),
+        ("wait_for_result", json!({"session_id": id, "seconds": -1}), "seconds"),
+        ("update_memory", json!({"content": "x"}), "no tool"),
+    ] {
+        assert_has(&agent.fails(tool, arguments).await, why);
+    }
+    let unconfigured = Project::bare();
+    let agent = Agent::over_stdio(&unconfigured, &[]).await;
+    assert_has(&agent.fails("start_session", json!({})).await, "model");
+}
