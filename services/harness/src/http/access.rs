@@ -138,10 +138,7 @@ pub(super) async fn require_own_site(
     next: Next,
 ) -> Response {
     let refuse = |why| ApiError::new(StatusCode::FORBIDDEN, why).into_response();
-    // Prometheus calls a server by the name of its container or pod, and cannot send another.
-    let is_scraper = request.uri().path() == Scope::Metrics.path() && access.has_bearer(&request);
-    let Some(host) = host(request.headers()).filter(|host| is_scraper || access.is_own_host(host))
-    else {
+    let Some(host) = host(request.headers()).filter(|host| access.is_own_host(host)) else {
         return refuse(
             "this Host is not the server's; start it with --public-url to accept another",
         );

@@ -98,9 +98,9 @@ async fn a_scraper_needs_a_key_and_its_own_opens_nothing_else() {
     let server = project.serve().await;
     let own = project.planck(&["key", "metrics"]).await.ok().stdout;
     for (path, key, host, status) in [
-        ("/metrics", own.trim(), "harness:4000", 200),
+        ("/metrics", own.trim(), "localhost", 200),
         ("/metrics", "wrong", "localhost", 401),
-        ("/metrics", "wrong", "harness:4000", 403),
+        ("/metrics", own.trim(), "harness:4000", 403),
         ("/api/sessions", own.trim(), "localhost", 401),
         ("/api/sessions", &server.key, "harness:4000", 403),
     ] {
