@@ -522,12 +522,13 @@ up() {
   die "the stack did not start, as said above."
 }
 
-# Services that only waited for a failed one were never started, and have nothing to say.
+# Services that waited for the failed one, or are at their first start, have nothing to say.
 explain_failure() {
   containers --all --format '{{.Label "com.docker.compose.service"}} {{.ID}} {{.Status}}' |
     while read -r service id state; do
-      case $state in *'(healthy)' | Created) continue ;; esac
-      say "" "$service is not healthy: $state. The end of its log:"
+      restarts=$(docker inspect --format '{{.RestartCount}}' "$id")
+      case $restarts/$state in *'(healthy)' | */Created | 0/*'starting)') continue ;; esac
+      say "" "$service is not healthy: $state, after $restarts restarts. The end of its log:"
       docker logs --tail 20 "$id" 2>&1 | sed 's/^/  | /' >&2
     done
 }
@@ -737,6 +738,8 @@ deploy() {
   check_docker
   [ "$action" != start ] || need_installation
   claim_home
+  # An installer was killed halfway through `replace_data`.
+  [ -d "$home/data" ] || [ ! -d "$home/data.previous" ] || mv "$home/data.previous" "$home/data"
   if [ -d "$home/data" ] && [ ! -f "$env_file" ]; then
     die "$home has data but no .env, whose secrets open it." "Put that file back, or move the data away."
   fi
