@@ -11,6 +11,7 @@
 mod boundary;
 mod containers;
 mod guards;
+mod installer;
 mod outages;
 mod postgres;
 mod support;

@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 pub use host::{API_HOST, HIT};
 pub use keepsakes::{CREDENTIAL, Keepsakes};
 pub use serde_json::{Value, json};
-pub use stack::Stack;
+pub use stack::{Stack, free_port};
 
 /// Only a test that fails waits this long.
-const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// A program that has ended.
 #[derive(Debug)]
