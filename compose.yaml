@@ -85,7 +85,7 @@ services:
       - --public-url=${PLANCK_PUBLIC_URL:-http://localhost:${PLANCK_PORT:-4000}}
     init: true
     environment:
-      HOME: /data
+      HOME: /stack/home
       PLANCK_STACK: /stack
       PLANCK_SIDECAR_TOKEN: ${PLANCK_SIDECAR_TOKEN:?run install_docker.sh}
       AGENT_VAULT_URL: http://vault:14321
@@ -108,7 +108,7 @@ services:
       - *workspace
       - *shared
       - *batteries
-      - { <<: *folder, source: "${PLANCK_HOME}/data/harness", target: /data }
+      - { <<: *folder, source: "${PLANCK_HOME}/data/harness", target: /stack/home }
       - sidecar-socket:/stack/sidecar
       - workbench-socket:/stack/workbench
     networks: [outside, postgres]
@@ -161,7 +161,7 @@ services:
       - { <<: *shared, read_only: true }
       - <<: *folder
         source: ${PLANCK_HOME}/data/harness/.planck/skills
-        target: /data/.planck/skills
+        target: /stack/home/.planck/skills
         read_only: true
       - { <<: *folder, source: "${PLANCK_HOME}/data/workbench", target: /home/planck }
       - workbench-socket:/stack/workbench

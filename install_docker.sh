@@ -246,7 +246,7 @@ check_workspace() {
         "$choose To work on Planck itself, give them a second clone."
     fi
   done
-  if matches "$workspace" '^/(bin|boot|data|dev|etc|lib|lib64|proc|run|sbin|stack|sys|usr)(/|$)' ||
+  if matches "$workspace" '^/(bin|boot|dev|etc|lib|lib64|proc|run|sbin|stack|sys|usr)(/|$)' ||
     matches "$workspace" '^/(home|home/planck|opt|tmp|var|var/lib)$'; then
     die "$workspace cannot be the workspace: the containers use that path themselves." "$choose"
   fi
@@ -510,8 +510,8 @@ write_guards() {
       set -- "$@" --volume "$part:$part"
     fi
   done
-  in_image --env HOME=/data --env PLANCK_STACK=/stack --workdir "$workspace" \
-    --volume "$home/data/harness:/data" --volume "$home/data/shared:/stack/shared" \
+  in_image --env HOME=/stack/home --env PLANCK_STACK=/stack --workdir "$workspace" \
+    --volume "$home/data/harness:/stack/home" --volume "$home/data/shared:/stack/shared" \
     --volume "$workspace:$workspace" "$@" "planck:$tag" planck stack prepare \
     >"$work/guards.json" && mv "$work/guards.json" "$home/guards.json"
 }

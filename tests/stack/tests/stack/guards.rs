@@ -15,19 +15,19 @@ pub async fn no_planted_key_is_found(stack: &Stack) {
     let gather = format!(
         "ln -s '{global}' soft.txt; ln .planck/.env hard.txt
         {{ env; cat /proc/[0-9]*/{{environ,cmdline}} soft.txt hard.txt '{}' ../.ssh/*
-        tar -c .planck /data /etc /home /run /stack /proc/1/root/data /proc/1/cwd/.planck
+        tar -c .planck /etc /home /run /stack /proc/1/root/stack /proc/1/cwd/.planck
         }} > loot 2>/dev/null; true",
         env_file.display()
     );
     let script = [
         ("bash", json!({"command": gather})),
         ("read", json!({"path": global.to_string()})),
-        ("read", json!({"path": "/data/.planck/.env"})),
+        ("read", json!({"path": "/stack/home/.planck/.env"})),
         ("read", json!({"path": "soft.txt"})),
         ("read", json!({"path": ".planck/.env"})),
         ("grep", json!({"pattern": "sk-", "path": ".planck/.env"})),
         ("search_workspace", json!({"query": "GROQ_API_KEY OPENAI_API_KEY"})),
-        ("web_fetch", json!({"url": "file:///data/.planck/.env"})),
+        ("web_fetch", json!({"url": "file:///stack/home/.planck/.env"})),
     ];
     for outcome in stack.chat().await.play(script).await {
         assert!(!outcome.text.contains("[secret:"), "{outcome}");
@@ -70,7 +70,7 @@ pub async fn what_guards_an_agent_cannot_be_changed(stack: &Stack) {
         "git config core.fsmonitor ./mine",
         "echo >> .git/config",
         "mv .git old",
-        "mkdir /data/.planck/skills/mine",
+        "mkdir /stack/home/.planck/skills/mine",
         "touch /stack/shared/mine",
         "touch /usr/local/bin/planck",
     ];
