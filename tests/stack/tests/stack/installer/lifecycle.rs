@@ -121,7 +121,9 @@ fn an_interrupted_backup_restarts_only_what_ran(stack: &Stack) {
     assert_refused(&stack.manage(&["doctor"]), &["not running", "planck-stack start"]);
     stack.compose(&["start", "vault"]).ok();
     let control_c = path_with(stack, "tar", "docker ps >~/during; echo half; kill -INT 0");
-    let mut backup = installer(stack, &["backup"]);
+    // Tests that were started in the background ignore the signal, and so would the installer.
+    let launcher = stack.home.join("planck-stack");
+    let mut backup = stack.as_user("env", &["--default-signal=INT", text(&launcher), "backup"]);
     assert_eq!(Run::of(backup.env("PATH", control_c).process_group(0)).code, Some(130));
     assert!(!stack.read("../during").contains(&stack.project));
     assert_eq!(fs::read_dir(stack.home.join("backups")).unwrap().count(), 0);
