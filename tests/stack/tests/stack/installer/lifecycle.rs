@@ -160,13 +160,14 @@ fn uninstall_keeps_the_data_unless_told(stack: &Stack) {
 
 /// From the checkout, with BusyBox's shell and tools.
 fn a_new_machine_restores_at_another_path(stack: &mut Stack, backup: &Path) {
-    let path = format!("{}:{}", busybox(stack), std::env::var("PATH").unwrap());
+    let path = format!("PATH={}:{}", busybox(stack), std::env::var("PATH").unwrap());
     let moved = own(stack, r#"it's "$HOME" #2, é"#);
     fs::rename(&stack.workspace, &moved).unwrap();
     stack.workspace = moved;
     stack.home = own(stack, "Ann's $tack #2");
     let restore = |options: &[&str]| {
-        Run::of(installer(stack, &["restore", text(backup)]).args(options).env("PATH", &path))
+        let arguments = [&path, "sh", "planck/install_docker.sh", "restore", text(backup)];
+        Run::of(stack.as_user("env", &arguments).args(options))
     };
     assert_refused(&restore(&[]), &["my café is not there", "--moved-to"]);
     restore(&["--moved-to", text(&stack.workspace)]).ok();
