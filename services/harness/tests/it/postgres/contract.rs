@@ -10,6 +10,8 @@ use crate::sidecars::Hosted;
 
 /// NUL, and what stands for it in PostgreSQL.
 pub const ODD: &str = "nul \0 and \u{ffff}0 \u{ffff}1 \u{ffff}\0 'é' %_\\";
+/// Of all days, so that no test depends on when midnight comes.
+pub const USAGE: &str = "/api/usage?from=2020-01-01&by=team,agent,model";
 
 #[tokio::test]
 async fn sqlite_keeps_it() {
@@ -67,12 +69,15 @@ async fn contract(project: &Project, model: &ScriptedModel) {
     assert_eq!(model.rejections(), [""; 0]);
 
     let detail = replay.detail().await;
-    let (cost, today) = (detail["cost"].as_f64().unwrap(), &detail["budget"]["spent_today"]);
-    assert!(cost > 0.0 && (cost - today.as_f64().unwrap()).abs() < 1e-9, "{detail}");
+    let usage = server.get(USAGE).await;
+    let (cost, total) =
+        (detail["cost"].as_f64().unwrap(), usage["total"]["cost"].as_f64().unwrap());
+    assert!(cost > 0.0 && (cost - total).abs() < 1e-9, "{detail} {usage}");
+    assert_eq!(usage["rows"][0]["team"], "default");
     server.ok(Method::DELETE, &replay.path("?purge=true"), Value::Null).await;
     assert_eq!(server.send(Method::GET, &replay.path(""), Value::Null).await.0, 404);
+    assert_eq!(server.get(USAGE).await["total"], usage["total"]);
     let mut later = server.chat().await;
-    assert_eq!(&later.detail().await["budget"]["spent_today"], today);
     later.ask("later").await;
     until(async || delivered().ends_with(&[id.clone(), "later".into(), "Re: later".into()])).await;
     assert_eq!(delivered().iter().filter(|text| *text == ODD).count(), 1);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use reqwest::Method;
 
-use super::contract::{ODD, mirror, set_prices};
+use super::contract::{ODD, USAGE, mirror, set_prices};
 use super::*;
 
 const COPY: [&str; 2] = ["database", "copy"];
@@ -18,7 +18,7 @@ fn bytes(project: &Project) -> [Option<Vec<u8>>; 2] {
 }
 
 async fn all_that_is_shown(server: &Server) -> Vec<Value> {
-    let mut shown = vec![server.get("/api/sessions").await];
+    let mut shown = vec![server.get("/api/sessions").await, server.get(USAGE).await["rows"].take()];
     for session in shown[0].as_array().unwrap().clone() {
         let id = session["id"].as_str().unwrap();
         shown.push(server.get(&format!("/api/sessions/{id}/snapshot")).await);
@@ -60,7 +60,7 @@ async fn it_copies_everything_once_and_leaves_the_original_as_it_was() {
     let mut kept = server.rejoin(&id, None).await;
     kept.ask("more").await;
     assert!(model.requests()[2].extends(&model.requests()[0]));
-    let spent = async || kept.detail().await["budget"]["spent_today"].as_f64();
+    let spent = async || server.get(USAGE).await["total"]["cost"].as_f64();
     let so_far = spent().await;
     server.chat().await.ask("new").await;
     assert!(spent().await > so_far);
