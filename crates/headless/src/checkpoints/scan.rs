@@ -20,7 +20,7 @@ use crate::confinement::is_dotenv;
 use crate::session::Folder;
 
 /// Ignored even where no `.gitignore` says so, as are folders with a `CACHEDIR.TAG`.
-const INSTALLED: [&str; 3] = ["node_modules", ".venv", "__pycache__"];
+pub(super) const INSTALLED: [&str; 3] = ["node_modules", ".venv", "__pycache__"];
 const MAX_RULE_BYTES: u64 = 1 << 20;
 
 #[derive(Default, Serialize, Deserialize)]

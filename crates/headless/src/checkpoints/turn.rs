@@ -13,7 +13,7 @@ use super::change::{Change, Doubt, Entry, Unsaved, above};
 use super::disk::{History, Seen, at_latest, history_of, look};
 use super::objects::Repository;
 use super::report::count_lines;
-use super::scan::Tree;
+use super::scan::{INSTALLED, Tree};
 
 /// A turn's two ends.
 struct Comparison<'a> {
@@ -24,7 +24,7 @@ struct Comparison<'a> {
     /// When each inode of `base` had last changed.
     inodes: HashMap<u64, i64>,
     /// Any new file could be that one, copied or rewritten.
-    lost_an_ignored_file: bool,
+    lost_an_original: bool,
 }
 
 pub(super) fn base_of(journal: &Path) -> PathBuf {
@@ -92,15 +92,30 @@ impl Repository {
         importer.finish()?;
         let inodes = base.entries.values().filter(|seen| !seen.entry.is_unsaved());
         let inodes = inodes.map(|seen| (seen.stamp.inode, seen.stamp.changed)).collect();
-        let lost_an_ignored_file = paths.iter().any(|path| {
-            let is_gone = now.entry(path).is_none() && !journal.saved.contains_key(path);
-            is_gone && base.entries.get(path) == Some(&Seen::ignored(false))
-        });
+        let lost_an_original = paths.iter().any(|path| is_lost(path, journal, &base, &now));
         let (root, base, now) = (self.root(), &base, &now);
-        let turn = Comparison { root, journal, base, now, inodes, lost_an_ignored_file };
+        let turn = Comparison { root, journal, base, now, inodes, lost_an_original };
         let mut changes: Vec<_> = paths.iter().filter_map(|path| turn.change(path)).collect();
         count_lines(self, &mut changes);
         Ok((changes, now.added))
+    }
+}
+
+/// Whether `path` has gone, and with it content of which there is no copy.
+fn is_lost(path: &str, journal: &Journal, base: &Tree, now: &Tree) -> bool {
+    let Some(old) = base.entries.get(path).filter(|_| now.entry(path).is_none()) else {
+        return false;
+    };
+    match old.entry {
+        Entry::Unsaved(Unsaved::Ignored) if *old == Seen::ignored(true) => {
+            !INSTALLED.iter().any(|name| Path::new(path).ends_with(name))
+        }
+        Entry::Unsaved(Unsaved::Ignored) => !journal.saved.contains_key(path),
+        // Unless it has only moved.
+        Entry::Unsaved(Unsaved::Large | Unsaved::Unreadable) => !now.entries.values().any(|new| {
+            new.stamp.inode == old.stamp.inode && new.stamp.modified == old.stamp.modified
+        }),
+        _ => false,
     }
 }
 
@@ -162,7 +177,7 @@ impl Comparison<'_> {
         let new_folders = above(path).take_while(|folder| base.entry(folder).is_none());
         let places = [path].into_iter().chain(new_folders);
         let histories = places.filter_map(|path| history_of(self.root, path));
-        self.lost_an_ignored_file && base.entry(path).is_none()
+        self.lost_an_original && base.entry(path).is_none()
             || found.into_iter().flatten().chain(histories).any(is_stranger)
     }
 

@@ -173,17 +173,37 @@ async fn an_ignored_file_that_was_moved_and_then_rewritten_is_not_removed() {
     let server = project.serve().await;
     let mut chat = server.chat().await;
     for (command, kept) in [
-        ("$ mv data open; sed -i s/o/O/ open/only; echo new > new", ["data", "open/only"]),
+        ("$ mv data open; sed -i s/o/O/ open/only", ["data", "open/only"]),
         ("$ sed s/o/O/ a.key > a.txt; rm a.key", ["a.key", "a.txt"]),
     ] {
         assert_calls_worked(&chat.ask(command).await);
         assert_eq!(paths(&chat.post("/undo", json!({"force": true})).await["kept"]), kept);
         assert_eq!(project.read(kept[1]), "Only\n");
     }
-    assert!(!project.path("new").exists());
     chat.ask("$ rm -rf nested").await;
     assert_eq!(paths(&chat.post("/undo", Value::Null).await["kept"]), ["nested/.git"]);
     assert_eq!(project.read("nested/file"), "inner\n");
+}
+
+#[tokio::test]
+async fn what_a_command_made_of_a_large_file_or_an_ignored_folder_that_it_deleted_stays() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    let files = "echo data/ > .gitignore; mkdir data node_modules; echo only > data/only";
+    shell(&project, files).await;
+    fs::File::create(project.path("large")).unwrap().set_len((50 << 20) + 1).unwrap();
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    for (command, kept) in [
+        ("$ head -c 9 large > large.gz; rm large", ["large", "large.gz"]),
+        ("$ cat data/only > data.tar; rm -r data", ["data", "data.tar"]),
+    ] {
+        assert_calls_worked(&chat.ask(command).await);
+        assert_eq!(paths(&chat.post("/undo", json!({"force": true})).await["kept"]), kept);
+        assert!(project.path(kept[1]).exists());
+    }
+    assert_calls_worked(&chat.ask("$ rmdir node_modules; echo new > new").await);
+    assert_eq!(paths(&chat.post("/undo", Value::Null).await["files"]), ["new"]);
 }
 
 #[tokio::test]
