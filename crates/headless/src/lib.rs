@@ -34,20 +34,22 @@ pub use autopilot::AutopilotStatus;
 pub use blocking::{BlockingPlanck, BlockingSession};
 pub use board::{Bead, BeadEdit, Board, Imported, NewBead, Work};
 pub use builder::Builder;
-pub use checkpoints::*;
+pub use checkpoints::{ChangeKind, ChangedFile, KeptFile, TurnChanges};
 pub use checkup::{Area, Check, CheckStatus};
 pub use error::Error;
 pub use library::{Recipe, TeamDefinition};
 pub use planck::{NewSession, Planck};
 pub use planck_agent as agent;
 pub use planck_ai as ai;
-pub use schedules::*;
+pub use schedules::{
+    RunStatus, Schedule, ScheduleRun, ScheduleSpec, WebhookMessage, WebhookStatus,
+};
 pub use session::*;
 pub use settings::*;
 pub use sidecars::{Widget, WidgetChanges};
 pub use stack::Stack;
 pub use store::{SessionInfo, SessionStatus, StoreCopy};
-pub use usage::*;
+pub use usage::{Days, UsageAxis, UsageRow};
 pub use vault::*;
 pub use workspace::Workspace;
 

@@ -27,7 +27,7 @@ ENTRYPOINT ["/opt/typesense-server"]
 
 # Debian's PostgreSQL. It is unpacked, since installing it would bring LLVM and make a cluster.
 FROM lists AS postgres
-RUN apt-get install --yes --no-install-recommends libnss-wrapper libpq5 libxml2 tzdata \
+RUN apt-get install --yes --no-install-recommends libnss-wrapper libpq5 libreadline8 libxml2 tzdata \
     && cd /tmp && apt-get download postgresql-15 postgresql-client-15 \
     && for package in *.deb; do dpkg --fsys-tarfile "$package" | tar -xC / ./usr && rm "$package"; done
 COPY --chmod=755 postgres.sh /usr/local/bin/docker-entrypoint.sh

@@ -42,7 +42,8 @@ fn path_with(stack: &Stack, program: &str, script: &str) -> String {
 
 /// A folder of BusyBox's programs, `sh` among them.
 fn busybox(stack: &Stack) -> String {
-    stack.sh("mkdir -p ../busybox && busybox --install -s ../busybox");
+    // Its setpriv cannot change users, and would hide the one with which these tests do.
+    stack.sh("mkdir -p ../busybox && busybox --install -s ../busybox && rm -f ../busybox/setpriv");
     text(&own(stack, "busybox")).to_owned()
 }
 

@@ -167,11 +167,11 @@ async fn the_cache_drops_what_was_used_longest_ago() {
     let project = project();
     let folder = project.workspace().state_dir().join("documents");
     fs::create_dir_all(&folder).unwrap();
-    for (name, seconds) in [("old", 1), ("recent", 2)] {
+    for (name, seconds) in [("old", 200), ("recent", 100)] {
         let entry = fs::File::create(folder.join(name)).unwrap();
         entry.set_len(200 << 20).unwrap();
         entry
-            .set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds))
+            .set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(seconds))
             .unwrap();
     }
     project.write("a.pdf", pdf(&[&showing("first")]));
