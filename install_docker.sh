@@ -506,7 +506,9 @@ write_guards() {
   for question in --show-toplevel --git-common-dir; do
     part=$(git -c 'safe.directory=*' -C "$workspace" rev-parse --path-format=absolute "$question" 2>/dev/null) ||
       continue
-    if ! holds "$workspace" "$part" && ! holds "$part" "$user_home" && ! overlap "$part" "$home"; then
+    # Shown a .git, Planck has the whole folder around it mounted, and cannot tell that it is a home.
+    top=$part/ && top=${top%%/.git/*}
+    if [ -d "$part" ] && ! holds "$workspace" "$part" && ! holds "$top" "$user_home" && ! overlap "$top" "$home"; then
       set -- "$@" --volume "$part:$part"
     fi
   done

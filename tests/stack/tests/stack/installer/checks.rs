@@ -130,6 +130,30 @@ fn containers_run_as_whoever_the_engine_maps_to_the_user() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn a_repository_is_mounted_unless_it_holds_the_home_folder() {
+    let stack = &Stack::new();
+    stack.sh("git init -q ~ && mkdir ~/notes part");
+    let script = r#"case $* in
+          info*) echo '8000000000 Debian' ;;
+          *' build' | 'image inspect '*) ;;
+          run*) printf '%s\n' "$@" >~/mounted; exit 1 ;;
+          *) real "$@" ;;
+        esac"#;
+    let (path, port) = (path_with(stack, "docker", script), stack.port.to_string());
+    let mounted = |workspace: &str| {
+        let mut command = installer(stack, &["--port", &port, "--workspace", workspace]);
+        assert_refused(&Run::of(command.env("PATH", &path)), &["cannot prepare"]);
+        let arguments = stack.read("../mounted");
+        stack.sh("rm -r ~/planck-stack");
+        arguments
+    };
+    assert_has(&mounted("my café/part"), "my café/.git:");
+    let beside_dotfiles = mounted("notes");
+    assert!(!beside_dotfiles.contains("/.git"), "{beside_dotfiles}");
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn a_second_installer_waits_its_turn_and_a_dead_one_holds_nothing() {
     let stack = &Stack::new();
     // The first holds the lock by the time it asks Docker about the engine.
