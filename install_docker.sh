@@ -785,6 +785,10 @@ back_up() {
   fi
   [ ! -e "$backup" ] || die "$backup exists." "Name another file."
   [ -w "$(dirname "$backup")" ] || die "cannot write in $(dirname "$backup")." "Name a file elsewhere."
+  for folder in $(kept_folders); do
+    [ ! -L "$home/$folder" ] || die "$home/$folder is a link, and a backup would lack what it leads to." \
+      "Put the folder itself there. For another disk, move all of PLANCK_HOME."
+  done
   was_running=$(running_services)
   undo=resume
   step "Stopping the stack, so that the copy is consistent"

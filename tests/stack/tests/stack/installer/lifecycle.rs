@@ -109,6 +109,9 @@ fn tags(stack: &Stack) -> Vec<String> {
 fn a_backup_is_private_and_restarts_the_stack(stack: &Stack) -> PathBuf {
     assert_refused(&stack.manage(&["backup", "my café/backup"]), &["could read its secrets"]);
     assert_refused(&stack.manage(&["backup", ".gitconfig"]), &["exists"]);
+    stack.sh("ln -s ~/planck ~/planck-stack/data/moved");
+    assert_refused(&stack.manage(&["backup"]), &["data/moved is a link"]);
+    stack.sh("rm ~/planck-stack/data/moved");
     let backup = own(stack, "my backup.tar.gz");
     assert_eq!(stack.manage(&["backup", "my backup.tar.gz"]).ok().stdout.trim_end(), text(&backup));
     assert_eq!(mode(&backup), 0o600);
