@@ -468,7 +468,11 @@ build_release() {
 pull_images() {
   images=$(compose config --images)
   for image in $images; do
-    docker image inspect "$image" >/dev/null 2>&1 || docker pull "$image" >&2 ||
+    ! docker image inspect "$image" >/dev/null 2>&1 || continue
+    case $image in *":$tag")
+      die "the image $image is gone. Nothing was changed." "Build it anew: planck-stack upgrade" ;;
+    esac
+    docker pull "$image" >&2 ||
       die "cannot pull $image. Nothing was changed." "Check the network, and run this again."
   done
 }

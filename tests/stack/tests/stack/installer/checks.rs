@@ -154,6 +154,21 @@ fn a_repository_is_mounted_unless_it_holds_the_home_folder() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn our_own_images_are_never_pulled() {
+    let stack = &Stack::new();
+    let script = r#"case $* in
+          info*) echo '8000000000 Debian' ;;
+          *' build' | 'pull '*) ;;
+          'image inspect '* | run*) exit 1 ;;
+          *) real "$@" ;;
+        esac"#;
+    let mut command = installer(stack, &["--port", &stack.port.to_string()]);
+    let pruned = Run::of(command.env("PATH", path_with(stack, "docker", script)));
+    assert_refused(&pruned, &["is gone", "planck-stack upgrade"]);
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn a_second_installer_waits_its_turn_and_a_dead_one_holds_nothing() {
     let stack = &Stack::new();
     // The first holds the lock by the time it asks Docker about the engine.
