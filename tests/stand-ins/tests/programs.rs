@@ -9,7 +9,8 @@ use tokio::process::{Child, Command};
 
 fn program(line: &str, folder: &Path) -> Command {
     let mut words = line.split(' ');
-    let mut command = Command::new(env!("CARGO_BIN_EXE_stand-in"));
+    let built = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+    let mut command = Command::new(built.join("examples/stand-in"));
     command.arg0(words.next().unwrap()).args(words).current_dir(folder).kill_on_drop(true);
     command.env("HOME", folder).env("BEADS_DIR", folder.join(".beads"));
     command
