@@ -53,6 +53,8 @@ async fn contract(project: &Project, model: &ScriptedModel) {
     let server = project.serve().await;
     let mut chat = server.chat().await;
     chat.ask(ODD).await;
+    // The kill may repeat the last delivery, so this turn must not be in it.
+    until(async || delivered().len() == 2).await;
     chat.ask("Two Walruses").await;
     let (id, events) = (chat.id.clone(), chat.listener.seen.clone());
     let texts = [ODD, &format!("Re: {ODD}"), "Two Walruses", "Re: Two Walruses"];
