@@ -2,6 +2,7 @@
 //!
 //! The workbench is the only place where an agent's commands run. It owns every process that they
 //! start, and ends them all when its client goes away.
+#![warn(missing_docs)]
 
 mod call;
 mod catalog;
