@@ -1,5 +1,6 @@
 //! Headless Chromium, driven over WebDriver.
 
+use std::path::Path;
 use std::process::Stdio;
 
 use base64::prelude::*;
@@ -11,6 +12,7 @@ use tokio::time::{Duration, Instant, sleep};
 use crate::support::*;
 
 pub const ENTER: &str = "\u{e007}";
+const DRIVER_STARTS: usize = 5;
 
 pub struct Browser {
     driver: Child,
@@ -23,16 +25,7 @@ impl Browser {
     /// At the size of a laptop, in the light theme.
     pub async fn open(url: &str) -> Self {
         let profile = tempfile::tempdir().unwrap();
-        let mut command = Command::new("chromedriver");
-        command.arg("--port=0").env("TMPDIR", profile.path()).stdout(Stdio::piped());
-        let mut driver = command.process_group(0).spawn().expect("chromedriver is not installed");
-        let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines();
-        let port = loop {
-            let line = lines.next_line().await.unwrap().unwrap();
-            if let Some((_, port)) = line.split_once("successfully on port ") {
-                break port.trim_end_matches('.').to_owned();
-            }
-        };
+        let (driver, port) = start_driver(profile.path()).await;
         let session = format!("http://127.0.0.1:{port}/session");
         let mut browser = Self { driver, session, client: Server::client(), _profile: profile };
         let args = [
@@ -204,6 +197,24 @@ impl Browser {
 
 fn script(expression: &str) -> Value {
     json!({"script": format!("return {expression}"), "args": []})
+}
+
+/// It takes a port that is free on IPv6, and exits if that one is in use on IPv4.
+async fn start_driver(profile: &Path) -> (Child, String) {
+    let mut said = Vec::new();
+    for _ in 0..DRIVER_STARTS {
+        let mut command = Command::new("chromedriver");
+        command.arg("--port=0").env("TMPDIR", profile).stdout(Stdio::piped());
+        let mut driver = command.process_group(0).spawn().expect("chromedriver is not installed");
+        let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines();
+        while let Some(line) = lines.next_line().await.unwrap() {
+            if let Some((_, port)) = line.split_once("successfully on port ") {
+                return (driver, port.trim_end_matches('.').to_owned());
+            }
+            said.push(line);
+        }
+    }
+    panic!("chromedriver did not start: {said:#?}");
 }
 
 impl Drop for Browser {
