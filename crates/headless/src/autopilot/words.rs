@@ -60,10 +60,14 @@ pub(super) fn for_lead(branch: Option<&str>) -> String {
 
 pub(super) fn task(bead: &Bead, has_worktree: bool, is_resumed: bool) -> String {
     let mut parts = vec![format!("Implement {}: {}", bead.id, bead.title)];
-    parts.extend(
-        [&bead.description, &bead.design, &bead.acceptance_criteria, &bead.notes]
-            .map(|text| text.trim().to_owned()),
-    );
+    let texts = [
+        ("", &bead.description),
+        ("Design: ", &bead.design),
+        ("Acceptance criteria: ", &bead.acceptance_criteria),
+        ("", &bead.notes),
+    ];
+    let given = texts.into_iter().filter(|(_, text)| !text.trim().is_empty());
+    parts.extend(given.map(|(label, text)| format!("{label}{}", text.trim())));
     parts.extend(bead.check.iter().map(|check| format!("This check must pass:\n{check}")));
     let mut closing = String::new();
     if is_resumed {
@@ -75,7 +79,6 @@ pub(super) fn task(bead: &Bead, has_worktree: bool, is_resumed: bool) -> String 
             switch branches, as others share the repository.";
     }
     parts.push(closing);
-    parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
 }
 

@@ -20,9 +20,9 @@ pub struct Card {
     pub description: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub notes: String,
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub design: String,
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub acceptance_criteria: String,
     pub status: String,
     pub priority: u8,
@@ -91,6 +91,8 @@ impl Card {
     pub fn abridge(&mut self) {
         self.description.clear();
         self.notes.clear();
+        self.design.clear();
+        self.acceptance_criteria.clear();
     }
 
     pub fn is_on_autopilot(&self) -> bool {

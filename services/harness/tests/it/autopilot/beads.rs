@@ -27,6 +27,20 @@ async fn an_epic_is_worked_after_its_children() {
 }
 
 #[tokio::test]
+async fn a_worker_is_given_the_design_and_the_acceptance_criteria() {
+    let model = ScriptedModel::serve(diligent).await;
+    let (_beads, yard) = on_beads(&model).await;
+    let issue = json!({"id": "shop-a", "title": "task", "description": "Add a cart.",
+        "design": "One table.", "acceptance_criteria": "It survives a reload."});
+    yard.board(json!({"op": "import", "jsonl": issue.to_string()})).await;
+    yard.fly().await.ok();
+    assert_has(
+        model.requests()[0].last_user(),
+        "Add a cart.\n\nDesign: One table.\n\nAcceptance criteria: It survives a reload.\n\n",
+    );
+}
+
+#[tokio::test]
 async fn it_waits_for_a_board_that_is_down_and_does_not_start_on_one() {
     let down = Gate::default();
     let gate = down.clone();
