@@ -120,7 +120,8 @@ impl Tender {
         bead: Bead,
     ) -> Result<Option<Verdict>, String> {
         let run = &self.run;
-        if !view.workers.contains(&self.agent) {
+        // One that has come to wait for another cannot be closed, however often it is tried.
+        if !view.workers.contains(&self.agent) || !bead.blocked_by.is_empty() {
             return Ok(Some(Verdict::GiveBack));
         }
         Allowance::of(run.session.id()).check(&run.core, view.spent).await?;

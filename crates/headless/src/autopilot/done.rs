@@ -225,9 +225,11 @@ impl Closing {
     /// Notes a failed try on the card, and gives what to tell the caller.
     async fn count(&self, setback: &str) -> String {
         let (board, id) = (self.core.board(), &self.bead.id);
-        let is_unchanged =
-            |now: &Bead| (&now.status, &now.assignee) == (&self.bead.status, &self.bead.assignee);
-        let Some(now) = board.get(id).await.ok().filter(is_unchanged) else {
+        let is_a_try = |now: &Bead| {
+            (&now.status, &now.assignee) == (&self.bead.status, &self.bead.assignee)
+                && now.blocked_by.is_empty()
+        };
+        let Some(now) = board.get(id).await.ok().filter(is_a_try) else {
             return format!("{id} is not closed. {setback}");
         };
         let (attempts, tries) =

@@ -193,7 +193,31 @@ async fn a_card_that_is_edited_during_its_check_does_not_land_on_the_old_terms()
             yard.edit(&id, edit).await;
             yard.project.write("signals/edited", "");
         };
-        tokio::join!(yard.fly(), meddle).0.exited(1);
+        tokio::join!(yard.fly(), meddle).0.exited(if is_blocked { 0 } else { 1 });
         assert_eq!(yard.changed().await, "");
+        assert_eq!(yard.card(&id).await["status"], if is_blocked { "open" } else { "blocked" });
     }
+}
+
+#[tokio::test]
+async fn a_bead_that_comes_to_wait_for_another_is_taken_up_again_after_it() {
+    let edited = Gate::default();
+    let gate = edited.clone();
+    let model = ScriptedModel::serve(move |request| match request.last_result() {
+        result if result.contains("is blocked by") => says("It has to wait."),
+        _ => diligent(request).after(&gate),
+    })
+    .await;
+    let yard = Yard::in_git(&model).await;
+    yard.settings(json!({"workers": 1}));
+    let id = yard.titled("task").await;
+    let meddle = async {
+        model.wait_for("claude", 1).await;
+        yard.edit(&id, json!({"depends_on": [yard.titled("first").await]})).await;
+        edited.open();
+    };
+    tokio::join!(yard.fly(), meddle).0.ok();
+    assert_eq!(yard.landed().await, ["first", "task"]);
+    assert_eq!(yard.card(&id).await["work"]["attempts"], 0);
+    assert_has(model.requests().last().unwrap().last_user(), "unfinished try");
 }
