@@ -59,6 +59,11 @@ impl Widget {
     pub async fn act(&self, tool: &str, arguments: Value) -> Result<Value, Error> {
         let sidecar = self.sidecar()?;
         sidecar.ready().await;
+        // One that has never started has listed nothing, which does not mean that it lacks the tool.
+        if sidecar.offers().is_empty() {
+            let started = sidecar.ask(TIME_LIMIT, true, |_| async { Ok(()) }).await;
+            started.map_err(|fault| self.failure(fault))?;
+        }
         let offer =
             sidecar.offers().into_iter().find(|offer| offer.name == tool && offer.for_widgets);
         let offer = offer.ok_or_else(|| {

@@ -38,6 +38,16 @@ async fn harnesses_with_the_same_settings_share_one_set_of_batteries() {
 }
 
 #[tokio::test]
+async fn a_board_whose_container_starts_after_the_harness_is_down_and_not_missing() {
+    let stack = Stack::new().await;
+    let server = stack.project().serve().await;
+    let (status, body) = server.send(reqwest::Method::GET, "/api/board", Value::Null).await;
+    assert_eq!(status, 503, "{body}");
+    let _sidecar = stack.start("sidecar").await;
+    assert_eq!(server.get("/api/board").await, json!([]));
+}
+
+#[tokio::test]
 async fn embeddings_go_through_the_vault_which_adds_their_key() {
     let embed = async |Json(body): Json<Value>| {
         let vectors = body["input"].as_array().unwrap().iter().enumerate();
