@@ -300,7 +300,8 @@ fn refuse_straying(
     else {
         return Ok(());
     };
-    let path = written_path(&core.workspace, &Path::new(root).join(given).to_string_lossy());
+    let start = if Path::new(given).starts_with("~") { "" } else { root };
+    let path = written_path(&core.workspace, &Path::new(start).join(given).to_string_lossy());
     let is_tree = |above: &&Path| above.parent().is_some_and(|it| it.ends_with(".worktrees"));
     let tree = Path::new(root).ancestors().find(is_tree).unwrap_or(root.as_ref());
     if path.starts_with(core.workspace.root()) && !path.starts_with(tree) {

@@ -123,3 +123,18 @@ async fn a_worker_reads_the_documents_of_its_work_tree() {
         assert_has(*read, "The committed census");
     }
 }
+
+#[tokio::test]
+async fn a_path_from_the_home_folder_does_not_lead_a_worker_to_the_users_copy() {
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        0 => calls("write", json!({"path": "~/../work/README.md", "content": "trampled"})),
+        _ => diligent(request),
+    })
+    .await;
+    let yard = Yard::in_git(&model).await;
+    yard.project.configure(|config| config["sandbox"] = json!("off"));
+    yard.titled("task").await;
+    yard.fly().await.ok();
+    assert_eq!(yard.project.read("README.md"), "A project\n");
+    assert_has(model.requests()[1].last_result(), "is outside your folder");
+}
