@@ -164,7 +164,7 @@ impl Workspace {
         let draft = path.with_extension(random_hex::<4>());
         let mut file = self.private_file(&draft)?;
         let saved = file.write_all(text.as_bytes()).and_then(|()| fs::rename(&draft, path));
-        saved.map_err(|error| storage(path, &error))
+        saved.inspect_err(|_| drop(fs::remove_file(&draft))).map_err(|error| storage(path, &error))
     }
 }
 

@@ -317,6 +317,15 @@ async fn the_team_in_the_original_plancks_article_loads_as_it_is() {
 }
 
 #[tokio::test]
+async fn a_file_that_cannot_be_saved_leaves_no_draft() {
+    let project = Project::bare();
+    let script = "trap '' XFSZ; ulimit -f 0; exec \"$0\" trust";
+    let mut trust = project.program("sh", &["-c", script, env!("CARGO_BIN_EXE_planck")]);
+    assert_has(&Run::from(eventually(trust.output()).await.unwrap()).stderr, "trusted: ");
+    assert_eq!(std::fs::read_dir(project.workspace().state_dir()).unwrap().count(), 0);
+}
+
+#[tokio::test]
 async fn an_untrusted_project_cannot_steer_a_key_to_another_provider() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::bare()
