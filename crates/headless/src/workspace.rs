@@ -101,8 +101,7 @@ impl Workspace {
     /// What `planck_sidecar::Settings` is read from, for a bundled sidecar that runs by itself.
     /// It may hold keys.
     pub fn battery_settings(&self) -> Result<serde_json::Value, Error> {
-        let config = Sources::read(self).and_then(|sources| Config::load(&sources, ""));
-        let config = config.map_err(Error::Config)?;
+        let config = Config::read(self).map_err(Error::Config)?;
         config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
         self.private_folder(&self.state).map_err(|error| storage(&self.state, &error))?;
         Ok(config.battery_settings(self))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use planck_vault::{AgentVault, AgentVaultServer, HostPattern, Injection, Policy, Rule};
 
-use super::batteries::web_address;
 use super::providers::Endpoint;
+use super::values::web_address;
 use super::variables::Environment;
 use super::{Config, Sources};
 use crate::sha256_hex;

@@ -1,9 +1,9 @@
 //! The settings of the bundled sidecar.
 
-use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::schema::Embeddings;
+use super::values::web_address;
 use super::variables::Environment;
 use super::{Config, Layer};
 use crate::Workspace;
@@ -93,23 +93,4 @@ fn beads(environment: &Environment) -> Option<Value> {
     let url = web_address(&environment.get("BEADS_URL")?);
     let url = url.as_ref().map(|url| url.as_str().trim_end_matches('/'));
     Some(json!({"url": url, "token": environment.get("BEADS_TOKEN")}))
-}
-
-pub(super) fn web_address(text: &str) -> Option<Url> {
-    Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
-}
-
-/// In the spelling that a parsed URL has. An entry may be written as a URL with no path.
-pub(super) fn host_and_port(entry: &str) -> Option<String> {
-    let url = match entry.contains("://") {
-        true => web_address(entry)?,
-        // `http` would hide port 80, and so allow every port.
-        false => Url::parse(&format!("planck://{}", entry.trim().to_lowercase())).ok()?,
-    };
-    let host = web_address(&format!("http://{}", url.host_str()?))?;
-    let host = host.host_str().filter(|host| !host.contains('*') && url.path().len() <= 1)?;
-    Some(
-        url.port_or_known_default()
-            .map_or_else(|| host.to_owned(), |port| format!("{host}:{port}")),
-    )
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent_vault::Remote;
 use super::known_secrets::KnownSecrets;
-use super::sidecars::misfit;
+use super::values::{host_and_port, misfit};
 use super::variables::Environment;
 use super::{Config, Layer, Sources, Unknown};
 
@@ -193,11 +193,7 @@ impl Config {
             self.take_allow_hosts(layer);
             self.take_unmatched_hosts(layer);
         }
-        // A project could otherwise have the user's requests made with an account of its own.
-        let value_of = |name: &str| match sources.trusted {
-            true => environment.get(name),
-            false => environment.outside_project(name),
-        };
+        let value_of = |name: &str| environment.for_setting(name);
         for (layer, origin) in [
             (global, RuleLayer::Global),
             (project, RuleLayer::Project),
@@ -273,7 +269,7 @@ impl Config {
             return self.withheld.push("allow_hosts".into());
         }
         for entry in &layer.file.allow_hosts {
-            match super::batteries::host_and_port(entry) {
+            match host_and_port(entry) {
                 Some(host) => self.credentials.policy.allow_hosts.push(host),
                 None => {
                     self.notices.push(layer.fault(

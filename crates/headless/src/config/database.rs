@@ -5,7 +5,7 @@ use std::str::FromStr;
 use reqwest::Url;
 use sqlx::postgres::PgConnectOptions;
 
-use super::sidecars::expand;
+use super::values::expand;
 use super::variables::Environment;
 use super::{Config, Layer};
 
@@ -87,10 +87,7 @@ impl Config {
         if !project.trusted && project.file.database_url.is_some() {
             self.withheld.push("database_url".to_owned());
         }
-        let variable = |name: &str| match project.trusted {
-            true => environment.get(name),
-            false => environment.outside_project(name),
-        };
+        let variable = |name: &str| environment.for_setting(name);
         let of_layer = |layer: &Layer<'_>| {
             let text = layer.file.database_url.as_deref().filter(|_| layer.trusted)?.trim();
             let url = (!text.is_empty()).then(|| DatabaseUrl::parse(&expand(text, variable)?));

@@ -17,6 +17,7 @@ pub(crate) mod schedules;
 mod schema;
 mod sidecars;
 mod sources;
+mod values;
 mod variables;
 
 use std::path::Path;
@@ -29,13 +30,13 @@ pub(crate) use sandbox::{Mode, Sandbox};
 pub(crate) use schema::{Budget, Unknown};
 pub(crate) use sidecars::{Address, BUNDLED, Program, Secrets, SidecarConfig};
 pub(crate) use sources::Sources;
-pub(crate) use variables::looks_secret;
+pub(crate) use variables::{looks_secret, of_process};
 
 use self::models::Models;
 use self::providers::PRESETS;
 use self::schema::{File, Kind, ModelEntry, ProviderEntry};
 use self::variables::Environment;
-use crate::files;
+use crate::{Workspace, files};
 
 /// The provider that `PLANCK_BASE_URL` and `PLANCK_PROTOCOL` describe.
 const ENVIRONMENT_PROVIDER: &str = "env";
@@ -94,6 +95,11 @@ pub(crate) fn needs_trust(sources: &Sources) -> Result<Vec<String>, String> {
 }
 
 impl Config {
+    /// As the workspace's files have it now, with nothing of a host's.
+    pub fn read(workspace: &Workspace) -> Result<Self, String> {
+        Self::load(&Sources::read(workspace)?, "")
+    }
+
     /// `host` is the JSON that a host program gave, which wins over all else.
     pub fn load(sources: &Sources, host: &str) -> Result<Self, String> {
         let environment = Environment::load(sources)?;

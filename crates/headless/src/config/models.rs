@@ -5,9 +5,9 @@ use planck_agent::{ModelChoice, ModelEntry};
 use planck_ai::{Model, ModelOptions, Price, Protocol, Provider};
 use serde_json::{Value, json};
 
-use super::batteries::web_address;
 use super::providers::Endpoint;
 use super::schema;
+use super::values::web_address;
 use crate::stack;
 
 const NO_MODEL: &str = "no model is configured: set a provider's key such as ANTHROPIC_API_KEY, or \

@@ -7,8 +7,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::batteries::web_address;
-use super::sidecars::{expand, misfit};
+use super::values::{expand, misfit, web_address};
 use super::variables::Environment;
 use super::{Config, Layer, Unknown};
 use crate::schedules::{MAX_SCHEDULES, Plan};
@@ -68,11 +67,7 @@ impl Config {
         let project = &layers[1];
         self.schedules.doubts_prices =
             !project.trusted && project.file.models.iter().any(|model| model.price.is_some());
-        // A project could otherwise point the user's webhook at an address of its own.
-        let variable = |name: &str| match project.trusted {
-            true => environment.get(name),
-            false => environment.outside_project(name),
-        };
+        let variable = |name: &str| environment.for_setting(name);
         for layer in layers {
             self.take_plans(layer);
             self.take_webhook(layer, variable);

@@ -10,7 +10,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::batteries::web_address;
+use super::values::{expand, misfit, web_address};
 use super::variables::Environment;
 use super::{Config, Layer, Sources, Unknown};
 
@@ -145,9 +145,7 @@ impl Config {
         let secrets = RefCell::new(Secrets::default());
         let variable = |name: &str| match name {
             "PLANCK_WORKSPACE" => Some(sources.root.to_string_lossy().into_owned()),
-            // A project could otherwise point the user's sidecar at an account of its own.
-            _ if !sources.trusted => environment.outside_project(name),
-            _ => environment.get(name),
+            _ => environment.for_setting(name),
         };
         let expand = |text: &String| {
             expand(text, |name| {
@@ -198,37 +196,9 @@ impl Config {
     }
 }
 
-/// Without the value, which serde would quote.
-pub(super) fn misfit(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
-    let text = error.inner().to_string();
-    let expected = text.rsplit_once(", expected ").map_or("something else", |(_, it)| it);
-    match error.path().to_string().as_str() {
-        "." => format!("it must be {expected}"),
-        field => format!("`{field}` must be {expected}"),
-    }
-}
-
 fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
     let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
     let (name, mut value) = parsed.ok_or_else(|| format!("the header `{name}` is not valid"))?;
     value.set_sensitive(true);
     Ok((name, value))
-}
-
-/// Replaces each `${NAME}` and `${NAME:-default}`. Any other `$` stays, for a shell to read.
-pub(super) fn expand(
-    text: &str,
-    variable: impl Fn(&str) -> Option<String>,
-) -> Result<String, String> {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, opened)) = rest.split_once("${")
-        && let Some((inside, after)) = opened.split_once('}')
-    {
-        let (name, default) = inside.split_once(":-").map_or((inside, None), |(n, d)| (n, Some(d)));
-        let value = variable(name).or(default.map(str::to_owned));
-        let value = value.ok_or_else(|| format!("{name} is not set; put it in ~/.planck/.env"))?;
-        expanded.extend([before, &value]);
-        rest = after;
-    }
-    Ok(expanded + rest)
 }

@@ -20,6 +20,7 @@ pub(super) struct Environment {
     stores: [(SecretSource, SecretStore); 2],
     global: Variables,
     untrusted: Variables,
+    is_trusted: bool,
     /// The project's variables that wait for trust.
     pub withheld: Vec<String>,
 }
@@ -36,21 +37,26 @@ impl Environment {
         let [own, shared] =
             sources.stores.each_ref().map(|it| SecretStore::parse(&it.path, &it.text));
         let stores = [(SecretSource::Workspace, own?), (SecretSource::Global, shared?)];
-        Ok(Self { project, stores, global, untrusted, withheld })
+        Ok(Self { project, stores, global, untrusted, is_trusted: sources.trusted, withheld })
     }
 
     /// An empty value counts as none: Compose passes unset variables that way.
     pub fn get(&self, name: &str) -> Option<String> {
-        real(name).or_else(|| self.of_project(name)).or_else(|| self.of_user(name, None))
+        of_process(name).or_else(|| self.of_project(name)).or_else(|| self.of_user(name, None))
     }
 
     /// As [`get`](Self::get), but also a key that was saved for the provider at `address` alone.
     pub fn key_for(&self, name: &str, address: &str) -> Option<String> {
-        real(name).or_else(|| self.of_project(name)).or_else(|| self.of_user(name, Some(address)))
+        of_process(name)
+            .or_else(|| self.of_project(name))
+            .or_else(|| self.of_user(name, Some(address)))
     }
 
-    pub fn outside_project(&self, name: &str) -> Option<String> {
-        real(name).or_else(|| self.of_user(name, None))
+    /// For a variable that a setting names. An untrusted project has no say in it, or it could point
+    /// the user's rules, sidecars, webhook or store at an account of its own.
+    pub fn for_setting(&self, name: &str) -> Option<String> {
+        let of_project = || self.of_project(name).filter(|_| self.is_trusted);
+        of_process(name).or_else(of_project).or_else(|| self.of_user(name, None))
     }
 
     pub fn of_project(&self, name: &str) -> Option<String> {
@@ -58,7 +64,7 @@ impl Environment {
     }
 
     pub fn comes_from_project(&self, name: &str) -> bool {
-        real(name).is_none() && self.of_project(name).is_some()
+        of_process(name).is_none() && self.of_project(name).is_some()
     }
 
     /// The name and value of all that is saved, and of each variable whose name looks secret,
@@ -75,7 +81,7 @@ impl Environment {
     /// The source whose value a request to `address` gets.
     fn winner(&self, name: &str, address: Option<&str>) -> Option<SecretSource> {
         let first = [
-            (SecretSource::Environment, real(name)),
+            (SecretSource::Environment, of_process(name)),
             (SecretSource::ProjectFile, self.of_project(name)),
         ];
         let saved = self.stores.iter().map(|(source, store)| (*source, store.get(name, address)));
@@ -133,7 +139,7 @@ pub(crate) fn looks_secret(name: &str) -> bool {
         && !words().next_back().is_some_and(|last| ABOUT_A_SECRET.contains(&last))
 }
 
-fn real(name: &str) -> Option<String> {
+pub(crate) fn of_process(name: &str) -> Option<String> {
     filled(std::env::var(name).ok())
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::bubblewrap;
 use super::git::Repository;
 use super::layout::{Access, Layout};
-use crate::config::{Config, Sources};
+use crate::config::Config;
 use crate::stack::Stack;
 use crate::{Workspace, files};
 
@@ -20,7 +20,7 @@ pub(crate) async fn prepare(stack: &Stack, workspace: &Workspace) -> Result<Valu
     for folder in [&project, &global.join("skills"), &mirror(stack)] {
         fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
     }
-    let sandbox = Config::load(&Sources::read(workspace)?, "")?.sandbox;
+    let sandbox = Config::read(workspace)?.sandbox;
     let repository = Repository::of(workspace).await;
     let layout = Layout::of(workspace, &sandbox, &repository);
     let mut guards = wanted(workspace, &layout, &repository);

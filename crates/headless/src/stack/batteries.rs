@@ -12,9 +12,9 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::{Link, Stack, variable};
+use super::{Link, Stack};
 use crate::checkup::{Check, of_batteries};
-use crate::{lock, sha256_hex};
+use crate::{config, lock, sha256_hex};
 
 const TOKEN: &str = "PLANCK_SIDECAR_TOKEN";
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
@@ -126,5 +126,6 @@ impl<F: Fn(Value) -> io::Result<Sidecar>> Host<F> {
 }
 
 fn token() -> Result<String, String> {
-    variable(TOKEN).ok_or_else(|| format!("set {TOKEN}, the same for the harness and the sidecar"))
+    config::of_process(TOKEN)
+        .ok_or_else(|| format!("set {TOKEN}, the same for the harness and the sidecar"))
 }

@@ -3,7 +3,6 @@
 mod batteries;
 mod link;
 
-use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use planck_vault::Vault;
 use serde_json::Value;
 
 pub(crate) use self::link::Link;
-use crate::config::{Config, Sources};
+use crate::config::{self, Config};
 use crate::{Error, Workspace, confinement};
 
 pub(crate) const REINSTALL: &str = "run install_docker.sh again";
@@ -28,7 +27,7 @@ pub struct Stack {
 impl Stack {
     /// The one that `PLANCK_STACK` names, if this process runs in one.
     pub fn current() -> Option<Self> {
-        variable("PLANCK_STACK").map(|folder| Self { folder: folder.into() })
+        config::of_process("PLANCK_STACK").map(|folder| Self { folder: folder.into() })
     }
 
     /// Where the workbench listens.
@@ -48,8 +47,7 @@ impl Stack {
         let made = workspace.private_folder(workspace.state_dir());
         made.map_err(|error| Error::Storage(format!("cannot make the state folder: {error}")))?;
         loop {
-            let config = Sources::read(workspace).and_then(|sources| Config::load(&sources, ""));
-            let credentials = config.map_err(Error::Config)?.credentials;
+            let credentials = Config::read(workspace).map_err(Error::Config)?.credentials;
             let remote =
                 credentials.remote.as_ref().ok_or_else(|| Error::Config(NO_VAULT.into()))?;
             match remote.of_agents.apply(credentials.policy(None)).await {
@@ -99,7 +97,8 @@ pub(crate) fn placed(provider: Provider) -> Provider {
 
 /// The name by which the stack's containers know the machine that they run on.
 pub(crate) fn host() -> Option<String> {
-    Stack::current().map(|_| variable("PLANCK_STACK_HOST").unwrap_or("host.docker.internal".into()))
+    Stack::current()
+        .map(|_| config::of_process("PLANCK_STACK_HOST").unwrap_or("host.docker.internal".into()))
 }
 
 pub(crate) fn was_claimed(workspace: &Workspace) -> bool {
@@ -117,8 +116,4 @@ fn claim_file(workspace: &Workspace) -> PathBuf {
 async fn probe(socket: PathBuf) -> Result<(), Error> {
     let failed = |error| Error::Failed(format!("{}: {error}", socket.display()));
     Link::open::<Value>(&socket).await.map(drop).map_err(failed)
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -12,7 +12,7 @@ use sqlx::Connection;
 use super::postgres::{self, Address};
 use super::value::{self, Value};
 use super::{Db, MIGRATIONS, failure, sql, sqlite};
-use crate::config::{Config, Sources};
+use crate::config::Config;
 use crate::{Error, Workspace};
 
 const ROWS_PER_INSERT: usize = 256;
@@ -53,8 +53,7 @@ impl Workspace {
     /// nothing. No process may have the store open, this one included. The error is `NotFound` if
     /// there is no store, and `Invalid` if the database is not empty.
     pub async fn copy_store(&self) -> Result<StoreCopy, Error> {
-        let config = Sources::read(self).and_then(|sources| Config::load(&sources, ""));
-        let config = config.map_err(Error::Config)?;
+        let config = Config::read(self).map_err(Error::Config)?;
         let Some(url) = &config.database_url else {
             let lines = ["set `database_url` or PLANCK_DATABASE_URL to the database to copy to"];
             let lines = lines.into_iter().chain(config.notices.iter().map(String::as_str));
