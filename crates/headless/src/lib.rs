@@ -8,6 +8,7 @@
 mod autopilot;
 mod blocking;
 mod board;
+mod budget;
 mod builder;
 mod checkpoints;
 mod checkup;

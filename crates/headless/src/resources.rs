@@ -9,12 +9,12 @@ use futures::future::OptionFuture;
 use planck_agent::{AgentSpec, Hooks, ModelChoice, ModelEntry, Permission, Resources, Tool};
 use serde_json::Value;
 
+use crate::budget::Allowance;
 use crate::checkpoints::watched;
 use crate::config::Config;
 use crate::config::permissions::Level;
 use crate::library::instructions;
 use crate::planck::Core;
-use crate::schedules::Allowance;
 use crate::tools::workbench::Workbench;
 use crate::tools::{classify, skills};
 use crate::{autopilot, lock};
@@ -215,28 +215,5 @@ impl Core {
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.library.current().config.credentials.mask(text)
-    }
-
-    /// `spent` is the session's.
-    pub async fn check_budget(&self, spent: f64) -> Result<(), String> {
-        let budget = self.library.current().config.budget;
-        let within = |setting: &str, spent: f64, limit: f64| match spent < limit {
-            true => Ok(()),
-            false => Err(format!(
-                "the budget is used up: ${spent:.4} spent of ${limit}; raise \
-                 `budget.{setting}` in config.json to go on"
-            )),
-        };
-        if let Some(limit) = budget.session_usd {
-            within("session_usd", spent, limit)?;
-        }
-        if let Some(limit) = budget.daily_usd {
-            within(
-                "daily_usd",
-                self.database.spent_today().await.map_err(|error| error.to_string())?,
-                limit,
-            )?;
-        }
-        Ok(())
     }
 }

@@ -11,8 +11,8 @@ use super::driver::Run;
 use super::git::{self, Change, Repository, Worktree};
 use super::words;
 use crate::board::{Bead, Work, actor};
+use crate::budget::Allowance;
 use crate::lock;
-use crate::schedules::Allowance;
 
 /// How long a worker may go on after its bead is closed, or has been put to a person.
 const LAST_WORDS: Duration = Duration::from_secs(120);

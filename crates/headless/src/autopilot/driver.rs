@@ -15,8 +15,8 @@ use super::card::Lookout;
 use super::git::Repository;
 use super::{assignment, words};
 use crate::board::{Bead, Board, Work, actor};
+use crate::budget::Allowance;
 use crate::planck::Core;
-use crate::schedules::Allowance;
 use crate::{Error, Session, lock};
 
 const BOARD_PATIENCE: Duration = Duration::from_secs(120);

@@ -4,7 +4,6 @@
 //! time and one run at a time. Every step looks at what is there and can be repeated, so a crash
 //! or a takeover needs no recovery of its own.
 
-mod allowance;
 mod catalog;
 mod clock;
 mod firing;
@@ -18,7 +17,6 @@ mod webhook;
 use std::collections::HashSet;
 use std::sync::{Mutex, Once};
 
-pub(crate) use allowance::Allowance;
 pub use catalog::Schedule;
 pub use run::{RunStatus, ScheduleRun};
 pub use spec::ScheduleSpec;

@@ -16,9 +16,9 @@ use super::Session;
 use super::feed::Feed;
 use super::relay::{Relay, SERVING};
 use super::scribe::Scribe;
+use crate::budget::Allowance;
 use crate::planck::Core;
 use crate::resources::TeamResources;
-use crate::schedules::Allowance;
 use crate::store::{Lock, News, Signal};
 use crate::{Error, autopilot, lock};
 

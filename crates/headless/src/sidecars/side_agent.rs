@@ -14,8 +14,8 @@ use planck_agent::{
 use planck_sidecar_kit::SideAgent;
 use tokio::time::timeout;
 
+use crate::budget::Allowance;
 use crate::planck::Core;
-use crate::schedules::Allowance;
 use crate::tools::{skills, write_skill};
 use crate::{Session, lock};
 

@@ -26,7 +26,7 @@ impl Allowance {
             Some((_, true)) => {
                 core.database.lift_run_budget(&self.session).await.map_err(|e| e.to_string())?
             }
-            Some((limit, false)) => within(spent, limit)?,
+            Some((limit, false)) => within_run(spent, limit)?,
             None => {}
         }
         core.check_budget(spent).await
@@ -34,7 +34,7 @@ impl Allowance {
 
     /// For what follows a turn unasked, and so may outlast the run.
     pub async fn check_aside(&self, core: &Core, spent: f64) -> Result<(), String> {
-        self.run_budget(core).await?.map_or(Ok(()), |(limit, _)| within(spent, limit))?;
+        self.run_budget(core).await?.map_or(Ok(()), |(limit, _)| within_run(spent, limit))?;
         core.check_budget(spent).await
     }
 
@@ -48,7 +48,32 @@ impl Allowance {
     }
 }
 
-fn within(spent: f64, limit: f64) -> Result<(), String> {
+impl Core {
+    /// `spent` is the session's.
+    pub async fn check_budget(&self, spent: f64) -> Result<(), String> {
+        let budget = self.library.current().config.budget;
+        let within = |setting: &str, spent: f64, limit: f64| match spent < limit {
+            true => Ok(()),
+            false => Err(format!(
+                "the budget is used up: ${spent:.4} spent of ${limit}; raise \
+                 `budget.{setting}` in config.json to go on"
+            )),
+        };
+        if let Some(limit) = budget.session_usd {
+            within("session_usd", spent, limit)?;
+        }
+        if let Some(limit) = budget.daily_usd {
+            within(
+                "daily_usd",
+                self.database.spent_today().await.map_err(|error| error.to_string())?,
+                limit,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn within_run(spent: f64, limit: f64) -> Result<(), String> {
     match spent < limit {
         true => Ok(()),
         false => Err(format!(
