@@ -14,8 +14,8 @@ use crate::{files, sha256_hex};
 const MAX_ENTRIES: usize = 20_000;
 const MAX_DEPTH: usize = 6;
 const PRUNED: [&str; 6] = [".git", "node_modules", "target", "_build", "__pycache__", ".venv"];
-const MAX_NAME_CHARS: usize = 64;
-const MAX_DESCRIPTION_CHARS: usize = 1_024;
+pub(crate) const MAX_NAME_CHARS: usize = 64;
+pub(crate) const MAX_DESCRIPTION_CHARS: usize = 1_024;
 
 /// A skill, or a custom slash command.
 #[derive(Clone, Debug)]

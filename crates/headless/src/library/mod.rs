@@ -7,16 +7,18 @@ mod front_matter;
 pub(crate) mod instructions;
 mod skills;
 mod teams;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 
 pub use documents::Recipe;
-pub(crate) use documents::Recipes;
+pub(crate) use documents::{MAX_DESCRIPTION_CHARS, MAX_NAME_CHARS, Recipes};
 pub(crate) use teams::DEFAULT_ALIAS;
 pub use teams::TeamDefinition;
 use tokio::sync::watch;
+pub(crate) use versions::Versions;
 
 use crate::config::{Config, Sources};
 use crate::{Error, Workspace};

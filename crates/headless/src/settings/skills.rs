@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::FileText;
 use super::editable::Editable;
 use crate::files::plain;
+use crate::library::Versions;
 use crate::planck::Core;
-use crate::tools::write_skill::{self, Versions};
 use crate::{Error, Planck, Recipe};
 
 const MAX_VERSIONS: usize = 20;
@@ -101,7 +101,7 @@ impl Planck {
     ) -> Result<T, Error> {
         let (name, version) = (name.to_owned(), version.map(str::to_owned));
         self.change(move |core| {
-            let _without_reflector = write_skill::lock(&core.workspace)?;
+            let _without_reflector = core.workspace.lock_skills()?;
             let skill = find(core, &name)?;
             let file = Editable::open(&core.workspace, own_file(&skill)?)?;
             version.map_or(Ok(()), |version| file.require(&version))?;

@@ -10,14 +10,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::library::Recipes;
+use crate::library::{MAX_DESCRIPTION_CHARS, MAX_NAME_CHARS, Recipes, Versions};
 use crate::planck::Core;
 use crate::settings::editable::Editable;
 use crate::{Error, Recipe, Session, Workspace, files};
 
 const CREATOR: &str = "agent";
-const MAX_NAME_CHARS: usize = 64;
-const MAX_DESCRIPTION_CHARS: usize = 1_024;
 const MAX_CONTENT_BYTES: usize = 16_000;
 /// The share of their words that makes two skills one.
 const TOO_ALIKE: f64 = 0.7;
@@ -43,18 +41,13 @@ pub(crate) fn tool(core: &Arc<Core>, session: &Session) -> Arc<dyn Tool> {
 
 async fn write(core: Arc<Core>, session: Session, draft: Draft) -> Result<String, String> {
     let (draft, workspace) = (draft.checked()?, core.workspace.clone());
-    let alone = tokio::task::spawn_blocking(move || lock(&workspace)).await;
+    let alone = tokio::task::spawn_blocking(move || workspace.lock_skills()).await;
     let _alone = alone.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
     let shelf = core.library.refresh_but_config().await;
     let (name, saved) = (draft.name.clone(), save(&core.workspace, &shelf.skills, &draft)?);
     core.library.refresh_but_config().await;
     session.notify(&format!("the skill `{name}` was written to {}", saved.display())).await;
     Ok(format!("Saved `{name}`."))
-}
-
-/// Held by whoever changes a skill.
-pub(crate) fn lock(workspace: &Workspace) -> Result<fs::File, Error> {
-    workspace.lock(&workspace.state_dir().join("locks/skills"))
 }
 
 impl Draft {
@@ -114,16 +107,10 @@ fn words(text: &str) -> HashSet<String> {
     words
 }
 
-/// The folder that a skill of this name is written to, and its versions.
-fn places(workspace: &Workspace, name: &str) -> (PathBuf, Versions) {
-    let versions = Versions(workspace.state_dir().join("skill-versions").join(name));
-    (workspace.layers()[1].join("skills").join(name), versions)
-}
-
 /// Gives the file's path.
 fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBuf, String> {
     let (name, text) = (&draft.name, draft.text());
-    let (folder, versions) = places(workspace, name);
+    let (folder, versions) = Versions::at(workspace, name);
     let path = folder.join("SKILL.md");
     let not_ours =
         || format!("`{name}` is a person's skill, and stays as it is. Do not write a copy of it.");
@@ -170,31 +157,4 @@ fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBu
         replace(&path, &text).inspect_err(|_| drop(fs::remove_file(&newest)))
     };
     saved().map(|()| path.clone()).map_err(|error| format!("`{name}` cannot be saved: {error}."))
-}
-
-/// Every text that an agent has given one skill, as `1.md`, `2.md` and so on.
-pub(crate) struct Versions(PathBuf);
-
-impl Versions {
-    /// `None` if no agent has written to the skill's file.
-    pub fn of(workspace: &Workspace, skill: &Recipe) -> Option<Self> {
-        let own = skill.path.as_deref()?.parent()?;
-        let (folder, versions) = places(workspace, own.file_name()?.to_str()?);
-        (folder == own && versions.latest().0 > 0).then_some(versions)
-    }
-
-    pub fn text(&self, number: usize) -> Option<String> {
-        files::read_text(&self.path(number)).ok().flatten()
-    }
-    fn path(&self, number: usize) -> PathBuf {
-        self.0.join(format!("{number}.md"))
-    }
-
-    pub fn latest(&self) -> (usize, Option<String>) {
-        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let numbers = entries
-            .filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".md")?.parse().ok());
-        let last = numbers.max().unwrap_or(0);
-        (last, self.text(last))
-    }
 }

@@ -1,0 +1,48 @@
+//! The history of the skills that agents write, which a person can look back on and revert.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::Recipe;
+use crate::{Error, Workspace, files};
+
+/// Every text that an agent has given one skill, as `1.md`, `2.md` and so on.
+pub(crate) struct Versions(PathBuf);
+
+impl Versions {
+    /// The folder that a skill of this name is written to, and its versions.
+    pub fn at(workspace: &Workspace, name: &str) -> (PathBuf, Self) {
+        let versions = Self(workspace.state_dir().join("skill-versions").join(name));
+        (workspace.layers()[1].join("skills").join(name), versions)
+    }
+
+    /// `None` if no agent has written to the skill's file.
+    pub fn of(workspace: &Workspace, skill: &Recipe) -> Option<Self> {
+        let own = skill.path.as_deref()?.parent()?;
+        let (folder, versions) = Self::at(workspace, own.file_name()?.to_str()?);
+        (folder == own && versions.latest().0 > 0).then_some(versions)
+    }
+
+    pub fn text(&self, number: usize) -> Option<String> {
+        files::read_text(&self.path(number)).ok().flatten()
+    }
+
+    pub fn path(&self, number: usize) -> PathBuf {
+        self.0.join(format!("{number}.md"))
+    }
+
+    pub fn latest(&self) -> (usize, Option<String>) {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let numbers = entries
+            .filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".md")?.parse().ok());
+        let last = numbers.max().unwrap_or(0);
+        (last, self.text(last))
+    }
+}
+
+impl Workspace {
+    /// Held by whoever changes a skill.
+    pub(crate) fn lock_skills(&self) -> Result<fs::File, Error> {
+        self.lock(&self.state_dir().join("locks/skills"))
+    }
+}
