@@ -72,16 +72,16 @@ pub async fn as_json(response: Response) -> Response {
 pub struct Body<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
-    type Rejection = ApiError;
+    type Rejection = Response;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
-        let bytes = Bytes::from_request(request, state)
-            .await
-            .map_err(|e| ApiError(e.status(), e.body_text()))?;
+    async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
+        let bytes =
+            Bytes::from_request(request, state).await.map_err(IntoResponse::into_response)?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
         let parsed = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
         parsed.map(Self).map_err(|error| {
             ApiError(StatusCode::BAD_REQUEST, format!("the JSON body is wrong: {error}"))
+                .into_response()
         })
     }
 }

@@ -8,6 +8,7 @@ mod error;
 mod events;
 mod health;
 mod metrics;
+mod oversize;
 mod pages;
 mod proposals;
 mod repeats;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 pub use access::{Access, Scope};
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::{from_fn_with_state, map_response};
+use axum::middleware::{from_fn, from_fn_with_state, map_response, map_response_with_state};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
@@ -45,6 +46,7 @@ use crate::stop::Stop;
 
 /// JSON can spell one byte of a prompt with six.
 pub const MAX_BODY_BYTES: usize = 6 * MAX_PROMPT_BYTES + 1024;
+const BODY_LIMIT: &str = "24 MB of JSON, and 4 MB for a prompt's text";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src 'self' data: blob:; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
@@ -95,6 +97,8 @@ pub fn app(
         .merge(pages::public(access.clone()))
         .route("/healthz", get(async || Json(json!({"ok": true}))))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(map_response_with_state(BODY_LIMIT, oversize::explain))
+        .layer(from_fn(oversize::linger))
         .layer(from_fn_with_state(stop, stopping::guard))
         .layer(from_fn_with_state(access, access::require_own_site))
         .layer(map_response(error::as_json))

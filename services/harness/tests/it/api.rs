@@ -97,13 +97,6 @@ async fn every_failure_is_json_with_a_fitting_status() {
         ),
         (Method::POST, chat.path("/prompt"), json!({}), 400, "missing field `text`"),
         (Method::POST, chat.path("/prompt"), json!({"text": " \n"}), 400, "empty"),
-        (
-            Method::POST,
-            chat.path("/prompt"),
-            json!({"text": "x".repeat((4 << 20) + 1)}),
-            413,
-            "4 MB",
-        ),
         (Method::GET, chat.path("/messages?limit=many"), Value::Null, 400, "limit"),
     ];
     for (method, path, body, status, fragment) in cases {

@@ -47,7 +47,7 @@ async fn json_gives_one_event_a_line_from_session_to_idle() {
 }
 
 #[tokio::test]
-async fn the_prompt_can_come_from_stdin_up_to_its_limit() {
+async fn the_prompt_can_come_from_stdin() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model);
     let piped = async |input: &[u8]| {
@@ -57,7 +57,6 @@ async fn the_prompt_can_come_from_stdin_up_to_its_limit() {
     };
     piped("\u{feff}déjà\nvu".as_bytes()).await.ok();
     assert_eq!(model.requests()[0].last_user(), "déjà\nvu");
-    assert_has(&piped(&vec![b'x'; (4 << 20) + 1]).await.exited(2).stderr, "4 MB");
     assert_has(&piped(b"").await.exited(2).stderr, "empty");
 }
 

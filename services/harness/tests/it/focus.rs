@@ -50,47 +50,27 @@ async fn a_subagent_starts_fresh_with_no_more_than_its_caller_may_grant() {
 }
 
 #[tokio::test]
-async fn a_subagent_stops_after_thirty_rounds() {
-    let model = ScriptedModel::serve(|request| match (is_subagent(request), request.replies()) {
-        (true, round) => {
-            says("Still looking.").and_calls("glob", json!({"pattern": format!("{round}")}))
-        }
-        (false, 0) => calls("subagent", json!({"prompt": "look"})),
-        (false, _) => says(request.last_result()),
-    })
-    .await;
-    let answer = Project::new(&model).run(&["go"]).await.ok().answer();
-    assert_has(&answer, "limit of 30 rounds in one turn. Its last words: Still looking.");
-    assert_eq!(model.requests().iter().filter(|request| is_subagent(request)).count(), 30);
-}
-
-#[tokio::test]
 async fn a_todo_list_is_checked_and_recalled_after_three_stale_rounds() {
     let todo = |statuses: &[&str]| {
         let items: Vec<_> =
             statuses.iter().map(|status| json!({"content": "step", "status": status})).collect();
         calls("todo", json!({"items": items}))
     };
-    let mut replies = vec![
-        todo(&["pending"; 21]),
-        todo(&["in_progress"; 2]),
-        todo(&["completed", "in_progress"]),
-    ];
+    let mut replies = vec![todo(&["in_progress"; 2]), todo(&["completed", "in_progress"])];
     replies.extend((0..4).map(|n| bash(&format!("echo {n}"))));
     replies.push(todo(&["completed"; 2]));
     replies.extend((4..8).map(|n| bash(&format!("echo {n}"))).chain([says("ok")]));
     let model = ScriptedModel::sequence(replies).await;
     Project::new(&model).run(&["go"]).await.ok();
     let requests = model.requests();
-    assert_has(requests[1].last_result(), "at most 20");
-    assert_has(requests[2].last_result(), "Only one");
-    assert_eq!(requests[3].last_result(), "[x] step\n[>] step");
+    assert_has(requests[1].last_result(), "Only one");
+    assert_eq!(requests[2].last_result(), "[x] step\n[>] step");
     let reminded = requests
         .iter()
         .map(|r| matches!(r.items.last(), Some(Item::User(text)) if text.contains("Reminder")));
     assert_eq!(
         reminded.enumerate().filter(|(_, yes)| *yes).map(|(at, _)| at).collect::<Vec<_>>(),
-        [6]
+        [5]
     );
     model.assert_sound();
 }

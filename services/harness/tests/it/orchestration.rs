@@ -121,14 +121,10 @@ async fn bad_spawns_are_refused_with_the_reason() {
         arguments[field] = json!(value);
         arguments
     };
-    let mut crowd = calls("spawn_agent", with("type", "orchestrator"))
-        .and_calls("spawn_agent", with("model_id", "nope"));
-    crowd = crowd
+    let crowd = calls("spawn_agent", with("type", "orchestrator"))
+        .and_calls("spawn_agent", with("model_id", "nope"))
         .and_calls("spawn_agent", with("name", "Orchestrator"))
         .and_calls("spawn_agent", json!({"type": "x"}));
-    for number in 0..64 {
-        crowd = crowd.and_calls("spawn_agent", spawn(&format!("w{number}"), &[]));
-    }
     let model = ScriptedModel::sequence([crowd, says("ok")]).await;
     let events = Project::new(&model).run(&["go"]).await.ok().events();
     let request = &model.requests()[1];
@@ -139,8 +135,7 @@ async fn bad_spawns_are_refused_with_the_reason() {
         .into_iter()
         .zip(expected)
         .for_each(|(result, fragment)| assert_has(result, fragment));
-    assert_has(request.last_result(), "at most 64 agents");
-    assert_eq!(named(&events, "worker_spawned").len(), 63);
+    assert!(named(&events, "worker_spawned").is_empty());
 }
 
 #[tokio::test]

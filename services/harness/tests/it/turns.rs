@@ -140,18 +140,6 @@ async fn fault_36_the_same_call_may_go_on_while_its_result_changes() {
 }
 
 #[tokio::test]
-async fn fault_36_a_turn_ends_after_a_thousand_rounds() {
-    let rounds = std::sync::atomic::AtomicU32::new(0);
-    let model = ScriptedModel::serve(move |_| {
-        calls("x", json!({"n": rounds.fetch_add(1, std::sync::atomic::Ordering::Relaxed)}))
-    })
-    .await;
-    let project = Project::new(&model).with_env("PLANCK_TOOLS", "read");
-    let output = project.command(&["run", "--model", "chat", "go"]).output().await.unwrap();
-    assert_has(&Run::from(output).exited(1).stderr, "limit of 1000 rounds");
-}
-
-#[tokio::test]
 async fn fault_36_a_budget_stops_the_turn_and_can_be_raised() {
     let model = ScriptedModel::serve(|request| match request.replies() {
         0..3 => bash(&format!("echo {}", request.replies())).usage(1_000, 0, 0),

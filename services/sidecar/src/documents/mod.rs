@@ -26,7 +26,8 @@ use self::tika::{Miss, Tika};
 use crate::helper::Helper;
 use crate::{Settings, blocking, lock, sha256_hex};
 
-const MAX_DOCUMENT_BYTES: usize = 100_000_000;
+/// As for an upload, so that whatever can be attached can be read.
+pub const MAX_DOCUMENT_BYTES: usize = 100 << 20;
 /// A longer text is cut, and says so.
 const MAX_TEXT_BYTES: usize = 20_000_000;
 

@@ -113,17 +113,11 @@ async fn fault_35_long_output_keeps_its_ends_and_spills_the_rest() {
 }
 
 #[tokio::test]
-async fn fault_35_floods_and_huge_lines_are_bounded() {
+async fn fault_35_a_huge_line_is_cut() {
     let bench = Bench::start().await;
-    let text = bench.bash("yes | head -c 30000000; echo end").await.ok_with("first 10000000 bytes");
-    assert!(text.ends_with("y\nend\n"));
-    assert_eq!(spill_path(&text).metadata().unwrap().len(), 10_000_000);
-
     bench.put("line", format!("<{}>", "-".repeat(5_000_000)));
     let text = bench.bash("cat line").await.ok_with("5000002 bytes");
     assert!(text.starts_with("<-") && text.ends_with("->"));
-
-    bench.call("bash", json!({"command": "yes", "timeout": 200})).await.fails_with("timed out");
 }
 
 #[tokio::test]

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use askama::Template;
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::map_response_with_state;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Form, Router};
 use serde::Deserialize;
 
 use super::Page;
-use crate::http::Access;
+use crate::http::{Access, oversize};
 
 #[derive(Template)]
 #[template(path = "login.html")]
@@ -27,7 +28,12 @@ struct Attempt {
 }
 
 pub fn routes(access: Arc<Access>) -> Router {
-    Router::new().route("/login", get(log_in).post(log_in)).with_state(access)
+    Router::new()
+        .route("/login", get(log_in).post(log_in))
+        // Anybody can post here, so each may take only a little memory.
+        .layer(DefaultBodyLimit::max(64 << 10))
+        .layer(map_response_with_state("64 KB for a login", oversize::explain))
+        .with_state(access)
 }
 
 /// Stands in for the page at `next`, and leads there.

@@ -1,9 +1,9 @@
 //! Files for a prompt: uploaded ones, and the workspace's own.
 
 use axum::Json;
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode, header};
 use planck_headless::{Error, MAX_ATTACHMENT_BYTES, Planck};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -37,9 +37,11 @@ pub async fn attach(
     State(planck): State<Planck>,
     Path(id): Path<String>,
     Query(Naming { name }): Query<Naming>,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<Attachment>), ApiError> {
-    if body.size_hint().lower() > MAX_ATTACHMENT_BYTES {
+    let length = headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
+    if length > Some(MAX_ATTACHMENT_BYTES) {
         return Err(Error::TooLarge("the file is too large: the limit is 100 MB".to_owned()).into());
     }
     let attachment = planck.session(&id).await?.attach(&name, body.into_data_stream()).await?;

@@ -59,22 +59,13 @@ async fn each_team_and_name_has_its_own_and_only_an_agent_with_the_tool_is_shown
 }
 
 #[tokio::test]
-async fn going_over_is_refused_with_the_current_text_and_nothing_is_cut() {
-    let (project, full) = (Project::bare(), "é".repeat(2_198));
+async fn only_an_overwrite_with_content_replaces_the_text() {
+    let project = Project::bare();
     let batteries = project.batteries().await;
     assert_eq!(batteries.ok("update_memory", json!({})).await, "Your memory is empty.");
-    batteries.ok("update_memory", json!({"content": full})).await;
-    let refusal = batteries.fails("update_memory", json!({"content": "ab"})).await;
-    assert!(refusal.contains("2201 characters") && refusal.ends_with(&full), "{refusal}");
-    assert_has(&batteries.ok("update_memory", json!({"content": "a"})).await, "2200 of 2200");
-    batteries
-        .fails("update_memory", json!({"content": "x".repeat(2_201), "action": "overwrite"}))
-        .await;
+    batteries.ok("update_memory", json!({"content": "kept"})).await;
     batteries.fails("update_memory", json!({"text": "misnamed", "action": "overwrite"})).await;
-    assert_eq!(
-        batteries.ok("update_memory", json!({"action": "overwrite"})).await,
-        format!("{full}\na")
-    );
+    assert_eq!(batteries.ok("update_memory", json!({"action": "overwrite"})).await, "kept");
     batteries.ok("update_memory", json!({"content": "short", "action": "overwrite"})).await;
     assert_eq!(batteries.ok("update_memory", json!({"content": ""})).await, "short");
 }

@@ -1,7 +1,8 @@
-//! Random work from fixed seeds, and what must hold whatever it was.
+//! What must hold under random work from fixed seeds, on a full disk, and past each limit.
 
 mod compaction;
 mod disk;
+mod limits;
 mod streams;
 mod team;
 mod upsets;

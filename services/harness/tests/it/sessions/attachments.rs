@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::stream;
-use planck_headless::{Error, Planck};
+use planck_headless::Planck;
 use reqwest::Method;
 
 use crate::support::*;
@@ -111,13 +111,10 @@ async fn nothing_is_written_read_or_removed_through_a_link() {
 }
 
 #[tokio::test]
-async fn an_upload_that_is_too_large_or_breaks_off_leaves_nothing() {
+async fn an_upload_that_breaks_off_leaves_nothing() {
     let project = Project::bare();
     let planck = Planck::builder(project.workspace()).build().await.unwrap();
     let session = planck.create_session(Default::default()).await.unwrap();
-    let megabyte = vec![0; 1 << 20];
-    let endless = session.attach("large", stream::repeat(Ok::<_, &str>(&megabyte))).await;
-    assert!(matches!(endless, Err(Error::TooLarge(_))));
     let broken = session.attach("broken", stream::iter([Ok(b"half"), Err("hung up")])).await;
     assert_has(&broken.unwrap_err().to_string(), "broke off: hung up");
     let folder = project.path(&format!(".attachments/{}", session.id()));

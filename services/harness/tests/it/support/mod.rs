@@ -10,7 +10,7 @@ pub use batteries::Batteries;
 pub use project::{Project, Run};
 pub use scripted_model::{Gate, Item, Reply, Request, ScriptedModel, calls, fails, raw, says};
 pub use serde_json::{Value, json};
-pub use server::Server;
+pub use server::{Chat, Server};
 
 /// One model for each protocol, as [`Project::new`] configures them.
 pub const PROTOCOLS: [&str; 4] = ["claude", "chat", "gpt", "gemini"];

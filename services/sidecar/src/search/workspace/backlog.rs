@@ -10,10 +10,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::check::{Shared, stamp};
 use super::{file, source};
+use crate::documents::MAX_DOCUMENT_BYTES;
 use crate::index::{Load, Mark};
 use crate::{blocking, lock};
 
-const MAX_DOCUMENT_BYTES: u64 = 100_000_000;
 const MAX_TEXT_BYTES: usize = 4_000_000;
 /// How long after a document has changed searches wait for it.
 const GRACE: Duration = Duration::from_secs(2);
@@ -120,7 +120,7 @@ async fn index(shared: &Arc<Shared>, path: &Path, wanted: u64) -> Result<(), Str
     }
     let (root, file) = (shared.settings.root.clone(), path.to_owned());
     let (mark, content) =
-        blocking(move || Ok(file::read(&root, &file, MAX_DOCUMENT_BYTES))).await?;
+        blocking(move || Ok(file::read(&root, &file, MAX_DOCUMENT_BYTES as u64))).await?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut text = match content {
         None => String::new(),

@@ -1,6 +1,6 @@
 //! Documents that cannot be read, and extractors that fail.
 
-use super::build::{docx, ods, open_document, pdf, pdf_with_forms, showing, swollen, zip};
+use super::build::{docx, ods, open_document, pdf, pdf_with_forms, showing, zip};
 use super::{REPORT, project, read, refusal};
 use crate::support::assert_has;
 
@@ -28,8 +28,6 @@ async fn each_unreadable_document_says_why_and_fails_that_call_only() {
             zip(&[MIMETYPE, ("content.xml", picture), ("Pictures/a.png", "")]),
             "TIKA_URL",
         ),
-        ("bomb.odt", swollen(open_document(REPORT), "content.xml"), "400 MiB once unpacked"),
-        ("bomb.docx", swollen(docx("<w:p/>"), "word/document.xml"), "allowed for unpacking"),
         ("deep.odt", open_document(&"<a>".repeat(100_000)), "200 levels"),
         #[cfg(target_os = "linux")]
         ("flood.ods", ods(&flood), "more than 1 GiB of memory"),
@@ -44,15 +42,6 @@ async fn each_unreadable_document_says_why_and_fails_that_call_only() {
         assert_has(&refusal, why);
     }
     assert_has(&read(&batteries, "good.pdf").await, "fine");
-}
-
-#[tokio::test]
-async fn a_document_past_the_limit_is_refused_by_its_size() {
-    let project = project();
-    project.write("huge.pdf", "%PDF-1.4\n");
-    let file = std::fs::File::options().write(true).open(project.path("huge.pdf")).unwrap();
-    file.set_len(1 << 38).unwrap();
-    assert_has(&refusal(&project.batteries().await, "huge.pdf").await, "over 100 MB");
 }
 
 #[tokio::test]

@@ -2,11 +2,8 @@
 
 use std::io::Write;
 
-use axum::body::Body;
-use axum::response::Response;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use futures::stream;
 
 use super::{assert_lacks, body, fetch, refusal, start};
 use crate::batteries::documents::build::docx;
@@ -118,18 +115,11 @@ async fn minified_json_is_paged_by_line_with_every_digit() {
 }
 
 #[tokio::test]
-async fn the_size_limit_counts_what_comes_out_of_gzip() {
+async fn gzip_is_unpacked() {
     let (site, batteries, _project) = start().await;
     let packed = [("content-type", "text/plain"), ("content-encoding", "gzip")];
     let small = site.reply("/small", 200, &packed, gzip(b"unpacked"));
     assert_eq!(body(&fetch(&batteries, &small).await), "unpacked");
-    let bomb = site.reply("/bomb", 200, &packed, gzip(&vec![b'a'; (10 << 20) + 1]));
-    let endless = site.answer("/endless", || {
-        Response::new(Body::from_stream(stream::repeat(Ok::<_, String>("a".repeat(65_536)))))
-    });
-    for url in [bomb, endless] {
-        assert_has(&refusal(&batteries, &url).await, "larger than 10 MB");
-    }
 }
 
 #[tokio::test]
