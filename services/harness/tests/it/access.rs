@@ -117,12 +117,8 @@ async fn the_key_is_generated_once_and_kept_private() {
 #[tokio::test]
 async fn a_public_url_adds_a_host() {
     let project = Project::bare();
-    let port = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
-        .to_string();
+    let reserved = ReservedPort::new();
+    let port = reserved.number().to_string();
     let mut server = Server::start(project.command(&[
         "--port",
         &port,

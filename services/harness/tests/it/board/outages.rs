@@ -32,13 +32,11 @@ async fn beads_that_is_down_fails_its_tools_and_recovers() {
 #[tokio::test]
 async fn a_wrong_address_or_token_is_named() {
     let beads = FakeBeads::start().await;
-    // Bound but not listening, so that nothing else can come to answer there.
-    let silent = tokio::net::TcpSocket::new_v4().unwrap();
-    silent.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let silent = ReservedPort::new();
     for (name, value, problem) in [
         ("BEADS_TOKEN", "dummy-wrong", "Correct BEADS_TOKEN"),
         ("BEADS_URL", "beads:8377", "is no full address"),
-        ("BEADS_URL", &format!("http://{}", silent.local_addr().unwrap()), "cannot be reached"),
+        ("BEADS_URL", &silent.url(), "cannot be reached"),
     ] {
         let project = Project::bare().with_beads(&beads).with_env(name, value);
         assert_has(&project.planck(&["board", "add", "Task"]).await.exited(1).stderr, problem);

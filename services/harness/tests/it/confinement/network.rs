@@ -1,7 +1,7 @@
 //! The ways in and out.
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 
 use super::*;
 use crate::vault::Echo;
@@ -96,9 +96,8 @@ async fn the_api_is_out_of_reach_even_with_no_key_and_all_of_localhost_allowed()
 #[ignore = "needs bubblewrap, curl and Python"]
 async fn a_dev_server_stays_between_commands_and_is_opened_without_planck_s_cookie() {
     let stage = Stage::new("bubblewrap").await;
-    // Held until it is exposed, so that nothing else takes it.
-    let held = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let port = held.local_addr().unwrap().port();
+    let reserved = ReservedPort::new();
+    let port = reserved.number();
     stage.project.write("mirror.py", MIRROR);
     let server = stage.project.serve().await;
     let (start, ask) = (
@@ -108,7 +107,6 @@ async fn a_dev_server_stays_between_commands_and_is_opened_without_planck_s_cook
     assert_has(&play_on(&server, [sh(&start), sh(&ask)]).await[1], "GET /inside HTTP/1.1");
 
     stage.set("expose_ports", json!([port]));
-    drop(held);
     play_on(&server, [sh("true")]).await;
     let login = server.client.get(server.link.clone()).send().await.unwrap();
     let cookie = login.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();

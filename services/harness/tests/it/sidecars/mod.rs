@@ -8,6 +8,8 @@ mod tools;
 mod trust;
 mod widgets;
 
+use std::net::{Shutdown, TcpStream};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Mutex};
 
@@ -64,9 +66,9 @@ impl Project {
     }
 
     pub fn host(&self, name: &str, sidecar: Sidecar) -> Hosted {
-        let hosted = Hosted::at(0, sidecar);
+        let hosted = Hosted::at(&Arc::new(ReservedPort::new()), sidecar);
         let headers = json!({"Authorization": format!("Bearer {TOKEN}")});
-        let url = format!("http://127.0.0.1:{}/mcp", hosted.port);
+        let url = format!("{}/mcp", hosted.port.url());
         self.configure(|config| config["sidecars"][name] = json!({"url": url, "headers": headers}));
         hosted
     }
@@ -74,20 +76,22 @@ impl Project {
 
 /// A sidecar made with the kit, served over HTTP by this test. Dropping it is like killing it.
 pub struct Hosted {
-    port: u16,
+    port: Arc<ReservedPort>,
+    /// The listener, as a type that can be shut down.
+    socket: TcpStream,
     runtime: Option<Runtime>,
 }
 
 impl Hosted {
-    fn at(port: u16, sidecar: Sidecar) -> Self {
-        let listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    fn at(port: &Arc<ReservedPort>, sidecar: Sidecar) -> Self {
+        let listener = std::net::TcpListener::bind(port.address()).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let port = listener.local_addr().unwrap().port();
+        let socket = OwnedFd::from(listener.try_clone().unwrap()).into();
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         runtime.spawn(async {
             sidecar.serve_http(TcpListener::from_std(listener).unwrap(), TOKEN).await
         });
-        Self { port, runtime: Some(runtime) }
+        Self { port: port.clone(), socket, runtime: Some(runtime) }
     }
 }
 
@@ -95,6 +99,8 @@ impl Drop for Hosted {
     fn drop(&mut self) {
         let runtime = self.runtime.take();
         std::thread::spawn(|| drop(runtime)).join().unwrap();
+        // Closing does not free the port while a child that another test is starting holds a copy.
+        self.socket.shutdown(Shutdown::Both).unwrap();
     }
 }
 

@@ -183,18 +183,18 @@ async fn a_server_over_http_that_dies_mid_call_fails_that_call_and_is_found_agai
     let healthy =
         || Sidecar::new("kit").tool(Tool::new("work", "Works.", async |Nothing {}, _| "done"));
     let hosted = project.host("kit", Sidecar::new("kit").tool(hangs));
-    let (port, server) = (hosted.port, project.serve().await);
+    let (port, server) = (hosted.port.clone(), project.serve().await);
     let mut chat = server.chat().await;
     chat.prompt("one").await;
     started.count(1).await;
     drop(hosted);
     assert_has(results(&chat.through("tool_end").await)[0], "stopped during the call");
-    let hosted = Hosted::at(port, healthy());
+    let hosted = Hosted::at(&port, healthy());
     back.open();
     assert_eq!(results(&chat.through("idle").await), ["done"]);
     // A restart between calls is not noticed at all.
     drop(hosted);
-    let _hosted = Hosted::at(port, healthy());
+    let _hosted = Hosted::at(&port, healthy());
     assert_eq!(results(&chat.ask("two").await), ["done"]);
 }
 

@@ -54,7 +54,7 @@ async fn a_widget_is_offered_to_people_and_never_to_the_model() {
 async fn it_is_live_through_actions_and_a_restart_of_its_sidecar() {
     let project = Project::bare();
     let hosted = project.host("kit", counter());
-    let (port, server) = (hosted.port, project.serve().await);
+    let (port, server) = (hosted.port.clone(), project.serve().await);
     let mut changes =
         server.request(Method::GET, &format!("/api/widget/events{WHICH}")).send().await.unwrap();
     let shows = async |text: &str| {
@@ -68,7 +68,7 @@ async fn it_is_live_through_actions_and_a_restart_of_its_sidecar() {
     next_change(&mut changes).await;
     shows("count: 1").await;
     drop(hosted);
-    let _hosted = Hosted::at(port, counter());
+    let _hosted = Hosted::at(&port, counter());
     next_change(&mut changes).await;
     shows("count: 0").await;
     add().await;

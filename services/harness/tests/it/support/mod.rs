@@ -1,12 +1,14 @@
 //! What tests share.
 
 mod batteries;
+mod port;
 mod project;
 mod server;
 
 use std::time::Duration;
 
 pub use batteries::Batteries;
+pub use port::ReservedPort;
 pub use project::{Project, Run};
 pub use scripted_model::{Gate, Item, Reply, Request, ScriptedModel, calls, fails, raw, says};
 pub use serde_json::{Value, json};

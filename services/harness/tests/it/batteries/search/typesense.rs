@@ -1,27 +1,25 @@
 //! Typesense follows the built-in index, which answers whenever it cannot.
 
-use std::net::TcpListener;
 use std::process::Stdio;
 
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use super::*;
-use crate::support::assert_has;
+use crate::support::{ReservedPort, assert_has};
 
 const KEY: &str = "dummy-key";
 
 /// A real server, which keeps its address through restarts.
 pub struct Typesense {
     data: TempDir,
-    ports: [u16; 2],
+    ports: [ReservedPort; 2],
     child: Option<Child>,
 }
 
 impl Typesense {
     pub fn new() -> Self {
-        let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let ports = listeners.map(|listener| listener.local_addr().unwrap().port());
+        let ports = [ReservedPort::new(), ReservedPort::new()];
         Self { data: tempfile::tempdir().unwrap(), ports, child: None }
     }
 
@@ -29,7 +27,9 @@ impl Typesense {
     pub fn start(&mut self) {
         let mut command = Command::new("typesense-server");
         command.args(["--api-key", KEY, "--data-dir"]).arg(self.data.path());
-        for (role, port) in ["api", "peering"].into_iter().zip(self.ports) {
+        for (role, port) in
+            ["api", "peering"].into_iter().zip(self.ports.iter().map(ReservedPort::number))
+        {
             command.args([format!("--{role}-address=127.0.0.1"), format!("--{role}-port={port}")]);
         }
         command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
@@ -41,7 +41,7 @@ impl Typesense {
     }
 
     fn url(&self) -> String {
-        format!("http://127.0.0.1:{}", self.ports[0])
+        self.ports[0].url()
     }
 
     async fn kill(&mut self) {

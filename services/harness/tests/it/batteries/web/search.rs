@@ -4,10 +4,10 @@ use axum::body::Body;
 use axum::response::Response;
 use futures::{StreamExt, stream};
 use reqwest::Url;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 
 use super::{Site, assert_lacks, project};
-use crate::support::{Batteries, Project, Value, assert_has, json, until};
+use crate::support::{Batteries, Project, ReservedPort, Value, assert_has, json, until};
 
 async fn start(server: &str) -> (Batteries, Project) {
     let project = project(&[]).with_env("SEARXNG_URL", server);
@@ -146,19 +146,19 @@ fn searx_settings(port: u16, engines: &Site) -> Value {
 #[ignore = "needs searx"]
 async fn the_real_searx_finds_obeys_no_syntax_and_reports_failed_engines() {
     let engines = Site::start().await;
-    let address = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap();
+    let port = ReservedPort::new();
     let home = Project::bare();
-    home.write("settings.yml", searx_settings(address.port(), &engines).to_string());
+    home.write("settings.yml", searx_settings(port.number(), &engines).to_string());
     let mut command = home.program("searx-run", &[]);
     command.env("SEARX_SETTINGS_PATH", home.path("settings.yml"));
     let log = std::fs::File::create(home.path("log")).unwrap();
     let mut searx = command.stderr(log).spawn().expect("searx-run");
     until(async || {
         assert!(searx.try_wait().unwrap().is_none(), "searx exited: {}", home.read("log"));
-        TcpStream::connect(address).await.is_ok()
+        TcpStream::connect(port.address()).await.is_ok()
     })
     .await;
-    let (batteries, _project) = start(&format!("http://{address}")).await;
+    let (batteries, _project) = start(&port.url()).await;
 
     let hit = json!({"url": "https://a.invalid/", "title": "Marées", "text": "Twice <b>a day</b>"});
     answers(&engines, "/north", json!({"hits": [hit]}));
