@@ -92,18 +92,21 @@ pub async fn stored(subject: &Subject) -> Result<()> {
         for _ in std::mem::replace(&mut stored, count)..count {
             server.prompt(&server.create_session().await?, "hi").await?.count().await;
         }
-        let (mut starts, mut lists) = (Vec::new(), Vec::new());
+        let (mut starts, mut tens, mut pages) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..STARTS {
             server.child.kill().await?;
             let start = Instant::now();
             server = Server::start(subject, &url).await?;
             starts.push(start.elapsed());
-            let start = Instant::now();
-            server.call(Method::GET, "/api/sessions", None).await?;
-            lists.push(start.elapsed());
+            for (query, times) in [("?limit=10", &mut tens), ("", &mut pages)] {
+                let start = Instant::now();
+                server.call(Method::GET, &format!("/api/sessions{query}"), None).await?;
+                times.push(start.elapsed());
+            }
         }
         report(&format!("{count} stored sessions: until /healthz answers"), median(&starts), "ms");
-        report(&format!("{count} stored sessions: the list's first page"), median(&lists), "ms");
+        report(&format!("{count} stored sessions: the newest ten"), median(&tens), "ms");
+        report(&format!("{count} stored sessions: then a page of up to 200"), median(&pages), "ms");
         server.child.kill().await?;
     }
     Ok(())

@@ -32,6 +32,9 @@ pub fn one_prompt(subjects: &[Subject]) -> Result<()> {
         report(&format!("{name}: one prompt"), median(&times[1..]), "ms");
         peak_memory(subject)?;
     }
+    let (url, seen) = model::serve(|_| says("done"))?;
+    subjects[0].prompt(&url).env("PLANCK_TOOLS", "read,write,edit,bash").output()?;
+    report("Planck: first request, with four tools", seen.try_recv()?.bytes as f64, "bytes");
     Ok(())
 }
 

@@ -76,7 +76,6 @@ async fn a_zip_bomb_fails_its_own_call_whatever_size_it_claims() {
     ] {
         project.write(name, package);
         let refusal = call(&mut chat, "read", json!({"path": name})).await.expect_err(name);
-        println!("{refusal}");
         assert_has(&refusal, why);
     }
     assert_carries_on(&server, chat).await;
