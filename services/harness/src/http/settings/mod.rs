@@ -11,6 +11,7 @@ mod teams;
 use axum::Json;
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use planck_headless::{Error, FileText, Planck, Reach, Workspace};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -75,15 +76,15 @@ impl From<FileText> for EditableFile {
 }
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for SecretBody<T> {
-    type Rejection = ApiError;
+    type Rejection = Response;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+    async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
         const WRONG: &str = "the JSON body is wrong, and is not quoted as it may hold a secret; \
             compare it with /api/openapi.json";
         match Body::from_request(request, state).await {
             Ok(Body(body)) => Ok(Self(body)),
-            Err(ApiError(StatusCode::BAD_REQUEST, _)) => {
-                Err(ApiError::new(StatusCode::BAD_REQUEST, WRONG))
+            Err(refusal) if refusal.status() == StatusCode::BAD_REQUEST => {
+                Err(ApiError::new(StatusCode::BAD_REQUEST, WRONG).into_response())
             }
             Err(other) => Err(other),
         }
