@@ -9,7 +9,7 @@ use crate::support::*;
 
 fn crew(model: &ScriptedModel, size: usize) -> Project {
     let workers = (1..size).map(|number| member(&format!("w{number}"), &[]));
-    let members = Vec::from_iter([member("lead", &[])].into_iter().chain(workers));
+    let members = Vec::from_iter([member("lead", &["subagent"])].into_iter().chain(workers));
     Project::new(model).with_team(&members)
 }
 
@@ -70,21 +70,24 @@ async fn fault_36_a_turn_has_1000_rounds() {
 
 #[tokio::test]
 async fn a_subagent_has_30_rounds() {
-    // The subagent's task is the number of rounds that it needs.
-    let model = ScriptedModel::serve(|request| match request.last_user().parse::<usize>() {
-        Ok(needed) if request.replies() + 1 == needed => says("Found it."),
-        Ok(_) => says("Still looking.")
-            .and_calls("glob", json!({"pattern": request.replies().to_string()})),
-        Err(_) => obey(request),
+    let is_on = |request: &Request, task: &str| {
+        request.system.starts_with("You do one task") && request.last_user().contains(task)
+    };
+    let model = ScriptedModel::serve(move |request| match request.replies() {
+        29 if is_on(request, "near") => says("Found it."),
+        round if is_on(request, "") => {
+            says("Still looking.").and_calls("glob", json!({"pattern": round.to_string()}))
+        }
+        _ => obey(request),
     })
     .await;
     let project = Project::new(&model);
     let server = serve(&project).await;
     let mut chat = begin(&server).await;
-    assert_has(&call(&mut chat, "subagent", json!({"prompt": "30"})).await.unwrap(), "Found it.");
-    let stopped = call(&mut chat, "subagent", json!({"prompt": "31"})).await.unwrap_err();
+    assert_has(&call(&mut chat, "subagent", json!({"prompt": "near"})).await.unwrap(), "Found it.");
+    let stopped = call(&mut chat, "subagent", json!({"prompt": "far off"})).await.unwrap_err();
     assert_has(&stopped, "limit of 30 rounds in one turn. Its last words: Still looking.");
-    assert_eq!(model.requests().iter().filter(|it| it.last_user() == "31").count(), 30);
+    assert_eq!(model.requests().iter().filter(|it| is_on(it, "far off")).count(), 30);
     assert_carries_on(&server, chat).await;
 }
 
