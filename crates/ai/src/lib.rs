@@ -28,6 +28,7 @@ mod http;
 mod listing;
 mod message;
 mod model;
+mod nesting;
 mod protocol;
 mod provider;
 mod replay;
@@ -46,6 +47,7 @@ pub use message::{
     Block, Content, Defect, Image, Message, Reply, Seal, Stop, ToolCall, ToolResult,
 };
 pub use model::{Model, ModelOptions};
+pub use nesting::nests_too_deeply;
 pub use provider::{Protocol, Provider};
 pub use request::{Request, ToolSpec};
 pub use stream::{Event, ReplyStream};

@@ -12,6 +12,8 @@ use crate::{Error, Model, Request, Seal, Stop};
 
 /// Model families whose templates refuse a user message that does not follow the assistant's.
 const STRICTLY_ALTERNATING: [&str; 3] = ["stral", "mixtral", "gemma"];
+/// No reply costs this many dollars. A sum of such bills could be infinite, which JSON cannot hold.
+const MAX_BILL: f64 = 1e6;
 
 #[derive(Default, Serialize)]
 struct Message<'a> {
@@ -281,5 +283,5 @@ fn usage(reported: &Value, draft: &mut Draft) {
     // xAI counts reasoning in the total but not in the completion.
     let generated = reported["total_tokens"].count().saturating_sub(usage.input_tokens);
     usage.output_tokens = reported["completion_tokens"].count().max(generated);
-    draft.billed = reported["cost"].as_f64();
+    draft.billed = reported["cost"].as_f64().filter(|bill| *bill < MAX_BILL);
 }

@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use serde_json::{Map, Value};
 
+use crate::nesting::{MAX_LEVELS, nests_too_deeply};
 use crate::{Block, Defect, Event, Model, Reply, Seal, Stop, ToolCall, Usage};
 
 /// Starts the id of a call that came with none, or with one already taken.
@@ -102,7 +103,7 @@ impl Draft {
         let mut ids = HashSet::new();
         let blocks = self.pieces.into_iter().enumerate().map(|(at, piece)| {
             let Piece { kind, text, mut id, name, seal, .. } = piece;
-            let seal = seal.map(Seal);
+            let seal = seal.filter(|seal| !nests_too_deeply(seal)).map(Seal);
             match kind {
                 Kind::Text => Block::Text { text, seal },
                 Kind::Thinking => Block::Thinking { text, seal },
@@ -123,6 +124,9 @@ impl Draft {
 
 fn arguments(text: &str, may_be_cut: bool) -> Result<Value, Defect> {
     match serde_json::from_str(text) {
+        Ok(value) if nests_too_deeply(&value) => {
+            Err(Defect::Malformed(format!("it is nested over {MAX_LEVELS} levels deep")))
+        }
         Ok(Value::Object(fields)) => Ok(fields.into()),
         _ if may_be_cut => Err(Defect::Cut),
         _ if matches!(text.trim(), "" | "null") => Ok(Map::new().into()),

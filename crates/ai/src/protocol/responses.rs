@@ -170,7 +170,8 @@ fn done(item: &Value, index: Option<u64>, draft: &mut Draft) {
     let seal: serde_json::Map<_, _> =
         fields.map(|name| ((*name).to_owned(), item[name].clone())).collect();
     piece.seal = (!seal.is_empty()).then(|| seal.into());
-    if let Some(arguments) = item["arguments"].as_str().filter(|text| !text.is_empty()) {
+    let arguments = item["arguments"].text();
+    if piece.kind == Kind::Call && !arguments.is_empty() {
         piece.text = arguments.to_owned();
     }
 }

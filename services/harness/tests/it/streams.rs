@@ -170,3 +170,40 @@ async fn openrouter_reasoning_details_go_back_whole() {
     ]);
     assert_eq!(model.requests()[1].body["messages"][2]["reasoning_details"], expected);
 }
+
+#[tokio::test]
+async fn json_too_deep_to_be_read_back_is_not_stored() {
+    let call = |id: &str, levels| {
+        fragment(json!(id), Value::Null, json!("list_team"), &nested(levels).to_string())
+    };
+    // As deep as an event allows.
+    let seal = json!({"reasoning_details": [nested(122)]});
+    let deltas = [seal, call("a", 100), call("b", 101), call("c", 127)];
+    let replies = vec![raw(chat_stream(&deltas, "tool_calls")), says("done"), says("resumed")];
+    let (project, model, run) = run_chat(replies).await;
+    assert_eq!(project.run(&["--session", &run.session(), "more"]).await.ok().answer(), "resumed");
+    let request = &model.requests()[1];
+    let refused = request.results().into_iter().map(|text| text.contains("over 100 levels deep"));
+    assert_eq!(Vec::from_iter(refused), [false, true, true]);
+    assert_eq!(request.body["messages"][2].get("reasoning_details"), None);
+}
+
+#[tokio::test]
+async fn a_bill_that_cannot_be_true_is_passed_over() {
+    for (bill, cost) in [(0.25, 0.25), (1e308, 0.0)] {
+        let usage = json!({"usage": {"prompt_tokens": 1, "cost": bill}});
+        let stream = chat_stream(&[json!({"content": "hi"})], "stop");
+        let (.., run) = run_chat(vec![raw(format!("data: {usage}\n\n{stream}"))]).await;
+        assert_eq!(only(&run.events(), "usage_delta")["total"]["cost"], cost);
+    }
+}
+
+#[tokio::test]
+async fn stray_arguments_do_not_replace_the_text_of_a_message() {
+    let item = json!({"type": "message", "content": [{"text": "said"}], "arguments": "{}"});
+    let done = json!({"type": "response.output_item.done", "output_index": 0, "item": item});
+    let end = json!({"type": "response.completed"});
+    let model = ScriptedModel::sequence([raw(format!("data: {done}\n\ndata: {end}\n\n"))]).await;
+    let run = Project::new(&model).run(&["--model", "gpt", "go"]).await.ok();
+    assert_eq!(run.answer(), "said");
+}

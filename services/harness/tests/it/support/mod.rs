@@ -47,6 +47,11 @@ pub fn chat_stream(deltas: &[Value], finish: &str) -> String {
         + "data: [DONE]\n\n"
 }
 
+/// Objects within objects, so many levels deep.
+pub fn nested(levels: usize) -> Value {
+    (0..levels).fold(Value::Null, |inner, _| json!({"a": inner}))
+}
+
 pub fn named<'a>(events: &'a [Value], name: &str) -> Vec<&'a Value> {
     events.iter().filter(|event| event["event"] == name).collect()
 }
