@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use planck_ai::ToolSpec;
+use planck_ai::{ToolSpec, nests_too_deeply};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -166,6 +166,9 @@ fn portable_schema(given: &Value) -> Result<Value, &'static str> {
     root.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
     let mut schema = Value::Object(root);
     give_arrays_items(&mut schema);
+    if nests_too_deeply(&schema) {
+        return Err("its schema is nested too deeply");
+    }
     Ok(schema)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use planck_agent::{AgentSpec, Caller, Tool, ToolContext, ToolOutput};
-use planck_ai::{Content, ToolSpec};
+use planck_ai::{Content, ToolSpec, nests_too_deeply};
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
@@ -189,7 +189,9 @@ impl SidecarTool {
         let label =
             meta["ui"]["label"].as_str().or(self.offer.title.as_deref()).unwrap_or(&self.spec.name);
         let mut ui = json!({"sidecar": self.sidecar, "uri": uri, "label": format!("{label:.200}")});
-        let fits = |data: &&Value| data.to_string().len() <= MAX_WIDGET_DATA_BYTES;
+        let fits = |data: &&Value| {
+            !nests_too_deeply(data) && data.to_string().len() <= MAX_WIDGET_DATA_BYTES
+        };
         if let Some(data) = result.structured_content.as_ref().filter(fits) {
             ui["data"] = data.clone();
         }

@@ -13,6 +13,8 @@ use super::store::{Fault, Result};
 const TEXTS: [&str; 6] =
     ["description", "notes", "status", "assignee", "issue_type", "close_reason"];
 const TIMES: [&str; 4] = ["created_at", "updated_at", "closed_at", "defer_until"];
+/// serde_json reads no more than 127 levels, and a list of issues adds some to each of them.
+const MAX_LEVELS: usize = 100;
 
 #[derive(Default, Serialize)]
 pub struct Imported {
@@ -77,6 +79,8 @@ fn validate(issue: &Issue) -> std::result::Result<(), String> {
         "needs an `id` of letters, digits, `-`, `_` and `.`".to_owned()
     } else if issue.text("title").trim().is_empty() {
         "needs a `title`".to_owned()
+    } else if issue.0.values().any(|field| levels(field) >= MAX_LEVELS) {
+        format!("is nested over {MAX_LEVELS} levels deep")
     } else if is_wrong("priority", &|it| it.as_u64().is_some_and(|priority| priority <= 4)) {
         "needs a `priority` from 0 to 4".to_owned()
     } else if is_wrong("dependencies", &are_edges) {
@@ -88,6 +92,14 @@ fn validate(issue: &Issue) -> std::result::Result<(), String> {
     } else {
         return Ok(());
     })
+}
+
+fn levels(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(levels).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(levels).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 /// Adds what Beads requires, and a file made by hand may lack.

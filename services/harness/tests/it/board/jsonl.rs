@@ -113,7 +113,8 @@ async fn what_beads_would_refuse_or_misread_is_mended_on_the_way_in() {
 #[tokio::test]
 async fn a_bad_file_is_refused_whole() {
     let project = Project::bare();
-    project.import_beads(&[bead("p-old", "Old", &["p-new"])]).await;
+    let deepest = json!({"metadata": nested(99)});
+    project.import_beads(&[with(bead("p-old", "Old", &["p-new"]), deepest)]).await;
     let wrong = |more| with(bead("p-2", "Two", &[]), more).to_string();
     for (line, problem) in [
         ("{\"id\": \"p-2\"".to_owned(), "line 2 is no JSON object"),
@@ -123,6 +124,7 @@ async fn a_bad_file_is_refused_whole() {
         (wrong(json!({"priority": "high"})), "line 2 needs a `priority`"),
         (wrong(json!({"created_at": "Monday"})), "its `created_at`"),
         (wrong(json!({"dependencies": ["p-1"]})), "`depends_on_id`"),
+        (wrong(json!({"metadata": nested(100)})), "line 2 is nested over 100 levels deep"),
         (bead("p-new", "New", &["p-old"]).to_string(), "p-new waits for p-old waits for p-new"),
     ] {
         project.write("bad.jsonl", format!("{}\n{line}\n", bead("p-1", "One", &[])));

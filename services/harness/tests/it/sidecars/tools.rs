@@ -255,3 +255,21 @@ async fn an_interrupt_cancels_the_call_at_the_sidecar_and_a_panic_fails_one_call
     assert_has(results(&events)[1], "Interrupted");
     assert_eq!(steps.count(2).await, ["started", "dropped"]);
 }
+
+#[tokio::test]
+async fn json_too_deep_to_be_read_back_is_left_out() {
+    let model = ScriptedModel::sequence([call("shows"), says("ok"), says("resumed")]).await;
+    let project = Project::new(&model);
+    let tools = [
+        json!({"name": "deep", "inputSchema": {"properties": nested(120)}}),
+        json!({"name": "shows", "_meta": {"ui": {"resourceUri": "ui://shown"}}}),
+    ];
+    let result = json!({"content": [], "structuredContent": nested(125)});
+    project.add_script("odd", &script("", &tools, &format!("*tools/call*) reply '{result}' ;;")));
+    let run = project.run(&["go"]).await.ok();
+    let events = run.events();
+    assert_has(&notices(&events), "goes without `deep`: its schema is nested too deeply");
+    let ui = &only(&events, "tool_end")["ui"];
+    assert_eq!((&ui["uri"], ui.get("data")), (&json!("ui://shown"), None));
+    assert_eq!(project.run(&["--session", &run.session(), "more"]).await.ok().answer(), "resumed");
+}
