@@ -173,7 +173,8 @@ impl HostPattern {
         }
         let (name, port) = url.host_str().zip(url.port_or_known_default()).ok_or(form)?;
         let fixed = name.strip_prefix("*.");
-        if fixed.unwrap_or(name).contains('*') || fixed.is_some_and(|rest| !rest.contains('.')) {
+        let is_too_wide = |rest: &str| !rest.trim_matches('.').contains('.');
+        if fixed.unwrap_or(name).contains('*') || fixed.is_some_and(is_too_wide) {
             return Err(
                 "`*` stands only for the first of three or more labels: *.example.com".into()
             );
@@ -245,8 +246,17 @@ mod tests {
             let found: String = found.iter().map(|rule| rule.secret.as_str()).collect();
             assert_eq!(found, expected, "{host}:{port}");
         }
-        for bad in ["", "*", "*.com", "a.*.test", "a.test/v1", "u:p@a.test", "ftp://a.test", "a b"]
-        {
+        for bad in [
+            "",
+            "*",
+            "*.com",
+            "*.com.",
+            "a.*.test",
+            "a.test/v1",
+            "u:p@a.test",
+            "ftp://a.test",
+            "a b",
+        ] {
             assert!(HostPattern::parse(bad).is_err(), "{bad}");
         }
     }

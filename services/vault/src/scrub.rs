@@ -20,13 +20,20 @@ pub struct Scrubber {
     names: Vec<String>,
     /// The bytes that the patterns have besides those of any token.
     unusual: Vec<u8>,
+    /// The name of each value that has several lines. The finder knows only their long lines.
+    multiline: BTreeMap<String, String>,
 }
 
 impl Scrubber {
     /// For these names and values. A value with several names goes by the first.
     pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut named = BTreeMap::new();
-        for (name, value) in secrets.into_iter().filter(|(_, it)| it.len() >= SHORTEST_SECRET) {
+        let (mut named, mut multiline) = (BTreeMap::new(), BTreeMap::new());
+        // A shell or a server drops the white space around a value.
+        let secrets = secrets.into_iter().map(|(name, value)| (name, value.trim()));
+        for (name, value) in secrets.filter(|(_, it)| it.len() >= SHORTEST_SECRET) {
+            if value.contains('\n') {
+                multiline.entry(value.to_owned()).or_insert_with(|| name.to_owned());
+            }
             for form in forms(value) {
                 named.entry(form).or_insert_with(|| name.to_owned());
             }
@@ -41,17 +48,24 @@ impl Scrubber {
             finder.ascii_case_insensitive(true).match_kind(MatchKind::LeftmostLongest);
             finder.build(named.keys()).expect("secrets are far smaller than its limit of 2 GB")
         });
-        Self { finder, names: named.into_values().collect(), unusual }
+        Self { finder, names: named.into_values().collect(), unusual, multiline }
     }
 
     /// `text` with `[secret:NAME]` for each secret.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::from(text);
+        // Backwards, so that a value comes before any that is its start.
+        for (value, name) in self.multiline.iter().rev() {
+            if text.contains(value) {
+                text = text.replace(value, &marker(name)).into();
+            }
+        }
         let (mut masked, mut done) = (String::new(), 0);
         for found in self.find(text.as_bytes()) {
             masked.extend([&text[done..found.start()], &self.marker(found)]);
             done = found.end();
         }
-        if done == 0 { text.into() } else { (masked + &text[done..]).into() }
+        if done == 0 { text } else { (masked + &text[done..]).into() }
     }
 
     /// Overwrites each secret that starts before `limit`, and gives the end of the last. The length
@@ -92,8 +106,12 @@ impl Scrubber {
     }
 
     fn marker(&self, found: Match) -> String {
-        format!("[secret:{}]", self.names[found.pattern().as_usize()])
+        marker(&self.names[found.pattern().as_usize()])
     }
+}
+
+fn marker(name: &str) -> String {
+    format!("[secret:{name}]")
 }
 
 fn is_of_a_token(byte: u8) -> bool {
@@ -171,8 +189,17 @@ mod tests {
             let left = scrubber.mask(&encoded).replace("[secret:KEY]", "");
             assert!(left.len() <= 9, "{left}");
         }
-        assert_eq!(scrubber.mask(pem), "-----BEGIN KEY-----\n[secret:PEM]\n-----END KEY-----");
+        let indented = scrubber.mask(&pem.replace('\n', "\n ")).into_owned();
+        assert_eq!(indented, "-----BEGIN KEY-----\n [secret:PEM]\n -----END KEY-----");
         assert!(matches!(scrubber.mask("a word of dummy/Key"), Cow::Borrowed(_)));
+    }
+
+    #[test]
+    fn white_space_in_or_around_a_value_does_not_save_it() {
+        let (login, longer) = ("user=dummy\npin=0123", "user=dummy\npin=0123\npuk=4567");
+        let scrubber = Scrubber::new([("A", login), ("B", longer), ("C", " dummy-0123\n")]);
+        let text = format!("{login}, {longer}, dummy-0123");
+        assert_eq!(scrubber.mask(&text), "[secret:A], [secret:B], [secret:C]");
     }
 
     #[test]
