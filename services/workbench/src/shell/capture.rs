@@ -6,6 +6,8 @@ use super::running::Sink;
 use crate::scratch::{Scratch, Spill};
 use crate::text;
 
+const NO_OUTPUT: &str = "The command succeeded with no output.";
+
 pub struct Capture<'a> {
     scratch: &'a Scratch,
     max_bytes: usize,
@@ -37,7 +39,9 @@ impl<'a> Capture<'a> {
             text::add_note(&mut output, status);
         } else if output.trim().is_empty() {
             // Providers refuse a blank result.
-            text::add_note(&mut output, "The command succeeded with no output.");
+            let room = self.max_bytes.saturating_sub(NO_OUTPUT.len() + "\n[]".len());
+            output.truncate(output.floor_char_boundary(room));
+            text::add_note(&mut output, NO_OUTPUT);
         }
         output
     }

@@ -130,6 +130,9 @@ async fn output_near_the_limit_is_whole_or_spilled() {
     let text = run("cat full; false").await.fails_with("exit code 1");
     assert_eq!(fs::read(spill_path(&text)).unwrap(), bench.get("full"));
 
+    bench.put("blank", " ".repeat(1000));
+    assert_eq!(run("cat blank").await.ok_with("no output").len(), 1000);
+
     bench.put("grows when decoded", [0x99; 600]);
     let text = run("cat grows*").await.ok();
     assert_eq!(fs::read(spill_path(&text)).unwrap(), [0x99; 600]);
