@@ -62,9 +62,14 @@ fn leniently(head: &str) -> Map<String, Value> {
         yaml(entry).unwrap_or_else(|| {
             let plain = entry
                 .split_once(':')
-                .map(|(name, text)| (name.trim().to_owned(), text.trim().into()));
+                .map(|(name, text)| (name.trim().to_owned(), unquoted(text.trim()).into()));
             plain.into_iter().collect()
         })
     });
     fields.collect()
+}
+
+/// A JSON string, which `write_skill` writes, may hold characters that YAML forbids.
+fn unquoted(text: &str) -> String {
+    serde_json::from_str(text).unwrap_or_else(|_| text.to_owned())
 }

@@ -93,6 +93,7 @@ async fn fault_42_front_matter_as_people_write_it_loads() {
             "\"Deploy\" the app: now, and later",
         ),
         ("mac", "---\rname: mac\rdescription: Old endings\r---\rBody", "Old endings"),
+        ("control", "---\ndescription: \"A \\\"b\\\"\u{9f}\"\n---\nBody", "A \"b\"\u{9f}"),
         ("word", "---\nname: word\ndescription: no\n---\nBody", "no"),
         ("bare", "# Plain notes\nBody", "Plain notes"),
     ];
