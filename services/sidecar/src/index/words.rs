@@ -118,7 +118,9 @@ fn analyse(word: &str, emit: &mut dyn FnMut(&str, Kind)) {
         true => word.chars().collect(),
         false => word.nfkd().filter(|c| !is_accent(*c)).nfc().collect(),
     };
-    for run in letters.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b)) {
+    // One ligature may stand for several words.
+    let words = letters.split(|c| *c == ' ');
+    for run in words.flat_map(|word| word.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b))) {
         if !is_unspaced(run[0]) {
             identifier(run, emit);
             continue;
@@ -224,5 +226,17 @@ impl TokenStream for Stream<'_> {
 
     fn token_mut(&mut self) -> &mut Token {
         self.token
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ligature_of_several_words_is_sought_as_it_is_indexed() {
+        let sought = Vec::from_iter(sought("ﷺ").into_iter().map(|it| it.term));
+        assert_eq!(sought, ["صلى", "الله", "عليه", "وسلم"]);
+        assert_eq!(Vec::from_iter(Splitter::default().terms("ﷺ")), sought);
     }
 }
