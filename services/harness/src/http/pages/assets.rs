@@ -12,14 +12,24 @@ use axum::routing::get;
 
 type Files = &'static [(&'static str, &'static str)];
 
+/// `name = [pieces]` serves those files as one, in that order, which saves requests.
 macro_rules! files {
-    ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../../../assets/", $name)))),*]
+    (@text $name:literal) => { include_str!(concat!("../../../assets/", $name)) };
+    (@text $name:literal $($piece:literal)+) => { concat!($(files!(@text $piece)),+) };
+    ($($name:literal $(= [$($piece:literal),+ $(,)?])?),* $(,)?) => {
+        &[$(($name, files!(@text $name $($($piece)+)?))),*]
     };
 }
 
 /// What the login page loads, which therefore needs no key.
-const PUBLIC: Files = files!["base.css", "icon.svg", "theme.js"];
+#[rustfmt::skip]
+const PUBLIC: Files = files![
+    "base.css" = [
+        "base/tokens.css", "base/elements.css", "base/parts.css", "base/diff.css", "base/icons.css",
+    ],
+    "icon.svg",
+    "theme.js",
+];
 #[rustfmt::skip]
 const PRIVATE: Files = files![
     "api.js",
@@ -43,7 +53,10 @@ const PRIVATE: Files = files![
     "chat/composer.css",
     "chat/composer.js",
     "chat/folds.js",
-    "chat/layout.css",
+    "chat/layout.css" = [
+        "chat/layout/frame.css", "chat/layout/rail.css", "chat/layout/panels.css",
+        "chat/layout/screens.css",
+    ],
     "chat/live.js",
     "chat/morph.js",
     "chat/panel.js",
