@@ -1,0 +1,64 @@
+//! `planck secret`.
+
+use anyhow::ensure;
+use clap::Subcommand;
+use planck_headless::Workspace;
+
+use super::typing::read_value;
+use super::{Place, table};
+use crate::terminal;
+
+#[derive(Subcommand)]
+pub enum Secret {
+    /// Save a secret, typed at a prompt or piped in
+    Set {
+        /// Such as GITHUB_TOKEN
+        name: String,
+        /// Taken only to be refused, as the usual complaint would repeat it.
+        #[arg(hide = true)]
+        value: Vec<String>,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// List the names of secrets, and where each is
+    List,
+    /// Remove a saved secret
+    Remove {
+        name: String,
+        #[command(flatten)]
+        place: Place,
+    },
+}
+
+impl Secret {
+    pub async fn run(self, workspace: &Workspace) -> anyhow::Result<()> {
+        match self {
+            Self::Set { name, value, place } => {
+                ensure!(
+                    value.is_empty() && !name.contains('='),
+                    "give only the name, then type or pipe the value: an argument stays in your \
+                     shell's history, and other users can see it"
+                );
+                let warning = workspace.save_secret(&name, &read_value().await?, place.reach())?;
+                warning.inspect(|warning| terminal::complain(warning));
+                terminal::say(&format!("Saved {name} for {}.", place.words()))
+            }
+            Self::List => {
+                let rows = workspace.secrets()?.into_iter().map(|secret| {
+                    let shadow = secret.shadowed_by.map(|winner| format!("shadowed by {winner}"));
+                    let bond = secret.address.map(|address| format!("only for {address}"));
+                    let remarks: Vec<_> = shadow.into_iter().chain(bond).collect();
+                    [secret.name, secret.source.to_string(), remarks.join("; ")]
+                });
+                table(
+                    rows.collect(),
+                    "There are no secrets. Save one with `planck secret set NAME`.",
+                )
+            }
+            Self::Remove { name, place } => {
+                workspace.remove_secret(&name, place.reach())?;
+                terminal::say(&format!("Removed {name} for {}.", place.words()))
+            }
+        }
+    }
+}
