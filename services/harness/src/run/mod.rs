@@ -1,5 +1,8 @@
 //! `planck run`: one prompt, to the end.
 
+mod progress;
+mod questions;
+
 use std::io::{self, IsTerminal, Read};
 use std::pin::pin;
 use std::time::Duration;
@@ -9,9 +12,9 @@ use planck_headless::agent::{Event, EventKind, ModelChoice};
 use planck_headless::{Error, MAX_PROMPT_BYTES, NewSession, Planck, Session, Workspace};
 use serde_json::json;
 
+use self::progress::Progress;
+use self::questions::Questions;
 use crate::cli::Run;
-use crate::progress::Progress;
-use crate::questions::Questions;
 use crate::terminal;
 
 pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
