@@ -15,7 +15,7 @@ use tokio::io::AsyncWriteExt;
 use super::pace::Pace;
 use super::{POLL, try_lock};
 use crate::http::{self, WayOut};
-use crate::{Settings, blocking, lock};
+use crate::{Settings, blocking, hex, lock};
 
 pub const NAME: &str = "all-MiniLM-L6-v2";
 const PUBLISHER: &str = "sentence-transformers";
@@ -184,7 +184,7 @@ fn sha256_of(path: &Path) -> io::Result<String> {
     while let count @ 1.. = file.read(&mut buffer)? {
         sum.update(&buffer[..count]);
     }
-    Ok(sum.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex(sum.finish()))
 }
 
 fn cause(error: impl std::error::Error + 'static) -> String {

@@ -5,7 +5,6 @@ mod chromium;
 mod content;
 mod download;
 mod fetch;
-
 mod network;
 mod readable;
 mod searxng;
