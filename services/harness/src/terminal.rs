@@ -1,11 +1,27 @@
-//! The standard streams.
+//! The standard streams, and text that was written for a terminal.
 
+use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::sync::LazyLock;
 
 use anyhow::Context;
+use regex::Regex;
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::net::unix::pipe;
+
+/// None spans lines, so one that was cut short cannot swallow the text after it.
+static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+    let kinds = [
+        // Colours and movements.
+        r"\x1b\[[0-?]*[ -/]*[@-~]",
+        // Titles, links and other strings, up to their terminator.
+        r"\x1b[\]PX^_][^\x07\x1b\n]*(\x07|\x1b\\)",
+        // Short ones, such as a choice of character set.
+        r"\x1b[ -/]*[0-~]",
+    ];
+    Regex::new(&kinds.join("|")).expect("the pattern is valid")
+});
 
 /// A line on standard output: exact for a program, and harmless on a terminal.
 pub fn say(text: &str) -> anyhow::Result<()> {
@@ -51,6 +67,11 @@ pub fn spelled_out(text: &str) -> String {
         _ => c.escape_debug().to_string(),
     };
     text.chars().map(spell).collect()
+}
+
+/// A tool's output as people read it. Some programs colour theirs whatever `NO_COLOR` says.
+pub fn without_escapes(text: &str) -> Cow<'_, str> {
+    if text.contains('\x1b') { ESCAPES.replace_all(text, "") } else { text.into() }
 }
 
 /// Models and tools can write escape sequences, which a terminal would obey.

@@ -38,7 +38,7 @@ impl Progress {
                 format!("{name} {}", brief(&arguments(args)))
             }
             EventKind::ToolEnd { name, result, error: true, .. } => {
-                format!("{name} failed: {}", brief(result))
+                format!("{name} failed: {}", brief(&terminal::without_escapes(result)))
             }
             EventKind::Retry { wait_ms, reason, .. } => {
                 format!("retrying in {:.1} s: {reason}", *wait_ms as f64 / 1e3)

@@ -20,6 +20,52 @@ async fn the_answer_alone_goes_to_stdout() {
     assert_eq!(model.requests()[0].last_user(), "what is it?");
 }
 
+/// Sequences that set the title, fill the clipboard and clear the screen, in both widths.
+const SEQUENCES: &str = "\u{1b}]0;title\u{7}\u{1b}]52;c;aGk=\u{7}\u{1b}[2J\u{9b}2J";
+
+/// Its model has a command write [`SEQUENCES`] wherever it can, and then says them itself.
+async fn noisy_project() -> (ScriptedModel, Project) {
+    let model = ScriptedModel::serve(|request| match request.results().len() {
+        0 => bash("cat noise; cat noise >&2; cat noise >/dev/tty; exit 1"),
+        _ => says(&format!("Said {SEQUENCES}.")),
+    })
+    .await;
+    let project = Project::new(&model);
+    project.write("noise", format!("{SEQUENCES} \u{1b}[31mred\u{1b}[0m "));
+    project.configure(|config| config["sandbox"] = json!("off"));
+    (model, project)
+}
+
+#[track_caller]
+fn assert_inert(shown: &str) {
+    assert!(
+        !shown.replace("\r\n", "\n").contains(|c: char| c.is_control() && c != '\n'),
+        "{shown:?}"
+    );
+}
+
+#[tokio::test]
+async fn progress_has_no_escape_sequence_and_a_piped_answer_is_exact() {
+    let (_model, project) = noisy_project().await;
+    let run = project.planck(&["run", "go"]).await.ok();
+    assert_has(&run.stderr, "bash failed: \u{fffd}2J red ");
+    assert_inert(&run.stderr);
+    assert_eq!(run.stdout, format!("Said {SEQUENCES}.\n"));
+}
+
+#[tokio::test]
+#[ignore = "needs util-linux's `script`, for a terminal"]
+async fn neither_a_command_nor_a_model_can_drive_the_terminal() {
+    let (_model, project) = noisy_project().await;
+    for arguments in ["go", "--json go"] {
+        let command = format!("{} run {arguments}", env!("CARGO_BIN_EXE_planck"));
+        let mut script = project.program("script", &["-qec", &command, "/dev/null"]);
+        let screen = Run::from(eventually(script.output()).await.unwrap()).ok().stdout;
+        assert_has(&screen, "Said ");
+        assert_inert(&screen);
+    }
+}
+
 #[tokio::test]
 async fn json_gives_one_event_a_line_from_session_to_idle() {
     let model = ScriptedModel::sequence([bash("echo hi").call_id("c1"), says("ok")]).await;

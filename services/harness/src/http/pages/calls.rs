@@ -9,6 +9,7 @@ use super::highlight::code_block;
 use super::markdown::markdown;
 use super::scene::Scene;
 use super::words;
+use crate::terminal::without_escapes;
 
 /// A tool, what it does in a word or two, and the argument that says to what.
 const PHRASES: [(&str, &str, &str); 16] = [
@@ -83,7 +84,7 @@ impl Call<'_> {
         let tells = matches!(self.call.name.as_str(), "call_agent" | "subagent" | "ask_user");
         let result =
             self.result.filter(|result| tells || (result.error && task(self.call).is_some()));
-        result.map(|result| words::gist(&result.text))
+        result.map(|result| words::gist(&without_escapes(&result.text)))
     }
 
     /// Lines added and removed.
@@ -105,11 +106,14 @@ impl Parts {
             None if call.name == "todo" && result.is_some() => Self::default(),
             None => Self::of_arguments(&call.name, &call.args),
         };
-        parts.0.extend(result.map(|result| match (task(call), result.error) {
-            (Some(_), false) => Part::Prose("Reply", result.text.clone()),
-            (_, true) => Part::Html(code_block("Error", "", &result.text)),
-            (None, false) => Part::Html(code_block("Output", "", &result.text)),
-        }));
+        if let Some(result) = result {
+            let text = without_escapes(&result.text);
+            parts.0.push(match (task(call), result.error) {
+                (Some(_), false) => Part::Prose("Reply", text.into()),
+                (_, true) => Part::Html(code_block("Error", "", &text)),
+                (None, false) => Part::Html(code_block("Output", "", &text)),
+            });
+        }
         parts
     }
 

@@ -67,6 +67,26 @@ async fn a_call_is_a_line_whose_output_is_fetched_when_it_is_opened() {
 }
 
 #[tokio::test]
+async fn output_is_shown_without_a_terminal_s_escape_sequences() {
+    let lines = [
+        (r"\033[1;31mred\033[0m é", "red é"),
+        (r"\033[2K\033[1Gcleared\033[?25h", "cleared"),
+        (r"\033]8;;https://a.invalid/é\033\\link\033]8;;\033\\ \033]0;title\007too", "link too"),
+        (r"\033(B\033[mreset", "reset"),
+        (r"\033]0;cut short", "0;cut short"),
+        (r"[0m stays \033]0;title\007here", "[0m stays here"),
+    ];
+    let print = format!("printf '{}'", lines.map(|(written, _)| written).join(r"\n"));
+    let replies = [bash(&print), bash(&format!("{print}; exit 1")), says("Done.")];
+    let (_project, server, html) = page_after(replies).await;
+    for source in &quoted(&html, "data-source=\"")[..2] {
+        let body = page(&server, source).await;
+        assert_has(&body, &format!(">{}", lines.map(|(_, shown)| shown).join("\n")));
+        assert!(!body.contains('\u{1b}'), "{body:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_subagent_that_has_left_can_be_opened_and_a_proposal_leaves_a_mark() {
     let command = json!({"path": ".planck/commands/hi/COMMAND.md", "content": "---\nname: hi\ndescription: Greets.\n---\nHi"});
     let scout = calls("subagent", json!({"prompt": "Look around."}));
