@@ -6,6 +6,7 @@ use planck_vault::Proxy;
 use reqwest::{Certificate, Client, ClientBuilder, Response};
 use serde::Deserialize;
 
+pub const USER_AGENT: &str = concat!("planck/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How the batteries' own requests reach the internet. In a container that is through a vault,
@@ -39,7 +40,7 @@ pub fn client() -> ClientBuilder {
     #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder()
-        .user_agent(concat!("planck/", env!("CARGO_PKG_VERSION")))
+        .user_agent(USER_AGENT)
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
 }

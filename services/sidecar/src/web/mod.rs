@@ -5,6 +5,7 @@ mod chromium;
 mod content;
 mod download;
 mod fetch;
+mod ipv6;
 mod network;
 mod readable;
 mod searxng;

@@ -8,8 +8,9 @@ use planck_vault::{Embedded, HostPattern, Policy, Proxy, REFUSAL_HEADER, Vault};
 use reqwest::header::{ACCEPT, HeaderMap};
 use reqwest::{Client, Response};
 use tokio::sync::OnceCell;
-use url::Url;
+use url::{Host, Url};
 
+use super::ipv6;
 use crate::{Settings, blocking, http, lock};
 
 const MAX_REFUSALS_KEPT: usize = 3;
@@ -79,6 +80,20 @@ impl Route {
         place.is_some_and(|(host, port)| self.ruled_hosts.iter().any(|it| it.covers(host, port)))
     }
 
+    async fn get(&self, url: &Url, accepted: &str) -> Result<Response, String> {
+        let is_secure = url.scheme() == "https";
+        let client = self.client(is_secure).await?;
+        let request = client.get(url.clone()).header(ACCEPT, accepted).build();
+        let request = request.map_err(|error| self.explain(&error))?;
+        match url.host() {
+            Some(Host::Ipv6(address)) if is_secure => {
+                let sent = ipv6::send(&self.proxy().await?, address, request).await;
+                sent.map_err(|error| format!("the request failed: {}", http::cause(&*error)))
+            }
+            _ => client.execute(request).await.map_err(|error| self.explain(&error)),
+        }
+    }
+
     /// The only connection that is made from here is to the vault, so the site is not to blame.
     fn explain(&self, error: &reqwest::Error) -> String {
         let (cause, given) = (http::cause(error), self.given.iter().flatten().next());
@@ -118,9 +133,7 @@ impl Network {
         if !matches!(url.scheme(), "http" | "https") {
             return Err("only http and https addresses can be fetched".to_owned());
         }
-        let client = self.route.client(url.scheme() == "https").await?;
-        let sent = client.get(url.clone()).header(ACCEPT, accepted).send().await;
-        let response = sent.map_err(|error| self.route.explain(&error))?;
+        let response = self.route.get(url, accepted).await?;
         if self.note(url, response.headers()) {
             return Ok(response);
         }

@@ -8,6 +8,7 @@ mod record;
 mod reply;
 mod tunnel;
 mod upstream;
+mod visit;
 mod websocket;
 
 use std::net::Ipv4Addr;

@@ -27,8 +27,9 @@ use crate::policy::Target;
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// How long one address has before the next is tried as well.
 const HEAD_START: Duration = Duration::from_millis(250);
+const USER_S_PROXY: &str = "the user's proxy";
 
-type Failure = Box<dyn Error + Send + Sync>;
+pub type Failure = Box<dyn Error + Send + Sync>;
 
 pub struct Dialer {
     proxies: Matcher,
@@ -71,12 +72,13 @@ impl Dialer {
             return Ok(Dialed { stream: connect(&checked.addresses).await?, relay: None });
         };
         let stream = self.reach(&proxy).await;
-        let stream = stream.map_err(|error| format!("the user's proxy failed: {error}"))?;
+        let stream = stream.map_err(|error| format!("{USER_S_PROXY} failed: {error}"))?;
         Ok(match target.plain_http {
             true => Dialed { stream, relay: Some(proxy) },
-            false => {
-                Dialed { stream: through(stream, target, proxy.basic_auth()).await?, relay: None }
-            }
+            false => Dialed {
+                stream: through(stream, USER_S_PROXY, target, proxy.basic_auth()).await?,
+                relay: None,
+            },
         })
     }
 
@@ -92,7 +94,7 @@ impl Dialer {
         if is_secure { self.secure(host, stream).await } else { Ok(stream) }
     }
 
-    async fn secure(
+    pub async fn secure(
         &self,
         host: &str,
         stream: Box<dyn Stream>,
@@ -155,8 +157,10 @@ async fn connect(addresses: &[SocketAddr]) -> Result<Box<dyn Stream>, Failure> {
     }
 }
 
-async fn through(
+/// A tunnel to `target`. Errors call the proxy by `name`.
+pub async fn through(
     proxy: Box<dyn Stream>,
+    name: &str,
     target: &Target,
     login: Option<&HeaderValue>,
 ) -> Result<Box<dyn Stream>, Failure> {
@@ -168,7 +172,7 @@ async fn through(
         let response = sender.send_request(request).await?;
         match response.status() {
             status if status.is_success() => Ok(upgrade::on(response).await?),
-            status => Err(format!("the user's proxy refused a tunnel with {status}").into()),
+            status => Err(format!("{name} refused a tunnel with {status}").into()),
         }
     };
     let driving = async { Ok::<_, Failure>(connection.with_upgrades().await?) };

@@ -18,7 +18,7 @@ use tokio_rustls::server::TlsStream;
 
 use crate::support::Project;
 
-const NAMES: [&str; 4] = ["localhost", "127.0.0.1", "api.localhost", "other.localhost"];
+const NAMES: [&str; 5] = ["localhost", "127.0.0.1", "::1", "api.localhost", "other.localhost"];
 
 pub(super) static AUTHORITY: LazyLock<CertifiedIssuer<'static, KeyPair>> = LazyLock::new(|| {
     let mut params = CertificateParams::default();
@@ -42,6 +42,11 @@ impl Echo {
 
     /// With these routes besides.
     pub async fn serving(routes: Router) -> Self {
+        Self::at("127.0.0.1:0", routes).await
+    }
+
+    /// Over HTTPS, on this address.
+    pub async fn at(address: &str, routes: Router) -> Self {
         let key = KeyPair::generate().unwrap();
         let params = CertificateParams::new(NAMES.map(str::to_owned)).unwrap();
         let chain = vec![params.signed_by(&key, &AUTHORITY).unwrap().der().clone()];
@@ -53,7 +58,7 @@ impl Echo {
                 .with_no_client_auth()
                 .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))
                 .unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = TcpListener::bind(address).await.unwrap();
         Self::on(Secure(listener, Arc::new(config).into()), routes)
     }
 

@@ -44,6 +44,33 @@ async fn a_server_that_cannot_prove_its_name_gets_no_credential() {
 }
 
 #[tokio::test]
+#[ignore = "needs IPv6 on loopback"]
+async fn an_ipv6_address_is_guarded_verified_and_given_its_credential_as_any_host_is() {
+    let routes = Router::new().route("/moved", get(Redirect::to("/here?a=b")));
+    let (model, api) = (fetching().await, Echo::at("[::1]:0", routes).await);
+    let host = api.named("[::1]");
+    let fetch = async |project: &Project, login: &str| {
+        project.run(&[&format!("https://{login}{host}/moved")]).await.ok().answer()
+    };
+    let project = project(&model, &[]);
+    assert_has(&fetch(&project, "").await, &format!("add \"{host}\" to `allow_hosts`"));
+    project.configure(|config| config["allow_hosts"] = json!([host]));
+    assert_has(&fetch(&project, "").await, "invalid peer certificate");
+    assert_eq!(api.received("host"), [""; 0]);
+
+    let project = Echo::trusted_by(project);
+    let page = fetch(&project, "ann:dummy@").await;
+    assert_has(&page, &format!("URL: https://{host}/here?a=b "));
+    assert_has(&page, &format!("host: {host}\n"));
+    assert_has(&page, "user-agent: planck/");
+    assert_has(&page, "authorization: Basic YW5uOmR1bW15");
+
+    project.configure(|config| config["credentials"] = json!([{"host": host, "secret": "TOKEN"}]));
+    assert_has(&fetch(&project, "").await, "Bearer [secret:TOKEN]*");
+    assert_eq!(api.received("authorization").pop(), Some(format!("Bearer {TOKEN}")));
+}
+
+#[tokio::test]
 async fn a_running_planck_follows_changed_rules_and_keeps_agents_from_its_own_port() {
     let (model, api) = (fetching().await, Echo::start().await);
     let project = Echo::trusted_by(project(&model, &[]));
