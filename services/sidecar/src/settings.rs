@@ -49,6 +49,17 @@ impl Settings {
         files.chain(folders).map(|path| path.canonicalize().unwrap_or(path)).collect()
     }
 
+    /// What to do about a server that does not work, if this is the stack. Its address and its
+    /// settings are Compose's there, and not the user's to correct.
+    pub(crate) fn stack_advice(&self, service: &str) -> Option<String> {
+        self.way_out.is_from_container().then(|| {
+            format!(
+                "The user can see why with `planck-stack logs {service}`, and start it with \
+                 `planck-stack start`"
+            )
+        })
+    }
+
     /// For a long-lived process: index and watch the workspace from the start, and not only from
     /// the first search.
     #[must_use]

@@ -24,6 +24,8 @@ const BROWSERS: [&str; 4] =
 struct Server {
     name: &'static str,
     variable: &'static str,
+    /// Its name in the stack.
+    service: &'static str,
     /// Where its address is among the batteries' settings.
     setting: &'static str,
     /// Likewise its key.
@@ -38,6 +40,7 @@ const SERVERS: [Server; 3] = [
     Server {
         name: "search",
         variable: "TYPESENSE_URL",
+        service: "typesense",
         setting: "/typesense/url",
         key: Some("/typesense/api_key"),
         route: "/collections",
@@ -46,6 +49,7 @@ const SERVERS: [Server; 3] = [
     Server {
         name: "documents",
         variable: "TIKA_URL",
+        service: "tika",
         setting: "/tika_url",
         key: None,
         route: "/tika",
@@ -54,6 +58,7 @@ const SERVERS: [Server; 3] = [
     Server {
         name: "web search",
         variable: "SEARXNG_URL",
+        service: "searxng",
         setting: "/searxng_url",
         key: None,
         route: "/healthz",
@@ -72,7 +77,7 @@ pub(super) async fn check(core: &Arc<Core>) -> Vec<Check> {
     let own = servers.split_off(servers.len().min(SERVERS.len()));
     let mut checks = vec![match vault {
         Ok(detail) => Check::ok(Batteries, "vault", detail),
-        Err(problem) => Check::failed(Batteries, "vault", problem),
+        Err(problem) => Check::failed(Batteries, "vault", problem).of_service("vault"),
     }];
     checks.extend(servers);
     if settings.is_some() {
@@ -100,7 +105,10 @@ async fn where_they_run(mut settings: Value) -> Vec<Check> {
     let Some(stack) = Stack::current() else { return of_batteries(&settings).await };
     settings["embeddings"]["api_key"] = Value::Null;
     stack.check_batteries(settings).await.unwrap_or_else(|cause| {
-        vec![Check::failed(Batteries, "servers", format!("the sidecar cannot check them: {cause}"))]
+        vec![
+            Check::failed(Batteries, "servers", format!("the sidecar cannot check them: {cause}"))
+                .of_service("sidecar"),
+        ]
     })
 }
 
@@ -137,6 +145,7 @@ impl Server {
             .unwrap_or_default();
         Check::failed(Batteries, name, format!("the server at {variable} {problem}{meanwhile}"))
             .fix(fix)
+            .of_service(self.service)
     }
 }
 
@@ -145,7 +154,8 @@ async fn board(core: &Arc<Core>) -> Check {
         Ok(Ok(store)) => Check::ok(Batteries, "board", store),
         Ok(Err(problem)) => Check::failed(Batteries, "board", problem.to_string()),
         Err(_) => Check::failed(Batteries, "board", "it does not answer")
-            .fix("if BEADS_URL is set, start Beads or correct its address"),
+            .fix("if BEADS_URL is set, start Beads or correct its address")
+            .of_service("beads"),
     }
 }
 

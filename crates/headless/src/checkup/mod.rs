@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::batteries::of_batteries;
 use crate::planck::Core;
-use crate::{Planck, Stack};
+use crate::{Planck, Stack, stack};
 
 /// One finding of [`Planck::checkup`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,6 +72,11 @@ impl Check {
     pub(crate) fn fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
     }
+
+    /// In the stack, the fix is instead to look after this service.
+    fn of_service(self, service: &str) -> Self {
+        Self { fix: stack::remedy(service).or(self.fix), ..self }
+    }
 }
 
 impl Planck {
@@ -92,7 +97,8 @@ impl Planck {
             tokio::join!(models::check(&shelf), batteries::check(core), core.confinement());
         checks.extend([models, batteries, confinement].concat());
         for check in &mut checks {
-            check.detail = shelf.config.credentials.mask(&check.detail).into_owned();
+            check.detail = stack::as_typed(&shelf.config.credentials.mask(&check.detail));
+            check.fix = check.fix.as_deref().map(stack::as_typed);
         }
         checks
     }

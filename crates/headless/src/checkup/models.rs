@@ -9,6 +9,7 @@ use planck_ai::ErrorKind;
 use tokio::time::timeout;
 
 use super::{Area::Models, Check};
+use crate::Stack;
 use crate::library::Shelf;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -49,8 +50,13 @@ pub(super) async fn check(shelf: &Shelf) -> Vec<Check> {
 /// `entries` are all of one provider.
 async fn ask_provider(entries: &[ModelEntry]) -> Check {
     let provider = entries[0].model.provider().clone().with_retries(0);
-    let (name, unreachable) =
-        (provider.name(), "start the server, or correct the provider's `base_url`");
+    let name = provider.name();
+    let unreachable = match Stack::current().is_some() && provider.is_loopback() {
+        true => {
+            "start the server, and have it listen where containers reach it (docs/stack.md says how)"
+        }
+        false => "start the server, or correct the provider's `base_url`",
+    };
     let listed = match timeout(PATIENCE, provider.list_models()).await {
         Err(_) => return Check::failed(Models, name, "it does not answer").fix(unreachable),
         Ok(Ok(listed)) => listed,

@@ -15,6 +15,7 @@ use crate::config::{self, Config};
 use crate::{Error, Workspace, confinement};
 
 pub(crate) const REINSTALL: &str = "run install_docker.sh again";
+const ADVISED_COMMANDS: [&str; 4] = ["credential", "database", "secret", "trust"];
 const PAUSE_BETWEEN_CLAIMS: Duration = Duration::from_secs(2);
 
 /// The folders that the stack's containers share. A [`Planck`](crate::Planck) in the stack starts
@@ -86,6 +87,24 @@ impl Stack {
 
 pub(crate) const NO_VAULT: &str =
     "the stack needs AGENT_VAULT_URL, as the other containers cannot reach the embedded proxy";
+
+/// What to do about a service that does not work, if this is the stack. Its address is Compose's
+/// there, and not the user's to correct.
+pub(crate) fn remedy(service: &str) -> Option<String> {
+    Stack::current().map(|_| {
+        format!(
+            "see why with `planck-stack logs {service}`, and start it with `planck-stack start`"
+        )
+    })
+}
+
+/// `advice` with Planck's commands as they are typed here. The stack's user has no `planck`.
+pub(crate) fn as_typed(advice: &str) -> String {
+    let commands = Stack::current().into_iter().flat_map(|_| ADVISED_COMMANDS);
+    commands.fold(advice.to_owned(), |advice, command| {
+        advice.replace(&format!("`planck {command}"), &format!("`planck-stack {command}"))
+    })
+}
 
 /// In the stack, people who write `localhost` mean the machine that it runs on.
 pub(crate) fn placed(provider: Provider) -> Provider {

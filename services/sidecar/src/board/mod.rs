@@ -27,7 +27,7 @@ use crate::Settings;
 /// Nothing is opened before the first call.
 pub fn add_to(sidecar: Sidecar, settings: &Settings) -> Sidecar {
     let store: Arc<dyn Store> = match &settings.beads {
-        Some(beads) => Arc::new(Beads::new(beads)),
+        Some(beads) => Arc::new(Beads::new(beads, settings.stack_advice("beads"))),
         None => Arc::new(Sqlite::new(&settings.state_dir)),
     };
     let backlog = Arc::new(Backlog { store, widget: widget::kanban(), watch: Default::default() });

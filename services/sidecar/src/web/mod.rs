@@ -38,7 +38,7 @@ pub fn tools(
     let route = Route::of_agents(settings);
     let fetch =
         fetch::tool(settings, route, Converter::new(helper), index.clone(), documents.clone());
-    settings.searxng_url.as_deref().map(searxng::tool).into_iter().chain([fetch]).collect()
+    searxng::tool(settings).into_iter().chain([fetch]).collect()
 }
 
 /// `url` without its credentials.

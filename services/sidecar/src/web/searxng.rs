@@ -12,7 +12,7 @@ use url::Url;
 use super::MAX_PAGE_BYTES;
 use super::network::{Network, Route};
 use super::text::{brief, without_tags, words};
-use crate::{blocking, http};
+use crate::{Settings, blocking, http};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_QUERY_CHARS: usize = 400;
@@ -23,6 +23,8 @@ const TITLE_BYTES: usize = 200;
 const URL_BYTES: usize = 2_000;
 const SNIPPET_BYTES: usize = 400;
 const EXTRA_BYTES: usize = 800;
+const WAIT: &str = "Try later, or tell the user";
+const CHECK_URL: &str = "Ask the user to check SEARXNG_URL";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -42,21 +44,29 @@ struct Reply {
     unresponsive_engines: Vec<Value>,
 }
 
-pub fn tool(server: &str) -> Tool {
-    let endpoint = format!("{server}/search");
+/// What went wrong with the server, and what to do about it outside the stack.
+struct Failure(String, &'static str);
+
+/// None without a server.
+pub fn tool(settings: &Settings) -> Option<Tool> {
+    let endpoint = format!("{}/search", settings.searxng_url.as_ref()?);
+    let stack_advice = settings.stack_advice("searxng");
     let description = "Search the web. Gives titles, URLs and snippets.";
     let tool = Tool::new("search_web", description, move |Arguments { query }, call| {
-        let endpoint = endpoint.clone();
+        let (endpoint, stack_advice) = (endpoint.clone(), stack_advice.clone());
         async move {
             let query = literal(&query)?;
             let late = format!("SearXNG did not answer within {} s", TIMEOUT.as_secs());
             let reply = tokio::time::timeout(TIMEOUT, ask(&endpoint, &query)).await;
-            let reply = reply.unwrap_or(Err(late));
-            let reply = reply.map_err(|problem| format!("The search failed: {problem}."))?;
+            let reply = reply.unwrap_or(Err(Failure(late, WAIT)));
+            let reply = reply.map_err(|Failure(problem, advice)| {
+                let advice = stack_advice.as_deref().unwrap_or(advice);
+                format!("The search failed: {problem}. {advice}.")
+            })?;
             blocking(move || show(&reply, call.max_bytes)).await
         }
     });
-    tool.read_only()
+    Some(tool.read_only())
 }
 
 /// SearXNG obeys `!engine`, `?engine`, `:language` and `<timeout`, and has no escape for them. In
@@ -78,10 +88,10 @@ fn literal(query: &str) -> Result<String, String> {
     Ok(quoted.collect::<Vec<_>>().join(" "))
 }
 
-async fn ask(endpoint: &str, query: &str) -> Result<Reply, String> {
+async fn ask(endpoint: &str, query: &str) -> Result<Reply, Failure> {
     let url = Url::parse_with_params(endpoint, [("q", query), ("format", "json")]);
-    let url = url.map_err(|error| format!("SEARXNG_URL is not an address ({error})"))?;
-    let down = |cause| format!("SearXNG is not answering ({cause}). Try later, or tell the user");
+    let url = url.map_err(|error| Failure(format!("its address is bad ({error})"), CHECK_URL))?;
+    let down = |cause| Failure(format!("SearXNG is not answering ({cause})"), WAIT);
     let network = Network::new(&Route::to_server(url.host_str()));
     let response = network.get(&url, "*/*").await.map_err(down)?;
     let status = response.status();
@@ -97,12 +107,12 @@ async fn ask(endpoint: &str, query: &str) -> Result<Reply, String> {
         _ => Some("Try later, or ask the user to check SEARXNG_URL and the server's log"),
     };
     if let Some(advice) = advice {
-        return Err(format!("SearXNG answered {status}. {advice}"));
+        return Err(Failure(format!("SearXNG answered {status}"), advice));
     }
     let body = http::body(response, MAX_PAGE_BYTES).await;
     let body = body.map_err(|error| down(http::cause(&error)))?;
     let reply = body.and_then(|body| serde_json::from_slice(&body).ok());
-    reply.ok_or("the reply is not a list of results. Ask the user to check SEARXNG_URL".to_owned())
+    reply.ok_or(Failure("the reply is not a list of results".to_owned(), CHECK_URL))
 }
 
 fn show(reply: &Reply, max_bytes: usize) -> Result<String, String> {

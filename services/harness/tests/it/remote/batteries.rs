@@ -114,3 +114,32 @@ async fn doctor_learns_from_it_how_the_servers_are_and_only_with_its_token() {
     assert_has(&found, "failed board: ");
     assert_eq!(tika.received("host").len(), 1);
 }
+
+#[tokio::test]
+async fn advice_on_what_is_down_names_the_stack_s_commands_and_no_address_to_correct() {
+    let (mut stack, closed) = (Stack::new().await, ReservedPort::new());
+    for variable in ["SEARXNG_URL", "TIKA_URL", "TYPESENSE_URL", "BEADS_URL"] {
+        stack.set_variable(variable, &closed.url());
+    }
+    stack.set_variable("TYPESENSE_API_KEY", SECRET);
+    let _sidecar = stack.start("sidecar").await;
+    let [failed] = stack.stage.play([json!(["search_web", {"query": "tea"}])]).await;
+    assert_has(&failed, "`planck-stack logs searxng`");
+
+    stack
+        .project()
+        .configure(|config| config["providers"]["openai"]["base_url"] = json!(closed.url()));
+    stack
+        .project()
+        .write(".planck/config.json", json!({"allow_hosts": ["wiki.invalid"]}).to_string());
+    let found = findings(stack.project(), 1).await;
+    for service in ["searxng", "tika", "typesense", "beads"] {
+        assert_has(&found, &format!("`planck-stack logs {service}`"));
+    }
+    assert_has(&found, "listen where containers reach it");
+    assert_has(&found, "`planck-stack trust`");
+    assert!(!found.contains("correct its address") && !found.contains("`planck "), "{found}");
+
+    stack.set_variable("AGENT_VAULT_URL", &closed.url());
+    assert_has(&findings(stack.project(), 1).await, "`planck-stack logs vault`");
+}

@@ -24,8 +24,8 @@ const MAX_EDGES: usize = 100;
 pub struct Beads(Server);
 
 impl Beads {
-    pub fn new(settings: &settings::Beads) -> Self {
-        Self(Server::new(settings))
+    pub fn new(settings: &settings::Beads, stack_advice: Option<String>) -> Self {
+        Self(Server::new(settings, stack_advice))
     }
 
     async fn act(&self, id: &str, verb: &str, body: Value) -> std::result::Result<(), Refusal> {

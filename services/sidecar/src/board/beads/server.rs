@@ -19,6 +19,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Server {
     settings: Beads,
+    /// For when it cannot be reached.
+    advice: String,
     client: OnceCell<Client>,
 }
 
@@ -29,8 +31,9 @@ pub struct Refusal {
 }
 
 impl Server {
-    pub fn new(settings: &Beads) -> Self {
-        Self { settings: settings.clone(), client: OnceCell::new() }
+    pub fn new(settings: &Beads, stack_advice: Option<String>) -> Self {
+        let advice = stack_advice.unwrap_or("Start it, or correct its address".to_owned());
+        Self { settings: settings.clone(), advice, client: OnceCell::new() }
     }
 
     pub async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<Value, Refusal> {
@@ -58,7 +61,8 @@ impl Server {
             }
         };
         let status = response.status();
-        let bytes = http::body(response, MAX_REPLY_BYTES).await.map_err(|it| lost(&method, &it))?;
+        let bytes =
+            http::body(response, MAX_REPLY_BYTES).await.map_err(|it| self.lost(&method, &it))?;
         let reply = bytes.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
         match reply.filter(Value::is_object) {
             Some(reply) if status.is_success() => Ok(reply),
@@ -86,7 +90,15 @@ impl Server {
         if let Some(body) = body {
             request = request.json(body);
         }
-        request.timeout(TIME_LIMIT).send().await.map_err(|error| lost(&method, &error))
+        request.timeout(TIME_LIMIT).send().await.map_err(|error| self.lost(&method, &error))
+    }
+
+    fn lost(&self, method: &Method, error: &reqwest::Error) -> Refusal {
+        let cause = http::cause(error);
+        down(&match error.is_connect() || method == Method::GET {
+            true => format!("cannot be reached: {cause}. {}", self.advice),
+            false => format!("did not answer: {cause}. The change may have been made"),
+        })
     }
 }
 
@@ -105,14 +117,6 @@ pub fn down(problem: &str) -> Refusal {
     let fault =
         Fault::Unavailable(format!("The board is unavailable: Beads (BEADS_URL) {problem}."));
     Refusal { code: String::new(), fault }
-}
-
-fn lost(method: &Method, error: &reqwest::Error) -> Refusal {
-    let cause = http::cause(error);
-    down(&match error.is_connect() || method == Method::GET {
-        true => format!("cannot be reached: {cause}. Start it, or correct its address"),
-        false => format!("did not answer: {cause}. The change may have been made"),
-    })
 }
 
 fn refusal(status: StatusCode, problem: &Value) -> Refusal {
