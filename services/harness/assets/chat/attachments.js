@@ -3,6 +3,7 @@
 import { request } from "../api.js";
 import { byId, element, report } from "../dom.js";
 import { onAction } from "./actions.js";
+import { discard, shelve, shelved } from "./shelf.js";
 
 const MAX_FILES = 20;
 const MAX_FILE_BYTES = 100 * 1024 * 1024;
@@ -14,8 +15,9 @@ const SHRUNK_PIXELS = 2400;
  * @typedef {object} Attachment
  * @property {string} name
  * @property {string} [path] In the workspace, once it is uploaded.
+ * @property {string} [key] On the shelf, if there is no session yet.
  * @property {File} [file]
- * @property {Promise<void>} [upload]
+ * @property {Promise<unknown>} [saving] While it is being uploaded or shelved.
  * @property {string} [preview]
  */
 
@@ -57,8 +59,9 @@ export class Attachments {
     return this.#items.length === 0;
   }
 
-  /** Those that outlast the page. */
-  get uploaded() {
+  /** @returns {Attachment[]} Those that outlast the page. */
+  get kept() {
+    if (!this.session) return this.#items.map(({ name, key }) => ({ name, key }));
     return this.#items.flatMap(({ name, path }) => (path ? [{ name, path }] : []));
   }
 
@@ -77,7 +80,7 @@ export class Attachments {
    */
   async paths(session) {
     const items = this.#items;
-    for (const item of items) await (this.session ? item.upload : upload(session, item));
+    for (const item of items) await (this.session ? item.saving : upload(session, item));
     return items.map(({ path }) => path ?? "");
   }
 
@@ -93,10 +96,18 @@ export class Attachments {
       /** @type {Attachment} */
       const item = { name: file.name, file };
       if (isImage(file)) item.preview = URL.createObjectURL(file);
-      if (this.session) item.upload = upload(this.session, item);
+      if (this.session) {
+        item.saving = upload(this.session, item);
+      } else {
+        item.key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+        item.saving = shelve(item.key, file);
+      }
       this.#change([...this.#items, item]);
-      item.upload?.then(
-        () => this.#change(this.#items),
+      item.saving.then(
+        () => {
+          item.saving = undefined;
+          this.#change(this.#items);
+        },
         (error) => {
           this.#remove(item);
           report(`${item.name} was not attached. ${error.message}`);
@@ -113,6 +124,7 @@ export class Attachments {
 
   /** @param {Attachment} item */
   #remove(item) {
+    if (item.key) discard(item.key);
     this.#change(this.#items.filter((other) => other !== item));
   }
 
@@ -125,7 +137,7 @@ export class Attachments {
     const chip = element("li", "", element("span", "", item.name), remove);
     if (item.preview) chip.prepend(Object.assign(new Image(), { src: item.preview, alt: "" }));
     else chip.dataset.icon = "attach";
-    chip.ariaBusy = String(Boolean(item.upload && !item.path));
+    chip.ariaBusy = String(Boolean(item.saving));
     return chip;
   }
 }
@@ -140,7 +152,8 @@ function isImage(file) {
  * @param {Attachment} item
  */
 async function upload(session, item) {
-  if (!item.file) return;
+  if (item.key) item.file ??= await shelved(item.key);
+  if (!item.file) throw new Error(`${item.name} was not kept. Remove it, and attach it again.`);
   const isTooLarge = isImage(item.file) && item.file.size > MAX_IMAGE_BYTES;
   const file = isTooLarge ? await shrink(item.file).catch(() => null) : null;
   const body = file ?? item.file;

@@ -8,7 +8,7 @@ import { Completion } from "./completion.js";
 /**
  * @typedef {object} Draft
  * @property {string} text
- * @property {{name: string, path: string}[]} [attachments]
+ * @property {{name: string, path?: string, key?: string}[]} [attachments]
  * @property {{id: number, aside: Draft}} [editing] The message to replace, and what was there before.
  * @property {{text: string, key: string}} [sent] What was last sent, in case its reply was lost.
  */
@@ -176,7 +176,7 @@ export class Composer {
   #draft() {
     return {
       text: this.#field.value,
-      attachments: this.attachments.uploaded,
+      attachments: this.attachments.kept,
       editing: this.#editing,
       sent: this.#sent,
     };

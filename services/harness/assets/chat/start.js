@@ -3,6 +3,7 @@
 import { api } from "../api.js";
 import { Composer } from "./composer.js";
 import { ignore } from "./rail.js";
+import { discard } from "./shelf.js";
 
 const composer = new Composer(undefined, async (text) => {
   const choices = [...new FormData(composer.form)].filter(([, value]) => value !== "");
@@ -14,6 +15,7 @@ const composer = new Composer(undefined, async (text) => {
     api("DELETE", `/sessions/${id}?purge=true`).catch(ignore);
     throw error;
   }
+  await discard();
   location.assign(`/sessions/${id}`);
   return id;
 });

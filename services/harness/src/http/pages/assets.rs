@@ -64,6 +64,7 @@ const PRIVATE: Files = files![
     "chat/rail.js",
     "chat/scroll.js",
     "chat/session.js",
+    "chat/shelf.js",
     "chat/start.js",
     "chat/transcript.css",
     "chat/undo.js",

@@ -104,6 +104,36 @@ async fn commands_and_files_are_completed_and_files_are_picked_or_pasted() {
 
 #[tokio::test]
 #[ignore = "needs Chromium and chromedriver"]
+async fn files_attached_before_the_first_message_outlast_a_reload() {
+    let model = ScriptedModel::sequence([says("Seen.")]).await;
+    let project = Project::new(&model);
+    project.write("../dot.png", BASE64_STANDARD.decode(PIXEL).unwrap());
+    project.write("../wrong.txt", "words");
+    let server = project.serve().await;
+    let browser = Browser::open(server.link.as_str()).await;
+    for name in ["../dot.png", "../wrong.txt"] {
+        browser
+            .write("#picker", project.path(name).canonicalize().unwrap().to_str().unwrap())
+            .await;
+    }
+    browser.counts("#attachments [aria-busy=false]", 2).await;
+    browser.reload().await;
+    browser.click("[aria-label='Remove wrong.txt']").await;
+    browser.click("#send").await;
+    browser.rests_after("Seen.").await;
+    let request = &model.requests()[0];
+    assert!(request.items.contains(&Item::Image { media_type: "image/png".into() }));
+    assert!(request.mentions("dot.png") && !request.mentions("wrong.txt"));
+
+    let count = "indexedDB.open('planck').onsuccess = ({ target }) => target.result \
+        .transaction('files').objectStore('files').count().onsuccess = \
+        ({ target }) => arguments[0](target.result)";
+    assert_eq!(browser.post("/execute/async", json!({"script": count, "args": []})).await, 0);
+    browser.assert_no_errors("first-attachments").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
 async fn a_message_whose_acknowledgement_was_lost_is_not_doubled() {
     let model = ScriptedModel::serve(|_| says("Heard.")).await;
     let project = Project::new(&model);
