@@ -1,4 +1,4 @@
-//! The changes that the server makes to an open page. `assets/patches.js` applies them.
+//! The changes that the server makes to an open page. `assets/chat/patches.js` applies them.
 
 use serde::Serialize;
 
