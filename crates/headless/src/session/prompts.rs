@@ -23,8 +23,8 @@ pub struct Prompt {
     /// back to before that message, and files stay as they are. The team must be at rest.
     pub replace: Option<u64>,
     /// Makes it safe to send again: the session takes the same text with the same key once, also
-    /// across restarts. A repeat has the id [`REPEATED`](planck_agent::Prompt::REPEATED). Built-in
-    /// commands and replacements ignore it.
+    /// across restarts, until that text is undone or edited. A repeat has the id
+    /// [`REPEATED`](planck_agent::Prompt::REPEATED). Built-in commands and replacements ignore it.
     pub key: Option<String>,
 }
 
@@ -249,8 +249,20 @@ impl Session {
         };
         check_text(&text)?;
         let mut sent = self.with_attachments(text, attachments).await?;
-        sent.key = key.as_ref().map(|key| sha256_hex(format!("{key}\0{}", prompt.text).as_bytes()));
+        if let Some(key) = key {
+            sent.key = Some(self.team_key(key, &prompt.text, &sent.text).await?);
+        }
         Ok(Order::Prompt(sent))
+    }
+
+    /// A team never forgets a key. So this one changes each time that its text is taken back, and
+    /// a redo changes it back.
+    async fn team_key(&self, key: &str, typed: &str, expanded: &str) -> Result<String, Error> {
+        let (core, first) = (&self.0.core, sha256_hex(format!("{key}\0{typed}").as_bytes()));
+        Ok(match core.database.times_taken_back(self.0.key, &core.mask(expanded)).await? {
+            0 => first,
+            times => format!("{first}.{times}"),
+        })
     }
 
     /// `/model MODEL [AGENT]`. Gives what to tell the person.

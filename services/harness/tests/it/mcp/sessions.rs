@@ -67,6 +67,54 @@ async fn a_repeated_prompt_is_taken_once_even_by_another_process() {
     assert_eq!(prompts, ["go on", "go on", "and more"]);
 }
 
+async fn send_again_after_an_undo(database: &str) {
+    const ASK: &str = "Ask \"me\" 100%\n\0é";
+    let model = ScriptedModel::serve(|request| match request.items.last() {
+        Some(Item::User(text)) if text == ASK => calls("ask_user", json!({"question": "Sure?"})),
+        _ => says("ok"),
+    })
+    .await;
+    let project = Project::new(&model).with_env("PLANCK_DATABASE_URL", database);
+    let agent = Agent::over_stdio(&project, &[]).await;
+    let id = agent.begin("first").await;
+    agent.wait(&id).await;
+    let repeats = async || {
+        let mut repeated = Vec::new();
+        for text in [ASK, "yes"] {
+            let sending = json!({"session_id": id, "text": text, "key": "k"});
+            repeated.push(agent.json("send_prompt", sending).await["repeated"].take());
+            agent.wait(&id).await;
+        }
+        repeated
+    };
+    assert_eq!(repeats().await, [false; 2]);
+    project.planck(&["undo"]).await.ok();
+    project.planck(&["undo", "--redo"]).await.ok();
+    assert_eq!(repeats().await, [true; 2]);
+    for _ in 0..2 {
+        project.planck(&["undo"]).await.ok();
+        assert_eq!(
+            (repeats().await, repeats().await),
+            (vec![json!(false); 2], vec![json!(true); 2])
+        );
+    }
+    let kept = json!({"session_id": id, "text": "first"});
+    assert_has(&agent.fails("send_prompt", kept).await, "already has this text");
+    assert_eq!(model.requests().len(), 7);
+}
+
+#[tokio::test]
+async fn a_prompt_and_an_answer_that_were_undone_are_taken_once_more() {
+    send_again_after_an_undo("").await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn they_are_taken_once_more_on_postgres_too() {
+    let cluster = crate::postgres::Cluster::start().await;
+    send_again_after_an_undo(&cluster.url()).await;
+}
+
 #[tokio::test]
 async fn questions_failures_and_cost_are_reported() {
     let question = calls("ask_user", json!({"question": "Colour?", "options": ["red", "blue"]}));
