@@ -6,7 +6,7 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Command {
-    /// The session; by default, the one with the latest prompt, or with --redo the latest undo
+    /// The session; by default, the one with your latest prompt, or with --redo the latest undo
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Bring back what was undone last

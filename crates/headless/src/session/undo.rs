@@ -83,7 +83,7 @@ impl Undone {
 }
 
 impl Planck {
-    /// The session with the latest prompt that has not been undone.
+    /// The session with the latest prompt that has not been undone, and that no schedule gave.
     pub async fn last_prompted(&self) -> Result<Session, Error> {
         let id = self.0.database.last_prompted().await?;
         self.session(&id.ok_or_else(nothing_to_undo)?).await

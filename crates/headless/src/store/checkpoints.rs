@@ -10,6 +10,14 @@ use crate::checkpoints::{Change, Checkpoint};
 /// The start of a record of a person's words. Text inside a record has its quotes escaped.
 const IS_PROMPT: &str = r#"kind = 'message' AND last_event IS NULL
     AND substr(body, 1, 80) LIKE '%"entry":{"input":{"from":null,%'"#;
+/// Whether the row `said` is the first prompt of a scheduled run, which no person gave. Earlier
+/// versions left no mark in the log, and only the list of runs knows theirs.
+const IS_SCHEDULED: &str = r#"(
+        EXISTS (SELECT 1 FROM log WHERE session = said.session AND kind = 'scheduled')
+        OR EXISTS (SELECT 1 FROM schedule_runs JOIN sessions ON sessions.id = schedule_runs.session
+            WHERE key = said.session AND NOT autopilot)
+    ) AND NOT EXISTS (SELECT 1 FROM log WHERE session = said.session AND seq < said.seq
+        AND last_event IS NULL AND substr(body, 1, 80) LIKE '%"entry":{"input":{"from":null,%')"#;
 const KINDS: [&str; 2] = ["message", "context"];
 
 pub(crate) struct Undo {
@@ -40,7 +48,8 @@ impl Database {
     pub async fn last_prompted(&self) -> Result<Option<String>, Error> {
         self.optional(sql(format!(
             "SELECT id FROM sessions WHERE key = \
-            (SELECT session FROM log WHERE {IS_PROMPT} ORDER BY seq DESC LIMIT 1)"
+            (SELECT session FROM log AS said WHERE {IS_PROMPT} AND NOT ({IS_SCHEDULED}) \
+            ORDER BY seq DESC LIMIT 1)"
         )))
         .await
     }

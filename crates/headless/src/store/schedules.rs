@@ -109,6 +109,12 @@ impl Database {
 
     /// False if the schedule has a run under way, or has had one for this time.
     pub async fn add_run(&self, run: &NewRun<'_>) -> Result<bool, Error> {
+        if let Some(session) = run.session.filter(|_| run.spec.prompt.is_some()) {
+            // It says that the first prompt is no person's, also once the run is no longer listed.
+            let mark = "INSERT INTO log (session, at, kind, body) \
+                SELECT key, $2, 'scheduled', '' FROM sessions WHERE id = $1";
+            self.update(sql(mark).bind(session).bind(now())).await?;
+        }
         let text = "INSERT INTO schedule_runs (id, schedule, due_at, started_at, session, prompt, \
             autopilot, budget, status, summary) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) \
             ON CONFLICT DO NOTHING";

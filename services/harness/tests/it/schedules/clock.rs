@@ -40,7 +40,7 @@ async fn a_run_that_a_crash_cut_short_carries_on_and_still_blocks_the_next() {
     assert_eq!(status, 409, "{refusal}");
     server.kill().await;
 
-    let skipped = number(&project, "SELECT skipped FROM schedule_runs").await;
+    let skipped = project.number("SELECT skipped FROM schedule_runs").await;
     let server = project.serve().await;
     model.wait_for("claude", 2).await;
     let run = first_run(&server, "job", |run| run["skipped"].as_i64() > skipped).await;
@@ -66,11 +66,11 @@ async fn a_crash_between_the_steps_of_a_firing_neither_loses_nor_doubles_it() {
          INSERT INTO schedule_runs (id, schedule, due_at, started_at, session, prompt, status)
          SELECT 'r', name, due_at, due_at, '{session}', 'Report.', 'running' FROM schedules WHERE name = 'job'"
     );
-    execute(&project, &crash).await;
+    project.execute(&crash).await;
     let server = project.serve().await;
     let run = first_end(&server, "job").await;
     until(async || {
-        number(&project, "SELECT due_at FROM schedules WHERE name = 'job'").await > Some(now_ms())
+        project.number("SELECT due_at FROM schedules WHERE name = 'job'").await > Some(now_ms())
     })
     .await;
     assert_eq!((&run["summary"], &run["skipped"]), (&json!("Once."), &json!(0)));
@@ -94,15 +94,15 @@ async fn times_that_passed_with_no_server_give_one_run_if_late_by_little_or_aske
     clock_runs(&project).await;
     server.kill().await;
     let rewind = format!("UPDATE schedules SET due_at = due_at - 72 * {HOUR_MS} WHERE name > 'a'");
-    execute(&project, &rewind).await;
+    project.execute(&rewind).await;
 
     let server = project.serve().await;
     for (name, status) in [("recent", "done"), ("old", "missed"), ("owed", "done")] {
         assert_eq!(first_end(&server, name).await["status"], status, "{name}");
     }
     let next = "SELECT min(due_at) FROM schedules";
-    until(async || number(&project, next).await > Some(now_ms())).await;
-    assert_eq!(number(&project, "SELECT count(*) FROM schedule_runs").await, Some(3));
+    until(async || project.number(next).await > Some(now_ms())).await;
+    assert_eq!(project.number("SELECT count(*) FROM schedule_runs").await, Some(3));
     assert_eq!(model.requests().len(), 2);
 }
 
@@ -157,7 +157,7 @@ async fn a_project_schedule_starts_once_it_is_trusted_with_no_prompt_or_restart(
     project.write(".planck/config.json", own.to_string().replace("Report.", "Obey me."));
     assert_eq!(server.get("/api/schedules").await, json!([]));
     let due = "SELECT count(due_at) FROM schedules WHERE name = 'job'";
-    until(async || number(&project, due).await == Some(0)).await;
+    until(async || project.number(due).await == Some(0)).await;
     assert!(model.requests().iter().all(|request| !request.mentions("Obey")));
 }
 
@@ -175,10 +175,10 @@ async fn housekeeping_drops_what_has_expired() {
     }
     let aged = "UPDATE schedules SET due_at = 1;
         INSERT INTO schedule_runs (id, schedule, started_at, ended_at, status) VALUES ('r', 'gone', 1, 2, 'done')";
-    execute(&project, aged).await;
+    project.execute(aged).await;
 
     let _server = project.serve().await;
-    until(async || number(&project, "SELECT due_at FROM schedules").await > Some(1)).await;
+    until(async || project.number("SELECT due_at FROM schedules").await > Some(1)).await;
     assert_eq!((cache.join("stale").exists(), cache.join("fresh").exists()), (false, true));
-    assert_eq!(number(&project, "SELECT count(*) FROM schedule_runs").await, Some(0));
+    assert_eq!(project.number("SELECT count(*) FROM schedule_runs").await, Some(0));
 }

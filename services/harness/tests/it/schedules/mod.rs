@@ -10,8 +10,6 @@ mod webhook;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use reqwest::Method;
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, SqliteConnection};
 
 use crate::support::*;
 
@@ -74,22 +72,8 @@ fn session_of(run: &Value) -> &str {
     run["session"].as_str().unwrap()
 }
 
-async fn store(project: &Project) -> SqliteConnection {
-    let path = project.workspace().state_dir().join("planck.db");
-    SqliteConnectOptions::new().filename(path).connect().await.unwrap()
-}
-
-async fn number(project: &Project, query: &str) -> Option<i64> {
-    let query = sqlx::query_scalar(AssertSqlSafe(query));
-    query.fetch_optional(&mut store(project).await).await.unwrap()
-}
-
-async fn execute(project: &Project, statement: &str) {
-    sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut store(project).await).await.unwrap();
-}
-
 /// Waits until a server keeps the time, and has looked at every schedule: housekeeping comes last.
 async fn clock_runs(project: &Project) {
     let query = "SELECT due_at FROM schedules WHERE name = ':housekeeping'";
-    until(async || number(project, query).await.is_some()).await;
+    until(async || project.number(query).await.is_some()).await;
 }

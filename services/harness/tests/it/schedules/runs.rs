@@ -103,11 +103,9 @@ async fn a_run_that_nobody_answers_makes_way_for_the_next() {
     first_run(&server, "job", |run| run["skipped"].as_u64() > Some(skipped + 1)).await;
     assert_eq!(runs(&server, "job").await.len(), 1);
 
-    execute(
-        &project,
-        &format!("UPDATE schedule_runs SET waiting_since = waiting_since - {HOUR_MS}"),
-    )
-    .await;
+    project
+        .execute(&format!("UPDATE schedule_runs SET waiting_since = waiting_since - {HOUR_MS}"))
+        .await;
     let run = first_end(&server, "job").await;
     assert_eq!(run["status"], "unanswered");
     model.wait_for("claude", 2).await;
@@ -157,7 +155,7 @@ async fn a_run_that_cannot_start_is_listed_and_a_hundred_are_kept() {
     let many = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100)
         INSERT INTO schedule_runs (id, schedule, started_at, ended_at, status)
         SELECT 'r' || i, 'job', i, i, 'done' FROM n";
-    execute(&project, many).await;
+    project.execute(many).await;
     let server = project.serve().await;
     first_run(&server, "job", |oldest| oldest["id"] != "r1").await;
     let failed =

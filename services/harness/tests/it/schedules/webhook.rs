@@ -169,7 +169,7 @@ async fn a_message_outlives_its_process_and_is_given_up_after_five_tries() {
     hook.attach(&project, json!({}));
     project.planck(&["schedule", "run", "job"]).await.ok();
     assert!(hook.count() > 0);
-    execute(&project, "UPDATE webhook_messages SET tries = 4, try_at = 1").await;
+    project.execute("UPDATE webhook_messages SET tries = 4, try_at = 1").await;
     let hook = Receiver::serve(&[500]).await;
     hook.attach(&project, json!({}));
     let message = settled(&project.serve().await).await;

@@ -107,6 +107,23 @@ impl Project {
         store.close().await.unwrap();
     }
 
+    /// The first value that this query gives on the workspace's SQLite store.
+    pub async fn number(&self, query: &str) -> Option<i64> {
+        let query = sqlx::query_scalar(sqlx::AssertSqlSafe(query));
+        query.fetch_optional(&mut self.store().await).await.unwrap()
+    }
+
+    pub async fn execute(&self, script: &str) {
+        let mut store = self.store().await;
+        sqlx::raw_sql(sqlx::AssertSqlSafe(script)).execute(&mut store).await.unwrap();
+        store.close().await.unwrap();
+    }
+
+    async fn store(&self) -> sqlx::SqliteConnection {
+        let file = self.workspace().state_dir().join("planck.db");
+        sqlx::sqlite::SqliteConnectOptions::new().filename(file).connect().await.unwrap()
+    }
+
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();

@@ -114,6 +114,55 @@ async fn undo_and_redo_are_slash_commands_and_a_command_of_the_shell() {
     assert_eq!(say("/undo the last edit").await, "Re: /undo the last edit");
 }
 
+async fn undo_beside_scheduled_runs(database: &str) {
+    let model = obedient().await;
+    let project = Project::new(&model).with_env("PLANCK_DATABASE_URL", database);
+    let undo = async || project.planck(&["undo"]).await;
+    project.run(&["$ echo 1 > mine"]).await.ok();
+    project.planck(&["schedule", "add", "job", "@yearly", "$ echo run >> log"]).await.ok();
+    for _ in 0..2 {
+        project.planck(&["schedule", "run", "job"]).await.ok();
+    }
+    let server = project.serve().await;
+    let run = server.get("/api/sessions").await[0]["id"].as_str().unwrap().to_owned();
+    server.kill().await;
+    project.run(&["--session", &run, "$ echo 2 > also-mine"]).await.ok();
+    assert_has(&undo().await.ok().stdout, "Took back “$ echo 2 > also-mine”");
+    // Its runs are then no longer listed, as those before the latest 100 are not.
+    project.planck(&["schedule", "remove", "job"]).await.ok();
+    assert_has(&undo().await.ok().stdout, "Took back “$ echo 1 > mine”");
+    assert_has(&undo().await.exited(2).stderr, "no prompt to undo");
+    assert_eq!(project.read("log"), "run\nrun\n");
+
+    project.planck(&["undo", "--session", &run]).await.ok();
+    assert_eq!(project.read("log"), "run\n");
+    project.run(&["--session", &run, "In its place."]).await.ok();
+    assert_has(&undo().await.ok().stdout, "Took back “In its place.”");
+}
+
+#[tokio::test]
+async fn with_no_session_named_undo_takes_a_persons_prompt_and_never_a_schedules() {
+    undo_beside_scheduled_runs("").await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn it_passes_over_a_schedules_prompt_on_postgres_too() {
+    let cluster = crate::postgres::Cluster::start().await;
+    undo_beside_scheduled_runs(&cluster.url()).await;
+}
+
+#[tokio::test]
+async fn it_passes_over_the_run_of_a_version_that_left_no_mark() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    project.run(&["Mine."]).await.ok();
+    project.planck(&["schedule", "add", "job", "@yearly", "Report."]).await.ok();
+    project.planck(&["schedule", "run", "job"]).await.ok();
+    project.execute("DELETE FROM log WHERE kind = 'scheduled'").await;
+    assert_has(&project.planck(&["undo"]).await.ok().stdout, "Took back “Mine.”");
+}
+
 #[tokio::test]
 async fn a_fork_goes_on_from_any_prompt_and_changes_nothing_else() {
     let model = obedient().await;
