@@ -9,6 +9,7 @@ mod disk;
 mod objects;
 mod pruning;
 mod report;
+mod rescue;
 mod restore;
 mod scan;
 mod turn;
@@ -16,11 +17,13 @@ mod watch;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use change::{Change, Checkpoint};
 pub(crate) use objects::Repository;
 pub use report::{ChangeKind, ChangedFile, KeptFile, TurnChanges};
 pub(crate) use report::{diff, listed};
+pub(crate) use rescue::{rescue, rescued_from};
 pub(crate) use restore::{Plan, apply};
 pub(crate) use watch::{Checkpoints, watched};
 
@@ -30,6 +33,7 @@ const MAX_FILE_BYTES: u64 = 50 << 20;
 const MAX_TREE_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 100_000;
 const MAX_DEPTH: usize = 100;
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3_600);
 
 impl Core {
     /// Waits until nothing else uses the git directory, in any process.

@@ -1,17 +1,16 @@
 //! Deletes the copies of files that no checkpoint needs any more.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 
 use super::calls::{self, Journal};
 use super::change::{Change, Entry};
 use super::objects::{self, Repository};
 use super::scan::Tree;
-use super::{blocking, now, turn};
+use super::{KEPT_FOR, blocking, now, rescue, turn};
 use crate::Error;
 use crate::planck::Core;
 
-const KEPT_NANOSECONDS: i64 = 30 * 24 * 3_600 * 1_000_000_000;
 /// Before compression, and besides the copy of the workspace as it is.
 const MAX_KEPT_BYTES: u64 = 2 << 30;
 const EXPIRED: &str = "its checkpoint has expired";
@@ -19,12 +18,16 @@ const EXPIRED: &str = "its checkpoint has expired";
 impl Core {
     /// Housekeeping: drops the checkpoints that are past their limits.
     pub async fn prune_checkpoints(&self) -> Result<(), Error> {
-        self.prune(None).await
+        self.prune(None).await?;
+        let workspace = self.workspace.clone();
+        blocking(move || rescue::drop_old(&workspace)).await.map_err(failed)
     }
 
     /// For a session that is about to be erased, and has no team running.
     pub async fn erase_checkpoints(&self, key: i64, id: &str) -> Result<(), Error> {
         self.checkpoints.forget(id);
+        let (workspace, session) = (self.workspace.clone(), id.to_owned());
+        blocking(move || rescue::erase(&workspace, &session)).await.map_err(failed)?;
         let journal = calls::path_of(&self.workspace, id);
         let has_copies = journal.exists() || self.database.has_copies(key).await?;
         turn::discard(&journal);
@@ -35,19 +38,19 @@ impl Core {
         if !objects::folder(&self.workspace).join("git").exists() {
             return Ok(());
         }
-        let failed = |error| Error::Storage(format!("cannot delete old checkpoints: {error}"));
         let repository = self.repository().await.map_err(failed)?;
         let (mut needed, mut unwanted, mut bytes) = (HashSet::new(), HashSet::new(), 0);
-        let oldest = now() - KEPT_NANOSECONDS;
+        let oldest = now() - KEPT_FOR.as_nanos() as i64;
         for (session, at, changes) in self.database.changes_with_copies().await? {
             let blobs = || changes.iter().flat_map(Change::entries).filter_map(Entry::blob);
             if erased == Some(session) {
                 unwanted.extend(blobs().map(|(blob, _)| blob.to_owned()));
                 continue;
             }
-            let new = blobs().filter(|(blob, _)| !needed.contains(*blob));
+            // Files with the same content are stored once.
+            let new: HashMap<_, _> = blobs().filter(|(blob, _)| !needed.contains(*blob)).collect();
             let is_first = needed.is_empty();
-            bytes += new.map(|(_, size)| size).sum::<u64>();
+            bytes += new.values().sum::<u64>();
             if at < oldest || bytes > MAX_KEPT_BYTES && !is_first {
                 self.database.expire_changes(session, at, EXPIRED).await?;
             } else {
@@ -58,6 +61,10 @@ impl Core {
         let sweep = move || sweep(&repository, needed, &unwanted, is_erasure);
         blocking(sweep).await.map_err(failed)
     }
+}
+
+fn failed(error: io::Error) -> Error {
+    Error::Storage(format!("cannot delete old checkpoints: {error}"))
 }
 
 /// Keeps the `needed` blobs, those of open checkpoints, and those of the latest listing that are

@@ -2,6 +2,7 @@
 //! what is to be done to the files, so that a crash between the two halves can be made good.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use planck_agent::{Team, TeamState};
@@ -40,6 +41,8 @@ pub struct Undone {
     pub kept: Vec<KeptFile>,
     /// Why some or all files are in neither list, and stay as they are.
     pub problem: Option<String>,
+    /// The folder that holds, for 30 days, the files that this has replaced or removed.
+    pub copies: Option<String>,
     #[serde(skip)]
     is_redo: bool,
     #[serde(skip)]
@@ -52,6 +55,7 @@ struct FileWork {
     repository: Option<Arc<Repository>>,
     plan: Plan,
     problem: Option<String>,
+    copies: Option<PathBuf>,
 }
 
 impl Undone {
@@ -78,6 +82,9 @@ impl Undone {
         let more = self.kept.len().saturating_sub(LISTED);
         lines.extend((more > 0).then(|| format!("So do {more} more.")));
         lines.extend(self.problem.iter().map(|why| format!("Files stay as they are: {why}.")));
+        if let Some(folder) = &self.copies {
+            lines.push(format!("What this replaced or removed is kept for 30 days in {folder}"));
+        }
         lines.join("\n")
     }
 }
@@ -113,6 +120,11 @@ impl Session {
     /// The id of the prompt that [`redo`](Self::redo) would bring back.
     pub async fn redoable(&self) -> Result<Option<u64>, Error> {
         Ok(self.0.core.database.last_undo(self.0.key, false).await?.map(|undo| undo.prompt))
+    }
+
+    /// The folder that holds the [`copies`](Undone::copies) of all its undos, if there are any.
+    pub fn undone_files(&self) -> Option<PathBuf> {
+        Some(checkpoints::rescued_from(&self.0.core.workspace, self.id())).filter(|it| it.exists())
     }
 
     /// A turn whose process died would otherwise go on as soon as its team is started.
@@ -159,22 +171,27 @@ impl Session {
             return Ok(FileWork::default());
         }
         let repository = self.0.core.repository().await.map_err(unchanged)?;
-        let (held, options) = (repository.clone(), options.clone());
-        match blocking(move || Plan::to_reverse(&changes, &options, &held)).await {
-            Ok(Some(plan)) => Ok(FileWork { repository: Some(repository), plan, problem: None }),
-            Ok(None) => {
+        let (session, options) = (self.id().to_owned(), options.clone());
+        let prepare = move || {
+            let Some(plan) = Plan::to_reverse(&changes, &options, &repository)? else {
                 let problem = Some("their checkpoint is not in this state folder".to_owned());
-                Ok(FileWork { problem, ..FileWork::default() })
-            }
-            Err(error) => Err(unchanged(error)),
-        }
+                return Ok(FileWork { problem, ..FileWork::default() });
+            };
+            // Before the undo is stored, since from then on it is finished whatever happens.
+            let copies = match options.dry_run {
+                true => None,
+                false => checkpoints::rescue(&repository, &session, &plan.steps)?,
+            };
+            Ok(FileWork { repository: Some(repository), plan, problem: None, copies })
+        };
+        blocking(prepare).await.map_err(unchanged)
     }
 
     async fn conclude(
         &self,
         team: &Team,
         mut undo: Undo,
-        FileWork { repository, plan, problem }: FileWork,
+        FileWork { repository, plan, problem, copies }: FileWork,
         options: &UndoOptions,
     ) -> Result<Undone, Error> {
         let mut kept = plan.kept;
@@ -186,7 +203,8 @@ impl Session {
         kept.iter_mut().for_each(|file| file.path = self.0.core.mask(&file.path).into_owned());
         let (is_redo, is_dry_run) = (undo.stage == Stage::Redoing, options.dry_run);
         let (message_id, text) = (undo.prompt, String::new());
-        Ok(Undone { message_id, text, files, kept, problem, is_redo, is_dry_run })
+        let copies = copies.map(|folder| folder.display().to_string());
+        Ok(Undone { message_id, text, files, kept, problem, copies, is_redo, is_dry_run })
     }
 
     /// The files and the team follow the messages. Steps that fail leave `undo`, and are given.

@@ -54,6 +54,8 @@ struct UndoReport {
     kept: Vec<Kept>,
     /// Why some or all files are in neither list, and stay as they are.
     problem: Option<String>,
+    /// The server's folder that holds, for 30 days, the files that this has replaced or removed.
+    copies: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -116,12 +118,12 @@ impl From<UndoRequest> for UndoOptions {
 }
 
 impl From<Undone> for UndoReport {
-    fn from(Undone { message_id, text, files, kept, problem, .. }: Undone) -> Self {
+    fn from(Undone { message_id, text, files, kept, problem, copies, .. }: Undone) -> Self {
         let view =
             |KeptFile { path, reason, can_overwrite, .. }| Kept { path, reason, can_overwrite };
         let (files, kept) =
             (files.into_iter().map(Into::into).collect(), kept.into_iter().map(view).collect());
-        Self { ok: true, message_id, text, files, kept, problem }
+        Self { ok: true, message_id, text, files, kept, problem, copies }
     }
 }
 

@@ -28,6 +28,8 @@ struct Ending {
     card: String,
     /// The prompt that a redo would bring back.
     undone: Option<u64>,
+    /// Where the files are that undos have replaced or removed.
+    copies: Option<String>,
 }
 
 #[derive(Template)]
@@ -51,7 +53,8 @@ pub async fn ending(scene: &Scene) -> Result<String, Error> {
         return Ok(String::new());
     }
     let (card, undone) = (card_before(scene, u64::MAX).await?, scene.session.redoable().await?);
-    Ok(Ending { card, undone }.to_string())
+    let copies = undone.and_then(|_| Some(scene.session.undone_files()?.display().to_string()));
+    Ok(Ending { card, undone, copies }.to_string())
 }
 
 pub async fn file(

@@ -1,7 +1,5 @@
 //! When checkpoints are taken, what they survive, and when they go.
 
-use sqlx::{ConnectOptions, Connection};
-
 use super::*;
 
 /// Puts a script before git, and outside the workspace.
@@ -10,11 +8,6 @@ async fn with_git_behind(project: Project, script: &str) -> Project {
     project.write("../bin/git", format!("#!/bin/sh\n{script}\nexec {} \"$@\"\n", git.trim()));
     let folder = shell(&project, "chmod +x ../bin/git; cd ../bin; pwd").await;
     project.with_env("PATH", &format!("{}:{}", folder.trim(), std::env::var("PATH").unwrap()))
-}
-
-async fn stored_text(project: &Project) -> String {
-    let git = checkpoints(project).join("git");
-    shell(project, &format!("git -C {} cat-file --batch-all-objects --batch", git.display())).await
 }
 
 #[tokio::test]
@@ -45,30 +38,6 @@ async fn without_git_the_turn_goes_on_and_only_its_messages_are_undone() {
     assert_has(&only(&events, "notice")["text"], "cannot be undone: git is not installed");
     assert_has(&project.planck(&["undo"]).await.ok().stdout, "Files stay as they are: git is not");
     assert_eq!(project.read("a"), "new");
-}
-
-#[tokio::test]
-async fn a_file_or_a_workspace_past_its_limit_is_named_and_left() {
-    let model = obedient().await;
-    let project = Project::new(&model);
-    let sparse =
-        |name: &str, size| fs::File::create(project.path(name)).unwrap().set_len(size).unwrap();
-    sparse("large", (50 << 20) + 1);
-    let server = project.serve().await;
-    let mut chat = server.chat().await;
-    chat.ask("$ mv large moved; echo x > small").await;
-    assert_has(&server.get(&chat.path("/changes")).await[0]["files"][0]["warning"], "over 50 MB");
-    let undone = chat.post("/undo", json!({"overwrite": ["moved"]})).await;
-    assert_eq!(
-        (paths(&undone["files"]), paths(&undone["kept"])),
-        (vec!["small"], vec!["large", "moved"])
-    );
-
-    (0..21).for_each(|number| sparse(&format!("part-{number}"), 50 << 20));
-    let events = chat.ask("$ echo x > small").await;
-    assert_has(&only(&events, "notice")["text"], "more than 1 GB");
-    assert_has(&chat.post("/undo", Value::Null).await["problem"], "more than 1 GB");
-    assert!(project.path("small").exists() && project.path("moved").exists());
 }
 
 #[tokio::test]
@@ -121,8 +90,10 @@ async fn a_turn_that_is_resumed_after_a_kill_in_mid_command_is_undone_whole() {
 #[tokio::test]
 async fn an_undo_or_a_redo_that_is_killed_between_its_halves_is_finished_at_the_next_start() {
     let model = obedient().await;
-    // Planck reads the first file back once the messages have gone, and has by then removed `swap`.
-    let trap = r#"case "$*" in *--batch=*) [ -e "$(dirname "$0")/armed" ] && kill -9 $PPID;; esac"#;
+    // The first git that reads is for the copies. The second starts once the messages have gone,
+    // and `swap` too.
+    let trap = r#"case "$*" in *--batch=*)
+        [ -e "$(dirname "$0")/armed" ] && ! mkdir copied && rmdir copied && kill -9 $PPID;; esac"#;
     let project = with_git_behind(Project::new(&model), trap).await;
     shell(&project, "echo old > a; echo old > swap").await;
     let before = picture(&project);
@@ -173,12 +144,7 @@ async fn pruning_drops_old_checkpoints_and_undo_then_says_so() {
     let project = Project::new(&model);
     shell(&project, "echo walrus > a; echo seal > b").await;
     let old = project.run(&["$ echo new > a"]).await.ok().session();
-    let file = project.workspace().state_dir().join("planck.db");
-    let mut store =
-        sqlx::sqlite::SqliteConnectOptions::new().filename(file).connect().await.unwrap();
-    let age = "UPDATE checkpoints SET at = at - 31 * 86400 * 1000000000";
-    sqlx::raw_sql(age).execute(&mut store).await.unwrap();
-    store.close().await.unwrap();
+    project.execute("UPDATE checkpoints SET at = at - 31 * 86400 * 1000000000").await;
     project.run(&["$ echo new > b"]).await.ok();
     let erased = project.run(&["$ echo new > c"]).await.ok().session();
     let server = project.serve().await;

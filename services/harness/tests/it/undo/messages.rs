@@ -99,8 +99,8 @@ async fn undo_and_redo_are_slash_commands_and_a_command_of_the_shell() {
     assert_has(&project.planck(&["undo", "--dry-run"]).await.ok().stdout, "Would take back");
     let said = project.planck(&["undo"]).await.ok().stdout;
     let expected = "Took back “$ echo 2 > b; echo 2 > c”, with its change to 1 file.\n\
-        c stays as it is: it has changed since.\n  remove  b\n";
-    assert_eq!(said, expected);
+        c stays as it is: it has changed since.\nWhat this replaced or removed is kept for 30 days in /";
+    assert!(said.starts_with(expected) && said.ends_with("Z\n  remove  b\n"), "{said}");
     project.planck(&["undo", "--redo"]).await.ok();
     assert_eq!(project.read("b"), "2\n");
     project.planck(&["undo", "--overwrite", "c"]).await.ok();

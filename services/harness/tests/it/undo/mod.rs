@@ -1,9 +1,11 @@
 //! Checkpoints, undo and forks.
 
 mod browser;
+mod copies;
 mod files;
 mod guards;
 mod keeping;
+mod limits;
 mod messages;
 mod others;
 
@@ -98,6 +100,23 @@ async fn status(server: &Server, path: &str, body: Value) -> u16 {
 
 fn checkpoints(project: &Project) -> PathBuf {
     project.workspace().state_dir().join("checkpoints")
+}
+
+async fn stored_text(project: &Project) -> String {
+    let git = checkpoints(project).join("git");
+    shell(project, &format!("git -C {} cat-file --batch-all-objects --batch", git.display())).await
+}
+
+/// A server that has found its housekeeping overdue, and has done it.
+async fn after_housekeeping(project: &Project) -> Server {
+    let due = "SELECT due_at FROM schedules WHERE name = ':housekeeping'";
+    let first = project.serve().await;
+    until(async || project.number(due).await.is_some()).await;
+    first.kill().await;
+    project.execute("UPDATE schedules SET due_at = 0").await;
+    let server = project.serve().await;
+    until(async || project.number(due).await > Some(0)).await;
+    server
 }
 
 /// Returns once the times of files have moved on, so that what follows is told from what came before.

@@ -16,7 +16,8 @@ async fn a_file_that_has_changed_since_is_kept_unless_forced_and_even_then_not_l
 
     let plan = chat.post("/undo", json!({"dry_run": true})).await;
     assert_eq!((picture(&project), chat.transcript().await.len()), (mine.clone(), 4));
-    let undone = chat.post("/undo", Value::Null).await;
+    let mut undone = chat.post("/undo", Value::Null).await;
+    assert!(undone["copies"].take().is_string());
     assert_eq!(undone, plan);
     assert_eq!(paths(&undone["kept"]), ["a", "source", "moved"]);
     assert_eq!(undone["kept"][0]["reason"], "it has changed since");

@@ -1,0 +1,125 @@
+//! The limits of a checkpoint, and of all of them together.
+
+use super::*;
+
+const MB: u64 = 1 << 20;
+
+fn sparse(project: &Project, name: &str, size: u64) {
+    fs::File::create(project.path(name)).unwrap().set_len(size).unwrap();
+}
+
+/// Has the checkpoints count files of `actual` bytes for more. Gigabytes take long to hash.
+async fn inflate(project: &Project, actual: usize, counted: u64) {
+    let sizes = format!(r#"'"size":{actual},', '"size":{counted},'"#);
+    project.execute(&format!("UPDATE checkpoints SET changes = replace(changes, {sizes})")).await;
+}
+
+#[tokio::test]
+async fn a_file_or_a_workspace_past_its_limit_is_named_and_left() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    sparse(&project, "large", 50 * MB + 1);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.ask("$ mv large moved; echo x > small").await;
+    assert_has(&server.get(&chat.path("/changes")).await[0]["files"][0]["warning"], "over 50 MB");
+    let undone = chat.post("/undo", json!({"overwrite": ["moved"]})).await;
+    assert_eq!(
+        (paths(&undone["files"]), paths(&undone["kept"])),
+        (vec!["small"], vec!["large", "moved"])
+    );
+
+    (0..20).for_each(|number| sparse(&project, &format!("part-{number}"), 50 * MB));
+    sparse(&project, "rest", 24 * MB + 1);
+    let events = chat.ask("$ echo x > small").await;
+    assert_has(&only(&events, "notice")["text"], "more than 1 GB");
+    assert_has(&chat.post("/undo", Value::Null).await["problem"], "more than 1 GB");
+    assert!(project.path("small").exists() && project.path("moved").exists());
+}
+
+#[tokio::test]
+async fn a_file_of_50_mb_and_one_100_folders_down_come_back_and_a_deeper_one_is_named() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    let deepest = "d/".repeat(100);
+    sparse(&project, "largest", 50 * MB);
+    project.write(&format!("{deepest}file"), "old");
+    project.write(&format!("{deepest}d/file"), "old");
+    project.run(&["$ rm -r largest d"]).await.ok();
+    let said = project.planck(&["undo"]).await.ok().stdout;
+    assert_has(&said, &format!("\n{deepest}d stays as it is"));
+    assert_eq!(project.path("largest").metadata().unwrap().len(), 50 * MB);
+    assert_eq!(project.read(&format!("{deepest}file")), "old");
+}
+
+#[tokio::test]
+async fn one_file_past_100_000_stops_checkpoints_until_some_are_ignored() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    project.write("a", "old");
+    // With `a` and the folder, 100,001. Links are the cheapest files, but one file takes only so many.
+    let name = |number: usize| project.path(&format!("many/{number}"));
+    fs::create_dir(project.path("many")).unwrap();
+    for number in 0..99_999 {
+        match number % 1_000 {
+            0 => fs::write(name(number), "").unwrap(),
+            rest => fs::hard_link(name(number - rest), name(number)).unwrap(),
+        }
+    }
+    let write = async |content| {
+        let call = json!(["write", {"path": "a", "content": content}]);
+        project.run(&[&call.to_string()]).await.ok().events()
+    };
+    assert_has(&only(&write("new").await, "notice")["text"], "more than 100,000 files");
+    assert_has(&project.planck(&["undo"]).await.ok().stdout, "more than 100,000 files");
+    assert_eq!(project.read("a"), "new");
+
+    project.write(".gitignore", "many/");
+    assert_eq!(named(&write("newer").await, "notice"), [&Value::Null; 0]);
+    project.planck(&["undo"]).await.ok();
+    assert_eq!(project.read("a"), "new");
+}
+
+#[tokio::test]
+async fn housekeeping_keeps_the_newest_2_gb_and_counts_equal_files_once() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    shell(&project, "printf x > a; printf walrus | tee b > twin; printf beluga > c").await;
+    let mut sessions = Vec::new();
+    for command in ["$ rm a", "$ rm b twin", "$ rm c"] {
+        sessions.push(project.run(&[command]).await.ok().session());
+    }
+    // The last two turns come to 2 GB, and the first to one byte more.
+    inflate(&project, "walrus".len(), 1024 * MB).await;
+    let server = after_housekeeping(&project).await;
+
+    let mut problems = Vec::new();
+    for session in &sessions {
+        let undone = server.rejoin(session, None).await.post("/undo", Value::Null).await;
+        problems.push(undone["problem"].clone());
+    }
+    assert_eq!(problems, [json!("its checkpoint has expired"), Value::Null, Value::Null]);
+    assert_eq!(["b", "twin", "c"].map(|path| project.read(path)), ["walrus", "walrus", "beluga"]);
+    assert!(!project.path("a").exists());
+}
+
+#[tokio::test]
+async fn with_no_server_each_new_gb_starts_a_pruning_which_spares_the_newest_checkpoint() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    shell(&project, "printf walrus > a; printf beluga > b").await;
+    let old = project.run(&["$ rm a"]).await.ok().session();
+    let newest = project.run(&["$ rm b"]).await.ok().session();
+    inflate(&project, "walrus".len(), 3 * 1024 * MB).await;
+    let listing = checkpoints(&project).join("git/listing.json");
+    for (added, is_kept) in [(1024 * MB, true), (1024 * MB + 1, false)] {
+        let mut tree: Value = fs::read_to_string(&listing).unwrap().parse().unwrap();
+        tree["added"] = json!(added);
+        fs::write(&listing, tree.to_string()).unwrap();
+        project.run(&["$ true"]).await.ok();
+        assert_eq!(stored_text(&project).await.contains("walrus"), is_kept);
+    }
+    assert_has(&project.planck(&["undo", "--session", &old]).await.ok().stdout, "has expired");
+    project.planck(&["undo", "--session", &newest]).await.ok();
+    assert_eq!(project.read("b"), "beluga");
+}
