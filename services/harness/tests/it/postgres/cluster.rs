@@ -89,6 +89,18 @@ impl Cluster {
         query.fetch_one(&mut self.connect().await).await.unwrap()
     }
 
+    /// The database `planck` as plain SQL, without what only `psql` or this release reads.
+    pub fn dump(&self) -> String {
+        let options = ["--inserts", "--no-owner", &self.url()];
+        let dump = self.program("pg_dump").args(options).output().unwrap();
+        assert!(dump.status.success(), "{dump:?}");
+        let text = String::from_utf8(dump.stdout).unwrap();
+        let is_noise = |line: &str| {
+            line.is_empty() || ["--", "\\", "SET "].iter().any(|start| line.starts_with(start))
+        };
+        text.lines().filter(|line| !is_noise(line)).map(|line| format!("{line}\n")).collect()
+    }
+
     /// A file that only the server can read.
     pub fn write(&self, name: &str, text: &str) -> PathBuf {
         let (path, (user, group)) = (self.folder.path().join(name), account());

@@ -1,22 +1,6 @@
-//! What an earlier version stored, beside what that version showed of it.
+//! The store of the third version, from before checkpoints and schedules.
 
-use crate::support::*;
-
-/// Later versions may show more fields, but no other values.
-#[track_caller]
-fn assert_covers(now: &Value, then: &Value, place: &str) {
-    match (now, then) {
-        (_, Value::Object(fields)) => {
-            for (name, then) in fields {
-                assert_covers(&now[name], then, &format!("{place}.{name}"));
-            }
-        }
-        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
-            now.iter().zip(then).for_each(|(now, then)| assert_covers(now, then, place));
-        }
-        _ => assert_eq!(now, then, "{place}"),
-    }
-}
+use super::*;
 
 /// It has a delegation, an edited prompt, an attachment, a summary and an erased session. Its
 /// process was killed with an approval open and a prompt queued.
@@ -24,12 +8,12 @@ fn assert_covers(now: &Value, then: &Value, place: &str) {
 async fn a_store_of_the_third_version_opens_whole_and_carries_on() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model);
-    project.load_store(include_str!("../stores/3.sql")).await;
+    project.load_store(include_str!("../../stores/3.sql")).await;
     project.configure(|config| {
         config["default_model"] = json!("chat");
         config["permissions"]["bash"] = json!("ask");
     });
-    let shown: Value = include_str!("../stores/3.json").parse().unwrap();
+    let shown: Value = include_str!("../../stores/3.json").parse().unwrap();
     let server = project.serve().await;
     for (route, then) in shown.as_object().unwrap() {
         assert_covers(&server.get(route).await, then, route);

@@ -1,0 +1,7 @@
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE beads (id TEXT PRIMARY KEY NOT NULL, issue TEXT NOT NULL) STRICT;
+INSERT INTO beads VALUES('planck-3m7','{"id":"planck-3m7","title":"bread.txt","priority":0,"issue_type":"task","metadata":{"planck_check":"grep baked bread.txt","planck_work":{"session":"10dfd5fa177e0e74","agent":"ann","agent_id":"7f07265d56b4","cost":0.0045000000000000005,"autopilot":false,"branch":null,"base":null,"commit":null,"diff_summary":null,"attempts":0,"needs_person":null}},"status":"closed","created_at":"2026-12-29T04:03:15.779100Z","created_by":"person","updated_at":"2026-12-29T04:03:16.146712Z","assignee":"ann@10dfd5fa177e0e74","started_at":"2026-12-29T04:03:15.896279Z","closed_at":"2026-12-29T04:03:16.076341Z","close_reason":"Done"}');
+INSERT INTO beads VALUES('planck-nl1','{"id":"planck-nl1","title":"fish.txt","description":"Bake it.","priority":2,"issue_type":"task","status":"in_progress","created_at":"2026-12-29T04:03:15.799203Z","created_by":"person","dependencies":[{"issue_id":"planck-nl1","depends_on_id":"planck-3m7","type":"blocks","created_at":"2026-12-29T04:03:15.799266Z","created_by":"person"}],"updated_at":"2026-12-29T04:03:16.203162Z","assignee":"ann@10dfd5fa177e0e74","started_at":"2026-12-29T04:03:16.185349Z","metadata":{"planck_work":{"session":"10dfd5fa177e0e74","agent":"ann","agent_id":"7f07265d56b4","cost":0.0,"autopilot":true,"branch":null,"base":null,"commit":null,"diff_summary":null,"attempts":0,"needs_person":null}}}');
+PRAGMA user_version = 1;
+COMMIT;
