@@ -18,7 +18,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-const USUAL_PARTS: [&str; 5] = ["prompt", "rounds", "idle", "stored", "crowd"];
+const USUAL_PARTS: [&str; 6] = ["prompt", "rounds", "idle", "stored", "half-crowd", "crowd"];
 const CODEX: &str = "PLANCK_BENCH_CODEX";
 const OFFLINE: &str = "PLANCK_BENCH_OFFLINE";
 
@@ -46,7 +46,8 @@ fn main() -> Result<()> {
             "rounds" => shell::rounds(&subjects)?,
             "idle" => runtime.block_on(server::idle(&subjects[0]))?,
             "stored" => runtime.block_on(server::stored(&subjects[0]))?,
-            "crowd" => runtime.block_on(crowd::run(&subjects[0]))?,
+            "crowd" => runtime.block_on(crowd::run(&subjects[0], 1_000))?,
+            "half-crowd" => runtime.block_on(crowd::run(&subjects[0], 500))?,
             "soak" => runtime.block_on(soak::run(&subjects[0]))?,
             other => bail!("there is no part `{other}`: choose among {USUAL_PARTS:?} and soak"),
         }

@@ -22,14 +22,12 @@ pub fn descriptors(pid: u32) -> Result<u64> {
     Ok(fs::metadata(format!("/proc/{pid}/fd"))?.len())
 }
 
-/// The processor time of its living threads.
+/// The processor time of its threads, ended ones too, in steps of 10 ms.
 pub fn busy_millis(pid: u32) -> Result<f64> {
-    let mut nanos = 0.0;
-    for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
-        let counters = fs::read_to_string(thread?.path().join("schedstat"))?;
-        nanos += counters.split(' ').next().context("no counter")?.parse::<f64>()?;
-    }
-    Ok(nanos / 1e6)
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let fields = stat.rsplit_once(')').context("no name")?.1.split_whitespace();
+    let user_and_system = fields.skip(11).take(2).map(str::parse::<f64>);
+    Ok(user_and_system.sum::<Result<f64, _>>()? * 10.0)
 }
 
 fn status(pid: u32, field: &str) -> Result<u32> {

@@ -16,11 +16,12 @@ use crate::{median, model, process, report};
 
 const STARTS: usize = 21;
 const REST: Duration = Duration::from_secs(10);
+const WATCH: Duration = Duration::from_secs(30);
 
 pub struct Server {
     pub pid: u32,
+    pub address: Url,
     child: Child,
-    address: Url,
     client: Client,
 }
 
@@ -77,11 +78,11 @@ pub async fn idle(subject: &Subject) -> Result<()> {
     // What follows the start is over by then.
     tokio::time::sleep(REST).await;
     let before = process::busy_millis(server.pid)?;
-    tokio::time::sleep(REST).await;
+    tokio::time::sleep(WATCH).await;
     let busy = process::busy_millis(server.pid)? - before;
     report("Idle server: memory", process::memory(server.pid, "VmRSS")?, "MiB");
     report("Idle server: without mapped files", process::memory(server.pid, "RssAnon")?, "MiB");
-    report(&format!("Idle server: processor time in {REST:?}"), busy, "ms");
+    report(&format!("Idle server: processor time in {WATCH:?}"), busy, "ms");
     Ok(())
 }
 
