@@ -91,7 +91,8 @@ impl<'a> Replay<'a, '_> {
                 _ => None,
             })
         };
-        let (mut said, mut answers, mut speaks) = (Vec::new(), Vec::new(), false);
+        let mut said = Vec::with_capacity(reply.blocks.len());
+        let (mut answers, mut speaks) = (Vec::with_capacity(reply.calls().count()), false);
         for block in &reply.blocks {
             let (Block::Text { seal, .. }
             | Block::Thinking { seal, .. }

@@ -9,6 +9,15 @@ use crate::replay::{Answer, Part, Said, Turn};
 use crate::{Image, Model, Request, Stop};
 
 #[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Value>,
+}
+
+#[derive(Serialize)]
 struct Message<'a> {
     role: &'static str,
     content: Vec<Marked<'a>>,
@@ -49,11 +58,14 @@ struct Source<'a> {
 
 pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
     let mark = || json!({"type": "ephemeral"});
-    let mut tools = non_empty(request.tools.iter().map(|tool| {
-        json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})
+    let mut tools = non_empty(request.tools.iter().map(|tool| Tool {
+        name: &tool.name,
+        description: &tool.description,
+        input_schema: &tool.parameters,
+        cache_control: None,
     }));
     if let Some(last) = tools.as_mut().and_then(|tools| tools.last_mut()) {
-        last["cache_control"] = mark();
+        last.cache_control = Some(mark());
     }
     let mut messages: Vec<_> = turns.iter().map(message).collect();
     // A mark looks back only some 20 blocks, so the end of the previous request is marked too.
@@ -68,10 +80,9 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         "model": model.name(),
         "max_tokens": max_tokens(model),
         "stream": true,
-        "tools": tools,
         "system": request.system().map(|text| [json!({"type": "text", "text": text, "cache_control": mark()})]),
     });
-    body(head, &model.options().params, "messages", &messages)
+    body(head, &model.options().params, tools, "messages", &messages)
 }
 
 /// The field is required, and must leave room for an answer above any thinking budget.

@@ -6,14 +6,20 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::draft::Kind;
-use super::{Draft, Lenient, Progress, body, non_empty};
+use super::{Draft, Lenient, Progress, as_text, body, non_empty};
 use crate::replay::{Part, Said, Turn};
-use crate::{Error, Model, Request, Seal, Stop};
+use crate::{Error, Model, Request, Seal, Stop, ToolSpec};
 
 /// Model families whose templates refuse a user message that does not follow the assistant's.
 const STRICTLY_ALTERNATING: [&str; 3] = ["stral", "mixtral", "gemma"];
 /// No reply costs this many dollars. A sum of such bills could be infinite, which JSON cannot hold.
 const MAX_BILL: f64 = 1e6;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: &'a ToolSpec,
+}
 
 #[derive(Default, Serialize)]
 struct Message<'a> {
@@ -49,7 +55,8 @@ struct Call<'a> {
 #[derive(Serialize)]
 struct Function<'a> {
     name: &'a str,
-    arguments: String,
+    #[serde(serialize_with = "as_text")]
+    arguments: &'a Value,
 }
 
 impl<'a> Message<'a> {
@@ -61,10 +68,7 @@ impl<'a> Message<'a> {
 pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
     let (host, name) = (model.provider().host(), model.name().to_lowercase());
     let openai = host == "api.openai.com";
-    let tools = non_empty(request.tools.iter().map(|tool| {
-        let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
-        json!({"type": "function", "function": function})
-    }));
+    let tools = non_empty(request.tools.iter().map(|function| Tool { function }));
     let limit = if openai { "max_completion_tokens" } else { "max_tokens" };
     let needs_mark = host == "openrouter.ai" && name.starts_with("anthropic/");
     let head = json!({
@@ -74,7 +78,6 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         limit: model.options().max_tokens,
         "prompt_cache_key": request.cache_key.filter(|_| openai),
         "cache_control": needs_mark.then(|| json!({"type": "ephemeral"})),
-        "tools": tools,
     });
     let needs_reasoning = host == "api.deepseek.com" || name.starts_with("deepseek");
     let alternates = STRICTLY_ALTERNATING.iter().any(|family| name.contains(family));
@@ -106,7 +109,7 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         }
         messages.push(given);
     }
-    body(head, &model.options().params, "messages", &messages)
+    body(head, &model.options().params, tools, "messages", &messages)
 }
 
 fn user<'a>(parts: &[Part<'a>]) -> Message<'a> {
@@ -151,7 +154,7 @@ fn assistant<'a>(said: &'a [Said<'a>], needs_reasoning: bool) -> Message<'a> {
             Said::Thinking(text, _) => message.reasoning_content = Some(text),
             Said::Call(call, seal) => message.tool_calls.push(Call {
                 id: &call.id,
-                function: Function { name: &call.name, arguments: call.arguments.to_string() },
+                function: Function { name: &call.name, arguments: call.arguments },
                 extra_content: *seal,
             }),
         }

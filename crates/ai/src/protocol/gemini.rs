@@ -15,6 +15,20 @@ const TOP_LEVEL: [&str; 6] =
     ["generationConfig", "safetySettings", "toolConfig", "cachedContent", "labels", "serviceTier"];
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Tool<'a> {
+    function_declarations: Vec<Declaration<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Declaration<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters_json_schema: &'a Value,
+}
+
+#[derive(Serialize)]
 struct Content<'a> {
     role: &'static str,
     parts: Vec<Part<'a>>,
@@ -65,9 +79,12 @@ pub(crate) fn resource(model: &Model) -> String {
 }
 
 pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
-    let declarations = non_empty(request.tools.iter().map(|tool| {
-        json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters})
+    let declarations = non_empty(request.tools.iter().map(|tool| Declaration {
+        name: &tool.name,
+        description: &tool.description,
+        parameters_json_schema: &tool.parameters,
     }));
+    let tools = declarations.map(|function_declarations| [Tool { function_declarations }]);
     let options = model.options();
     let (params, tuning): (Map<_, _>, Map<_, _>) = options
         .params
@@ -79,10 +96,9 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
     merge(&mut config, &tuning);
     let head = json!({
         "generationConfig": (!config.is_empty()).then_some(config),
-        "tools": declarations.map(|list| [json!({"functionDeclarations": list})]),
         "systemInstruction": request.system().map(|text| json!({"parts": [{"text": text}]})),
     });
-    body(head, &params, "contents", &turns.iter().map(content).collect::<Vec<_>>())
+    body(head, &params, tools, "contents", &turns.iter().map(content).collect::<Vec<_>>())
 }
 
 fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {

@@ -57,13 +57,15 @@ pub(crate) fn done(protocol: Protocol, draft: &mut Draft) {
     }
 }
 
-/// The settings in `head`, overridden by `params`, and then the conversation under `name`.
+/// The settings in `head` and the `tools`, overridden by `params`, and then the conversation under
+/// `name`.
 ///
-/// The conversation is written from borrowed data: building it as a `Value` would make each round
-/// of a long session measurably slower than the one before.
+/// Tools and conversation are written from borrowed data: building them as a `Value` would make
+/// each round measurably slower.
 fn body(
     mut head: Value,
     params: &Map<String, Value>,
+    tools: Option<impl Serialize>,
     name: &str,
     conversation: &impl Serialize,
 ) -> Vec<u8> {
@@ -77,6 +79,9 @@ fn body(
         let mut map = serializer.serialize_map(None)?;
         for (field, value) in head.as_object().into_iter().flatten() {
             map.serialize_entry(field, value)?;
+        }
+        if let Some(tools) = tools.as_ref().filter(|_| !params.contains_key("tools")) {
+            map.serialize_entry("tools", tools)?;
         }
         map.serialize_entry(name, conversation)?;
         map.end()
@@ -95,8 +100,13 @@ fn merge(fields: &mut Map<String, Value>, params: &Map<String, Value>) {
 }
 
 /// `None` for an empty list, which several servers refuse where they take no list at all.
-fn non_empty(items: impl Iterator<Item = Value>) -> Option<Vec<Value>> {
+fn non_empty<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
     Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty())
+}
+
+/// For the protocols that hold a call's arguments as JSON inside a string.
+fn as_text<S: Serializer>(arguments: &&Value, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(arguments)
 }
 
 /// Lenient reads: in real streams almost any field can be null or absent.

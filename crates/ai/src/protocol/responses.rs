@@ -4,9 +4,17 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::draft::Kind;
-use super::{Draft, Lenient, Progress, body, non_empty};
+use super::{Draft, Lenient, Progress, as_text, body, non_empty};
 use crate::replay::{Answer, Part, Said, Turn};
-use crate::{Error, Model, Request, Stop, triage};
+use crate::{Error, Model, Request, Stop, ToolSpec, triage};
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    #[serde(flatten)]
+    spec: &'a ToolSpec,
+    strict: bool,
+}
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -23,7 +31,8 @@ enum Item<'a> {
         seal: Option<&'a Value>,
         call_id: &'a str,
         name: &'a str,
-        arguments: String,
+        #[serde(serialize_with = "as_text")]
+        arguments: &'a Value,
     },
     FunctionCallOutput {
         call_id: &'a str,
@@ -49,15 +58,7 @@ enum Output<'a> {
 }
 
 pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
-    let tools = non_empty(request.tools.iter().map(|tool| {
-        json!({
-            "type": "function",
-            "name": tool.name,
-            "description": tool.description,
-            "parameters": tool.parameters,
-            "strict": false,
-        })
-    }));
+    let tools = non_empty(request.tools.iter().map(|spec| Tool { spec, strict: false }));
     let reasons = !model.name().starts_with("gpt-4");
     let head = json!({
         "model": model.name(),
@@ -66,7 +67,6 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         "include": reasons.then_some(["reasoning.encrypted_content"]),
         "max_output_tokens": model.options().max_tokens,
         "prompt_cache_key": request.cache_key,
-        "tools": tools,
         "instructions": request.system(),
     });
     let mut items = Vec::with_capacity(turns.len());
@@ -80,7 +80,7 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
             Turn::Results(answers) => items.extend(answers.iter().map(result)),
         }
     }
-    body(head, &model.options().params, "input", &items)
+    body(head, &model.options().params, tools, "input", &items)
 }
 
 fn piece(part: Part<'_>) -> Piece<'_> {
@@ -100,7 +100,7 @@ fn said<'a>(said: &'a Said<'a>) -> Item<'a> {
             seal,
             call_id: &call.id,
             name: &call.name,
-            arguments: call.arguments.to_string(),
+            arguments: call.arguments,
         },
     }
 }
