@@ -57,8 +57,9 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
     let app = http::app(planck.clone(), access, address, metrics, stop.clone());
     // Otherwise small events wait for the acknowledgement of the one before.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let serving =
-        axum::serve(listener, app).with_graceful_shutdown(stop.over.clone().cancelled_owned());
+    // Given the router itself, axum would copy all of its routes for each connection.
+    let serving = axum::serve(listener, app.into_make_service())
+        .with_graceful_shutdown(stop.over.clone().cancelled_owned());
     let serving = tokio::spawn(serving.into_future());
     let grace = signals.next(options.grace.duration()).await;
     stop.carry_out(&planck, grace, &mut signals).await;
