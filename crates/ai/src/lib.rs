@@ -29,6 +29,7 @@ mod listing;
 mod message;
 mod model;
 mod nesting;
+mod patience;
 mod protocol;
 mod provider;
 mod replay;

@@ -11,6 +11,7 @@ use sse_stream::{Sse, SseStream};
 use tokio::time::{sleep, timeout};
 
 use crate::attempt::Attempt;
+use crate::patience::Patience;
 use crate::protocol::{self, Draft, Progress};
 use crate::{Error, ErrorKind, Model, Reply, Request, http, retry, triage};
 
@@ -44,7 +45,7 @@ type Frames = Pin<Box<dyn Stream<Item = Result<Sse, sse_stream::Error>> + Send>>
 
 enum State {
     Due(Duration),
-    Reading(Frames),
+    Reading(Frames, Patience),
     Over,
 }
 
@@ -79,7 +80,7 @@ impl ReplyStream {
             let step = match &self.state {
                 State::Over => return Ok(None),
                 State::Due(wait) => self.connect(*wait).await,
-                State::Reading(_) => self.read().await,
+                State::Reading(..) => self.read().await,
             };
             if let Err(error) = step {
                 return self.fail(error).map(Some);
@@ -113,24 +114,25 @@ impl ReplyStream {
         let sending = http::send(provider, protocol::url(&self.model), Some(self.body.clone()));
         let sent = timeout(provider.idle_timeout, sending).await;
         let response = sent.map_err(|_| http::silence(provider.idle_timeout))??;
-        self.state = State::Reading(frames(response, provider.idle_timeout).await?);
+        self.state =
+            State::Reading(frames(response, provider.idle_timeout).await?, Patience::new());
         Ok(())
     }
 
     async fn read(&mut self) -> Result<(), Error> {
-        let State::Reading(frames) = &mut self.state else { return Ok(()) };
+        let State::Reading(frames, patience) = &mut self.state else { return Ok(()) };
         let whole = self.draft.progress == Progress::Whole;
-        let patience = if whole {
+        let limit = if whole {
             TAIL_TIMEOUT
         } else {
             self.model.provider().idle_timeout.saturating_mul(KEEP_ALIVE_PATIENCE)
         };
-        match timeout(patience, frames.next()).await {
-            Ok(Some(Ok(frame))) => self.take(&frame)?,
+        match patience.within(limit, frames.next()).await {
+            Some(Some(Ok(frame))) => self.take(&frame)?,
             _ if whole => self.state = State::Over,
-            Err(_) => return Err(http::silence(patience)),
-            Ok(None) => return Err(Error::transient("the stream ended before the reply did")),
-            Ok(Some(Err(error))) => {
+            None => return Err(http::silence(limit)),
+            Some(None) => return Err(Error::transient("the stream ended before the reply did")),
+            Some(Some(Err(error))) => {
                 return Err(Error::transient(format!(
                     "the stream broke: {}",
                     http::root_cause(&error)
@@ -138,7 +140,7 @@ impl ReplyStream {
             }
         }
         if self.draft.progress == Progress::Ended
-            && let State::Reading(frames) = std::mem::replace(&mut self.state, State::Over)
+            && let State::Reading(frames, _) = std::mem::replace(&mut self.state, State::Over)
         {
             // Only a body that was read to its end gives its connection back to the pool.
             tokio::spawn(timeout(
@@ -192,17 +194,19 @@ async fn frames(response: reqwest::Response, idle_timeout: Duration) -> Result<F
     if media_type.is_some_and(|t| t.starts_with("application/json") || t.starts_with("text/html")) {
         return Err(http::not_a_stream(response).await);
     }
-    let bytes = stream::try_unfold((response, 0), move |(mut response, received)| async move {
-        let read = timeout(idle_timeout, response.chunk()).await;
-        let chunk = read
-            .map_err(|_| io::Error::other(http::silence(idle_timeout)))?
-            .map_err(io::Error::other)?;
-        let received = received + chunk.as_ref().map_or(0, Bytes::len);
-        if received > MAX_STREAM_BYTES {
-            return Err(io::Error::other("it is over 128 MB long"));
-        }
-        Ok(chunk.map(|chunk| (chunk, (response, received))))
-    });
+    let start = (Box::new(response), Patience::new(), 0);
+    let bytes =
+        stream::try_unfold(start, move |(mut response, mut patience, received)| async move {
+            let read = patience.within(idle_timeout, response.chunk()).await;
+            let chunk = read
+                .ok_or_else(|| io::Error::other(http::silence(idle_timeout)))?
+                .map_err(io::Error::other)?;
+            let received = received + chunk.as_ref().map_or(0, Bytes::len);
+            if received > MAX_STREAM_BYTES {
+                return Err(io::Error::other("it is over 128 MB long"));
+            }
+            Ok(chunk.map(|chunk| (chunk, (response, patience, received))))
+        });
     // Some servers leave out the blank line that ends their last event.
     let closed = bytes.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     Ok(Box::pin(SseStream::from_bytes_stream(closed)))

@@ -1,5 +1,6 @@
 //! Gets one reply from the model, mending the context if that is what the provider asks for.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use planck_ai::{Error, ErrorKind, Event, Reply, Stop};
@@ -50,7 +51,13 @@ impl Agent {
         let mut request = self.history.request();
         request.cache_key = Some(&self.id);
         let mut stream = turn.model.model.stream(&request);
-        while let Some(next) = turn.start.cancel.run_until_cancelled(stream.next()).await {
+        let mut interrupted = pin!(turn.start.cancel.cancelled());
+        loop {
+            let next = tokio::select! {
+                biased;
+                () = &mut interrupted => break,
+                next = stream.next() => next,
+            };
             let kind = match next {
                 Ok(None) => break,
                 Ok(Some(Event::Text(text))) => EventKind::TextDelta { text },

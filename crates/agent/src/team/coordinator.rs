@@ -2,6 +2,7 @@
 //! changed, and only then lets anyone act on it.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 
 use planck_ai::Usage;
@@ -85,7 +86,12 @@ impl Coordinator {
 
     async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
         let stop = self.link.stop_token();
-        while let Some(Some(job)) = stop.run_until_cancelled(jobs.recv()).await {
+        let mut stopped = pin!(stop.cancelled());
+        while let Some(job) = tokio::select! {
+            biased;
+            () = &mut stopped => None,
+            job = jobs.recv() => job,
+        } {
             let was_busy = self.ledger.is_busy();
             job(&mut self);
             self.start_turns();

@@ -127,19 +127,27 @@ impl Events {
                     return Ok(None);
                 }
                 let covered = self.cursor >= recent.from;
-                let next = recent.events.partition_point(|event| event.id <= self.cursor);
+                let given = recent.events.iter().rposition(|event| event.id <= self.cursor);
+                let next = given.map_or(0, |given| given + 1);
                 self.backlog.extend(recent.events.range(next..).filter(|_| covered).cloned());
                 covered && recent.owned
             };
-            if self.backlog.is_empty() && !is_current {
-                self.backlog =
-                    self.slot.core.database.events(self.slot.key, self.cursor).await?.into();
-            }
-            if self.backlog.is_empty() {
-                let patience = if is_current { Duration::MAX } else { POLL };
-                let _ = tokio::time::timeout(patience, self.recent.changed()).await;
+            match (self.backlog.is_empty(), is_current) {
+                (false, _) => {}
+                (true, true) => drop(self.recent.changed().await),
+                // Boxed, since a stream moves this future once for each event.
+                (true, false) => Box::pin(self.read_stored()).await?,
             }
         }
+    }
+
+    /// Waits a while if there is nothing.
+    async fn read_stored(&mut self) -> Result<(), Error> {
+        self.backlog = self.slot.core.database.events(self.slot.key, self.cursor).await?.into();
+        if self.backlog.is_empty() {
+            let _ = tokio::time::timeout(POLL, self.recent.changed()).await;
+        }
+        Ok(())
     }
 
     /// The id of the last event given, or the one that it started after.

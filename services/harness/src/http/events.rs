@@ -58,7 +58,8 @@ pub async fn stream(
 }
 
 fn frame(event: &Event) -> Result<Frame, axum::Error> {
-    let json = serde_json::to_value(event).map_err(axum::Error::new)?;
-    let name = json["event"].as_str().unwrap_or_default();
-    Frame::default().id(event.id.to_string()).event(name).json_data(&json)
+    let json = serde_json::to_string(event).map_err(axum::Error::new)?;
+    // It starts with its name, as in `{"event":"idle"`.
+    let name = json.split('"').nth(3).unwrap_or_default();
+    Ok(Frame::default().id(event.id.to_string()).event(name).data(&json))
 }

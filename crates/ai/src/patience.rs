@@ -1,0 +1,28 @@
+//! A timeout for one wait after another.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use tokio::time::{Instant, Sleep, sleep};
+
+/// Moving one timer on takes no lock, where a new timer for each token would take two.
+pub(crate) struct Patience(Pin<Box<Sleep>>);
+
+impl Patience {
+    pub fn new() -> Self {
+        Self(Box::pin(sleep(Duration::MAX)))
+    }
+
+    /// `None` if `work` takes longer than `limit`.
+    pub async fn within<T>(&mut self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        match Instant::now().checked_add(limit) {
+            Some(deadline) => self.0.as_mut().reset(deadline),
+            None => return Some(work.await),
+        }
+        tokio::select! {
+            biased;
+            done = work => Some(done),
+            () = &mut self.0 => None,
+        }
+    }
+}
