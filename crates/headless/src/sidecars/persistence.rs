@@ -8,10 +8,11 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::catalog::HookKind;
 use super::hooks::Hook;
+use crate::config::BUNDLED;
 use crate::planck::Core;
 use crate::sha256_hex;
 use crate::store::Lock;
@@ -19,6 +20,9 @@ use crate::store::Lock;
 /// How long a tool or a purge waits for a delivery, which then goes on by itself.
 const PATIENCE: Duration = Duration::from_secs(5);
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+/// Each delivery costs the built-in index a commit, so turns that end together share one. A search
+/// does not wait for this.
+const GATHERING: Duration = Duration::from_secs(1);
 
 /// Whose hooks a delivery is for.
 pub(crate) enum Scope {
@@ -39,6 +43,9 @@ impl Core {
             if !hook.offer.on_demand && !hook.offer.delivery_is_due.swap(true, Ordering::SeqCst) {
                 let core = self.clone();
                 self.sidecars.in_background(async move {
+                    if hook.sidecar.name == BUNDLED {
+                        sleep(GATHERING).await;
+                    }
                     core.deliver(&hook, false).await;
                 });
             }
