@@ -20,6 +20,7 @@ mod standing;
 mod team;
 mod text;
 mod tool;
+mod tool_list;
 mod tools;
 mod transcript;
 

@@ -1,11 +1,12 @@
 //! The log, from which a team is rebuilt. Its JSON is a stored format: add to it, change nothing.
 
 use indexmap::IndexMap;
-use planck_ai::{Image, Reply, ToolResult, ToolSpec, Usage};
+use planck_ai::{Image, Reply, ToolResult, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::tool_list::ToolList;
 use crate::{AgentSpec, Attachment, BeadOutcome, Decision, TurnOutcome};
 
 /// One line of a team's log. A [`Store`](crate::Store) keeps it as JSON, and gives it back in order.
@@ -181,7 +182,7 @@ pub enum Command {
 pub(crate) struct Prefix {
     pub origin: String,
     pub system: String,
-    pub tools: Vec<ToolSpec>,
+    pub tools: ToolList,
 }
 
 /// Something said to an agent.

@@ -10,6 +10,7 @@ use super::{Agent, Halt, Turn};
 use crate::record::{Briefings, Entry, Prefix, Words};
 use crate::spec::Kind;
 use crate::team::Start;
+use crate::tool_list::ToolList;
 use crate::{AgentSpec, ModelEntry, Tool, tools};
 
 /// The tools that an agent has been granted. Nothing else can be called.
@@ -35,7 +36,7 @@ impl Agent {
         let available = start.cancel.run_until_cancelled(self.resources.tools()).await;
         let available = available.ok_or(Halt::Interrupted)?.map_err(Halt::Failed)?;
         let (tools, warnings) = self.grant(&start.spec, &available);
-        let are_new = self.history.prefix().is_none_or(|prefix| tools.specs().ne(&prefix.tools));
+        let are_new = self.history.prefix().is_none_or(|prefix| tools.specs().ne(&*prefix.tools));
         let warnings = warnings.into_iter().filter(|_| are_new);
         for warning in self.resources.warnings(&start.spec).into_iter().chain(warnings) {
             self.notify(warning).await?;
@@ -57,7 +58,7 @@ impl Agent {
     /// Whether it was renewed.
     async fn keep_or_renew_prefix(&mut self, turn: &Turn) -> Result<bool, Halt> {
         let holds = |prefix: &Prefix| {
-            prefix.origin == turn.model.model.origin() && turn.tools.specs().eq(&prefix.tools)
+            prefix.origin == turn.model.model.origin() && turn.tools.specs().eq(&*prefix.tools)
         };
         if self.history.prefix().is_some_and(holds) {
             return Ok(false);
@@ -76,7 +77,7 @@ impl Agent {
         let briefings = self.briefings(turn, Briefings::new()).await?;
         let system = system_prompt(&turn.start, &instructions, &briefings);
         let (origin, tools) =
-            (turn.model.model.origin().to_owned(), turn.tools.specs().cloned().collect());
+            (turn.model.model.origin().to_owned(), ToolList::of(turn.tools.specs()));
         let mut known = Value::Null;
         self.resources.news(&turn.tools.names(), &mut known).await;
         let mut entries =

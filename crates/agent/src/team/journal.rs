@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::{Event, EventKind, Record, Store};
 
-/// Streamed text goes out at once and is stored this many events later at the latest.
-const MAX_UNSTORED_EVENTS: usize = 128;
+/// Streamed text goes out at once and is stored this many events later at the latest. Those
+/// that wait then fit in room for 128, where one more would double it.
+const MAX_UNSTORED_EVENTS: usize = 120;
 
 pub(super) struct Journal {
     store: Arc<dyn Store>,
