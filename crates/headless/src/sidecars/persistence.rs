@@ -108,6 +108,10 @@ impl Core {
                 None => part.through,
             };
             self.database.set_place(name, after).await.map_err(unstored)?;
+            // On a busy server there is always more by now, which the next delivery takes.
+            if part.is_last && after == part.through {
+                return Ok(());
+            }
             ask = false;
         }
     }

@@ -21,6 +21,8 @@ pub(crate) struct LogPart {
     pub through: u64,
     pub messages: Vec<Value>,
     pub purged: Vec<String>,
+    /// It ends where the log did, and not at a limit.
+    pub is_last: bool,
 }
 
 /// What a message is told with.
@@ -39,9 +41,10 @@ impl Database {
     ) -> Result<LogPart, Error> {
         let rows = self.rows_after(after).await?;
         self.read(async |db| {
+            let (rows, is_last) = take_part(db, rows).await?;
             let (mut part, mut settings) =
-                (LogPart { through: after, ..LogPart::default() }, HashMap::new());
-            for (id, at, session, is_purge, body) in take_part(db, rows).await? {
+                (LogPart { through: after, is_last, ..LogPart::default() }, HashMap::new());
+            for (id, at, session, is_purge, body) in rows {
                 part.through = id;
                 if is_purge {
                     part.purged.push(body);
@@ -110,8 +113,11 @@ impl Database {
     }
 }
 
-async fn take_part(db: &mut Db<'_>, rows: Sql) -> sqlx::Result<Vec<(u64, i64, i64, bool, String)>> {
-    let mut found = db.stream::<(u64, i64, i64, bool, String)>(rows);
+type Row = (u64, i64, i64, bool, String);
+
+/// Also says whether those were all.
+async fn take_part(db: &mut Db<'_>, rows: Sql) -> sqlx::Result<(Vec<Row>, bool)> {
+    let mut found = db.stream::<Row>(rows);
     let (mut rows, mut bytes) = (Vec::new(), 0);
     while bytes < MAX_BYTES
         && let Some(row) = found.try_next().await?
@@ -119,7 +125,8 @@ async fn take_part(db: &mut Db<'_>, rows: Sql) -> sqlx::Result<Vec<(u64, i64, i6
         bytes += row.4.len();
         rows.push(row);
     }
-    Ok(rows)
+    let is_last = bytes < MAX_BYTES && rows.len() < MAX_ROWS as usize;
+    Ok((rows, is_last))
 }
 
 async fn setting(db: &mut Db<'_>, session: i64) -> sqlx::Result<Option<Setting>> {

@@ -2,6 +2,7 @@
 
 use planck_sidecar_kit::{Delivery, Tool};
 use reqwest::Method;
+use tokio::sync::watch;
 
 use super::*;
 
@@ -67,6 +68,33 @@ async fn a_purge_reaches_it_and_hides_no_later_message() {
     // Its rows would take the ids of the erased ones, if ids were used twice.
     server.chat().await.ask("later").await;
     until(async || texts(&deliveries).concat().ends_with(&["later".into(), "ok".into()])).await;
+}
+
+#[tokio::test]
+async fn a_delivery_ends_with_what_was_stored_when_it_began() {
+    let reply = Gate::default();
+    let model = ScriptedModel::sequence([says("ok").after(&reply)]).await;
+    let ((seen, deliveries), (release, released)) = (Seen::new(), watch::channel(false));
+    let hook = Tool::persistence("mirror", move |delivery: Delivery, _| {
+        let (is_held, mut released) = (!delivery.purged.is_empty(), released.clone());
+        seen.add(delivery);
+        async move {
+            released.wait_for(|released| *released || !is_held).await.unwrap();
+            Ok::<_, &str>(None)
+        }
+    });
+    let project = Project::new(&model);
+    let _hosted = project.host("kit", Sidecar::new("kit").tool(hook.automatic(true)));
+    let server = project.serve().await;
+    let (doomed, busy) = (server.chat().await.path("?purge=true"), server.chat().await);
+    tokio::join!(server.ok(Method::DELETE, &doomed, Value::Null), async {
+        until(async || deliveries.all().iter().any(|it| !it.purged.is_empty())).await;
+        busy.prompt("meanwhile").await;
+        release.send_replace(true);
+    });
+    assert!(texts(&deliveries).concat().is_empty(), "it went on to what came meanwhile");
+    reply.open();
+    until(async || texts(&deliveries).concat() == ["meanwhile", "ok"]).await;
 }
 
 #[tokio::test]
