@@ -6,6 +6,7 @@
 #![warn(missing_docs)]
 
 mod call;
+mod cut;
 mod environment;
 mod hooks;
 #[cfg(feature = "http")]
@@ -16,6 +17,7 @@ mod tool;
 mod widget;
 
 pub use call::{Call, Output};
+pub use cut::{head, tail};
 pub use environment::inherited_environment;
 pub use hooks::{Compaction, Delivery, Message, SideAgent, TurnEnd, TurnStart};
 pub use page::Page;

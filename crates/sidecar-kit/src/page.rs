@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 
+use crate::cut::before_word;
+
 /// Kept free for the notes that follow a page.
 const NOTE_BYTES: usize = 250;
 const LONGEST_CHARACTER: usize = 4;
@@ -72,7 +74,7 @@ impl Page {
     }
 }
 
-/// Skips to `start` in constant memory, or says why the {noun} has no such place.
+/// Skips to `start` in constant memory, or says why the text has no such place.
 fn advance(reader: &mut impl BufRead, start: Position, noun: &str) -> io::Result<Option<String>> {
     let Position { line, column } = start;
     let mut lines = 0;
@@ -103,7 +105,7 @@ fn page_end(bytes: &[u8], limit: usize, room: usize) -> usize {
     if fits == wanted {
         return wanted;
     }
-    memchr::memrchr(b'\n', &bytes[..fits]).map_or(fits, |at| at + 1)
+    memchr::memrchr(b'\n', &bytes[..fits]).map_or_else(|| before_word(bytes, fits), |at| at + 1)
 }
 
 fn render(bytes: &[u8], start: Position, more: bool, size: u64, noun: &str) -> String {

@@ -29,8 +29,8 @@ pub struct Call {
     pub reach: Arc<Reach>,
     /// More variables for a command.
     pub env: BTreeMap<String, String>,
-    /// The ports of localhost that are to lead to the harness.
-    pub forward: Vec<u16>,
+    /// The ports of localhost that are to lead to the harness, if the call names them.
+    pub forward: Option<Vec<u16>>,
     pub stop: CancellationToken,
 }
 
@@ -42,7 +42,7 @@ struct CallMeta {
     max_bytes: Option<usize>,
     images: Option<bool>,
     env: BTreeMap<String, String>,
-    forward: Vec<u16>,
+    forward: Option<Vec<u16>>,
 }
 
 impl Call {

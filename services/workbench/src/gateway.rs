@@ -3,24 +3,23 @@
 //! Each connection starts with a port, in two bytes: the one that a command has connected to, or
 //! zero to wait for a visitor, whose port the harness then sends.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
-
-use crate::lock;
+use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
 
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 pub struct Gateway {
     socket: PathBuf,
-    forwarded: Mutex<HashSet<SocketAddr>>,
+    forwarded: Mutex<HashMap<SocketAddr, JoinHandle<()>>>,
 }
 
 impl Gateway {
@@ -29,14 +28,21 @@ impl Gateway {
         Self { socket, forwarded: Mutex::default() }
     }
 
-    /// Leads these ports of localhost to the harness. One that a command listens on stays its own.
+    /// Leads these ports of localhost to the harness, and frees the others. One that a command
+    /// listens on stays its own.
     pub async fn forward(&self, ports: &[u16]) {
+        let mut forwarded = self.forwarded.lock().await;
+        let dropped = forwarded.extract_if(|address, _| !ports.contains(&address.port()));
+        for (_, listening) in Vec::from_iter(dropped) {
+            listening.abort();
+            let _ = listening.await;
+        }
         for address in ports.iter().flat_map(|port| LOOPBACK.map(|ip| SocketAddr::new(ip, *port))) {
-            if !lock(&self.forwarded).contains(&address)
+            if !forwarded.contains_key(&address)
                 && let Ok(listener) = TcpListener::bind(address).await
             {
-                lock(&self.forwarded).insert(address);
-                tokio::spawn(lead_out(listener, self.socket.clone(), address.port()));
+                let listening = lead_out(listener, self.socket.clone(), address.port());
+                forwarded.insert(address, tokio::spawn(listening));
             }
         }
     }

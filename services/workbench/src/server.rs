@@ -68,8 +68,8 @@ impl Workbench {
         if call.stop.is_cancelled() {
             return Err(NOT_STARTED.into());
         }
-        if let Some(gateway) = &self.gateway {
-            gateway.forward(&call.forward).await;
+        if let (Some(gateway), Some(ports)) = (&self.gateway, &call.forward) {
+            gateway.forward(ports).await;
         }
         match name {
             "read" => blocking(move || read::run(parse_arguments(arguments)?, &call)).await,

@@ -1,14 +1,6 @@
-//! Cuts text to size, never inside a character.
+//! Cuts text to size, and adds notes to it.
 
-/// The longest start of `text` within `max` bytes.
-pub fn head(text: &str, max: usize) -> &str {
-    &text[..text.floor_char_boundary(max)]
-}
-
-/// The longest end of `text` within `max` bytes.
-pub fn tail(text: &str, max: usize) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(max))..]
-}
+pub use planck_sidecar_kit::{head, tail};
 
 /// Drops the middle of a text that exceeds `max` bytes.
 pub fn clip(text: String, max: usize) -> String {

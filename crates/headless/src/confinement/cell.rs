@@ -18,7 +18,7 @@ use super::{Mechanism, bubblewrap, mirror, mounts, toolchains};
 use crate::config::{Config, Sandbox, looks_secret};
 use crate::library::Shelf;
 use crate::planck::Core;
-use crate::{Stack, Workspace, files, lock};
+use crate::{Stack, Workspace, files};
 
 /// What `planck_workbench::serve_stdio` reads.
 const SETUP: &str = "PLANCK_WORKBENCH";
@@ -35,7 +35,8 @@ pub(crate) struct Cell {
     sandbox: Sandbox,
     home: PathBuf,
     mirror: PathBuf,
-    mirrored: Mutex<Weak<Shelf>>,
+    /// Held during a refresh, so that calls made together all wait for it.
+    mirrored: tokio::sync::Mutex<Weak<Shelf>>,
     watch: Watch,
 }
 
@@ -193,8 +194,9 @@ impl Cell {
 
     /// Follows what has been loaded since the last call.
     pub async fn update(&self, core: &Core) {
+        let mut mirrored = self.mirrored.lock().await;
         let shelf = core.library.current();
-        let known = std::mem::replace(&mut *lock(&self.mirrored), Arc::downgrade(&shelf));
+        let known = std::mem::replace(&mut *mirrored, Arc::downgrade(&shelf));
         if !self.mechanism.has_mounts() || known.as_ptr() == Arc::as_ptr(&shelf) {
             return;
         }

@@ -1,5 +1,7 @@
 //! Cuts a text into passages.
 
+use planck_sidecar_kit::head;
+
 const MAX_LINES: usize = 40;
 /// About the 256 tokens that the embedding model reads.
 const MAX_BYTES: usize = 1_100;
@@ -39,7 +41,7 @@ fn end(text: &str) -> usize {
         return text.len();
     }
     if has_room && last < MAX_BYTES / 4 {
-        return end_within_line(window);
+        return head(text, end_within_line(window)).len();
     }
     let late = line_ends.into_iter().filter(|at| *at >= last / 2);
     late.max_by_key(|at| fitness(&text[..*at], &text[*at..])).unwrap_or(last)

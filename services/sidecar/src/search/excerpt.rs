@@ -1,5 +1,7 @@
 //! Chooses the lines of a passage that show why it was found.
 
+use planck_sidecar_kit::{head, tail};
+
 use crate::index::words::{self, Sought};
 
 const MAX_LINES: usize = 4;
@@ -49,8 +51,9 @@ fn shortened(Line { text, matches, .. }: &Line, weights: &[f32]) -> String {
     let places = matches.iter().rev().map(|(at, _)| *at);
     let focus = places.max_by(|a, b| shown_from(a).total_cmp(&shown_from(b))).unwrap_or(0);
     let start = focus.saturating_sub(LEAD_BYTES).min(text.len().saturating_sub(MAX_LINE_BYTES));
-    let start = text.ceil_char_boundary(start);
-    let end = text.floor_char_boundary(start + MAX_LINE_BYTES);
+    // The words that were found stay, even if a longer one holds them.
+    let start = focus - tail(&text[..focus], focus.saturating_sub(start)).len();
+    let end = focus + head(&text[focus..], MAX_LINE_BYTES - (focus - start)).len();
     let gap = |is_cut| if is_cut { "…" } else { "" };
     format!("{}{}{}", gap(start > 0), one_line(&text[start..end]), gap(end < text.len()))
 }

@@ -53,8 +53,12 @@ impl Format {
             Self::Png => {
                 bytes.get(12..16) == Some(b"IHDR") && memmem::rfind(bytes, b"IEND").is_some()
             }
-            Self::Jpeg => memmem::rfind(bytes, b"\xFF\xD9").is_some(),
-            Self::Gif => memmem::rfind(bytes, b"\0;").is_some(),
+            Self::Jpeg => memmem::rfind(after_metadata(bytes), b"\xFF\xD9").is_some(),
+            Self::Gif => {
+                let is_padding = |byte: &&u8| **byte == 0 || byte.is_ascii_whitespace();
+                let padding = bytes.iter().rev().take_while(is_padding).count();
+                bytes[..bytes.len() - padding].ends_with(b"\0;")
+            }
             Self::Webp => match *bytes {
                 [_, _, _, _, a, b, c, d, ref body @ ..] => {
                     body.len() >= u32::from_le_bytes([a, b, c, d]) as usize
@@ -63,6 +67,15 @@ impl Format {
             },
         }
     }
+}
+
+/// A JPEG's metadata may hold a thumbnail, with an end of its own.
+fn after_metadata(jpeg: &[u8]) -> &[u8] {
+    let mut rest = jpeg.get(2..).unwrap_or_default();
+    while let [0xFF, 0xE0..=0xEF | 0xFE, high, low, ..] = *rest {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    rest
 }
 
 pub fn read(file: &mut File, format: Format, size: u64, given: &str, call: &Call) -> Outcome {

@@ -1,5 +1,6 @@
 //! Stores a file's new content. A failure leaves the old content, and success changes nothing else.
 
+use std::env;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
@@ -7,6 +8,8 @@ use std::path::Path;
 
 use rustix::fs::{Access, XattrFlags};
 use tempfile::NamedTempFile;
+
+use crate::setup;
 
 /// The largest list of extended attributes, and the largest value, that Linux stores.
 const MAX_ATTRIBUTE_BYTES: usize = 64 * 1024;
@@ -92,8 +95,9 @@ fn copy_attributes(path: &Path, new: &File) -> io::Result<()> {
 fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut file = File::options().read(true).write(true).open(path)?;
     let mode = file.metadata()?.permissions();
-    let mut backup = tempfile::Builder::new().prefix("planck-backup-").tempfile()?;
+    let mut backup = new_backup()?;
     let old_length = io::copy(&mut file, backup.as_file_mut())?;
+    backup.as_file().sync_all()?;
     let result = write_over(&file, old_length, content);
     if let Err(error) = &result
         && restore(&mut file, backup.as_file_mut(), old_length).is_err()
@@ -105,6 +109,13 @@ fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
     // Writing clears the set-id bits, which only the owner can give back.
     let _ = file.set_permissions(mode);
     result
+}
+
+/// A harness that confines the workbench empties its temporary folder after a crash.
+fn new_backup() -> io::Result<NamedTempFile> {
+    let make = |folder| tempfile::Builder::new().prefix("planck-backup-").tempfile_in(folder);
+    let home = env::home_dir().filter(|_| env::var_os(setup::VARIABLE).is_some());
+    home.and_then(|home| make(home).ok()).map_or_else(|| make(env::temp_dir()), Ok)
 }
 
 fn write_over(file: &File, old_length: u64, content: &[u8]) -> io::Result<()> {

@@ -42,13 +42,9 @@ impl<'a> Search<'a> {
         depth: Option<usize>,
         mut visit: impl FnMut(&mut Self, &DirEntry),
     ) {
-        // Inside a repository, a `.gitignore` above its top must not apply.
-        let in_repository = start.ancestors().any(|folder| folder.join(".git").exists());
         let reach = self.call.reach.clone();
-        let entries = WalkBuilder::new(start)
-            .hidden(false)
-            .require_git(in_repository)
-            .current_dir(&self.root)
+        let entries = self
+            .walker(start)
             .max_depth(depth)
             .filter_entry(move |entry| entry.file_name() != ".git" && reach.shows(entry.path()))
             .sort_by_file_name(Ord::cmp)
@@ -68,6 +64,22 @@ impl<'a> Search<'a> {
                 Err(error) => self.missed += usize::from(error.is_io()),
             }
         }
+    }
+
+    /// A folder that is named is searched even if a rule such as `dist/*` ignores all that is in it.
+    fn walker(&self, start: &Path) -> WalkBuilder {
+        // Inside a repository, a `.gitignore` above its top must not apply.
+        let in_repository = start.ancestors().any(|folder| folder.join(".git").exists());
+        let mut walker = WalkBuilder::new(start);
+        walker.hidden(false).require_git(in_repository).current_dir(&self.root);
+        let is_content =
+            |entry: DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".git");
+        if start != self.root
+            && !walker.max_depth(Some(1)).build().skip(1).flatten().any(is_content)
+        {
+            walker.standard_filters(false);
+        }
+        walker
     }
 
     /// A path as results give it: relative to the root if it lies inside.

@@ -14,11 +14,17 @@ fn png(width: u32, height: u32) -> Vec<u8> {
     [&start[..], &width.to_be_bytes(), &height.to_be_bytes(), end].concat()
 }
 
+fn with_thumbnail() -> Vec<u8> {
+    [b"\xFF\xD8\xFF\xE1\0\x06\xFF\xD8\xFF\xD9", &JPEG[2..]].concat()
+}
+
 #[tokio::test]
 async fn images_are_known_by_their_bytes() {
     let bench = Bench::start().await;
-    let png = png(3, 2);
-    for (bytes, kind) in [(&png[..], "png"), (JPEG, "jpeg"), (GIF, "gif"), (WEBP, "webp")] {
+    let (png, photo) = (png(3, 2), with_thumbnail());
+    for (bytes, kind) in
+        [(&png[..], "png"), (JPEG, "jpeg"), (&photo, "jpeg"), (GIF, "gif"), (WEBP, "webp")]
+    {
         bench.put("picture.txt", bytes);
         let answer = bench.read("picture.txt").await;
         let image = answer.content.iter().find_map(|block| block.as_image()).unwrap();
@@ -56,7 +62,9 @@ async fn images_that_a_provider_would_reject_are_refused() {
         (b"\x89PNG\r\n".to_vec(), "unreadable"),
         (cut_short(&png(3, 2)), "incomplete"),
         (cut_short(JPEG), "incomplete"),
+        (cut_short(&with_thumbnail()), "incomplete"),
         (cut_short(GIF), "incomplete"),
+        ([GIF, b"more pixels"].concat(), "incomplete"),
     ];
     for (bytes, reason) in cases {
         bench.put("a", bytes);

@@ -56,6 +56,21 @@ async fn an_ignore_file_above_a_repository_does_not_hide_it() {
 }
 
 #[tokio::test]
+async fn a_named_folder_is_searched_though_all_that_it_holds_is_ignored() {
+    let bench = Bench::start().await;
+    bench.put(".gitignore", "dist/*\n!dist/.gitkeep\n");
+    bench.put("dist/.gitkeep", "");
+    bench.put("given/.gitignore", "*\n");
+    for folder in ["dist", "given"] {
+        let name = format!("{folder}/deep/a.txt");
+        bench.put(&name, "needle");
+        assert_eq!(grep(&bench, "needle", folder).await.ok(), format!("{name}:1:needle\n"));
+        assert_eq!(glob(&bench, &format!("{folder}/**/*.txt")).await.ok(), name + "\n");
+    }
+    grep(&bench, "needle", ".").await.ok_with("No matches");
+}
+
+#[tokio::test]
 async fn grep_reads_the_same_text_as_read() {
     let bench = Bench::start().await;
     bench.put("bom", "\u{FEFF}needle\r\n");

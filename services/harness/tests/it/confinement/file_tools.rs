@@ -93,3 +93,19 @@ async fn fault_53_an_untrusted_project_opens_nothing() {
     }
     assert_has(&stage.play([read(&stage.home("notes.txt"))]).await[0], "private");
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and Landlock"]
+async fn a_file_that_is_overwritten_in_place_is_backed_up_where_a_restart_removes_nothing() {
+    for mechanism in MECHANISMS {
+        let stage = Stage::new(mechanism).await;
+        let [_, written, changed] = stage
+            .play([
+                sh("echo old > a; ln a b; touch -d 2000-01-01 $HOME"),
+                write("a", "new"),
+                sh("cat b; find $HOME -maxdepth 0 -newermt 2001-01-01 -printf ', home changed'"),
+            ])
+            .await;
+        assert_eq!(changed, "new, home changed", "{mechanism}: {written}");
+    }
+}

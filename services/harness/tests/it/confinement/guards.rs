@@ -140,3 +140,12 @@ async fn a_daemon_ends_with_a_harness_that_is_killed_and_its_folder_goes_later()
     play_on(&server, [sh("true")]).await;
     until(async || !std::path::Path::new(&abandoned).exists()).await;
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn advice_after_a_long_output_leaves_the_place_of_the_whole() {
+    let stage = Stage::new("bubblewrap").await;
+    let [result] = stage.shell(["seq 100000; echo Permission denied; exit 1"]).await;
+    assert_has(&result, "cut here. Read it all in ");
+    assert_has(&result, "[Commands are confined.");
+}

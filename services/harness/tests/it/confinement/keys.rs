@@ -205,3 +205,24 @@ async fn a_team_s_folder_that_links_to_the_project_gives_no_key_as_a_prompt() {
         "outside the team's folder",
     );
 }
+
+#[tokio::test]
+async fn output_that_a_tool_cuts_shows_no_part_of_a_secret() {
+    let (stage, secret) = (Stage::new("auto").await, key(&MARK.repeat(4)));
+    stage.project.write("../home/.planck/.env", format!("OPENAI_API_KEY={secret}"));
+    let many = format!("\"{secret}\",").repeat(1500);
+    stage.project.write("one-line.json", format!("[{many}\"needle\",{many}0]"));
+    let shown = stage
+        .play([
+            sh("cat one-line.json"),
+            read("one-line.json"),
+            json!(["grep", {"pattern": "needle"}]),
+            json!(["search_workspace", {"query": "needle"}]),
+        ])
+        .await;
+    for result in shown {
+        assert_has(&result, "[secret:OPENAI_API_KEY]");
+        let parts = [MARK, "\"sk", "89\""];
+        assert!(!parts.iter().any(|part| result.contains(part)), "{result}");
+    }
+}

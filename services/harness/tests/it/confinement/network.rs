@@ -122,3 +122,18 @@ async fn a_dev_server_stays_between_commands_and_is_opened_without_planck_s_cook
         assert!(!reply.contains(cookie), "{reply}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and Python"]
+async fn a_port_that_is_no_longer_forwarded_is_free_for_commands() {
+    let (stage, reserved) = (Stage::new("bubblewrap").await, ReservedPort::new());
+    let port = reserved.number();
+    let listen = || {
+        sh(&format!("python3 -c 'import socket; socket.create_server((\"127.0.0.1\", {port}))'"))
+    };
+    stage.set("allow_hosts", json!([format!("localhost:{port}")]));
+    let server = stage.project.serve().await;
+    assert_has(&play_on(&server, [listen()]).await[0], "Address already in use");
+    stage.set("allow_hosts", json!([]));
+    assert_has(&play_on(&server, [listen()]).await[0], "succeeded");
+}
