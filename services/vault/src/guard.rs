@@ -30,7 +30,7 @@ const PRIVATE_V4: [([u8; 4], u32); 14] = [
 
 /// Connect to these addresses and not to the name, which may resolve to others next time.
 pub(crate) struct Checked {
-    /// None if the name is unknown here.
+    /// Empty if the name is unknown here.
     pub addresses: Vec<SocketAddr>,
     /// It passed only because of `allow_hosts`.
     pub is_private: bool,

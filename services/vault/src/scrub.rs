@@ -157,7 +157,11 @@ fn escaped_forms(text: String) -> Vec<String> {
     }
     let html = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     forms.extend([json.to_owned(), ascii.replace('/', "\\/"), ascii]);
-    forms.extend([html.replace('"', "&quot;"), text]);
+    for quote in ["\"", "&quot;", "&#34;"] {
+        let apostrophes = ["'", "&#x27;", "&#39;", "&#039;", "&apos;"];
+        forms.extend(apostrophes.map(|it| html.replace('"', quote).replace('\'', it)));
+    }
+    forms.push(text);
     forms
 }
 
@@ -192,6 +196,14 @@ mod tests {
         let indented = scrubber.mask(&pem.replace('\n', "\n ")).into_owned();
         assert_eq!(indented, "-----BEGIN KEY-----\n [secret:PEM]\n -----END KEY-----");
         assert!(matches!(scrubber.mask("a word of dummy/Key"), Cow::Borrowed(_)));
+    }
+
+    #[test]
+    fn quotes_are_known_as_each_language_escapes_them_in_html() {
+        let scrubber = Scrubber::new([("KEY", "dummy'pass\"")]);
+        for form in ["&#x27;pass&quot;", "&#39;pass&#34;", "&#039;pass&quot;", "&apos;pass\""] {
+            assert_eq!(scrubber.mask(&format!("dummy{form}")), "[secret:KEY]");
+        }
     }
 
     #[test]

@@ -106,7 +106,7 @@ impl Credentials {
 
     /// Whether [`mask`](Self::mask) can give this name.
     pub fn masks(&self, name: &str) -> bool {
-        self.known.has(name)
+        self.known.has(name) || self.remote.is_some() && name == "AGENT_VAULT_TOKEN"
     }
 
     pub fn denies_unmatched(&self) -> bool {

@@ -53,7 +53,7 @@ impl AgentVault {
 
     /// Unmatched hosts are denied first or let pass last, so a failure halfway opens nothing.
     async fn fill(&self, owner: &Owner<'_>, policy: &Policy) -> Result<(), String> {
-        let (Plan { credentials, services }, vault) = (Plan::of(policy), &self.name);
+        let (Plan { credentials, services, .. }, vault) = (Plan::of(policy), &self.name);
         owner.create("vaults", json!({"name": vault})).await?;
         let settings = format!("vaults/{vault}/settings");
         let unmatched = |way| json!({"unmatched_host_policy": way});

@@ -10,6 +10,8 @@ use crate::{Injection, Policy, Rule};
 pub struct Plan {
     pub credentials: BTreeMap<String, String>,
     pub services: Vec<Value>,
+    /// Also those with no value, which must not get that of a secret with a like name.
+    keys: BTreeMap<String, Option<String>>,
 }
 
 pub fn objection(rule: &Rule) -> Option<&'static str> {
@@ -65,9 +67,10 @@ impl Plan {
         let start = if rule.secret.starts_with(char::is_alphabetic) { "" } else { "SECRET_" };
         let key = format!("{start}{}{kind}", rule.secret.to_uppercase());
         let mut key = key.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        while self.credentials.get(&key).is_some_and(|other| Some(other) != value.as_ref()) {
+        while self.keys.get(&key).is_some_and(|other| *other != value) {
             key.push('_');
         }
+        self.keys.insert(key.clone(), value.clone());
         // With no such credential, the server refuses the request.
         self.credentials.extend(value.map(|value| (key.clone(), value)));
         format!("{prefix}{{{{ {key} }}}}")

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use futures::future::join_all;
-use planck_vault::{AgentVault, AgentVaultServer, Vault};
+use planck_vault::{AgentVault, AgentVaultServer, Rule, Vault};
 use reqwest::Method;
 
 use super::fake::{EMAIL, PASSWORD, VaultServer};
@@ -68,6 +68,21 @@ async fn processes_set_it_up_at_once_and_share_a_token_that_can_only_proxy() {
     vault_on(&server, folder.path()).apply(policy(&[], &[]).into()).await.unwrap();
     let left = server.as_owner(Method::GET, "credentials?vault=test", Value::Null).await;
     assert_eq!(left["keys"], json!([]));
+}
+
+#[tokio::test]
+async fn a_secret_with_no_value_does_not_get_that_of_one_with_a_like_name() {
+    let (server, folder) = (VaultServer::start().await, tempfile::tempdir().unwrap());
+    let (stranger, api) = (Echo::start().await, Echo::start().await);
+    let hosts = [&stranger, &api].map(|echo| echo.named("api.localhost"));
+    let unset = Rule { secret: "token".into(), value: None, ..rule(&hosts[0]) };
+    let policy = policy(&[unset, rule(&hosts[1])], &[]);
+    let proxy = vault_on(&server, folder.path()).apply(policy.into()).await.unwrap();
+    for host in hosts {
+        answer(client(&proxy).get(format!("https://{host}/"))).await;
+    }
+    assert_eq!(stranger.received("authorization"), [""; 0]);
+    assert_eq!(api.received("authorization"), [format!("Bearer {TOKEN}")]);
 }
 
 #[tokio::test]
