@@ -19,8 +19,8 @@ const INSTRUCTIONS: &str = "You read one finished turn of an AI agent, and decid
 pub fn tools(settings: &Settings) -> Vec<Tool> {
     let reflect = async |turn: TurnEnd, _| {
         let is_worthwhile = turn.outcome == "done" && turn.tool_calls >= MIN_TOOL_CALLS;
-        let prompt =
-            format!("<turn>\n{}\n</turn>\nIs anything here worth a skill?", turn.transcript);
+        let material = turn.transcript.replace("</turn", r"<\/turn");
+        let prompt = format!("<turn>\n{material}\n</turn>\nIs anything here worth a skill?");
         Ok::<_, Infallible>(
             is_worthwhile.then(|| SideAgent::new("reflector", INSTRUCTIONS, &prompt, &TOOLS)),
         )

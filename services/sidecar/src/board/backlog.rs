@@ -144,9 +144,12 @@ impl Backlog {
 
     pub async fn close(&self, actor: &str, card: &Card, reason: &str) -> Result<()> {
         unblocked(card)?;
-        let reason = one_line(reason);
-        let reason = if reason.is_empty() { "Done" } else { crate::head(&reason, MAX_LINE_CHARS) };
-        self.announce(self.store.close(actor, &card.id, reason, false)).await
+        let reason = match one_line(reason) {
+            none if none.is_empty() => "Done".to_owned(),
+            short if short.len() <= MAX_LINE_CHARS => short,
+            long => format!("{}…", crate::head(&long, MAX_LINE_CHARS - '…'.len_utf8())),
+        };
+        self.announce(self.store.close(actor, &card.id, &reason, false)).await
     }
 
     pub async fn delete(&self, actor: &str, id: &str) -> Result<()> {
@@ -193,14 +196,12 @@ impl Backlog {
             return Err(Fault::cycle(&[&card.id, &card.id]));
         }
         // A store sees no cycle that closes through a parent's wait for its child.
-        if !new.is_empty() && self.issue(&card.id).await?.parents().next().is_some() {
+        if !new.is_empty() {
             let all = self.store.all().await?;
             let graph = Graph::of(&all);
             if let Some(target) = new.iter().find(|target| graph.waits_for(target, &card.id)) {
                 return Err(Fault::cycle(&[&card.id, target, &card.id]));
             }
-        }
-        if !new.is_empty() {
             self.store.add_dependencies(actor, &card.id, &new).await?;
         }
         for target in gone {

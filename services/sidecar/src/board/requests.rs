@@ -19,7 +19,7 @@ const PAGE_BYTES: usize = 6_000_000;
 #[serde(tag = "op", rename_all = "snake_case")]
 enum Request {
     Describe,
-    /// Asks for notices of other processes' changes, for the next minute.
+    /// Asks for notices of other processes' changes, for the next 90 seconds.
     Watch,
     /// `brief` leaves out the long texts.
     List {

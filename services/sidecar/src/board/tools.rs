@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::backlog::{Backlog, Draft, Edit, one_line, unblocked};
 use super::card::{Card, actor};
-use super::issue::{CLOSED, is_id_character};
+use super::issue::{CLOSED, IN_PROGRESS, OPEN, is_id_character};
 use super::store::{Fault, Result};
 
 /// The actor of an MCP client that is no agent of Planck's, and gives no name.
@@ -163,7 +163,8 @@ impl Visit {
             return Err(Fault::Conflict(format!("{} {why}.", card.id)));
         }
         // The orchestrator may close another's bead, which leaves the credit where it is.
-        if !self.leads() || card.ready && card.assignee.is_none() || self.holds(&card) {
+        let works_on_it = self.holds(&card) && matches!(&*card.status, OPEN | IN_PROGRESS);
+        if !self.leads() || card.ready && card.assignee.is_none() || works_on_it {
             self.backlog.claim(&me, &card, card.assignee.as_deref()).await?;
             let cost = if is_for_harness { 0.0 } else { self.call.task_cost };
             if !card.is_on_autopilot() {

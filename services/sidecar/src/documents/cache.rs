@@ -13,7 +13,7 @@ use crate::state::private_folder;
 use crate::{blocking, sha256_hex};
 
 /// Raise it when a document's text changes.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A sweep lists the whole folder, so it does not follow every entry.

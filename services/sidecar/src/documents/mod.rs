@@ -80,8 +80,12 @@ impl Documents {
     }
 
     /// Without Tika, RTF is the text file that it also is.
+    pub fn converts_rtf(&self) -> bool {
+        self.tika.is_some()
+    }
+
     fn takes(&self, kind: Kind) -> bool {
-        kind != Kind::Rtf || self.tika.is_some()
+        kind != Kind::Rtf || self.converts_rtf()
     }
 
     async fn read(&self, name: &str, content: Vec<u8>) -> Reading {

@@ -43,9 +43,11 @@ pub fn refuse_media(content_type: &str) -> Result<(), String> {
 /// Also tells whether some bytes of a text could not be decoded.
 pub fn content(
     Download { url, content_type, body, .. }: Download,
+    converts_rtf: bool,
 ) -> Result<(Content, bool), String> {
     let media_type = media_type(&content_type);
-    if let Some(extension) = document_extension(media_type, url.path(), &body) {
+    let extension = document_extension(media_type, url.path(), &body);
+    if let Some(extension) = extension.filter(|_| converts_rtf || !body.starts_with(br"{\rtf")) {
         return Ok((
             Content::Document { name: format!("download.{extension}"), bytes: body },
             false,

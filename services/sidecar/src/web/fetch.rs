@@ -109,7 +109,8 @@ impl Fetcher {
             max_age: download.max_age,
             private_hosts: Default::default(),
         };
-        let (content, is_lossy) = blocking(move || content(download)).await?;
+        let converts_rtf = self.documents.converts_rtf();
+        let (content, is_lossy) = blocking(move || content(download, converts_rtf)).await?;
         match content {
             Content::Text(text) => page.text = text,
             Content::Document { name, bytes } => {

@@ -94,6 +94,7 @@ async fn dependencies_decide_what_is_ready(board: &Batteries) {
     board.call_as("bd_done", json!({"id": a, "reason": reason}), lead()).await.unwrap();
     board.op(json!({"op": "close", "id": a, "actor": "x", "reason": "again"})).await.unwrap();
     assert_has(&board.card(&a).await["close_reason"], "first second é");
+    assert_has(&board.card(&a).await["close_reason"], "é…");
     assert_eq!(board.ready_ids().await, [&*b, &c, &d]);
     assert_eq!(board.ok("bd_list", json!({})).await.lines().count(), 5);
 
@@ -242,7 +243,14 @@ async fn a_parent_waits_for_its_children(board: &Batteries) {
             "cycle",
         );
     }
+    let outsider = board.add(json!({"title": "outside the family"})).await;
+    board.edit("e.1.1", json!({"depends_on": [outsider]})).await.unwrap();
+    assert_has(&board.edit(&outsider, json!({"depends_on": ["e"]})).await.unwrap_err(), "cycle");
     board.edit("e.1.1", json!({"depends_on": ["e.2"]})).await.unwrap();
+
+    board.assign(&outsider, None).await.unwrap();
+    board.edit(&outsider, json!({"status": "deferred"})).await.unwrap();
+    board.finish(&outsider, lead()).await.unwrap();
 
     // A person may close a parent all the same.
     assert_eq!(board.edit("e.1", json!({"status": "closed"})).await.unwrap()["status"], "closed");

@@ -81,6 +81,20 @@ async fn a_board_moves_to_beads_and_back() {
     the_newer_version_wins(&stack).await;
 }
 
+#[tokio::test]
+async fn an_import_that_beads_cuts_short_leaves_no_bead_ready_by_mistake() {
+    let beads = FakeBeads::start().await;
+    let project = Project::bare().with_beads(&beads);
+    project.import_beads(&[bead("p-a", "First", &[]), bead("p-b", "Second", &[])]).await;
+    let newer =
+        with(bead("p-b", "Second", &["p-a"]), json!({"updated_at": "2999-01-01T00:00:00Z"}));
+    project.write("more.jsonl", jsonl(&[newer, bead("p-c", &"long".repeat(200), &["p-b"])]));
+    let refused = project.planck(&["board", "import", "more.jsonl"]).await.exited(2).stderr;
+    assert_has(&refused, "That was at p-c, after 1 beads");
+    let ready = project.planck(&["board", "list", "--ready"]).await.ok().stdout;
+    assert!(ready.contains("First") && !ready.contains("Second"), "{ready}");
+}
+
 async fn the_newer_version_wins(project: &Project) {
     let ready = async || project.planck(&["board", "list", "--ready"]).await.ok().stdout;
     assert_eq!(ready().await, "shop-c  P0  open         Base\n");

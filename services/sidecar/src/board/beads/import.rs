@@ -43,27 +43,28 @@ impl Beads {
         let before = self.all().await?;
         let (known, mut late) = (Graph::of(&before), Vec::new());
         let mut present: HashSet<_> = before.iter().map(Issue::id).collect();
+        let mut outcome = Ok(());
         for (done, issue) in issues.iter().enumerate() {
             let is_there = |edge: &Edge<'_>| present.contains(edge.target);
             let (mut now, mut later): (Vec<_>, Vec<_>) = issue.edges().partition(is_there);
             let written = match known.get(issue.id()) {
-                Some(old) => {
-                    later.append(&mut now);
-                    self.replace(actor, old, issue).await
-                }
+                Some(old) => self.replace(actor, old, issue, &now).await,
                 None => {
                     later.extend(now.drain(now.len().min(MAX_EDGES)..));
                     self.add(actor, issue, &now).await
                 }
             };
-            written.map_err(|fault| stopped(fault, issue.id(), done))?;
+            if let Err(fault) = written {
+                outcome = Err(stopped(fault, issue.id(), done));
+                break;
+            }
             present.insert(issue.id());
             late.extend(later.into_iter().map(|edge| (issue.id(), edge)));
         }
         // Beads refuses an edge to an issue that it lacks.
         late.retain(|(_, it)| present.contains(it.target) || it.target.starts_with("external:"));
-        let edge = |(id, edge): &(&str, Edge<'_>)| json!({"issue_id": id, "depends_on_id": edge.target, "type": edge.kind});
-        self.add_edges(actor, &late.iter().map(edge).collect::<Vec<_>>()).await
+        let late = Vec::from_iter(late.iter().map(|(id, edge)| link(id, edge)));
+        outcome.and(self.add_edges(actor, &late).await)
     }
 
     /// With its edges, so that it is never ready by mistake.
@@ -78,7 +79,22 @@ impl Beads {
         Ok(self.0.post("issues", body.0.into()).await.map(drop)?)
     }
 
-    async fn replace(&self, actor: &str, old: &Issue, new: &Issue) -> Result<()> {
+    /// Its edges go first: once it is patched, a second import takes it for up to date.
+    async fn replace(
+        &self,
+        actor: &str,
+        old: &Issue,
+        new: &Issue,
+        edges: &[Edge<'_>],
+    ) -> Result<()> {
+        let is_kept = |edge: &Edge<'_>| {
+            new.edges().any(|it| it.target == edge.target && it.kind == edge.kind)
+        };
+        for edge in old.edges().filter(|edge| !is_kept(edge)).collect::<Vec<_>>() {
+            self.remove_dependency(actor, new.id(), edge.target).await?;
+        }
+        let edges = Vec::from_iter(edges.iter().map(|edge| link(new.id(), edge)));
+        self.add_edges(actor, &edges).await?;
         let mut patch = pick(new, |name| EDITABLE.contains(&name));
         for name in EDITABLE.into_iter().filter(|name| !old.field(name).is_null()) {
             patch.entry(name).or_insert_with(|| match name {
@@ -92,15 +108,12 @@ impl Beads {
         if patch.contains_key("assignee") {
             body["force_assignee_transfer"] = true.into();
         }
-        self.0.patch(&format!("issues/{}", new.id()), body).await?;
-        let is_kept = |edge: &Edge<'_>| {
-            new.edges().any(|it| it.target == edge.target && it.kind == edge.kind)
-        };
-        for edge in old.edges().filter(|edge| !is_kept(edge)).collect::<Vec<_>>() {
-            self.remove_dependency(actor, new.id(), edge.target).await?;
-        }
-        Ok(())
+        Ok(self.0.patch(&format!("issues/{}", new.id()), body).await.map(drop)?)
     }
+}
+
+fn link(id: &str, edge: &Edge<'_>) -> Value {
+    json!({"issue_id": id, "depends_on_id": edge.target, "type": edge.kind})
 }
 
 fn pick(issue: &Issue, wanted: impl Fn(&str) -> bool) -> Map<String, Value> {

@@ -114,12 +114,17 @@ pub fn unopened(error: impl std::fmt::Display) -> Fault {
     }
 }
 
-/// A model should quote `a[1]`, and not `a\[1\]`. A bar stays escaped, as it would end a cell.
+/// A model should quote `a[1]`, and not `a\[1\]`. In a table a bar stays escaped, as it would
+/// end a cell.
 pub fn unescaped(markdown: &str) -> String {
-    let (mut text, mut characters) = (String::new(), markdown.chars().peekable());
-    while let Some(character) = characters.next() {
-        let escaped = characters.next_if(|next| character == '\\' && "\\`*[]<>~".contains(*next));
-        text.push(escaped.unwrap_or(character));
+    let mut text = String::new();
+    for line in markdown.split_inclusive('\n') {
+        let signs = if line.trim_start().starts_with('|') { r"\`*[]<>~" } else { r"\`*[]<>~|" };
+        let mut characters = line.chars().peekable();
+        while let Some(character) = characters.next() {
+            let escaped = characters.next_if(|next| character == '\\' && signs.contains(*next));
+            text.push(escaped.unwrap_or(character));
+        }
     }
     text
 }

@@ -65,6 +65,12 @@ fn repeats(element: &Element, attribute: &str) -> usize {
     element.number(attribute).unwrap_or(1).max(1)
 }
 
+/// Of a table's cell or row. One that holds a table is written once, or repeats would multiply.
+fn copies(part: &Element, attribute: &str) -> usize {
+    let count = repeats(part, attribute).min(MAX_REPEATS);
+    if count > 1 && part.find(&["table"]).is_empty() { count } else { 1 }
+}
+
 fn shift(style: &Element) -> Option<f64> {
     let position = style.children().find_map(|it| it.attribute("text-position"))?;
     match position.split([' ', '%']).next()? {
@@ -231,10 +237,10 @@ impl Writer {
         for row in table.find(&["table-row"]) {
             let mut cells = Vec::new();
             for cell in row.find(CELLS) {
-                let count = repeats(cell, "number-columns-repeated").min(MAX_REPEATS);
+                let count = copies(cell, "number-columns-repeated");
                 cells.extend(std::iter::repeat_n(self.within(cell, "\n"), count));
             }
-            let count = repeats(row, "number-rows-repeated").min(MAX_REPEATS);
+            let count = copies(row, "number-rows-repeated");
             rows.extend(std::iter::repeat_n(cells, count));
         }
         tables::table(&rows)

@@ -23,7 +23,7 @@ const EXAMPLES: &[&str] = &["example", "sample", "template", "dist"];
 /// What editors, backups and variants add to a name.
 const ADDITIONS: &[&str] = &["backup", "bak", "copy", "local", "old", "orig", "save", "swp", "tmp"];
 
-pub fn is_barred(path: &Path) -> bool {
+pub fn is_barred(path: &Path, root: &Path) -> bool {
     let lower =
         |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
     let (folder, name) = (lower(path.parent().and_then(Path::file_name)), lower(path.file_name()));
@@ -31,9 +31,10 @@ pub fn is_barred(path: &Path) -> bool {
     if is_example(name) {
         return false;
     }
+    let above = lower(path.strip_prefix(root).ok().and_then(Path::parent).map(Path::as_os_str));
     let plain = name.trim_start_matches('.');
     let (stem, extension) = plain.rsplit_once('.').unwrap_or((plain, ""));
-    let mut words = stem.split(['.', '-', '_', ' ']).chain([&*folder]);
+    let mut words = stem.split(['.', '-', '_', ' ']).chain([&*folder]).chain(above.split('/'));
     NAMES.contains(&name)
         || PATHS.iter().any(|it| it.split_once('/') == Some((&folder, name)))
         || [".env.", ".env-", ".env_", ".envrc."].iter().any(|it| name.starts_with(it))

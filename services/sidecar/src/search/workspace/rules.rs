@@ -73,7 +73,7 @@ impl Rules {
         let is_barred = self.private.iter().any(|own| own == path)
             || match is_folder {
                 true => FOLDERS.contains(&&*name),
-                false => is_barred(path),
+                false => is_barred(path, &self.root),
             };
         let mut verdicts = scope.0.iter().rev().map(|rules| rules.matched(path, is_folder));
         !is_barred && !verdicts.find(|verdict| !verdict.is_none()).is_some_and(|it| it.is_ignore())

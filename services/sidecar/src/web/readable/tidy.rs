@@ -44,6 +44,7 @@ struct Place {
     depth: usize,
     in_article: bool,
     in_heading: bool,
+    in_term: bool,
     in_list: bool,
     in_data_table: bool,
 }
@@ -93,7 +94,7 @@ impl Writer<'_> {
             || code::is_line_number(element)
             // KaTeX draws each formula a second time, with its parts out of order.
             || element.value().classes().any(|class| class == "katex-html")
-            || (name == "button" && !(place.in_data_table || place.in_heading && opens_section(element)))
+            || (name == "button" && !is_label(element, place))
             || (is_around_content && self.keep == Keep::Content)
     }
 
@@ -104,6 +105,7 @@ impl Writer<'_> {
             matches!(name, "article" | "blockquote" | "figure" | "main" | "section");
         place.in_list |= name == "li";
         place.in_heading |= HEADINGS.contains(&name);
+        place.in_term |= name == "dt";
         if name == "table" {
             place.in_data_table = holds_data(element);
         }
@@ -150,6 +152,7 @@ impl Writer<'_> {
             // Readability would drop these, and the others change how what follows is parsed.
             "aside" | "body" | "fieldset" | "footer" | "form" | "frameset" | "noscript"
             | "object" | "plaintext" | "textarea" => self.wrap("div", element, place),
+            "button" if element.attr("role") == Some("tab") => self.wrap("p", element, place),
             "button" | "code" | "font" => self.children(element, place),
             _ => self.wrap(name, element, place),
         }
@@ -238,6 +241,13 @@ impl Writer<'_> {
         self.out.text_bytes += text.trim().len();
         self.out.html += &escape(&protect_underscores(text).replace('\u{a0}', " "));
     }
+}
+
+/// Whether a button names what follows it, as a tab, a column or a question does.
+fn is_label(button: ElementRef<'_>, place: Place) -> bool {
+    place.in_data_table
+        || button.attr("role") == Some("tab")
+        || (place.in_heading || place.in_term) && opens_section(button)
 }
 
 /// In a list of questions that fold, such a button holds the heading's words.

@@ -25,8 +25,8 @@ async fn open_documents_keep_their_shape() {
 
 #[tokio::test]
 async fn office_files_are_known_by_their_content() {
-    let body = "<w:p><w:r><w:t>Café 港口 a[1]*</w:t><w:footnoteReference w:id='7'/></w:r></w:p>";
-    assert_eq!(text_of("download", docx(body)).await, "Café 港口 a[1]*[^1]\n\n[^1]: A note.\n");
+    let body = "<w:p><w:r><w:t>Café | 港口 a[1]*</w:t><w:footnoteReference w:id='7'/></w:r></w:p>";
+    assert_eq!(text_of("download", docx(body)).await, "Café | 港口 a[1]*[^1]\n\n[^1]: A note.\n");
     assert_eq!(text_of("misnamed.pdf", pptx("Café")).await, "[Slide 1]\n\nCafé\n");
 }
 
@@ -110,6 +110,20 @@ async fn empty_rows_and_columns_cost_nothing() {
     let rows = [row(1, seven), row(1_048_574, gap), last, row(9_000_000_000, gap)];
     assert_eq!(text_of("a.ods", ods(&rows.concat())).await, table);
     assert_has(&text_of("b.ods", ods(&row(1_000_000, seven))).await, "| 1-1000000 | 7 |\n");
+}
+
+#[tokio::test]
+async fn the_repeats_of_nested_tables_do_not_multiply() {
+    let around = |inner: String, _| {
+        format!(
+            "<table:table><table:table-row table:number-rows-repeated='10'><table:table-cell \
+             table:number-columns-repeated='10'>{inner}</table:table-cell></table:table-row></table:table>"
+        )
+    };
+    let tables = (0..8).fold("<text:p>x</text:p>".to_owned(), around);
+    let body = format!("<office:body><office:text>{tables}</office:text></office:body>");
+    let content = format!("<office:document-content>{body}</office:document-content>");
+    assert_eq!(text_of("a.odt", open_document(&content)).await.matches('x').count(), 100);
 }
 
 #[tokio::test]

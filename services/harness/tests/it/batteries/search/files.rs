@@ -64,7 +64,7 @@ async fn secrets_and_clutter_are_left_out() {
         .netrc .npmrc credentials.json aws_credentials secrets.prod.yaml app.min.js \
         example.com.env sample-api.env .planck/config.json.bak .planck/config.json~ #.env# .mcp.json \
         prod.env.local .envrc.local secrets.yaml.orig secrets-prod.yaml secrets/db_password.txt \
-        terraform.tfstate.1700000.backup client_secret_1.json";
+        Secrets/prod/db.yaml terraform.tfstate.1700000.backup client_secret_1.json";
     let kept = ".env.example .github/ci.yml .planck/skills/a/NOTES.md bin/target example.env \
         secrets/mod.rs src/credentials.rs";
     [".env copy", "credentials (1).json"].iter().for_each(|name| project.write(name, "X=okapi"));

@@ -92,6 +92,8 @@ async fn a_document_is_known_by_its_content_its_type_or_its_name() {
     assert_has(&fetch(&batteries, &nameless).await, "Neap tides");
     let csv = site.file("/export", "application/vnd.ms-excel", "port,height\nBrest,7\n");
     assert_eq!(body(&fetch(&batteries, &csv).await), "port,height\nBrest,7\n");
+    let letter = site.file("/letter", "application/rtf", r"{\rtf1 Dear}");
+    assert_has(&fetch(&batteries, &letter).await, r"{\rtf1 Dear}");
 }
 
 #[tokio::test]

@@ -79,6 +79,11 @@ async fn code_and_tables_survive_the_markup_of_common_generators() {
         ("<table><tr><td><h1>Layout</h1><td><p>only</table>", "# Layout\n\nonly"),
         ("<h2>Cell <button>Copy</button></h2><h2><button>Why?</button></h2>", "## Cell\n\n## Why?"),
         (
+            "<div role=tablist><button role=tab>macOS</button><button role=tab>Linux</button></div><p role=tabpanel>brew<p role=tabpanel hidden>apt",
+            "macOS\n\nLinux\n\nbrew\n\napt",
+        ),
+        ("<dl><dt><button aria-expanded=false>Why?</button><dd>Tides.</dl>", "Why?\n\nTides."),
+        (
             "10<sup>3</sup> CO<sub>2</sub> <code>2<sup>8</sup></code>",
             "10<sup>3</sup> CO<sub>2</sub> `2^8`",
         ),
