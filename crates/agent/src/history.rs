@@ -9,7 +9,7 @@ const DROPPED_IMAGE: &str = "[an image that the model's provider refused]";
 const CLEARED_RESULT: &str = "[Old result cleared to save room. Repeat the call if you need it]";
 const RETRACTED: &str = "[A message that was too long for your window stood here]";
 /// What a person or another agent said is kept until a summary has taken it in.
-const UNREPEATABLE: [&str; 3] = ["ask_user", "call_agent", "subagent"];
+pub(crate) const UNREPEATABLE: [&str; 3] = ["ask_user", "call_agent", "subagent"];
 /// The most that the estimate is taken to fall short by. Dense digits come near it.
 const MAX_DENSITY: f64 = 4.0;
 

@@ -53,6 +53,6 @@ pub struct HookTurn<'a> {
 impl HookTurn<'_> {
     /// The messages as text, with long results cut, and the middle too if it exceeds `max_bytes`.
     pub fn transcript(&self, max_bytes: usize) -> String {
-        head_and_tail(&transcript(self.messages, RESULT_BYTES), max_bytes, "")
+        head_and_tail(&transcript(self.messages, RESULT_BYTES, &[]), max_bytes, "")
     }
 }

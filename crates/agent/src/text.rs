@@ -22,13 +22,15 @@ pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
-/// A conversation as plain lines, with at most `result_bytes` of each result.
-pub(crate) fn transcript(messages: &[Message], result_bytes: usize) -> String {
-    let mut lines = Vec::new();
+/// A conversation as plain lines, with at most `result_bytes` of each result but those of the
+/// tools in `whole`.
+pub(crate) fn transcript(messages: &[Message], result_bytes: usize, whole: &[&str]) -> String {
+    let (mut lines, mut uncut) = (Vec::new(), Vec::new());
     for message in messages {
         let given = Content::to_text(message.content());
         match message {
             Message::Assistant(reply) => {
+                uncut = reply.calls().filter(|call| whole.contains(&&*call.name)).collect();
                 lines.extend(
                     Some(reply.text())
                         .filter(|text| !text.is_empty())
@@ -42,6 +44,9 @@ pub(crate) fn transcript(messages: &[Message], result_bytes: usize) -> String {
                         head_and_tail(&arguments, MAX_ARGUMENT_BYTES.min(result_bytes), "")
                     )
                 }));
+            }
+            Message::ToolResult(result) if uncut.iter().any(|call| call.id == result.call_id) => {
+                lines.push(format!("Result: {given}"))
             }
             Message::ToolResult(_) => {
                 lines.push(format!("Result: {}", head_and_tail(&given, result_bytes, "")))

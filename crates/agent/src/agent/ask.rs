@@ -19,6 +19,10 @@ pub(super) fn calls_for_fallback(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Transient | ErrorKind::Quota)
 }
 
+pub(super) fn is_too_slow(attempt: u32, wait: Duration) -> bool {
+    attempt > RETRIES_BEFORE_FALLBACK || wait > WAIT_BEFORE_FALLBACK
+}
+
 pub(super) fn retry_event(attempt: u32, wait: Duration, cause: &impl ToString) -> EventKind {
     EventKind::Retry { attempt, wait_ms: wait.as_millis() as u64, reason: cause.to_string() }
 }
@@ -63,8 +67,7 @@ impl Agent {
                 Ok(Some(Event::Text(text))) => EventKind::TextDelta { text },
                 Ok(Some(Event::Thinking(text))) => EventKind::ThinkingDelta { text },
                 Ok(Some(Event::Retry { attempt, wait, cause, .. })) => {
-                    let too_slow = attempt > RETRIES_BEFORE_FALLBACK || wait > WAIT_BEFORE_FALLBACK;
-                    if too_slow && !turn.model.fallbacks.is_empty() {
+                    if is_too_slow(attempt, wait) && !turn.model.fallbacks.is_empty() {
                         return Ok(Err(cause));
                     }
                     self.pause(turn).await?;
@@ -117,7 +120,13 @@ impl Agent {
         match stop {
             Stop::Interrupted => Err(Halt::Interrupted),
             _ if calls => Ok(()),
-            Stop::Length if speaks => Ok(self.notify(cut).await?),
+            Stop::Length if speaks => {
+                // Only people see the notice.
+                if !turn.start.spec.is_lead() {
+                    self.last_words += "\n[Cut off at the output limit]";
+                }
+                Ok(self.notify(cut).await?)
+            }
             Stop::Length => Err(Halt::Failed(cut)),
             Stop::Refused(reason) => {
                 Err(Halt::Failed(format!("the model refused to go on ({reason})")))

@@ -2,9 +2,10 @@
 
 use planck_ai::{ErrorKind, Event, Message, Request, Stop};
 
-use super::ask::{calls_for_fallback, retry_event};
+use super::ask::{calls_for_fallback, is_too_slow, retry_event};
 use super::{Agent, Halt, Turn};
 use crate::ModelEntry;
+use crate::history::UNREPEATABLE;
 use crate::hooks::RESULT_BYTES;
 use crate::text::{head_and_tail, transcript};
 
@@ -45,7 +46,7 @@ impl Agent {
             self.resources.utility_model().unwrap_or_else(|| turn.start.default_model.clone());
         let entry = self.resources.model(&chosen).unwrap_or_else(|_| turn.model.clone());
         let window = turn.window_of(&entry).await?;
-        let transcript = transcript(&self.history.messages()[..end], RESULT_BYTES);
+        let transcript = transcript(&self.history.messages()[..end], RESULT_BYTES, &UNREPEATABLE);
         let max_bytes = max_bytes.min(window as usize / 2).max(500);
         // Three quarters of the window at two bytes a token, which is safe for code. If even that
         // is refused, a quarter of it is tried.
@@ -111,7 +112,10 @@ impl Agent {
             match next {
                 Ok(None) => break,
                 Ok(Some(Event::Retry { attempt, wait, cause, .. })) => {
-                    self.emit(retry_event(attempt, wait, &cause)).await?
+                    match is_too_slow(attempt, wait).then(|| fallbacks.next()).flatten() {
+                        Some(next) => (model, stream) = (&next.model, next.model.stream(&request)),
+                        None => self.emit(retry_event(attempt, wait, &cause)).await?,
+                    }
                 }
                 Ok(Some(_)) => {}
                 Err(error) => match fallbacks.next().filter(|_| calls_for_fallback(&error)) {
@@ -136,6 +140,6 @@ impl Agent {
     /// What stands in for a summary when no model can write one: the start and the end of the
     /// messages before `end`, with little of the results.
     pub(super) fn extract(&self, end: usize, max_bytes: usize) -> String {
-        head_and_tail(&transcript(&self.history.messages()[..end], 120), max_bytes, "")
+        head_and_tail(&transcript(&self.history.messages()[..end], 120, &[]), max_bytes, "")
     }
 }

@@ -148,9 +148,11 @@ impl Coordinator {
             "" => String::new(),
             words => format!(" Its last words: {words}"),
         };
+        let served = self.ledger.members[agent].turn.as_ref().and_then(|turn| turn.duty);
         for id in self.ledger.duties_where(|duty| duty.to == agent) {
             let duty = &self.ledger.duties[&id];
-            if !self.ledger.has_begun(id) {
+            // One that waits for a teammate does not fail with the turn of another.
+            if !self.ledger.has_begun(id) || served != Some(id) && self.awaits_reply(id) {
                 continue;
             }
             if matches!(ending, Ending::Done) && duty.response.is_none() && self.awaits_reply(id) {
@@ -187,6 +189,7 @@ impl Coordinator {
         for id in self.ledger.duties_where(|duty| duty.to == agent) {
             self.call_off(id, why);
         }
+        self.call_off_sent(agent);
         self.interrupt(agent);
     }
 

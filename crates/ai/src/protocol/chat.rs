@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::draft::Kind;
+use super::gemini::UNSIGNED;
 use super::{Draft, Lenient, Progress, as_text, body, non_empty};
 use crate::replay::{Part, Said, Turn};
 use crate::{Error, Model, Request, Seal, Stop, ToolSpec};
@@ -80,6 +81,9 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         "cache_control": needs_mark.then(|| json!({"type": "ephemeral"})),
     });
     let needs_reasoning = host == "api.deepseek.com" || name.starts_with("deepseek");
+    let stand_in = host
+        .ends_with(".googleapis.com")
+        .then(|| json!({"google": {"thought_signature": UNSIGNED}}));
     let alternates = STRICTLY_ALTERNATING.iter().any(|family| name.contains(family));
 
     let mut messages = Vec::with_capacity(turns.len() + 1);
@@ -88,7 +92,11 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         let given = match turn {
             Turn::User(parts) => Some(user(parts)),
             Turn::Assistant(said) => {
-                messages.push(assistant(said, needs_reasoning));
+                let mut reply = assistant(said, needs_reasoning);
+                if let Some(first) = reply.tool_calls.first_mut() {
+                    first.extra_content = first.extra_content.or(stand_in.as_ref());
+                }
+                messages.push(reply);
                 None
             }
             Turn::Results(answers) => {
@@ -286,5 +294,38 @@ fn usage(reported: &Value, draft: &mut Draft) {
     // xAI counts reasoning in the total but not in the completion.
     let generated = reported["total_tokens"].count().saturating_sub(usage.input_tokens);
     usage.output_tokens = reported["completion_tokens"].count().max(generated);
-    draft.billed = reported["cost"].as_f64().filter(|bill| *bill < MAX_BILL);
+    // With the user's own key for the model's maker, OpenRouter's `cost` is only its fee.
+    let upstream = reported["cost_details"]["upstream_inference_cost"].as_f64();
+    let upstream = if reported["is_byok"] == true { upstream } else { Some(0.0) };
+    let bill = reported["cost"].as_f64().zip(upstream).map(|(own, upstream)| own + upstream);
+    draft.billed = bill.filter(|bill| *bill < MAX_BILL);
+}
+
+// No test server has these hosts' names.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Protocol, Provider};
+
+    #[test]
+    fn only_gemini_is_sent_a_stand_in_for_a_missing_signature() {
+        let call = |id| json!({"tool_call": {"call": {"id": id, "name": "read", "arguments": {}}}});
+        let result = |id| crate::Message::ToolResult(crate::ToolResult::new(id, Vec::new(), false));
+        let mut reply = crate::Reply { origin: "another".into(), ..Default::default() };
+        reply.blocks = serde_json::from_value(json!([call("a"), call("b")])).unwrap();
+        let messages = [
+            crate::Message::user("Go"),
+            crate::Message::Assistant(reply),
+            result("a"),
+            result("b"),
+        ];
+        for (host, signatures) in [("generativelanguage.googleapis.com", 1), ("api.openai.com", 0)]
+        {
+            let provider =
+                Provider::new("p", Protocol::Chat).with_base_url(&format!("https://{host}"));
+            let model = Model::new(provider.unwrap(), "gemini-3-pro");
+            let body = crate::protocol::encode(&model, &Request::new("", &[], &messages));
+            assert_eq!(String::from_utf8(body).unwrap().matches(UNSIGNED).count(), signatures);
+        }
+    }
 }

@@ -9,7 +9,7 @@ use crate::replay::{self, Answer, Said, Turn};
 use crate::{Error, ErrorKind, Image, Model, Request, Stop};
 
 /// Stands in for the signature of a call that another model made.
-const UNSIGNED: &str = "skip_thought_signature_validator";
+pub(super) const UNSIGNED: &str = "skip_thought_signature_validator";
 /// Any other parameter belongs in `generationConfig`.
 const TOP_LEVEL: [&str; 6] =
     ["generationConfig", "safetySettings", "toolConfig", "cachedContent", "labels", "serviceTier"];

@@ -287,6 +287,30 @@ async fn a_persons_answer_outlasts_clearing_and_reading_again_after_it_is_no_loo
 }
 
 #[tokio::test]
+async fn a_persons_long_answer_is_summarised_whole_and_a_slow_summariser_is_passed_over() {
+    let busy = fails(429, json!({"error": {"message": "slow down"}})).header("retry-after", "50");
+    let model = ScriptedModel::by_model([
+        ("lead", vec![crate::focus::question(), says("ok"), says("ok")]),
+        ("chat", vec![busy]),
+        ("gemini", vec![says("SUMMARY")]),
+    ])
+    .await;
+    let project = small(&model).with_team(&[member("lead", &["ask_user"])]);
+    project.configure(|config| {
+        config["providers"]["openai"]["retries"] = json!(5);
+        config["models"][1]["fallback"] = json!(["gemini"]);
+    });
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("go").await;
+    chat.through("question").await;
+    chat.ask(&format!("{0}Spare the database.{0}", "Details. ".repeat(400))).await;
+    chat.ask("next").await;
+    assert_eq!(named(&chat.ask("/compact").await, "retry").len(), 0);
+    assert!(model.requests_for("gemini")[0].mentions("Spare the database."));
+}
+
+#[tokio::test]
 async fn clear_ends_the_work_under_way_and_drops_what_was_queued_before_it() {
     let never = says("never").after(&Gate::default());
     let model = ScriptedModel::by_model([

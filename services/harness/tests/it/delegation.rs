@@ -269,6 +269,40 @@ async fn a_reply_for_one_task_does_not_answer_another() {
 }
 
 #[tokio::test]
+async fn a_failure_of_one_task_does_not_fail_another() {
+    let (bob, lead) = (Gate::default(), Gate::default());
+    let refused = fails(400, json!({"error": {"message": "refused"}}));
+    let model = ScriptedModel::by_model([
+        ("lead", vec![send("ann", "one"), ask("ann", "two").after(&lead), says("ok"), says("ok")]),
+        ("ann", vec![send("bob", "part"), says("waiting"), refused, says("answer one")]),
+        ("bob", vec![says("bob's part").after(&bob)]),
+    ])
+    .await;
+    let project = crew(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("go").await;
+    chat.through("turn_end").await;
+    lead.open();
+    assert_has(model.wait_for("lead", 3).await.last_result(), "ann failed");
+    bob.open();
+    chat.through("idle").await;
+    assert!(model.requests_for("lead").pop().unwrap().last_user().ends_with("answer one"));
+}
+
+#[tokio::test]
+async fn an_answer_that_the_output_limit_cut_is_marked_for_the_agent_that_asked() {
+    let half = raw(chat_stream(&[json!({"content": "First,"})], "length"));
+    let helper =
+        json!({"type": "helper", "name": "kim", "system_prompt": "Help.", "model_id": "chat"});
+    let lead = vec![calls("spawn_agent", helper), ask("kim", "List them"), says("ok")];
+    let model = ScriptedModel::by_model([("claude", lead), ("chat", vec![half])]).await;
+    Project::new(&model).run(&["go"]).await.ok();
+    let last = model.requests_for("claude").pop().unwrap();
+    assert_eq!(last.last_result(), "First,\n[Cut off at the output limit]");
+}
+
+#[tokio::test]
 async fn a_called_worker_that_hands_on_reports_the_rest_later() {
     let gate = Gate::default();
     let model = ScriptedModel::by_model([

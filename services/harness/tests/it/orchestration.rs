@@ -178,28 +178,31 @@ async fn fault_38_a_stuck_worker_is_interrupted_or_destroyed_with_one_outcome_ea
 
 #[tokio::test]
 async fn an_interrupted_worker_is_not_woken_by_what_it_had_handed_on() {
-    let gate = Gate::default();
-    let model = ScriptedModel::by_model([
-        (
-            "lead",
-            vec![
-                send("ann", "work"),
-                calls("interrupt_agent", json!({"agent_id": "ann"})).after(&gate),
-                says("ok"),
-            ],
-        ),
-        ("ann", vec![send("bob", "part"), says("waiting")]),
-        ("bob", vec![bash(&format!("{WHO_AM_I} > pid; sleep 600"))]),
-    ])
-    .await;
-    let project = crew(&model);
-    let server = project.serve().await;
-    let mut chat = server.chat().await;
-    chat.prompt("go").await;
-    chat.through("turn_end").await;
-    let pid = project.written("pid").await;
-    gate.open();
-    chat.through("idle").await;
-    until(async || !is_alive(&pid)).await;
-    model.assert_sound();
+    let hand_on = || send("bob", "part");
+    let and_answer = hand_on().and_calls("respond_agent", json!({"response": "started"}));
+    for (first, tool) in [
+        (hand_on(), "interrupt_agent"),
+        (and_answer.clone(), "interrupt_agent"),
+        (and_answer, "destroy_agent"),
+    ] {
+        let gate = Gate::default();
+        let stop = calls(tool, json!({"agent_id": "ann"})).after(&gate);
+        let model = ScriptedModel::by_model([
+            ("lead", vec![send("ann", "work"), stop, says("ok"), says("ok")]),
+            ("ann", vec![first, says("waiting")]),
+            ("bob", vec![bash(&format!("{WHO_AM_I} > pid; sleep 600"))]),
+        ])
+        .await;
+        let project = crew(&model);
+        let server = project.serve().await;
+        let mut chat = server.chat().await;
+        chat.prompt("go").await;
+        chat.through("turn_end").await;
+        let pid = project.written("pid").await;
+        gate.open();
+        chat.through("idle").await;
+        until(async || !is_alive(&pid)).await;
+        assert_eq!(model.requests_for("ann").len(), 2);
+        assert_eq!(model.rejections(), [""; 0]);
+    }
 }

@@ -172,6 +172,19 @@ async fn openrouter_reasoning_details_go_back_whole() {
 }
 
 #[tokio::test]
+async fn openrouter_s_bill_includes_what_the_user_s_own_key_was_charged() {
+    for (is_byok, expected) in [(true, 0.75), (false, 0.25)] {
+        let usage = json!({"prompt_tokens": 9, "completion_tokens": 1, "cost": 0.25,
+            "is_byok": is_byok, "cost_details": {"upstream_inference_cost": 0.5}});
+        let bill = format!("data: {}\n\ndata: [DONE]", json!({"choices": [], "usage": usage}));
+        let stream =
+            chat_stream(&[json!({"content": "ok"})], "stop").replace("data: [DONE]", &bill);
+        let (.., run) = run_chat(vec![raw(stream)]).await;
+        assert_eq!(only(&run.events(), "usage_delta")["delta"]["cost"], expected);
+    }
+}
+
+#[tokio::test]
 async fn json_too_deep_to_be_read_back_is_not_stored() {
     let call = |id: &str, levels| {
         fragment(json!(id), Value::Null, json!("list_team"), &nested(levels).to_string())
