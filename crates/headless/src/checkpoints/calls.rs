@@ -43,6 +43,9 @@ pub(super) struct Call {
     /// Its start, by the clock of files.
     pub since: i64,
     pub to: Option<i64>,
+    /// It goes on after its call, for the rest of the turn.
+    #[serde(default)]
+    pub is_background: bool,
 }
 
 #[derive(Default)]
@@ -118,6 +121,11 @@ impl Journal {
         let write = self.writes.get(path).and_then(|calls| calls.iter().rfind(ran_then));
         let call = write.or_else(|| self.commands.iter().rfind(ran_then));
         call.is_some_and(|call| call.session == self.session)
+    }
+
+    pub fn into_background_commands(mut self) -> Vec<Call> {
+        self.commands.retain(|call| call.is_background && call.session == self.session);
+        self.commands
     }
 
     pub fn ran_a_command(&self) -> bool {

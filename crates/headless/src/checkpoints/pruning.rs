@@ -1,7 +1,7 @@
 //! Deletes the copies of files that no checkpoint needs any more.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
+use std::{fs, io};
 
 use super::calls::{self, Journal};
 use super::change::{Change, Entry};
@@ -13,6 +13,8 @@ use crate::planck::Core;
 
 /// Before compression, and besides the copy of the workspace as it is.
 const MAX_KEPT_BYTES: u64 = 2 << 30;
+/// As old as the latest checkpoint of a session in PostgreSQL.
+const SHARED_MARK: &str = "shared";
 const EXPIRED: &str = "its checkpoint has expired";
 
 impl Core {
@@ -57,9 +59,26 @@ impl Core {
                 needed.extend(blobs().map(|(blob, _)| blob.to_owned()));
             }
         }
-        let is_erasure = erased.is_some();
-        let sweep = move || sweep(&repository, needed, &unwanted, is_erasure);
+        let (is_erasure, knows_all) = (erased.is_some(), self.knows_every_checkpoint());
+        let sweep = move || {
+            if !knows_all {
+                needed.extend(repository.blobs()?.into_iter().filter(|it| !unwanted.contains(it)));
+            }
+            sweep(&repository, needed, &unwanted, is_erasure)
+        };
         blocking(sweep).await.map_err(failed)
+    }
+
+    pub(super) fn mark_shared_checkpoint(&self) -> io::Result<()> {
+        let mark = objects::folder(&self.workspace).join(SHARED_MARK);
+        if self.database.is_shared() { fs::write(mark, "\n") } else { Ok(()) }
+    }
+
+    /// Not when Planck has started on SQLite while PostgreSQL has checkpoints that still count.
+    fn knows_every_checkpoint(&self) -> bool {
+        let marked = objects::folder(&self.workspace).join(SHARED_MARK).metadata();
+        let age = marked.and_then(|it| it.modified()).map(|at| at.elapsed().unwrap_or_default());
+        self.database.is_shared() || !age.is_ok_and(|age| age < KEPT_FOR)
     }
 }
 

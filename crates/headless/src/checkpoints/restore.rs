@@ -19,6 +19,7 @@ use crate::session::Folder;
 /// Beside the file that it is to replace. One name will do, as one process restores at a time.
 const DRAFT: &str = ".planck-undo.tmp";
 const CHANGED_SINCE: &str = "it has changed since";
+const NAMESAKE: &str = "its name differs only in case from one that is to stay";
 const ONLY_COPY: &str = "it has the content of a file that was not restored";
 
 #[derive(Default)]
@@ -50,6 +51,7 @@ impl Plan {
         }
         let (mut plan, mut importer, mut unrestored) =
             (Self::default(), repository.importer(), HashSet::new());
+        let mut standing = HashSet::new();
         let parents: HashSet<_> = changes.iter().flat_map(|change| above(&change.path)).collect();
         let is_named = |path: &str| options.overwrite.contains(&shown(path));
         for change in changes {
@@ -57,6 +59,7 @@ impl Plan {
             let current = look(repository.root(), path, Some(&mut importer), None)?;
             let step = Change::new(path, current.map(|seen| seen.entry), before.clone());
             if step.before == step.after && !step.entries().any(Entry::is_unsaved) {
+                standing.extend(before.is_some().then(|| path.to_lowercase()));
                 continue;
             }
             let Some(objection) = objection(change, &step, options.force, is_named(path)) else {
@@ -70,6 +73,12 @@ impl Plan {
             }
         }
         importer.finish()?;
+        // Where the file system ignores case, the two are one file.
+        let is_namesake = |step: &mut Change| {
+            step.after.is_none() && standing.contains(&step.path.to_lowercase())
+        };
+        let namesakes = plan.steps.extract_if(.., is_namesake);
+        plan.kept.extend(namesakes.map(|step| kept(&step.path, NAMESAKE, false)));
         let is_only_copy = |step: &mut Change| removes(step, &unrestored) && !is_named(&step.path);
         let spared = plan.steps.extract_if(.., is_only_copy);
         plan.kept.extend(spared.map(|step| kept(&step.path, ONLY_COPY, true)));

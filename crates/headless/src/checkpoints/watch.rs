@@ -88,10 +88,10 @@ impl Tool for Watched {
         }
         let found = path.as_deref().and_then(|path| disk::history_of(workspace.root(), path));
         let since = disk::file_clock().unwrap_or_else(|_| now());
-        let call = Call { session, path, found, from: now(), since, to: None };
+        let is_background = arguments["background"] == true;
+        let call = Call { session, path, found, from: now(), since, to: None, is_background };
         announce(workspace, &call);
-        // A background command goes on after its call, for the rest of the turn.
-        let _running = (arguments["background"] != true).then(|| Running(workspace, call));
+        let _running = (!is_background).then(|| Running(workspace, call));
         self.tool.call(arguments, context).await
     }
 }
@@ -141,8 +141,13 @@ impl Core {
             let _interrupt = cancel.clone().drop_guard();
             let opening = tokio::spawn(async move {
                 turn.is_current.store(true, Ordering::SeqCst);
+                // They go on through a prompt that joins their turn.
+                let journal = calls::path_of(&core.workspace, &session);
+                let earlier = state.open.as_ref().and_then(|_| Journal::read(&journal).ok());
+                let commands = earlier.map(Journal::into_background_commands).unwrap_or_default();
                 core.close_checkpoint(&session, &mut state).await;
                 core.open_checkpoint(&session, &mut state, cancel.clone()).await;
+                commands.into_iter().for_each(|call| drop(Note::Call(call).append_to(&journal)));
                 if state.open.is_none() && cancel.is_cancelled() {
                     turn.is_current.store(false, Ordering::SeqCst);
                 }
@@ -177,6 +182,7 @@ impl Core {
         };
         let opening = async {
             let (repository, session) = (self.repository().await?, session.to_owned());
+            self.mark_shared_checkpoint()?;
             blocking(move || repository.begin(&session, prompt, &cancel)).await
         };
         match opening.await {

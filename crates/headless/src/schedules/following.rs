@@ -156,7 +156,7 @@ impl Follower<'_> {
 
     /// The end of a background command would wake the team outside any run, so those are killed.
     async fn is_over(&self, read: u64) -> Result<bool, Error> {
-        self.core.stop_jobs(self.session.id(), None).await;
+        self.session.stop_jobs().await;
         let is_busy = self.session.state().await?.busy;
         Ok(!is_busy && !self.begins_after(read).await?)
     }

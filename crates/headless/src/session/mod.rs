@@ -242,9 +242,14 @@ impl Session {
     /// Aborts it, kills its background commands and marks it closed. Nothing is deleted.
     pub async fn close(&self) -> Result<(), Error> {
         self.abort().await?;
+        self.stop_jobs().await;
+        self.0.core.database.close_session(self.0.key).await
+    }
+
+    /// Also those that another harness has started.
+    pub(crate) async fn stop_jobs(&self) {
         self.0.core.stop_jobs(self.id(), None).await;
         self.0.signal(News::Closed);
-        self.0.core.database.close_session(self.0.key).await
     }
 
     /// Stops it and deletes all that is stored of it, attachments and checkpoints included, for good.

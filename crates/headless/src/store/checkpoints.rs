@@ -134,7 +134,7 @@ impl Database {
         .await
     }
 
-    /// Puts them back, in place of any notices that have come since.
+    /// Puts them back, in place of all that has come since.
     pub async fn begin_redo(&self, session: i64, undo: &Undo) -> Result<(), Error> {
         let update = sql("UPDATE undos SET stage = 'redoing', changes = $3 \
             WHERE session = $1 AND prompt = $2");

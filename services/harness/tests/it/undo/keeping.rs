@@ -156,6 +156,21 @@ async fn pruning_drops_old_checkpoints_and_undo_then_says_so() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_start_on_sqlite_prunes_nothing_that_postgres_needs() {
+    let (cluster, model) = (crate::postgres::Cluster::start().await, obedient().await);
+    let project = Project::new(&model);
+    project.write("a", "walrus");
+    project.configure(|config| config["database_url"] = json!(cluster.url()));
+    project.run(&["$ echo new > a"]).await.ok();
+    project.configure(|config| drop(config.as_object_mut().unwrap().remove("database_url")));
+    after_housekeeping(&project).await.kill().await;
+    project.configure(|config| config["database_url"] = json!(cluster.url()));
+    project.planck(&["undo"]).await.ok();
+    assert_eq!(project.read("a"), "walrus");
+}
+
+#[tokio::test]
 async fn without_the_copies_no_file_is_touched() {
     let model = obedient().await;
     let project = Project::new(&model);

@@ -108,3 +108,46 @@ async fn a_background_command_counts_for_the_rest_of_its_turn() {
     chat.through("idle").await;
     assert_eq!(paths(&chat.post("/undo", Value::Null).await["files"]), ["late"]);
 }
+
+#[tokio::test]
+async fn it_also_counts_after_a_prompt_has_joined_the_turn() {
+    let job = "until [ -e .git/go ]; do sleep 0.01; done; echo x > late; sleep 600";
+    let (joined, written) = (Gate::default(), Gate::default());
+    let model = ScriptedModel::sequence([
+        calls("bash", json!({"command": job, "background": true})),
+        calls("list_team", json!({})).after(&joined),
+        write("early", "x"),
+        says("Done.").after(&written),
+    ])
+    .await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("first").await;
+    model.wait_for("claude", 2).await;
+    chat.prompt("second").await;
+    joined.open();
+    model.wait_for("claude", 4).await;
+    let_the_clock_tick(&project).await;
+    project.write(".git/go", "");
+    project.written("late").await;
+    written.open();
+    chat.through("idle").await;
+    let undone = chat.post("/undo", Value::Null).await;
+    assert_eq!(
+        (&undone["text"], paths(&undone["files"])),
+        (&json!("second"), vec!["early", "late"])
+    );
+}
+
+#[tokio::test]
+async fn a_name_that_may_be_another_spelling_of_the_restored_one_is_not_removed() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    project.write("readme", "precious");
+    project.run(&["$ mv readme README"]).await.ok();
+    // A file system that ignores case now shows both names.
+    project.write("readme", "precious");
+    assert_has(&project.planck(&["undo", "--force"]).await.ok().stdout, "differs only in case");
+    assert_eq!(project.read("README"), "precious");
+}
