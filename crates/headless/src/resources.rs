@@ -41,7 +41,7 @@ impl TeamResources {
     fn sidecar_tools_of(&self, agent: &AgentSpec) -> Vec<String> {
         let is_solo =
             || self.core.library.current().team(&self.team).is_ok_and(|team| team.is_solo());
-        if agent.is_lead() && is_solo() { self.core.sidecars.tool_names() } else { Vec::new() }
+        if agent.is_lead() && is_solo() { self.core.sidecar_tool_names() } else { Vec::new() }
     }
 
     async fn skill_index(&self, agent: &AgentSpec) -> Option<String> {

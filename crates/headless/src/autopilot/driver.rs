@@ -208,7 +208,7 @@ impl Run {
 
     fn new_worker(&self) -> AgentSpec {
         let (mut spec, batteries) =
-            (AgentSpec::new("worker", words::WORKER), self.core.sidecars.tool_names());
+            (AgentSpec::new("worker", words::WORKER), self.core.sidecar_tool_names());
         spec.description = "Works the board for autopilot.".to_owned();
         let exists = |tool: &&str| !tool.contains('_') || batteries.iter().any(|name| name == tool);
         spec.tools = WORKERS_TOOLS.into_iter().filter(exists).map(str::to_owned).collect();

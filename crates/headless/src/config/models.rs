@@ -19,7 +19,7 @@ pub(crate) struct Models {
     pub(super) entries: IndexMap<String, ModelEntry>,
     /// By the id of the model that they stand in for.
     pub(super) fallbacks: IndexMap<String, Vec<String>>,
-    pub(super) default: Option<String>,
+    pub default: Option<String>,
     /// Serves the names that are not configured, where models come from the environment alone.
     pub(super) open_provider: Option<String>,
 }
@@ -171,7 +171,7 @@ impl Models {
             .filter(|(name, _)| self.providers.get(*name).is_some_and(|e| e.unusable.is_none()));
         match (provider, qualified, &self.open_provider) {
             (Some(name), ..) => self.at(name, id),
-            (None, Some((name, model)), _) => self.at(name, model),
+            (None, Some((name, model)), _) => self.find(Some(name), Some(model), classifier),
             (None, None, Some(name)) => self.at(name, id),
             _ if self.entries.is_empty() => Err(NO_MODEL.to_owned()),
             _ => Err(format!(

@@ -43,6 +43,8 @@ impl Secrets {
     fn add(&mut self, value: &str) {
         let words = value.split_whitespace().filter(|word| word.len() >= SHORTEST_SECRET);
         self.0.extend(words.map(str::to_owned));
+        // One that is a part of another must not break it up first.
+        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
 }
 

@@ -147,9 +147,15 @@ fn keep_implied_models(edit: &mut ConfigEdit<'_>, target: &Target) -> Result<(),
     let is_kept = |it: &ProviderInfo| it.name != target.provider.name() || target.new_key.is_none();
     let implied = config.chat_providers().into_iter().map(|it| it.info).filter(is_kept);
     let offered = config.models.list();
+    let chosen = [&config.models.default, &config.utility_model].into_iter().flatten();
+    let chosen =
+        Vec::from_iter(chosen.flat_map(|id| config.models.resolve(&ModelChoice::named(id))));
     for (model, provider) in implied.filter_map(|it| Some((it.suggested_model?, it.name))) {
         if offered.iter().any(|it| it.id == model && it.model.provider().name() == provider) {
             write_model(edit, &provider, &model)?;
+            for entry in chosen.iter().filter(|it| it.model.provider().name() == provider) {
+                write_model(edit, &provider, entry.model.name())?;
+            }
         }
     }
     Ok(())

@@ -94,7 +94,7 @@ fn written_out(core: &Core, team: &TeamDefinition) -> String {
     let members = team.members.iter().map(|member| {
         let mut tools = member.tools.clone();
         // The default team has these without listing them.
-        let implied = core.sidecars.tool_names().into_iter().filter(|_| team.is_solo());
+        let implied = core.sidecar_tool_names().into_iter().filter(|_| team.is_solo());
         tools.extend(implied.filter(|tool| !member.tools.contains(tool)));
         let mut entry = json!({"type": member.role, "name": member.name, "description": member.description, "system_prompt": member.system_prompt, "tools": tools});
         if let Some(granted) = &member.may_grant {

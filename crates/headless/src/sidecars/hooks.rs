@@ -20,6 +20,7 @@ use crate::resources::TeamResources;
 use crate::tools::mcp;
 
 const MAX_TASK_BYTES: usize = 16_000;
+const MAX_COMPLAINT_BYTES: usize = 300;
 const MAX_TURN_BYTES: usize = 24_000;
 const MAX_COMPACTED_BYTES: usize = 2_000_000;
 
@@ -70,7 +71,10 @@ impl Hook {
         let limit = self.kind.time_limit().min(self.sidecar.config.timeout);
         match self.sidecar.call(&self.offer, arguments, about, limit).await {
             Ok(result) if result.is_error != Some(true) => Ok(mcp::text(&result)),
-            Ok(result) => Err(self.failure(&format!("{:.300}", mcp::text(&result)))),
+            Ok(result) => {
+                let complaint = self.sidecar.config.secrets.mask(&mcp::text(&result));
+                Err(self.failure(planck_sidecar_kit::head(&complaint, MAX_COMPLAINT_BYTES)))
+            }
             Err(fault) => Err(self.failure(&format!("sidecar `{}` {fault}", self.sidecar.name))),
         }
     }

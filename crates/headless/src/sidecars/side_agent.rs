@@ -76,9 +76,9 @@ impl Errand {
             }
         }
         let default = session.state().await.map_err(|error| error.to_string())?.default_model;
-        let model = config
-            .models
-            .resolve(&config.utility_model.as_deref().map_or(default, ModelChoice::named))?;
+        let utility = config.utility_model.as_deref().map(ModelChoice::named);
+        let utility = utility.and_then(|choice| config.models.resolve(&choice).ok());
+        let model = utility.map_or_else(|| config.models.resolve(&default), Ok)?;
         let mut own = skills::tools(core, &self.team).to_vec();
         own.push(write_skill::tool(core, &session));
         let tools = core.with_sidecar_tools(own, &self.team, Some(&self.sidecar));

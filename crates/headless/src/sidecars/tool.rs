@@ -9,10 +9,10 @@ use planck_ai::{Content, ToolSpec, nests_too_deeply};
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
+use super::Scope;
 use super::catalog::{Offer, portable_name, widget_uri};
 use super::connection::Fault;
 use super::supervisor::Sidecar;
-use super::{Scope, Sidecars};
 use crate::config::BUNDLED;
 use crate::config::permissions::Level;
 use crate::planck::Core;
@@ -21,27 +21,36 @@ use crate::tools::mcp;
 /// A widget's data is stored with the result, and sent with its event.
 const MAX_WIDGET_DATA_BYTES: usize = 64_000;
 
-impl Sidecars {
+impl Core {
     /// Each tool under the name that models know it by. Where two of the user's share a name, the
     /// later one has its sidecar's before it.
-    fn named_tools(&self) -> Vec<(Arc<Sidecar>, Arc<Offer>, ToolSpec)> {
-        let mut taken = HashSet::new();
-        let tools = self.offers().into_iter().filter_map(|(sidecar, offer)| {
-            let mut spec = offer.spec.clone()?;
-            while sidecar.name != BUNDLED && !taken.insert(spec.name.clone()) {
-                spec.name = portable_name(&format!("{}_{}", sidecar.name, spec.name));
+    fn named_sidecar_tools(&self) -> Vec<(Arc<Sidecar>, Arc<Offer>, ToolSpec)> {
+        let (shelf, mut tools) = (self.library.current(), Vec::new());
+        let level = |name: &str| shelf.config.permissions.level(name);
+        let (mut taken, mut follows_unlisted) = (HashSet::new(), false);
+        for sidecar in self.sidecars.all() {
+            let offers = sidecar.offers();
+            let long = |name: &str| portable_name(&format!("{}_{name}", sidecar.name));
+            for offer in &offers {
+                let Some(mut spec) = offer.spec.clone() else { continue };
+                // The plain name may be that of a sidecar that is down, and the guard this one's.
+                if follows_unlisted && level(&long(&spec.name)) > level(&spec.name) {
+                    spec.name = long(&spec.name);
+                }
+                while sidecar.name != BUNDLED && !taken.insert(spec.name.clone()) {
+                    spec.name = long(&spec.name);
+                }
+                tools.push((sidecar.clone(), offer.clone(), spec));
             }
-            Some((sidecar, offer, spec))
-        });
-        tools.collect()
+            follows_unlisted |= offers.is_empty() && sidecar.name != BUNDLED;
+        }
+        tools
     }
 
-    pub fn tool_names(&self) -> Vec<String> {
-        self.named_tools().into_iter().map(|(_, _, spec)| spec.name).collect()
+    pub fn sidecar_tool_names(&self) -> Vec<String> {
+        self.named_sidecar_tools().into_iter().map(|(_, _, spec)| spec.name).collect()
     }
-}
 
-impl Core {
     /// `tools`, with the sidecars' added or put in their place. A side agent gets only its `owner`'s.
     pub fn with_sidecar_tools(
         self: &Arc<Self>,
@@ -49,7 +58,7 @@ impl Core {
         team: &str,
         owner: Option<&str>,
     ) -> Vec<Arc<dyn Tool>> {
-        for (sidecar, offer, spec) in self.sidecars.named_tools() {
+        for (sidecar, offer, spec) in self.named_sidecar_tools() {
             if owner.is_none_or(|owner| owner == sidecar.name) {
                 let shadowed = tools.extract_if(.., |tool| tool.spec().name == spec.name).next();
                 let (core, team, sidecar) = (self.clone(), team.to_owned(), sidecar.name.clone());
@@ -74,7 +83,7 @@ impl Core {
             "session": caller.session,
             "team": team,
             "agent": caller.name,
-        "agent_id": caller.agent_id,
+            "agent_id": caller.agent_id,
             "role": caller.role,
             "root": caller.root.as_deref().map_or_else(|| self.workspace.root().to_string_lossy(), Into::into),
         })
@@ -174,7 +183,6 @@ impl SidecarTool {
         let (standing, config) =
             (context.standing().await, self.core.library.current().config.clone());
         let is_open = config.allows("bash") && config.permissions.level("bash") != Level::Deny;
-        about["agent_id"] = context.caller.agent_id.as_str().into();
         about["may_run"] = (is_open && standing.tools.iter().any(|tool| tool == "bash")).into();
         if self.spec.name == "bd_done" {
             about["task"] = standing.task.into();

@@ -36,6 +36,16 @@ async fn fallbacks_take_over_in_order_from_a_provider_that_is_down_or_spent() {
 }
 
 #[tokio::test]
+async fn a_model_that_is_named_with_its_provider_keeps_its_price() {
+    let model = ScriptedModel::sequence([says("ok").usage(1_000, 0, 0)]).await;
+    let project = Project::new(&model);
+    let price = json!({"input": 500, "output": 0});
+    project.add_model(json!({"id": "big", "model": "m1", "provider": "anthropic", "price": price}));
+    let events = project.run(&["--model", "anthropic/m1", "go"]).await.ok().events();
+    assert_eq!(only(&events, "usage_delta")["delta"]["cost"], 0.5);
+}
+
+#[tokio::test]
 async fn a_bad_key_or_a_bad_request_does_not_fall_back() {
     for status in [400, 401] {
         let model =

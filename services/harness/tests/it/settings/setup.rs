@@ -156,3 +156,14 @@ async fn a_key_that_the_environment_overrules_is_pointed_out() {
     assert_has(&added["warnings"][0], "GROQ_API_KEY is also set in the environment");
     server.ok(Method::DELETE, "/api/models/a%2Fb", Value::Null).await;
 }
+
+#[tokio::test]
+async fn a_default_that_a_key_alone_gave_outlasts_the_first_model_that_is_added() {
+    let (model, project) = (provider().await, unconfigured().with_env("GROQ_API_KEY", "dummy-key"));
+    project.write("../home/.planck/config.json", r#"{"default_model": "unlisted"}"#);
+    let server = project.serve().await;
+    server.ok(Method::POST, "/api/models", json!({"base_url": model.url(), "model": "zeta"})).await;
+    let config = global_config(&project);
+    let kept = json!({"id": "unlisted", "model": "unlisted", "provider": "groq"});
+    assert!(config["models"].as_array().unwrap().contains(&kept), "{config}");
+}

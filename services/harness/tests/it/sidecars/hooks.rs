@@ -64,6 +64,17 @@ async fn hooks_that_hang_or_are_missing_leave_the_turn_to_go_on() {
 }
 
 #[tokio::test]
+async fn a_hook_s_failure_shows_nothing_that_its_sidecar_was_given() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model);
+    const ADDRESS: &str = "postgres://app:dummy-password@db";
+    let hook = Tool::prompt_hook("before", async |_, _| Err(format!("cannot reach {ADDRESS}")));
+    let _hosted = project.host("kit", Sidecar::new("kit").tool(hook.automatic(true)));
+    project.configure(|config| config["sidecars"]["kit"]["headers"]["Database"] = json!(ADDRESS));
+    assert_has(&notices(&project.run(&["go"]).await.ok().events()), "cannot reach [secret]");
+}
+
+#[tokio::test]
 async fn a_compactor_writes_the_summary_and_a_model_does_if_it_fails() {
     let model = ScriptedModel::serve(|request| {
         says(if request.tools.is_empty() { "By the model." } else { "ok" })

@@ -112,10 +112,11 @@ async fn one_that_is_stuck_times_out_and_is_started_afresh() {
 async fn one_that_cannot_start_is_explained_and_joins_once_it_can() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model).with_env("FOR_SIDECAR", "dummy-secret-value");
-    let setup = "test -e ../fixed || { echo \"no module frob; key ${KEY#* }\" >&2; exit 3; }";
+    let setup = "test -e ../fixed || { echo \"no module frob; key ${KEY#* }.\" >&2; exit 3; }";
     project.add_script("shaky", &script(setup, &[listing("work")], ""));
     project.configure(|config| {
-        config["sidecars"]["shaky"]["env"] = json!({"KEY": "Bearer ${FOR_SIDECAR}"});
+        config["sidecars"]["shaky"]["env"] =
+            json!({"PART": "dummy-secret", "KEY": "Bearer ${FOR_SIDECAR}"});
         config["mcpServers"] = json!({
             "absent": {"command": "no-such-program --token ${FOR_SIDECAR}"},
             "flat": {"url": "http://127.0.0.1:1/", "headers": "Authorization: dummy-literal"},
@@ -129,7 +130,7 @@ async fn one_that_cannot_start_is_explained_and_joins_once_it_can() {
     let told = notices(&chat.ask("one").await);
     assert_has(
         &told,
-        "sidecar `shaky` could not be started: it ended with exit status: 3. Its last words: no module frob; key [secret]",
+        "sidecar `shaky` could not be started: it ended with exit status: 3. Its last words: no module frob; key [secret].",
     );
     assert_has(&told, "the rest goes in `args`");
     assert_has(&told, "sidecar `closed` could not be started: Connection refused");

@@ -79,6 +79,19 @@ async fn two_sidecars_keep_their_tools_of_one_name_apart() {
 }
 
 #[tokio::test]
+async fn a_tool_keeps_its_permission_while_its_namesake_is_down() {
+    let model = ScriptedModel::sequence([says("ok")]).await;
+    let project = Project::new(&model);
+    project.add_script("dev", "exit 1");
+    project.add_script("prod", &script("", &[listing("query"), listing("other")], ""));
+    project.configure(|config| config["permissions"]["prod_query"] = json!("ask"));
+    project.run(&["go"]).await.ok();
+    let tools = &model.requests()[0].tools;
+    let offered = ["query", "prod_query", "other"].map(|name| tools.contains(&name.to_owned()));
+    assert_eq!(offered, [false, true, true]);
+}
+
+#[tokio::test]
 async fn fault_47_every_page_of_tools_is_read_once_though_the_cursor_never_ends() {
     let model = ScriptedModel::sequence([says("ok")]).await;
     let project = Project::new(&model);
