@@ -55,10 +55,6 @@ enum Action {
 impl Command {
     pub async fn run(self, workspace: Workspace) -> anyhow::Result<()> {
         let planck = crate::builder(workspace, false)?.build().await?;
-        // One of them may say that BEADS_URL is ignored, and so that this is another board.
-        for notice in planck.notices().await {
-            terminal::complain(&format!("planck: {notice}"));
-        }
         let action = self.action.unwrap_or(Action::List { all: false, ready: false });
         let outcome = action.run(&planck.board()).await;
         planck.shutdown().await;

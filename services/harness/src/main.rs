@@ -44,7 +44,9 @@ fn main() -> ExitCode {
 }
 
 fn parse() -> anyhow::Result<Cli> {
-    match Cli::try_parse() {
+    let parsed = Cli::try_parse();
+    parsed.as_ref().err().into_iter().try_for_each(secrets::refuse_value_as_option)?;
+    match parsed {
         Err(error) if !error.use_stderr() || !logs::is_json() => error.exit(),
         parsed => Ok(parsed?),
     }

@@ -166,7 +166,7 @@ fn row(run: &ScheduleRun) -> String {
 }
 
 async fn run_now(planck: &Planck, name: &str) -> anyhow::Result<()> {
-    let stop = crate::stop_signal()?;
+    let mut stop = std::pin::pin!(crate::stop_signal()?);
     let earlier = planck.schedule(name).await?.last_run.filter(|run| run.ended_at.is_none());
     let is_own = earlier.is_none();
     let run = match earlier {
@@ -178,7 +178,7 @@ async fn run_now(planck: &Planck, name: &str) -> anyhow::Result<()> {
     terminal::complain(&format!("{doing} in session {session}."));
     let run = tokio::select! {
         ended = planck.finish_run(&run.id) => ended?,
-        () = stop => {
+        () = &mut stop => {
             if is_own {
                 interrupt(planck, &session, &run.id).await?;
             }
@@ -186,11 +186,15 @@ async fn run_now(planck: &Planck, name: &str) -> anyhow::Result<()> {
         }
     };
     terminal::say(&run.summary)?;
+    // The answer is out, so a signal now only cuts short what follows the turn.
+    tokio::select! {
+        () = planck.settle() => {}
+        () = stop => {}
+    }
     ensure!(
         run.status == RunStatus::Done,
         Error::Failed(format!("the run {}", run.status.in_words()))
     );
-    planck.settle().await;
     Ok(())
 }
 

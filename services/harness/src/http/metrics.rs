@@ -15,7 +15,8 @@ use crate::metrics::Metrics;
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
-const ROUTES: [&str; 5] = ["/assets", "/healthz", "/login", "/mcp", "/metrics"];
+const ROUTES: [&str; 7] =
+    ["/api/openapi.json", "/assets", "/healthz", "/login", "/mcp", "/metrics", "/page"];
 
 /// Labels a request with the start of its route, which no client can add to.
 pub struct Tally {

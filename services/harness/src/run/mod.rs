@@ -108,7 +108,7 @@ impl Display {
         if let Self::Progress(_) = self {
             let said = answer.iter().filter(|text| report.is_none() || !text.trim().is_empty());
             said.chain(report.iter().map(|(text, _)| text))
-                .try_for_each(|text| terminal::say(text.trim_end()))?;
+                .try_for_each(|text| terminal::say(text.strip_suffix('\n').unwrap_or(text)))?;
         }
         answer?;
         let is_complete = report.is_none_or(|(_, complete)| complete);

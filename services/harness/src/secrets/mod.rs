@@ -14,6 +14,7 @@ use planck_headless::{Planck, Reach, Workspace};
 use self::rules::Credential;
 pub use self::rules::{rule_effect, rule_entry, rule_place};
 use self::values::Secret;
+pub use self::values::refuse_value_as_option;
 use crate::terminal;
 
 #[derive(Subcommand)]

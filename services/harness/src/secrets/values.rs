@@ -2,11 +2,15 @@
 
 use anyhow::ensure;
 use clap::Subcommand;
+use clap::error::ErrorKind;
 use planck_headless::Workspace;
 
 use super::typing::read_value;
 use super::{Place, table};
 use crate::terminal;
+
+const NAME_ONLY: &str = "give only the name, then type or pipe the value: an argument stays in \
+    your shell's history, and other users can see it";
 
 #[derive(Subcommand)]
 pub enum Secret {
@@ -30,15 +34,19 @@ pub enum Secret {
     },
 }
 
+/// A value that starts with a hyphen passes for an unknown option, which clap would quote.
+pub fn refuse_value_as_option(error: &clap::Error) -> anyhow::Result<()> {
+    let arguments = Vec::from_iter(std::env::args_os());
+    let sets_secret = arguments.windows(2).any(|pair| pair == ["secret", "set"]);
+    ensure!(!sets_secret || error.kind() != ErrorKind::UnknownArgument, NAME_ONLY);
+    Ok(())
+}
+
 impl Secret {
     pub async fn run(self, workspace: &Workspace) -> anyhow::Result<()> {
         match self {
             Self::Set { name, value, place } => {
-                ensure!(
-                    value.is_empty() && !name.contains('='),
-                    "give only the name, then type or pipe the value: an argument stays in your \
-                     shell's history, and other users can see it"
-                );
+                ensure!(value.is_empty() && !name.contains('='), NAME_ONLY);
                 let warning = workspace.save_secret(&name, &read_value().await?, place.reach())?;
                 warning.inspect(|warning| terminal::complain(warning));
                 terminal::say(&format!("Saved {name} for {}.", place.words()))

@@ -258,5 +258,10 @@ async fn a_prompt_that_is_sent_again_with_its_key_is_taken_once() {
         chat.through("idle").await;
         chat.post("/prompt", json!({"text": "once", "key": "a"})).await;
         assert_eq!(chat.transcript().await, ["user: once", "assistant: ok"]);
+        for (text, key) in [("other", "a"), ("unkeyed", ""), ("unkeyed", "")] {
+            chat.post("/prompt", json!({"text": text, "key": key})).await;
+            chat.through("idle").await;
+        }
+        assert_eq!(chat.transcript().await.len(), 8);
     }
 }

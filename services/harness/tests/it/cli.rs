@@ -51,6 +51,10 @@ async fn progress_has_no_escape_sequence_and_a_piped_answer_is_exact() {
     assert_has(&run.stderr, "bash failed: \u{fffd}2J red ");
     assert_inert(&run.stderr);
     assert_eq!(run.stdout, format!("Said {SEQUENCES}.\n"));
+
+    let patch = "@@ -1,2 +1,2 @@\n-a\n+b\n \n";
+    let model = ScriptedModel::sequence([says(patch)]).await;
+    assert_eq!(Project::new(&model).planck(&["run", "go"]).await.ok().stdout, patch);
 }
 
 #[tokio::test]

@@ -182,15 +182,15 @@ fn task(call: &CallView) -> Option<&str> {
 
 /// With the names of the arguments that it shows.
 fn diff(tool: &str, args: &Value) -> Option<(Diff, &'static [&'static str])> {
-    let text = |name: &str| {
-        args[name].as_str().map(|text| format!("{}\n", text.strip_suffix('\n').unwrap_or(text)))
+    let text = |name: &str| args[name].as_str();
+    let (sides, names): (_, &[_]) = match tool {
+        "write" => (["", text("content")?], &["content"]),
+        "edit" => ([text("old_string")?, text("new_string")?], &["old_string", "new_string"]),
+        _ => return None,
     };
-    match tool {
-        "write" => Some((Diff::of_excerpt("", &text("content")?), &["content"])),
-        "edit" => Some((
-            Diff::of_excerpt(&text("old_string")?, &text("new_string")?),
-            &["old_string", "new_string"],
-        )),
-        _ => None,
-    }
+    // A last line break that only one side has shows as a line of its own.
+    let are_lines = sides.iter().all(|side| side.is_empty() || side.ends_with('\n'));
+    let [old, new] = sides
+        .map(|side| if are_lines || side.is_empty() { side.into() } else { format!("{side}\n") });
+    Some((Diff::of_excerpt(&old, &new), names))
 }

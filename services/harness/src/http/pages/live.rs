@@ -51,7 +51,7 @@ struct Live {
     snapshot_position: u64,
     activity: Activity,
     draft: Draft,
-    /// The page's last entry, which may get more results.
+    /// The page's last entry, or the reply before it that waits for results.
     last: Option<Entry>,
     last_message: u64,
     /// The stored replies that events have announced and that are not shown yet. The store can be
@@ -242,7 +242,9 @@ impl Live {
             let card = entry.card(&self.scene).await?;
             self.cardless.extend((entry.is_prompt() && card.is_empty()).then_some(entry.id));
             self.patches.push(Patch::Put { html: card + &entry.html(&self.scene) });
-            self.last = Some(entry);
+            if !self.last.as_ref().is_some_and(|last| last.outlasts(&entry)) {
+                self.last = Some(entry);
+            }
         } else if let Some(reply) = &mut self.last
             && let Some(index) = reply.add_result(stored.message)
         {

@@ -39,6 +39,7 @@ pub struct Transcript {
     earlier: Option<String>,
     /// As HTML, the latest first.
     entries: Vec<String>,
+    /// The last entry, or the reply before it that waits for results.
     pub last: Option<Entry>,
 }
 
@@ -53,11 +54,38 @@ impl Entry {
         let found = session.messages(&query).await?.into_iter().find(|stored| stored.id == id);
         let missing = || Error::NotFound("that message is no longer in the session".to_owned());
         let mut entry = Self::new(found.ok_or_else(missing)?);
-        (query.agent_id, query.after) = (Some(entry.message.agent_id.clone()), Some(id));
-        query.limit = entry.message.tool_calls.len() as u32;
-        let later = session.messages(&query).await?.into_iter().map(|stored| stored.message);
-        entry.results.extend(later.take_while(|message| message.role == Role::Tool));
+        entry.read_results(session).await?;
         Ok(entry)
+    }
+
+    /// What a slash command says may stand between them.
+    async fn read_results(&mut self, session: &Session) -> Result<(), Error> {
+        let mut query = MessageQuery::default();
+        (query.agent_id, query.after) = (Some(self.message.agent_id.clone()), Some(self.id));
+        self.results.clear();
+        while self.awaits_results() {
+            query.limit = (self.message.tool_calls.len() - self.results.len()) as u32;
+            let later = session.messages(&query).await?;
+            let Some(last) = later.last() else { break };
+            query.after = Some(last.id);
+            for StoredMessage { message, .. } in later {
+                match message.role {
+                    Role::Tool => self.results.push(message),
+                    Role::Notice => {}
+                    _ => return Ok(()),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn awaits_results(&self) -> bool {
+        self.results.len() < self.message.tool_calls.len()
+    }
+
+    /// Whether results that come after `next` are still its own.
+    pub fn outlasts(&self, next: &Self) -> bool {
+        self.awaits_results() && next.message.role == Role::Notice
     }
 
     /// Gives the index of the call that it answers.
@@ -127,8 +155,12 @@ impl Transcript {
         loop {
             let messages = scene.session.messages(&query).await?;
             let has_more = messages.len() == query.limit as usize;
-            let entries = entries(messages);
+            let mut entries = entries(messages);
             if !has_more || !entries.is_empty() {
+                // The page may end at a notice, before the last results.
+                if let Some(reply) = last_open(&entries).filter(|_| before.is_some()) {
+                    entries[reply].read_results(&scene.session).await?;
+                }
                 return Self::of(scene, entries, has_more).await;
             }
             // All are results of one reply.
@@ -150,19 +182,26 @@ impl Transcript {
         let earlier = all.get(left_out).filter(|_| has_more || left_out > 0).map(|first| {
             format!("/page{}/earlier?agent={}&before={}", scene.path(), scene.agent, first.id)
         });
+        all.truncate(last_open(&all).map_or(all.len(), |reply| reply + 1));
         Ok(Self { earlier, entries, last: all.pop() })
     }
 }
 
 /// Results at the start, whose reply is on the page before, are left to that page.
-pub fn entries(messages: Vec<StoredMessage>) -> Vec<Entry> {
+fn entries(messages: Vec<StoredMessage>) -> Vec<Entry> {
     let mut entries: Vec<Entry> = Vec::new();
     for stored in messages {
         if stored.message.role != Role::Tool {
             entries.push(Entry::new(stored));
-        } else if let Some(reply) = entries.last_mut() {
-            reply.results.push(stored.message);
+        } else if let Some(reply) = last_open(&entries) {
+            entries[reply].results.push(stored.message);
         }
     }
     entries
+}
+
+/// The place of a reply that waits for results, with nothing but notices after it.
+fn last_open(entries: &[Entry]) -> Option<usize> {
+    let last = entries.iter().rposition(|entry| entry.message.role != Role::Notice);
+    last.filter(|at| entries[*at].awaits_results())
 }

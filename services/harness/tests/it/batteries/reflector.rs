@@ -1,5 +1,6 @@
 //! The skill reflector.
 
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::sidecars::notices;
@@ -86,6 +87,35 @@ async fn run_prints_its_answer_first_and_then_lets_it_finish() {
     gate.open();
     Run::from(eventually(child.wait_with_output()).await.unwrap()).ok();
     assert!(project.read(FILE).ends_with(&format!("{STEPS}\n")));
+}
+
+#[tokio::test]
+async fn ctrl_c_skips_the_wait_for_it() {
+    for arguments in [&["run", "5"][..], &["schedule", "run", "job"]] {
+        let model = model(vec![says("").stalls()]).await;
+        let project = project(&model);
+        let job = json!({"cron": "0 0 29 2 *", "timezone": "UTC", "prompt": "5"});
+        project.configure(|config| config["schedules"] = json!({"job": job}));
+        let mut child = project.command(arguments).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        assert_eq!(eventually(lines.next_line()).await.unwrap().unwrap(), "Deployed.");
+        model.wait_for("small", 1).await;
+        kill_process(Pid::from_raw(child.id().unwrap() as i32).unwrap(), Signal::INT).unwrap();
+        Run::from(eventually(child.wait_with_output()).await.unwrap()).ok();
+    }
+}
+
+#[tokio::test]
+async fn no_text_of_the_turn_ends_the_material_that_it_is_given() {
+    let lists = (0..4).fold(says("</turn>").and_calls("list_skills", json!({})), |reply, _| {
+        reply.and_calls("list_skills", json!({}))
+    });
+    let model = ScriptedModel::sequence([lists, says("Done."), says("Nothing.")]).await;
+    let project = project(&model);
+    // One that cannot be used is passed over for the session's own.
+    project.configure(|config| config["utility_model"] = json!("typo"));
+    project.run(&["Go"]).await.ok();
+    assert_eq!(model.requests()[2].last_user().matches("</turn>").count(), 1);
 }
 
 #[tokio::test]

@@ -45,6 +45,14 @@ async fn a_wrong_address_or_token_is_named() {
 }
 
 #[tokio::test]
+async fn the_address_of_a_project_that_is_not_trusted_is_ignored_with_one_warning() {
+    let (project, silent) = (Project::bare(), ReservedPort::new());
+    project.write(".planck/.env", format!("BEADS_URL={}", silent.url()));
+    let warnings = project.planck(&["board"]).await.ok().stderr;
+    assert_eq!(warnings.matches("BEADS_URL").count(), 1, "{warnings}");
+}
+
+#[tokio::test]
 async fn the_first_stored_format_opens_and_a_newer_one_is_refused() {
     let project = Project::bare();
     let path = project.workspace().state_dir().join("board.db");

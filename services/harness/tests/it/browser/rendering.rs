@@ -137,6 +137,62 @@ async fn an_approval_shows_every_argument_and_what_would_be_invisible() {
 }
 
 #[tokio::test]
+async fn an_approval_shows_an_edit_that_only_joins_two_lines() {
+    let edit =
+        json!({"path": "a", "old_string": "# note\u{e0100}\n", "new_string": "# note\u{e0100}"});
+    let model = ScriptedModel::sequence([calls("edit", edit)]).await;
+    let project = Project::new(&model);
+    project.configure(|config| config["permissions"] = json!({"edit": "ask"}));
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("Go").await;
+    chat.through("approval").await;
+    let html = page(&server, &format!("/sessions/{}", chat.id)).await;
+    assert_has(&html, r"# note\u{e0100}");
+    assert_has(&html, "<del></del>");
+}
+
+#[tokio::test]
+async fn a_command_that_is_given_during_a_call_leaves_the_call_its_result() {
+    let model = ScriptedModel::sequence([bash("echo $((6 * 7))!"), says("Done.")]).await;
+    let project = Project::new(&model);
+    project.configure(|config| config["permissions"] = json!({"bash": "ask"}));
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("Go").await;
+    let approval = chat.through("approval").await.pop().unwrap();
+    let (path, agent) = (format!("/sessions/{}", chat.id), approval["agent_id"].as_str().unwrap());
+    let live = format!("/page{path}/live?agent={agent}");
+    let follow = async |query: &str| {
+        let mut stream =
+            server.request(Method::GET, &format!("{live}{query}")).send().await.unwrap();
+        stream.chunk().await.unwrap();
+        stream
+    };
+    let early = follow("").await;
+    chat.prompt("/help").await;
+    chat.through("notice").await;
+    let from = quoted(&page(&server, &path).await, "data-from=\"").remove(0);
+    let late = follow(&format!("&from={from}")).await;
+    let decide = format!("/approvals/{}", approval["id"].as_str().unwrap());
+    chat.post(&decide, json!({"decision": "allow"})).await;
+    chat.through("idle").await;
+
+    for mut stream in [early, late] {
+        let mut heard = String::new();
+        while !heard.contains("<p>Done.</p>") || !heard.contains("?done") {
+            heard += &String::from_utf8_lossy(&eventually(stream.chunk()).await.unwrap().unwrap());
+        }
+    }
+    let notice = from.parse::<u64>().unwrap() + 1;
+    for path in [format!("/page{path}/earlier?agent={agent}&before={notice}"), path] {
+        let fold = quoted(&page(&server, &path).await, "\"call\" data-source=\"").remove(0);
+        assert!(fold.ends_with("?done"), "{fold}");
+        assert_has(&page(&server, &fold).await, "42!");
+    }
+}
+
+#[tokio::test]
 async fn a_page_that_connects_during_a_retry_is_told_of_it() {
     let busy = fails(429, json!({"error": {"message": "slow down"}})).header("retry-after", "50");
     let model = ScriptedModel::sequence([busy]).await;

@@ -34,9 +34,11 @@ async fn requests_calls_turns_and_waits_are_counted() {
     let decide = format!("/approvals/{}", approval["id"].as_str().unwrap());
     chat.post(&decide, json!({"decision": "allow"})).await;
     chat.through("idle").await;
+    server.request(reqwest::Method::GET, "/page/attention").send().await.unwrap();
 
     let metrics = scrape(&server).await;
     for (series, expected) in [
+        (r#"http_requests_total{route="/page",method="GET",status="200"}"#, 1.0),
         (r#"model_requests_total{MODEL,outcome="ok"}"#, 2.0),
         (r#"model_requests_total{MODEL,outcome="transient"}"#, 1.0),
         ("model_retries_total{MODEL}", 1.0),

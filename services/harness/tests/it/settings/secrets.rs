@@ -94,8 +94,9 @@ async fn an_untrusted_project_gets_no_key_of_the_users() {
 #[tokio::test]
 async fn no_refusal_repeats_a_value() {
     let project = Project::bare();
-    let cases: [(&[&str], &str, &str); 6] = [
+    let cases: [(&[&str], &str, &str); 7] = [
         (&["TOKEN", "dummy-value"], "", "give only the name"),
+        (&["TOKEN", "-----BEGIN dummy-value"], "", "give only the name"),
         (&["TOKEN=dummy-value"], "", "give only the name"),
         (&["dummy-value"], "x", "letters, digits"),
         (&["PLANCK_API_KEY"], "dummy-value", "are settings"),
