@@ -194,7 +194,8 @@ services:
     extra_hosts: ["host.docker.internal:host-gateway"]
     healthcheck:
       <<: *health
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:14321/health"]
+      # Docker gives every container the user's proxy, and BusyBox's wget ignores no_proxy.
+      test: [CMD, wget, -Y, "off", -q, -O, /dev/null, "http://127.0.0.1:14321/health"]
     mem_limit: ${VAULT_MEMORY:-512m}
 
   searxng:
@@ -257,7 +258,7 @@ services:
     networks: [tika]
     healthcheck:
       <<: *health
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9998/tika"]
+      test: [CMD, wget, -Y, "off", -q, -O, /dev/null, "http://127.0.0.1:9998/tika"]
     mem_limit: ${TIKA_MEMORY:-2g}
 
   beads:

@@ -498,6 +498,10 @@ make_folders() {
       value=$(git config --global --includes "$key") || continue
       git config --file "$home/data/harness/.gitconfig" "$key" "$value"
     done
+    ignored=$(git config --global --includes --path core.excludesFile) ||
+      ignored=${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore
+    if [ -f "$ignored" ]; then cat "$ignored"; fi >"$home/data/shared/gitignore"
+    git config --file "$home/data/harness/.gitconfig" core.excludesFile /stack/shared/gitignore
   fi
   if [ "$(id -u)" = 0 ]; then
     find "$home/data" ! -user "${user%:*}" -exec chown -h "$user" {} +

@@ -21,8 +21,6 @@ use crate::{Stack, random_hex};
 
 pub(crate) const TOOLS: [&str; 6] = ["read", "write", "edit", "bash", "grep", "glob"];
 const LABEL_CHARS: usize = 100;
-/// Kept free for advice after a result.
-const NOTE_BYTES: usize = 400;
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 /// Also for setting the vault up, and for a container that is restarting.
 const ATTACH_TIMEOUT: Duration = Duration::from_secs(45);
@@ -247,18 +245,13 @@ impl Remote {
         }
         refuse_straying(&core, name, &arguments, caller)?;
         cell.update(&core).await;
-        let renewed = workbench.process.lock().await.renewed.take().map(|why| {
-            format!("[The workbench was restarted first, which ended all that ran in it: {why}.]")
-        });
-        // Or the result would be cut again, and with it the place of the whole output.
-        let for_notes =
-            (NOTE_BYTES + renewed.as_ref().map_or(0, String::len)).min(context.max_bytes / 2);
+        let renewed = workbench.process.lock().await.renewed.take();
         let id = random_hex::<8>();
         let label: String =
             arguments["command"].as_str().unwrap_or_default().chars().take(LABEL_CHARS).collect();
         let mut about = json!({
             "id": id,
-            "max_bytes": context.max_bytes - for_notes,
+            "max_bytes": context.max_bytes,
             "images": context.takes_images,
             "session": caller.session,
             "agent": caller.name,
@@ -286,8 +279,11 @@ impl Remote {
             Some(cause) => Some(format!("[The proxy to the network is down: {cause}]")),
             None => cell.advice(&mcp::text(&result)).map(str::to_owned),
         };
+        let renewed = renewed.iter().map(|why| {
+            format!("[The workbench was restarted first, which ended all that ran in it: {why}.]")
+        });
         let mut output = mcp::output(result, context.takes_images);
-        output.content.extend(renewed.into_iter().chain(advice).chain(swept).map(Content::Text));
+        output.content.extend(renewed.chain(advice).chain(swept).map(Content::Text));
         Ok(output)
     }
 }

@@ -43,11 +43,12 @@ pub async fn agents_have_their_tools_and_make_the_user_s_files(stack: &Stack) {
         python3 -c 'import urllib.request as r; print(r.urlopen(\"{}\").status)'
         rg -l harbour .
         mkdir -p ~/.cache && whoami > made.txt
-        git add made.txt && git commit -qm Made",
+        touch made.private && git add made.* 2>/dev/null; git commit -qm Made",
         stack.api_url()
     );
     let printed = stack.chat().await.bash(&script).await.ok();
     assert_eq!(Vec::from_iter(printed.split_whitespace()), ["200", "./README.md"]);
     assert_eq!(stack.workspace.join("made.txt").metadata().unwrap().uid(), stack.uid);
     assert_eq!(stack.sh("git log -1 --format='%an %s'"), "Ann Made\n");
+    assert_eq!(stack.sh("git ls-files 'made.*'"), "made.txt\n");
 }

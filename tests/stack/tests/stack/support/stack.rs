@@ -46,6 +46,7 @@ impl Stack {
         stack.copy_checkout();
         stack.copy_plugins();
         stack.write("../.gitconfig", "[user]\nname = Ann\nemail = ann@example.test\n");
+        stack.sh("git config --global core.excludesFile '~/ignored'; echo '*.private' > ~/ignored");
         stack.write("README.md", "The harbour's tide tables.\n");
         stack.sh("git init -q && git add . && git commit -qm Start");
         stack
