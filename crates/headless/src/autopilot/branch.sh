@@ -1,17 +1,22 @@
 # shellcheck shell=sh disable=SC2154
 # Continues git.sh, with the operations between the integration branch and the user's own.
 
-# The user's commit that the integration branch was last started from.
+# The user's commit that the integration branch was last started from. A branch that the user made
+# has none, and only gains what lands.
 origin=refs/planck/origin/$AP_BRANCH
 
-is_unused() { exists "$origin" && is_in "$integration" "$origin"; }
+is_unused() { is_in "$integration" "$origin"; }
+
+is_only_looked_at() {
+    ! git symbolic-ref --quiet HEAD >/dev/null && [ "$(git rev-parse HEAD)" = "$(git rev-parse "$integration")" ]
+}
 
 # Whether the user's branch has all that has landed: merged, picked, rebased or squashed. A detached
 # HEAD is only a look at it.
 is_taken() {
     git symbolic-ref --quiet HEAD >/dev/null || return 1
     ! is_in "$integration" HEAD || return 0
-    exists "$origin" && picks=$(git cherry HEAD "$integration" "$origin") || return 1
+    picks=$(git cherry HEAD "$integration" "$origin") || return 1
     case $picks in
         *+*) [ "$(git merge-tree --write-tree HEAD "$integration" 2>/dev/null)" = "$(git rev-parse 'HEAD^{tree}')" ] ;;
     esac
@@ -29,10 +34,11 @@ survey() {
         { say plain "no file of this folder is committed"; return; }
     refuse_if_checked_out "$integration"
     if ! exists "$integration"; then
+        move "$origin" HEAD
         move "$integration" HEAD ""
-    elif ! exists HEAD || [ "$(git rev-parse HEAD)" = "$(git rev-parse "$integration")" ]; then
+    elif ! exists HEAD || is_only_looked_at; then
         return 0
-    elif is_unused || is_taken; then
+    elif exists "$origin" && { is_unused || is_taken; }; then
         move "$integration" HEAD "$(git rev-parse "$integration")"
     else
         if ! is_in HEAD "$integration" || { exists "$origin" && ! is_in "$origin" HEAD; }; then say apart yes; fi

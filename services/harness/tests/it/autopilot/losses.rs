@@ -29,6 +29,32 @@ async fn a_commit_that_the_user_has_dropped_does_not_come_back() {
 }
 
 #[tokio::test]
+async fn nor_does_one_that_the_integration_branch_was_reset_to() {
+    let (_model, yard) = yard_with("echo ok > work").await;
+    yard.titled("rejected").await;
+    yard.fly().await.ok();
+    yard.project.write("password", "oops");
+    yard.commit().await;
+    yard.sh("git branch -f planck/integration HEAD").await;
+    yard.titled("again").await;
+    yard.fly().await.ok();
+    yard.sh("git reset -q --hard HEAD~1").await;
+    assert_has(&yard.project.planck(&["autopilot", "merge"]).await.stderr, "git cherry-pick");
+    assert!(!yard.project.path("password").exists());
+}
+
+#[tokio::test]
+async fn a_branch_that_the_user_made_only_gains_what_lands() {
+    let (_model, yard) = yard_with("echo ok > work").await;
+    yard.project.configure(|config| config["autopilot"]["branch"] = json!("develop"));
+    yard.sh("git branch develop; echo unready > feature").await;
+    yard.commit().await;
+    yard.titled("task").await;
+    yard.fly().await.ok();
+    assert_eq!(yard.sh("git ls-tree --name-only develop feature work").await, "work\n");
+}
+
+#[tokio::test]
 async fn a_repository_in_the_work_tree_is_kept_for_a_person() {
     let (model, yard) = yard_with("git init -q sub && echo work > sub/file").await;
     let id = yard.titled("nested").await;
