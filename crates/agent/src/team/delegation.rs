@@ -189,7 +189,10 @@ impl Coordinator {
         for id in self.ledger.duties_where(|duty| duty.to == agent) {
             self.call_off(id, why);
         }
-        self.call_off_sent(agent);
+        // To stop all that the lead has started is an abort.
+        if agent != self.lead {
+            self.call_off_sent(agent);
+        }
         self.interrupt(agent);
     }
 

@@ -32,6 +32,12 @@ impl Permissions {
         most_specific(&self.trusted, &tool).max(most_specific(&self.untrusted, &tool))
     }
 
+    /// Whether an entry other than `*` is stricter with `tool` than any is with `other`.
+    pub fn singles_out(&self, tool: &str, other: &str) -> bool {
+        let level = self.level(tool);
+        level > self.level(other) && (self.names(tool) || level > self.level(""))
+    }
+
     /// Whether a trusted entry is for this very tool, and not a pattern.
     pub fn names(&self, tool: &str) -> bool {
         self.trusted.contains_key(tool)

@@ -74,6 +74,10 @@ impl Sidecar {
         self.retired.cancel();
     }
 
+    pub fn has_listed(&self) -> bool {
+        self.state.borrow().catalog.is_some()
+    }
+
     pub fn offers(&self) -> Vec<Arc<Offer>> {
         self.state
             .borrow()

@@ -26,15 +26,17 @@ impl Core {
     /// later one has its sidecar's before it.
     fn named_sidecar_tools(&self) -> Vec<(Arc<Sidecar>, Arc<Offer>, ToolSpec)> {
         let (shelf, mut tools) = (self.library.current(), Vec::new());
-        let level = |name: &str| shelf.config.permissions.level(name);
         let (mut taken, mut follows_unlisted) = (HashSet::new(), false);
         for sidecar in self.sidecars.all() {
-            let offers = sidecar.offers();
+            // In this order, as it may come up in between.
+            let (has_listed, offers) = (sidecar.has_listed(), sidecar.offers());
             let long = |name: &str| portable_name(&format!("{}_{name}", sidecar.name));
             for offer in &offers {
                 let Some(mut spec) = offer.spec.clone() else { continue };
                 // The plain name may be that of a sidecar that is down, and the guard this one's.
-                if follows_unlisted && level(&long(&spec.name)) > level(&spec.name) {
+                if follows_unlisted
+                    && shelf.config.permissions.singles_out(&long(&spec.name), &spec.name)
+                {
                     spec.name = long(&spec.name);
                 }
                 while sidecar.name != BUNDLED && !taken.insert(spec.name.clone()) {
@@ -42,7 +44,7 @@ impl Core {
                 }
                 tools.push((sidecar.clone(), offer.clone(), spec));
             }
-            follows_unlisted |= offers.is_empty() && sidecar.name != BUNDLED;
+            follows_unlisted |= !has_listed && sidecar.name != BUNDLED;
         }
         tools
     }

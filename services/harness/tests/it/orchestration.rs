@@ -177,6 +177,26 @@ async fn fault_38_a_stuck_worker_is_interrupted_or_destroyed_with_one_outcome_ea
 }
 
 #[tokio::test]
+async fn the_tasks_of_an_interrupted_lead_go_on() {
+    let gate = Gate::default();
+    let model = ScriptedModel::by_model([
+        ("lead", vec![send("ann", "work"), says("").stalls(), says("ok")]),
+        ("ann", vec![says("the result").after(&gate)]),
+    ])
+    .await;
+    let project = crew(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("go").await;
+    model.wait_for("lead", 2).await;
+    chat.post("/agents/lead/interrupt", Value::Null).await;
+    chat.through("turn_end").await;
+    gate.open();
+    chat.through("idle").await;
+    assert!(model.requests_for("lead").pop().unwrap().mentions("the result"));
+}
+
+#[tokio::test]
 async fn an_interrupted_worker_is_not_woken_by_what_it_had_handed_on() {
     let hand_on = || send("bob", "part");
     let and_answer = hand_on().and_calls("respond_agent", json!({"response": "started"}));

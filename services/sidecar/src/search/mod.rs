@@ -96,7 +96,7 @@ impl Query {
             }
             text.extend(["\n\n", hit]);
         }
-        text.truncate(text.floor_char_boundary(room));
+        text.truncate(planck_sidecar_kit::head(&text, room).len());
         text += &notes;
         text.truncate(text.floor_char_boundary(max_bytes));
         text

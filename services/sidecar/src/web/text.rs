@@ -67,7 +67,9 @@ pub fn without_tags(html: &str) -> String {
 pub fn brief(text: &str, max_bytes: usize) -> String {
     let mut line = words(text).collect::<Vec<_>>().join(" ");
     if line.len() > max_bytes {
-        line.truncate(line.floor_char_boundary(max_bytes.saturating_sub('…'.len_utf8())));
+        line.truncate(
+            planck_sidecar_kit::head(&line, max_bytes.saturating_sub('…'.len_utf8())).len(),
+        );
         line.push('…');
     }
     line

@@ -6,6 +6,8 @@ use super::running::Sink;
 use crate::scratch::{Scratch, Spill};
 use crate::text;
 
+/// Left free in a cut output: a note of the harness's would have it cut again, at the marker.
+const ADVICE_BYTES: usize = 400;
 const NO_OUTPUT: &str = "The command succeeded with no output.";
 
 pub struct Capture<'a> {
@@ -68,7 +70,8 @@ impl<'a> Capture<'a> {
             Err(error) => format!("It could not be saved: {error}"),
         };
         let marker = format!("Output of {total} bytes cut here. {rest}");
-        let half = room.saturating_sub(marker.len() + "\n[]\n".len()) / 2;
+        let half =
+            room.saturating_sub(marker.len() + "\n[]\n".len() + ADVICE_BYTES.min(room / 8)) / 2;
         let tail = String::from_utf8_lossy(&self.tail);
         let (head, tail) = (text::head(head, half), text::tail(&tail, half));
         // Half a line can mislead, so cut between lines where that costs little.

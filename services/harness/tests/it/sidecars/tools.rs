@@ -84,7 +84,10 @@ async fn a_tool_keeps_its_permission_while_its_namesake_is_down() {
     let project = Project::new(&model);
     project.add_script("dev", "exit 1");
     project.add_script("prod", &script("", &[listing("query"), listing("other")], ""));
-    project.configure(|config| config["permissions"]["prod_query"] = json!("ask"));
+    project.configure(|config| {
+        config["permissions"] =
+            json!({"*": "ask", "query": "allow", "other": "allow", "prod_query": "ask"})
+    });
     project.run(&["go"]).await.ok();
     let tools = &model.requests()[0].tools;
     let offered = ["query", "prod_query", "other"].map(|name| tools.contains(&name.to_owned()));
