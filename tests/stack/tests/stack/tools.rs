@@ -43,7 +43,7 @@ pub async fn agents_have_their_tools_and_make_the_user_s_files(stack: &Stack) {
         python3 -c 'import urllib.request as r; print(r.urlopen(\"{}\").status)'
         rg -l harbour .
         mkdir -p ~/.cache && whoami > made.txt
-        touch made.private && git add made.* 2>/dev/null; git commit -qm Made",
+        touch made.private && git add 'made.*' && git commit -qm Made",
         stack.api_url()
     );
     let printed = stack.chat().await.bash(&script).await.ok();

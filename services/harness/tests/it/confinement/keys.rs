@@ -213,7 +213,9 @@ async fn output_that_a_tool_cuts_shows_no_part_of_a_secret() {
     let many = format!("\"{secret}\",").repeat(1500);
     stage.project.write("one-line.json", format!("[{many}\"needle\",{many}0]"));
     let some = format!("\"{secret}\", ").repeat(30);
-    stage.project.write("notes.txt", format!("{some}needle {some}"));
+    stage
+        .project
+        .write("notes.txt", format!("{some}needle {some}\n{}", "Not minified. ".repeat(50)));
     let shown = stage
         .play([
             sh("cat one-line.json"),
