@@ -21,9 +21,12 @@ async fn convert(project: &Project, saves: &[[&str; 4]]) {
     for (name, source) in [("report.fodt", REPORT), ("costs.fods", COSTS), ("talk.fodp", TALK)] {
         project.write(name, source);
     }
-    let profile = format!("-env:UserInstallation=file://{}", project.path("../office").display());
+    let office = format!("file://{}", project.path("../office").display());
+    let profile = format!("-env:UserInstallation={office}");
+    // Run by root, each writes to the machine's cache of extensions, and two at once can crash.
+    let cache = format!("-env:UNO_SHARED_PACKAGES_CACHE={office}/shared");
     let soffice = async |action: &str| {
-        let mut command = project.program("soffice", &[&profile, "--headless", action]);
+        let mut command = project.program("soffice", &[&profile, &cache, "--headless", action]);
         let output = eventually(command.output()).await.expect("soffice is not on PATH");
         assert!(output.status.success(), "{output:?}");
     };
