@@ -112,7 +112,9 @@ fn render(bytes: &[u8], start: Position, more: bool, size: u64, noun: &str) -> S
     let mut page = String::from_utf8_lossy(bytes).into_owned();
     let mut notes = Vec::new();
     if page.as_bytes() != bytes {
-        notes.push("Bytes that are not UTF-8 are shown as \u{FFFD}.".to_owned());
+        let note = "The file is not UTF-8, so some bytes are shown as \u{FFFD}. Read it again with \
+            its `encoding`, such as windows-1252.";
+        notes.push(note.to_owned());
     }
     let Position { line, column } = start;
     let next = line + memchr::memchr_iter(b'\n', bytes).count();

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use crate::files::known::Known;
 use crate::reach::Reach;
 
 const DEFAULT_MAX_BYTES: usize = 50_000;
@@ -31,6 +32,7 @@ pub struct Call {
     pub env: BTreeMap<String, String>,
     /// The ports of localhost that are to lead to the harness, if the call names them.
     pub forward: Option<Vec<u16>>,
+    pub known: Arc<Known>,
     pub stop: CancellationToken,
 }
 
@@ -43,6 +45,7 @@ struct CallMeta {
     images: Option<bool>,
     env: BTreeMap<String, String>,
     forward: Option<Vec<u16>>,
+    known: Known,
 }
 
 impl Call {
@@ -64,6 +67,7 @@ impl Call {
             reach,
             env: meta.env,
             forward: meta.forward,
+            known: Arc::new(meta.known),
             stop,
         })
     }

@@ -15,10 +15,11 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use rustix::process::Pid;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::call::{Call, Failure, NOT_STARTED, Outcome, Reply, blocking};
 use crate::files::changes::Changes;
+use crate::files::known::Commands;
 use crate::files::{edit, read, write};
 use crate::gateway::Gateway;
 use crate::interrupts::Interrupts;
@@ -35,6 +36,7 @@ pub struct Workbench {
     reach: Arc<Reach>,
     gateway: Option<Gateway>,
     interrupts: Interrupts,
+    commands: Commands,
     pub changes: Changes,
     pub scratch: Scratch,
     pub shell: Shell,
@@ -57,6 +59,7 @@ impl Workbench {
             reach: Arc::new(setup.reach),
             gateway: setup.gateway.map(Gateway::open),
             interrupts: Interrupts::default(),
+            commands: Commands::default(),
             changes: Changes::default(),
             scratch: Scratch::default(),
             shell: Shell::new(own_session),
@@ -73,9 +76,16 @@ impl Workbench {
         }
         match name {
             "read" => blocking(move || read::run(parse_arguments(arguments)?, &call)).await,
-            "write" => write::run(parse_arguments(arguments)?, &call, &self.changes).await,
-            "edit" => edit::run(parse_arguments(arguments)?, &call, &self.changes).await,
-            "bash" => self.shell.run(parse_arguments(arguments)?, &call, &self.scratch).await,
+            "write" => {
+                write::run(parse_arguments(arguments)?, &call, &self.changes, &self.commands).await
+            }
+            "edit" => {
+                edit::run(parse_arguments(arguments)?, &call, &self.changes, &self.commands).await
+            }
+            "bash" => {
+                let command = self.shell.run(parse_arguments(arguments)?, &call, &self.scratch);
+                call.known.during_command(&self.commands, command).await
+            }
             "grep" => blocking(move || grep::run(parse_arguments(arguments)?, &call)).await,
             "glob" => blocking(move || glob::run(parse_arguments(arguments)?, &call)).await,
             "planck_interrupt" => {
@@ -132,9 +142,19 @@ impl ServerHandler for Server {
         let result =
             match Call::new(meta, &self.0.root, self.0.reach.clone(), context.ct.child_token()) {
                 Ok(call) => {
-                    let max_bytes = call.max_bytes;
+                    let (max_bytes, known) = (call.max_bytes, call.known.clone());
                     let arguments = request.arguments.unwrap_or_default();
-                    answer(self.0.run(&request.name, arguments, call), max_bytes).await
+                    let mut result =
+                        answer(self.0.run(&request.name, arguments, call), max_bytes).await;
+                    let learned = known.learned();
+                    if !learned.is_empty() {
+                        result
+                            .meta
+                            .get_or_insert_default()
+                            .0
+                            .insert("planck/files".into(), json!(learned));
+                    }
+                    result
                 }
                 Err(Failure(reason)) => CallToolResult::error(vec![ContentBlock::text(reason)]),
             };

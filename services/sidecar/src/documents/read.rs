@@ -33,6 +33,8 @@ struct Arguments {
     limit: Option<usize>,
     /// Only to continue a cut line
     column: Option<usize>,
+    /// If not UTF-8
+    encoding: Option<String>,
 }
 
 /// Lets bad arguments through, so that they too can be left to the workbench.
@@ -65,14 +67,15 @@ pub fn tools(settings: &Arc<Settings>, documents: &Arc<Documents>) -> Vec<Tool> 
 impl Reader {
     async fn read(self: Arc<Self>, arguments: Map<String, Value>, call: Call) -> Output {
         let parsed = parse_arguments(arguments).and_then(|arguments: Arguments| {
-            Ok((Page::new(arguments.offset, arguments.limit, arguments.column)?, arguments.path))
+            let page = Page::new(arguments.offset, arguments.limit, arguments.column)?;
+            Ok((page, arguments.path, arguments.encoding))
         });
-        let (page, given) = match parsed {
+        let (page, given, label) = match parsed {
             Ok(parsed) => parsed,
             Err(problem) => return decline(&call, problem),
         };
         let (reader, path, caller) = (self.clone(), given.clone(), call.clone());
-        match blocking(move || Ok(reader.find(&path, page, &caller))).await {
+        match blocking(move || Ok(reader.find(&path, page, label.as_deref(), &caller))).await {
             Ok(Found::Document(file, size)) => {
                 self.document(file, size, &given, page, &call).await.into()
             }
@@ -81,7 +84,7 @@ impl Reader {
         }
     }
 
-    fn find(&self, given: &str, page: Page, call: &Call) -> Found {
+    fn find(&self, given: &str, page: Page, label: Option<&str>, call: &Call) -> Found {
         let root = &self.settings.root;
         let start = call.root.as_deref().unwrap_or(root);
         let found = open::inside(&self.settings, start, given).and_then(|(mut file, size)| {
@@ -91,7 +94,9 @@ impl Reader {
             Ok(match Kind::of(&first, Path::new(given)) {
                 Some(kind) if self.documents.takes(kind) => Found::Document(file, size),
                 _ if call.shadows => Found::Answer(Output::pass()),
-                _ => Found::Answer(plain_text(file, size, given, page, call.max_bytes)?.into()),
+                _ => Found::Answer(
+                    plain_text(file, size, given, page, label, call.max_bytes)?.into(),
+                ),
             })
         });
         found.unwrap_or_else(|refusal| Found::Answer(self.refuse(given, refusal, call)))
@@ -158,21 +163,28 @@ fn plain_text(
     size: u64,
     given: &str,
     page: Page,
+    label: Option<&str>,
     max_bytes: usize,
 ) -> io::Result<Result<String, String>> {
     let mut start = Vec::new();
     file.by_ref().take(TEXT_SNIFFED_BYTES).read_to_end(&mut start)?;
-    match Encoding::for_bom(&start) {
-        Some((utf_16, _)) if utf_16 != UTF_8 && size <= MAX_DOCUMENT_BYTES as u64 => {
-            file.take(size).read_to_end(&mut start)?;
-            Ok(page.of(&utf_16.decode(&start).0, max_bytes))
-        }
-        _ if start.contains(&0) => Ok(Err(binary(given, size))),
-        bom => {
-            let start = &start[bom.map_or(0, |(_, length)| length)..];
-            page.of_file(BufReader::new(start.chain(file)), size, max_bytes)
-        }
+    let Some(named) = Encoding::for_label_no_replacement(label.unwrap_or("utf-8").as_bytes())
+    else {
+        return Ok(Err(cannot(given, "that `encoding` is not a label such as windows-1252")));
+    };
+    let (encoding, bom_length) = Encoding::for_bom(&start).unwrap_or((named, 0));
+    if encoding != UTF_8 && size <= MAX_DOCUMENT_BYTES as u64 {
+        file.take(size).read_to_end(&mut start)?;
+        let (text, _, has_errors) = encoding.decode(&start);
+        let note =
+            format!("\n[Bytes that are not valid {} are shown as \u{FFFD}.]", encoding.name());
+        let note = if has_errors { &*note } else { "" };
+        return Ok(page.of(&text, max_bytes.saturating_sub(note.len())).map(|page| page + note));
     }
+    if start.contains(&0) {
+        return Ok(Err(binary(given, size)));
+    }
+    page.of_file(BufReader::new(start[bom_length..].chain(file)), size, max_bytes)
 }
 
 fn binary(given: &str, size: u64) -> String {

@@ -1,14 +1,16 @@
 //! The `edit` tool.
 
-use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
+use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::changes::Changes;
-use super::replace::{MAX_BYTES, Replaced, replace};
-use super::{document, open, save};
+use super::known::{self, Commands, Known};
+use super::replace::{Replaced, replace};
+use super::{document, encoding, open, save};
 use crate::call::{Call, Failure, Outcome, Reply};
 use crate::paths;
 
@@ -22,87 +24,70 @@ pub struct Arguments {
     replace_all: Option<bool>,
 }
 
-#[derive(Clone, Copy)]
-enum Encoding {
-    /// UTF-8 or any other superset of ASCII, edited without being decoded.
-    Bytes,
-    Utf16 {
-        big_endian: bool,
-    },
-}
-
-pub async fn run(arguments: Arguments, call: &Call, changes: &Changes) -> Outcome {
+pub async fn run(
+    arguments: Arguments,
+    call: &Call,
+    changes: &Changes,
+    commands: &Commands,
+) -> Outcome {
     if arguments.old_string.is_empty() {
         return Err("`old_string` is empty. Give the text to replace, or use write.".into());
     }
     if arguments.old_string == arguments.new_string {
         return Err("`old_string` and `new_string` are the same, so nothing would change.".into());
     }
-    let given = arguments.path.clone();
-    changes.apply(call, &given, move |path| edit(path, &arguments)).await
+    let (given, known, commands) = (arguments.path.clone(), call.known.clone(), commands.clone());
+    changes.apply(call, &given, move |path| edit(path, &arguments, &known, &commands)).await
 }
 
-fn edit(path: &Path, arguments: &Arguments) -> Outcome {
-    let Arguments { path: given, old_string, new_string, replace_all } = arguments;
-    let (file, metadata) = open::regular(path, given)?;
-    let mut stored = Vec::new();
-    if metadata.len() <= MAX_BYTES as u64 {
-        let result = file.take(MAX_BYTES as u64 + 1).read_to_end(&mut stored);
-        result.map_err(|error| paths::failure("read", given, &error))?;
-    }
-    if metadata.len().max(stored.len() as u64) > MAX_BYTES as u64 {
-        return Err(
-            format!("`{given}` is over 100 MB. Change it with bash, such as by sed.").into()
-        );
-    }
+fn edit(path: &Path, arguments: &Arguments, known: &Known, commands: &Commands) -> Outcome {
+    let given = &arguments.path;
+    let (stored, metadata) = open::whole(path, given)?;
     document::allow_edit(&stored, given)?;
-    let encoding = Encoding::of(&stored);
-    let before = encoding.decode(stored).ok_or_else(|| damaged_utf16(given))?;
-    if open::is_binary(&before) {
+    let named = known.encoding(path);
+    if encoding::of(&stored, named).is_ascii_compatible() && open::is_binary(&stored) {
         return Err(open::binary_failure(given, metadata.len()));
     }
-    let Replaced { content, count, first_line } =
-        replace(&before, old_string, new_string, replace_all.unwrap_or(false))
-            .map_err(|Failure(reason)| format!("`{given}` is unchanged. {reason}"))?;
-    let content = encoding.encode(content).ok_or_else(|| damaged_utf16(given))?;
+    let Replaced { content, count, first_line } = edited(&stored, named, arguments)
+        .map_err(|Failure(reason)| format!("`{given}` is unchanged. {reason}"))?;
+    let is_stale = known.is_stale(path, known::version_of(&stored, &metadata), commands);
     save::replace(path, &metadata, &content)
         .map_err(|error| paths::failure("write", given, &error))?;
-    let mut summary = match count {
+    // An edit keeps the changes of others, but does not show them.
+    known.note_change(path, known::saved_version(path, &content).filter(|_| !is_stale));
+    Ok(Reply::Text(match count {
         1 => format!("Edited `{given}` at line {first_line}."),
         _ => format!("Edited `{given}` in {count} places, from line {first_line}."),
-    };
-    if !new_string.is_ascii() && str::from_utf8(&before).is_err() {
-        summary.push_str(" The new text is UTF-8, but other bytes in this file are not.");
-    }
-    Ok(Reply::Text(summary))
+    }))
 }
 
-fn damaged_utf16(given: &str) -> Failure {
-    format!("`{given}` starts as UTF-16 but is not valid. Repair it first, such as by iconv.")
-        .into()
-}
-
-// Both directions are strict and keep the BOM as a character, so that they lose nothing.
-impl Encoding {
-    fn of(stored: &[u8]) -> Self {
-        match stored {
-            [0xFF, 0xFE, ..] => Self::Utf16 { big_endian: false },
-            [0xFE, 0xFF, ..] => Self::Utf16 { big_endian: true },
-            _ => Self::Bytes,
+/// The file's new bytes, in the encoding of the old.
+fn edited(
+    stored: &[u8],
+    named: Option<&'static Encoding>,
+    arguments: &Arguments,
+) -> Result<Replaced, Failure> {
+    let Arguments { old_string: old, new_string: new, replace_all, .. } = arguments;
+    let (encoding, all) = (encoding::of(stored, named), replace_all.unwrap_or(false));
+    let before = match encoding::decode(stored, encoding) {
+        Ok(text) => text,
+        // UTF-8 with stray bytes, or an unknown encoding: only the matched bytes change.
+        Err(_) if encoding == UTF_8 && (named.is_some() || is_plain_ascii(stored, old, new)) => {
+            return replace(stored, old, new, all);
         }
-    }
+        Err(reason) => return Err(reason.into()),
+    };
+    let replaced = replace(before.as_bytes(), old, new, all)?;
+    let after = String::from_utf8(replaced.content).map_err(|error| error.to_string())?;
+    Ok(Replaced { content: encoding::encode(&after, encoding)?, ..replaced })
+}
 
-    fn decode(self, stored: Vec<u8>) -> Option<Vec<u8>> {
-        let Self::Utf16 { big_endian } = self else { return Some(stored) };
-        let (pairs, []) = stored.as_chunks() else { return None };
-        let unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok().map(String::into_bytes)
-    }
-
-    fn encode(self, content: Vec<u8>) -> Option<Vec<u8>> {
-        let Self::Utf16 { big_endian } = self else { return Some(content) };
-        let pair = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
-        Some(str::from_utf8(&content).ok()?.encode_utf16().flat_map(pair).collect())
-    }
+/// Whether the edit means the same in every encoding that extends ASCII. In Shift_JIS, GBK and
+/// Big5, a letter or digit after a byte that is not ASCII can be the rest of that character.
+fn is_plain_ascii(stored: &[u8], old: &str, new: &str) -> bool {
+    let first_line = old.lines().next().unwrap_or_default();
+    let may_split = |at: usize| at > 0 && !stored[at - 1].is_ascii() && stored[at] >= b'0';
+    old.is_ascii()
+        && new.is_ascii()
+        && (first_line.is_empty() || !memmem::find_iter(stored, first_line).any(may_split))
 }

@@ -3,7 +3,9 @@
 pub mod changes;
 mod document;
 pub mod edit;
+mod encoding;
 mod image;
+pub mod known;
 pub mod open;
 pub mod read;
 mod replace;

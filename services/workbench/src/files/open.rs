@@ -5,10 +5,12 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustix::fs::{Mode, OFlags};
 use tokio_util::sync::CancellationToken;
 
+use super::replace::MAX_BYTES;
 use crate::call::Failure;
 use crate::paths;
 
@@ -28,6 +30,22 @@ pub fn regular(path: &Path, given: &str) -> Result<(File, Metadata), Failure> {
     Ok((file, metadata))
 }
 
+/// All of a file that is about to be changed.
+pub fn whole(path: &Path, given: &str) -> Result<(Vec<u8>, Metadata), Failure> {
+    let (file, metadata) = regular(path, given)?;
+    let mut stored = Vec::new();
+    if metadata.len() <= MAX_BYTES as u64 {
+        let result = file.take(MAX_BYTES as u64 + 1).read_to_end(&mut stored);
+        result.map_err(|error| paths::failure("read", given, &error))?;
+    }
+    if metadata.len().max(stored.len() as u64) > MAX_BYTES as u64 {
+        return Err(
+            format!("`{given}` is over 100 MB. Change it with bash, such as by sed.").into()
+        );
+    }
+    Ok((stored, metadata))
+}
+
 pub fn require_regular(metadata: &Metadata, given: &str) -> Result<(), Failure> {
     let kind = match metadata.file_type() {
         kind if kind.is_file() => return Ok(()),
@@ -41,10 +59,16 @@ pub fn require_regular(metadata: &Metadata, given: &str) -> Result<(), Failure> 
     Err(format!("`{given}` is a {kind}, not a regular file. Use bash if you need it.").into())
 }
 
-/// The file's text without its BOM, or `None` if the file is binary. UTF-16 becomes UTF-8, and
-/// other bytes pass unchanged. Reading fails once `stop` is cancelled.
-pub fn text(file: File, stop: &CancellationToken) -> io::Result<Option<impl BufRead>> {
+/// The file's text without its BOM, or `None` if the file is binary. The encoding that a BOM gives,
+/// or else `encoding`, becomes UTF-8. Other bytes pass unchanged. Reading fails once `stop` is cancelled.
+pub fn text(
+    file: File,
+    encoding: Option<&'static Encoding>,
+    stop: &CancellationToken,
+) -> io::Result<Option<impl BufRead>> {
     let mut decoded = DecodeReaderBytesBuilder::new()
+        .encoding(encoding.filter(|it| *it != UTF_8))
+        .bom_override(true)
         .utf8_passthru(true)
         .strip_bom(true)
         .build(Stoppable { file, stop });
@@ -58,8 +82,11 @@ pub fn is_binary(content: &[u8]) -> bool {
 }
 
 pub fn binary_failure(given: &str, size: u64) -> Failure {
-    format!("`{given}` is a binary file of {size} bytes. Use bash, with a program that knows it.")
-        .into()
+    format!(
+        "`{given}` is a binary file of {size} bytes. Use bash, with a program that knows it. If it \
+         is UTF-16 with no BOM, read it with `encoding` utf-16le."
+    )
+    .into()
 }
 
 struct Stoppable<'a> {

@@ -1,14 +1,20 @@
 //! The `read` tool.
 
 use std::io;
+use std::os::unix::fs::FileExt;
 
+use encoding_rs::UTF_8;
 use planck_sidecar_kit::Page;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{image, open};
+use super::known::{self, KnownFile};
+use super::{encoding, image, open};
 use crate::call::{Call, INTERRUPTED, Outcome, Reply};
-use crate::paths;
+use crate::{paths, text};
+
+/// Kept free for the note on bytes that could not be decoded.
+const NOTE_BYTES: usize = 100;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +26,8 @@ pub struct Arguments {
     limit: Option<usize>,
     /// Only to continue a cut line
     column: Option<usize>,
+    /// If not UTF-8
+    encoding: Option<String>,
 }
 
 pub fn run(arguments: Arguments, call: &Call) -> Outcome {
@@ -29,12 +37,33 @@ pub fn run(arguments: Arguments, call: &Call) -> Outcome {
         true => INTERRUPTED.into(),
         false => paths::failure("read", given, &error),
     };
-    let (mut file, metadata) = open::regular(&paths::readable(call, given)?, given)?;
+    let label = arguments.encoding.as_deref().filter(|label| !label.is_empty());
+    let (named, path) = (label.map(encoding::named).transpose()?, paths::readable(call, given)?);
+    if !path.exists() {
+        call.known.note_read(&path, KnownFile::default(), false);
+    }
+    let (mut file, metadata) = open::regular(&path, given)?;
     let size = metadata.len();
     if let Some(format) = image::Format::of(&file) {
         return image::read(&mut file, format, size, given, call);
     }
-    let reader = open::text(file, &call.stop).map_err(failed)?;
+    // Before the text, so that a change in between counts as not seen.
+    let version = known::version(&file, &metadata);
+    let mut start = [0; 3];
+    file.read_at(&mut start, 0).map_err(failed)?;
+    let encoding = encoding::of(&start, named);
+    let reader = open::text(file, named, &call.stop).map_err(failed)?;
     let reader = reader.ok_or_else(|| open::binary_failure(given, size))?;
-    Ok(Reply::Text(page.of_file(reader, size, call.max_bytes).map_err(failed)??))
+    let room = call.max_bytes.saturating_sub(if encoding == UTF_8 { 0 } else { NOTE_BYTES });
+    let mut shown = page.of_file(reader, size, room).map_err(failed)??;
+    // A page that stops early has a note, which takes it past its limit of lines.
+    let is_part = arguments.offset.max(arguments.column) > Some(1)
+        || arguments.limit.is_some_and(|limit| shown.lines().count() > limit);
+    let known = KnownFile { version, encoding: named.map(|it| it.name().to_owned()) };
+    call.known.note_read(&path, known, is_part);
+    if encoding != UTF_8 && shown.contains(char::REPLACEMENT_CHARACTER) {
+        let note = format!("Bytes that are not valid {} are shown as \u{FFFD}.", encoding.name());
+        text::add_note(&mut shown, &note);
+    }
+    Ok(Reply::Text(shown))
 }

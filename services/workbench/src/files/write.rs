@@ -1,19 +1,17 @@
 //! The `write` tool.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use memchr::memmem;
+use encoding_rs::{Encoding, UTF_8};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::changes::Changes;
-use super::{document, open, save};
+use super::known::{self, Commands, Known};
+use super::{document, encoding, open, save};
 use crate::call::{Call, Outcome, Reply};
 use crate::paths;
-
-/// Enough of the old file to tell its line endings, however short the new content is.
-const MIN_COMPARED_BYTES: usize = 8192;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -22,42 +20,83 @@ pub struct Arguments {
     content: String,
 }
 
-pub async fn run(arguments: Arguments, call: &Call, changes: &Changes) -> Outcome {
+pub async fn run(
+    arguments: Arguments,
+    call: &Call,
+    changes: &Changes,
+    commands: &Commands,
+) -> Outcome {
     let given = arguments.path.clone();
     if matches!(given.rsplit('/').next(), Some("" | ".")) {
         return Err(
             format!("`path` must end in the name of a file, and `{given}` does not.").into()
         );
     }
-    changes.apply(call, &given, move |path| write(path, &arguments)).await
+    let (known, commands) = (call.known.clone(), commands.clone());
+    changes.apply(call, &given, move |path| write(path, &arguments, &known, &commands)).await
 }
 
-fn write(path: &Path, Arguments { path: given, content }: &Arguments) -> Outcome {
+fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &Commands) -> Outcome {
+    let Arguments { path: given, content } = arguments;
     let failed = |error: io::Error| paths::failure("write", given, &error);
-    let (content, size) = (content.as_bytes(), content.len());
     if path.metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-        save::create(path, content).map_err(failed)?;
-        return Ok(Reply::Text(format!("Created `{given}` ({size} bytes).")));
+        save::create(path, content.as_bytes()).map_err(failed)?;
+        known.note_creation(path, content.as_bytes());
+        return Ok(Reply::Text(format!("Created `{given}` ({} bytes).", content.len())));
     }
-    let (file, metadata) = open::regular(path, given)?;
-    let mut old = Vec::new();
-    file.take(MIN_COMPARED_BYTES.max(size + 1) as u64).read_to_end(&mut old).map_err(failed)?;
-    if old == content {
+    let (old, metadata) = open::whole(path, given)?;
+    document::allow_write(&old, content.as_bytes(), given)?;
+    let (new, remarks) = encoded_like(&old, known.encoding(path), content)
+        .map_err(|reason| format!("`{given}` is unchanged. {reason}"))?;
+    let version = known::version_of(&old, &metadata);
+    if old == new {
+        known.note_change(path, Some(version));
         return Ok(Reply::Text(format!("`{given}` already has this content. Nothing changed.")));
     }
-    document::allow_write(&old, content, given)?;
-    save::replace(path, &metadata, content).map_err(failed)?;
-    Ok(Reply::Text(format!("Overwrote `{given}` ({size} bytes).{}", lost_form(&old, content))))
+    if known.is_stale(path, version, commands) {
+        return Err(format!(
+            "Not written: `{given}` has changed since you read it, or you have not read what was \
+             just saved there. Read it from its start with no `limit`, and keep those changes."
+        )
+        .into());
+    }
+    save::replace(path, &metadata, &new).map_err(failed)?;
+    known.note_change(path, known::saved_version(path, &new));
+    Ok(Reply::Text(format!("Overwrote `{given}` ({} bytes).{remarks}", new.len())))
 }
 
-/// `write` stores exactly what it is given, so point out what the model may not have noticed.
-fn lost_form(old: &[u8], new: &[u8]) -> String {
-    let has_bom = |bytes: &[u8]| bytes.starts_with("\u{FEFF}".as_bytes());
-    let has_crlf = |bytes: &[u8]| memmem::find(bytes, b"\r\n").is_some();
-    let losses = [
-        (matches!(old, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]), " It was UTF-16 and is now UTF-8."),
-        (has_bom(old) && !has_bom(new), " Its BOM is gone."),
-        (has_crlf(old) && !has_crlf(new) && new.contains(&b'\n'), " Its CRLF endings are now LF."),
-    ];
-    losses.into_iter().filter_map(|(lost, words)| lost.then_some(words)).collect()
+/// `content` in the encoding of `old`, and what to tell the model about its form.
+fn encoded_like(
+    old: &[u8],
+    named: Option<&'static Encoding>,
+    content: &str,
+) -> Result<(Vec<u8>, String), String> {
+    const BOM: &str = "\u{FEFF}";
+    let encoding = encoding::of(old, named);
+    let before = match encoding::decode(old, encoding) {
+        // A PDF is bytes in no encoding.
+        Err(_) if content.starts_with("%PDF-") => String::new(),
+        Ok(text) if !open::is_binary(text.as_bytes()) => text,
+        Err(reason) if encoding != UTF_8 || !open::is_binary(old) => {
+            return Err(format!("{reason} To discard it, remove it with bash first."));
+        }
+        _ => {
+            return Err("It is binary, or UTF-16 with no BOM. Read it with its `encoding`, or \
+                remove it with bash first."
+                .to_owned());
+        }
+    };
+    let lacks_bom = before.starts_with(BOM) && !content.starts_with(BOM);
+    // Without its BOM, nothing would say that a file is UTF-16.
+    let bom = if lacks_bom && encoding != UTF_8 { BOM } else { "" };
+    let lacks_crlf = before.contains("\r\n") && !content.contains("\r\n") && content.contains('\n');
+    let remarks = [
+        (encoding != UTF_8, &*format!(" It is still {}.", encoding.name())),
+        (lacks_bom && bom.is_empty(), " Its BOM is gone."),
+        (lacks_crlf, " Its CRLF endings are now LF."),
+    ]
+    .into_iter()
+    .filter_map(|(applies, words)| applies.then_some(words))
+    .collect();
+    Ok((encoding::encode(&format!("{bom}{content}"), encoding)?, remarks))
 }

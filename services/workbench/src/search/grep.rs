@@ -71,7 +71,7 @@ fn search_file(search: &mut Search, regex: &Regex, path: &Path) -> Result<Conten
     let name = search.name(path);
     let failed = |error| paths::failure("read", &name, &error);
     let (file, metadata) = open::regular(path, &name)?;
-    let Some(reader) = open::text(file, &search.call.stop).map_err(failed)? else {
+    let Some(reader) = open::text(file, None, &search.call.stop).map_err(failed)? else {
         return Ok(Content::Binary { size: metadata.len() });
     };
     search_lines(search, regex, &name, reader).map_err(failed)?;
@@ -84,7 +84,10 @@ fn search_lines(
     name: &str,
     mut reader: impl BufRead,
 ) -> io::Result<()> {
-    let (mut buffer, mut whole) = (Vec::new(), true);
+    let (mut buffer, mut whole, mut is_misread) = (Vec::new(), true, false);
+    // Plain ASCII is found in most encodings, unlike other characters and classes of them.
+    let pattern = regex.as_str();
+    let needs_utf8 = !pattern.is_ascii() || pattern.contains(['.', '\\', '[']);
     for number in 1_u64.. {
         buffer.clear();
         if reader.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut buffer)? == 0 {
@@ -92,7 +95,9 @@ fn search_lines(
         }
         let line = buffer.strip_suffix(b"\n").unwrap_or(&buffer);
         let line = line.strip_suffix(b"\r").unwrap_or(line);
-        if let Some(found) = regex.find(line)
+        let found = regex.find(line);
+        is_misread |= (needs_utf8 || found.is_some()) && str::from_utf8(line).is_err();
+        if let Some(found) = found
             && search.add(&format!("{name}:{number}:{}", excerpt(line, found.start()))).is_break()
         {
             break;
@@ -102,6 +107,7 @@ fn search_lines(
         }
     }
     search.missed += usize::from(!whole);
+    search.not_utf8.extend(is_misread.then(|| name.to_owned()));
     Ok(())
 }
 

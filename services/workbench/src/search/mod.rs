@@ -15,7 +15,8 @@ use crate::{paths, text};
 const MAX_RESULTS: usize = 1000;
 const MAX_DURATION: Duration = Duration::from_secs(120);
 /// Kept free for the notes that follow the results.
-const NOTE_BYTES: usize = 300;
+const NOTE_BYTES: usize = 500;
+const LISTED_NAMES_BYTES: usize = 150;
 
 /// One search under way.
 struct Search<'a> {
@@ -27,12 +28,22 @@ struct Search<'a> {
     cut: Option<&'static str>,
     /// Files and folders that could not be searched in full.
     missed: usize,
+    /// Files in which bytes that are not UTF-8 may have hidden a match, or are shown.
+    not_utf8: Vec<String>,
 }
 
 impl<'a> Search<'a> {
     fn new(call: &'a Call) -> Result<Self, Failure> {
         let root = paths::resolve(call, ".")?;
-        Ok(Self { call, root, results: String::new(), count: 0, cut: None, missed: 0 })
+        Ok(Self {
+            call,
+            root,
+            results: String::new(),
+            count: 0,
+            cut: None,
+            missed: 0,
+            not_utf8: Vec::new(),
+        })
     }
 
     /// Visits all but folders under `start`, in order of name. Links are not followed.
@@ -111,6 +122,16 @@ impl<'a> Search<'a> {
         }
         if self.missed > 0 {
             let note = format!("Files or folders that could not be read in full: {}.", self.missed);
+            text::add_note(&mut results, &note);
+        }
+        if !self.not_utf8.is_empty() {
+            let (count, names) = (self.not_utf8.len(), self.not_utf8.join(", "));
+            let listed = text::head(&names, LISTED_NAMES_BYTES);
+            let more = if listed.len() < names.len() { "..." } else { "" };
+            let note = format!(
+                "Files that are not UTF-8, where only ASCII matches: {count} ({listed}{more}). \
+                 `read` takes their `encoding`."
+            );
             text::add_note(&mut results, &note);
         }
         Ok(Reply::Text(results))

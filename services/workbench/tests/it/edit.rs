@@ -58,7 +58,7 @@ async fn fault_29_bytes_that_are_not_utf8_survive() {
     bench.edit("f", "one", "two").await.ok();
     bench.edit("f", "brand\u{FFFD}", "x").await.fails_with("not UTF-8");
     assert_eq!(bench.get("f"), b"two\n\n\n\n\n\n\n\nbrand\x99 \xE6\x97\n");
-    bench.edit("f", "two", "é").await.ok_with("other bytes in this file are not");
+    bench.edit("f", "two", "é").await.fails_with("not UTF-8 (see line 9)");
 }
 
 #[tokio::test]

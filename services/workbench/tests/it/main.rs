@@ -7,6 +7,7 @@ mod bash;
 mod contract;
 mod documents;
 mod edit;
+mod encodings;
 mod images;
 mod interrupt;
 mod jobs;

@@ -139,3 +139,15 @@ async fn mistakes_are_explained() {
     glob(&bench, "src/[a").await.fails_with("not a valid glob");
     glob(&bench, "src/").await.fails_with("`src/**`");
 }
+
+#[tokio::test]
+async fn grep_names_the_files_in_which_an_encoding_may_hide_a_match() {
+    let bench = Bench::start().await;
+    bench.put("latin.csv", b"name\nJo\xE3o\n");
+    for pattern in ["João", "Jo.o", "Jo"] {
+        grep(&bench, pattern, ".")
+            .await
+            .ok_with("not UTF-8, where only ASCII matches: 1 (latin.csv)");
+    }
+    assert_eq!(grep(&bench, "name", ".").await.ok(), "latin.csv:1:name\n");
+}

@@ -25,8 +25,11 @@ use super::finder::Finder;
 use super::{Arguments, Query, failed, shortlist};
 use crate::documents::Documents;
 use crate::index::Passage;
-use crate::index::words::Sought;
+use crate::index::words::{self, Sought};
 use crate::{Settings, blocking};
+
+const NOT_UTF8: &str = "In a file that is not UTF-8, only ASCII words are found, and other bytes \
+    are shown as \u{FFFD}. grep names such files, and read takes their `encoding`.";
 
 struct Workspace {
     settings: Arc<Settings>,
@@ -76,12 +79,24 @@ impl Workspace {
             let root = root.as_ref().unwrap_or(&self.settings.root);
             // The index may be behind, but what has been deleted is never offered.
             let exists = |it: &Passage| root.join(path(&it.source)).is_file();
-            let shown = shortlist(ranked.into_iter().filter(exists));
-            let hits = Vec::from_iter(shown.map(|passage| hit(&passage, &query.sought)));
+            let shown = Vec::from_iter(shortlist(ranked.into_iter().filter(exists)));
+            let hits = Vec::from_iter(shown.iter().map(|passage| hit(passage, &query.sought)));
+            query.notes.extend(may_be_misread(&query, &shown).then(|| NOT_UTF8.to_owned()));
             Ok(query.answer(&hits, call.max_bytes))
         })
         .await
     }
+}
+
+/// Whether a hit has bytes that were not decoded, or a word that is not ASCII was found nowhere.
+fn may_be_misread(query: &Query, shown: &[Passage]) -> bool {
+    let is_found = |word: &str| {
+        let sought = words::sought(word);
+        let has_it = |text: &str| !words::matches(text, &sought).is_empty();
+        sought.is_empty() || shown.iter().any(|it| has_it(&it.text) || has_it(&it.title))
+    };
+    shown.iter().any(|passage| passage.text.contains(char::REPLACEMENT_CHARACTER))
+        || query.text.split_whitespace().any(|word| !word.is_ascii() && !is_found(word))
 }
 
 fn hit(passage: &Passage, sought: &[Sought]) -> String {
