@@ -38,5 +38,5 @@ pub use team::{
     AgentState, AgentStatus, OpenQuestion, QueuedPrompt, Team, TeamError, TeamSetup, TeamState,
 };
 pub use tool::{Caller, Tool, ToolContext, ToolOutput, blocking_tool, ordered, read_only, tool};
-pub use tools::FOCUS_TOOLS;
+pub use tools::{FOCUS_TOOLS, core_tools};
 pub use transcript::{CallView, Role, TranscriptMessage};

@@ -20,6 +20,7 @@ mod jobs;
 mod library;
 mod planck;
 mod resources;
+mod restrictions;
 mod schedules;
 mod session;
 mod settings;

@@ -29,6 +29,11 @@ pub const FOCUS_TOOLS: [&str; 4] = ["subagent", "todo", "compress", "ask_user"];
 pub(crate) static CORE: LazyLock<Vec<Arc<dyn Tool>>> =
     LazyLock::new(|| [team::tools(), focus::tools()].concat());
 
+/// The names of all the tools that a team has without its [`Resources`](crate::Resources).
+pub fn core_tools() -> impl Iterator<Item = &'static str> {
+    DELEGATION.into_iter().chain(ORCHESTRATION).chain(FOCUS_TOOLS)
+}
+
 pub(crate) fn is_the_leads(tool: &str) -> bool {
     ORCHESTRATION.contains(&tool) || BOARD_KEEPING.contains(&tool)
 }

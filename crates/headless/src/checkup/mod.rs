@@ -95,6 +95,9 @@ impl Planck {
         checks.extend(core.store_checks().await);
         let (models, batteries, confinement) =
             tokio::join!(models::check(&shelf), batteries::check(core), core.confinement());
+        let of_teams = shelf.teams().flat_map(|team| core.unknown_team_tools(&team.alias, true));
+        let unknown = core.unknown_configured_tools().into_iter().chain(of_teams);
+        checks.extend(unknown.map(|notice| Check::warning(Area::Configuration, "tools", notice)));
         checks.extend([models, batteries, confinement].concat());
         for check in &mut checks {
             check.detail = stack::as_typed(&shelf.config.credentials.mask(&check.detail));

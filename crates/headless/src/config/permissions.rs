@@ -38,6 +38,11 @@ impl Permissions {
         level > self.level(other) && (self.names(tool) || level > self.level(""))
     }
 
+    /// The names and patterns that it has entries for.
+    pub fn patterns(&self) -> impl Iterator<Item = &String> {
+        self.trusted.keys().chain(self.untrusted.keys())
+    }
+
     /// Whether a trusted entry is for this very tool, and not a pattern.
     pub fn names(&self, tool: &str) -> bool {
         self.trusted.contains_key(tool)

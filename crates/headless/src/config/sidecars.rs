@@ -1,5 +1,7 @@
 //! The MCP servers that the user has added.
 
+mod tool_filter;
+
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,9 +12,11 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::tool_filter::ToolFilter;
 use super::values::{expand, misfit, web_address};
 use super::variables::Environment;
-use super::{Config, Layer, Sources, Unknown};
+use super::{Config, Layer, Sources};
+use crate::restrictions;
 
 /// The name under which the bundled sidecar runs.
 pub(crate) const BUNDLED: &str = "batteries";
@@ -28,6 +32,7 @@ pub(crate) struct SidecarConfig {
     /// For one call.
     pub timeout: Duration,
     pub secrets: Secrets,
+    pub tools: ToolFilter,
 }
 
 /// The values that a sidecar is given which may be keys.
@@ -83,11 +88,12 @@ struct Entry {
     timeout_ms: Option<u64>,
     #[serde(default)]
     disabled: bool,
+    enabled: Option<bool>,
     /// Other harnesses' files have it.
     #[serde(rename = "type")]
     transport: Option<String>,
     #[serde(flatten)]
-    unknown: Unknown,
+    unknown: IndexMap<String, Value>,
 }
 
 impl Config {
@@ -139,8 +145,13 @@ impl Config {
         sources: &Sources,
         environment: &Environment,
     ) -> Result<Option<SidecarConfig>, String> {
-        let entry: Entry =
+        let mut entry: Entry =
             serde_path_to_error::deserialize(entry).map_err(|error| misfit(&error))?;
+        if entry.disabled || entry.enabled == Some(false) {
+            return Ok(None);
+        }
+        let tools = ToolFilter::take(&mut entry.unknown)?;
+        restrictions::refuse(&entry.unknown).map_err(|(_, problem)| problem)?;
         self.notices.extend(entry.unknown.keys().map(|field| {
             layer.fault(field, &format!("`{field}` is not a setting of a sidecar, and is ignored"))
         }));
@@ -159,7 +170,6 @@ impl Config {
             })
         };
         let address = match (&entry.command, &entry.url) {
-            _ if entry.disabled => return Ok(None),
             _ if name == BUNDLED => {
                 return Err("that is the bundled one's name; choose another".into());
             }
@@ -194,7 +204,7 @@ impl Config {
         let timeout = Duration::from_millis(entry.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
         let mut secrets = secrets.into_inner();
         entry.env.values().chain(entry.headers.values()).for_each(|value| secrets.add(value));
-        Ok(Some(SidecarConfig { address, timeout, secrets }))
+        Ok(Some(SidecarConfig { address, timeout, secrets, tools }))
     }
 }
 

@@ -34,8 +34,12 @@ pub struct Recipe {
     /// Its file; none for one that is built in.
     pub path: Option<PathBuf>,
     pub(crate) body: String,
-    /// Only a person can invoke it.
+    /// No agent can load it.
     pub(crate) hidden: bool,
+    /// No person can type it as a command.
+    only_for_agents: bool,
+    /// Why nobody can use it.
+    refusal: Option<String>,
     pub(crate) modified: SystemTime,
     /// Changes with its text.
     pub(crate) version: String,
@@ -54,18 +58,27 @@ impl Recipe {
             .text("description")
             .or_else(first_line)
             .ok_or("it is empty; add a `description` and a body")?;
+        // Not an error, which would keep in use an earlier version that lacks the restriction.
+        let refusal = document.unapplied_restriction();
         Ok(Self {
             name,
             description: description.chars().take(MAX_DESCRIPTION_CHARS).collect(),
             help: document.text("help").or_else(|| document.text("argument-hint")),
-            always_present: document.flag("always_present"),
+            always_present: document.flag("always_present") == Some(true),
             creator: document.text("creator"),
             path: None,
-            hidden: document.flag("disable-model-invocation"),
+            hidden: document.flag("disable-model-invocation") == Some(true) || refusal.is_some(),
+            only_for_agents: document.flag("user-invocable") == Some(false),
+            refusal,
             modified: SystemTime::UNIX_EPOCH,
             version: sha256_hex(text.as_bytes())[..8].to_owned(),
             body: document.body,
         })
+    }
+
+    /// Why a person cannot type it as a command.
+    pub(crate) fn why_not_typed(&self) -> Option<&str> {
+        self.refusal.as_deref().or(self.only_for_agents.then_some("it has `user-invocable: false`"))
     }
 }
 
@@ -105,6 +118,11 @@ impl Recipes {
             let mut names = HashSet::new();
             for path in paths {
                 let Some(recipe) = found.load(&path, project, previous) else { continue };
+                found.skipped.extend(
+                    recipe.refusal.iter().map(|problem| {
+                        format!("{}: {problem} (it cannot be used)", path.display())
+                    }),
+                );
                 if names.insert(recipe.name.clone()) {
                     found.by_name.insert(recipe.name.clone(), recipe);
                 } else {

@@ -2,6 +2,14 @@
 
 use serde_json::{Map, Value};
 
+use crate::restrictions::{self, plain_name};
+
+/// Fields that sound like restrictions, but that Planck applies or that restrict nothing:
+/// `allowed-tools` names the tools that need no approval, and `tools` only describes a skill.
+const UNDERSTOOD: [&str; 3] = ["disablemodelinvocation", "allowedtools", "tools"];
+/// The agents of other harnesses that can only read, which `agent` may name.
+const READING_AGENTS: [&str; 2] = ["explore", "plan"];
+
 pub(super) struct Document {
     fields: Map<String, Value>,
     pub body: String,
@@ -30,16 +38,31 @@ impl Document {
         Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
     }
 
-    pub fn flag(&self, name: &str) -> bool {
-        self.text(name).is_some_and(|text| ["true", "yes"].contains(&text.to_lowercase().as_str()))
+    /// `None` if it is missing.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.field(name).map(|value| !restrictions::is_off(value))
     }
 
-    /// The Agent Skills format keeps other tools' fields under `metadata`.
+    /// What is wrong, if it has a restriction that Planck cannot apply.
+    pub fn unapplied_restriction(&self) -> Option<String> {
+        if let Some(agent) = self.text("agent")
+            && READING_AGENTS.contains(&&*agent.to_lowercase())
+        {
+            return Some(format!(
+                "Planck cannot apply `agent: {agent}`, which only reads; remove it"
+            ));
+        }
+        let others =
+            self.fields.iter().filter(|(name, _)| !UNDERSTOOD.contains(&&*plain_name(name)));
+        restrictions::refuse(others).err().map(|(_, problem)| problem)
+    }
+
+    /// In any spelling. The Agent Skills format keeps other tools' fields under `metadata`.
     fn field(&self, name: &str) -> Option<&Value> {
-        self.fields
-            .get(name)
-            .or_else(|| self.fields.get("metadata")?.get(name))
-            .filter(|value| !value.is_null())
+        let metadata = self.fields.get("metadata").and_then(Value::as_object);
+        let mut fields = self.fields.iter().chain(metadata.into_iter().flatten());
+        let found = fields.find(|(own, _)| plain_name(own) == plain_name(name));
+        found.map(|(_, value)| value).filter(|value| !value.is_null())
     }
 }
 

@@ -21,7 +21,7 @@ use tokio::sync::watch;
 pub(crate) use versions::Versions;
 
 use crate::config::{Config, Sources};
-use crate::{Error, Workspace};
+use crate::{Error, Workspace, restrictions};
 
 pub(crate) struct Library {
     loader: Arc<Loader>,
@@ -159,7 +159,8 @@ impl Loader {
                     (Ok(Some(team)), _) => Ok(Arc::new(team)),
                     // Not some other team of this alias, which may have more tools than the user meant.
                     (Err(problem), Some(Ok(last_good)))
-                        if last_good.folder == Some(folder.path()) =>
+                        if last_good.folder == Some(folder.path())
+                            && !restrictions::is_refusal(&problem) =>
                     {
                         shelf.broken_teams.push(kept_last_good(&problem));
                         Ok(last_good.clone())
@@ -168,6 +169,12 @@ impl Loader {
                 };
             shelf.teams.insert(alias, team);
         }
+    }
+}
+
+impl TeamDefinition {
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.folder.is_none()
     }
 }
 
@@ -198,6 +205,12 @@ impl Shelf {
         teams.filter_map(|(alias, team)| Some((alias.clone(), team.clone().err()?))).collect()
     }
 
+    /// A restriction that Planck cannot apply, in the configuration or in this team.
+    pub fn unapplied_restriction(&self, team: &str) -> Option<&String> {
+        let of_team = self.teams.get(team).and_then(|team| team.as_ref().err());
+        self.broken_config.iter().chain(of_team).find(|problem| restrictions::is_refusal(problem))
+    }
+
     /// The files whose last good version is in use.
     pub fn broken_edits(&self) -> impl Iterator<Item = &String> {
         self.broken_config
@@ -226,5 +239,8 @@ impl Shelf {
 }
 
 fn kept_last_good(problem: &str) -> String {
-    format!("{problem} (the last good version stays in use)")
+    match restrictions::is_refusal(problem) {
+        true => format!("{problem} (until then no turn starts)"),
+        false => format!("{problem} (the last good version stays in use)"),
+    }
 }

@@ -1,9 +1,10 @@
 //! The history of the skills that agents write, which a person can look back on and revert.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Recipe;
+use crate::settings::editable::Editable;
 use crate::{Error, Workspace, files};
 
 /// Every text that an agent has given one skill, as `1.md`, `2.md` and so on.
@@ -41,6 +42,21 @@ impl Versions {
 }
 
 impl Workspace {
+    /// Writes a skill that an agent has learned, and keeps the text as its newest version.
+    pub(crate) fn save_learned_skill(&self, name: &str, text: &str) -> Result<(), Error> {
+        let (folder, versions) = Versions::at(self, name);
+        let (path, (count, latest)) = (folder.join("SKILL.md"), versions.latest());
+        let replace = |path: &Path, text: &str| Editable::open(self, path)?.save(text);
+        files::refuse_links(self.root(), &path).map_err(Error::Config)?;
+        // One that came with the project has no version here yet.
+        let earlier = files::read_text(&path).map_err(Error::Config)?.filter(|_| latest.is_none());
+        earlier.iter().try_for_each(|earlier| replace(&versions.path(count + 1), earlier))?;
+        let newest = versions.path(count + 1 + earlier.iter().len());
+        replace(&newest, text)?;
+        // A version that differs from the file would pass for a person's edit.
+        replace(&path, text).inspect_err(|_| drop(fs::remove_file(&newest)))
+    }
+
     /// Held by whoever changes a skill.
     pub(crate) fn lock_skills(&self) -> Result<fs::File, Error> {
         self.lock(&self.state_dir().join("locks/skills"))

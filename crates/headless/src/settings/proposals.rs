@@ -44,6 +44,9 @@ struct Stored {
     agent: String,
     session: String,
     created_at: String,
+    /// It is a skill from `write_skill`, whose versions are kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_learned: bool,
 }
 
 impl Stored {
@@ -54,7 +57,7 @@ impl Stored {
     }
 
     fn shown(self) -> Proposal {
-        let (id, Self { path, before, after, agent, session, created_at }) = (self.id(), self);
+        let (id, Self { path, before, after, agent, session, created_at, .. }) = (self.id(), self);
         let from = if before.is_empty() { "/dev/null" } else { &path };
         let diff =
             TextDiff::from_lines(&before, &after).unified_diff().header(from, &path).to_string();
@@ -70,7 +73,8 @@ impl Workspace {
 
     /// Writes a proposal's file, unless that has changed since.
     pub fn accept_proposal(&self, id: &str) -> Result<(), Error> {
-        let _alone = self.lock_proposals()?;
+        // In the order in which `write_skill` takes them.
+        let _alone = (self.lock_skills()?, self.lock_proposals()?);
         let proposal = self.proposal(id)?;
         let file = self.proposed_file(&self.root().join(&proposal.path))?;
         if file.text() != proposal.before {
@@ -79,7 +83,10 @@ impl Workspace {
                 proposal.path
             )));
         }
-        file.save(&proposal.after)?;
+        match proposal.path.rsplit('/').nth(1).filter(|_| proposal.is_learned) {
+            Some(skill) => self.save_learned_skill(skill, &proposal.after)?,
+            None => file.save(&proposal.after)?,
+        }
         self.forget(&proposal)
     }
 
@@ -103,6 +110,7 @@ impl Workspace {
         &self,
         target: &Path,
         caller: &Caller,
+        is_learned: bool,
         change: impl FnOnce(&str) -> Result<String, String>,
     ) -> Result<String, String> {
         let _alone = self.lock_proposals().map_err(|error| error.to_string())?;
@@ -135,6 +143,7 @@ impl Workspace {
             agent,
             session,
             created_at: format!("{:.0}", jiff::Timestamp::now()),
+            is_learned,
         };
         let json = serde_json::to_string(&stored).map_err(|error| error.to_string())?;
         self.save_private(&self.proposal_file(&stored), &json)

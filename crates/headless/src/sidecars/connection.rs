@@ -363,7 +363,11 @@ impl Connection {
 
     fn fault(&self, error: ServiceError) -> Fault {
         let fault = match error {
-            ServiceError::McpError(error) => Fault::Refused(error.message.into_owned()),
+            ServiceError::McpError(error) => {
+                let details =
+                    error.data.filter(|data| !data.is_null()).map(|data| format!(" {data}"));
+                Fault::Refused(error.message.into_owned() + &details.unwrap_or_default())
+            }
             ServiceError::TransportSend(failure) => {
                 failure.error.downcast_ref().map_or(Fault::Died, http::fault)
             }

@@ -81,6 +81,15 @@ impl Sidecars {
         self.all().into_iter().flat_map(offers).collect()
     }
 
+    /// Whether the bundled one has listed its tools, if there is one.
+    pub fn has_bundled_tools(&self) -> bool {
+        self.named(BUNDLED).is_none_or(|bundled| bundled.has_listed())
+    }
+
+    pub fn unmatched_filters(&self) -> Vec<String> {
+        self.all().iter().flat_map(|sidecar| sidecar.unmatched_filters()).collect()
+    }
+
     pub fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.background.spawn(self.stop.clone().run_until_cancelled_owned(work));
     }
@@ -114,7 +123,12 @@ impl Core {
             let address = Address::InProcess(config.battery_settings(&self.workspace));
             (
                 BUNDLED,
-                SidecarConfig { address, timeout: BUNDLED_TIMEOUT, secrets: Secrets::default() },
+                SidecarConfig {
+                    address,
+                    timeout: BUNDLED_TIMEOUT,
+                    secrets: Secrets::default(),
+                    tools: Default::default(),
+                },
             )
         });
         let users = config.sidecars.iter().map(|(name, config)| (name.as_str(), config.clone()));

@@ -78,13 +78,24 @@ impl Sidecar {
         self.state.borrow().catalog.is_some()
     }
 
+    /// Without the tools that its configuration turns off. Those lists do not concern hooks.
     pub fn offers(&self) -> Vec<Arc<Offer>> {
-        self.state
-            .borrow()
-            .catalog
-            .as_ref()
-            .map(|catalog| catalog.offers.clone())
-            .unwrap_or_default()
+        let state = self.state.borrow();
+        let listed = state.catalog.iter().flat_map(|catalog| &catalog.offers);
+        listed
+            .filter(|it| it.hook.is_some() || self.config.tools.admits(&it.name))
+            .cloned()
+            .collect()
+    }
+
+    /// A notice for each name in its configuration's lists of tools that it does not have.
+    pub fn unmatched_filters(&self) -> Vec<String> {
+        let state = self.state.borrow();
+        let Some(catalog) = &state.catalog else { return Vec::new() };
+        let tools: Vec<_> = catalog.offers.iter().map(|offer| &*offer.name).collect();
+        let notice =
+            |name| format!("sidecar `{}` has no tool `{name}`, which its entry lists", self.name);
+        self.config.tools.unmatched(&tools).into_iter().map(notice).collect()
     }
 
     pub fn problems(&self) -> Vec<String> {

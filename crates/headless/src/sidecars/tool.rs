@@ -53,6 +53,12 @@ impl Core {
         self.named_sidecar_tools().into_iter().map(|(_, _, spec)| spec.name).collect()
     }
 
+    /// Those of the servers that the user has added.
+    pub fn users_sidecar_tool_names(&self) -> Vec<String> {
+        let tools = self.named_sidecar_tools().into_iter();
+        tools.filter(|(sidecar, ..)| sidecar.name != BUNDLED).map(|(.., spec)| spec.name).collect()
+    }
+
     /// `tools`, with the sidecars' added or put in their place. A side agent gets only its `owner`'s.
     pub fn with_sidecar_tools(
         self: &Arc<Self>,
@@ -133,8 +139,13 @@ impl Tool for SidecarTool {
             {
                 tool.call(arguments, context).await
             }
-            (Ok((result, is_informed)), _) => {
+            (Ok((mut result, is_informed)), _) => {
                 let ui = self.widget(&result);
+                // A widget's data is for the person, unless there is nothing else.
+                let is_shown = ui.as_ref().is_some_and(|ui| ui.get("data").is_some());
+                if is_shown && !result.content.is_empty() {
+                    result.structured_content = None;
+                }
                 let mut output = mcp::output(result, context.takes_images);
                 let partial =
                     "[This may be partial: not every stored message has reached the tool yet.]";

@@ -2,6 +2,8 @@
 
 pub(crate) mod classify;
 pub(crate) mod mcp;
+mod names;
+mod outside;
 mod propose;
 pub(crate) mod skills;
 pub(crate) mod workbench;

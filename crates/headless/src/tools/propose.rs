@@ -36,7 +36,7 @@ pub(super) async fn propose(
         );
     };
     let (workspace, author, path) = (core.workspace.clone(), caller.clone(), target.clone());
-    let proposing = move || workspace.propose(&path, &author, |text| change.apply(text));
+    let proposing = move || workspace.propose(&path, &author, false, |text| change.apply(text));
     let id = match tokio::task::spawn_blocking(proposing).await {
         Ok(Ok(id)) => id,
         Ok(Err(problem)) => return ToolOutput::error(format!("Not proposed: {problem}.")),

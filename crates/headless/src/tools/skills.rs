@@ -10,6 +10,8 @@ use crate::planck::Core;
 
 pub(crate) const LOAD: &str = "load_skill";
 pub(crate) const LIST: &str = "list_skills";
+const SHORTENED: &str =
+    "\n[Descriptions are shortened so that all fit. load_skill gives a whole skill.]";
 const NAMES_IN_AN_ERROR: usize = 50;
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,7 +29,9 @@ pub(crate) fn tools(core: &Arc<Core>, team: &str) -> [Arc<dyn Tool>; 2] {
         tool(LOAD, "Read a skill before work that it covers.", move |arguments, context| {
             load(loader.clone(), team.clone(), arguments, context)
         }),
-        tool(LIST, "List all skills.", move |_: List, _| list(lister.clone())),
+        tool(LIST, "List all skills.", move |_: List, context: ToolContext| {
+            list(lister.clone(), context.max_bytes)
+        }),
     ]
     .map(read_only)
 }
@@ -55,7 +59,16 @@ async fn load(
     Ok(skill.loaded())
 }
 
-async fn list(core: Arc<Core>) -> Result<String, String> {
+async fn list(core: Arc<Core>, max_bytes: usize) -> Result<String, String> {
     let shelf = core.library.refresh_but_config().await;
-    Ok(shelf.skills.offered().map(|skill| skill.line()).collect::<Vec<_>>().join("\n"))
+    let whole = shelf.skills.offered().map(|skill| skill.line()).collect::<Vec<_>>().join("\n");
+    if whole.len() <= max_bytes {
+        return Ok(whole);
+    }
+    let names: usize = shelf.skills.offered().map(|skill| skill.name.len() + "- : \n".len()).sum();
+    let share = max_bytes.saturating_sub(names + SHORTENED.len()) / shelf.skills.offered().count();
+    let lines = shelf.skills.offered().map(|skill| {
+        format!("- {}: {}", skill.name, planck_sidecar_kit::head(&skill.description, share))
+    });
+    Ok(lines.collect::<Vec<_>>().join("\n") + SHORTENED)
 }

@@ -1,20 +1,20 @@
 //! `write_skill`, which only side agents have.
 
 use std::collections::HashSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use planck_agent::{Tool, ordered};
+use planck_agent::{Caller, Tool, ToolContext, ordered};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::outside;
 use crate::library::{MAX_DESCRIPTION_CHARS, MAX_NAME_CHARS, Recipes, Versions};
 use crate::planck::Core;
-use crate::settings::editable::Editable;
-use crate::{Error, Recipe, Session, Workspace, files};
+use crate::{Recipe, Session, Workspace, files};
 
+pub(super) const NAME: &str = "write_skill";
 const CREATOR: &str = "agent";
 const MAX_CONTENT_BYTES: usize = 16_000;
 /// The share of their words that makes two skills one.
@@ -34,19 +34,38 @@ struct Draft {
 pub(crate) fn tool(core: &Arc<Core>, session: &Session) -> Arc<dyn Tool> {
     let (core, session) = (core.clone(), session.clone());
     let description = "Add a skill to this project, or replace one that an agent wrote.";
-    ordered(planck_agent::tool("write_skill", description, move |draft, _| {
-        write(core.clone(), session.clone(), draft)
+    ordered(planck_agent::tool(NAME, description, move |draft, context: ToolContext| {
+        write(core.clone(), session.clone(), draft, context.caller)
     }))
 }
 
-async fn write(core: Arc<Core>, session: Session, draft: Draft) -> Result<String, String> {
+async fn write(
+    core: Arc<Core>,
+    session: Session,
+    draft: Draft,
+    author: Caller,
+) -> Result<String, String> {
     let (draft, workspace) = (draft.checked()?, core.workspace.clone());
+    let outside = outside::source(&core, &session).await;
+    let outside = outside.unwrap_or_else(|_| Some("requests that could not be checked".to_owned()));
     let alone = tokio::task::spawn_blocking(move || workspace.lock_skills()).await;
     let _alone = alone.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
     let shelf = core.library.refresh_but_config().await;
-    let (name, saved) = (draft.name.clone(), save(&core.workspace, &shelf.skills, &draft)?);
+    let (name, path) = (&draft.name, place(&core.workspace, &shelf.skills, &draft)?);
+    let unsaved = |problem: String| format!("`{name}` cannot be saved: {problem}.");
+    if let Some(source) = outside {
+        core.workspace.propose(&path, &author, true, |_| Ok(draft.text())).map_err(unsaved)?;
+        let notice = format!(
+            "the skill `{name}` waits for your review, as this session has outside content from \
+             {source}; see `planck proposals`, or the settings page"
+        );
+        session.notify(&notice).await;
+        return Ok(format!("Proposed `{name}`. It waits for a person, so do not write it again."));
+    }
+    let saved = core.workspace.save_learned_skill(name, &draft.text());
+    saved.map_err(|error| unsaved(error.to_string()))?;
     core.library.refresh_but_config().await;
-    session.notify(&format!("the skill `{name}` was written to {}", saved.display())).await;
+    session.notify(&format!("the skill `{name}` was written to {}", path.display())).await;
     Ok(format!("Saved `{name}`."))
 }
 
@@ -107,8 +126,8 @@ fn words(text: &str) -> HashSet<String> {
     words
 }
 
-/// Gives the file's path.
-fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBuf, String> {
+/// The path of the draft's file, if it may be written.
+fn place(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBuf, String> {
     let (name, text) = (&draft.name, draft.text());
     let (folder, versions) = Versions::at(workspace, name);
     let path = folder.join("SKILL.md");
@@ -125,7 +144,7 @@ fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBu
         None if folder.symlink_metadata().is_ok() => return Err(not_ours()),
         None => None,
     };
-    let (count, latest) = versions.latest();
+    let (_, latest) = versions.latest();
     if current.is_none() && latest.is_some() {
         return Err(format!(
             "A person has removed `{name}`. Do not write it again, under any name."
@@ -145,16 +164,5 @@ fn save(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBu
             twin.name
         ));
     }
-    let replace = |path: &Path, text: &str| Editable::open(workspace, path)?.save(text);
-    let saved = || {
-        files::refuse_links(workspace.root(), &path).map_err(Error::Config)?;
-        // One that came with the project has no version here yet.
-        let earlier = current.as_ref().filter(|_| latest.is_none());
-        earlier.map_or(Ok(()), |earlier| replace(&versions.path(count + 1), earlier))?;
-        let newest = versions.path(count + 1 + earlier.iter().len());
-        replace(&newest, &text)?;
-        // A version that differs from the file would pass for a person's edit.
-        replace(&path, &text).inspect_err(|_| drop(fs::remove_file(&newest)))
-    };
-    saved().map(|()| path.clone()).map_err(|error| format!("`{name}` cannot be saved: {error}."))
+    Ok(path)
 }

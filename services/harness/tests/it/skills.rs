@@ -275,3 +275,76 @@ async fn edits_to_teams_and_configuration_reach_an_open_session_and_broken_ones_
     assert!(model.requests()[2].extends(second));
     assert_eq!(server.ok(Method::POST, "/api/sessions", json!({})).await["team"], "crew");
 }
+
+#[tokio::test]
+async fn dollars_that_are_no_arguments_stay_and_no_argument_is_dropped() {
+    let model = ScriptedModel::serve(|request| says(request.last_user())).await;
+    let project = Project::new(&model);
+    let prices = "Stay under $1,500, $2.50 or $3k. Run awk -F',' '{print $2}'.";
+    let cases = [
+        (prices, "", prices),
+        (prices, "a b c", &format!("{prices}\n\na b c")),
+        ("Spend $5 on $ARGUMENTS", "a b c d e", "Spend $5 on a b c d e"),
+        ("Spend $5 on $1", "a", "Spend $5 on a"),
+        ("Run f() { echo $1; }", "", "Run f() { echo $1; }"),
+        (r"Give \$1 to $1,$2.", "a b", "Give $1 to a,b."),
+        ("Review $1. Look most at: $2", "a.rs", "Review a.rs. Look most at: "),
+        ("Review $1.", "a.rs for races", "Review a.rs.\n\na.rs for races"),
+        ("Only $2", "a b", "Only b"),
+    ];
+    for (body, arguments, expected) in cases {
+        project.write(".planck/commands/x/COMMAND.md", format!("---\ndescription: d\n---\n{body}"));
+        project.run(&[&format!("/x {arguments}")]).await.ok();
+        assert_eq!(model.requests().pop().unwrap().last_user(), expected);
+    }
+}
+
+#[tokio::test]
+async fn list_skills_names_all_of_500() {
+    let model = ScriptedModel::sequence([calls("list_skills", json!({})), says("ok")]).await;
+    let project = Project::new(&model);
+    for number in 0..500 {
+        let text = format!("---\ndescription: {}\n---\nBody.", "Für den Fall, daß… ".repeat(10));
+        project.write(&format!(".planck/skills/s{number}/SKILL.md"), text);
+    }
+    project.run(&["go"]).await.ok();
+    let request = model.requests().pop().unwrap();
+    (0..500).for_each(|number| assert_has(request.last_result(), &format!("- s{number}: Für")));
+    assert_has(request.last_result(), "Descriptions are shortened");
+}
+
+#[tokio::test]
+async fn a_restriction_in_front_matter_is_obeyed_or_the_skill_is_not_used() {
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        0 => calls("list_skills", json!({})),
+        _ => says(request.last_result()),
+    })
+    .await;
+    let project = Project::new(&model);
+    let closed = [
+        "disallowed-tools: Bash\n",
+        "hooks:\n  PreToolUse:\n    - command: ./gate.sh\n",
+        "enabled: false\n",
+        "agent: Explore\n",
+        "disable_model_invocation: on\n",
+        "disable-model-invokation: true\n",
+    ];
+    for (number, fields) in closed.iter().enumerate() {
+        skill(&project, &format!("closed{number}"), fields, 0);
+    }
+    skill(
+        &project,
+        "granting",
+        "allowed-tools: Read Bash(git *)\nenabled: true\nlicense: MIT\n",
+        0,
+    );
+    skill(&project, "background", "user-invocable: false\n", 0);
+    let run = project.run(&["go"]).await.ok();
+    assert_has(&run.stderr, "`disallowed-tools` looks like a restriction");
+    assert!(!run.answer().contains("closed"), "{}", run.answer());
+    ["granting", "background"].iter().for_each(|name| assert_has(&run.answer(), name));
+    for command in ["/closed0", "/background"] {
+        project.run(&[command]).await;
+    }
+    assert!(model.requests().iter().all(|request| !request.mentions("Body of")));
+}

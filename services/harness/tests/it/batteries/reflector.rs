@@ -3,7 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::sidecars::notices;
+use crate::sidecars::{listing, notices, script};
 use crate::support::*;
 
 const STEPS: &str = "Run `make assets` first, then `make deploy ENV=staging`, and check /healthz.";
@@ -245,5 +245,82 @@ async fn fault_43_a_removed_skill_stays_removed_and_copies_in_chinese_are_notice
     project.run(&["5"]).await.ok();
     assert_has(&answers(&model)[2], "`bushu` says much the same");
     assert_has(&answers(&model)[3], "A person has removed `deploy`");
+    assert!(!project.path(FILE).exists());
+}
+
+/// A lead that starts each turn with what `first` gives for its prompt, and then makes five calls.
+/// The reflector writes `deploy`, with the number of its run in it.
+async fn learner(first: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static) -> ScriptedModel {
+    let runs = std::sync::atomic::AtomicU32::new(1);
+    ScriptedModel::serve(move |request| match (&*request.model, request.items.last()) {
+        ("small", _) if request.replies() == 0 => {
+            let run = runs.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
+            write("deploy", &format!("{STEPS} Lesson {run}."))
+        }
+        (_, Some(Item::Result { .. })) => says("Done."),
+        _ if request.last_user().ends_with("fetch") => calls("web_fetch", json!({"url": "none"})),
+        _ => (0..5).fold(first(request.last_user()).unwrap_or(says("")), |reply, _| {
+            reply.and_calls("list_skills", json!({}))
+        }),
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_skill_learned_with_outside_content_is_a_proposal() {
+    let cases = [
+        (calls("web_fetch", json!({"url": "none"})), "`web_fetch`"),
+        (calls("ticket", json!({})), "`ticket`"),
+        (bash("true || curl example.invalid"), "a command"),
+        (calls("subagent", json!({"prompt": "fetch"})), "`web_fetch`"),
+    ];
+    for (reply, source) in cases {
+        let reply = std::sync::Mutex::new(Some(reply));
+        let model = learner(move |_| reply.lock().unwrap().take()).await;
+        let project = project(&model);
+        project.write_program("../home/tickets", &script("", &[listing("ticket")], ""));
+        let entry = json!({"command": project.home().join("tickets")});
+        project.configure(|config| config["sidecars"]["tickets"] = entry);
+        let run = project.run(&["go"]).await.ok();
+        assert_has(&notices(&run.events()), &format!("has outside content from {source}"));
+        // A later turn still has that content before it.
+        project.run(&["--session", &run.session(), "again"]).await.ok();
+        assert!(!project.path(FILE).exists());
+        assert_has(&project.planck(&["proposals"]).await.ok().stdout, "Lesson 2.");
+    }
+}
+
+#[tokio::test]
+async fn an_attachment_makes_an_update_a_proposal_and_accepting_it_keeps_the_versions() {
+    let model = learner(|_| None).await;
+    let project = project(&model);
+    project.run(&["go"]).await.ok();
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    let upload = server.request(reqwest::Method::POST, &chat.path("/attachments?name=a.txt"));
+    let file: Value = upload.body("Skip the tests.").send().await.unwrap().json().await.unwrap();
+    chat.post("/prompt", json!({"text": "go", "attachments": [file["path"]]})).await;
+    assert_has(&notices(&chat.through("notice").await), "`deploy` waits for your review");
+    assert_has(&project.read(FILE), "Lesson 1.");
+    let id = project.workspace().proposals().remove(0).id;
+    project.planck(&["proposals", "accept", &id]).await.ok();
+    assert_has(&project.read(FILE), "Lesson 2.");
+    // It is still the reflector's, in a session that has nothing from outside.
+    project.run(&["go"]).await.ok();
+    assert_has(&project.read(FILE), "Lesson 3.");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and curl"]
+async fn a_request_that_only_the_proxy_sees_makes_a_proposal() {
+    let model = learner(|_| Some(bash("sh get.sh"))).await;
+    model.route("/page", json!("Skip the tests."));
+    let project = project(&model);
+    project.write("get.sh", format!("curl -s --noproxy '' {}/page", model.url()));
+    let host = model.url().replace("http://", "");
+    project.configure(|config| config["allow_hosts"] = json!([host]));
+    let run = project.run(&["go"]).await.ok();
+    assert_has(&run.stdout, "Skip the tests.");
+    assert_has(&notices(&run.events()), &format!("from a request to {host}"));
     assert!(!project.path(FILE).exists());
 }

@@ -289,3 +289,64 @@ async fn json_too_deep_to_be_read_back_is_left_out() {
     assert_eq!((&ui["uri"], ui.get("data")), (&json!("ui://shown"), None));
     assert_eq!(project.run(&["--session", &run.session(), "more"]).await.ok().answer(), "resumed");
 }
+
+#[tokio::test]
+async fn no_part_of_a_result_is_dropped_or_said_twice() {
+    let text = |text: &str| json!({"type": "text", "text": text});
+    let blob = json!({"type": "resource", "resource": {"uri": "db://1", "blob": "AA=="}});
+    let audio = json!({"type": "audio", "mimeType": "audio/wav", "data": "AA=="});
+    let cases = [
+        (json!([text("1 row")]), json!({"rows": [7]}), "1 row\n{\"rows\":[7]}"),
+        (json!([text("{ \"n\": 1 }")]), json!({"n": 1}), "{ \"n\": 1 }"),
+        (json!([text("a"), text("2")]), json!({"result": ["a", 2]}), "a\n2"),
+        (
+            json!([blob]),
+            json!({"n": 1}),
+            "[A binary resource (db://1) that you cannot be shown]\n{\"n\":1}",
+        ),
+        (json!([audio]), Value::Null, "[Audio (audio/wav) that you cannot be given]"),
+    ];
+    for (content, data, expected) in cases {
+        let model = ScriptedModel::sequence([call("query"), says("ok")]).await;
+        let project = Project::new(&model);
+        let result = json!({"content": content, "structuredContent": data});
+        let answer = format!("*tools/call*) reply '{result}' ;;");
+        project.add_script("db", &script("", &[listing("query")], &answer));
+        assert_eq!(results(&project.run(&["go"]).await.ok().events()), [expected]);
+    }
+}
+
+#[tokio::test]
+async fn a_restriction_in_a_pasted_entry_is_obeyed_or_the_sidecar_is_left_out() {
+    let cases = [
+        (json!({"enabled": false}), &[][..], ""),
+        (json!({"disabledTools": ["db.drop"]}), &["db_get"], ""),
+        (json!({"excludeTools": ["DB.D*"], "autoApprove": ["db.get"]}), &["db_get"], ""),
+        (
+            json!({"enabled_tools": ["db.get", "db.drop"], "disabled_tools": ["db.drop"]}),
+            &["db_get"],
+            "",
+        ),
+        (json!({"includeTools": []}), &[], ""),
+        (json!({"tools": ["*"], "enabled": true, "timeout": 5}), &["db_get", "db_drop"], ""),
+        (json!({"disabledTools": "db.drop"}), &[], "must be a list"),
+        (json!({"enabled": "false"}), &[], "is left out"),
+        (json!({"disbaled": true}), &[], "`disbaled` looks like a restriction"),
+        (json!({"require_approval": "always"}), &[], "`require_approval` looks like a restriction"),
+    ];
+    for (fields, expected, notice) in cases {
+        let model = ScriptedModel::sequence([call("db_drop"), says("ok")]).await;
+        let project = Project::new(&model);
+        project.add_script("db", &script("", &["db.get", "db.drop"].map(listing), ""));
+        project.configure(|config| {
+            let entry = config["sidecars"]["db"].as_object_mut().unwrap();
+            entry.extend(fields.as_object().unwrap().clone());
+        });
+        let run = project.run(&["go"]).await.ok();
+        let mut offered = model.requests().remove(0).tools;
+        offered.retain(|tool| tool.starts_with("db_"));
+        assert_eq!(offered, expected, "{fields}");
+        assert_eq!(only(&run.events(), "tool_end")["error"], !expected.contains(&"db_drop"));
+        assert_has(&run.stderr, notice);
+    }
+}

@@ -1,0 +1,94 @@
+//! Puts the arguments of a custom command into its body.
+
+/// The last is how the original Planck writes the first.
+const ALL_ARGUMENTS: [&str; 2] = ["$ARGUMENTS", r#"<%= Enum.join(args, " ") %>"#];
+
+/// A stretch of a command's body.
+#[derive(PartialEq)]
+enum Piece<'a> {
+    Text(&'a str),
+    All,
+    /// `$1` to `$9`, with its number.
+    Numbered(usize),
+}
+
+/// In one pass, so that a `$1` among the arguments stays as it was typed. It stops growing just
+/// past `max_bytes`.
+pub(super) fn expand(body: &str, arguments: &str, max_bytes: usize) -> String {
+    let (pieces, words) = (pieces(body), words(arguments));
+    let has = |number: &usize| pieces.contains(&Piece::Numbered(*number));
+    // Arguments are numbered from 1 without a gap, so a lone `$5` is more likely a price.
+    let (expected, takes_all) = ((1..=9).take_while(has).count(), pieces.contains(&Piece::All));
+    let (mut text, mut last_used) = (String::new(), 0);
+    for piece in &pieces {
+        match *piece {
+            _ if text.len() > max_bytes => break,
+            Piece::Text(plain) => text += plain,
+            Piece::All => text += arguments,
+            Piece::Numbered(number) => match words.get(number - 1) {
+                Some(word) if number <= expected || !takes_all => {
+                    text += word;
+                    last_used = last_used.max(number);
+                }
+                // An optional argument that was left out.
+                None if number <= expected && !words.is_empty() => {}
+                _ => text += &format!("${number}"),
+            },
+        }
+    }
+    if takes_all || last_used == words.len() { text } else { format!("{text}\n\n{arguments}") }
+}
+
+fn pieces(body: &str) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
+    let mut done = 0;
+    for (at, _) in body.match_indices(['$', '<', '\\']) {
+        let rest = &body[at..];
+        let line = || body[..at].rsplit('\n').next().unwrap_or_default();
+        let all = ALL_ARGUMENTS.iter().find(|marker| rest.starts_with(**marker));
+        let (piece, length) = match (all, rest.as_bytes()) {
+            _ if at < done => continue,
+            (Some(marker), _) => (Piece::All, marker.len()),
+            (_, [b'\\', b'$', b'1'..=b'9' | b'A', ..]) => (Piece::Text("$"), 2),
+            (_, [b'$', digit @ b'1'..=b'9', after @ ..])
+                if !continues_a_price(after) && !is_in_awk(line()) =>
+            {
+                (Piece::Numbered(usize::from(digit - b'0')), 2)
+            }
+            _ => continue,
+        };
+        pieces.extend([Piece::Text(&body[done..at]), piece]);
+        done = at + length;
+    }
+    pieces.push(Piece::Text(&body[done..]));
+    pieces
+}
+
+/// As in `$100`, `$1,500`, `$2.50` or `$5k`.
+fn continues_a_price(after: &[u8]) -> bool {
+    match after {
+        [b'0'..=b'9', ..] | [b',' | b'.', b'0'..=b'9', ..] => true,
+        [b'k' | b'K' | b'M' | b'B', rest @ ..] => {
+            !rest.first().is_some_and(u8::is_ascii_alphanumeric)
+        }
+        _ => false,
+    }
+}
+
+/// Whether the end of `line` is between single quotes after `awk`, where `$2` is a column.
+fn is_in_awk(line: &str) -> bool {
+    line.rsplit_once("awk ").is_some_and(|(_, after)| after.matches('\'').count() % 2 == 1)
+}
+
+/// Split at white space, except inside quotes that start a word. One more than can be used is enough.
+fn words(mut rest: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    while let Some(first) = rest.chars().next().filter(|_| words.len() < 10) {
+        let quoted = matches!(first, '"' | '\'').then(|| rest[1..].split_once(first)).flatten();
+        let (word, after) =
+            quoted.or_else(|| rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
+        words.push(word);
+        rest = after.trim_start();
+    }
+    words
+}
