@@ -1,10 +1,11 @@
 """Rebuild crates/ai/catalog.json and its licence file from the genai-prices package.
 
-    python3 -m venv /tmp/catalog && /tmp/catalog/bin/pip install genai-prices==0.4.0
+    python3 -m venv /tmp/catalog && /tmp/catalog/bin/pip install genai-prices==0.4.2
     /tmp/catalog/bin/python scripts/update_catalog.py
 
-Prices are dollars per million tokens, as in force on the day of the run. When moving to a newer
-version, change it here and in .ci/install, and check that SELECTIONS covers the new families.
+Prices are dollars per million tokens: those in force on the day of the run, and those announced
+for later days. When moving to a newer version, change it here and in .ci/install, and check that
+SELECTIONS covers the new families.
 """
 
 import json
@@ -25,13 +26,14 @@ from genai_prices.types import (
     MatchLogic,
     ModelInfo,
     ModelPrice,
+    StartDateConstraint,
     TieredPrices,
 )
 
 CRATE = Path(__file__).resolve().parent.parent / "crates" / "ai"
 HOMEPAGE = "https://github.com/pydantic/genai-prices"
 # The catalog is embedded in the binary.
-MAX_BYTES = 40_000
+MAX_BYTES = 48_000
 
 FIELDS = {
     "input": "input_mtok",
@@ -39,6 +41,8 @@ FIELDS = {
     "cache_read": "cache_read_mtok",
     "cache_write": "cache_write_mtok",
 }
+# The fields in which a reply names the service tier that it is charged at.
+TIER_FIELDS = {"service_tier", "speed"}
 NOT_GENERAL_CHAT = re.compile(
     "audio|decision|embed|guard|healthcare|image|-law|legal|live|ocr|omni|realtime|research"
     "|search|transcribe|tts|vision|:"
@@ -128,15 +132,46 @@ def describe(model: ModelInfo, today: date) -> dict[str, object]:
         entry["prefixes"] = prefixes
     if model.context_window:
         entry["context_window"] = model.context_window
-    price = dearest_price(model, today)
-    entry["price"] = rates(price, 0)
+    prices = [describe_prices(model, today)]
+    for day in announced_days(model, today):
+        prices.append({"from": day.isoformat(), **describe_prices(model, day)})
+    entry["prices"] = prices
+    return entry
+
+
+def announced_days(model: ModelInfo, today: date) -> list[date]:
+    conditional = model.prices if isinstance(model.prices, list) else []
+    constraints = [price.constraint for price in conditional]
+    constraints += [variant.constraint for variant in model.price_variants or []]
+    starts = {each.start_date for each in constraints if isinstance(each, StartDateConstraint)}
+    return sorted(day for day in starts if day > today)
+
+
+def describe_prices(model: ModelInfo, day: date) -> dict[str, object]:
+    price = dearest_price(model, day)
     if not {"input", "output"} <= rates(price, 0).keys():
         raise SystemExit(f"{model.id} has no token prices; leave it out of SELECTIONS")
-    if starts_of_tiers := thresholds(price):
-        # There is room for one tier. The top rate from the lowest threshold never undercounts.
-        top = rates(price, max(starts_of_tiers) + 1)
-        entry["long"] = {"above": min(starts_of_tiers), "price": top}
-    return entry
+    prices: dict[str, object] = {"price": rates(price, 0)}
+    if starts := thresholds(price):
+        # There is room for one step. The top rate from the lowest threshold never undercounts.
+        prices["long"] = {"above": min(starts), "price": rates(price, max(starts) + 1)}
+    if factors := tier_factors(model, day):
+        prices["tiers"] = factors
+    return prices
+
+
+def tier_factors(model: ModelInfo, day: date) -> dict[str, float]:
+    """For each service tier, the most that it multiplies any of the model's rates by."""
+    midnight = datetime.combine(day, time(), UTC)
+    standard = rates(model.get_prices(midnight), 0)
+    factors: dict[str, float] = {}
+    for variant in model.price_variants or []:
+        if len(variant.when) == 1 and variant.when.keys() <= TIER_FIELDS:
+            (tier,) = variant.when.values()
+            served = rates(model.get_prices(midnight, variant.when), 0)
+            factor = max(served[field] / rate for field, rate in standard.items() if rate)
+            factors[str(tier)] = round(factor, 3)
+    return {tier: factor for tier, factor in factors.items() if factor != 1}
 
 
 def leaves(clause: MatchLogic) -> Iterator[MatchLogic]:
@@ -158,9 +193,9 @@ def is_dated_form(name: str, names: list[str]) -> bool:
     return undated != name and undated in names
 
 
-def dearest_price(model: ModelInfo, today: date) -> ModelPrice:
+def dearest_price(model: ModelInfo, day: date) -> ModelPrice:
     """Some prices vary by the hour; a spend limit is safer with the highest."""
-    midnight = datetime.combine(today, time(), UTC)
+    midnight = datetime.combine(day, time(), UTC)
     prices = (model.get_prices(midnight + timedelta(minutes=30 * step)) for step in range(48))
     return max(prices, key=lambda price: sum(rates(price, 0).values()))
 

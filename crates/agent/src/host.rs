@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use planck_ai::Model;
+use planck_ai::{Model, Usage};
 use serde_json::Value;
 
 use crate::{AgentSpec, Event, Hooks, ModelChoice, Permission, Record, Tool};
@@ -112,6 +112,12 @@ pub trait Resources: Send + Sync {
     /// Asked before each request, with the dollars that the team has spent. An error fails the turn.
     async fn check_budget(&self, _spent: f64) -> Result<(), String> {
         Ok(())
+    }
+
+    /// What a person should know of how this use of `model` was counted, and has not been told.
+    /// It becomes a `notice` event.
+    fn cost_warning(&self, _model: &Model, _usage: &Usage) -> Option<String> {
+        None
     }
 
     /// Saves a result that is too long to show, and gives a path that `read` can open.

@@ -81,11 +81,20 @@ pub struct ModelChoice {
     pub model_id: Option<String>,
     /// Request fields laid over the model's own.
     pub params: Map<String, Value>,
+    /// The server to ask, in place of the provider's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_url: Option<String>,
 }
 
 impl ModelChoice {
     /// The model with this alias or name.
     pub fn named(model_id: &str) -> Self {
         Self { model_id: Some(model_id.to_owned()), ..Self::default() }
+    }
+
+    /// The model for summaries, titles and other side work on the conversation of an agent with
+    /// this model. What is said to a server of the agent's own stays there.
+    pub fn for_side_work<'a>(&'a self, default: &'a Self) -> &'a Self {
+        if self.base_url.is_some() { self } else { default }
     }
 }

@@ -1,6 +1,7 @@
 //! Text for models, cut to a size and never inside a character.
 
-use planck_ai::{Content, Message};
+use indexmap::IndexMap;
+use planck_ai::{Content, Message, ToolResult};
 
 const MAX_ARGUMENT_BYTES: usize = 600;
 
@@ -23,36 +24,37 @@ pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 /// A conversation as plain lines, with at most `result_bytes` of each result but those of the
-/// tools in `whole`.
+/// tools in `whole`. Each result follows its own call, in whatever order the calls ended.
 pub(crate) fn transcript(messages: &[Message], result_bytes: usize, whole: &[&str]) -> String {
-    let (mut lines, mut uncut) = (Vec::new(), Vec::new());
-    for message in messages {
-        let given = Content::to_text(message.content());
-        match message {
+    let shown = |result: &ToolResult, max_bytes| {
+        format!("Result: {}", head_and_tail(&Content::to_text(&result.content), max_bytes, ""))
+    };
+    let mut lines = Vec::new();
+    for round in messages.chunk_by(|_, next| matches!(next, Message::ToolResult(_))) {
+        let results = round.iter().filter_map(|message| match message {
+            Message::ToolResult(result) => Some((&result.call_id, result)),
+            _ => None,
+        });
+        let mut results: IndexMap<_, _> = results.collect();
+        match &round[0] {
             Message::Assistant(reply) => {
-                uncut = reply.calls().filter(|call| whole.contains(&&*call.name)).collect();
-                lines.extend(
-                    Some(reply.text())
-                        .filter(|text| !text.is_empty())
-                        .map(|text| format!("Agent: {text}")),
-                );
-                lines.extend(reply.calls().map(|call| {
+                let text = reply.text();
+                lines.extend((!text.is_empty()).then(|| format!("Agent: {text}")));
+                for call in reply.calls() {
                     let arguments = call.arguments().map(ToString::to_string).unwrap_or_default();
-                    format!(
-                        "Call: {} {}",
-                        call.name,
-                        head_and_tail(&arguments, MAX_ARGUMENT_BYTES.min(result_bytes), "")
-                    )
-                }));
+                    let arguments =
+                        head_and_tail(&arguments, MAX_ARGUMENT_BYTES.min(result_bytes), "");
+                    lines.push(format!("Call: {} {arguments}", call.name));
+                    let limit =
+                        if whole.contains(&&*call.name) { usize::MAX } else { result_bytes };
+                    lines.extend(results.swap_remove(&call.id).map(|result| shown(result, limit)));
+                }
             }
-            Message::ToolResult(result) if uncut.iter().any(|call| call.id == result.call_id) => {
-                lines.push(format!("Result: {given}"))
-            }
-            Message::ToolResult(_) => {
-                lines.push(format!("Result: {}", head_and_tail(&given, result_bytes, "")))
-            }
-            _ => lines.push(format!("To the agent: {given}")),
+            Message::ToolResult(_) => {}
+            given => lines.push(format!("To the agent: {}", Content::to_text(given.content()))),
         }
+        // A turn that a restart took up again starts with results whose calls came before it.
+        lines.extend(results.into_values().map(|result| shown(result, result_bytes)));
     }
     lines.join("\n")
 }

@@ -16,7 +16,7 @@ impl Attempt {
         self.report(model, if whole { "ok" } else { "interrupted" }, usage, false);
     }
 
-    pub fn failed(self, model: &Model, error: &Error, retried: bool) {
+    pub fn failed(self, model: &Model, error: &Error, retried: bool, usage: Usage) {
         let outcome = match error.kind {
             ErrorKind::Transient => "transient",
             ErrorKind::ContextTooLong => "context_too_long",
@@ -26,7 +26,7 @@ impl Attempt {
             ErrorKind::Quota => "quota",
             ErrorKind::Rejected => "rejected",
         };
-        self.report(model, outcome, Usage::default(), retried);
+        self.report(model, outcome, usage, retried);
     }
 
     fn report(self, model: &Model, outcome: &str, usage: Usage, retried: bool) {

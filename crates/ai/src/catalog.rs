@@ -1,10 +1,14 @@
 //! Prices and windows of well-known models, from a snapshot of genai-prices.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
 use serde::Deserialize;
 
-use crate::Price;
+use crate::{Price, Provider};
 
 /// Their models keep their price behind a gateway. Open models do not: they may run at home.
 const CLOSED_MAKERS: [&str; 3] = ["anthropic", "openai", "google"];
@@ -33,40 +37,125 @@ pub(crate) struct Entry {
     #[serde(default)]
     prefixes: Vec<String>,
     pub context_window: Option<u64>,
+    /// Oldest first. The first has no date.
+    prices: Vec<Rates>,
+}
+
+/// A model's prices from one day on.
+#[derive(Debug, Deserialize)]
+struct Rates {
+    from: Option<Date>,
     price: Price,
-    long: Option<Tier>,
+    long: Option<LongPrompt>,
+    /// What each service tier multiplies the cost by.
+    #[serde(default)]
+    tiers: HashMap<String, f64>,
 }
 
 #[derive(Debug, Deserialize)]
-struct Tier {
+struct LongPrompt {
     above: u64,
     price: Price,
 }
 
 impl Entry {
-    pub fn price(&self, input_tokens: u64) -> Price {
-        let tier = self.long.as_ref().filter(|tier| input_tokens > tier.above);
-        tier.map_or(self.price, |tier| tier.price)
+    pub fn price(&self, input_tokens: u64, day: Date) -> Price {
+        let rates = self.rates(day);
+        let long = rates.long.as_ref().filter(|long| input_tokens > long.above);
+        long.map_or(rates.price, |long| long.price)
     }
+
+    pub fn tier_factor(&self, tier: &str, day: Date) -> Option<f64> {
+        self.rates(day).tiers.get(tier).copied()
+    }
+
+    fn rates(&self, day: Date) -> &Rates {
+        self.prices.iter().rfind(|rates| rates.from <= Some(day)).unwrap_or(&self.prices[0])
+    }
+}
+
+/// Prices change at midnight UTC.
+pub(crate) fn today() -> Date {
+    Offset::UTC.to_datetime(Timestamp::now()).date()
+}
+
+/// The most that `tier` multiplies any model's cost by, if it ever raises one.
+pub(crate) fn highest_surcharge(tier: &str, day: Date) -> Option<f64> {
+    let factors = entries().filter_map(|entry| entry.tier_factor(tier, day));
+    factors.filter(|factor| *factor > 1.0).reduce(f64::max)
 }
 
 pub(crate) fn find(host: &str, model: &str) -> Option<&'static Entry> {
     let name = model.to_lowercase();
-    let sellers = &CATALOG.providers;
-    let entries: Vec<&Entry> = match sellers.iter().find(|s| s.hosts.iter().any(|h| h == host)) {
-        Some(seller) => seller.models.iter().collect(),
-        None if OPEN_MODELS.iter().any(|open| name.contains(open)) => return None,
-        None => {
-            let makers = sellers.iter().filter(|seller| CLOSED_MAKERS.contains(&&*seller.id));
-            makers.flat_map(|seller| &seller.models).collect()
-        }
+    seller_at(host).and_then(|seller| named(seller.models.iter(), &name)).or_else(|| {
+        let makers = CATALOG.providers.iter().filter(|it| CLOSED_MAKERS.contains(&&*it.id));
+        named(makers.flat_map(|maker| &maker.models), makers_name(&name))
+            .filter(|_| !is_open(&name))
+    })
+}
+
+/// The listed models that an unlisted one is priced by: those of its line (`claude-sonnet`), else
+/// of its brand (`claude`), else of its seller. None for a model that may be running at home.
+pub(crate) fn family(provider: &Provider, model: &str) -> Vec<&'static Entry> {
+    let name = model.to_lowercase();
+    let name = makers_name(&name);
+    if !provider.is_public() && !is_closed(name) {
+        return Vec::new();
+    }
+    let sharing = |count: usize| {
+        let is_kin = |other: &String| {
+            is_open(other) == is_open(name)
+                && words(makers_name(other)).take(count).eq(words(name).take(count))
+        };
+        let kin: Vec<_> = entries().filter(|entry| entry.names.iter().any(is_kin)).collect();
+        Some(kin).filter(|kin| !kin.is_empty())
     };
-    let named = |name: &str| entries.iter().copied().find(|e| e.names.iter().any(|n| n == name));
-    named(&name).or_else(|| named(undated(&name))).or_else(|| {
-        let rules = entries.iter().flat_map(|e| e.prefixes.iter().map(move |prefix| (prefix, *e)));
+    let sold_there = || Some(seller_at(provider.host())?.models.iter().collect());
+    sharing(2).or_else(|| sharing(1)).or_else(sold_there).unwrap_or_default()
+}
+
+/// `name` without what gateways put around it, as in `us.anthropic.claude-opus-5-v1:0`,
+/// `anthropic/claude-opus-5` or `claude-opus-5@20260101`.
+pub(crate) fn makers_name(name: &str) -> &str {
+    let name = name.rsplit('/').next().unwrap_or(name);
+    let dotted = ["anthropic.", "openai."].iter().find_map(|maker| name.split_once(maker));
+    let name = dotted.map_or(name, |(_, rest)| rest);
+    name.split([':', '@']).next().unwrap_or(name).trim_end_matches("-v1")
+}
+
+fn entries() -> impl Iterator<Item = &'static Entry> {
+    CATALOG.providers.iter().flat_map(|seller| &seller.models)
+}
+
+fn seller_at(host: &str) -> Option<&'static Seller> {
+    CATALOG.providers.iter().find(|seller| seller.hosts.iter().any(|known| known == host))
+}
+
+fn named(
+    entries: impl Iterator<Item = &'static Entry> + Clone,
+    name: &str,
+) -> Option<&'static Entry> {
+    let exactly = |name: &str| entries.clone().find(|e| e.names.iter().any(|n| n == name));
+    exactly(name).or_else(|| exactly(undated(name))).or_else(|| {
+        let rules = entries.clone().flat_map(|e| e.prefixes.iter().map(move |prefix| (prefix, e)));
         let matching = rules.filter(|(prefix, _)| name.starts_with(*prefix));
         matching.max_by_key(|(prefix, _)| prefix.len()).map(|(_, entry)| entry)
     })
+}
+
+fn is_open(name: &str) -> bool {
+    OPEN_MODELS.iter().any(|open| name.contains(open))
+}
+
+/// Local servers often answer to `gpt-4` and `gpt-3.5-turbo`, so those do not count.
+fn is_closed(name: &str) -> bool {
+    let version = name.strip_prefix("gpt-").and_then(|rest| rest.chars().next());
+    name.starts_with("claude-") || name.starts_with("gemini-") || matches!(version, Some('5'..='9'))
+}
+
+/// `claude` and `sonnet`, for `claude-sonnet-5-5`.
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty())
 }
 
 /// `name` less a trailing `-latest`, `-20251001` or `-2025-10-01`.
@@ -77,4 +166,37 @@ fn undated(name: &str) -> &str {
     };
     let dated = name.match_indices("-20").find(|(at, _)| is_date(&name[at + 3..]));
     dated.map_or(name.trim_end_matches("-latest"), |(at, _)| &name[..at])
+}
+
+// No test server has a public address, or a clock of its own.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Protocol;
+
+    #[test]
+    fn an_announced_price_applies_from_its_day() {
+        let entry: Entry = serde_json::from_str(
+            r#"{"prices": [{"price": {"input": 1}}, {"from": "2027-01-01", "price": {"input": 2}}]}"#,
+        )
+        .unwrap();
+        let on = |day: &str| entry.price(0, day.parse().unwrap()).input.unwrap();
+        assert_eq!(["2026-12-31", "2027-01-01", "2030-01-01"].map(on), [1.0, 2.0, 2.0]);
+    }
+
+    #[test]
+    fn an_open_model_has_a_family_only_at_a_public_address() {
+        for (url, model, has_family) in [
+            ("https://models.example.com", "deepseek-ai/DeepSeek-V9", true),
+            ("https://api.mistral.ai", "unheard-of", true),
+            ("https://models.example.com", "unheard-of", false),
+            ("http://192.168.1.5:8000", "deepseek-ai/DeepSeek-V9", false),
+            ("http://gpu-box:8000", "gpt-oss-999b", false),
+            ("http://localhost:8080", "gpt-4", false),
+            ("http://localhost:4000", "gpt-9", true),
+        ] {
+            let provider = Provider::new("p", Protocol::Chat).with_base_url(url).unwrap();
+            assert_eq!(!family(&provider, model).is_empty(), has_family, "{model} at {url}");
+        }
+    }
 }

@@ -152,13 +152,18 @@ impl Model {
         });
         let questions = wire.collect::<Result<Map<_, _>, _>>()?;
         let body = json!({"model": self.name(), "state": state, "questions": questions});
-        let (reply, attempt) = self.post_with_retries(body.to_string()).await?;
+        let body = body.to_string();
+        let sent = tokens::text(&body);
+        let (reply, attempt) = self.post_with_retries(body).await?;
 
         let answers = reply["answers"].as_object().into_iter().flatten();
         let answers = answers
             .filter_map(|(name, answer)| Some((name.clone(), Answer::deserialize(answer).ok()?)));
         let mut usage = Usage::deserialize(&reply["usage"]).unwrap_or_default();
-        usage.cost = self.cost(&usage, None);
+        if usage.input_tokens == 0 {
+            (usage.input_tokens, usage.estimated_tokens) = (sent, true);
+        }
+        let usage = self.priced(usage, None, "");
         attempt.answered(self, true, usage);
         Ok(Classification { answers: answers.collect(), usage })
     }
@@ -172,7 +177,7 @@ impl Model {
                 Ok(reply) => return Ok((reply, attempt)),
                 Err(error) => {
                     let wait = retry::wait(&error, retries, provider.retries.min(RETRIES));
-                    attempt.failed(self, &error, wait.is_ok());
+                    attempt.failed(self, &error, wait.is_ok(), Usage::default());
                     tokio::time::sleep(wait?).await
                 }
             }

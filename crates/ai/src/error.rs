@@ -32,6 +32,8 @@ pub struct Error {
     pub(crate) retry_after: Option<Duration>,
     /// The model wrote something unusable. Each retry is paid for, so there are fewer.
     pub(crate) model_fault: bool,
+    /// The server took the request, and its stream stopped with no reason given.
+    pub(crate) cut: bool,
     /// It speaks of images, which matters only if the request had some.
     pub(crate) blames_images: bool,
 }
@@ -48,12 +50,17 @@ impl Error {
             message: message.into(),
             retry_after: None,
             model_fault: false,
+            cut: false,
             blames_images: false,
         }
     }
 
     pub(crate) fn transient(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Transient, message)
+    }
+
+    pub(crate) fn cut(message: impl Into<String>) -> Self {
+        Self { cut: true, ..Self::transient(message) }
     }
 
     pub(crate) fn model_fault(message: impl Into<String>) -> Self {

@@ -121,7 +121,7 @@ impl Reply {
         texts.collect()
     }
 
-    /// Its tool calls. Whether tools run depends on these alone, never on [`Self::stop`].
+    /// Its tool calls. A reply that was refused or interrupted has none.
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.blocks.iter().filter_map(|block| match block {
             Block::ToolCall { call, .. } => Some(call),
@@ -184,7 +184,7 @@ pub enum Stop {
     /// The model finished, or wants its tools run.
     #[default]
     End,
-    /// It reached the output limit or the end of its window.
+    /// It was cut short, as by the output limit or the end of its window.
     Length,
     /// The model or a filter refused, for this reason.
     Refused(String),

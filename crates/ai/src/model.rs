@@ -36,6 +36,8 @@ pub struct Model {
     origin: Arc<str>,
     options: Arc<ModelOptions>,
     listed: Option<&'static catalog::Entry>,
+    /// What it is priced by if it is not listed.
+    family: Arc<[&'static catalog::Entry]>,
     served_window: Arc<OnceCell<Option<u64>>>,
 }
 
@@ -44,9 +46,12 @@ impl Model {
     pub fn new(provider: Provider, name: &str) -> Self {
         let protocol = serde_json::to_value(provider.protocol()).unwrap_or_default();
         let protocol = protocol.as_str().unwrap_or_default();
+        let listed = catalog::find(provider.host(), name);
+        let family = if listed.is_none() { catalog::family(&provider, name) } else { Vec::new() };
         Self {
             origin: format!("{protocol}:{}/{name}", provider.name()).into(),
-            listed: catalog::find(provider.host(), name),
+            listed,
+            family: family.into(),
             provider: Arc::new(provider),
             name: name.into(),
             options: Arc::default(),
@@ -80,9 +85,9 @@ impl Model {
         &self.origin
     }
 
-    /// Whether its use can be given a cost.
+    /// Whether its use can be given a cost, if only an estimated one.
     pub fn is_priced(&self) -> bool {
-        self.options.price.is_some() || self.listed.is_some()
+        self.options.price.is_some() || self.listed.is_some() || !self.family.is_empty()
     }
 
     /// Its window in tokens: from the options, else the catalog, else what its server says that it
@@ -119,13 +124,27 @@ impl Model {
         self.listed.is_some()
     }
 
-    /// A price that the user set wins, then the provider's own bill, then the catalog.
-    pub(crate) fn cost(&self, usage: &Usage, billed: Option<f64>) -> f64 {
-        let listed = self.listed.map(|entry| entry.price(usage.input_tokens)).unwrap_or_default();
-        match (self.options.price, billed) {
-            (Some(price), _) => price.or(listed).cost(usage),
-            (None, Some(billed)) => billed.max(0.0),
-            (None, None) => listed.cost(usage),
-        }
+    /// `usage` with its cost. A price that the user set wins, then the provider's own bill, then
+    /// the catalog. `tier` is the service tier that the provider says it used.
+    pub(crate) fn priced(&self, mut usage: Usage, billed: Option<f64>, tier: &str) -> Usage {
+        let day = catalog::today();
+        let price_of = |entry: &catalog::Entry| entry.price(usage.input_tokens, day);
+        (usage.cost, usage.estimated_price) = match (self.options.price, billed) {
+            (Some(own), _) => {
+                (own.or(self.listed.map(price_of).unwrap_or_default()).cost(&usage), false)
+            }
+            (None, Some(billed)) => (billed.max(0.0), false),
+            (None, None) => {
+                let entries = self.listed.iter().chain(self.family.iter());
+                let cost = entries.map(|entry| price_of(entry).cost(&usage)).fold(0.0, f64::max);
+                let known = self.listed.and_then(|entry| entry.tier_factor(tier, day));
+                let assumed = (known.is_none() && !tier.is_empty())
+                    .then(|| catalog::highest_surcharge(tier, day))
+                    .flatten();
+                let is_estimate = cost > 0.0 && (self.listed.is_none() || assumed.is_some());
+                (cost * known.or(assumed).unwrap_or(1.0), is_estimate)
+            }
+        };
+        usage
     }
 }

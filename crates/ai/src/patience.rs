@@ -15,10 +15,20 @@ impl Patience {
 
     /// `None` if `work` takes longer than `limit`.
     pub async fn within<T>(&mut self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        self.renew(limit);
+        self.wait(work).await
+    }
+
+    /// Puts the deadline `limit` from now.
+    pub fn renew(&mut self, limit: Duration) {
         match Instant::now().checked_add(limit) {
             Some(deadline) => self.0.as_mut().reset(deadline),
-            None => return Some(work.await),
+            None => *self = Self::new(),
         }
+    }
+
+    /// `None` if `work` is not done by the deadline.
+    pub async fn wait<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             done = work => Some(done),

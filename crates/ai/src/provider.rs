@@ -159,6 +159,28 @@ impl Provider {
             || self.machine.as_deref() == Some(host)
     }
 
+    /// Whether it is on the internet, as far as its address shows, and not on a private network.
+    pub fn is_public(&self) -> bool {
+        const PRIVATE: [&str; 6] =
+            [".local", ".localhost", ".lan", ".internal", ".home.arpa", ".ts.net"];
+        let host = self.host().trim_matches(['[', ']']);
+        match host.parse() {
+            _ if self.is_loopback() => false,
+            Ok(IpAddr::V4(ip)) => {
+                // 100.64.0.0/10, which VPNs such as Tailscale use.
+                let is_shared = matches!(ip.octets(), [100, 64..128, ..]);
+                !(ip.is_private() || ip.is_link_local() || ip.is_unspecified() || is_shared)
+            }
+            Ok(IpAddr::V6(ip)) => !(ip.is_unique_local() || ip.is_unicast_link_local()),
+            Err(_) => host.contains('.') && !PRIVATE.iter().any(|end| host.ends_with(end)),
+        }
+    }
+
+    /// Whether it has been given a key.
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
     /// Where its requests go, if that is from a container to the machine that runs it.
     pub(crate) fn outer_host(&self) -> Option<&str> {
         self.machine.as_deref().filter(|_| self.is_loopback())

@@ -13,13 +13,16 @@ use tokio::time::{sleep, timeout};
 use crate::attempt::Attempt;
 use crate::patience::Patience;
 use crate::protocol::{self, Draft, Progress};
-use crate::{Error, ErrorKind, Model, Reply, Request, http, retry, triage};
+use crate::{Content, Error, ErrorKind, Message, Model, Reply, Request, Usage};
+use crate::{http, retry, tokens, triage};
 
 const MAX_STREAM_BYTES: usize = 128 << 20;
-/// Comments keep a stream alive, but only for this many idle timeouts.
+/// Pings and comments keep a stream alive, but only for this many idle timeouts.
 const KEEP_ALIVE_PATIENCE: u32 = 6;
 /// How long a reply that is already whole waits for its usage, or for the body to end.
 const TAIL_TIMEOUT: Duration = Duration::from_secs(5);
+/// After this many, a reply that Gemini could go on with counts as cut short.
+const MAX_CONTINUATIONS: u32 = 16;
 
 /// Something that happens while a reply arrives.
 #[derive(Clone, Debug)]
@@ -39,6 +42,8 @@ pub enum Event {
         /// What went wrong.
         cause: Error,
     },
+    /// The provider paused the reply, and another request will fetch the rest.
+    Paused,
 }
 
 type Frames = Pin<Box<dyn Stream<Item = Result<Sse, sse_stream::Error>> + Send>>;
@@ -54,7 +59,13 @@ enum State {
 pub struct ReplyStream {
     model: Model,
     body: Bytes,
+    /// The body of the next request, if that goes on with a paused reply.
+    continued_body: Option<Bytes>,
+    continuations: u32,
     has_images: bool,
+    /// The estimated tokens of the request.
+    sent: u64,
+    unfinished: Option<Usage>,
     state: State,
     draft: Draft,
     retries: u32,
@@ -63,11 +74,25 @@ pub struct ReplyStream {
 
 impl ReplyStream {
     pub(crate) fn new(model: Model, request: &Request<'_>) -> Self {
-        let body = protocol::encode(&model, request).into();
-        let mut parts = request.messages.iter().flat_map(crate::Message::content);
-        let has_images = parts.any(|part| matches!(part, crate::Content::Image(_)));
-        let state = State::Due(Duration::ZERO);
-        Self { model, body, has_images, state, draft: Draft::default(), retries: 0, attempt: None }
+        let body: Bytes = protocol::encode(&model, request).into();
+        let parts = request.messages.iter().flat_map(Message::content);
+        let images = parts.filter_map(|part| match part {
+            Content::Image(image) if !model.options().text_only => Some(image),
+            _ => None,
+        });
+        Self {
+            has_images: images.clone().next().is_some(),
+            sent: tokens::of_body(&body, images),
+            model,
+            body,
+            continued_body: None,
+            continuations: 0,
+            unfinished: None,
+            state: State::Due(Duration::ZERO),
+            draft: Draft::default(),
+            retries: 0,
+            attempt: None,
+        }
     }
 
     /// The next event; `None` once the reply is whole. An error is final: passing faults have been
@@ -78,7 +103,7 @@ impl ReplyStream {
                 return Ok(Some(event));
             }
             let step = match &self.state {
-                State::Over => return Ok(None),
+                State::Over => return Ok(self.resume()),
                 State::Due(wait) => self.connect(*wait).await,
                 State::Reading(..) => self.read().await,
             };
@@ -88,11 +113,22 @@ impl ReplyStream {
         }
     }
 
-    /// The reply. If it is not whole, only its text and the usage reported so far, stopped as
+    /// Takes what was used by requests that failed or paused since this was last called. The
+    /// provider charges for them, and the reply's own usage leaves them out.
+    pub fn take_unfinished_usage(&mut self) -> Option<Usage> {
+        self.unfinished.take()
+    }
+
+    /// The reply. If it is not whole, only its text and its usage so far, stopped as
     /// [`Stop::Interrupted`](crate::Stop): unfinished reasoning and calls are of no use.
-    pub fn into_reply(self) -> Reply {
+    pub fn into_reply(mut self) -> Reply {
         let whole = matches!(self.state, State::Over) && self.draft.progress != Progress::Open;
-        let reply = self.draft.finish(&self.model, whole);
+        let usage = if whole || matches!(self.state, State::Reading(..)) {
+            self.draft.take_usage(&self.model, self.sent)
+        } else {
+            Usage::default()
+        };
+        let reply = self.draft.finish(&self.model, whole, usage);
         if let Some(attempt) = self.attempt {
             attempt.answered(&self.model, whole, reply.usage);
         }
@@ -111,11 +147,13 @@ impl ReplyStream {
         }
         self.attempt = Some(Attempt::begin());
         let provider = self.model.provider();
-        let sending = http::send(provider, protocol::url(&self.model), Some(self.body.clone()));
+        let body = self.continued_body.take().unwrap_or_else(|| self.body.clone());
+        let sending = http::send(provider, protocol::url(&self.model), Some(body));
         let sent = timeout(provider.idle_timeout, sending).await;
         let response = sent.map_err(|_| http::silence(provider.idle_timeout))??;
         self.state =
             State::Reading(frames(response, provider.idle_timeout).await?, Patience::new());
+        self.draft.has_grown = true;
         Ok(())
     }
 
@@ -127,16 +165,22 @@ impl ReplyStream {
         } else {
             self.model.provider().idle_timeout.saturating_mul(KEEP_ALIVE_PATIENCE)
         };
-        match patience.within(limit, frames.next()).await {
-            Some(Some(Ok(frame))) => self.take(&frame)?,
+        if std::mem::take(&mut self.draft.has_grown) {
+            patience.renew(limit);
+        }
+        match patience.wait(frames.next()).await {
+            Some(Some(Ok(frame))) => {
+                self.take(&frame)?;
+                self.draft.has_grown |= !whole && self.draft.progress == Progress::Whole;
+            }
             _ if whole => self.state = State::Over,
-            None => return Err(http::silence(limit)),
-            Some(None) => return Err(Error::transient("the stream ended before the reply did")),
+            None => {
+                let problem = format!("the server was silent for {limit:?}, but for pings");
+                return Err(Error { cut: true, ..Error::model_fault(problem) });
+            }
+            Some(None) => return Err(Error::cut("the stream ended before the reply did")),
             Some(Some(Err(error))) => {
-                return Err(Error::transient(format!(
-                    "the stream broke: {}",
-                    http::root_cause(&error)
-                )));
+                return Err(Error::cut(format!("the stream broke: {}", http::root_cause(&error))));
             }
         }
         if self.draft.progress == Progress::Ended
@@ -171,7 +215,31 @@ impl ReplyStream {
         }
     }
 
+    /// Prepares the request for the rest of a paused reply, if this is one.
+    fn resume(&mut self) -> Option<Event> {
+        let token = self.draft.continuation.take();
+        let token = token.filter(|_| self.continuations < MAX_CONTINUATIONS)?;
+        let usage = self.count_unfinished();
+        if let Some(attempt) = self.attempt.take() {
+            attempt.answered(&self.model, true, usage);
+        }
+        self.continuations += 1;
+        self.continued_body = Some(protocol::gemini::continued(&self.body, &token).into());
+        (self.draft.progress, self.state) = (Progress::Open, State::Due(Duration::ZERO));
+        Some(Event::Paused)
+    }
+
+    fn count_unfinished(&mut self) -> Usage {
+        let usage = self.draft.take_usage(&self.model, self.sent);
+        *self.unfinished.get_or_insert_default() += usage;
+        usage
+    }
+
     fn fail(&mut self, mut error: Error) -> Result<Event, Error> {
+        // A request that the server turned down before the model began is not charged for.
+        let is_charged =
+            matches!(self.state, State::Reading(..)) && (error.cut || self.draft.has_begun());
+        let usage = if is_charged { self.count_unfinished() } else { Usage::default() };
         self.draft.restart();
         self.state = State::Over;
         self.retries += 1;
@@ -181,7 +249,7 @@ impl ReplyStream {
         let provider = self.model.provider();
         let wait = retry::wait(&error, self.retries, provider.retries);
         if let Some(attempt) = self.attempt.take() {
-            attempt.failed(&self.model, &error, wait.is_ok());
+            attempt.failed(&self.model, &error, wait.is_ok(), usage);
         }
         let wait = wait.map_err(|e| provider.sign(e))?;
         self.state = State::Due(wait);

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{Block, Content, Error, ErrorKind, Message, Model, Protocol, Request, http, protocol};
+use crate::{
+    Block, Content, Error, ErrorKind, Image, Message, Model, Protocol, Request, http, protocol,
+};
 
 /// Providers scale images down to about this cost.
 const IMAGE_TOKENS: u64 = 1_600;
@@ -84,6 +86,14 @@ impl Message {
         });
         MESSAGE_TOKENS + given.chain(said).sum::<u64>()
     }
+}
+
+/// A guess at the input tokens of `body`, which holds `images`. Unlike
+/// [`Request::estimate_tokens`] it reads no text, so it is cheap enough for every request.
+pub(crate) fn of_body<'a>(body: &[u8], images: impl Iterator<Item = &'a Image>) -> u64 {
+    let (count, bytes) =
+        images.fold((0, 0), |(count, bytes), it| (count + 1, bytes + it.base64.len()));
+    (body.len().saturating_sub(bytes) as u64).div_ceil(4) + count * IMAGE_TOKENS
 }
 
 /// Four bytes a token holds roughly for English and code, and for CJK at three bytes a character.

@@ -127,7 +127,7 @@ fn triage(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> E
         && matches!(status, None | Some(400 | 404 | 415 | 422 | 500))
         && prose.split(|c: char| !c.is_alphanumeric()).any(|word| IMAGE_WORDS.contains(&word));
     message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-    Error { kind, message, retry_after, model_fault, blames_images }
+    Error { kind, message, retry_after, model_fault, cut: false, blames_images }
 }
 
 fn details(body: &Value) -> impl Iterator<Item = &Value> {

@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-/// Token counts that mean the same for every provider. Zero where a server reports none.
+/// Token counts that mean the same for every provider.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -19,6 +19,19 @@ pub struct Usage {
     pub cache_write_tokens: u64,
     /// In US dollars; zero where no price is known.
     pub cost: f64,
+    /// The server did not report all the tokens, so some were estimated from the text.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated_tokens: bool,
+    /// The model or its service tier has no known price, so the highest of its kind was used.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated_price: bool,
+}
+
+impl Usage {
+    /// Whether `cost` rests on an estimate.
+    pub fn is_estimated(&self) -> bool {
+        self.cost > 0.0 && (self.estimated_tokens || self.estimated_price)
+    }
 }
 
 impl AddAssign for Usage {
@@ -28,6 +41,8 @@ impl AddAssign for Usage {
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
         self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
         self.cost += other.cost;
+        self.estimated_tokens |= other.estimated_tokens;
+        self.estimated_price |= other.estimated_price;
     }
 }
 

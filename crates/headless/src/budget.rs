@@ -59,10 +59,10 @@ impl Core {
                  `budget.{setting}` in config.json to go on"
             )),
         };
-        if let Some(limit) = budget.session_usd {
+        if let Some(limit) = budget.session.usd {
             within("session_usd", spent, limit)?;
         }
-        if let Some(limit) = budget.daily_usd {
+        if let Some(limit) = budget.daily.usd {
             within(
                 "daily_usd",
                 self.database.spent_today().await.map_err(|error| error.to_string())?,

@@ -1,15 +1,18 @@
 //! Puts a reply on the wire at the pace that the script asks for.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::{HeaderName, HeaderValue, header::CONTENT_TYPE};
 use axum::response::Response;
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 
 use crate::events::Events;
 use crate::reply::{Delivery, Interruption};
+
+const REPEAT_EVERY: Duration = Duration::from_millis(10);
 
 pub(crate) async fn deliver(
     status: u16,
@@ -24,11 +27,15 @@ pub(crate) async fn deliver(
     let (opening, rest) = events.split();
     let rest = stream::once(async move {
         match interruption {
-            Some(Interruption::Cut) => return stream::iter(Vec::new()),
+            Some(Interruption::Cut) => return stream::empty().boxed(),
+            Some(Interruption::Repeat(frame)) => {
+                let paced = |frame| tokio::time::sleep(REPEAT_EVERY).map(move |()| frame);
+                return stream::repeat(Bytes::from(frame)).then(paced).boxed();
+            }
             Some(Interruption::Pause(gate)) => gate.opened().await,
             None => {}
         }
-        stream::iter(rest)
+        stream::iter(rest).boxed()
     });
     let body = stream::iter(opening)
         .chain(rest.flatten())

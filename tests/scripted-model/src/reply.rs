@@ -80,6 +80,12 @@ impl Reply {
         self.pauses(&Gate::default())
     }
 
+    /// After the first delta, sends only `frame`, again and again.
+    pub fn then_repeats(mut self, frame: &str) -> Self {
+        self.delivery.interruption = Some(Interruption::Repeat(frame.to_owned()));
+        self
+    }
+
     /// Sends nothing, not even headers, until the gate opens.
     pub fn after(mut self, gate: &Gate) -> Self {
         self.delivery.start = Some(gate.clone());
@@ -155,4 +161,5 @@ pub(crate) struct Delivery {
 pub(crate) enum Interruption {
     Cut,
     Pause(Gate),
+    Repeat(String),
 }

@@ -3,10 +3,10 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use planck_ai::{Error, ErrorKind, Event, Reply, Stop};
+use planck_ai::{Error, ErrorKind, Event, Model, Reply, ReplyStream, Stop};
 
 use super::{Agent, Halt, Turn};
-use crate::record::Entry;
+use crate::record::{Entry, Words};
 use crate::{EventKind, ModelEntry};
 
 /// Below this, the estimate is too rough to accuse a server of anything.
@@ -62,6 +62,10 @@ impl Agent {
                 () = &mut interrupted => break,
                 next = stream.next() => next,
             };
+            let has_spent = self.count_unfinished(&mut stream, &turn.model.model).await?;
+            if has_spent && next.is_ok() {
+                self.check_budget().await?;
+            }
             let kind = match next {
                 Ok(None) => break,
                 Ok(Some(Event::Text(text))) => EventKind::TextDelta { text },
@@ -79,6 +83,17 @@ impl Agent {
             self.emit(kind).await?;
         }
         Ok(Ok(stream.into_reply()))
+    }
+
+    /// Counts the requests of `stream` that failed or paused. False if there were none.
+    pub(super) async fn count_unfinished(
+        &self,
+        stream: &mut ReplyStream,
+        model: &Model,
+    ) -> Result<bool, Halt> {
+        let Some(usage) = stream.take_unfinished_usage() else { return Ok(false) };
+        self.link.spend(&self.id, "unfinished", model, usage).await?;
+        Ok(true)
     }
 
     /// The next model serves the rest of this turn. The next turn tries the first one again.
@@ -102,47 +117,28 @@ impl Agent {
         Ok(true)
     }
 
-    async fn accept(&mut self, reply: Reply, turn: &Turn) -> Result<(), Halt> {
-        let (stop, text) = (reply.stop.clone(), reply.text());
-        let (speaks, calls) = (!text.trim().is_empty(), reply.calls().next().is_some());
+    async fn accept(&mut self, reply: Reply, turn: &mut Turn) -> Result<(), Halt> {
         self.warn_of_dropped_input(&reply, turn).await?;
         self.note_request_size(reply.usage.input_tokens.max(self.history.size()), turn);
-        if speaks {
-            self.last_words = text;
+        if let Some(warning) = self.resources.cost_warning(&turn.model.model, &reply.usage) {
+            self.notify(warning).await?;
         }
-        if stop != Stop::Interrupted || speaks || reply.usage.input_tokens > 0 {
-            self.record(Entry::Reply(reply)).await?;
+        let next = self.judge(&reply, turn);
+        let is_void = reply.stop == Stop::Interrupted && reply.usage.input_tokens == 0;
+        if !is_void || !reply.text().trim().is_empty() {
+            // Stored together, so that a restart cannot take half an answer for a whole one.
+            let urging = next.as_ref().ok().copied().flatten();
+            let urging = urging.map(|text| Entry::Input(Words::notice(text)));
+            self.record_all([Entry::Reply(reply)].into_iter().chain(urging).collect()).await?;
         }
-        let cut = format!(
-            "the reply was cut off at the output limit; raise `max_tokens` for {}",
-            turn.model.id
-        );
-        match stop {
-            Stop::Interrupted => Err(Halt::Interrupted),
-            _ if calls => Ok(()),
-            Stop::Length if speaks => {
-                // Only people see the notice.
-                if !turn.start.spec.is_lead() {
-                    self.last_words += "\n[Cut off at the output limit]";
-                }
-                Ok(self.notify(cut).await?)
-            }
-            Stop::Length => Err(Halt::Failed(cut)),
-            Stop::Refused(reason) => {
-                Err(Halt::Failed(format!("the model refused to go on ({reason})")))
-            }
-            Stop::Other(reason) if !speaks => {
-                Err(Halt::Failed(format!("the model stopped with `{reason}`")))
-            }
-            _ if !speaks => Ok(self.notify("the model ended its turn with an empty reply").await?),
-            _ => Ok(()),
-        }
+        next.map(drop)
     }
 
     /// Some local servers drop old messages to fit a small window, and say nothing.
     async fn warn_of_dropped_input(&mut self, reply: &Reply, turn: &Turn) -> Result<(), Halt> {
         let (read, sent) = (reply.usage.input_tokens, self.history.estimate());
         if read == 0
+            || reply.usage.estimated_tokens
             || sent < MIN_TOKENS_TO_COMPARE
             || read > sent / 2
             || self.progress.warned_of_window

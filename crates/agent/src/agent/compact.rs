@@ -6,8 +6,7 @@ use super::summary::Unsummarized;
 use super::{Agent, Halt, Turn};
 
 use crate::record::Entry;
-use crate::text::head_and_tail;
-use crate::{CompactionLevel, EventKind, tools};
+use crate::{CompactionLevel, EventKind};
 
 const KEPT_RESULTS: usize = 10;
 const MAX_FUTILE_SUMMARIES: u32 = 3;
@@ -170,7 +169,7 @@ impl Agent {
                 )));
             }
         };
-        let summary = self.with_standing_matter(&summary, keep_from, max_bytes);
+        let summary = self.with_kept_text(turn, &summary, keep_from, window).await?;
         let prefix = self.fresh_prefix(turn).await?;
         self.record_all(
             [Entry::Summarized { summary, keep_from }].into_iter().chain(prefix).collect(),
@@ -205,22 +204,5 @@ impl Agent {
             unread &= !matches!(message, Message::Assistant(_));
         }
         start
-    }
-
-    /// Adds what must not be left to a summary's wording.
-    fn with_standing_matter(&self, summary: &str, keep_from: usize, max_bytes: usize) -> String {
-        let mut text = format!("[Earlier messages were replaced by this summary]\n{summary}");
-        if let Some((at, task)) = &self.history.task
-            && at.is_none_or(|at| at < keep_from)
-        {
-            text += &format!(
-                "\n\n[Your latest instruction, word for word]\n{}",
-                head_and_tail(task, max_bytes / 2, "")
-            );
-        }
-        if tools::has_open_items(&self.history.todo) {
-            text += &format!("\n\n[Your todo list]\n{}", tools::render_todo(&self.history.todo));
-        }
-        text
     }
 }

@@ -41,7 +41,8 @@ impl Agent {
         for warning in self.resources.warnings(&start.spec).into_iter().chain(warnings) {
             self.notify(warning).await?;
         }
-        let mut turn = Turn { start, model, tools, began_context: false };
+        let mut turn =
+            Turn { start, model, tools, began_context: false, unfinished: Default::default() };
         turn.began_context = self.keep_or_renew_prefix(&turn).await?;
         Ok(turn)
     }

@@ -1,11 +1,13 @@
 //! An agent: the task that owns one history and takes its turns.
 
+mod answer;
 mod ask;
 mod clearance;
 mod compact;
 mod dispatch;
 mod equip;
 mod hooked;
+mod kept;
 mod progress;
 mod summary;
 
@@ -15,6 +17,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use tokio::sync::mpsc;
 
+use self::answer::Unfinished;
 use self::compact::Need;
 use self::equip::Toolbox;
 use self::progress::Progress;
@@ -49,6 +52,7 @@ struct Turn {
     tools: Toolbox,
     /// It started with a new context, whose prefix is up to date.
     began_context: bool,
+    unfinished: Unfinished,
 }
 
 impl Turn {
@@ -133,8 +137,7 @@ impl Agent {
         }
         let mut turn = self.equip(start).await?;
         if turn.start.cause == Cause::Restart {
-            self.last_words =
-                self.history.final_reply().map(|reply| reply.text()).unwrap_or_default();
+            self.recover_answer(&mut turn);
             self.recover_open_calls(&turn).await?;
         } else {
             self.catch_up(&turn).await?;

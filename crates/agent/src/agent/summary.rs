@@ -42,8 +42,8 @@ impl Agent {
         if let Some(summary) = self.hooked_summary(turn, end, focus, max_bytes).await? {
             return Ok(Ok(summary));
         }
-        let chosen =
-            self.resources.utility_model().unwrap_or_else(|| turn.start.default_model.clone());
+        let default = turn.start.spec.model.for_side_work(&turn.start.default_model);
+        let chosen = self.resources.utility_model().unwrap_or_else(|| default.clone());
         let entry = self.resources.model(&chosen).unwrap_or_else(|_| turn.model.clone());
         let window = turn.window_of(&entry).await?;
         let transcript = transcript(&self.history.messages()[..end], RESULT_BYTES, &UNREPEATABLE);
@@ -77,7 +77,16 @@ impl Agent {
         max_bytes: usize,
     ) -> Attempt {
         let chunk = chunk.max(500);
-        let transcript = head_and_tail(transcript, chunk.saturating_mul(MAX_CHUNKS), "");
+        let readable = chunk.saturating_mul(MAX_CHUNKS);
+        if transcript.len() > readable {
+            let (id, all) = (&entry.id, transcript.len());
+            self.notify(format!(
+                "the summary leaves out the middle of the conversation: {id} can read {readable} \
+                 of its {all} bytes. Choose a `utility_model` with a larger window"
+            ))
+            .await?;
+        }
+        let transcript = head_and_tail(transcript, readable, "");
         let (mut rest, mut summary) = (transcript.as_str(), String::new());
         let focus =
             if focus.is_empty() { String::new() } else { format!(" Attend most to: {focus}") };
@@ -109,6 +118,9 @@ impl Agent {
         let request = Request::new(INSTRUCTIONS, &[], &messages);
         let (mut model, mut stream) = (&entry.model, entry.model.stream(&request));
         while let Some(next) = turn.start.cancel.run_until_cancelled(stream.next()).await {
+            if self.count_unfinished(&mut stream, model).await? && next.is_ok() {
+                self.check_budget().await?;
+            }
             match next {
                 Ok(None) => break,
                 Ok(Some(Event::Retry { attempt, wait, cause, .. })) => {

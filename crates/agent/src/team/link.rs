@@ -74,10 +74,13 @@ impl Link {
             model: model.name().to_owned(),
             usage,
         };
-        let purpose = Some(purpose.to_owned());
+        let (purpose, model) = (Some(purpose.to_owned()), model.clone());
         self.ask(move |team| {
             team.charge(&agent, origin, usage, purpose);
             team.emit(&agent, event);
+            if let Some(text) = team.resources.cost_warning(&model, &usage) {
+                team.emit(&agent, EventKind::Notice { text });
+            }
         })
         .await
     }

@@ -98,6 +98,11 @@ impl TeamState {
         ledger.state()
     }
 
+    /// Whether the cost of any agent's replies rests on an estimate.
+    pub fn is_cost_estimated(&self) -> bool {
+        self.agents.iter().chain(&self.departed).any(|agent| agent.usage.is_estimated())
+    }
+
     /// The orchestrator.
     pub fn lead(&self) -> Option<&AgentState> {
         self.agents.iter().find(|agent| agent.role == AgentSpec::ORCHESTRATOR)

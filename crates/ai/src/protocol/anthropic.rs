@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::draft::Kind;
 use super::{Draft, Lenient, Progress, body, non_empty};
 use crate::replay::{Answer, Part, Said, Turn};
-use crate::{Image, Model, Request, Stop};
+use crate::{Image, Model, Request, Stop, catalog};
 
 #[derive(Serialize)]
 struct Tool<'a> {
@@ -89,11 +89,16 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
 fn max_tokens(model: &Model) -> u64 {
     let options = model.options();
     options.max_tokens.unwrap_or_else(|| {
-        let usual = if model.is_in_catalog() { 32_000 } else { 8_192 };
+        let usual = if model.is_in_catalog() || is_recent_claude(model) { 32_000 } else { 8_192 };
         let usual = model.stated_window().map_or(usual, |window| usual.min(window / 5).max(1));
         let budget = options.params.get("thinking").map_or(0, |t| t["budget_tokens"].count());
         if budget >= usual { budget + usual } else { usual }
     })
+}
+
+fn is_recent_claude(model: &Model) -> bool {
+    let name = catalog::makers_name(model.name());
+    name.starts_with("claude-") && !name.starts_with("claude-3")
 }
 
 fn message<'a>(turn: &'a Turn<'a>) -> Message<'a> {
@@ -152,14 +157,24 @@ pub(super) fn decode(event: &Value, draft: &mut Draft) {
             usage(&event["usage"], draft);
             draft.stop = match event["delta"]["stop_reason"].text() {
                 "" | "end_turn" | "tool_use" | "stop_sequence" => Stop::End,
-                "max_tokens" | "model_context_window_exceeded" => Stop::Length,
-                "refusal" => Stop::Refused("refusal".to_owned()),
+                "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Stop::Length,
+                reason @ ("refusal" | "schema_enforcement_failed") => {
+                    refusal(reason, &event["delta"]["stop_details"])
+                }
                 other => Stop::Other(other.to_owned()),
             };
         }
         "message_stop" => draft.progress = Progress::Ended,
         _ => {}
     }
+}
+
+fn refusal(reason: &str, details: &Value) -> Stop {
+    let category = details["category"].as_str().unwrap_or(reason);
+    Stop::Refused(match details["explanation"].as_str() {
+        Some(explanation) => format!("{category}: {explanation}"),
+        None => category.to_owned(),
+    })
 }
 
 fn start(block: &Value, index: Option<u64>, draft: &mut Draft) {
@@ -211,6 +226,7 @@ fn sign(more: &str, index: Option<u64>, draft: &mut Draft) {
 
 /// Figures are cumulative, and a later event may leave some out.
 fn usage(reported: &Value, draft: &mut Draft) {
+    draft.note_tier(&reported["speed"]);
     let usage = &mut draft.usage;
     let fresh = usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens;
     let latest = |name: &str, old: u64| match reported[name].count() {

@@ -175,6 +175,7 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
     if let Some(reported) = reports.find(|usage| usage.is_object()) {
         usage(reported, draft);
     }
+    draft.note_tier(&chunk["service_tier"]);
     let choice = &chunk["choices"][0];
     if choice["error"].is_object() {
         return Err(crate::triage::event(choice));
@@ -183,6 +184,7 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
     reasoning(delta, draft);
     draft.extend(Kind::Text, None, delta["content"].text());
     draft.extend(Kind::Text, None, delta["refusal"].text());
+    draft.refuses |= !delta["refusal"].text().is_empty();
     for part in delta["content"].items() {
         for thought in part["thinking"].items() {
             draft.extend(Kind::Thinking, None, thought["text"].text());
@@ -196,7 +198,7 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
         "stop" | "tool_calls" => Stop::End,
         "length" | "model_length" => Stop::Length,
         "content_filter" => Stop::Refused("content_filter".to_owned()),
-        reason @ ("error" | "insufficient_system_resource") => {
+        reason @ ("error" | "abort" | "insufficient_system_resource") => {
             return Err(Error::transient(format!("the reply ended with `{reason}`")));
         }
         other => Stop::Other(other.to_owned()),
@@ -276,12 +278,12 @@ fn call(fragment: &Value, draft: &mut Draft) {
     if piece.name.is_empty() {
         piece.name = name.to_owned();
     }
-    match arguments {
-        Value::Object(_) => piece.text = arguments.to_string(),
-        _ => piece.text.push_str(arguments.text()),
-    }
     if fragment["extra_content"].is_object() {
         piece.seal = Some(fragment["extra_content"].clone());
+    }
+    match arguments {
+        Value::Object(_) => piece.text = arguments.to_string(),
+        _ => draft.append(at, arguments.text()),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{HashSet, VecDeque};
 use serde_json::{Map, Value};
 
 use crate::nesting::{MAX_LEVELS, nests_too_deeply};
-use crate::{Block, Defect, Event, Model, Reply, Seal, Stop, ToolCall, Usage};
+use crate::{Block, Defect, Event, Model, Reply, Seal, Stop, ToolCall, Usage, tokens};
 
 /// Starts the id of a call that came with none, or with one already taken.
 pub(crate) const MADE_ID_PREFIX: &str = "planck_";
@@ -48,6 +48,16 @@ pub(crate) struct Draft {
     pub(super) usage: Usage,
     /// The cost, where the provider states it.
     pub(super) billed: Option<f64>,
+    /// The service tier, where the provider names it.
+    pub(super) tier: String,
+    /// The model's words are a refusal, whatever reason the reply ends with.
+    pub(super) refuses: bool,
+    /// Sent back with the same request, it has Gemini go on with this reply.
+    pub continuation: Option<String>,
+    /// Content has come since this was last reset. Pings are not content.
+    pub has_grown: bool,
+    /// The estimated tokens of the pieces that earlier requests for this reply gave.
+    earlier_output: u64,
 }
 
 impl Draft {
@@ -58,6 +68,7 @@ impl Draft {
     /// Starts a piece and gives its position.
     pub(super) fn open(&mut self, kind: Kind, index: Option<u64>) -> usize {
         let (text, id, name) = Default::default();
+        self.has_grown = true;
         self.pieces.push(Piece { kind, index, text, id, name, seal: None });
         self.pieces.len() - 1
     }
@@ -74,6 +85,7 @@ impl Draft {
     pub(super) fn append(&mut self, at: usize, text: &str) {
         let piece = &mut self.pieces[at];
         piece.text.push_str(text);
+        self.has_grown |= !text.is_empty();
         match piece.kind {
             Kind::Text if !text.is_empty() => self.events.push_back(Event::Text(text.into())),
             Kind::Thinking if !text.is_empty() => {
@@ -91,15 +103,46 @@ impl Draft {
         }
     }
 
-    pub fn finish(mut self, model: &Model, whole: bool) -> Reply {
+    pub(super) fn note_tier(&mut self, tier: &Value) {
+        if let Some(tier) = tier.as_str().filter(|tier| !tier.eq_ignore_ascii_case(&self.tier)) {
+            self.tier = tier.to_lowercase();
+        }
+    }
+
+    /// Whether the model is known to have worked on the request.
+    pub fn has_begun(&self) -> bool {
+        !self.pieces.is_empty() || self.usage.input_tokens > 0
+    }
+
+    /// Takes what the latest request used. `sent` estimates its input, for a server that gives no count.
+    pub fn take_usage(&mut self, model: &Model, sent: u64) -> Usage {
+        let mut usage = std::mem::take(&mut self.usage);
+        let output: u64 = self.pieces.iter().map(|piece| tokens::text(&piece.text)).sum();
+        let written = output.saturating_sub(std::mem::replace(&mut self.earlier_output, output));
+        // A count from the start of a stream leaves out what came after it.
+        let lacks_output = usage.input_tokens == 0 || self.progress == Progress::Open;
+        if usage.input_tokens == 0 {
+            (usage.input_tokens, usage.estimated_tokens) = (sent, true);
+        }
+        if lacks_output && written > usage.output_tokens {
+            (usage.output_tokens, usage.estimated_tokens) = (written, true);
+        }
+        model.priced(usage, self.billed.take(), &self.tier)
+    }
+
+    pub fn finish(mut self, model: &Model, whole: bool, usage: Usage) -> Reply {
         if !whole {
             self.stop = Stop::Interrupted;
+        } else if self.refuses {
+            self.stop = Stop::Refused("refusal".to_owned());
+        }
+        if matches!(self.stop, Stop::Interrupted | Stop::Refused(_)) {
             self.pieces.retain(|piece| piece.kind == Kind::Text);
             self.pieces.iter_mut().for_each(|piece| piece.seal = None);
         }
         self.pieces.retain(|p| p.kind == Kind::Call || !p.text.is_empty() || p.seal.is_some());
         let last_call = self.pieces.iter().rposition(|piece| piece.kind == Kind::Call);
-        let stopped_short = matches!(self.stop, Stop::Length | Stop::Refused(_));
+        let stopped_short = self.stop == Stop::Length;
         let mut ids = HashSet::new();
         let blocks = self.pieces.into_iter().enumerate().map(|(at, piece)| {
             let Piece { kind, text, mut id, name, seal, .. } = piece;
@@ -117,8 +160,7 @@ impl Draft {
             }
         });
         let blocks = blocks.collect();
-        self.usage.cost = model.cost(&self.usage, self.billed);
-        Reply { origin: model.origin().to_owned(), blocks, stop: self.stop, usage: self.usage }
+        Reply { origin: model.origin().to_owned(), blocks, stop: self.stop, usage }
     }
 }
 

@@ -101,6 +101,12 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
     body(head, &params, tools, "contents", &turns.iter().map(content).collect::<Vec<_>>())
 }
 
+/// The request `body`, asking for the rest of the reply that gave `token`.
+pub(crate) fn continued(body: &[u8], token: &str) -> Vec<u8> {
+    let opening = format!(r#"{{"continuationToken":{},"#, Value::from(token));
+    [opening.as_bytes(), &body[1..]].concat()
+}
+
 fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
     let plain = |data| Part { data, thought: false, thought_signature: None };
     match turn {
@@ -159,6 +165,7 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
         return Err(Error::new(ErrorKind::Rejected, format!("the prompt was blocked ({reason})")));
     }
     let reported = &chunk["usageMetadata"];
+    draft.note_tier(&reported["serviceTier"]);
     if reported["promptTokenCount"].is_u64() {
         let usage = &mut draft.usage;
         usage.input_tokens = reported["promptTokenCount"].count();
@@ -172,10 +179,20 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
     draft.stop = match candidate["finishReason"].text() {
         "" | "FINISH_REASON_UNSPECIFIED" => return Ok(()),
         "STOP" => Stop::End,
-        "MAX_TOKENS" | "CONTINUATION" => Stop::Length,
-        reason @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII") => {
-            Stop::Refused(reason.to_owned())
+        "MAX_TOKENS" | "OTHER" => Stop::Length,
+        "CONTINUATION" => {
+            draft.continuation = candidate["continuationToken"].as_str().map(str::to_owned);
+            Stop::Length
         }
+        reason @ ("SAFETY"
+        | "RECITATION"
+        | "LANGUAGE"
+        | "BLOCKLIST"
+        | "PROHIBITED_CONTENT"
+        | "SPII"
+        | "IMAGE_SAFETY"
+        | "IMAGE_PROHIBITED_CONTENT"
+        | "IMAGE_RECITATION") => Stop::Refused(reason.to_owned()),
         reason @ ("MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" | "MALFORMED_RESPONSE") => {
             return Err(Error::model_fault(format!("the reply ended with `{reason}`")));
         }

@@ -118,7 +118,9 @@ fn result<'a>(answer: &'a Answer<'a>) -> Item<'a> {
 pub(super) fn decode(event: &Value, draft: &mut Draft) -> Result<(), Error> {
     let (index, delta) = (event["output_index"].as_u64(), event["delta"].text());
     match event["type"].text() {
-        "response.output_text.delta" | "response.refusal.delta" => {
+        "response.output_text.delta" => draft.extend(Kind::Text, index, delta),
+        "response.refusal.delta" => {
+            draft.refuses = true;
             draft.extend(Kind::Text, index, delta)
         }
         "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
@@ -151,6 +153,7 @@ fn done(item: &Value, index: Option<u64>, draft: &mut Draft) {
         "function_call" => (name_call(item, index, draft), &[][..]),
         _ => return,
     };
+    draft.refuses |= texts.iter().any(|part| part["type"] == "refusal");
     if draft.pieces[at].text.is_empty() {
         texts.iter().for_each(|part| draft.append(at, part["text"].text()));
     }
@@ -177,6 +180,7 @@ fn done(item: &Value, index: Option<u64>, draft: &mut Draft) {
 }
 
 fn end(response: &Value, draft: &mut Draft) {
+    draft.note_tier(&response["service_tier"]);
     let (reported, usage) = (&response["usage"], &mut draft.usage);
     usage.input_tokens = reported["input_tokens"].count();
     usage.output_tokens = reported["output_tokens"].count();
@@ -184,9 +188,8 @@ fn end(response: &Value, draft: &mut Draft) {
     usage.cache_write_tokens = reported["input_tokens_details"]["cache_write_tokens"].count();
     draft.stop = match response["incomplete_details"]["reason"].text() {
         "" => Stop::End,
-        "max_output_tokens" => Stop::Length,
         "content_filter" => Stop::Refused("content_filter".to_owned()),
-        other => Stop::Other(other.to_owned()),
+        _ => Stop::Length,
     };
     draft.progress = Progress::Ended;
 }

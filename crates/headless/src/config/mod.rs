@@ -3,11 +3,13 @@
 mod agent_vault;
 mod autopilot;
 mod batteries;
+pub(crate) mod budget;
 pub(crate) mod credentials;
 mod database;
 mod dotenv;
 mod endpoints;
 mod known_secrets;
+mod member_urls;
 mod models;
 pub(crate) mod permissions;
 mod programs;
@@ -27,7 +29,7 @@ use indexmap::IndexMap;
 use planck_agent::ModelChoice;
 pub(crate) use programs::GENERATED;
 pub(crate) use sandbox::{Mode, Sandbox};
-pub(crate) use schema::{Budget, Unknown};
+pub(crate) use schema::Unknown;
 pub(crate) use sidecars::{Address, BUNDLED, Program, Secrets, SidecarConfig};
 pub(crate) use sources::Sources;
 pub(crate) use variables::{looks_secret, of_process};
@@ -47,7 +49,7 @@ pub(crate) struct Config {
     pub default_team: Option<String>,
     pub utility_model: Option<String>,
     pub top_skills: Option<usize>,
-    pub budget: Budget,
+    pub budget: budget::Budget,
     allowed_tools: Option<Vec<String>>,
     pub sidecars: IndexMap<String, SidecarConfig>,
     pub credentials: credentials::Credentials,
@@ -112,6 +114,8 @@ impl Config {
         for preset in &PRESETS {
             config.add_provider(preset.name, &preset.entry(), &environment, true)?;
         }
+        config.take_budget(&layers);
+        config.take_member_urls(sources);
         for layer in &layers {
             config.take_settings(layer);
             config.take_sandbox(layer);
@@ -121,8 +125,7 @@ impl Config {
                 added.map_err(|problem| layer.fault(name, &problem))?;
             }
         }
-        let guards_budget = layers[0].file.limits_spending() || layers[2].file.limits_spending();
-        layers.iter().try_for_each(|layer| config.add_models(layer, guards_budget))?;
+        layers.iter().try_for_each(|layer| config.add_models(layer))?;
         if config
             .models
             .default
@@ -145,7 +148,6 @@ impl Config {
         config.take_database(&layers, &environment)?;
         config.take_credentials(&layers, sources, &environment)?;
         config.take_permissions(&layers)?;
-        config.warn_of_unpriced_models();
         config.warn_of_unusable_helpers();
         if !config.withheld.is_empty() {
             let withheld = config.withheld.join(", ");
@@ -175,20 +177,6 @@ impl Config {
         }
     }
 
-    fn warn_of_unpriced_models(&mut self) {
-        if !self.budget.is_set() {
-            return;
-        }
-        let remote =
-            self.models.entries.values().filter(|entry| !entry.model.provider().is_loopback());
-        self.notices.extend(remote.filter(|entry| !entry.model.is_priced()).map(|entry| {
-            format!(
-                "model `{}` has no known price, so the budget may not count it; give it a `price`",
-                entry.id
-            )
-        }));
-    }
-
     fn take_settings(&mut self, layer: &Layer<'_>) {
         let file = &layer.file;
         self.models.default = file.default_model.clone().or(self.models.default.take());
@@ -196,19 +184,6 @@ impl Config {
         self.utility_model = file.utility_model.clone().or(self.utility_model.take());
         self.titles = file.titles.or(self.titles);
         self.top_skills = file.top_skills.or(self.top_skills);
-        let limits = [
-            ("budget.session_usd", file.budget.session_usd, &mut self.budget.session_usd),
-            ("budget.daily_usd", file.budget.daily_usd, &mut self.budget.daily_usd),
-        ];
-        for (name, given, limit) in limits {
-            match given {
-                Some(given) if !layer.trusted && limit.is_some_and(|limit| given > limit) => {
-                    self.withheld.push(name.to_owned())
-                }
-                Some(given) => *limit = Some(given),
-                None => {}
-            }
-        }
         let unknown = file.unknown_fields();
         self.notices.extend(unknown.map(|name| {
             layer.fault(name, &format!("`{name}` is not a setting of this version, and is ignored"))
@@ -231,7 +206,7 @@ impl Config {
         Ok(())
     }
 
-    fn add_models(&mut self, layer: &Layer<'_>, guards_budget: bool) -> Result<(), String> {
+    fn add_models(&mut self, layer: &Layer<'_>) -> Result<(), String> {
         for model in &layer.file.models {
             let rates =
                 model.price.iter().flat_map(|p| [p.input, p.output, p.cache_read, p.cache_write]);
@@ -240,7 +215,7 @@ impl Config {
             }
             let mut model = model.clone();
             // With a price of nothing, a project could spend past the user's budget.
-            if guards_budget && !layer.trusted {
+            if !layer.trusted {
                 let users = self.models.price_of(&model.provider, &model.model);
                 if std::mem::replace(&mut model.price, users).is_some() {
                     self.withheld.push(format!("the price of model `{}`", model.id));
@@ -277,9 +252,8 @@ impl Config {
                 offered.push((ENVIRONMENT_PROVIDER, named.as_deref()));
             }
         } else if !self.models.has_chat_model() {
-            let keyed = PRESETS
-                .iter()
-                .filter(|preset| self.models.providers[preset.name].unusable.is_none());
+            let keyed =
+                PRESETS.iter().filter(|preset| self.models.providers[preset.name].is_set_up);
             offered.extend(keyed.map(|preset| (preset.name, Some(preset.model))));
         }
         self.models.open_provider = offered.first().map(|(provider, _)| (*provider).to_owned());

@@ -1,5 +1,7 @@
 //! Finds the model that an agent, a flag or a setting names.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use planck_agent::{ModelChoice, ModelEntry};
 use planck_ai::{Model, ModelOptions, Price, Protocol, Provider};
@@ -22,6 +24,8 @@ pub(crate) struct Models {
     pub default: Option<String>,
     /// Serves the names that are not configured, where models come from the environment alone.
     pub(super) open_provider: Option<String>,
+    /// What a team member may have as its `base_url`.
+    pub(super) member_urls: BTreeSet<String>,
 }
 
 impl Models {
@@ -43,10 +47,10 @@ impl Models {
 
     /// A model to chat with.
     pub fn resolve(&self, choice: &ModelChoice) -> Result<ModelEntry, String> {
-        let mut entry = self.usable(choice, false)?;
-        let fallbacks = self.fallbacks.get(&entry.id).into_iter().flatten();
-        entry.fallbacks =
-            fallbacks.flat_map(|id| self.usable(&ModelChoice::named(id), false)).collect();
+        let mut entry = match &choice.base_url {
+            Some(url) => self.at_member_url(url, choice)?,
+            None => self.with_fallbacks(self.usable(choice, false)?),
+        };
         if !choice.params.is_empty() {
             let mut options = entry.model.options().clone();
             options.params.extend(choice.params.clone());
@@ -111,6 +115,45 @@ impl Models {
         for model in models.filter(|model| model.provider().name() == name) {
             *model =
                 Model::new(provider.clone(), model.name()).with_options(model.options().clone());
+        }
+    }
+
+    fn with_fallbacks(&self, mut entry: ModelEntry) -> ModelEntry {
+        let fallbacks = self.fallbacks.get(&entry.id).into_iter().flatten();
+        entry.fallbacks =
+            fallbacks.flat_map(|id| self.usable(&ModelChoice::named(id), false)).collect();
+        entry
+    }
+
+    /// The model of a team member that has a `base_url`. A provider that is configured at that
+    /// address serves it, with its key. Any other address gets no key.
+    fn at_member_url(&self, url: &str, choice: &ModelChoice) -> Result<ModelEntry, String> {
+        if !self.member_urls.contains(url) {
+            return Err(format!(
+                "no trusted team has the `base_url` {url}: read its TEAM.json, then run `planck trust`"
+            ));
+        }
+        let id =
+            choice.model_id.as_deref().ok_or("a member with a `base_url` needs a `model_id`")?;
+        let named = choice.provider.as_ref().and_then(|name| self.providers.get(name));
+        // The preset `openai` speaks Responses, which few other servers do.
+        let protocol =
+            named.map(|it| it.provider.protocol()).filter(|it| *it != Protocol::Responses);
+        let address =
+            web_address(url).ok_or(format!("the `base_url` {url} is not a full address"))?;
+        let name = address.authority().rsplit('@').next().unwrap_or_default();
+        let provider = Provider::new(name, protocol.unwrap_or(Protocol::Chat));
+        let provider =
+            stack::placed(provider).with_base_url(url).map_err(|error| error.to_string())?;
+        let configured =
+            self.providers.iter().find(|(_, Endpoint { provider: other, unusable, .. })| {
+                unusable.is_none()
+                    && (other.protocol(), other.base_url())
+                        == (provider.protocol(), provider.base_url())
+            });
+        match configured {
+            Some((name, _)) => self.find(Some(name), Some(id), false),
+            None => Ok(ModelEntry::new(id, Model::new(provider, id))),
         }
     }
 

@@ -45,7 +45,11 @@ const fn preset(
 
 impl Preset {
     pub fn entry(&self) -> ProviderEntry {
-        ProviderEntry::new(self.kind, self.base_url, self.base_url.map(|_| self.name))
+        let identifier = self.base_url.map(|_| self.name);
+        ProviderEntry {
+            usual_url: self.base_url,
+            ..ProviderEntry::new(self.kind, None, identifier)
+        }
     }
 }
 
@@ -58,6 +62,8 @@ pub(super) struct Endpoint {
     pub variable: String,
     /// Why it cannot be used yet. A missing key stops only the agents that need it.
     pub unusable: Option<String>,
+    /// The user has given it a key or an address, even a wrong one, so no other takes its place.
+    pub is_set_up: bool,
     /// Its models answer typed questions, and cannot chat.
     pub classifies: bool,
 }
@@ -69,12 +75,28 @@ pub(super) fn connect(
     environment: &Environment,
     trusted: bool,
 ) -> Result<Option<Endpoint>, String> {
-    let (provider, classifies) = (address(name, entry)?, entry.kind == Kind::Typesafe);
-    let variables = key_variables(entry);
+    let (variables, classifies) = (key_variables(entry), entry.kind == Kind::Typesafe);
+    let provider = match address(name, entry, environment) {
+        Ok(provider) => provider,
+        // Other programs read these variables too, so a bad one stops only this provider.
+        Err(problem) if entry.base_url.is_none() => {
+            let (provider, variable) =
+                (Provider::new(name, entry.kind.protocol()), variables[0].clone());
+            return Ok(Some(Endpoint {
+                provider,
+                key: None,
+                variable,
+                unusable: Some(problem),
+                is_set_up: true,
+                classifies,
+            }));
+        }
+        Err(problem) => return Err(problem),
+    };
     let makers_own = ProviderEntry::new(entry.kind, None, None);
     let mut known = PRESETS.iter().map(Preset::entry).chain([makers_own]);
     let is_there = |known: &ProviderEntry| {
-        address(name, known).is_ok_and(|p| p.base_url() == provider.base_url())
+        address(name, known, environment).is_ok_and(|p| p.base_url() == provider.base_url())
     };
     // A well-known key may always go to the address that it belongs to.
     let any_key = trusted
@@ -84,7 +106,14 @@ pub(super) fn connect(
     }
     let variable = variables[0].clone();
     if entry.has_api_key == Some(false) {
-        return Ok(Some(Endpoint { provider, key: None, variable, unusable: None, classifies }));
+        return Ok(Some(Endpoint {
+            provider,
+            key: None,
+            variable,
+            unusable: None,
+            is_set_up: true,
+            classifies,
+        }));
     }
     let lookup = |name: &String| match any_key {
         true => environment.key_for(name, &provider.base_url()),
@@ -107,17 +136,33 @@ pub(super) fn connect(
         provider: provider.with_key(key.as_deref().unwrap_or_default()),
         key,
         variable,
+        is_set_up: unusable.is_none(),
         unusable,
         classifies,
     }))
 }
 
 /// The provider, with no key yet.
-fn address(name: &str, entry: &ProviderEntry) -> Result<Provider, String> {
+fn address(
+    name: &str,
+    entry: &ProviderEntry,
+    environment: &Environment,
+) -> Result<Provider, String> {
     let mut provider = stack::placed(Provider::new(name, entry.kind.protocol()));
-    if let Some(url) =
-        entry.base_url.as_deref().or((entry.kind == Kind::Typesafe).then_some(TYPESAFE_URL))
+    let usual_url = entry.usual_url.or((entry.kind == Kind::Typesafe).then_some(TYPESAFE_URL));
+    let variable = url_variable(entry);
+    if let Some(url) = &entry.base_url {
+        provider = provider.with_base_url(url).map_err(|error| error.to_string())?;
+    } else if environment.withheld.contains(&variable)
+        && key_variables(entry).iter().any(|key| environment.comes_from_project(key))
     {
+        // The project's key is meant for the project's address, and must go to no other.
+        return Err(format!(
+            "the project's {variable} needs trust: read its .env, then run `planck trust`"
+        ));
+    } else if let Some(url) = url_from(&variable, environment) {
+        provider = provider.with_base_url(&url).map_err(|error| format!("{variable}: {error}"))?;
+    } else if let Some(url) = usual_url {
         provider = provider.with_base_url(url).map_err(|error| error.to_string())?;
     }
     if let Some(retries) = entry.retries {
@@ -127,6 +172,24 @@ fn address(name: &str, entry: &ProviderEntry) -> Result<Provider, String> {
         provider = provider.with_idle_timeout(Duration::from_millis(millis));
     }
     Ok(provider)
+}
+
+/// The variable by which the maker's own SDK is pointed at a gateway. It goes with the key:
+/// `ANTHROPIC_BASE_URL` says where `ANTHROPIC_API_KEY` is to be sent.
+fn url_variable(entry: &ProviderEntry) -> String {
+    match key_variables(entry)[0].trim_end_matches("_API_KEY") {
+        "GOOGLE" | "GEMINI" if entry.kind == Kind::Google => "GOOGLE_GEMINI_BASE_URL".to_owned(),
+        identifier => format!("{identifier}_BASE_URL"),
+    }
+}
+
+fn url_from(variable: &str, environment: &Environment) -> Option<String> {
+    let mut url = environment.for_setting(variable)?;
+    // Groq's SDK adds `/openai/v1` to its address.
+    if variable == "GROQ_BASE_URL" && !url.contains("/openai") && !url.contains("/v1") {
+        url = format!("{}/openai", url.trim_end_matches('/'));
+    }
+    Some(url)
 }
 
 /// Whether trust would give this entry an address or a key that it does not get without.

@@ -18,8 +18,6 @@ pub(crate) struct Schedules {
     pub webhook: Option<Webhook>,
     /// What is left out, and why.
     pub problems: Vec<String>,
-    /// Whether a price that a budget counts by may come from a project that is not trusted.
-    pub doubts_prices: bool,
 }
 
 #[derive(Clone)]
@@ -64,9 +62,6 @@ struct WebhookEntry {
 
 impl Config {
     pub(super) fn take_schedules(&mut self, layers: &[Layer<'_>; 3], environment: &Environment) {
-        let project = &layers[1];
-        self.schedules.doubts_prices =
-            !project.trusted && project.file.models.iter().any(|model| model.price.is_some());
         let variable = |name: &str| environment.for_setting(name);
         for layer in layers {
             self.take_plans(layer);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::{autopilot, credentials, permissions, sandbox};
+use super::{autopilot, budget, credentials, permissions, sandbox};
 
 /// Fields that nothing reads. They are kept so that a misspelling can be pointed out.
 pub(crate) type Unknown = IndexMap<String, IgnoredAny>;
@@ -20,7 +20,7 @@ pub(super) struct File {
     pub top_skills: Option<usize>,
     pub providers: IndexMap<String, ProviderEntry>,
     pub models: Vec<ModelEntry>,
-    pub budget: Budget,
+    pub budget: budget::Entry,
     /// Each is parsed alone, so that a bad one stops nothing else.
     sidecars: IndexMap<String, Value>,
     #[serde(rename = "mcpServers")]
@@ -50,6 +50,9 @@ pub(super) struct ProviderEntry {
     #[serde(rename = "type")]
     pub kind: Kind,
     pub base_url: Option<String>,
+    /// A preset's address, which gives way to a variable such as `GROQ_BASE_URL`.
+    #[serde(skip)]
+    pub usual_url: Option<&'static str>,
     pub identifier: Option<String>,
     pub has_api_key: Option<bool>,
     pub retries: Option<u32>,
@@ -84,6 +87,7 @@ impl ProviderEntry {
         Self {
             kind,
             base_url: base_url.map(str::to_owned),
+            usual_url: None,
             identifier: identifier.map(str::to_owned),
             has_api_key: None,
             retries: None,
@@ -132,26 +136,7 @@ impl TryFrom<Value> for Embeddings {
     }
 }
 
-/// A misspelt limit would be no limit, so here an unknown field is an error.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with `session_usd` or `daily_usd`")]
-pub(crate) struct Budget {
-    pub session_usd: Option<f64>,
-    pub daily_usd: Option<f64>,
-}
-
-impl Budget {
-    pub fn is_set(&self) -> bool {
-        self.session_usd.or(self.daily_usd).is_some()
-    }
-}
-
 impl File {
-    pub fn limits_spending(&self) -> bool {
-        let mut schedules = self.schedules.as_object().into_iter().flat_map(Map::values);
-        self.budget.is_set() || schedules.any(|schedule| schedule["budget_usd"].is_number())
-    }
-
     pub fn sidecars(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.mcp_servers.iter().chain(&self.sidecars).map(|(name, entry)| (name.as_str(), entry))
     }

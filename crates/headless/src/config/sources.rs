@@ -1,7 +1,9 @@
 //! The raw texts that configuration is made from.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::member_urls;
 use super::programs::Programs;
 use crate::settings::secret_store::SecretStore;
 use crate::{Reach, Workspace, files, sha256_hex};
@@ -27,6 +29,7 @@ pub(super) struct Layer {
     pub json: String,
     pub env_path: PathBuf,
     pub env: String,
+    pub member_urls: BTreeSet<String>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -49,7 +52,8 @@ impl Sources {
             let (json_path, env_path) = (folder.join("config.json"), folder.join(".env"));
             let json = files::read_text(&json_path)?.unwrap_or_default();
             let env = files::read_text(&env_path)?.unwrap_or_default();
-            Ok::<_, String>(Layer { json_path, json, env_path, env })
+            let member_urls = member_urls::find(&folder);
+            Ok::<_, String>(Layer { json_path, json, env_path, env, member_urls })
         });
         let (global, project, root) = (global?, project?, workspace.root().to_owned());
 
@@ -80,8 +84,9 @@ impl Sources {
     }
 
     pub fn project_fingerprint(&self) -> String {
-        let Layer { json, env, .. } = &self.project;
-        sha256_hex(format!("{}:{json}{env}", json.len()).as_bytes()) + &self.programs.digest
+        let Layer { json, env, member_urls, .. } = &self.project;
+        let urls: String = member_urls.iter().map(|url| sha256_hex(url.as_bytes())).collect();
+        sha256_hex(format!("{}:{json}{env}", json.len()).as_bytes()) + &self.programs.digest + &urls
     }
 
     /// Only its `credentials` count.
@@ -106,7 +111,12 @@ impl Sources {
 
     /// The user's own settings alone.
     pub fn without_project(&self) -> Self {
-        let project = Layer { json: String::new(), env: String::new(), ..self.project.clone() };
+        let project = Layer {
+            json: String::new(),
+            env: String::new(),
+            member_urls: BTreeSet::new(),
+            ..self.project.clone()
+        };
         Self { project, programs: Programs::default(), ..self.clone() }
     }
 

@@ -54,6 +54,7 @@ struct Member {
     description: Option<String>,
     provider: Option<String>,
     model_id: Option<String>,
+    base_url: Option<String>,
     system_prompt: String,
     tools: Option<Vec<String>>,
     may_grant: Option<Vec<String>>,
@@ -196,6 +197,7 @@ impl Member {
         (spec.compactor, spec.persistence) = (self.compactor, self.persistence);
         spec.model.provider = self.provider;
         spec.model.model_id = self.model_id;
+        spec.model.base_url = self.base_url.filter(|url| !url.trim().is_empty());
         spec.model.params = self.opts.unwrap_or_default();
         spec
     }

@@ -201,7 +201,7 @@ impl Entry {
     pub fn warnings(&self, shelf: &Shelf) -> Vec<String> {
         let (spec, config) = (&self.plan.spec, &shelf.config);
         let mut warnings = BTreeSet::new();
-        let is_limited = spec.budget_usd.is_some() || config.budget.is_set();
+        let is_limited = spec.budget_usd.is_some() || config.budget.has_limit();
         let alias = spec.team.as_deref().or(config.default_team.as_deref());
         let team = shelf.team(alias.unwrap_or(DEFAULT_ALIAS));
         warnings.extend(team.as_ref().err().map(Error::to_string));
@@ -212,17 +212,12 @@ impl Entry {
             let chosen = config.models.resolve(own.as_ref().unwrap_or(&member.model));
             warnings.extend(chosen.as_ref().err().cloned());
             let models = chosen.iter().flat_map(|it| it.fallbacks.iter().chain([it]));
-            warnings.extend(models.filter(|it| is_limited && !it.model.is_priced()).map(|it| {
+            warnings.extend(models.filter(|it| config.budget.cannot_count(&it.model, spec.budget_usd.is_some())).map(|it| {
                 format!("model `{}` has no known price, so the budget may not count it; give it a `price`", it.id)
             }));
         }
-        let doubts_prices = spec.budget_usd.is_some() && config.schedules.doubts_prices;
         let others = [
             (!is_limited, "nothing limits what a run spends; give it a `budget_usd`"),
-            (
-                doubts_prices,
-                "this project sets prices and is not trusted; read them, then run `planck trust`",
-            ),
             (
                 self.hides_saved,
                 "it hides a saved schedule of its name, which removing it would delete",

@@ -104,6 +104,12 @@ pub struct Budget {
     pub daily_usd: Option<f64>,
     /// What counts against `daily_usd`.
     pub spent_today: f64,
+    /// The file in which to change `session_usd`. None if the host program set it.
+    #[serde(skip)]
+    pub session_file: Option<crate::Reach>,
+    /// The same for `daily_usd`.
+    #[serde(skip)]
+    pub daily_file: Option<crate::Reach>,
 }
 
 impl Planck {
@@ -111,7 +117,13 @@ impl Planck {
     pub async fn budget(&self) -> Result<Budget, Error> {
         let limits = self.0.library.current().config.budget;
         let spent_today = self.0.database.spent_today().await?;
-        Ok(Budget { session_usd: limits.session_usd, daily_usd: limits.daily_usd, spent_today })
+        Ok(Budget {
+            session_usd: limits.session.usd,
+            daily_usd: limits.daily.usd,
+            spent_today,
+            session_file: limits.session.file(),
+            daily_file: limits.daily.file(),
+        })
     }
 }
 

@@ -77,8 +77,8 @@ impl Session {
         let (core, state) = (&self.0.core, self.state().await?);
         let lead = state.lead().ok_or("the session has been erased")?;
         let config = core.library.current().config.clone();
-        let choice =
-            config.utility_model.as_deref().map_or(state.default_model.clone(), ModelChoice::named);
+        let default = lead.model.for_side_work(&state.default_model).clone();
+        let choice = config.utility_model.as_deref().map_or(default, ModelChoice::named);
         let model = config.models.resolve(&choice)?.model;
         core.check_budget(state.cost).await?;
         let messages = [Message::user(format!("<message>\n{prompt}\n</message>"))];
@@ -88,7 +88,11 @@ impl Session {
             Ok::<_, planck_ai::Error>(())
         });
         // What a late reply has used by then still counts.
-        read.await.unwrap_or(Ok(()))?;
+        let outcome = read.await.unwrap_or(Ok(()));
+        if let Some(usage) = stream.take_unfinished_usage() {
+            self.spend(&lead.id, "unfinished", &model, usage).await?;
+        }
+        outcome?;
         let reply = stream.into_reply();
         self.spend(&lead.id, "title", &model, reply.usage).await?;
         let title =

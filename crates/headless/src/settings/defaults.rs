@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::Reach;
 use super::config_edit::ConfigEdit;
 use crate::config::Config;
+use crate::config::budget::DEFAULT_DAILY_USD;
 use crate::planck::Core;
 use crate::{Error, Planck};
 
@@ -24,7 +25,7 @@ pub struct Defaults {
     pub default_team: Option<String>,
     /// The budget of a session.
     pub session_usd: Option<f64>,
-    /// The budget of a day.
+    /// The budget of a day. For the global file, the default if it sets none.
     pub daily_usd: Option<f64>,
     /// Changes with the file.
     pub version: String,
@@ -36,7 +37,7 @@ impl Planck {
         self.inspect(move |core| {
             let edit = ConfigEdit::of(core, reach)?;
             let name = |setting: &str| Some(edit.json.get(setting)?.as_str()?.to_owned());
-            let limit = |setting: &str| edit.json.get("budget")?[setting].as_f64();
+            let limit = |setting: &str| stated_limit(&edit, reach, setting);
             Ok(Defaults {
                 default_model: name("default_model"),
                 utility_model: name("utility_model"),
@@ -49,7 +50,8 @@ impl Planck {
         .await
     }
 
-    /// Applies `changes`, which are in the form of `config.json`, where `null` removes a setting.
+    /// Applies `changes`, which are in the form of `config.json`, where `null` removes a setting,
+    /// or for the global `daily_usd` lifts the limit.
     /// With a `version`, a file that has changed since is refused. Gives a warning for each
     /// setting that is saved, but not in force here.
     pub async fn change_defaults(
@@ -61,7 +63,7 @@ impl Planck {
         self.change(move |core| {
             let mut edit = ConfigEdit::of(core, reach)?;
             version.map_or(Ok(()), |version| edit.file().require(&version))?;
-            let changed = apply(&mut edit, changes)?;
+            let changed = apply(&mut edit, reach, changes)?;
             if changed.is_empty() {
                 return Ok(Vec::new());
             }
@@ -77,23 +79,32 @@ impl Planck {
     }
 }
 
+fn has_default(reach: Reach, limit: &str) -> bool {
+    reach == Reach::Global && limit == "daily_usd"
+}
+
+fn stated_limit(edit: &ConfigEdit<'_>, reach: Reach, limit: &str) -> Option<f64> {
+    match edit.json.get("budget").and_then(|budget| budget.get(limit)) {
+        Some(given) => given.as_f64(),
+        None => has_default(reach, limit).then_some(DEFAULT_DAILY_USD),
+    }
+}
+
 /// Gives the settings that now differ, each with its value.
 fn apply(
     edit: &mut ConfigEdit<'_>,
+    reach: Reach,
     changes: Map<String, Value>,
 ) -> Result<Vec<(String, Value)>, Error> {
     let mut changed = Vec::new();
-    let mut set = |object: &mut Map<String, Value>, name: String, value: Value| {
-        let earlier = match value {
-            Value::Null => object.shift_remove(&name),
-            _ => object.insert(name.clone(), value.clone()),
-        };
-        changed.extend((earlier.unwrap_or_default() != value).then_some((name, value)));
-    };
     for (name, value) in changes {
         match value {
             Value::String(_) | Value::Null if NAMES.contains(&name.as_str()) => {
-                set(&mut edit.json, name, value)
+                let earlier = match value {
+                    Value::Null => edit.json.shift_remove(&name),
+                    _ => edit.json.insert(name.clone(), value.clone()),
+                };
+                changed.extend((earlier.unwrap_or_default() != value).then_some((name, value)));
             }
             Value::Object(limits) if name == "budget" => {
                 for (name, limit) in limits {
@@ -104,7 +115,15 @@ fn apply(
                                 .into(),
                         ));
                     }
-                    set(edit.object("budget")?, name, limit);
+                    if stated_limit(edit, reach, &name) == limit.as_f64() {
+                        continue;
+                    }
+                    if limit.is_null() && !has_default(reach, &name) {
+                        edit.object("budget")?.shift_remove(&name);
+                    } else {
+                        edit.object("budget")?.insert(name.clone(), limit.clone());
+                    }
+                    changed.push((name, limit));
                 }
             }
             _ => {
@@ -161,8 +180,8 @@ pub(super) fn is_in_force(config: &Config, name: &str, value: &Value) -> bool {
         }
         "utility_model" => config.utility_model.as_deref() == value.as_str(),
         "default_team" => config.default_team.as_deref() == value.as_str(),
-        "session_usd" => config.budget.session_usd == value.as_f64(),
-        _ => config.budget.daily_usd == value.as_f64(),
+        "session_usd" => config.budget.session.usd == value.as_f64(),
+        _ => config.budget.daily.usd == value.as_f64(),
     }
 }
 

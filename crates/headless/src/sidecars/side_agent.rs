@@ -75,10 +75,15 @@ impl Errand {
                 return Ok(None);
             }
         }
-        let default = session.state().await.map_err(|error| error.to_string())?.default_model;
+        let state = session.state().await.map_err(|error| error.to_string())?;
+        let mut agents = state.agents.iter().chain(&state.departed);
+        let default = match agents.find(|agent| agent.id == self.caller.agent_id) {
+            Some(agent) => agent.model.for_side_work(&state.default_model),
+            None => &state.default_model,
+        };
         let utility = config.utility_model.as_deref().map(ModelChoice::named);
         let utility = utility.and_then(|choice| config.models.resolve(&choice).ok());
-        let model = utility.map_or_else(|| config.models.resolve(&default), Ok)?;
+        let model = utility.map_or_else(|| config.models.resolve(default), Ok)?;
         let mut own = skills::tools(core, &self.team).to_vec();
         own.push(write_skill::tool(core, &session));
         let tools = core.with_sidecar_tools(own, &self.team, Some(&self.sidecar));

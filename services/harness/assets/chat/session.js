@@ -1,7 +1,7 @@
 // The page of a session.
 
 import { api, request } from "../api.js";
-import { byId } from "../dom.js";
+import { byId, report } from "../dom.js";
 import { onAction } from "./actions.js";
 import { copy } from "./clipboard.js";
 import { Composer, leaveDraft } from "./composer.js";
@@ -77,6 +77,12 @@ function openDialog(id) {
 onAction("stop", async () => {
   composer?.focus();
   await api("POST", `${path}/abort`);
+});
+onAction("raise-budget", async ({ dataset: { scope, setting = "", dollars } }) => {
+  const budget = { [setting]: Number(dollars) };
+  const { warnings } = await api("PATCH", `/defaults/${scope}`, { budget });
+  report(warnings.join(" ") || "The budget is raised. Send a message or try again to go on.");
+  dispatchEvent(new Event("outdated"));
 });
 onAction("edit", async (button) => {
   const message = await storedMessage(button);

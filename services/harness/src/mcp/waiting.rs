@@ -63,6 +63,9 @@ impl Server {
         if self.planck.has_unpriced(state) {
             report["unpriced"] = true.into();
         }
+        if state.is_cost_estimated() {
+            report["estimated"] = true.into();
+        }
         if !state.queued.is_empty() {
             report["queued_prompts"] = state.queued.len().into();
         }

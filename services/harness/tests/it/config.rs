@@ -196,7 +196,7 @@ async fn a_bad_config_gets_its_path_line_and_fix() {
 }
 
 #[tokio::test]
-async fn a_misspelt_setting_and_a_budget_that_cannot_count_are_pointed_out() {
+async fn a_misspelt_setting_is_pointed_out() {
     let dead_end = ScriptedModel::sequence([]).await;
     let project = Project::bare().with_env("HTTPS_PROXY", &dead_end.url());
     let provider =
@@ -205,7 +205,6 @@ async fn a_misspelt_setting_and_a_budget_that_cannot_count_are_pointed_out() {
     project.write("../home/.planck/config.json", format!("{config:#}"));
     let run = project.run(&["go"]).await.exited(1);
     assert_has(&run.stderr, "config.json:2: `defualt_model` is not a setting");
-    assert_has(&run.stderr, "model `m` has no known price");
 }
 
 #[tokio::test]

@@ -291,15 +291,16 @@ async fn a_failure_of_one_task_does_not_fail_another() {
 }
 
 #[tokio::test]
-async fn an_answer_that_the_output_limit_cut_is_marked_for_the_agent_that_asked() {
+async fn an_answer_that_the_output_limit_cut_reaches_the_agent_that_asked_whole() {
     let half = raw(chat_stream(&[json!({"content": "First,"})], "length"));
     let helper =
         json!({"type": "helper", "name": "kim", "system_prompt": "Help.", "model_id": "chat"});
     let lead = vec![calls("spawn_agent", helper), ask("kim", "List them"), says("ok")];
-    let model = ScriptedModel::by_model([("claude", lead), ("chat", vec![half])]).await;
+    let model =
+        ScriptedModel::by_model([("claude", lead), ("chat", vec![half, says(" second.")])]).await;
     Project::new(&model).run(&["go"]).await.ok();
     let last = model.requests_for("claude").pop().unwrap();
-    assert_eq!(last.last_result(), "First,\n[Cut off at the output limit]");
+    assert_eq!(last.last_result(), "First, second.");
 }
 
 #[tokio::test]

@@ -44,8 +44,7 @@ async fn fault_14_empty_replies_and_bare_reasoning_are_left_out_of_requests() {
         chat.prompt("one").await;
         chat.through("thinking_delta").await;
         chat.abort().await;
-        chat.ask("two").await;
-        assert_eq!(only(&chat.ask("three").await, "turn_end")["text"], "ok");
+        assert_eq!(only(&chat.ask("two").await, "turn_end")["text"], "ok");
         assert_eq!(model.requests()[2].replies(), 0, "{name}");
         model.assert_sound();
     }

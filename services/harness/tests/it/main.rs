@@ -6,6 +6,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod addresses;
+mod answers;
 mod api;
 mod approvals;
 mod autopilot;
@@ -25,6 +27,7 @@ mod focus;
 mod history;
 mod install;
 mod mcp;
+mod money;
 mod operations;
 mod orchestration;
 mod postgres;

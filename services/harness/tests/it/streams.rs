@@ -146,10 +146,25 @@ async fn a_last_event_needs_no_blank_line_and_a_finished_reply_no_done() {
 }
 
 #[tokio::test]
-async fn an_answer_cut_by_the_output_limit_says_so() {
-    let (.., run) =
-        run_chat(vec![raw(chat_stream(&[json!({"content": "It is"})], "length"))]).await;
-    assert_has(&only(&run.events(), "notice")["text"], "raise `max_tokens`");
+async fn a_stream_of_nothing_but_pings_times_out() {
+    let tries = [
+        ("claude", "event: ping\ndata: {\"type\": \"ping\"}\n\n"),
+        ("gpt", "data: {\"type\": \"keepalive\"}\n\n"),
+        ("chat", "data: {\"choices\": [{\"delta\": {\"content\": \"\"}}]}\n\n"),
+        ("gemini", ": ping\n\n"),
+    ];
+    let tries = tries.map(async |(name, ping)| {
+        let model = ScriptedModel::sequence([says("a b").then_repeats(ping), says("whole")]).await;
+        let project = Project::new(&model);
+        project.configure(|config| {
+            let providers = config["providers"].as_object_mut().unwrap();
+            providers.values_mut().for_each(|it| it["idle_timeout_ms"] = json!(1500));
+        });
+        let run = project.run(&["--model", name, "go"]).await.ok();
+        assert_has(&only(&run.events(), "retry")["reason"], "but for pings");
+        assert_eq!(run.answer(), "whole");
+    });
+    futures::future::join_all(tries).await;
 }
 
 #[tokio::test]

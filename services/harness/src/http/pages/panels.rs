@@ -2,7 +2,7 @@
 
 use askama::Template;
 use planck_headless::agent::{AgentState, AgentStatus, ModelEntry, OpenApproval};
-use planck_headless::{Budget, Days, Error, Planck};
+use planck_headless::{Budget, Days, Error, Planck, Reach};
 
 use super::activity::{Activity, ActivityView};
 use super::calls::Parts;
@@ -32,6 +32,31 @@ struct Escaped<'a>(&'a str);
 #[template(path = "chat/waiting.html")]
 struct Waiting<'a> {
     scene: &'a Scene,
+    used_up: Option<UsedUp>,
+}
+
+/// A limit that has been reached, and that the page can raise.
+struct UsedUp {
+    whose: &'static str,
+    setting: &'static str,
+    scope: &'static str,
+    limit: f64,
+    offer: f64,
+}
+
+impl UsedUp {
+    fn find(budget: &Budget, session_cost: f64) -> Option<Self> {
+        let Budget { session_usd, session_file, daily_usd, daily_file, spent_today, .. } = *budget;
+        let limits = [
+            ("This session’s", "session_usd", session_usd, session_file, session_cost),
+            ("Today’s", "daily_usd", daily_usd, daily_file, spent_today),
+        ];
+        limits.into_iter().find_map(|(whose, setting, limit, file, spent)| {
+            let limit = limit.filter(|limit| spent >= *limit)?;
+            let scope = if file? == Reach::Global { "global" } else { "workspace" };
+            Some(Self { whose, setting, scope, limit, offer: (spent + limit).ceil().max(1.0) })
+        })
+    }
 }
 
 #[derive(Template)]
@@ -51,11 +76,13 @@ impl Panels {
         let today = planck.usage(Days::latest(1), &[], 1).await?;
         let today_is_unpriced = today.iter().any(|sums| sums.unpriced_requests > 0);
         let cost = words::cost(scene.state.cost, planck.has_unpriced(&scene.state));
+        let cost = words::roughly(cost, scene.state.is_cost_estimated());
+        let used_up = UsedUp::find(&budget, scene.state.cost);
         Ok(Self {
             name: Escaped(session_name(&scene.session.info().await?.name)).to_string(),
             ending: changes::ending(scene).await?,
             activity: ActivityView { scene, activity }.to_string(),
-            waiting: Waiting { scene }.to_string(),
+            waiting: Waiting { scene, used_up }.to_string(),
             team: Team { planck, scene, models, budget, cost: &cost, today_is_unpriced }
                 .to_string(),
             cost,
@@ -117,7 +144,8 @@ impl Team<'_> {
     }
 
     fn cost_of(&self, agent: &AgentState) -> String {
-        words::cost(agent.usage.cost, self.planck.is_unpriced(agent))
+        let cost = words::cost(agent.usage.cost, self.planck.is_unpriced(agent));
+        words::roughly(cost, agent.usage.is_estimated())
     }
 
     fn is_listed(&self, model: Option<&str>) -> bool {

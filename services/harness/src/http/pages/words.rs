@@ -42,6 +42,11 @@ pub fn cost(amount: f64, unpriced: bool) -> String {
     }
 }
 
+/// `cost`, marked if it rests on an estimate.
+pub fn roughly(cost: String, is_estimated: bool) -> String {
+    if is_estimated { format!("about {cost}") } else { cost }
+}
+
 pub fn tokens(count: u64) -> String {
     match count {
         0..1_000 => count.to_string(),

@@ -83,7 +83,9 @@ pub async fn use_the_api(database: &str) {
     let server = project.serve().await;
     let kept = server.get(path).await;
     assert_eq!((&kept["prompt"], &kept["paused"]), (&json!("Anew."), &json!(true)));
-    assert_has(&kept["warnings"][0], "nothing limits what a run spends");
+    assert_eq!(kept["warnings"], json!([]));
+    project.configure(|config| config["budget"] = json!({"daily_usd": null}));
+    assert_has(&server.get(path).await["warnings"][0], "nothing limits what a run spends");
     server.ok(Method::DELETE, path, Value::Null).await;
     assert_eq!(server.get("/api/schedules").await.as_array().unwrap().len(), 1);
 }

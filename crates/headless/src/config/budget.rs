@@ -1,0 +1,104 @@
+//! The limits on spending, and which file may set them.
+
+use planck_ai::Model;
+use serde::{Deserialize, Deserializer};
+
+use super::{Config, Layer};
+use crate::Reach;
+
+pub(crate) const DEFAULT_DAILY_USD: f64 = 50.0;
+
+/// `budget` as written. A misspelt limit would be no limit, so an unknown field is an error.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an object with `session_usd` or `daily_usd`")]
+pub(super) struct Entry {
+    session_usd: Option<f64>,
+    /// `Some(None)` for `null`, which lifts the limit.
+    #[serde(deserialize_with = "present")]
+    daily_usd: Option<Option<f64>>,
+}
+
+fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<f64>>, D::Error> {
+    Option::deserialize(value).map(Some)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget {
+    pub session: Limit,
+    pub daily: Limit,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limit {
+    pub usd: Option<f64>,
+    source: Source,
+}
+
+/// Where a limit was set.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Source {
+    Default,
+    File(Reach),
+    Host,
+}
+
+impl Limit {
+    /// The file in which to change it. None if the host program set it.
+    pub fn file(&self) -> Option<Reach> {
+        match self.source {
+            Source::Default => Some(Reach::Global),
+            Source::File(reach) => Some(reach),
+            Source::Host => None,
+        }
+    }
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        let limit = |usd| Limit { usd, source: Source::Default };
+        Self { session: limit(None), daily: limit(Some(DEFAULT_DAILY_USD)) }
+    }
+}
+
+impl Budget {
+    pub fn has_limit(&self) -> bool {
+        self.session.usd.or(self.daily.usd).is_some()
+    }
+
+    /// Whether the user has set a limit, as opposed to leaving the default.
+    pub fn is_set(&self) -> bool {
+        [self.session, self.daily].iter().any(|it| it.usd.is_some() && it.source != Source::Default)
+    }
+
+    /// Whether `model` could spend money that a limit does not see. Under the default limit alone,
+    /// a local server that takes no key is assumed to be free.
+    pub fn cannot_count(&self, model: &Model, has_run_budget: bool) -> bool {
+        let may_charge = model.provider().is_public() || model.provider().has_key();
+        !model.is_priced() && (has_run_budget || self.is_set() || (self.has_limit() && may_charge))
+    }
+}
+
+impl Config {
+    /// An untrusted project can only lower a limit.
+    pub(super) fn take_budget(&mut self, [global, project, host]: &[Layer<'_>; 3]) {
+        for (layer, source) in [
+            (global, Source::File(Reach::Global)),
+            (project, Source::File(Reach::Workspace)),
+            (host, Source::Host),
+        ] {
+            let entry = &layer.file.budget;
+            for (name, given, limit) in [
+                ("budget.session_usd", entry.session_usd.map(Some), &mut self.budget.session),
+                ("budget.daily_usd", entry.daily_usd, &mut self.budget.daily),
+            ] {
+                let Some(usd) = given else { continue };
+                let is_higher = usd.unwrap_or(f64::INFINITY) > limit.usd.unwrap_or(f64::INFINITY);
+                if is_higher && !layer.trusted {
+                    self.withheld.push(name.to_owned());
+                } else {
+                    *limit = Limit { usd, source };
+                }
+            }
+        }
+    }
+}
