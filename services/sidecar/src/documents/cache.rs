@@ -9,11 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
+use super::TEXT_VERSION;
 use crate::state::private_folder;
 use crate::{blocking, sha256_hex};
 
-/// Raise it when a document's text changes.
-const VERSION: u32 = 3;
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A sweep lists the whole folder, so it does not follow every entry.
@@ -47,7 +46,7 @@ impl Cache {
             Source::Own => "own",
             Source::Tika => "tika",
         };
-        let path = self.folder.join(format!("{hash}.{VERSION}.{source}"));
+        let path = self.folder.join(format!("{hash}.{TEXT_VERSION}.{source}"));
         let kept = path.clone();
         if let Ok(Some(text)) = blocking(move || Ok(load(&kept))).await {
             return Ok(text);

@@ -28,6 +28,8 @@ use crate::{Settings, blocking, lock, sha256_hex};
 
 /// As for an upload, so that whatever can be attached can be read.
 pub const MAX_DOCUMENT_BYTES: usize = 100 << 20;
+/// Raise it when a document's text changes. What was cached or indexed before is then made anew.
+pub const TEXT_VERSION: u64 = 4;
 /// A longer text is cut, and says so.
 const MAX_TEXT_BYTES: usize = 20_000_000;
 

@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 /// After a timeout, so that the next pages of the document do not each wait as long.
 const REST: Duration = Duration::from_secs(60);
 const MAX_ANSWER_BYTES: usize = 5 * MAX_TEXT_BYTES;
-const MAX_EMBEDDED: usize = 200;
+pub const MAX_EMBEDDED: usize = 200;
 
 pub struct Tika {
     url: String,

@@ -11,6 +11,7 @@ use url::Url;
 
 use super::network::Route;
 use super::shown;
+use crate::documents::TEXT_VERSION;
 use crate::index::Index;
 use crate::{blocking, sha256_hex};
 
@@ -60,11 +61,13 @@ pub async fn keep(index: &Index, key: &str, page: Arc<Fetched>) {
     }
 }
 
-/// A login gets its own copy, and is not stored. Nor does a copy outlive a rule or a denial.
+/// A login gets its own copy, and is not stored. Nor does a copy outlive a rule, a denial, or
+/// the extractor that wrote it.
 pub fn key(url: &Url, route: &Route) -> String {
     let bare = shown(url);
     let login = (bare != *url).then(|| sha256_hex(url.as_str().as_bytes()));
     let ruled = route.has_rule(url).then(|| "ruled".to_owned());
     let denying = route.policy.denies_unmatched.then(|| "denying".to_owned());
-    Vec::from_iter([Some(bare.into()), login, ruled, denying].into_iter().flatten()).join(" ")
+    let words = [Some(bare.into()), Some(TEXT_VERSION.to_string()), login, ruled, denying];
+    Vec::from_iter(words.into_iter().flatten()).join(" ")
 }

@@ -1,10 +1,16 @@
 //! The child process that turns one document into text. Nothing here runs in the sidecar itself.
 
+mod charts;
+mod embedded;
+mod equations;
+mod extras;
 mod layout;
 mod number_format;
+mod numbering;
 mod office;
 mod office_repair;
 mod open_document;
+mod package;
 mod pdf;
 mod pdf_cjk;
 mod pdf_content;
@@ -21,19 +27,25 @@ use std::io::{self, BufWriter, Cursor, Read, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
-use zip::ZipArchive;
-use zip::result::ZipError;
-
+use self::extras::Extras;
+use self::package::Package;
 use super::MAX_TEXT_BYTES;
 use super::fault::Fault;
 use crate::confine::confine;
 
 pub const MAX_CPU_SECONDS: u64 = 60;
 const MAX_MEMORY_BYTES: u64 = 1 << 30;
-/// What one part of a package may unpack to.
-const MAX_PART_BYTES: u64 = 400 << 20;
 
-type Package<'a> = ZipArchive<Cursor<&'a [u8]>>;
+/// Parts that hold no text, by a piece of their path, and what the result calls them.
+const UNREAD_PARTS: &[(&str, &str)] = &[
+    ("/activeX/", "form controls"),
+    ("/ctrlProps/", "form controls"),
+    ("/ink/", "handwriting"),
+    ("/vbaProject", "macros"),
+    ("Basic/", "macros"),
+    ("Media/", "sound or video"),
+];
+const RECORDINGS: &[&str] = &["avi", "m4a", "m4v", "mov", "mp3", "mp4", "mpg", "wav", "wma", "wmv"];
 
 /// Takes a document on standard input, and prints a `Result<String, Fault>` as JSON.
 pub fn run_helper(arguments: &[OsString]) -> ExitCode {
@@ -42,7 +54,7 @@ pub fn run_helper(arguments: &[OsString]) -> ExitCode {
     let answer = || -> io::Result<()> {
         let mut content = Vec::new();
         io::stdin().read_to_end(&mut content)?;
-        let text = surviving(|| extract(job, &content))
+        let text = surviving(|| extract(job, &content, 0))
             .unwrap_or_else(|| Err(Fault::corrupt("the parser gave up")));
         let mut output = BufWriter::new(io::stdout().lock());
         serde_json::to_writer(&mut output, &text.map(tidy))?;
@@ -55,54 +67,46 @@ pub fn too_much_memory() -> Fault {
     Fault::Excessive(format!("{} GiB of memory", MAX_MEMORY_BYTES >> 30))
 }
 
-fn extract(job: &str, content: &[u8]) -> Result<String, Fault> {
+/// `depth` is the number of files that this one is embedded in.
+fn extract(job: &str, content: &[u8], depth: usize) -> Result<String, Fault> {
     match job {
         "pdf" => pdf::text(content),
-        "zip" => package(content),
-        "compound" => office::compound(content),
+        "zip" => zipped(content, Extras::new(depth)),
+        "compound" => office::compound(content, depth),
         "rtf" => Err(Fault::NeedsTika("RTF".to_owned())),
         "tika" => tika_answer::text(content),
         _ => Err(Fault::NotADocument),
     }
 }
 
-fn package(content: &[u8]) -> Result<String, Fault> {
-    let mut package = ZipArchive::new(Cursor::new(content)).map_err(Fault::corrupt)?;
-    let has = |folder: &str| {
-        let is_in = |name: &[u8]| name.starts_with(folder.as_bytes());
-        package.file_names_raw().any(is_in)
-    };
-    let has_images = ["Pictures/", "word/media/", "ppt/media/", "xl/media/"].into_iter().any(has);
-    let (is_locked, is_open_document) = (has("encrypted-package"), has("content.xml"));
-    let folders = ["word/", "xl/", "ppt/"].map(has);
-    let repaired = office_repair::repaired(&mut package);
-    let content = repaired.as_deref().unwrap_or(content);
-    let text = match folders {
-        [true, ..] => word::docx(content),
-        [_, true, _] => office::xlsx(content, &mut package),
-        [.., true] => office::pptx(content),
+fn zipped(content: &[u8], mut extras: Extras) -> Result<String, Fault> {
+    let mut package = Package::new(Cursor::new(content)).map_err(Fault::corrupt)?;
+    let names = package::names(&package);
+    let has = |folder: &str| names.iter().any(|name| name.starts_with(folder));
+    let text = match ["word/", "xl/", "ppt/"].map(has) {
+        [true, ..] => word::docx(content, &mut package, &mut extras),
+        [_, true, _] => office::xlsx(content, &mut package, &mut extras),
+        [.., true] => office::pptx(content, &mut package, &mut extras),
         // LibreOffice can encrypt the whole package as one part.
-        _ if is_locked => Err(Fault::Encrypted),
-        _ if is_open_document => open_document::text(&mut package),
+        _ if has("encrypted-package") => Err(Fault::Encrypted),
+        _ if has("content.xml") => open_document::text(&mut package, &mut extras),
         _ => Err(Fault::NotADocument),
     }?;
-    if has_images && !has_words(&text) {
-        Err(Fault::ImageOnly)
-    } else {
-        Ok(scripts::spelled(&text))
+    let unread = Vec::from_iter(names.iter().filter_map(|name| unread_kind(name)));
+    if unread.contains(&"images") && !has_words(&text) {
+        return Err(Fault::ImageOnly);
     }
+    unread.into_iter().for_each(|kind| extras.leave_out(kind));
+    Ok(extras.finish(&scripts::spelled(&text)))
 }
 
-/// Empty if there is no such part.
-fn part(package: &mut Package, name: &str) -> Result<String, Fault> {
-    match package.by_name(name) {
-        Ok(part) if part.size() > MAX_PART_BYTES => {
-            Err(Fault::Excessive(format!("{} MiB once unpacked", MAX_PART_BYTES >> 20)))
-        }
-        Ok(part) => io::read_to_string(part.take(MAX_PART_BYTES)).map_err(Fault::corrupt),
-        Err(ZipError::FileNotFound) => Ok(String::new()),
-        Err(error) => Err(Fault::corrupt(error)),
+fn unread_kind(part: &str) -> Option<&'static str> {
+    let (_, extension) = part.rsplit_once('.')?;
+    if part.starts_with("Pictures/") || part.split('/').any(|folder| folder == "media") {
+        let is_recording = RECORDINGS.contains(&extension.to_ascii_lowercase().as_str());
+        return Some(if is_recording { "sound or video" } else { "images" });
     }
+    UNREAD_PARTS.iter().find(|(piece, _)| part.contains(piece)).map(|(_, kind)| *kind)
 }
 
 /// Whether there is more than the marks of pages and images.

@@ -5,14 +5,20 @@ use std::io::Cursor;
 
 use office_oxide::cfb::CfbReader;
 use office_oxide::pptx::PptxDocument;
+use office_oxide::xlsx::worksheet::HyperlinkTarget;
 use office_oxide::xlsx::{Cell, CellValue, SheetState, Worksheet, XlsxDocument, numfmt};
 
+use super::extras::Extras;
+use super::office_repair::repaired;
+use super::package::{self, Package, Relations, part};
 use super::tables::{self, Row};
-use super::{Package, number_format, part, word, xml};
+use super::word::Lists;
+use super::{charts, embedded, number_format, word, xml};
 use crate::documents::fault::Fault;
 
-pub fn pptx(content: &[u8]) -> Result<String, Fault> {
-    let deck = PptxDocument::from_reader(Cursor::new(content)).map_err(unopened)?;
+pub fn pptx(content: &[u8], package: &mut Package, extras: &mut Extras) -> Result<String, Fault> {
+    let content = repaired(content, package, &mut Lists::default(), extras)?;
+    let deck = PptxDocument::from_reader(Cursor::new(&*content)).map_err(unopened)?;
     let mut blocks = Vec::new();
     for (index, slide) in deck.slides.iter().enumerate() {
         let (number, text) = (index + 1, deck.slide_to_markdown(index).unwrap_or_default());
@@ -22,18 +28,40 @@ pub fn pptx(content: &[u8]) -> Result<String, Fault> {
         let rest = text.strip_prefix(&made_up).filter(|it| it.is_empty() || it.starts_with('\n'));
         blocks.push(unescaped(rest.unwrap_or(&text).trim()));
     }
+    blocks.push(master(deck.master_static_text()));
     Ok(joined(blocks, &deck.unreadable_parts))
 }
 
-pub fn xlsx(content: &[u8], package: &mut Package) -> Result<String, Fault> {
-    let book = XlsxDocument::from_reader(Cursor::new(content)).map_err(unopened)?;
+/// The text that slides show from their masters and layouts, such as a notice on each.
+pub fn master(texts: Vec<String>) -> String {
+    match texts.is_empty() {
+        true => String::new(),
+        false => format!("[Slide master]\n\n{}", texts.join("\n\n")),
+    }
+}
+
+pub fn xlsx(content: &[u8], package: &mut Package, extras: &mut Extras) -> Result<String, Fault> {
+    let content = repaired(content, package, &mut Lists::default(), extras)?;
+    let book = XlsxDocument::from_reader(Cursor::new(&*content)).map_err(unopened)?;
     if let ([], [(_, why), ..]) = (&book.worksheets[..], &book.unreadable_sheets[..]) {
         return Err(unopened(why));
     }
     let (mut blocks, anchors) = (Vec::new(), comment_anchors(package));
+    let parts = sheet_parts(package);
     for (index, sheet) in book.worksheets.iter().enumerate() {
         blocks.push(tables::sheet_mark(index + 1, &sheet.name, sheet.state != SheetState::Visible));
+        let margins = sheet.header_footer.active(&sheet.name).into_iter().enumerate();
+        blocks.extend(margins.filter_map(|(index, text)| {
+            tables::margin(if index < 3 { "Header" } else { "Footer" }, &text?, &sheet.name)
+        }));
         blocks.push(tables::sheet(&rows(&book, sheet)));
+        blocks.extend(sheet.hyperlinks.iter().filter_map(|link| match &link.target {
+            HyperlinkTarget::External(to) => Some(format!("[Link on {}: {to}]", link.cell_ref)),
+            HyperlinkTarget::Internal(_) => None,
+        }));
+        if sheet.comments_truncated {
+            extras.leave_out("some comments");
+        }
         for comment in sheet.comments.iter() {
             let mut here = anchors.get(&comment.cell_ref).into_iter().flatten();
             let text = here.find_map(|anchor| comment.text.strip_suffix(anchor));
@@ -41,10 +69,41 @@ pub fn xlsx(content: &[u8], package: &mut Package) -> Result<String, Fault> {
             blocks.push(format!("[Comment on {}: {text}]", comment.cell_ref));
         }
         blocks.extend(sheet.text_shapes.iter().map(|shape| shape.text.trim().to_owned()));
-        blocks.extend(sheet.chart_text.iter().map(|text| text.trim().to_owned()));
+        let objects = parts.get(&sheet.name).map(|part| objects(package, part, extras.depth));
+        blocks.extend(objects.into_iter().flatten());
         blocks.extend(sheet.damage.iter().map(|why| format!("[This sheet is corrupt: {why}]")));
     }
-    Ok(joined(blocks, &book.unreadable_sheets))
+    Ok(joined(blocks, &[&book.unreadable_sheets[..], &book.unreadable_parts].concat()))
+}
+
+/// The part of each sheet, by the sheet's name.
+fn sheet_parts(package: &mut Package) -> HashMap<String, String> {
+    let main = Relations::of(package, "").first("officeDocument").to_owned();
+    let (relations, source) = (Relations::of(package, &main), part(package, &main));
+    let Ok((book, _)) = xml::parse(source.as_deref().unwrap_or_default()) else {
+        return HashMap::new();
+    };
+    let entry = |sheet: &xml::Element| {
+        Some((sheet.attribute("name")?.into(), relations.target(sheet.attribute("id")).into()))
+    };
+    book.find(&["sheet"]).into_iter().filter_map(entry).collect()
+}
+
+/// A sheet's charts, SmartArt and embedded files.
+fn objects(package: &mut Package, sheet: &str, depth: usize) -> Vec<String> {
+    let (own, mut blocks) = (Relations::of(package, sheet), Vec::new());
+    let drawing = Relations::of(package, own.first("drawing"));
+    for name in drawing.targets(&["chart", "chartEx"]) {
+        blocks.push(charts::chart(package, name));
+    }
+    for name in drawing.targets(&["diagramData"]) {
+        blocks.push(charts::smart_art(package, name));
+    }
+    for name in own.targets(&["oleObject", "package"]) {
+        let content = package::bytes(package, name).unwrap_or_default();
+        blocks.push(embedded::object(&content, name, depth));
+    }
+    blocks
 }
 
 /// By cell, the numbers that place a comment's box. The library appends them to its text.
@@ -136,13 +195,13 @@ fn joined(mut blocks: Vec<String>, unreadable: &[(String, String)]) -> String {
     blocks.join("\n\n")
 }
 
-pub fn compound(content: &[u8]) -> Result<String, Fault> {
+pub fn compound(content: &[u8], depth: usize) -> Result<String, Fault> {
     let file = CfbReader::new(Cursor::new(content)).map_err(Fault::corrupt)?;
     let has = |names: &[&str]| names.iter().any(|name| file.has_stream(name));
     if has(&["EncryptedPackage"]) {
         Err(Fault::Encrypted)
     } else if has(&["WordDocument"]) {
-        word::doc(content)
+        word::doc(content, depth)
     } else if has(&["Workbook", "Book", "PowerPoint Document"]) {
         // The library opens these, but gets times wrong and drops tables and notes.
         Err(Fault::NeedsTika("in a format of Office before 2007".to_owned()))

@@ -33,6 +33,13 @@ pub fn sheet_mark(number: usize, name: &str, is_hidden: bool) -> String {
     format!("[Sheet {number}: {name}{}]", if is_hidden { " (hidden)" } else { "" })
 }
 
+/// A sheet's printed header or footer. `None` for the usual ones: its name, or a page number.
+pub fn margin(kind: &str, text: &str, sheet: &str) -> Option<String> {
+    let text = Vec::from_iter(text.split_whitespace()).join(" ");
+    let is_usual = ["", sheet, "Page 1", "Page &[Page]"].contains(&text.as_str());
+    (!is_usual).then(|| format!("[{kind}: {text}]"))
+}
+
 /// Empty rows and columns are left out, so the others are labelled as in a spreadsheet.
 pub fn sheet(rows: &[Row]) -> String {
     let cells = || rows.iter().flat_map(|row| &row.cells);
@@ -81,7 +88,7 @@ fn line<'a>(cells: impl Iterator<Item = &'a str>) -> String {
     cells.fold("|".to_owned(), |line, cell| line + " " + &one_line(cell) + " |")
 }
 
-fn one_line(cell: &str) -> String {
+pub fn one_line(cell: &str) -> String {
     let lines = cell.lines().map(str::trim).filter(|line| !line.is_empty());
     Vec::from_iter(lines).join("<br>").replace('|', "\\|")
 }

@@ -1,10 +1,12 @@
 //! Turns the answer of Tika's `/rmeta` into the text that the extractors would write.
 
+use office_oxide::xlsx::worksheet::SheetHeaderFooter;
 use serde_json::{Map, Value};
 
 use super::xml::{self, Element, Node};
-use super::{has_words, tables};
+use super::{has_words, office, tables};
 use crate::documents::fault::Fault;
+use crate::documents::tika::MAX_EMBEDDED;
 
 const MAX_SPAN: usize = 100;
 
@@ -19,6 +21,8 @@ struct Writer {
     /// How many pages, slides or sheets have begun.
     pages: usize,
     page_word: &'static str,
+    /// The distinct texts of the slides' masters.
+    masters: Vec<String>,
 }
 
 pub fn text(answer: &[u8]) -> Result<String, Fault> {
@@ -36,6 +40,9 @@ pub fn text(answer: &[u8]) -> Result<String, Fault> {
     }
     if !has_words(&text) {
         return Err(if failed { Fault::corrupt("Tika failed") } else { Fault::ImageOnly });
+    }
+    if embedded.len() >= MAX_EMBEDDED {
+        text += &format!("\n\n[Embedded files after the first {MAX_EMBEDDED} are left out.]");
     }
     if field(document, "EXCEPTION:write_limit_reached").is_some() {
         text += "\n\n[The text is cut here. Split the document to read the rest.]";
@@ -74,6 +81,8 @@ fn content(entry: &Entry) -> Result<String, Fault> {
 impl Writer {
     fn finish(mut self, between: &str) -> String {
         self.end_block();
+        let masters = std::mem::take(&mut self.masters);
+        self.push(office::master(masters));
         self.blocks.join(between)
     }
 
@@ -138,7 +147,10 @@ impl Writer {
             }
             ("p", "annotation") => self.push(format!("[Comment: {}]", within(element, " "))),
             // The codes of a printed sheet's header, such as `&"Arial"&12Page &P`.
-            ("p", _) if self.page_word == "Sheet" && element.text().starts_with('&') => {}
+            ("p", _) if self.page_word == "Sheet" && element.text().starts_with('&') => {
+                let text = SheetHeaderFooter::text(&element.text(), "");
+                self.blocks.extend(tables::margin("Header or footer", &text, ""));
+            }
             ("div", "page" | "slide-content") if self.page_word != "Sheet" => {
                 self.pages += 1;
                 self.push(format!("[{} {}]", self.page_word, self.pages));
@@ -152,8 +164,14 @@ impl Writer {
                     format!("> **Notes:**\n> {notes}")
                 });
             }
-            // The same words on every slide, and the names of parts that have entries of their own.
-            ("div", "slide-master-content" | "package-entry") => {}
+            ("div", "slide-master-content") => {
+                let text = within(element, "\n\n");
+                if text.contains(char::is_alphanumeric) && !self.masters.contains(&text) {
+                    self.masters.push(text);
+                }
+            }
+            // The names of parts that have entries of their own.
+            ("div", "package-entry") => {}
             _ => self.write(element),
         }
     }

@@ -81,6 +81,21 @@ impl<'a> Element<'a> {
         })
     }
 
+    pub fn child(&self, name: &str) -> Option<&Element<'a>> {
+        self.children().find(|child| child.name() == name)
+    }
+
+    /// The `val` of a child, which is how Office writes a property.
+    pub fn value(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.child(name)?.attribute("val")
+    }
+
+    /// Whether a child switches such a property on.
+    pub fn is_on(&self, name: &str) -> bool {
+        self.child(name).is_some()
+            && !matches!(self.value(name).as_deref(), Some("0" | "false" | "off"))
+    }
+
     pub fn text(&self) -> String {
         let text = |node: &Node| match node {
             Node::Element(element) => element.text(),

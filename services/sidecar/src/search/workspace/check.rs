@@ -13,7 +13,7 @@ use super::rules::Rules;
 use super::walk::{MAX_DEPTH, MAX_FILES, Walk};
 use super::watcher::Watcher;
 use super::{file, path, source};
-use crate::documents::Documents;
+use crate::documents::{Documents, TEXT_VERSION};
 use crate::index::{Load, Snapshot, Writer};
 use crate::search::finder::Finder;
 use crate::{Settings, lock};
@@ -52,8 +52,9 @@ struct Change {
 
 impl Shared {
     /// Tika reads more than the built-in extractors, so its coming or going changes the stamp.
+    /// So does a change in the extractors.
     pub fn document_stamp(&self, stamp: u64) -> u64 {
-        stamp ^ (u64::from(self.settings.tika_url.is_some()) << 1)
+        stamp ^ (u64::from(self.settings.tika_url.is_some()) << 1) ^ (TEXT_VERSION << 2)
     }
 }
 

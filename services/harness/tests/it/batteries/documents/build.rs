@@ -88,29 +88,44 @@ pub fn ods(rows: &str) -> Vec<u8> {
     ))
 }
 
-/// A package whose first part is the main one, and refers to the second as a `relation`.
-fn office(parts: &[(&str, &str)], relation: &str) -> Vec<u8> {
-    let relations = |kind: &str, target: &str| {
-        format!(
-            "<Relationships xmlns='http://schemas.openxmlformats.org/package/2006/relationships'>\
-             <Relationship Id='r1' Type='{RELATIONS}/{kind}' Target='/{target}'/></Relationships>"
-        )
-    };
+/// The relations of a part, each a type and a part. Their ids are `r1`, `r2` and so on.
+pub fn relations(all: &[(&str, &str)]) -> String {
+    let all = String::from_iter(all.iter().zip(1..).map(|((kind, target), id)| {
+        format!("<Relationship Id='r{id}' Type='{RELATIONS}/{kind}' Target='/{target}'/>")
+    }));
+    let space = "xmlns='http://schemas.openxmlformats.org/package/2006/relationships'";
+    format!("<Relationships {space}>{all}</Relationships>")
+}
+
+/// A package whose first part is the main one, and refers to the next ones as these `kinds`.
+fn office(parts: &[(&str, &str)], kinds: &[&str]) -> Vec<u8> {
     let types = "<Types xmlns='http://schemas.openxmlformats.org/package/2006/content-types'>\
                  <Default Extension='xml' ContentType='application/xml'/></Types>";
-    let (outer, inner) = (relations("officeDocument", parts[0].0), relations(relation, parts[1].0));
+    let inner = Vec::from_iter(kinds.iter().zip(&parts[1..]).map(|(kind, part)| (*kind, part.0)));
+    let (outer, inner) = (relations(&[("officeDocument", parts[0].0)]), relations(&inner));
     let inner_name = parts[0].0.replace('/', "/_rels/") + ".rels";
     let frame = [("[Content_Types].xml", types), ("_rels/.rels", &outer), (&inner_name, &inner)];
     zip(&[&frame, parts].concat())
 }
 
+/// A part of a DOCX.
+pub fn word_part(root: &str, content: &str) -> String {
+    let space = "xmlns:w='http://schemas.openxmlformats.org/wordprocessingml/2006/main'";
+    format!("<w:{root} {space} xmlns:r='{RELATIONS}'>{content}</w:{root}>")
+}
+
 /// It has the footnote 7.
 pub fn docx(body: &str) -> Vec<u8> {
-    let space = "xmlns:w='http://schemas.openxmlformats.org/wordprocessingml/2006/main'";
-    let document = format!("<w:document {space}><w:body>{body}</w:body></w:document>");
     let note = "<w:footnote w:id='7'><w:p><w:r><w:t>A note.</w:t></w:r></w:p></w:footnote>";
-    let notes = format!("<w:footnotes {space}>{note}</w:footnotes>");
-    office(&[("word/document.xml", &document), ("word/footnotes.xml", &notes)], "footnotes")
+    docx_with(body, &[("footnotes", "word/footnotes.xml", &word_part("footnotes", note))])
+}
+
+/// Each of `parts` is a type of relation, a name and a content. Their ids are from `r1` on.
+pub fn docx_with(body: &str, parts: &[(&str, &str, &str)]) -> Vec<u8> {
+    let document = word_part("document", &format!("<w:body>{body}</w:body>"));
+    let (kinds, mut parts): (Vec<_>, Vec<_>) = parts.iter().map(|it| (it.0, (it.1, it.2))).unzip();
+    parts.insert(0, ("word/document.xml", &document));
+    office(&parts, &kinds)
 }
 
 /// Its styles from 1 on are a postal code, a duration, and a day with a time.
@@ -120,10 +135,14 @@ pub fn xlsx(rows: &str) -> Vec<u8> {
 
 /// Its first shared string is 2¹⁰.
 pub fn xlsx_with_formats(rows: &str, codes: &[&str]) -> Vec<u8> {
+    xlsx_with(&format!("<sheetData>{rows}</sheetData>"), codes, &[])
+}
+
+pub fn xlsx_with(sheet: &str, codes: &[&str], more: &[(&str, &str)]) -> Vec<u8> {
     let space = "xmlns='http://schemas.openxmlformats.org/spreadsheetml/2006/main'";
     let sheets = "<sheets><sheet name='Wide' sheetId='1' r:id='r1'/></sheets>";
     let book = format!("<workbook {space} xmlns:r='{RELATIONS}'>{sheets}</workbook>");
-    let sheet = format!("<worksheet {space}><sheetData>{rows}</sheetData></worksheet>");
+    let sheet = format!("<worksheet {space} xmlns:r='{RELATIONS}'>{sheet}</worksheet>");
     let codes = codes.iter().zip(164..);
     let (formats, uses): (String, String) = codes
         .map(|(code, id)| {
@@ -137,28 +156,37 @@ pub fn xlsx_with_formats(rows: &str, codes: &[&str]) -> Vec<u8> {
     let styles = format!("<styleSheet {space}>{styles}</styleSheet>");
     let power = "<r><t>2</t></r><r><rPr><vertAlign val='superscript'/></rPr><t>10</t></r>";
     let strings = format!("<sst {space}><si>{power}</si></sst>");
-    office(
-        &[
-            ("xl/workbook.xml", &book),
-            ("xl/worksheets/sheet1.xml", &sheet),
-            ("xl/styles.xml", &styles),
-            ("xl/sharedStrings.xml", &strings),
-        ],
-        "worksheet",
-    )
+    let parts = [
+        ("xl/workbook.xml", &*book),
+        ("xl/worksheets/sheet1.xml", &sheet),
+        ("xl/styles.xml", &styles),
+        ("xl/sharedStrings.xml", &strings),
+    ];
+    office(&[&parts, more].concat(), &["worksheet"])
 }
 
 pub fn pptx(text: &str) -> Vec<u8> {
-    let spaces = format!(
-        "xmlns:p='http://schemas.openxmlformats.org/presentationml/2006/main' \
-         xmlns:a='http://schemas.openxmlformats.org/drawingml/2006/main' xmlns:r='{RELATIONS}'"
-    );
-    let list = "<p:sldIdLst><p:sldId id='256' r:id='r1'/></p:sldIdLst>";
-    let deck = format!("<p:presentation {spaces}>{list}</p:presentation>");
-    let shape =
-        format!("<p:sp><p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody></p:sp>");
-    let slide = format!("<p:sld {spaces}><p:cSld><p:spTree>{shape}</p:spTree></p:cSld></p:sld>");
-    office(&[("ppt/presentation.xml", &deck), ("ppt/slides/slide1.xml", &slide)], "slide")
+    pptx_with(&text_shape(text), &[])
+}
+
+pub fn text_shape(text: &str) -> String {
+    format!("<p:sp><p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody></p:sp>")
+}
+
+/// A part of a PPTX.
+pub fn slide_part(root: &str, content: &str) -> String {
+    format!(
+        "<p:{root} xmlns:p='http://schemas.openxmlformats.org/presentationml/2006/main' \
+         xmlns:a='http://schemas.openxmlformats.org/drawingml/2006/main' \
+         xmlns:r='{RELATIONS}'>{content}</p:{root}>"
+    )
+}
+
+pub fn pptx_with(shapes: &str, more: &[(&str, &str)]) -> Vec<u8> {
+    let deck = slide_part("presentation", "<p:sldIdLst><p:sldId id='256' r:id='r1'/></p:sldIdLst>");
+    let slide = slide_part("sld", &format!("<p:cSld><p:spTree>{shapes}</p:spTree></p:cSld>"));
+    let parts = [("ppt/presentation.xml", &*deck), ("ppt/slides/slide1.xml", &slide)];
+    office(&[&parts, more].concat(), &["slide"])
 }
 
 /// `package`, whose directory now says that its `part` unpacks to 3 GiB.

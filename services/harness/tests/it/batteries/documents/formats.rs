@@ -177,6 +177,25 @@ async fn text_is_cached_by_content_and_a_damaged_entry_is_rebuilt() {
 }
 
 #[tokio::test]
+async fn text_that_an_earlier_extractor_cached_is_not_used() {
+    let project = project();
+    project.write("a.pdf", pdf(&[&showing("whole")]));
+    project.write("b.pdf", pdf(&[&showing("spl it")]));
+    let (folder, batteries) =
+        (project.workspace().state_dir().join("documents"), project.batteries().await);
+    let take_entry = async |name| {
+        read(&batteries, name).await;
+        let entry = fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
+        let content = fs::read(&entry).unwrap();
+        fs::remove_file(&entry).unwrap();
+        (entry, content)
+    };
+    let ((entry, _), (_, stale)) = (take_entry("a.pdf").await, take_entry("b.pdf").await);
+    fs::write(entry.with_extension("").with_extension("3.own"), stale).unwrap();
+    assert_has(&read(&batteries, "a.pdf").await, "whole");
+}
+
+#[tokio::test]
 async fn the_cache_drops_what_was_used_longest_ago() {
     let project = project();
     let folder = project.workspace().state_dir().join("documents");

@@ -2,6 +2,9 @@
 
 use stand_ins::tika::application;
 
+use super::build::docx_with;
+use super::numbering::{CONTRACT, contract};
+use super::objects::{RUBY, RUBY_TEXT, docx_with_chart};
 use super::tika::with_tika;
 use super::{
     COSTS, COSTS_TEXT, REPORT, REPORT_TEXT, TALK, TALK_TEXT, assert_in_order, project, read,
@@ -78,7 +81,7 @@ async fn all_seven_formats_are_read_and_their_halves_are_corrupt() {
     ];
     convert(&project, &saves).await;
     let batteries = project.batteries().await;
-    for name in ["report.docx", "report.odt"] {
+    for name in ["report.docx", "report.odt", "report.doc"] {
         let text = read(&batteries, name).await;
         assert_in_order(&text, REPORT_TEXT);
         assert!(!text.contains("Struck out"), "{text}");
@@ -86,9 +89,6 @@ async fn all_seven_formats_are_read_and_their_halves_are_corrupt() {
     let pdf = ["[Page 1]", "# Harbour report", "crème brûlée", "港口报告已经完成", "East\t12 m"];
     let end = ["the final figures", "Closed on Mondays", "[Page 2]", "The second page"];
     assert_in_order(&read(&batteries, "report.pdf").await, &[&pdf[..], &end].concat());
-    let doc =
-        ["# Harbour report", "crème brûlée", "港口报告", "| East | 12 m |", "Closed on Mondays"];
-    assert_in_order(&read(&batteries, "report.doc").await, &doc);
     assert_has(&refusal(&batteries, "costs.xls").await, "TIKA_URL");
     let same = [("costs.xlsx", COSTS_TEXT), ("costs.ods", COSTS_TEXT)];
     for (name, text) in same.into_iter().chain([("talk.pptx", TALK_TEXT), ("talk.odp", TALK_TEXT)])
@@ -102,6 +102,35 @@ async fn all_seven_formats_are_read_and_their_halves_are_corrupt() {
         project.write(name, &whole[..whole.len() / 2]);
         assert_has(&refusal(&batteries, name).await, "corrupt or cut short");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs LibreOffice"]
+async fn clause_numbers_ruby_and_charts_are_the_same_in_each_format() {
+    let project = project();
+    project.write("contract.docx", contract());
+    project.write("ruby.docx", docx_with(RUBY, &[]));
+    project.write("chart.docx", docx_with_chart());
+    let saves = [
+        ["contract.docx", "contract.doc", "MS Word 97", ""],
+        ["contract.docx", "contract.odt", "writer8", ""],
+        ["contract.docx", "contract.txt", "Text", ""],
+        ["ruby.docx", "ruby.doc", "MS Word 97", ""],
+        ["ruby.docx", "ruby.odt", "writer8", ""],
+        ["chart.docx", "chart.doc", "MS Word 97", ""],
+        ["chart.docx", "chart.odt", "writer8", ""],
+    ];
+    convert(&project, &saves).await;
+    let batteries = project.batteries().await;
+    // The text file has the numbers that LibreOffice shows.
+    for name in ["contract.txt", "contract.doc", "contract.odt"] {
+        assert_in_order(&read(&batteries, name).await, &CONTRACT.map(|(.., shown)| shown));
+    }
+    for name in ["ruby.doc", "ruby.odt"] {
+        assert_eq!(read(&batteries, name).await, RUBY_TEXT, "{name}");
+    }
+    assert_in_order(&read(&batteries, "chart.odt").await, &["[Chart: Landings]", "| May | 1200 |"]);
+    assert_in_order(&read(&batteries, "chart.doc").await, &["[The embedded ", " is left out.]"]);
 }
 
 #[tokio::test]

@@ -4,6 +4,8 @@ pub mod build;
 mod faults;
 mod formats;
 mod libreoffice;
+mod numbering;
+mod objects;
 mod paths;
 pub mod tika;
 mod values;

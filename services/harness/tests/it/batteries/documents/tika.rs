@@ -112,6 +112,18 @@ async fn tika_takes_rtf_but_no_image_and_a_cut_answer_says_so() {
 }
 
 #[tokio::test]
+async fn a_master_is_given_once_and_embedded_files_past_the_limit_are_named() {
+    let slide =
+        "<div class='slide-content'>Plan</div><div class='slide-master-content'>Draft</div>";
+    let deck = json!({"X-TIKA:content": xhtml(&slide.repeat(2)), "Content-Type": "powerpoint"});
+    let answer = json!([vec![deck], vec![json!({}); 200]].concat());
+    let (project, _) = scripted(vec![(StatusCode::OK, answer.to_string())]).await;
+    project.write("a.pdf", pdf(&["/I Do"]));
+    let end = "[Slide 2]\n\nPlan\n\n[Slide master]\n\nDraft\n\n[Embedded files after the first 200";
+    assert_has(&read(&project.batteries().await, "a.pdf").await, end);
+}
+
+#[tokio::test]
 async fn a_server_with_only_the_text_route_is_asked_there() {
     let answer = json!([{"X-TIKA:content": "\n\n5 < 7 & Vec<T>\nnext\n"}]).to_string();
     let routes = Router::new().route("/rmeta/text", put(async move |_: Bytes| answer));

@@ -22,6 +22,14 @@ async fn merged_cells_leave_the_others_in_their_columns() {
 }
 
 #[tokio::test]
+async fn a_table_in_a_cell_adds_no_columns() {
+    let text = |text| format!("<w:p><w:r><w:t>{text}</w:t></w:r></w:p>");
+    let table = |a, b| format!("<w:tbl><w:tr><w:tc>{a}</w:tc><w:tc>{b}</w:tc></w:tr></w:tbl>");
+    let outer = table(table(text("1"), text("2")), text("3"));
+    assert_has(&text_of("a.docx", docx(&outer)).await, "| 1 \\| 2 | 3 |\n| --- | --- |\n");
+}
+
+#[tokio::test]
 async fn a_number_is_shown_in_its_format_or_bare() {
     let afternoon = 14.5 / 24.0;
     let cases = [
@@ -118,11 +126,10 @@ async fn hebrew_in_a_pdf_is_in_reading_order() {
 }
 
 #[tokio::test]
-async fn a_slide_marks_its_chart_and_drops_placeholders() {
+async fn a_slide_names_a_missing_object_and_drops_placeholders() {
     let odp = "<document><body><presentation><page><frame><object href='./Object 1'/></frame><notes>\
                <p>Smile</p><p><page-number>&lt;number&gt;</page-number></p></notes></page>\
                </presentation></body></document>";
-    let expected =
-        "[Slide 1]\n\n[An embedded chart, formula or file is left out.]\n\n> **Notes:**\n> Smile\n";
+    let expected = "[Slide 1]\n\n[The embedded Object 1 is left out.]\n\n> **Notes:**\n> Smile\n";
     assert_eq!(text_of("a.odp", open_document(odp)).await, expected);
 }

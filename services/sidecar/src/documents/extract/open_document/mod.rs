@@ -1,25 +1,35 @@
 //! ODT, ODS and ODP.
 
+mod lists;
+mod objects;
+
 use std::collections::{HashMap, HashSet};
 
 use office_oxide::xlsx::CellRef;
 
+use self::lists::{List, Lists};
+use super::extras::Extras;
+use super::package::{Package, part};
 use super::tables::{self, Row};
 use super::xml::{self, Element, Node};
-use super::{Package, part, scripts};
+use super::{office, scripts};
 use crate::documents::fault::Fault;
 
 const MAX_COLUMNS: usize = 16_384;
 /// Bounds a repeat outside a sheet: of a space, or of a table's cell or row.
 const MAX_REPEATS: usize = 100;
 const CELLS: &[&str] = &["table-cell", "covered-table-cell"];
+const HEADERS: &[&str] = &["header", "header-first", "header-left"];
+const FOOTERS: &[&str] = &["footer", "footer-first", "footer-left"];
 
-#[derive(Default)]
-struct Writer {
-    /// Each a list style's name and a level.
-    numbered: HashSet<(String, usize)>,
-    /// The last number given, for each of those.
-    counters: HashMap<(String, usize), usize>,
+struct Writer<'a, 'p> {
+    package: &'a mut Package<'p>,
+    extras: &'a mut Extras,
+    lists: Lists,
+    /// By name. A master has a sheet's header and footer, or what a slide shows behind its own.
+    masters: HashMap<String, &'a Element<'a>>,
+    /// The name of the master of each sheet style.
+    sheet_masters: HashMap<String, String>,
     /// The styles of the sheets and slides that are not shown.
     hidden: HashSet<String>,
     /// How far each style raises its text.
@@ -28,7 +38,7 @@ struct Writer {
     notes: Vec<String>,
 }
 
-pub fn text(package: &mut Package) -> Result<String, Fault> {
+pub fn text(package: &mut Package, extras: &mut Extras) -> Result<String, Fault> {
     if part(package, "META-INF/manifest.xml")?.contains("encryption-data") {
         return Err(Fault::Encrypted);
     }
@@ -36,11 +46,20 @@ pub fn text(package: &mut Package) -> Result<String, Fault> {
     let ((content, is_whole), (styles, _)) = (xml::parse(&content)?, xml::parse(&styles)?);
     let body = content.find(&["body"]).into_iter().find_map(|body| body.children().next());
     let body = body.filter(|_| is_whole).ok_or(Fault::corrupt("content.xml is incomplete"))?;
-    let mut writer = Writer::default();
+    let masters = styles.find(&["master-page"]).into_iter();
+    let mut writer = Writer {
+        package,
+        extras,
+        lists: Lists::default(),
+        masters: masters.filter_map(|it| Some((it.attribute("name")?.into_owned(), it))).collect(),
+        sheet_masters: HashMap::new(),
+        hidden: HashSet::new(),
+        shifts: HashMap::new(),
+        notes: Vec::new(),
+    };
     writer.learn_styles(&styles);
     // Before the content's styles, which may have the same names as theirs.
-    let [headers, footers] = [["header"], ["footer"]]
-        .map(|name| Vec::from_iter(styles.find(&name).iter().map(|it| writer.within(it, "\n\n"))));
+    let [headers, footers] = [HEADERS, FOOTERS].map(|names| writer.margins(&styles, names));
     content.find(&["automatic-styles"]).iter().for_each(|it| writer.learn_styles(it));
     let mut blocks = Vec::new();
     match body.name() {
@@ -59,6 +78,23 @@ pub fn text(package: &mut Package) -> Result<String, Fault> {
 fn joined(mut blocks: Vec<String>, between: &str) -> String {
     blocks.retain(|block| !block.trim().is_empty());
     blocks.join(between)
+}
+
+fn distinct(mut texts: Vec<String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    texts.retain(|text| !text.trim().is_empty() && seen.insert(text.clone()));
+    texts
+}
+
+fn is(element: &Element, attribute: &str, value: &str) -> bool {
+    element.attribute(attribute).is_some_and(|it| it == value)
+}
+
+fn marked(before: &str, text: String, after: &str) -> String {
+    match text.trim() {
+        "" => String::new(),
+        text => format!("{before}{text}{after}"),
+    }
 }
 
 fn repeats(element: &Element, attribute: &str) -> usize {
@@ -80,22 +116,30 @@ fn shift(style: &Element) -> Option<f64> {
     }
 }
 
-impl Writer {
+impl Writer<'_, '_> {
     fn learn_styles(&mut self, styles: &Element) {
-        for style in styles.find(&["list-style", "style"]) {
+        for style in styles.find(&["list-style", "outline-style", "style"]) {
             let name = style.attribute("name").unwrap_or_default().into_owned();
+            self.lists.learn(style);
             if style.name() == "style" {
                 self.shifts.insert(name.clone(), shift(style).unwrap_or(0.0));
             }
-            for part in style.children() {
-                let is = |attribute, value| part.attribute(attribute).is_some_and(|it| it == value);
-                if part.name() == "list-level-style-number" && !is("num-format", "") {
-                    self.numbered.insert((name.clone(), part.number("level").unwrap_or(1)));
-                } else if is("display", "false") || is("visibility", "hidden") {
-                    self.hidden.insert(name.clone());
-                }
+            if let Some(master) = style.attribute("master-page-name") {
+                self.sheet_masters.insert(name.clone(), master.into_owned());
+            }
+            if style
+                .children()
+                .any(|it| is(it, "display", "false") || is(it, "visibility", "hidden"))
+            {
+                self.hidden.insert(name);
             }
         }
+    }
+
+    /// The distinct headers or footers below `owner` that are switched on.
+    fn margins(&mut self, owner: &Element, names: &[&str]) -> Vec<String> {
+        let shown = owner.find(names).into_iter().filter(|it| !is(it, "display", "false"));
+        distinct(shown.map(|it| self.within(it, "\n\n")).collect())
     }
 
     fn is_hidden(&self, element: &Element) -> bool {
@@ -108,12 +152,32 @@ impl Writer {
             blocks.push(format!("[Slide {}{hidden}]", index + 1));
             self.blocks(slide, blocks);
         }
+        let mut texts = Vec::from_iter(body.find(&["footer-decl"]).into_iter().map(Element::text));
+        let slides = body.find(&["page"]).into_iter();
+        for name in distinct(
+            slides.filter_map(|it| Some(it.attribute("master-page-name")?.into())).collect(),
+        ) {
+            let shapes = self.masters.get(&name).copied().into_iter().flat_map(Element::children);
+            // A shape with a class is a placeholder, which the slide fills.
+            let shown = shapes.filter(|it| it.name() != "notes" && it.attribute("class").is_none());
+            shown.for_each(|shape| self.block(shape, &mut texts));
+        }
+        blocks.push(office::master(distinct(texts)));
     }
 
     fn sheets(&mut self, body: &Element, blocks: &mut Vec<String>) {
         for (index, sheet) in body.children().filter(|it| it.name() == "table").enumerate() {
             let name = sheet.attribute("name").unwrap_or_default();
             blocks.push(tables::sheet_mark(index + 1, &name, self.is_hidden(sheet)));
+            let master = sheet.attribute("style-name").and_then(|it| self.sheet_masters.get(&*it));
+            if let Some(master) = master.and_then(|it| self.masters.get(it)).copied() {
+                for (kind, names) in [("Header", HEADERS), ("Footer", FOOTERS)] {
+                    // What is saved in the place of the sheet's name.
+                    let texts =
+                        self.margins(master, names).into_iter().map(|it| it.replace("???", &name));
+                    blocks.extend(texts.filter_map(|text| tables::margin(kind, &text, &name)));
+                }
+            }
             let (mut rows, mut last) = (Vec::new(), 0_usize);
             for row in sheet.find(&["table-row"]) {
                 let first = last.saturating_add(1);
@@ -167,17 +231,13 @@ impl Writer {
     }
 
     fn block(&mut self, element: &Element, blocks: &mut Vec<String>) {
-        let marked = |before: &str, text: String, after: &str| match text.trim() {
-            "" => String::new(),
-            text => format!("{before}{text}{after}"),
-        };
         let text = match element.name() {
             "p" => self.inline(element),
             "h" => {
-                let level = element.number("outline-level").unwrap_or(1).clamp(1, 6);
-                marked(&("#".repeat(level) + " "), self.inline(element), "")
+                let label = self.lists.heading_label(element, self.extras);
+                self.heading(element, label)
             }
-            "list" => self.list(element, "", 1),
+            "list" => self.list(element, None),
             "table" => self.table(element),
             "frame" if element.attribute("class").is_some_and(|class| class == "title") => {
                 marked("## ", self.within(element, " "), "")
@@ -185,51 +245,49 @@ impl Writer {
             "notes" => marked("> **Notes:**\n> ", self.within(element, "\n> "), ""),
             "annotation" => marked("[Comment: ", self.within(element, " "), "]"),
             "title" | "desc" => marked("[Image: ", self.inline(element), "]"),
-            "object" | "object-ole" => {
-                "[An embedded chart, formula or file is left out.]".to_owned()
+            "object" | "object-ole" => objects::text(self.package, element, self.extras.depth),
+            "tracked-changes" => {
+                if !element.find(&["deletion"]).is_empty() {
+                    self.extras.leave_out("tracked deletions");
+                }
+                return;
             }
-            // Deleted text, and the templates of a table of contents.
-            name if name == "tracked-changes" || name.ends_with("-source") => return,
+            "control" => return self.extras.leave_out("form controls"),
+            // The templates of a table of contents.
+            name if name.ends_with("-source") => return,
             _ => return self.blocks(element, blocks),
         };
         blocks.push(text);
     }
 
-    fn list(&mut self, list: &Element, outer_style: &str, level: usize) -> String {
-        let style = list.attribute("style-name").unwrap_or(outer_style.into());
-        let key = (style.to_string(), level);
-        let continues = list.attribute("continue-list").is_some()
-            || list.attribute("continue-numbering").is_some_and(|it| it == "true");
-        if !continues {
-            self.counters.remove(&key);
-        }
-        let (indent, mut lines) = ("  ".repeat(level - 1), Vec::new());
-        for item in list.children() {
-            for (index, child) in item.children().enumerate() {
-                let mut blocks = Vec::new();
-                match child.name() {
-                    "list" => lines.push(self.list(child, &style, level + 1)),
-                    "h" => self.block(child, &mut lines),
-                    _ => self.block(child, &mut blocks),
-                }
-                let text = joined(blocks, " ");
-                if !text.is_empty() {
-                    let is_marked = index == 0 && item.name() == "list-item";
-                    let mark = if is_marked { self.item_mark(item, &key) } else { " ".to_owned() };
-                    lines.push(format!("{indent}{mark} {text}"));
-                }
+    fn heading(&mut self, heading: &Element, label: Option<String>) -> String {
+        let level = heading.number("outline-level").unwrap_or(1).clamp(1, 6);
+        let label = marked("", label.unwrap_or_default(), " ");
+        marked(&format!("{} {label}", "#".repeat(level)), self.inline(heading), "")
+    }
+
+    fn list(&mut self, element: &Element, outer: Option<&List>) -> String {
+        let list = self.lists.open(element, outer);
+        let (indent, mut lines) = ("  ".repeat(list.depth), Vec::new());
+        for item in element.children() {
+            let children =
+                item.children().filter(|it| !matches!(it.name(), "number" | "soft-page-break"));
+            for (index, child) in children.enumerate() {
+                let is_marked = index == 0 && item.name() == "list-item" && child.name() != "list";
+                let label = is_marked.then(|| self.lists.label(&list, item, self.extras));
+                lines.push(match child.name() {
+                    "list" => self.list(child, Some(&list)),
+                    "h" => self.heading(child, label.flatten()),
+                    _ => {
+                        let mark = label.map_or(" ".to_owned(), |it| it.unwrap_or("-".to_owned()));
+                        let mut blocks = Vec::new();
+                        self.block(child, &mut blocks);
+                        marked(&format!("{indent}{mark} "), joined(blocks, " "), "")
+                    }
+                });
             }
         }
         joined(lines, "\n")
-    }
-
-    fn item_mark(&mut self, item: &Element, key: &(String, usize)) -> String {
-        if !self.numbered.contains(key) {
-            return "-".to_owned();
-        }
-        let counter = self.counters.entry(key.clone()).or_default();
-        *counter = item.number("start-value").unwrap_or(counter.saturating_add(1));
-        format!("{counter}.")
     }
 
     fn table(&mut self, table: &Element) -> String {
@@ -261,6 +319,14 @@ impl Writer {
         match element.name() {
             "s" => " ".repeat(repeats(element, "c").min(MAX_REPEATS)),
             "tab" => "\t".to_owned(),
+            // A saved copy of the label, which is computed here.
+            "number" => String::new(),
+            "ruby" => {
+                let [base, reading] = ["ruby-base", "ruby-text"]
+                    .map(|name| element.child(name).map(|it| self.inline(it)).unwrap_or_default());
+                self.extras.add_ruby(&base, &reading);
+                base
+            }
             "line-break" => "\n".to_owned(),
             "a" => match (self.inline(element), element.attribute("href")) {
                 (text, Some(to)) if to != text && !to.starts_with('#') => format!("[{text}]({to})"),

@@ -1,0 +1,85 @@
+//! Files inside a document, which are read like any other or else named.
+
+use std::io::Cursor;
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8};
+use office_oxide::cfb::CfbReader;
+
+use super::{extract, surviving, word};
+use crate::documents::fault::Fault;
+use crate::documents::kind::{Kind, SNIFFED_BYTES};
+
+/// A file may contain itself.
+const MAX_DEPTH: usize = 3;
+
+pub type Compound<'a> = CfbReader<Cursor<&'a [u8]>>;
+
+/// `name` is that of the file or of the program that made it. `depth` is the outer document's.
+pub fn object(content: &[u8], name: &str, depth: usize) -> String {
+    framed(document(content, depth), name)
+}
+
+/// The same, for an object in the folder `storage` of a compound file.
+pub fn stored(file: &mut Compound, storage: &str, name: &str, depth: usize) -> String {
+    framed(in_storage(file, storage, depth), name)
+}
+
+/// Content in another format, which Word shows as part of the body.
+pub fn chunk(content: &[u8], name: &str, depth: usize) -> String {
+    let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+    let text = match extension.as_str() {
+        _ if Kind::of(content, Path::new("")).is_some() => document(content, depth),
+        "htm" | "html" | "xhtml" => decoded(content).and_then(|html| from_html(&html)),
+        "txt" => decoded(content),
+        _ => None,
+    };
+    text.unwrap_or_else(|| framed(None, name))
+}
+
+fn framed(text: Option<String>, name: &str) -> String {
+    let name = name.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or("object");
+    match text {
+        Some(text) => format!("[Embedded file {name}]\n\n{}\n\n[End of {name}]", text.trim()),
+        None => format!("[The embedded {name} is left out.]"),
+    }
+}
+
+fn document(content: &[u8], depth: usize) -> Option<String> {
+    match Kind::of(content, Path::new(""))? {
+        Kind::Compound => in_storage(&mut CfbReader::new(Cursor::new(content)).ok()?, "", depth),
+        kind => nested(depth, |depth| extract(kind.job(), content, depth)),
+    }
+}
+
+fn in_storage(file: &mut Compound, storage: &str, depth: usize) -> Option<String> {
+    // Where Office since 2007 and Acrobat put their files.
+    for stream in ["Package", "CONTENTS"] {
+        if let Ok(content) = file.open_stream_by_path(&format!("{storage}{stream}")) {
+            let kind = Kind::of(&content, Path::new(""))?;
+            return nested(depth, |depth| extract(kind.job(), &content, depth));
+        }
+    }
+    nested(depth, |depth| word::stored_doc(file, storage, depth))
+}
+
+fn nested(depth: usize, read: impl FnOnce(usize) -> Result<String, Fault>) -> Option<String> {
+    (depth < MAX_DEPTH).then(|| surviving(|| read(depth + 1))?.ok())?
+}
+
+/// `None` if the bytes are not in the encoding that they declare, or in UTF-8 if they declare none.
+fn decoded(content: &[u8]) -> Option<String> {
+    let start =
+        String::from_utf8_lossy(&content[..content.len().min(SNIFFED_BYTES)]).to_lowercase();
+    let label = start.split_once("charset=").and_then(|(_, rest)| {
+        rest.trim_start_matches(['"', '\'']).split(['"', '\'', ';', ' ', '>', '/']).next()
+    });
+    let declared = label.and_then(|label| Encoding::for_label(label.as_bytes()));
+    let (text, _, is_lossy) = declared.map_or(UTF_8, Encoding::output_encoding).decode(content);
+    (!is_lossy).then(|| text.into_owned())
+}
+
+fn from_html(html: &str) -> Option<String> {
+    let converter = htmd::HtmlToMarkdown::builder().skip_tags(vec!["head", "script", "style"]);
+    converter.build().convert(html).ok()
+}
