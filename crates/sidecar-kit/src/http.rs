@@ -16,10 +16,7 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use crate::Sidecar;
-use crate::server::Connection;
-
-/// As much as one message may be over stdio.
-const MAX_BODY_BYTES: usize = 16 << 20;
+use crate::server::{Connection, MAX_REQUEST_BYTES};
 
 impl Sidecar {
     /// Serves any number of clients at `/mcp`, each of which must send `token` as a bearer token.
@@ -34,7 +31,7 @@ impl Sidecar {
         let service = StreamableHttpService::new(
             move || Ok(Connection::to(sidecar.clone())),
             Arc::new(LocalSessionManager::default()),
-            config.with_max_request_body_bytes(MAX_BODY_BYTES),
+            config.with_max_request_body_bytes(MAX_REQUEST_BYTES),
         );
         let app = Router::new()
             .route_service("/mcp", service)

@@ -13,12 +13,16 @@ use rmcp::model::{
     SubscribeRequestParams, UnsubscribeRequestParams,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::widget::MEDIA_TYPE;
 use crate::{Call, Output, Tool, Widget};
+
+/// Enough for a whole board in one request.
+pub(crate) const MAX_REQUEST_BYTES: usize = 128 << 20;
 
 /// Tools, hooks and widgets, ready to be served.
 #[must_use]
@@ -67,7 +71,8 @@ impl Sidecar {
         read: impl AsyncRead + Send + Unpin + 'static,
         write: impl AsyncWrite + Send + Unpin + 'static,
     ) -> io::Result<()> {
-        match Connection::to(self).serve((read, write)).await {
+        let transport = AsyncRwTransport::new_server(read, write);
+        match Connection::to(self).serve(transport.with_max_line_length(MAX_REQUEST_BYTES)).await {
             Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(io::Error::other(error)),

@@ -16,8 +16,8 @@ use crate::planck::Core;
 use crate::{Error, Planck, Widget, WidgetChanges};
 
 const URI: &str = "ui://widgets/board";
-/// Less than the 16 MiB that rmcp accepts as one message.
-const MAX_REQUEST_BYTES: usize = 15_000_000;
+/// Less than a sidecar accepts, and enough for the largest import once that is escaped as JSON.
+const MAX_REQUEST_BYTES: usize = 120_000_000;
 /// The sidecar looks for others' changes only while it is told that someone waits.
 const REMINDER: Duration = Duration::from_secs(30);
 
@@ -64,7 +64,7 @@ impl Core {
 
 impl Board {
     /// The largest file that [`import`](Self::import) takes.
-    pub const MAX_IMPORT_BYTES: usize = 10_000_000;
+    pub const MAX_IMPORT_BYTES: usize = 50_000_000;
 
     /// Every bead, by priority and then the oldest first.
     pub async fn list(&self) -> Result<Vec<Bead>, Error> {
@@ -104,7 +104,7 @@ impl Board {
     /// Takes in Beads' JSONL. Of two beads with one id, the one that was updated later is kept.
     pub async fn import(&self, jsonl: &[u8]) -> Result<Imported, Error> {
         if jsonl.len() > Self::MAX_IMPORT_BYTES {
-            return Err(Error::TooLarge("an import is at most 10 MB; split the file".to_owned()));
+            return Err(Error::TooLarge("an import is at most 50 MB; split the file".to_owned()));
         }
         let jsonl = str::from_utf8(jsonl)
             .map_err(|_| Error::Invalid("the file is not UTF-8; save it as that".to_owned()))?;

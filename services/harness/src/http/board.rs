@@ -3,14 +3,14 @@
 use askama::Template;
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use planck_headless::{BeadEdit, Planck};
+use planck_headless::{BeadEdit, Board, Planck};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
 use super::error::{Answer, ApiError, Body};
@@ -121,7 +121,7 @@ pub fn routes() -> OpenApiRouter<Planck> {
         .routes(routes!(list, create))
         .routes(routes!(show, change, delete))
         .routes(routes!(export))
-        .routes(routes!(import))
+        .routes(routes!(import).layer(DefaultBodyLimit::max(Board::MAX_IMPORT_BYTES)))
         .route("/board", get(async || Page(Kanban)))
 }
 
@@ -177,7 +177,7 @@ async fn export(State(planck): State<Planck>) -> Result<impl IntoResponse, ApiEr
     Ok((headers, planck.board().export().await?))
 }
 
-/// Import Beads' JSONL, of up to 10 MB.
+/// Import Beads' JSONL, of up to 50 MB.
 #[utoipa::path(post, path = "/api/board/import", operation_id = "import_board", request_body(content = String, content_type = "application/jsonl"), responses((status = OK, description = "What became of its lines", body = Imported)))]
 async fn import(State(planck): State<Planck>, jsonl: Bytes) -> Answer<Imported> {
     let planck_headless::Imported { created, updated, unchanged, skipped, .. } =

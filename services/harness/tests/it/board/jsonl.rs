@@ -149,3 +149,18 @@ async fn a_bad_file_is_refused_whole() {
     }
     assert_eq!(project.exported_beads().await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_board_larger_than_one_mcp_message_moves_whole() {
+    let (first, second) = (Project::bare(), Project::bare());
+    let long = json!({"description": "A \"quoted\" line.\n".repeat(2_800)});
+    let beads = (0..500).map(|n| with(bead(&format!("p-{n}"), "Long", &[]), long.clone()));
+    first.import_beads(&Vec::from_iter(beads)).await;
+    let exported = first.planck(&["board", "export"]).await.ok().stdout;
+    assert!(exported.len() > 25 << 20);
+
+    let server = second.serve().await;
+    let import = server.request(reqwest::Method::POST, "/api/board/import").body(exported.clone());
+    assert_eq!(import.send().await.unwrap().status(), 200);
+    assert!(second.planck(&["board", "export"]).await.ok().stdout == exported);
+}
