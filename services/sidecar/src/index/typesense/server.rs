@@ -96,8 +96,8 @@ impl Found {
 
 impl Server {
     pub fn new(address: &Typesense, collection: String) -> Result<Self, String> {
-        // A redirect would take the key along.
-        let client = Client::builder().redirect(redirect::Policy::none());
+        // A redirect or a proxy would be given the key, and a proxy all that is indexed.
+        let client = Client::builder().no_proxy().redirect(redirect::Policy::none());
         let client = client.connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE_TIMEOUT);
         let configuration = Arc::new(Configuration {
             base_path: address.url.clone(),

@@ -152,6 +152,21 @@ async fn a_server_that_is_silent_or_refuses_passages_is_not_trusted() {
     note_comes(&using_it(), "Typesense refused a passage (No space)").await;
 }
 
+#[tokio::test]
+async fn the_server_is_never_asked_through_a_proxy() {
+    let serve = async |status: axum::http::StatusCode| {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(status)).into_future());
+        url
+    };
+    let server = serve(axum::http::StatusCode::UNAUTHORIZED).await;
+    let proxy = serve(axum::http::StatusCode::BAD_GATEWAY).await;
+    let project = project().with_env("TYPESENSE_URL", &server).with_env("TYPESENSE_API_KEY", KEY);
+    let project = project.with_env("HTTP_PROXY", &proxy).with_env("ALL_PROXY", &proxy);
+    note_comes(&project, "Typesense refused the key").await;
+}
+
 /// Every answer until then has the hit all the same.
 async fn note_comes(project: &Project, note: &str) {
     project.write("a.txt", "avocet");
