@@ -28,7 +28,7 @@ Commands
   uninstall [--purge] keeps data and secrets; --purge keeps only the backups
   compose ARG...      Docker Compose, on this stack
   doctor, run, login-link, secret, credential, trust, proposals, board,
-  autopilot, undo, schedule, database, mcp      Planck's own, in the stack
+  autopilot, undo, schedule, database, adopt, mcp   Planck's own, in the stack
 
 PLANCK_HOME (~/planck-stack) holds the data, the secrets and the settings.
 USAGE
@@ -545,25 +545,12 @@ explain_failure() {
 
 # --- Data
 
-# Planck names a workspace's state after its folder and a hash of its path.
-state_name() {
-  printf '%.32s-%.12s\n' "$(basename "$1" | LC_ALL=C tr -cd 'A-Za-z0-9')" \
-    "$(printf '%s' "$1" | in_image --interactive "planck:$tag" sha256sum)"
-}
-
-move_sessions() {
-  from=$(state_name "$old_workspace")
-  to=$(state_name "$workspace")
-  for states in "$home/data/harness/.planck/workspaces" "$home/data/batteries/workspaces"; do
-    [ -d "$states/$from" ] || continue
-    [ ! -e "$states/$to" ] || die "$workspace has sessions of its own, in $states/$to" \
-      "Take that folder away, or give --workspace to go on with those."
-    mv "$states/$from" "$states/$to"
-  done
-  uses_postgres || return 0
-  up postgres
-  echo "UPDATE planck SET workspace = :'path'" | compose exec -T postgres \
-    psql --quiet --username planck --set ON_ERROR_STOP=1 --set "path=$workspace"
+# After a restore on another machine the folder is a copy, which Planck gives no state unless told to.
+adopt_sessions() {
+  in_image --env HOME=/stack/home --env PLANCK_STACK=/stack --workdir "$workspace" \
+    --volume "$home/data/harness:/stack/home" --volume "$workspace:$workspace" \
+    "planck:$tag" planck adopt --if-needed "$old_workspace" >&2 ||
+    die "cannot give $workspace the sessions of $old_workspace, as said above."
 }
 
 # Agents' home folder holds only caches, often large, so it is never copied or replaced.
@@ -680,7 +667,7 @@ switch_over() {
 bring_up() {
   step "Starting the services, and waiting until all are healthy"
   make_folders
-  [ -z "$moved" ] || [ "$old_workspace" = "$workspace" ] || move_sessions
+  case $action/$moved/$new_workspace in */yes/* | restore//) [ -z "$old_workspace" ] || adopt_sessions ;; esac
   write_guards || die "cannot prepare $workspace, as said above."
   case $postgres in
     --no-postgres) compose --profile postgres rm --stop --force postgres >&2 ;;
@@ -851,6 +838,9 @@ run_planck() {
   running_services | grep -qx harness || die "Planck is not running." "Run: planck-stack start"
   if [ -t 0 ] && [ -t 1 ] && [ "$1" != mcp ]; then
     compose exec harness planck "$@"
+  elif [ -t 0 ] && [ "$1" = run ] && ! matches "$*" ' -( |$)'; then
+    # Docker would turn the terminal into a pipe, which `run` waits for.
+    compose exec -T harness planck "$@" </dev/null
   else
     compose exec -T harness planck "$@"
   fi
@@ -875,7 +865,7 @@ main() {
     install | start | restore) deploy "$@" </dev/null ;;
     uninstall) check_docker && uninstall "$@" </dev/null ;;
     status | logs | stop | backup | compose | doctor | run | login-link | secret | credential | \
-      trust | proposals | board | autopilot | undo | schedule | database | mcp)
+      trust | proposals | board | autopilot | undo | schedule | database | adopt | mcp)
       check_docker </dev/null
       need_installation
       operate "$@" ;;

@@ -88,7 +88,7 @@ impl History {
                 self.rewrite(|history| history.messages.iter_mut().for_each(drop_images))
             }
             Entry::Cleared => *self = Self { replies: self.replies, ..Self::default() },
-            Entry::Failed { .. } | Entry::Shown { .. } => {}
+            Entry::Failed { .. } | Entry::Shown { .. } | Entry::Keyed(_) => {}
         }
     }
 

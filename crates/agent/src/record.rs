@@ -43,6 +43,7 @@ impl Record {
             Body::Entry(
                 Entry::Prefix(_)
                 | Entry::Images(_)
+                | Entry::Keyed(_)
                 | Entry::Known(_)
                 | Entry::Briefed(_)
                 | Entry::Todo(_)
@@ -79,6 +80,22 @@ impl Record {
         }
     }
 
+    /// Whether it stores what a person has said or decided. A store should flush such a record to
+    /// its disk, since the person is then told that it is safe.
+    pub fn is_from_person(&self) -> bool {
+        use Change::{ApprovalClosed, Keyed, Rewound};
+        self.prompt_id().is_some()
+            || matches!(self.body, Body::Team(ApprovalClosed { .. } | Keyed(_) | Rewound(_)))
+    }
+
+    /// The [key](crate::Prompt::key) that it marks as used, if any.
+    pub fn used_key(&self) -> Option<&str> {
+        match &self.body {
+            Body::Team(Change::Keyed(key)) | Body::Entry(Entry::Keyed(key)) => Some(key),
+            _ => None,
+        }
+    }
+
     /// The dollars that it accounts for.
     pub fn cost(&self) -> f64 {
         self.usage().map_or(0.0, |usage| usage.cost)
@@ -106,6 +123,9 @@ pub(crate) enum Entry {
     Input(Words),
     /// They belong to the input before, and are apart so that a transcript need not read them.
     Images(Vec<Image>),
+    /// The [key](crate::Prompt::key) of the prompt or answer before. As a part of the conversation
+    /// it goes with an undo, which frees the key, and comes back with a redo.
+    Keyed(String),
     Reply(Reply),
     Result {
         name: String,
@@ -302,7 +322,7 @@ pub(crate) enum Change {
         #[serde(default)]
         by: Option<String>,
     },
-    /// The [key](crate::Prompt::key) of a prompt that was taken.
+    /// A [key](crate::Prompt::key) that no undo frees, such as that of the command `/undo`.
     Keyed(String),
     Autopilot(Step),
 }
@@ -376,6 +396,8 @@ pub(crate) struct Input {
     pub words: Words,
     /// It joins the next turn, but starts none.
     pub quiet: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     /// Stored by a record of their own.
     #[serde(skip)]
     pub images: Vec<Image>,

@@ -20,6 +20,7 @@ pub(crate) struct Host {
     pub instructions: Vec<String>,
     pub sinks: Vec<Sink>,
     pub attended: bool,
+    pub exits_at_rest: bool,
     pub approves_all: bool,
     pub lacks_approver: bool,
     pub api_port: Option<u16>,
@@ -67,6 +68,13 @@ impl Builder {
     /// team that is at rest.
     pub fn attended(mut self, attended: bool) -> Self {
         self.host.attended = attended;
+        self
+    }
+
+    /// For a host that exits once its team is at rest, and so ends the background commands. An
+    /// agent that starts one is told to wait for it.
+    pub fn exits_at_rest(mut self) -> Self {
+        self.host.exits_at_rest = true;
         self
     }
 

@@ -48,6 +48,22 @@ impl Core {
         });
     }
 
+    /// What an agent that has started a job can count on.
+    pub async fn job_terms(&self, caller: &Caller) -> &'static str {
+        let is_woken = self.host.attended && !self.host.exits_at_rest;
+        // A bead's jobs end with its assignment, and those of a schedule with its run.
+        let is_scheduled = async || {
+            matches!(self.database.run_budget(&caller.session).await, Ok(Some((_, false))))
+        };
+        match is_woken && caller.root.is_none() && !is_scheduled().await {
+            true => "[A notice will come when it ends.]",
+            false => {
+                "[Nothing will wake you when it ends, and it may be killed once you have given \
+                 your final answer. If you need its result, wait for it before you answer.]"
+            }
+        }
+    }
+
     /// Kills the jobs of a session, or of one of its agents. They learn of it with the next prompt.
     pub async fn stop_jobs(&self, session: &str, agent: Option<&str>) {
         let Some(workbench) = &self.workbench else { return };

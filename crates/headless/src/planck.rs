@@ -190,10 +190,11 @@ impl Planck {
 
     /// Carries on the turns that a crash or a shutdown left unfinished, in sessions that no other
     /// process is working in. One that cannot be resumed is logged, and does not stop the rest.
-    /// With PostgreSQL it goes on doing so, for the harnesses that die from now on.
+    /// With PostgreSQL it goes on doing so, for the harnesses that die from now on. A turn that a
+    /// full disk stops from now on goes on when there is room.
     pub async fn resume_unfinished(&self) -> Result<(), Error> {
         let (database, _resuming) = (&self.0.database, self.0.resuming.lock().await);
-        self.0.peers.takes_over.store(database.is_shared(), Ordering::SeqCst);
+        self.0.peers.takes_over.store(true, Ordering::SeqCst);
         let (unfinished, is_locked) =
             (database.unfinished_sessions().await?, database.locks().await?);
         for (key, id) in

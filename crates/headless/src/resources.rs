@@ -172,9 +172,11 @@ impl Resources for TeamResources {
     }
 
     async fn news(&self, tools: &[&str], known: &mut Value) -> Option<String> {
-        tools
+        let skills = tools
             .contains(&skills::LOAD)
-            .then(|| self.core.library.current().skills.news(&mut known["skills"]))?
+            .then(|| self.core.library.current().skills.news(&mut known["skills"]));
+        let moved = instructions::news_of_move(&self.core.workspace, known);
+        moved.into_iter().chain(skills.flatten()).reduce(|all, more| format!("{all}\n\n{more}"))
     }
 
     async fn check_budget(&self, spent: f64) -> Result<(), String> {

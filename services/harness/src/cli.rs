@@ -48,6 +48,15 @@ pub enum Action {
     Key { route: crate::http::Scope },
     /// Accept this project's configuration, keys and sidecars as they are now
     Trust,
+    /// Give a restored or copied project the sessions, board, schedules and secrets that it had
+    Adopt {
+        /// Where the project was [default: where it is]
+        #[arg(value_name = "OLD_PATH")]
+        from: Option<PathBuf>,
+        /// Succeed also if it has them already, or if there are none
+        #[arg(long)]
+        if_needed: bool,
+    },
     #[command(flatten)]
     Secrets(crate::secrets::Command),
     /// List, add, import or export the tasks on the board
@@ -123,7 +132,7 @@ pub struct Run {
     /// Have the team work the board until nothing is ready, and print a report
     #[arg(long)]
     pub autopilot: bool,
-    /// What to ask; `-` reads it from standard input
+    /// What to ask. Piped input is added to it; a last word `-` waits for that however long
     #[arg(required_unless_present = "autopilot")]
     pub prompt: Vec<String>,
 }

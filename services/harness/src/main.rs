@@ -82,6 +82,7 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
         Action::LoginLink => terminal::say(&serve::saved_login_link(&workspace()?)?),
         Action::Key { route } => terminal::say(&route.key(&workspace()?.api_key()?)),
         Action::Trust => trust(&workspace()?),
+        Action::Adopt { from, if_needed } => adopt(&cli.workspace, from.as_deref(), if_needed),
         Action::Secrets(command) => {
             block_on(&mut runtime::Builder::new_current_thread(), command.run(&cli.workspace))
         }
@@ -130,6 +131,31 @@ fn trust(workspace: &Workspace) -> anyhow::Result<()> {
         workspace.root().display()
     ))?;
     unlocked.iter().try_for_each(|setting| terminal::say(&format!("  now in force: {setting}")))
+}
+
+fn adopt(root: &Path, from: Option<&Path>, if_needed: bool) -> anyhow::Result<()> {
+    let from = real_path(from.unwrap_or(root))?;
+    let (was_found, from) = (Workspace::adopt(root, &from, if_needed)?, from.display());
+    match was_found {
+        _ if if_needed => Ok(()),
+        true => terminal::say(&format!(
+            "This project has the sessions, board, schedules and secrets of the one that was at \
+             {from}. Restart Planck if it is running here. What it had until now is kept: \
+             `adopt` with no path brings that back."
+        )),
+        false => anyhow::bail!("Planck has the state of no other project that was at {from}"),
+    }
+}
+
+/// The path as it was while it existed: with links resolved in the part that still does.
+fn real_path(path: &Path) -> std::io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) if !path.is_dir() || path.is_symlink() => {
+            Ok(real_path(parent)?.join(name))
+        }
+        _ => path.canonicalize(),
+    }
 }
 
 fn own_program() -> anyhow::Result<PathBuf> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use planck_headless::Planck;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::sleep;
@@ -31,6 +32,8 @@ pub struct Stop {
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
+    /// Comes when the terminal is closed.
+    hangup: Option<Signal>,
 }
 
 impl Grace {
@@ -43,13 +46,16 @@ impl Signals {
     pub fn listen() -> std::io::Result<Self> {
         let (interrupt, terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        Ok(Self { interrupt, terminate })
+        let hangup = (!is_hangup_ignored()).then(|| signal(SignalKind::hangup())).transpose()?;
+        Ok(Self { interrupt, terminate, hangup })
     }
 
     /// Waits for one, and gives the part of `grace` that it allows: Ctrl-C means now.
     pub async fn next(&mut self, grace: Duration) -> Duration {
+        let hangup = OptionFuture::from(self.hangup.as_mut().map(Signal::recv));
         tokio::select! {
             _ = self.interrupt.recv() => Duration::ZERO,
+            Some(_) = hangup => Duration::ZERO,
             _ = self.terminate.recv() => grace,
         }
     }
@@ -74,4 +80,12 @@ impl Stop {
         }
         self.over.cancel();
     }
+}
+
+/// `nohup` starts a program so. Listening for the signal would undo that.
+fn is_hangup_ignored() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    // The lowest bit is SIGHUP's. Where we cannot tell, the signal keeps the effect that it has.
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).is_none_or(|it| it & 1 == 1)
 }

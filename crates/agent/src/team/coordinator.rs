@@ -163,6 +163,7 @@ impl Coordinator {
                 let (resources, team) = (self.resources.clone(), self.id.clone());
                 self.once_stored(move || resources.note_prompt(&team));
             }
+            Entry::Keyed(key) => drop(self.ledger.prompt_keys.insert(key.clone())),
             Entry::Reply(reply) => {
                 self.charge(agent, reply.origin.clone(), reply.usage, None);
                 let total = self.ledger.members[agent].usage;

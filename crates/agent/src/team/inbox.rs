@@ -13,20 +13,22 @@ const MAX_QUEUED: usize = 100;
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 
 impl Coordinator {
-    pub(super) fn prompt(&mut self, mut prompt: Prompt) -> Result<String, TeamError> {
-        let key = prompt.key.take();
-        if key.as_ref().is_some_and(|key| self.ledger.prompt_keys.contains(key)) {
+    pub(super) fn prompt(&mut self, prompt: Prompt) -> Result<String, TeamError> {
+        if prompt.key.as_ref().is_some_and(|key| self.ledger.has_key(key)) {
             return Ok(Prompt::REPEATED.to_owned());
         }
         // Queued behind a turn that waits for the same person, it would never be read.
-        let id = match self.answer(None, prompt.words().headed()) {
-            Ok(question) => question.to_string(),
-            Err(_) => self.submit(Source::Person, prompt)?,
+        let Ok(question) = self.answer(None, prompt.words().headed()) else {
+            return self.submit(Source::Person, prompt);
         };
-        if let Some(key) = key {
-            self.change(&self.lead.clone(), Change::Keyed(key));
+        if let Some(key) = prompt.key {
+            self.enter(&self.lead.clone(), Entry::Keyed(key));
         }
-        Ok(id)
+        Ok(question.to_string())
+    }
+
+    pub(super) fn use_key(&mut self, key: String) {
+        self.change(&self.lead.clone(), Change::Keyed(key));
     }
 
     pub(super) fn submit(
@@ -39,7 +41,7 @@ impl Coordinator {
             mask(&*self.resources, text);
         }
         let (lead, words) = (self.lead.clone(), prompt.words());
-        let Prompt { text, images, .. } = prompt;
+        let Prompt { text, images, key, .. } = prompt;
         let Member { inbox, turn, .. } = &self.ledger.members[&lead];
         let waiting = inbox.iter().map(|input| size(&input.words.text, &input.images));
         let bytes = waiting.sum::<usize>() + size(&text, &images);
@@ -52,7 +54,9 @@ impl Coordinator {
             self.emit(&lead, EventKind::Notice { text: text.clone() });
             return Ok(String::new());
         }
-        let id = self.queue(&lead, source, words, false);
+        let id = self.ledger.last_id + 1;
+        let input = Input { id, source, words, quiet: false, key, images: Vec::new() };
+        self.change(&lead, Change::Queued(input));
         if !images.is_empty() {
             self.change(&lead, Change::ImagesQueued { id, images });
         }
@@ -86,7 +90,8 @@ impl Coordinator {
 
     pub(super) fn queue(&mut self, agent: &str, source: Source, words: Words, quiet: bool) -> u64 {
         let id = self.ledger.last_id + 1;
-        self.change(agent, Change::Queued(Input { id, source, words, quiet, images: Vec::new() }));
+        let input = Input { id, source, words, quiet, key: None, images: Vec::new() };
+        self.change(agent, Change::Queued(input));
         id
     }
 
@@ -108,8 +113,9 @@ impl Coordinator {
         if !inputs.is_empty() {
             self.dequeue(agent, &inputs, unannounced);
         }
-        let entries = inputs.into_iter().flat_map(|Input { words, images, .. }| {
-            [Some(Entry::Input(words)), (!images.is_empty()).then_some(Entry::Images(images))]
+        let entries = inputs.into_iter().flat_map(|Input { words, images, key, .. }| {
+            let images = (!images.is_empty()).then_some(Entry::Images(images));
+            [Some(Entry::Input(words)), images, key.map(Entry::Keyed)]
         });
         entries.flatten().collect()
     }

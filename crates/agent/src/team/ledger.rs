@@ -23,7 +23,7 @@ pub(super) struct Ledger {
     pub approvals: BTreeMap<u64, (String, Approval)>,
     /// The tools that a person has allowed for the session.
     pub approved_tools: BTreeSet<String>,
-    /// Of the prompts that were taken.
+    /// Of the prompts that have left the inbox for the conversation.
     pub prompt_keys: BTreeSet<String>,
     pub default_model: Option<String>,
     /// The highest id given to an input, a question or an approval so far.
@@ -77,6 +77,7 @@ pub(super) struct Duty {
 
 impl Ledger {
     pub fn apply(&mut self, record: &Record) {
+        self.prompt_keys.extend(record.used_key().map(str::to_owned));
         let Body::Team(change) = &record.body else { return };
         if let Change::Joined(spec) = change {
             self.members.entry(record.agent.clone()).or_default().spec = AgentSpec::clone(spec);
@@ -84,9 +85,8 @@ impl Ledger {
         self.revision += u64::from(change.concerns_autopilot());
         let Some(member) = self.members.get_mut(&record.agent) else { return };
         match change {
-            Change::Joined(_) => {}
+            Change::Joined(_) | Change::Keyed(_) => {}
             Change::Autopilot(step) => self.take_step(&record.agent, step),
-            Change::Keyed(key) => drop(self.prompt_keys.insert(key.clone())),
             Change::Retiring => member.retiring = true,
             Change::Left => (member.gone, member.inbox) = (true, Vec::new()),
             Change::Rejoined => member.gone = false,
@@ -168,6 +168,12 @@ impl Ledger {
                 self.spent += usage.cost;
             }
         }
+    }
+
+    /// Whether a prompt with this key is in the conversation, or waits to join it.
+    pub fn has_key(&self, key: &str) -> bool {
+        let mut waiting = self.members.values().flat_map(|member| &member.inbox);
+        self.prompt_keys.contains(key) || waiting.any(|input| input.key.as_deref() == Some(key))
     }
 
     fn open_duty(&mut self, id: u64, to: &str, terms: &Delegation) {

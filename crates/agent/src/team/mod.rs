@@ -157,6 +157,11 @@ impl Team {
         self.link.ask(move |team| team.submit(Source::Command(command), typed)).await?
     }
 
+    /// Marks a [key](Prompt::key) as used for good, for a command that has been carried out.
+    pub async fn use_key(&self, key: String) -> Result<(), TeamError> {
+        self.link.ask(move |team| team.use_key(key)).await
+    }
+
     /// Answers the question with this id, or the oldest one.
     pub async fn answer(&self, id: Option<&str>, text: &str) -> Result<(), TeamError> {
         let (id, text) = (id.map(str::to_owned), text.to_owned());

@@ -60,7 +60,7 @@ impl Coordinator {
 pub(super) fn fork(mut records: Vec<Record>) -> Vec<Record> {
     let mut ledger = Ledger::default();
     records.iter().for_each(|record| ledger.apply(record));
-    records.retain(|record| matches!(record.body, Body::Entry(_)));
+    records.retain(|record| matches!(record.body, Body::Entry(_)) && record.used_key().is_none());
     let roster = ledger.members.iter().flat_map(|(agent, member)| {
         let default_model = ledger.default_model.clone().filter(|_| member.spec.is_lead());
         let changes = [

@@ -40,8 +40,7 @@ impl Config {
         let tokens = sources.rules.path.with_file_name("agent-vault.json");
         let proxy = environment.get("AGENT_VAULT_PROXY");
         let server = Arc::new(AgentVaultServer::new(url, proxy, (&email, &password), tokens));
-        let name =
-            format!("planck-{}", &sha256_hex(sources.root.as_os_str().as_encoded_bytes())[..12]);
+        let name = format!("planck-{}", &sha256_hex(sources.origin.as_bytes())[..12]);
         let vault = |name| AgentVault::new(server.clone(), name);
         self.route_providers(vault(format!("{name}-models")));
         self.credentials.remote = Some(Remote {

@@ -19,6 +19,8 @@ pub(crate) struct Sources {
     pub(super) rules: Text,
     pub(super) env_leaves_project: bool,
     pub(super) root: PathBuf,
+    /// Names the project in a server that several may share, wherever its folder is.
+    pub(super) origin: String,
     pub(super) programs: Programs,
     pub(super) trusted: bool,
 }
@@ -68,6 +70,7 @@ impl Sources {
             global,
             project,
             root,
+            origin: workspace.origin().to_owned(),
             trusted: false,
         };
         sources.read_secrets(workspace)?;

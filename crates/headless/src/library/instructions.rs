@@ -31,3 +31,13 @@ pub(crate) fn of(workspace: &Workspace) -> Vec<String> {
 pub(crate) fn place(workspace: &Workspace) -> String {
     format!("The workspace, where relative paths start, is {}", workspace.root().display())
 }
+
+/// A context keeps the path that it began with. `known` notes a later one that it has been told.
+pub(crate) fn news_of_move(workspace: &Workspace, known: &mut serde_json::Value) -> Option<String> {
+    let root = workspace.root().to_string_lossy();
+    if known["root"].as_str().unwrap_or(workspace.origin()) == root {
+        return None;
+    }
+    known["root"] = root.into();
+    Some(format!("The project has moved, and its old path is not to be used. {}", place(workspace)))
+}

@@ -35,6 +35,26 @@ impl Core {
         lock(&self.peers.tasks).extend(tasks.map(AbortOnDropHandle::new));
     }
 
+    /// For a team that a failed write has stopped. On PostgreSQL, the patrol resumes it.
+    pub(super) fn resume_when_disk_has_room(self: &Arc<Self>, key: i64, id: &str) {
+        let resumes = self.peers.takes_over.load(Ordering::SeqCst) && !self.database.is_shared();
+        if !resumes || !self.workspace.is_disk_full() {
+            return;
+        }
+        let (core, id) = (self.clone(), id.to_owned());
+        tokio::spawn(async move {
+            while core.workspace.is_disk_full() && !core.is_leaving() {
+                sleep(SWEEP_PAUSE).await;
+            }
+            match Session::new(&core, key, &id).resume().await {
+                Err(error) if !core.is_leaving() => {
+                    tracing::error!(session = id, "cannot resume: {error}")
+                }
+                _ => {}
+            }
+        });
+    }
+
     /// It is to take on no more work.
     pub(super) fn is_leaving(&self) -> bool {
         self.stopping.load(Ordering::SeqCst)

@@ -1,5 +1,6 @@
 //! What a person says to a session.
 
+use futures::future::OptionFuture;
 use planck_agent::{Command, Event, EventKind, Role, Team, TeamState, TurnOutcome};
 
 use super::relay::{Request, Route};
@@ -24,7 +25,7 @@ pub struct Prompt {
     pub replace: Option<u64>,
     /// Makes it safe to send again: the session takes the same text with the same key once, also
     /// across restarts, until that text is undone or edited. A repeat has the id
-    /// [`REPEATED`](planck_agent::Prompt::REPEATED). Built-in commands and replacements ignore it.
+    /// [`REPEATED`](planck_agent::Prompt::REPEATED). A built-in command ignores an empty key.
     pub key: Option<String>,
 }
 
@@ -128,7 +129,21 @@ impl Session {
             Route::Elsewhere(receipt) => return Ok(receipt),
         };
         let (shelf, alias) = (self.0.core.library.refresh().await, self.info().await?.team);
-        let order = self.understand(prompt, &shelf, &alias).await?;
+        let intent = slash::interpret(&prompt.text, &shelf);
+        let key = prompt.key.as_ref().filter(|key| !key.is_empty() || !is_command(&intent));
+        let key = key.map(|key| sha256_hex(format!("{key}\0{}", prompt.text).as_bytes()));
+        // The team checks a prompt's key. These two have effects before the team hears of them.
+        let early_key = key.as_ref().filter(|_| is_command(&intent) || prompt.replace.is_some());
+        let _one_at_a_time = OptionFuture::from(early_key.map(|_| self.0.keyed.lock())).await;
+        if let Some(key) = early_key
+            && self.has_used(key).await?
+        {
+            return Ok((planck_agent::Prompt::REPEATED.to_owned(), self.0.feed.latest()));
+        }
+        let mut order = self.understand(prompt, intent, &shelf, &alias).await?;
+        if let Order::Prompt(sent) = &mut order {
+            sent.key.clone_from(&key);
+        }
         let newcomers = match prompt.replace {
             Some(message) => {
                 self.own_prompt(message).await?;
@@ -164,7 +179,13 @@ impl Session {
                 (Order::Prompt(sent), Some(message)) => {
                     team.resend(message, newcomers, sent).await?
                 }
-                (Order::Command(command), _) => team.command(command, &prompt.text).await?,
+                (Order::Command(command), _) => {
+                    let id = team.command(command, &prompt.text).await?;
+                    if let Some(key) = key.clone() {
+                        team.use_key(key).await?;
+                    }
+                    id
+                }
             };
             if is_first {
                 self.entitle_at_rest(team, &prompt.text);
@@ -204,13 +225,17 @@ impl Session {
         Ok(ids.filter(|id| then.iter().all(|earlier| earlier.id != *id)).collect())
     }
 
-    async fn understand(&self, prompt: &Prompt, shelf: &Shelf, team: &str) -> Result<Order, Error> {
-        let Prompt { text, attachments, replace, key } = prompt;
+    async fn understand(
+        &self,
+        prompt: &Prompt,
+        intent: Option<Intent<'_>>,
+        shelf: &Shelf,
+        team: &str,
+    ) -> Result<Order, Error> {
+        let Prompt { text, attachments, replace, .. } = prompt;
         let check_text = if attachments.is_empty() { check } else { check_size };
         check_text(text)?;
-        let intent = slash::interpret(text, shelf);
-        let is_command = !matches!(intent, None | Some(Intent::Prompt(_) | Intent::Skill(..)));
-        if is_command && (replace.is_some() || !attachments.is_empty()) {
+        if is_command(&intent) && (replace.is_some() || !attachments.is_empty()) {
             return Err(Error::Invalid(
                 "this command takes no attachments, and cannot replace a message".to_owned(),
             ));
@@ -248,21 +273,12 @@ impl Session {
             }
         };
         check_text(&text)?;
-        let mut sent = self.with_attachments(text, attachments).await?;
-        if let Some(key) = key {
-            sent.key = Some(self.team_key(key, &prompt.text, &sent.text).await?);
-        }
-        Ok(Order::Prompt(sent))
+        self.with_attachments(text, attachments).await.map(Order::Prompt)
     }
 
-    /// A team never forgets a key. So this one changes each time that its text is taken back, and
-    /// a redo changes it back.
-    async fn team_key(&self, key: &str, typed: &str, expanded: &str) -> Result<String, Error> {
-        let (core, first) = (&self.0.core, sha256_hex(format!("{key}\0{typed}").as_bytes()));
-        Ok(match core.database.times_taken_back(self.0.key, &core.mask(expanded)).await? {
-            0 => first,
-            times => format!("{first}.{times}"),
-        })
+    async fn has_used(&self, key: &str) -> Result<bool, Error> {
+        let records = self.0.core.database.records(self.0.key, None).await?;
+        Ok(records.iter().any(|record| record.used_key() == Some(key)))
     }
 
     /// `/model MODEL [AGENT]`. Gives what to tell the person.
@@ -283,6 +299,11 @@ impl Session {
     async fn lead_name(&self) -> Result<String, Error> {
         Ok(self.state().await?.lead().map(|lead| lead.name.clone()).unwrap_or_default())
     }
+}
+
+/// Whether it is a built-in command, and so no prompt for the lead.
+fn is_command(intent: &Option<Intent<'_>>) -> bool {
+    !matches!(intent, None | Some(Intent::Prompt(_) | Intent::Skill(..)))
 }
 
 fn check(text: &str) -> Result<(), Error> {

@@ -34,6 +34,8 @@ pub(crate) struct Slot {
     /// The session's lock, while anything in this process keeps it.
     lock: std::sync::Mutex<Weak<Lock>>,
     locking: Mutex<()>,
+    /// Held from the check of a command's key until that key is stored.
+    pub(super) keyed: Mutex<()>,
     warned: Arc<std::sync::Mutex<HashSet<String>>>,
     /// Held while the team is started, given a command or let go, so that none overtakes another.
     pub running: Mutex<Option<Running>>,
@@ -52,17 +54,17 @@ impl Slot {
     pub(super) fn of(core: &Arc<Core>, key: i64, id: &str) -> Arc<Self> {
         let mut slots = lock(&core.slots);
         slots.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let (feed, relay, lock, locking, warned, running) = Default::default();
             let slot = Arc::new(Self {
                 core: core.clone(),
                 key,
                 id: id.to_owned(),
-                feed,
-                relay,
-                lock,
-                locking,
-                warned,
-                running,
+                feed: Feed::default(),
+                relay: Relay::default(),
+                lock: std::sync::Mutex::default(),
+                locking: Mutex::default(),
+                keyed: Mutex::default(),
+                warned: Arc::default(),
+                running: Mutex::default(),
             });
             slots.insert(key, Arc::downgrade(&slot));
             slot
@@ -212,7 +214,11 @@ impl Slot {
             if released.is_cancelled() {
                 return;
             }
-            if !team.state().await.is_ok_and(|state| state.busy) {
+            let state = team.state().await;
+            if state.is_err() {
+                self.core.resume_when_disk_has_room(self.key, &self.id);
+            }
+            if !state.is_ok_and(|state| state.busy) {
                 return self.release(&mut running).await;
             }
             drop(running);

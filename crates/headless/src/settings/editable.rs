@@ -122,7 +122,11 @@ impl Editable {
             if self.read().map_err(failed)? != self.found {
                 return Err(self.changed());
             }
-            renameat(&folder, &draft, &folder, self.name()).map_err(|error| failed(error.into()))
+            renameat(&folder, &draft, &folder, self.name())
+                .map_err(|error| failed(error.into()))?;
+            // The new name is a part of the folder. Not every file system can flush one.
+            let _ = rustix::fs::fsync(&folder);
+            Ok(())
         });
         saved.inspect_err(|_| {
             let _ = unlinkat(&folder, &draft, AtFlags::empty());

@@ -60,16 +60,6 @@ impl Database {
         self.optional(sql(query)).await
     }
 
-    /// How many of the messages that undos and edits have set aside are just this text.
-    pub async fn times_taken_back(&self, session: i64, text: &str) -> Result<u64, Error> {
-        let find = self.dialect("instr", "strpos");
-        let query = sql(format!(
-            "SELECT count(*) FROM log WHERE session = $1 \
-            AND (kind = 'replaced' OR kind LIKE 'message undone %') AND {find}(body, $2) > 0"
-        ));
-        self.one(query.bind(session).bind(format!(r#""text":{}"#, encode(&text)?))).await
-    }
-
     pub async fn add_checkpoint(&self, session: &str, new: &Checkpoint) -> Result<(), Error> {
         let query = sql("INSERT INTO checkpoints (session, prompt, at, changes, problem) \
             SELECT key, $2, $3, $4, $5 FROM sessions WHERE id = $1 ON CONFLICT DO NOTHING");

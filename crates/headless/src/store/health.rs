@@ -14,7 +14,11 @@ impl Core {
         let changed = (self.library.current().config.database_url != database.url).then(|| {
             format!("`database_url` has changed; until a restart, {} is used", database.place)
         });
-        changed.into_iter().chain(database.left_behind(&self.workspace).await).collect()
+        let is_used = sql("SELECT EXISTS (SELECT 1 FROM sessions WHERE key > 0)");
+        let is_unused = database.one(is_used).await.is_ok_and(|is_used: bool| !is_used);
+        let adoption = is_unused.then(|| self.workspace.adoption_notice()).flatten();
+        let left_behind = database.left_behind(&self.workspace).await;
+        [changed, adoption, left_behind].into_iter().flatten().collect()
     }
 
     pub async fn store_checks(&self) -> Vec<Check> {

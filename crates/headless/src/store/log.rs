@@ -2,7 +2,7 @@
 
 use planck_agent::{Event, Record, RecordKind};
 
-use super::{Database, Db, Lock, Sql, now, packing, rfc3339, sql};
+use super::{Backend, Database, Db, Lock, Sql, failure, now, packing, rfc3339, sql};
 use crate::{Error, MessageQuery, StoredMessage};
 
 /// Well under SQLite's limit of bound values in a statement.
@@ -100,7 +100,14 @@ impl Database {
         records: &[Record],
         events: &[Event],
     ) -> Result<(), Error> {
-        self.write_holding(lock, async |db| insert(db, session, records, events).await).await
+        self.write_holding(lock, async |db| insert(db, session, records, events).await).await?;
+        match &self.backend {
+            // PostgreSQL flushes every commit.
+            Backend::Sqlite(sqlite) if records.iter().any(Record::is_from_person) => {
+                sqlite.flush().await.map_err(|error| failure(&self.place, &error.into()))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The records that start the session's team: without the conversations from the message

@@ -36,6 +36,13 @@ impl Sqlite {
         Ok(self.reader.get_or_try_init(connect).await?.lock().await)
     }
 
+    /// Waits until all commits so far are on the disk. Other sessions go on writing meanwhile.
+    pub async fn flush(&self) -> std::io::Result<()> {
+        // Never the database file itself: closing that would drop SQLite's locks on it.
+        let log = path(&self.workspace).with_extension("db-wal");
+        tokio::task::spawn_blocking(move || File::open(log)?.sync_data()).await?
+    }
+
     pub async fn try_lock(&self, name: &str) -> Result<Option<File>, Error> {
         self.workspace.try_lock(&self.lock_path(name), 1).await
     }
@@ -58,7 +65,8 @@ pub(super) fn path(workspace: &Workspace) -> PathBuf {
 pub(super) async fn connect(path: &Path, place: &str) -> Result<SqliteConnection, Error> {
     let opened = async {
         // Commits reach the operating system but are not flushed to the disk, which keeps a
-        // round fast. They survive any death of the process; a power cut can take the last few.
+        // round fast. They survive any death of the process. What a person is told has been
+        // stored must survive a power cut too, and is flushed by `Sqlite::flush`.
         let options = options(path).create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
         // Freed space is overwritten, so that an erased session leaves no text behind.
         let options = options.pragma("secure_delete", "ON");

@@ -271,8 +271,10 @@ impl Remote {
         };
         pending.0 = None;
         let (swept, result) = (cell.sweep(), result?);
+        let mut job_terms = None;
         if let Some(job) = meta(&result, "planck/job").and_then(Value::as_str) {
             core.watch_job(job.to_owned(), caller.clone(), &label);
+            job_terms = Some(core.job_terms(caller).await.to_owned());
         }
         let advice = match offline {
             _ if name != "bash" || result.is_error != Some(true) => None,
@@ -283,7 +285,9 @@ impl Remote {
             format!("[The workbench was restarted first, which ended all that ran in it: {why}.]")
         });
         let mut output = mcp::output(result, context.takes_images);
-        output.content.extend(renewed.chain(advice).chain(swept).map(Content::Text));
+        output
+            .content
+            .extend(renewed.chain(job_terms).chain(advice).chain(swept).map(Content::Text));
         Ok(output)
     }
 }

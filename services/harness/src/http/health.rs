@@ -1,12 +1,16 @@
-//! The checks of `planck doctor`.
+//! The checks of `planck doctor`, and `/healthz`.
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use planck_headless::{Area, CheckStatus, Planck};
 use serde::Serialize;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
+
+use super::error::ApiError;
 
 #[derive(Serialize, ToSchema)]
 struct Check {
@@ -36,4 +40,12 @@ async fn health(State(planck): State<Planck>) -> Json<Vec<Check>> {
         fix,
     };
     Json(planck.checkup().await.into_iter().map(view).collect())
+}
+
+/// For a supervisor, which needs no key: whether the server can take work.
+pub async fn probe(State(planck): State<Planck>) -> Result<Json<Value>, ApiError> {
+    match planck.workspace().is_disk_full() {
+        true => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the disk is full")),
+        false => Ok(Json(json!({"ok": true}))),
+    }
 }

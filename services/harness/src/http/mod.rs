@@ -11,7 +11,6 @@ mod metrics;
 mod oversize;
 mod pages;
 mod proposals;
-mod repeats;
 mod schedules;
 mod sessions;
 mod settings;
@@ -32,7 +31,6 @@ use axum::routing::get;
 use axum::{Json, Router};
 use planck_headless::{MAX_PROMPT_BYTES, Planck};
 use reqwest::Url;
-use serde_json::json;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
@@ -46,7 +44,7 @@ use crate::stop::Stop;
 
 /// JSON can spell one byte of a prompt with six.
 pub const MAX_BODY_BYTES: usize = 6 * MAX_PROMPT_BYTES + 1024;
-const BODY_LIMIT: &str = "24 MB of JSON, and 4 MB for a prompt's text";
+const BODY_LIMIT: &str = "24 MB of JSON, 4 MB for a prompt's text, and 50 MB for a board's import";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src 'self' data: blob:; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
@@ -89,13 +87,13 @@ pub fn app(
         .route("/api/openapi.json", get(async move || Json(document)))
         .route("/metrics", get(move || metrics::show(metrics)))
         .route_service("/mcp", crate::mcp::over_http(planck.clone(), stop.clone(), address))
-        .merge(pages::private(planck))
+        .merge(pages::private(planck.clone()))
         .fallback(async || {
             ApiError::new(StatusCode::NOT_FOUND, "there is no such route; see /api/openapi.json")
         })
         .layer(from_fn_with_state(access.clone(), access::require_key))
         .merge(pages::public(access.clone()))
-        .route("/healthz", get(async || Json(json!({"ok": true}))))
+        .route("/healthz", get(health::probe).with_state(planck))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(map_response_with_state(BODY_LIMIT, oversize::explain))
         .layer(from_fn(oversize::linger))

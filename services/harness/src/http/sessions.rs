@@ -229,13 +229,11 @@ pub async fn prompt(
     Path(id): Path<String>,
     Body(body): Body<Prompt>,
 ) -> Answer<Done> {
-    let key = body.key.filter(|key| !key.is_empty());
-    let key = key.map(|key| format!("{id} {key:?} {}", body.text));
     let (session, mut prompt) =
         (planck.session(&id).await?, planck_headless::Prompt::new(body.text));
     (prompt.attachments, prompt.replace) = (body.attachments.unwrap_or_default(), body.replace);
-    to_the_end(super::repeats::once(key, async move { session.send(&prompt).await.map(drop) }))
-        .await?;
+    prompt.key = body.key.filter(|key| !key.is_empty());
+    to_the_end(async move { session.send(&prompt).await.map(drop) }).await?;
     Ok(Json(Done::OK))
 }
 

@@ -1,56 +1,48 @@
 //! `planck run`: one prompt, to the end.
 
+mod input;
 mod progress;
 mod questions;
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use planck_headless::agent::{Event, EventKind, ModelChoice};
-use planck_headless::{Error, MAX_PROMPT_BYTES, NewSession, Planck, Session, Workspace};
+use planck_headless::{Error, NewSession, Planck, Session, Workspace};
 use serde_json::json;
 
+use self::input::Pipe;
+pub use self::input::read_prompt;
 use self::progress::Progress;
 use self::questions::Questions;
 use crate::cli::Run;
 use crate::terminal;
 
 pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
-    let prompt = (!options.prompt.is_empty()).then(|| read_prompt(&options.prompt)).transpose()?;
+    let (prompt, pipe) = input::gather(&options.prompt).await?;
     let planck = crate::builder(workspace, false)?
         .attended(is_attended(&options))
+        .exits_at_rest()
         .approve_all(options.yes)
         .build()
         .await?;
-    let result = converse(&planck, &options, prompt.as_deref()).await;
+    let result = converse(&planck, &options, prompt.as_deref(), pipe).await;
     planck.shutdown().await;
     result
 }
 
 fn is_attended(options: &Run) -> bool {
-    io::stdin().is_terminal() && options.prompt != ["-"]
+    io::stdin().is_terminal() && !input::asks_for_input(&options.prompt)
 }
 
-pub fn read_prompt(words: &[String]) -> anyhow::Result<String> {
-    let prompt = if words == ["-"] {
-        let mut bytes = Vec::new();
-        io::stdin()
-            .take(MAX_PROMPT_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)
-            .context("standard input")?;
-        ensure!(bytes.len() <= MAX_PROMPT_BYTES, "the prompt is too large: the limit is 4 MB");
-        let text = String::from_utf8(bytes).context("the prompt is not UTF-8")?;
-        text.trim_start_matches('\u{feff}').to_owned()
-    } else {
-        words.join(" ")
-    };
-    ensure!(!prompt.trim().is_empty(), "the prompt is empty");
-    Ok(prompt)
-}
-
-async fn converse(planck: &Planck, options: &Run, prompt: Option<&str>) -> anyhow::Result<()> {
+async fn converse(
+    planck: &Planck,
+    options: &Run,
+    prompt: Option<&str>,
+    pipe: Option<Pipe>,
+) -> anyhow::Result<()> {
     let mut stop = pin!(crate::stop_signal()?);
     let session = open_session(planck, options).await?;
     let mut display = match options.json {
@@ -61,7 +53,7 @@ async fn converse(planck: &Planck, options: &Run, prompt: Option<&str>) -> anyho
     };
     let (mut idle, mut report) = (None, None);
     let mut questions = Questions::new(&session, is_attended(options));
-    let answer = ask(&session, prompt, options.autopilot, &mut stop, |event| {
+    let mut watcher = |event: &Event| {
         match &event.kind {
             EventKind::Idle { .. } => idle = Some(event.clone()),
             EventKind::AutopilotStopped { report: text, complete, .. } => {
@@ -71,8 +63,16 @@ async fn converse(planck: &Planck, options: &Run, prompt: Option<&str>) -> anyho
         }
         display.show(event);
         questions.follow(event);
-    });
-    let answer = answer.await;
+    };
+    let mut answer = ask(&session, prompt, options.autopilot, &mut stop, &mut watcher).await;
+    if let Some(pipe) = pipe.filter(|_| answer.is_ok()) {
+        tokio::select! {
+            late = pipe.late_prompt() => if let Some(late) = late? {
+                answer = ask(&session, Some(&late), options.autopilot, &mut stop, watcher).await;
+            },
+            () = &mut stop => answer = Err(Error::Interrupted),
+        }
+    }
     let was_interrupted = matches!(answer, Err(Error::Interrupted));
     let printed = display.conclude(answer, report);
     if let Some(idle) = idle.filter(|_| !was_interrupted) {

@@ -134,6 +134,43 @@ async fn bad_usage_exits_with_2_and_names_the_cause() {
 
 #[tokio::test]
 async fn ctrl_c_stops_the_command_and_leaves_a_session_that_can_go_on() {
+    interrupt_with(Signal::INT).await;
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn closing_the_terminal_does_the_same() {
+    interrupt_with(Signal::HUP).await;
+}
+
+#[tokio::test]
+async fn under_nohup_a_run_outlasts_its_terminal() {
+    let wait = bash("echo begun > begun; until [ -e closed ]; do sleep 0.05; done");
+    let model = ScriptedModel::sequence([wait, says("Finished.")]).await;
+    let project = Project::new(&model);
+    let mut command = project.program("nohup", &[env!("CARGO_BIN_EXE_planck"), "run", "go"]);
+    let child = command.process_group(0).spawn().unwrap();
+    project.written("begun").await;
+    kill_process_group(Pid::from_raw(child.id().unwrap() as i32).unwrap(), Signal::HUP).unwrap();
+    project.write("closed", "");
+    let run = Run::from(eventually(child.wait_with_output()).await.unwrap());
+    assert_eq!(run.ok().stdout, "Finished.\n");
+}
+
+#[tokio::test]
+async fn a_notice_of_a_background_command_is_promised_only_where_one_will_come() {
+    let job = || calls("bash", json!({"command": "sleep 600", "background": true}));
+    let model = ScriptedModel::sequence([job(), says("ok"), job(), says("ok")]).await;
+    let project = Project::new(&model);
+    project.run(&["go"]).await.ok();
+    project.serve().await.chat().await.ask("go").await;
+    let [in_run, in_server] = [1, 3].map(|index| model.requests()[index].last_result().to_owned());
+    assert_has(&in_run, "wait for it before you answer");
+    assert!(!in_run.contains("A notice will come"), "{in_run}");
+    assert_has(&in_server, "A notice will come");
+}
+
+async fn interrupt_with(signal: Signal) {
     let model = ScriptedModel::sequence([
         bash(&format!("echo so far; {WHO_AM_I} > pid; sleep 600")),
         says("ok"),
@@ -142,7 +179,7 @@ async fn ctrl_c_stops_the_command_and_leaves_a_session_that_can_go_on() {
     let project = Project::new(&model);
     let child = project.command(&["run", "--json", "go"]).process_group(0).spawn().unwrap();
     let pid = project.written("pid").await;
-    kill_process_group(Pid::from_raw(child.id().unwrap() as i32).unwrap(), Signal::INT).unwrap();
+    kill_process_group(Pid::from_raw(child.id().unwrap() as i32).unwrap(), signal).unwrap();
     let run = Run::from(eventually(child.wait_with_output()).await.unwrap()).exited(130);
     assert_has(&only(&run.events(), "tool_end")["result"], "so far");
     until(async || !is_alive(&pid)).await;

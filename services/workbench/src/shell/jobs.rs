@@ -57,7 +57,7 @@ impl Jobs {
         })?;
         let running = spawn()?;
         let text = format!(
-            "Started in the background. A notice will come when it ends.\n\
+            "Started in the background.\n\
              Output so far (use read or tail): {}\nTo stop it: kill -- -{}",
             log.path().display(),
             running.group.id().as_raw_nonzero()

@@ -19,7 +19,7 @@ fn background(command: &str) -> Value {
 
 fn job(answer: Answer) -> Job {
     let id = answer.meta["planck/job"].as_str().unwrap_or_default().to_owned();
-    let text = answer.ok_with("A notice will come");
+    let text = answer.ok_with("Started in the background");
     let value = |line| text.lines().nth(line).unwrap().split_once(": ").unwrap().1.to_owned();
     Job { id, file: value(1).into(), kill: value(2) }
 }

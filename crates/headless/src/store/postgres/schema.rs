@@ -32,27 +32,29 @@ pub(in crate::store) async fn prepare(
     let Some(schema) = schema else {
         return refuse("has no schema that this user's `search_path` names; create it".to_owned());
     };
-    let root = workspace.root().to_string_lossy();
-    let found = db.transaction(async |db| migrate(db, &root).await).await;
+    let found = db.transaction(async |db| migrate(db, workspace).await).await;
     let (owner, version) = found.map_err(failed)?;
-    if owner != root {
+    if !workspace.is_known_as(&owner) {
         return refuse(format!(
-            "holds the sessions of the workspace {owner}, not of {root}. Give each workspace a \
+            "holds the sessions of the workspace {owner}, not of {}. Give each workspace a \
              database or a schema of its own, and every harness of one workspace the same path to \
-             it. If it has moved, set the column `workspace` of the table `planck`"
+             it. If it is the same project, put the second name in the column `workspace` of the \
+             table `planck`",
+            workspace.origin()
         ));
     }
     if version > MIGRATIONS.len() { Err(too_new(place)) } else { Ok(schema) }
 }
 
 /// Gives the workspace and the version that it found. Another workspace's tables are left alone.
-async fn migrate(db: &mut Db<'_>, root: &str) -> sqlx::Result<(String, usize)> {
+async fn migrate(db: &mut Db<'_>, workspace: &Workspace) -> sqlx::Result<(String, usize)> {
     db.script(BEGIN).await?;
     let claim = "INSERT INTO planck SELECT $1, 0 WHERE NOT EXISTS (SELECT FROM planck)";
-    db.execute(sql(claim).bind(root)).await?;
+    db.execute(sql(claim).bind(workspace.origin())).await?;
     let (owner, version): (String, u32) =
         db.one(sql("SELECT workspace, version FROM planck")).await?;
-    for migration in MIGRATIONS.iter().skip(version as usize).filter(|_| owner == root) {
+    let is_ours = workspace.is_known_as(&owner);
+    for migration in MIGRATIONS.iter().skip(version as usize).filter(|_| is_ours) {
         db.script(format!("{}\nUPDATE planck SET version = version + 1", migration.postgres))
             .await?;
     }

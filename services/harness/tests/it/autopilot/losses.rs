@@ -247,3 +247,16 @@ async fn a_bead_that_comes_to_wait_for_another_is_taken_up_again_after_it() {
     assert_eq!(yard.card(&id).await["work"]["attempts"], 0);
     assert_has(model.requests().last().unwrap().last_user(), "unfinished try");
 }
+
+#[tokio::test]
+async fn kept_work_lands_after_the_project_has_moved() {
+    let (_model, yard) = yard_with("[ -e work ] && echo more >> work || echo kept > work").await;
+    yard.settings(json!({"tries": 1}));
+    let id = yard.add(json!({"title": "kept", "check": "false"})).await;
+    yard.fly().await.exited(1);
+    yard.edit(&id, json!({"status": "open", "check": ""})).await;
+    std::fs::rename(yard.project.path(""), yard.project.home().join("moved")).unwrap();
+    yard.project.write("other.txt", "another project");
+    yard.project.planck(&["run", "--workspace", "../home/moved", "--autopilot"]).await.ok();
+    assert_eq!(yard.sh(&format!("git -C ~/moved show {BRANCH}:work")).await, "kept\nmore\n");
+}

@@ -102,3 +102,16 @@ async fn sslmode_is_honoured() {
     let trusted = format!("{checked}&sslrootcert={}", certificate.display());
     assert_has(&database_check(&project.with_env(VARIABLE, &trusted)).await, "with TLS");
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_database_follows_a_moved_project_and_refuses_another_at_its_old_path() {
+    let model = echo().await;
+    let (project, _cluster) = project_on_postgres(&model).await;
+    let session = project.run(&["mine"]).await.ok().session();
+    std::fs::rename(project.path(""), project.home().join("moved")).unwrap();
+    project.write("other.txt", "another project");
+    assert_has(&project.run(&["yours"]).await.exited(2).stderr, "sessions of the workspace");
+    project.run(&["--workspace", "../home/moved", "--session", &session, "on"]).await.ok();
+    assert!(model.requests()[1].mentions("mine"));
+}
