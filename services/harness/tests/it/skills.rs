@@ -291,6 +291,8 @@ async fn dollars_that_are_no_arguments_stay_and_no_argument_is_dropped() {
         ("Review $1. Look most at: $2", "a.rs", "Review a.rs. Look most at: "),
         ("Review $1.", "a.rs for races", "Review a.rs.\n\na.rs for races"),
         ("Only $2", "a b", "Only b"),
+        ("Do $ARGUMENTS\n```\nDB=$1\n```", "a b", "Do a b\n```\nDB=$1\n```"),
+        ("Run\n```\nverify $1\n```", "a", "Run\n```\nverify a\n```"),
     ];
     for (body, arguments, expected) in cases {
         project.write(".planck/commands/x/COMMAND.md", format!("---\ndescription: d\n---\n{body}"));

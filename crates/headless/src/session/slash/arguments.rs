@@ -3,6 +3,9 @@
 /// The last is how the original Planck writes the first.
 const ALL_ARGUMENTS: [&str; 2] = ["$ARGUMENTS", r#"<%= Enum.join(args, " ") %>"#];
 
+/// How far before a `$1` to look for `awk`, so that a huge line costs no more than its length.
+const MAX_AWK_BYTES: usize = 300;
+
 /// A stretch of a command's body.
 #[derive(PartialEq)]
 enum Piece<'a> {
@@ -39,28 +42,43 @@ pub(super) fn expand(body: &str, arguments: &str, max_bytes: usize) -> String {
     if takes_all || last_used == words.len() { text } else { format!("{text}\n\n{arguments}") }
 }
 
+/// A body that takes all its arguments, and has numbers only in blocks of code, is showing scripts
+/// with parameters of their own.
 fn pieces(body: &str) -> Vec<Piece<'_>> {
+    let split = |numbers_in_code: bool| {
+        let mut is_code = false;
+        Vec::from_iter(body.split_inclusive('\n').flat_map(|line| {
+            is_code ^= line.trim_start().starts_with("```");
+            pieces_of_line(line, numbers_in_code || !is_code)
+        }))
+    };
+    let pieces = split(false);
+    let has_numbers = pieces.iter().any(|piece| matches!(piece, Piece::Numbered(_)));
+    if pieces.contains(&Piece::All) && !has_numbers { pieces } else { split(true) }
+}
+
+fn pieces_of_line(line: &str, takes_numbers: bool) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     let mut done = 0;
-    for (at, _) in body.match_indices(['$', '<', '\\']) {
-        let rest = &body[at..];
-        let line = || body[..at].rsplit('\n').next().unwrap_or_default();
+    for (at, _) in line.match_indices(['$', '<', '\\']) {
+        let rest = &line[at..];
+        let before = &line[line.floor_char_boundary(at.saturating_sub(MAX_AWK_BYTES))..at];
         let all = ALL_ARGUMENTS.iter().find(|marker| rest.starts_with(**marker));
         let (piece, length) = match (all, rest.as_bytes()) {
             _ if at < done => continue,
             (Some(marker), _) => (Piece::All, marker.len()),
             (_, [b'\\', b'$', b'1'..=b'9' | b'A', ..]) => (Piece::Text("$"), 2),
             (_, [b'$', digit @ b'1'..=b'9', after @ ..])
-                if !continues_a_price(after) && !is_in_awk(line()) =>
+                if takes_numbers && !continues_a_price(after) && !is_in_awk(before) =>
             {
                 (Piece::Numbered(usize::from(digit - b'0')), 2)
             }
             _ => continue,
         };
-        pieces.extend([Piece::Text(&body[done..at]), piece]);
+        pieces.extend([Piece::Text(&line[done..at]), piece]);
         done = at + length;
     }
-    pieces.push(Piece::Text(&body[done..]));
+    pieces.push(Piece::Text(&line[done..]));
     pieces
 }
 
