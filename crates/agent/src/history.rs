@@ -1,7 +1,9 @@
 //! One agent's context: what its next request is made of, and how large that is.
 
+use std::sync::Arc;
+
 use planck_ai::{Content, Image, Message, Reply, Request, ToolCall};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::record::{Briefings, Entry, Prefix, TodoItem, Words};
 
@@ -30,6 +32,7 @@ pub(crate) struct History {
     replies: u64,
     pub rewrites: u32,
     pub known: Value,
+    pub notes: Arc<Map<String, Value>>,
     pub briefings: Briefings,
     /// What it was last asked to do, and at which message; none once that has been summarised.
     pub task: Option<(Option<usize>, String)>,
@@ -58,6 +61,7 @@ impl History {
             }),
             Entry::Briefed(briefings) => self.briefings = briefings,
             Entry::Known(known) => self.known = known,
+            Entry::Noted(notes) => Arc::make_mut(&mut self.notes).extend(notes),
             Entry::Todo(items) => (self.todo, self.replies_since_todo) = (items, 0),
             Entry::CompactionAsked(asked) => self.compaction_asked = asked,
             Entry::ResultsCleared { before } => self.rewrite(|history| {

@@ -13,6 +13,7 @@ mod history;
 mod hooks;
 mod host;
 mod masking;
+mod notes;
 mod prompt;
 mod record;
 mod spec;

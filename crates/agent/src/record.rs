@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use planck_ai::{Image, Reply, ToolResult, Usage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::tool_list::ToolList;
 use crate::{AgentSpec, Attachment, BeadOutcome, Decision, TurnOutcome};
@@ -45,6 +45,7 @@ impl Record {
                 | Entry::Images(_)
                 | Entry::Keyed(_)
                 | Entry::Known(_)
+                | Entry::Noted(_)
                 | Entry::Briefed(_)
                 | Entry::Todo(_)
                 | Entry::CompactionAsked(_)
@@ -135,6 +136,8 @@ pub(crate) enum Entry {
     },
     /// The host's note of what the agent has been told.
     Known(Value),
+    /// [Notes](crate::ToolContext::notes) that a tool has added or changed.
+    Noted(Map<String, Value>),
     Briefed(Briefings),
     Todo(Vec<TodoItem>),
     /// Whether the agent has asked for a summary that it has not had yet.

@@ -87,6 +87,9 @@ impl Resources for TeamResources {
     }
 
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, String> {
+        if let Some(problem) = self.core.library.current().unapplied_restriction(&self.team) {
+            return Err(problem.clone());
+        }
         let workbench = OptionFuture::from(self.core.workbench.as_ref().map(Workbench::tools));
         let (built_in, ()) = tokio::join!(workbench, self.core.ready_sidecars());
         let mut built_in = built_in.transpose()?.unwrap_or_default();
@@ -115,6 +118,10 @@ impl Resources for TeamResources {
     fn warnings(&self, agent: &AgentSpec) -> Vec<String> {
         let mut warnings = self.core.sidecar_problems();
         warnings.extend(self.core.sidecars.missing_hooks(agent));
+        if agent.is_lead() {
+            warnings.extend(self.core.unknown_configured_tools());
+            warnings.extend(self.core.unknown_team_tools(&self.team, false));
+        }
         if self.sidecar_tools_of(agent).len() > MAX_IMPLIED_TOOLS {
             warnings.push(format!(
                 "the default team has only the first {MAX_IMPLIED_TOOLS} of the sidecars' tools; \

@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::clearance::{Cleared, await_approval};
 use super::{Agent, Halt, Turn};
 use crate::masking::mask_output;
+use crate::notes::Notes;
 use crate::record::Entry;
 use crate::text::head_and_tail;
 use crate::{AgentSpec, Caller, TeamError, ToolContext, ToolOutput};
@@ -155,9 +156,10 @@ impl Agent {
     }
 
     fn context(&self, call: &ToolCall, turn: &Turn, max_bytes: usize) -> ToolContext {
+        let notes = Notes { entries: self.history.notes.clone(), turn_began: Some(turn.began) };
         ToolContext {
             caller: self.caller(&turn.start.spec),
-            link: self.link.clone(),
+            link: self.link.with_notes(notes),
             effort: self.link.begin_effort(),
             resources: self.resources.clone(),
             max_bytes,

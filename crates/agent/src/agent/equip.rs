@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use planck_ai::ToolSpec;
 use serde_json::Value;
@@ -41,8 +42,14 @@ impl Agent {
         for warning in self.resources.warnings(&start.spec).into_iter().chain(warnings) {
             self.notify(warning).await?;
         }
-        let mut turn =
-            Turn { start, model, tools, began_context: false, unfinished: Default::default() };
+        let mut turn = Turn {
+            start,
+            model,
+            tools,
+            began: SystemTime::now(),
+            began_context: false,
+            unfinished: Default::default(),
+        };
         turn.began_context = self.keep_or_renew_prefix(&turn).await?;
         Ok(turn)
     }

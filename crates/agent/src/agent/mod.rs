@@ -13,6 +13,7 @@ mod summary;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::FutureExt;
 use tokio::sync::mpsc;
@@ -50,6 +51,7 @@ struct Turn {
     /// The one that `start` names, until a person chooses another or a fallback takes over.
     model: ModelEntry,
     tools: Toolbox,
+    began: SystemTime,
     /// It started with a new context, whose prefix is up to date.
     began_context: bool,
     unfinished: Unfinished,

@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::{Coordinator, Effort, TeamError};
 use crate::EventKind;
+use crate::notes::Notes;
 
 const QUEUE: usize = 64;
 
@@ -20,13 +21,19 @@ pub(crate) struct Link {
     stop: CancellationToken,
     failure: Arc<OnceLock<String>>,
     pub(super) efforts: TaskTracker,
+    /// Empty, except in the link that a tool call is given.
+    pub notes: Notes,
 }
 
 impl Link {
     pub(super) fn new() -> (Self, mpsc::Receiver<Job>) {
         let (jobs, inbox) = mpsc::channel(QUEUE);
-        let (stop, failure, efforts) = Default::default();
-        (Self { jobs, stop, failure, efforts }, inbox)
+        let (stop, failure, efforts, notes) = Default::default();
+        (Self { jobs, stop, failure, efforts, notes }, inbox)
+    }
+
+    pub fn with_notes(&self, notes: Notes) -> Self {
+        Self { notes, ..self.clone() }
     }
 
     pub fn begin_effort(&self) -> Effort {

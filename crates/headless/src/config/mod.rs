@@ -38,7 +38,7 @@ use self::models::Models;
 use self::providers::PRESETS;
 use self::schema::{File, Kind, ModelEntry, ProviderEntry};
 use self::variables::Environment;
-use crate::{Workspace, files};
+use crate::{Workspace, files, restrictions};
 
 /// The provider that `PLANCK_BASE_URL` and `PLANCK_PROTOCOL` describe.
 const ENVIRONMENT_PROVIDER: &str = "env";
@@ -80,7 +80,10 @@ impl<'a> Layer<'a> {
     fn parse(path: &'a Path, text: &'a str, trusted: bool) -> Result<Self, String> {
         let file =
             if text.trim().is_empty() { File::default() } else { files::parse_json(path, text)? };
-        Ok(Self { path, text, file, trusted })
+        let layer = Self { path, text, file, trusted };
+        restrictions::refuse(layer.file.unknown_fields())
+            .map_err(|(field, problem)| layer.fault(field, &problem))?;
+        Ok(layer)
     }
 
     fn fault(&self, word: &str, problem: &str) -> String {
@@ -185,7 +188,7 @@ impl Config {
         self.titles = file.titles.or(self.titles);
         self.top_skills = file.top_skills.or(self.top_skills);
         let unknown = file.unknown_fields();
-        self.notices.extend(unknown.map(|name| {
+        self.notices.extend(unknown.map(|(name, _)| {
             layer.fault(name, &format!("`{name}` is not a setting of this version, and is ignored"))
         }));
     }

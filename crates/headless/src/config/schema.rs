@@ -3,13 +3,12 @@
 use indexmap::IndexMap;
 use planck_ai::{Price, Protocol};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use super::{autopilot, budget, credentials, permissions, sandbox};
 
 /// Fields that nothing reads. They are kept so that a misspelling can be pointed out.
-pub(crate) type Unknown = IndexMap<String, IgnoredAny>;
+pub(crate) type Unknown = IndexMap<String, Value>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, expecting = "an object of settings")]
@@ -141,9 +140,9 @@ impl File {
         self.mcp_servers.iter().chain(&self.sidecars).map(|(name, entry)| (name.as_str(), entry))
     }
 
-    pub fn unknown_fields(&self) -> impl Iterator<Item = &String> {
-        let providers = self.providers.values().flat_map(|provider| provider.unknown.keys());
-        let models = self.models.iter().flat_map(|model| model.unknown.keys());
-        self.unknown.keys().chain(providers).chain(models).filter(|name| *name != "$schema")
+    pub fn unknown_fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        let providers = self.providers.values().flat_map(|provider| &provider.unknown);
+        let models = self.models.iter().flat_map(|model| &model.unknown);
+        self.unknown.iter().chain(providers).chain(models).filter(|(name, _)| *name != "$schema")
     }
 }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use self::tool_filter::ToolFilter;
 use super::values::{expand, misfit, web_address};
 use super::variables::Environment;
-use super::{Config, Layer, Sources};
+use super::{Config, Layer, Sources, Unknown};
 use crate::restrictions;
 
 /// The name under which the bundled sidecar runs.
@@ -93,7 +93,7 @@ struct Entry {
     #[serde(rename = "type")]
     transport: Option<String>,
     #[serde(flatten)]
-    unknown: IndexMap<String, Value>,
+    unknown: Unknown,
 }
 
 impl Config {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::config::Unknown;
-use crate::files;
+use crate::{files, restrictions};
 
 pub(crate) const DEFAULT_ALIAS: &str = "default";
 const DEV_TEAM: [(&str, &str); 5] = [
@@ -136,9 +136,10 @@ impl TeamDefinition {
         let file: TeamFile = files::parse_json(path, text)?;
         let fault =
             |word: &str, problem: &str| format!("{}: {problem}", files::locate(path, text, word));
-        let unknown = file.unknown.keys().chain(file.members.iter().flat_map(|m| m.unknown.keys()));
+        let unknown = file.unknown.iter().chain(file.members.iter().flat_map(|m| &m.unknown));
+        restrictions::refuse(unknown.clone()).map_err(|(field, problem)| fault(field, &problem))?;
         let notices = unknown
-            .map(|name| {
+            .map(|(name, _)| {
                 fault(name, &format!("`{name}` is not a field of this version, and is ignored"))
             })
             .collect();

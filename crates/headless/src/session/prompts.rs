@@ -251,6 +251,7 @@ impl Session {
                     .await?;
                 prompt
             }
+            Some(Intent::Refused(why)) => return Err(Error::Invalid(why)),
             Some(Intent::Clear) => return Ok(Order::Command(Command::Clear)),
             Some(Intent::Compact(focus)) => {
                 return Ok(Order::Command(Command::Compact(focus.to_owned())));

@@ -36,6 +36,7 @@ pub(super) enum Intent<'a> {
     Compact(&'a str),
     Model(&'a str),
     Help,
+    Refused(String),
     Undo { redo: bool, force: bool },
     Skill(Arc<Recipe>, String),
     Prompt(String),
@@ -72,7 +73,9 @@ pub(super) fn interpret<'a>(text: &'a str, shelf: &Shelf) -> Option<Intent<'a>> 
         ("compact", ..) => Intent::Compact(arguments),
         ("model", ..) => Intent::Model(arguments),
         ("help", ..) => Intent::Help,
-        _ if refusal.is_some() => return None,
+        _ if refusal.is_some() => {
+            Intent::Refused(format!("`/{name}` cannot be used: {}", refusal?))
+        }
         (_, Some(command), _) => {
             Intent::Prompt(expand(&command.body, arguments, super::MAX_PROMPT_BYTES))
         }

@@ -1,6 +1,7 @@
 //! The tools that this crate adds to those of the core.
 
 pub(crate) mod classify;
+mod known_files;
 pub(crate) mod mcp;
 mod names;
 mod outside;

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::known_files;
 use super::mcp::{self, meta};
 use super::propose;
 use crate::confinement::{Cell, Launched, Launcher, Mechanism, attach, launch, written_path};
@@ -257,6 +258,7 @@ impl Remote {
             "agent": caller.name,
             "role": caller.role,
             "root": caller.root,
+            "known": known_files::for_call(&core, &arguments, &context),
         });
         let offline =
             if name == "bash" { cell.connect(&core, &mut about).await.err() } else { None };
@@ -284,7 +286,8 @@ impl Remote {
         let renewed = renewed.iter().map(|why| {
             format!("[The workbench was restarted first, which ended all that ran in it: {why}.]")
         });
-        let mut output = mcp::output(result, context.takes_images);
+        let learned = known_files::learned(&result);
+        let mut output = mcp::output(result, context.takes_images).with_notes(learned);
         output
             .content
             .extend(renewed.chain(job_terms).chain(advice).chain(swept).map(Content::Text));

@@ -167,7 +167,9 @@ async fn an_untrusted_project_cannot_move_a_provider_raise_the_budget_or_set_the
 #[tokio::test]
 async fn a_bad_config_gets_its_path_line_and_fix() {
     let project = Project::bare();
-    let cases: [(&[u8], &str); 8] = [
+    let cases: [(&[u8], &str); 10] = [
+        (b"```json\n{}\n```", "config.json:1:1: expected value; remove the Markdown fence"),
+        (b"{\"permissions\": {\"bash\": deny}}", "with text in double quotes"),
         (b"{\n  \"default_model\": \"a\",\n}", "config.json:3:1: trailing comma; remove the comma"),
         (b"{\n  // mine\n}", "config.json:2:3: key must be a string; JSON has no comments"),
         (

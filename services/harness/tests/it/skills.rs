@@ -346,7 +346,7 @@ async fn a_restriction_in_front_matter_is_obeyed_or_the_skill_is_not_used() {
     assert!(!run.answer().contains("closed"), "{}", run.answer());
     ["granting", "background"].iter().for_each(|name| assert_has(&run.answer(), name));
     for command in ["/closed0", "/background"] {
-        project.run(&[command]).await;
+        assert_has(&project.run(&[command]).await.stderr, &format!("`{command}` cannot be used"));
     }
     assert!(model.requests().iter().all(|request| !request.mentions("Body of")));
 }
