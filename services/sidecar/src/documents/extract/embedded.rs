@@ -4,6 +4,7 @@ use std::io::Cursor;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
+use mail_parser::MessageParser;
 use office_oxide::cfb::CfbReader;
 
 use super::{extract, surviving, word};
@@ -31,6 +32,10 @@ pub fn chunk(content: &[u8], name: &str, depth: usize) -> String {
     let text = match extension.as_str() {
         _ if Kind::of(content, Path::new("")).is_some() => document(content, depth),
         "htm" | "html" | "xhtml" => decoded(content).and_then(|html| from_html(&html)),
+        "mht" | "mhtml" => {
+            let archive = MessageParser::default().parse(content);
+            archive.and_then(|archive| from_html(&archive.body_html(0)?))
+        }
         "txt" => decoded(content),
         _ => None,
     };

@@ -4,7 +4,6 @@ mod charts;
 mod embedded;
 mod equations;
 mod extras;
-mod layout;
 mod number_format;
 mod numbering;
 mod office;
@@ -12,10 +11,6 @@ mod office_repair;
 mod open_document;
 mod package;
 mod pdf;
-mod pdf_cjk;
-mod pdf_content;
-mod pdf_repair;
-mod right_to_left;
 mod scripts;
 mod tables;
 mod tika_answer;
@@ -70,7 +65,7 @@ pub fn too_much_memory() -> Fault {
 /// `depth` is the number of files that this one is embedded in.
 fn extract(job: &str, content: &[u8], depth: usize) -> Result<String, Fault> {
     match job {
-        "pdf" => pdf::text(content),
+        "pdf" => pdf::text(content, Extras::new(depth)),
         "zip" => zipped(content, Extras::new(depth)),
         "compound" => office::compound(content, depth),
         "rtf" => Err(Fault::NeedsTika("RTF".to_owned())),
@@ -101,7 +96,8 @@ fn zipped(content: &[u8], mut extras: Extras) -> Result<String, Fault> {
 }
 
 fn unread_kind(part: &str) -> Option<&'static str> {
-    let (_, extension) = part.rsplit_once('.')?;
+    // LibreOffice saves a picture of each table on a slide.
+    let (_, extension) = part.rsplit_once('.').filter(|_| !part.contains("/TablePreview"))?;
     if part.starts_with("Pictures/") || part.split('/').any(|folder| folder == "media") {
         let is_recording = RECORDINGS.contains(&extension.to_ascii_lowercase().as_str());
         return Some(if is_recording { "sound or video" } else { "images" });

@@ -5,6 +5,9 @@ const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/r
 /// Its pages have these contents. They may use the font `/F`, the Shift JIS font `/J`, the image
 /// `/I`, and `forms` as `/X0`, `/X1` and so on. In a form, `/F` is a font that shows `a` as `z`,
 /// and `A` to `C` as the first Hebrew letters.
+///
+/// `/W` takes UTF-16 and gives its widths as a range, `/N` has a narrow `m`, and `/U` does not say
+/// which characters its glyphs are.
 pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
     let stream = |keys: &str, data: &str| {
         format!("<< {keys} /Length {} >>\nstream\n{data}\nendstream", data.len())
@@ -18,7 +21,12 @@ pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
         format!(
             "<< /Type /Pages /Kids [{kids}] /Count {} /MediaBox [0 0 600 800] \
              /Resources << /XObject 6 0 R /Font << /F 3 0 R \
-             /J << /Subtype /Type0 /Encoding /90ms-RKSJ-H >> >> >> >>",
+             /J << /Subtype /Type0 /Encoding /90ms-RKSJ-H /DescendantFonts [<< /DW 1000 >>] >> \
+             /W << /Subtype /Type0 /Encoding /UniJIS-UCS2-H \
+             /DescendantFonts [<< /DW 0 /W [1 100 600] >>] >> \
+             /N << /Subtype /TrueType /BaseFont /Narrow /Encoding /WinAnsiEncoding \
+             /FirstChar 109 /LastChar 109 /Widths [400] >> \
+             /U << /Subtype /Type0 /Encoding /Identity-H /DescendantFonts [<< /DW 500 >>] >> >> >> >>",
             pages.len()
         ),
         format!("<< {helvetica} /Encoding /WinAnsiEncoding >>"),
@@ -28,8 +36,9 @@ pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
         stream("/Subtype /Image /Width 1 /Height 1 /BitsPerComponent 8", "x"),
         format!("<< /I 5 0 R {named}>>"),
     ];
-    let form = "/Subtype /Form /Resources << /Font << /F 4 0 R >> /XObject 6 0 R >>";
-    objects.extend(forms.iter().map(|content| stream(form, content)));
+    let resources = format!("/Font << /F 4 0 R >> /XObject << {named}>>");
+    let form = format!("/Subtype /Form /BBox [0 0 600 800] /Resources << {resources} >>");
+    objects.extend(forms.iter().map(|content| stream(&form, content)));
     for content in pages {
         objects
             .push(format!("<< /Type /Page /Parent 2 0 R /Contents {} 0 R >>", objects.len() + 2));

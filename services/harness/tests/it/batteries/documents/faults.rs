@@ -48,8 +48,8 @@ async fn each_unreadable_document_says_why_and_fails_that_call_only() {
 async fn a_pdf_names_the_pages_that_are_scans_or_damaged() {
     let project = project();
     let (text, scan) = (showing("A page with words on it"), "/I Do");
-    // Text without a font makes the library panic.
-    let pages = [&text, scan, scan, "", "BT (lost) Tj ET", scan, &format!("{scan} {text}")];
+    let pages =
+        [&text, scan, scan, "", "BT /Gone 9 Tf <8182> Tj ET", scan, &format!("{scan} {text}")];
     project.write("mixed.pdf", pdf(&pages));
     let text = read(&project.batteries().await, "mixed.pdf").await;
     assert_has(&text, "only OCR can read: pages 2-3, 6.]");

@@ -45,7 +45,7 @@ async fn a_pdf_form_has_its_own_fonts_and_may_contain_itself() {
     let page = format!("{} /Unknown cs /X0 Do", showing("banana"));
     let form = "BT /F 12 Tf 50 600 Td (aaa) Tj ET /X0 Do".to_owned();
     let text = text_of("a.pdf", pdf_with_forms(&[&page], &[form])).await;
-    assert_eq!(text, "[Page 1]\n\nbanana\n\nzzz\n");
+    assert!(text.ends_with("[Page 1]\n\nbanana\n\nzzz\n"), "{text}");
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ mod libreoffice;
 mod numbering;
 mod objects;
 mod paths;
+mod pdf;
 pub mod tika;
 mod values;
 

@@ -117,13 +117,17 @@ async fn a_docx_has_its_charts_and_embedded_files_in_their_places() {
 #[tokio::test]
 async fn a_docx_body_may_be_in_other_formats() {
     let html = "<html><head><title>Unseen</title></head><body><h1>Caf&eacute;</h1></body></html>";
+    let archive = "MIME-Version: 1.0\r\nContent-Type: multipart/related; boundary=B\r\n\r\n--B\r\n\
+        Content-Type: text/html; charset=windows-1252\r\nContent-Transfer-Encoding: quoted-printable\
+        \r\n\r\n<p>Tea is =801,2=\r\n00</p>\r\n--B--\r\n";
     let parts = [
+        ("aFChunk", "word/d.mht", archive),
         ("aFChunk", "word/a.html", html),
         ("aFChunk", "word/b.txt", "\u{FEFF}Opens in May"),
         ("aFChunk", "word/c.rtf", r"{\rtf1 Closed}"),
     ];
     let body = String::from_iter((1..=parts.len()).map(|id| format!("<w:altChunk r:id='r{id}'/>")));
-    let expected = "# Café\n\nOpens in May\n\n[The embedded c.rtf is left out.]\n";
+    let expected = "Tea is €1,200\n\n# Café\n\nOpens in May\n\n[The embedded c.rtf is left out.]\n";
     assert_eq!(text_of("a.docx", docx_with(&body, &parts)).await, expected);
 }
 

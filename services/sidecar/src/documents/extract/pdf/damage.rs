@@ -1,0 +1,78 @@
+//! Finds what is broken in a PDF. The library, like a viewer, passes over it without a word.
+
+use std::collections::HashSet;
+
+use hayro_interpret::hayro_syntax::Pdf;
+use hayro_interpret::hayro_syntax::content::UntypedIter;
+use hayro_interpret::hayro_syntax::object::{Array, Dict, Name, Object, ObjectIdentifier, Stream};
+use hayro_interpret::hayro_syntax::page::{Page, Resources};
+use memchr::memmem;
+
+/// An operator to append to content. The parser stops at a fault, and then never gets to it.
+const LAST: &[u8] = b"EndOfContent";
+
+/// A whole file ends with the place of its table of objects.
+pub fn is_cut_short(content: &[u8]) -> bool {
+    let ends = ["startxref", "%%EOF"].map(|word| memmem::rfind(content, word.as_bytes()));
+    ends.into_iter().max().flatten() <= memmem::rfind(content, b"endobj")
+}
+
+pub fn lacks_pages(pdf: &Pdf) -> bool {
+    let tree = pdf.xref().get::<Dict>(pdf.xref().root_id()).and_then(|it| it.get::<Dict>("Pages"));
+    tree.and_then(|tree| tree.get::<usize>("Count")).is_some_and(|count| count > pdf.pages().len())
+}
+
+/// Whether all of its content can be parsed, and the fonts and forms that it names are there.
+pub fn is_whole(page: &Page) -> bool {
+    let is_unpacked = match page.raw().get::<Array>("Contents") {
+        Some(parts) => {
+            let unpacked = parts.filter_iter::<Stream>().filter(|it| it.decoded_data().is_ok());
+            unpacked.count() == parts.raw_iter().count()
+        }
+        None => page.page_stream().is_some() || page.raw().get_ref("Contents").is_none(),
+    };
+    let content = page.page_stream().unwrap_or_default();
+    is_unpacked && is_content_whole(content, page.resources(), &mut HashSet::new())
+}
+
+fn is_content_whole(
+    content: &[u8],
+    resources: &Resources,
+    seen: &mut HashSet<ObjectIdentifier>,
+) -> bool {
+    let content = [content, b"\n", LAST].concat();
+    let mut instructions = UntypedIter::new(&content);
+    while let Some(instruction) = instructions.next() {
+        let name = match instruction.operands().next() {
+            Some(Object::Name(name)) => Some(name),
+            _ => None,
+        };
+        let is_whole = match (&instruction.operator[..], name) {
+            (LAST, _) => return true,
+            (b"Tf", Some(name)) => resources.get_font(name).is_some(),
+            (b"Do", Some(name)) => resources
+                .get_x_object(name)
+                .is_some_and(|object| is_object_whole(&object, resources, seen)),
+            _ => true,
+        };
+        if !is_whole {
+            break;
+        }
+    }
+    false
+}
+
+fn is_object_whole(
+    object: &Stream,
+    outer: &Resources,
+    seen: &mut HashSet<ObjectIdentifier>,
+) -> bool {
+    let keys = object.dict();
+    let is_image = keys.get::<Name>("Subtype").is_some_and(|kind| kind.as_str() == "Image");
+    if is_image || !seen.insert(object.obj_id()) {
+        return true;
+    }
+    let own = keys.get("Resources").map(Resources::new);
+    let Ok(content) = object.decoded_data() else { return false };
+    keys.contains_key("BBox") && is_content_whole(&content, own.as_ref().unwrap_or(outer), seen)
+}
