@@ -13,9 +13,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::Resources;
 use crate::record::Entry;
 use crate::team::{Effort, Link};
+use crate::{EventKind, Resources};
 
 /// Something that a model can call. For most, [`tool`] or [`blocking_tool`] is enough.
 #[async_trait]
@@ -79,6 +79,12 @@ impl ToolContext {
     /// Resolves when the turn is interrupted.
     pub async fn interrupted(&self) {
         self.cancel.cancelled().await;
+    }
+
+    /// Sends the team's listeners a `notice` event, and returns once it is stored. No model sees it.
+    pub async fn notify(&self, text: String) {
+        let agent = self.caller.agent_id.clone();
+        let _ = self.link.ask(move |team| team.emit(&agent, EventKind::Notice { text })).await;
     }
 
     /// For a tool that is about to spend money: fails if the team's budget is used up.

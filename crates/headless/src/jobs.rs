@@ -3,7 +3,7 @@
 //! Each has a file, locked while this process watches it. A file that nobody holds is a job that
 //! died with its process or its session, and whose agent has yet to be told.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
@@ -11,16 +11,30 @@ use std::sync::{Arc, Mutex};
 
 use planck_agent::Caller;
 
+use crate::checkpoints::FollowedJob;
 use crate::planck::Core;
 use crate::{Error, Session, lock};
 
-/// The running jobs, by id, with their callers and their locked files.
+/// The running jobs, by id.
 #[derive(Default)]
-pub(crate) struct Jobs(Mutex<HashMap<String, (Caller, Option<File>)>>);
+pub(crate) struct Jobs(Mutex<HashMap<String, Job>>);
+
+struct Job {
+    caller: Caller,
+    path: PathBuf,
+    _locked: Option<File>,
+    /// For undo. In a work tree of autopilot's there is none.
+    followed: Option<FollowedJob>,
+}
 
 impl Jobs {
-    pub fn forget_all(&self) {
-        lock(&self.0).clear();
+    /// Gives the sessions that had any.
+    pub fn forget_all(&self) -> HashSet<String> {
+        lock(&self.0).drain().map(|(_, job)| job.caller.session).collect()
+    }
+
+    fn take(&self, is_meant: impl Fn(&Job) -> bool) -> Vec<(String, Job)> {
+        lock(&self.0).extract_if(|_, job| is_meant(job)).collect()
     }
 }
 
@@ -32,14 +46,22 @@ impl Core {
         let path = self.jobs_dir().join(format!("{}.{}", caller.session, crate::random_hex::<8>()));
         let file = self.workspace.lock(&path).ok();
         file.iter().for_each(|mut file| drop(write!(file, "{} {lost}", caller.agent_id)));
-        lock(&self.jobs.0).insert(id.clone(), (caller.clone(), file));
+        let followed = caller.root.is_none().then(|| self.follow_job(&caller.session));
+        let job = Job { caller: caller.clone(), path, _locked: file, followed };
+        lock(&self.jobs.0).insert(id.clone(), job);
         let core = self.clone();
         tokio::spawn(async move {
             let Some(workbench) = &core.workbench else { return };
-            let (text, stopped) = workbench.wait(&id).await.unwrap_or((lost, false));
-            let Some(_held) = lock(&core.jobs.0).remove(&id) else { return };
+            let end = workbench.wait(&id).await;
+            let Some(mut job) = lock(&core.jobs.0).remove(&id) else { return };
+            if let Some(mut followed) = job.followed.take() {
+                followed.has_finished = matches!(end, Some((_, false)));
+                drop(followed);
+                core.store_job_changes(&caller.session).await;
+            }
+            let (text, stopped) = end.unwrap_or((lost, false));
             match core.report(&caller, &text, !stopped).await {
-                Ok(()) => drop(fs::remove_file(path)),
+                Ok(()) => drop(fs::remove_file(&job.path)),
                 Err(error) => tracing::warn!(
                     session = caller.session,
                     "the end of a background command was not delivered: {error}"
@@ -69,10 +91,21 @@ impl Core {
         let Some(workbench) = &self.workbench else { return };
         let is_meant =
             |by: &Caller| by.session == session && agent.is_none_or(|id| id == by.agent_id);
-        let ids: Vec<_> =
-            lock(&self.jobs.0).extract_if(|_, job| is_meant(&job.0)).map(|(id, _)| id).collect();
-        for id in ids {
+        for (id, _job) in self.jobs.take(|job| is_meant(&job.caller)) {
             workbench.interrupt(&id).await;
+        }
+        self.store_job_changes(session).await;
+    }
+
+    /// Ends the jobs that this prompt and later ones have started, or they would go on writing. No
+    /// agent is told, since none will remember them.
+    pub async fn take_back_jobs(&self, session: &str, prompt: u64) {
+        let Some(workbench) = &self.workbench else { return };
+        let is_later = |job: &Job| job.followed.as_ref().is_some_and(|it| it.prompt >= prompt);
+        for (id, job) in self.jobs.take(|job| job.caller.session == session && is_later(job)) {
+            workbench.interrupt(&id).await;
+            workbench.wait(&id).await;
+            let _ = fs::remove_file(&job.path);
         }
     }
 

@@ -211,7 +211,7 @@ impl Planck {
     /// Stops all work, every command and the sidecars. Turns in progress stay in the store, unfinished.
     pub async fn shutdown(&self) {
         self.0.scheduler.stop();
-        self.0.jobs.forget_all();
+        let had_jobs = self.0.jobs.forget_all();
         self.0.stopping.store(true, Ordering::SeqCst);
         let slots: Vec<_> = lock(&self.0.slots).values().cloned().collect();
         for slot in slots.iter().filter_map(Weak::upgrade) {
@@ -219,6 +219,9 @@ impl Planck {
         }
         let workbench = OptionFuture::from(self.0.workbench.as_deref().map(Workbench::stop));
         tokio::join!(workbench, self.0.sidecars.stop());
+        for session in had_jobs {
+            self.0.store_job_changes(&session).await;
+        }
         self.0.vault.stop();
     }
 }

@@ -1,5 +1,7 @@
 //! `planck undo`.
 
+use std::io::{self, IsTerminal};
+
 use planck_headless::{ChangeKind, Error, Planck, Session, UndoOptions, Undone, Workspace};
 
 use crate::terminal;
@@ -12,7 +14,7 @@ pub struct Command {
     /// Bring back what was undone last
     #[arg(long)]
     redo: bool,
-    /// Also restore the turn's files that have changed since
+    /// Also restore the turn's files that have changed since, or whose HEAD has moved
     #[arg(long)]
     force: bool,
     /// Restore this path, from the workspace, though it would be left as it is
@@ -38,24 +40,69 @@ impl Command {
             let from = file.from.as_ref().map(|from| format!(" from {from}")).unwrap_or_default();
             terminal::say(&terminal::spelled_out(&format!("  {verb:7} {}{from}", file.path)))?;
         }
-        if !self.dry_run && !self.redo {
-            let id = session.id();
-            terminal::complain(&format!("To reverse this: planck undo --redo --session {id}"));
+        if self.dry_run {
+            return Ok(());
         }
-        Ok(())
+        let (id, reverse) = (session.id(), if self.redo { "" } else { " --redo" });
+        terminal::complain(&format!("To reverse this: planck undo{reverse} --session {id}"));
+        if undone.is_complete() {
+            return Ok(());
+        }
+        let can_insist = undone.kept.iter().any(|file| file.can_overwrite && !file.is_foreign);
+        let advice = "; to insist, reverse this and repeat it with --force or --overwrite PATH";
+        let advice = if can_insist { advice } else { "" };
+        Err(Error::Failed(format!("not all files were restored{advice}")).into())
     }
 
-    async fn obey(&self, planck: &Planck) -> Result<(Session, Undone), Error> {
+    async fn obey(&self, planck: &Planck) -> anyhow::Result<(Session, Undone)> {
         let session = match &self.session {
             Some(id) => planck.session(id).await?,
             None if self.redo => planck.last_undone().await?,
             None => planck.last_prompted().await?,
         };
         let mut options = UndoOptions::default();
-        (options.force, options.dry_run) = (self.force, self.dry_run);
+        (options.force, options.dry_run) = (self.force, true);
         options.overwrite.clone_from(&self.overwrite);
-        let undone =
-            if self.redo { session.redo(&options).await } else { session.undo(&options).await };
-        Ok((session, undone?))
+        if !self.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
+            let plan = self.travel(&session, &options).await?;
+            options.overwrite.extend(ask(&plan).await?);
+            // Another prompt may have come while the question waited.
+            options.message = Some(plan.message_id);
+        }
+        options.dry_run = self.dry_run;
+        let stopped = crate::stop_signal()?;
+        tokio::select! {
+            biased;
+            undone = self.travel(&session, &options) => Ok((session.clone(), undone?)),
+            () = stopped => {
+                terminal::complain("This may be half done. The same command finishes it.");
+                Err(Error::Interrupted.into())
+            }
+        }
+    }
+
+    async fn travel(&self, session: &Session, options: &UndoOptions) -> Result<Undone, Error> {
+        if self.redo { session.redo(options).await } else { session.undo(options).await }
+    }
+}
+
+/// Gives the paths that the person wants restored, of those that `plan` would leave.
+async fn ask(plan: &Undone) -> Result<Vec<String>, Error> {
+    let doubtful: Vec<_> =
+        plan.kept.iter().filter(|it| it.can_overwrite && !it.is_foreign).collect();
+    if doubtful.is_empty() {
+        return Ok(Vec::new());
+    }
+    for file in &doubtful {
+        terminal::complain(&terminal::spelled_out(&format!("  {}: {}", file.path, file.reason)));
+    }
+    terminal::discard_typed();
+    terminal::complain(
+        "Restore these too? [y]es, [n]o, only the rest, or Enter to change nothing:",
+    );
+    match terminal::read_line().await.unwrap_or_default().trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(doubtful.iter().map(|file| file.path.clone()).collect()),
+        "n" | "no" => Ok(Vec::new()),
+        _ => Err(Error::Failed("nothing was changed".to_owned())),
     }
 }

@@ -9,13 +9,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::change::{Entry, above};
-use super::disk::{History, at_latest};
-use super::objects;
+use super::change::{Doubt, Entry, above};
+use super::disk::{History, at_latest, file_clock, history_of};
+use super::{now, objects};
 use crate::Workspace;
 
 /// How often an open checkpoint notes that its process lives.
-pub(super) const PULSE: Duration = Duration::from_secs(1);
+const PULSE: Duration = Duration::from_secs(1);
+/// After so long without that, the process is taken for dead.
+const MAX_SILENCE: Duration = Duration::from_secs(5);
+/// A job that runs for longer may be a server, beside which the person goes on working.
+const MAX_JOB_TIME: Duration = Duration::from_secs(600);
 const EXTENSION: &str = "calls";
 
 #[derive(Serialize, Deserialize)]
@@ -24,6 +28,8 @@ pub(super) enum Note {
     Opened {
         prompt: u64,
         at: i64,
+        #[serde(default)]
+        is_between_turns: bool,
     },
     /// At its start, and again at its end.
     Call(Call),
@@ -43,16 +49,24 @@ pub(super) struct Call {
     /// Its start, by the clock of files.
     pub since: i64,
     pub to: Option<i64>,
-    /// It goes on after its call, for the rest of the turn.
+    /// A background job that has outlived its turn.
     #[serde(default)]
-    pub is_background: bool,
+    pub is_late: bool,
+    /// A background job that did not end by itself.
+    #[serde(default)]
+    pub was_killed: bool,
 }
+
+/// Notes the start of a call, and its end however that comes.
+pub(crate) struct Running<'a>(&'a Workspace, Call);
 
 #[derive(Default)]
 pub(super) struct Journal {
     session: String,
     pub prompt: u64,
     pub opened_at: i64,
+    /// It follows only the session's background jobs.
+    pub is_between_turns: bool,
     pub saved: BTreeMap<String, Option<Entry>>,
     /// The calls that could change anything, by their start.
     commands: Vec<Call>,
@@ -72,6 +86,58 @@ pub(super) fn all(workspace: &Workspace) -> impl Iterator<Item = PathBuf> + use<
     entries.map(|entry| entry.path()).filter(|path| path.extension() == Some(EXTENSION.as_ref()))
 }
 
+/// Without its note, a call's changes pass for someone else's, which undo leaves alone.
+pub(super) fn announce(workspace: &Workspace, call: &Call) {
+    let note = Note::Call(call.clone());
+    all(workspace).for_each(|journal| drop(note.append_to(&journal)));
+}
+
+pub(super) async fn pulse(journal: PathBuf) {
+    loop {
+        tokio::time::sleep(PULSE).await;
+        let _ = Note::Alive(now()).append_to(&journal);
+    }
+}
+
+impl Call {
+    pub fn starting(workspace: &Workspace, session: &str, path: Option<String>) -> Self {
+        let found = path.as_deref().and_then(|path| history_of(workspace.root(), path));
+        let (session, since) = (session.to_owned(), file_clock().unwrap_or_else(|_| now()));
+        Self {
+            session,
+            path,
+            found,
+            from: now(),
+            since,
+            to: None,
+            is_late: false,
+            was_killed: false,
+        }
+    }
+
+    /// Whether what changed while it ran counts as its work.
+    fn answers_for_changes(&self) -> bool {
+        let is_brief = self.to.is_some_and(|to| to - self.from <= MAX_JOB_TIME.as_nanos() as i64);
+        !self.is_late || is_brief && !self.was_killed
+    }
+}
+
+impl<'a> Running<'a> {
+    /// `path` is the one file that it changes, if that is known.
+    pub fn start(workspace: &'a Workspace, session: &str, path: Option<String>) -> Self {
+        let call = Call::starting(workspace, session, path);
+        announce(workspace, &call);
+        Self(workspace, call)
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.1.to = Some(now());
+        announce(self.0, &self.1);
+    }
+}
+
 impl Note {
     /// In one write, since other processes append too. A journal that has gone is not made again.
     pub fn append_to(&self, journal: &Path) -> io::Result<()> {
@@ -87,11 +153,16 @@ impl Journal {
         // A crash can cut a line short.
         for line in fs::read(path)?.split(|byte| *byte == b'\n') {
             match serde_json::from_slice(line) {
-                Ok(Note::Opened { prompt, at }) => {
-                    (journal.prompt, journal.opened_at, journal.last_alive) = (prompt, at, at)
+                Ok(Note::Opened { prompt, at, is_between_turns }) => {
+                    (journal.prompt, journal.opened_at, journal.last_alive) = (prompt, at, at);
+                    journal.is_between_turns = is_between_turns;
                 }
                 Ok(Note::Call(call)) => {
-                    calls.insert((call.from, call.session.clone(), call.path.clone()), call);
+                    // A copy of its start may come after its end.
+                    let key = (call.from, call.session.clone(), call.path.clone());
+                    if calls.get(&key).is_none_or(|known: &Call| known.to.is_none()) {
+                        calls.insert(key, call);
+                    }
                 }
                 Ok(Note::Alive(at)) => journal.last_alive = at,
                 Ok(Note::Saved(path, entry)) => drop(journal.saved.entry(path).or_insert(entry)),
@@ -110,22 +181,46 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Whether a change to `path` with this stamp was the session's. Where calls of two sessions
-    /// were running, it goes to one that named the path, else to the one that began last.
-    pub fn is_own(&self, path: &str, changed: i64) -> bool {
+    /// Why a change to `path` with this stamp may not be the session's. A call that named the path
+    /// goes before those that could change anything.
+    pub fn doubt_at(&self, path: &str, changed: i64) -> Option<Doubt> {
         let ran_then = |call: &&Call| {
             let end =
                 call.to.unwrap_or(self.last_alive.max(call.from) + 2 * PULSE.as_nanos() as i64);
             call.since <= at_latest(changed) && changed <= end
         };
-        let write = self.writes.get(path).and_then(|calls| calls.iter().rfind(ran_then));
-        let call = write.or_else(|| self.commands.iter().rfind(ran_then));
-        call.is_some_and(|call| call.session == self.session)
+        if let Some(write) = self.writes.get(path).and_then(|calls| calls.iter().rfind(ran_then)) {
+            return (write.session != self.session).then_some(Doubt::Foreign);
+        }
+        let (own, others): (Vec<_>, Vec<_>) =
+            self.commands.iter().filter(ran_then).partition(|call| call.session == self.session);
+        if own.is_empty() {
+            Some(Doubt::Foreign)
+        } else if !own.iter().any(|call| call.answers_for_changes()) {
+            Some(Doubt::DuringJob)
+        } else {
+            (!others.is_empty()).then_some(Doubt::Contested)
+        }
     }
 
-    pub fn into_background_commands(mut self) -> Vec<Call> {
-        self.commands.retain(|call| call.is_background && call.session == self.session);
-        self.commands
+    /// Whether another session may have changed `path` by the time of this stamp.
+    pub fn is_contested(&self, path: &str, changed: i64) -> bool {
+        let writes = self.writes.get(path).into_iter().flatten();
+        let mut calls =
+            writes.filter(|call| call.path.as_deref() == Some(path)).chain(&self.commands);
+        calls.any(|call| call.session != self.session && call.since <= at_latest(changed))
+    }
+
+    /// The session's commands that are running now.
+    pub fn running_commands(&self) -> Vec<Call> {
+        let is_alive = now() - self.last_alive < MAX_SILENCE.as_nanos() as i64;
+        let runs = |call: &&Call| is_alive && call.to.is_none() && call.session == self.session;
+        self.commands.iter().filter(runs).cloned().collect()
+    }
+
+    /// Whether it ran one in the turn itself, and not only a job of an earlier turn.
+    pub fn began_a_command(&self) -> bool {
+        self.commands.iter().any(|call| call.session == self.session && !call.is_late)
     }
 
     pub fn ran_a_command(&self) -> bool {

@@ -16,7 +16,7 @@ pub(crate) struct Checkpoint {
     pub problem: Option<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Change {
     /// From the workspace, as [`spell`] gives it.
     pub(super) path: String,
@@ -27,6 +27,23 @@ pub(crate) struct Change {
     /// Added and removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) lines: Option<(usize, usize)>,
+    /// It is ignored, or a copy of what is, and so may hold secrets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_private: bool,
+    /// That of its repository, before the change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) head: Option<Head>,
+    /// Among the stored steps of an undo, this is no step: it says why the path is left as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) kept_because: Option<String>,
+}
+
+/// Where a repository's `HEAD` was.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Head {
+    /// The top of its work tree, from the workspace.
+    pub top: String,
+    pub at: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +71,10 @@ pub(super) enum Unsaved {
     Large,
     Unreadable,
     Special,
+    /// A file that did not fit beside the smaller ones.
+    NoRoom,
+    /// A folder that did not fit, for the number of its files.
+    Crowded,
 }
 
 /// Why taking a change back might destroy more than the turn's work.
@@ -66,6 +87,10 @@ pub(super) enum Doubt {
     Shared,
     /// It may have been moved from a place that has no checkpoint.
     OnlyCopy,
+    /// Another session was at work too.
+    Contested,
+    /// It changed after the turn, while a background job ran that did not soon finish.
+    DuringJob,
 }
 
 impl Entry {
@@ -75,6 +100,11 @@ impl Entry {
 
     pub fn is_unsaved(&self) -> bool {
         matches!(self, Self::Unsaved(_))
+    }
+
+    /// Whether it was left out by a rule or for room, and could be copied on demand.
+    pub fn is_omitted(&self) -> bool {
+        matches!(self, Self::Unsaved(Unsaved::Ignored | Unsaved::NoRoom | Unsaved::Crowded))
     }
 
     /// With its size.
@@ -90,15 +120,16 @@ impl Entry {
 
 impl Change {
     pub(super) fn new(path: &str, before: Option<Entry>, after: Option<Entry>) -> Self {
-        Self { path: path.to_owned(), before, after, doubt: None, lines: None }
+        Self { path: path.to_owned(), before, after, ..Self::default() }
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.before.iter().chain(&self.after)
     }
 
+    /// Whether nothing shows it to be the turn's work.
     pub(super) fn is_foreign(&self) -> bool {
-        self.doubt == Some(Doubt::Foreign)
+        matches!(self.doubt, Some(Doubt::Foreign | Doubt::DuringJob))
     }
 
     /// The net changes of `checkpoints`, which are oldest first, by path.
@@ -109,6 +140,7 @@ impl Change {
                 Some(change) if change.is_foreign() == next.is_foreign() => {
                     let gap = (change.after != next.before).then_some(Doubt::Shared);
                     change.doubt = change.doubt.or(next.doubt).or(gap);
+                    change.is_private |= next.is_private;
                     (change.after, change.lines) = (next.after.clone(), None);
                 }
                 // It will show as a gap, or as a change since.

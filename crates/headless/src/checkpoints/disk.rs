@@ -13,9 +13,10 @@ use rustix::fs::{self, AtFlags, FileType};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::MAX_FILE_BYTES;
 use super::change::{Entry, Unsaved, spell, unspell};
-use super::objects::{Importer, blob_id};
+use super::git::repository_of;
+use super::objects::{Importer, blob_id, copy_blob};
+use super::{MAX_FILE_BYTES, MAX_TREE_BYTES};
 use crate::session::Folder;
 
 const SECOND: i64 = 1_000_000_000;
@@ -27,6 +28,9 @@ const MODE_BITS: u32 = 0o7777;
 pub(super) struct Seen {
     pub entry: Entry,
     pub stamp: Stamp,
+    /// An ignored file that is copied all the same, or an ignored folder with tracked files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_ignored: bool,
 }
 
 /// Differs after any change. No program can set `changed`.
@@ -48,7 +52,23 @@ impl Seen {
     /// With no real stamp, so that writing to it is no reason to save the listing again.
     pub fn ignored(is_folder: bool) -> Self {
         let stamp = Stamp { inode: u64::from(is_folder), ..Stamp::default() };
-        Self { entry: Entry::Unsaved(Unsaved::Ignored), stamp }
+        Self { entry: Entry::Unsaved(Unsaved::Ignored), stamp, is_ignored: false }
+    }
+
+    /// Copied, ignored or left out, just as its path was `earlier`.
+    pub fn following(self, earlier: &Self) -> Self {
+        match &earlier.entry {
+            Entry::Unsaved(Unsaved::Ignored) if earlier.stamp.changed == 0 => {
+                Self::ignored(self.entry.is_folder())
+            }
+            entry if entry.is_omitted() => Self { stamp: self.stamp, ..earlier.clone() },
+            _ => Self { is_ignored: earlier.is_ignored, ..self },
+        }
+    }
+
+    fn unreadable() -> Self {
+        let entry = Entry::Unsaved(Unsaved::Unreadable);
+        Self { entry, stamp: Stamp::default(), is_ignored: false }
     }
 }
 
@@ -65,18 +85,21 @@ pub(super) fn at_latest(stamped: i64) -> i64 {
     stamped + if stamped % SECOND == 0 { 2 * SECOND } else { TICK }
 }
 
-/// What is known of `name` without reading it: a file has no blob yet.
+/// What is known of `name`, which is at `path`, without reading it: a file has no blob yet.
 #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
-pub(super) fn glance(folder: &Folder, name: &OsStr) -> Option<Seen> {
+pub(super) fn glance(folder: &Folder, name: &OsStr, path: &str) -> Option<Seen> {
     let unreadable = Entry::Unsaved(Unsaved::Unreadable);
     let stat = match fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
         Ok(stat) => stat,
         Err(Errno::NOENT) => return None,
-        Err(_) => return Some(Seen { entry: unreadable, stamp: Stamp::default() }),
+        Err(_) => return Some(Seen::unreadable()),
     };
     let (mode, size) = (stat.st_mode as u32 & MODE_BITS, stat.st_size as u64);
     let entry = match FileType::from_raw_mode(stat.st_mode) {
-        FileType::RegularFile if size > MAX_FILE_BYTES => Entry::Unsaved(Unsaved::Large),
+        FileType::RegularFile if size > MAX_FILE_BYTES && repository_of(path).is_none() => {
+            Entry::Unsaved(Unsaved::Large)
+        }
+        FileType::RegularFile if size > MAX_TREE_BYTES => Entry::Unsaved(Unsaved::NoRoom),
         FileType::RegularFile => Entry::File { mode, size, blob: String::new() },
         FileType::Directory => Entry::Folder { mode },
         FileType::Symlink => fs::readlinkat(folder, name, []).map_or(unreadable, |target| {
@@ -90,7 +113,7 @@ pub(super) fn glance(folder: &Folder, name: &OsStr) -> Option<Seen> {
         modified: nanos(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
         changed: nanos(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
     };
-    Some(Seen { entry, stamp })
+    Some(Seen { entry, stamp, is_ignored: false })
 }
 
 /// The folder that `path` is in, and its name there. `step` goes down one level.
@@ -115,27 +138,32 @@ pub(super) fn look(
     let (folder, name) = match locate(root, path, Folder::child) {
         Ok(found) => found,
         Err(error) if leads_nowhere(&error) => return Ok(None),
-        Err(_) => {
-            return Ok(Some(Seen {
-                entry: Entry::Unsaved(Unsaved::Unreadable),
-                stamp: Stamp::default(),
-            }));
-        }
+        Err(_) => return Ok(Some(Seen::unreadable())),
     };
-    let Some(mut seen) = glance(&folder, &name) else { return Ok(None) };
-    if seen.entry.blob().is_none() {
-        return Ok(Some(seen));
-    }
-    seen.entry = match read(&folder, &name) {
-        Ok((_, bytes)) if bytes.len() as u64 > MAX_FILE_BYTES => Entry::Unsaved(Unsaved::Large),
-        Ok((mode, bytes)) => {
-            let blob = blob_id(&bytes);
-            let is_known = known.and_then(Entry::blob).is_some_and(|(id, _)| id == blob);
-            importer.filter(|_| !is_known).map(|importer| importer.add(&bytes)).transpose()?;
-            Entry::File { mode, size: bytes.len() as u64, blob }
+    let Some(mut seen) = glance(&folder, &name, path) else { return Ok(None) };
+    let Entry::File { mode, size, .. } = seen.entry else { return Ok(Some(seen)) };
+    seen.entry = match folder.read(&name) {
+        // A repository's pack, which is too large to hold in memory.
+        Ok(file) if size > MAX_FILE_BYTES => {
+            let blob = match importer {
+                Some(importer) => importer.add(size, |git| copy_blob(file, size, git))?,
+                None => copy_blob(file, size, &mut io::sink())?,
+            };
+            Entry::File { mode, size, blob }
         }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        Err(_) => Entry::Unsaved(Unsaved::Unreadable),
+        opened => match opened.and_then(read) {
+            Ok((_, bytes)) if bytes.len() as u64 > MAX_FILE_BYTES => Entry::Unsaved(Unsaved::Large),
+            Ok((mode, bytes)) => {
+                let (blob, size) = (blob_id(&bytes), bytes.len() as u64);
+                let is_known = known.and_then(Entry::blob).is_some_and(|(id, _)| id == blob);
+                if let Some(importer) = importer.filter(|_| !is_known) {
+                    importer.add(size, |git| git.write_all(&bytes))?;
+                }
+                Entry::File { mode, size, blob }
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(_) => Entry::Unsaved(Unsaved::Unreadable),
+        },
     };
     Ok(Some(seen))
 }
@@ -143,7 +171,7 @@ pub(super) fn look(
 /// `None` unless `path` is a file or a folder.
 pub(super) fn history_of(root: &Path, path: &str) -> Option<History> {
     let (folder, name) = locate(root, path, Folder::child).ok()?;
-    let Seen { entry, stamp } = glance(&folder, &name)?;
+    let Seen { entry, stamp, .. } = glance(&folder, &name, path)?;
     let opened = match entry {
         Entry::File { .. } => folder.read(name),
         Entry::Folder { .. } => folder.child(name).map(File::from),
@@ -154,9 +182,8 @@ pub(super) fn history_of(root: &Path, path: &str) -> Option<History> {
     Some(History { stamp, born: born.map_or(stamp.modified, |since| since.as_nanos() as i64) })
 }
 
-fn read(folder: &Folder, name: &OsStr) -> io::Result<(u32, Vec<u8>)> {
-    let (file, mut bytes) = (folder.read(name)?, Vec::new());
-    let mode = file.metadata()?.mode() & MODE_BITS;
+fn read(file: File) -> io::Result<(u32, Vec<u8>)> {
+    let (mode, mut bytes) = (file.metadata()?.mode() & MODE_BITS, Vec::new());
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     Ok((mode, bytes))
 }

@@ -24,6 +24,7 @@ pub(crate) struct Repository {
 pub(super) struct Importer<'a> {
     repository: &'a Repository,
     git: Option<Git>,
+    compression: &'static str,
     pub bytes: u64,
 }
 
@@ -47,10 +48,45 @@ pub(super) fn folder(workspace: &Workspace) -> PathBuf {
 
 /// As git computes it.
 pub(super) fn blob_id(bytes: &[u8]) -> String {
-    let mut digest = Context::new(&SHA256);
-    digest.update(format!("blob {}\0", bytes.len()).as_bytes());
+    let mut digest = digest_for(bytes.len() as u64);
     digest.update(bytes);
     hex(digest.finish().as_ref())
+}
+
+/// Copies just `size` bytes, and gives their id as a blob.
+pub(super) fn copy_blob(mut from: impl Read, size: u64, to: &mut dyn Write) -> io::Result<String> {
+    let (mut digest, mut buffer, mut left) =
+        (digest_for(size), vec![0; size.min(1 << 16) as usize], size);
+    while left > 0 {
+        let piece = &mut buffer[..left.min(1 << 16) as usize];
+        from.read_exact(piece)?;
+        digest.update(piece);
+        to.write_all(piece)?;
+        left -= piece.len() as u64;
+    }
+    Ok(hex(digest.finish().as_ref()))
+}
+
+fn digest_for(size: u64) -> Context {
+    let mut digest = Context::new(&SHA256);
+    digest.update(format!("blob {size}\0").as_bytes());
+    digest
+}
+
+fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Deletes what a git that failed or was killed has left half written.
+impl Drop for Repository {
+    fn drop(&mut self) {
+        for file in files_in(&self.path.join("objects/pack")).chain(files_in(&self.path)) {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            if ["tmp_", ".tmp-", "fast_import_crash_"].iter().any(|it| name.starts_with(it)) {
+                let _ = fs::remove_file(&file);
+            }
+        }
+    }
 }
 
 impl Repository {
@@ -79,7 +115,21 @@ impl Repository {
     }
 
     pub(super) fn importer(&self) -> Importer<'_> {
-        Importer { repository: self, git: None, bytes: 0 }
+        Importer { repository: self, git: None, compression: "core.compression=1", bytes: 0 }
+    }
+
+    /// For what is compressed already.
+    pub(super) fn pack_importer(&self) -> Importer<'_> {
+        Importer { compression: "core.compression=0", ..self.importer() }
+    }
+
+    /// If `work` fails, as on a full disk, the blobs that it has stored are deleted.
+    pub(super) fn all_or_nothing<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let stored = || files_in(&self.path.join("objects")).flat_map(|folder| files_in(&folder));
+        let before: HashSet<_> = stored().collect();
+        work().inspect_err(|_| {
+            stored().filter(|file| !before.contains(file)).for_each(|it| drop(fs::remove_file(it)));
+        })
     }
 
     pub(super) fn reader(&self) -> Reader<'_> {
@@ -117,7 +167,9 @@ impl Repository {
     /// With no configuration but that of its own directory.
     fn start(&self, arguments: &[&str]) -> io::Result<Git> {
         let mut command = Command::new(&self.program);
-        command.args(["-c", "core.compression=1"]).args(arguments).current_dir(&self.path);
+        // Git holds no larger blob in memory.
+        command.args(["-c", "core.compression=1", "-c", "core.bigFileThreshold=50m"]);
+        command.args(arguments).current_dir(&self.path);
         command.env_clear().env("PATH", safe_path(self.root())).env("GIT_DIR", &self.path);
         command.env("GIT_CONFIG_NOSYSTEM", "1");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -182,19 +234,23 @@ impl Drop for Process {
 }
 
 impl Importer<'_> {
-    pub fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let import = || self.repository.start(&["fast-import", "--quiet", "--done", "--depth=0"]);
-        let mut git = self.git.take().map_or_else(import, Ok)?;
-        let header = format!("blob\ndata {}\n", bytes.len());
-        let sent =
-            [header.as_bytes(), bytes, b"\n"].iter().try_for_each(|it| git.input.write_all(it));
-        if let Err(error) = sent {
+    /// `write` is to give just `size` bytes.
+    pub fn add<T>(
+        &mut self,
+        size: u64,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let import = ["-c", self.compression, "fast-import", "--quiet", "--done", "--depth=0"];
+        let mut git = self.git.take().map_or_else(|| self.repository.start(&import), Ok)?;
+        let sent = write!(git.input, "blob\ndata {size}\n").and_then(|()| write(&mut git.input));
+        match sent.and_then(|value| git.input.write_all(b"\n").map(|()| value)) {
             // Git's own words say more than a broken pipe.
-            return Err(git.finish().err().unwrap_or(error));
+            Err(error) => Err(git.finish().err().unwrap_or(error)),
+            sent => {
+                (self.git, self.bytes) = (Some(git), self.bytes + size);
+                sent
+            }
         }
-        self.git = Some(git);
-        self.bytes += bytes.len() as u64;
-        Ok(())
     }
 
     pub fn finish(self) -> io::Result<()> {
@@ -206,20 +262,23 @@ impl Importer<'_> {
 
 impl Reader<'_> {
     pub fn read(&mut self, blob: &str) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy(blob, &mut bytes).map(|()| bytes)
+    }
+
+    pub fn copy(&mut self, blob: &str, to: &mut dyn Write) -> io::Result<()> {
         let batch = || self.repository.start(&["cat-file", "--batch=%(objectsize)"]);
         let mut git = self.git.take().map_or_else(batch, Ok)?;
         writeln!(git.input, "{blob}")?;
         git.input.flush()?;
-        let (mut header, mut bytes) = (String::new(), Vec::new());
+        let mut header = String::new();
         git.output.read_line(&mut header)?;
-        if let Ok(size) = header.trim().parse::<u64>() {
-            git.output.by_ref().take(size + 1).read_to_end(&mut bytes)?;
-            bytes.pop();
-        }
-        if blob_id(&bytes) != blob {
+        let copied = header.trim().parse().ok().map(|size| copy_blob(&mut git.output, size, to));
+        if copied.transpose()?.as_deref() != Some(blob) {
             return Err(io::Error::other("its copy in the checkpoint is missing or damaged"));
         }
+        git.output.read_line(&mut header)?;
         self.git = Some(git);
-        Ok(bytes)
+        Ok(())
     }
 }

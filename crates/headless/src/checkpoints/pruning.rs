@@ -1,48 +1,54 @@
 //! Deletes the copies of files that no checkpoint needs any more.
 
 use std::collections::{HashMap, HashSet};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fs, io};
 
 use super::calls::{self, Journal};
 use super::change::{Change, Entry};
 use super::objects::{self, Repository};
-use super::scan::Tree;
+use super::tree::Tree;
 use super::{KEPT_FOR, blocking, now, rescue, turn};
-use crate::Error;
 use crate::planck::Core;
+use crate::{Error, Workspace, lock};
 
 /// Before compression, and besides the copy of the workspace as it is.
 const MAX_KEPT_BYTES: u64 = 2 << 30;
 /// As old as the latest checkpoint of a session in PostgreSQL.
 const SHARED_MARK: &str = "shared";
 const EXPIRED: &str = "its checkpoint has expired";
+/// The latest days with a pruning, as numbers since the Unix epoch.
+const DAYS_FILE: &str = "pruning-days.json";
+/// On so many earlier days the clock must have agreed before anything goes for its age.
+const WITNESS_DAYS: usize = 7;
+const DAY: Duration = Duration::from_secs(24 * 3_600);
 
 impl Core {
     /// Housekeeping: drops the checkpoints that are past their limits.
     pub async fn prune_checkpoints(&self) -> Result<(), Error> {
-        self.prune(None).await?;
-        let workspace = self.workspace.clone();
-        blocking(move || rescue::drop_old(&workspace)).await.map_err(failed)
+        let (workspace, oldest) = (self.workspace.clone(), oldest_kept(&self.workspace));
+        self.prune(None, oldest).await?;
+        blocking(move || rescue::drop_old(&workspace, oldest)).await.map_err(failed)
     }
 
     /// For a session that is about to be erased, and has no team running.
     pub async fn erase_checkpoints(&self, key: i64, id: &str) -> Result<(), Error> {
         self.checkpoints.forget(id);
+        lock(&self.checkpoints.omissions).remove(id);
         let (workspace, session) = (self.workspace.clone(), id.to_owned());
         blocking(move || rescue::erase(&workspace, &session)).await.map_err(failed)?;
         let journal = calls::path_of(&self.workspace, id);
         let has_copies = journal.exists() || self.database.has_copies(key).await?;
         turn::discard(&journal);
-        if has_copies { self.prune(Some(key)).await } else { Ok(()) }
+        if has_copies { self.prune(Some(key), oldest_kept(&self.workspace)).await } else { Ok(()) }
     }
 
-    async fn prune(&self, erased: Option<i64>) -> Result<(), Error> {
+    async fn prune(&self, erased: Option<i64>, oldest: SystemTime) -> Result<(), Error> {
         if !objects::folder(&self.workspace).join("git").exists() {
             return Ok(());
         }
         let repository = self.repository().await.map_err(failed)?;
         let (mut needed, mut unwanted, mut bytes) = (HashSet::new(), HashSet::new(), 0);
-        let oldest = now() - KEPT_FOR.as_nanos() as i64;
         for (session, at, changes) in self.database.changes_with_copies().await? {
             let blobs = || changes.iter().flat_map(Change::entries).filter_map(Entry::blob);
             if erased == Some(session) {
@@ -53,13 +59,15 @@ impl Core {
             let new: HashMap<_, _> = blobs().filter(|(blob, _)| !needed.contains(*blob)).collect();
             let is_first = needed.is_empty();
             bytes += new.values().sum::<u64>();
-            if at < oldest || bytes > MAX_KEPT_BYTES && !is_first {
+            if UNIX_EPOCH + Duration::from_nanos(at.unsigned_abs()) < oldest
+                || bytes > MAX_KEPT_BYTES && !is_first
+            {
                 self.database.expire_changes(session, at, EXPIRED).await?;
             } else {
                 needed.extend(blobs().map(|(blob, _)| blob.to_owned()));
             }
         }
-        let (is_erasure, knows_all) = (erased.is_some(), self.knows_every_checkpoint());
+        let (is_erasure, knows_all) = (erased.is_some(), self.knows_every_checkpoint(oldest));
         let sweep = move || {
             if !knows_all {
                 needed.extend(repository.blobs()?.into_iter().filter(|it| !unwanted.contains(it)));
@@ -75,11 +83,30 @@ impl Core {
     }
 
     /// Not when Planck has started on SQLite while PostgreSQL has checkpoints that still count.
-    fn knows_every_checkpoint(&self) -> bool {
+    fn knows_every_checkpoint(&self, oldest: SystemTime) -> bool {
         let marked = objects::folder(&self.workspace).join(SHARED_MARK).metadata();
-        let age = marked.and_then(|it| it.modified()).map(|at| at.elapsed().unwrap_or_default());
-        self.database.is_shared() || !age.is_ok_and(|age| age < KEPT_FOR)
+        self.database.is_shared()
+            || !marked.and_then(|it| it.modified()).is_ok_and(|at| at >= oldest)
     }
+}
+
+/// What is older than this has expired. A clock that is wrong for a start, or for some days, must
+/// not expire everything: so time is counted from an earlier pruning, and today's is noted.
+fn oldest_kept(workspace: &Workspace) -> SystemTime {
+    let (path, now) =
+        (workspace.state_dir().join(DAYS_FILE), Duration::from_nanos(now().unsigned_abs()));
+    let today = (now.as_secs() / DAY.as_secs()) as u32;
+    let noted = fs::read(&path).ok().and_then(|it| serde_json::from_slice::<Vec<u32>>(&it).ok());
+    let mut days = noted.unwrap_or_default();
+    days.retain(|day| *day < today);
+    days.drain(..days.len().saturating_sub(WITNESS_DAYS));
+    let sure = days.first().filter(|_| days.len() == WITNESS_DAYS);
+    let sure = sure.map(|first| now.min(DAY * (first + WITNESS_DAYS as u32 + 1)));
+    days.push(today);
+    if let Err(error) = workspace.save_private(&path, &format!("{days:?}")) {
+        tracing::warn!("{error}");
+    }
+    UNIX_EPOCH + sure.unwrap_or_default().saturating_sub(KEPT_FOR)
 }
 
 fn failed(error: io::Error) -> Error {

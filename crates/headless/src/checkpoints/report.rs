@@ -1,6 +1,6 @@
 //! Changes as people read them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -8,6 +8,7 @@ use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
 use super::change::{Change, Checkpoint, Doubt, Entry, Unsaved, above, shown};
+use super::git::repository_of;
 use super::objects::{Reader, Repository};
 use crate::confinement::is_dotenv;
 
@@ -69,10 +70,12 @@ pub struct KeptFile {
     pub reason: String,
     /// Whether [`overwrite`](crate::UndoOptions::overwrite) would restore it.
     pub can_overwrite: bool,
+    /// Whether its change is known not to be the turn's, so that there is nothing to take back.
+    pub is_foreign: bool,
 }
 
 pub(super) fn kept(path: &str, reason: &str, can_overwrite: bool) -> KeptFile {
-    KeptFile { path: shown(path), reason: reason.to_owned(), can_overwrite }
+    KeptFile { path: shown(path), reason: reason.to_owned(), can_overwrite, is_foreign: false }
 }
 
 impl Unsaved {
@@ -82,6 +85,10 @@ impl Unsaved {
             Self::Large => "no copy is kept of a file over 50 MB",
             Self::Unreadable => "it could not be read, so no copy was kept",
             Self::Special => "no copy is kept of a socket, a pipe or a device",
+            Self::NoRoom => "a checkpoint holds 1 GB, smallest files first",
+            Self::Crowded => {
+                "a checkpoint holds 100,000 files, so it cannot tell what changes there"
+            }
         }
     }
 }
@@ -92,6 +99,8 @@ impl Doubt {
             Self::Foreign => "it was changed meanwhile, but not by this session's tools",
             Self::Shared => "someone else has changed it too",
             Self::OnlyCopy => "it may be all that is left of a file that has no checkpoint",
+            Self::Contested => "another session was at work too, and the change may be its",
+            Self::DuringJob => "it changed while a background job ran, and the change may be yours",
         }
     }
 }
@@ -124,7 +133,26 @@ pub(crate) fn listed(changes: &[Change]) -> Vec<ChangedFile> {
             warning: unsaved.or(change.doubt.map(Doubt::explained)).map(str::to_owned),
         }
     };
-    paired(changes).into_iter().map(describe).collect()
+    paired(&summarised(changes)).into_iter().map(describe).collect()
+}
+
+/// With one change for all that is in a `.git`.
+fn summarised(changes: &[Change]) -> Vec<Change> {
+    let mut all = BTreeMap::new();
+    for change in changes {
+        match repository_of(&change.path) {
+            Some(git) if git != change.path => {
+                let folder = Some(Entry::Folder { mode: 0 });
+                let whole = || Change {
+                    doubt: change.doubt,
+                    ..Change::new(git, folder.clone(), folder.clone())
+                };
+                all.entry(git).or_insert_with(whole);
+            }
+            _ => drop(all.insert(&*change.path, change.clone())),
+        }
+    }
+    all.into_values().collect()
 }
 
 fn label(change: &Change) -> String {
@@ -157,7 +185,9 @@ fn paired(changes: &[Change]) -> Vec<(&Change, Option<&Change>)> {
 pub(super) fn count_lines(repository: &Repository, changes: &mut [Change]) {
     let (mut reader, mut bytes) = (repository.reader(), 0);
     let deadline = Instant::now() + PATIENCE;
-    let has_text = |change: &&mut Change| change.entries().any(|entry| entry.blob().is_some());
+    let has_text = |change: &&mut Change| {
+        repository_of(&change.path).is_none() && change.entries().any(|it| it.blob().is_some())
+    };
     for change in changes.iter_mut().filter(has_text).take(MAX_COUNTED_FILES) {
         bytes += change.entries().filter_map(Entry::blob).map(|(_, size)| size).sum::<u64>();
         if bytes > MAX_COUNTED_BYTES {
@@ -198,11 +228,15 @@ pub(crate) fn diff(
     path: Option<&str>,
     mask: impl Fn(&str) -> String,
 ) -> io::Result<Option<String>> {
-    let holds_keys =
-        |change: &Change| change.path.rsplit('/').take(1).any(|it| is_dotenv(it.as_ref()));
+    let holds_keys = |change: &Change| {
+        change.is_private
+            || repository_of(&change.path).is_some()
+            || change.path.rsplit('/').take(1).any(|it| is_dotenv(it.as_ref()))
+    };
     let keys = changes.iter().filter(|change| holds_keys(change)).flat_map(Change::entries);
     let keys: HashSet<_> = keys.filter_map(Entry::content).collect();
-    let mut wanted = paired(changes);
+    let changes = summarised(changes);
+    let mut wanted = paired(&changes);
     wanted.retain(|(change, _)| path.is_none_or(|path| path == mask(&label(change))));
     let (mut reader, mut diff) = (repository.reader(), String::new());
     for (done, (change, from)) in wanted.iter().enumerate() {

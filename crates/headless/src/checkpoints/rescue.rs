@@ -3,12 +3,12 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::fs::{Mode, OFlags, openat};
 
-use super::KEPT_FOR;
 use super::change::{Change, Entry};
 use super::disk::locate;
 use super::objects::Repository;
@@ -55,7 +55,7 @@ fn copy(repository: &Repository, steps: &[&Change], target: &Path) -> io::Result
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file =
             openat(&folder, &name, flags, Mode::from_raw_mode(((mode & 0o777) | 0o600) as _))?;
-        File::from(file).write_all(&reader.read(blob)?)?;
+        reader.copy(blob, &mut File::from(file))?;
     }
     Ok(())
 }
@@ -68,12 +68,12 @@ pub(super) fn erase(workspace: &Workspace, session: &str) -> io::Result<()> {
 }
 
 /// By age alone, since the undo has said how long they stay.
-pub(super) fn drop_old(workspace: &Workspace) -> io::Result<()> {
+pub(super) fn drop_old(workspace: &Workspace, oldest: SystemTime) -> io::Result<()> {
     let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
     for session in entries(&root(workspace)).map(|entry| entry.path()) {
         for copies in entries(&session) {
             let about = copies.metadata()?;
-            if about.is_dir() && about.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+            if about.is_dir() && about.modified()? < oldest {
                 fs::remove_dir_all(copies.path())?;
             }
         }

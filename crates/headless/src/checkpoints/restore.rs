@@ -1,33 +1,20 @@
-//! Takes changes back. A plan is itself a list of changes, so taking that back is the redo.
+//! Carries out a plan.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::Permissions;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 
 use rustix::fs::{self, AtFlags, Gid, Mode, Uid};
 use rustix::io::Errno;
 
-use super::change::{Change, Doubt, Entry, above, shown, unspell};
+use super::change::{Change, Entry, above, unspell};
 use super::disk::{locate, look};
-use super::objects::{Reader, Repository};
+use super::objects::{Reader, Repository, blob_id};
+use super::plan::{CHANGED_SINCE, ONLY_COPY, removes};
 use super::report::{KeptFile, kept};
-use crate::UndoOptions;
 use crate::session::Folder;
-
-/// Beside the file that it is to replace. One name will do, as one process restores at a time.
-const DRAFT: &str = ".planck-undo.tmp";
-const CHANGED_SINCE: &str = "it has changed since";
-const NAMESAKE: &str = "its name differs only in case from one that is to stay";
-const ONLY_COPY: &str = "it has the content of a file that was not restored";
-
-#[derive(Default)]
-pub(crate) struct Plan {
-    /// From each path as it is now, which is stored, to what it is to be.
-    pub steps: Vec<Change>,
-    pub kept: Vec<KeptFile>,
-}
 
 struct Restoration<'a> {
     repository: &'a Repository,
@@ -37,82 +24,30 @@ struct Restoration<'a> {
     unrestored: HashSet<&'a str>,
 }
 
-impl Plan {
-    /// `None` if the earlier contents are not in this repository.
-    pub fn to_reverse(
-        changes: &[Change],
-        options: &UndoOptions,
-        repository: &Repository,
-    ) -> io::Result<Option<Self>> {
-        let stored = repository.blobs()?;
-        let mut wanted = changes.iter().filter_map(|change| change.before.as_ref()?.blob());
-        if !wanted.all(|(blob, _)| stored.contains(blob)) {
-            return Ok(None);
-        }
-        let (mut plan, mut importer, mut unrestored) =
-            (Self::default(), repository.importer(), HashSet::new());
-        let mut standing = HashSet::new();
-        let parents: HashSet<_> = changes.iter().flat_map(|change| above(&change.path)).collect();
-        let is_named = |path: &str| options.overwrite.contains(&shown(path));
-        for change in changes {
-            let Change { path, before, .. } = change;
-            let current = look(repository.root(), path, Some(&mut importer), None)?;
-            let step = Change::new(path, current.map(|seen| seen.entry), before.clone());
-            if step.before == step.after && !step.entries().any(Entry::is_unsaved) {
-                standing.extend(before.is_some().then(|| path.to_lowercase()));
-                continue;
-            }
-            let Some(objection) = objection(change, &step, options.force, is_named(path)) else {
-                plan.steps.push(step);
-                continue;
-            };
-            unrestored.extend(before.as_ref().and_then(Entry::content));
-            // What is in a folder speaks for it.
-            if !(step.entries().all(Entry::is_folder) && parents.contains(&**path)) {
-                plan.kept.push(objection);
-            }
-        }
-        importer.finish()?;
-        // Where the file system ignores case, the two are one file.
-        let is_namesake = |step: &mut Change| {
-            step.after.is_none() && standing.contains(&step.path.to_lowercase())
-        };
-        let namesakes = plan.steps.extract_if(.., is_namesake);
-        plan.kept.extend(namesakes.map(|step| kept(&step.path, NAMESAKE, false)));
-        let is_only_copy = |step: &mut Change| removes(step, &unrestored) && !is_named(&step.path);
-        let spared = plan.steps.extract_if(.., is_only_copy);
-        plan.kept.extend(spared.map(|step| kept(&step.path, ONLY_COPY, true)));
-        Ok(Some(plan))
-    }
-}
-
-fn objection(change: &Change, step: &Change, force: bool, is_named: bool) -> Option<KeptFile> {
-    if let Some(Entry::Unsaved(why)) = step.entries().find(|entry| entry.is_unsaved()) {
-        return Some(kept(&step.path, why.explained(), false));
-    }
-    let reason = match change.doubt {
-        _ if is_named => return None,
-        Some(doubt @ (Doubt::Foreign | Doubt::OnlyCopy)) => doubt.explained(),
-        _ if force => return None,
-        Some(doubt) => doubt.explained(),
-        None if step.before != change.after => CHANGED_SINCE,
-        None => return None,
-    };
-    Some(kept(&step.path, reason, true))
-}
-
-/// The other half of a rename must not go unless the first has come back.
-fn removes(step: &Change, contents: &HashSet<&str>) -> bool {
-    let content = step.before.as_ref().and_then(Entry::content);
-    step.after.is_none() && content.is_some_and(|content| contents.contains(content))
-}
-
 /// Takes out the steps that fail, and says why they did. It can be repeated after a crash, and
 /// touches nothing that is no longer as the plan found it.
 pub(crate) fn apply(repository: &Repository, steps: &mut Vec<Change>) -> Vec<KeptFile> {
     let failed = take(repository, steps);
     steps.retain(|step| !failed.contains_key(&step.path));
     failed.iter().map(|(path, error)| kept(path, &error.to_string(), false)).collect()
+}
+
+/// As [`apply`] gives it, for steps that have been applied already. It changes no file.
+pub(crate) fn outcome(repository: &Repository, steps: &mut Vec<Change>) -> Vec<KeptFile> {
+    let has_failed = |step: &mut Change| {
+        let current = look(repository.root(), &step.path, None, None).ok().flatten();
+        // A folder that is not empty stays, and that is no failure.
+        current.map(|seen| seen.entry) != step.after && !step.entries().all(Entry::is_folder)
+    };
+    let reason = "it has changed since, or could not be written";
+    steps.extract_if(.., has_failed).map(|step| kept(&step.path, reason, false)).collect()
+}
+
+/// The name under which a file is written before it takes its place. No other file has it, and a
+/// step that is repeated after a crash finds what it left.
+fn draft_name(step: &Change) -> io::Result<String> {
+    let digest = blob_id(&serde_json::to_vec(&(&step.path, &step.before, &step.after))?);
+    Ok(format!(".planck-undo-{}.tmp", &digest[..24]))
 }
 
 fn take(repository: &Repository, steps: &[Change]) -> BTreeMap<String, io::Error> {
@@ -183,29 +118,36 @@ impl<'a> Restoration<'a> {
         if wanted.is_folder() {
             return folder.make(name).map(drop);
         }
-        let _ = folder.remove_file(DRAFT);
+        let draft = &*draft_name(step)?;
+        let _ = folder.remove_file(draft);
         let placed =
-            self.draft(&folder, &name, wanted).and_then(|()| match self.current(step)? {
+            self.draft(&folder, draft, &name, wanted).and_then(|()| match self.current(step)? {
                 current if current == step.after => Ok(()),
                 Some(Entry::Folder { .. }) => {
                     Err(io::Error::other("a folder with files is in its place"))
                 }
                 current if current == step.before || is_swap && current.is_none() => {
-                    Ok(fs::renameat(&folder, DRAFT, &folder, &name)?)
+                    Ok(fs::renameat(&folder, draft, &folder, &name)?)
                 }
                 _ => Err(io::Error::other(CHANGED_SINCE)),
             });
-        let _ = folder.remove_file(DRAFT);
+        let _ = folder.remove_file(draft);
         placed
     }
 
-    fn draft(&mut self, folder: &Folder, name: &OsStr, entry: &Entry) -> io::Result<()> {
+    fn draft(
+        &mut self,
+        folder: &Folder,
+        draft: &str,
+        name: &OsStr,
+        entry: &Entry,
+    ) -> io::Result<()> {
         if let Entry::Link { target } = entry {
-            fs::symlinkat(unspell(target), folder, DRAFT)?;
+            fs::symlinkat(unspell(target), folder, draft)?;
         } else if let Entry::File { mode, blob, .. } = entry {
-            let mut file = folder.create(DRAFT)?.ok_or(io::ErrorKind::AlreadyExists)?;
+            let mut file = folder.create(draft)?.ok_or(io::ErrorKind::AlreadyExists)?;
             file.set_permissions(Permissions::from_mode(0o600))?;
-            file.write_all(&self.reader.read(blob)?)?;
+            self.reader.copy(blob, &mut file)?;
             let owner =
                 fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).or(fs::fstat(folder))?;
             // Only root can give a file away, and only then is there a need.

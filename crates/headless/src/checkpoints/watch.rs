@@ -1,9 +1,9 @@
-//! Takes a checkpoint before the first call that can change something, and stores it at rest.
+//! Takes a checkpoint before the first call that can change something.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -13,37 +13,45 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::calls::{self, Call, Journal, Note, PULSE};
-use super::change::{Checkpoint, above, spell};
-use super::scan::{Tree, is_off_limits};
-use super::{blocking, disk, now, turn};
+use super::background::RunningJobs;
+use super::calls::{self, Running, pulse};
+use super::change::{above, spell};
+use super::closing::Occasion;
+use super::tree::Tree;
+use super::walk::is_off_limits;
+use super::{blocking, now};
 use crate::confinement::written_path;
 use crate::planck::Core;
 use crate::{Workspace, lock};
 
-/// Pruning is then due, also where no server does the housekeeping.
-const BYTES_BETWEEN_PRUNINGS: u64 = 1 << 30;
-
-/// The turns in progress that have called such a tool, by session.
 #[derive(Default)]
-pub(crate) struct Checkpoints(Mutex<HashMap<String, Arc<Turn>>>);
+pub(crate) struct Checkpoints {
+    /// The turns in progress that have called such a tool, by session.
+    pub(super) turns: Mutex<HashMap<String, Arc<Turn>>>,
+    pub(super) jobs: RunningJobs,
+    /// What each session was last told that undo does not cover.
+    pub(super) omissions: Mutex<HashMap<String, String>>,
+}
 
 #[derive(Default)]
-struct Turn {
+pub(super) struct Turn {
     /// The checkpoint of the latest prompt is open, or has failed.
     is_current: AtomicBool,
-    state: Arc<tokio::sync::Mutex<State>>,
+    /// The id of that prompt.
+    pub prompt: AtomicU64,
+    pub state: Arc<tokio::sync::Mutex<State>>,
 }
 
 #[derive(Default)]
-struct State {
-    open: Option<Open>,
-    problem: Option<String>,
+pub(super) struct State {
+    pub open: Option<Open>,
+    /// What the person has yet to be told.
+    pub notices: Vec<String>,
 }
 
-struct Open {
-    base: Tree,
-    /// The ignored paths that have been added to it.
+pub(super) struct Open {
+    pub base: Tree,
+    /// The omitted paths that have been added to it.
     saved: HashSet<String>,
     _pulse: AbortOnDropHandle<()>,
 }
@@ -52,9 +60,6 @@ struct Watched {
     tool: Arc<dyn Tool>,
     core: Arc<Core>,
 }
-
-/// Notes the end of a call, however that comes.
-struct Running<'a>(&'a Workspace, Call);
 
 pub(crate) fn watched(core: &Arc<Core>, tool: Arc<dyn Tool>) -> Arc<dyn Tool> {
     if tool.is_read_only() { tool } else { Arc::new(Watched { tool, core: core.clone() }) }
@@ -79,34 +84,19 @@ impl Tool for Watched {
         let is_write = matches!(&*self.spec().name, "write" | "edit");
         let given = arguments["path"].as_str().filter(|_| is_write);
         let path = given.and_then(|given| written_file(workspace, given));
-        tokio::select! {
+        let notices = tokio::select! {
             biased;
-            () = self.core.prepare_for_change(&session, path.as_deref()) => {}
+            notices = self.core.prepare_for_change(&session, path.as_deref()) => notices,
             () = context.interrupted() => {
                 return ToolOutput::error("Not started: the turn was interrupted first.");
             }
+        };
+        for notice in notices {
+            context.notify(notice).await;
         }
-        let found = path.as_deref().and_then(|path| disk::history_of(workspace.root(), path));
-        let since = disk::file_clock().unwrap_or_else(|_| now());
-        let is_background = arguments["background"] == true;
-        let call = Call { session, path, found, from: now(), since, to: None, is_background };
-        announce(workspace, &call);
-        let _running = (!is_background).then(|| Running(workspace, call));
+        let _running = Running::start(workspace, &session, path);
         self.tool.call(arguments, context).await
     }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.1.to = Some(now());
-        announce(self.0, &self.1);
-    }
-}
-
-/// Without its note, a call's changes pass for someone else's, which undo leaves alone.
-fn announce(workspace: &Workspace, call: &Call) {
-    let note = Note::Call(call.clone());
-    calls::all(workspace).for_each(|journal| drop(note.append_to(&journal)));
 }
 
 /// The path in the workspace that a write to `given` reaches, if that is clear.
@@ -121,18 +111,25 @@ fn written_file(workspace: &Workspace, given: &str) -> Option<String> {
 impl Checkpoints {
     /// The next change belongs to a new prompt.
     pub fn note_prompt(&self, session: &str) {
-        lock(&self.0).get(session).inspect(|turn| turn.is_current.store(false, Ordering::SeqCst));
+        lock(&self.turns)
+            .get(session)
+            .inspect(|turn| turn.is_current.store(false, Ordering::SeqCst));
     }
 
     /// For a team that stopped before it came to rest. Its checkpoint stays open on the disk.
     pub fn forget(&self, session: &str) {
-        lock(&self.0).remove(session);
+        lock(&self.turns).remove(session);
     }
 }
 
 impl Core {
-    async fn prepare_for_change(self: &Arc<Self>, session: &str, path: Option<&str>) {
-        let turn = lock(&self.checkpoints.0).entry(session.to_owned()).or_default().clone();
+    /// Gives what to tell the person first.
+    async fn prepare_for_change(
+        self: &Arc<Self>,
+        session: &str,
+        path: Option<&str>,
+    ) -> Vec<String> {
+        let turn = lock(&self.checkpoints.turns).entry(session.to_owned()).or_default().clone();
         let mut state = turn.state.clone().lock_owned().await;
         if !turn.is_current.load(Ordering::SeqCst) {
             // In a task, so that an interrupt leaves nothing half stored.
@@ -141,52 +138,55 @@ impl Core {
             let _interrupt = cancel.clone().drop_guard();
             let opening = tokio::spawn(async move {
                 turn.is_current.store(true, Ordering::SeqCst);
-                // They go on through a prompt that joins their turn.
-                let journal = calls::path_of(&core.workspace, &session);
-                let earlier = state.open.as_ref().and_then(|_| Journal::read(&journal).ok());
-                let commands = earlier.map(Journal::into_background_commands).unwrap_or_default();
-                core.close_checkpoint(&session, &mut state).await;
-                core.open_checkpoint(&session, &mut state, cancel.clone()).await;
-                commands.into_iter().for_each(|call| drop(Note::Call(call).append_to(&journal)));
+                core.close_checkpoint(&session, &mut state, Occasion::Replaced).await;
+                let prompt = core.open_checkpoint(&session, &mut state, cancel.clone()).await;
+                turn.prompt.store(prompt.unwrap_or_default(), Ordering::SeqCst);
                 if state.open.is_none() && cancel.is_cancelled() {
                     turn.is_current.store(false, Ordering::SeqCst);
                 }
                 state
             });
-            let Ok(opened) = opening.await else { return };
+            let Ok(opened) = opening.await else { return Vec::new() };
             state = opened;
         }
-        let Some((open, path)) = state.open.as_mut().zip(path) else { return };
-        let is_missing = |path: &&str| open.base.ignores(path) && !open.saved.contains(*path);
-        let paths: Vec<_> =
-            above(path).chain([path]).filter(is_missing).map(String::from).collect();
-        if paths.is_empty() {
-            return;
+        if let Some((open, path)) = state.open.as_mut().zip(path)
+            && let Err(error) = self.add_if_omitted(session, open, path).await
+        {
+            state.notices.push(format!("a change to `{path}` cannot be undone: {error}"));
         }
-        let (journal, wanted) = (calls::path_of(&self.workspace, session), paths.clone());
-        let saving = async {
-            let repository = self.repository().await?;
-            blocking(move || repository.save(&journal, wanted)).await
-        };
-        match saving.await {
-            Ok(()) => open.saved.extend(paths),
-            Err(error) => state.problem = Some(format!("`{path}` could not be copied: {error}")),
-        }
+        std::mem::take(&mut state.notices)
     }
 
-    async fn open_checkpoint(&self, session: &str, state: &mut State, cancel: CancellationToken) {
-        let prompt = match self.database.last_prompt(session, u64::MAX).await {
-            Ok(Some(prompt)) => prompt,
-            Ok(None) => return,
-            Err(error) => return state.problem = Some(error.to_string()),
-        };
-        let opening = async {
-            let (repository, session) = (self.repository().await?, session.to_owned());
-            self.mark_shared_checkpoint()?;
-            blocking(move || repository.begin(&session, prompt, &cancel)).await
-        };
-        match opening.await {
+    async fn add_if_omitted(&self, session: &str, open: &mut Open, path: &str) -> io::Result<()> {
+        let is_missing = |path: &&str| open.base.omits(path) && !open.saved.contains(*path);
+        let paths: Vec<_> =
+            above(path).chain([path]).filter(is_missing).map(String::from).collect();
+        if !paths.is_empty() {
+            let (journal, wanted) = (calls::path_of(&self.workspace, session), paths.clone());
+            let repository = self.repository().await?;
+            blocking(move || repository.all_or_nothing(|| repository.save(&journal, wanted)))
+                .await?;
+            open.saved.extend(paths);
+        }
+        Ok(())
+    }
+
+    /// Gives the id of its prompt.
+    async fn open_checkpoint(
+        &self,
+        session: &str,
+        state: &mut State,
+        cancel: CancellationToken,
+    ) -> Option<u64> {
+        let last = self.database.last_prompt(session, u64::MAX).await;
+        let prompt = last.inspect_err(|error| state.note_failure(error)).ok()??;
+        match self.begin_checkpoint(session, prompt, false, cancel).await {
             Ok(base) => {
+                if let Some(text) = base.describe_omissions() {
+                    let told =
+                        lock(&self.checkpoints.omissions).insert(session.into(), text.clone());
+                    state.notices.extend(Some(text).filter(|text| told.as_ref() != Some(text)));
+                }
                 let pulse = tokio::spawn(pulse(calls::path_of(&self.workspace, session)));
                 let _pulse = AbortOnDropHandle::new(pulse);
                 state.open = Some(Open { base, saved: HashSet::new(), _pulse });
@@ -194,72 +194,31 @@ impl Core {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => self.give_up(session, state, (prompt, now()), &error).await,
         }
+        Some(prompt)
     }
 
-    /// Stores the session's open checkpoint, if it has one. Gives what to tell the person.
-    pub async fn store_checkpoint(&self, session: &str) -> Option<String> {
-        let turn = lock(&self.checkpoints.0).remove(session).unwrap_or_default();
-        let mut state = turn.state.lock().await;
-        self.close_checkpoint(session, &mut state).await;
-        let problem = state.problem.take()?;
-        Some(format!("this turn's changes to files cannot be undone: {problem}"))
-    }
-
-    async fn close_checkpoint(&self, session: &str, state: &mut State) {
-        let path = calls::path_of(&self.workspace, session);
-        let base = state.open.take().map(|open| open.base);
-        if base.is_some() {
-            let _ = Note::Alive(now()).append_to(&path);
-        }
-        let Ok(journal) = Journal::read(&path) else { return };
-        let opened = (journal.prompt, journal.opened_at);
-        let added = self.store_changes(session, journal, base).await;
-        if let Err(error) = &added {
-            self.give_up(session, state, opened, error).await;
-            turn::discard(&path);
-        }
-        if added.is_ok_and(|bytes| bytes > BYTES_BETWEEN_PRUNINGS)
-            && let Err(error) = self.prune_checkpoints().await
-        {
-            tracing::warn!("{error}");
-        }
-    }
-
-    /// Holds the repository until the store names the new blobs, or pruning could take them.
-    async fn store_changes(
+    pub(super) async fn begin_checkpoint(
         &self,
         session: &str,
-        journal: Journal,
-        base: Option<Tree>,
-    ) -> io::Result<u64> {
-        let (repository, prompt, opened_at) =
-            (self.repository().await?, journal.prompt, journal.opened_at);
-        let path = calls::path_of(&self.workspace, session);
-        let (held, file) = (repository.clone(), path.clone());
-        let (changes, added) = blocking(move || held.end(&file, &journal, base)).await?;
-        if !changes.is_empty() {
-            let checkpoint = Checkpoint { prompt, opened_at, changes, problem: None };
-            self.database.add_checkpoint(session, &checkpoint).await.map_err(io::Error::other)?;
-        }
-        turn::discard(&path);
-        Ok(added)
-    }
-
-    async fn give_up(&self, session: &str, state: &mut State, of: (u64, i64), cause: &io::Error) {
-        let ((prompt, opened_at), problem) = (of, Some(cause.to_string()));
-        state.problem.clone_from(&problem);
-        let checkpoint = Checkpoint { prompt, opened_at, changes: Vec::new(), problem };
-        if let Err(error) = self.database.add_checkpoint(session, &checkpoint).await {
-            tracing::warn!(session, "{error}");
-        }
+        prompt: u64,
+        is_between_turns: bool,
+        cancel: CancellationToken,
+    ) -> io::Result<Tree> {
+        let jobs = self.checkpoints.jobs.of(session);
+        let (repository, session) = (self.repository().await?, session.to_owned());
+        self.mark_shared_checkpoint()?;
+        blocking(move || {
+            let base = repository.scan(&Tree::default(), &cancel)?;
+            repository.begin(&session, prompt, base.taken, is_between_turns)?;
+            jobs.note_in(&calls::path_of(&repository.workspace, &session));
+            Ok(base)
+        })
+        .await
     }
 }
 
-async fn pulse(journal: PathBuf) {
-    loop {
-        tokio::time::sleep(PULSE).await;
-        if Note::Alive(now()).append_to(&journal).is_err() {
-            return;
-        }
+impl State {
+    pub fn note_failure(&mut self, cause: &dyn std::fmt::Display) {
+        self.notices.push(format!("this turn's changes to files cannot be undone: {cause}"));
     }
 }

@@ -9,7 +9,7 @@ use planck_agent::{Team, TeamState};
 use serde::Serialize;
 
 use super::Session;
-use crate::checkpoints::{self, Change, Plan, Repository, blocking};
+use crate::checkpoints::{self, Change, Plan, Repository, Running, blocking};
 use crate::store::{Stage, Undo};
 use crate::{ChangedFile, Error, KeptFile, Planck};
 
@@ -19,7 +19,7 @@ use crate::{ChangedFile, Error, KeptFile, Planck};
 pub struct UndoOptions {
     /// The id of the prompt's message. An undo takes all later prompts with it.
     pub message: Option<u64>,
-    /// Also restores the turn's files that someone has changed since.
+    /// Also restores the turn's files that someone has changed since, or whose `HEAD` has moved.
     pub force: bool,
     /// Paths to restore, though they would be [kept](Undone::kept).
     pub overwrite: Vec<String>,
@@ -47,6 +47,9 @@ pub struct Undone {
     is_redo: bool,
     #[serde(skip)]
     is_dry_run: bool,
+    /// It has only finished one that was cut short.
+    #[serde(skip)]
+    is_resumed: bool,
 }
 
 /// The files' half, with the repository held until it is done.
@@ -54,15 +57,21 @@ pub struct Undone {
 struct FileWork {
     repository: Option<Arc<Repository>>,
     plan: Plan,
-    problem: Option<String>,
     copies: Option<PathBuf>,
 }
 
 impl Undone {
+    /// Whether the files are rid of every change that may be the prompt's, or have them all back.
+    pub fn is_complete(&self) -> bool {
+        self.problem.is_none() && self.kept.iter().all(|file| file.is_foreign)
+    }
+
     /// In a few lines, for a person.
     pub fn summary(&self) -> String {
         const LISTED: usize = 20;
         let verb = match (self.is_redo, self.is_dry_run) {
+            (false, false) if self.is_resumed => "Finished taking back",
+            (true, false) if self.is_resumed => "Finished bringing back",
             (false, false) => "Took back",
             (false, true) => "Would take back",
             (true, false) => "Brought back",
@@ -90,9 +99,13 @@ impl Undone {
 }
 
 impl Planck {
-    /// The session with the latest prompt that has not been undone, and that no schedule gave.
+    /// The session whose undo was cut short, or else the one with the latest prompt that has not
+    /// been undone, and that no schedule gave.
     pub async fn last_prompted(&self) -> Result<Session, Error> {
-        let id = self.0.database.last_prompted().await?;
+        let id = match self.0.database.half_undone().await? {
+            None => self.0.database.last_prompted().await?,
+            found => found,
+        };
         self.session(&id.ok_or_else(nothing_to_undo)?).await
     }
 
@@ -105,14 +118,21 @@ impl Planck {
 
 impl Session {
     /// Takes back a prompt: every message from it on, and what its tools did to the workspace. The
-    /// team must be at rest.
+    /// team must be at rest. If the last undo was cut short, this only finishes it.
     pub async fn undo(&self, options: &UndoOptions) -> Result<Undone, Error> {
+        if let Some(finished) = self.resume_travel(Stage::Undoing, options).await? {
+            return Ok(finished);
+        }
         self.end_abandoned_turn().await?;
         self.0.with_resting_team(async |team| self.undo_in(team, options).await).await
     }
 
-    /// Reverses the latest undo, if no prompt has come since.
+    /// Reverses the latest undo, if no prompt has come since. If the last redo was cut short, this
+    /// only finishes it.
     pub async fn redo(&self, options: &UndoOptions) -> Result<Undone, Error> {
+        if let Some(finished) = self.resume_travel(Stage::Redoing, options).await? {
+            return Ok(finished);
+        }
         self.end_abandoned_turn().await?;
         self.0.with_resting_team(async |team| self.redo_in(team, options).await).await
     }
@@ -134,21 +154,54 @@ impl Session {
         if is_abandoned { self.abort().await } else { Ok(()) }
     }
 
+    /// Finishes the undo or the redo that is at this stage, if there is one and it is the one meant.
+    async fn resume_travel(
+        &self,
+        stage: Stage,
+        options: &UndoOptions,
+    ) -> Result<Option<Undone>, Error> {
+        let (core, key) = (&self.0.core, self.0.key);
+        let is_meant =
+            |it: &Undo| it.stage == stage && options.message.is_none_or(|id| id == it.prompt);
+        let Some(mut undo) = core.database.last_undo(key, false).await?.filter(is_meant) else {
+            return Ok(None);
+        };
+        let mut plan = Plan::from_stored(std::mem::take(&mut undo.steps));
+        if !options.dry_run {
+            // Starting the team does the work.
+            self.0.with_resting_team(async |_| Ok(())).await?;
+        }
+        if !options.dry_run && !plan.steps.is_empty() {
+            let repository = core.repository().await.map_err(unchanged)?;
+            let check = move || {
+                plan.kept.extend(checkpoints::outcome(&repository, &mut plan.steps));
+                Ok(plan)
+            };
+            plan = blocking(check).await.map_err(unchanged)?;
+        }
+        let undone = self.describe(&undo, plan, self.undone_files(), options);
+        Ok(Some(Undone { is_resumed: true, ..undone }))
+    }
+
     async fn undo_in(&self, team: &Team, options: &UndoOptions) -> Result<Undone, Error> {
         let (core, key) = (&self.0.core, self.0.key);
         let last = core.database.last_prompt(self.id(), u64::MAX).await?;
         let prompt = options.message.or(last).ok_or_else(nothing_to_undo)?;
         let text = self.own_prompt(prompt).await?.message.text;
         let newcomers = self.joined_since(prompt, team.state().await?).await?;
+        if !options.dry_run {
+            core.take_back_jobs(self.id(), prompt).await;
+        }
+        core.store_job_changes(self.id()).await;
         let checkpoints = core.database.checkpoints(key, prompt, u64::MAX).await?;
         let mut work = self.plan(Change::merged(&checkpoints), options).await?;
-        work.problem = work.problem.or(checkpoints.into_iter().find_map(|it| it.problem));
-        let steps = std::mem::take(&mut work.plan.steps);
-        let undo = Undo { prompt, stage: Stage::Undoing, newcomers, steps };
+        work.plan.problem = work.plan.problem.or(checkpoints.into_iter().find_map(|it| it.problem));
+        let undo = Undo { prompt, stage: Stage::Undoing, newcomers, steps: work.plan.to_stored() };
         if !options.dry_run {
             core.database.begin_undo(key, &undo, checkpoints::now()).await?;
+            work.plan = self.follow_through(team, &undo, work.plan, work.repository).await?;
         }
-        Ok(Undone { text, ..self.conclude(team, undo, work, options).await? })
+        Ok(Undone { text, ..self.describe(&undo, work.plan, work.copies, options) })
     }
 
     async fn redo_in(&self, team: &Team, options: &UndoOptions) -> Result<Undone, Error> {
@@ -156,14 +209,17 @@ impl Session {
         let is_meant = |undo: &Undo| options.message.is_none_or(|id| id == undo.prompt);
         let mut undo =
             database.last_undo(key, true).await?.filter(is_meant).ok_or_else(nothing_to_redo)?;
-        let mut work = self.plan(undo.steps, options).await?;
-        (undo.stage, undo.steps) = (Stage::Redoing, std::mem::take(&mut work.plan.steps));
+        self.0.core.store_job_changes(self.id()).await;
+        let FileWork { repository, plan, copies } =
+            self.plan(Plan::from_stored(undo.steps).steps, options).await?;
+        (undo.stage, undo.steps) = (Stage::Redoing, plan.to_stored());
         if options.dry_run {
-            return self.conclude(team, undo, work, options).await;
+            return Ok(self.describe(&undo, plan, copies, options));
         }
         database.begin_redo(key, &undo).await?;
-        let undone = self.conclude(team, undo, work, options).await?;
-        Ok(Undone { text: self.own_prompt(undone.message_id).await?.message.text, ..undone })
+        let plan = self.follow_through(team, &undo, plan, repository).await?;
+        let text = self.own_prompt(undo.prompt).await?.message.text;
+        Ok(Undone { text, ..self.describe(&undo, plan, copies, options) })
     }
 
     async fn plan(&self, changes: Vec<Change>, options: &UndoOptions) -> Result<FileWork, Error> {
@@ -173,60 +229,66 @@ impl Session {
         let repository = self.0.core.repository().await.map_err(unchanged)?;
         let (session, options) = (self.id().to_owned(), options.clone());
         let prepare = move || {
-            let Some(plan) = Plan::to_reverse(&changes, &options, &repository)? else {
-                let problem = Some("their checkpoint is not in this state folder".to_owned());
-                return Ok(FileWork { problem, ..FileWork::default() });
-            };
+            let plan = Plan::to_reverse(changes, &options, &repository)?;
             // Before the undo is stored, since from then on it is finished whatever happens.
             let copies = match options.dry_run {
                 true => None,
                 false => checkpoints::rescue(&repository, &session, &plan.steps)?,
             };
-            Ok(FileWork { repository: Some(repository), plan, problem: None, copies })
+            Ok(FileWork { repository: Some(repository), plan, copies })
         };
         blocking(prepare).await.map_err(unchanged)
     }
 
-    async fn conclude(
+    fn describe(
         &self,
-        team: &Team,
-        mut undo: Undo,
-        FileWork { repository, plan, problem, copies }: FileWork,
+        undo: &Undo,
+        plan: Plan,
+        copies: Option<PathBuf>,
         options: &UndoOptions,
-    ) -> Result<Undone, Error> {
-        let mut kept = plan.kept;
-        if !options.dry_run {
-            kept.extend(self.follow_through(team, &mut undo, repository).await?);
-        }
-        let mut files = checkpoints::listed(&undo.steps);
+    ) -> Undone {
+        let Plan { steps, mut kept, problem } = plan;
+        let mut files = checkpoints::listed(&steps);
         self.mask_paths(&mut files);
         kept.iter_mut().for_each(|file| file.path = self.0.core.mask(&file.path).into_owned());
-        let (is_redo, is_dry_run) = (undo.stage == Stage::Redoing, options.dry_run);
-        let (message_id, text) = (undo.prompt, String::new());
-        let copies = copies.map(|folder| folder.display().to_string());
-        Ok(Undone { message_id, text, files, kept, problem, copies, is_redo, is_dry_run })
+        Undone {
+            message_id: undo.prompt,
+            text: String::new(),
+            files,
+            kept,
+            problem,
+            copies: copies.map(|folder| folder.display().to_string()),
+            is_redo: undo.stage == Stage::Redoing,
+            is_dry_run: options.dry_run,
+            is_resumed: false,
+        }
     }
 
-    /// The files and the team follow the messages. Steps that fail leave `undo`, and are given.
+    /// The files and the team follow the messages. Gives the plan, with the steps that failed among
+    /// what is kept.
     async fn follow_through(
         &self,
         team: &Team,
-        undo: &mut Undo,
+        undo: &Undo,
+        mut plan: Plan,
         repository: Option<Arc<Repository>>,
-    ) -> Result<Vec<KeptFile>, Error> {
-        let mut failed = Vec::new();
+    ) -> Result<Plan, Error> {
         if let Some(repository) = repository {
-            let mut steps = std::mem::take(&mut undo.steps);
-            let applied =
-                blocking(move || Ok((checkpoints::apply(&repository, &mut steps), steps)));
-            (failed, undo.steps) = applied.await.map_err(|it| Error::Storage(it.to_string()))?;
+            let (workspace, session) = (self.0.core.workspace.clone(), self.id().to_owned());
+            let apply = move || {
+                let _running = Running::start(&workspace, &session, None);
+                plan.kept.extend(checkpoints::apply(&repository, &mut plan.steps));
+                Ok(plan)
+            };
+            plan = blocking(apply).await.map_err(|it| Error::Storage(it.to_string()))?;
         }
         match undo.stage {
             Stage::Redoing => team.redo(undo.prompt, undo.newcomers.clone()).await?,
             _ => team.undo(undo.prompt, undo.newcomers.clone()).await?,
         }
         self.0.core.database.end_undo(self.0.key, undo).await?;
-        Ok(failed)
+        self.0.core.restart_job_checkpoint(self.id()).await;
+        Ok(plan)
     }
 
     /// For a team that has just been started. True if a crash had cut an undo or a redo short: the
@@ -238,12 +300,13 @@ impl Session {
         let Some(mut undo) = last.filter(|undo| undo.stage != Stage::Undone) else {
             return Ok(false);
         };
-        let repository = match undo.steps.is_empty() {
+        let plan = Plan::from_stored(std::mem::take(&mut undo.steps));
+        let repository = match plan.steps.is_empty() {
             true => None,
             false => Some(core.repository().await.map_err(unchanged)?),
         };
         for KeptFile { path, reason, .. } in
-            self.follow_through(team, &mut undo, repository).await?
+            self.follow_through(team, &undo, plan, repository).await?.kept
         {
             tracing::warn!(session = self.id(), "an undo has left {path} as it is: {reason}");
         }

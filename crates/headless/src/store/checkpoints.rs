@@ -18,6 +18,9 @@ const IS_SCHEDULED: &str = r#"(
             WHERE key = said.session AND NOT autopilot)
     ) AND NOT EXISTS (SELECT 1 FROM log WHERE session = said.session AND seq < said.seq
         AND last_event IS NULL AND substr(body, 1, 80) LIKE '%"entry":{"input":{"from":null,%')"#;
+/// A record that shortens a context by the places of its messages.
+const IS_COMPACTION: &str = r#"(substr(body, 1, 80) LIKE '%"entry":{"summarized":%'
+    OR substr(body, 1, 80) LIKE '%"entry":{"results_cleared":%')"#;
 const KINDS: [&str; 2] = ["message", "context"];
 
 pub(crate) struct Undo {
@@ -56,7 +59,15 @@ impl Database {
 
     /// The id of a session.
     pub async fn last_undone(&self) -> Result<Option<String>, Error> {
-        let query = "SELECT id FROM sessions JOIN undos ON session = key ORDER BY at DESC LIMIT 1";
+        let query = "SELECT id FROM sessions JOIN undos ON session = key \
+            ORDER BY stage = 'redoing' DESC, at DESC LIMIT 1";
+        self.optional(sql(query)).await
+    }
+
+    /// The id of a session whose undo was cut short.
+    pub async fn half_undone(&self) -> Result<Option<String>, Error> {
+        let query = "SELECT id FROM sessions JOIN undos ON session = key \
+            WHERE stage = 'undoing' ORDER BY at DESC LIMIT 1";
         self.optional(sql(query)).await
     }
 
@@ -124,15 +135,23 @@ impl Database {
         .await
     }
 
-    /// Puts them back, in place of all that has come since.
+    /// Puts them back, before all that has come since. That moves an agent's later messages, so a
+    /// compaction of those is set aside.
     pub async fn begin_redo(&self, session: i64, undo: &Undo) -> Result<(), Error> {
         let update = sql("UPDATE undos SET stage = 'redoing', changes = $3 \
             WHERE session = $1 AND prompt = $2");
         let update = update.bind(session).bind(undo.prompt).bind(encode(&undo.steps)?);
+        let compactions = sql(format!(
+            "UPDATE log SET kind = 'replaced' WHERE session = $1 AND seq >= $2 \
+            AND kind IN ('message', 'context') AND last_event IS NULL AND {IS_COMPACTION} \
+            AND agent IN (SELECT agent FROM log WHERE session = $1 AND seq >= $2 AND kind = $3)"
+        ));
+        let compactions =
+            compactions.bind(session).bind(undo.prompt).bind(undone("message", undo.prompt));
         self.transaction(async |db| {
             db.execute(update).await?;
+            db.execute(compactions).await?;
             for kind in KINDS {
-                db.execute(relabel(session, undo.prompt, kind, "replaced")).await?;
                 db.execute(relabel(session, undo.prompt, &undone(kind, undo.prompt), kind)).await?;
             }
             Ok(())

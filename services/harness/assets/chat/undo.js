@@ -52,15 +52,39 @@ function ask(action, { kept, problem }, later) {
     kept.length ? "These stay as they are. Tick any that you want restored all the same." : "",
     kept.length > MAX_LISTED ? `Only ${MAX_LISTED} of ${kept.length} are listed.` : "",
   ].join(" ");
-  byId("kept", HTMLElement).replaceChildren(...kept.slice(0, MAX_LISTED).map(choice));
+  const list = byId("kept", HTMLElement);
+  list.replaceChildren(...kept.slice(0, MAX_LISTED).map(choice));
+  const boxes = [...list.querySelectorAll("input")].filter((box) => !box.disabled);
+  const possible = kept.filter((file) => file.can_overwrite).map((file) => file.path);
+  const all = masterBox(boxes);
+  if (possible.length > 1) list.prepend(element("label", "", all, `All ${possible.length}`));
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.onclose = () => {
-      const ticked = [...dialog.querySelectorAll("input")].filter((box) => box.checked);
-      resolve(dialog.returnValue === "go" ? ticked.map((box) => box.value) : undefined);
+      const ticked = boxes.filter((box) => box.checked).map((box) => box.value);
+      const chosen = all.checked ? possible : ticked;
+      resolve(dialog.returnValue === "go" ? chosen : undefined);
     };
   });
+}
+
+/**
+ * A box that ticks all the others, and is cleared with any of them.
+ * @param {HTMLInputElement[]} boxes
+ */
+function masterBox(boxes) {
+  const all = element("input", "");
+  Object.assign(all, { type: "checkbox", id: "kept-all" });
+  all.onchange = () => {
+    for (const box of boxes) box.checked = all.checked;
+  };
+  for (const box of boxes) {
+    box.onchange = () => {
+      all.checked = false;
+    };
+  }
+  return all;
 }
 
 /** @param {Kept} file */

@@ -19,7 +19,7 @@ use super::views::Session;
 struct UndoRequest {
     /// The prompt's id, if it is not the last. An undo takes all later prompts with it.
     message_id: Option<u64>,
-    /// Also restore the turn's files that have changed since.
+    /// Also restore the turn's files that have changed since, or whose `HEAD` has moved.
     force: Option<bool>,
     /// Paths of `kept` to restore all the same.
     overwrite: Option<Vec<String>>,

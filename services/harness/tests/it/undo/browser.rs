@@ -53,11 +53,11 @@ async fn the_page_shows_diffs_undoes_warns_redoes_and_forks() {
     browser.holds("").await;
     browser.shows("#ending .changes", "4 files changed").await;
 
-    project.write("src/greeting.rs", "mine");
+    shell(&project, "printf mine | tee src/greeting.rs > old.cfg").await;
     browser.click(".changes [data-do=undo]").await;
     browser.shows("#kept", "it has changed since").await;
     browser.assert_no_errors("undo-warning-phone").await;
-    browser.click("#kept input").await;
+    browser.click("#kept-all").await;
     browser.click("#travel-go").await;
     browser.holds(WORK).await;
     assert_eq!(picture(&project), before);

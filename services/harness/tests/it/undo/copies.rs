@@ -88,6 +88,7 @@ async fn copies_go_after_30_days_or_with_their_session() {
     let purge = chat.path("?purge=true");
     server.kill().await;
 
+    pruned_for_a_week(&project, 1);
     let server = after_housekeeping(&project).await;
     assert!(folders[0].join("a").exists() && !folders[1].exists());
     server.ok(Method::DELETE, &purge, Value::Null).await;

@@ -115,7 +115,7 @@ async fn each_turn_lists_its_files_with_diffs() {
 }
 
 #[tokio::test]
-async fn ignored_files_come_back_if_a_file_tool_wrote_them_or_they_hold_keys() {
+async fn ignored_files_come_back_if_they_are_outside_ignored_folders_or_a_file_tool_wrote_them() {
     let edit = json!({"path": "out/kept.txt", "old_string": "old", "new_string": "new"});
     let steps = [
         calls("edit", edit),
@@ -130,15 +130,42 @@ async fn ignored_files_come_back_if_a_file_tool_wrote_them_or_they_hold_keys() {
     let files = "printf '\\xef\\xbb\\xbfout/\\r\\n*.log\\r\\n.env\\r\\n' > .gitignore; mkdir out; echo old > out/kept.txt
         echo K=v > .env; echo log > lost.log; echo target > target.log; ln -s target.log shortcut";
     shell(&project, files).await;
-    let (mut expected, server) = (picture(&project), project.serve().await);
+    let (expected, server) = (picture(&project), project.serve().await);
     let mut chat = server.chat().await;
     assert_calls_worked(&chat.ask("Go.").await);
     let undone = chat.post("/undo", Value::Null).await;
-    assert_eq!(paths(&undone["kept"]), ["lost.log"]);
-    assert_has(&undone["kept"][0]["reason"], "ignored");
+    assert_eq!(undone["kept"], json!([]));
     fs::remove_file(project.path("out/built")).unwrap();
-    expected.remove(&project.path("lost.log"));
     assert_eq!(picture(&project), expected);
+}
+
+#[tokio::test]
+async fn tracked_files_come_back_though_ignored_whatever_the_form_of_the_index() {
+    let forms = [
+        ("sha1", "git update-index --index-version 2"),
+        ("sha1", "echo x > intended; git add -N intended"),
+        ("sha256", "git update-index --index-version 4"),
+        ("sha1", "git update-index --split-index"),
+    ];
+    let model = obedient().await;
+    for (hash, form) in forms {
+        let project = Project::new(&model);
+        let long = "l".repeat(200);
+        let files = format!(
+            "echo out/ > .gitignore; mkdir -p out/deep; git init -q --object-format={hash}
+            for name in deep/{long} gone kept untracked; do echo old > out/$name; done
+            git add -f out/deep out/gone out/kept; {form}"
+        );
+        shell(&project, &files).await;
+        let before = picture(&project);
+        project.run(&["$ echo new > out/kept; rm -r out/deep out/gone"]).await.ok();
+        project.planck(&["undo"]).await.ok();
+        assert_eq!(picture(&project), before, "{form}");
+
+        project.run(&["$ rm -r out"]).await.ok();
+        assert_has(&project.planck(&["undo"]).await.exited(1).stdout, "out/* stays as it is");
+        assert_eq!(project.read("out/kept"), "old\n");
+    }
 }
 
 #[tokio::test]
@@ -153,11 +180,8 @@ async fn what_was_ignored_is_never_taken_for_the_turns_own_work() {
     let mut chat = server.chat().await;
     let command = "$ echo src/ > .gitignore; echo new > src/code; mv a.key a.txt; rm nested/file";
     assert_calls_worked(&chat.ask(command).await);
-    assert_eq!(
-        paths(&chat.post("/undo", json!({"force": true})).await["kept"]),
-        ["a.key", "a.txt"]
-    );
-    let contents = ["data/only", "a.txt", "src/code", "nested/file"].map(|path| project.read(path));
+    assert_eq!(chat.post("/undo", Value::Null).await["kept"], json!([]));
+    let contents = ["data/only", "a.key", "src/code", "nested/file"].map(|path| project.read(path));
     assert_eq!(contents, ["only\n", "only\n", "code\n", "inner\n"]);
     assert!(project.path("nested/.git/HEAD").exists());
 }
@@ -167,22 +191,19 @@ async fn an_ignored_file_that_was_moved_and_then_rewritten_is_not_removed() {
     let model = obedient().await;
     let project = Project::new(&model);
     let files = "printf 'data/\\n*.key\\n' > .gitignore; mkdir data; echo only > data/only
-        echo only > a.key; git init -q nested; echo inner > nested/file";
+        echo only > a.key; truncate -s 11M a.key";
     shell(&project, files).await;
     let_the_clock_tick(&project).await;
     let server = project.serve().await;
     let mut chat = server.chat().await;
     for (command, kept) in [
         ("$ mv data open; sed -i s/o/O/ open/only", ["data", "open/only"]),
-        ("$ sed s/o/O/ a.key > a.txt; rm a.key", ["a.key", "a.txt"]),
+        ("$ head -1 a.key | sed s/o/O/ > a.txt; rm a.key", ["a.key", "a.txt"]),
     ] {
         assert_calls_worked(&chat.ask(command).await);
         assert_eq!(paths(&chat.post("/undo", json!({"force": true})).await["kept"]), kept);
         assert_eq!(project.read(kept[1]), "Only\n");
     }
-    chat.ask("$ rm -rf nested").await;
-    assert_eq!(paths(&chat.post("/undo", Value::Null).await["kept"]), ["nested/.git"]);
-    assert_eq!(project.read("nested/file"), "inner\n");
 }
 
 #[tokio::test]

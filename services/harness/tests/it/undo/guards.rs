@@ -80,6 +80,44 @@ async fn no_secret_reaches_a_diff_and_plancks_own_folders_are_left_alone() {
 }
 
 #[tokio::test]
+async fn what_ignored_files_and_git_hold_reaches_no_diff_and_no_store() {
+    const VALUE: &str = "dummy-walrus-value";
+    let model = obedient().await;
+    let project = Project::new(&model);
+    let files = format!(
+        "echo '*.yml' > .gitignore; echo 'word: {VALUE}' | tee keys.yml > other.yml; echo more >> other.yml
+        mkdir inner; cd inner; echo a > a; {FIRST_COMMIT}; git remote add origin https://a:{VALUE}@example.invalid/a"
+    );
+    shell(&project, &files).await;
+    let (before, server) = (picture(&project), project.serve().await);
+    let mut chat = server.chat().await;
+    assert_calls_worked(
+        &chat.ask("$ echo x >> keys.yml; cp other.yml copy.txt; rm -rf inner/.git").await,
+    );
+    let diff = last_diff(&server, &chat.id, "").await;
+    assert!(diff.matches("may hold secrets").count() == 3 && !diff.contains(VALUE), "{diff}");
+    assert_eq!(chat.post("/undo", Value::Null).await["kept"], json!([]));
+    assert_eq!(picture(&project), before);
+    assert_has(&project.read("inner/.git/config"), VALUE);
+    let state = project.workspace().state_dir().display().to_string();
+    assert_eq!(
+        shell(&project, &format!("cat '{state}'/planck.db* | grep -ac {VALUE} || true")).await,
+        "0\n"
+    );
+}
+
+#[tokio::test]
+async fn a_file_with_a_name_like_that_of_undos_drafts_stays() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    shell(&project, "echo mine > .planck-undo.tmp; echo old > a").await;
+    let before = picture(&project);
+    project.run(&["$ echo new > a"]).await.ok();
+    project.planck(&["undo"]).await.ok();
+    assert_eq!(picture(&project), before);
+}
+
+#[tokio::test]
 #[ignore = "needs bubblewrap or Landlock"]
 async fn an_agent_can_neither_read_nor_change_the_checkpoints() {
     let model = obedient().await;

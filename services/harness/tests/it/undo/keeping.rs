@@ -2,6 +2,10 @@
 
 use super::*;
 
+/// The first git that reads is for the copies. The second starts once the messages have gone.
+const KILLS_MIDWAY: &str = r#"case "$*" in *--batch=*)
+    [ -e "$(dirname "$0")/armed" ] && ! mkdir copied && rmdir copied && kill -9 $PPID;; esac"#;
+
 /// Puts a script before git, and outside the workspace.
 async fn with_git_behind(project: Project, script: &str) -> Project {
     let git = shell(&project, "command -v git").await;
@@ -36,7 +40,10 @@ async fn without_git_the_turn_goes_on_and_only_its_messages_are_undone() {
     let project = Project::new(&model).with_env("PATH", "/nonexistent");
     let events = project.run(&["Go."]).await.ok().events();
     assert_has(&only(&events, "notice")["text"], "cannot be undone: git is not installed");
-    assert_has(&project.planck(&["undo"]).await.ok().stdout, "Files stay as they are: git is not");
+    assert_has(
+        &project.planck(&["undo"]).await.exited(1).stdout,
+        "Files stay as they are: git is not",
+    );
     assert_eq!(project.read("a"), "new");
 }
 
@@ -90,11 +97,7 @@ async fn a_turn_that_is_resumed_after_a_kill_in_mid_command_is_undone_whole() {
 #[tokio::test]
 async fn an_undo_or_a_redo_that_is_killed_between_its_halves_is_finished_at_the_next_start() {
     let model = obedient().await;
-    // The first git that reads is for the copies. The second starts once the messages have gone,
-    // and `swap` too.
-    let trap = r#"case "$*" in *--batch=*)
-        [ -e "$(dirname "$0")/armed" ] && ! mkdir copied && rmdir copied && kill -9 $PPID;; esac"#;
-    let project = with_git_behind(Project::new(&model), trap).await;
+    let project = with_git_behind(Project::new(&model), KILLS_MIDWAY).await;
     shell(&project, "echo old > a; echo old > swap").await;
     let before = picture(&project);
     let id = project
@@ -117,6 +120,86 @@ async fn an_undo_or_a_redo_that_is_killed_between_its_halves_is_finished_at_the_
         assert_eq!((picture(&project), chat.transcript().await.len()), (expected, messages));
         server.kill().await;
     }
+}
+
+#[tokio::test]
+async fn repeating_an_interrupted_undo_or_redo_only_finishes_it_and_names_what_stays() {
+    let model = obedient().await;
+    let project = with_git_behind(Project::new(&model), KILLS_MIDWAY).await;
+    project.write("a", "old\n");
+    let id = project.run(&["$ echo good > good"]).await.ok().session();
+    project.run(&["$ echo other > other"]).await.ok();
+    project.run(&["--session", &id, "$ echo bad > a; echo bad > b"]).await.ok();
+    project.write("b", "mine");
+    let interrupt = async |arguments| {
+        project.write("../bin/armed", "");
+        assert_eq!(project.planck(arguments).await.code, None);
+        fs::remove_file(project.path("../bin/armed")).unwrap();
+    };
+
+    interrupt(&["undo"][..]).await;
+    assert_has(&project.planck(&["undo", "--dry-run"]).await.ok().stdout, "restore a");
+    assert_eq!(project.read("a"), "bad\n");
+    let said = project.planck(&["undo"]).await.exited(1).stdout;
+    assert!(
+        said.starts_with("Finished taking back") && said.contains("b stays as it is"),
+        "{said}"
+    );
+    assert_eq!(["a", "good", "other"].map(|it| project.read(it)), ["old\n", "good\n", "other\n"]);
+    interrupt(&["undo", "--redo"][..]).await;
+    assert_has(&project.planck(&["undo", "--redo"]).await.ok().stdout, "Finished bringing back");
+    assert_eq!((&*project.read("a"), picture(&project).len()), ("bad\n", 4));
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_written_is_named_and_the_undo_fails() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    project.write("large", "a".repeat(3 << 20));
+    project.run(&["$ rm large"]).await.ok();
+    assert_has(
+        &with_little_room(&project, &["undo"]).await.exited(1).stdout,
+        "large stays as it is",
+    );
+    assert_eq!(picture(&project).len(), 0);
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_fails_frees_its_space_and_says_so_before_the_first_change() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    // The first file is stored before the pack fails.
+    shell(
+        &project,
+        "head -c 900000 /dev/urandom > a; mkdir .git; head -c 3000000 /dev/urandom > .git/pack",
+    )
+    .await;
+    let events = with_little_room(&project, &["run", "--json", "$ true"]).await.ok().events();
+    assert_has(&only(&events, "notice")["text"], "cannot be undone");
+    let place = |name| events.iter().position(|event| event == only(&events, name));
+    assert!(place("notice") < place("tool_end"));
+    let large = format!("find '{}' -type f -size +8k", checkpoints(&project).display());
+    assert_eq!(shell(&project, &large).await, "");
+}
+
+#[tokio::test]
+async fn one_start_with_the_clock_far_ahead_expires_nothing() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    project.write("a", "walrus");
+    project.run(&["$ echo new > b"]).await.ok();
+    let said = project.planck(&["undo"]).await.ok().stdout;
+    let copies = said.split_once("30 days in ").unwrap().1.lines().next().unwrap();
+    project.run(&["$ rm a"]).await.ok();
+    // To a clock that has jumped, all that was stored seems so much older.
+    project.execute("UPDATE checkpoints SET at = at - 40 * 86400 * 1000000000").await;
+    let made = std::time::SystemTime::now() - std::time::Duration::from_secs(40 * 86_400);
+    fs::File::open(copies).unwrap().set_modified(made).unwrap();
+    pruned_for_a_week(&project, 40);
+    after_housekeeping(&project).await.kill().await;
+    project.planck(&["undo"]).await.ok();
+    assert_eq!(project.read("a"), "walrus");
+    assert!(Path::new(copies).join("b").exists());
 }
 
 #[tokio::test]
@@ -145,13 +228,14 @@ async fn pruning_drops_old_checkpoints_and_undo_then_says_so() {
     shell(&project, "echo walrus > a; echo seal > b").await;
     let old = project.run(&["$ echo new > a"]).await.ok().session();
     project.execute("UPDATE checkpoints SET at = at - 31 * 86400 * 1000000000").await;
+    pruned_for_a_week(&project, 1);
     project.run(&["$ echo new > b"]).await.ok();
     let erased = project.run(&["$ echo new > c"]).await.ok().session();
     let server = project.serve().await;
     server.ok(Method::DELETE, &format!("/api/sessions/{erased}?purge=true"), Value::Null).await;
     assert!(!stored_text(&project).await.contains("walrus"));
     project.planck(&["undo"]).await.ok();
-    assert_has(&project.planck(&["undo", "--session", &old]).await.ok().stdout, "has expired");
+    assert_has(&project.planck(&["undo", "--session", &old]).await.exited(1).stdout, "has expired");
     assert_eq!(["a", "b"].map(|path| project.read(path)), ["new\n", "seal\n"]);
 }
 
@@ -177,6 +261,6 @@ async fn without_the_copies_no_file_is_touched() {
     project.write("a", "only copy");
     project.run(&["$ mv a b"]).await.ok();
     fs::remove_dir_all(checkpoints(&project)).unwrap();
-    assert_has(&project.planck(&["undo"]).await.ok().stdout, "not in this state folder");
+    assert_has(&project.planck(&["undo"]).await.exited(1).stdout, "not in this state folder");
     assert_eq!(project.read("b"), "only copy");
 }

@@ -15,7 +15,7 @@ async fn inflate(project: &Project, actual: usize, counted: u64) {
 }
 
 #[tokio::test]
-async fn a_file_or_a_workspace_past_its_limit_is_named_and_left() {
+async fn a_file_past_its_limit_is_named_and_left() {
     let model = obedient().await;
     let project = Project::new(&model);
     sparse(&project, "large", 50 * MB + 1);
@@ -28,13 +28,36 @@ async fn a_file_or_a_workspace_past_its_limit_is_named_and_left() {
         (paths(&undone["files"]), paths(&undone["kept"])),
         (vec!["small"], vec!["large", "moved"])
     );
+}
 
-    (0..20).for_each(|number| sparse(&project, &format!("part-{number}"), 50 * MB));
-    sparse(&project, "rest", 24 * MB + 1);
-    let events = chat.ask("$ echo x > small").await;
-    assert_has(&only(&events, "notice")["text"], "more than 1 GB");
-    assert_has(&chat.post("/undo", Value::Null).await["problem"], "more than 1 GB");
-    assert!(project.path("small").exists() && project.path("moved").exists());
+#[tokio::test]
+async fn an_ignored_file_of_10_mb_comes_back_and_a_change_to_a_larger_one_is_named() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    project.write(".gitignore", "*.db");
+    [("small.db", 0), ("large.db", 1), ("idle.db", 1)]
+        .iter()
+        .for_each(|(name, more)| sparse(&project, name, 10 * MB + more));
+    project.run(&["$ echo wiped | tee small.db > large.db"]).await.ok();
+    let said = project.planck(&["undo"]).await.exited(1).stdout;
+    assert!(said.contains("large.db stays as it is") && !said.contains("idle.db"), "{said}");
+    assert_eq!(project.path("small.db").metadata().unwrap().len(), 10 * MB);
+}
+
+#[tokio::test]
+async fn past_1_gb_the_smallest_files_are_kept_and_the_rest_is_named_first() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    (0..20).for_each(|number| sparse(&project, &format!("part-{number}"), 49 * MB));
+    sparse(&project, "a-largest", 50 * MB);
+    project.write("thesis", "mine");
+    let run = project.run(&["$ rm thesis a-largest"]).await.ok();
+    let events = run.events();
+    assert_has(&only(&events, "notice")["text"], "all but `a-largest` (a checkpoint holds 1 GB");
+    let place = |name| events.iter().position(|event| event == only(&events, name));
+    assert!(place("notice") < place("tool_end"));
+    assert_has(&project.planck(&["undo"]).await.exited(1).stdout, "a-largest stays as it is");
+    assert_eq!(project.read("thesis"), "mine");
 }
 
 #[tokio::test]
@@ -46,14 +69,14 @@ async fn a_file_of_50_mb_and_one_100_folders_down_come_back_and_a_deeper_one_is_
     project.write(&format!("{deepest}file"), "old");
     project.write(&format!("{deepest}d/file"), "old");
     project.run(&["$ rm -r largest d"]).await.ok();
-    let said = project.planck(&["undo"]).await.ok().stdout;
+    let said = project.planck(&["undo"]).await.exited(1).stdout;
     assert_has(&said, &format!("\n{deepest}d stays as it is"));
     assert_eq!(project.path("largest").metadata().unwrap().len(), 50 * MB);
     assert_eq!(project.read(&format!("{deepest}file")), "old");
 }
 
 #[tokio::test]
-async fn one_file_past_100_000_stops_checkpoints_until_some_are_ignored() {
+async fn one_file_past_100_000_leaves_out_a_folder_and_no_more() {
     let model = obedient().await;
     let project = Project::new(&model);
     project.write("a", "old");
@@ -66,18 +89,21 @@ async fn one_file_past_100_000_stops_checkpoints_until_some_are_ignored() {
             rest => fs::hard_link(name(number - rest), name(number)).unwrap(),
         }
     }
-    let write = async |content| {
-        let call = json!(["write", {"path": "a", "content": content}]);
-        project.run(&[&call.to_string()]).await.ok().events()
-    };
-    assert_has(&only(&write("new").await, "notice")["text"], "more than 100,000 files");
-    assert_has(&project.planck(&["undo"]).await.ok().stdout, "more than 100,000 files");
-    assert_eq!(project.read("a"), "new");
+    let events = project.run(&["$ echo new > a; rm many/5"]).await.ok().events();
+    assert_has(
+        &only(&events, "notice")["text"],
+        "all but `many` (a checkpoint holds 100,000 files",
+    );
+    assert_has(&project.planck(&["undo"]).await.exited(1).stdout, "many stays as it is");
+    assert_eq!(project.read("a"), "old");
 
-    project.write(".gitignore", "many/");
-    assert_eq!(named(&write("newer").await, "notice"), [&Value::Null; 0]);
+    project.write("many/own", "old");
+    project
+        .run(&[r#"["edit", {"path": "many/own", "old_string": "old", "new_string": "new"}]"#])
+        .await
+        .ok();
     project.planck(&["undo"]).await.ok();
-    assert_eq!(project.read("a"), "new");
+    assert_eq!(project.read("many/own"), "old");
 }
 
 #[tokio::test]
@@ -119,7 +145,7 @@ async fn with_no_server_each_new_gb_starts_a_pruning_which_spares_the_newest_che
         project.run(&["$ true"]).await.ok();
         assert_eq!(stored_text(&project).await.contains("walrus"), is_kept);
     }
-    assert_has(&project.planck(&["undo", "--session", &old]).await.ok().stdout, "has expired");
+    assert_has(&project.planck(&["undo", "--session", &old]).await.exited(1).stdout, "has expired");
     project.planck(&["undo", "--session", &newest]).await.ok();
     assert_eq!(project.read("b"), "beluga");
 }

@@ -40,6 +40,60 @@ async fn prompts_are_undone_and_redone_in_order_until_a_new_one_comes() {
     assert_eq!(status(&server, &chat.path("/redo"), Value::Null).await, 400);
 }
 
+async fn redo_after_later_messages(database: &str) {
+    let model = obedient().await;
+    let project = Project::new(&model).with_env("PLANCK_DATABASE_URL", database);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    let job = "until [ -e go ]; do sleep 0.01; done";
+    chat.ask(&json!(["bash", {"command": job, "background": true}]).to_string()).await;
+    chat.ask("seal").await;
+    let whole = chat.transcript().await;
+    chat.post("/undo", Value::Null).await;
+    let left = chat.transcript().await.len();
+    // The job's end starts a turn with no prompt.
+    project.write("go", "");
+    chat.through("idle").await;
+    let later = chat.transcript().await.split_off(left);
+    assert_has(&later.concat(), "background command ended");
+
+    chat.post("/redo", Value::Null).await;
+    assert_eq!(chat.transcript().await, [whole, later].concat());
+    chat.ask("otter").await;
+    let last = model.requests().pop().unwrap();
+    assert!(last.mentions("seal") && last.mentions("background command ended"));
+    assert_eq!(model.rejections(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_redo_keeps_the_messages_that_came_after_the_undo() {
+    redo_after_later_messages("").await;
+}
+
+#[tokio::test]
+async fn a_summary_made_after_the_undo_hides_nothing_that_the_redo_brings_back() {
+    let model = ScriptedModel::serve(|_| says("A summary, or an answer.")).await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    for prompt in [&"walrus ".repeat(3_000), "otter", "seal"] {
+        chat.ask(prompt).await;
+    }
+    chat.post("/undo", Value::Null).await;
+    only(&chat.ask("/compact").await, "compacted");
+    chat.post("/redo", Value::Null).await;
+    chat.ask("beluga").await;
+    let last = model.requests().pop().unwrap();
+    assert!(["walrus walrus", "otter", "seal"].iter().all(|word| last.mentions(word)));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn it_keeps_them_on_postgres_too() {
+    let cluster = crate::postgres::Cluster::start().await;
+    redo_after_later_messages(&cluster.url()).await;
+}
+
 #[tokio::test]
 async fn a_prompt_that_joins_a_turn_has_a_checkpoint_of_its_own() {
     let gate = Gate::default();
@@ -97,7 +151,7 @@ async fn undo_and_redo_are_slash_commands_and_a_command_of_the_shell() {
     project.write("c", "mine");
 
     assert_has(&project.planck(&["undo", "--dry-run"]).await.ok().stdout, "Would take back");
-    let said = project.planck(&["undo"]).await.ok().stdout;
+    let said = project.planck(&["undo"]).await.exited(1).stdout;
     let expected = "Took back “$ echo 2 > b; echo 2 > c”, with its change to 1 file.\n\
         c stays as it is: it has changed since.\nWhat this replaced or removed is kept for 30 days in /";
     assert!(said.starts_with(expected) && said.ends_with("Z\n  remove  b\n"), "{said}");

@@ -4,6 +4,8 @@ mod browser;
 mod copies;
 mod files;
 mod guards;
+mod history;
+mod jobs;
 mod keeping;
 mod limits;
 mod messages;
@@ -105,6 +107,25 @@ fn checkpoints(project: &Project) -> PathBuf {
 async fn stored_text(project: &Project) -> String {
     let git = checkpoints(project).join("git");
     shell(project, &format!("git -C {} cat-file --batch-all-objects --batch", git.display())).await
+}
+
+/// Starts a repository in the current folder, with all its files in one commit.
+const FIRST_COMMIT: &str =
+    "git init -q -b main; git config user.name A; git config user.email a@example.org
+    git add -A; git commit -qm first";
+
+/// As if housekeeping had run on each of the seven days that end so many days ago.
+fn pruned_for_a_week(project: &Project, days_ago: i64) {
+    let last = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 / 86_400 - days_ago;
+    let file = project.workspace().state_dir().join("pruning-days.json");
+    fs::write(file, json!(Vec::from_iter(last - 6..=last)).to_string()).unwrap();
+}
+
+/// Planck, for which a write that takes a file past 2 MB fails as on a full disk.
+async fn with_little_room(project: &Project, arguments: &[&str]) -> Run {
+    let script =
+        ["-c", "trap '' XFSZ; ulimit -f 2048; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_planck")];
+    Run::from(project.program("bash", &[&script[..], arguments].concat()).output().await.unwrap())
 }
 
 /// A server that has found its housekeeping overdue, and has done it.

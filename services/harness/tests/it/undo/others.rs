@@ -72,22 +72,75 @@ async fn what_the_user_changes_during_the_turn_stays() {
 }
 
 #[tokio::test]
-async fn two_processes_at_work_at_once_each_undo_their_own() {
+async fn what_changes_while_two_sessions_are_at_work_is_kept_by_both_until_it_is_asked_for() {
     let model = obedient().await;
     let project = Project::new(&model);
+    project.write("doomed", "old");
     let server = project.serve().await;
     let mut slow = server.chat().await;
     slow.prompt("$ echo slow > slow; until [ -e .git/go ]; do sleep 0.01; done").await;
     project.written("slow").await;
     let_the_clock_tick(&project).await;
-    let quick = project.run(&["$ echo quick > quick"]).await.ok().session();
+    let quick = project.run(&["$ echo quick > quick; rm doomed"]).await.ok().session();
     project.write(".git/go", "");
     slow.through("idle").await;
 
-    assert_eq!(paths(&slow.post("/undo", Value::Null).await["files"]), ["slow"]);
+    let undone = slow.post("/undo", json!({"force": true})).await;
+    assert_eq!(
+        (paths(&undone["files"]), paths(&undone["kept"])),
+        (vec!["slow"], vec!["doomed", "quick"])
+    );
+    let said = project.planck(&["undo", "--session", &quick]).await.exited(1).stdout;
+    assert_has(&said, "quick stays as it is: another session");
     assert_eq!(project.read("quick"), "quick\n");
-    project.planck(&["undo", "--session", &quick]).await.ok();
-    assert_eq!(picture(&project).len(), 0);
+    project.planck(&["undo", "--redo"]).await.ok();
+    project.planck(&["undo", "--overwrite", "quick", "--overwrite", "doomed"]).await.ok();
+    assert_eq!((picture(&project).len(), &*project.read("doomed")), (1, "old"));
+}
+
+#[tokio::test]
+async fn a_file_that_another_session_changed_earlier_in_the_turn_is_kept() {
+    let gate = Gate::default();
+    let own =
+        vec![bash("true"), bash("echo own | tee -a shared > new").after(&gate), says("Done.")];
+    let other = vec![bash("echo other >> shared"), says("Done.")];
+    let model = ScriptedModel::by_model([("claude", own), ("m", other)]).await;
+    let project = Project::new(&model);
+    project.add_model(json!({"id": "m", "model": "m", "provider": "anthropic"}));
+    project.write("shared", "old\n");
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("Go.").await;
+    model.wait_for("claude", 2).await;
+    project.run(&["--model", "m", "Go."]).await.ok();
+    let_the_clock_tick(&project).await;
+    gate.open();
+    chat.through("idle").await;
+    assert_has(&paths(&chat.post("/undo", Value::Null).await["kept"]).join(" "), "shared");
+    assert_eq!(project.read("shared"), "old\nother\nown\n");
+}
+
+#[tokio::test]
+#[ignore = "needs util-linux's `script`, for a terminal"]
+async fn at_a_terminal_undo_asks_before_it_changes_anything() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    let model = obedient().await;
+    let command = format!("{} undo", env!("CARGO_BIN_EXE_planck"));
+    for (answer, code, left) in [("\n", 1, 2), ("n\n", 1, 1), ("y\n", 0, 0)] {
+        let project = Project::new(&model);
+        project.run(&["$ echo agent | tee a > b"]).await.ok();
+        project.write("b", "mine");
+        let mut script = project.program("script", &["-qec", &command, "/dev/null"]);
+        let mut child = script.stdin(std::process::Stdio::piped()).spawn().unwrap();
+        let mut screen = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut next = async || eventually(screen.next_line()).await.unwrap().unwrap();
+        assert_has(&next().await, "b: it has changed since");
+        assert_has(&next().await, "Restore these too?");
+        let mut keyboard = child.stdin.take().unwrap();
+        keyboard.write_all(answer.as_bytes()).await.unwrap();
+        assert_eq!(eventually(child.wait()).await.unwrap().code(), Some(code));
+        assert_eq!(picture(&project).len(), left);
+    }
 }
 
 #[tokio::test]
@@ -148,6 +201,9 @@ async fn a_name_that_may_be_another_spelling_of_the_restored_one_is_not_removed(
     project.run(&["$ mv readme README"]).await.ok();
     // A file system that ignores case now shows both names.
     project.write("readme", "precious");
-    assert_has(&project.planck(&["undo", "--force"]).await.ok().stdout, "differs only in case");
+    assert_has(
+        &project.planck(&["undo", "--force"]).await.exited(1).stdout,
+        "differs only in case",
+    );
     assert_eq!(project.read("README"), "precious");
 }

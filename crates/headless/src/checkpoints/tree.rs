@@ -1,0 +1,62 @@
+//! A listing of the workspace. The JSON is a stored format: add to it, change nothing.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::change::{Entry, Head, above};
+use super::disk::Seen;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Tree {
+    /// When the listing began, by the clock of files.
+    pub taken: i64,
+    /// The bytes stored since the last pruning.
+    pub added: u64,
+    pub entries: BTreeMap<String, Seen>,
+    /// Where each repository's `HEAD` is, by the top of its work tree.
+    #[serde(default)]
+    pub heads: BTreeMap<String, String>,
+}
+
+impl Tree {
+    pub fn read(path: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(path)?)?)
+    }
+
+    pub fn entry(&self, path: &str) -> Option<&Entry> {
+        self.entries.get(path).map(|seen| &seen.entry)
+    }
+
+    /// All that is listed in `folder`, at any depth.
+    pub fn inside(&self, folder: &str) -> impl Iterator<Item = (&String, &Seen)> + use<'_> {
+        // `0` is the character after `/`.
+        self.entries.range(format!("{folder}/")..format!("{folder}0"))
+    }
+
+    /// Whether `path` is in a folder that was not listed.
+    pub fn hides(&self, path: &str) -> bool {
+        above(path).find_map(|folder| self.entry(folder)).is_some_and(Entry::is_unsaved)
+    }
+
+    /// Whether something may be at `path` that the listing has passed over.
+    pub fn omits(&self, path: &str) -> bool {
+        let folder = || above(path).find_map(|folder| self.entries.get(folder));
+        match self.entry(path) {
+            Some(entry) => entry.is_omitted(),
+            None => folder().is_some_and(|seen| seen.is_ignored || seen.entry.is_unsaved()),
+        }
+    }
+
+    /// That of the repository that `path` is in.
+    pub fn head_of(&self, path: &str) -> Option<Head> {
+        let (top, at) = above(path).chain([""]).find_map(|top| self.heads.get_key_value(top))?;
+        Some(Head { top: top.clone(), at: at.clone() })
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = String> {
+        self.entries.values().filter_map(|seen| Some(seen.entry.blob()?.0.to_owned()))
+    }
+}
