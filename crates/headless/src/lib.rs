@@ -5,6 +5,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod app_secrets;
 mod autopilot;
 mod blocking;
 mod board;

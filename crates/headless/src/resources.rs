@@ -205,6 +205,8 @@ impl Resources for TeamResources {
 
 impl Core {
     pub async fn permission(&self, tool: &str) -> Permission {
+        // Every call comes by here first, and any tool's result may hold one of them.
+        self.update_app_secrets().await;
         let config = self.library.current().config.clone();
         let reason = match config.permissions.level(tool) {
             Level::Deny => {
@@ -223,6 +225,6 @@ impl Core {
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.library.current().config.credentials.mask(text)
+        self.library.app_secrets.mask(self.library.current().config.credentials.mask(text))
     }
 }

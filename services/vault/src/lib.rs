@@ -7,6 +7,7 @@ mod embedded;
 mod guard;
 mod policy;
 mod scrub;
+mod secret_files;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub use audit::AuditEntry;
 pub use embedded::{Embedded, INSPECT_HEADER, REFUSAL_HEADER};
 pub use policy::{HostPattern, Injection, Policy, Rule};
 pub use scrub::{SHORTEST_SECRET, Scrubber};
+pub use secret_files::{Format, Masks, PLACEHOLDER, SecretText, is_dotenv, is_dotenv_example};
 use serde::{Deserialize, Serialize};
 
 /// A proxy that knows secrets. An error is a sentence for a person, and holds no secret.

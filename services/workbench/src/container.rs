@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -52,6 +52,9 @@ pub async fn serve_container(
     let changes = AsyncFd::with_interest(File::open(MOUNTS)?, MOUNTS_CHANGE)?;
     // The end of any other process would end no command.
     let at_start = if getpid().is_init() { mounts()? } else { Mounts::new() };
+    let is_cover =
+        |point: &&String| at_start.get(*point) == Some(&false) && Path::new(point).is_file();
+    let covers = Vec::from_iter(at_start.keys().filter(is_cover));
     let mut ended = signal(SignalKind::child())?;
     let (listener, inode) = listen(socket).map_err(|error| {
         io::Error::other(format!("cannot listen on {}: {error}", socket.display()))
@@ -75,6 +78,10 @@ pub async fn serve_container(
         if let Some(fallen) = at_start.keys().find(|point| !now.contains_key(*point)) {
             // `git clean` removes it, and the engine would make one that belongs to root.
             let _ = fs::create_dir(root.join(".planck"));
+            // The same goes for a `.env` file that had a copy mounted over it.
+            for path in &covers {
+                let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
+            }
             return Err(io::Error::other(format!("restarting, to guard {fallen} anew")));
         }
         if !socket.symlink_metadata().is_ok_and(|file| file.ino() == inode) {

@@ -8,6 +8,7 @@ use std::process::Stdio;
 use tokio::process::Command;
 
 use super::layout::{Access, Layout};
+use crate::app_secrets::Covers;
 
 pub(super) const PROGRAM: &str = "bwrap";
 pub(super) const SCRATCH: &str = "/tmp";
@@ -48,6 +49,7 @@ fn is_in_scratch(path: &Path) -> bool {
 pub(super) fn arguments(
     layout: &Layout,
     mirror: Option<(&Path, &Path)>,
+    covers: &Covers,
     scratch: &Path,
 ) -> Vec<OsString> {
     let mut arguments: Vec<OsString> =
@@ -59,7 +61,7 @@ pub(super) fn arguments(
     // Root may write to these by their modes alone.
     add("--ro-bind-try", &["/proc/sys".as_ref(), "/proc/sys".as_ref()]);
     add("--bind", &[scratch, SCRATCH.as_ref()]);
-    let mut covers = Vec::new();
+    let mut emptied = Vec::new();
     for (path, access) in mounts(layout, mirror.map(|(project, _)| project)) {
         let copy = mirror.filter(|(project, _)| *project == path).map(|(_, copy)| copy);
         match access {
@@ -68,10 +70,13 @@ pub(super) fn arguments(
             Access::Read => add("--ro-bind", &[copy.unwrap_or(path), path]),
             Access::Hidden if path.is_dir() => {
                 add("--tmpfs", &[path]);
-                covers.push(path);
+                emptied.push(path);
             }
             Access::Hidden => add("--ro-bind", &["/dev/null".as_ref(), path]),
         }
+    }
+    for (path, cover) in covers {
+        add(if cover.takes_edits { "--bind" } else { "--ro-bind" }, &[&cover.copy, path]);
     }
     let mut linked = Vec::<&PathBuf>::new();
     for (alias, real) in &layout.aliases {
@@ -86,7 +91,7 @@ pub(super) fn arguments(
         }
     }
     // Or a write there would seem to work, and be lost.
-    covers.into_iter().chain(["/".as_ref()]).for_each(|cover| add("--remount-ro", &[cover]));
+    emptied.into_iter().chain(["/".as_ref()]).for_each(|folder| add("--remount-ro", &[folder]));
     arguments
 }
 

@@ -15,6 +15,7 @@ use super::launch::Failure;
 use super::layout::{Access, Layout, home_of};
 use super::watch::Watch;
 use super::{Mechanism, bubblewrap, mirror, mounts, toolchains};
+use crate::app_secrets::Covers;
 use crate::config::{Config, Sandbox, looks_secret};
 use crate::library::Shelf;
 use crate::planck::Core;
@@ -32,12 +33,14 @@ pub(crate) struct Cell {
     pub(super) folder: RunFolder,
     /// The files last put in the folder were made from this.
     pub(super) given: Mutex<String>,
+    /// Those that were due at its start. Only bubblewrap is sure to have mounted them.
+    covers: Covers,
     sandbox: Sandbox,
     home: PathBuf,
     mirror: PathBuf,
     /// Held during a refresh, so that calls made together all wait for it.
     mirrored: tokio::sync::Mutex<Weak<Shelf>>,
-    watch: Watch,
+    pub(super) watch: Watch,
 }
 
 impl Cell {
@@ -83,7 +86,10 @@ impl Cell {
             layout.ignored.iter().for_each(|notice| tracing::warn!("{notice}"));
         }
         let watched = [project, workspace.root().join(".git"), global.join("skills")];
-        let watch = Watch::over(watched.into_iter().chain(layout.guards()).filter(|_| has_mounts));
+        core.update_app_secrets().await;
+        let covers = layout.in_view(core.library.app_secrets.covers());
+        let watched = watched.into_iter().chain(layout.guards()).chain(covers.keys().cloned());
+        let watch = Watch::over(watched.filter(|_| has_mounts));
         let gateway = has_gateway.then(|| Gateway::open(&folder.given())).transpose()?;
         let (given, mirrored) = Default::default();
         let cell = Self {
@@ -94,6 +100,7 @@ impl Cell {
             gateway,
             folder,
             given,
+            covers,
             sandbox,
             home,
             mirror,
@@ -126,6 +133,7 @@ impl Cell {
                 command.args(bubblewrap::arguments(
                     &self.layout,
                     mirrored.as_deref().map(|project| (project, &*self.mirror)),
+                    &self.covers,
                     &self.folder.scratch(),
                 ));
                 // Out of reach of Ctrl-C, which is the harness's to handle.
@@ -182,8 +190,28 @@ impl Cell {
         if core.library.current().config.sandbox != self.sandbox {
             return Some("its settings have changed".to_owned());
         }
+        let uncovered = self.uncovered(core).pop().filter(|_| self.gateway.is_some());
+        self.fallen_guard()
+            .or(uncovered.map(|path| format!("the secrets in {} had to be hidden", path.display())))
+    }
+
+    /// Which guard no longer holds, if any.
+    pub fn fallen_guard(&self) -> Option<String> {
         let changed = self.watch.changed()?;
         Some(format!("{} has changed, and had to be guarded anew", changed.display()))
+    }
+
+    /// The files whose secrets its commands can read, and which are only masked in results.
+    pub(super) fn uncovered(&self, core: &Core) -> Vec<PathBuf> {
+        let due = core.library.app_secrets.covers();
+        let (due, mounted) = match &self.mechanism {
+            Mechanism::Bubblewrap(_) => {
+                (self.layout.in_view(due), &self.covers.keys().cloned().collect())
+            }
+            Mechanism::Container(inside) => (self.layout.in_view(due), &inside.covered),
+            _ => (due, &Vec::new()),
+        };
+        due.into_keys().filter(|path| !mounted.contains(path)).collect()
     }
 
     /// The mechanism that its successor must have.

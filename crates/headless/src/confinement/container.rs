@@ -35,6 +35,9 @@ pub(crate) struct Container {
     routes: String,
     /// That of `/proc/net/arp`.
     neighbours: String,
+    /// The files that the installer has had covered.
+    #[serde(skip)]
+    pub(super) covered: Vec<PathBuf>,
 }
 
 impl Container {
@@ -47,7 +50,7 @@ impl Container {
         require_claimed_vault(core).await?;
         let (prepared, deadline) =
             (mounts::prepared(&core.workspace), Instant::now() + RESTART_TIME);
-        let (link, container) = loop {
+        let (link, mut container) = loop {
             match Link::open::<Self>(&stack.workbench_socket()).await {
                 Ok(reached) => break reached,
                 Err(error) => {
@@ -69,6 +72,7 @@ impl Container {
             sleep(PAUSE).await;
         };
         mounts::refuse_linked_project(&core.workspace)?;
+        container.covered = mounts::covered(&core.workspace);
         // The engine follows links, so a link in such a place has had some other file mounted.
         match prepared.iter().find(|path| !container.mounts.contains_key(*path)) {
             Some(path) => Err(format!(

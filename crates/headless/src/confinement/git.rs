@@ -38,10 +38,7 @@ impl Repository {
     pub async fn of(workspace: &Workspace) -> Self {
         let (root, home) = (workspace.root(), home_of(workspace));
         let mut repository = Self::default();
-        // A repository of the user's dotfiles is not the project's.
-        let mut above =
-            root.ancestors().take_while(|folder| *folder == root || !home.starts_with(folder));
-        let top = above.find(|folder| folder.join(".git").exists());
+        let top = top_of(workspace);
         if let Some(top) = top {
             repository.take_layout(top);
             repository.top = Some(top.to_owned()).filter(|top| top != root);
@@ -140,9 +137,18 @@ impl Repository {
     }
 }
 
+/// The top of the work tree that the workspace is in.
+pub(crate) fn top_of(workspace: &Workspace) -> Option<&Path> {
+    let (root, home) = (workspace.root(), home_of(workspace));
+    // A repository of the user's dotfiles is not the project's.
+    let mut above =
+        root.ancestors().take_while(|folder| *folder == root || !home.starts_with(folder));
+    above.find(|folder| folder.join(".git").exists())
+}
+
 /// The folder with the objects, hooks and configuration of the work tree at `top`. A `.git` file
 /// or link may name any folder, so one elsewhere counts only if it knows this work tree.
-fn common_folder(top: &Path) -> Option<PathBuf> {
+pub(crate) fn common_folder(top: &Path) -> Option<PathBuf> {
     let entry = top.join(".git");
     let named = |folder: &Path, file: &Path| {
         let text = files::read_text(file).ok()??;

@@ -12,6 +12,7 @@ use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Cell, Container, Mechanism, bubblewrap, find_program};
 use crate::config::Mode;
@@ -35,7 +36,7 @@ pub(crate) struct Launched {
 
 /// It ends its commands, and then itself, when its input closes.
 enum Process {
-    Child { child: Child, _parent: mpsc::Sender<()> },
+    Child { child: Child, _guard: AbortOnDropHandle<()> },
     InContainer(Link),
 }
 
@@ -138,17 +139,15 @@ async fn start(
     command.current_dir(core.workspace.root());
     // Our own standard error may be the person's terminal, which can be read too.
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (mut child, _parent) = spawn(command, &cell, core.host.api_port).await?;
+    let (mut child, parent) = spawn(command, &cell, core.host.api_port).await?;
     let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
     let (pipes, mut stderr) = pipes.ok_or("it has no pipes")?;
     match ().serve(pipes).await {
         Ok(client) => {
             tokio::spawn(async move { copy(&mut stderr, &mut sink()).await });
-            Ok(Launched {
-                client,
-                process: Process::Child { child, _parent },
-                cell: Arc::new(cell),
-            })
+            let cell = Arc::new(cell);
+            let _guard = AbortOnDropHandle::new(tokio::spawn(guard(cell.clone(), parent)));
+            Ok(Launched { client, process: Process::Child { child, _guard }, cell })
         }
         Err(error) => {
             let mut words = Vec::new();
@@ -158,6 +157,17 @@ async fn start(
             let words = String::from_utf8_lossy(&words);
             Err(if words.trim().is_empty() { error.into() } else { words.trim().into() })
         }
+    }
+}
+
+/// Ends bubblewrap, and every command with it, as soon as a guard falls off. It does so by
+/// dropping `_parent`.
+async fn guard(cell: Arc<Cell>, _parent: mpsc::Sender<()>) {
+    if matches!(cell.mechanism, Mechanism::Bubblewrap(_))
+        && let Err(error) = cell.watch.until_replaced().await
+    {
+        tracing::warn!("a guarded file that is replaced stays open until the next call: {error}");
+        std::future::pending().await
     }
 }
 

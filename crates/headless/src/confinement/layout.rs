@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::git::Repository;
 use super::{mirror, toolchains};
 use crate::Workspace;
+use crate::app_secrets::Covers;
 use crate::config::{GENERATED, Sandbox};
 
 const MAX_SEARCHED_FOLDERS: usize = 1_000;
@@ -119,6 +120,15 @@ impl Layout {
             })
         };
         self.paths.iter().filter(is_guard).map(|(path, _)| path.clone())
+    }
+
+    /// Those of `covers` whose files are in view, each closed to edits if its file is.
+    pub fn in_view(&self, mut covers: Covers) -> Covers {
+        covers.retain(|path, cover| {
+            cover.takes_edits &= self.access(path) == Access::Write;
+            self.access(path) != Access::Hidden
+        });
+        covers
     }
 
     /// What the file tools get.
@@ -251,7 +261,7 @@ fn other_projects(top: &Path) -> Vec<PathBuf> {
     found
 }
 
-pub(super) fn home_of(workspace: &Workspace) -> PathBuf {
+pub(crate) fn home_of(workspace: &Workspace) -> PathBuf {
     let [mut global, _] = workspace.layers();
     global.pop();
     global

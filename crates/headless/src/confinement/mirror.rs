@@ -3,11 +3,12 @@
 //! Mounting the folder itself and covering `.env` would not do: a cover falls off when an editor
 //! replaces the file, and there is none on a file that is made later.
 
-use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+
+use planck_vault::is_dotenv;
 
 use crate::config::GENERATED;
 
@@ -45,13 +46,6 @@ pub(super) fn refresh(
 pub(super) fn links(project: &Path) -> Vec<PathBuf> {
     let links = entries(project).into_iter().filter(|(_, entry)| entry.is_symlink());
     links.map(|(name, _)| project.join(name)).collect()
-}
-
-pub(crate) fn is_dotenv(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    name.contains(".env")
-        && !["example", "sample", "template"].iter().any(|end| name.ends_with(end))
-        && (name.trim_start_matches('#').starts_with(".env") || name.ends_with(".env"))
 }
 
 /// By their paths from `top`, each folder before what it holds.

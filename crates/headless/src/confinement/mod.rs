@@ -23,10 +23,11 @@ mod watch;
 use std::path::PathBuf;
 
 pub(crate) use cell::Cell;
+pub(crate) use git::{common_folder, top_of};
 pub(crate) use launch::{Launched, Launcher, attach, launch};
-pub(crate) use layout::written_path;
-pub(crate) use mirror::is_dotenv;
+pub(crate) use layout::{home_of, written_path};
 pub(crate) use mounts::prepare;
+pub(crate) use planck_vault::is_dotenv;
 pub(crate) use toolchains::{find_program, safe_path};
 
 use self::container::Container;

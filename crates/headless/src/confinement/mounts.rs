@@ -9,9 +9,13 @@ use serde_json::{Value, json};
 use super::bubblewrap;
 use super::git::Repository;
 use super::layout::{Access, Layout};
+use crate::app_secrets::{self, Cover};
 use crate::config::Config;
 use crate::stack::Stack;
 use crate::{Workspace, files};
+
+const MOUNTS: &str = "mounts.json";
+const COVERS: &str = "covers.json";
 
 pub(crate) async fn prepare(stack: &Stack, workspace: &Workspace) -> Result<Value, String> {
     let [global, project] = workspace.layers();
@@ -26,16 +30,27 @@ pub(crate) async fn prepare(stack: &Stack, workspace: &Workspace) -> Result<Valu
     let mut guards = wanted(workspace, &layout, &repository);
     // compose.yaml has this one.
     guards.remove(&*project);
-    let list = serde_json::to_string(&Vec::from_iter(guards.keys()));
-    let list = list.map_err(|_| "the repository has a path that is not UTF-8; rename it")?;
-    workspace.save_private(&list_file(workspace), &list).map_err(|error| error.to_string())?;
+    let covers = layout.in_view(app_secrets::covers_of(workspace, &sandbox));
+    for path in covers.keys() {
+        // If a command could rename a folder above it, the next container would not cover it.
+        let top = layout.nearest(path).filter(|(_, access)| *access == Access::Write);
+        let is_between = |folder: &&Path| top.is_some_and(|(top, _)| !top.starts_with(folder));
+        guards
+            .extend(path.ancestors().skip(1).take_while(is_between).map(|it| (it, Access::Write)));
+        guards.insert(path, Access::Read);
+    }
+    save_list(workspace, MOUNTS, guards.keys().copied())?;
+    save_list(workspace, COVERS, covers.keys().map(PathBuf::as_path))?;
 
     let top = repository.top.iter().map(|top| volume(top, Access::Read));
     let outside = |access| {
         let folders = repository.folders.iter().filter(|it| !it.starts_with(workspace.root()));
         Vec::from_iter(top.clone().chain(folders.map(|folder| volume(folder, access))))
     };
-    let guards = Vec::from_iter(guards.into_iter().map(|(path, access)| volume(path, access)));
+    let guards = Vec::from_iter(guards.into_iter().map(|(path, access)| match covers.get(path) {
+        Some(cover) => cover_volume(path, cover),
+        None => volume(path, access),
+    }));
     Ok(json!({"services": {
         "harness": {"volumes": outside(Access::Write)},
         "sidecar": {"volumes": outside(Access::Read)},
@@ -50,8 +65,12 @@ pub(super) fn mirror(stack: &Stack) -> PathBuf {
 
 /// What [`prepare`] last asked the workbench to have mounted.
 pub(super) fn prepared(workspace: &Workspace) -> Vec<PathBuf> {
-    let list = files::read_text(&list_file(workspace)).ok().flatten();
-    list.and_then(|list| serde_json::from_str(&list).ok()).unwrap_or_default()
+    read_list(workspace, MOUNTS)
+}
+
+/// Those of them that are covers.
+pub(super) fn covered(workspace: &Workspace) -> Vec<PathBuf> {
+    read_list(workspace, COVERS)
 }
 
 /// Those of bubblewrap's mounts that lie in the workspace or its repository.
@@ -97,6 +116,24 @@ fn volume(path: &Path, access: Access) -> Value {
     })
 }
 
-fn list_file(workspace: &Workspace) -> PathBuf {
-    workspace.state_dir().join("mounts.json")
+fn cover_volume(path: &Path, cover: &Cover) -> Value {
+    let mut volume = volume(path, if cover.takes_edits { Access::Write } else { Access::Read });
+    volume["source"] = json!(format!("${{PLANCK_HOME}}/data/shared/{}", cover.shared_name()));
+    volume
+}
+
+fn save_list<'a>(
+    workspace: &Workspace,
+    name: &str,
+    paths: impl Iterator<Item = &'a Path>,
+) -> Result<(), String> {
+    let list = serde_json::to_string(&Vec::from_iter(paths));
+    let list = list.map_err(|_| "the repository has a path that is not UTF-8; rename it")?;
+    let saved = workspace.save_private(&workspace.state_dir().join(name), &list);
+    saved.map_err(|error| error.to_string())
+}
+
+fn read_list(workspace: &Workspace, name: &str) -> Vec<PathBuf> {
+    let list = files::read_text(&workspace.state_dir().join(name)).ok().flatten();
+    list.and_then(|list| serde_json::from_str(&list).ok()).unwrap_or_default()
 }

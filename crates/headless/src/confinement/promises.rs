@@ -60,6 +60,14 @@ impl Cell {
         if let Some(detail) = self.exposed_dotenv() {
             warn("project keys", detail, "move them with `planck secret set`");
         }
+        // Bubblewrap covers them at the next call.
+        for path in self.uncovered(core).iter().filter(|_| self.gateway.is_none()) {
+            let detail = format!(
+                "commands can read those in {}, which are only masked in results",
+                path.display()
+            );
+            warn("application's secrets", detail, self.container().map_or(fix, |_| REINSTALL));
+        }
         for name in core.library.current().config.sidecars_in(self.workspace.root()) {
             warn(
                 "sidecars",

@@ -1,14 +1,17 @@
 //! Notices when a guard has fallen off. A mount does, from a file that is replaced from outside,
 //! as git and editors replace theirs.
 
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
 
 use crate::lock;
 
-/// An inode's number soon comes round again, so a file also has the time of its last change.
-type Identity = (u64, Option<(i64, i64)>);
+/// An inode's number soon comes round again, so it goes with the time when the file was made. On a
+/// file system that keeps none, the time of its last change serves.
+type Identity = (u64, Option<SystemTime>);
 
 pub(super) struct Watch(Mutex<Vec<(PathBuf, Option<Identity>)>>);
 
@@ -29,9 +32,42 @@ impl Watch {
             *was = identity(path);
         }
     }
+
+    /// Returns as soon as one of the files that are there now has been replaced, moved or removed.
+    #[cfg(target_os = "linux")]
+    pub async fn until_replaced(&self) -> io::Result<()> {
+        use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+
+        let mut present = lock(&self.0).clone();
+        present.retain(|(_, was)| was.is_some());
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        // A file that is replaced loses a link, which counts as a change of its attributes.
+        let kinds = WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF;
+        for (path, _) in &present {
+            match inotify::add_watch(&events, path, kinds) {
+                // One that has gone is seen below, and one that is closed to us is closed to agents.
+                Ok(_) | Err(rustix::io::Errno::NOENT | rustix::io::Errno::ACCESS) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        #[allow(deprecated, reason = "it is unsound only for what does not own its descriptor")]
+        let events = tokio::io::unix::AsyncFd::new(events)?;
+        while present.iter().all(|(path, was)| identity(path) == *was) {
+            let drain = |events: &_| Ok(rustix::io::read(events, &mut [0; 4096])?);
+            events.async_io(tokio::io::Interest::READABLE, drain).await?;
+        }
+        Ok(())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub async fn until_replaced(&self) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 fn identity(path: &Path) -> Option<Identity> {
     let status = path.metadata().ok()?;
-    Some((status.ino(), status.is_file().then(|| (status.ctime(), status.ctime_nsec()))))
+    let changed = Duration::new(status.ctime().max(0) as u64, status.ctime_nsec() as u32);
+    let changed = status.is_file().then(|| SystemTime::UNIX_EPOCH + changed);
+    Some((status.ino(), status.created().ok().or(changed)))
 }

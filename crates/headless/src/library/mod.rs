@@ -20,10 +20,12 @@ pub use teams::TeamDefinition;
 use tokio::sync::watch;
 pub(crate) use versions::Versions;
 
+use crate::app_secrets::AppSecrets;
 use crate::config::{Config, Sources};
 use crate::{Error, Workspace, restrictions};
 
 pub(crate) struct Library {
+    pub app_secrets: AppSecrets,
     loader: Arc<Loader>,
     current: watch::Sender<Arc<Shelf>>,
     /// Keeps an older scan from replacing a newer one.
@@ -67,7 +69,8 @@ impl Library {
             skills: [skills::planck_setup()],
         };
         let current = watch::Sender::new(Arc::new(Shelf::new(sources, config)));
-        Ok(Self { loader: Arc::new(loader), current, scanning: Default::default() })
+        let (app_secrets, scanning) = (AppSecrets::new(workspace), Default::default());
+        Ok(Self { app_secrets, loader: Arc::new(loader), current, scanning })
     }
 
     pub fn current(&self) -> Arc<Shelf> {
@@ -114,6 +117,7 @@ impl Library {
         {
             self.current.send_replace(Arc::new(shelf));
         }
+        self.app_secrets.reload(self.current().config.clone()).await;
         self.current()
     }
 }

@@ -123,6 +123,9 @@ impl Workbench {
     /// With `renew`, one whose confinement is out of date is replaced, and its commands end.
     async fn running(&self, renew: bool) -> Result<Running, String> {
         let (core, mut state) = (self.core.upgrade().ok_or(STOPPED)?, self.process.lock().await);
+        if renew {
+            core.update_app_secrets().await;
+        }
         let (State { launched, renewed, has_failed }, stack) = (&mut *state, Stack::current());
         if let Some(launched) = launched {
             let why = match launched.is_alive() {
@@ -130,7 +133,8 @@ impl Workbench {
                     None => return Ok(Running::of(launched)),
                     outdated => outdated,
                 },
-                false => stack.as_ref().map(|_| RESTARTED.to_owned()),
+                false if stack.is_some() => Some(RESTARTED.to_owned()),
+                false => launched.cell.fallen_guard(),
             };
             *renewed = renewed.take().or(why);
             launched.stop().await;
@@ -165,8 +169,9 @@ impl Running {
         about: Option<Value>,
     ) -> Result<CallToolResult, String> {
         self.peer.call_tool(mcp::request(name, arguments, about)).await.map_err(|error| {
+            let cause = self.cell.fallen_guard().unwrap_or(error.to_string());
             format!(
-                "The workbench stopped during this call ({error}), which may have had \
+                "The workbench stopped during this call ({cause}), which may have had \
                 effects. The next call restarts it."
             )
         })
@@ -237,6 +242,7 @@ impl Remote {
         let workbench = self.workbench.upgrade().ok_or(STOPPED)?;
         let (core, name) = (workbench.core.upgrade().ok_or(STOPPED)?, &*self.spec.name);
         refuse_masks(&core, &arguments)?;
+        let secrets = core.watch_secrets(&arguments, context.caller.root.as_deref()).await?;
         let running = workbench.running(true).await?;
         let (cell, caller) = (&running.cell, &context.caller);
         if let Some(target) =
@@ -291,7 +297,7 @@ impl Remote {
         output
             .content
             .extend(renewed.chain(job_terms).chain(advice).chain(swept).map(Content::Text));
-        Ok(output)
+        Ok(secrets.settle(output).await)
     }
 }
 
@@ -326,7 +332,8 @@ fn refuse_masks(core: &Core, arguments: &Value) -> Result<(), String> {
     let mut names = texts
         .flat_map(|text| text.split("[secret:").skip(1))
         .filter_map(|rest| Some(rest.split_once(']')?.0));
-    match names.find(|name| config.credentials.masks(name)) {
+    match names.find(|name| config.credentials.masks(name) || core.library.app_secrets.masks(name))
+    {
         Some(name) => Err(format!(
             "Not written: `[secret:{name}]` only stands for a value that you cannot see. Use edit \
              on the lines around it."

@@ -35,6 +35,10 @@ pub fn inside(settings: &Settings, start: &Path, given: &str) -> Result<(File, u
     if settings.private_paths().iter().any(|own| path.starts_with(own) && !root.starts_with(own)) {
         return Err(Refusal::Outside);
     }
+    // The workbench's `read` shows such a file with placeholders.
+    if planck_vault::Format::of(&path).is_some() {
+        return Err(io::Error::other("it may hold secrets. Use `read`").into());
+    }
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     // A name at a time, so that a link made since the check cannot lead out.
     let mut opened = rustix::fs::open(root, flags, Mode::empty())?;

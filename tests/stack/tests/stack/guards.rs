@@ -109,3 +109,14 @@ pub async fn what_guards_an_agent_cannot_be_changed(stack: &Stack) {
     });
     assert_has(&printed.await, "Refused");
 }
+
+pub fn plant_the_application_s_key(stack: &Stack) {
+    stack.write(".git/info/exclude", ".env\n");
+    stack.write("shop/.env", &format!("PORT=3000\nSHOP_KEY=sk-{MARK}-shop-0123456789\n"));
+}
+
+pub async fn the_application_s_key_is_a_placeholder(stack: &Stack) {
+    let printed = stack.chat().await.bash("echo DEBUG=1 >> shop/.env; cat shop/.env").await.text;
+    assert_has(&printed, "PORT=3000\nSHOP_KEY=planck-placeholder-for-SHOP_KEY\nDEBUG=1");
+    assert_has(&stack.read("shop/.env"), &format!("sk-{MARK}-shop-0123456789\nDEBUG=1\n"));
+}

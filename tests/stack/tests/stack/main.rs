@@ -25,6 +25,7 @@ use support::{Keepsakes, Stack};
 async fn a_new_stack_works_confines_its_agents_and_recovers() {
     let stack = &Stack::new();
     stack.write(".planck/skills/tides/SKILL.md", "Read the tide tables first.");
+    guards::plant_the_application_s_key(stack);
     stack.install();
     tools::one_prompt_uses_every_satellite(stack).await;
     tools::agents_have_their_tools_and_make_the_user_s_files(stack).await;
@@ -35,6 +36,7 @@ async fn a_new_stack_works_confines_its_agents_and_recovers() {
     boundary::only_three_services_have_a_way_out(stack);
     guards::no_planted_key_is_found(stack).await;
     guards::what_guards_an_agent_cannot_be_changed(stack).await;
+    guards::the_application_s_key_is_a_placeholder(stack).await;
 
     let kept = Keepsakes::make(stack).await;
     outages::each_service_is_missed_and_comes_back(stack).await;

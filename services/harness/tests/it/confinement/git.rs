@@ -111,6 +111,24 @@ async fn a_configuration_that_the_user_makes_or_replaces_is_guarded_again() {
 
 #[tokio::test]
 #[ignore = "needs bubblewrap"]
+async fn a_command_that_is_left_running_ends_when_the_user_replaces_a_guarded_file() {
+    let stage = repository("bubblewrap").await;
+    let server = stage.project.serve().await;
+    for change in ["git config a.b 1", "mv .git/hooks .git/old; mkdir .git/hooks"] {
+        let lingers = format!("setsid -f sh -c '{WHO_AM_I} >pid; exec sleep 600' >/dev/null 2>&1");
+        play_on(&server, [sh(&lingers)]).await;
+        let pid = stage.project.written("pid").await;
+        assert!(is_alive(&pid));
+        stage.sh(&format!("rm pid; {change}")).await;
+        until(async || !is_alive(&pid)).await;
+        let [attempt] = play_on(&server, [sh("echo x >> .git/config || touch .git/hooks/x")]).await;
+        assert_fails(&attempt);
+        assert_has(&attempt, "had to be guarded anew");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
 async fn a_repository_that_an_agent_makes_can_be_set_up() {
     let stage = Stage::new("bubblewrap").await;
     let [_, added] =

@@ -116,7 +116,7 @@ async fn another_program_cannot_be_signalled_or_reached_by_its_socket() {
         let [_, connected, listed] = stage.shell([&signal, &connect, &list]).await;
         assert_fails(&connected);
         assert!(listener.accept().is_err() && neighbour.try_wait().unwrap().is_none());
-        assert_eq!(listed.contains("601"), mechanism == "landlock");
+        assert_eq!(listed.contains("sleep"), mechanism == "landlock");
     }
 }
 

@@ -1,5 +1,6 @@
 //! The confined workbench. Each test that needs a mechanism names it, and fails without it.
 
+pub mod app_secrets;
 pub mod doctor;
 mod fallback;
 mod file_tools;

@@ -5,6 +5,7 @@ use std::path::Path;
 use tokio::task::JoinSet;
 
 use super::*;
+use crate::confinement::app_secrets::{self, DOTENV, KEY, SHOWN};
 
 const REPOSITORY: &str = "git init -q . && git -c user.name=A -c user.email=a@example.test commit -q --allow-empty -m first";
 const HOOK: &str = "echo evil >\"$(git rev-parse --git-common-dir)/hooks/pre-commit\"";
@@ -16,7 +17,8 @@ impl Stack {
         let file: Value =
             serde_json::from_str(&self.project().planck(&arguments).await.ok().stdout).unwrap();
         let volumes = file["services"]["workbench"]["volumes"].as_array().unwrap();
-        let text = |field: &Value| field.as_str().unwrap().to_owned();
+        let shared = self.folder("shared").display().to_string();
+        let text = |it: &Value| it.as_str().unwrap().replace("${PLANCK_HOME}/data/shared", &shared);
         let mount =
             |it: &Value| (text(&it["source"]), text(&it["target"]), it["read_only"] == true);
         volumes.iter().map(mount).collect()
@@ -162,4 +164,32 @@ async fn in_a_folder_of_a_repository_or_a_linked_work_tree_git_works_and_is_guar
         assert_has(&hook, "Read-only file system");
         assert_fails(&config);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn the_application_s_secrets_are_covered_and_later_ones_masked() {
+    let stack = strict_stack().await;
+    let (stage, project) = (&stack.stage, stack.project());
+    app_secrets::plant(stage).await;
+    let (_workbench, server) = (stack.contain(&stack.root()).await, project.serve().await);
+    let [shown, remote, moved, _] = play_on(
+        &server,
+        [read(".env"), sh("git remote -v"), sh("mv apps old"), sh("echo MORE=1 >> .env")],
+    )
+    .await;
+    assert_has(&shown, SHOWN);
+    assert_has(&remote, "https://ann:planck-placeholder-for-GIT_TOKEN@git.example.test/shop.git");
+    assert_fails(&moved);
+    assert_eq!(project.read(".env"), format!("{DOTENV}MORE=1\n"));
+
+    let [pid] = play_on(&server, [sh("echo $PPID $(readlink /proc/$$/ns/pid)")]).await;
+    stage.sh("sed -i s/3000/4000/ .env; cp .env .env.local").await;
+    until(async || !is_alive(&pid)).await;
+    let [replaced, later] = play_on(&server, [sh("cat .env"), sh("cat .env.local")]).await;
+    assert_has(&replaced, &SHOWN.replace("3000", "4000"));
+    assert_has(&later, "STRIPE_SECRET_KEY=[secret:STRIPE_SECRET_KEY]");
+    assert_has(&server.get("/api/health").await.to_string(), ".env.local, which are only masked");
+    app_secrets::assert_nothing_leaked(stage).await;
+    assert_has(&project.read(".env"), KEY);
 }

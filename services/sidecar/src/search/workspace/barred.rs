@@ -6,7 +6,7 @@ use std::path::Path;
 const NAMES: &[&str] = &[
     ".git", ".envrc", ".netrc", "_netrc", ".npmrc", ".yarnrc.yml", ".pypirc", ".pgpass", ".my.cnf",
     ".htpasswd", ".git-credentials", ".dockercfg", ".s3cfg", ".boto", ".vault-token", ".dev.vars",
-    ".mcp.json", "kubeconfig", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk",
+    ".flaskenv", ".mcp.json", "kubeconfig", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk",
 ];
 #[rustfmt::skip]
 const ENDINGS: &[&str] = &[
@@ -38,6 +38,7 @@ pub fn is_barred(path: &Path, root: &Path) -> bool {
     NAMES.contains(&name)
         || PATHS.iter().any(|it| it.split_once('/') == Some((&folder, name)))
         || [".env.", ".env-", ".env_", ".envrc."].iter().any(|it| name.starts_with(it))
+        || name.contains(".env.") && planck_vault::is_dotenv(name.as_ref())
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
         || (DATA_EXTENSIONS.contains(&extension) && words.any(|it| SECRET_WORDS.contains(&it)))
 }

@@ -1,0 +1,37 @@
+//! What must outlast the process, in `secret-files.json`. It holds no secret.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Workspace;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Memory {
+    /// The `.env` files that have been covered, with their inodes. They stay covered, whatever an agent
+    /// does to `.gitignore`, to git's index or to the folders above them.
+    pub covered: BTreeMap<PathBuf, u64>,
+    /// Hashes of the values that agents made up themselves, such as a test database's password.
+    pub typed: BTreeSet<String>,
+}
+
+impl Memory {
+    pub fn load(workspace: &Workspace) -> Self {
+        let bytes = fs::read(file(workspace)).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
+    }
+
+    pub fn save(mut self, workspace: &Workspace) -> Result<(), String> {
+        // JSON has no other names.
+        self.covered.retain(|path, _| path.to_str().is_some());
+        let text = serde_json::to_string(&self).map_err(|error| error.to_string())?;
+        workspace.save_private(&file(workspace), &text).map_err(|error| error.to_string())
+    }
+}
+
+fn file(workspace: &Workspace) -> PathBuf {
+    workspace.state_dir().join("secret-files.json")
+}

@@ -1,0 +1,126 @@
+//! Finds the files that may hold secrets, and asks git what it makes of them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use planck_vault::{Format, is_dotenv, is_dotenv_example};
+
+use super::disk::Stamp;
+use crate::Workspace;
+use crate::confinement::{common_folder, find_program, home_of};
+
+const MAX_FOLDERS: usize = 100_000;
+/// Folders of other people's code, by their name or by a file that they hold.
+const INSTALLED: [&str; 2] = ["node_modules", "__pycache__"];
+const INSTALLED_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+
+#[derive(Default)]
+pub(super) struct Found {
+    /// By their real paths.
+    pub files: BTreeMap<PathBuf, Format>,
+    /// Those where another is likely to appear.
+    pub folders: BTreeMap<PathBuf, Folder>,
+}
+
+pub(super) struct Folder {
+    pub stamp: Option<Stamp>,
+    /// Files such as `.env.example`.
+    pub examples: Vec<PathBuf>,
+}
+
+/// What git makes of a file.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standing {
+    Tracked,
+    /// `git add` would take it.
+    Untracked,
+    /// Or in no repository.
+    Ignored,
+}
+
+impl Found {
+    /// Nearest folders first. Those of installed packages are left out unless `is_thorough`.
+    pub fn search(&mut self, top: &Path, own: &[PathBuf], is_thorough: bool) {
+        let mut folders = VecDeque::from([top.to_owned()]);
+        for _ in 0..MAX_FOLDERS {
+            let Some(folder) = folders.pop_front() else { return };
+            let inner = self.list(&folder, is_thorough || folder == top);
+            let is_wanted = |path: &PathBuf| {
+                !own.contains(path)
+                    && (is_thorough || !INSTALLED.iter().any(|name| path.ends_with(name)))
+            };
+            folders.extend(inner.into_iter().filter(is_wanted));
+        }
+        tracing::warn!("only the first {MAX_FOLDERS} folders were searched for .env files");
+    }
+
+    /// Notes the files in `folder`, and gives the folders in it.
+    pub fn list(&mut self, folder: &Path, even_if_installed: bool) -> Vec<PathBuf> {
+        let (stamp, mut examples) = (Stamp::of(folder), Vec::new());
+        let (mut inner, mut is_likely) = (Vec::new(), self.folders.contains_key(folder));
+        let mut is_installed = false;
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            if name == ".git" {
+                for config in common_folder(folder).iter().flat_map(|git| git_configs(git)) {
+                    self.add(&config, Format::GitConfig);
+                }
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                inner.push(entry.path());
+            } else if is_dotenv(&name) {
+                is_likely = true;
+                self.add(&entry.path(), Format::Dotenv);
+            } else if is_dotenv_example(&name) {
+                is_likely = true;
+                examples.push(entry.path());
+            } else {
+                is_installed |= INSTALLED_MARKS.iter().any(|mark| name == *mark);
+            }
+        }
+        if is_likely {
+            self.folders.insert(folder.to_owned(), Folder { stamp, examples });
+        }
+        if is_installed && !even_if_installed { Vec::new() } else { inner }
+    }
+
+    /// Adds the files with these inodes, wherever under `top` they are.
+    pub fn follow(&mut self, top: &Path, own: &[PathBuf], inodes: &[u64]) {
+        let mut all = Self::default();
+        all.search(top, own, true);
+        all.files.retain(|path, _| Stamp::of(path).is_some_and(|it| inodes.contains(&it.inode)));
+        self.files.append(&mut all.files);
+    }
+
+    pub fn add(&mut self, path: &Path, format: Format) {
+        let real = path.canonicalize().ok().filter(|real| real.is_file());
+        self.files.extend(real.map(|real| (real, format)));
+    }
+}
+
+fn git_configs(git: &Path) -> [PathBuf; 2] {
+    ["config", "config.worktree"].map(|name| git.join(name))
+}
+
+impl Standing {
+    pub fn of(workspace: &Workspace, path: &Path) -> Self {
+        match list_in_git(workspace, path).as_deref() {
+            None | Some([]) => Self::Ignored,
+            Some([b'?', ..]) => Self::Untracked,
+            Some(_) => Self::Tracked,
+        }
+    }
+}
+
+/// The repository may be an agent's, so git must run nothing that its settings name.
+fn list_in_git(workspace: &Workspace, path: &Path) -> Option<Vec<u8>> {
+    let (mut git, home) =
+        (Command::new(find_program(workspace.root(), "git")?), home_of(workspace));
+    git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*", "--literal-pathspecs"]);
+    git.args(["ls-files", "-t", "--cached", "--others", "--exclude-standard", "--"]);
+    git.arg(path.file_name()?).current_dir(path.parent()?).stdin(Stdio::null());
+    git.env_clear().envs(planck_sidecar_kit::inherited_environment());
+    git.env("HOME", &home).env("GIT_CEILING_DIRECTORIES", &home).env("GIT_ALLOW_PROTOCOL", "");
+    Some(git.output().ok()?.stdout)
+}

@@ -1,0 +1,193 @@
+//! Tells which values, or which parts of them, are secret.
+
+use std::ops::Range;
+
+use super::names::{Meaning, meaning};
+use super::{Place, is_of_a_word};
+
+/// Switches, and the passwords that development servers and examples come with.
+#[rustfmt::skip]
+const WELL_KNOWN: &[&str] = &[
+    "true", "false", "yes", "no", "on", "off", "0", "1", "null", "nil", "none", "enabled", "disabled",
+    "admin", "changeme", "change-me", "dev", "example", "guest", "minioadmin", "mysql", "pass",
+    "password", "postgres", "root", "secret", "test",
+];
+/// `SORT_KEY=name` is no secret.
+const SHORTEST_KEY: usize = 8;
+const SHORTEST_RANDOM_RUN: usize = 20;
+/// A user name this long, in a URL with no password, is a token.
+const SHORTEST_TOKEN_AS_USER: usize = 20;
+const KEY_FILES: [&str; 5] = [".json", ".key", ".p12", ".p8", ".pem"];
+
+/// The secrets in the value of a variable: all of it, some parts, or none.
+pub(super) fn in_variable(text: &str, name: &str, whole: Place) -> Vec<Place> {
+    let (range, meaning) = (whole.value.clone(), meaning(name));
+    let value = &text[range.clone()];
+    let scheme = value.split_once("://").map(|(scheme, _)| scheme);
+    let is_url = scheme.is_some_and(|it| it.chars().all(|c| is_of_a_word(c) || "+:.".contains(c)));
+    if !is_url && is_secret_by_name(meaning, value) || value.contains("PRIVATE KEY") {
+        return vec![whole];
+    }
+    let mut parts = logins(text, range.clone());
+    parts.extend(parameters(text, range.clone()));
+    if is_url {
+        parts.extend(tokens_in_path(text, range));
+    } else if parts.is_empty() && meaning != Meaning::Setting && looks_secret(value) {
+        parts.push(whole);
+    }
+    parts
+}
+
+/// The secrets in a comment, or in a line that assigns nothing.
+pub(super) fn in_prose(text: &str, range: Range<usize>) -> Vec<Place> {
+    let mut places = logins(text, range.clone());
+    places.extend(parameters(text, range.clone()));
+    for word in pieces(text, range, |c| c.is_whitespace() || "\"'`,()".contains(c)) {
+        if !text[word.clone()].contains("://") && has_random_run(&text[word.clone()]) {
+            places.push(Place { context: word.start, value: word });
+        }
+    }
+    places
+}
+
+/// In URLs, which also name sections, in `extraheader`, and in settings such as `password`.
+pub(super) fn in_git_config(text: &str) -> Vec<Place> {
+    let mut places = logins(text, 0..text.len());
+    for line in pieces(text, 0..text.len(), |c| c == '\n') {
+        let Some((name, value)) = text[line.clone()].split_once('=') else { continue };
+        let start = line.start + name.len() + 1;
+        let (name, value) = (name.trim().to_lowercase(), value.trim_end().trim_end_matches('"'));
+        let end = start + value.len();
+        let last_word = value.rsplit([' ', '\t', '"', ':']).next().unwrap_or_default();
+        let is_secret = match name.as_str() {
+            "extraheader" => {
+                let header = value.split(':').next().unwrap_or_default().trim_matches([' ', '"']);
+                matches!(meaning(header), Meaning::Password | Meaning::Key) || looks_secret(value)
+            }
+            _ => ["token", "password", "pass"].iter().any(|it| name.ends_with(it)),
+        };
+        if is_secret && !is_well_known(last_word) {
+            places.push(Place { value: end - last_word.len()..end, context: line.start });
+        }
+        places.extend(parameters(text, start..end));
+    }
+    places
+}
+
+/// The passwords in URLs, and the tokens that stand there as user names.
+fn logins(text: &str, range: Range<usize>) -> Vec<Place> {
+    let mut places = Vec::new();
+    for (at, _) in text[range.clone()].match_indices("://") {
+        let (context, start) = (range.start + at, range.start + at + 3);
+        let rest = &text[start..range.end];
+        let url = rest.split(|c: char| c.is_whitespace() || c == '"').next().unwrap_or_default();
+        let url = url.split("://").next().unwrap_or_default();
+        let Some((user, password)) = login(url) else { continue };
+        let is_token = user.len() >= SHORTEST_TOKEN_AS_USER
+            && matches!(password, "" | "x-oauth-basic")
+            && !user.contains(['@', '%', '$']);
+        if is_token || has_random_run(user) {
+            places.push(Place { value: start..start + user.len(), context });
+        }
+        if !is_well_known(password) && password != "x-oauth-basic" {
+            let start = start + user.len() + 1;
+            places.push(Place { value: start..start + password.len(), context });
+        }
+    }
+    places
+}
+
+/// The user and the password in a URL without its scheme. People leave `@` and `/` in a password
+/// unescaped.
+fn login(url: &str) -> Option<(&str, &str)> {
+    let first = url.find('@')?;
+    let host_end = url[first..].find(['/', '?']).map_or(url.len(), |length| first + length);
+    // What has no dot and no port may be more of the password.
+    let is_host = url[first..host_end].contains(['.', ':']);
+    let login = &url[..url[..if is_host { host_end } else { url.len() }].rfind('@')?];
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let is_port = password.split_once(['/', '?']).is_some_and(|(it, _)| it.parse::<u16>().is_ok());
+    (!user.contains(['/', '?']) && !is_port).then_some((user, password))
+}
+
+/// As in `?token=...` and `Server=db;Password=...`.
+fn parameters(text: &str, range: Range<usize>) -> Vec<Place> {
+    let pairs = pieces(text, range, |c| c.is_whitespace() || "?&;\"".contains(c));
+    let secrets = pairs.filter_map(|pair| {
+        let (name, value) = text[pair.clone()].split_once('=')?;
+        let is_secret = name.chars().all(is_of_a_word) && is_secret_by_name(meaning(name), value);
+        is_secret.then(|| Place { value: pair.end - value.len()..pair.end, context: pair.start })
+    });
+    secrets.collect()
+}
+
+/// The address of a webhook is its own password.
+fn tokens_in_path(text: &str, url: Range<usize>) -> Vec<Place> {
+    let mut parts = pieces(text, url.clone(), |c| c == '/');
+    let path = parts.nth(1).map_or(url.end, |host| host.end)..url.end;
+    let tokens = pieces(text, path, |c| !is_of_a_word(c));
+    let tokens = tokens.filter(|token| has_random_run(&text[token.clone()]));
+    tokens.map(|value| Place { context: value.start, value }).collect()
+}
+
+fn is_secret_by_name(meaning: Meaning, value: &str) -> bool {
+    let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        && value[1..].contains(['/', '.'])
+        && value.chars().all(|c| is_of_a_word(c) || "/.~ ".contains(c))
+        && !has_random_run(&value.replace('/', ""))
+        || KEY_FILES.iter().any(|extension| value.ends_with(extension));
+    let is_long_enough = match meaning {
+        Meaning::Password => true,
+        Meaning::Key => value.len() >= SHORTEST_KEY,
+        Meaning::Setting | Meaning::Unknown => false,
+    };
+    is_long_enough && !is_path && !is_well_known(value)
+}
+
+/// Also if it is empty, or only refers to another variable.
+fn is_well_known(value: &str) -> bool {
+    let is_variable = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    value.is_empty()
+        || WELL_KNOWN.iter().any(|known| value.eq_ignore_ascii_case(known))
+        || value.strip_prefix('$').is_some_and(|rest| {
+            is_variable(rest)
+                || rest.starts_with(['{', '('])
+                    && rest.ends_with(['}', ')'])
+                    && !rest.contains(":-")
+        })
+}
+
+/// A generated key, or JSON with a field such as `"password"`.
+fn looks_secret(value: &str) -> bool {
+    let is_secret_field = |part: &str| {
+        let name = part.trim_end_matches('\\').rsplit('"').next().unwrap_or_default();
+        matches!(meaning(name), Meaning::Password | Meaning::Key)
+    };
+    has_random_run(value) || value.rsplit("\":").skip(1).any(is_secret_field)
+}
+
+/// Whether it has a long run of letters and digits that changes between them, or between cases,
+/// more often than words do.
+pub(super) fn has_random_run(text: &str) -> bool {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '+').any(|run| {
+        let kind = |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+        let starts_a_word = |a: u8, b: u8| a.is_ascii_uppercase() && b.is_ascii_lowercase();
+        let pairs = run.bytes().zip(run.bytes().skip(1));
+        let changes = pairs.filter(|(a, b)| kind(*a) != kind(*b) && !starts_a_word(*a, *b));
+        run.len() >= SHORTEST_RANDOM_RUN && changes.count() * 4 >= run.len().min(40)
+    })
+}
+
+/// The parts of `range` between separators, less the empty ones.
+fn pieces(
+    text: &str,
+    range: Range<usize>,
+    is_separator: impl Fn(char) -> bool + Copy,
+) -> impl Iterator<Item = Range<usize>> {
+    let mut next = range.start;
+    text[range].split_inclusive(is_separator).filter_map(move |piece| {
+        let (start, length) = (next, piece.trim_end_matches(is_separator).len());
+        next += piece.len();
+        (length > 0).then_some(start..start + length)
+    })
+}
