@@ -1,6 +1,8 @@
 //! Makes small documents.
 
 const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+const ASCII_MAP: &str = "1 begincodespacerange <0000> <FFFF> endcodespacerange\n\
+                         1 beginbfrange <0020> <007E> <0020> endbfrange\n";
 
 /// Its pages have these contents. They may use the font `/F`, the Shift JIS font `/J`, the image
 /// `/I`, and `forms` as `/X0`, `/X1` and so on. In a form, `/F` is a font that shows `a` as `z`,
@@ -22,8 +24,8 @@ pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
             "<< /Type /Pages /Kids [{kids}] /Count {} /MediaBox [0 0 600 800] \
              /Resources << /XObject 6 0 R /Font << /F 3 0 R \
              /J << /Subtype /Type0 /Encoding /90ms-RKSJ-H /DescendantFonts [<< /DW 1000 >>] >> \
-             /W << /Subtype /Type0 /Encoding /UniJIS-UCS2-H \
-             /DescendantFonts [<< /DW 0 /W [1 100 600] >>] >> \
+             /W << /Subtype /Type0 /BaseFont /Wide /Encoding /Identity-H /ToUnicode 5 0 R \
+             /DescendantFonts [<< /FontDescriptor << >> /DW 0 /W [32 126 600] >>] >> \
              /N << /Subtype /TrueType /BaseFont /Narrow /Encoding /WinAnsiEncoding \
              /FirstChar 109 /LastChar 109 /Widths [400] >> \
              /U << /Subtype /Type0 /Encoding /Identity-H /DescendantFonts [<< /DW 500 >>] >> >> >> >>",
@@ -33,7 +35,8 @@ pub fn pdf_with_forms(pages: &[&str], forms: &[String]) -> Vec<u8> {
         format!(
             "<< {helvetica} /Encoding << /Differences [65 /afii57664 /afii57665 /afii57666 97 /z] >> >>"
         ),
-        stream("/Subtype /Image /Width 1 /Height 1 /BitsPerComponent 8", "x"),
+        // No reader of text looks at an image's pixels, so they double as the character map of `/W`.
+        stream("/Subtype /Image /Width 1 /Height 1 /BitsPerComponent 8", ASCII_MAP),
         format!("<< /I 5 0 R {named}>>"),
     ];
     let resources = format!("/Font << /F 4 0 R >> /XObject << {named}>>");
@@ -109,7 +112,9 @@ pub fn relations(all: &[(&str, &str)]) -> String {
 /// A package whose first part is the main one, and refers to the next ones as these `kinds`.
 fn office(parts: &[(&str, &str)], kinds: &[&str]) -> Vec<u8> {
     let types = "<Types xmlns='http://schemas.openxmlformats.org/package/2006/content-types'>\
-                 <Default Extension='xml' ContentType='application/xml'/></Types>";
+                 <Default Extension='xml' ContentType='application/xml'/>\
+                 <Override PartName='/word/document.xml' ContentType='application/vnd.\
+                 openxmlformats-officedocument.wordprocessingml.document.main+xml'/></Types>";
     let inner = Vec::from_iter(kinds.iter().zip(&parts[1..]).map(|(kind, part)| (*kind, part.0)));
     let (outer, inner) = (relations(&[("officeDocument", parts[0].0)]), relations(&inner));
     let inner_name = parts[0].0.replace('/', "/_rels/") + ".rels";
