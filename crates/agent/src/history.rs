@@ -14,6 +14,8 @@ const RETRACTED: &str = "[A message that was too long for your window stood here
 pub(crate) const UNREPEATABLE: [&str; 3] = ["ask_user", "call_agent", "subagent"];
 /// The most that the estimate is taken to fall short by. Dense digits come near it.
 const MAX_DENSITY: f64 = 4.0;
+/// A summary can carry a shorter prompt whole.
+const LONG_PROMPT_BYTES: usize = 2_000;
 
 /// Changed only by entries that are in the log, so that a restart rebuilds it exactly.
 #[derive(Debug, Default)]
@@ -36,6 +38,8 @@ pub(crate) struct History {
     pub briefings: Briefings,
     /// What it was last asked to do, and at which message; none once that has been summarised.
     pub task: Option<(Option<usize>, String)>,
+    /// The person's long prompts that the context still has word for word, oldest first.
+    pub long_prompts: Vec<String>,
     pub todo: Vec<TodoItem>,
     pub replies_since_todo: u32,
     pub compaction_asked: bool,
@@ -72,6 +76,8 @@ impl History {
             }),
             Entry::Summarized { summary, keep_from } => self.rewrite(|history| {
                 let end = keep_from.min(history.messages.len());
+                let tail = &history.messages[end..];
+                history.long_prompts.retain(|it| summary.contains(it) || has_prompt(tail, it));
                 history.messages.splice(..end, [Message::user(summary)]);
                 history.repeatable.splice(..end, [false]);
                 history.turn.0 = (history.turn.0 + 1).saturating_sub(end);
@@ -80,7 +86,8 @@ impl History {
                 }
             }),
             Entry::Retracted => self.rewrite(|history| {
-                history.task = None;
+                let retracted = history.task.take().map(|(_, task)| task);
+                history.long_prompts.retain(|prompt| Some(prompt) != retracted.as_ref());
                 history
                     .messages
                     .last_mut()
@@ -182,7 +189,11 @@ impl History {
     }
 
     fn hear(&mut self, words: Words) {
-        let (is_task, text) = (words.is_task, words.headed());
+        let (is_task, is_persons, text) = (words.is_task, words.from.is_none(), words.headed());
+        if is_task && is_persons && text.len() >= LONG_PROMPT_BYTES {
+            self.long_prompts.retain(|earlier| *earlier != text);
+            self.long_prompts.push(text.clone());
+        }
         if is_task {
             self.task = Some((Some(self.messages.len()), text.clone()));
         }
@@ -203,7 +214,7 @@ impl History {
         self.replies += 1;
         self.replies_since_todo += 1;
         self.push(Message::Assistant(reply), false);
-        if usage.input_tokens > 0 {
+        if usage.input_tokens > 0 && !usage.estimated_tokens {
             self.density = (usage.input_tokens as f64 / sent.max(1) as f64).min(MAX_DENSITY);
             self.counted = Some((
                 usage.input_tokens + usage.output_tokens,
@@ -229,6 +240,11 @@ impl History {
         self.counted = None;
         self.rewrites += 1;
     }
+}
+
+pub(crate) fn has_prompt(messages: &[Message], prompt: &str) -> bool {
+    let mut parts = messages.iter().flat_map(Message::content);
+    parts.any(|part| matches!(part, Content::Text(text) if text == prompt))
 }
 
 fn saving(result: &Message) -> u64 {

@@ -1,10 +1,14 @@
 //! What is kept word for word beside a summary, and what the person is told when it cannot be.
 
 use super::{Agent, Halt, Turn};
+use crate::history::has_prompt;
 use crate::text::head_and_tail;
 use crate::tools;
 
+/// Every later request pays for earlier prompts, so they get little room even in a large window.
+const MAX_EARLIER_BYTES: usize = 64_000;
 const MIN_INSTRUCTION_BYTES: usize = 500;
+const QUOTED_CHARS: usize = 40;
 
 impl Agent {
     /// The message that replaces those before `keep_from`.
@@ -18,6 +22,11 @@ impl Agent {
         let mut text = format!("[Earlier messages were replaced by this summary]\n{summary}");
         let room = self.room_for_prompts(window);
         let latest = self.history.task.as_ref();
+        let taken = latest.map_or(0, |(_, task)| task.len());
+        let earlier = self.earlier_prompts(keep_from, room.saturating_sub(taken)).await?;
+        for prompt in earlier {
+            text += &format!("\n\n[An earlier prompt, word for word]\n{prompt}");
+        }
         if let Some((_, task)) = latest.filter(|(at, _)| at.is_none_or(|at| at < keep_from)) {
             text += &self.latest_instruction(turn, task, room).await?;
         }
@@ -54,5 +63,35 @@ impl Agent {
         .await?;
         let cut = head_and_tail(task, room, &note.unwrap_or_default());
         Ok(format!("\n\n[Your latest instruction, without its middle]\n{cut}"))
+    }
+
+    /// The long prompts before the latest that fit in `room`, oldest first. Newer ones win.
+    async fn earlier_prompts(&self, keep_from: usize, room: usize) -> Result<Vec<&str>, Halt> {
+        let tail = &self.history.messages()[keep_from..];
+        let stays = |prompt: &str| {
+            self.history.task.as_ref().is_some_and(|(_, task)| task == prompt)
+                || has_prompt(tail, prompt)
+        };
+        let (mut room, mut kept, mut lost) = (room.min(MAX_EARLIER_BYTES), Vec::new(), Vec::new());
+        for prompt in self.history.long_prompts.iter().rev().filter(|prompt| !stays(prompt)) {
+            match room.checked_sub(prompt.len()) {
+                Some(left) => {
+                    room = left;
+                    kept.push(prompt.as_str());
+                }
+                None => lost.push(prompt),
+            }
+        }
+        if let Some(newest) = lost.first() {
+            let start: String = newest.chars().take(QUOTED_CHARS).collect();
+            self.notify(format!(
+                "compaction had no room for {} of your earlier long prompts, such as {start:?}, so \
+                 only the summary tells of them. Put rules that must last in AGENTS.md",
+                lost.len()
+            ))
+            .await?;
+        }
+        kept.reverse();
+        Ok(kept)
     }
 }

@@ -28,6 +28,7 @@ mod files;
 mod focus;
 mod history;
 mod install;
+mod long_prompts;
 mod mcp;
 mod money;
 mod moves;

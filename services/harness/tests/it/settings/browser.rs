@@ -62,6 +62,7 @@ async fn settings_are_changed_from_a_phone() {
 
     visit(&browser, &server, "/settings").await;
     browser.click("[name=utility_model] [value=chat]").await;
+    browser.clear("[name='budget.daily_usd']").await;
     browser.write("[name='budget.daily_usd']", "2.5").await;
     submit(&browser, "#save", "Saved.").await;
     let config = global_config(&project);
