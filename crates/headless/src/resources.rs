@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::future::OptionFuture;
 use planck_agent::{AgentSpec, Hooks, ModelChoice, ModelEntry, Permission, Resources, Tool};
+use planck_ai::{Model, Usage};
 use serde_json::Value;
 
 use crate::budget::Allowance;
@@ -68,8 +69,8 @@ impl Resources for TeamResources {
         let entry = self.model(choice)?;
         let is_configured =
             self.models().iter().any(|known| known.model.origin() == entry.model.origin());
-        let is_limited = self.config().budget.is_set() || self.allowance.has_run_budget();
-        if is_limited && !is_configured && !entry.model.is_priced() {
+        let has_run_budget = self.allowance.has_run_budget();
+        if !is_configured && self.config().budget.cannot_count(&entry.model, has_run_budget) {
             return Err(format!(
                 "The budget could not count `{}`, which has no known price. Choose from list_models.",
                 entry.id
@@ -188,6 +189,11 @@ impl Resources for TeamResources {
 
     async fn check_budget(&self, spent: f64) -> Result<(), String> {
         self.allowance.check(&self.core, spent).await
+    }
+
+    fn cost_warning(&self, model: &Model, usage: &Usage) -> Option<String> {
+        let warning = self.config().budget.warning(model, usage, self.allowance.has_run_budget());
+        warning.filter(|warning| lock(&self.warned).insert(warning.clone()))
     }
 
     async fn spill(&self, text: &str) -> Option<String> {

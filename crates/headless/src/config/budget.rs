@@ -1,6 +1,6 @@
 //! The limits on spending, and which file may set them.
 
-use planck_ai::Model;
+use planck_ai::{Model, Usage};
 use serde::{Deserialize, Deserializer};
 
 use super::{Config, Layer};
@@ -66,7 +66,7 @@ impl Budget {
     }
 
     /// Whether the user has set a limit, as opposed to leaving the default.
-    pub fn is_set(&self) -> bool {
+    fn is_chosen(&self) -> bool {
         [self.session, self.daily].iter().any(|it| it.usd.is_some() && it.source != Source::Default)
     }
 
@@ -74,7 +74,26 @@ impl Budget {
     /// a local server that takes no key is assumed to be free.
     pub fn cannot_count(&self, model: &Model, has_run_budget: bool) -> bool {
         let may_charge = model.provider().is_public() || model.provider().has_key();
-        !model.is_priced() && (has_run_budget || self.is_set() || (self.has_limit() && may_charge))
+        !model.is_priced()
+            && (has_run_budget || self.is_chosen() || (self.has_limit() && may_charge))
+    }
+
+    /// What to tell a person if this use of `model` was counted roughly, or not at all.
+    pub fn warning(&self, model: &Model, usage: &Usage, has_run_budget: bool) -> Option<String> {
+        let name = model.name();
+        if usage.estimated_price {
+            Some(format!(
+                "model `{name}` has no known price, or none for its service tier, so its cost is \
+                 an estimate at the highest price of its kind; give it a `price` in config.json"
+            ))
+        } else if usage.cost == 0.0 && self.cannot_count(model, has_run_budget) {
+            Some(format!(
+                "model `{name}` has no known price, so the budget cannot limit it; give it a \
+                 `price` in config.json, of 0 if it is free"
+            ))
+        } else {
+            None
+        }
     }
 }
 

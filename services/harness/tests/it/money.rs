@@ -136,6 +136,54 @@ async fn a_known_model_keeps_its_price_under_a_gateways_name() {
 }
 
 #[tokio::test]
+async fn an_unknown_model_gets_its_familys_highest_price_as_an_estimate() {
+    for (name, cost) in [("claude-sonnet-99", 0.3), ("claude-limerick-1", 1.5)] {
+        let (events, request) = run_as(name, "anthropic", says("ok").usage(100_000, 0, 0)).await;
+        assert_eq!(delta(&events)["cost"], cost, "{name}");
+        assert_eq!(delta(&events)["estimated_price"], true);
+        assert_eq!(
+            (notices(&events, "estimate"), &request.body["max_tokens"]),
+            (1, &json!(32_000))
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_service_tier_that_served_is_the_one_that_is_counted() {
+    let chat = |tier: &str| {
+        let counts = json!({"prompt_tokens": 100_000, "completion_tokens": 0});
+        let usage = json!({"service_tier": tier, "usage": counts});
+        raw(format!("data: {usage}\n\n{}", chat_stream(&[json!({"content": "ok"})], "stop")))
+    };
+    let cost = async |tier| {
+        let (events, _) = run_as("gpt-5.4", "openai", chat(tier)).await;
+        (delta(&events)["cost"].as_f64().unwrap(), notices(&events, "estimate"))
+    };
+    let (standard, _) = cost("default").await;
+    assert_eq!(cost("priority").await, (standard * 2.0, 0));
+    let (unlisted, warnings) = cost("ultrafast").await;
+    assert!(unlisted > standard * 2.0 && warnings == 1, "{unlisted}");
+}
+
+#[tokio::test]
+async fn a_session_is_told_once_that_the_budget_cannot_limit_its_model() {
+    let model = spendthrift().await;
+    let project = Project::new(&model).with_env("ANTHROPIC_API_KEY", "dummy-key");
+    let told = async || notices(&project.run(&["go"]).await.ok().events(), "cannot limit it");
+    // A local server that takes no key is taken to be free, unless the user has set a budget.
+    assert_eq!(told().await, 0);
+    project.configure(|config| config["budget"] = json!({"session_usd": 1}));
+    assert_eq!(told().await, 1);
+    project.configure(|config| {
+        config["budget"] = json!({});
+        config["providers"]["anthropic"]["has_api_key"] = json!(true);
+    });
+    assert_eq!(told().await, 1);
+    project.configure(|config| config["budget"] = json!({"daily_usd": null}));
+    assert_eq!(told().await, 0);
+}
+
+#[tokio::test]
 #[ignore = "needs Chromium and chromedriver"]
 async fn the_page_offers_to_raise_a_budget_that_is_used_up() {
     let model = spendthrift().await;
