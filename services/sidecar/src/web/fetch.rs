@@ -34,6 +34,8 @@ struct Arguments {
     url: String,
     /// Skip the cache
     refresh: Option<bool>,
+    /// Keep menus, comments and ads too
+    whole: Option<bool>,
     /// First line, from 1
     offset: Option<usize>,
     /// Number of lines
@@ -70,10 +72,11 @@ pub fn tool(
 
 impl Fetcher {
     async fn answer(&self, arguments: Arguments, max_bytes: usize) -> Result<String, String> {
-        let Arguments { url, refresh, offset, limit, column } = arguments;
+        let Arguments { url, refresh, whole, offset, limit, column } = arguments;
         let (url, page) = (parse(&url)?, Page::new(offset, limit, column)?);
         let continues = offset > Some(1) || column > Some(1);
-        let key = cache::key(&url, &self.route);
+        let whole = whole == Some(true);
+        let key = cache::key(&url, &self.route) + if whole { " whole" } else { "" };
         if refresh != Some(true)
             && let Some(kept) = cache::find(&self.index, &key).await
             && kept.private_hosts.iter().all(|entry| self.route.policy.allows(entry))
@@ -84,8 +87,9 @@ impl Fetcher {
         }
         let late = format!("it took more than {} s", TIMEOUT.as_secs());
         let network = Arc::new(Network::new(&self.route));
-        let fetched =
-            tokio::time::timeout(TIMEOUT, self.fetch(&network, &url)).await.unwrap_or(Err(late));
+        let fetched = tokio::time::timeout(TIMEOUT, self.fetch(&network, &url, whole))
+            .await
+            .unwrap_or(Err(late));
         let fetched = Arc::new(fetched.map_err(|problem| {
             let (url, problem) = (brief(shown(&url).as_str(), 200), problem.trim_end_matches('.'));
             format!("Cannot fetch {url}: {problem}.")
@@ -96,7 +100,12 @@ impl Fetcher {
         show(&fetched, "fetched now", page, max_bytes)
     }
 
-    async fn fetch(&self, network: &Arc<Network>, url: &Url) -> Result<Fetched, String> {
+    async fn fetch(
+        &self,
+        network: &Arc<Network>,
+        url: &Url,
+        whole: bool,
+    ) -> Result<Fetched, String> {
         let _turn = self.turns.acquire().await;
         let download = download(network, url).await?;
         let url = download.url.clone();
@@ -117,9 +126,14 @@ impl Fetcher {
                 page.text = self.documents.text(&name, bytes).await.map_err(|why| why.reason)?;
             }
             Content::Html(html) => {
-                let mut readable = self.converter.convert(&url, html).await?;
+                let mut readable = self.converter.convert(&url, html, whole).await?;
                 if readable.needs_scripts {
-                    readable = self.render(network, &url, &mut page).await.unwrap_or(readable);
+                    readable =
+                        self.render(network, &url, whole, &mut page).await.unwrap_or(readable);
+                }
+                if readable.is_partial {
+                    page.note += " Text that looks like menus, comments or ads is left out; \
+                        `whole: true` keeps it.";
                 }
                 page.title = brief(&readable.title, MAX_TITLE_BYTES);
                 page.text = readable.markdown;
@@ -137,11 +151,12 @@ impl Fetcher {
         &self,
         network: &Arc<Network>,
         url: &Url,
+        whole: bool,
         page: &mut Fetched,
     ) -> Option<Readable> {
         let rendering = async {
             let (url, html) = self.chromium.render(network, url).await?;
-            Ok::<_, String>((self.converter.convert(&url, html).await?, url))
+            Ok::<_, String>((self.converter.convert(&url, html, whole).await?, url))
         };
         let rendered = rendering.await;
         page.note = match &rendered {

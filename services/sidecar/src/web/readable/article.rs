@@ -22,7 +22,14 @@ const LONGEST_SHELL: usize = 2_000;
 /// The ids and tags of the elements that frameworks fill.
 const ROOTS: [&str; 6] = ["___gatsby", "__next", "__nuxt", "app", "app-root", "root"];
 
-pub fn read(url: &Url, html: &str) -> Result<Readable, String> {
+struct Article {
+    html: String,
+    /// Some text around it was left out.
+    is_partial: bool,
+}
+
+/// With `whole`, all that a reader sees is kept.
+pub fn read(url: &Url, html: &str, whole: bool) -> Result<Readable, String> {
     let page = parse(html)?;
     let root = page.root_element();
     let named = |name| root.descendent_elements().filter(move |at| at.value().name() == name);
@@ -34,12 +41,15 @@ pub fn read(url: &Url, html: &str) -> Result<Readable, String> {
     let is_empty = content.text_bytes < LITTLE_TEXT;
     let is_short = content.text_bytes < LONGEST_SHELL;
     let is_shell = is_empty || root.descendent_elements().any(|at| awaits_script(at, is_short));
+    let all = tidy(root, base, Keep::All);
     // A table of contents may be nothing but navigation.
-    let all = is_empty.then(|| tidy(root, base, Keep::All));
-    let chosen = match all.filter(|all| all.text_bytes > 4 * content.text_bytes) {
-        Some(all) => all.html,
-        None if main.is_some() || content.text_bytes < SHORTEST_ARTICLE => content.html,
-        None => article(&content.html).unwrap_or(content.html),
+    let keeps_all = whole || is_empty && all.text_bytes > 4 * content.text_bytes;
+    let may_be_article = !keeps_all && main.is_none() && content.text_bytes >= SHORTEST_ARTICLE;
+    let is_trimmed = content.text_bytes < all.text_bytes;
+    let (chosen, is_partial) = match may_be_article.then(|| article(&content.html)).flatten() {
+        Some(article) => (article.html, is_trimmed || article.is_partial),
+        None if keeps_all => (all.html, false),
+        None => (content.html, is_trimmed),
     };
     let mut markdown = markdown(&chosen).map_err(|error| error.to_string())?;
     let forward = named("meta").filter(|_| is_empty).find_map(|meta| forwards_to(meta, base));
@@ -50,6 +60,7 @@ pub fn read(url: &Url, html: &str) -> Result<Readable, String> {
     Ok(Readable {
         title: title.map(|title| title.text().collect()).unwrap_or_default(),
         markdown,
+        is_partial,
         needs_scripts: is_shell && forward.is_none() && named("script").any(runs),
     })
 }
@@ -106,7 +117,7 @@ fn forwards_to(meta: ElementRef<'_>, base: &Url) -> Option<Url> {
 
 /// What readability makes of `html`, unless it lost something that the page does not label as
 /// furniture.
-fn article(html: &str) -> Option<String> {
+fn article(html: &str) -> Option<Article> {
     if html.matches("</").count() > MAX_ARTICLE_ELEMENTS {
         return None;
     }
@@ -117,7 +128,8 @@ fn article(html: &str) -> Option<String> {
     let mut needed = Vec::new();
     content_words(had.root_element(), Some(text_bytes(had.root_element())), &mut needed);
     needed.into_iter().try_fold(has.as_str(), |rest, words| Some(rest.split_once(&words)?.1))?;
-    Some(article.into())
+    let words = had.root_element().text().flat_map(str::split_whitespace);
+    Some(Article { html: article.into(), is_partial: has.len() < words.map(str::len).sum() })
 }
 
 /// Each run of text without its spaces. Inside an article there is no `page_bytes`, as all counts.

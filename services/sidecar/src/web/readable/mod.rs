@@ -32,6 +32,8 @@ const TOO_COMPLEX: &str = "its HTML is too complex to convert. Look for another 
 pub struct Readable {
     pub title: String,
     pub markdown: String,
+    /// Text that seemed to surround the content was left out.
+    pub is_partial: bool,
     /// It has scripts, and next to no text or a sign that they bring the content.
     pub needs_scripts: bool,
 }
@@ -46,9 +48,10 @@ impl Converter {
         Self { helper: helper.clone(), turns: Semaphore::new(MAX_AT_ONCE) }
     }
 
-    pub async fn convert(&self, url: &Url, html: String) -> Result<Readable, String> {
+    pub async fn convert(&self, url: &Url, html: String, whole: bool) -> Result<Readable, String> {
         let _turn = self.turns.acquire().await;
-        let answer = tokio::time::timeout(TIMEOUT, self.ask(format!("{}\n{html}", shown(url))));
+        let answer =
+            tokio::time::timeout(TIMEOUT, self.ask(format!("{whole} {}\n{html}", shown(url))));
         let answer = answer.await.map_err(|_| TOO_COMPLEX)?;
         let answer = answer.map_err(|error| format!("the HTML converter failed: {error}"))?;
         // A child that went past a limit leaves no answer, or part of one.
@@ -68,13 +71,16 @@ impl Converter {
     }
 }
 
-/// Reads a line with the page's address and then its HTML. Writes a `Result<Readable, String>`.
+/// Reads a line that says whether the whole page is wanted and gives its address, and then its
+/// HTML. Writes a `Result<Readable, String>`.
 pub fn run_helper(_arguments: &[OsString]) -> ExitCode {
     crate::confine::confine(MAX_MEMORY_BYTES, MAX_CPU_SECONDS);
     let answer = || {
         let question = io::read_to_string(io::stdin()).ok()?;
-        let (url, html) = question.split_once('\n')?;
-        let answer = serde_json::to_vec(&article::read(&Url::parse(url).ok()?, html)).ok()?;
+        let (line, html) = question.split_once('\n')?;
+        let (whole, url) = line.split_once(' ')?;
+        let page = article::read(&Url::parse(url).ok()?, html, whole.parse().ok()?);
+        let answer = serde_json::to_vec(&page).ok()?;
         io::stdout().write_all(&answer).and_then(|()| io::stdout().flush()).ok()
     };
     answer().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

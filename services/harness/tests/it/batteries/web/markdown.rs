@@ -1,7 +1,7 @@
 //! What becomes of HTML.
 
 use super::{assert_lacks, body, fetch, refusal, start};
-use crate::support::assert_has;
+use crate::support::{assert_has, json};
 
 fn prose(paragraphs: usize) -> String {
     "<p>The tide rises twice a day, and the harbour master writes down its height, its hour and \
@@ -33,7 +33,7 @@ if a &lt; b {{
         ),
     );
     let page = fetch(&batteries, &url).await;
-    assert!(page.starts_with(&format!("URL: {url} (fetched now)\nTitle: Tides & winds\n\n")));
+    assert!(page.starts_with(&format!("URL: {url} (fetched now)\nTitle: Tides & winds\nNote: ")));
     for kept in [
         "## Reading them\n",
         "Set max_wave_height, ",
@@ -48,6 +48,29 @@ if a &lt; b {{
     for lost in ["Home", "boats", "First post", "rights", "tracker", "color", "AAAA", "Unseen"] {
         assert_lacks(&page, lost);
     }
+}
+
+#[tokio::test]
+async fn text_that_is_taken_for_clutter_is_named_and_can_be_had() {
+    let (site, batteries, _project) = start().await;
+    let prose = prose(6);
+    for (path, html) in [
+        ("/ad", format!("{prose}<div class='ad'>Sloop for sale</div>")),
+        (
+            "/replies",
+            format!("<div>{prose}</div><div class='comments'><p>Sloop for sale</p></div>"),
+        ),
+        ("/beside", format!("<main>{prose}</main><div>Sloop for sale</div>")),
+    ] {
+        let url = site.page(path, html);
+        let page = fetch(&batteries, &url).await;
+        assert_has(&page, "Note: Text that looks like menus, comments or ads is left out");
+        assert_lacks(&page, "Sloop");
+        let whole = batteries.ok("web_fetch", json!({"url": url, "whole": true})).await;
+        assert_has(&whole, "Sloop for sale");
+        assert_lacks(&whole, "Note:");
+    }
+    assert_lacks(&fetch(&batteries, &site.page("/plain", prose)).await, "Note:");
 }
 
 #[tokio::test]
