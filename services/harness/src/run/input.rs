@@ -1,25 +1,32 @@
 //! Makes a prompt of the command line's words and of what is piped in.
 
-use std::io::{self, BufRead, IsTerminal, Read};
+use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use planck_headless::MAX_PROMPT_BYTES;
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
 
 use crate::terminal;
 
 /// A pipe that is silent for so long may never be written to, as under `ssh` or a CI runner.
-const PATIENCE: Duration = Duration::from_secs(3);
+const FIRST_WAIT: Duration = Duration::from_secs(3);
+/// A command that has begun to write may pause, as a build does, but it may also never end.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const CHUNK_BYTES: usize = 8192;
+const TOO_LARGE: &str = "the prompt is too large: the limit is 4 MB";
+const NOT_UTF8: &str = "the prompt on standard input is not UTF-8";
 
 /// Standard input, read on a thread of its own, so that the program can end without it.
 pub struct Pipe {
-    /// Fires at the first byte, or at the end of input.
-    has_begun: oneshot::Receiver<()>,
-    text: oneshot::Receiver<anyhow::Result<String>>,
+    chunks: mpsc::Receiver<io::Result<Vec<u8>>>,
+    /// What has come and is not yet in a prompt.
+    bytes: Vec<u8>,
+    is_open: bool,
 }
 
-/// The prompt, and standard input if that is open but has given nothing yet.
+/// The prompt, and standard input if that is still open.
 pub async fn gather(words: &[String]) -> anyhow::Result<(Option<String>, Option<Pipe>)> {
     if words.is_empty() {
         return Ok((None, None));
@@ -27,39 +34,63 @@ pub async fn gather(words: &[String]) -> anyhow::Result<(Option<String>, Option<
     if asks_for_input(words) || io::stdin().is_terminal() {
         return Ok((Some(read_prompt(words)?), None));
     }
-    let (typed, mut pipe) = (words.join(" "), Pipe::open());
-    match tokio::time::timeout(PATIENCE, &mut pipe.has_begun).await {
-        Ok(_) => Ok((Some(join(&typed, &pipe.text.await??)?), None)),
-        Err(_) => Ok((Some(join(&typed, "")?), Some(pipe))),
-    }
+    let mut pipe = Pipe::open();
+    let prompt = join(&words.join(" "), &pipe.take(FIRST_WAIT).await?)?;
+    Ok((Some(prompt), pipe.is_open.then_some(pipe)))
 }
 
 impl Pipe {
     fn open() -> Self {
-        let ((begin, has_begun), (end, text)) = (oneshot::channel(), oneshot::channel());
+        let (sender, chunks) = mpsc::channel(MAX_PROMPT_BYTES / CHUNK_BYTES);
         std::thread::spawn(move || {
-            // An error comes again with the next read.
-            let _ = io::stdin().lock().fill_buf();
-            let _ = begin.send(());
-            let _ = end.send(read_to_end());
+            let mut buffer = [0; CHUNK_BYTES];
+            loop {
+                let chunk = match io::stdin().read(&mut buffer) {
+                    Ok(0) => return,
+                    read => read.map(|length| buffer[..length].to_vec()),
+                };
+                if sender.blocking_send(chunk).is_err() {
+                    return;
+                }
+            }
         });
-        Self { has_begun, text }
+        Self { chunks, bytes: Vec::new(), is_open: true }
     }
 
     /// A second prompt, if a slow command has written to standard input since the run began.
     pub async fn late_prompt(mut self) -> anyhow::Result<Option<String>> {
-        if self.has_begun.try_recv().is_err() {
+        let piped = self.take(Duration::ZERO).await?;
+        if self.is_open {
             terminal::complain(
-                "Standard input is open but has given nothing, so the answer is to the prompt \
-                 alone. To wait for a slow command, end the prompt with `-`. To skip the wait, \
-                 add `< /dev/null`.",
+                "Standard input has not ended, so the answer lacks whatever is still to come. To \
+                 wait for a slow command, end the prompt with `-`. To read nothing, add `< /dev/null`.",
             );
-            return Ok(None);
         }
-        let piped = self.text.await??;
-        let heading = "The input that was piped in with my prompt has only now arrived. \
-                       Answer that prompt again, with this input:";
+        let heading = "More of the input that was piped in with my prompt has now arrived. \
+                       Answer that prompt again, with this input too:";
         (!piped.trim().is_empty()).then(|| join(heading, &piped)).transpose()
+    }
+
+    /// What comes until the input ends or pauses. Its start is waited for as long as `wait`.
+    async fn take(&mut self, mut wait: Duration) -> anyhow::Result<String> {
+        while self.is_open
+            && let Ok(chunk) = timeout(wait, self.chunks.recv()).await
+        {
+            self.is_open = chunk.is_some();
+            self.bytes.extend(chunk.transpose().context("standard input")?.unwrap_or_default());
+            ensure!(self.bytes.len() <= MAX_PROMPT_BYTES, TOO_LARGE);
+            wait = LONGEST_PAUSE;
+        }
+        // A pause may fall inside a character, whose start then waits for its end.
+        let whole = match str::from_utf8(&self.bytes) {
+            Err(error) if self.is_open && error.error_len().is_none() => error.valid_up_to(),
+            _ => self.bytes.len(),
+        };
+        let text = String::from_utf8(self.bytes.drain(..whole).collect()).context(NOT_UTF8)?;
+        Ok(match self.is_open && !text.is_empty() {
+            true => text + "\n[The input has paused here, and may be incomplete.]",
+            false => text,
+        })
     }
 }
 
@@ -70,29 +101,19 @@ pub fn asks_for_input(words: &[String]) -> bool {
 
 /// The words, with all of standard input in place of a last `-`.
 pub fn read_prompt(words: &[String]) -> anyhow::Result<String> {
-    match asks_for_input(words) {
-        true => join(&words[..words.len() - 1].join(" "), &read_to_end()?),
-        false => join(&words.join(" "), ""),
+    if !asks_for_input(words) {
+        return join(&words.join(" "), "");
     }
+    let (mut input, mut bytes) = (io::stdin().take(MAX_PROMPT_BYTES as u64 + 1), Vec::new());
+    input.read_to_end(&mut bytes).context("standard input")?;
+    ensure!(bytes.len() <= MAX_PROMPT_BYTES, TOO_LARGE);
+    join(&words[..words.len() - 1].join(" "), &String::from_utf8(bytes).context(NOT_UTF8)?)
 }
 
 fn join(typed: &str, piped: &str) -> anyhow::Result<String> {
-    let parts = Vec::from_iter([typed, piped].into_iter().filter(|it| !it.trim().is_empty()));
-    let prompt = parts.join("\n\n");
+    let parts = [typed, piped.trim_start_matches('\u{feff}')];
+    let prompt = Vec::from_iter(parts.into_iter().filter(|it| !it.trim().is_empty())).join("\n\n");
     ensure!(!prompt.is_empty(), "the prompt is empty");
-    ensure!(prompt.len() <= MAX_PROMPT_BYTES, "the prompt is too large: the limit is 4 MB");
+    ensure!(prompt.len() <= MAX_PROMPT_BYTES, TOO_LARGE);
     Ok(prompt)
-}
-
-fn read_to_end() -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    let mut input = io::stdin().take(MAX_PROMPT_BYTES as u64 + 1);
-    match input.read_to_end(&mut bytes) {
-        // `nohup` puts a file that cannot be read in place of the terminal.
-        Err(error) if error.raw_os_error() == Some(rustix::io::Errno::BADF.raw_os_error()) => {}
-        read => drop(read.context("standard input")?),
-    }
-    ensure!(bytes.len() <= MAX_PROMPT_BYTES, "the prompt is too large: the limit is 4 MB");
-    let text = String::from_utf8(bytes).context("the prompt on standard input is not UTF-8")?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

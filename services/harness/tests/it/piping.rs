@@ -57,7 +57,18 @@ async fn a_pipe_that_stays_silent_does_not_hang_the_run() {
     let (child, _open) = start(&project, &["Alone"]);
     let run = finish(child).await.ok();
     assert_eq!(run.stdout, "Alone\n");
-    assert_has(&run.stderr, "has given nothing");
+    assert_has(&run.stderr, "has not ended");
+}
+
+#[tokio::test]
+async fn nor_does_one_that_falls_silent_and_the_model_is_told() {
+    let model = ScriptedModel::serve(|request| says(request.last_user())).await;
+    let project = Project::new(&model);
+    let (child, mut open) = start(&project, &["Review"]);
+    open.write_all(b"caf\xc3").await.unwrap();
+    let run = finish(child).await.ok();
+    assert_eq!(run.stdout, "Review\n\ncaf\n[The input has paused here, and may be incomplete.]\n");
+    assert_has(&run.stderr, "has not ended");
 }
 
 #[tokio::test]
