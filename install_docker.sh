@@ -545,11 +545,16 @@ explain_failure() {
 
 # --- Data
 
-# After a restore on another machine the folder is a copy, which Planck gives no state unless told to.
-adopt_sessions() {
+# In a container of its own, since a harness whose database refuses the workspace does not start.
+adopt() {
   in_image --env HOME=/stack/home --env PLANCK_STACK=/stack --workdir "$workspace" \
     --volume "$home/data/harness:/stack/home" --volume "$workspace:$workspace" \
-    "planck:$tag" planck adopt --if-needed "$old_workspace" >&2 ||
+    "planck:$tag" planck adopt "$@"
+}
+
+# After a restore on another machine the folder is a copy, which Planck gives no state unless told to.
+adopt_sessions() {
+  adopt --if-needed "$old_workspace" >&2 ||
     die "cannot give $workspace the sessions of $old_workspace, as said above."
 }
 
@@ -880,6 +885,7 @@ operate() {
     stop) claim_home && compose stop "$@" </dev/null ;;
     backup) back_up "$@" </dev/null ;;
     compose) compose "$@" ;;
+    adopt) adopt "$@" </dev/null ;;
     *) run_planck "$action" "$@" ;;
   esac
 }

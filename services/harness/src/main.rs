@@ -140,8 +140,8 @@ fn adopt(root: &Path, from: Option<&Path>, if_needed: bool) -> anyhow::Result<()
         _ if if_needed => Ok(()),
         true => terminal::say(&format!(
             "This project has the sessions, board, schedules and secrets of the one that was at \
-             {from}. Restart Planck if it is running here. What it had until now is kept: \
-             `adopt` with no path brings that back."
+             {from}, and no other folder has them. Restart Planck if it is running. Any state that \
+             this one had until now is kept: `adopt` with no path brings that back."
         )),
         false => anyhow::bail!("Planck has the state of no other project that was at {from}"),
     }

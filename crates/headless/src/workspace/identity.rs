@@ -84,7 +84,7 @@ impl Identity {
     }
 
     /// The number of a deleted folder's inode is soon used again, so it needs a second fact.
-    fn has_inode_of(&self, now: &Self) -> bool {
+    pub fn has_inode_of(&self, now: &Self) -> bool {
         let is_as_old = self.created.is_some() && self.created == now.created;
         self.inode == now.inode && (is_as_old || self.has_tag_of(now))
     }

@@ -25,9 +25,21 @@ pub(super) struct Entry {
     pub origin: String,
     /// As it was last seen.
     pub folder: Identity,
+    /// The folder before a move to another disk. If that turns up again, the move was a copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    moved_from: Option<Identity>,
     /// Its folder has adopted other state. It is kept, and can be adopted in its turn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     set_aside: bool,
+}
+
+impl Entry {
+    fn seen_at(self, now: Identity) -> Self {
+        let is_other_disk = self.folder.path != now.path && !self.folder.has_inode_of(&now);
+        let moved_from =
+            if is_other_disk { self.moved_from.or(Some(self.folder)) } else { self.moved_from };
+        Self { moved_from: moved_from.filter(|from| !from.has_inode_of(&now)), folder: now, ..self }
+    }
 }
 
 impl Registry {
@@ -46,7 +58,7 @@ impl Registry {
         let now = identify(root, Identity::of)?;
         let (entry, is_new) = match self.own_entry(&now) {
             Some(known) if known.folder == now => return Ok(known),
-            Some(known) => (Entry { folder: now, ..known }, false),
+            Some(known) => (known.seen_at(now), false),
             None => (self.new_entry(root)?, true),
         };
         if let Err(error) = self.save(&entry) {
@@ -76,7 +88,8 @@ impl Registry {
             self.save(&Entry { set_aside: true, ..own })?;
         }
         let folder = identify(root, Identity::with_new_tag)?;
-        self.save(&Entry { name, origin, folder, set_aside: false }).map(|()| true)
+        self.save(&Entry { name, origin, folder, moved_from: None, set_aside: false })
+            .map(|()| true)
     }
 
     /// The last path of a project that has gone, and that `own` may be a restored copy of.
@@ -93,8 +106,10 @@ impl Registry {
     fn own_entry(&self, now: &Identity) -> Option<Entry> {
         let mut entries = self.entries();
         entries.retain(|entry| !entry.set_aside);
+        let is_original = |it: &&Entry| it.moved_from.iter().any(|from| from.has_inode_of(now));
         let stayed = entries.iter().find(|entry| entry.folder.has_stayed(now));
-        stayed.or_else(|| entries.iter().find(|entry| entry.folder.has_moved_to(now))).cloned()
+        let moved = || entries.iter().find(|entry| entry.folder.has_moved_to(now));
+        stayed.or_else(moved).or_else(|| entries.iter().find(is_original)).cloned()
     }
 
     /// The first project at a path also takes a state folder of that name that has no entry.
@@ -105,7 +120,7 @@ impl Registry {
             let suffix = &sha256_hex(folder.fingerprint().as_bytes())[..8];
             (name, origin) = (format!("{name}-{suffix}"), format!("{origin} ({suffix})"));
         }
-        Ok(Entry { name, origin, folder, set_aside: false })
+        Ok(Entry { name, origin, folder, moved_from: None, set_aside: false })
     }
 
     fn is_unclaimed(&self, name: &str) -> bool {

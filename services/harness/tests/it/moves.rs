@@ -157,3 +157,17 @@ async fn a_project_that_is_moved_to_another_disk_keeps_everything() {
     assert_ne!(said.lines().next().unwrap(), device.to_string());
     assert_has(&said, "KEPT_SECRET");
 }
+
+#[tokio::test]
+#[ignore = "needs root, to mount another disk with extended attributes"]
+async fn a_backup_on_another_disk_does_not_keep_the_state_from_the_renamed_original() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let (project, _) = lived_in(&model).await;
+    let script = "cd ..; truncate -s 16M image; mkfs.ext4 -q image; mkdir disk; \
+        mount -o loop image disk; cp -a work disk; mv work renamed; \
+        for folder in disk/work renamed disk/work; do \
+            \"$0\" --workspace $folder secret list | grep -c KEPT_SECRET || true; done";
+    let arguments = ["--mount", "sh", "-ec", script, env!("CARGO_BIN_EXE_planck")];
+    let output = eventually(project.program("unshare", &arguments).output()).await;
+    assert!(Run::from(output.unwrap()).ok().stdout.ends_with("1\n0\n"));
+}

@@ -38,8 +38,8 @@ pub(in crate::store) async fn prepare(
         return refuse(format!(
             "holds the sessions of the workspace {owner}, not of {}. Give each workspace a \
              database or a schema of its own, and every harness of one workspace the same path to \
-             it. If it is the same project, put the second name in the column `workspace` of the \
-             table `planck`",
+             it. If it is the same project, restored or cloned afresh, run `planck adopt` with its last \
+             path, or put the second name in the column `workspace` of the table `planck`",
             workspace.origin()
         ));
     }

@@ -174,5 +174,6 @@ fn a_new_machine_restores_at_another_path(stack: &mut Stack, backup: &Path) {
     };
     assert_refused(&restore(&[]), &["my café is not there", "--moved-to"]);
     restore(&["--moved-to", text(&stack.workspace)]).ok();
+    stack.manage(&["adopt", "--if-needed"]).ok();
     assert_has(&stack.manage(&["secret", "list"]).ok().stdout, "FROM_A_PIPE");
 }
