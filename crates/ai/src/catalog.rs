@@ -12,7 +12,7 @@ use crate::{Price, Provider};
 
 /// Their models keep their price behind a gateway. Open models do not: they may run at home.
 const CLOSED_MAKERS: [&str; 3] = ["anthropic", "openai", "google"];
-const OPEN_MODELS: [&str; 2] = ["gpt-oss", "gemma"];
+const OPEN_MODELS: [&str; 4] = ["gpt-oss", "gemma", "distill", "gguf"];
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     serde_json::from_str(include_str!("../catalog.json")).expect("the bundled catalog is valid")
@@ -99,7 +99,7 @@ pub(crate) fn find(host: &str, model: &str) -> Option<&'static Entry> {
 pub(crate) fn family(provider: &Provider, model: &str) -> Vec<&'static Entry> {
     let name = model.to_lowercase();
     let name = makers_name(&name);
-    if !provider.is_public() && !is_closed(name) {
+    if !provider.is_public() && (is_open(name) || !is_closed(name)) {
         return Vec::new();
     }
     let sharing = |count: usize| {
@@ -193,6 +193,7 @@ mod tests {
             ("http://192.168.1.5:8000", "deepseek-ai/DeepSeek-V9", false),
             ("http://gpu-box:8000", "gpt-oss-999b", false),
             ("http://localhost:8080", "gpt-4", false),
+            ("http://localhost:8080", "claude-opus-distill-27b", false),
             ("http://localhost:4000", "gpt-9", true),
         ] {
             let provider = Provider::new("p", Protocol::Chat).with_base_url(url).unwrap();

@@ -111,6 +111,10 @@ impl Config {
                 ("budget.daily_usd", entry.daily_usd, &mut self.budget.daily),
             ] {
                 let Some(usd) = given else { continue };
+                // In a project, `null` lifts the default but not a limit that the user has chosen.
+                if usd.is_none() && source != Source::Host && limit.source != Source::Default {
+                    continue;
+                }
                 let is_higher = usd.unwrap_or(f64::INFINITY) > limit.usd.unwrap_or(f64::INFINITY);
                 if is_higher && !layer.trusted {
                     self.withheld.push(name.to_owned());

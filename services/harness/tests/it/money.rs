@@ -42,6 +42,16 @@ async fn a_day_has_fifty_dollars_unless_the_user_lifts_the_limit() {
 }
 
 #[tokio::test]
+async fn null_in_a_trusted_project_does_not_lift_the_users_own_limit() {
+    let model = spendthrift().await;
+    let project = priced(&model);
+    project.configure(|config| config["budget"] = json!({"daily_usd": 10}));
+    project.write(".planck/config.json", json!({"budget": {"daily_usd": null}}).to_string());
+    project.planck(&["trust"]).await.ok();
+    assert_has(&project.run(&["go"]).await.exited(1).stderr, "spent of $10");
+}
+
+#[tokio::test]
 async fn saving_the_settings_neither_lifts_the_default_nor_brings_it_back() {
     const GLOBAL: &str = "/api/defaults/global";
     let model = spendthrift().await;
