@@ -84,7 +84,7 @@ async fn what_compaction_removed_from_this_conversation_is_found() {
     let project = Project::new(&model);
     let server = project.serve().await;
     let mut chat = server.chat().await;
-    chat.ask(&format!("The staging host is called quillfeather. {}", "Filler. ".repeat(300))).await;
+    chat.ask(&format!("The staging host is called quillfeather. {}", "Filler. ".repeat(240))).await;
     for prompt in ["Thanks.", "/compact", "Go on."] {
         chat.ask(prompt).await;
     }

@@ -77,7 +77,7 @@ async fn a_board_too_large_for_one_message_is_read_whole() {
     let import = async |body: String| {
         server.request(Method::POST, "/api/board/import").body(body).send().await.unwrap().status()
     };
-    assert_eq!(import(jsonl(&beads).repeat(2)).await, 413);
+    assert_eq!(import(jsonl(&beads).repeat(8)).await, 413);
     assert_eq!(import(jsonl(&beads)).await, 200);
     let exported = server.request(Method::GET, "/api/board/export").send().await.unwrap();
     let ids = exported

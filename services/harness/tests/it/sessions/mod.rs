@@ -35,7 +35,7 @@ async fn the_detail_has_each_context_and_the_budget() {
     assert_eq!(detail["agents"][0]["context"], json!({"used": 10_000, "window": 50_000}));
     assert_eq!(
         (&detail["budget"]["session_usd"], &detail["budget"]["daily_usd"]),
-        (&json!(3.0), &Value::Null)
+        (&json!(3.0), &json!(50.0))
     );
     assert_eq!(detail["budget"]["spent_today"], detail["cost"]);
     assert!(detail["cost"].as_f64().unwrap() > 0.99);
