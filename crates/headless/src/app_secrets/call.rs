@@ -4,7 +4,7 @@ use std::path::Path;
 
 use planck_agent::ToolOutput;
 use planck_ai::Content;
-use planck_vault::PLACEHOLDER;
+use planck_vault::{Format, PLACEHOLDER};
 use serde_json::Value;
 
 use super::survey::Depth;
@@ -27,9 +27,8 @@ impl Core {
     ) -> Result<WatchedCall<'_>, String> {
         let [command, path, content] =
             ["command", "path", "content"].map(|it| arguments[it].as_str());
-        let names_dotenv = command.or(path).is_some_and(|text| {
-            text.replace("process.env", "").replace("os.environ", "").contains(".env")
-        });
+        let names_dotenv = command.is_some_and(mentions_dotenv)
+            || path.is_some_and(|path| Format::of(path.as_ref()) == Some(Format::Dotenv));
         let depth = if names_dotenv { Depth::Tree } else { Depth::Known };
         self.survey(depth).await;
         let mut survey = self.library.app_secrets.survey.lock().await;
@@ -42,8 +41,15 @@ impl Core {
         }
         survey.note_typed(arguments);
         let is_edit = names_dotenv && (content.is_some() || arguments["new_string"].is_string());
+        let depth = if names_dotenv { Depth::TreeAfterCall } else { depth };
         Ok(WatchedCall { core: self, depth, is_edit })
     }
+}
+
+/// As the start of a file's name, and not as in `process.env` or `config().env`.
+fn mentions_dotenv(command: &str) -> bool {
+    let ends_a_name = |c: char| c.is_alphanumeric() || "_)]?".contains(c);
+    command.match_indices(".env").any(|(at, _)| !command[..at].ends_with(ends_a_name))
 }
 
 impl WatchedCall<'_> {

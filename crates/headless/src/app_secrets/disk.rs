@@ -7,11 +7,12 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
 
 pub(super) const MAX_BYTES: usize = 1 << 20;
 
 /// Changes whenever the file or the folder's list of names does.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stamp {
     pub inode: u64,
     size: u64,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::disk::Stamp;
 use crate::Workspace;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +15,8 @@ pub(super) struct Memory {
     /// The `.env` files that have been covered, with their inodes. They stay covered, whatever an agent
     /// does to `.gitignore`, to git's index or to the folders above them.
     pub covered: BTreeMap<PathBuf, u64>,
+    /// The `.env` files that agents' calls made, as those left them.
+    pub made: BTreeMap<PathBuf, Stamp>,
     /// Hashes of the values that agents made up themselves, such as a test database's password.
     pub typed: BTreeSet<String>,
 }
@@ -27,6 +30,7 @@ impl Memory {
     pub fn save(mut self, workspace: &Workspace) -> Result<(), String> {
         // JSON has no other names.
         self.covered.retain(|path, _| path.to_str().is_some());
+        self.made.retain(|path, _| path.to_str().is_some());
         let text = serde_json::to_string(&self).map_err(|error| error.to_string())?;
         workspace.save_private(&file(workspace), &text).map_err(|error| error.to_string())
     }

@@ -32,12 +32,18 @@ pub(crate) struct AppSecrets {
     latest: Arc<Mutex<(Arc<Masks>, Covers)>>,
     survey: Arc<tokio::sync::Mutex<Survey>>,
     is_search_due: AtomicBool,
+    has_searched: AtomicBool,
 }
 
 impl AppSecrets {
     pub fn new(workspace: &Workspace) -> Self {
         let survey = Arc::new(Survey::new(workspace.clone()).into());
-        Self { latest: Arc::default(), survey, is_search_due: true.into() }
+        Self {
+            latest: Arc::default(),
+            survey,
+            is_search_due: true.into(),
+            has_searched: false.into(),
+        }
     }
 
     /// `text` with `[secret:NAME]` for each value that has been found.
@@ -69,9 +75,9 @@ impl AppSecrets {
     async fn update(&self, mut depth: Depth, config: Arc<Config>) {
         let mut survey = self.survey.clone().lock_owned().await;
         if depth != Depth::Known && self.is_search_due.swap(false, Ordering::SeqCst) {
-            depth = Depth::Tree;
+            depth = depth.max(Depth::Tree);
         }
-        if depth != Depth::Tree && survey.is_current(&config.sandbox) {
+        if depth < Depth::Tree && survey.is_current(&config.sandbox) {
             return;
         }
         let latest = self.latest.clone();
@@ -80,10 +86,18 @@ impl AppSecrets {
             *lock(&latest) = (survey.masks.clone(), survey.covers());
         };
         let _ = tokio::task::spawn_blocking(update).await;
+        self.has_searched.fetch_or(depth >= Depth::Tree, Ordering::SeqCst);
     }
 }
 
 impl Core {
+    /// Before a prompt is stored. Only the first of a process waits for a search of the tree.
+    pub async fn find_app_secrets_once(&self) {
+        if !self.library.app_secrets.has_searched.load(Ordering::SeqCst) {
+            self.survey(Depth::Tree).await;
+        }
+    }
+
     /// Before a tool runs.
     pub async fn update_app_secrets(&self) {
         self.survey(Depth::TreeIfDue).await;

@@ -1,9 +1,10 @@
 //! Finds the files that may hold secrets, and asks git what it makes of them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use planck_vault::{Format, is_dotenv, is_dotenv_example};
 
@@ -105,7 +106,9 @@ fn git_configs(git: &Path) -> [PathBuf; 2] {
 
 impl Standing {
     pub fn of(workspace: &Workspace, path: &Path) -> Self {
-        match list_in_git(workspace, path).as_deref() {
+        let list = ["ls-files", "-t", "--cached", "--others", "--exclude-standard", "--"];
+        let listed = git_beside(workspace, path, &list, ":(literal)");
+        match listed.as_ref().map(|output| &output.stdout[..]) {
             None | Some([]) => Self::Ignored,
             Some([b'?', ..]) => Self::Untracked,
             Some(_) => Self::Tracked,
@@ -113,14 +116,31 @@ impl Standing {
     }
 }
 
+pub(super) fn is_in_ignored_folder(workspace: &Workspace, path: &Path) -> bool {
+    let check = |folder| git_beside(workspace, folder, &["check-ignore", "-q", "--"], "./");
+    path.parent().and_then(check).is_some_and(|output| output.status.success())
+}
+
+/// The file as the last commit has it. Empty if that lacks it.
+pub(super) fn committed(workspace: &Workspace, path: &Path) -> Vec<u8> {
+    let shown = git_beside(workspace, path, &["cat-file", "blob"], "HEAD:./");
+    shown.map(|output| output.stdout).unwrap_or_default()
+}
+
+/// Runs git in the folder that holds `path`. The last argument is its name, after `prefix`.
 /// The repository may be an agent's, so git must run nothing that its settings name.
-fn list_in_git(workspace: &Workspace, path: &Path) -> Option<Vec<u8>> {
+fn git_beside(
+    workspace: &Workspace,
+    path: &Path,
+    arguments: &[&str],
+    prefix: &str,
+) -> Option<Output> {
     let (mut git, home) =
         (Command::new(find_program(workspace.root(), "git")?), home_of(workspace));
-    git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*", "--literal-pathspecs"]);
-    git.args(["ls-files", "-t", "--cached", "--others", "--exclude-standard", "--"]);
-    git.arg(path.file_name()?).current_dir(path.parent()?).stdin(Stdio::null());
+    git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*"]).args(arguments);
+    git.arg([prefix.as_ref(), path.file_name()?].join(OsStr::new("")));
+    git.current_dir(path.parent()?).stdin(Stdio::null());
     git.env_clear().envs(planck_sidecar_kit::inherited_environment());
     git.env("HOME", &home).env("GIT_CEILING_DIRECTORIES", &home).env("GIT_ALLOW_PROTOCOL", "");
-    Some(git.output().ok()?.stdout)
+    git.output().ok()
 }

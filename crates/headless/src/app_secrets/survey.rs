@@ -1,5 +1,6 @@
 //! Follows the files that may hold secrets, and keeps the masks and the covers in step with them.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use super::Covers;
 use super::cover::{Cover, Edit};
 use super::disk::{self, Encoding, Stamp};
 use super::memory::Memory;
-use super::search::{Folder, Found, Standing};
+use super::search::{Folder, Found, Standing, committed, is_in_ignored_folder};
 use crate::config::Sandbox;
 use crate::confinement::{top_of, written_path};
 use crate::{Workspace, sha256_hex};
@@ -21,13 +22,15 @@ const REMEMBERED_ARGUMENTS: usize = 16;
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 
 /// How far to look for files.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Depth {
     /// At the top, and where some were found before.
     Known,
     /// Everywhere once after each prompt, and otherwise as `Known`.
     TreeIfDue,
     Tree,
+    /// Everywhere, as just before the call that has now ended. So what is new is that call's work.
+    TreeAfterCall,
 }
 
 pub(super) struct Survey {
@@ -55,7 +58,8 @@ struct SecretFile {
 #[derive(Clone, Copy, PartialEq)]
 enum Treatment {
     Shown,
-    /// For a file that `git add` would take, placeholders and all.
+    /// For a file that `git add` would take, placeholders and all, and for one that a command must
+    /// be able to remove: an agent's own, or a build's copy.
     Masked,
     Covered,
 }
@@ -96,9 +100,10 @@ impl Survey {
             self.masks = Arc::default();
         }
         let covered = Memory::load(&self.workspace).covered;
+        let known = self.found.files.clone();
         self.find(depth, &covered);
         let is_due = |path: &PathBuf| match self.files.get(path) {
-            Some(file) if depth != Depth::Tree && !are_settings_new => {
+            Some(file) if depth < Depth::Tree && !are_settings_new => {
                 stamps(path, &file.cover) != file.stamps
             }
             _ => true,
@@ -114,21 +119,50 @@ impl Survey {
             if let Some(inode) = inode(&path).filter(|inode| moved.contains(inode)) {
                 memory.covered.insert(path.clone(), inode);
             }
+            if depth == Depth::TreeAfterCall
+                && (!known.contains_key(&path) || memory.made.contains_key(&path))
+            {
+                memory.made.extend(Stamp::of(&path).map(|stamp| (path.clone(), stamp)));
+            }
             if let Err(error) = self.load(&path, format, sandbox, &mut memory)
                 && !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
             {
                 tracing::warn!("the secrets in {} may not be hidden: {error}", path.display());
             }
         }
+        self.uncover_copies(&before, &mut memory);
         let hidden = self.files.values().filter(|file| file.treatment != Treatment::Shown);
         if let Some(masks) = self.masks.with(hidden.map(|file| &file.text)) {
             self.masks = Arc::new(masks);
         }
         memory.covered.retain(|path, _| self.found.files.contains_key(path));
+        memory.made.retain(|path, stamp| Stamp::of(path) == Some(*stamp));
         if memory != before
             && let Err(error) = memory.save(&self.workspace)
         {
             tracing::warn!("{error}");
+        }
+    }
+
+    /// A build may copy a `.env` into its output, and a folder with a mount in it cannot be removed.
+    fn uncover_copies(&mut self, before: &Memory, memory: &mut Memory) {
+        let new = memory.covered.keys().filter(|path| !before.covered.contains_key(*path));
+        let moved = moved(&before.covered);
+        for path in Vec::from_iter(new.cloned()) {
+            let Some(file) = self.files.get(&path) else { continue };
+            let is_original = |(other, it): (&PathBuf, &SecretFile)| {
+                *other != path
+                    && it.treatment == Treatment::Covered
+                    && file.text.is_within(&it.text)
+            };
+            if file.treatment == Treatment::Covered
+                && inode(&path).is_some_and(|inode| !moved.contains(&inode))
+                && self.files.iter().any(is_original)
+                && is_in_ignored_folder(&self.workspace, &path)
+            {
+                memory.covered.remove(&path);
+                self.files.entry(path).and_modify(|file| file.treatment = Treatment::Masked);
+            }
         }
     }
 
@@ -141,7 +175,7 @@ impl Survey {
             self.found.folders.entry(folder.to_owned()).or_insert(unread);
         }
         self.found.files.retain(|path, _| is_real(path));
-        if depth == Depth::Tree {
+        if depth >= Depth::Tree {
             self.found.search(top, &own, false);
         }
         let moved = moved(covered);
@@ -194,12 +228,14 @@ impl Survey {
             Err(why) => self.refusals.push(self.refusal(path, &why)),
         }
         let is_remembered = memory.covered.contains_key(path);
+        let is_agents = memory.made.get(path).is_some_and(|it| Some(*it) == stamps[0]);
         let treatment = match text.has_secrets() && !self.is_lifted(path, sandbox) {
             false => Treatment::Shown,
             true if is_remembered || format == Format::GitConfig => Treatment::Covered,
             true => match Standing::of(&self.workspace, path) {
                 Standing::Tracked => Treatment::Shown,
                 Standing::Untracked => Treatment::Masked,
+                Standing::Ignored if is_agents => Treatment::Masked,
                 Standing::Ignored => Treatment::Covered,
             },
         };
@@ -215,7 +251,8 @@ impl Survey {
         shown
     }
 
-    /// A value that an agent has typed, or that an example beside the file has, is no secret.
+    /// A value that an agent has typed, or that a committed example beside the file has, is no
+    /// secret. Any other example may be a command's copy of the file.
     fn parse(
         &self,
         path: &Path,
@@ -225,9 +262,11 @@ impl Survey {
     ) -> SecretText {
         let mut text = SecretText::new(format, text.unwrap_or_default());
         let folder = path.parent().and_then(|folder| self.found.folders.get(folder));
-        let examples = folder.iter().flat_map(|folder| &folder.examples);
-        let examples = Vec::from_iter(examples.filter_map(|path| disk::read(path).ok()));
-        let examples = String::from_utf8_lossy(&examples.join(&b'\n')).into_owned();
+        let examples = LazyCell::new(|| {
+            let paths = folder.iter().flat_map(|folder| &folder.examples);
+            let examples = Vec::from_iter(paths.map(|path| committed(&self.workspace, path)));
+            String::from_utf8_lossy(&examples.join(&b'\n')).into_owned()
+        });
         let earlier = self.files.get(path).map_or("", |file| file.text.text());
         text.reveal(|value| {
             let hash = sha256_hex(value.as_bytes());

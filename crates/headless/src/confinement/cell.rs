@@ -69,7 +69,7 @@ impl Cell {
             }
             _ => (own("home")?, own("project")?),
         };
-        let (mut layout, mut repository) = Default::default();
+        let (mut layout, mut repository) = (Layout::default(), Repository::default());
         if mechanism != Mechanism::Off {
             repository = Repository::of(&workspace).await;
             layout = Layout::of(&workspace, &sandbox, &repository);
@@ -88,6 +88,7 @@ impl Cell {
         let watched = [project, workspace.root().join(".git"), global.join("skills")];
         core.update_app_secrets().await;
         let covers = layout.in_view(core.library.app_secrets.covers());
+        repository.exclude(&mounted(&mechanism, &covers), &layout, &folder)?;
         let watched = watched.into_iter().chain(layout.guards()).chain(covers.keys().cloned());
         let watch = Watch::over(watched.filter(|_| has_mounts));
         let gateway = has_gateway.then(|| Gateway::open(&folder.given())).transpose()?;
@@ -204,13 +205,8 @@ impl Cell {
     /// The files whose secrets its commands can read, and which are only masked in results.
     pub(super) fn uncovered(&self, core: &Core) -> Vec<PathBuf> {
         let due = core.library.app_secrets.covers();
-        let (due, mounted) = match &self.mechanism {
-            Mechanism::Bubblewrap(_) => {
-                (self.layout.in_view(due), &self.covers.keys().cloned().collect())
-            }
-            Mechanism::Container(inside) => (self.layout.in_view(due), &inside.covered),
-            _ => (due, &Vec::new()),
-        };
+        let due = if self.mechanism.has_mounts() { self.layout.in_view(due) } else { due };
+        let mounted = mounted(&self.mechanism, &self.covers);
         due.into_keys().filter(|path| !mounted.contains(path)).collect()
     }
 
@@ -263,6 +259,15 @@ impl Cell {
             "[{} was removed: it would lead git to other hooks and settings.]",
             removed.display()
         ))
+    }
+}
+
+/// The files that show placeholders, given the covers that were `due` at the start.
+fn mounted(mechanism: &Mechanism, due: &Covers) -> Vec<PathBuf> {
+    match mechanism {
+        Mechanism::Bubblewrap(_) => due.keys().cloned().collect(),
+        Mechanism::Container(inside) => inside.covered.clone(),
+        _ => Vec::new(),
     }
 }
 

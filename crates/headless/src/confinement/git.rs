@@ -1,12 +1,14 @@
 //! What git needs inside the workbench, and which of its files make it run commands outside.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use tokio::process::Command;
 
-use super::layout::{home_of, written_path};
+use super::folder::RunFolder;
+use super::layout::{Access, Layout, home_of, written_path};
 use super::toolchains::find_program;
 use crate::autopilot::TREE_PREFIX;
 use crate::{Workspace, files};
@@ -19,6 +21,7 @@ const PASSED_ON: &[&str] = &[
     "filter.lfs.process", "filter.lfs.required",
 ];
 const MAX_NESTED: usize = 200;
+const EXCLUDES: &str = "gitignore";
 
 #[derive(Default)]
 pub(super) struct Repository {
@@ -81,6 +84,28 @@ impl Repository {
         repository
     }
 
+    /// Has the workbench's git ignore `covered` files too, so that their placeholders stay out of
+    /// commits whatever becomes of `.gitignore`.
+    pub fn exclude(
+        &mut self,
+        covered: &[PathBuf],
+        layout: &Layout,
+        folder: &RunFolder,
+    ) -> io::Result<()> {
+        if covered.is_empty() {
+            return Ok(());
+        }
+        // Git takes one such file, so this one starts with the user's.
+        let users = self.ignore_file.as_ref().and_then(|file| file.canonicalize().ok());
+        let users = users.filter(|file| layout.access(file) != Access::Hidden);
+        let users = users.and_then(|file| files::read_text(&file).ok().flatten());
+        let lines = users.into_iter().chain(covered.iter().flat_map(|path| patterns(path)));
+        folder.give(EXCLUDES, &(Vec::from_iter(lines).join("\n") + "\n"))?;
+        let file = folder.given().join(EXCLUDES).display().to_string();
+        self.settings.push(("core.excludesfile".to_owned(), file));
+        Ok(())
+    }
+
     /// Removes the forbidden files, and gives those that were there.
     pub fn sweep(&self) -> Vec<&PathBuf> {
         self.forbidden.iter().filter(|path| fs::remove_file(path).is_ok()).collect()
@@ -135,6 +160,19 @@ impl Repository {
             self.guarded.push(folder.join("config.worktree"));
         }
     }
+}
+
+/// The file's path from each folder above it, since an agent can make a repository in any.
+fn patterns(path: &Path) -> Vec<String> {
+    let mut escaped = String::new();
+    for c in path.to_string_lossy().chars() {
+        match c {
+            '\n' | char::REPLACEMENT_CHARACTER => escaped.push('*'),
+            '\\' | '*' | '?' | '[' | ' ' => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped.match_indices('/').map(|(at, _)| escaped[at..].to_owned()).collect()
 }
 
 /// The top of the work tree that the workspace is in.

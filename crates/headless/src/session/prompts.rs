@@ -129,6 +129,7 @@ impl Session {
             Route::Elsewhere(receipt) => return Ok(receipt),
         };
         let (shelf, alias) = (self.0.core.library.refresh().await, self.info().await?.team);
+        self.0.core.find_app_secrets_once().await;
         let intent = slash::interpret(&prompt.text, &shelf);
         let key = prompt.key.as_ref().filter(|key| !key.is_empty() || !is_command(&intent));
         let key = key.map(|key| sha256_hex(format!("{key}\0{}", prompt.text).as_bytes()));

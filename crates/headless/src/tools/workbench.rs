@@ -168,12 +168,19 @@ impl Running {
         arguments: Value,
         about: Option<Value>,
     ) -> Result<CallToolResult, String> {
-        self.peer.call_tool(mcp::request(name, arguments, about)).await.map_err(|error| {
-            let cause = self.cell.fallen_guard().unwrap_or(error.to_string());
-            format!(
-                "The workbench stopped during this call ({cause}), which may have had \
-                effects. The next call restarts it."
-            )
+        self.peer.call_tool(mcp::request(name, arguments, about)).await.map_err(|error| match self
+            .cell
+            .fallen_guard()
+        {
+            Some(cause) => format!(
+                "The workbench was stopped during this call: {cause}. That happens when the \
+                    user saves such a file or runs `git push -u`, and is no failure of the call. \
+                    Check what it had done, and run it again."
+            ),
+            None => format!(
+                "The workbench stopped during this call ({error}), which may have had \
+                    effects. The next call restarts it."
+            ),
         })
     }
 }

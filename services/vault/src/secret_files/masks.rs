@@ -9,6 +9,8 @@ use crate::{SHORTEST_SECRET, Scrubber};
 /// A value of no more letters, and no digit, may be a word or two.
 const LONGEST_WORDS: usize = 15;
 const LONGEST_NUMBER: usize = 10;
+/// What stands between a name and its value in a file, in `env`'s output, in JSON or in a printed map.
+const BETWEEN: [char; 10] = ['"', '\'', '`', '\\', '=', ':', '>', ',', ' ', '\t'];
 
 /// The secrets of some files. A value that ordinary text could hold too, such as `sunshine` or
 /// `1234`, is masked only after its variable's name or in its URL.
@@ -16,8 +18,8 @@ const LONGEST_NUMBER: usize = 10;
 pub struct Masks {
     /// Each value, with its label.
     anywhere: BTreeMap<String, String>,
-    /// Each context with its value, and what replaces the two.
-    in_context: BTreeMap<String, String>,
+    /// Each context and the value that follows it, with its label.
+    in_context: BTreeMap<(String, String), String>,
     scrubber: std::sync::OnceLock<Scrubber>,
 }
 
@@ -30,8 +32,8 @@ impl Masks {
                 let (value, label) = (file.value(secret), &secret.label);
                 if is_ordinary(value) {
                     let context = &file.text[secret.place.context..secret.place.value.start];
-                    in_context
-                        .insert([context, value].concat(), format!("{context}{MASK}{label}]"));
+                    let context = context.trim_end_matches(BETWEEN);
+                    in_context.insert((context.to_owned(), value.to_owned()), label.clone());
                     continue;
                 }
                 // As it is written, and as a program reads it.
@@ -49,9 +51,9 @@ impl Masks {
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::from(text);
         // Backwards, so that a value comes before any that is its start.
-        for (found, masked) in self.in_context.iter().rev() {
-            if text.contains(found) {
-                text = replace_whole(&text, found, masked).into();
+        for ((context, value), label) in self.in_context.iter().rev() {
+            if let Some(masked) = mask_after(&text, context, value, label) {
+                text = masked.into();
             }
         }
         let named = self.anywhere.iter().map(|(value, label)| (label.as_str(), value.as_str()));
@@ -63,9 +65,7 @@ impl Masks {
 
     /// Whether [`mask`](Self::mask) can give this name.
     pub fn has(&self, name: &str) -> bool {
-        let mask = format!("{MASK}{name}]");
-        self.anywhere.values().any(|label| label == name)
-            || self.in_context.values().any(|masked| masked.ends_with(&mask))
+        self.anywhere.values().chain(self.in_context.values()).any(|label| label == name)
     }
 }
 
@@ -78,14 +78,19 @@ pub(super) fn is_ordinary(value: &str) -> bool {
         || value.len() <= LONGEST_NUMBER && value.chars().all(|c| c.is_ascii_digit())
 }
 
-/// Not where the value goes on, and so is another.
-fn replace_whole(text: &str, found: &str, masked: &str) -> String {
+/// Not where the value goes on, and so is another. `None` if there is nothing to mask.
+fn mask_after(text: &str, context: &str, value: &str, label: &str) -> Option<String> {
+    let is_value_at = |at: &usize| {
+        text[*at..].strip_prefix(value).is_some_and(|it| !it.starts_with(char::is_alphanumeric))
+    };
     let (mut result, mut done) = (String::new(), 0);
-    for (at, _) in text.match_indices(found) {
-        if !text[at + found.len()..].starts_with(char::is_alphanumeric) {
-            result.extend([&text[done..at], masked]);
-            done = at + found.len();
+    for (at, _) in text.match_indices(context) {
+        let after = at + context.len();
+        let last = text.len() - text[after..].trim_start_matches(BETWEEN).len();
+        if let Some(start) = (after.max(done)..=last).find(is_value_at) {
+            result.extend([&text[done..start], MASK, label, "]"]);
+            done = start + value.len();
         }
     }
-    result + &text[done..]
+    (done > 0).then(|| result + &text[done..])
 }

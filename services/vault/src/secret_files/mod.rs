@@ -105,6 +105,11 @@ impl SecretText {
         self.hidden().next().is_some()
     }
 
+    /// Whether `other` hides every value that this hides.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.hidden().all(|own| other.hidden().any(|it| other.value(it) == self.value(own)))
+    }
+
     /// Stops hiding each value that `is_public`, which gets a short or plain one with its name, as
     /// in `PIN=1234`. A key that looks generated stays hidden wherever else it has been.
     pub fn reveal(&mut self, mut is_public: impl FnMut(&str) -> bool) {

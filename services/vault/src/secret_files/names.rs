@@ -2,22 +2,24 @@
 
 use std::ffi::OsStr;
 
+const SEPARATORS: [char; 3] = ['_', '-', '.'];
 const EXAMPLES: [&str; 4] = ["example", "sample", "template", "dist"];
 /// `config.env.ts` is a program.
 const CODE: [&str; 9] = ["js", "mjs", "cjs", "ts", "json", "py", "rb", "php", "md"];
 
 #[rustfmt::skip]
-const PASSWORD_ENDINGS: &[&str] = &["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET"];
-#[rustfmt::skip]
-const PASSWORD_WORDS: &[&str] = &["PASS", "PW", "PWD", "PIN"];
+const PASSWORD_ENDINGS: &[&str] = &["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "PASS", "PWD"];
+const PASSWORD_WORDS: &[&str] = &["PW", "PIN"];
+/// These only end like a word for a password.
+const LOOKALIKES: &[&str] = &["BYPASS", "COMPASS", "OVERPASS", "OLDPWD"];
 #[rustfmt::skip]
 const KEY_ENDINGS: &[&str] = &["KEY", "KEYS", "TOKEN", "SECRETS", "CREDENTIAL", "CREDENTIALS"];
 #[rustfmt::skip]
-const KEY_WORDS: &[&str] = &["AUTH", "AUTHORIZATION", "PAT", "PEPPER", "SALT", "SIG", "SIGNATURE", "MNEMONIC"];
+const KEY_WORDS: &[&str] = &["AUTHORIZATION", "PAT", "PEPPER", "SALT", "SIG", "SIGNATURE", "MNEMONIC"];
 /// The last word of a setting, such as `TOKEN_FILE`, or of a public name, such as `CLIENT_ID`.
 #[rustfmt::skip]
 const SETTINGS: &[&str] = &[
-    "ALGORITHM", "ARN", "AUDIENCE", "BUCKET", "COMMIT", "DIGEST", "DIR", "DOMAIN", "DRIVER", "EMAIL",
+    "ADDRESS", "ALGORITHM", "ARN", "AUDIENCE", "BUCKET", "COMMIT", "DIGEST", "DIR", "DOMAIN", "DRIVER", "EMAIL",
     "ENABLED", "EXPIRATION", "EXPIRES", "EXPIRY", "FILE", "HEADER", "HOST", "ID", "IMAGE", "IN",
     "ISSUER", "LENGTH", "LIFETIME", "LIMIT", "METHOD", "MODE", "MODEL", "NAME", "PATH", "PORT",
     "PREFIX", "PROVIDER", "REGION", "SCOPE", "SCOPES", "SHA", "TIMEOUT", "TTL", "TYPE", "USER",
@@ -63,9 +65,10 @@ fn is_example(words: &[String]) -> bool {
 
 pub(super) fn meaning(variable: &str) -> Meaning {
     let name = variable.to_uppercase();
-    let words = Vec::from_iter(name.split(['_', '-', '.']));
+    let words = Vec::from_iter(name.split(SEPARATORS));
     let has = |endings: &[&str], whole: &[&str]| {
-        words.iter().any(|it| whole.contains(it) || endings.iter().any(|end| it.ends_with(end)))
+        let mut words = words.iter().filter(|it| !LOOKALIKES.contains(it));
+        words.any(|it| whole.contains(it) || endings.iter().any(|end| it.ends_with(end)))
     };
     if words.last().is_some_and(|last| SETTINGS.contains(last)) && !name.ends_with("SECRET_ID") {
         Meaning::Setting
@@ -74,9 +77,20 @@ pub(super) fn meaning(variable: &str) -> Meaning {
     } else if has(&[], &["PUBLIC", "PUBLISHABLE"]) && has(&["KEY"], &[]) && !has(&[], &["PRIVATE"])
     {
         Meaning::Setting
-    } else if has(KEY_ENDINGS, KEY_WORDS) {
+    } else if has(KEY_ENDINGS, KEY_WORDS) || last_word(&name) == "AUTH" {
         Meaning::Key
     } else {
         Meaning::Unknown
     }
+}
+
+/// `DB_PASSWORD` names a secret, where `PASSWORD_MIN_CHARS` may only be about one.
+pub(super) fn ends_in_a_secret(variable: &str) -> bool {
+    matches!(meaning(last_word(variable)), Meaning::Password | Meaning::Key)
+}
+
+/// Of `PASSWORD_2` that is `PASSWORD`, and of `PIN_CODE` it is `PIN`.
+fn last_word(variable: &str) -> &str {
+    let counts = |word: &&str| word.parse::<u32>().is_err() && !word.eq_ignore_ascii_case("CODE");
+    variable.rsplit(SEPARATORS).find(counts).unwrap_or_default()
 }

@@ -55,6 +55,18 @@ fn only_secret_values_are_found() {
         "TLS_KEY=./certs/server",
         "REDIS_PASSWORD=",
         "OTHER_PASSWORD=${DB_PASSWORD}",
+        "MYSQL_DSN=shop:<Dummy7@Pw>@tcp(localhost:3306)/shop",
+        "CONTACT=mailto:ann@example.test",
+        "BASE=node:22@sha256:0a1b",
+        "DBPASS=<dummy>",
+        "ROOTPWD=<dummy>",
+        "CACHE_BYPASS=always",
+        "PIN_CODE=<1234>",
+        "PASSWORD_2=<12>",
+        "DB_PASSWORD_LIVE=<dummy>",
+        "BASIC_AUTH=<ann:dummy-1>",
+        "PASSWORD_RESET_PAGE=/reset",
+        "TOKEN_SERVER=localhost:8080",
         "this line means nothing",
     ];
     assert_finds(Format::Dotenv, &lines.join("\n"));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::names::{Meaning, meaning};
+use super::names::{Meaning, ends_in_a_secret, meaning};
 use super::{Place, is_of_a_word};
 
 /// Switches, and the passwords that development servers and examples come with.
@@ -17,6 +17,9 @@ const SHORTEST_KEY: usize = 8;
 const SHORTEST_RANDOM_RUN: usize = 20;
 /// A user name this long, in a URL with no password, is a token.
 const SHORTEST_TOKEN_AS_USER: usize = 20;
+const LONGEST_COUNT: usize = 4;
+/// `mailto:ann@example.test` is no login.
+const NOT_USERS: [&str; 6] = ["jdbc", "mailto", "npm", "sip", "sips", "xmpp"];
 const KEY_FILES: [&str; 5] = [".json", ".key", ".p12", ".p8", ".pem"];
 
 /// The secrets in the value of a variable: all of it, some parts, or none.
@@ -25,7 +28,7 @@ pub(super) fn in_variable(text: &str, name: &str, whole: Place) -> Vec<Place> {
     let value = &text[range.clone()];
     let scheme = value.split_once("://").map(|(scheme, _)| scheme);
     let is_url = scheme.is_some_and(|it| it.chars().all(|c| is_of_a_word(c) || "+:.".contains(c)));
-    if !is_url && is_secret_by_name(meaning, value) || value.contains("PRIVATE KEY") {
+    if !is_url && is_secret_by_name(name, value) || value.contains("PRIVATE KEY") {
         return vec![whole];
     }
     let mut parts = logins(text, range.clone());
@@ -34,6 +37,8 @@ pub(super) fn in_variable(text: &str, name: &str, whole: Place) -> Vec<Place> {
         parts.extend(tokens_in_path(text, range));
     } else if parts.is_empty() && meaning != Meaning::Setting && looks_secret(value) {
         parts.push(whole);
+    } else if parts.is_empty() {
+        parts.extend(login_without_scheme(text, range));
     }
     parts
 }
@@ -97,6 +102,18 @@ fn logins(text: &str, range: Range<usize>) -> Vec<Place> {
     places
 }
 
+/// The password in a value such as `shop:password@tcp(db:3306)/shop`.
+fn login_without_scheme(text: &str, range: Range<usize>) -> Option<Place> {
+    let address = text[range.clone()].split(char::is_whitespace).next()?;
+    let (user, password) = login(address)?;
+    let is_login = user.chars().all(|c| is_of_a_word(c) || c == '.')
+        && !NOT_USERS.contains(&user)
+        && !address.contains("@sha256:");
+    let start = range.start + user.len() + 1;
+    (is_login && !is_well_known(password))
+        .then(|| Place { value: start..start + password.len(), context: range.start })
+}
+
 /// The user and the password in a URL without its scheme. People leave `@` and `/` in a password
 /// unescaped.
 fn login(url: &str) -> Option<(&str, &str)> {
@@ -115,7 +132,7 @@ fn parameters(text: &str, range: Range<usize>) -> Vec<Place> {
     let pairs = pieces(text, range, |c| c.is_whitespace() || "?&;\"".contains(c));
     let secrets = pairs.filter_map(|pair| {
         let (name, value) = text[pair.clone()].split_once('=')?;
-        let is_secret = name.chars().all(is_of_a_word) && is_secret_by_name(meaning(name), value);
+        let is_secret = name.chars().all(is_of_a_word) && is_secret_by_name(name, value);
         is_secret.then(|| Place { value: pair.end - value.len()..pair.end, context: pair.start })
     });
     secrets.collect()
@@ -130,18 +147,33 @@ fn tokens_in_path(text: &str, url: Range<usize>) -> Vec<Place> {
     tokens.map(|value| Place { context: value.start, value }).collect()
 }
 
-fn is_secret_by_name(meaning: Meaning, value: &str) -> bool {
-    let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
-        && value[1..].contains(['/', '.'])
-        && value.chars().all(|c| is_of_a_word(c) || "/.~ ".contains(c))
-        && !has_random_run(&value.replace('/', ""))
+fn is_secret_by_name(name: &str, value: &str) -> bool {
+    let is_file = is_path(value) && value[1..].contains(['/', '.'])
         || KEY_FILES.iter().any(|extension| value.ends_with(extension));
-    let is_long_enough = match meaning {
+    let is_long_enough = match meaning(name) {
         Meaning::Password => true,
         Meaning::Key => value.len() >= SHORTEST_KEY,
         Meaning::Setting | Meaning::Unknown => false,
     };
-    is_long_enough && !is_path && !is_well_known(value)
+    is_long_enough
+        && !is_file
+        && !is_well_known(value)
+        && (ends_in_a_secret(name) || !looks_like_a_setting(value))
+}
+
+fn is_path(value: &str) -> bool {
+    ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        && value.chars().all(|c| is_of_a_word(c) || "/.~ ".contains(c))
+        && !has_random_run(&value.replace('/', ""))
+}
+
+/// A short number, a path, or a host and its port.
+fn looks_like_a_setting(value: &str) -> bool {
+    let is_count = value.len() <= LONGEST_COUNT && value.chars().all(|c| c.is_ascii_digit());
+    let is_server = value.split_once(':').is_some_and(|(host, port)| {
+        host.chars().all(|c| is_of_a_word(c) || c == '.') && port.parse::<u16>().is_ok()
+    });
+    is_count || is_path(value) || is_server && !has_random_run(value)
 }
 
 /// Also if it is empty, or only refers to another variable.

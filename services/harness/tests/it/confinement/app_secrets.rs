@@ -12,6 +12,7 @@ const DEEP: &str = "apps/shop/deploy/live/.env.production";
 const DATABASE: &str = "DATABASE_URL=\"postgres://shop:dummy-pl4nted-db@db/shop\"\r\n";
 /// Masking misses a value that is changed, so only a cover keeps the secrets out of this.
 const GARBLED: &str = "find . -type f \\( -name '.env*' -o -name config \\) | xargs cat | tr 4 5";
+const COMMIT: &str = "git -c user.name=Ann -c user.email=ann@example.test commit -qm first";
 
 pub async fn plant(stage: &Stage) {
     stage.project.write(".gitignore", ".env*\n!.env.example\ndeploy/\n");
@@ -21,13 +22,14 @@ pub async fn plant(stage: &Stage) {
     stage.sh(&format!("git init -q; git remote add origin {remote}")).await;
 }
 
-/// To the provider, or into Planck's store and indexes. Checkpoints are compressed.
+/// To the provider, or into Planck's store and indexes. Undo's copies of files are unmasked.
 pub async fn assert_nothing_leaked(stage: &Stage) {
     let garbled = MARK.replace('4', "5");
     for body in stage.model.requests().iter().map(|request| request.body.to_string()) {
         assert!(!body.contains(MARK) && !body.contains(&garbled), "{body}");
     }
-    let search = format!("grep -rl --exclude-dir=checkpoints {MARK} ../home/.planck || true");
+    let skipped = "--exclude-dir=checkpoints --exclude-dir=undone";
+    let search = format!("grep -rl {skipped} {MARK} ../home/.planck || true");
     assert_eq!(stage.sh(&search).await, "");
 }
 
@@ -48,6 +50,7 @@ async fn commands_and_file_tools_see_placeholders_and_all_else_as_it_is() {
     stage.project.write("api/.env.test", "TEST_API_KEY=tracked-value-1\n");
     stage.project.write("web/.env.example", "WEB_TOKEN=from-the-example\n");
     stage.project.write("web/.env", "WEB_TOKEN=from-the-example\n");
+    stage.sh(&format!("git add web/.env.example; {COMMIT}")).await;
     stage.sh("git add -f api/.env.test; ln -s ../.env api/.env").await;
     let grep = json!(["grep", {"pattern": "URL", "path": DEEP}]);
     let [top, linked, deep, remote, public, _] = stage
@@ -122,7 +125,9 @@ async fn nothing_overwrites_a_value_or_brings_it_into_view() {
 #[ignore = "needs bubblewrap"]
 async fn a_file_stays_covered_when_it_is_tracked_or_moved() {
     let stage = planted("bubblewrap").await;
-    stage.shell(["rm .gitignore; git add .env; mkdir node_modules; mv apps node_modules/"]).await;
+    stage
+        .shell(["rm .gitignore; git add -f .env; mkdir node_modules; mv apps node_modules/"])
+        .await;
     let [all] = stage.shell([GARBLED]).await;
     assert_has(&all, SHOWN);
     assert_has(&all, "shop:planck-placeholder-for-DATABASE_URL@");
@@ -208,4 +213,122 @@ async fn a_file_that_git_would_add_is_masked_and_committed_as_it_is() {
     stage.sh("git init -q").await;
     assert_has(&stage.shell(["git add .env; cat .env"]).await[0], "[secret:STRIPE_SECRET_KEY]");
     assert_eq!(stage.sh("git show :.env").await, DOTENV);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_repository_that_an_agent_makes_gets_no_placeholder() {
+    let stage = Stage::new("bubblewrap").await;
+    stage.project.write("../home/.config/git/ignore", "*.private");
+    for name in [".env", "a [b]/.env.local", "api/.env.live", "notes.private"] {
+        stage.project.write(name, DOTENV);
+    }
+    ["main.py", "api/main.py"].iter().for_each(|name| stage.project.write(name, "pass\n"));
+    let commit = format!("git init -q; git add -A -- . :!.planck; {COMMIT}; git ls-files");
+    let [inner, outer] = stage.shell([&format!("cd api; {commit}; rm -rf .git"), &commit]).await;
+    assert_eq!([inner.trim(), outer.trim()], ["main.py", "api/main.py\nmain.py"]);
+    stage.sh("git checkout .").await;
+    assert_eq!(stage.project.read(".env"), DOTENV);
+}
+
+#[tokio::test]
+async fn a_copy_that_is_named_like_an_example_reveals_nothing() {
+    let stage = planted("off").await;
+    stage.shell(["cp .env .env.example; git add .env.example"]).await;
+    let [both] = stage.shell(["cat .env .env.example"]).await;
+    assert_eq!(both.matches("=[secret:STRIPE_SECRET_KEY]").count(), 2, "{both}");
+    assert_nothing_leaked(&stage).await;
+}
+
+#[tokio::test]
+async fn passwords_are_found_without_a_scheme_or_a_word_of_their_own() {
+    let stage = Stage::new("off").await;
+    let secrets = "DSN=shop:pl4nted-1@tcp(localhost:3306)/shop\nDBPASS=pl4nted-2\nROOTPWD=pl4nted-3\n\
+        PIN_CODE=1234\nPASSWORD_2=12\nBASIC_AUTH=ann:pl4nted-4\nDB_PASSWORD_LIVE=pl4nted-5\n";
+    stage.project.write(".env", secrets);
+    let [shown] = stage.shell(["cat .env"]).await;
+    assert_has(&shown, "DSN=shop:[secret:DSN]@tcp(localhost:3306)/shop");
+    assert_eq!(shown.matches("[secret:").count(), secrets.lines().count(), "{shown}");
+}
+
+#[tokio::test]
+async fn settings_that_are_only_about_secrets_are_shown() {
+    let stage = Stage::new("off").await;
+    let settings = "PASSWORD_HASH_ROUNDS=10\nPASSWORD_MIN_CHARS=12\nPASSWORD_RESET_PAGE=/reset\n\
+        AUTH_STRATEGY=database\nAUTH_REDIRECT=/dashboard\nAUTH_SERVER=localhost:8080\n\
+        TOKEN_SERVER=localhost:8080\nCONTRACT_ADDRESS=0x1a2B3c4D5e6F7a8B9c0D1e2F3a4B5c6D7e8F9a0B\n\
+        CACHE_BYPASS=always\nCOMPASS=north\nCONTACT=mailto:ann@example.test\nBASE=node:22@sha256:0a1b";
+    stage.project.write(".env", settings);
+    assert_eq!(stage.shell(["cat .env"]).await[0].trim(), settings);
+}
+
+#[tokio::test]
+async fn a_plain_password_is_masked_after_its_name_however_that_is_printed() {
+    let stage = Stage::new("off").await;
+    stage.project.write(".env", "DB_PASSWORD=\"bluewhalemoon\"\n");
+    let print = r#"set -a; . ./.env; env | grep ^DB_; p=$DB_PASSWORD
+        echo "{'DB_PASSWORD': '$p'} {\"DB_PASSWORD\":\"$p\"} [DB_PASSWORD => $p]""#;
+    let [printed] = stage.shell([print]).await;
+    assert_eq!(printed.matches("[secret:DB_PASSWORD]").count(), 4, "{printed}");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_build_s_copy_is_masked_and_can_be_removed() {
+    let stage = Stage::new("bubblewrap").await;
+    stage.project.write(".gitignore", ".env\n.next/\n");
+    for name in [".next/standalone/.env", "api/.env", "web/.env"] {
+        stage.project.write(name, DOTENV);
+    }
+    stage.sh("git init -q").await;
+    let [copy, removed, originals] =
+        stage.shell(["cat .next/*/.env", "rm -rf .next && echo gone", "cat */.env"]).await;
+    assert_has(&copy, "=[secret:STRIPE_SECRET_KEY]");
+    assert_eq!(removed.trim(), "gone");
+    assert_has(&originals, &SHOWN.repeat(2));
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn an_agent_s_own_file_can_be_removed_until_the_user_changes_it() {
+    let stage = planted("bubblewrap").await;
+    stage
+        .shell(["for it in a b; do mkdir $it; echo APP_KEY=$it-made-$$-up > $it/.env; done"])
+        .await;
+    stage.sh("echo MAIL_TOKEN=dummy-pl4nted-mail >> b/.env").await;
+    let [removed, changed] = stage.shell(["rm -r a && echo gone", "cat b/.env"]).await;
+    assert_eq!(removed.trim(), "gone");
+    assert_has(&changed, "MAIL_TOKEN=planck-placeholder-for-MAIL_TOKEN");
+}
+
+#[tokio::test]
+async fn the_first_prompt_is_masked_with_the_values_of_nested_files() {
+    let stage = planted("off").await;
+    stage.project.run(&["Why is dummy-pl4nted-db refused?"]).await.ok();
+    assert_nothing_leaked(&stage).await;
+}
+
+#[tokio::test]
+async fn code_that_reads_its_environment_starts_no_search() {
+    let stage = Stage::new("off").await;
+    let unnamed = "mkdir -p a/b; n=env; echo A_TOKEN=made-$$-up-here > a/b/.$n";
+    let [_, code, named] =
+        stage.shell([unnamed, "cat a/b/.e* # import.meta.env", "cat a/b/.env"]).await;
+    assert_has(&code, "A_TOKEN=made-");
+    assert_has(&named, "A_TOKEN=[secret:A_TOKEN]");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_command_that_the_user_s_change_ends_is_told_why() {
+    let stage = planted("bubblewrap").await;
+    for (change, file) in [("git config a.b 1", ".git/config"), ("sed -i s/3/4/ .env", ".env")] {
+        let interfere = async {
+            stage.project.written("started").await;
+            stage.sh(&format!("rm started; {change}")).await
+        };
+        let ([ended], _) = tokio::join!(stage.shell(["echo 1 > started; sleep 600"]), interfere);
+        assert_has(&ended, &format!("{file} has changed"));
+        assert_has(&ended, "run it again");
+    }
 }
