@@ -1,5 +1,6 @@
 //! A background job is a call that lasts until the job ends, through any number of checkpoints.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
@@ -10,6 +11,11 @@ use super::calls::{self, Call, Journal, Note, announce, pulse};
 use super::now;
 use crate::planck::Core;
 use crate::{Workspace, lock};
+
+tokio::task_local! {
+    /// That of the call in progress, which may leave a job behind.
+    pub(super) static COMMAND: String;
+}
 
 /// The calls of this process's jobs.
 #[derive(Default)]
@@ -31,8 +37,9 @@ pub(crate) struct FollowedJob {
 
 impl Core {
     pub fn follow_job(&self, session: &str) -> FollowedJob {
-        let (workspace, call) =
-            (self.workspace.clone(), Call::starting(&self.workspace, session, None));
+        let workspace = self.workspace.clone();
+        let names = COMMAND.try_with(|it| names_in(it, workspace.root())).unwrap_or_default();
+        let call = Call { names, ..Call::starting(&workspace, session, None) };
         announce(&workspace, &call);
         let call = Arc::new(Mutex::new(call));
         lock(&self.checkpoints.jobs.0).push(call.clone());
@@ -42,6 +49,20 @@ impl Core {
             AbortOnDropHandle::new(tokio::spawn(pulse(calls::path_of(&workspace, session))));
         FollowedJob { prompt, has_finished: false, workspace, call, _pulse }
     }
+}
+
+/// Its words, each as a path from the workspace. A folder that it only enters is left out.
+fn names_in(command: &str, root: &Path) -> BTreeSet<String> {
+    let command = command.replace(&format!("{}/", root.display()), "./");
+    let words = command.split(|it: char| it.is_whitespace() || "'\"`<>=;|&()".contains(it));
+    let (mut names, mut previous) = (BTreeSet::new(), "");
+    for word in words.filter(|word| !word.is_empty()) {
+        if !["cd", "pushd", "-C"].contains(&previous) {
+            names.insert(word.trim_start_matches("./").trim_end_matches('/').to_owned());
+        }
+        previous = word;
+    }
+    names
 }
 
 impl Drop for FollowedJob {

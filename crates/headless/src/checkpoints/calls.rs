@@ -1,7 +1,7 @@
 //! Who was at work when. An open checkpoint has a journal, in which every session notes its calls.
 //! With the times of files, that tells a turn's changes from those that others made meanwhile.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -55,6 +55,9 @@ pub(super) struct Call {
     /// A background job that did not end by itself.
     #[serde(default)]
     pub was_killed: bool,
+    /// The paths that a background job's command may name.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub names: BTreeSet<String>,
 }
 
 /// Notes the start of a call, and its end however that comes.
@@ -112,13 +115,23 @@ impl Call {
             to: None,
             is_late: false,
             was_killed: false,
+            names: BTreeSet::new(),
         }
     }
 
-    /// Whether what changed while it ran counts as its work.
-    fn answers_for_changes(&self) -> bool {
+    fn finished_soon(&self) -> bool {
         let is_brief = self.to.is_some_and(|to| to - self.from <= MAX_JOB_TIME.as_nanos() as i64);
-        !self.is_late || is_brief && !self.was_killed
+        is_brief && !self.was_killed
+    }
+
+    /// Whether a change to `path` while it ran counts as its work. After its turn the person is at
+    /// work again, so a job answers only for what it names, and the folders on the way there.
+    fn answers_for(&self, path: &str) -> bool {
+        let is_named = || {
+            above(path).chain([path]).any(|it| self.names.contains(it))
+                || self.names.iter().any(|name| above(name).any(|folder| folder == path))
+        };
+        !self.is_late || self.finished_soon() && is_named()
     }
 }
 
@@ -196,10 +209,12 @@ impl Journal {
             self.commands.iter().filter(ran_then).partition(|call| call.session == self.session);
         if own.is_empty() {
             Some(Doubt::Foreign)
-        } else if !own.iter().any(|call| call.answers_for_changes()) {
-            Some(Doubt::DuringJob)
-        } else {
+        } else if own.iter().any(|call| call.answers_for(path)) {
             (!others.is_empty()).then_some(Doubt::Contested)
+        } else if others.is_empty() && own.iter().any(|call| call.finished_soon()) {
+            Some(Doubt::AfterTurn)
+        } else {
+            Some(Doubt::DuringJob)
         }
     }
 

@@ -1,10 +1,13 @@
 //! What a turn did to one path. The JSON is a stored format: add to it, change nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use serde::{Deserialize, Serialize};
+
+/// What SQLite adds to a database's name for its other files.
+pub(super) const DATABASE_SUFFIXES: [&str; 3] = ["-wal", "-shm", "-journal"];
 
 /// What one stretch of work changed. A prompt has several if its turn was resumed or woken again.
 pub(crate) struct Checkpoint {
@@ -39,10 +42,11 @@ pub(crate) struct Change {
 }
 
 /// Where a repository's `HEAD` was.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Head {
     /// The top of its work tree, from the workspace.
     pub top: String,
+    /// Empty before the first commit.
     pub at: String,
 }
 
@@ -91,6 +95,8 @@ pub(super) enum Doubt {
     Contested,
     /// It changed after the turn, while a background job ran that did not soon finish.
     DuringJob,
+    /// It changed after the turn, beside a job that soon finished but did not name it.
+    AfterTurn,
 }
 
 impl Entry {
@@ -129,7 +135,12 @@ impl Change {
 
     /// Whether nothing shows it to be the turn's work.
     pub(super) fn is_foreign(&self) -> bool {
-        matches!(self.doubt, Some(Doubt::Foreign | Doubt::DuringJob))
+        matches!(self.doubt, Some(Doubt::Foreign | Doubt::DuringJob | Doubt::AfterTurn))
+    }
+
+    /// Whether it is no change, but only says how a file was beside another of its database.
+    pub(super) fn is_companion(&self) -> bool {
+        self.before == self.after && self.entries().all(|entry| entry.blob().is_some())
     }
 
     /// The net changes of `checkpoints`, which are oldest first, by path.
@@ -148,10 +159,12 @@ impl Change {
                 _ => drop(merged.insert(&next.path, next.clone())),
             }
         }
-        let matters = |change: &Self| {
+        let matters = |change: &&Self| {
             change.before != change.after || change.entries().any(Entry::is_unsaved)
         };
-        merged.into_values().filter(matters).collect()
+        let sets: HashSet<_> =
+            merged.values().filter(matters).map(|it| main_file(&it.path).to_owned()).collect();
+        merged.into_values().filter(|change| sets.contains(main_file(&change.path))).collect()
     }
 }
 
@@ -183,4 +196,9 @@ pub(super) fn shown(path: &str) -> String {
 /// The folders that `path` is in, the nearest first.
 pub(super) fn above(path: &str) -> impl Iterator<Item = &str> {
     path.rmatch_indices('/').map(|(end, _)| &path[..end])
+}
+
+/// The database that `path` is a file of. Any other path is its own.
+pub(super) fn main_file(path: &str) -> &str {
+    DATABASE_SUFFIXES.iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(path)
 }

@@ -34,7 +34,7 @@ fn loses_an_original(paths: &BTreeSet<String>, journal: &Journal, base: &Tree, n
         Entry::Unsaved(Unsaved::Ignored) if *old == Seen::ignored(true) => {
             !INSTALLED.iter().any(|name| Path::new(path).ends_with(name))
         }
-        Entry::Unsaved(Unsaved::Ignored) => !journal.saved.contains_key(path),
+        Entry::Unsaved(Unsaved::Ignored) => old.is_ignored || !journal.saved.contains_key(path),
         Entry::Unsaved(Unsaved::Special) => false,
         // Unless it has only moved.
         Entry::Unsaved(_) => !present.contains(&identity(old)),
@@ -79,12 +79,14 @@ impl<'a> Comparison<'a> {
                 ..change
             });
         }
-        let is_ignored =
-            [base, now].iter().any(|it| it.entries.get(path).is_some_and(|it| it.is_ignored));
+        let is_ignored = match base.entry(path) {
+            Some(_) => base.ignores(path),
+            None => base.ignores(path) || now.ignores(path),
+        };
         let content = change.after.as_ref().and_then(Entry::content);
         let is_private = is_ignored || content.is_some_and(|blob| self.private.contains(blob));
         // No commit has a say in an ignored file.
-        let head = base.head_of(path).filter(|_| !is_ignored && !base.omits(path));
+        let head = (!is_ignored && !base.omits(path)).then(|| base.head_of(path));
         Some(Change { doubt: self.doubt(path), is_private, head, ..change })
     }
 
@@ -98,7 +100,9 @@ impl<'a> Comparison<'a> {
             Some(Some((place, changed))) => journal.doubt_at(place, changed),
         };
         match doubt {
-            Some(Doubt::Foreign | Doubt::DuringJob) if was_named => return Some(Doubt::Shared),
+            Some(Doubt::Foreign | Doubt::DuringJob | Doubt::AfterTurn) if was_named => {
+                return Some(Doubt::Shared);
+            }
             Some(doubt) => return Some(doubt),
             None => {}
         }
@@ -127,8 +131,10 @@ impl<'a> Comparison<'a> {
         let latest = folder.or_else(|| top().ok()).unwrap_or(now.taken);
         if !journal.ran_a_command() {
             Some(Doubt::Foreign)
-        } else if !journal.began_a_command() && journal.doubt_at(path, latest).is_some() {
-            Some(Doubt::DuringJob)
+        } else if !journal.began_a_command()
+            && let Some(doubt) = journal.doubt_at(path, latest)
+        {
+            Some(if doubt == Doubt::AfterTurn { doubt } else { Doubt::DuringJob })
         } else {
             journal.is_contested(path, latest).then_some(Doubt::Contested)
         }

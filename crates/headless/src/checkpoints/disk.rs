@@ -28,7 +28,7 @@ const MODE_BITS: u32 = 0o7777;
 pub(super) struct Seen {
     pub entry: Entry,
     pub stamp: Stamp,
-    /// An ignored file that is copied all the same, or an ignored folder with tracked files.
+    /// An ignored file that is copied all the same, or an ignored folder that is listed or stamped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_ignored: bool,
 }

@@ -8,6 +8,7 @@ mod calls;
 mod change;
 mod closing;
 mod comparison;
+mod databases;
 mod disk;
 mod git;
 mod limits;

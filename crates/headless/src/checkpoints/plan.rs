@@ -1,10 +1,13 @@
 //! Decides which changes to take back. A plan is itself a list of changes, so taking that back is
 //! the redo.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
+use std::path::Path;
 
-use super::change::{Change, Doubt, Entry, Head, above, shown};
+use super::change::{Change, Doubt, Entry, Head, above, main_file, shown};
+use super::databases::{OpenFiles, companions};
 use super::disk::look;
 use super::git::{Checkout, is_inert, later_refs, repository_of, top_of};
 use super::objects::{Reader, Repository};
@@ -15,6 +18,8 @@ pub(super) const CHANGED_SINCE: &str = "it has changed since";
 pub(super) const ONLY_COPY: &str = "it has the content of a file that was not restored";
 const NAMESAKE: &str = "its name differs only in case from one that is to stay";
 const HEAD_MOVED: &str = "HEAD has moved, by a commit or a change of branch";
+const ONE_DATABASE: &str = "another file of the same database stays";
+const IN_USE: &str = "a running program has it open, and the change may be that program's";
 const MAY_RUN: &str = "it can make git run commands, and an agent may have written it";
 
 #[derive(Default)]
@@ -29,13 +34,17 @@ pub(crate) struct Plan {
 /// Finds the reasons to leave a path as it is.
 struct Objections<'a> {
     force: bool,
-    /// The paths that the person has asked for.
+    /// The paths that the person has asked for. A database's main file stands for all its files.
     named: HashSet<&'a str>,
+    root: &'a Path,
+    open: LazyCell<OpenFiles>,
     reader: Reader<'a>,
     /// A repository is restored whole or not at all. By its `.git`, why not.
     repositories: BTreeMap<&'a str, Option<KeptFile>>,
-    /// Where `HEAD` is now, by the top of its work tree.
+    /// Where `HEAD` is now, for each folder above a change. Only the top of a work tree has one.
     heads: HashMap<&'a str, Option<String>>,
+    /// Where any `HEAD` was before.
+    earlier_heads: HashSet<&'a str>,
 }
 
 impl Plan {
@@ -51,6 +60,12 @@ impl Plan {
             return Ok(Self { problem, ..Self::default() });
         }
         changes.extend(later_refs(repository, &changes));
+        // A journal that the checkpoint does not know has come since.
+        changes.extend(companions(&changes, |path| {
+            let journal = Some(path).filter(|path| main_file(path) != *path)?;
+            let seen = look(repository.root(), journal, None, None).ok()??;
+            (!seen.entry.is_folder()).then(|| Change::new(path, None, None))
+        }));
         changes.sort_by(|first, second| first.path.cmp(&second.path));
         let (mut importer, mut pairs, mut standing) =
             (repository.importer(), vec![], HashSet::new());
@@ -71,7 +86,8 @@ impl Plan {
         for (change, step) in pairs {
             let objection = objections.to(change, &step);
             if objection.is_none() && !objections.keeps_repository_of(&step.path) {
-                plan.steps.push(Change { head: objections.head_now(change), ..step });
+                let head = objections.head_now(change).or_else(|| change.head.clone());
+                plan.steps.push(Change { head, is_private: change.is_private, ..step });
                 continue;
             }
             unrestored.extend(change.before.as_ref().and_then(Entry::content));
@@ -79,6 +95,12 @@ impl Plan {
             let is_implied = step.entries().all(Entry::is_folder) && parents.contains(&*step.path);
             plan.kept.extend(objection.filter(|_| !is_implied));
         }
+        let staying: HashSet<String> =
+            plan.kept.iter().map(|it| main_file(&it.path).into()).collect();
+        let is_tied = |step: &Change| staying.contains(&shown(main_file(&step.path)));
+        let tied = changes.iter().filter(|change| is_tied(change));
+        unrestored.extend(tied.filter_map(|change| change.before.as_ref()?.content()));
+        plan.spare(ONE_DATABASE, true, |it| is_tied(it) && repository_of(&it.path).is_none());
         // Where the file system ignores case, the two are one file.
         plan.spare(NAMESAKE, false, |it| {
             it.after.is_none() && standing.contains(&it.path.to_lowercase())
@@ -125,12 +147,19 @@ impl<'a> Objections<'a> {
         options: &'a UndoOptions,
         store: &'a Repository,
     ) -> Self {
-        let named = options.overwrite.iter().map(|path| path.trim_end_matches('/')).collect();
-        let (force, reader, (repositories, heads)) =
-            (options.force, store.reader(), Default::default());
-        let mut all = Self { force, named, reader, repositories, heads };
+        let earlier_heads = pairs.iter().filter_map(|(change, _)| change.head.as_ref());
+        let mut all = Self {
+            force: options.force,
+            named: options.overwrite.iter().map(|it| main_file(it.trim_end_matches('/'))).collect(),
+            root: store.root(),
+            open: LazyCell::new(OpenFiles::now),
+            reader: store.reader(),
+            repositories: BTreeMap::new(),
+            heads: HashMap::new(),
+            earlier_heads: earlier_heads.map(|head| &*head.at).chain([""]).collect(),
+        };
         for &(change, ref step) in pairs {
-            if let Some(Head { top, .. }) = &change.head {
+            for top in above(&change.path).chain([""]).filter(|_| change.head.is_some()) {
                 all.heads.entry(top).or_insert_with(|| Checkout::at(store.root(), top)?.head());
             }
             if let Some(git) = repository_of(&change.path) {
@@ -165,14 +194,16 @@ impl<'a> Objections<'a> {
         }
         let has_moved = self.head_now(change).is_some_and(|now| Some(now) != change.head);
         let moved = (has_moved && !self.force).then(|| kept(path, HEAD_MOVED, true));
-        self.to_authorship(path, change, step).or(moved)
+        let is_in_use = || change.is_private && !self.force && self.open.has(self.root, path);
+        let objection = self.to_authorship(path, change, step).or(moved);
+        objection.or_else(|| is_in_use().then(|| kept(path, IN_USE, true)))
     }
 
     /// That the step may take away work that is not the turn's. It is reported under `path`.
     fn to_authorship(&self, path: &str, change: &Change, step: &Change) -> Option<KeptFile> {
         let reason = match (change.doubt, &change.after) {
             _ if self.is_named(path) => return None,
-            (Some(Doubt::Shared) | None, _) if self.force => return None,
+            (Some(Doubt::Shared | Doubt::AfterTurn) | None, _) if self.force => return None,
             (Some(doubt), _) => doubt.explained(),
             (None, Some(Entry::Unsaved(why))) => why.explained(),
             (None, after) if step.before != *after => CHANGED_SINCE,
@@ -188,13 +219,16 @@ impl<'a> Objections<'a> {
         repository_of(path).and_then(|git| self.repositories.get(git)).is_some_and(Option::is_some)
     }
 
+    /// A repository that has since been made around the path goes first, if it has a new commit.
     fn head_now(&self, change: &Change) -> Option<Head> {
-        let top = change.head.as_ref()?.top.clone();
-        Some(Head { at: self.heads.get(&*top)?.clone()?, top })
+        let old = &*change.head.as_ref()?.top;
+        let at = |top: &str| Some(Head { at: self.heads.get(top)?.clone()?, top: top.to_owned() });
+        let mut newer = above(&change.path).take_while(|top| *top != old).filter_map(at);
+        newer.find(|head| !self.earlier_heads.contains(&*head.at)).or_else(|| at(old))
     }
 
     fn is_named(&self, path: &str) -> bool {
-        self.named.contains(&*shown(path))
+        self.named.contains(&*shown(main_file(path)))
     }
 }
 

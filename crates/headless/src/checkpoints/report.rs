@@ -100,7 +100,9 @@ impl Doubt {
             Self::Shared => "someone else has changed it too",
             Self::OnlyCopy => "it may be all that is left of a file that has no checkpoint",
             Self::Contested => "another session was at work too, and the change may be its",
-            Self::DuringJob => "it changed while a background job ran, and the change may be yours",
+            Self::DuringJob | Self::AfterTurn => {
+                "it changed while a background job ran, and the change may be yours"
+            }
         }
     }
 }
@@ -166,7 +168,8 @@ fn paired(changes: &[Change]) -> Vec<(&Change, Option<&Change>)> {
         let comes_or_goes = change.entries().count() == 1;
         comes_or_goes && change.entries().all(Entry::is_folder) && parents.contains(&*change.path)
     };
-    let shown = || changes.iter().filter(|change| !change.is_foreign() && !is_implied(change));
+    let shown =
+        || changes.iter().filter(|it| !it.is_foreign() && !it.is_companion() && !is_implied(it));
     let mut deleted = HashMap::<_, Vec<_>>::new();
     for change in shown().rev().filter(|change| change.after.is_none()) {
         deleted.entry(change.before.as_ref().and_then(Entry::content)).or_default().push(change);

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::change::{Entry, Head, above};
+use super::change::{Entry, Head, Unsaved, above};
 use super::disk::Seen;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -50,10 +50,18 @@ impl Tree {
         }
     }
 
-    /// That of the repository that `path` is in.
-    pub fn head_of(&self, path: &str) -> Option<Head> {
-        let (top, at) = above(path).chain([""]).find_map(|top| self.heads.get_key_value(top))?;
-        Some(Head { top: top.clone(), at: at.clone() })
+    /// Whether `path` is ignored, or is an unlisted one in an ignored folder.
+    pub fn ignores(&self, path: &str) -> bool {
+        let nearest = [path].into_iter().chain(above(path)).find_map(|it| self.entries.get(it));
+        nearest.is_some_and(|it| it.is_ignored || it.entry == Entry::Unsaved(Unsaved::Ignored))
+    }
+
+    /// That of the repository that `path` is in. To be in none is like being in one with no commit.
+    pub fn head_of(&self, path: &str) -> Head {
+        match above(path).chain([""]).find_map(|top| self.heads.get_key_value(top)) {
+            Some((top, at)) => Head { top: top.clone(), at: at.clone() },
+            None => Head::default(),
+        }
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = String> {

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::calls::{self, Journal, Note};
 use super::change::{Change, Doubt, Entry, Unsaved};
 use super::comparison::Comparison;
+use super::databases::companions;
 use super::disk::{Seen, look};
 use super::git::{lost_repositories, repository_of};
 use super::objects::Repository;
@@ -83,9 +84,10 @@ impl Repository {
         let mut importer = self.importer();
         let is_known_before = |path: &&str| journal.saved.contains_key(*path) || !base.omits(path);
         let unlisted = |path: &&str| journal.saved.contains_key(*path) || now.omits(path);
-        for path in journal.named().filter(is_known_before).filter(unlisted).collect::<Vec<_>>() {
+        let named = journal.named().filter(is_known_before).filter(unlisted);
+        for (path, is_ignored) in named.map(|it| (it, now.ignores(it))).collect::<Vec<_>>() {
             match look(self.root(), path, Some(&mut importer), None)? {
-                Some(seen) => now.entries.insert(path.to_owned(), seen),
+                Some(seen) => now.entries.insert(path.to_owned(), Seen { is_ignored, ..seen }),
                 None => now.entries.remove(path),
             };
             paths.insert(path.to_owned());
@@ -95,6 +97,10 @@ impl Repository {
         // The person's own work between turns is no news to them.
         changes.retain(|it| !journal.is_between_turns || it.doubt != Some(Doubt::Foreign));
         count_lines(self, &mut changes);
+        changes.extend(companions(&changes, |path| {
+            let entry = base.entry(path).filter(|it| !it.is_folder() && !paths.contains(path))?;
+            Some(Change::new(path, Some(entry.clone()), Some(entry.clone())))
+        }));
         Ok((changes, now))
     }
 }

@@ -17,6 +17,12 @@ use crate::session::Folder;
 
 /// Ignored even where no `.gitignore` says so, as are folders with a `CACHEDIR.TAG`.
 pub(super) const INSTALLED: [&str; 3] = ["node_modules", ".venv", "__pycache__"];
+/// Other usual names for what tools make and remake. A change in such an ignored folder is no news.
+#[rustfmt::skip]
+const GENERATED: &[&str] = &[
+    ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo", "_build", "bin", "build",
+    "coverage", "dist", "log", "logs", "obj", "out", "target", "tmp", "vendor", "venv",
+];
 const MAX_RULE_BYTES: u64 = 1 << 20;
 const MAX_NAMES: usize = 2 * MAX_ENTRIES;
 /// More than is kept, so that there is a choice of what to leave out.
@@ -173,6 +179,10 @@ impl Walk<'_> {
             Entry::File { .. } | Entry::Unsaved(Unsaved::Large) => {
                 Seen { entry: Entry::Unsaved(Unsaved::Ignored), ..seen }
             }
+            // Its stamp tells if something directly in it comes or goes.
+            Entry::Folder { .. } if !is_generated(place, name) => {
+                Seen { entry: Entry::Unsaved(Unsaved::Ignored), is_ignored: true, ..seen }
+            }
             _ => Seen::ignored(is_folder),
         }
     }
@@ -186,13 +196,19 @@ impl Walk<'_> {
             self.rules.iter().rev().map(|it| it.matched(place.location.join(name), is_folder));
         match verdicts.find(|verdict| !verdict.is_none()) {
             Some(verdict) => verdict.is_ignore(),
-            None if !is_folder => false,
-            None => {
-                INSTALLED.iter().any(|installed| name == *installed)
-                    || place.folder.child(name).is_ok_and(|it| it.read("CACHEDIR.TAG").is_ok())
-            }
+            None => is_folder && is_installed(place, name),
         }
     }
+}
+
+fn is_installed(place: &Place, name: &OsStr) -> bool {
+    INSTALLED.iter().any(|installed| name == *installed)
+        || place.folder.child(name).is_ok_and(|it| it.read("CACHEDIR.TAG").is_ok())
+}
+
+fn is_generated(place: &Place, name: &OsStr) -> bool {
+    let text = name.to_string_lossy();
+    GENERATED.contains(&&*text) || text.ends_with("cache") || is_installed(place, name)
 }
 
 /// Sorted, so that each walk leaves out the same. Stops once there are too many to list.

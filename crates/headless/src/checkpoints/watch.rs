@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::background::RunningJobs;
+use super::background::{COMMAND, RunningJobs};
 use super::calls::{self, Running, pulse};
 use super::change::{above, spell};
 use super::closing::Occasion;
@@ -95,7 +95,8 @@ impl Tool for Watched {
             context.notify(notice).await;
         }
         let _running = Running::start(workspace, &session, path);
-        self.tool.call(arguments, context).await
+        let command = arguments["command"].as_str().unwrap_or_default().to_owned();
+        COMMAND.scope(command, self.tool.call(arguments, context)).await
     }
 }
 

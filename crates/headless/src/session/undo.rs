@@ -118,7 +118,7 @@ impl Planck {
 
 impl Session {
     /// Takes back a prompt: every message from it on, and what its tools did to the workspace. The
-    /// team must be at rest. If the last undo was cut short, this only finishes it.
+    /// team must be at rest. If the last undo was cut short, this only finishes and reports it.
     pub async fn undo(&self, options: &UndoOptions) -> Result<Undone, Error> {
         if let Some(finished) = self.resume_travel(Stage::Undoing, options).await? {
             return Ok(finished);
@@ -161,8 +161,10 @@ impl Session {
         options: &UndoOptions,
     ) -> Result<Option<Undone>, Error> {
         let (core, key) = (&self.0.core, self.0.key);
-        let is_meant =
-            |it: &Undo| it.stage == stage && options.message.is_none_or(|id| id == it.prompt);
+        let is_meant = |it: &Undo| {
+            (it.stage == stage || (it.stage, stage) == (Stage::Unreported, Stage::Undoing))
+                && options.message.is_none_or(|id| id == it.prompt)
+        };
         let Some(mut undo) = core.database.last_undo(key, false).await?.filter(is_meant) else {
             return Ok(None);
         };
@@ -178,6 +180,10 @@ impl Session {
                 Ok(plan)
             };
             plan = blocking(check).await.map_err(unchanged)?;
+        }
+        if !options.dry_run && stage == Stage::Undoing {
+            undo.stage = Stage::Undone;
+            core.database.end_undo(key, &undo).await?;
         }
         let undone = self.describe(&undo, plan, self.undone_files(), options);
         Ok(Some(Undone { is_resumed: true, ..undone }))
@@ -297,9 +303,11 @@ impl Session {
         let core = &self.0.core;
         core.checkpoints.forget(self.id());
         let last = core.database.last_undo(self.0.key, false).await?;
-        let Some(mut undo) = last.filter(|undo| undo.stage != Stage::Undone) else {
-            return Ok(false);
-        };
+        let is_unfinished = |undo: &Undo| matches!(undo.stage, Stage::Undoing | Stage::Redoing);
+        let Some(mut undo) = last.filter(is_unfinished) else { return Ok(false) };
+        if undo.stage == Stage::Undoing {
+            undo.stage = Stage::Unreported;
+        }
         let plan = Plan::from_stored(std::mem::take(&mut undo.steps));
         let repository = match plan.steps.is_empty() {
             true => None,

@@ -33,6 +33,8 @@ pub(crate) struct Undo {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stage {
     Undoing,
+    /// Cut short, and then finished by a start of the team. The person has not been told.
+    Unreported,
     Undone,
     Redoing,
 }
@@ -64,10 +66,18 @@ impl Database {
         self.optional(sql(query)).await
     }
 
-    /// The id of a session whose undo was cut short.
+    /// The id of a session whose undo was cut short, unless that is finished and a prompt has come
+    /// since. The team's latest row tells when it was finished.
     pub async fn half_undone(&self) -> Result<Option<String>, Error> {
-        let query = "SELECT id FROM sessions JOIN undos ON session = key \
-            WHERE stage = 'undoing' ORDER BY at DESC LIMIT 1";
+        let query = format!(
+            "SELECT id FROM sessions JOIN undos ON session = key \
+            WHERE stage = 'undoing' OR stage = 'unreported' AND NOT EXISTS \
+                (SELECT 1 FROM log AS said WHERE seq > undos.prompt AND {IS_PROMPT} \
+                AND NOT ({IS_SCHEDULED}) AND (said.session = undos.session OR seq > \
+                    (SELECT max(seq) FROM log \
+                    WHERE session = undos.session AND kind = 'team' AND last_event IS NULL))) \
+            ORDER BY at DESC LIMIT 1"
+        );
         self.optional(sql(query)).await
     }
 
@@ -104,13 +114,14 @@ impl Database {
                 CASE WHEN $2 OR stage <> 'undone' THEN changes ELSE '[]' END \
             FROM undos WHERE session = $1 \
             AND place = (SELECT max(place) FROM undos WHERE session = $1) \
-            AND (stage <> 'undone' OR NOT EXISTS \
+            AND (stage IN ('undoing', 'redoing') OR NOT EXISTS \
                 (SELECT 1 FROM log WHERE session = $1 AND seq > undos.prompt AND {IS_PROMPT}))"
         ));
         let row = self.optional::<(u64, String, String, String)>(query.bind(session).bind(wanted));
         let Some((prompt, stage, newcomers, steps)) = row.await? else { return Ok(None) };
         let stage = match &*stage {
             "undoing" => Stage::Undoing,
+            "unreported" => Stage::Unreported,
             "redoing" => Stage::Redoing,
             _ => Stage::Undone,
         };
@@ -125,7 +136,11 @@ impl Database {
             WHERE session = $1 AND kind = 'team' AND last_event IS NULL");
         let insert = insert.bind(session).bind(undo.prompt).bind(at);
         let insert = insert.bind(encode(&undo.newcomers)?).bind(encode(&undo.steps)?);
+        let earlier =
+            sql("UPDATE undos SET stage = 'undone' WHERE session = $1 AND stage = 'unreported'");
+        let earlier = earlier.bind(session);
         self.transaction(async |db| {
+            db.execute(earlier).await?;
             db.execute(insert).await?;
             for kind in KINDS {
                 db.execute(relabel(session, undo.prompt, kind, &undone(kind, undo.prompt))).await?;
@@ -163,6 +178,9 @@ impl Database {
     pub async fn end_undo(&self, session: i64, undo: &Undo) -> Result<(), Error> {
         let query = sql(match undo.stage {
             Stage::Redoing => "DELETE FROM undos WHERE session = $1 AND prompt = $2",
+            Stage::Unreported => {
+                "UPDATE undos SET stage = 'unreported' WHERE session = $1 AND prompt = $2"
+            }
             _ => "UPDATE undos SET stage = 'undone' WHERE session = $1 AND prompt = $2",
         });
         self.update(query.bind(session).bind(undo.prompt)).await.map(drop)
@@ -189,7 +207,8 @@ impl Database {
         let empty = "UPDATE checkpoints SET changes = '[]', problem = $3 \
             WHERE session = $1 AND at = $2";
         self.update(sql(empty).bind(session).bind(at).bind(why)).await?;
-        let delete = "DELETE FROM undos WHERE session = $1 AND at = $2 AND stage = 'undone'";
+        let delete = "DELETE FROM undos WHERE session = $1 AND at = $2 \
+            AND stage IN ('undone', 'unreported')";
         self.update(sql(delete).bind(session).bind(at)).await.map(drop)
     }
 }

@@ -46,14 +46,17 @@ impl Checkout {
     }
 
     /// Differs when `HEAD` leads to another commit. It is a digest, since an agent can make `HEAD`
-    /// lead to any file.
+    /// lead to any file. Before the first commit it is empty.
     pub fn head(&self) -> Option<String> {
         let mut head = text(&self.own.join("HEAD"))?;
         for _ in 0..MAX_SYMBOLIC_REFS {
             let Some(name) = head.strip_prefix("ref:") else { break };
             head = self.value_of(name.trim()).unwrap_or_default();
         }
-        Some(blob_id(head.trim().as_bytes())[..16].to_owned())
+        Some(match head.trim() {
+            "" => String::new(),
+            commit => blob_id(commit.as_bytes())[..16].to_owned(),
+        })
     }
 
     fn value_of(&self, name: &str) -> Option<String> {

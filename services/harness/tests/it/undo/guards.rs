@@ -128,3 +128,18 @@ async fn an_agent_can_neither_read_nor_change_the_checkpoints() {
     assert_calls_worked(&project.run(&[&command]).await.ok().events());
     assert!(Path::new(&git).join("HEAD").exists() && !Path::new(&git).join("trap").exists());
 }
+
+#[tokio::test]
+async fn a_file_in_an_ignored_folder_has_no_diff() {
+    let edit = json!({"path": "private/a.yml", "old_string": "1", "new_string": "2"});
+    let steps = [calls("edit", edit), write("fresh/b.yml", "word: walrus"), says("Done.")];
+    let model = ScriptedModel::sequence(steps).await;
+    let project = Project::new(&model);
+    project.write(".gitignore", "private/\nfresh/\n");
+    project.write("private/a.yml", "word: walrus\nport: 1\n");
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    assert_calls_worked(&chat.ask("Go.").await);
+    let diff = last_diff(&server, &chat.id, "").await;
+    assert!(diff.matches("may hold secrets").count() == 2 && !diff.contains("walrus"), "{diff}");
+}

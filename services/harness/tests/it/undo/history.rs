@@ -148,3 +148,20 @@ async fn where_head_has_moved_the_files_are_kept_unless_forced() {
     shell(&project, "git commit -qam again").await;
     assert_has(&project.planck(&["undo", "--redo"]).await.exited(1).stdout, "HEAD has moved");
 }
+
+#[tokio::test]
+async fn the_first_commit_of_a_repository_newer_than_the_checkpoint_moves_head_too() {
+    let model = obedient().await;
+    for (folder, init) in [(".", "true"), ("app", "true"), ("app", "git init -q")] {
+        let project = Project::new(&model);
+        let prompt = format!("$ mkdir -p {folder}; cd {folder}; {init}; echo 1 > a");
+        assert_calls_worked(&project.run(&[&prompt]).await.ok().events());
+        let file = project.path(&format!("{folder}/a"));
+        project.planck(&["undo"]).await.ok();
+        assert!(!file.exists());
+        project.planck(&["undo", "--redo"]).await.ok();
+        shell(&project, &format!("cd {folder}; {FIRST_COMMIT}")).await;
+        assert_has(&project.planck(&["undo"]).await.exited(1).stdout, "HEAD has moved");
+        assert!(file.exists());
+    }
+}

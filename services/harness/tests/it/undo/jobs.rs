@@ -63,3 +63,26 @@ async fn a_run_that_ends_its_jobs_leaves_no_checkpoint_open() {
     assert!(checkpoints(&project).exists());
     assert!(!checkpoints(&project).join(format!("{id}.calls")).exists());
 }
+
+#[tokio::test]
+async fn what_a_finished_job_did_not_name_is_kept_unless_forced() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    shell(&project, "mkdir web; echo old | tee edited deleted > web/page").await;
+    let (before, server) = (picture(&project), project.serve().await);
+    let mut chat = server.chat().await;
+    chat.ask(&job("mkdir -p made/deep; seq 2 | split -l1 - made/deep/; cd web")).await;
+    let_the_clock_tick(&project).await;
+    shell(&project, "echo mine | tee edited new > web/page; rm deleted").await;
+    let mine = picture(&project);
+    project.write(".git/go", "");
+    chat.through("idle").await;
+    assert!(project.path("made/deep/aa").exists());
+
+    let undone = chat.post("/undo", Value::Null).await;
+    assert_eq!(paths(&undone["kept"]), ["deleted", "edited", "new", "web/page"]);
+    assert_eq!(picture(&project), mine);
+    chat.post("/redo", Value::Null).await;
+    assert_eq!(chat.post("/undo", json!({"force": true})).await["kept"], json!([]));
+    assert_eq!(picture(&project), before);
+}

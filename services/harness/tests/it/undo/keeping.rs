@@ -152,6 +152,35 @@ async fn repeating_an_interrupted_undo_or_redo_only_finishes_it_and_names_what_s
 }
 
 #[tokio::test]
+async fn an_undo_that_a_server_has_finished_is_only_reported_unless_a_prompt_has_come() {
+    let model = obedient().await;
+    let project = with_git_behind(Project::new(&model), KILLS_MIDWAY).await;
+    project.write("a", "old\n");
+    let id = project.run(&["$ echo good > good"]).await.ok().session();
+    let interrupt_and_serve = async || {
+        project.run(&["--session", &id, "$ echo bad > a"]).await.ok();
+        project.write("../bin/armed", "");
+        assert_eq!(project.planck(&["undo"]).await.code, None);
+        fs::remove_file(project.path("../bin/armed")).unwrap();
+        let server = project.serve().await;
+        let unfinished = "SELECT count(*) FROM undos WHERE stage = 'undoing'";
+        until(async || project.number(unfinished).await == Some(0)).await;
+        server.kill().await;
+    };
+    let undo = async || project.planck(&["undo"]).await.ok().stdout;
+
+    for session in [&["--session", &id][..], &[]] {
+        interrupt_and_serve().await;
+        project.run(&[session, &["$ echo next > next"]].concat()).await.ok();
+        assert_has(&undo().await, "Took back “$ echo next");
+    }
+    interrupt_and_serve().await;
+    assert_has(&undo().await, "Finished taking back");
+    assert_eq!(["a", "good"].map(|path| project.read(path)), ["old\n", "good\n"]);
+    assert_has(&undo().await, "Took back “$ echo good");
+}
+
+#[tokio::test]
 async fn a_file_that_cannot_be_written_is_named_and_the_undo_fails() {
     let model = obedient().await;
     let project = Project::new(&model);

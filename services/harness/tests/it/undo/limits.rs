@@ -149,3 +149,17 @@ async fn with_no_server_each_new_gb_starts_a_pruning_which_spares_the_newest_che
     project.planck(&["undo", "--session", &newest]).await.ok();
     assert_eq!(project.read("b"), "beluga");
 }
+
+#[tokio::test]
+async fn an_ignored_folder_that_lost_a_file_is_named_unless_tools_generate_it() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    let files = "for it in data idle dist .cache node_modules; do
+        echo $it/ >> .gitignore; mkdir $it; echo only > $it/a; done";
+    shell(&project, files).await;
+    let_the_clock_tick(&project).await;
+    project.run(&["$ rm data/a dist/a .cache/a node_modules/a"]).await.ok();
+    let said = project.planck(&["undo"]).await.exited(1).stdout;
+    assert_has(&said, "data stays as it is: it is ignored");
+    assert_eq!(said.matches("stays as it is").count(), 1, "{said}");
+}

@@ -2,6 +2,7 @@
 
 mod browser;
 mod copies;
+mod databases;
 mod files;
 mod guards;
 mod history;
