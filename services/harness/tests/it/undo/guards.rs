@@ -86,7 +86,7 @@ async fn what_ignored_files_and_git_hold_reaches_no_diff_and_no_store() {
     let project = Project::new(&model);
     let files = format!(
         "echo '*.yml' > .gitignore; echo 'word: {VALUE}' | tee keys.yml > other.yml; echo more >> other.yml
-        mkdir inner; cd inner; echo a > a; {FIRST_COMMIT}; git remote add origin https://a:{VALUE}@example.invalid/a"
+        mkdir inner; cd inner; echo a > a; {FIRST_COMMIT}; git remote add origin https://example.invalid/{VALUE}"
     );
     shell(&project, &files).await;
     let (before, server) = (picture(&project), project.serve().await);
