@@ -11,6 +11,12 @@ use serde::de::DeserializeOwned;
 
 use crate::confinement::is_dotenv;
 
+/// Usual names of the folders that tools make and remake.
+#[rustfmt::skip]
+pub(crate) const GENERATED: &[&str] = &[
+    ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo", "_build", "bin", "build",
+    "coverage", "dist", "log", "logs", "obj", "out", "target", "tmp", "vendor", "venv",
+];
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The file's text, less any BOM and with LF line ends; `None` if there is no such file.

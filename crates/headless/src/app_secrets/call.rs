@@ -46,10 +46,13 @@ impl Core {
     }
 }
 
-/// As the start of a file's name, and not as in `process.env` or `config().env`.
+/// As in `.env.local` or `prod.env`, and not as in the usual code that reads a variable.
 fn mentions_dotenv(command: &str) -> bool {
-    let ends_a_name = |c: char| c.is_alphanumeric() || "_)]?".contains(c);
-    command.match_indices(".env").any(|(at, _)| !command[..at].ends_with(ends_a_name))
+    let is_code = |(before, after): (&str, &str)| {
+        ["process", "import.meta", ")"].iter().any(|it| before.ends_with(it))
+            || after.starts_with(".environ")
+    };
+    command.match_indices(".env").any(|(at, _)| !is_code(command.split_at(at)))
 }
 
 impl WatchedCall<'_> {

@@ -16,6 +16,7 @@ use super::memory::Memory;
 use super::search::{Folder, Found, Standing, committed, is_in_ignored_folder};
 use crate::config::Sandbox;
 use crate::confinement::{top_of, written_path};
+use crate::files::GENERATED;
 use crate::{Workspace, sha256_hex};
 
 const REMEMBERED_ARGUMENTS: usize = 16;
@@ -148,6 +149,11 @@ impl Survey {
     fn uncover_copies(&mut self, before: &Memory, memory: &mut Memory) {
         let new = memory.covered.keys().filter(|path| !before.covered.contains_key(*path));
         let moved = moved(&before.covered);
+        let root = self.workspace.root().to_owned();
+        let is_build_output = |path: &Path| {
+            let mut parts = path.strip_prefix(&root).into_iter().flatten();
+            parts.any(|part| GENERATED.iter().any(|name| part == *name))
+        };
         for path in Vec::from_iter(new.cloned()) {
             let Some(file) = self.files.get(&path) else { continue };
             let is_original = |(other, it): (&PathBuf, &SecretFile)| {
@@ -158,6 +164,7 @@ impl Survey {
             if file.treatment == Treatment::Covered
                 && inode(&path).is_some_and(|inode| !moved.contains(&inode))
                 && self.files.iter().any(is_original)
+                && is_build_output(&path)
                 && is_in_ignored_folder(&self.workspace, &path)
             {
                 memory.covered.remove(&path);

@@ -13,16 +13,11 @@ use super::disk::{Seen, glance};
 use super::git::{Checkout, Tracked, is_litter};
 use super::tree::Tree;
 use super::{MAX_DEPTH, MAX_ENTRIES, MAX_IGNORED_BYTES};
+use crate::files::GENERATED;
 use crate::session::Folder;
 
 /// Ignored even where no `.gitignore` says so, as are folders with a `CACHEDIR.TAG`.
 pub(super) const INSTALLED: [&str; 3] = ["node_modules", ".venv", "__pycache__"];
-/// Other usual names for what tools make and remake. A change in such an ignored folder is no news.
-#[rustfmt::skip]
-const GENERATED: &[&str] = &[
-    ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo", "_build", "bin", "build",
-    "coverage", "dist", "log", "logs", "obj", "out", "target", "tmp", "vendor", "venv",
-];
 const MAX_RULE_BYTES: u64 = 1 << 20;
 const MAX_NAMES: usize = 2 * MAX_ENTRIES;
 /// More than is kept, so that there is a choice of what to leave out.

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use planck_vault::Format;
 use tokio::process::Command;
 
 use super::folder::RunFolder;
@@ -99,7 +100,8 @@ impl Repository {
         let users = self.ignore_file.as_ref().and_then(|file| file.canonicalize().ok());
         let users = users.filter(|file| layout.access(file) != Access::Hidden);
         let users = users.and_then(|file| files::read_text(&file).ok().flatten());
-        let lines = users.into_iter().chain(covered.iter().flat_map(|path| patterns(path)));
+        let dotenvs = covered.iter().filter(|path| Format::of(path) != Some(Format::GitConfig));
+        let lines = users.into_iter().chain(dotenvs.map(|path| pattern(path)));
         folder.give(EXCLUDES, &(Vec::from_iter(lines).join("\n") + "\n"))?;
         let file = folder.given().join(EXCLUDES).display().to_string();
         self.settings.push(("core.excludesfile".to_owned(), file));
@@ -162,17 +164,17 @@ impl Repository {
     }
 }
 
-/// The file's path from each folder above it, since an agent can make a repository in any.
-fn patterns(path: &Path) -> Vec<String> {
-    let mut escaped = String::new();
-    for c in path.to_string_lossy().chars() {
+/// The file's name in any folder, since an agent can rename a folder or make a repository in one.
+fn pattern(path: &Path) -> String {
+    let mut escaped = "**/".to_owned();
+    for c in path.file_name().unwrap_or_default().to_string_lossy().chars() {
         match c {
             '\n' | char::REPLACEMENT_CHARACTER => escaped.push('*'),
             '\\' | '*' | '?' | '[' | ' ' => escaped.extend(['\\', c]),
             _ => escaped.push(c),
         }
     }
-    escaped.match_indices('/').map(|(at, _)| escaped[at..].to_owned()).collect()
+    escaped
 }
 
 /// The top of the work tree that the workspace is in.

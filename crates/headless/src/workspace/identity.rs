@@ -74,6 +74,11 @@ impl Identity {
         (self.path == now.path || self.has_tag_of(now)) && !self.is_in_place()
     }
 
+    /// Whether `now` is this very folder, and not a copy that got its tag and its freed inode.
+    pub fn is_original_of(&self, now: &Self) -> bool {
+        self.has_inode_of(now) && self.created == now.created
+    }
+
     /// A text that differs for each folder that has been at this path.
     pub fn fingerprint(&self) -> String {
         format!("{} {:?} {:?}", self.inode, self.created, self.tag)

@@ -106,7 +106,7 @@ impl Registry {
     fn own_entry(&self, now: &Identity) -> Option<Entry> {
         let mut entries = self.entries();
         entries.retain(|entry| !entry.set_aside);
-        let is_original = |it: &&Entry| it.moved_from.iter().any(|from| from.has_inode_of(now));
+        let is_original = |it: &&Entry| it.moved_from.iter().any(|from| from.is_original_of(now));
         let stayed = entries.iter().find(|entry| entry.folder.has_stayed(now));
         let moved = || entries.iter().find(|entry| entry.folder.has_moved_to(now));
         stayed.or_else(moved).or_else(|| entries.iter().find(is_original)).cloned()

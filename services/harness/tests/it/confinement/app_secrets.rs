@@ -232,6 +232,36 @@ async fn a_repository_that_an_agent_makes_gets_no_placeholder() {
 }
 
 #[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn their_git_ignores_a_renamed_folder_s_file_and_no_folder_named_config() {
+    let stage = Stage::new("bubblewrap").await;
+    stage.project.write("api/.env", DOTENV);
+    stage.project.write(".gitignore", "api/.env\n.planck\n");
+    let remote = "git remote add origin https://ann:dummy-pl4nted-git@example.test/a";
+    stage.sh(&format!("git init -q; {remote}; mkdir config; touch config/routes.rb")).await;
+    let [added] = stage.shell(["mv api backend; git add -A; git ls-files"]).await;
+    assert_eq!(added.trim(), ".gitignore\nconfig/routes.rb");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn the_user_s_second_file_with_the_same_secrets_is_covered_too() {
+    let stage = Stage::new("bubblewrap").await;
+    stage.project.write(".gitignore", ".env\nsecrets/\n");
+    [".env", "secrets/prod.env"].iter().for_each(|name| stage.project.write(name, DOTENV));
+    stage.sh("git init -q").await;
+    assert_has(&stage.shell(["cat secrets/prod.env"]).await[0], SHOWN);
+}
+
+#[tokio::test]
+async fn a_call_that_names_a_new_file_by_its_ending_starts_a_search() {
+    let stage = Stage::new("off").await;
+    let unnamed = "mkdir -p a/b; n=env; echo A_TOKEN=made-$$-up-here > a/b/prod.$n";
+    let [_, named] = stage.shell([unnamed, "cat a/b/prod.env"]).await;
+    assert_has(&named, "A_TOKEN=[secret:A_TOKEN]");
+}
+
+#[tokio::test]
 async fn a_copy_that_is_named_like_an_example_reveals_nothing() {
     let stage = planted("off").await;
     stage.shell(["cp .env .env.example; git add .env.example"]).await;
