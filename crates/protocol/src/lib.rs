@@ -1,0 +1,7 @@
+//! The data that Planck's processes and crates pass to each other. Each shape is defined here
+//! once, for the side that writes it and the side that reads it. This crate does no I/O.
+#![warn(missing_docs)]
+
+mod actor;
+
+pub use actor::Actor;
