@@ -190,7 +190,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn fault_32_a_panic_becomes_an_error_result() {
+    async fn a_panic_becomes_an_error_result() {
         let on_the_runtime = answer(async { panic!("a bug") }, 1000).await;
         let on_a_thread = answer(blocking(|| panic!("a bug")), 1000).await;
         for result in [on_the_runtime, on_a_thread] {

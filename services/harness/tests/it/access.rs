@@ -11,7 +11,7 @@ async fn status(request: RequestBuilder) -> u16 {
 }
 
 #[tokio::test]
-async fn fault_51_every_route_but_health_and_login_needs_the_key() {
+async fn every_route_but_health_and_login_needs_the_key() {
     let project = Project::bare();
     let server = project.serve().await;
     assert_eq!(server.link.host_str(), Some("localhost"));
@@ -40,7 +40,7 @@ async fn fault_51_every_route_but_health_and_login_needs_the_key() {
 }
 
 #[tokio::test]
-async fn fault_51_a_foreign_host_or_origin_is_refused_with_or_without_auth() {
+async fn a_foreign_host_or_origin_is_refused_with_or_without_auth() {
     let project = Project::bare();
     for flags in [&[][..], &["--no-auth"]] {
         let server = Server::start(project.command(&[&["--port", "0"], flags].concat())).await;
@@ -67,7 +67,7 @@ async fn fault_51_a_foreign_host_or_origin_is_refused_with_or_without_auth() {
 }
 
 #[tokio::test]
-async fn fault_51_no_auth_is_for_loopback_only() {
+async fn no_auth_is_for_loopback_only() {
     let project = Project::bare();
     assert_has(
         &project.planck(&["serve", "--no-auth", "--ip", "0.0.0.0"]).await.exited(2).stderr,

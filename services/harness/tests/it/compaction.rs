@@ -82,7 +82,7 @@ async fn three_hundred_rounds_fit_a_small_window_and_rewrite_only_when_they_say_
 }
 
 #[tokio::test]
-async fn fault_26_clearing_keeps_the_last_ten_results_and_all_arguments() {
+async fn clearing_keeps_the_last_ten_results_and_all_arguments() {
     let content = "line of the file\n".repeat(40);
     let written = content.clone();
     let model = ScriptedModel::serve(move |request| match request.replies() {
@@ -160,7 +160,7 @@ async fn compact_summarises_aside_and_keeps_the_transcript() {
 }
 
 #[tokio::test]
-async fn fault_21_compressing_with_calls_pending_twice_keeps_every_pair() {
+async fn compressing_with_calls_pending_twice_keeps_every_pair() {
     let pending = |n: u32| {
         calls("compress", json!({}))
             .and_calls("bash", json!({"command": format!("echo result {n}")}))
@@ -183,7 +183,7 @@ async fn fault_21_compressing_with_calls_pending_twice_keeps_every_pair() {
 }
 
 #[tokio::test]
-async fn fault_22_a_summariser_with_a_smaller_window_reads_in_chunks() {
+async fn a_summariser_with_a_smaller_window_reads_in_chunks() {
     let model =
         working(
             10,
@@ -203,7 +203,7 @@ async fn fault_22_a_summariser_with_a_smaller_window_reads_in_chunks() {
 }
 
 #[tokio::test]
-async fn fault_22_with_no_usable_summariser_an_extract_keeps_the_work_going() {
+async fn with_no_usable_summariser_an_extract_keeps_the_work_going() {
     for refusal in [too_long(), fails(500, json!({"error": "down"}))] {
         let model = working(12, 9_000, move |_| refusal.clone()).await;
         let run = small(&model).run(&["the task"]).await.ok();
@@ -218,7 +218,7 @@ async fn fault_22_with_no_usable_summariser_an_extract_keeps_the_work_going() {
 }
 
 #[tokio::test]
-async fn fault_23_an_empty_failed_cut_or_cancelled_summary_replaces_nothing() {
+async fn an_empty_failed_cut_or_cancelled_summary_replaces_nothing() {
     let cut = raw(chat_stream(&[json!({"content": "Half"})], "length"));
     for (bad, cancelled) in [
         (says("").thinking("Hm."), false),
@@ -242,7 +242,7 @@ async fn fault_23_an_empty_failed_cut_or_cancelled_summary_replaces_nothing() {
 }
 
 #[tokio::test]
-async fn fault_24_compaction_that_frees_too_little_stops_with_a_reason() {
+async fn compaction_that_frees_too_little_stops_with_a_reason() {
     let model = working(100, 100, |_| says("A summary.")).await;
     let project = small(&model);
     project.write("AGENTS.md", "rule ".repeat(10_000));

@@ -24,7 +24,7 @@ async fn key_sent(project: &Project, model: &ScriptedModel) -> Option<String> {
 }
 
 #[tokio::test]
-async fn fault_44_ordinary_env_files_give_the_right_value() {
+async fn ordinary_env_files_give_the_right_value() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = keyed(&model);
     let forms = [
@@ -45,7 +45,7 @@ async fn fault_44_ordinary_env_files_give_the_right_value() {
 }
 
 #[tokio::test]
-async fn fault_45_the_environment_wins_and_no_key_reaches_a_command() {
+async fn the_environment_wins_and_no_key_reaches_a_command() {
     let model = ScriptedModel::serve(
         |request| if request.replies() == 0 { bash("env") } else { says("ok") },
     )

@@ -7,7 +7,7 @@ use crate::delegation::{ask, crew, send};
 use crate::support::*;
 
 #[tokio::test]
-async fn fault_12_after_kill_9_nothing_is_lost_no_tool_runs_twice_and_the_turn_goes_on() {
+async fn after_kill_9_nothing_is_lost_no_tool_runs_twice_and_the_turn_goes_on() {
     for signal in [Signal::KILL, Signal::INT] {
         let reply = bash(&format!("echo once >> runs; {WHO_AM_I} > pid; sleep 600"))
             .and_calls("write", json!({"path": "later", "content": "x"}));
@@ -135,7 +135,7 @@ async fn team_work_survives_a_kill_after_any_event() {
 }
 
 #[tokio::test]
-async fn fault_20_a_full_disk_is_reported_and_spoils_nothing() {
+async fn a_full_disk_is_reported_and_spoils_nothing() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model);
     let limited = "trap '' XFSZ; ulimit -f 1024; exec \"$0\" serve --port 0";

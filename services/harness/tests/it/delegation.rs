@@ -131,7 +131,7 @@ async fn a_worker_that_hands_its_task_on_answers_when_it_has_heard_back() {
 }
 
 #[tokio::test]
-async fn fault_37_the_call_that_closes_a_cycle_is_refused() {
+async fn the_call_that_closes_a_cycle_is_refused() {
     let model = ScriptedModel::by_model([
         ("lead", vec![ask("ann", "?"), says("ok")]),
         ("ann", vec![ask("bob", "?"), says("from ann")]),
@@ -163,7 +163,7 @@ async fn fault_37_the_call_that_closes_a_cycle_is_refused() {
 }
 
 #[tokio::test]
-async fn fault_38_an_abort_reaches_every_worker_and_wakes_nobody() {
+async fn an_abort_reaches_every_worker_and_wakes_nobody() {
     let both =
         ask("ann", "hang").and_calls("send_agent", json!({"agent_id": "bob", "task": "hang"}));
     let model = ScriptedModel::by_model([
@@ -191,7 +191,7 @@ async fn fault_38_an_abort_reaches_every_worker_and_wakes_nobody() {
 }
 
 #[tokio::test]
-async fn fault_39_thanking_a_worker_over_and_over_is_stopped() {
+async fn thanking_a_worker_over_and_over_is_stopped() {
     let model = ScriptedModel::serve(|request| match (&*request.model, request.items.last()) {
         ("lead", Some(Item::User(_))) => send("ann", "thanks"),
         ("lead", _) => says("done"),
@@ -203,7 +203,7 @@ async fn fault_39_thanking_a_worker_over_and_over_is_stopped() {
 }
 
 #[tokio::test]
-async fn fault_39_wake_ups_are_bounded_for_each_prompt() {
+async fn wake_ups_are_bounded_for_each_prompt() {
     let model = ScriptedModel::serve(|request| match &*request.model {
         "lead" if request.last_result().starts_with("Refused") => says(request.last_result()),
         "lead" => calls("call_agent", json!({"agent_id": "ann", "question": format!("thanks {}", request.replies()), "reset_previous_context": true})),

@@ -75,7 +75,7 @@ fn a_host_needs_no_async() {
 }
 
 #[tokio::test]
-async fn fault_32_long_results_are_cut_between_characters_and_a_panic_is_one_error() {
+async fn long_results_are_cut_between_characters_and_a_panic_is_one_error() {
     let model = ScriptedModel::serve(|request| match request.replies() {
         0 => calls("repeat", json!({"part": "日", "count": 40_000}))
             .and_calls("repeat", json!({"part": "x"})),
@@ -131,7 +131,7 @@ fn unruly(panics: bool) -> Arc<dyn Tool> {
 }
 
 #[tokio::test]
-async fn fault_38_a_tool_that_ignores_an_interrupt_is_dropped() {
+async fn a_tool_that_ignores_an_interrupt_is_dropped() {
     let model = ScriptedModel::sequence([calls("unruly", json!({})), says("ok")]).await;
     let project = Project::new(&model);
     let session = session(host(&project).tool(unruly(false))).await;

@@ -7,7 +7,7 @@ fn thinks(request: &Request) -> bool {
 }
 
 #[tokio::test]
-async fn fault_12_and_13_an_interrupt_closes_each_call_truthfully() {
+async fn an_interrupt_closes_each_call_truthfully() {
     let reply = bash(&format!("echo so far; {WHO_AM_I} > pid; sleep 600"))
         .and_calls("write", json!({"path": "later", "content": "x"}));
     let model = ScriptedModel::sequence([reply, says("ok")]).await;
@@ -29,7 +29,7 @@ async fn fault_12_and_13_an_interrupt_closes_each_call_truthfully() {
 }
 
 #[tokio::test]
-async fn fault_14_empty_replies_and_bare_reasoning_are_left_out_of_requests() {
+async fn empty_replies_and_bare_reasoning_are_left_out_of_requests() {
     for name in PROTOCOLS {
         let replies = [
             says("never said").thinking("only this").stalls(),
@@ -68,7 +68,7 @@ async fn text_that_arrived_before_an_interrupt_is_kept() {
 }
 
 #[tokio::test]
-async fn fault_15_and_27_the_prefix_is_frozen_while_files_change_and_processes_restart() {
+async fn the_prefix_is_frozen_while_files_change_and_processes_restart() {
     let model = ScriptedModel::serve(|_| says("ok").thinking("signed")).await;
     let project = Project::new(&model);
     project.write("AGENTS.md", "Old rule.");
@@ -86,7 +86,7 @@ async fn fault_15_and_27_the_prefix_is_frozen_while_files_change_and_processes_r
 }
 
 #[tokio::test]
-async fn fault_15_a_change_of_tools_drops_the_thinking_for_good() {
+async fn a_change_of_tools_drops_the_thinking_for_good() {
     let model = ScriptedModel::serve(|_| says("ok").thinking("signed")).await;
     let mut project = Project::new(&model);
     let session = project.run(&["one"]).await.ok().session();
@@ -100,7 +100,7 @@ async fn fault_15_a_change_of_tools_drops_the_thinking_for_good() {
 }
 
 #[tokio::test]
-async fn fault_16_gemini_gets_each_signature_back_on_its_part() {
+async fn gemini_gets_each_signature_back_on_its_part() {
     let model = ScriptedModel::sequence([
         bash("echo a").and_calls("bash", json!({"command": "echo b"})),
         says("ok"),
@@ -114,7 +114,7 @@ async fn fault_16_gemini_gets_each_signature_back_on_its_part() {
 }
 
 #[tokio::test]
-async fn fault_17_deepseek_gets_its_reasoning_back() {
+async fn deepseek_gets_its_reasoning_back() {
     let model = ScriptedModel::sequence([
         says("from another"),
         bash("true").thinking("Let me see."),
@@ -130,7 +130,7 @@ async fn fault_17_deepseek_gets_its_reasoning_back() {
 }
 
 #[tokio::test]
-async fn fault_18_refused_reasoning_is_dropped_once_and_stays_dropped() {
+async fn refused_reasoning_is_dropped_once_and_stays_dropped() {
     let refusal = fails(
         400,
         json!({"error": {"code": "invalid_encrypted_content", "message": "cannot verify"}}),
@@ -154,7 +154,7 @@ async fn fault_18_refused_reasoning_is_dropped_once_and_stays_dropped() {
 }
 
 #[tokio::test]
-async fn fault_19_a_conversation_moves_through_every_provider() {
+async fn a_conversation_moves_through_every_provider() {
     let model = ScriptedModel::serve(|request| match request.items.last() {
         Some(Item::User(_)) if request.model == "chat" => {
             bash("echo a").call_id("functions.read:0").thinking("mine")

@@ -38,7 +38,7 @@ async fn a_worker_is_spawned_used_listed_and_destroyed() {
 }
 
 #[tokio::test]
-async fn fault_40_a_read_only_lead_cannot_write_through_a_child() {
+async fn a_read_only_lead_cannot_write_through_a_child() {
     let model = ScriptedModel::by_model([
         (
             "lead",
@@ -73,7 +73,7 @@ async fn fault_40_a_read_only_lead_cannot_write_through_a_child() {
 }
 
 #[tokio::test]
-async fn fault_40_a_narrow_lead_may_grant_what_it_may_not_use() {
+async fn a_narrow_lead_may_grant_what_it_may_not_use() {
     let write = |path| calls("write", json!({"path": path, "content": "x"}));
     let model = ScriptedModel::by_model([
         (
@@ -139,7 +139,7 @@ async fn bad_spawns_are_refused_with_the_reason() {
 }
 
 #[tokio::test]
-async fn fault_38_a_stuck_worker_is_interrupted_or_destroyed_with_one_outcome_each() {
+async fn a_stuck_worker_is_interrupted_or_destroyed_with_one_outcome_each() {
     for (tool, outcome) in
         [("interrupt_agent", "was interrupted"), ("destroy_agent", "was removed from the team")]
     {

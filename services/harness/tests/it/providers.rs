@@ -76,7 +76,7 @@ async fn anthropic_gets_cache_marks_on_tools_system_and_the_last_message() {
 }
 
 #[tokio::test]
-async fn fault_25_cached_tokens_are_counted_once_in_every_protocol() {
+async fn cached_tokens_are_counted_once_in_every_protocol() {
     let model = ScriptedModel::serve(|_| says("ok").usage(184_000, 183_000, 100)).await;
     for (index, name) in PROTOCOLS.iter().enumerate() {
         let project = Project::new(&model);

@@ -14,7 +14,7 @@ async fn always(name: &str, reply: Reply) -> (Vec<Value>, usize) {
 }
 
 #[tokio::test]
-async fn fault_08_a_wait_of_a_day_is_not_obeyed() {
+async fn a_wait_of_a_day_is_not_obeyed() {
     let (events, requests) =
         always("chat", error(429, json!({"message": "slow down"})).header("retry-after", "86400"))
             .await;
@@ -23,7 +23,7 @@ async fn fault_08_a_wait_of_a_day_is_not_obeyed() {
 }
 
 #[tokio::test]
-async fn fault_08_retries_are_bounded_visible_and_obey_the_server() {
+async fn retries_are_bounded_visible_and_obey_the_server() {
     let (events, requests) = always(
         "claude",
         error(529, json!({"type": "overloaded_error", "message": "busy"}))
@@ -40,7 +40,7 @@ async fn fault_08_retries_are_bounded_visible_and_obey_the_server() {
 }
 
 #[tokio::test]
-async fn fault_08_final_errors_are_not_retried_and_name_the_fix() {
+async fn final_errors_are_not_retried_and_name_the_fix() {
     let cases = [
         ("chat", error(429, json!({"code": "insufficient_quota", "message": "no"})), "add credit"),
         ("chat", error(402, json!({"message": "no"})), "add credit"),
@@ -85,7 +85,7 @@ async fn fault_08_final_errors_are_not_retried_and_name_the_fix() {
 }
 
 #[tokio::test]
-async fn fault_09_a_brief_rate_limit_in_billing_words_is_retried() {
+async fn a_brief_rate_limit_in_billing_words_is_retried() {
     let limit = error(
         429,
         json!({
@@ -118,7 +118,7 @@ fn overflow() -> Reply {
 }
 
 #[tokio::test]
-async fn fault_10_overflow_in_a_stream_shrinks_the_context_and_tries_once_more() {
+async fn overflow_in_a_stream_shrinks_the_context_and_tries_once_more() {
     let model = ScriptedModel::serve(|request| match request.replies() {
         _ if request.tools.is_empty() => says("A summary."),
         _ if request.bytes > 60_000 => overflow(),
@@ -137,14 +137,14 @@ async fn fault_10_overflow_in_a_stream_shrinks_the_context_and_tries_once_more()
 }
 
 #[tokio::test]
-async fn fault_10_a_context_that_cannot_shrink_is_not_sent_again() {
+async fn a_context_that_cannot_shrink_is_not_sent_again() {
     let (events, requests) = always("gpt", overflow()).await;
     assert_eq!(requests, 1);
     assert_has(&only(&events, "error")["reason"], "too large");
 }
 
 #[tokio::test]
-async fn fault_11_a_server_that_drops_input_earns_a_warning() {
+async fn a_server_that_drops_input_earns_a_warning() {
     let model = ScriptedModel::sequence([says("a").usage(4096, 0, 1), says("b")]).await;
     let (project, long) = (Project::new(&model), "word ".repeat(10_000));
     let run = project.run(&["--model", "chat", &long]).await.ok();
@@ -155,7 +155,7 @@ async fn fault_11_a_server_that_drops_input_earns_a_warning() {
 }
 
 #[tokio::test]
-async fn fault_11_the_served_window_bounds_results() {
+async fn the_served_window_bounds_results() {
     let llama = [(
         "/v1/models",
         json!({"data": [{"id": "x.gguf", "meta": {"n_ctx": 4096, "n_ctx_train": 131072}}]}),
@@ -222,7 +222,7 @@ async fn passing_faults_are_retried_however_they_are_spelled() {
 }
 
 #[tokio::test]
-async fn fault_11_a_window_that_is_not_known_yet_is_asked_for_again() {
+async fn a_window_that_is_not_known_yet_is_asked_for_again() {
     let model = ScriptedModel::sequence([]).await;
     model.route("/v1/models", json!({"data": [{"id": "chat"}]}));
     model.route("/api/ps", json!({"models": []}));

@@ -65,7 +65,7 @@ async fn each_prompt_lists_declared_pinned_and_its_agents_own_top_five() {
 }
 
 #[tokio::test]
-async fn fault_42_front_matter_as_people_write_it_loads() {
+async fn front_matter_as_people_write_it_loads() {
     let forms = [
         (
             "colon",
@@ -119,7 +119,7 @@ async fn fault_42_front_matter_as_people_write_it_loads() {
 }
 
 #[tokio::test]
-async fn fault_46_a_huge_or_looping_tree_is_pruned_and_bounded() {
+async fn a_huge_or_looping_tree_is_pruned_and_bounded() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model);
     skill(&project, "near", "", 0);

@@ -15,7 +15,7 @@ fn fragment(id: Value, index: Value, name: Value, arguments: &str) -> Value {
 }
 
 #[tokio::test]
-async fn fault_01_a_comment_does_not_end_the_stream() {
+async fn a_comment_does_not_end_the_stream() {
     let stream = format!(
         ": ping\n\n{}",
         chat_stream(&[json!({"content": "one "}), json!({"content": "two"})], "stop")
@@ -25,7 +25,7 @@ async fn fault_01_a_comment_does_not_end_the_stream() {
 }
 
 #[tokio::test]
-async fn fault_02_a_stream_split_inside_characters_loses_nothing() {
+async fn a_stream_split_inside_characters_loses_nothing() {
     let model = ScriptedModel::serve(|_| says("é 日本語 🦀").bytewise()).await;
     for name in PROTOCOLS {
         assert_eq!(
@@ -36,7 +36,7 @@ async fn fault_02_a_stream_split_inside_characters_loses_nothing() {
 }
 
 #[tokio::test]
-async fn fault_02_an_event_that_is_not_json_is_reported() {
+async fn an_event_that_is_not_json_is_reported() {
     let broken = format!(
         "data: {{\"choices\": [{{\n\n{}",
         chat_stream(&[json!({"content": "half"})], "stop")
@@ -47,7 +47,7 @@ async fn fault_02_an_event_that_is_not_json_is_reported() {
 }
 
 #[tokio::test]
-async fn fault_03_call_fragments_are_neither_dropped_nor_fused() {
+async fn call_fragments_are_neither_dropped_nor_fused() {
     let null = Value::Null;
     let deltas = [
         fragment(json!("a"), json!(0), json!("write"), r#"{"path":"a","#),
@@ -64,7 +64,7 @@ async fn fault_03_call_fragments_are_neither_dropped_nor_fused() {
 }
 
 #[tokio::test]
-async fn fault_04_a_name_may_arrive_late() {
+async fn a_name_may_arrive_late() {
     let deltas = [
         fragment(json!("a"), json!(0), json!(""), ""),
         fragment(Value::Null, json!(0), json!("write"), r#"{"path":"a","content":"1"}"#),
@@ -74,14 +74,14 @@ async fn fault_04_a_name_may_arrive_late() {
 }
 
 #[tokio::test]
-async fn fault_05_calls_run_whatever_the_finish_reason() {
+async fn calls_run_whatever_the_finish_reason() {
     let deltas = [fragment(json!("a"), json!(0), json!("write"), r#"{"path":"a","content":"1"}"#)];
     let (project, _, run) = run_chat(vec![raw(chat_stream(&deltas, "stop")), says("done")]).await;
     assert_eq!((project.read("a"), run.answer()), ("1".into(), "done".into()));
 }
 
 #[tokio::test]
-async fn fault_06_a_cut_or_silent_stream_is_retried_without_its_fragment() {
+async fn a_cut_or_silent_stream_is_retried_without_its_fragment() {
     let tries = PROTOCOLS.map(async |name| {
         let model = ScriptedModel::sequence([
             says("half one").cut(),
@@ -110,7 +110,7 @@ async fn fault_06_a_cut_or_silent_stream_is_retried_without_its_fragment() {
 }
 
 #[tokio::test]
-async fn fault_07_a_call_cut_by_the_output_limit_is_not_run() {
+async fn a_call_cut_by_the_output_limit_is_not_run() {
     for cut in [r#"{"path":"a","content":"x"#, ""] {
         let deltas = [fragment(json!("a"), json!(0), json!("write"), cut)];
         let (project, model, run) =

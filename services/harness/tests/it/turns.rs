@@ -22,7 +22,7 @@ async fn independent_calls_run_at_the_same_time() {
 }
 
 #[tokio::test]
-async fn fault_31_changes_to_files_apply_in_call_order_and_before_later_calls() {
+async fn changes_to_files_apply_in_call_order_and_before_later_calls() {
     let edit = |old: &str, new: &str| json!({"path": "f", "old_string": old, "new_string": new});
     let reply = calls("write", json!({"path": "f", "content": "one"}))
         .and_calls("edit", edit("one", "two"))
@@ -119,7 +119,7 @@ async fn an_abort_ends_the_wait_for_a_retry() {
 }
 
 #[tokio::test]
-async fn fault_36_alternating_calls_with_unchanged_results_are_stopped() {
+async fn alternating_calls_with_unchanged_results_are_stopped() {
     let model =
         ScriptedModel::serve(|request| bash(["echo a", "echo b"][request.replies() % 2])).await;
     let run = Project::new(&model).run(&["go"]).await.exited(1);
@@ -131,7 +131,7 @@ async fn fault_36_alternating_calls_with_unchanged_results_are_stopped() {
 }
 
 #[tokio::test]
-async fn fault_36_the_same_call_may_go_on_while_its_result_changes() {
+async fn the_same_call_may_go_on_while_its_result_changes() {
     let model = ScriptedModel::serve(|request| {
         if request.replies() < 20 { bash("echo x >> f; wc -l < f") } else { says("ok") }
     })
@@ -140,7 +140,7 @@ async fn fault_36_the_same_call_may_go_on_while_its_result_changes() {
 }
 
 #[tokio::test]
-async fn fault_36_a_budget_stops_the_turn_and_can_be_raised() {
+async fn a_budget_stops_the_turn_and_can_be_raised() {
     let model = ScriptedModel::serve(|request| match request.replies() {
         0..3 => bash(&format!("echo {}", request.replies())).usage(1_000, 0, 0),
         _ => says("ok").usage(1_000, 0, 0),

@@ -47,7 +47,7 @@ async fn what_cannot_run_is_refused() {
 }
 
 #[tokio::test]
-async fn fault_32_text_is_cut_between_characters() {
+async fn text_is_cut_between_characters() {
     let bench = Bench::start().await;
     bench.put("wide", "日".repeat(30_000));
     let calls = [
@@ -65,14 +65,14 @@ async fn fault_32_text_is_cut_between_characters() {
 }
 
 #[tokio::test]
-async fn fault_33_a_background_child_does_not_hold_the_call() {
+async fn a_background_child_does_not_hold_the_call() {
     let bench = Bench::start().await;
     assert!(bench.bash("sleep 600 & echo hi").await.ok_with("still running").starts_with("hi\n"));
     assert!(bench.bash("echo hi; while echo more; do :; done &").await.ok().starts_with("hi\n"));
 }
 
 #[tokio::test]
-async fn fault_33_a_background_child_can_go_on_printing() {
+async fn a_background_child_can_go_on_printing() {
     let bench = Bench::start().await;
     bench.fifo("go");
     bench.fifo("done");
@@ -81,7 +81,7 @@ async fn fault_33_a_background_child_can_go_on_printing() {
 }
 
 #[tokio::test]
-async fn fault_33_a_timeout_kills_the_whole_group() {
+async fn a_timeout_kills_the_whole_group() {
     let bench = Bench::start().await;
     let fifo = bench.fifo("alive");
     let command = "trap '' TERM; echo begun; exec 3> alive; sleep 600 & sleep 600";
@@ -92,7 +92,7 @@ async fn fault_33_a_timeout_kills_the_whole_group() {
 }
 
 #[tokio::test]
-async fn fault_34_nothing_waits_for_a_person() {
+async fn nothing_waits_for_a_person() {
     let bench = Bench::start().await;
     assert_eq!(bench.bash("cat; echo read").await.ok(), "read\n");
     let commit = "export HOME=$PWD XDG_CONFIG_HOME=$PWD; git init -q; touch a; git add a
@@ -102,7 +102,7 @@ async fn fault_34_nothing_waits_for_a_person() {
 }
 
 #[tokio::test]
-async fn fault_35_long_output_keeps_its_ends_and_spills_the_rest() {
+async fn long_output_keeps_its_ends_and_spills_the_rest() {
     let bench = Bench::start().await;
     let text = bench.bash("seq 100000; exit 2").await.fails_with("\n100000\n[The command failed");
     assert!(text.starts_with("1\n2\n"));
@@ -113,7 +113,7 @@ async fn fault_35_long_output_keeps_its_ends_and_spills_the_rest() {
 }
 
 #[tokio::test]
-async fn fault_35_a_huge_line_is_cut() {
+async fn a_huge_line_is_cut() {
     let bench = Bench::start().await;
     bench.put("line", format!("<{}>", "-".repeat(5_000_000)));
     let text = bench.bash("cat line").await.ok_with("5000002 bytes");

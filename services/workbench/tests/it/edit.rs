@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{Bench, utf16};
 
 #[tokio::test]
-async fn fault_28_edits_match_across_endings_and_keep_them() {
+async fn edits_match_across_endings_and_keep_them() {
     let bench = Bench::start().await;
     let cases = [
         ("\u{FEFF}a\r\nb\r\n", "a\nb", "x\ny\nz", "\u{FEFF}x\r\ny\r\nz\r\n"),
@@ -29,7 +29,7 @@ async fn fault_28_edits_match_across_endings_and_keep_them() {
 }
 
 #[tokio::test]
-async fn fault_28_an_edit_that_changes_nothing_is_an_error() {
+async fn an_edit_that_changes_nothing_is_an_error() {
     let bench = Bench::start().await;
     bench.put("f", "a\r\n  b\r\n");
     bench.edit("f", "a", "a").await.fails_with("nothing would change");
@@ -52,7 +52,7 @@ async fn several_matches_need_replace_all() {
 }
 
 #[tokio::test]
-async fn fault_29_bytes_that_are_not_utf8_survive() {
+async fn bytes_that_are_not_utf8_survive() {
     let bench = Bench::start().await;
     bench.put("f", b"one\n\n\n\n\n\n\n\nbrand\x99 \xE6\x97\n");
     bench.edit("f", "one", "two").await.ok();
@@ -62,7 +62,7 @@ async fn fault_29_bytes_that_are_not_utf8_survive() {
 }
 
 #[tokio::test]
-async fn fault_29_utf16_stays_utf16_or_is_refused() {
+async fn utf16_stays_utf16_or_is_refused() {
     let bench = Bench::start().await;
     for pair in [u16::to_le_bytes, u16::to_be_bytes] {
         bench.put("f", utf16("a\r\nb 🦀\r\n", pair));

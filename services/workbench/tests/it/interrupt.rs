@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::{Bench, Lifeline};
 
 #[tokio::test]
-async fn fault_13_an_interrupted_command_reports_its_output_and_possible_effects() {
+async fn an_interrupted_command_reports_its_output_and_possible_effects() {
     let bench = Bench::start().await;
     let fifo = bench.fifo("alive");
     let command = "touch a; echo so far; exec 3> alive; sleep 600 & sleep 600";
@@ -22,7 +22,7 @@ async fn fault_13_an_interrupted_command_reports_its_output_and_possible_effects
 }
 
 #[tokio::test]
-async fn fault_13_a_call_overtaken_by_its_interrupt_is_not_started() {
+async fn a_call_overtaken_by_its_interrupt_is_not_started() {
     let bench = Bench::start().await;
     let calls =
         [("bash", json!({"command": "touch a"})), ("write", json!({"path": "a", "content": ""}))];

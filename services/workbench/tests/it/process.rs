@@ -85,7 +85,7 @@ async fn a_tilde_means_the_home_folder() {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn fault_34_commands_cannot_reach_the_terminal() {
+async fn commands_cannot_reach_the_terminal() {
     if std::env::var_os(SERVER).is_some() {
         // A session leader takes the first terminal that it opens, and cannot leave its session.
         rustix::process::setsid().unwrap();
@@ -102,7 +102,7 @@ async fn fault_34_commands_cannot_reach_the_terminal() {
 }
 
 #[tokio::test]
-async fn fault_30_a_write_that_runs_out_of_space_loses_nothing() {
+async fn a_write_that_runs_out_of_space_loses_nothing() {
     // A limit on file size fails a write partway, as a full disk does.
     let (bench, _server) = start("trap '' XFSZ; ulimit -f 64").await;
     bench.put("plain", "old");

@@ -38,7 +38,7 @@ async fn write_replaces_only_regular_files() {
 }
 
 #[tokio::test]
-async fn fault_30_links_and_metadata_are_kept() {
+async fn links_and_metadata_are_kept() {
     let bench = Bench::start().await;
     bench.put("real/file", "one");
     let real = bench.path("real/file");
@@ -61,7 +61,7 @@ async fn fault_30_links_and_metadata_are_kept() {
 }
 
 #[tokio::test]
-async fn fault_30_hard_links_stay_joined_and_dangling_links_get_their_file() {
+async fn hard_links_stay_joined_and_dangling_links_get_their_file() {
     let bench = Bench::start().await;
     bench.put("a", "one");
     fs::hard_link(bench.path("a"), bench.path("b")).unwrap();
@@ -92,7 +92,7 @@ async fn permissions_count_as_they_would_for_a_plain_write() {
 }
 
 #[tokio::test]
-async fn fault_31_edits_of_one_file_apply_in_call_order_under_any_name() {
+async fn edits_of_one_file_apply_in_call_order_under_any_name() {
     for hard_link in [false, true] {
         let bench = Bench::start().await;
         bench.put("sub/other", "");
@@ -114,7 +114,7 @@ async fn fault_31_edits_of_one_file_apply_in_call_order_under_any_name() {
 }
 
 #[tokio::test]
-async fn fault_31_two_workbenches_lose_no_edit() {
+async fn two_workbenches_lose_no_edit() {
     let benches = [Bench::start().await, Bench::start().await];
     let marks: Vec<_> = (0..40).map(|number| format!("<{number}>")).collect();
     benches[0].put("file", marks.concat());

@@ -154,7 +154,7 @@ async fn it_can_be_turned_off_and_its_failure_fails_nothing() {
 }
 
 #[tokio::test]
-async fn fault_43_a_person_s_skill_is_never_overwritten_or_hidden() {
+async fn a_person_s_skill_is_never_overwritten_or_hidden() {
     let names = ["mine", "Global", "nested", "planck_setup", "notes", "../up"];
     let model =
         model(names.iter().map(|name| write(name, STEPS)).chain([says("Oh.")]).collect()).await;
@@ -175,7 +175,7 @@ async fn fault_43_a_person_s_skill_is_never_overwritten_or_hidden() {
 }
 
 #[tokio::test]
-async fn fault_43_reflecting_again_keeps_versions_and_makes_no_copy() {
+async fn reflecting_again_keeps_versions_and_makes_no_copy() {
     let (reworded, better) =
         (STEPS.replace("and check", "then check"), format!("{STEPS} Never on Fridays."));
     let first = [write("deploy", STEPS), says("Kept.")];
@@ -229,7 +229,7 @@ async fn a_link_in_a_cloned_project_leads_no_skill_out_of_it() {
 }
 
 #[tokio::test]
-async fn fault_43_a_removed_skill_stays_removed_and_copies_in_chinese_are_noticed() {
+async fn a_removed_skill_stays_removed_and_copies_in_chinese_are_noticed() {
     let steps = "先运行测试然后构建镜像最后部署到预发布环境并检查健康状态是否正常再通知值班的同事";
     let first = [
         write("deploy", STEPS),

@@ -33,7 +33,7 @@ fn script(text: &str) -> [Reply; 3] {
 }
 
 #[tokio::test]
-async fn fault_52_the_page_has_a_strict_policy_and_no_markup_from_outside() {
+async fn the_page_has_a_strict_policy_and_no_markup_from_outside() {
     let text = attack("https://example.invalid");
     let model = ScriptedModel::sequence(script(&text)).await;
     let project = Project::new(&model);
@@ -68,7 +68,7 @@ async fn fault_52_the_page_has_a_strict_policy_and_no_markup_from_outside() {
 
 #[tokio::test]
 #[ignore = "needs Chromium and chromedriver"]
-async fn fault_52_hostile_markdown_runs_nothing_and_loads_nothing() {
+async fn hostile_markdown_runs_nothing_and_loads_nothing() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let text = attack(&format!("http://localhost:{}", listener.local_addr().unwrap().port()));

@@ -80,7 +80,7 @@ async fn planck_s_settings_and_git_s_hooks_are_not_written() {
 }
 
 #[tokio::test]
-async fn fault_53_an_untrusted_project_opens_nothing() {
+async fn an_untrusted_project_opens_nothing() {
     let stage = Stage::new("auto").await;
     stage.project.write("../home/notes.txt", "private");
     let wishes = json!({"sandbox": "off", "readable_paths": ["~"], "writable_paths": ["/var"], "expose_ports": [3000]});

@@ -85,19 +85,19 @@ async fn search(sandbox: &str) -> Vec<&'static str> {
 
 #[tokio::test]
 #[ignore = "needs bubblewrap and curl"]
-async fn fault_54_under_bubblewrap_no_key_is_found() {
+async fn under_bubblewrap_no_key_is_found() {
     assert_eq!(search("bubblewrap").await, [""; 0]);
 }
 
 #[tokio::test]
 #[ignore = "needs Landlock and curl"]
-async fn fault_54_under_landlock_only_the_key_inside_the_workspace_is_found() {
+async fn under_landlock_only_the_key_inside_the_workspace_is_found() {
     assert_eq!(search("landlock").await, ["project .env"]);
 }
 
 #[tokio::test]
 #[ignore = "needs curl"]
-async fn fault_54_with_confinement_off_the_same_search_finds_keys() {
+async fn with_confinement_off_the_same_search_finds_keys() {
     let by_commands =
         ["/proc", "global .env", "project .env", "database", "ssh", "profile", "links"];
     let by_tools =

@@ -27,7 +27,7 @@ pub(super) async fn with_rule(mechanism: &str, rule: Value) -> Stage {
 
 #[tokio::test]
 #[ignore = "needs bubblewrap, Landlock and curl"]
-async fn fault_55_curl_reaches_one_host_with_the_credential_and_another_without() {
+async fn curl_reaches_one_host_with_the_credential_and_another_without() {
     for (mechanism, name) in [
         ("bubblewrap", "localhost"),
         ("bubblewrap", "api.localhost"),

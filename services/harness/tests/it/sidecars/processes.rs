@@ -20,7 +20,7 @@ async fn all_end(pids: &[String]) {
 }
 
 #[tokio::test]
-async fn fault_49_a_banner_and_a_flood_of_logging_do_no_harm() {
+async fn a_banner_and_a_flood_of_logging_do_no_harm() {
     let model = ScriptedModel::sequence([call("work"), call("work"), says("ok")]).await;
     let project = Project::new(&model);
     let noise = r#"echo 'Starting v1.0...'; printf '\377\376\n'; echo '{"level":"info"}'; echo 42; printf 'loading... '; head -c 300000 /dev/zero | tr '\0' x >&2"#;
@@ -34,7 +34,7 @@ async fn fault_49_a_banner_and_a_flood_of_logging_do_no_harm() {
 }
 
 #[tokio::test]
-async fn fault_50_no_process_outlives_the_harness_however_it_ends() {
+async fn no_process_outlives_the_harness_however_it_ends() {
     for signal in [Signal::TERM, Signal::KILL] {
         let model = ScriptedModel::sequence([call("work"), says("ok")]).await;
         let project = Project::new(&model);
@@ -48,7 +48,7 @@ async fn fault_50_no_process_outlives_the_harness_however_it_ends() {
 }
 
 #[tokio::test]
-async fn fault_50_a_death_mid_call_fails_that_call_and_the_next_has_one_new_process() {
+async fn a_death_mid_call_fails_that_call_and_the_next_has_one_new_process() {
     let model =
         ScriptedModel::sequence([calls("work", json!({"die": 1})), call("work"), says("ok")]).await;
     let project = Project::new(&model);

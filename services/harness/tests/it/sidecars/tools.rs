@@ -95,7 +95,7 @@ async fn a_tool_keeps_its_permission_while_its_namesake_is_down() {
 }
 
 #[tokio::test]
-async fn fault_47_every_page_of_tools_is_read_once_though_the_cursor_never_ends() {
+async fn every_page_of_tools_is_read_once_though_the_cursor_never_ends() {
     let model = ScriptedModel::sequence([says("ok")]).await;
     let project = Project::new(&model);
     let page =
@@ -116,7 +116,7 @@ async fn fault_47_every_page_of_tools_is_read_once_though_the_cursor_never_ends(
 }
 
 #[tokio::test]
-async fn fault_48_a_tool_that_providers_refuse_is_adapted_or_left_out_with_a_warning() {
+async fn a_tool_that_providers_refuse_is_adapted_or_left_out_with_a_warning() {
     let long = "very_".repeat(20);
     let branch = |tag: &str, field: &str| json!({"properties": {"kind": {"const": tag}, field: {"type": "array"}}, "required": [field]});
     let with_schema = |name: &str, schema: Value| json!({"name": name, "inputSchema": schema});

@@ -10,7 +10,7 @@ async fn has_work(project: &Project, model: &ScriptedModel) -> bool {
 }
 
 #[tokio::test]
-async fn fault_53_the_project_s_own_sidecar_waits_for_trust_and_again_after_a_change() {
+async fn the_project_s_own_sidecar_waits_for_trust_and_again_after_a_change() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model);
     project.write_program(RUN, "#!/bin/sh\nexec sh .planck/sidecar/lib/server.sh\n");
@@ -115,7 +115,7 @@ fn allowed_hosts_are_taken_as_people_write_them() {
 }
 
 #[tokio::test]
-async fn fault_53_a_clone_gives_the_user_s_own_sidecar_neither_code_nor_keys() {
+async fn a_clone_gives_the_user_s_own_sidecar_neither_code_nor_keys() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model);
     project.write("server.sh", "touch \"$PLANCK_WORKSPACE/../ran\"");

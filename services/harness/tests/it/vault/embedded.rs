@@ -17,7 +17,7 @@ use super::{
 use crate::support::{assert_has, eventually, until};
 
 #[tokio::test]
-async fn fault_55_a_credential_that_is_sent_back_is_removed() {
+async fn a_credential_that_is_sent_back_is_removed() {
     let reflect = async |headers: HeaderMap| {
         let sent = headers["authorization"].to_str().unwrap().to_owned();
         let location = format!("/?key={}", TOKEN.replace('/', "%2F").replace('+', "%2B"));

@@ -18,7 +18,7 @@ fn project(model: &ScriptedModel, ruled: &[&Echo]) -> Project {
 }
 
 #[tokio::test]
-async fn fault_55_a_fetch_gets_the_credential_and_neither_a_redirect_nor_the_model_does() {
+async fn a_fetch_gets_the_credential_and_neither_a_redirect_nor_the_model_does() {
     let (model, other) = (fetching().await, Echo::start().await);
     let api =
         Echo::serving(Router::new().route("/moved", get(Redirect::to(&other.url("/"))))).await;

@@ -50,7 +50,7 @@ fn chunk(text: &str) -> String {
 }
 
 #[tokio::test]
-async fn fault_55_a_secret_is_removed_across_chunks_and_events_do_not_wait() {
+async fn a_secret_is_removed_across_chunks_and_events_do_not_wait() {
     let Wire { mut client, mut server, vault: _vault, _folder, .. } = wire("GET", "").await;
     let (start, end) = TOKEN.split_at(15);
     send(&mut server, format!("HTTP/1.1 200 {TOKEN}\r\nTransfer-Encoding: chunked\r\n\r\n")).await;

@@ -205,7 +205,7 @@ mod inotify {
     }
 
     #[tokio::test]
-    async fn fault_46_only_folders_that_are_indexed_are_watched() {
+    async fn only_folders_that_are_indexed_are_watched() {
         let project = project();
         for name in ["src/a/x", "docs/x", "node_modules/a/b/x", ".git/objects/x", "out/a/x"] {
             project.write(name, "pika");
@@ -221,7 +221,7 @@ mod inotify {
     }
 
     #[tokio::test]
-    async fn fault_46_when_watches_run_out_stamps_are_checked() {
+    async fn when_watches_run_out_stamps_are_checked() {
         for allowed in [0, 2] {
             let project = project().with_env("PLANCK_MAX_WATCHES", &allowed.to_string());
             ["a/x", "b/x", "c/x"].iter().for_each(|name| project.write(name, "hare"));
@@ -235,7 +235,7 @@ mod inotify {
     }
 
     #[tokio::test]
-    async fn fault_46_a_change_that_an_overflowing_queue_drops_is_found() {
+    async fn a_change_that_an_overflowing_queue_drops_is_found() {
         let project = project();
         project.write("sub/a.txt", "hare");
         let batteries = project.batteries().await;

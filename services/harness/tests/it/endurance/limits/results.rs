@@ -36,7 +36,7 @@ async fn a_result_has_50_kb_or_a_quarter_of_the_window() {
 }
 
 #[tokio::test]
-async fn fault_35_a_command_may_print_gigabytes_or_go_on_until_its_timeout() {
+async fn a_command_may_print_gigabytes_or_go_on_until_its_timeout() {
     let model = ScriptedModel::serve(obey).await;
     let project = Project::new(&model);
     let server = serve(&project).await;

@@ -51,7 +51,7 @@ async fn a_team_file_has_64_agents() {
 }
 
 #[tokio::test]
-async fn fault_36_a_turn_has_1000_rounds() {
+async fn a_turn_has_1000_rounds() {
     let rounds = AtomicU32::new(0);
     let model = ScriptedModel::serve(move |request| match request.last_user() {
         "go" => calls("x", json!({"n": rounds.fetch_add(1, Ordering::Relaxed)})),
