@@ -1,5 +1,5 @@
 # The whole stack. install_docker.sh writes the variables, makes the folders and adds git's guards;
-# docs/stack.md describes them. Put changes of your own in $PLANCK_HOME/compose.override.yaml.
+# docs/guides/stack.md describes them. Put changes of your own in $PLANCK_HOME/compose.override.yaml.
 name: planck
 
 x-service: &service

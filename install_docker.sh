@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs, upgrades and runs Planck's Compose stack. docs/stack.md is the manual.
+# Installs, upgrades and runs Planck's Compose stack. docs/guides/stack.md is the manual.
 # It is one file, to be piped into sh, and one block, so that none of a cut-off copy runs.
 {
 set -eu

@@ -1,15 +1,15 @@
-//! Whether a call may run, and a person's say in that.
+//! Whether a tool call may run, and how a person decides that.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// What a host's policy says of a tool. Each text says why.
+/// What the host's policy allows for a tool. The string is the reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Permission {
-    /// It runs unasked.
+    /// Calls run without approval.
     Allow,
-    /// Each call waits for a person, and is refused if nobody attends.
+    /// Each call waits for a person's approval, and is refused if nobody is there to give it.
     Ask(String),
     /// It never runs.
     Deny(String),
@@ -22,11 +22,11 @@ pub enum Permission {
 pub enum Decision {
     /// This call runs.
     Allow,
-    /// So does every call of its tool, by any agent of the team, from now on.
+    /// This call runs, and so does every later call of the same tool by any agent of the team.
     AllowSession,
     /// It does not run.
     Deny,
-    /// Nobody decided before its turn ended. It does not run.
+    /// The turn ended before anyone decided. The call does not run.
     Withdrawn,
 }
 
@@ -34,9 +34,9 @@ pub enum Decision {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct OpenApproval {
-    /// What [`Team::decide`](crate::Team::decide) takes.
+    /// The id to pass to [`Team::decide`](crate::Team::decide).
     pub id: String,
-    /// Who calls.
+    /// The agent that makes the call.
     pub agent_id: String,
     /// The `id` of the call's `tool_start`.
     pub call_id: String,

@@ -1,5 +1,5 @@
-//! A team that works a board by itself. The team keeps who has which bead; its host keeps the
-//! board, and steers through a [`Pilot`].
+//! Autopilot has a team work through the beads of a board by itself. The team stores which worker
+//! has which bead. The host owns the board, and drives the run through an [`AutopilotHandle`].
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -7,13 +7,14 @@ use tokio::sync::watch;
 use crate::team::Link;
 use crate::{AgentSpec, TeamError, TurnOutcome};
 
-/// One run of autopilot, from the switch to the report. The team is busy for as long as it lasts.
+/// One run of autopilot, from being switched on to its final report. The team counts as busy for
+/// the whole run.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Autopilot {
-    /// Whether it takes new beads. If not, it ends with those that it has.
+    /// Whether the run takes new beads. If not, it ends once its current beads are finished.
     pub enabled: bool,
-    /// Whether those are to be given back unfinished.
+    /// Whether its current beads should go back to the board unfinished.
     pub aborted: bool,
     /// Why it is no longer enabled.
     pub reason: Option<String>,
@@ -27,7 +28,7 @@ pub struct Autopilot {
     pub cost: f64,
 }
 
-/// A bead in the hands of a worker.
+/// A bead that a worker has been given.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Assignment {
@@ -37,11 +38,12 @@ pub struct Assignment {
     pub agent: String,
     /// The bead's id.
     pub bead: String,
-    /// Whether the worker has been told of it.
+    /// Whether the worker has been told about the bead.
     pub briefed: bool,
-    /// Where the worker's tools start, if not in the workspace.
+    /// The worker's working folder, if that is not the workspace.
     pub root: Option<String>,
-    /// The dollars spent on the bead, by the worker, by its helpers and before.
+    /// The dollars spent on the bead: by the worker, by agents that it delegated to, and in earlier
+    /// attempts.
     pub cost: f64,
     /// How the worker's last turn on it ended, and the error if it failed.
     #[serde(skip)]
@@ -61,49 +63,50 @@ pub enum BeadOutcome {
     Returned,
 }
 
-/// What a [`Pilot`] sees at one moment.
+/// A snapshot of a run of autopilot and of the team's workers.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct PilotView {
+pub struct AutopilotView {
     /// The run.
     pub run: Autopilot,
-    /// The workers that have `bd_done`, by id.
+    /// The workers that have a tool that [finishes a task](crate::ToolRole::FinishesTask), by id.
     pub workers: Vec<String>,
-    /// Whether all of them are autopilot's own.
-    pub all_hired: bool,
+    /// Whether autopilot spawned all of those workers itself.
+    pub all_spawned: bool,
     /// The agents, by id, that are in a turn or wait for a teammate.
     pub occupied: Vec<String>,
     /// The dollars that the team has spent.
     pub spent: f64,
-    /// Rises whenever any of the above, money aside, may have changed.
+    /// Increases whenever any field above may have changed, other than the costs.
     pub revision: u64,
 }
 
 /// The host's controls of a team's autopilot. Each step is stored before it returns.
 #[derive(Clone)]
-pub struct Pilot {
+pub struct AutopilotHandle {
     pub(crate) link: Link,
     pub(crate) revision: watch::Receiver<u64>,
 }
 
-impl Pilot {
-    /// Starts a run, or lets one that is ending go on. `notice` tells the lead.
+impl AutopilotHandle {
+    /// Starts a run, or re-enables one that is ending. When a run starts, the lead is sent
+    /// `notice`.
     pub async fn switch_on(&self, branch: Option<String>, notice: String) -> Result<(), TeamError> {
         self.link.ask(move |team| team.switch_on(branch, notice)).await?.map_err(TeamError::Refused)
     }
 
-    /// Takes no more beads, for this reason.
+    /// Stops taking new beads, and records why.
     pub async fn switch_off(&self, reason: &str) -> Result<(), TeamError> {
         let reason = reason.to_owned();
         self.link.ask(move |team| team.switch_off(reason, false)).await
     }
 
-    /// None between runs.
-    pub async fn view(&self) -> Result<Option<PilotView>, TeamError> {
-        self.link.ask(|team| team.pilot_view()).await
+    /// The current state of the run, or `None` if there is no run.
+    pub async fn view(&self) -> Result<Option<AutopilotView>, TeamError> {
+        self.link.ask(|team| team.autopilot_view()).await
     }
 
-    /// Waits until there is a later view than that of `revision`, and gives its revision.
+    /// Waits until the view's revision is greater than `revision`, and returns the new one.
     pub async fn changed(&self, revision: u64) -> Result<u64, TeamError> {
         let mut revisions = self.revision.clone();
         let later = revisions.wait_for(|now| *now > revision).await.map(|now| *now);
@@ -111,19 +114,24 @@ impl Pilot {
     }
 
     /// Spawns a worker for this run, with those of its tools that the lead may grant.
-    pub async fn hire(&self, spec: AgentSpec) -> Result<(), TeamError> {
-        self.link.ask(move |team| team.hire(spec)).await?.map_err(TeamError::Refused)
+    pub async fn spawn_worker(&self, spec: AgentSpec) -> Result<(), TeamError> {
+        self.link
+            .ask(move |team| team.spawn_autopilot_worker(spec))
+            .await?
+            .map_err(TeamError::Refused)
     }
 
-    /// Sets a worker aside for a bead that has `cost` this much so far, if the worker is still
-    /// free. This comes before the claim, so that no crash leaves a claim that the log lacks.
+    /// Reserves a worker for a bead, if the worker is still free. `cost` is what the bead has cost
+    /// so far. Call this before claiming the bead on the board, so that a crash cannot leave a
+    /// claim that the log does not know of.
     pub async fn reserve(&self, agent: &str, bead: &str, cost: f64) -> Result<(), TeamError> {
         let (agent, bead) = (agent.to_owned(), bead.to_owned());
         self.link.ask(move |team| team.reserve(&agent, bead, cost)).await
     }
 
-    /// Starts a turn of the worker on its bead, the first in a fresh context. It does nothing if
-    /// the worker is in a turn or gone, or the run was aborted.
+    /// Starts a turn in which the worker is told `text` about its bead. The first turn on a bead
+    /// starts with an empty context. Does nothing if the worker is in a turn or has left, or if the
+    /// run was aborted.
     pub async fn brief(
         &self,
         agent: &str,
@@ -135,25 +143,25 @@ impl Pilot {
         self.link.ask(move |team| team.brief(&agent, title, root, &text)).await
     }
 
-    /// Interrupts the worker, and all that it has handed on.
-    pub async fn recall(&self, agent: &str) -> Result<(), TeamError> {
+    /// Interrupts the worker, and cancels all work that it has delegated.
+    pub async fn interrupt(&self, agent: &str) -> Result<(), TeamError> {
         let agent = agent.to_owned();
-        self.link.ask(move |team| team.recall(&agent)).await
+        self.link.ask(move |team| team.interrupt_assignment(&agent)).await
     }
 
     /// Ends the worker's assignment.
-    pub async fn free(&self, agent: &str, outcome: BeadOutcome) -> Result<(), TeamError> {
+    pub async fn release(&self, agent: &str, outcome: BeadOutcome) -> Result<(), TeamError> {
         let agent = agent.to_owned();
-        self.link.ask(move |team| team.free(&agent, outcome)).await
+        self.link.ask(move |team| team.release_assignment(&agent, outcome)).await
     }
 
     /// Ends the run with its report, unless anything has changed since `revision`.
-    pub async fn conclude(
+    pub async fn finish(
         &self,
         revision: u64,
         report: String,
         complete: bool,
     ) -> Result<(), TeamError> {
-        self.link.ask(move |team| team.conclude(revision, report, complete)).await
+        self.link.ask(move |team| team.finish_run(revision, report, complete)).await
     }
 }

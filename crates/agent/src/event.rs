@@ -10,13 +10,14 @@ use crate::{BeadOutcome, Decision};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
-    /// Its place among its session's events: rising, and never used twice. Not part of the JSON.
+    /// Its position among the session's events. Ids increase and are never reused. Not part of the
+    /// JSON.
     #[serde(skip)]
     pub id: u64,
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
-    /// Whom it concerns; the lead, for news of the whole team.
+    /// The agent that it concerns. Events about the whole team name the lead.
     pub agent_id: String,
 }
 
@@ -41,7 +42,7 @@ pub enum EventKind {
     /// The model has called a tool, which may yet be refused.
     #[non_exhaustive]
     ToolStart { id: String, name: String, args: Value },
-    /// The one result of a call. `ui` is what the tool offers to people, such as a widget.
+    /// A tool call has its result. `ui` is extra content for people, such as a widget.
     #[non_exhaustive]
     ToolEnd {
         id: String,
@@ -51,7 +52,7 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         ui: Option<Value>,
     },
-    /// A reply is stored. `delta` is what it took, and `total` this agent's sum.
+    /// A reply has been stored. `delta` is its usage, and `total` the agent's usage so far.
     #[non_exhaustive]
     UsageDelta { delta: Usage, total: Usage },
     /// A model was used on this agent's behalf, for a `summary`, by a tool or by a side agent. It
@@ -61,13 +62,13 @@ pub enum EventKind {
     /// The agent waits for a person's answer.
     #[non_exhaustive]
     Question { id: String, question: String, options: Vec<String> },
-    /// It no longer does: the question was answered, or its turn has ended.
+    /// The question was answered, or the agent's turn has ended.
     #[non_exhaustive]
     QuestionClosed { id: String },
     /// A call waits for a person's decision, and has not started.
     #[non_exhaustive]
     Approval { id: String, call_id: String, name: String, args: Value, reason: String },
-    /// It no longer waits.
+    /// The approval was decided or withdrawn.
     #[non_exhaustive]
     ApprovalClosed { id: String, decision: Decision },
     /// This agent has joined the team.
@@ -86,13 +87,13 @@ pub enum EventKind {
     /// Something that a person should know. The turn goes on.
     #[non_exhaustive]
     Notice { text: String },
-    /// The request is sent again. The deltas since the last `usage_delta` are void.
+    /// The request will be sent again. Discard the deltas since the last `usage_delta`.
     #[non_exhaustive]
     Retry { attempt: u32, wait_ms: u64, reason: String },
     /// The agent's context is being made smaller. If that fails, a `notice` or an `error` follows.
     #[non_exhaustive]
     Compacting { level: CompactionLevel },
-    /// It has been.
+    /// The agent's context has been made smaller.
     #[non_exhaustive]
     Compacted { level: CompactionLevel },
     /// The agent's context starts afresh. The transcript is kept.
@@ -104,7 +105,7 @@ pub enum EventKind {
     /// These waiting prompts have joined the conversation.
     #[non_exhaustive]
     MessagesFlushed { ids: Vec<String> },
-    /// A waiting prompt was taken back.
+    /// A waiting prompt was cancelled.
     #[non_exhaustive]
     MessageCancelled { id: String },
     /// A prompt was replaced or undone. It and every later message, of any agent, have left the
@@ -117,13 +118,13 @@ pub enum EventKind {
     /// The session has a new name.
     #[non_exhaustive]
     Renamed { name: String },
-    /// Autopilot takes new beads, or no longer does.
+    /// Autopilot was switched on or off.
     #[non_exhaustive]
     Autopilot { enabled: bool },
     /// Autopilot has given this agent a bead.
     #[non_exhaustive]
     BeadAssigned { bead: String, title: String },
-    /// The agent no longer has it.
+    /// The agent no longer has this bead.
     #[non_exhaustive]
     BeadReleased { bead: String, outcome: BeadOutcome },
     /// Autopilot has ended. It is `complete` if no bead is ready and none asks for a person.
@@ -141,7 +142,7 @@ pub enum EventKind {
 pub enum TurnOutcome {
     /// The model had no more to do.
     Done,
-    /// An `error` event said why.
+    /// The turn failed, and an `error` event gave the reason.
     Failed,
     /// A person or another agent stopped it.
     Interrupted,
@@ -152,8 +153,8 @@ pub enum TurnOutcome {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CompactionLevel {
-    /// Old tool results give way to a short note each.
+    /// Each old tool result is replaced by a short note.
     Results,
-    /// Old messages give way to a summary.
+    /// Old messages are replaced by a summary.
     Summary,
 }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use planck_ai::{Content, Image, Message, Reply, Request, ToolCall};
 use serde_json::{Map, Value};
 
-use crate::record::{Briefings, Entry, Prefix, TodoItem, Words};
+use crate::record::{Briefings, Entry, InputMessage, Prefix, TodoItem};
 
 const DROPPED_IMAGE: &str = "[an image that the model's provider refused]";
 const CLEARED_RESULT: &str = "[Old result cleared to save room. Repeat the call if you need it]";
 const RETRACTED: &str = "[A message that was too long for your window stood here]";
-/// What a person or another agent said is kept until a summary has taken it in.
+/// Tools whose results cannot be had again by repeating the call. Compaction never clears these
+/// results, and the summariser reads them whole.
 pub(crate) const UNREPEATABLE: [&str; 3] = ["ask_user", "call_agent", "subagent"];
-/// The most that the estimate is taken to fall short by. Dense digits come near it.
-const MAX_DENSITY: f64 = 4.0;
-/// A summary can carry a shorter prompt whole.
+/// The upper limit of `History::token_ratio`. Text that is mostly digits comes close to it.
+const MAX_TOKEN_RATIO: f64 = 4.0;
+/// Prompts of this size or more are kept word for word through compaction. A summary can quote a
+/// shorter one in full.
 const LONG_PROMPT_BYTES: usize = 2_000;
 
 /// Changed only by entries that are in the log, so that a restart rebuilds it exactly.
@@ -24,19 +26,23 @@ pub(crate) struct History {
     messages: Vec<Message>,
     /// For each message, whether it is a result that repeating the call would bring back.
     repeatable: Vec<bool>,
-    /// The estimated tokens of the prefix, and of the messages.
-    estimates: (u64, u64),
-    /// The last count of the provider's, and the estimate for the same messages.
+    /// The estimated tokens of the system prompt and tools.
+    prefix_tokens: u64,
+    /// The estimated tokens of the messages.
+    message_tokens: u64,
+    /// The provider's last token count, and our estimate for the same messages.
     counted: Option<(u64, u64)>,
-    /// How many times the estimate the provider's counts have been. It outlives a rewrite.
-    density: f64,
-    /// Every reply ever, compacted and cleared ones too.
+    /// The provider's last token count divided by our estimate. Kept when the history is rewritten.
+    token_ratio: f64,
+    /// How many replies the agent has ever had, including compacted and cleared ones.
     replies: u64,
+    /// How many times earlier messages or the prefix have been changed.
     pub rewrites: u32,
     pub known: Value,
     pub notes: Arc<Map<String, Value>>,
     pub briefings: Briefings,
-    /// What it was last asked to do, and at which message; none once that has been summarised.
+    /// The agent's latest instruction, and the index of its message. The index is `None` once that
+    /// message has been summarised.
     pub task: Option<(Option<usize>, String)>,
     /// The person's long prompts that the context still has word for word, oldest first.
     pub long_prompts: Vec<String>,
@@ -44,19 +50,20 @@ pub(crate) struct History {
     pub replies_since_todo: u32,
     pub compaction_asked: bool,
     pub has_cleared_results: bool,
-    /// The first message of the turn in progress, and how many results it has had. A restart
-    /// forgets both.
-    turn: (usize, usize),
+    /// The index of the current turn's first message. A restart forgets it.
+    turn_start: usize,
+    /// How many tool results the current turn has had. A restart forgets it.
+    turn_results: usize,
 }
 
 impl History {
     pub fn apply(&mut self, entry: Entry) {
         match entry {
-            Entry::Input(words) => self.hear(words),
-            Entry::Images(images) => self.see(images),
-            Entry::Reply(reply) => self.answer(reply),
+            Entry::Input(message) => self.push_input(message),
+            Entry::Images(images) => self.attach_images(images),
+            Entry::Reply(reply) => self.push_reply(reply),
             Entry::Result { name, result, .. } => {
-                self.turn.1 += 1;
+                self.turn_results += 1;
                 self.push(Message::ToolResult(result), !UNREPEATABLE.contains(&name.as_str()))
             }
             Entry::Prefix(prefix) => self.rewrite(|history| {
@@ -64,8 +71,8 @@ impl History {
                 history.briefings.clear();
             }),
             Entry::Briefed(briefings) => self.briefings = briefings,
-            Entry::Known(known) => self.known = known,
-            Entry::Noted(notes) => Arc::make_mut(&mut self.notes).extend(notes),
+            Entry::HostState(known) => self.known = known,
+            Entry::NotesUpdated(notes) => Arc::make_mut(&mut self.notes).extend(notes),
             Entry::Todo(items) => (self.todo, self.replies_since_todo) = (items, 0),
             Entry::CompactionAsked(asked) => self.compaction_asked = asked,
             Entry::ResultsCleared { before } => self.rewrite(|history| {
@@ -80,7 +87,7 @@ impl History {
                 history.long_prompts.retain(|it| summary.contains(it) || has_prompt(tail, it));
                 history.messages.splice(..end, [Message::user(summary)]);
                 history.repeatable.splice(..end, [false]);
-                history.turn.0 = (history.turn.0 + 1).saturating_sub(end);
+                history.turn_start = (history.turn_start + 1).saturating_sub(end);
                 if let Some((at, _)) = &mut history.task {
                     *at = at.and_then(|at| Some(at.checked_sub(end)? + 1));
                 }
@@ -99,17 +106,18 @@ impl History {
                 self.rewrite(|history| history.messages.iter_mut().for_each(drop_images))
             }
             Entry::Cleared => *self = Self { replies: self.replies, ..Self::default() },
-            Entry::Failed { .. } | Entry::Shown { .. } | Entry::Keyed(_) => {}
+            Entry::Failed { .. } | Entry::Shown { .. } | Entry::KeyUsed(_) => {}
         }
     }
 
     pub fn begin_turn(&mut self) {
-        self.turn = (self.messages.len(), 0);
+        self.turn_start = self.messages.len();
+        self.turn_results = 0;
     }
 
-    /// Its messages, and how many tools it has called.
+    /// The messages of the current turn, and how many tools it has called.
     pub fn this_turn(&self) -> (&[Message], usize) {
-        (&self.messages[self.turn.0.min(self.messages.len())..], self.turn.1)
+        (&self.messages[self.turn_start.min(self.messages.len())..], self.turn_results)
     }
 
     pub fn prefix(&self) -> Option<&Prefix> {
@@ -129,31 +137,33 @@ impl History {
 
     /// The estimated tokens of the system prompt and tools.
     pub fn prefix_estimate(&self) -> u64 {
-        self.estimates.0
+        self.prefix_tokens
     }
 
     /// The estimated tokens of the messages.
     pub fn estimate(&self) -> u64 {
-        self.estimates.1
+        self.message_tokens
     }
 
     /// The tokens of the next request: the provider's last count plus what has come since, and
     /// never less than the estimate.
     pub fn size(&self) -> u64 {
-        let estimate = self.estimates.0 + self.estimates.1;
+        let estimate = self.prefix_tokens + self.message_tokens;
         let (count, estimated_then) = self.counted.unwrap_or_default();
         count.saturating_add(self.scaled(estimate - estimated_then)).max(estimate)
     }
 
     /// An estimate, corrected by what the provider has counted so far.
     pub fn scaled(&self, estimate: u64) -> u64 {
-        (estimate as f64 * self.density.max(1.0)) as u64
+        (estimate as f64 * self.token_ratio.max(1.0)) as u64
     }
 
     /// The estimated tokens that clearing the results before this message would free.
     pub fn clearable(&self, before: usize) -> u64 {
         let old = self.messages.iter().zip(&self.repeatable).take(before);
-        old.filter(|(_, repeatable)| **repeatable).map(|(message, _)| saving(message)).sum()
+        old.filter(|(_, repeatable)| **repeatable)
+            .map(|(message, _)| tokens_saved_by_clearing(message))
+            .sum()
     }
 
     /// The reply that ends the history, if nothing has been said to the agent since.
@@ -183,14 +193,15 @@ impl History {
         Vec::new()
     }
 
-    /// Names a call of the last reply among all that this agent has made.
+    /// A key for a call of the last reply, unique among all the calls that this agent has made.
     pub fn key(&self, call: &ToolCall) -> String {
         format!("{}:{}", self.replies, call.id)
     }
 
-    fn hear(&mut self, words: Words) {
-        let (is_task, is_persons, text) = (words.is_task, words.from.is_none(), words.headed());
-        if is_task && is_persons && text.len() >= LONG_PROMPT_BYTES {
+    fn push_input(&mut self, message: InputMessage) {
+        let (is_task, is_from_person, text) =
+            (message.is_task, message.from.is_none(), message.text_for_model());
+        if is_task && is_from_person && text.len() >= LONG_PROMPT_BYTES {
             self.long_prompts.retain(|earlier| *earlier != text);
             self.long_prompts.push(text.clone());
         }
@@ -200,43 +211,45 @@ impl History {
         self.push(Message::user(text), false);
     }
 
-    fn see(&mut self, images: Vec<Image>) {
+    fn attach_images(&mut self, images: Vec<Image>) {
         let Some(last) = self.messages.last_mut() else { return };
-        self.estimates.1 -= last.estimate_tokens();
+        self.message_tokens -= last.estimate_tokens();
         if let Message::User(content) = last {
             content.extend(images.into_iter().map(Content::Image));
         }
-        self.estimates.1 += last.estimate_tokens();
+        self.message_tokens += last.estimate_tokens();
     }
 
-    fn answer(&mut self, reply: Reply) {
-        let (usage, sent) = (reply.usage, self.estimates.0 + self.estimates.1);
+    fn push_reply(&mut self, reply: Reply) {
+        let (usage, sent) = (reply.usage, self.prefix_tokens + self.message_tokens);
         self.replies += 1;
         self.replies_since_todo += 1;
         self.push(Message::Assistant(reply), false);
         if usage.input_tokens > 0 && !usage.estimated_tokens {
-            self.density = (usage.input_tokens as f64 / sent.max(1) as f64).min(MAX_DENSITY);
+            self.token_ratio =
+                (usage.input_tokens as f64 / sent.max(1) as f64).min(MAX_TOKEN_RATIO);
             self.counted = Some((
                 usage.input_tokens + usage.output_tokens,
-                self.estimates.0 + self.estimates.1,
+                self.prefix_tokens + self.message_tokens,
             ));
         }
     }
 
     fn push(&mut self, message: Message, repeatable: bool) {
         self.repeatable.push(repeatable);
-        self.estimates.1 += message.estimate_tokens();
+        self.message_tokens += message.estimate_tokens();
         self.messages.push(message);
     }
 
-    /// Providers bind signed reasoning to all that precedes it, so any rewrite voids it for good.
+    /// Applies a change to earlier messages. A provider's signature on reasoning covers everything
+    /// before it, so this also drops every signature.
     fn rewrite(&mut self, change: impl FnOnce(&mut Self)) {
         change(self);
         self.messages.iter_mut().for_each(Message::unseal);
         let mut prefix = self.request();
         prefix.messages = &[];
-        self.estimates =
-            (prefix.estimate_tokens(), self.messages.iter().map(Message::estimate_tokens).sum());
+        self.prefix_tokens = prefix.estimate_tokens();
+        self.message_tokens = self.messages.iter().map(Message::estimate_tokens).sum();
         self.counted = None;
         self.rewrites += 1;
     }
@@ -247,13 +260,14 @@ pub(crate) fn has_prompt(messages: &[Message], prompt: &str) -> bool {
     parts.any(|part| matches!(part, Content::Text(text) if text == prompt))
 }
 
-fn saving(result: &Message) -> u64 {
+fn tokens_saved_by_clearing(result: &Message) -> u64 {
     result.estimate_tokens().saturating_sub(Message::user(CLEARED_RESULT).estimate_tokens())
 }
 
-/// Arguments are left alone: a model that saw its own shortened would imitate them.
+/// Replaces a tool result with a short note. The call's arguments stay, because a model that saw
+/// its own arguments shortened would imitate that.
 fn clear_result(message: &mut Message) {
-    if saving(message) > 0
+    if tokens_saved_by_clearing(message) > 0
         && let Message::ToolResult(result) = message
     {
         result.content = vec![Content::Text(CLEARED_RESULT.to_owned())];

@@ -9,12 +9,14 @@ use crate::{AgentSpec, Caller, TurnOutcome};
 /// How much of each tool result a transcript keeps.
 pub(crate) const RESULT_BYTES: usize = 3_000;
 
-/// A failure is shown as a notice, and the turn goes on as if there were no hook. An interrupt
-/// drops these futures; a time limit is the host's to set.
+/// The host's hooks into a turn. If one fails, its error becomes a `notice` event and the turn goes
+/// on without it. An interrupt drops these futures. The team sets no time limit on them, so the
+/// host should.
 #[async_trait]
 pub trait Hooks: Send + Sync {
-    /// Texts for an agent with these tools, each under a name. Asked at the start of each context,
-    /// whose system prompt they join, and of each turn, when those that have changed are appended.
+    /// Returns texts for an agent with these tools, each under its hook's name. At the start of a
+    /// context they join the system prompt. At the start of every later turn, those that have
+    /// changed are appended to the conversation.
     async fn brief(
         &self,
         _turn: &HookTurn<'_>,
@@ -33,16 +35,17 @@ pub trait Hooks: Send + Sync {
         Ok(None)
     }
 
-    /// A turn of a teammate has ended; the messages are its own. This must not block.
+    /// Called when a turn of any agent but a subagent has ended, with that turn's messages. It must
+    /// not block.
     fn turn_ended(&self, _turn: &HookTurn<'_>, _outcome: TurnOutcome, _tool_calls: usize) {}
 }
 
 /// The agent that a hook is asked about.
 #[non_exhaustive]
 pub struct HookTurn<'a> {
-    /// Who it is.
+    /// The agent's identity.
     pub caller: Caller,
-    /// What it is.
+    /// The agent's definition.
     pub spec: &'a AgentSpec,
     /// What it was last asked to do.
     pub task: &'a str,

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use planck_ai::{Model, Usage};
+use planck_ai::{Message, Model, Usage};
 use serde_json::Value;
 
-use crate::{AgentSpec, Event, Hooks, ModelChoice, Permission, Record, Tool};
+use crate::{AgentSpec, Event, Hooks, ModelChoice, Permission, Record, Tool, ToolRole, Worker};
 
 /// A model, under the name by which it is configured.
 #[derive(Clone, Debug)]
@@ -28,13 +29,36 @@ impl ModelEntry {
     }
 }
 
+/// How one call of a tool went.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CallReport<'a> {
+    /// None if the agent has no such tool, as when the model made the name up.
+    pub tool: Option<&'a str>,
+    /// How it ended.
+    pub result: CallResult,
+    /// From the call to its result.
+    pub took: Duration,
+}
+
+/// How a call of a tool ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum CallResult {
+    Succeeded,
+    Failed,
+    /// It was not run.
+    Refused,
+}
+
 /// Models, tools and policy. Error texts are shown to people and to models.
 #[async_trait]
 pub trait Resources: Send + Sync {
     /// The model for `choice`.
     fn model(&self, choice: &ModelChoice) -> Result<ModelEntry, String>;
 
-    /// The model for a worker that the lead spawns. That choice is a model's, not a person's.
+    /// The model for a worker that the lead spawns. A model made this choice and not a person, so a
+    /// host may want to restrict it.
     fn model_for_spawn(&self, choice: &ModelChoice) -> Result<ModelEntry, String> {
         self.model(choice)
     }
@@ -55,14 +79,26 @@ pub trait Resources: Send + Sync {
         Vec::new()
     }
 
-    /// What a person should know of this agent's tools and hooks, and has not been told. Asked
-    /// after [`tools`](Self::tools); each becomes a `notice` event.
+    /// Which members of a team may have the tool of this name.
+    fn tool_role(&self, _tool: &str) -> ToolRole {
+        ToolRole::Ordinary
+    }
+
+    /// Warnings about this agent's tools and hooks that have not been shown yet. Called after
+    /// [`tools`](Self::tools). Each becomes a `notice` event.
     fn warnings(&self, _agent: &AgentSpec) -> Vec<String> {
         Vec::new()
     }
 
-    /// What steps into the turns of its agents.
+    /// The host's hooks, if it has any.
     fn hooks(&self) -> Option<&dyn Hooks> {
+        None
+    }
+
+    /// A worker to take this member's turns, or `None` for Planck's own agent. Called when the
+    /// member joins and whenever the team is started, with the member's stored conversation. It
+    /// must not block. The lead and subagents are always Planck's own.
+    fn worker(&self, _agent: &AgentSpec, _conversation: &[Message]) -> Option<Box<dyn Worker>> {
         None
     }
 
@@ -92,7 +128,8 @@ pub trait Resources: Send + Sync {
         Cow::Borrowed(text)
     }
 
-    /// The end of the system prompt of this agent, which has these tools. Asked once for each context.
+    /// The end of the system prompt of this agent, which has these tools. Asked once for each
+    /// context.
     async fn instructions(&self, _agent: &AgentSpec, _tools: &[&str]) -> String {
         String::new()
     }
@@ -102,34 +139,38 @@ pub trait Resources: Send + Sync {
         self.instructions(agent, tools).await
     }
 
-    /// What has changed for an agent with these tools, to append to its conversation.
-    /// Asked at the start of each turn. `known` is for noting what it has been told: it is stored,
-    /// and is null in a new context.
+    /// A message about what has changed for an agent with these tools, to append to its
+    /// conversation. Called at the start of each turn. Use `known` to remember what the agent has
+    /// been told: the team stores it, and it is null in a new context.
     async fn news(&self, _tools: &[&str], _known: &mut Value) -> Option<String> {
         None
     }
 
-    /// Asked before each request, with the dollars that the team has spent. An error fails the turn.
+    /// Asked before each request, with the dollars that the team has spent. An error fails the
+    /// turn.
     async fn check_budget(&self, _spent: f64) -> Result<(), String> {
         Ok(())
     }
 
-    /// What a person should know of how this use of `model` was counted, and has not been told.
-    /// It becomes a `notice` event.
+    /// A warning about how this use of `model` was priced, unless it has been shown before. It
+    /// becomes a `notice` event.
     fn cost_warning(&self, _model: &Model, _usage: &Usage) -> Option<String> {
         None
     }
+
+    /// Told of each call of a tool, for metrics. It must not block.
+    fn call_ended(&self, _report: &CallReport<'_>) {}
 
     /// Saves a result that is too long to show, and gives a path that `read` can open.
     async fn spill(&self, _text: &str) -> Option<String> {
         None
     }
 
-    /// A person's prompt has been stored in the conversation of the team with this id.
+    /// Called when a person's prompt has been stored in the conversation of the team with this id.
     fn note_prompt(&self, _team: &str) {}
 
-    /// The team with this id has no more work, and stays busy until this returns. It takes no
-    /// command meanwhile. A text becomes a `notice` event.
+    /// Called when the team with this id has run out of work. Until this returns, the team still
+    /// counts as busy and handles no command. A returned text becomes a `notice` event.
     async fn come_to_rest(&self, _team: &str) -> Option<String> {
         None
     }

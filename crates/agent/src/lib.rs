@@ -8,6 +8,7 @@
 mod agent;
 mod approval;
 mod autopilot;
+mod caller_info;
 mod event;
 mod history;
 mod hooks;
@@ -17,27 +18,31 @@ mod notes;
 mod prompt;
 mod record;
 mod spec;
-mod standing;
 mod team;
 mod text;
 mod tool;
 mod tool_list;
 mod tools;
 mod transcript;
+mod worker;
 
 pub use approval::{Decision, OpenApproval, Permission};
 pub use async_trait::async_trait;
-pub use autopilot::{Assignment, Autopilot, BeadOutcome, Pilot, PilotView};
+pub use autopilot::{Assignment, Autopilot, AutopilotHandle, AutopilotView, BeadOutcome};
+pub use caller_info::CallerInfo;
 pub use event::{CompactionLevel, Event, EventKind, TurnOutcome};
 pub use hooks::{HookTurn, Hooks};
-pub use host::{ModelEntry, Resources, Store};
+pub use host::{CallReport, CallResult, ModelEntry, Resources, Store};
+pub use planck_protocol::Actor;
 pub use prompt::{Attachment, Prompt};
 pub use record::{Command, Record, RecordKind};
 pub use spec::{AgentSpec, ModelChoice};
-pub use standing::Standing;
 pub use team::{
     AgentState, AgentStatus, OpenQuestion, QueuedPrompt, Team, TeamError, TeamSetup, TeamState,
 };
-pub use tool::{Caller, Tool, ToolContext, ToolOutput, blocking_tool, ordered, read_only, tool};
+pub use tool::{
+    Caller, Tool, ToolContext, ToolOutput, ToolRole, blocking_tool, ordered, read_only, tool,
+};
 pub use tools::{FOCUS_TOOLS, core_tools};
 pub use transcript::{CallView, Role, TranscriptMessage};
+pub use worker::{TurnCause, TurnEnd, TurnStart, Worker};

@@ -1,4 +1,4 @@
-//! What tools remember of an agent from one of its calls to the next.
+//! Notes that tools keep about an agent from one call to the next.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -31,6 +31,10 @@ impl ToolContext {
 impl ToolOutput {
     /// Adds to the caller's [notes](ToolContext::notes), replacing those with the same keys.
     pub fn with_notes(self, notes: Map<String, Value>) -> Self {
-        if notes.is_empty() { self } else { Self { effect: Some(Entry::Noted(notes)), ..self } }
+        if notes.is_empty() {
+            self
+        } else {
+            Self { effect: Some(Entry::NotesUpdated(notes)), ..self }
+        }
     }
 }

@@ -1,9 +1,9 @@
-//! What a person gives the lead.
+//! A person's prompt to the lead.
 
 use planck_ai::Image;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Words;
+use crate::record::InputMessage;
 
 /// A prompt with files.
 #[derive(Clone, Debug, Default)]
@@ -11,12 +11,13 @@ use crate::record::Words;
 pub struct Prompt {
     /// What the person typed.
     pub text: String,
-    /// The lead is told their paths.
+    /// The attached files. The lead is told their paths.
     pub attachments: Vec<Attachment>,
-    /// The content of those that are images, which the lead is shown.
+    /// The content of the attachments that are images, which the lead is shown.
     pub images: Vec<Image>,
-    /// A team takes only the first prompt with each key, and gives [`Prompt::REPEATED`] as the id of
-    /// the others. The key is stored with the prompt, so this holds across restarts.
+    /// An idempotency key. A team accepts only the first prompt with each key, and returns
+    /// [`Prompt::REPEATED`] as the id of the others. The key is stored, so this holds across
+    /// restarts.
     pub key: Option<String>,
 }
 
@@ -24,16 +25,16 @@ pub struct Prompt {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Attachment {
-    /// Where `read` finds it.
+    /// The path at which the `read` tool finds it.
     pub path: String,
-    /// What a person knows it as.
+    /// The name to show to people.
     pub name: String,
     /// Whether it is a picture that a model can be shown.
     pub image: bool,
 }
 
 impl Attachment {
-    /// The file at `path`, under the last part of that.
+    /// The file at `path`, named after the last part of that path.
     pub fn new(path: &str, image: bool) -> Self {
         let name = path.rsplit('/').next().unwrap_or(path).to_owned();
         Self { path: path.to_owned(), name, image }
@@ -41,18 +42,18 @@ impl Attachment {
 }
 
 impl Prompt {
-    /// The id of a prompt that was not taken, because one with its key had been.
+    /// The id returned for a prompt that was ignored because its key had been used.
     pub const REPEATED: &str = "repeated";
 
-    /// Words alone.
+    /// A prompt of text alone.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
 
-    pub(crate) fn words(&self) -> Words {
+    pub(crate) fn message(&self) -> InputMessage {
         let files = self.attachments.iter().map(|file| format!("[Attached: `{}`]", file.path));
         let heading = Some(files.collect::<Vec<_>>().join("\n")).filter(|lines| !lines.is_empty());
         let (text, attachments) = (self.text.clone(), self.attachments.clone());
-        Words { from: None, heading, text, is_task: true, attachments }
+        InputMessage { from: None, heading, text, is_task: true, attachments }
     }
 }

@@ -1,4 +1,4 @@
-//! What an agent is. Its JSON is a stored format.
+//! The definition of an agent. Its JSON is a stored format.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -13,7 +13,7 @@ pub struct AgentSpec {
     pub role: String,
     /// Unique in its team, whatever the case.
     pub name: String,
-    /// What its teammates are told that it is for.
+    /// Tells its teammates what it is for.
     pub description: String,
     /// The start of its system prompt.
     pub system_prompt: String,
@@ -25,27 +25,27 @@ pub struct AgentSpec {
     pub skills: Vec<String>,
     /// Its model.
     pub model: ModelChoice,
-    /// It may change nothing for a task until the orchestrator has approved its plan.
+    /// Whether the orchestrator must approve its plan for each task before it may change anything.
     pub plan_approval: bool,
     /// The name of the hook that adds to its prompt. Such names mean something only to the host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt_hook: Option<String>,
-    /// That of the hook that follows each of its turns.
+    /// The name of the hook that runs after each of its turns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn_end_hook: Option<String>,
-    /// That of the hook that writes its summaries.
+    /// The name of the hook that writes its summaries.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compactor: Option<String>,
-    /// That of the hook that is given its stored messages.
+    /// The name of the hook that is given its stored messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub persistence: Option<String>,
-    pub(crate) kind: Kind,
+    pub(crate) kind: AgentKind,
 }
 
-/// How an agent came to be.
+/// How an agent joined its team.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Kind {
+pub(crate) enum AgentKind {
     /// It is in the team's definition.
     #[default]
     Member,
@@ -79,7 +79,7 @@ pub struct ModelChoice {
     pub provider: Option<String>,
     /// A configured alias, or the provider's name for the model.
     pub model_id: Option<String>,
-    /// Request fields laid over the model's own.
+    /// Request fields that override the model's own.
     pub params: Map<String, Value>,
     /// The server to ask, in place of the provider's.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,8 +92,9 @@ impl ModelChoice {
         Self { model_id: Some(model_id.to_owned()), ..Self::default() }
     }
 
-    /// The model for summaries, titles and other side work on the conversation of an agent with
-    /// this model. What is said to a server of the agent's own stays there.
+    /// The model for summaries, titles and other side work on the conversation of an agent that
+    /// uses this model. That is `default`, unless the agent has a server of its own: its
+    /// conversation is then never sent elsewhere.
     pub fn for_side_work<'a>(&'a self, default: &'a Self) -> &'a Self {
         if self.base_url.is_some() { self } else { default }
     }

@@ -1,4 +1,4 @@
-//! Text for models, cut to a size and never inside a character.
+//! Formats text for models, and shortens it at character boundaries.
 
 use indexmap::IndexMap;
 use planck_ai::{Content, Message, ToolResult};
@@ -18,13 +18,13 @@ pub(crate) fn head_and_tail(text: &str, max_bytes: usize, note: &str) -> String 
 }
 
 /// `a, b, c`, or `none`.
-pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn comma_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let names: Vec<_> = names.into_iter().collect();
     if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
-/// A conversation as plain lines, with at most `result_bytes` of each result but those of the
-/// tools in `whole`. Each result follows its own call, in whatever order the calls ended.
+/// A conversation as plain lines. Each tool result is cut to `result_bytes`, unless its tool is in
+/// `whole`. Each result follows its own call, in whatever order the calls ended.
 pub(crate) fn transcript(messages: &[Message], result_bytes: usize, whole: &[&str]) -> String {
     let shown = |result: &ToolResult, max_bytes| {
         format!("Result: {}", head_and_tail(&Content::to_text(&result.content), max_bytes, ""))
@@ -53,7 +53,8 @@ pub(crate) fn transcript(messages: &[Message], result_bytes: usize, whole: &[&st
             Message::ToolResult(_) => {}
             given => lines.push(format!("To the agent: {}", Content::to_text(given.content()))),
         }
-        // A turn that a restart took up again starts with results whose calls came before it.
+        // A turn that was resumed after a restart begins with results whose calls are not in
+        // `messages`.
         lines.extend(results.into_values().map(|result| shown(result, result_bytes)));
     }
     lines.join("\n")

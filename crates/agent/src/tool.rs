@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::record::Entry;
-use crate::team::{Effort, Link};
+use crate::team::{Link, ShutdownGuard};
 use crate::{EventKind, Resources};
 
 /// Something that a model can call. For most, [`tool`] or [`blocking_tool`] is enough.
@@ -40,6 +40,28 @@ pub trait Tool: Send + Sync {
     async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput;
 }
 
+/// Which members of a team may have a tool. A subagent is given only `Ordinary` ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToolRole {
+    /// Any agent that lists it, or is granted it.
+    #[default]
+    Ordinary,
+    /// Only the lead.
+    LeadOnly,
+    /// Any teammate. The lead may grant it without having it.
+    Teamwork,
+    /// As `Teamwork`, and it reports a task as finished. An agent need say nothing after calling
+    /// it, and autopilot gives tasks to the workers that have it.
+    FinishesTask,
+}
+
+impl ToolRole {
+    pub(crate) fn is_always_grantable(self) -> bool {
+        matches!(self, Self::Teamwork | Self::FinishesTask)
+    }
+}
+
 /// Who makes a call. The harness fills this in; a model cannot.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -56,22 +78,23 @@ pub struct Caller {
     pub root: Option<String>,
 }
 
-/// The circumstances of one call.
+/// What a tool is told about one call, and its access to the team.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ToolContext {
-    /// Who calls.
+    /// The agent that makes the call.
     pub caller: Caller,
     /// Text beyond this is cut from the middle of the result.
     pub max_bytes: usize,
     /// Whether the model is shown images.
     pub takes_images: bool,
-    /// Names this call among all of its agent's, across restarts. Providers reuse their ids.
+    /// Identifies this call among all of its agent's calls, across restarts. `call_id` cannot,
+    /// because providers reuse ids.
     pub(crate) key: String,
     pub(crate) call_id: String,
     pub(crate) cancel: CancellationToken,
     pub(crate) link: Link,
-    pub(crate) effort: Effort,
+    pub(crate) guard: ShutdownGuard,
     pub(crate) resources: Arc<dyn Resources>,
 }
 
@@ -81,7 +104,8 @@ impl ToolContext {
         self.cancel.cancelled().await;
     }
 
-    /// Sends the team's listeners a `notice` event, and returns once it is stored. No model sees it.
+    /// Sends the team's listeners a `notice` event, and returns once it is stored. No model sees
+    /// it.
     pub async fn notify(&self, text: String) {
         let agent = self.caller.agent_id.clone();
         let _ = self.link.ask(move |team| team.emit(&agent, EventKind::Notice { text })).await;
@@ -106,9 +130,9 @@ pub struct ToolOutput {
     pub content: Vec<Content>,
     /// Whether the call failed.
     pub is_error: bool,
-    /// For whoever watches, and never for the model: the `ui` of the `tool_end` event.
+    /// Content for people and never for the model: the `ui` of the `tool_end` event.
     pub ui: Option<Value>,
-    /// Stored with the result, by a tool that acts on its caller's own context.
+    /// An entry to store with the result, from a tool that changes its caller's context.
     pub(crate) effect: Option<Entry>,
 }
 
@@ -239,8 +263,8 @@ where
     }
 }
 
-/// The schema of `A` in the subset that every provider takes, and with no word that costs tokens
-/// without telling a model anything.
+/// The JSON Schema of `A`, in the subset that every provider accepts. Keywords that cost tokens and
+/// tell a model nothing are removed.
 fn schema<A: JsonSchema>() -> Value {
     let trim = RecursiveTransform(|schema: &mut Schema| {
         for noise in ["title", "format", "default"] {

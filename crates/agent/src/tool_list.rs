@@ -1,4 +1,4 @@
-//! The tools of a context, held once however many agents have the same.
+//! Shares one copy of a list of tool specs between all the agents that have the same list.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use planck_ai::ToolSpec;
 use serde::{Deserialize, Deserializer, Serialize};
 
-/// By their JSON, since values that are equal may have their keys in another order.
+/// The lists in use. They are keyed by their JSON text, because two schemas can compare equal while
+/// their keys are in a different order, and the order reaches the model.
 static IN_USE: Mutex<BTreeMap<String, Weak<Vec<ToolSpec>>>> = Mutex::new(BTreeMap::new());
 
-/// Parsed, their schemas would take more memory than all the rest of a young session.
+/// A shared list of tool specs. A parsed copy for each agent would take more memory than all the
+/// rest of a new session.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct ToolList(Arc<Vec<ToolSpec>>);
 

@@ -4,21 +4,21 @@ use planck_ai::{Content, ToolCall};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::record::{Body, Entry, Words};
+use crate::record::{Body, Entry, InputMessage};
 use crate::{Attachment, Record};
 
-/// Whose words a [`TranscriptMessage`] holds.
+/// Who wrote a [`TranscriptMessage`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
-    /// A person's, or a teammate's.
+    /// A person or a teammate.
     User,
-    /// The agent's own.
+    /// The agent itself.
     Assistant,
-    /// A tool's.
+    /// A tool.
     Tool,
-    /// Planck's.
+    /// Planck.
     Notice,
 }
 
@@ -28,9 +28,9 @@ pub enum Role {
 pub struct TranscriptMessage {
     /// Whose conversation it is in.
     pub agent_id: String,
-    /// Whose words these are.
+    /// Who wrote it.
     pub role: Role,
-    /// The words.
+    /// Its text.
     pub text: String,
     /// The teammate that sent it, or the tool that gave it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +46,7 @@ pub struct TranscriptMessage {
     pub call_id: Option<String>,
     /// Whether it reports a failure.
     pub error: bool,
-    /// What a tool offers to people with its result.
+    /// Extra content for people that came with a tool's result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ui: Option<Value>,
     /// The files that a person sent with it.
@@ -77,7 +77,7 @@ impl CallView {
 }
 
 impl Record {
-    /// What it adds to the transcript.
+    /// The message that this record adds to the transcript, if any.
     pub fn message(&self) -> Option<TranscriptMessage> {
         let Body::Entry(entry) = &self.body else { return None };
         let plain = |role, text: &str| TranscriptMessage {
@@ -94,13 +94,15 @@ impl Record {
             summary: false,
         };
         Some(match entry {
-            Entry::Input(Words { from: Some(from), text, .. }) if from == Words::HARNESS => {
+            Entry::Input(InputMessage { from: Some(from), text, .. })
+                if from == InputMessage::HARNESS =>
+            {
                 plain(Role::Notice, text)
             }
-            Entry::Input(words) => TranscriptMessage {
-                name: words.from.clone(),
-                attachments: words.attachments.clone(),
-                ..plain(Role::User, &words.text)
+            Entry::Input(message) => TranscriptMessage {
+                name: message.from.clone(),
+                attachments: message.attachments.clone(),
+                ..plain(Role::User, &message.text)
             },
             Entry::Reply(reply) => TranscriptMessage {
                 thinking: reply.thinking(),

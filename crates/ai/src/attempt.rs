@@ -1,10 +1,51 @@
-//! Reports each request that was sent, as a `tracing` event with the target `planck_ai::attempt`.
+//! Reports each request that was sent to a model's observer.
 
-use std::time::Instant;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crate::{Error, ErrorKind, Model, Usage};
 
-/// One request on the wire. A retry is another.
+/// How one HTTP request to a model went. Each retry is a request of its own.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct AttemptReport {
+    /// How it ended.
+    pub outcome: AttemptOutcome,
+    /// From sending it to the last token.
+    pub took: Duration,
+    /// What it used, even if it failed.
+    pub usage: Usage,
+}
+
+/// How a request ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttemptOutcome {
+    /// The whole reply came.
+    Answered,
+    /// The caller stopped reading.
+    Interrupted,
+    /// It failed.
+    Failed {
+        /// Why.
+        kind: ErrorKind,
+        /// Whether it was due to be sent again.
+        is_retried: bool,
+    },
+}
+
+type Callback = dyn Fn(&Model, &AttemptReport) + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Observer(pub Arc<Callback>);
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Observer")
+    }
+}
+
+/// A request that is under way.
 pub(crate) struct Attempt(Instant);
 
 impl Attempt {
@@ -13,35 +54,17 @@ impl Attempt {
     }
 
     pub fn answered(self, model: &Model, whole: bool, usage: Usage) {
-        self.report(model, if whole { "ok" } else { "interrupted" }, usage, false);
+        let outcome = if whole { AttemptOutcome::Answered } else { AttemptOutcome::Interrupted };
+        self.report(model, outcome, usage);
     }
 
-    pub fn failed(self, model: &Model, error: &Error, retried: bool, usage: Usage) {
-        let outcome = match error.kind {
-            ErrorKind::Transient => "transient",
-            ErrorKind::ContextTooLong => "context_too_long",
-            ErrorKind::ReasoningRefused => "reasoning_refused",
-            ErrorKind::ImagesRefused => "images_refused",
-            ErrorKind::Credentials => "credentials",
-            ErrorKind::Quota => "quota",
-            ErrorKind::Rejected => "rejected",
-        };
-        self.report(model, outcome, usage, retried);
+    pub fn failed(self, model: &Model, error: &Error, is_retried: bool, usage: Usage) {
+        self.report(model, AttemptOutcome::Failed { kind: error.kind, is_retried }, usage);
     }
 
-    fn report(self, model: &Model, outcome: &str, usage: Usage, retried: bool) {
-        tracing::debug!(
-            provider = model.provider().name(),
-            model = model.name(),
-            outcome,
-            retried,
-            seconds = self.0.elapsed().as_secs_f64(),
-            input_tokens = usage.input_tokens,
-            output_tokens = usage.output_tokens,
-            cached_tokens = usage.cached_tokens,
-            cache_write_tokens = usage.cache_write_tokens,
-            cost = usage.cost,
-            "model request"
-        );
+    fn report(self, model: &Model, outcome: AttemptOutcome, usage: Usage) {
+        let report = AttemptReport { outcome, took: self.0.elapsed(), usage };
+        tracing::debug!(model = model.origin(), ?report, "model request");
+        model.observer.iter().for_each(|observer| observer.0(model, &report));
     }
 }

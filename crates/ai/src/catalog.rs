@@ -10,7 +10,8 @@ use serde::Deserialize;
 
 use crate::{Price, Provider};
 
-/// Their models keep their price behind a gateway. Open models do not: they may run at home.
+/// Makers whose models are priced the same at any address, such as a gateway's. Open-weight models
+/// are not, since they may be running on the user's own machine.
 const CLOSED_MAKERS: [&str; 3] = ["anthropic", "openai", "google"];
 const OPEN_MODELS: [&str; 4] = ["gpt-oss", "gemma", "distill", "gguf"];
 
@@ -20,11 +21,11 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
 
 #[derive(Deserialize)]
 struct Catalog {
-    providers: Vec<Seller>,
+    providers: Vec<CatalogProvider>,
 }
 
 #[derive(Deserialize)]
-struct Seller {
+struct CatalogProvider {
     id: String,
     hosts: Vec<String>,
     models: Vec<Entry>,
@@ -87,36 +88,37 @@ pub(crate) fn highest_surcharge(tier: &str, day: Date) -> Option<f64> {
 
 pub(crate) fn find(host: &str, model: &str) -> Option<&'static Entry> {
     let name = model.to_lowercase();
-    seller_at(host).and_then(|seller| named(seller.models.iter(), &name)).or_else(|| {
+    provider_at(host).and_then(|provider| named(provider.models.iter(), &name)).or_else(|| {
         let makers = CATALOG.providers.iter().filter(|it| CLOSED_MAKERS.contains(&&*it.id));
-        named(makers.flat_map(|maker| &maker.models), makers_name(&name))
-            .filter(|_| !is_open(&name))
+        named(makers.flat_map(|maker| &maker.models), base_name(&name)).filter(|_| !is_open(&name))
     })
 }
 
-/// The listed models that an unlisted one is priced by: those of its line (`claude-sonnet`), else
-/// of its brand (`claude`), else of its seller. None for a model that may be running at home.
+/// The listed models from which an unlisted model's price is estimated: those of its line
+/// (`claude-sonnet`), else of its brand (`claude`), else of its provider. Empty for a model that
+/// may be running on the user's own machine.
 pub(crate) fn family(provider: &Provider, model: &str) -> Vec<&'static Entry> {
     let name = model.to_lowercase();
-    let name = makers_name(&name);
+    let name = base_name(&name);
     if !provider.is_public() && (is_open(name) || !is_closed(name)) {
         return Vec::new();
     }
     let sharing = |count: usize| {
-        let is_kin = |other: &String| {
+        let is_related = |other: &String| {
             is_open(other) == is_open(name)
-                && words(makers_name(other)).take(count).eq(words(name).take(count))
+                && words(base_name(other)).take(count).eq(words(name).take(count))
         };
-        let kin: Vec<_> = entries().filter(|entry| entry.names.iter().any(is_kin)).collect();
-        Some(kin).filter(|kin| !kin.is_empty())
+        let related: Vec<_> =
+            entries().filter(|entry| entry.names.iter().any(is_related)).collect();
+        Some(related).filter(|related| !related.is_empty())
     };
-    let sold_there = || Some(seller_at(provider.host())?.models.iter().collect());
-    sharing(2).or_else(|| sharing(1)).or_else(sold_there).unwrap_or_default()
+    let of_same_provider = || Some(provider_at(provider.host())?.models.iter().collect());
+    sharing(2).or_else(|| sharing(1)).or_else(of_same_provider).unwrap_or_default()
 }
 
 /// `name` without what gateways put around it, as in `us.anthropic.claude-opus-5-v1:0`,
 /// `anthropic/claude-opus-5` or `claude-opus-5@20260101`.
-pub(crate) fn makers_name(name: &str) -> &str {
+pub(crate) fn base_name(name: &str) -> &str {
     let name = name.rsplit('/').next().unwrap_or(name);
     let dotted = ["anthropic.", "openai."].iter().find_map(|maker| name.split_once(maker));
     let name = dotted.map_or(name, |(_, rest)| rest);
@@ -124,11 +126,11 @@ pub(crate) fn makers_name(name: &str) -> &str {
 }
 
 fn entries() -> impl Iterator<Item = &'static Entry> {
-    CATALOG.providers.iter().flat_map(|seller| &seller.models)
+    CATALOG.providers.iter().flat_map(|provider| &provider.models)
 }
 
-fn seller_at(host: &str) -> Option<&'static Seller> {
-    CATALOG.providers.iter().find(|seller| seller.hosts.iter().any(|known| known == host))
+fn provider_at(host: &str) -> Option<&'static CatalogProvider> {
+    CATALOG.providers.iter().find(|provider| provider.hosts.iter().any(|known| known == host))
 }
 
 fn named(
@@ -158,7 +160,7 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty())
 }
 
-/// `name` less a trailing `-latest`, `-20251001` or `-2025-10-01`.
+/// `name` without a trailing `-latest`, `-20251001` or `-2025-10-01`.
 fn undated(name: &str) -> &str {
     let is_date = |tail: &str| {
         tail.chars().all(|c| c.is_ascii_digit() || c == '-')
@@ -168,7 +170,7 @@ fn undated(name: &str) -> &str {
     dated.map_or(name.trim_end_matches("-latest"), |(at, _)| &name[..at])
 }
 
-// No test server has a public address, or a clock of its own.
+// These are unit tests because no test server has a public address, or can set the date.
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::attempt::Attempt;
 use crate::{Error, ErrorKind, Model, Usage, http, retry, tokens};
 
-/// Past this Typesafe refuses, and decider cuts the state without a word.
+/// Typesafe refuses a larger state, and decider silently truncates it.
 const MAX_STATE_TOKENS: u64 = 32_000;
 const RETRIES: u32 = 2;
 
@@ -81,7 +81,7 @@ pub enum Answer {
 pub struct Classification {
     /// By question. One that the server left out, or answered in an unknown form, is missing.
     pub answers: BTreeMap<String, Answer>,
-    /// What it took.
+    /// The tokens and cost of the request.
     pub usage: Usage,
 }
 
@@ -91,7 +91,8 @@ impl Question {
         Self { kind, instructions: instructions.into(), criteria }
     }
 
-    /// Held to decider's rules, which are the stricter.
+    /// The question as JSON. It is checked against decider's rules, which are stricter than
+    /// Typesafe's.
     fn to_wire(&self) -> Result<Value, &'static str> {
         if self.instructions.is_null()
             || self.instructions.as_str().is_some_and(|text| text.trim().is_empty())

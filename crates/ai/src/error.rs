@@ -32,16 +32,23 @@ pub struct Error {
     pub(crate) retry_after: Option<Duration>,
     /// The model wrote something unusable. Each retry is paid for, so there are fewer.
     pub(crate) model_fault: bool,
-    /// The server took the request, and its stream stopped with no reason given.
+    /// The server accepted the request, and its stream then stopped with no reason given.
     pub(crate) cut: bool,
-    /// It speaks of images, which matters only if the request had some.
-    pub(crate) blames_images: bool,
+    /// The message mentions images. That matters only if the request had some.
+    pub(crate) mentions_images: bool,
+    pub(crate) unreachable: bool,
 }
 
 impl Error {
     /// What to do next.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether the request could not be delivered, as when nothing listens at the provider's
+    /// address.
+    pub fn is_unreachable(&self) -> bool {
+        self.unreachable
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -51,7 +58,8 @@ impl Error {
             retry_after: None,
             model_fault: false,
             cut: false,
-            blames_images: false,
+            mentions_images: false,
+            unreachable: false,
         }
     }
 

@@ -10,7 +10,7 @@ use reqwest::{Client, ClientBuilder, Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{Error, ErrorKind, Protocol, Provider, triage};
+use crate::{Error, ErrorKind, Protocol, Provider, error_parsing};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -19,11 +19,12 @@ const MAX_JSON_BYTES: usize = 32 << 20;
 
 /// A proxy that holds a provider's key, and adds it to each request.
 pub trait Gateway: Send + Sync {
-    /// A client that goes through it, made from `builder`. It is asked for at every request.
+    /// A client that uses the proxy, made from `builder`. Called for every request.
     fn client(&self, builder: fn() -> ClientBuilder) -> BoxFuture<'_, Result<Client, String>>;
 
-    /// Whether this failed answer, or the lack of any, may be its own fault and worth another try.
-    fn takes_blame(&self, response: Option<&Response>) -> bool;
+    /// Whether the proxy may have caused this failure, so that the request is worth retrying.
+    /// `response` is `None` if there was no answer.
+    fn may_be_at_fault(&self, response: Option<&Response>) -> bool;
 }
 
 /// POSTs `body`, or GETs when there is none. Any status but success is an error.
@@ -36,8 +37,8 @@ pub(crate) async fn send(
         Some(gateway) => gateway.client(builder).await.map_err(Error::transient)?,
         None => client(provider.is_loopback() && url.scheme() == "http")?.clone(),
     };
-    let blames_gateway = |response: Option<&Response>| {
-        provider.gateway.as_ref().is_some_and(|it| it.takes_blame(response))
+    let may_be_gateways_fault = |response: Option<&Response>| {
+        provider.gateway.as_ref().is_some_and(|it| it.may_be_at_fault(response))
     };
     let mut request = match body {
         Some(body) => client.post(url).header(CONTENT_TYPE, "application/json").body(body),
@@ -52,29 +53,30 @@ pub(crate) async fn send(
     }
     let response = request.send().await.map_err(|error| {
         let cause = root_cause(&error);
-        let kind = if !blames_gateway(None) && cause.contains("peer certificate") {
+        let kind = if !may_be_gateways_fault(None) && cause.contains("peer certificate") {
             ErrorKind::Rejected
         } else {
             ErrorKind::Transient
         };
-        let hint = provider.outer_host().map(|host| {
+        let hint = provider.container_host().map(|host| {
             format!(
                 ". Planck is in a container and asks {host}, so on Linux the server must listen \
                  on Docker's address or on 0.0.0.0, and not on 127.0.0.1 alone"
             )
         });
         let (address, hint) = (provider.base_url(), hint.unwrap_or_default());
-        Error::new(kind, format!("cannot reach {address}: {cause}{hint}"))
+        let message = format!("cannot reach {address}: {cause}{hint}");
+        Error { unreachable: true, ..Error::new(kind, message) }
     })?;
     if response.status().is_success() {
         return Ok(response);
     }
-    if blames_gateway(Some(&response)) {
+    if may_be_gateways_fault(Some(&response)) {
         return Err(Error::transient(format!("the proxy answered {}", response.status())));
     }
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
     let body = read_up_to(response, MAX_ERROR_BYTES).await;
-    Err(triage::response(status, &headers, &String::from_utf8_lossy(&body)))
+    Err(error_parsing::from_response(status, &headers, &String::from_utf8_lossy(&body)))
 }
 
 /// One exchange of plain JSON, with no retries.
@@ -90,21 +92,24 @@ pub(crate) async fn json(
         })
     };
     let answer = timeout(QUERY_TIMEOUT, exchange).await;
-    answer.unwrap_or_else(|_| Err(silence(QUERY_TIMEOUT))).map_err(|error| provider.sign(error))
+    answer
+        .unwrap_or_else(|_| Err(timeout_error(QUERY_TIMEOUT)))
+        .map_err(|error| provider.finish_error(error))
 }
 
-/// Explains a success that is not an event stream: an error in disguise, or a wrong address.
+/// The error for a successful response that is not an event stream. Its body is an error message,
+/// or else the address is wrong.
 pub(crate) async fn not_a_stream(response: Response) -> Error {
     let body = timeout(QUERY_TIMEOUT, read_up_to(response, MAX_ERROR_BYTES)).await;
     match serde_json::from_slice(&body.unwrap_or_default()) {
-        Ok(json) if triage::is_error(&json) => triage::event(&json),
+        Ok(json) if error_parsing::is_error(&json) => error_parsing::from_event(&json),
         _ => {
             Error::new(ErrorKind::Rejected, "the answer is not an event stream; check the base URL")
         }
     }
 }
 
-pub(crate) fn silence(waited: Duration) -> Error {
+pub(crate) fn timeout_error(waited: Duration) -> Error {
     Error::transient(format!("the server was silent for {waited:?}"))
 }
 
@@ -147,7 +152,7 @@ fn client(local: bool) -> Result<&'static Client, Error> {
 }
 
 fn builder() -> ClientBuilder {
-    // Fails only if the host program has chosen its own, which is as good.
+    // This fails only if the host program has installed its own crypto provider, which works too.
     #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder()

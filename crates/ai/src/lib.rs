@@ -23,13 +23,14 @@
 mod attempt;
 mod catalog;
 mod classify;
+mod deadline;
 mod error;
+mod error_parsing;
 mod http;
 mod listing;
 mod message;
 mod model;
 mod nesting;
-mod patience;
 mod protocol;
 mod provider;
 mod replay;
@@ -37,9 +38,9 @@ mod request;
 mod retry;
 mod stream;
 mod tokens;
-mod triage;
 mod usage;
 
+pub use attempt::{AttemptOutcome, AttemptReport};
 pub use classify::{Answer, Classification, Question, QuestionKind};
 pub use error::{Error, ErrorKind};
 pub use http::Gateway;

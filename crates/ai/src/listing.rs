@@ -12,7 +12,7 @@ const MAX_PAGES: usize = 50;
 pub struct ListedModel {
     /// The name to ask for.
     pub name: String,
-    /// The window that is served, where the provider tells.
+    /// Its context window, if the provider states one.
     pub context_window: Option<u64>,
 }
 
@@ -69,7 +69,8 @@ fn listed(item: &Value) -> Option<ListedModel> {
     Some(ListedModel { name: name.to_owned(), context_window })
 }
 
-/// The server is down or still loading, or is Ollama, which knows a window only once it is in use.
+/// The server cannot state the window yet: it is down or still loading, or it is Ollama, which
+/// knows a model's window only once the model is in use.
 pub(crate) struct NotLoaded;
 
 pub(crate) async fn served_window(model: &Model) -> Result<Option<u64>, NotLoaded> {

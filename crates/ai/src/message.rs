@@ -24,8 +24,9 @@ impl Message {
         Self::User(vec![Content::Text(text.into())])
     }
 
-    /// Drops the state that a provider binds to everything before it. Call it on every message
-    /// after rewriting a conversation, or on [`ErrorKind::ReasoningRefused`](crate::ErrorKind).
+    /// Drops the message's [seals](Seal), which are valid only while everything before them is
+    /// unchanged. Call it on every message after rewriting a conversation, or on
+    /// [`ErrorKind::ReasoningRefused`](crate::ErrorKind).
     pub fn unseal(&mut self) {
         let Self::Assistant(reply) = self else { return };
         for block in &mut reply.blocks {
@@ -92,17 +93,23 @@ impl Image {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reply {
-    /// The [`Model::origin`](crate::Model::origin) that wrote it, which alone gets its seals back.
+    /// The [`Model::origin`](crate::Model::origin) of the model that wrote it. Its seals are sent
+    /// back only to that model.
     pub origin: String,
     /// Its parts, in the order in which they arrived.
     pub blocks: Vec<Block>,
     /// Why it ended.
     pub stop: Stop,
-    /// What it took.
+    /// Its tokens and cost.
     pub usage: Usage,
 }
 
 impl Reply {
+    /// A finished reply of plain text, for one that did not come through this crate.
+    pub fn from_text(origin: String, text: String, usage: Usage) -> Self {
+        Self { origin, blocks: vec![Block::Text { text, seal: None }], stop: Stop::End, usage }
+    }
+
     /// Everything that it said.
     pub fn text(&self) -> String {
         let texts = self.blocks.iter().filter_map(|block| match block {
@@ -166,7 +173,8 @@ pub struct Seal(pub(crate) Value);
 impl Seal {
     const PLAIN_REASONING: &str = "reasoning_content";
 
-    /// Marks reasoning that the server wants back as text, and that no rewrite can void.
+    /// Marks reasoning that the server wants back as plain text. It has no signature, so it stays
+    /// valid after a rewrite.
     pub(crate) fn plain_reasoning() -> Self {
         Self(Self::PLAIN_REASONING.into())
     }
@@ -233,7 +241,7 @@ pub enum Defect {
     Malformed(String),
 }
 
-/// What came of a call.
+/// The result of a tool call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolResult {

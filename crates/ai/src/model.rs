@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
-use crate::{Price, Provider, ReplyStream, Request, Usage, catalog, listing};
+use crate::attempt::Observer;
+use crate::{AttemptReport, Price, Provider, ReplyStream, Request, Usage, catalog, listing};
 
 /// Assumed when neither the options, the server nor the catalog gives a window.
 const ASSUMED_WINDOW: u64 = 128_000;
@@ -16,7 +17,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ModelOptions {
-    /// Its window in tokens, if neither its server nor the catalog should be asked.
+    /// Its context window in tokens. If set, neither the server nor the catalog is asked.
     pub context_window: Option<u64>,
     /// The longest reply, in tokens.
     pub max_tokens: Option<u64>,
@@ -24,7 +25,7 @@ pub struct ModelOptions {
     pub params: Map<String, Value>,
     /// Its price, where the catalog's is missing or wrong.
     pub price: Option<Price>,
-    /// It takes no images, and is told of them in words.
+    /// Whether it accepts no images. Each image is then replaced by a note.
     pub text_only: bool,
 }
 
@@ -36,9 +37,10 @@ pub struct Model {
     origin: Arc<str>,
     options: Arc<ModelOptions>,
     listed: Option<&'static catalog::Entry>,
-    /// What it is priced by if it is not listed.
+    /// The related models from which its price is estimated, if it is not in the catalog.
     family: Arc<[&'static catalog::Entry]>,
     served_window: Arc<OnceCell<Option<u64>>>,
+    pub(crate) observer: Option<Observer>,
 }
 
 impl Model {
@@ -56,12 +58,22 @@ impl Model {
             name: name.into(),
             options: Arc::default(),
             served_window: Arc::default(),
+            observer: None,
         }
     }
 
     /// The same model with these options.
     pub fn with_options(mut self, options: ModelOptions) -> Self {
         self.options = Arc::new(options);
+        self
+    }
+
+    /// The same model, which tells `observer` how each of its requests went. That must not block.
+    pub fn with_observer(
+        mut self,
+        observer: impl Fn(&Self, &AttemptReport) + Send + Sync + 'static,
+    ) -> Self {
+        self.observer = Some(Observer(Arc::new(observer)));
         self
     }
 

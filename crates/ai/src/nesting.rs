@@ -5,8 +5,8 @@ use serde_json::Value;
 /// serde_json reads no more than 127 levels, and each record or message around a value adds some.
 pub(crate) const MAX_LEVELS: usize = 100;
 
-/// Whether `value` has over 100 levels. Such a value may be written as part of a conversation and
-/// then not be read back, so it must be refused where it arrives.
+/// Whether `value` is nested over 100 levels deep. Such a value could be stored in a conversation
+/// but not read back, so it must be refused when it arrives.
 pub fn nests_too_deeply(value: &Value) -> bool {
     exceeds(value, MAX_LEVELS)
 }

@@ -53,7 +53,7 @@ pub struct Provider {
     name: String,
     protocol: Protocol,
     base_url: Url,
-    /// The name of this machine, from inside a container.
+    /// The host name by which a container reaches the machine that runs it.
     machine: Option<String>,
     pub(crate) key: Option<String>,
     pub(crate) gateway: Option<Arc<dyn Gateway>>,
@@ -62,7 +62,7 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// The protocol's maker, under a name that errors will use, with no key.
+    /// A provider at the protocol's default address, with no key. Errors call it `name`.
     pub fn new(name: impl Into<String>, protocol: Protocol) -> Self {
         Self {
             name: name.into(),
@@ -100,8 +100,9 @@ impl Provider {
         Ok(self)
     }
 
-    /// For a program in a container, which knows the machine that it runs on as `machine`. An
-    /// address on loopback then leads to that, and one with that name counts as on loopback.
+    /// For a program in a container, which reaches the machine that runs it under the host name
+    /// `machine`. Requests for a loopback address go to `machine`, and an address at `machine`
+    /// counts as loopback.
     pub fn seen_from_container(mut self, machine: &str) -> Self {
         self.machine = Some(machine.to_owned());
         self
@@ -119,7 +120,7 @@ impl Provider {
         self
     }
 
-    /// How often a request is repeated after a passing fault; 5 unless set.
+    /// How many times a request is retried after a transient error; 5 unless set.
     pub fn with_retries(mut self, retries: u32) -> Self {
         self.retries = retries;
         self
@@ -141,12 +142,12 @@ impl Provider {
         self.protocol
     }
 
-    /// Its address, less any user, password or query, which may be secret.
+    /// Its address without any user, password or query, which may be secret.
     pub fn base_url(&self) -> String {
         format!("{}{}", self.base_url.origin().ascii_serialization(), self.base_url.path())
     }
 
-    /// Whether this is the address of the protocol's maker.
+    /// Whether it is at the protocol's default address, such as api.openai.com.
     pub fn is_at_default_address(&self) -> bool {
         self.base_url == self.protocol.default_url()
     }
@@ -181,8 +182,8 @@ impl Provider {
         self.key.is_some()
     }
 
-    /// Where its requests go, if that is from a container to the machine that runs it.
-    pub(crate) fn outer_host(&self) -> Option<&str> {
+    /// The host name that replaces a loopback address, if this program is in a container.
+    pub(crate) fn container_host(&self) -> Option<&str> {
         self.machine.as_deref().filter(|_| self.is_loopback())
     }
 
@@ -193,15 +194,16 @@ impl Provider {
     pub(crate) fn url(&self, path: &str) -> Url {
         let mut url = self.base_url.clone();
         url.set_path(&format!("{}/{path}", self.base_url.path()));
-        if let Some(host) = self.outer_host() {
-            // What is no host's name leaves the address as it is.
+        if let Some(host) = self.container_host() {
+            // An invalid host name leaves the address unchanged.
             let _ = url.set_host(Some(host));
         }
         url
     }
 
-    /// `error` as it leaves this crate: naming the provider, and without the key, which some echo.
-    pub(crate) fn sign(&self, mut error: Error) -> Error {
+    /// Prepares `error` for callers: adds the provider's name and advice, and removes the key,
+    /// which some servers echo.
+    pub(crate) fn finish_error(&self, mut error: Error) -> Error {
         // Local servers take placeholders such as "x", which would match ordinary words.
         if let Some(key) = self.key.as_ref().filter(|key| key.len() >= 8) {
             error.message = error.message.replace(key, "[key]");

@@ -1,6 +1,7 @@
-//! Makes any history acceptable to one model, the same way on every request.
+//! Converts a history, which may come from any models, to a form that one model accepts.
 //!
-//! Each decision depends only on what came before it, so a longer history extends a shorter one.
+//! Each decision depends only on earlier messages, so the request for a longer history extends the
+//! request for a shorter one.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -10,15 +11,15 @@ use serde_json::Value;
 use crate::request::is_name_char;
 use crate::{Block, Content, Image, Message, Model, Protocol, Reply, ToolResult};
 
-const SILENT_RESULT: &str = "(no output)";
+const EMPTY_RESULT: &str = "(no output)";
 const MISSING_RESULT: &str = "This call has no result. It may or may not have had effects.";
 const UNSEEN_IMAGE: &str = "[an image that this model cannot see]";
 
 pub(crate) enum Turn<'a> {
     User(Vec<Part<'a>>),
-    Assistant(Vec<Said<'a>>),
-    /// One answer for each call of the turn before, in the order of the calls.
-    Results(Vec<Answer<'a>>),
+    Assistant(Vec<ReplyPart<'a>>),
+    /// One result for each call of the turn before, in the order of the calls.
+    Results(Vec<CallResult<'a>>),
 }
 
 #[derive(Clone, Copy)]
@@ -27,8 +28,8 @@ pub(crate) enum Part<'a> {
     Image(&'a Image),
 }
 
-/// A block whose seal, if any, this model issued.
-pub(crate) enum Said<'a> {
+/// A part of a reply. It has a seal only if the model being asked issued that seal.
+pub(crate) enum ReplyPart<'a> {
     Text(&'a str, Option<&'a Value>),
     Thinking(&'a str, &'a Value),
     Call(Call<'a>, Option<&'a Value>),
@@ -38,12 +39,12 @@ pub(crate) enum Said<'a> {
 pub(crate) struct Call<'a> {
     pub id: Cow<'a, str>,
     /// The id is the provider's own, not one made here.
-    pub issued: bool,
+    pub from_provider: bool,
     pub name: Cow<'a, str>,
     pub arguments: &'a Value,
 }
 
-pub(crate) struct Answer<'a> {
+pub(crate) struct CallResult<'a> {
     pub call: Call<'a>,
     /// Never blank.
     pub text: Cow<'a, str>,
@@ -92,7 +93,7 @@ impl<'a> Replay<'a, '_> {
             })
         };
         let mut said = Vec::with_capacity(reply.blocks.len());
-        let (mut answers, mut speaks) = (Vec::with_capacity(reply.calls().count()), false);
+        let (mut answers, mut has_text) = (Vec::with_capacity(reply.calls().count()), false);
         for block in &reply.blocks {
             let (Block::Text { seal, .. }
             | Block::Thinking { seal, .. }
@@ -105,29 +106,31 @@ impl<'a> Replay<'a, '_> {
                     if !blank
                         || (seal.is_some() && self.model.provider().protocol() == Protocol::Gemini)
                     {
-                        said.push(Said::Text(text, seal));
+                        said.push(ReplyPart::Text(text, seal));
                     }
-                    speaks |= !blank;
+                    has_text |= !blank;
                 }
-                Block::Thinking { text, .. } => said.extend(seal.map(|s| Said::Thinking(text, s))),
+                Block::Thinking { text, .. } => {
+                    said.extend(seal.map(|s| ReplyPart::Thinking(text, s)))
+                }
                 Block::ToolCall { call, .. } => {
-                    let (id, issued) = self.wire_id(&call.id, own);
+                    let (id, from_provider) = self.wire_id(&call.id, own);
                     let wire = Call {
                         id,
-                        issued,
+                        from_provider,
                         name: legal_name(&call.name),
                         arguments: &call.arguments,
                     };
                     answers.push(self.answer(wire.clone(), result_of(&call.id)));
-                    said.push(Said::Call(wire, seal));
+                    said.push(ReplyPart::Call(wire, seal));
                 }
             }
         }
-        // Reasoning that led to nothing is refused on replay.
-        while matches!(said.last(), Some(Said::Thinking(..))) {
+        // Providers refuse a reply that ends with reasoning.
+        while matches!(said.last(), Some(ReplyPart::Thinking(..))) {
             said.pop();
         }
-        if speaks || !answers.is_empty() {
+        if has_text || !answers.is_empty() {
             self.turns.push(Turn::Assistant(said));
         }
         if !answers.is_empty() {
@@ -145,9 +148,14 @@ impl<'a> Replay<'a, '_> {
         })
     }
 
-    fn answer(&self, call: Call<'a>, result: Option<&'a ToolResult>) -> Answer<'a> {
+    fn answer(&self, call: Call<'a>, result: Option<&'a ToolResult>) -> CallResult<'a> {
         let Some(result) = result else {
-            return Answer { call, text: MISSING_RESULT.into(), images: vec![], is_error: true };
+            return CallResult {
+                call,
+                text: MISSING_RESULT.into(),
+                images: vec![],
+                is_error: true,
+            };
         };
         let (mut text, mut images) = (Cow::Borrowed(""), Vec::new());
         for part in self.parts(&result.content) {
@@ -158,18 +166,19 @@ impl<'a> Replay<'a, '_> {
             }
         }
         if text.is_empty() {
-            text = if images.is_empty() { SILENT_RESULT } else { "(image)" }.into();
+            text = if images.is_empty() { EMPTY_RESULT } else { "(image)" }.into();
         }
-        Answer { call, text, images, is_error: result.is_error }
+        CallResult { call, text, images, is_error: result.is_error }
     }
 
-    /// A model gets its own ids back. Any other becomes nine letters and digits, which every
-    /// server takes, Mistral included.
+    /// The id to send for a call, and whether it is the provider's own. A model gets its own ids
+    /// back. Any other id is replaced by nine letters and digits, which every server accepts,
+    /// including Mistral.
     fn wire_id(&mut self, id: &'a str, own: bool) -> (Cow<'a, str>, bool) {
         let legal =
             self.model.provider().protocol() != Protocol::Anthropic || id.chars().all(is_name_char);
-        let issued = own && legal && !id.starts_with(crate::protocol::MADE_ID_PREFIX);
-        if issued && self.ids.insert(id.into()) {
+        let from_provider = own && legal && !id.starts_with(crate::protocol::GENERATED_ID_PREFIX);
+        if from_provider && self.ids.insert(id.into()) {
             return (id.into(), true);
         }
         let mut number = self.ids.len();

@@ -24,7 +24,7 @@ impl ToolSpec {
     }
 
     /// Why some provider would refuse every request that offers this tool, if one would.
-    pub fn unportable(&self) -> Option<&'static str> {
+    pub fn portability_problem(&self) -> Option<&'static str> {
         let legal = self.name.len() <= 64
             && self.name.starts_with(|c: char| c.is_ascii_alphabetic())
             && self.name.chars().all(is_name_char);
@@ -54,7 +54,7 @@ pub struct Request<'a> {
     pub tools: &'a [ToolSpec],
     /// The conversation, which may come from any mix of models.
     pub messages: &'a [Message],
-    /// Names the conversation to providers that route by it to find their cache.
+    /// Identifies the conversation to providers that use such a key to find their prompt cache.
     pub cache_key: Option<&'a str>,
 }
 

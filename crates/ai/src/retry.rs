@@ -21,7 +21,7 @@ pub(crate) fn wait(error: &Error, retry: u32, allowed: u32) -> Result<Duration, 
         _ if retry > allowed => Err(give_up(format!("gave up after {retry} attempts"))),
         Some(wait) => Ok(wait),
         None => {
-            // Agents that failed together should not come back together.
+            // Jitter keeps agents that failed together from retrying together.
             let jitter = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
             let backoff = FIRST_WAIT.saturating_mul(2u32.saturating_pow(retry - 1));
             Ok(backoff.min(LONGEST_BACKOFF).mul_f64(1.0 - jitter / 4.0))

@@ -11,17 +11,17 @@ use sse_stream::{Sse, SseStream};
 use tokio::time::{sleep, timeout};
 
 use crate::attempt::Attempt;
-use crate::patience::Patience;
+use crate::deadline::Deadline;
 use crate::protocol::{self, Draft, Progress};
 use crate::{Content, Error, ErrorKind, Message, Model, Reply, Request, Usage};
-use crate::{http, retry, tokens, triage};
+use crate::{error_parsing, http, retry, tokens};
 
 const MAX_STREAM_BYTES: usize = 128 << 20;
 /// Pings and comments keep a stream alive, but only for this many idle timeouts.
-const KEEP_ALIVE_PATIENCE: u32 = 6;
+const KEEP_ALIVE_TIMEOUTS: u32 = 6;
 /// How long a reply that is already whole waits for its usage, or for the body to end.
 const TAIL_TIMEOUT: Duration = Duration::from_secs(5);
-/// After this many, a reply that Gemini could go on with counts as cut short.
+/// The most times that a paused Gemini reply is continued. After that it counts as cut short.
 const MAX_CONTINUATIONS: u32 = 16;
 
 /// Something that happens while a reply arrives.
@@ -32,7 +32,7 @@ pub enum Event {
     Text(String),
     /// More of its reasoning.
     Thinking(String),
-    /// The attempt failed, and what it gave so far is void.
+    /// The attempt failed. Discard the text and reasoning that it gave.
     #[non_exhaustive]
     Retry {
         /// Which retry comes next, from 1.
@@ -50,7 +50,7 @@ type Frames = Pin<Box<dyn Stream<Item = Result<Sse, sse_stream::Error>> + Send>>
 
 enum State {
     Due(Duration),
-    Reading(Frames, Patience),
+    Reading(Frames, Deadline),
     Over,
 }
 
@@ -95,8 +95,8 @@ impl ReplyStream {
         }
     }
 
-    /// The next event; `None` once the reply is whole. An error is final: passing faults have been
-    /// retried.
+    /// The next event, or `None` once the reply is complete. An error is final: transient errors
+    /// have already been retried.
     pub async fn next(&mut self) -> Result<Option<Event>, Error> {
         loop {
             if let Some(event) = self.draft.events.pop_front() {
@@ -119,8 +119,9 @@ impl ReplyStream {
         self.unfinished.take()
     }
 
-    /// The reply. If it is not whole, only its text and its usage so far, stopped as
-    /// [`Stop::Interrupted`](crate::Stop): unfinished reasoning and calls are of no use.
+    /// The reply. An incomplete one has only its text and usage so far, and stops with
+    /// [`Stop::Interrupted`](crate::Stop). Unfinished reasoning and calls are of no use, and are
+    /// dropped.
     pub fn into_reply(mut self) -> Reply {
         let whole = matches!(self.state, State::Over) && self.draft.progress != Progress::Open;
         let usage = if whole || matches!(self.state, State::Reading(..)) {
@@ -150,28 +151,28 @@ impl ReplyStream {
         let body = self.continued_body.take().unwrap_or_else(|| self.body.clone());
         let sending = http::send(provider, protocol::url(&self.model), Some(body));
         let sent = timeout(provider.idle_timeout, sending).await;
-        let response = sent.map_err(|_| http::silence(provider.idle_timeout))??;
+        let response = sent.map_err(|_| http::timeout_error(provider.idle_timeout))??;
         self.state =
-            State::Reading(frames(response, provider.idle_timeout).await?, Patience::new());
-        self.draft.has_grown = true;
+            State::Reading(frames(response, provider.idle_timeout).await?, Deadline::new());
+        self.draft.has_new_content = true;
         Ok(())
     }
 
     async fn read(&mut self) -> Result<(), Error> {
-        let State::Reading(frames, patience) = &mut self.state else { return Ok(()) };
-        let whole = self.draft.progress == Progress::Whole;
+        let State::Reading(frames, deadline) = &mut self.state else { return Ok(()) };
+        let whole = self.draft.progress == Progress::Complete;
         let limit = if whole {
             TAIL_TIMEOUT
         } else {
-            self.model.provider().idle_timeout.saturating_mul(KEEP_ALIVE_PATIENCE)
+            self.model.provider().idle_timeout.saturating_mul(KEEP_ALIVE_TIMEOUTS)
         };
-        if std::mem::take(&mut self.draft.has_grown) {
-            patience.renew(limit);
+        if std::mem::take(&mut self.draft.has_new_content) {
+            deadline.renew(limit);
         }
-        match patience.wait(frames.next()).await {
+        match deadline.wait(frames.next()).await {
             Some(Some(Ok(frame))) => {
                 self.take(&frame)?;
-                self.draft.has_grown |= !whole && self.draft.progress == Progress::Whole;
+                self.draft.has_new_content |= !whole && self.draft.progress == Progress::Complete;
             }
             _ if whole => self.state = State::Over,
             None => {
@@ -207,8 +208,12 @@ impl ReplyStream {
         }
         let parsed = serde_json::from_str::<Value>(data);
         match (frame.event.as_deref(), parsed) {
-            (Some("error"), parsed) => Err(triage::event(&parsed.unwrap_or(data.into()))),
-            (_, Ok(json)) if triage::is_error(&json) => Err(triage::event(&json)),
+            (Some("error"), parsed) => {
+                Err(error_parsing::from_event(&parsed.unwrap_or(data.into())))
+            }
+            (_, Ok(json)) if error_parsing::is_error(&json) => {
+                Err(error_parsing::from_event(&json))
+            }
             (_, Ok(json)) => protocol::decode(protocol, &json, &mut self.draft),
             (Some("ping" | "keepalive"), Err(_)) => Ok(()),
             (_, Err(error)) => Err(Error::transient(format!("an event is not JSON: {error}"))),
@@ -243,7 +248,7 @@ impl ReplyStream {
         self.draft.restart();
         self.state = State::Over;
         self.retries += 1;
-        if error.blames_images && self.has_images {
+        if error.mentions_images && self.has_images {
             error.kind = ErrorKind::ImagesRefused;
         }
         let provider = self.model.provider();
@@ -251,9 +256,9 @@ impl ReplyStream {
         if let Some(attempt) = self.attempt.take() {
             attempt.failed(&self.model, &error, wait.is_ok(), usage);
         }
-        let wait = wait.map_err(|e| provider.sign(e))?;
+        let wait = wait.map_err(|e| provider.finish_error(e))?;
         self.state = State::Due(wait);
-        Ok(Event::Retry { attempt: self.retries, wait, cause: provider.sign(error) })
+        Ok(Event::Retry { attempt: self.retries, wait, cause: provider.finish_error(error) })
     }
 }
 
@@ -262,18 +267,18 @@ async fn frames(response: reqwest::Response, idle_timeout: Duration) -> Result<F
     if media_type.is_some_and(|t| t.starts_with("application/json") || t.starts_with("text/html")) {
         return Err(http::not_a_stream(response).await);
     }
-    let start = (Box::new(response), Patience::new(), 0);
+    let start = (Box::new(response), Deadline::new(), 0);
     let bytes =
-        stream::try_unfold(start, move |(mut response, mut patience, received)| async move {
-            let read = patience.within(idle_timeout, response.chunk()).await;
+        stream::try_unfold(start, move |(mut response, mut deadline, received)| async move {
+            let read = deadline.within(idle_timeout, response.chunk()).await;
             let chunk = read
-                .ok_or_else(|| io::Error::other(http::silence(idle_timeout)))?
+                .ok_or_else(|| io::Error::other(http::timeout_error(idle_timeout)))?
                 .map_err(io::Error::other)?;
             let received = received + chunk.as_ref().map_or(0, Bytes::len);
             if received > MAX_STREAM_BYTES {
                 return Err(io::Error::other("it is over 128 MB long"));
             }
-            Ok(chunk.map(|chunk| (chunk, (response, patience, received))))
+            Ok(chunk.map(|chunk| (chunk, (response, deadline, received))))
         });
     // Some servers leave out the blank line that ends their last event.
     let closed = bytes.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));

@@ -54,7 +54,8 @@ impl Model {
         let answer =
             http::json(provider, provider.url(&path), Some(body.to_string().into())).await?;
         let tokens = answer["input_tokens"].as_u64().or(answer["totalTokens"].as_u64());
-        let missing = || provider.sign(Error::new(ErrorKind::Rejected, "the answer has no count"));
+        let missing =
+            || provider.finish_error(Error::new(ErrorKind::Rejected, "the answer has no count"));
         Ok(TokenCount { tokens: tokens.ok_or_else(missing)?, exact: true })
     }
 }

@@ -62,7 +62,8 @@ pub struct Price {
 }
 
 impl Price {
-    /// This price with its gaps filled. Cache rates belong to an input rate, so they follow it.
+    /// This price, with missing rates taken from `other`. Cache rates come from `other` only if the
+    /// input rate does, since the two belong together.
     pub(crate) fn or(self, other: Self) -> Self {
         let cache = if self.input.is_some() { self } else { other };
         Self {

@@ -1,31 +1,14 @@
 //! What models were used for, and what that cost.
 
+use jiff::Span;
 use jiff::civil::Date;
-use jiff::{Span, Timestamp};
-use planck_agent::{AgentState, ModelChoice, TeamState};
+use planck_agent::{AgentState, TeamState};
 use planck_ai::Model;
-
-use crate::{Error, Planck};
+use planck_config::{Error, Project};
+use planck_store::{Database, UsageAxis, UsageRecord, today};
 
 const EPOCH: Date = jiff::civil::date(1970, 1, 1);
-const DAY_SECONDS: i64 = 86_400;
 const USUAL_DAYS: i64 = 30;
-
-/// The day, the texts in the order of [`UsageAxis`], and the sums in the order of the table. What
-/// was not asked for is zero or empty.
-pub(crate) type UsageRecord = (i64, String, String, String, String, u64, u64, f64, f64, f64, f64);
-
-/// Something to divide usage by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum UsageAxis {
-    Day,
-    Team,
-    Agent,
-    Model,
-    Purpose,
-}
 
 /// Whole days in UTC, as the daily budget counts them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,9 +24,9 @@ pub struct Days {
 pub struct UsageRow {
     /// Such as `2026-03-31`.
     pub day: String,
-    /// Its alias.
+    /// The team's alias.
     pub team: String,
-    /// Its name; `subagent` for all of those.
+    /// The agent's name; `subagent` for all subagents.
     pub agent: String,
     /// As `provider/name`.
     pub model: String,
@@ -51,7 +34,8 @@ pub struct UsageRow {
     pub purpose: String,
     /// Requests that were answered.
     pub requests: u64,
-    /// Those that `cost` leaves out: their model had no price, or its server reported no tokens.
+    /// The requests that `cost` leaves out: their model had no price, or its server reported no
+    /// tokens.
     pub unpriced_requests: u64,
     /// Cached ones included.
     pub input_tokens: u64,
@@ -61,22 +45,6 @@ pub struct UsageRow {
     pub cached_tokens: u64,
     /// In US dollars.
     pub cost: f64,
-}
-
-impl UsageAxis {
-    /// From the widest to the narrowest.
-    pub const ALL: [Self; 5] = [Self::Day, Self::Team, Self::Agent, Self::Model, Self::Purpose];
-
-    /// In lower case.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Day => "day",
-            Self::Team => "team",
-            Self::Agent => "agent",
-            Self::Model => "model",
-            Self::Purpose => "purpose",
-        }
-    }
 }
 
 impl Days {
@@ -97,63 +65,61 @@ impl Days {
         Ok(Self { first, last })
     }
 
-    /// The date of each.
+    /// The date of each day.
     pub fn dates(self) -> impl DoubleEndedIterator<Item = String> + ExactSizeIterator {
         (0..(self.last + 1 - self.first) as usize).map(move |at| date(self.first + at as i64))
     }
 
-    /// The date of the first.
+    /// The date of the first day.
     pub fn from(self) -> String {
         date(self.first)
     }
 
-    /// The date of the last.
+    /// The date of the last day.
     pub fn to(self) -> String {
         date(self.last)
     }
 }
 
-impl Planck {
-    /// Usage in these days, divided `by` some axes or none: by day, then the dearest first, up to
-    /// `limit` rows. It has what erased sessions and undone turns have used.
-    pub async fn usage(
+/// Sums up the usage that is stored, and knows which models have a price.
+#[derive(Clone, Copy)]
+pub struct UsageReports<'a> {
+    pub(crate) project: &'a Project,
+    pub(crate) database: &'a Database,
+}
+
+impl UsageReports<'_> {
+    pub(crate) async fn rows(
         &self,
         days: Days,
         by: &[UsageAxis],
         limit: u32,
     ) -> Result<Vec<UsageRow>, Error> {
-        let models = self.0.library.current().config.models.list().into_iter().map(|it| it.model);
+        let models = self.project.config().models.list().into_iter().map(|it| it.model);
         let free: Vec<_> = models.filter(is_free).map(|model| model.origin().to_owned()).collect();
-        let records = self.0.database.usage((days.first, days.last), by, &free, limit).await?;
+        let records = self.database.usage((days.first, days.last), by, &free, limit).await?;
         Ok(records.into_iter().map(|record| row(record, by)).collect())
-    }
-
-    /// The model that `provider` knows as `name`, if the configuration or a team names it. An
-    /// orchestrator can spawn workers on others.
-    pub fn configured_model(&self, provider: &str, name: &str) -> Option<Model> {
-        let shelf = self.0.library.current();
-        let models = &shelf.config.models;
-        let of_members = shelf.teams().flat_map(|team| &team.members).map(|it| it.model.clone());
-        let utility = shelf.config.utility_model.as_deref().map(ModelChoice::named);
-        let named = of_members.chain(utility).flat_map(|choice| models.resolve(&choice));
-        let mut known = models.list().into_iter().chain(named).map(|entry| entry.model);
-        known.find(|model| model.provider().name() == provider && model.name() == name)
     }
 
     /// Whether this agent has used a model, and its cost of zero only means that no price is known.
     pub fn is_unpriced(&self, agent: &AgentState) -> bool {
         (agent.usage.input_tokens > 0 || agent.context_tokens > 0)
             && agent.usage.cost == 0.0
-            && !self.model(&agent.model).is_ok_and(|entry| is_free(&entry.model))
+            && !self
+                .project
+                .config()
+                .models
+                .resolve(&agent.model)
+                .is_ok_and(|entry| is_free(&entry.model))
     }
 
-    /// Whether that is so for any agent of a team, whose cost then leaves something out.
+    /// Whether any agent of a team is unpriced, so that the team's cost is incomplete.
     pub fn has_unpriced(&self, team: &TeamState) -> bool {
         team.agents.iter().chain(&team.departed).any(|agent| self.is_unpriced(agent))
     }
 }
 
-/// The user has said that it costs nothing.
+/// Whether the user has set the model's price to zero.
 fn is_free(model: &Model) -> bool {
     model.options().price.is_some_and(|it| it.input == Some(0.0) && it.output == Some(0.0))
 }
@@ -185,11 +151,6 @@ fn row(record: UsageRecord, by: &[UsageAxis]) -> UsageRow {
         cached_tokens: cached as u64,
         cost,
     }
-}
-
-/// Counted from the Unix epoch.
-pub(crate) fn today() -> i64 {
-    Timestamp::now().as_second() / DAY_SECONDS
 }
 
 fn day(name: &str, text: Option<&str>) -> Result<Option<i64>, Error> {

@@ -3,5 +3,13 @@
 #![warn(missing_docs)]
 
 mod actor;
+pub mod batteries;
+pub mod board;
+pub mod call;
+pub mod check;
+pub mod git;
+pub mod hooks;
+pub mod keys;
+pub mod shell;
 
 pub use actor::Actor;

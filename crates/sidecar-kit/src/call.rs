@@ -3,24 +3,23 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use planck_protocol::call::{SidecarCall, result_limit};
+use planck_protocol::keys;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::Widget;
 
-/// Escaped as JSON, text of this size still fits in the 16 MiB that rmcp accepts as one message.
-const LARGEST_MAX_BYTES: usize = 2_000_000;
-
-/// Who calls, as the harness says; a model cannot set these. The texts are empty when the caller
-/// is a widget or some other MCP client.
+/// The caller's identity, which the harness sets and a model cannot. The strings are empty when the
+/// caller is a widget or some other MCP client.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
+#[serde(from = "SidecarCall")]
 #[non_exhaustive]
 pub struct Call {
     /// The session's id.
     pub session: String,
-    /// The alias of its team.
+    /// The alias of the session's team.
     pub team: String,
     /// The agent's name.
     pub agent: String,
@@ -28,54 +27,61 @@ pub struct Call {
     pub role: String,
     /// The agent's id.
     pub agent_id: String,
-    /// Whether it is its team's orchestrator. A side agent is not, whatever its type.
+    /// Whether the agent is its team's orchestrator. A side agent is not, whatever its type.
     pub leads: bool,
-    /// Whether it may use or grant `bash`. The person at a widget may.
-    pub may_run: bool,
-    /// For `bd_done`: what the orchestrator or a person has asked it to do.
-    pub task: String,
-    /// For `bd_done`: the dollars that it has spent on that.
-    pub task_cost: f64,
     /// Where the agent's relative paths start.
     pub root: Option<PathBuf>,
-    /// The harness cuts a longer result.
+    /// The size limit of the result. The harness truncates a longer one.
     pub max_bytes: usize,
+    /// Whether the agent's model can be shown images.
+    pub images: bool,
     /// Whether this tool replaces a built-in, to which it can [pass](Output::pass) the call.
     pub shadows: bool,
+    /// For a tool that replaces a built-in: whether the agent may use or grant `bash`. Always true
+    /// for an action, since its caller is a person.
+    pub may_run: bool,
+    /// For a tool that replaces a built-in: what the orchestrator has asked the agent to do.
+    pub task: String,
+    /// The dollars that the agent has spent on `task`.
+    pub task_cost: f64,
+}
+
+impl From<SidecarCall> for Call {
+    fn from(sent: SidecarCall) -> Self {
+        Self {
+            session: sent.session.unwrap_or_default(),
+            team: sent.team.unwrap_or_default(),
+            agent: sent.agent.unwrap_or_default(),
+            role: sent.role.unwrap_or_default(),
+            agent_id: sent.agent_id.unwrap_or_default(),
+            leads: sent.leads.unwrap_or_default(),
+            root: sent.root.map(PathBuf::from),
+            max_bytes: result_limit(sent.max_bytes),
+            images: sent.images.unwrap_or(true),
+            shadows: sent.shadows.unwrap_or_default(),
+            may_run: sent.may_run.unwrap_or_default(),
+            task: sent.task.unwrap_or_default(),
+            task_cost: sent.task_cost.unwrap_or_default(),
+        }
+    }
 }
 
 impl Default for Call {
     fn default() -> Self {
-        let (session, team, agent, role, agent_id, task) = Default::default();
-        let (leads, may_run, shadows, task_cost, root) = Default::default();
-        Self {
-            session,
-            team,
-            agent,
-            role,
-            agent_id,
-            leads,
-            may_run,
-            task,
-            task_cost,
-            root,
-            max_bytes: 50_000,
-            shadows,
-        }
+        SidecarCall::default().into()
     }
 }
 
 impl Call {
     pub(crate) fn from_meta(meta: Option<&serde_json::Value>) -> Result<Self, String> {
-        let call = meta.map(serde_path_to_error::deserialize::<_, Self>).transpose();
-        let call =
-            call.map_err(|error| format!("The client sent a bad `planck/call`: {error}."))?;
-        let call = call.unwrap_or_default();
-        Ok(Self { max_bytes: call.max_bytes.min(LARGEST_MAX_BYTES), ..call })
+        let Some(meta) = meta else { return Ok(Self::default()) };
+        serde_path_to_error::deserialize(meta)
+            .map_err(|error| format!("The client sent a bad `{}`: {error}.", keys::CALL))
     }
 }
 
-/// What a call gives the model. A string converts to a success, and a `Result` to either.
+/// A tool's result, as the model sees it. A string converts to a success, and a `Result` to a
+/// success or a failure.
 #[derive(Clone, Debug)]
 pub struct Output {
     text: String,
@@ -97,7 +103,7 @@ impl Output {
     /// Leaves the call to the built-in that this tool [replaces](Call::shadows).
     pub fn pass() -> Self {
         let mut output = Self::error("This tool does not handle that.");
-        output.meta.insert("planck/pass".into(), true.into());
+        output.meta.insert(keys::PASS.into(), true.into());
         output
     }
 

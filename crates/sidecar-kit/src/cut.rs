@@ -1,6 +1,6 @@
 //! Cuts text between words, since the harness masks only a secret that reaches it whole.
 
-/// A longer word is data of some other kind, and is cut where the room ends.
+/// A longer word is unlikely to be a secret, so it may be cut.
 const LONGEST_WORD: usize = 256;
 
 /// The start of `text` within `max_bytes`, with no part of a word of up to 256 bytes.
@@ -10,27 +10,27 @@ pub fn head(text: &str, max_bytes: usize) -> &str {
 
 /// The end of `text` within `max_bytes`, with no part of a word of up to 256 bytes.
 pub fn tail(text: &str, max_bytes: usize) -> &str {
-    let (bytes, at) =
-        (text.as_bytes(), text.ceil_char_boundary(text.len().saturating_sub(max_bytes)));
+    let bytes = text.as_bytes();
+    let at = text.ceil_char_boundary(text.len().saturating_sub(max_bytes));
     let part = splits_word(bytes, at).then(|| word_length(bytes[at..].iter()));
     &text[at + part.flatten().unwrap_or(0)..]
 }
 
-/// `at`, or the start of the word that it would split. A word that fills the room is split.
+/// Moves `at` back to the start of the word that it would split, unless that word starts the text.
 pub(crate) fn before_word(bytes: &[u8], at: usize) -> usize {
     let part = splits_word(bytes, at).then(|| word_length(bytes[..at].iter().rev()));
     at - part.flatten().unwrap_or(0)
 }
 
 fn splits_word(bytes: &[u8], at: usize) -> bool {
-    at > 0 && bytes.get(at - 1..=at).is_some_and(|pair| pair.iter().all(is_of_a_word))
+    at > 0 && bytes.get(at - 1..=at).is_some_and(|pair| pair.iter().all(is_word_byte))
 }
 
 fn word_length<'a>(bytes: impl Iterator<Item = &'a u8>) -> Option<usize> {
-    bytes.take(LONGEST_WORD).position(|byte| !is_of_a_word(byte))
+    bytes.take(LONGEST_WORD).position(|byte| !is_word_byte(byte))
 }
 
-fn is_of_a_word(byte: &u8) -> bool {
+fn is_word_byte(byte: &u8) -> bool {
     byte.is_ascii_graphic() && !b"\"'`,;<>()[]{}".contains(byte)
 }
 

@@ -26,7 +26,7 @@ impl Sidecar {
             return Err(io::Error::other("a sidecar needs a token to serve over HTTP"));
         }
         let sidecar = Arc::new(self);
-        // A page that points its own name at this address still lacks the token.
+        // No check of `Host` is needed: a DNS rebinding page would still lack the token.
         let config = StreamableHttpServerConfig::default().disable_allowed_hosts();
         let service = StreamableHttpService::new(
             move || Ok(Connection::to(sidecar.clone())),

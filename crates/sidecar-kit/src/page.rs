@@ -23,8 +23,8 @@ struct Position {
 }
 
 impl Page {
-    /// From the arguments of these names: the first line, a number of lines, and the byte at which
-    /// a line that was cut goes on.
+    /// Takes a tool's `offset` (the first line), `limit` (a number of lines) and `column` (the byte
+    /// at which to continue a line that was cut).
     pub fn new(
         offset: Option<usize>,
         limit: Option<usize>,
@@ -38,8 +38,8 @@ impl Page {
         Ok(Self { start, lines: limit.unwrap_or(usize::MAX) })
     }
 
-    /// This page of `text` within `max_bytes`, ending with the arguments for the next one; or why
-    /// the text has no such page.
+    /// Returns this page of `text` within `max_bytes`, ending with the arguments for the next page.
+    /// The error says why the text has no such page.
     pub fn of(self, text: &str, max_bytes: usize) -> Result<String, String> {
         self.read(text.as_bytes(), text.len() as u64, "text", max_bytes)
             .map_err(|error| error.to_string())?
@@ -62,10 +62,10 @@ impl Page {
         noun: &str,
         max_bytes: usize,
     ) -> io::Result<Result<String, String>> {
-        if let Some(problem) = advance(&mut reader, self.start, noun)? {
+        if let Some(problem) = skip_to(&mut reader, self.start, noun)? {
             return Ok(Err(problem));
         }
-        // More than a page is read, which tells whether the text goes on.
+        // Reading a little more than a page shows whether the text continues.
         let room = max_bytes.saturating_sub(NOTE_BYTES).max(LONGEST_CHARACTER);
         let mut bytes = Vec::new();
         reader.take((room + LONGEST_CHARACTER) as u64).read_to_end(&mut bytes)?;
@@ -75,7 +75,7 @@ impl Page {
 }
 
 /// Skips to `start` in constant memory, or says why the text has no such place.
-fn advance(reader: &mut impl BufRead, start: Position, noun: &str) -> io::Result<Option<String>> {
+fn skip_to(reader: &mut impl BufRead, start: Position, noun: &str) -> io::Result<Option<String>> {
     let Position { line, column } = start;
     let mut lines = 0;
     while lines + 1 < line && reader.skip_until(b'\n')? > 0 {
@@ -101,7 +101,7 @@ fn advance(reader: &mut impl BufRead, start: Position, noun: &str) -> io::Result
 /// A page holds whole lines, unless its first line alone is too long.
 fn page_end(bytes: &[u8], limit: usize, room: usize) -> usize {
     let wanted = memchr::memchr_iter(b'\n', bytes).nth(limit - 1).map_or(bytes.len(), |at| at + 1);
-    let fits = fitting(&bytes[..wanted], room);
+    let fits = bytes_that_fit(&bytes[..wanted], room);
     if fits == wanted {
         return wanted;
     }
@@ -141,7 +141,7 @@ fn render(bytes: &[u8], start: Position, more: bool, size: u64, noun: &str) -> S
 }
 
 /// How many of `bytes` fit in `max` bytes once decoded, given that invalid ones grow to U+FFFD.
-fn fitting(bytes: &[u8], max: usize) -> usize {
+fn bytes_that_fit(bytes: &[u8], max: usize) -> usize {
     let (mut taken, mut room) = (0, max);
     for chunk in bytes.utf8_chunks() {
         let valid = chunk.valid().floor_char_boundary(room);

@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::FutureExt;
+use planck_protocol::keys;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListResourcesResult, ListToolsResult,
     PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
@@ -21,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::widget::MEDIA_TYPE;
 use crate::{Call, Output, Tool, Widget};
 
-/// Enough for a whole board in one request.
+/// Large enough for an action that uploads a file, such as an import.
 pub(crate) const MAX_REQUEST_BYTES: usize = 128 << 20;
 
 /// Tools, hooks and widgets, ready to be served.
@@ -33,7 +34,7 @@ pub struct Sidecar {
 }
 
 impl Sidecar {
-    /// One that offers nothing yet.
+    /// A sidecar with no tools yet.
     pub fn new(name: &str) -> Self {
         Self { name: name.to_owned(), tools: Vec::new(), widgets: Vec::new() }
     }
@@ -120,7 +121,7 @@ impl ServerHandler for Connection {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = self.sidecar.tools.iter().find(|tool| tool.listing.name == request.name);
-        let output = match (tool, Call::from_meta(context.meta.get("planck/call"))) {
+        let output = match (tool, Call::from_meta(context.meta.get(keys::CALL))) {
             (None, _) => Output::error(format!("There is no tool `{}`.", request.name)),
             (_, Err(problem)) => Output::error(problem),
             (Some(tool), Ok(call)) => {
@@ -161,14 +162,14 @@ impl ServerHandler for Connection {
     ) -> Result<(), ErrorData> {
         let mut changes = self.widget(&uri)?.changes();
         let notice = ResourceUpdatedNotificationParam::new(&uri);
-        let telling = tokio::spawn(async move {
+        let notifier = tokio::spawn(async move {
             while changes.changed().await.is_ok()
                 && peer.notify_resource_updated(notice.clone()).await.is_ok()
             {}
         });
         let mut subscriptions = self.subscriptions.lock().unwrap_or_else(PoisonError::into_inner);
-        // One that is there may be holding a change that it has not passed on yet.
-        subscriptions.entry(uri).or_insert(AbortOnDropHandle::new(telling));
+        // Keeps an existing task, which may have seen a change that it has not sent yet.
+        subscriptions.entry(uri).or_insert(AbortOnDropHandle::new(notifier));
         Ok(())
     }
 

@@ -1,10 +1,11 @@
-//! A function, with what a client is told of it.
+//! A tool: a function, with the name, description and schema that clients see.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use planck_protocol::keys;
 use rmcp::model::{MetaObject, ToolAnnotations};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -41,33 +42,42 @@ impl Tool {
         Self { listing, run: Arc::new(run) }.visible_to(&["model"])
     }
 
-    /// Says that it changes nothing, which opens it to exploring subagents and planning workers.
+    /// Overrides the schema derived from the argument's type, for a tool that takes a plain JSON
+    /// object and parses that itself.
+    pub fn with_schema(mut self, schema: Map<String, Value>) -> Self {
+        self.listing.input_schema = Arc::new(schema);
+        self
+    }
+
+    /// Marks the tool as changing nothing, so that exploring subagents and planning workers may use
+    /// it.
     pub fn read_only(mut self) -> Self {
         self.listing.annotations = Some(ToolAnnotations::new().read_only(true));
         self
     }
 
-    /// Has it wait for the calls before it in a reply, and hold back those after it.
+    /// Makes a call of this tool wait for the earlier calls in the same reply. Later calls wait for
+    /// it.
     pub fn ordered(self) -> Self {
-        self.marked("planck/ordered", true.into())
+        self.with_meta(keys::ORDERED, true.into())
     }
 
-    /// Hides it from models, and lets this sidecar's widgets call it.
+    /// Hides the tool from models, and lets this sidecar's widgets call it.
     pub fn action(self) -> Self {
         self.visible_to(&["app"])
     }
 
-    /// Has the harness bring this sidecar's [persistence hooks](Self::persistence) up to date
+    /// Makes the harness bring this sidecar's [persistence hooks](Self::persistence) up to date
     /// before each call.
     pub fn after_persistence(self) -> Self {
-        self.marked("planck/after_persistence", true.into())
+        self.with_meta(keys::AFTER_PERSISTENCE, true.into())
     }
 
     pub(crate) fn visible_to(self, callers: &[&str]) -> Self {
-        self.marked("ui", json!({"visibility": callers}))
+        self.with_meta("ui", json!({"visibility": callers}))
     }
 
-    pub(crate) fn marked(mut self, key: &str, value: Value) -> Self {
+    pub(crate) fn with_meta(mut self, key: &str, value: Value) -> Self {
         let meta = self.listing.meta.get_or_insert_with(|| MetaObject(Map::new()));
         meta.0.insert(key.to_owned(), value);
         self
@@ -96,15 +106,15 @@ pub fn parse_arguments<T: DeserializeOwned>(
         .map_err(|error| format!("Bad arguments: {error}. Correct them and call again."))
 }
 
-/// The schema of `A` in the subset that every provider takes. It goes with every request, so it
-/// has no word that tells a model nothing.
+/// The schema of `A` in the subset that every provider takes. It is sent with every request, so
+/// keywords that tell a model nothing are left out.
 pub fn schema<A: JsonSchema>() -> Map<String, Value> {
     let trim = RecursiveTransform(|schema: &mut Schema| {
         for noise in ["title", "format", "default"] {
             schema.remove(noise);
         }
-        for (keyword, idle) in [("additionalProperties", json!(false)), ("minimum", json!(0))] {
-            if schema.get(keyword) == Some(&idle) {
+        for (keyword, implied) in [("additionalProperties", json!(false)), ("minimum", json!(0))] {
+            if schema.get(keyword) == Some(&implied) {
                 schema.remove(keyword);
             }
         }
@@ -119,7 +129,8 @@ pub fn schema<A: JsonSchema>() -> Map<String, Value> {
         }
     });
     let mut settings = SchemaSettings::draft2020_12();
-    (settings.meta_schema, settings.inline_subschemas) = (None, true);
+    settings.meta_schema = None;
+    settings.inline_subschemas = true;
     let mut root = settings.with_transform(trim).into_generator().into_root_schema_for::<A>();
     root.remove("description");
     let start = [("type".to_owned(), json!("object")), ("properties".to_owned(), json!({}))];

@@ -6,8 +6,8 @@ const uri = document.documentElement.dataset.uri;
 const waiting = new Map();
 let lastId = 0;
 let latestRender = 0;
-const complaint = document.createElement("p");
-complaint.role = "alert";
+const errorMessage = document.createElement("p");
+errorMessage.role = "alert";
 
 /**
  * @param {string} method
@@ -25,15 +25,15 @@ function request(method, params) {
 }
 
 /** @param {Error} error */
-function complain(error) {
-  complaint.textContent = error.message;
-  document.documentElement.append(complaint);
+function showError(error) {
+  errorMessage.textContent = error.message;
+  document.documentElement.append(errorMessage);
 }
 
 async function render() {
-  const mine = ++latestRender;
+  const thisRender = ++latestRender;
   const { contents } = await request("resources/read", { uri });
-  if (mine !== latestRender) return;
+  if (thisRender !== latestRender) return;
   const page = new DOMParser().parseFromString(contents[0].text, "text/html");
   document.body.replaceWith(page.body);
 }
@@ -42,8 +42,8 @@ async function render() {
  * @param {HTMLElement} control
  * @param {object} fields
  */
-async function act({ dataset }, fields) {
-  complaint.remove();
+async function callAction({ dataset }, fields) {
+  errorMessage.remove();
   const given = { ...JSON.parse(dataset.arguments ?? "{}"), ...fields };
   const result = await request("tools/call", { name: dataset.action, arguments: given });
   if (result.isError) throw new Error(result.content[0]?.text);
@@ -51,7 +51,7 @@ async function act({ dataset }, fields) {
 
 addEventListener("message", ({ source, data }) => {
   if (source !== parent) return;
-  if (data.method === "notifications/resources/updated") render().catch(complain);
+  if (data.method === "notifications/resources/updated") render().catch(showError);
   if (data.method) return;
   waiting.get(data.id)?.(data);
   waiting.delete(data.id);
@@ -59,20 +59,20 @@ addEventListener("message", ({ source, data }) => {
 
 addEventListener("click", ({ target }) => {
   const button = target instanceof Element && target.closest("[data-action]:not(form)");
-  if (button instanceof HTMLElement) act(button, {}).catch(complain);
+  if (button instanceof HTMLElement) callAction(button, {}).catch(showError);
 });
 
 addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
   if (form instanceof HTMLFormElement && form.dataset.action) {
-    act(form, Object.fromEntries(new FormData(form))).catch(complain);
+    callAction(form, Object.fromEntries(new FormData(form))).catch(showError);
   }
 });
 
 const appInfo = { name: document.title, version: "1" };
 request("ui/initialize", { appInfo, appCapabilities: {}, protocolVersion: "2026-01-26" })
   .then(() => parent.postMessage({ jsonrpc: "2.0", method: "ui/notifications/initialized" }, "*"))
-  .catch(complain);
+  .catch(showError);
 
 export {};

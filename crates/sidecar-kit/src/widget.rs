@@ -13,11 +13,11 @@ pub(crate) const MEDIA_TYPE: &str = "text/html;profile=mcp-app";
 /// A `<button data-action="NAME" data-arguments='{...}'>` or a `<form data-action="NAME">` in it
 /// calls the [action](crate::Tool::action) of that name; a form's fields are the arguments.
 #[derive(Clone)]
-pub struct Widget(Arc<Parts>);
+pub struct Widget(Arc<Inner>);
 
 type Render = Box<dyn Fn() -> BoxFuture<'static, String> + Send + Sync>;
 
-struct Parts {
+struct Inner {
     uri: String,
     title: String,
     render: Render,
@@ -36,17 +36,18 @@ impl Widget {
         Self::of(id, title, Box::new(move || render().boxed()), false)
     }
 
-    /// One that draws itself: `page` gives a whole HTML page, whose own script speaks MCP Apps.
+    /// A widget that draws itself: `page` gives a whole HTML page, whose own script speaks MCP Apps.
     pub fn app(id: &str, title: &str, page: impl Fn() -> String + Send + Sync + 'static) -> Self {
         Self::of(id, title, Box::new(move || std::future::ready(page()).boxed()), true)
     }
 
     fn of(id: &str, title: &str, render: Render, is_app: bool) -> Self {
-        let (uri, title) = (format!("ui://widgets/{id}"), title.to_owned());
-        Self(Arc::new(Parts { uri, title, render, is_app, changes: watch::Sender::default() }))
+        let uri = format!("ui://widgets/{id}");
+        let title = title.to_owned();
+        Self(Arc::new(Inner { uri, title, render, is_app, changes: watch::Sender::default() }))
     }
 
-    /// Has every open copy rendered again.
+    /// Makes every open copy render again.
     pub fn changed(&self) {
         self.0.changes.send_replace(());
     }

@@ -1,4 +1,4 @@
-// Talks to the server. A failure throws its explanation.
+// Requests to the server. A failed request throws an `Error` with the server's message.
 
 /**
  * @param {string} method
@@ -13,7 +13,7 @@ export async function request(method, path, body, type = "application/json") {
       throw new Error("Planck cannot be reached. Check that it is running, and try again.");
     },
   );
-  // The same address then shows the login page.
+  // Without a valid login, reloading shows the login page.
   if (response.status === 401) location.reload();
   if (response.ok) return response;
   const failure = await response.json().catch(() => ({}));

@@ -29,10 +29,10 @@ export function byId(id, kind) {
 const TOAST_MS = 8000;
 let toastTimer = 0;
 
-/** @param {unknown} news A text or an error, shown for a while; an empty text clears it. */
-export function report(news) {
+/** @param {unknown} message A text or an error, shown for a while; an empty text clears it. */
+export function showToast(message) {
   const toast = byId("toast", HTMLElement);
-  toast.textContent = news instanceof Error ? news.message : String(news);
+  toast.textContent = message instanceof Error ? message.message : String(message);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => toast.replaceChildren(), TOAST_MS);
 }

@@ -1,8 +1,9 @@
-// Is the MCP Apps host of a sidecar's widget. The frame is sandboxed, so all that it can do is what
-// is answered here: read its own page, and call its sidecar's actions. The board alone can do more.
+// The MCP Apps host for a sidecar's widget. The frame is sandboxed, so it can only make the
+// requests handled here: read its own page, and call its sidecar's actions. Only the board can do
+// more.
 
 import { api } from "./api.js";
-import { BOARD, grant } from "./board/wishes.js";
+import { BOARD, runHostAction } from "./board/host-actions.js";
 import { element } from "./dom.js";
 
 /**
@@ -14,7 +15,7 @@ import { element } from "./dom.js";
 
 /**
  * @param {Offer} offer
- * @param {AbortSignal} signal Ends the page's part.
+ * @param {AbortSignal} signal Removes the host's listeners and closes its connection.
  * @returns {HTMLIFrameElement}
  */
 export function mountWidget({ ui: { sidecar, uri, label, data }, input, text }, signal) {
@@ -39,11 +40,11 @@ export function mountWidget({ ui: { sidecar, uri, label, data }, input, text }, 
 
   let started = false;
   /** @param {MessageEvent} event */
-  const hear = ({ source, data: message }) => {
+  const onMessage = ({ source, data: message }) => {
     if (source !== frame.contentWindow || typeof message?.method !== "string") return;
     const { id, method, params } = message;
     if (id !== undefined) {
-      answer(method, params, uri, query, isBoard).then(
+      handleRequest(method, params, uri, query, isBoard).then(
         (result) => send({ id, result }),
         (error) => send({ id, error: { code: -32000, message: error.message } }),
       );
@@ -52,7 +53,7 @@ export function mountWidget({ ui: { sidecar, uri, label, data }, input, text }, 
       start();
     }
   };
-  addEventListener("message", hear, { signal });
+  addEventListener("message", onMessage, { signal });
 
   const root = document.documentElement;
   const themes = new MutationObserver(() =>
@@ -67,7 +68,7 @@ export function mountWidget({ ui: { sidecar, uri, label, data }, input, text }, 
 }
 
 /**
- * Holds a connection only while the tab is in view. Each starts with a change.
+ * Stays connected only while the tab is visible. Each connection starts with a `changed` event.
  * @param {string} query
  * @param {AbortSignal} signal
  * @param {() => void} onChange
@@ -94,8 +95,8 @@ function watch(query, signal, onChange) {
  * @param {boolean} isBoard
  * @returns {Promise<object>}
  */
-async function answer(method, params, uri, query, isBoard) {
-  if (method === "planck/board" && isBoard) return grant(params);
+async function handleRequest(method, params, uri, query, isBoard) {
+  if (method === "planck/board" && isBoard) return runHostAction(params);
   if (method === "ping") return {};
   if (method === "ui/initialize") {
     const { theme } = document.documentElement.dataset;

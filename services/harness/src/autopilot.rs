@@ -1,7 +1,8 @@
 //! `planck autopilot`.
 
 use clap::Subcommand;
-use planck_headless::{AutopilotStatus, Error, Planck, Workspace};
+use planck_headless::unstable::{AutopilotStatus, Backend};
+use planck_headless::{Error, Workspace};
 
 use crate::terminal;
 
@@ -14,14 +15,14 @@ pub enum Command {
 }
 
 pub async fn run(workspace: Workspace, command: Option<Command>) -> anyhow::Result<()> {
-    // It runs no agent, only the git commands that the person has just asked for.
-    let planck = crate::builder(workspace, false)?.approve_all(true).build().await?;
-    let said = obey(&planck, command).await;
+    // Approving everything is safe: no agent runs, only the git commands that the person asked for.
+    let planck = Backend::open(crate::builder(workspace, false)?.approve_all(true)).await?;
+    let output = execute(&planck, command).await;
     planck.shutdown().await;
-    terminal::say(said?.trim_end_matches('\n'))
+    terminal::println(output?.trim_end_matches('\n'))
 }
 
-async fn obey(planck: &Planck, command: Option<Command>) -> Result<String, Error> {
+async fn execute(planck: &Backend, command: Option<Command>) -> Result<String, Error> {
     match command {
         None => planck.autopilot().await.map(describe),
         Some(Command::Diff { id }) => planck.bead_diff(&id).await,

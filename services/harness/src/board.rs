@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use planck_headless::{Bead, Board, Imported, NewBead, Workspace};
+use planck_headless::unstable::{Backend, Bead, Board, BoardError, Imported, NewBead};
+use planck_headless::{Error, Workspace};
 
 use crate::terminal;
 
@@ -54,11 +55,16 @@ enum Action {
 
 impl Command {
     pub async fn run(self, workspace: Workspace) -> anyhow::Result<()> {
-        let planck = crate::builder(workspace, false)?.build().await?;
+        let planck = Backend::open(crate::builder(workspace, false)?).await?;
         let action = self.action.unwrap_or(Action::List { all: false, ready: false });
         let outcome = action.run(&planck.board()).await;
         planck.shutdown().await;
-        outcome?.lines().try_for_each(terminal::say)
+        // The exit code is chosen by the kind of `Error`.
+        let outcome = outcome.map_err(|error| match error.downcast::<BoardError>() {
+            Ok(error) => Error::from(error).into(),
+            Err(other) => other,
+        });
+        outcome?.lines().try_for_each(terminal::println)
     }
 }
 
@@ -67,20 +73,18 @@ impl Action {
         Ok(match self {
             Self::List { all, ready } => {
                 let mut beads = if ready { board.ready().await? } else { board.list().await? };
-                beads.retain(|bead| all || bead.status != "closed");
+                beads.retain(|bead| all || !bead.is_closed());
                 let width = beads.iter().map(|bead| bead.id.len()).max().unwrap_or_default();
                 beads.iter().map(|bead| row(bead, width)).collect()
             }
             Self::Add { title, description, priority, after, check } => {
-                let mut new = NewBead::default();
-                (new.title, new.description, new.priority) = (title, description, priority);
-                (new.depends_on, new.check) = (after, check);
+                let new = NewBead { title, description, priority, depends_on: Some(after), check };
                 board.create(new).await?.id
             }
             Self::Import { file } => {
                 let jsonl =
                     read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-                let Imported { created, updated, unchanged, skipped, .. } =
+                let Imported { created, updated, unchanged, skipped } =
                     board.import(&jsonl).await?;
                 format!(
                     "{created} created, {updated} updated, {unchanged} unchanged, {skipped} skipped"
@@ -102,7 +106,7 @@ fn row(bead: &Bead, width: usize) -> String {
         + "\n"
 }
 
-/// Up to one byte past the limit, so that a longer file is refused and never cut.
+/// Reads up to one byte past the limit, so that a longer file is refused and not truncated.
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let source: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };

@@ -138,7 +138,7 @@ pub struct Run {
 }
 
 impl Cli {
-    /// Options of the server that stand before a command would be ignored in silence.
+    /// Whether options of `serve` come before a subcommand, where they would be silently ignored.
     pub fn has_misplaced_options(&self) -> bool {
         self.action.is_some() && self.serve != Self::parse_from(["planck"]).serve
     }

@@ -1,5 +1,6 @@
 //! `planck database`.
 
+use planck_headless::unstable::copy_store;
 use planck_headless::{Error, Workspace};
 
 use crate::terminal;
@@ -23,13 +24,13 @@ enum Action {
 impl Command {
     pub async fn run(self, workspace: Workspace) -> anyhow::Result<()> {
         let Action::Copy { if_needed } = self.action;
-        let copy = match workspace.copy_store().await {
+        let copy = match copy_store(&workspace).await {
             Err(Error::NotFound(why) | Error::Invalid(why)) if if_needed => {
-                return terminal::say(&why);
+                return terminal::println(&why);
             }
             copied => copied?,
         };
-        terminal::say(&format!(
+        terminal::println(&format!(
             "Copied to {}, and checked. Sessions: {}. Rows: {}.\n{} is as it was, \
              and is not used while `database_url` is set.",
             copy.to,

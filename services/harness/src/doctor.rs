@@ -2,16 +2,17 @@
 
 use std::process::ExitCode;
 
-use planck_headless::{Check, CheckStatus, Workspace};
+use planck_headless::Workspace;
+use planck_headless::unstable::{Backend, Check, CheckStatus};
 
 use crate::terminal;
 
-/// Fails if a check has.
+/// Exits with 1 if any check fails.
 pub async fn run(workspace: Workspace, as_json: bool) -> anyhow::Result<ExitCode> {
-    let planck = crate::builder(workspace, false)?.build().await?;
-    let checks = planck.checkup().await;
+    let planck = Backend::open(crate::builder(workspace, false)?).await?;
+    let checks = planck.doctor().check_all().await;
     planck.shutdown().await;
-    terminal::say(&if as_json { serde_json::to_string(&checks)? } else { report(&checks) })?;
+    terminal::println(&if as_json { serde_json::to_string(&checks)? } else { report(&checks) })?;
     let has_failed = checks.iter().any(|check| check.status == CheckStatus::Failed);
     Ok(ExitCode::from(u8::from(has_failed)))
 }

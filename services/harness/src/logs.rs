@@ -9,7 +9,7 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, fmt, registry};
 
-use crate::{metrics, terminal};
+use crate::terminal;
 
 const FORMAT: &str = "PLANCK_LOG_FORMAT";
 
@@ -24,7 +24,7 @@ pub fn start() -> anyhow::Result<()> {
     } else {
         fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false).boxed()
     };
-    registry().with(lines.with_filter(filter)).with(metrics::layer()).init();
+    registry().with(lines.with_filter(filter)).init();
     Ok(())
 }
 
@@ -32,12 +32,12 @@ pub fn is_json() -> bool {
     variable(FORMAT).is_some_and(|format| format == "json")
 }
 
-/// Says why the program fails, whatever the filter is, and even if that is what is wrong.
+/// Reports a fatal error. It bypasses the log filter, which may itself be the cause.
 pub fn fatal(text: &str) {
     if is_json() {
         tracing::subscriber::with_default(registry().with(json()), || tracing::error!("{text}"));
     } else {
-        terminal::complain(&format!("planck: {text}"));
+        terminal::eprintln(&format!("planck: {text}"));
     }
 }
 

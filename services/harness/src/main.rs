@@ -25,6 +25,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Context;
 use clap::Parser;
+use planck_headless::unstable::Stack;
 use planck_headless::{Builder, Error, Planck, Workspace};
 use tokio::runtime;
 
@@ -38,7 +39,7 @@ fn main() -> ExitCode {
     logs::fatal(&format!("{error:#}"));
     ExitCode::from(match error.downcast_ref() {
         Some(Error::Interrupted) => 130,
-        Some(Error::Failed(_) | Error::Storage(_)) => 1,
+        Some(Error::Failed(_) | Error::Storage(_) | Error::ShuttingDown) => 1,
         _ => 2,
     })
 }
@@ -57,7 +58,7 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
         !cli.has_misplaced_options(),
         "put the options after the command, as in `planck serve --port 4001`"
     );
-    let workspace = || Workspace::open(&cli.workspace);
+    let workspace = || open_workspace(&cli.workspace);
     let done = match cli.action.unwrap_or(Action::Serve(cli.serve)) {
         Action::Serve(options) => block_on(&mut runtime::Builder::new_multi_thread(), async {
             stack::claim_vault(&workspace()?).await?;
@@ -79,8 +80,8 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             &mut runtime::Builder::new_current_thread(),
             autopilot::run(workspace()?, command),
         ),
-        Action::LoginLink => terminal::say(&serve::saved_login_link(&workspace()?)?),
-        Action::Key { route } => terminal::say(&route.key(&workspace()?.api_key()?)),
+        Action::LoginLink => terminal::println(&serve::saved_login_link(&workspace()?)?),
+        Action::Key { route } => terminal::println(&route.key(&workspace()?.api_key()?)),
         Action::Trust => trust(&workspace()?),
         Action::Adopt { from, if_needed } => adopt(&cli.workspace, from.as_deref(), if_needed),
         Action::Secrets(command) => {
@@ -114,6 +115,15 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     done.map(|()| ExitCode::SUCCESS)
 }
 
+/// The one place that reads from the environment whether this process runs in the stack.
+fn current_stack() -> Option<Stack> {
+    Stack::from_variables(|name| std::env::var(name).ok())
+}
+
+fn open_workspace(root: &Path) -> Result<Workspace, Error> {
+    Workspace::open_in(root, current_stack())
+}
+
 fn block_on<T>(
     builder: &mut runtime::Builder,
     work: impl Future<Output = anyhow::Result<T>>,
@@ -126,19 +136,20 @@ fn block_on<T>(
 
 fn trust(workspace: &Workspace) -> anyhow::Result<()> {
     let unlocked = workspace.trust()?;
-    terminal::say(&format!(
+    terminal::println(&format!(
         "Trusted the configuration of {}, until it changes.",
         workspace.root().display()
     ))?;
-    unlocked.iter().try_for_each(|setting| terminal::say(&format!("  now in force: {setting}")))
+    unlocked.iter().try_for_each(|setting| terminal::println(&format!("  now in force: {setting}")))
 }
 
 fn adopt(root: &Path, from: Option<&Path>, if_needed: bool) -> anyhow::Result<()> {
     let from = real_path(from.unwrap_or(root))?;
-    let (was_found, from) = (Workspace::adopt(root, &from, if_needed)?, from.display());
+    let was_found = Workspace::adopt(root, &from, if_needed)?;
+    let from = from.display();
     match was_found {
         _ if if_needed => Ok(()),
-        true => terminal::say(&format!(
+        true => terminal::println(&format!(
             "This project has the sessions, board, schedules and secrets of the one that was at \
              {from}, and no other folder has them. Restart Planck if it is running. Any state that \
              this one had until now is kept: `adopt` with no path brings that back."
@@ -147,7 +158,7 @@ fn adopt(root: &Path, from: Option<&Path>, if_needed: bool) -> anyhow::Result<()
     }
 }
 
-/// The path as it was while it existed: with links resolved in the part that still does.
+/// Resolves the links in the part of `path` that still exists, to get its former real path.
 fn real_path(path: &Path) -> std::io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
     match (path.parent(), path.file_name()) {
@@ -162,20 +173,21 @@ fn own_program() -> anyhow::Result<PathBuf> {
     std::env::current_exe().context("cannot find this program's own file")
 }
 
-/// This very program, even if its file is in the workspace and an agent has replaced it.
+/// The running executable, even if its file is in the workspace and an agent has replaced it.
 fn helper_program() -> anyhow::Result<PathBuf> {
     let running = PathBuf::from("/proc/self/exe");
     if running.exists() { Ok(running) } else { own_program() }
 }
 
-/// Planck with this same program as its workbench and its batteries, which if `eager` start their
-/// work ahead of need.
+/// A builder that uses this program as both workbench and batteries. With `eager`, the batteries
+/// start their work before the first call.
 fn builder(workspace: Workspace, eager: bool) -> anyhow::Result<Builder> {
     hide_memory()?;
-    let (program, helper) = (own_program()?, helper_program()?);
+    let program = own_program()?;
+    let helper = helper_program()?;
     let batteries = move |settings, stream| {
-        let (sidecar, (read, write)) =
-            (sidecar::batteries(settings, eager, &helper), tokio::io::split(stream));
+        let sidecar = sidecar::batteries(settings, eager, &helper);
+        let (read, write) = tokio::io::split(stream);
         async move { sidecar?.serve(read, write).await }
     };
     let builder = Planck::builder(workspace).workbench(move || workbench_command(&program));
@@ -188,7 +200,8 @@ fn workbench_command(program: &Path) -> Command {
     command
 }
 
-/// Other processes of this user, a command among them, then cannot read its memory or environment.
+/// Keeps this user's other processes, such as agents' commands, from reading this process's memory
+/// or environment.
 fn hide_memory() -> std::io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;

@@ -1,9 +1,10 @@
 //! `planck proposals`.
 
 use clap::Subcommand;
-use planck_headless::{Proposal, Workspace};
+use planck_headless::Workspace;
+use planck_headless::unstable::Proposal;
 
-use crate::terminal::say;
+use crate::terminal::println;
 
 #[derive(Subcommand)]
 pub enum Decision {
@@ -24,20 +25,20 @@ pub fn run(workspace: &Workspace, decision: Option<Decision>) -> anyhow::Result<
         None => list(&workspace.proposals()),
         Some(Decision::Accept { id }) => id.iter().try_for_each(|id| {
             workspace.accept_proposal(id)?;
-            say(&format!("Accepted {id}."))
+            println(&format!("Accepted {id}."))
         }),
         Some(Decision::Reject { id }) => id.iter().try_for_each(|id| {
             workspace.reject_proposal(id)?;
-            say(&format!("Rejected {id}."))
+            println(&format!("Rejected {id}."))
         }),
     }
 }
 
 fn list(proposals: &[Proposal]) -> anyhow::Result<()> {
     for Proposal { id, agent, created_at, diff, .. } in proposals {
-        say(&format!("Proposal {id}, from {agent} at {created_at}\n{diff}"))?;
+        println(&format!("Proposal {id}, from {agent} at {created_at}\n{diff}"))?;
     }
-    say(match proposals {
+    println(match proposals {
         [] => "No proposal is waiting.",
         _ => "Decide with `planck proposals accept ID` or `planck proposals reject ID`.",
     })

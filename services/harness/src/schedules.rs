@@ -2,7 +2,8 @@
 
 use anyhow::ensure;
 use clap::{Args, Subcommand};
-use planck_headless::{Error, Planck, RunStatus, Schedule, ScheduleRun, ScheduleSpec, Workspace};
+use planck_headless::unstable::{Backend, RunStatus, Schedule, ScheduleRun, ScheduleSpec};
+use planck_headless::{Error, Workspace};
 
 use crate::terminal;
 
@@ -75,7 +76,7 @@ impl Command {
     pub async fn run(self, workspace: Workspace) -> anyhow::Result<()> {
         let action = self.action.unwrap_or(Action::List);
         let approves = matches!(action, Action::Run { yes: true, .. });
-        let planck = crate::builder(workspace, false)?.approve_all(approves).build().await?;
+        let planck = Backend::open(crate::builder(workspace, false)?.approve_all(approves)).await?;
         let outcome = action.run(&planck).await;
         planck.shutdown().await;
         outcome
@@ -83,60 +84,67 @@ impl Command {
 }
 
 impl Action {
-    async fn run(self, planck: &Planck) -> anyhow::Result<()> {
+    async fn run(self, planck: &Backend) -> anyhow::Result<()> {
         match self {
             Self::List => list(planck).await,
             Self::Add(add) => show(&add.save(planck).await?),
             Self::Runs { name } => planck
-                .schedule_runs(&name)
+                .schedules()
+                .runs(&name)
                 .await?
                 .iter()
-                .try_for_each(|run| terminal::say(&row(run))),
+                .try_for_each(|run| terminal::println(&row(run))),
             Self::Run { name, .. } => run_now(planck, &name).await,
-            Self::Pause { name } => show(&planck.pause_schedule(&name, true).await?),
-            Self::Resume { name } => show(&planck.pause_schedule(&name, false).await?),
+            Self::Pause { name } => show(&planck.schedules().pause(&name, true).await?),
+            Self::Resume { name } => show(&planck.schedules().pause(&name, false).await?),
             Self::Remove { name } => {
-                planck.remove_schedule(&name).await?;
-                terminal::say(&format!("Removed {name}."))
+                planck.schedules().remove(&name).await?;
+                terminal::println(&format!("Removed {name}."))
             }
             Self::TestWebhook => {
-                planck.test_webhook().await?;
-                terminal::say("The webhook took the message.")
+                planck.schedules().test_webhook().await?;
+                terminal::println("The webhook took the message.")
             }
         }
     }
 }
 
 impl Add {
-    async fn save(self, planck: &Planck) -> anyhow::Result<Schedule> {
+    async fn save(self, planck: &Backend) -> anyhow::Result<Schedule> {
         let mut spec = ScheduleSpec::new(self.cron);
         let words = Some(&self.prompt).filter(|words| !words.is_empty());
         spec.prompt = words.map(|words| crate::run::read_prompt(words)).transpose()?;
-        (spec.timezone, spec.team, spec.model) = (self.timezone, self.team, self.model);
-        (spec.budget_usd, spec.wait_minutes) = (self.budget_usd, self.wait_minutes);
-        (spec.autopilot, spec.catch_up) = (self.autopilot, self.catch_up);
+        spec.timezone = self.timezone;
+        spec.team = self.team;
+        spec.model = self.model;
+        spec.budget_usd = self.budget_usd;
+        spec.wait_minutes = self.wait_minutes;
+        spec.autopilot = self.autopilot;
+        spec.catch_up = self.catch_up;
         Ok(match self.replace {
-            true => planck.save_schedule(&self.name, spec).await?,
-            false => planck.add_schedule(&self.name, spec).await?,
+            true => planck.schedules().save(&self.name, spec).await?,
+            false => planck.schedules().add(&self.name, spec).await?,
         })
     }
 }
 
-async fn list(planck: &Planck) -> anyhow::Result<()> {
-    let schedules = planck.schedules().await?;
+async fn list(planck: &Backend) -> anyhow::Result<()> {
+    let schedules = planck.schedules().list().await?;
     if schedules.is_empty() {
-        terminal::complain(
+        terminal::eprintln(
             "There are no schedules. `planck schedule add --help` says how to add one.",
         );
     }
-    // Those of the configuration have been logged.
+    // Problems with the configuration's schedules have been logged already.
     let logged = planck.notices().await;
-    let problems = planck.schedule_problems().await?;
+    let problems = planck.schedules().problems().await?;
     for problem in problems.iter().filter(|problem| !logged.contains(problem)) {
-        terminal::complain(&format!("planck: {problem}"));
+        terminal::eprintln(&format!("planck: {problem}"));
     }
-    if let Some(error) = planck.webhook().await?.messages.first().and_then(|it| it.error.as_ref()) {
-        terminal::complain(&format!("planck: the last message was not delivered: {error}"));
+    if let Some(error) =
+        planck.schedules().webhook().await?.messages.first().and_then(|it| it.error.as_ref())
+    {
+        terminal::eprintln(&format!("planck: the last message was not delivered: {error}"));
     }
     schedules.iter().try_for_each(show)
 }
@@ -147,37 +155,40 @@ fn show(schedule: &Schedule) -> anyhow::Result<()> {
     lines.push(format!("  next  {}", next_runs.first().map_or("paused", String::as_str)));
     lines.extend(schedule.last_run.iter().map(|run| format!("  last  {}", row(run))));
     lines.extend(schedule.file.iter().map(|file| format!("  from  {file}")));
-    terminal::say(&lines.join("\n"))?;
+    terminal::println(&lines.join("\n"))?;
     for warning in &schedule.warnings {
-        terminal::complain(&format!("planck: {name}: {warning}"));
+        terminal::eprintln(&format!("planck: {name}: {warning}"));
     }
     Ok(())
 }
 
 fn row(run: &ScheduleRun) -> String {
-    let (status, session) = (run.status.id(), run.session.as_deref().unwrap_or("-"));
-    let (time, gist) = (run.due_at.as_ref().unwrap_or(&run.started_at), run.summary.lines().next());
+    let status = run.status.id();
+    let session = run.session.as_deref().unwrap_or("-");
+    let time = run.due_at.as_ref().unwrap_or(&run.started_at);
+    let gist = run.summary.lines().next();
     let skipped =
         if run.skipped > 0 { format!("({} skipped)  ", run.skipped) } else { String::new() };
-    let (cost, gist) = (run.cost, gist.unwrap_or_default());
+    let cost = run.cost;
+    let gist = gist.unwrap_or_default();
     format!("{time:.19}Z  {status:11}  {session:16}  ${cost:.4}  {skipped}{gist:.60}")
         .trim_end()
         .to_owned()
 }
 
-async fn run_now(planck: &Planck, name: &str) -> anyhow::Result<()> {
+async fn run_now(planck: &Backend, name: &str) -> anyhow::Result<()> {
     let mut stop = std::pin::pin!(crate::stop_signal()?);
-    let earlier = planck.schedule(name).await?.last_run.filter(|run| run.ended_at.is_none());
+    let earlier = planck.schedules().get(name).await?.last_run.filter(|run| run.ended_at.is_none());
     let is_own = earlier.is_none();
     let run = match earlier {
         Some(run) => run,
-        None => planck.run_schedule(name).await?,
+        None => planck.schedules().run_now(name).await?,
     };
     let session = run.session.unwrap_or_default();
     let doing = if is_own { "Running" } else { "Waiting for the run that is under way," };
-    terminal::complain(&format!("{doing} in session {session}."));
+    terminal::eprintln(&format!("{doing} in session {session}."));
     let run = tokio::select! {
-        ended = planck.finish_run(&run.id) => ended?,
+        ended = planck.schedules().finish_run(&run.id) => ended?,
         () = &mut stop => {
             if is_own {
                 interrupt(planck, &session, &run.id).await?;
@@ -185,7 +196,7 @@ async fn run_now(planck: &Planck, name: &str) -> anyhow::Result<()> {
             return Err(Error::Interrupted.into());
         }
     };
-    terminal::say(&run.summary)?;
+    terminal::println(&run.summary)?;
     // The answer is out, so a signal now only cuts short what follows the turn.
     tokio::select! {
         () = planck.settle() => {}
@@ -198,10 +209,10 @@ async fn run_now(planck: &Planck, name: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn interrupt(planck: &Planck, session: &str, run: &str) -> Result<(), Error> {
+async fn interrupt(planck: &Backend, session: &str, run: &str) -> Result<(), Error> {
     let session = planck.session(session).await?;
     tokio::select! {
-        ended = planck.finish_run(run) => ended.map(drop),
+        ended = planck.schedules().finish_run(run) => ended.map(drop),
         () = crate::run::keep_aborting(&session) => Ok(()),
     }
 }

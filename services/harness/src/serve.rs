@@ -1,8 +1,10 @@
 //! `planck serve`.
 
+use planck_headless::unstable::Backend;
 use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -15,12 +17,12 @@ use tokio::net::TcpListener;
 
 use crate::cli::Serve;
 use crate::http::{self, Access};
-use crate::metrics::{self, Metrics};
+use crate::metrics::Metrics;
 use crate::stop::{Signals, Stop};
 use crate::{logs, terminal};
 
 /// How long the last replies may take to reach their clients.
-const FLUSH: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 const OPEN_FILES: u64 = 65_536;
 
 pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
@@ -29,17 +31,20 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
         "--no-auth is accepted on loopback only: anyone who reached {} could run commands",
         options.ip
     );
-    let (mut signals, stop) = (Signals::listen()?, Stop::default());
+    let mut signals = Signals::listen()?;
+    let stop = Stop::default();
 
-    allow_open_files();
+    raise_open_file_limit();
     let wanted = SocketAddr::new(options.ip, options.port);
     let listener = TcpListener::bind(wanted)
         .await
         .with_context(|| format!("cannot listen on {wanted} (choose another --port?)"))?;
     let builder = crate::builder(workspace.clone(), true)?.attended(true).approve_all(options.yes);
-    let builder = builder.on_event(log).on_event(metrics::count_event);
-    let planck = builder.api_port(listener.local_addr()?.port()).build().await?;
-    let metrics = Metrics::start(&planck);
+    let metrics = Arc::new(Metrics::new());
+    let counter = metrics.clone();
+    let builder = builder.on_event(log).on_event(move |_, event| counter.count_event(event));
+    let builder = builder.api_port(listener.local_addr()?.port());
+    let planck = Backend::open_monitored(builder, metrics.clone()).await?;
     let address = address(listener.local_addr()?, options.public_url.clone())?;
     fs::write(address_file(&workspace), address.as_str())
         .context("cannot save the server's address")?;
@@ -47,7 +52,7 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
 
     planck.start_sidecars();
     planck.resume_unfinished().await?;
-    planck.start_schedules();
+    planck.schedules().start();
     if let Err(error) = planck.model(&ModelChoice::default()) {
         tracing::warn!("{error}");
     }
@@ -59,16 +64,16 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     // Given the router itself, axum would copy all of its routes for each connection.
     let serving = axum::serve(listener, app.into_make_service())
-        .with_graceful_shutdown(stop.over.clone().cancelled_owned());
+        .with_graceful_shutdown(stop.finished.clone().cancelled_owned());
     let serving = tokio::spawn(serving.into_future());
     let grace = signals.next(options.grace.duration()).await;
-    stop.carry_out(&planck, grace, &mut signals).await;
-    let _ = tokio::time::timeout(FLUSH, serving).await;
+    stop.shut_down(&planck, grace, &mut signals).await;
+    let _ = tokio::time::timeout(FLUSH_TIMEOUT, serving).await;
     Ok(())
 }
 
-/// A streaming session takes about three, and the usual soft limit is 1,024.
-fn allow_open_files() {
+/// A streaming session uses about three descriptors, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
     let mut limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.map_or(OPEN_FILES, |hard| hard.min(OPEN_FILES));
     limit.current = limit.current.map(|soft| soft.max(wanted));
@@ -77,7 +82,8 @@ fn allow_open_files() {
     }
 }
 
-/// A collector gathers standard output too, and must not be given the key.
+/// Prints the login link, except with JSON logs: a log collector reads standard output too, and
+/// must not get the key.
 fn announce(
     workspace: &Workspace,
     listening: SocketAddr,
@@ -89,8 +95,10 @@ fn announce(
         tracing::info!(%workspace, %listening, %address, "serving; `planck login-link` prints the way in");
         return Ok(());
     }
-    terminal::say(&format!("Planck is serving {workspace}. Open:"))?;
-    terminal::say(&key.map_or_else(|| address.to_string(), |key| login_link(address.clone(), key)))
+    terminal::println(&format!("Planck is serving {workspace}. Open:"))?;
+    terminal::println(
+        &key.map_or_else(|| address.to_string(), |key| login_link(address.clone(), key)),
+    )
 }
 
 /// Prompts, replies and tools' arguments and results stay out of the log.

@@ -1,5 +1,6 @@
 //! `planck stack`: what the containers of the Compose stack run.
 
+use planck_headless::unstable;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::Path;
@@ -7,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::{Subcommand, ValueEnum};
-use planck_headless::{Stack, Workspace};
+use planck_headless::Workspace;
+use planck_headless::unstable::Stack;
 use tokio::runtime::Builder;
 
 use crate::{block_on, sidecar, terminal};
@@ -40,7 +42,7 @@ pub enum Service {
 
 impl Command {
     pub fn run(self, root: &Path) -> anyhow::Result<()> {
-        let stack = Stack::current().context(
+        let stack = crate::current_stack().context(
             "set PLANCK_STACK to the folder that the containers share, as compose.yaml does",
         )?;
         let mut runtime = match self {
@@ -52,13 +54,15 @@ impl Command {
                 Self::Workbench => serve_workbench(&stack, root).await,
                 Self::Sidecar => serve_batteries(&stack).await,
                 Self::Prepare => {
-                    terminal::say(&format!("{:#}", stack.prepare(&Workspace::open(root)?).await?))
+                    let mounts =
+                        unstable::prepare_mounts(&stack, &crate::open_workspace(root)?).await;
+                    terminal::println(&format!("{:#}", mounts.map_err(anyhow::Error::msg)?))
                 }
                 Self::Health { service: Service::Harness, port } => probe_harness(port),
                 Self::Health { service: Service::Sidecar, .. } => {
-                    Ok(stack.probe_batteries().await?)
+                    Ok(unstable::probe_socket(&stack.batteries_socket()).await?)
                 }
-                Self::Health { .. } => Ok(stack.probe_workbench().await?),
+                Self::Health { .. } => Ok(unstable::probe_socket(&stack.workbench_socket()).await?),
             }
         })
     }
@@ -66,22 +70,28 @@ impl Command {
 
 /// In the stack, the workbench's container starts only once the harness listens.
 pub async fn claim_vault(workspace: &Workspace) -> anyhow::Result<()> {
-    let Some(stack) = Stack::current() else { return Ok(()) };
-    Ok(stack.claim_vault(workspace).await?)
+    if workspace.stack().is_some() {
+        unstable::claim_vault(workspace).await?;
+    }
+    Ok(())
 }
 
 async fn serve_workbench(stack: &Stack, root: &Path) -> anyhow::Result<()> {
     crate::hide_memory()?;
-    let (program, socket) = (crate::own_program()?, stack.workbench_socket());
-    let (workbench, stop) = (|| crate::workbench_command(&program), crate::stop_signal()?);
+    let program = crate::own_program()?;
+    let socket = stack.workbench_socket();
+    let workbench = || crate::workbench_command(&program);
+    let stop = crate::stop_signal()?;
     Ok(planck_workbench::serve_container(root, &socket, workbench, stop).await?)
 }
 
 async fn serve_batteries(stack: &Stack) -> anyhow::Result<()> {
     crate::hide_memory()?;
-    let (stop, helper) = (crate::stop_signal()?, crate::helper_program()?);
-    let serving =
-        stack.serve_batteries(move |settings| sidecar::batteries(settings, true, &helper));
+    let stop = crate::stop_signal()?;
+    let helper = crate::helper_program()?;
+    let serving = unstable::serve_batteries(stack, move |settings| {
+        sidecar::batteries(settings, true, &helper)
+    });
     tokio::select! {
         served = serving => Ok(served?),
         () = stop => Ok(()),

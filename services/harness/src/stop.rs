@@ -1,9 +1,10 @@
-//! How a server ends: it refuses new work, lets what runs reach a safe point, and closes.
+//! Graceful shutdown: the server refuses new work, lets running work reach a safe point, and
+//! closes.
 
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use planck_headless::Planck;
+use planck_headless::unstable::Backend;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -21,12 +22,12 @@ pub struct Grace {
 
 #[derive(Clone, Default)]
 pub struct Stop {
-    /// New work is refused.
-    pub begun: CancellationToken,
-    /// Nothing more will happen, so streams end.
-    pub over: CancellationToken,
-    /// Clients' requests that change something.
-    pub orders: TaskTracker,
+    /// Cancelled when shutdown starts. New work is refused from then on.
+    pub started: CancellationToken,
+    /// Cancelled when shutdown has finished, which ends the event streams.
+    pub finished: CancellationToken,
+    /// The requests in flight that change something. Shutdown waits for them.
+    pub write_requests: TaskTracker,
 }
 
 pub struct Signals {
@@ -50,7 +51,8 @@ impl Signals {
         Ok(Self { interrupt, terminate, hangup })
     }
 
-    /// Waits for one, and gives the part of `grace` that it allows: Ctrl-C means now.
+    /// Waits for a signal, and returns the grace period: `grace` for SIGTERM, and zero for the
+    /// others.
     pub async fn next(&mut self, grace: Duration) -> Duration {
         let hangup = OptionFuture::from(self.hangup.as_mut().map(Signal::recv));
         tokio::select! {
@@ -62,13 +64,13 @@ impl Signals {
 }
 
 impl Stop {
-    pub async fn carry_out(&self, planck: &Planck, grace: Duration, signals: &mut Signals) {
-        self.begun.cancel();
-        self.orders.close();
+    pub async fn shut_down(&self, planck: &Backend, grace: Duration, signals: &mut Signals) {
+        self.started.cancel();
+        self.write_requests.close();
         if !grace.is_zero() {
             let cut = "what still runs is cut off, and is not run again";
             tokio::select! {
-                _ = async { tokio::join!(planck.wind_down(), self.orders.wait()) } => {}
+                _ = async { tokio::join!(planck.wind_down(), self.write_requests.wait()) } => {}
                 () = sleep(grace) => tracing::warn!("the grace is over: {cut}"),
                 _ = signals.next(grace) => tracing::warn!("told to stop at once: {cut}"),
             }
@@ -78,14 +80,15 @@ impl Stop {
             () = planck.shutdown() => {}
             _ = signals.next(grace) => {}
         }
-        self.over.cancel();
+        self.finished.cancel();
     }
 }
 
-/// `nohup` starts a program so. Listening for the signal would undo that.
+/// `nohup` starts a program with SIGHUP ignored. Listening for the signal would undo that.
 fn is_hangup_ignored() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    // The lowest bit is SIGHUP's. Where we cannot tell, the signal keeps the effect that it has.
+    // The lowest bit is SIGHUP's. If the mask cannot be read, leave the signal's handling
+    // unchanged.
     mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).is_none_or(|it| it & 1 == 1)
 }

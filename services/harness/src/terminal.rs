@@ -10,7 +10,8 @@ use regex::Regex;
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::net::unix::pipe;
 
-/// None spans lines, so one that was cut short cannot swallow the text after it.
+/// Matches ANSI escape sequences. No pattern spans lines, so a truncated sequence cannot swallow
+/// the text after it.
 static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
     let kinds = [
         // Colours and movements.
@@ -23,11 +24,14 @@ static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&kinds.join("|")).expect("the pattern is valid")
 });
 
-/// A line on standard output: exact for a program, and harmless on a terminal.
-pub fn say(text: &str) -> anyhow::Result<()> {
+/// Prints a line on standard output. Control characters are replaced only if that is a terminal.
+pub fn println(text: &str) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
-    let written =
-        if out.is_terminal() { writeln!(out, "{}", inert(text)) } else { writeln!(out, "{text}") };
+    let written = if out.is_terminal() {
+        writeln!(out, "{}", replace_controls(text))
+    } else {
+        writeln!(out, "{text}")
+    };
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("standard output")
@@ -36,9 +40,9 @@ pub fn say(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// A line on standard error.
-pub fn complain(text: &str) {
-    let _ = io::stderr().write_all(format!("{}\n", inert(text)).as_bytes());
+/// Prints a line on standard error, with control characters replaced.
+pub fn eprintln(text: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", replace_controls(text)).as_bytes());
 }
 
 /// The next line typed at the terminal; `None` at the end of input. It reads nothing ahead, and
@@ -46,7 +50,8 @@ pub fn complain(text: &str) {
 pub async fn read_line() -> Option<String> {
     let (mut line, mut buffer) = (Vec::new(), [0; 4096]);
     while !line.ends_with(b"\n") {
-        // Registered anew, so that readiness is never stale and the read cannot block.
+        // Registered again for each read, so that readiness is never stale and the read cannot
+        // block.
         let input = io::stdin().as_fd().try_clone_to_owned().ok()?;
         pipe::Receiver::from_owned_fd_unchecked(input).ok()?.readable().await.ok()?;
         let count = rustix::io::read(io::stdin(), &mut buffer).ok().filter(|count| *count > 0)?;
@@ -60,8 +65,8 @@ pub fn discard_typed() {
     let _ = tcflush(io::stdin(), QueueSelector::IFlush);
 }
 
-/// On one line, with an escape for each character that does not show or that moves others.
-pub fn spelled_out(text: &str) -> String {
+/// Escapes line breaks, and each character that is invisible or reorders its neighbours.
+pub fn escape_invisible(text: &str) -> String {
     let spell = |c: char| match c {
         '"' | '\'' | '\\' => c.to_string(),
         _ => c.escape_debug().to_string(),
@@ -69,13 +74,13 @@ pub fn spelled_out(text: &str) -> String {
     text.chars().map(spell).collect()
 }
 
-/// A tool's output as people read it. Some programs colour theirs whatever `NO_COLOR` says.
+/// Strips ANSI escapes from a tool's output. Some programs use colour whatever `NO_COLOR` says.
 pub fn without_escapes(text: &str) -> Cow<'_, str> {
     if text.contains('\x1b') { ESCAPES.replace_all(text, "") } else { text.into() }
 }
 
 /// Models and tools can write escape sequences, which a terminal would obey.
-fn inert(text: &str) -> String {
+fn replace_controls(text: &str) -> String {
     text.replace("\r\n", "\n")
         .replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }

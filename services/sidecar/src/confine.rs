@@ -1,4 +1,4 @@
-//! What a child process gives up before it parses anything.
+//! The limits that a child process puts on itself before it parses anything.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -6,11 +6,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// limit it gets `SIGXCPU`. Where the kernel has Landlock, it can no longer open a file, use TCP or
 /// signal another process; the pipes that it holds still work.
 pub fn confine(max_memory_bytes: u64, max_cpu_seconds: u64) {
-    // Unlike the address space, this leaves out the program and what the allocator only reserves.
+    // Unlike a limit on address space, this does not count the program's code or memory that the
+    // allocator has only reserved.
     lower(Resource::Data, max_memory_bytes, max_memory_bytes);
     lower(Resource::Cpu, max_cpu_seconds, max_cpu_seconds.saturating_add(1));
     lower(Resource::Core, 0, 0);
-    // A kernel without Landlock leaves the limits above.
+    // On a kernel without Landlock, only the limits above apply.
     #[cfg(target_os = "linux")]
     let _ = deny_everything();
 }

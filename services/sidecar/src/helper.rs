@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 
-use crate::{documents, meaning, web};
+use crate::{documents, semantic, web};
 
-/// Starts helpers.
+/// Makes the commands that start helper processes.
 #[derive(Clone)]
 pub(crate) struct Helper(Arc<dyn Fn() -> Command + Send + Sync>);
 
@@ -29,7 +29,7 @@ impl Helper {
 pub fn run_helper(arguments: &[OsString]) -> ExitCode {
     match arguments.split_first().and_then(|(job, rest)| Some((job.to_str()?, rest))) {
         Some(("extract", rest)) => documents::run_helper(rest),
-        Some(("embed", rest)) => meaning::run_helper(rest),
+        Some(("embed", rest)) => semantic::run_helper(rest),
         Some(("readable", rest)) => web::run_helper(rest),
         _ => ExitCode::from(2),
     }

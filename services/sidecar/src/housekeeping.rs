@@ -1,4 +1,5 @@
-//! Drops what has expired from the caches, which otherwise happens only when they take in more.
+//! A periodic job that drops expired cache entries. Otherwise a cache drops them only when it is
+//! written to.
 
 use std::sync::Arc;
 

@@ -4,21 +4,16 @@ use std::time::Duration;
 
 use planck_vault::Proxy;
 use reqwest::{Certificate, Client, ClientBuilder, Response};
-use serde::Deserialize;
 
 pub const USER_AGENT: &str = concat!("planck/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How the batteries' own requests reach the internet. In a container that is through a vault,
-/// which may be down.
-#[derive(Clone, Default, Deserialize)]
-pub struct WayOut(Option<Result<Proxy, String>>);
+/// The route of the batteries' own requests to the internet. It is direct, except in a container:
+/// there it is a vault's proxy, or the reason that the vault is down.
+#[derive(Clone, Default)]
+pub struct WayOut(pub Option<Result<Proxy, String>>);
 
 impl WayOut {
-    pub fn is_from_container(&self) -> bool {
-        self.0.is_some()
-    }
-
     pub fn client(&self) -> Result<ClientBuilder, String> {
         let Some(proxy) = self.0.clone().transpose()? else { return Ok(client()) };
         through(&proxy, true).map_err(|error| cause(&error))
@@ -34,9 +29,10 @@ pub fn through(proxy: &Proxy, is_secure: bool) -> reqwest::Result<ClientBuilder>
     })
 }
 
-/// Follows no redirect. Building it loads the system's certificates, so do that at first need.
+/// A client that follows no redirects. Building it loads the system's certificates, so build it
+/// only when it is first needed.
 pub fn client() -> ClientBuilder {
-    // Fails only if one is installed already, which is as good.
+    // This fails only if a provider is already installed, which is fine.
     #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder()

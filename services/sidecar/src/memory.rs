@@ -50,10 +50,10 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// The most characters that one holds.
+    /// The most characters that a memory holds.
     pub const MAX_CHARS: usize = MAX_CHARS;
 
-    /// Every readable one in a workspace's state folder, by team and agent.
+    /// Every readable memory in a workspace's state folder, sorted by team and agent.
     pub fn all(state_dir: &Path) -> Vec<Self> {
         let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
         let files = entries(state_dir.join(FOLDER)).flat_map(|team| entries(team.path()));
@@ -63,16 +63,16 @@ impl Memory {
         paths.into_iter().filter_map(|path| Self::at(path).ok()).collect()
     }
 
-    /// By the names of the team and the agent, or by those of their folder and file. It is empty
-    /// if the agent has kept nothing yet.
+    /// One agent's memory. `team` and `agent` may be names, or the folder and file names made from
+    /// them. The text is empty if the agent has kept nothing yet.
     pub fn of(state_dir: &Path, team: &str, agent: &str) -> Result<Self, String> {
         let stored = |name: &str| if is_hashed(name) { name.to_owned() } else { file_name(name) };
         let file = stored(&agent.trim().to_lowercase()) + ".md";
         Self::at(state_dir.join(FOLDER).join(stored(team)).join(file))
     }
 
-    /// Replaces the text, unless it has changed since it was read: that is `ResourceBusy`. A text
-    /// that is too long is `FileTooLarge`.
+    /// Replaces the text. Fails with `ResourceBusy` if it has changed since it was read, and with
+    /// `FileTooLarge` if the new text is too long.
     pub fn replace(&self, text: &str) -> io::Result<()> {
         let text = text.trim().replace("\r\n", "\n");
         let length = text.chars().count();
@@ -80,7 +80,7 @@ impl Memory {
             let problem = format!("that is {length} characters, and a memory holds {MAX_CHARS}");
             return Err(io::Error::new(ErrorKind::FileTooLarge, problem));
         }
-        let _alone = lock(&self.path)?;
+        let _lock = lock(&self.path)?;
         if read(&self.path).map_err(io::Error::other)? != self.text {
             return Err(ErrorKind::ResourceBusy.into());
         }
@@ -128,7 +128,7 @@ fn update(path: &Path, Update { content, action }: Update) -> Result<String, Str
         let text = read(path)?;
         return Ok(if text.is_empty() { "Your memory is empty.".to_owned() } else { text });
     };
-    let _alone = lock(path).map_err(failed)?;
+    let _lock = lock(path).map_err(failed)?;
     let current = read(path).or_else(|problem| overwrites.then(String::new).ok_or(problem))?;
     let content = content.trim();
     let text = match overwrites || current.is_empty() {
@@ -157,12 +157,13 @@ fn read(path: &Path) -> Result<String, String> {
     }
 }
 
-/// Agents of one name may be at work in several sessions and processes, while a person edits.
+/// Locks the team's folder. Agents with the same name may be writing from several sessions and
+/// processes, and so may a person.
 fn lock(path: &Path) -> io::Result<File> {
     let folder = path.parent().unwrap_or(path);
     private_folder(folder)?;
-    let alone = File::open(folder)?;
-    alone.lock().map(|()| alone)
+    let file = File::open(folder)?;
+    file.lock().map(|()| file)
 }
 
 fn save(path: &Path, text: &str) -> io::Result<()> {
@@ -172,12 +173,13 @@ fn save(path: &Path, text: &str) -> io::Result<()> {
     draft.persist(path).map(drop).map_err(io::Error::from)
 }
 
-/// Names in a team are unique whatever their case.
+/// The agent's name is lowercased, since names in a team are unique regardless of case.
 fn path(folder: &Path, call: &Call) -> PathBuf {
     folder.join(file_name(&call.team)).join(file_name(&call.agent.trim().to_lowercase()) + ".md")
 }
 
-/// A plain name as it is. Any other gives its plain characters, a dot and a hash.
+/// A name that is safe as a file name stays as it is. Any other becomes its safe characters, `_.`
+/// and a hash.
 fn file_name(name: &str) -> String {
     let is_plain =
         |c: &char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '_');
@@ -188,7 +190,7 @@ fn file_name(name: &str) -> String {
     }
 }
 
-/// Whether [`file_name`] could have made it of a name that is not plain.
+/// Whether `name` has the hashed form that [`file_name`] gives to unsafe names.
 fn is_hashed(name: &str) -> bool {
     name.split_once("_.").is_some_and(|(plain, hash)| {
         (plain.is_empty() || file_name(plain) == plain)

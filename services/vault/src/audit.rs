@@ -1,4 +1,4 @@
-//! The record of requests: JSON lines in two files of bounded size, shared among processes.
+//! The audit log: JSON lines in two rotating files, which several processes share.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -17,7 +17,7 @@ const MAX_FILE_BYTES: u64 = 2 << 20;
 pub struct AuditEntry {
     /// When it was answered.
     pub time: Timestamp,
-    /// `CONNECT` for a tunnel that was not looked into.
+    /// The HTTP method. It is `CONNECT` for a tunnel whose traffic was not inspected.
     pub method: String,
     /// As `host:port`.
     pub host: String,
@@ -27,7 +27,7 @@ pub struct AuditEntry {
     pub status: u16,
     /// The names of the secrets that were sent.
     pub secrets: Vec<String>,
-    /// Why the vault itself answered, if it did.
+    /// Why the vault refused the request, if it did.
     pub refusal: Option<String>,
 }
 

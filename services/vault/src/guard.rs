@@ -28,15 +28,16 @@ const PRIVATE_V4: [([u8; 4], u32); 14] = [
     ([224, 0, 0, 0], 3),
 ];
 
-/// Connect to these addresses and not to the name, which may resolve to others next time.
+/// A target that passed the policy. Connect to these addresses and not to the name, which may
+/// resolve differently next time.
 pub(crate) struct Checked {
-    /// Empty if the name is unknown here.
+    /// Empty if the name does not resolve on this machine.
     pub addresses: Vec<SocketAddr>,
-    /// It passed only because of `allow_hosts`.
+    /// The target is private, and passed only because of `allow_hosts`.
     pub is_private: bool,
 }
 
-/// Why a request is answered by the proxy itself. `entry` is a `host:port`.
+/// Why the proxy did not forward a request. `entry` is a `host:port`.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Refusal {
     #[error(
@@ -50,10 +51,10 @@ pub(crate) enum Refusal {
     )]
     Unmatched { entry: String },
     #[error("{entry} is Planck's own API, which no setting opens to agents")]
-    Closed { entry: String },
+    OwnApi { entry: String },
     /// The request itself is at fault.
     #[error("{0}")]
-    Unfit(String),
+    BadRequest(String),
     #[error("{0}")]
     Failed(String),
 }
@@ -66,18 +67,22 @@ impl Policy {
     }
 
     pub(crate) async fn check(&self, target: &Target) -> Result<Checked, Refusal> {
-        // Before the lookup, as a name can carry data out too.
-        self.judge(target, &[])?;
+        // Check before the DNS lookup too, since a looked-up name can leak data.
+        self.check_addresses(target, &[])?;
         let addresses = resolve(&target.host, target.port).await;
-        Ok(Checked { is_private: self.judge(target, &addresses)?, addresses })
+        Ok(Checked { is_private: self.check_addresses(target, &addresses)?, addresses })
     }
 
-    /// Whether `target` is private, if it may be reached at these addresses.
-    pub(crate) fn judge(&self, target: &Target, addresses: &[SocketAddr]) -> Result<bool, Refusal> {
+    /// Refuses `target` unless it may be reached at these addresses. Returns whether it is private.
+    pub(crate) fn check_addresses(
+        &self,
+        target: &Target,
+        addresses: &[SocketAddr],
+    ) -> Result<bool, Refusal> {
         let entry = target.to_string();
         let any = |is: fn(IpAddr) -> bool| addresses.iter().any(|address| is(address.ip()));
-        if self.closed_port == Some(target.port) && any(is_of_this_machine) {
-            return Err(Refusal::Closed { entry });
+        if self.closed_port == Some(target.port) && any(is_local_address) {
+            return Err(Refusal::OwnApi { entry });
         }
         match any(is_private) {
             is_private if self.allows(&entry) => Ok(is_private),
@@ -94,7 +99,8 @@ async fn resolve(host: &Host, port: u16) -> Vec<SocketAddr> {
     match host {
         Host::Ipv4(address) => vec![(*address, port).into()],
         Host::Ipv6(address) => vec![(*address, port).into()],
-        // Not every resolver knows these names, and one that is unknown here may be left to a proxy.
+        // Some resolvers do not know `*.localhost`, and an unresolved name could be passed to the
+        // user's proxy unchecked.
         Host::Domain(_) if is_loopback(host) => {
             vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
         }
@@ -106,8 +112,8 @@ async fn resolve(host: &Host, port: u16) -> Vec<SocketAddr> {
     }
 }
 
-/// Only an address of one's own can be bound.
-fn is_of_this_machine(address: IpAddr) -> bool {
+/// Tested by binding to the address, which works only for this machine's own.
+fn is_local_address(address: IpAddr) -> bool {
     let address = address.to_canonical();
     let is_foreign = |error: std::io::Error| error.kind() == std::io::ErrorKind::AddrNotAvailable;
     address.is_loopback() || !UdpSocket::bind((address, 0)).is_err_and(is_foreign)
@@ -163,7 +169,7 @@ mod tests {
         let wiki = Target { host: Host::Domain("wiki".into()), port: 80, plain_http: true };
         let passes = |allowed: &str, addresses: &[SocketAddr]| {
             let policy = Policy { allow_hosts: vec![allowed.to_owned()], ..Policy::default() };
-            policy.judge(&wiki, addresses).is_ok()
+            policy.check_addresses(&wiki, addresses).is_ok()
         };
         assert!(passes("other", &addresses[..1]));
         assert!(passes("wiki", &addresses) && passes("wiki:80", &addresses));

@@ -1,68 +1,42 @@
-//! Holds secrets and host rules, and adds credentials to the requests of those who hold none.
+//! The credential proxy. It holds the secrets and the rules for hosts, and adds credentials to the
+//! requests of agents, which hold none.
 #![warn(missing_docs)]
 
 mod agent_vault;
 mod audit;
 mod embedded;
+#[doc(hidden)]
+pub mod fuzzing;
 mod guard;
 mod policy;
 mod scrub;
 mod secret_files;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use agent_vault::{AgentVault, AgentVaultServer};
 use async_trait::async_trait;
 pub use audit::AuditEntry;
-pub use embedded::{Embedded, INSPECT_HEADER, REFUSAL_HEADER};
+pub use embedded::{Embedded, INSPECT_HEADER, REFUSAL_HEADER, connect_tls};
+pub use planck_protocol::batteries::Proxy;
 pub use policy::{HostPattern, Injection, Policy, Rule};
 pub use scrub::{SHORTEST_SECRET, Scrubber};
 pub use secret_files::{Format, Masks, PLACEHOLDER, SecretText, is_dotenv, is_dotenv_example};
-use serde::{Deserialize, Serialize};
 
-/// A proxy that knows secrets. An error is a sentence for a person, and holds no secret.
+/// A proxy that adds credentials. Its errors are sentences for a person, and hold no secret.
 #[async_trait]
 pub trait Vault: Send + Sync {
-    /// Starts it if need be, and puts `policy` in force for the requests of open tunnels too.
+    /// Starts the proxy if needed, and puts `policy` in force, also inside tunnels that are open.
     async fn apply(&self, policy: Arc<Policy>) -> Result<Proxy, String>;
 
-    /// Which vault this is, if it answers.
+    /// A description of this vault, or an error if it does not answer.
     async fn health(&self) -> Result<String, String>;
 
     /// Up to `limit` requests, newest first.
     async fn audit(&self, limit: usize) -> Result<Vec<AuditEntry>, String>;
 
-    /// Ends what runs in this process.
+    /// Stops the proxy, if it runs in this process.
     fn stop(&self) {}
-}
-
-/// The way out for those who hold no secret.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Proxy {
-    /// Where it listens. It speaks plain HTTP.
-    pub address: SocketAddr,
-    /// Its `host:port`, where another container would find it at another address.
-    pub name: Option<String>,
-    /// `user:password`, as in a proxy's URL.
-    pub login: String,
-    /// The certificate of its authority, as PEM.
-    pub authority: String,
-    /// Whether it removes secrets from replies.
-    pub scrubs: bool,
-}
-
-impl Proxy {
-    /// As for `HTTPS_PROXY`.
-    pub fn url(&self) -> String {
-        format!("http://{}@{}", self.login, self.place())
-    }
-
-    /// Its `host:port`.
-    pub fn place(&self) -> String {
-        self.name.clone().unwrap_or_else(|| self.address.to_string())
-    }
 }
 
 /// The innermost error, which names the cause and holds no address.
@@ -71,6 +45,6 @@ fn cause(error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]
-fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
+fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

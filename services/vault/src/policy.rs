@@ -10,7 +10,7 @@ use url::{Host, Url};
 
 use crate::Scrubber;
 
-/// These decide where a request goes and where it ends.
+/// No rule may set these headers, which decide where a request goes and where its body ends.
 const FRAMING_HEADERS: [&str; 7] =
     ["host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "trailer"];
 
@@ -18,7 +18,7 @@ const FRAMING_HEADERS: [&str; 7] =
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Policy {
-    /// Of several that set one header for one host, the last wins.
+    /// If several rules set the same header for the same host, the last wins.
     pub rules: Vec<Rule>,
     /// Only the hosts of `rules` and of `allow_hosts` may be reached.
     pub denies_unmatched: bool,
@@ -30,16 +30,16 @@ pub struct Policy {
     pub scrubber: Arc<Scrubber>,
 }
 
-/// Gives one host one secret.
+/// Sends one secret to one host.
 #[derive(Clone, PartialEq)]
 pub struct Rule {
-    /// Who gets it.
+    /// The host that gets the secret.
     pub host: HostPattern,
-    /// How it is sent.
+    /// How the secret is sent.
     pub injection: Injection,
-    /// Its name.
+    /// The secret's name.
     pub secret: String,
-    /// With none, requests are refused.
+    /// The secret's value. If there is none, requests to the host are refused.
     pub value: Option<String>,
 }
 
@@ -54,7 +54,7 @@ pub enum Injection {
         /// Such as `Bearer `.
         prefix: String,
     },
-    /// The password of this user.
+    /// HTTP Basic authentication, with the secret as the password.
     Basic {
         /// The user's name.
         username: String,
@@ -67,7 +67,7 @@ pub enum Injection {
 pub struct HostPattern {
     /// As in a parsed URL. `*.` at its start stands for exactly one label.
     pub name: String,
-    /// Its port.
+    /// The port.
     pub port: u16,
     /// Whether it is for HTTP, and not HTTPS.
     pub plain_http: bool,
@@ -82,7 +82,7 @@ pub(crate) struct Target {
 }
 
 impl Policy {
-    /// The rules of the host itself, else those of its wildcard.
+    /// The rules for exactly this host or, if there are none, those for a wildcard that covers it.
     pub(crate) fn rules_for(&self, target: &Target) -> Vec<&Rule> {
         let (host, port) = (target.host.to_string(), target.port);
         let fits = |it: &HostPattern| it.plain_http == target.plain_http && it.covers(&host, port);
@@ -91,8 +91,8 @@ impl Policy {
         if exact.is_empty() { wild } else { exact }
     }
 
-    /// Whether a tunnel to there may carry a request that has a rule. The client of a forwarded
-    /// port may spell loopback otherwise than the tunnel does.
+    /// Whether a tunnel to `target` must be inspected, because a request in it may match a rule.
+    /// All loopback names count as one, since a client behind a forwarded port may use another.
     pub(crate) fn intercepts(&self, target: &Target) -> bool {
         let (host, port) = (target.host.to_string(), target.port);
         self.rules.iter().any(|Rule { host: pattern, .. }| {
@@ -124,7 +124,7 @@ impl Rule {
 }
 
 impl Injection {
-    /// With none of the three, it is `Authorization: Bearer`.
+    /// From a rule's settings. If none is given, the result is `Authorization: Bearer`.
     pub fn new(
         header: Option<&str>,
         prefix: Option<&str>,

@@ -1,4 +1,4 @@
-//! Finds known secrets in text and in streams, as they are and as servers encode them.
+//! Finds known secrets in text and in streams, also in the encodings that servers use.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -9,23 +9,23 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 
 /// A shorter value would match ordinary text, and so is not looked for.
 pub const SHORTEST_SECRET: usize = 8;
-/// The same for one line of a value that has several.
+/// The shortest line of a multi-line value that is looked for by itself.
 const SHORTEST_LINE: usize = 20;
 
-/// Knows secrets, to remove them.
+/// Removes a set of known secrets from text.
 #[derive(Default)]
 pub struct Scrubber {
     finder: Option<AhoCorasick>,
     /// The secret's name, for each of the finder's patterns.
     names: Vec<String>,
-    /// The bytes that the patterns have besides those of any token.
-    unusual: Vec<u8>,
+    /// The bytes that occur in the patterns but that [`is_token_byte`] does not accept.
+    extra_word_bytes: Vec<u8>,
     /// The name of each value that has several lines. The finder knows only their long lines.
     multiline: BTreeMap<String, String>,
 }
 
 impl Scrubber {
-    /// For these names and values. A value with several names goes by the first.
+    /// Takes pairs of a name and a value. A value with several names is masked with the first.
     pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let (mut named, mut multiline) = (BTreeMap::new(), BTreeMap::new());
         // A shell or a server drops the white space around a value.
@@ -38,23 +38,23 @@ impl Scrubber {
                 named.entry(form).or_insert_with(|| name.to_owned());
             }
         }
-        let mut unusual = Vec::from_iter(named.keys().flat_map(|form| form.bytes()));
-        unusual.retain(|byte| !is_of_a_token(*byte));
-        unusual.sort_unstable();
-        unusual.dedup();
+        let mut extra_word_bytes = Vec::from_iter(named.keys().flat_map(|form| form.bytes()));
+        extra_word_bytes.retain(|byte| !is_token_byte(*byte));
+        extra_word_bytes.sort_unstable();
+        extra_word_bytes.dedup();
         let finder = (!named.is_empty()).then(|| {
-            // Escapes come in either case, and headers' names in lower.
+            // Escapes such as `%2F` come in either case, and header names are lowercased.
             let mut finder = AhoCorasick::builder();
             finder.ascii_case_insensitive(true).match_kind(MatchKind::LeftmostLongest);
             finder.build(named.keys()).expect("secrets are far smaller than its limit of 2 GB")
         });
-        Self { finder, names: named.into_values().collect(), unusual, multiline }
+        Self { finder, names: named.into_values().collect(), extra_word_bytes, multiline }
     }
 
     /// `text` with `[secret:NAME]` for each secret.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::from(text);
-        // Backwards, so that a value comes before any that is its start.
+        // In reverse order, so that a value is replaced before any value that is its prefix.
         for (value, name) in self.multiline.iter().rev() {
             if text.contains(value) {
                 text = text.replace(value, &marker(name)).into();
@@ -68,8 +68,8 @@ impl Scrubber {
         if done == 0 { text } else { (masked + &text[done..]).into() }
     }
 
-    /// Overwrites each secret that starts before `limit`, and gives the end of the last. The length
-    /// stays, and with it `Content-Length` and the framing of whatever protocol this is.
+    /// Overwrites each secret that starts before `limit`, and returns where the last one ends. The
+    /// length does not change, so `Content-Length` and any other framing stay valid.
     fn overwrite_before(&self, bytes: &mut [u8], limit: usize) -> usize {
         let all = Vec::from_iter(self.find(bytes).take_while(|found| found.start() < limit));
         for found in &all {
@@ -82,19 +82,21 @@ impl Scrubber {
         all.last().map_or(0, Match::end)
     }
 
-    /// Whether there was any.
+    /// Overwrites every secret in place. Returns whether it found one.
     pub(crate) fn overwrite(&self, bytes: &mut [u8]) -> bool {
         self.overwrite_before(bytes, usize::MAX) > 0
     }
 
-    /// Takes from `pending`, the rest of a stream so far, all that cannot be the start of a secret.
+    /// `pending` holds a stream's unsent bytes. This removes and returns, scrubbed, all of them
+    /// that cannot be the start of a secret.
     ///
-    /// What stays is its last word, whatever that is. To keep only what does start a secret would
-    /// let a server spell one out, a letter at a time, from what is held back.
-    pub(crate) fn release(&self, pending: &mut Vec<u8>) -> Vec<u8> {
+    /// The last word is always held back. If only a real start of a secret were, a server could
+    /// learn the secret a letter at a time, by watching what is held back.
+    pub(crate) fn take_scrubbed(&self, pending: &mut Vec<u8>) -> Vec<u8> {
         let longest = self.finder.as_ref().map_or(0, AhoCorasick::max_pattern_len);
-        let is_of_a_word = |byte: &&u8| is_of_a_token(**byte) || self.unusual.contains(byte);
-        let held = pending.iter().rev().take(longest).take_while(is_of_a_word).count();
+        let is_word_byte =
+            |byte: &&u8| is_token_byte(**byte) || self.extra_word_bytes.contains(byte);
+        let held = pending.iter().rev().take(longest).take_while(is_word_byte).count();
         let limit = pending.len() - held;
         let end = self.overwrite_before(pending, limit).max(limit);
         let rest = pending.split_off(end);
@@ -114,11 +116,12 @@ fn marker(name: &str) -> String {
     format!("[secret:{name}]")
 }
 
-fn is_of_a_token(byte: u8) -> bool {
+fn is_token_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.~+/=%\\".contains(&byte)
 }
 
-/// None has a line break, so the end of a line always lets a stream go on.
+/// The ways in which `value` may appear. None has a line break, so a stream is never held back at
+/// the end of a line.
 fn forms(value: &str) -> impl Iterator<Item = String> {
     let is_body = |line: &&str| line.len() >= SHORTEST_LINE && !line.starts_with("-----");
     let lines = value.lines().map(str::trim).filter(is_body).map(str::to_owned);
@@ -126,7 +129,8 @@ fn forms(value: &str) -> impl Iterator<Item = String> {
     plain.flat_map(escaped_forms).chain(lines).filter(|form| !form.contains('\n'))
 }
 
-/// At each alignment, less the characters that also depend on the bytes around it.
+/// `value` in base64 at each of the three alignments, without the first and last characters where
+/// those depend on the neighbouring bytes.
 fn base64_forms(value: &str) -> impl Iterator<Item = String> {
     [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD].into_iter().flat_map(move |engine| {
         (0..3_usize).map(move |before| {
@@ -136,7 +140,8 @@ fn base64_forms(value: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// Encoders differ in what they leave alone.
+/// `text` with URL, JSON and HTML escapes. Each has variants, as encoders differ in what they
+/// escape.
 fn escaped_forms(text: String) -> Vec<String> {
     let escape = |text: &str, is_left: &dyn Fn(char) -> bool, write: &dyn Fn(char) -> String| {
         String::from_iter(text.chars().map(|c| if is_left(c) { c.into() } else { write(c) }))
@@ -223,20 +228,16 @@ mod tests {
             (format!("{:*<25}", "[secret:KEY]"), format!("{:*<34}", "[secret:LONGER]"));
         let expected = format!("{key}{key} {}{longer}\n******** {key}", "x".repeat(300));
         for size in 1..text.len() {
-            let (mut pending, mut sent) = (Vec::new(), Vec::new());
-            for chunk in text.as_bytes().chunks(size) {
-                pending.extend(chunk);
-                sent.extend(scrubber.release(&mut pending));
-            }
-            scrubber.overwrite(&mut pending);
-            assert_eq!(String::from_utf8([sent, pending].concat()).unwrap(), expected, "{size}");
+            let sent = crate::fuzzing::scrub_stream(&scrubber, text.as_bytes().chunks(size));
+            assert_eq!(String::from_utf8(sent).unwrap(), expected, "{size}");
         }
     }
 
     #[test]
     fn what_is_held_back_tells_nothing_of_a_secret() {
         let scrubber = Scrubber::new([("KEY", "dummy-0123456789")]);
-        let released = |text: &str| String::from_utf8(scrubber.release(&mut text.into())).unwrap();
+        let released =
+            |text: &str| String::from_utf8(scrubber.take_scrubbed(&mut text.into())).unwrap();
         assert_eq!([released("is it dum"), released("is it dux")], ["is it ", "is it "]);
         assert_eq!(released("data: dum\n\n"), "data: dum\n\n");
     }

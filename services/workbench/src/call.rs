@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Deserialize;
+use planck_protocol::call::{WorkbenchCall, result_limit};
+use planck_protocol::keys;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::files::known::Known;
-use crate::reach::Reach;
-
-const DEFAULT_MAX_BYTES: usize = 50_000;
-/// Escaped as JSON, text of this size still fits in the 16 MiB that rmcp accepts as one message.
-const LARGEST_MAX_BYTES: usize = 2_000_000;
+use crate::path_policy::PathPolicy;
 
 pub const INTERRUPTED: &str =
     "The call was interrupted before it finished and may have had effects.";
@@ -27,25 +24,13 @@ pub struct Call {
     /// The most text that the result may hold, markers included.
     pub max_bytes: usize,
     pub images: bool,
-    pub reach: Arc<Reach>,
-    /// More variables for a command.
+    pub path_policy: Arc<PathPolicy>,
+    /// More environment variables for a command.
     pub env: BTreeMap<String, String>,
-    /// The ports of localhost that are to lead to the harness, if the call names them.
+    /// The ports of localhost that are forwarded to the harness, if the call names them.
     pub forward: Option<Vec<u16>>,
     pub known: Arc<Known>,
     pub stop: CancellationToken,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct CallMeta {
-    id: Option<String>,
-    root: Option<PathBuf>,
-    max_bytes: Option<usize>,
-    images: Option<bool>,
-    env: BTreeMap<String, String>,
-    forward: Option<Vec<u16>>,
-    known: Known,
 }
 
 impl Call {
@@ -53,21 +38,22 @@ impl Call {
     pub fn new(
         meta: Option<&Value>,
         root: &Path,
-        reach: Arc<Reach>,
+        path_policy: Arc<PathPolicy>,
         stop: CancellationToken,
     ) -> Result<Self, Failure> {
-        let meta: Option<CallMeta> = serde_path_to_error::deserialize(meta.unwrap_or(&Value::Null))
-            .map_err(|error| format!("The client sent a bad `planck/call`: {error}."))?;
+        let meta: Option<WorkbenchCall> =
+            serde_path_to_error::deserialize(meta.unwrap_or(&Value::Null))
+                .map_err(|error| format!("The client sent a bad `{}`: {error}.", keys::CALL))?;
         let meta = meta.unwrap_or_default();
         Ok(Self {
             id: meta.id,
             root: meta.root.map_or_else(|| root.to_owned(), |given| root.join(given)),
-            max_bytes: meta.max_bytes.unwrap_or(DEFAULT_MAX_BYTES).min(LARGEST_MAX_BYTES),
+            max_bytes: result_limit(meta.max_bytes),
             images: meta.images.unwrap_or(true),
-            reach,
+            path_policy,
             env: meta.env,
             forward: meta.forward,
-            known: Arc::new(meta.known),
+            known: Arc::new(meta.known.into()),
             stop,
         })
     }

@@ -1,5 +1,6 @@
 //! The tool list. It is sent with every model request, so each byte has to earn its place.
 
+use planck_protocol::keys;
 use rmcp::model::{JsonObject, MetaObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 
@@ -7,7 +8,8 @@ use crate::files::{edit, read, write};
 use crate::search::{glob, grep};
 use crate::shell;
 
-/// The tools, as MCP lists them. A harness that has this need start no workbench until a call.
+/// The tools, as MCP lists them. With this, a harness need not start a workbench until the first
+/// call.
 pub fn listing() -> serde_json::Value {
     serde_json::json!(tools())
 }
@@ -47,5 +49,5 @@ fn read_only(tool: Tool) -> Tool {
 }
 
 fn ordered(tool: Tool) -> Tool {
-    tool.with_meta(MetaObject(JsonObject::from_iter([("planck/ordered".into(), true.into())])))
+    tool.with_meta(MetaObject(JsonObject::from_iter([(keys::ORDERED.into(), true.into())])))
 }

@@ -1,8 +1,9 @@
 //! The first process of the workbench's container. It gives each harness that connects a workbench
 //! of its own, which ends with the connection.
 //!
-//! Commands can neither signal nor trace it. So it is what ends them all, by ending, when a mount
-//! that guards a file falls off; the engine then starts the container with its mounts anew.
+//! Commands can neither signal nor trace this process. So when a mount that guards a file
+//! disappears, it exits, which kills every command. The container engine then restarts the
+//! container with all its mounts.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
@@ -27,7 +28,7 @@ use crate::setup::VARIABLE;
 const MOUNTS: &str = "/proc/self/mountinfo";
 const RECHECK: Duration = Duration::from_secs(1);
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
-/// The most that a variable can hold.
+/// The most that an environment variable can hold.
 const MAX_SETUP_BYTES: usize = 128 << 10;
 #[cfg(target_os = "linux")]
 const MOUNTS_CHANGE: Interest = Interest::PRIORITY;
@@ -50,65 +51,69 @@ pub async fn serve_container(
 ) -> io::Result<()> {
     #[allow(deprecated, reason = "it is unsound only for what does not own its descriptor")]
     let changes = AsyncFd::with_interest(File::open(MOUNTS)?, MOUNTS_CHANGE)?;
-    // The end of any other process would end no command.
+    // Mounts are watched only as PID 1, since the exit of any other process would kill no command.
     let at_start = if getpid().is_init() { mounts()? } else { Mounts::new() };
-    let is_cover =
+    let is_overlaid_file =
         |point: &&String| at_start.get(*point) == Some(&false) && Path::new(point).is_file();
-    let covers = Vec::from_iter(at_start.keys().filter(is_cover));
-    let mut ended = signal(SignalKind::child())?;
+    let overlaid_files = Vec::from_iter(at_start.keys().filter(is_overlaid_file));
+    let mut child_exited = signal(SignalKind::child())?;
     let (listener, inode) = listen(socket).map_err(|error| {
         io::Error::other(format!("cannot listen on {}: {error}", socket.display()))
     })?;
-    let (mut greeted, mut ticks, mut stop) = (JoinSet::new(), interval(RECHECK), Box::pin(stop));
+    let mut handshakes = JoinSet::new();
+    let mut ticks = interval(RECHECK);
+    let mut stop = Box::pin(stop);
     loop {
-        let mut caller = None;
+        let mut connection = None;
         tokio::select! {
             // The harness waits for a container that has left its socket behind.
             () = &mut stop => return fs::remove_file(socket),
-            accepted = listener.accept() => caller = Some(accepted?.0),
-            Some(answer) = greeted.join_next() => if let Ok(Ok((stream, setup))) = answer {
+            accepted = listener.accept() => connection = Some(accepted?.0),
+            Some(answer) = handshakes.join_next() => if let Ok(Ok((stream, setup))) = answer {
                 // The harness sees the connection close, and says so.
                 let _ = start(workbench().current_dir(root), stream, setup);
             },
-            _ = ended.recv() => while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {},
+            _ = child_exited.recv() => while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {},
             changed = changes.ready(MOUNTS_CHANGE) => changed?.clear_ready(),
             _ = ticks.tick() => {}
         }
         let now = mounts()?;
-        if let Some(fallen) = at_start.keys().find(|point| !now.contains_key(*point)) {
-            // `git clean` removes it, and the engine would make one that belongs to root.
+        if let Some(unmounted) = at_start.keys().find(|point| !now.contains_key(*point)) {
+            // `git clean` removes this folder, and the engine would recreate it as root's.
             let _ = fs::create_dir(root.join(".planck"));
             // The same goes for a `.env` file that had a copy mounted over it.
-            for path in &covers {
+            for path in &overlaid_files {
                 let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
             }
-            return Err(io::Error::other(format!("restarting, to guard {fallen} anew")));
+            return Err(io::Error::other(format!("restarting, to guard {unmounted} anew")));
         }
         if !socket.symlink_metadata().is_ok_and(|file| file.ino() == inode) {
             return Err(io::Error::other("restarting, as a command has replaced the socket"));
         }
-        if let Some(stream) = caller {
-            greeted.spawn(greet(stream, surroundings(&now)));
+        if let Some(stream) = connection {
+            handshakes.spawn(handshake(stream, describe_container(&now)));
         }
     }
 }
 
-/// Whatever commands have done to the folder. The socket is never missing meanwhile.
+/// Binds the socket, whatever commands have done to its folder, and returns its inode. A rename
+/// replaces the old socket, so the path is never missing.
 fn listen(socket: &Path) -> io::Result<(UnixListener, u64)> {
-    let draft = socket.with_extension("new");
-    // If it is another user's, no command has closed it.
+    let temporary = socket.with_extension("new");
+    // This fails if the folder is another user's, but then no command can have changed its mode.
     let _ = fs::set_permissions(socket.with_file_name(""), Permissions::from_mode(0o700));
-    let _ = fs::remove_file(&draft).or_else(|_| fs::remove_dir_all(&draft));
+    let _ = fs::remove_file(&temporary).or_else(|_| fs::remove_dir_all(&temporary));
     if socket.symlink_metadata().is_ok_and(|file| file.is_dir()) {
         fs::remove_dir_all(socket)?;
     }
-    let listener = UnixListener::bind(&draft)?;
-    fs::rename(draft, socket)?;
+    let listener = UnixListener::bind(&temporary)?;
+    fs::rename(temporary, socket)?;
     Ok((listener, socket.symlink_metadata()?.ino()))
 }
 
-/// Gives the line that the harness answers with, read byte by byte, as MCP follows it.
-async fn greet(mut stream: UnixStream, greeting: Value) -> io::Result<(UnixStream, String)> {
+/// Sends `greeting` and returns the harness's one-line answer. It reads byte by byte, because MCP
+/// messages follow on the same stream.
+async fn handshake(mut stream: UnixStream, greeting: Value) -> io::Result<(UnixStream, String)> {
     let exchange = async {
         stream.write_all(format!("{greeting}\n").as_bytes()).await?;
         let mut setup = Vec::new();
@@ -128,8 +133,8 @@ fn start(workbench: &mut Command, stream: UnixStream, setup: String) -> io::Resu
     workbench.env(VARIABLE, setup).stdin(input).stdout(output).spawn().map(drop)
 }
 
-/// From this the harness tells which of its promises hold.
-fn surroundings(mounts: &Mounts) -> Value {
+/// The harness uses this to work out which of its confinement guarantees hold.
+fn describe_container(mounts: &Mounts) -> Value {
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
     let namespaces = ["mnt", "net", "pid"].into_iter().filter_map(|kind| {
         Some((kind, text(Path::new("/proc/self/ns").join(kind).read_link().ok()?)))
@@ -149,7 +154,8 @@ fn mounts() -> io::Result<Mounts> {
     let table = String::from_utf8_lossy(&table);
     let entries = table.lines().filter_map(|line| {
         let mut fields = line.split(' ').skip(4);
-        let (point, options) = (fields.next()?, fields.next()?);
+        let point = fields.next()?;
+        let options = fields.next()?;
         let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", r"\")];
         let point = escapes.iter().fold(point.to_owned(), |it, (from, to)| it.replace(from, to));
         Some((point, options.split(',').any(|option| option == "ro")))

@@ -1,7 +1,8 @@
 //! The inner end of the socket that joins a workbench's own network to the harness.
 //!
-//! Each connection starts with a port, in two bytes: the one that a command has connected to, or
-//! zero to wait for a visitor, whose port the harness then sends.
+//! Each connection starts with a two-byte port. For an outbound connection, that is the port that a
+//! command has connected to. Zero means waiting for an inbound connection, whose port the harness
+//! then sends.
 
 use std::collections::HashMap;
 use std::io;
@@ -24,12 +25,12 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn open(socket: PathBuf) -> Self {
-        tokio::spawn(receive_visitors(socket.clone()));
+        tokio::spawn(accept_inbound(socket.clone()));
         Self { socket, forwarded: Mutex::default() }
     }
 
-    /// Leads these ports of localhost to the harness, and frees the others. One that a command
-    /// listens on stays its own.
+    /// Forwards these ports of localhost to the harness, and stops forwarding all others. A port
+    /// that a command already listens on is skipped.
     pub async fn forward(&self, ports: &[u16]) {
         let mut forwarded = self.forwarded.lock().await;
         let dropped = forwarded.extract_if(|address, _| !ports.contains(&address.port()));
@@ -41,36 +42,38 @@ impl Gateway {
             if !forwarded.contains_key(&address)
                 && let Ok(listener) = TcpListener::bind(address).await
             {
-                let listening = lead_out(listener, self.socket.clone(), address.port());
+                let listening = forward_outbound(listener, self.socket.clone(), address.port());
                 forwarded.insert(address, tokio::spawn(listening));
             }
         }
     }
 }
 
-async fn lead_out(listener: TcpListener, socket: PathBuf, port: u16) {
+async fn forward_outbound(listener: TcpListener, socket: PathBuf, port: u16) {
     loop {
         let Ok((client, _)) = listener.accept().await else {
             tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             continue;
         };
         let socket = socket.clone();
-        tokio::spawn(async move { join(client, connect(socket, port).await?).await });
+        tokio::spawn(async move { relay(client, connect(socket, port).await?).await });
     }
 }
 
-async fn receive_visitors(socket: PathBuf) {
+async fn accept_inbound(socket: PathBuf) {
     loop {
-        let visited = async {
-            let mut visitor = connect(socket.clone(), 0).await?;
-            io::Result::Ok((visitor.read_u16().await?, visitor))
+        let accepted = async {
+            let mut inbound = connect(socket.clone(), 0).await?;
+            io::Result::Ok((inbound.read_u16().await?, inbound))
         };
-        let Ok((port, visitor)) = visited.await else {
+        let Ok((port, inbound)) = accepted.await else {
             tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             continue;
         };
         let addresses = LOOPBACK.map(|ip| SocketAddr::new(ip, port));
-        tokio::spawn(async move { join(TcpStream::connect(&addresses[..]).await?, visitor).await });
+        tokio::spawn(
+            async move { relay(TcpStream::connect(&addresses[..]).await?, inbound).await },
+        );
     }
 }
 
@@ -80,7 +83,7 @@ async fn connect(socket: PathBuf, port: u16) -> io::Result<UnixStream> {
     Ok(stream)
 }
 
-async fn join(mut inside: TcpStream, mut outside: UnixStream) -> io::Result<()> {
+async fn relay(mut inside: TcpStream, mut outside: UnixStream) -> io::Result<()> {
     inside.set_nodelay(true)?;
     copy_bidirectional(&mut inside, &mut outside).await.map(drop)
 }

@@ -22,7 +22,7 @@ struct State {
     early: VecDeque<(String, Instant)>,
 }
 
-/// Keeps a call open to interrupts until it is dropped.
+/// The call can be interrupted until this guard is dropped.
 pub struct Running<'a> {
     interrupts: &'a Interrupts,
     id: String,

@@ -35,7 +35,7 @@ pub async fn serve_stdio(root: PathBuf) -> io::Result<()> {
     };
     let session = rustix::process::setsid().ok();
     let setup = Setup::from_environment()?;
-    setup.furnish_home();
+    setup.populate_home();
     let (read, write) = rmcp::transport::io::stdio_pipes();
     run(root, session, setup, read, write, signalled).await
 }
@@ -80,7 +80,7 @@ async fn run(
     };
     drop(cleanup);
     // Exiting in the middle of a save would leave half a file, or a temporary one.
-    workbench.changes.finished().await;
+    workbench.write_queue.finished().await;
     result
 }
 

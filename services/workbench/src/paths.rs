@@ -8,13 +8,13 @@ use crate::call::{Call, Failure};
 /// As [`resolve`], for a path that a file tool reads.
 pub fn readable(call: &Call, given: &str) -> Result<PathBuf, Failure> {
     let path = resolve(call, given)?;
-    call.reach.check_read(&path, given).map(|()| path)
+    call.path_policy.check_read(&path, given).map(|()| path)
 }
 
 /// As [`resolve`], for a path that a file tool changes.
 pub fn writable(call: &Call, given: &str) -> Result<PathBuf, Failure> {
     let path = resolve(call, given)?;
-    call.reach.check_write(&path, given).map(|()| path)
+    call.path_policy.check_write(&path, given).map(|()| path)
 }
 
 /// The absolute path, free of links, that `given` names. The file need not exist.

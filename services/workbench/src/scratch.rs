@@ -13,7 +13,7 @@ use crate::{lock, text};
 
 const MAX_FILE_BYTES: usize = 10_000_000;
 const MAX_TOTAL_BYTES: usize = 200_000_000;
-/// The least that a file counts for, which bounds their number too.
+/// The least that a file counts against the quota, which also bounds the number of files.
 const MIN_CHARGE: usize = 50_000;
 
 #[derive(Clone, Default)]
@@ -25,7 +25,7 @@ struct State {
     folder: Option<TempDir>,
     closed: bool,
     files_made: u64,
-    /// Files with their charges, oldest first.
+    /// Files with the bytes that each counts against the quota, oldest first.
     finished: VecDeque<(PathBuf, usize)>,
     /// The charges of finished files, plus the full allowance of each open one.
     charged: usize,
@@ -64,10 +64,10 @@ impl Scratch {
         Ok(Pinned { scratch: self.clone(), file, path })
     }
 
-    /// Saves `words`, without their middle if they exceed a file's limit.
-    pub fn save(&self, words: String) -> io::Result<PathBuf> {
+    /// Saves `content`, without its middle if it exceeds a file's limit.
+    pub fn save(&self, content: String) -> io::Result<PathBuf> {
         let mut spill = self.create()?;
-        spill.append(text::clip(words, MAX_FILE_BYTES).as_bytes())?;
+        spill.append(text::clip(content, MAX_FILE_BYTES).as_bytes())?;
         Ok(spill.path.clone())
     }
 
@@ -156,7 +156,8 @@ impl Drop for Pinned {
         let size = self.file.metadata().map_or(0, |metadata| metadata.len() as usize);
         let charge = size.clamp(MIN_CHARGE, MAX_FILE_BYTES);
         let mut state = lock(&self.scratch.0);
-        // Kept even if open spills hold all the room, since a notice is about to name it.
+        // The file is kept even if open spills use the whole quota, since a job's notice is about
+        // to name it.
         state.make_room(charge);
         state.charged += charge;
         state.finished.push_back((std::mem::take(&mut self.path), charge));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use planck_protocol::keys;
 use planck_sidecar_kit::parse_arguments;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -18,28 +19,35 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::call::{Call, Failure, NOT_STARTED, Outcome, Reply, blocking};
-use crate::files::changes::Changes;
-use crate::files::known::Commands;
+use crate::files::known::CommandHistory;
+use crate::files::write_queue::WriteQueue;
 use crate::files::{edit, read, write};
 use crate::gateway::Gateway;
 use crate::interrupts::Interrupts;
-use crate::reach::Reach;
+use crate::path_policy::PathPolicy;
 use crate::scratch::Scratch;
 use crate::search::{glob, grep};
 use crate::setup::Setup;
 use crate::shell::Shell;
-use crate::{catalog, text};
+use crate::{catalog, git, text};
 
 /// What all calls share.
 pub struct Workbench {
     root: PathBuf,
-    reach: Arc<Reach>,
+    path_policy: Arc<PathPolicy>,
     gateway: Option<Gateway>,
     interrupts: Interrupts,
-    commands: Commands,
-    pub changes: Changes,
+    commands: CommandHistory,
+    pub write_queue: WriteQueue,
     pub scratch: Scratch,
     pub shell: Shell,
+}
+
+enum Response {
+    /// Text or an image, for a model.
+    Reply(Reply),
+    /// The typed result of a request that the harness made for itself.
+    Data(Value),
 }
 
 #[derive(Deserialize)]
@@ -56,17 +64,22 @@ impl Workbench {
     pub fn new(root: PathBuf, own_session: Option<Pid>, setup: Setup) -> Self {
         Self {
             root,
-            reach: Arc::new(setup.reach),
+            path_policy: Arc::new(setup.path_policy),
             gateway: setup.gateway.map(Gateway::open),
             interrupts: Interrupts::default(),
-            commands: Commands::default(),
-            changes: Changes::default(),
+            commands: CommandHistory::default(),
+            write_queue: WriteQueue::default(),
             scratch: Scratch::default(),
             shell: Shell::new(own_session),
         }
     }
 
-    async fn run(&self, name: &str, arguments: JsonObject, call: Call) -> Outcome {
+    async fn run(
+        &self,
+        name: &str,
+        arguments: JsonObject,
+        call: Call,
+    ) -> Result<Response, Failure> {
         let _running = self.interrupts.register(&call);
         if call.stop.is_cancelled() {
             return Err(NOT_STARTED.into());
@@ -74,13 +87,30 @@ impl Workbench {
         if let (Some(gateway), Some(ports)) = (&self.gateway, &call.forward) {
             gateway.forward(ports).await;
         }
+        let shell = &self.shell;
+        let scratch = &self.scratch;
+        Ok(match name {
+            planck_protocol::git::TOOL => {
+                Response::Data(git::serve(parse_arguments(arguments)?, &call, shell, scratch).await)
+            }
+            planck_protocol::shell::TOOL => {
+                let request = parse_arguments(arguments)?;
+                Response::Data(json!(shell.run_for_harness(request, &call, scratch).await?))
+            }
+            _ => Response::Reply(self.run_tool(name, arguments, call).await?),
+        })
+    }
+
+    async fn run_tool(&self, name: &str, arguments: JsonObject, call: Call) -> Outcome {
         match name {
             "read" => blocking(move || read::run(parse_arguments(arguments)?, &call)).await,
             "write" => {
-                write::run(parse_arguments(arguments)?, &call, &self.changes, &self.commands).await
+                write::run(parse_arguments(arguments)?, &call, &self.write_queue, &self.commands)
+                    .await
             }
             "edit" => {
-                edit::run(parse_arguments(arguments)?, &call, &self.changes, &self.commands).await
+                edit::run(parse_arguments(arguments)?, &call, &self.write_queue, &self.commands)
+                    .await
             }
             "bash" => {
                 let command = self.shell.run(parse_arguments(arguments)?, &call, &self.scratch);
@@ -138,61 +168,79 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let meta = context.meta.get("planck/call");
-        let result =
-            match Call::new(meta, &self.0.root, self.0.reach.clone(), context.ct.child_token()) {
-                Ok(call) => {
-                    let (max_bytes, known) = (call.max_bytes, call.known.clone());
-                    let arguments = request.arguments.unwrap_or_default();
-                    let mut result =
-                        answer(self.0.run(&request.name, arguments, call), max_bytes).await;
-                    let learned = known.learned();
-                    if !learned.is_empty() {
-                        result
-                            .meta
-                            .get_or_insert_default()
-                            .0
-                            .insert("planck/files".into(), json!(learned));
-                    }
+        let meta = context.meta.get(keys::CALL);
+        let result = match Call::new(
+            meta,
+            &self.0.root,
+            self.0.path_policy.clone(),
+            context.ct.child_token(),
+        ) {
+            Ok(call) => {
+                let max_bytes = call.max_bytes;
+                let known = call.known.clone();
+                let arguments = request.arguments.unwrap_or_default();
+                let mut result =
+                    answer(self.0.run(&request.name, arguments, call), max_bytes).await;
+                let updates = known.updates();
+                if !updates.is_empty() {
                     result
+                        .meta
+                        .get_or_insert_default()
+                        .0
+                        .insert(keys::FILES.into(), json!(updates));
                 }
-                Err(Failure(reason)) => CallToolResult::error(vec![ContentBlock::text(reason)]),
-            };
+                result
+            }
+            Err(Failure(reason)) => CallToolResult::error(vec![ContentBlock::text(reason)]),
+        };
         Ok(result.into())
     }
 }
 
-/// Gives exactly one result within `max_bytes`, whatever the tool does.
-async fn answer(tool: impl Future<Output = Outcome>, max_bytes: usize) -> CallToolResult {
-    let bounded = |words| ContentBlock::text(text::clip(words, max_bytes));
-    let marked = |words, key: &str, value: Value| {
-        let mut result = CallToolResult::success(vec![bounded(words)]);
+/// Gives exactly one result, with at most `max_bytes` of text, whatever the tool does.
+async fn answer(
+    tool: impl Future<Output = Result<Response, Failure>>,
+    max_bytes: usize,
+) -> CallToolResult {
+    let bounded = |content| ContentBlock::text(text::clip(content, max_bytes));
+    let with_meta = |content, key: &str, value: Value| {
+        let mut result = CallToolResult::success(vec![bounded(content)]);
         result.meta = Some(MetaObject(JsonObject::from_iter([(key.into(), value)])));
         result
     };
     let outcome = AssertUnwindSafe(tool).catch_unwind().await;
-    match outcome.unwrap_or_else(|_| Err(Failure::crashed())) {
-        Ok(Reply::Text(text) | Reply::JobEnded { text, stopped: false }) => {
+    let reply = match outcome.unwrap_or_else(|_| Err(Failure::crashed())) {
+        Ok(Response::Reply(reply)) => reply,
+        Ok(Response::Data(data)) => {
+            let mut result = CallToolResult::success(Vec::new());
+            result.structured_content = Some(data);
+            return result;
+        }
+        Err(Failure(reason)) => return CallToolResult::error(vec![bounded(reason)]),
+    };
+    match reply {
+        Reply::Text(text) | Reply::JobEnded { text, stopped: false } => {
             CallToolResult::success(vec![bounded(text)])
         }
-        Ok(Reply::JobStarted { text, id }) => marked(text, "planck/job", id.into()),
-        Ok(Reply::JobEnded { text, stopped: true }) => marked(text, "planck/stopped", true.into()),
-        Ok(Reply::Image { caption, mime_type, base64 }) => {
+        Reply::JobStarted { text, id } => with_meta(text, keys::JOB, id.into()),
+        Reply::JobEnded { text, stopped: true } => with_meta(text, keys::STOPPED, true.into()),
+        Reply::Image { caption, mime_type, base64 } => {
             CallToolResult::success(vec![bounded(caption), ContentBlock::image(base64, mime_type)])
         }
-        Err(Failure(reason)) => CallToolResult::error(vec![bounded(reason)]),
     }
 }
 
 // No request makes a tool panic, so a client cannot test this.
 #[cfg(test)]
 mod tests {
+    use futures::TryFutureExt;
+
     use super::*;
 
     #[tokio::test]
     async fn a_panic_becomes_an_error_result() {
         let on_the_runtime = answer(async { panic!("a bug") }, 1000).await;
-        let on_a_thread = answer(blocking(|| panic!("a bug")), 1000).await;
+        let on_a_thread = answer(blocking(|| panic!("a bug")).map_ok(Response::Reply), 1000).await;
         for result in [on_the_runtime, on_a_thread] {
             assert_eq!(result.is_error, Some(true));
             assert!(result.content[0].as_text().unwrap().text.contains("crashed"));

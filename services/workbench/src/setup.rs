@@ -1,4 +1,4 @@
-//! What a harness that confines the workbench tells it at its start.
+//! The settings that a harness passes to a confined workbench at its start.
 
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -6,18 +6,19 @@ use std::{fs, io};
 
 use serde::Deserialize;
 
-use crate::reach::Reach;
+use crate::path_policy::PathPolicy;
 
 pub const VARIABLE: &str = "PLANCK_WORKBENCH";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Setup {
-    pub reach: Reach,
+    #[serde(rename = "reach")]
+    pub path_policy: PathPolicy,
     /// The socket that is the only way in and out, where the workbench has a network of its own.
     pub gateway: Option<PathBuf>,
-    /// For its own home, each with its target or its text. Agents write there, so only a confined
-    /// process can safely make them.
+    /// Links and files to create in the workbench's home, each with its target or its text. Agents
+    /// can write there, so only a confined process can create them safely.
     links: Vec<(PathBuf, PathBuf)>,
     files: Vec<(PathBuf, String)>,
 }
@@ -29,8 +30,8 @@ impl Setup {
             .map_err(|error| io::Error::other(format!("{VARIABLE}: {error}")))
     }
 
-    /// Leaves alone what is in a place already.
-    pub fn furnish_home(&self) {
+    /// Creates `links` and `files`, skipping any path that exists already.
+    pub fn populate_home(&self) {
         let is_free = |path: &PathBuf| {
             path.symlink_metadata().is_err()
                 && path.parent().is_some_and(|folder| fs::create_dir_all(folder).is_ok())

@@ -1,11 +1,12 @@
-//! Sees that a turn ends with a whole answer: a cut or empty one is continued, or the turn fails.
+//! Makes sure that a turn ends with a complete answer. After a reply that is cut off or empty, the
+//! model is asked to go on, or the turn fails.
 
 use planck_ai::{Content, Message, Reply, Stop};
 
-use super::{Agent, Halt, Turn};
+use super::{Agent, Turn, TurnError};
+use crate::ToolRole;
 
 const MAX_CONTINUATIONS: u32 = 3;
-const REPORTS: [&str; 2] = ["respond_agent", "bd_done"];
 const CONTINUE: &str = "Your reply was cut off. Continue from its last character, with no \
     preamble, and repeat nothing.";
 const ANSWER: &str =
@@ -14,30 +15,31 @@ const ANSWER: &str =
 /// The replies in a row that were cut or empty.
 #[derive(Default)]
 pub(super) struct Unfinished {
-    /// What they said, which the next reply continues.
+    /// Their text so far, which the next reply continues.
     text: String,
     cuts: u32,
     was_empty: bool,
 }
 
 impl Agent {
-    /// Notes what `reply` says. Gives what to tell the model, if it must be asked for more.
-    pub(super) fn judge(
+    /// Keeps the text of `reply` as the turn's answer so far. If the reply is cut off or empty,
+    /// returns the message that asks the model for more.
+    pub(super) fn check_reply(
         &mut self,
         reply: &Reply,
         turn: &mut Turn,
-    ) -> Result<Option<&'static str>, Halt> {
+    ) -> Result<Option<&'static str>, TurnError> {
         let (earlier, said) = (std::mem::take(&mut turn.unfinished), reply.text());
-        let speaks = !said.trim().is_empty();
-        if speaks {
-            self.last_words = format!("{}{said}", earlier.text);
+        let has_text = !said.trim().is_empty();
+        if has_text {
+            self.final_text = format!("{}{said}", earlier.text);
         }
         let failure = match &reply.stop {
-            Stop::Interrupted => return Err(Halt::Interrupted),
+            Stop::Interrupted => return Err(TurnError::Interrupted),
             Stop::Refused(reason) => format!("the model refused to go on ({reason})"),
             _ if reply.calls().next().is_some() => return Ok(None),
-            Stop::Length if speaks && earlier.cuts < MAX_CONTINUATIONS => {
-                let (text, cuts) = (self.last_words.clone(), earlier.cuts + 1);
+            Stop::Length if has_text && earlier.cuts < MAX_CONTINUATIONS => {
+                let (text, cuts) = (self.final_text.clone(), earlier.cuts + 1);
                 turn.unfinished = Unfinished { text, cuts, ..earlier };
                 return Ok(Some(CONTINUE));
             }
@@ -45,15 +47,16 @@ impl Agent {
                 "the reply was cut off at the output limit; raise `max_tokens` for {}",
                 turn.model.id
             ),
-            _ if speaks => return Ok(None),
+            _ if has_text => return Ok(None),
             Stop::Other(reason) => format!("the model stopped with `{reason}`"),
             _ if self.has_reported() => return Ok(None),
             _ if earlier.was_empty && (turn.start.spec.is_lead() || earlier.cuts > 0) => {
                 "the model gave an empty reply twice".to_owned()
             }
             _ if earlier.was_empty => {
-                // Whoever asked is told that there was no answer, and not given an earlier remark.
-                self.last_words.clear();
+                // Cleared, so that the delegating agent does not take an earlier remark for the
+                // answer.
+                self.final_text.clear();
                 return Ok(None);
             }
             _ => {
@@ -61,19 +64,23 @@ impl Agent {
                 return Ok(Some(ANSWER));
             }
         };
-        Err(Halt::Failed(failure))
+        Err(TurnError::Failed(failure))
     }
 
-    /// Whether its last reply gave its answer through a tool, so that it has nothing left to say.
+    /// Whether the last reply gave the agent's answer through a tool, so that an empty reply is
+    /// fine.
     fn has_reported(&self) -> bool {
         let last = self.history.this_turn().0.iter().rev().find_map(|message| match message {
             Message::Assistant(reply) => Some(reply),
             _ => None,
         });
-        last.is_some_and(|reply| reply.calls().any(|call| REPORTS.contains(&call.name.as_str())))
+        let reports = |tool: &str| {
+            tool == "respond_agent" || self.resources.tool_role(tool) == ToolRole::FinishesTask
+        };
+        last.is_some_and(|reply| reply.calls().any(|call| reports(&call.name)))
     }
 
-    /// After a restart, finds the answer that the history ends with, or the start of one.
+    /// After a restart, recovers the complete or partial answer at the end of the history.
     pub(super) fn recover_answer(&mut self, turn: &mut Turn) {
         let last = self.history.final_reply();
         let messages = self.history.messages();
@@ -86,7 +93,7 @@ impl Agent {
             _ => None,
         });
         let start = parts.fold(String::new(), |later, part| part + &later);
-        self.last_words = format!("{start}{}", last.map(Reply::text).unwrap_or_default());
+        self.final_text = format!("{start}{}", last.map(Reply::text).unwrap_or_default());
         if last.is_none() {
             turn.unfinished.text = start;
         }

@@ -1,21 +1,21 @@
-//! Gets one reply from the model, mending the context if that is what the provider asks for.
+//! Gets one reply from the model. If the provider refuses the context, repairs it and asks again.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use planck_ai::{Error, ErrorKind, Event, Model, Reply, ReplyStream, Stop};
 
-use super::{Agent, Halt, Turn};
-use crate::record::{Entry, Words};
+use super::{Agent, Turn, TurnError};
+use crate::record::{Entry, InputMessage};
 use crate::{EventKind, ModelEntry};
 
-/// Below this, the estimate is too rough to accuse a server of anything.
+/// Below this size, our estimate is too rough to show that a server has dropped input.
 const MIN_TOKENS_TO_COMPARE: u64 = 4_000;
-/// With another model at hand, a provider gets less patience.
+/// A model with a fallback gets only this many retries, and only after waits up to this long.
 const RETRIES_BEFORE_FALLBACK: u32 = 2;
 const WAIT_BEFORE_FALLBACK: Duration = Duration::from_secs(10);
 
-pub(super) fn calls_for_fallback(error: &Error) -> bool {
+pub(super) fn should_fall_back(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Transient | ErrorKind::Quota)
 }
 
@@ -28,30 +28,30 @@ pub(super) fn retry_event(attempt: u32, wait: Duration, cause: &impl ToString) -
 }
 
 impl Agent {
-    pub(super) async fn ask_model(&mut self, turn: &mut Turn) -> Result<(), Halt> {
-        let mut mended = Vec::new();
+    pub(super) async fn ask_model(&mut self, turn: &mut Turn) -> Result<(), TurnError> {
+        let mut repaired = Vec::new();
         loop {
-            self.pause(turn).await?;
+            self.pause_if_winding_down(turn).await?;
             self.check_budget().await?;
             let error = match self.stream_reply(turn).await? {
                 Ok(reply) => return self.accept(reply, turn).await,
                 Err(error) => error,
             };
-            if calls_for_fallback(&error) && !turn.model.fallbacks.is_empty() {
+            if should_fall_back(&error) && !turn.model.fallbacks.is_empty() {
                 self.fall_back(turn, &error).await?;
                 continue;
             }
             // Each remedy is tried once: the same request is never sent again unchanged.
-            if mended.contains(&error.kind()) || !self.mend(turn, error.kind()).await? {
-                return Err(Halt::Failed(error.to_string()));
+            if repaired.contains(&error.kind()) || !self.repair_context(turn, error.kind()).await? {
+                return Err(TurnError::Failed(error.to_string()));
             }
-            mended.push(error.kind());
-            self.emit(retry_event(mended.len() as u32, Duration::ZERO, &error)).await?;
+            repaired.push(error.kind());
+            self.emit(retry_event(repaired.len() as u32, Duration::ZERO, &error)).await?;
         }
     }
 
-    /// On an interrupt, gives what had arrived.
-    async fn stream_reply(&self, turn: &Turn) -> Result<Result<Reply, Error>, Halt> {
+    /// Streams one reply. If the turn is interrupted, returns the part that has arrived.
+    async fn stream_reply(&self, turn: &Turn) -> Result<Result<Reply, Error>, TurnError> {
         let mut request = self.history.request();
         request.cache_key = Some(&self.id);
         let mut stream = turn.model.model.stream(&request);
@@ -62,7 +62,7 @@ impl Agent {
                 () = &mut interrupted => break,
                 next = stream.next() => next,
             };
-            let has_spent = self.count_unfinished(&mut stream, &turn.model.model).await?;
+            let has_spent = self.record_unfinished_usage(&mut stream, &turn.model.model).await?;
             if has_spent && next.is_ok() {
                 self.check_budget().await?;
             }
@@ -74,7 +74,7 @@ impl Agent {
                     if is_too_slow(attempt, wait) && !turn.model.fallbacks.is_empty() {
                         return Ok(Err(cause));
                     }
-                    self.pause(turn).await?;
+                    self.pause_if_winding_down(turn).await?;
                     retry_event(attempt, wait, &cause)
                 }
                 Ok(Some(_)) => continue,
@@ -85,19 +85,21 @@ impl Agent {
         Ok(Ok(stream.into_reply()))
     }
 
-    /// Counts the requests of `stream` that failed or paused. False if there were none.
-    pub(super) async fn count_unfinished(
+    /// Records the usage of the requests of `stream` that failed or paused. Returns false if there
+    /// were none.
+    pub(super) async fn record_unfinished_usage(
         &self,
         stream: &mut ReplyStream,
         model: &Model,
-    ) -> Result<bool, Halt> {
+    ) -> Result<bool, TurnError> {
         let Some(usage) = stream.take_unfinished_usage() else { return Ok(false) };
         self.link.spend(&self.id, "unfinished", model, usage).await?;
         Ok(true)
     }
 
-    /// The next model serves the rest of this turn. The next turn tries the first one again.
-    async fn fall_back(&mut self, turn: &mut Turn, error: &Error) -> Result<(), Halt> {
+    /// Switches to the next fallback for the rest of this turn. The next turn tries the first model
+    /// again.
+    async fn fall_back(&mut self, turn: &mut Turn, error: &Error) -> Result<(), TurnError> {
         let mut fallbacks = std::mem::take(&mut turn.model.fallbacks);
         let next = fallbacks.remove(0);
         let reason = format!("{error}; {} takes over from {}", next.id, turn.model.id);
@@ -106,8 +108,8 @@ impl Agent {
         self.compact_if_full(turn).await
     }
 
-    /// Whether the context was changed in a way that may help.
-    async fn mend(&mut self, turn: &Turn, kind: ErrorKind) -> Result<bool, Halt> {
+    /// Changes the context to avoid an error of this kind. Returns false if no change can help.
+    async fn repair_context(&mut self, turn: &Turn, kind: ErrorKind) -> Result<bool, TurnError> {
         match kind {
             ErrorKind::ContextTooLong => return self.make_room(turn).await,
             ErrorKind::ReasoningRefused => self.record(Entry::Unsealed).await?,
@@ -117,25 +119,25 @@ impl Agent {
         Ok(true)
     }
 
-    async fn accept(&mut self, reply: Reply, turn: &mut Turn) -> Result<(), Halt> {
+    async fn accept(&mut self, reply: Reply, turn: &mut Turn) -> Result<(), TurnError> {
         self.warn_of_dropped_input(&reply, turn).await?;
         self.note_request_size(reply.usage.input_tokens.max(self.history.size()), turn);
         if let Some(warning) = self.resources.cost_warning(&turn.model.model, &reply.usage) {
             self.notify(warning).await?;
         }
-        let next = self.judge(&reply, turn);
-        let is_void = reply.stop == Stop::Interrupted && reply.usage.input_tokens == 0;
-        if !is_void || !reply.text().trim().is_empty() {
+        let next = self.check_reply(&reply, turn);
+        let is_unbilled = reply.stop == Stop::Interrupted && reply.usage.input_tokens == 0;
+        if !is_unbilled || !reply.text().trim().is_empty() {
             // Stored together, so that a restart cannot take half an answer for a whole one.
-            let urging = next.as_ref().ok().copied().flatten();
-            let urging = urging.map(|text| Entry::Input(Words::notice(text)));
-            self.record_all([Entry::Reply(reply)].into_iter().chain(urging).collect()).await?;
+            let follow_up = next.as_ref().ok().copied().flatten();
+            let follow_up = follow_up.map(|text| Entry::Input(InputMessage::notice(text)));
+            self.record_all([Entry::Reply(reply)].into_iter().chain(follow_up).collect()).await?;
         }
         next.map(drop)
     }
 
     /// Some local servers drop old messages to fit a small window, and say nothing.
-    async fn warn_of_dropped_input(&mut self, reply: &Reply, turn: &Turn) -> Result<(), Halt> {
+    async fn warn_of_dropped_input(&mut self, reply: &Reply, turn: &Turn) -> Result<(), TurnError> {
         let (read, sent) = (reply.usage.input_tokens, self.history.estimate());
         if read == 0
             || reply.usage.estimated_tokens

@@ -1,21 +1,21 @@
-//! Decides when a context is made smaller, and by how much. Nothing leaves the log.
+//! Decides when to compact a context, and by how much. Compaction deletes nothing from the log.
 
 use planck_ai::Message;
 
-use super::summary::Unsummarized;
-use super::{Agent, Halt, Turn};
+use super::summary::SummaryFailure;
+use super::{Agent, Turn, TurnError};
 
 use crate::record::Entry;
 use crate::{CompactionLevel, EventKind};
 
 const KEPT_RESULTS: usize = 10;
-const MAX_FUTILE_SUMMARIES: u32 = 3;
+const MAX_INEFFECTIVE_SUMMARIES: u32 = 3;
 /// A first request smaller than this fits any window, so it is not worth asking the server.
 const FITS_ANY_WINDOW: u64 = 3_000;
 
 /// Why a summary is wanted.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Need<'a> {
+pub(super) enum SummaryReason<'a> {
     /// A person or the agent asked, perhaps saying what matters.
     Asked(&'a str),
     /// The context is past the threshold, and would still fit.
@@ -24,7 +24,7 @@ pub(super) enum Need<'a> {
     Overflow,
 }
 
-/// In tokens.
+/// The limits on a context's size, in tokens.
 struct Limits {
     window: u64,
     /// The most that a request may have, leaving room for the reply.
@@ -41,10 +41,10 @@ impl Limits {
 }
 
 impl Agent {
-    pub(super) async fn compact_if_full(&mut self, turn: &Turn) -> Result<(), Halt> {
+    pub(super) async fn compact_if_full(&mut self, turn: &Turn) -> Result<(), TurnError> {
         if self.history.compaction_asked {
             self.record(Entry::CompactionAsked(false)).await?;
-            self.compact_or_warn(turn, Need::Asked("")).await?;
+            self.compact_or_warn(turn, SummaryReason::Asked("")).await?;
         }
         if turn.model.model.known_context_window().is_none()
             && self.history.size() < FITS_ANY_WINDOW
@@ -52,8 +52,9 @@ impl Agent {
             return Ok(());
         }
         let limits = Limits::new(turn.window().await?, turn);
-        self.warn_of_crowding(turn, &limits).await?;
-        // Our idea of the window may be too small, so the provider has the last word on this.
+        self.warn_of_large_prefix(turn, &limits).await?;
+        // Our figure for the window may be too small, so send the prompt and let the provider
+        // decide.
         if self.prompt_alone_exceeds(limits.window) {
             return Ok(());
         }
@@ -65,15 +66,16 @@ impl Agent {
         if size <= limits.threshold || (!overflows && size < self.progress.next_summary_at) {
             return Ok(());
         }
-        if self.progress.futile_summaries >= MAX_FUTILE_SUMMARIES {
-            return Err(Halt::Failed(format!(
+        if self.progress.ineffective_summaries >= MAX_INEFFECTIVE_SUMMARIES {
+            return Err(TurnError::Failed(format!(
                 "compaction frees too little: {size} of the {} tokens in the window of {} stay in use. \
                  Shorten the prompt or AGENTS.md, grant fewer tools, or choose a larger model",
                 limits.window, turn.model.id
             )));
         }
-        if self.compact_or_warn(turn, if overflows { Need::Overflow } else { Need::Due }).await? {
-            self.progress.futile_summaries += 1;
+        let why = if overflows { SummaryReason::Overflow } else { SummaryReason::Due };
+        if self.compact_or_warn(turn, why).await? {
+            self.progress.ineffective_summaries += 1;
             self.progress.next_summary_at = 0;
         } else {
             self.progress.next_summary_at = size + limits.window / 20;
@@ -81,13 +83,14 @@ impl Agent {
         Ok(())
     }
 
-    /// Answers the provider's "too long". False if nothing could be done about it.
-    pub(super) async fn make_room(&mut self, turn: &Turn) -> Result<bool, Halt> {
+    /// Shrinks the context after the provider has refused it as too long. Returns false if that is
+    /// not possible.
+    pub(super) async fn make_room(&mut self, turn: &Turn) -> Result<bool, TurnError> {
         if self.prompt_alone_exceeds(turn.window().await?) {
             self.record(Entry::Retracted).await?;
             return Ok(false);
         }
-        self.compact(turn, Need::Overflow).await
+        self.compact(turn, SummaryReason::Overflow).await
     }
 
     fn prompt_alone_exceeds(&self, window: u64) -> bool {
@@ -95,18 +98,22 @@ impl Agent {
         prompt.is_some_and(|prompt| prompt.estimate_tokens() > window)
     }
 
-    /// A summary was not futile if the request after it had room.
+    /// Resets the count of ineffective summaries once a request is under the threshold.
     pub(super) fn note_request_size(&mut self, tokens: u64, turn: &Turn) {
         let window = turn.model.model.known_context_window();
         if window.is_none_or(|window| tokens <= Limits::new(window, turn).threshold) {
-            self.progress.futile_summaries = 0;
+            self.progress.ineffective_summaries = 0;
         }
     }
 
-    async fn warn_of_crowding(&mut self, turn: &Turn, limits: &Limits) -> Result<(), Halt> {
+    async fn warn_of_large_prefix(
+        &mut self,
+        turn: &Turn,
+        limits: &Limits,
+    ) -> Result<(), TurnError> {
         let fixed = self.history.prefix_estimate();
         if fixed * 2 < limits.window
-            || std::mem::replace(&mut self.progress.warned_of_crowding, true)
+            || std::mem::replace(&mut self.progress.warned_of_large_prefix, true)
         {
             return Ok(());
         }
@@ -118,8 +125,9 @@ impl Agent {
         Ok(self.notify(text).await?)
     }
 
-    /// Each clearing costs the whole cache, so after the first it must be worth a quarter window.
-    async fn clear_old_results(&mut self, limits: &Limits) -> Result<(), Halt> {
+    /// Replaces old tool results with notes. That invalidates the provider's prompt cache, so after
+    /// the first time it must free a quarter of the window.
+    async fn clear_old_results(&mut self, limits: &Limits) -> Result<(), TurnError> {
         let messages = self.history.messages();
         let mut results =
             (0..messages.len()).rev().filter(|at| matches!(messages[*at], Message::ToolResult(_)));
@@ -133,9 +141,13 @@ impl Agent {
         Ok(())
     }
 
-    async fn compact_or_warn(&mut self, turn: &Turn, need: Need<'_>) -> Result<bool, Halt> {
-        match self.compact(turn, need).await {
-            Err(Halt::Failed(reason)) if need != Need::Overflow => {
+    async fn compact_or_warn(
+        &mut self,
+        turn: &Turn,
+        why: SummaryReason<'_>,
+    ) -> Result<bool, TurnError> {
+        match self.compact(turn, why).await {
+            Err(TurnError::Failed(reason)) if why != SummaryReason::Overflow => {
                 Ok(self.notify(reason).await.map(|()| false)?)
             }
             result => result,
@@ -143,33 +155,40 @@ impl Agent {
     }
 
     /// Replaces all but a recent tail with a summary. False if there is nothing to replace.
-    pub(super) async fn compact(&mut self, turn: &Turn, need: Need<'_>) -> Result<bool, Halt> {
+    pub(super) async fn compact(
+        &mut self,
+        turn: &Turn,
+        why: SummaryReason<'_>,
+    ) -> Result<bool, TurnError> {
         // A provider that says "too long" knows its window better than we do.
         let window = turn.window().await?;
-        let window = if need == Need::Overflow { window.min(self.history.size()) } else { window };
+        let window =
+            if why == SummaryReason::Overflow { window.min(self.history.size()) } else { window };
         let keep_from = self.tail_start(window);
         if keep_from == 0 {
             return Ok(false);
         }
         self.emit(EventKind::Compacting { level: CompactionLevel::Summary }).await?;
         let max_bytes = (window as usize / 2).clamp(1_000, 24_000);
-        let focus = if let Need::Asked(focus) = need { focus } else { "" };
+        let focus = if let SummaryReason::Asked(focus) = why { focus } else { "" };
         let summary = match self.summarize(turn, keep_from, focus, max_bytes).await? {
             Ok(summary) => summary,
-            Err(Unsummarized { reason, too_long }) if too_long || need == Need::Overflow => {
+            Err(SummaryFailure { reason, too_long })
+                if too_long || why == SummaryReason::Overflow =>
+            {
                 self.notify(format!(
                     "no summary could be written, so an extract stands in for it: {reason}"
                 ))
                 .await?;
                 self.extract(keep_from, max_bytes)
             }
-            Err(Unsummarized { reason, .. }) => {
-                return Err(Halt::Failed(format!(
+            Err(SummaryFailure { reason, .. }) => {
+                return Err(TurnError::Failed(format!(
                     "no summary could be written, so the conversation stays as it is: {reason}"
                 )));
             }
         };
-        let summary = self.with_kept_text(turn, &summary, keep_from, window).await?;
+        let summary = self.with_verbatim_text(turn, &summary, keep_from, window).await?;
         let prefix = self.fresh_prefix(turn).await?;
         self.record_all(
             [Entry::Summarized { summary, keep_from }].into_iter().chain(prefix).collect(),
@@ -178,7 +197,8 @@ impl Agent {
         Ok(true)
     }
 
-    /// Where the kept tail starts: never between a call and its result.
+    /// The index of the first message that a summary leaves in place. It is never between a call
+    /// and its result.
     fn tail_start(&self, window: u64) -> usize {
         let messages = self.history.messages();
         let allowance = (window / 6).min(self.history.scaled(self.history.estimate()) / 4);
@@ -189,7 +209,8 @@ impl Agent {
             size += self.history.scaled(message.estimate_tokens());
             let has_calls =
                 matches!(message, Message::Assistant(reply) if reply.calls().next().is_some());
-            // What the model has not read yet stays if it can; a prompt stays in any case.
+            // Messages that the model has not read yet stay if they fit. The latest prompt always
+            // stays.
             let fits = match message {
                 Message::ToolResult(_) => continue,
                 Message::User(_) if unread && start == messages.len() => true,

@@ -1,5 +1,6 @@
-//! Runs the calls of a reply, and sees that each gets exactly one result.
+//! Runs the tool calls of a reply, and makes sure that each gets exactly one result.
 
+use crate::{CallReport, CallResult};
 use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
@@ -8,13 +9,13 @@ use futures::{FutureExt, StreamExt};
 use planck_ai::{Content, ToolCall, ToolResult};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::clearance::{Cleared, await_approval};
-use super::{Agent, Halt, Turn};
+use super::permissions::{PermittedCall, await_approval};
+use super::{Agent, Turn, TurnError};
 use crate::masking::mask_output;
 use crate::notes::Notes;
 use crate::record::Entry;
 use crate::text::head_and_tail;
-use crate::{AgentSpec, Caller, TeamError, ToolContext, ToolOutput};
+use crate::{TeamError, ToolContext, ToolOutput};
 
 const MAX_RESULT_BYTES: usize = 50_000;
 const MIN_RESULT_BYTES: usize = 1_000;
@@ -32,108 +33,114 @@ const CUT_BY_END: &str =
     "Interrupted: the turn ended before this call did. It may have had effects.";
 
 impl Agent {
-    pub(super) async fn run_open_calls(&mut self, turn: &Turn) -> Result<(), Halt> {
+    pub(super) async fn run_open_calls(&mut self, turn: &Turn) -> Result<(), TurnError> {
         let calls = self.history.open_calls();
         if calls.is_empty() {
             return Ok(());
         }
         let Ok(max_bytes) = self.max_result_bytes(turn, calls.len()).await else {
-            return Ok(self.close_all(&calls, NOT_STARTED).await?);
+            return Ok(self.fail_calls(&calls, NOT_STARTED).await?);
         };
-        for wave in waves(&calls, turn) {
-            if self.effort.is_winding_down() {
-                // Left open, they could not be told from calls that a crash has cut.
-                self.close_all(wave, NOT_STARTED_BEFORE_STOP).await?;
+        for batch in batches(&calls, turn) {
+            if self.guard.is_winding_down() {
+                // If these stayed open, the next start could not tell them from calls that a crash
+                // cut short.
+                self.fail_calls(batch, NOT_STARTED_BEFORE_STOP).await?;
                 continue;
             }
-            let cleared = self.clear(wave, turn, false).await?;
-            self.run_wave(wave, cleared, turn, max_bytes).await?;
+            let permitted = self.authorize(batch, turn, false).await?;
+            self.run_batch(batch, permitted, turn, max_bytes).await?;
         }
         Ok(())
     }
 
-    /// After a restart. A call that waits for a teammate or for approval goes on waiting; no tool
-    /// runs again.
-    pub(super) async fn recover_open_calls(&mut self, turn: &Turn) -> Result<(), Halt> {
+    /// Handles the calls that were open at a restart. A call that waits for a teammate or for
+    /// approval goes on waiting. No tool runs a second time.
+    pub(super) async fn recover_open_calls(&mut self, turn: &Turn) -> Result<(), TurnError> {
         let calls = self.history.open_calls();
-        let mut waves = waves(&calls, turn);
-        let Some(first) = waves.next() else { return Ok(()) };
-        let (held, begun) = self.part_held(first).await?;
-        if !held.is_empty() {
+        let mut batches = batches(&calls, turn);
+        let Some(first) = batches.next() else { return Ok(()) };
+        let (unstarted, begun) = self.split_unstarted(first).await?;
+        if !unstarted.is_empty() {
             let max_bytes = self.max_result_bytes(turn, calls.len()).await?;
-            let cleared = self.clear(&held, turn, true).await?;
-            self.run_wave(&held, cleared, turn, max_bytes).await?;
+            let permitted = self.authorize(&unstarted, turn, true).await?;
+            self.run_batch(&unstarted, permitted, turn, max_bytes).await?;
         }
         for call in &begun {
             let (id, key) = (self.id.clone(), self.history.key(call));
             let output = match self.link.ask(move |team| team.outcome_of(&id, &key)).await? {
                 Some(outcome) => {
-                    let outcome = self.effort.aside(outcome).await;
+                    let outcome = self.guard.release_during(outcome).await;
                     let output = outcome.map_err(|_| self.link.stopped())?.into();
-                    self.bound(output, self.max_result_bytes(turn, calls.len()).await?).await
+                    self.mask_and_truncate(output, self.max_result_bytes(turn, calls.len()).await?)
+                        .await
                 }
                 None => ToolOutput::error(CUT_BY_RESTART),
             };
-            self.close(call, output).await?;
+            self.store_result(call, output).await?;
         }
-        for wave in waves {
-            self.close_all(wave, NOT_STARTED_BEFORE_RESTART).await?;
+        for batch in batches {
+            self.fail_calls(batch, NOT_STARTED_BEFORE_RESTART).await?;
         }
         Ok(())
     }
 
-    /// For a turn that failed or crashed with calls still open.
+    /// Gives an error result to each call that a failed or crashed turn left open.
     pub(super) async fn close_open_calls(&mut self) -> Result<(), TeamError> {
         let calls = self.history.open_calls();
         if calls.is_empty() {
             return Ok(());
         }
-        let (held, others) = self.part_held(&calls).await?;
-        self.close_all(&held, NOT_STARTED).await?;
-        self.close_all(&others, CUT_BY_END).await
+        let (unstarted, others) = self.split_unstarted(&calls).await?;
+        self.fail_calls(&unstarted, NOT_STARTED).await?;
+        self.fail_calls(&others, CUT_BY_END).await
     }
 
-    async fn run_wave(
+    async fn run_batch(
         &mut self,
-        wave: &[ToolCall],
-        cleared: Vec<Result<Cleared, String>>,
+        batch: &[ToolCall],
+        permitted: Vec<Result<PermittedCall, String>>,
         turn: &Turn,
         max_bytes: usize,
     ) -> Result<(), TeamError> {
         let (mut running, began) = (FuturesUnordered::new(), Instant::now());
-        for (call, cleared) in wave.iter().zip(cleared) {
-            match cleared {
+        for (call, permitted) in batch.iter().zip(permitted) {
+            match permitted {
                 Err(refusal) => {
-                    report(call, turn, "refused", Duration::ZERO);
-                    self.close(call, ToolOutput::error(refusal)).await?
+                    self.report_call(call, turn, CallResult::Refused, Duration::ZERO);
+                    self.store_result(call, ToolOutput::error(refusal)).await?
                 }
-                Ok(cleared) => {
+                Ok(permitted) => {
                     let context = self.context(call, turn, max_bytes);
-                    let effort = context.effort.clone();
-                    running.push(start(cleared, context).map(move |output| (call, output, effort)));
+                    let guard = context.guard.clone();
+                    running
+                        .push(start(permitted, context).map(move |output| (call, output, guard)));
                 }
             }
         }
-        // With no call left to stand in for it, the turn must not step aside even for a moment.
+        // The turn releases its shutdown guard only while a running call holds one. Otherwise
+        // shutdown could go ahead in the gap.
         while !running.is_empty()
-            && let Some((call, output, _until_stored)) = self.effort.aside(running.next()).await
+            && let Some((call, output, _until_stored)) =
+                self.guard.release_during(running.next()).await
         {
-            report(call, turn, if output.is_error { "error" } else { "ok" }, began.elapsed());
-            let output = self.bound(output, max_bytes).await;
-            self.close(call, output).await?;
+            let result = if output.is_error { CallResult::Failed } else { CallResult::Succeeded };
+            self.report_call(call, turn, result, began.elapsed());
+            let output = self.mask_and_truncate(output, max_bytes).await;
+            self.store_result(call, output).await?;
         }
         Ok(())
     }
 
-    async fn close_all(&mut self, calls: &[ToolCall], why: &str) -> Result<(), TeamError> {
+    async fn fail_calls(&mut self, calls: &[ToolCall], why: &str) -> Result<(), TeamError> {
         for call in calls {
-            self.close(call, ToolOutput::error(why)).await?;
+            self.store_result(call, ToolOutput::error(why)).await?;
         }
         Ok(())
     }
 
-    async fn close(&mut self, call: &ToolCall, output: ToolOutput) -> Result<(), TeamError> {
-        self.progress.note(call, &output, self.history.rewrites);
+    async fn store_result(&mut self, call: &ToolCall, output: ToolOutput) -> Result<(), TeamError> {
+        self.progress.note_result(call, &output, self.history.rewrites);
         let result = ToolResult::new(&call.id, output.content, output.is_error);
         self.record_all(
             [Entry::Result { name: call.name.clone(), result, ui: output.ui }]
@@ -144,23 +151,12 @@ impl Agent {
         .await
     }
 
-    pub(super) fn caller(&self, spec: &AgentSpec) -> Caller {
-        let (name, role) = (spec.name.clone(), spec.role.clone());
-        Caller {
-            session: self.session.clone(),
-            agent_id: self.id.clone(),
-            name,
-            role,
-            root: self.root.clone(),
-        }
-    }
-
     fn context(&self, call: &ToolCall, turn: &Turn, max_bytes: usize) -> ToolContext {
         let notes = Notes { entries: self.history.notes.clone(), turn_began: Some(turn.began) };
         ToolContext {
-            caller: self.caller(&turn.start.spec),
+            caller: turn.start.caller.clone(),
             link: self.link.with_notes(notes),
-            effort: self.link.begin_effort(),
+            guard: self.link.shutdown_guard(),
             resources: self.resources.clone(),
             max_bytes,
             takes_images: !turn.model.model.options().text_only,
@@ -170,8 +166,9 @@ impl Agent {
         }
     }
 
-    /// Masks it first, since a cut could leave half of a secret.
-    async fn bound(&self, mut output: ToolOutput, max_bytes: usize) -> ToolOutput {
+    /// Masks secrets, then cuts the text to `max_bytes`. In the other order, a cut could leave half
+    /// of a secret.
+    async fn mask_and_truncate(&self, mut output: ToolOutput, max_bytes: usize) -> ToolOutput {
         mask_output(&*self.resources, &mut output);
         let size = |part: &Content| if let Content::Text(text) = part { text.len() } else { 0 };
         if output.content.iter().map(size).sum::<usize>() <= max_bytes {
@@ -187,9 +184,16 @@ impl Agent {
         output
     }
 
-    /// At four bytes a token: a quarter of the window for one result, and half for a whole round.
-    /// In a window that prompt and tools half fill, less, or one result would force a summary.
-    async fn max_result_bytes(&self, turn: &Turn, calls: usize) -> Result<usize, Halt> {
+    fn report_call(&self, call: &ToolCall, turn: &Turn, result: CallResult, took: Duration) {
+        let tool = turn.tools.get(&call.name).map(|_| call.name.as_str());
+        tracing::debug!(tool, ?result, seconds = took.as_secs_f64(), "tool call");
+        self.resources.call_ended(&CallReport { tool, result, took });
+    }
+
+    /// The size limit of each result of a round with this many calls. At four bytes a token, one
+    /// result may take a quarter of the window, and the round half of it. The limit is lower when
+    /// the system prompt and tools fill much of the window, or one result would force a summary.
+    async fn max_result_bytes(&self, turn: &Turn, calls: usize) -> Result<usize, TurnError> {
         let window = turn.window().await?;
         let spare_tokens =
             (window / 5 * 4).saturating_sub(self.history.scaled(self.history.prefix_estimate()));
@@ -199,23 +203,17 @@ impl Agent {
     }
 }
 
-/// A name that the model made up is left out, so that a host can count calls by tool.
-fn report(call: &ToolCall, turn: &Turn, outcome: &str, took: Duration) {
-    let tool = turn.tools.get(&call.name).map_or("unknown", |_| &call.name);
-    tracing::debug!(target: "planck_agent::call", tool, outcome, seconds = took.as_secs_f64(), "tool call");
-}
-
 /// Groups of calls that run together. An ordered call is a group of its own.
-fn waves<'a>(calls: &'a [ToolCall], turn: &'a Turn) -> impl Iterator<Item = &'a [ToolCall]> {
+fn batches<'a>(calls: &'a [ToolCall], turn: &'a Turn) -> impl Iterator<Item = &'a [ToolCall]> {
     let ordered =
         |call: &ToolCall| turn.tools.get(&call.name).is_some_and(|tool| tool.is_ordered());
     calls.chunk_by(move |first, second| !ordered(first) && !ordered(second))
 }
 
-/// Begins the call here and now, so that calls take effect in the order in which they were made,
-/// and leaves the rest to a task of its own.
-fn start(cleared: Cleared, context: ToolContext) -> impl Future<Output = ToolOutput> {
-    let guarded = AssertUnwindSafe(run(cleared, context)).catch_unwind();
+/// Polls the call once right away, so that calls take effect in the order in which the model made
+/// them. The rest of the call runs in a task of its own.
+fn start(permitted: PermittedCall, context: ToolContext) -> impl Future<Output = ToolOutput> {
+    let guarded = AssertUnwindSafe(run(permitted, context)).catch_unwind();
     let mut call = Box::pin(guarded.map(|output| output.unwrap_or_else(|_| ToolOutput::crashed())));
     let begun =
         call.as_mut().now_or_never().ok_or_else(|| AbortOnDropHandle::new(tokio::spawn(call)));
@@ -227,7 +225,10 @@ fn start(cleared: Cleared, context: ToolContext) -> impl Future<Output = ToolOut
     }
 }
 
-async fn run(Cleared { tool, arguments, verdict }: Cleared, context: ToolContext) -> ToolOutput {
+async fn run(
+    PermittedCall { tool, arguments, verdict }: PermittedCall,
+    context: ToolContext,
+) -> ToolOutput {
     if let Some(verdict) = verdict {
         if let Err(refusal) = await_approval(&tool.spec().name, verdict, &context).await {
             return ToolOutput::error(refusal);

@@ -1,179 +1,180 @@
-//! An agent: the task that owns one history and takes its turns.
+//! Planck's own agent: the [`Worker`] that owns one history, asks a model and runs its tool calls.
 
 mod answer;
 mod ask;
-mod clearance;
 mod compact;
 mod dispatch;
-mod equip;
-mod hooked;
-mod kept;
+mod hooks;
+mod permissions;
 mod progress;
+mod setup;
 mod summary;
+mod verbatim;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use async_trait::async_trait;
 use futures::FutureExt;
-use tokio::sync::mpsc;
 
 use self::answer::Unfinished;
-use self::compact::Need;
-use self::equip::Toolbox;
+use self::compact::SummaryReason;
 use self::progress::Progress;
+use self::setup::GrantedTools;
 use crate::history::History;
 use crate::record::{Command, Entry};
-use crate::spec::Kind;
-use crate::team::{Cause, Effort, Ending, Link, Start};
-use crate::{EventKind, ModelEntry, Resources, TeamError};
+use crate::spec::AgentKind;
+use crate::team::{Link, ShutdownGuard};
+use crate::worker::Ending;
+use crate::{EventKind, ModelEntry, Resources, TeamError, TurnCause, TurnEnd, TurnStart, Worker};
 
 const MAX_ROUNDS: u32 = 1_000;
 const MAX_SUBAGENT_ROUNDS: u32 = 30;
 
 pub(crate) struct Agent {
-    session: String,
     id: String,
     history: History,
     link: Link,
-    effort: Effort,
+    guard: ShutdownGuard,
     resources: Arc<dyn Resources>,
     progress: Progress,
     /// The last thing that it said in this turn.
-    last_words: String,
-    /// The work tree that this turn is in.
-    root: Option<String>,
+    final_text: String,
 }
 
-/// What holds for one turn.
+/// The state of one turn.
 struct Turn {
-    start: Start,
-    /// The one that `start` names, until a person chooses another or a fallback takes over.
+    start: TurnStart,
+    /// The model that `start` names, until a person chooses another or a fallback takes over.
     model: ModelEntry,
-    tools: Toolbox,
+    tools: GrantedTools,
     began: SystemTime,
-    /// It started with a new context, whose prefix is up to date.
+    /// Whether the turn started a new context, whose system prompt is therefore up to date.
     began_context: bool,
     unfinished: Unfinished,
 }
 
 impl Turn {
-    async fn window(&self) -> Result<u64, Halt> {
+    async fn window(&self) -> Result<u64, TurnError> {
         self.window_of(&self.model).await
     }
 
-    async fn window_of(&self, entry: &ModelEntry) -> Result<u64, Halt> {
+    async fn window_of(&self, entry: &ModelEntry) -> Result<u64, TurnError> {
         let window = self.start.cancel.run_until_cancelled(entry.model.context_window()).await;
-        window.ok_or(Halt::Interrupted)
+        window.ok_or(TurnError::Interrupted)
     }
 }
 
 /// Why a turn ends early.
-enum Halt {
+enum TurnError {
     Failed(String),
     Interrupted,
 }
 
-impl From<TeamError> for Halt {
+impl From<TeamError> for TurnError {
     fn from(error: TeamError) -> Self {
         Self::Failed(error.to_string())
     }
 }
 
+#[async_trait]
+impl Worker for Agent {
+    /// A panic ends this turn, never the agent.
+    async fn take_turn(&mut self, start: TurnStart) -> TurnEnd {
+        let for_hooks = start.command.is_none().then(|| (start.caller.clone(), start.spec.clone()));
+        let mut ending = match AssertUnwindSafe(self.try_turn(start)).catch_unwind().await {
+            Ok(Ok(())) => Ending::Done,
+            Ok(Err(TurnError::Interrupted)) => Ending::Interrupted,
+            Ok(Err(TurnError::Failed(reason))) => Ending::Failed(reason),
+            Err(_) => Ending::Failed(Ending::CRASHED.to_owned()),
+        };
+        if let Err(stopped) = self.close_open_calls().await {
+            ending = Ending::Failed(stopped.to_string());
+        }
+        if let Some((caller, spec)) = for_hooks {
+            // A panic in the host's hook has been printed, and must not end the agent.
+            let _ =
+                catch_unwind(AssertUnwindSafe(|| self.run_turn_end_hook(&caller, &spec, &ending)));
+        }
+        let final_text = std::mem::take(&mut self.final_text);
+        TurnEnd { ending, final_text, context_tokens: Some(self.history.size()) }
+    }
+}
+
 impl Agent {
     pub fn new(
-        session: &str,
         id: &str,
         history: History,
         link: Link,
+        guard: ShutdownGuard,
         resources: Arc<dyn Resources>,
     ) -> Self {
-        let (session, id) = (session.to_owned(), id.to_owned());
         Self {
-            session,
-            id,
+            id: id.to_owned(),
             history,
-            effort: link.begin_effort(),
             link,
+            guard,
             resources,
             progress: Progress::default(),
-            last_words: String::new(),
-            root: None,
+            final_text: String::new(),
         }
     }
 
-    /// Takes the turns that it is given. A panic ends one turn, never the agent.
-    pub async fn serve(mut self, mut starts: mpsc::Receiver<Start>) {
-        while let Some(start) = self.effort.aside(starts.recv()).await {
-            let reported = start.command.is_none().then(|| start.spec.clone());
-            let ending = match AssertUnwindSafe(self.take_turn(start)).catch_unwind().await {
-                Ok(Ok(())) => Ending::Done,
-                Ok(Err(Halt::Interrupted)) => Ending::Interrupted,
-                Ok(Err(Halt::Failed(reason))) => Ending::Failed(reason),
-                Err(_) => Ending::Failed("the turn crashed; the log says where".to_owned()),
-            };
-            let closed = self.close_open_calls().await;
-            if let Some(spec) = reported {
-                // The panic has been printed, and is the host's: it must not end the agent.
-                let _ = catch_unwind(AssertUnwindSafe(|| self.report_turn(&spec, &ending)));
-            }
-            let (id, last_words) = (self.id.clone(), std::mem::take(&mut self.last_words));
-            let tokens = self.history.size();
-            let ended = self.link.tell(move |team| team.end_turn(&id, ending, last_words, tokens));
-            if closed.is_err() || ended.await.is_err() {
-                return;
-            }
-        }
-    }
-
-    async fn take_turn(&mut self, mut start: Start) -> Result<(), Halt> {
-        if start.cause != Cause::News {
+    async fn try_turn(&mut self, mut start: TurnStart) -> Result<(), TurnError> {
+        if start.cause != TurnCause::FollowUp {
             self.progress = Progress::default();
         }
-        self.root = start.root.take();
         self.history.begin_turn();
-        self.hear(std::mem::take(&mut start.entries));
+        self.apply_stored(std::mem::take(&mut start.entries));
         if let Some(command) = start.command.take() {
-            self.last_words = self.obey(command, start).await?;
+            self.final_text = self.run_command(command, start).await?;
             return Ok(());
         }
-        let mut turn = self.equip(start).await?;
-        if turn.start.cause == Cause::Restart {
+        let mut turn = self.prepare_turn(start).await?;
+        if turn.start.cause == TurnCause::Restart {
             self.recover_answer(&mut turn);
             self.recover_open_calls(&turn).await?;
         } else {
-            self.catch_up(&turn).await?;
+            self.append_updates(&turn).await?;
         }
         self.run_turn(&mut turn).await
     }
 
-    async fn run_turn(&mut self, turn: &mut Turn) -> Result<(), Halt> {
-        let limit =
-            if turn.start.spec.kind == Kind::Subagent { MAX_SUBAGENT_ROUNDS } else { MAX_ROUNDS };
+    async fn run_turn(&mut self, turn: &mut Turn) -> Result<(), TurnError> {
+        let limit = if turn.start.spec.kind == AgentKind::Subagent {
+            MAX_SUBAGENT_ROUNDS
+        } else {
+            MAX_ROUNDS
+        };
         for _ in 0..limit {
             self.admit_queued_input(turn).await?;
             if self.history.final_reply().is_some() {
                 return Ok(());
             }
-            self.pause(turn).await?;
+            self.pause_if_winding_down(turn).await?;
             self.check_progress().await?;
             self.compact_if_full(turn).await?;
             self.ask_model(turn).await?;
             self.run_open_calls(turn).await?;
         }
         let unfinished =
-            Halt::Failed(format!("stopped at the limit of {limit} rounds in one turn"));
+            TurnError::Failed(format!("stopped at the limit of {limit} rounds in one turn"));
         self.history.final_reply().map(drop).ok_or(unfinished)
     }
 
-    /// Finishes what the coordinator began, and gives the words to end the turn with.
-    async fn obey(&mut self, command: Command, start: Start) -> Result<String, Halt> {
+    /// Runs the agent's part of a command, and returns the turn's final text.
+    async fn run_command(
+        &mut self,
+        command: Command,
+        start: TurnStart,
+    ) -> Result<String, TurnError> {
         Ok(match command {
             Command::Clear => "The context was cleared.".to_owned(),
             Command::Show(text) => text,
             Command::Compact(focus) => {
-                let turn = self.equip(start).await?;
-                if self.compact(&turn, Need::Asked(&focus)).await? {
+                let turn = self.prepare_turn(start).await?;
+                if self.compact(&turn, SummaryReason::Asked(&focus)).await? {
                     return Ok("The context was compacted.".to_owned());
                 }
                 let text = "There is nothing to compact.".to_owned();
@@ -182,34 +183,34 @@ impl Agent {
         })
     }
 
-    async fn admit_queued_input(&mut self, turn: &mut Turn) -> Result<(), Halt> {
+    async fn admit_queued_input(&mut self, turn: &mut Turn) -> Result<(), TurnError> {
         let (id, finished) = (self.id.clone(), self.history.final_reply().is_some());
         let (entries, model) = self.link.ask(move |team| team.admit(&id, finished)).await?;
-        self.hear(entries);
+        self.apply_stored(entries);
         if turn.start.cancel.is_cancelled() {
-            return Err(Halt::Interrupted);
+            return Err(TurnError::Interrupted);
         }
         if model != turn.start.spec.model {
-            let entry = self.resources.model(&model).map_err(Halt::Failed)?;
+            let entry = self.resources.model(&model).map_err(TurnError::Failed)?;
             turn.start.spec.model = model;
             self.switch_model(turn, entry).await?;
         }
         Ok(())
     }
 
-    async fn pause(&self, turn: &Turn) -> Result<(), Halt> {
-        self.effort.pause(&turn.start.cancel).await;
-        if turn.start.cancel.is_cancelled() { Err(Halt::Interrupted) } else { Ok(()) }
+    async fn pause_if_winding_down(&self, turn: &Turn) -> Result<(), TurnError> {
+        self.guard.pause_if_winding_down(&turn.start.cancel).await;
+        if turn.start.cancel.is_cancelled() { Err(TurnError::Interrupted) } else { Ok(()) }
     }
 
-    async fn check_budget(&self) -> Result<(), Halt> {
-        self.link.check_budget().await.map_err(Halt::Failed)
+    async fn check_budget(&self) -> Result<(), TurnError> {
+        self.link.check_budget().await.map_err(TurnError::Failed)
     }
 
-    /// Takes in entries that the coordinator has stored.
-    fn hear(&mut self, entries: Vec<Entry>) {
+    /// Applies entries that the coordinator has already stored.
+    fn apply_stored(&mut self, entries: Vec<Entry>) {
         for entry in entries {
-            self.progress.hear(&entry);
+            self.progress.note_input(&entry);
             self.history.apply(entry);
         }
     }
@@ -218,11 +219,11 @@ impl Agent {
         self.record_all(vec![entry]).await
     }
 
-    /// The log first, with all of them or none, and then the history.
+    /// Stores the entries in one write, and then applies them to the history.
     async fn record_all(&mut self, entries: Vec<Entry>) -> Result<(), TeamError> {
         let (id, stored) = (self.id.clone(), entries.clone());
         self.link
-            .ask(move |team| stored.into_iter().for_each(|entry| team.enter(&id, entry)))
+            .ask(move |team| stored.into_iter().for_each(|entry| team.record_entry(&id, entry)))
             .await?;
         entries.into_iter().for_each(|entry| self.history.apply(entry));
         Ok(())

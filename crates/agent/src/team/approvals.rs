@@ -4,20 +4,21 @@
 use tokio::sync::oneshot;
 
 use super::Coordinator;
-use crate::record::{Approval, Change, Outcome};
+use crate::record::{Approval, CallOutcome, Change};
 use crate::{Decision, EventKind};
 
 const WITHDRAWN: &str = "Not started: the turn was interrupted before the user approved it.";
-const GO_AHEAD: Outcome = Ok(String::new());
+const GO_AHEAD: CallOutcome = Ok(String::new());
 
 impl Coordinator {
-    /// The verdict on a call, for which a person is asked if that is `needed` and possible.
+    /// Returns a receiver for the verdict on a call. A person is asked if approval is `needed`, has
+    /// not been given already, and someone is there to give it.
     pub fn seek_approval(
         &mut self,
         agent: &str,
         approval: Approval,
         needed: bool,
-    ) -> oneshot::Receiver<Outcome> {
+    ) -> oneshot::Receiver<CallOutcome> {
         let (waiter, verdict) = oneshot::channel();
         self.waiters.insert((agent.to_owned(), approval.call.clone()), waiter);
         let open = self.approvals_where(|asker, open| asker == agent && open.call == approval.call);
@@ -31,7 +32,7 @@ impl Coordinator {
             (None, None) => {
                 let id = self.ledger.last_id + 1;
                 let Approval { call_id, name, args, reason, .. } = approval.clone();
-                self.change(agent, Change::ApprovalAsked { id, approval });
+                self.record_change(agent, Change::ApprovalAsked { id, approval });
                 self.emit(
                     agent,
                     EventKind::Approval { id: id.to_string(), call_id, name, args, reason },
@@ -46,7 +47,7 @@ impl Coordinator {
         agent: &str,
         approval: &Approval,
         needed: bool,
-    ) -> Option<Outcome> {
+    ) -> Option<CallOutcome> {
         let turn = self.ledger.members[agent].turn.as_ref();
         if let Some(known) = turn.and_then(|turn| turn.verdicts.get(&approval.call)) {
             Some(known.clone())
@@ -65,7 +66,7 @@ impl Coordinator {
         }
     }
 
-    /// False if no such request waits.
+    /// Decides the approval with the id `wanted`. Returns false if no such approval is open.
     pub(super) fn decide(&mut self, wanted: &str, decision: Decision, message: &str) -> bool {
         let found = self.ledger.approvals.iter().find(|(id, _)| id.to_string() == wanted);
         let Some((&id, (_, Approval { name, .. }))) = found else { return false };
@@ -83,23 +84,25 @@ impl Coordinator {
         true
     }
 
-    /// False if the turn has been interrupted, and the call is not to start.
+    /// Records that an approved call starts. Returns false if the turn has been interrupted, and
+    /// the call must not start.
     pub fn begin_call(&mut self, agent: &str, key: String) -> bool {
         let may_begin = !self.is_interrupted(agent);
-        if may_begin && self.held_calls(agent).contains(&key) {
-            self.change(agent, Change::CallBegun(key));
+        if may_begin && self.unstarted_calls(agent).contains(&key) {
+            self.record_change(agent, Change::CallBegun(key));
         }
         may_begin
     }
 
     /// The keys of the agent's calls that have asked for approval, and have not started.
-    pub fn held_calls(&self, agent: &str) -> Vec<String> {
+    pub fn unstarted_calls(&self, agent: &str) -> Vec<String> {
         let open = self.ledger.approvals.values().filter(|(asker, _)| asker == agent);
         let decided = self.ledger.members[agent].turn.iter().flat_map(|turn| turn.verdicts.keys());
         open.map(|(_, approval)| &approval.call).chain(decided).cloned().collect()
     }
 
-    /// Those of the call with this id, or all of the agent's.
+    /// Withdraws the open approvals of the call with this id, or all of the agent's if there is no
+    /// id.
     pub(super) fn withdraw_approvals(&mut self, agent: &str, call_id: Option<&str>) {
         let is_meant = |open: &Approval| call_id.is_none_or(|id| id == open.call_id);
         for id in self.approvals_where(|asker, open| asker == agent && is_meant(open)) {
@@ -112,10 +115,13 @@ impl Coordinator {
         found.map(|(id, _)| *id).collect()
     }
 
-    fn close_approval(&mut self, id: u64, decision: Decision, verdict: Outcome) {
+    fn close_approval(&mut self, id: u64, decision: Decision, verdict: CallOutcome) {
         let (agent, approval) = &self.ledger.approvals[&id];
         let (agent, key) = (agent.clone(), approval.call.clone());
-        self.change(&agent, Change::ApprovalClosed { id, decision, verdict: verdict.clone() });
+        self.record_change(
+            &agent,
+            Change::ApprovalClosed { id, decision, verdict: verdict.clone() },
+        );
         self.emit(&agent, EventKind::ApprovalClosed { id: id.to_string(), decision });
         self.deliver(agent, key, verdict);
     }

@@ -7,42 +7,35 @@ use std::sync::Arc;
 
 use planck_ai::Usage;
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::journal::Journal;
 use super::ledger::Ledger;
 use super::link::Job;
-use super::{Link, Start, TeamError, TeamSetup, TeamState};
-use crate::agent::Agent;
+use super::seat::Seat;
+use super::{Link, TeamError, TeamSetup, TeamState};
 use crate::history::History;
 use crate::masking::mask;
-use crate::record::{Body, Change, Entry, Outcome, Words};
-use crate::spec::Kind;
+use crate::record::{Body, CallOutcome, Change, Entry, InputMessage};
+use crate::spec::AgentKind;
 use crate::transcript::CallView;
-use crate::{CompactionLevel, EventKind, Record, Resources};
+use crate::{Actor, CompactionLevel, EventKind, Record, Resources};
 
 pub(crate) struct Coordinator {
-    id: String,
+    pub(super) id: String,
     pub(super) lead: String,
     pub(super) ledger: Ledger,
-    pub(super) resources: Arc<dyn Resources>,
+    pub resources: Arc<dyn Resources>,
     pub(super) seats: HashMap<String, Seat>,
-    /// Tool calls that wait for an outcome, by agent and key.
-    pub(super) waiters: HashMap<(String, String), oneshot::Sender<Outcome>>,
+    /// Tool calls that wait for an outcome, by agent id and call key.
+    pub(super) waiters: HashMap<(String, String), oneshot::Sender<CallOutcome>>,
+    /// The actor that new records name. Set only inside `acting_as`.
+    actor: Option<Actor>,
     journal: Journal,
-    link: Link,
+    pub(super) link: Link,
     busy: watch::Sender<bool>,
     revision: watch::Sender<u64>,
+    /// What to do once the current job's records are stored.
     effects: Vec<Box<dyn FnOnce() + Send>>,
-}
-
-/// An agent's task.
-pub(super) struct Seat {
-    pub starts: mpsc::Sender<Start>,
-    /// Interrupts the turn that it has been given, if it has one.
-    pub running: Option<CancellationToken>,
-    _task: AbortOnDropHandle<()>,
 }
 
 impl Coordinator {
@@ -59,7 +52,7 @@ impl Coordinator {
         }
         let no_lead = || TeamError::Refused("the team has no orchestrator".to_owned());
         let lead = ledger.lead().ok_or_else(no_lead)?.clone();
-        let needed = ledger.members.iter().filter(|(_, m)| !m.gone || m.turn.is_some());
+        let needed = ledger.members.iter().filter(|(_, m)| !m.has_left || m.turn.is_some());
         let needed: Vec<_> = needed.map(|(id, _)| id.clone()).collect();
         let (link, jobs) = Link::new();
         let (busy, watcher) = watch::channel(ledger.is_busy());
@@ -71,6 +64,7 @@ impl Coordinator {
             resources,
             seats: HashMap::new(),
             waiters: HashMap::new(),
+            actor: None,
             journal: Journal::new(store, on_event, next_event_id),
             link: link.clone(),
             busy,
@@ -117,25 +111,34 @@ impl Coordinator {
         }
     }
 
-    pub(super) fn seat(&mut self, agent: &str, history: History) {
-        // One turn is given at a time, so one place is enough.
-        let (starts, turns) = mpsc::channel(1);
-        let task = Agent::new(&self.id, agent, history, self.link.clone(), self.resources.clone());
-        let _task = AbortOnDropHandle::new(tokio::spawn(task.serve(turns)));
-        self.seats.insert(agent.to_owned(), Seat { starts, running: None, _task });
-    }
-
     pub(super) fn once_stored(&mut self, effect: impl FnOnce() + Send + 'static) {
         self.effects.push(Box::new(effect));
     }
 
-    pub(super) fn change(&mut self, agent: &str, change: Change) {
-        let record = Record { agent: agent.to_owned(), body: Body::Team(change) };
+    /// Runs `job`, and names `actor` in every record that it makes.
+    pub(super) fn acting_as<T>(
+        &mut self,
+        actor: Option<Actor>,
+        job: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer = std::mem::replace(&mut self.actor, actor);
+        let value = job(self);
+        self.actor = outer;
+        value
+    }
+
+    fn new_record(&self, agent: &str, body: Body) -> Record {
+        Record { agent: agent.to_owned(), body, actor: self.actor.clone() }
+    }
+
+    /// Applies a change to the ledger, and adds it to the log.
+    pub(super) fn record_change(&mut self, agent: &str, change: Change) {
+        let record = self.new_record(agent, Body::Team(change));
         self.ledger.apply(&record);
         self.journal.record(record);
     }
 
-    pub(super) fn charge(
+    pub(super) fn record_usage(
         &mut self,
         agent: &str,
         model: String,
@@ -143,10 +146,10 @@ impl Coordinator {
         purpose: Option<String>,
     ) {
         let by = self.ledger.members.get(agent).map(|member| match member.spec.kind {
-            Kind::Subagent => member.spec.role.clone(),
+            AgentKind::Subagent => member.spec.role.clone(),
             _ => member.spec.name.clone(),
         });
-        self.change(agent, Change::Spent { model, usage, purpose, by });
+        self.record_change(agent, Change::Spent { model, usage, purpose, by });
     }
 
     pub fn emit(&mut self, agent: &str, mut kind: EventKind) {
@@ -157,15 +160,15 @@ impl Coordinator {
     }
 
     /// Stores a step of an agent's conversation, with the events that announce it.
-    pub fn enter(&mut self, agent: &str, entry: Entry) {
+    pub fn record_entry(&mut self, agent: &str, entry: Entry) {
         match &entry {
-            Entry::Input(Words { from: None, .. }) => {
+            Entry::Input(InputMessage { from: None, .. }) => {
                 let (resources, team) = (self.resources.clone(), self.id.clone());
                 self.once_stored(move || resources.note_prompt(&team));
             }
-            Entry::Keyed(key) => drop(self.ledger.prompt_keys.insert(key.clone())),
+            Entry::KeyUsed(key) => drop(self.ledger.prompt_keys.insert(key.clone())),
             Entry::Reply(reply) => {
-                self.charge(agent, reply.origin.clone(), reply.usage, None);
+                self.record_usage(agent, reply.origin.clone(), reply.usage, None);
                 let total = self.ledger.members[agent].usage;
                 self.emit(agent, EventKind::UsageDelta { delta: reply.usage, total });
                 for CallView { id, name, args } in reply.calls().map(CallView::of) {
@@ -190,7 +193,7 @@ impl Coordinator {
             }
             _ => {}
         }
-        self.journal.record(Record { agent: agent.to_owned(), body: Body::Entry(entry) });
+        self.journal.record(self.new_record(agent, Body::Entry(entry)));
     }
 
     pub(super) fn state(&self) -> TeamState {
@@ -198,6 +201,6 @@ impl Coordinator {
     }
 
     pub(super) fn set_default_model(&mut self, model: String) {
-        self.change(&self.lead.clone(), Change::DefaultModel(model));
+        self.record_change(&self.lead.clone(), Change::DefaultModel(model));
     }
 }

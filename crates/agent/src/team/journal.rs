@@ -1,11 +1,11 @@
-//! Stores records and events together, and lets events out in order.
+//! Stores records and events together, and publishes events in order.
 
 use std::sync::Arc;
 
 use crate::{Event, EventKind, Record, Store};
 
-/// Streamed text goes out at once and is stored this many events later at the latest. Those
-/// that wait then fit in room for 128, where one more would double it.
+/// Streamed text is published at once, and stored when more than this many events wait. It is a
+/// little under 128 so that the buffer does not have to double.
 const MAX_UNSTORED_EVENTS: usize = 120;
 
 pub(super) struct Journal {
@@ -14,7 +14,7 @@ pub(super) struct Journal {
     next_event_id: u64,
     records: Vec<Record>,
     events: Vec<Event>,
-    /// How many of `events` are out already.
+    /// How many of `events` have been published.
     published: usize,
 }
 
@@ -43,8 +43,9 @@ impl Journal {
         self.next_event_id += 1;
     }
 
-    /// Ends one step of the coordinator. If it made records, its events wait for them. A team at
-    /// rest may be stopped at any moment, so it leaves nothing unstored.
+    /// Ends one job of the coordinator. If the job made records, they are stored before its events
+    /// are published. A team that is `at_rest` may be stopped at any moment, so then everything is
+    /// stored.
     pub async fn commit(&mut self, at_rest: bool) -> Result<(), String> {
         let allowed = if at_rest { 0 } else { MAX_UNSTORED_EVENTS };
         let due = !self.records.is_empty() || self.events.len() > allowed;
@@ -59,7 +60,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Gives up what could not be stored, and tells the listeners why.
+    /// Drops the events that could not be stored, and tells the listeners why.
     pub fn abandon(&mut self, lead: &str, reason: String) {
         self.events.truncate(self.published);
         self.emit(lead, EventKind::Error { reason });

@@ -6,24 +6,25 @@ use indexmap::IndexMap;
 use planck_ai::Usage;
 
 use crate::record::{
-    Approval, Body, Change, Command, Delegation, Input, Outcome, Question, Source,
+    Approval, Body, CallOutcome, Change, Command, Delegation, Input, Question, Source,
 };
-use crate::spec::Kind;
+use crate::spec::AgentKind;
 use crate::{AgentSpec, Autopilot, Decision, ModelChoice, Record};
 
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
-    /// In order of joining, those who have left included.
+    /// By id, in order of joining. Includes the agents that have left.
     pub members: IndexMap<String, Member>,
     /// Delegations that have no outcome yet.
-    pub duties: BTreeMap<u64, Duty>,
+    pub delegations: BTreeMap<u64, OpenDelegation>,
     /// Questions that wait for a person, with the agent that asks.
     pub questions: BTreeMap<u64, (String, Question)>,
     /// Calls that wait for approval, with the agent that makes them.
     pub approvals: BTreeMap<u64, (String, Approval)>,
     /// The tools that a person has allowed for the session.
     pub approved_tools: BTreeSet<String>,
-    /// Of the prompts that have left the inbox for the conversation.
+    /// The keys of the prompts that have joined the conversation, and of commands that were carried
+    /// out.
     pub prompt_keys: BTreeSet<String>,
     pub default_model: Option<String>,
     /// The highest id given to an input, a question or an approval so far.
@@ -41,9 +42,9 @@ pub(super) struct Member {
     pub spec: AgentSpec,
     pub model: Option<String>,
     pub retiring: bool,
-    pub gone: bool,
+    pub has_left: bool,
     pub reset_due: bool,
-    /// The lead has been given its plan, which it can now approve.
+    /// Whether this member has sent the lead a plan that can now be approved.
     pub has_plan: bool,
     pub inbox: Vec<Input>,
     pub turn: Option<Turn>,
@@ -53,25 +54,26 @@ pub(super) struct Member {
 
 #[derive(Debug, Default)]
 pub(super) struct Turn {
-    /// The delegation that it serves.
-    pub duty: Option<u64>,
+    /// The delegation that this turn works on.
+    pub delegation: Option<u64>,
     pub command: Option<Command>,
     pub planning: bool,
     pub interrupted: bool,
-    /// Outcomes of its calls, by key, in case a crash comes before they are stored as results.
-    pub outcomes: BTreeMap<String, Outcome>,
-    /// The verdicts on those of its calls that asked for approval and have not started, by key.
-    pub verdicts: BTreeMap<String, Outcome>,
+    /// The outcomes of its calls, by call key. They are needed if a crash comes before the agent
+    /// has stored them as results.
+    pub outcomes: BTreeMap<String, CallOutcome>,
+    /// The verdicts on calls that asked for approval and have not started, by call key.
+    pub verdicts: BTreeMap<String, CallOutcome>,
 }
 
 #[derive(Debug)]
-pub(super) struct Duty {
+pub(super) struct OpenDelegation {
     pub to: String,
-    pub terms: Delegation,
+    pub details: Delegation,
     pub response: Option<String>,
-    /// What was asked, if the lead asked it.
+    /// The text of the task, if it came from the lead.
     pub task: Option<String>,
-    /// The dollars that its target has spent on it.
+    /// The dollars that the agent `to` has spent on it.
     pub cost: f64,
 }
 
@@ -85,14 +87,14 @@ impl Ledger {
         self.revision += u64::from(change.concerns_autopilot());
         let Some(member) = self.members.get_mut(&record.agent) else { return };
         match change {
-            Change::Joined(_) | Change::Keyed(_) => {}
-            Change::Autopilot(step) => self.take_step(&record.agent, step),
+            Change::Joined(_) | Change::KeyUsed(_) => {}
+            Change::Autopilot(step) => self.apply_step(&record.agent, step),
             Change::Retiring => member.retiring = true,
-            Change::Left => (member.gone, member.inbox) = (true, Vec::new()),
-            Change::Rejoined => member.gone = false,
+            Change::Left => (member.has_left, member.inbox) = (true, Vec::new()),
+            Change::Rejoined => member.has_left = false,
             Change::ModelSet(model) => member.model = Some(model.clone()),
             Change::ResetDue => (member.reset_due, member.context_tokens) = (true, 0),
-            Change::Measured(tokens) => member.context_tokens = *tokens,
+            Change::ContextMeasured(tokens) => member.context_tokens = *tokens,
             Change::Rewound(_) => self.members.values_mut().for_each(|each| each.has_plan = false),
             Change::DefaultModel(model) => self.default_model = Some(model.clone()),
             Change::Queued(input) => {
@@ -102,24 +104,27 @@ impl Ledger {
                     Source::Reply { .. } => self.wakes_since_prompt,
                     Source::Delegation { .. } | Source::Notice => self.wakes_since_prompt + 1,
                 };
-                member.inbox.push(input.clone());
+                // A reply is a teammate's message, even if someone's abort is what caused it.
+                let is_reply = matches!(input.source, Source::Reply { .. });
+                let actor = record.actor.clone().filter(|_| !is_reply);
+                member.inbox.push(Input { actor, ..input.clone() });
             }
             Change::ImagesQueued { id, images } => {
                 let queued = member.inbox.iter_mut().filter(|input| input.id == *id);
                 queued.for_each(|input| input.images.clone_from(images));
             }
             Change::Dequeued(ids) => member.inbox.retain(|input| !ids.contains(&input.id)),
-            Change::Hushed(ids) => {
+            Change::Muted(ids) => {
                 member.inbox.iter_mut().for_each(|input| input.quiet |= ids.contains(&input.id))
             }
-            Change::TurnStarted { duty, command } => {
-                let served = duty.and_then(|id| self.duties.get(&id));
-                let planning = served
-                    .map_or(member.spec.plan_approval && !member.spec.is_lead(), |duty| {
-                        duty.terms.planning
+            Change::TurnStarted { delegation, command } => {
+                let current = delegation.and_then(|id| self.delegations.get(&id));
+                let planning = current
+                    .map_or(member.spec.plan_approval && !member.spec.is_lead(), |open| {
+                        open.details.planning
                     });
                 member.turn = Some(Turn {
-                    duty: *duty,
+                    delegation: *delegation,
                     command: command.clone(),
                     planning,
                     ..Turn::default()
@@ -128,9 +133,11 @@ impl Ledger {
             }
             Change::Interrupted => member.turn.iter_mut().for_each(|turn| turn.interrupted = true),
             Change::TurnEnded => member.turn = None,
-            Change::Delegated { id, delegation } => self.open_duty(*id, &record.agent, delegation),
+            Change::Delegated { id, delegation } => {
+                self.open_delegation(*id, &record.agent, delegation)
+            }
             Change::Responded { id, text } => {
-                self.duties.entry(*id).and_modify(|duty| duty.response = Some(text.clone()));
+                self.delegations.entry(*id).and_modify(|open| open.response = Some(text.clone()));
             }
             Change::Returned { id, result } => self.return_call(*id, result),
             Change::Settled { id, done } => self.settle(*id, *done),
@@ -162,9 +169,12 @@ impl Ledger {
                         member.context_tokens = usage.input_tokens + usage.output_tokens;
                     }
                 }
-                let served = member.turn.as_ref().and_then(|turn| self.duties.get_mut(&turn.duty?));
-                served.into_iter().for_each(|duty| duty.cost += usage.cost);
-                self.charge_bead(&record.agent, usage.cost);
+                let current = member
+                    .turn
+                    .as_ref()
+                    .and_then(|turn| self.delegations.get_mut(&turn.delegation?));
+                current.into_iter().for_each(|open| open.cost += usage.cost);
+                self.add_bead_cost(&record.agent, usage.cost);
                 self.spent += usage.cost;
             }
         }
@@ -176,17 +186,20 @@ impl Ledger {
         self.prompt_keys.contains(key) || waiting.any(|input| input.key.as_deref() == Some(key))
     }
 
-    fn open_duty(&mut self, id: u64, to: &str, terms: &Delegation) {
-        let from_lead = self.members[&terms.from].spec.is_lead();
+    fn open_delegation(&mut self, id: u64, to: &str, details: &Delegation) {
+        let from_lead = self.members[&details.from].spec.is_lead();
         let worker = &mut self.members[to];
-        // One approval is for one task.
-        worker.has_plan &= terms.planning;
+        // An approved plan is good for one task only.
+        worker.has_plan &= details.planning;
         let input = worker.inbox.iter().find(|input| input.id == id && from_lead);
-        let (task, terms) = (input.map(|input| input.words.text.clone()), terms.clone());
-        self.duties.insert(id, Duty { to: to.to_owned(), terms, response: None, task, cost: 0.0 });
+        let (task, details) = (input.map(|input| input.message.text.clone()), details.clone());
+        self.delegations.insert(
+            id,
+            OpenDelegation { to: to.to_owned(), details, response: None, task, cost: 0.0 },
+        );
     }
 
-    fn close_approval(&mut self, id: u64, decision: Decision, verdict: &Outcome) {
+    fn close_approval(&mut self, id: u64, decision: Decision, verdict: &CallOutcome) {
         let Some((agent, approval)) = self.approvals.remove(&id) else { return };
         if decision == Decision::AllowSession {
             self.approved_tools.insert(approval.name);
@@ -196,30 +209,32 @@ impl Ledger {
         }
     }
 
-    fn return_call(&mut self, id: u64, result: &Outcome) {
-        let Some(Duty { terms, .. }) = self.duties.get_mut(&id) else { return };
-        if let (Some(key), Some(turn)) = (terms.call.take(), &mut self.members[&terms.from].turn) {
+    fn return_call(&mut self, id: u64, result: &CallOutcome) {
+        let Some(OpenDelegation { details, .. }) = self.delegations.get_mut(&id) else { return };
+        if let (Some(key), Some(turn)) =
+            (details.call.take(), &mut self.members[&details.from].turn)
+        {
             turn.outcomes.insert(key, result.clone());
         }
     }
 
     fn settle(&mut self, id: u64, done: bool) {
-        let Some(Duty { to, terms, .. }) = self.duties.remove(&id) else { return };
-        let for_lead = self.members[&terms.from].spec.is_lead();
+        let Some(OpenDelegation { to, details, .. }) = self.delegations.remove(&id) else { return };
+        let for_lead = self.members[&details.from].spec.is_lead();
         let worker = &mut self.members[&to];
         worker.inbox.retain(|input| input.id != id);
         if for_lead {
-            worker.has_plan = done && terms.planning;
+            worker.has_plan = done && details.planning;
         }
     }
 
-    /// Those that other agents can see and address: everyone present but subagents.
+    /// The members that other agents can see and address: everyone present, except subagents.
     pub fn teammates(&self) -> impl Iterator<Item = (&String, &Member)> {
-        self.present().filter(|(_, member)| member.spec.kind != Kind::Subagent)
+        self.present().filter(|(_, member)| member.spec.kind != AgentKind::Subagent)
     }
 
     pub fn present(&self) -> impl Iterator<Item = (&String, &Member)> {
-        self.members.iter().filter(|(_, member)| !member.gone)
+        self.members.iter().filter(|(_, member)| !member.has_left)
     }
 
     pub fn lead(&self) -> Option<&String> {
@@ -251,27 +266,27 @@ impl Ledger {
     }
 
     /// The ids of the open delegations that `wanted` picks.
-    pub fn duties_where(&self, wanted: impl Fn(&Duty) -> bool) -> Vec<u64> {
-        self.duties.iter().filter(|(_, duty)| wanted(duty)).map(|(id, _)| *id).collect()
+    pub fn delegations_where(&self, wanted: impl Fn(&OpenDelegation) -> bool) -> Vec<u64> {
+        self.delegations.iter().filter(|(_, open)| wanted(open)).map(|(id, _)| *id).collect()
     }
 
-    /// Whether its target has been shown this delegation.
+    /// Whether this delegation has left the inbox for its agent's conversation.
     pub fn has_begun(&self, id: u64) -> bool {
-        let duty = self.duties.get(&id);
-        duty.is_some_and(|duty| self.members[&duty.to].inbox.iter().all(|input| input.id != id))
+        let open = self.delegations.get(&id);
+        open.is_some_and(|open| self.members[&open.to].inbox.iter().all(|input| input.id != id))
     }
 
-    /// The inputs that can join the agent's turn: none past a command, and none that belongs to
-    /// another delegation, which would get this turn's answer.
-    pub fn joining(&self, agent: &str) -> impl Iterator<Item = &Input> {
+    /// The inputs that can join the agent's current turn. Inputs queued behind a command cannot.
+    /// Nor can those of another delegation, which would then be given this turn's answer.
+    pub fn inputs_for_turn(&self, agent: &str) -> impl Iterator<Item = &Input> {
         let member = &self.members[agent];
-        let served = member.turn.as_ref().and_then(|turn| turn.duty);
+        let current = member.turn.as_ref().and_then(|turn| turn.delegation);
         let in_order =
             member.inbox.iter().take_while(|input| !matches!(input.source, Source::Command(_)));
         in_order.filter(move |input| match input.source {
-            Source::Delegation { .. } => served == Some(input.id),
-            Source::Reply { duty: Some(id) } => {
-                served == Some(id) || !self.duties.contains_key(&id)
+            Source::Delegation { .. } => current == Some(input.id),
+            Source::Reply { delegation: Some(id) } => {
+                current == Some(id) || !self.delegations.contains_key(&id)
             }
             _ => true,
         })
@@ -279,7 +294,7 @@ impl Ledger {
 
     /// The agents that `agent` waits for in `call_agent`.
     pub fn awaited_by<'a>(&'a self, agent: &'a str) -> impl Iterator<Item = &'a str> {
-        let calls = self.duties.values().filter(|duty| duty.terms.call.is_some());
-        calls.filter(move |duty| duty.terms.from == agent).map(|duty| duty.to.as_str())
+        let calls = self.delegations.values().filter(|open| open.details.call.is_some());
+        calls.filter(move |open| open.details.from == agent).map(|open| open.to.as_str())
     }
 }

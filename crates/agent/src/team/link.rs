@@ -1,4 +1,4 @@
-//! The way to a team's coordinator.
+//! A handle for sending jobs to a team's coordinator.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,9 +7,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Coordinator, Effort, TeamError};
-use crate::EventKind;
+use super::{Coordinator, ShutdownGuard, TeamError};
 use crate::notes::Notes;
+use crate::{Actor, EventKind};
 
 const QUEUE: usize = 64;
 
@@ -20,27 +20,41 @@ pub(crate) struct Link {
     jobs: mpsc::Sender<Job>,
     stop: CancellationToken,
     failure: Arc<OnceLock<String>>,
-    pub(super) efforts: TaskTracker,
+    /// Counts the shutdown guards that are held.
+    pub(super) guards: TaskTracker,
     /// Empty, except in the link that a tool call is given.
     pub notes: Notes,
+    /// The actor of the jobs sent through this link. `None` in the links that agents hold.
+    actor: Option<Actor>,
 }
 
 impl Link {
     pub(super) fn new() -> (Self, mpsc::Receiver<Job>) {
         let (jobs, inbox) = mpsc::channel(QUEUE);
-        let (stop, failure, efforts, notes) = Default::default();
-        (Self { jobs, stop, failure, efforts, notes }, inbox)
+        let link = Self {
+            jobs,
+            stop: CancellationToken::new(),
+            failure: Arc::default(),
+            guards: TaskTracker::new(),
+            notes: Notes::default(),
+            actor: None,
+        };
+        (link, inbox)
+    }
+
+    pub(super) fn acting_as(&self, actor: Actor) -> Self {
+        Self { actor: Some(actor), ..self.clone() }
     }
 
     pub fn with_notes(&self, notes: Notes) -> Self {
         Self { notes, ..self.clone() }
     }
 
-    pub fn begin_effort(&self) -> Effort {
-        Effort::among(&self.efforts)
+    pub fn shutdown_guard(&self) -> ShutdownGuard {
+        ShutdownGuard::new(&self.guards)
     }
 
-    /// Runs `job` on the coordinator, and gives its result once all that it changed is stored.
+    /// Runs `job` on the coordinator, and returns its result once its changes are stored.
     pub async fn ask<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Coordinator) -> T + Send + 'static,
@@ -59,7 +73,9 @@ impl Link {
         &self,
         job: impl FnOnce(&mut Coordinator) + Send + 'static,
     ) -> Result<(), TeamError> {
-        self.jobs.send(Box::new(job)).await.map_err(|_| self.stopped())
+        let actor = self.actor.clone();
+        let job: Job = Box::new(move |team| team.acting_as(actor, job));
+        self.jobs.send(job).await.map_err(|_| self.stopped())
     }
 
     pub async fn check_budget(&self) -> Result<(), String> {
@@ -83,7 +99,7 @@ impl Link {
         };
         let (purpose, model) = (Some(purpose.to_owned()), model.clone());
         self.ask(move |team| {
-            team.charge(&agent, origin, usage, purpose);
+            team.record_usage(&agent, origin, usage, purpose);
             team.emit(&agent, event);
             if let Some(text) = team.resources.cost_warning(&model, &usage) {
                 team.emit(&agent, EventKind::Notice { text });

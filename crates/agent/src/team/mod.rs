@@ -1,36 +1,36 @@
 //! A team: one coordinator task that owns all that its agents share, and a handle to it.
 
 mod approvals;
+mod autopilot;
 mod coordinator;
 mod delegation;
-mod effort;
 mod inbox;
 mod journal;
 mod ledger;
 mod link;
-mod piloting;
 mod questions;
 mod rewinding;
 mod roster;
+mod seat;
+mod shutdown_guard;
 mod state;
-
 mod turns;
 
 use std::sync::Arc;
 
 pub(crate) use coordinator::Coordinator;
-pub(crate) use delegation::Handover;
-pub(crate) use effort::Effort;
+pub(crate) use delegation::DelegationRequest;
 pub(crate) use link::Link;
 use planck_ai::{Model, Usage};
+pub(crate) use shutdown_guard::ShutdownGuard;
 pub use state::{AgentState, AgentStatus, OpenQuestion, QueuedPrompt, TeamState};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
-pub(crate) use turns::{Cause, Ending, Start};
 
 use crate::record::Source;
 use crate::{
-    AgentSpec, Command, Decision, Event, EventKind, Pilot, Prompt, Record, Resources, Store,
+    Actor, AgentSpec, AutopilotHandle, Command, Decision, Event, EventKind, Prompt, Record,
+    Resources, Store,
 };
 
 /// Why a team did not do what was asked.
@@ -53,7 +53,7 @@ pub enum TeamError {
 pub struct TeamSetup {
     /// Names the team to its tools and to providers' caches.
     pub id: String,
-    /// Its log so far: [`Team::founding_records`], and all that its store was given since.
+    /// The log so far: [`Team::founding_records`], then every record that the store has been given.
     pub records: Vec<Record>,
     /// The id of its next event.
     pub next_event_id: u64,
@@ -61,7 +61,7 @@ pub struct TeamSetup {
     pub store: Arc<dyn Store>,
     /// Its models and tools.
     pub resources: Arc<dyn Resources>,
-    /// Is given every event, in order. It must not block.
+    /// Called with every event, in order. It must not block.
     pub on_event: Box<dyn Fn(Event) + Send + Sync>,
 }
 
@@ -99,24 +99,32 @@ impl Team {
         members: &[AgentSpec],
         default_model: Option<&str>,
     ) -> Result<Vec<Record>, TeamError> {
-        roster::found(members, default_model).map_err(TeamError::Refused)
+        roster::founding_records(members, default_model).map_err(TeamError::Refused)
     }
 
-    /// The first records of a team with the same agents and conversations as `records` leave, at
-    /// rest, with nothing queued, spent or approved.
+    /// The first records of a fork of the team that `records` describe. The fork has the same
+    /// agents and conversations, but no running turn, queued input, spending or approval.
     pub fn forked_records(records: Vec<Record>) -> Vec<Record> {
         rewinding::fork(records)
     }
 
-    /// Starts the team on the current Tokio runtime. Turns that its log leaves unfinished go on
-    /// at the first call of any method, unless that is [`abort`](Self::abort).
+    /// Starts the team on the current Tokio runtime. If the log has unfinished turns, they resume
+    /// at the first command or query, unless that is [`abort`](Self::abort).
     pub fn start(setup: TeamSetup) -> Result<Self, TeamError> {
         let (link, busy, revision) = Coordinator::spawn(setup)?;
-        Ok(Self { _running: Arc::new(link.stop_token().drop_guard()), link, busy, revision })
+        let _running = Arc::new(link.stop_token().drop_guard());
+        Ok(Self { link: link.acting_as(Actor::OWNER), busy, revision, _running })
     }
 
-    /// Gives the lead a prompt, and returns the prompt's id once it is stored. During a turn it
-    /// waits for the next round. While a question is open, it is the answer to the oldest.
+    /// A handle to the same team whose commands are stored with `actor` as their
+    /// [actor](Record::actor). So are those of its [`autopilot`](Self::autopilot). The handle that
+    /// [`start`](Self::start) returns acts as [`Actor::OWNER`]. Models are never told the actor.
+    pub fn acting_as(&self, actor: Actor) -> Self {
+        Self { link: self.link.acting_as(actor), ..self.clone() }
+    }
+
+    /// Gives the lead a prompt, and returns the prompt's id once it is stored. During a turn, the
+    /// prompt waits for the next round. While questions are open, it answers the oldest.
     pub async fn prompt(&self, text: &str) -> Result<String, TeamError> {
         self.send(Prompt::new(text)).await
     }
@@ -126,9 +134,10 @@ impl Team {
         self.link.ask(move |team| team.prompt(prompt)).await?
     }
 
-    /// Sends `prompt` in place of the message that the store knows as `replaced`. The team must be at
-    /// rest, and started without the records that this [sets aside](Record::rewinds_to).
-    /// `newcomers` are the agents that have joined since that message: spawned ones leave.
+    /// Sends `prompt` in place of the message whose id in the store is `replaced`. The team must be
+    /// idle, and must have been started without the records that this
+    /// [rewinds](Record::rewinds_to). `newcomers` are the agents that joined after that message:
+    /// those that were spawned leave.
     pub async fn resend(
         &self,
         replaced: u64,
@@ -138,20 +147,21 @@ impl Team {
         self.link.ask(move |team| team.resend(replaced, &newcomers, prompt)).await?
     }
 
-    /// Goes back to before the message that the store knows as `undone`, as [`resend`](Self::resend)
-    /// does, but with no prompt in its place. Prompts that wait stay. Start the team anew afterwards.
+    /// Goes back to before the message whose id in the store is `undone`, as
+    /// [`resend`](Self::resend) does, but sends no prompt. Queued prompts stay. Restart the team
+    /// afterwards.
     pub async fn undo(&self, undone: u64, newcomers: Vec<String>) -> Result<(), TeamError> {
         self.link.ask(move |team| team.rewind(undone, &newcomers, 0)).await?
     }
 
-    /// Reverses [`undo`](Self::undo), once the store has put the records back: the `newcomers` that
-    /// left rejoin. Start the team anew afterwards.
+    /// Reverses [`undo`](Self::undo). Call it once the store has restored the records. The
+    /// `newcomers` that left rejoin. Restart the team afterwards.
     pub async fn redo(&self, undone: u64, newcomers: Vec<String>) -> Result<(), TeamError> {
         self.link.ask(move |team| team.redo(undone, &newcomers)).await
     }
 
-    /// Queues `command` as a prompt is queued, under the words that were `typed` for it. One that
-    /// only shows a text never waits, and during a turn has no id.
+    /// Queues `command` like a prompt. `typed` is the text that the queue shows for it. During a
+    /// turn, a [`Command::Show`] takes effect at once and its id is empty.
     pub async fn command(&self, command: Command, typed: &str) -> Result<String, TeamError> {
         let typed = Prompt::new(typed);
         self.link.ask(move |team| team.submit(Source::Command(command), typed)).await?
@@ -165,10 +175,9 @@ impl Team {
     /// Answers the question with this id, or the oldest one.
     pub async fn answer(&self, id: Option<&str>, text: &str) -> Result<(), TeamError> {
         let (id, text) = (id.map(str::to_owned), text.to_owned());
-        self.link
-            .ask(move |team| team.answer(id.as_deref(), text).map(drop))
-            .await?
-            .map_err(TeamError::Refused)
+        let answered = self.link.ask(move |team| team.answer(id.as_deref(), text)).await?;
+        let not_open = || TeamError::Refused("no such question is waiting".to_owned());
+        answered.map(drop).ok_or_else(not_open)
     }
 
     /// Decides the approval with this id. A denial's `message` goes to the model. False if no such
@@ -183,8 +192,8 @@ impl Team {
         self.link.ask(move |team| team.decide(&id, decision, &message)).await
     }
 
-    /// Appends a notice to an agent's conversation. With `wake` it starts a turn, if there is none
-    /// and the team has not been kept awake too often since the last prompt.
+    /// Appends a notice to an agent's conversation. With `wake`, an idle agent starts a turn,
+    /// unless the team has reached its limit of wake-ups since the last prompt.
     pub async fn tell(&self, agent_id: &str, text: &str, wake: bool) -> Result<(), TeamError> {
         let (agent, text) = (agent_id.to_owned(), text.to_owned());
         self.link.ask(move |team| team.tell(&agent, text, wake)).await
@@ -203,7 +212,7 @@ impl Team {
         self.link.ask(move |team| team.set_model(&agent, model)).await?.map_err(TeamError::Refused)
     }
 
-    /// Takes back a prompt that still waits. False if it does not.
+    /// Cancels a queued prompt. Returns false if it is no longer queued.
     pub async fn cancel_prompt(&self, id: &str) -> Result<bool, TeamError> {
         let id = id.to_owned();
         self.link.ask(move |team| team.cancel_prompt(&id)).await
@@ -234,7 +243,7 @@ impl Team {
         self.link.ask(move |team| team.emit(&team.lead.clone(), notice)).await
     }
 
-    /// Sends the listeners a `renamed` event. The name itself is the host's to keep.
+    /// Sends the listeners a `renamed` event. The host stores the name itself.
     pub async fn announce_name(&self, name: &str) -> Result<(), TeamError> {
         let renamed = EventKind::Renamed { name: name.to_owned() };
         self.link.ask(move |team| team.emit(&team.lead.clone(), renamed)).await
@@ -252,8 +261,8 @@ impl Team {
     }
 
     /// The controls of its autopilot. They do not keep the team running.
-    pub fn pilot(&self) -> Pilot {
-        Pilot { link: self.link.clone(), revision: self.revision.clone() }
+    pub fn autopilot(&self) -> AutopilotHandle {
+        AutopilotHandle { link: self.link.clone(), revision: self.revision.clone() }
     }
 
     /// Its agents and its queue, as they are now.
@@ -272,16 +281,18 @@ impl Team {
         if rested { Ok(()) } else { Err(self.link.stopped()) }
     }
 
-    /// From this call on, the team sends no request and starts no tool. The future resolves when
-    /// those under way have ended and are stored, so that [`stop`](Self::stop) loses nothing. It
-    /// does not wait for a teammate or a person: such waits go on when the team is started again.
+    /// Prepares for shutdown: from now on, the team sends no request and starts no tool. The future
+    /// resolves when the running requests and tools have ended and are stored, so that
+    /// [`stop`](Self::stop) loses nothing. It also waits for the whole turn of a host's
+    /// [`Worker`](crate::Worker). It does not wait for calls that wait for a teammate or a person,
+    /// which resume at the next start.
     pub fn wind_down(&self) -> impl Future<Output = ()> {
-        self.link.efforts.close();
+        self.link.guards.close();
         async {
             loop {
-                self.link.efforts.wait().await;
+                self.link.guards.wait().await;
                 // The end of a turn may still be in the queue, and may wake whoever waits for it.
-                if self.link.ask(|_| ()).await.is_err() || self.link.efforts.is_empty() {
+                if self.link.ask(|_| ()).await.is_err() || self.link.guards.is_empty() {
                     return;
                 }
             }

@@ -3,7 +3,7 @@
 use super::Coordinator;
 use crate::EventKind;
 use crate::masking::mask;
-use crate::record::{Change, Outcome, Question};
+use crate::record::{CallOutcome, Change, Question};
 
 const WITHDRAWN: &str = "Interrupted before the user answered.";
 
@@ -14,19 +14,19 @@ impl Coordinator {
         }
         let id = self.ledger.last_id + 1;
         let Question { text, options, .. } = question.clone();
-        self.change(agent, Change::Asked { id, question });
+        self.record_change(agent, Change::Asked { id, question });
         self.emit(agent, EventKind::Question { id: id.to_string(), question: text, options });
         Ok(())
     }
 
-    /// Answers the question `wanted`, or the oldest, and gives its id.
-    pub(super) fn answer(&mut self, wanted: Option<&str>, mut text: String) -> Result<u64, String> {
+    /// Answers the question `wanted`, or the oldest, and returns its id. `None` if no such question
+    /// is open.
+    pub(super) fn answer(&mut self, wanted: Option<&str>, mut text: String) -> Option<u64> {
         let mut open = self.ledger.questions.keys().copied();
-        let id = open.find(|id| wanted.is_none_or(|wanted| wanted == id.to_string()));
-        let id = id.ok_or("no such question is waiting")?;
+        let id = open.find(|id| wanted.is_none_or(|wanted| wanted == id.to_string()))?;
         mask(&*self.resources, &mut text);
         self.close_question(id, Ok(text));
-        Ok(id)
+        Some(id)
     }
 
     pub(super) fn withdraw_questions(&mut self, agent: &str) {
@@ -36,9 +36,9 @@ impl Coordinator {
         }
     }
 
-    fn close_question(&mut self, id: u64, result: Outcome) {
+    fn close_question(&mut self, id: u64, result: CallOutcome) {
         let (agent, question) = self.ledger.questions[&id].clone();
-        self.change(&agent, Change::Answered { id, result: result.clone() });
+        self.record_change(&agent, Change::Answered { id, result: result.clone() });
         self.emit(&agent, EventKind::QuestionClosed { id: id.to_string() });
         self.deliver(agent, question.call, result);
     }

@@ -1,9 +1,10 @@
-//! What going back to an earlier prompt does to a team. The histories are its store's to rewind.
+//! Undo, redo, resend and fork, as they affect a team's shared state. The store rewinds the
+//! conversations.
 
 use super::ledger::{Ledger, Member};
 use super::{Coordinator, TeamError};
 use crate::record::{Body, Change, Source};
-use crate::spec::Kind;
+use crate::spec::AgentKind;
 use crate::{EventKind, Prompt, Record};
 
 impl Coordinator {
@@ -17,8 +18,8 @@ impl Coordinator {
         self.submit(Source::Person, prompt)
     }
 
-    /// Drops what else is left of the old branch: the workers that were spawned in it, and all that
-    /// waits in an inbox, except a person's inputs from `keep_from` on.
+    /// Removes the workers that were spawned after `message`, and empties the inboxes. A person's
+    /// inputs with an id of `keep_from` or more stay.
     pub(super) fn rewind(
         &mut self,
         message: u64,
@@ -28,28 +29,29 @@ impl Coordinator {
         if self.ledger.is_busy() {
             return Err(TeamError::Refused("the team is working; stop it first".to_owned()));
         }
-        self.call_off_all();
+        self.cancel_all_delegations();
         for agent in self.ledger.present().map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.discard_inputs(&agent, keep_from);
-            if newcomers.contains(&agent) && self.ledger.members[&agent].spec.kind == Kind::Spawned
+            if newcomers.contains(&agent)
+                && self.ledger.members[&agent].spec.kind == AgentKind::Spawned
             {
                 self.leave(&agent);
             }
         }
         let lead = self.lead.clone();
-        self.change(&lead, Change::Rewound(message));
+        self.record_change(&lead, Change::Rewound(message));
         self.emit(&lead, EventKind::Rewound { message_id: message });
         Ok(())
     }
 
     pub(super) fn redo(&mut self, message: u64, newcomers: &[String]) {
         for agent in newcomers {
-            let Some(Member { spec, gone: true, .. }) = self.ledger.members.get(agent) else {
+            let Some(Member { spec, has_left: true, .. }) = self.ledger.members.get(agent) else {
                 continue;
             };
-            if spec.kind == Kind::Spawned && self.ledger.named(&spec.name).is_none() {
+            if spec.kind == AgentKind::Spawned && self.ledger.named(&spec.name).is_none() {
                 let (name, role) = (spec.name.clone(), spec.role.clone());
-                self.change(agent, Change::Rejoined);
+                self.record_change(agent, Change::Rejoined);
                 self.emit(agent, EventKind::WorkerSpawned { name, role });
             }
         }
@@ -67,11 +69,12 @@ pub(super) fn fork(mut records: Vec<Record>) -> Vec<Record> {
             Some(Change::Joined(member.spec.clone().into())),
             default_model.map(Change::DefaultModel),
             member.model.clone().map(Change::ModelSet),
-            Some(Change::Measured(member.context_tokens)),
+            Some(Change::ContextMeasured(member.context_tokens)),
             member.reset_due.then_some(Change::ResetDue),
-            (member.gone || member.retiring).then_some(Change::Left),
+            (member.has_left || member.retiring).then_some(Change::Left),
         ];
-        let record = |change| Record { agent: agent.clone(), body: Body::Team(change) };
+        let record =
+            |change| Record { agent: agent.clone(), body: Body::Team(change), actor: None };
         changes.into_iter().flatten().map(record)
     });
     roster.chain(records).collect()

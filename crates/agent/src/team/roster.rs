@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 
 use super::ledger::Ledger;
-use super::{Coordinator, Handover};
+use super::{Coordinator, DelegationRequest};
 use crate::history::History;
-use crate::record::{Body, Change, Words};
-use crate::spec::Kind;
-use crate::text::listed;
-use crate::{AgentSpec, EventKind, ModelChoice, Record, Standing, tools};
+use crate::record::{Body, Change, InputMessage};
+use crate::spec::AgentKind;
+use crate::text::comma_list;
+use crate::{AgentSpec, CallerInfo, EventKind, ModelChoice, Record, ToolRole, tools};
 
 const MAX_AGENTS: usize = 64;
 const MAX_NAME_CHARS: usize = 64;
 
-pub(super) fn found(
+pub(super) fn founding_records(
     members: &[AgentSpec],
     default_model: Option<&str>,
 ) -> Result<Vec<Record>, String> {
@@ -25,11 +25,11 @@ pub(super) fn found(
     }
     let (mut ledger, mut records) = (Ledger::default(), Vec::new());
     for spec in members {
-        let agent = ledger.vacancy(spec)?;
+        let agent = ledger.new_agent_id(spec)?;
         let default =
             default_model.filter(|_| spec.is_lead()).map(|id| Change::DefaultModel(id.to_owned()));
         for change in [Change::Joined(spec.clone().into())].into_iter().chain(default) {
-            let record = Record { agent: agent.clone(), body: Body::Team(change) };
+            let record = Record { agent: agent.clone(), body: Body::Team(change), actor: None };
             ledger.apply(&record);
             records.push(record);
         }
@@ -38,8 +38,8 @@ pub(super) fn found(
 }
 
 impl Ledger {
-    /// An id for `spec`, if it can join.
-    fn vacancy(&self, spec: &AgentSpec) -> Result<String, String> {
+    /// Checks that `spec` can join, and returns a new id for it.
+    fn new_agent_id(&self, spec: &AgentSpec) -> Result<String, String> {
         let name = &spec.name;
         for (field, value) in [("type", &spec.role), ("name", name)] {
             if value.trim().is_empty()
@@ -54,7 +54,7 @@ impl Ledger {
         if self.present().count() >= MAX_AGENTS {
             return Err(format!("a team has at most {MAX_AGENTS} agents"));
         }
-        if self.named(name).is_some() || name == Words::HARNESS {
+        if self.named(name).is_some() || name == InputMessage::HARNESS {
             return Err(format!("the name `{name}` is taken; give each agent a `name` of its own"));
         }
         let random = getrandom::u64().map_err(|error| format!("no random numbers: {error}"))?;
@@ -77,13 +77,13 @@ impl Coordinator {
         let named = self
             .ledger
             .named(wanted)
-            .filter(|id| self.ledger.members[*id].spec.kind != Kind::Subagent);
+            .filter(|id| self.ledger.members[*id].spec.kind != AgentKind::Subagent);
         match named.or(only_of_type) {
             Some(id) if id == asker => Err("That is you. Name another agent.".to_owned()),
             Some(id) => Ok(id.clone()),
             None => {
                 let others = self.ledger.teammates().filter(|(id, _)| *id != asker);
-                let names = listed(others.map(|(_, member)| member.spec.name.as_str()));
+                let names = comma_list(others.map(|(_, member)| member.spec.name.as_str()));
                 Err(format!("There is no agent `{wanted}`. The teammates are: {names}."))
             }
         }
@@ -97,20 +97,20 @@ impl Coordinator {
             .unwrap_or_else(|| [spec.tools.clone(), self.resources.implied_tools(spec)].concat())
     }
 
-    pub fn standing(&self, agent: &str) -> Standing {
+    pub fn caller_info(&self, agent: &str) -> CallerInfo {
         let ledger = &self.ledger;
         let (member, begun) = (&ledger.members[agent], |id: &u64| ledger.has_begun(*id));
-        let open = ledger.duties_where(|duty| duty.to == agent).into_iter().filter(begun);
-        let tasks: Vec<_> = open.map(|id| &ledger.duties[&id]).collect();
-        let texts: Vec<_> = tasks.iter().filter_map(|duty| duty.task.as_deref()).collect();
+        let open = ledger.delegations_where(|open| open.to == agent).into_iter().filter(begun);
+        let tasks: Vec<_> = open.map(|id| &ledger.delegations[&id]).collect();
+        let texts: Vec<_> = tasks.iter().filter_map(|open| open.task.as_deref()).collect();
         let may_start =
             member.spec.is_lead() || member.spec.tools.iter().any(|it| it == "subagent");
         let grantable = if may_start { self.grantable(agent) } else { Vec::new() };
-        Standing {
+        CallerInfo {
             tools: [member.spec.tools.clone(), grantable].concat(),
             task: texts.join("\n"),
-            task_cost: tasks.iter().map(|duty| duty.cost).fold(0.0, |sum, cost| sum + cost),
-            assignment: ledger.assignment(agent).filter(|held| held.briefed).cloned(),
+            task_cost: tasks.iter().map(|open| open.cost).fold(0.0, |sum, cost| sum + cost),
+            assignment: ledger.assignment(agent).filter(|assignment| assignment.briefed).cloned(),
             branch: ledger.autopilot.as_ref().and_then(|run| run.branch.clone()),
         }
     }
@@ -124,15 +124,15 @@ impl Coordinator {
             grantable.contains(tool)
                 || implied.contains(tool)
                 || tools::DELEGATION.contains(&tool.as_str())
-                || tools::BOARD_WORK.contains(&tool.as_str())
+                || self.resources.tool_role(tool).is_always_grantable()
         };
         let refused: Vec<_> =
             spec.tools.iter().filter(|tool| !allowed(tool)).map(String::as_str).collect();
         if !refused.is_empty() {
-            let allowed = listed(grantable.iter().map(String::as_str));
+            let allowed = comma_list(grantable.iter().map(String::as_str));
             return Err(format!(
                 "You may not grant {}. You may grant: {allowed}.",
-                listed(refused)
+                comma_list(refused)
             ));
         }
         if spec.model != ModelChoice::default() {
@@ -142,13 +142,14 @@ impl Coordinator {
         Ok(json!({"id": id, "name": self.ledger.name(&id)}).to_string())
     }
 
-    /// Starts a subagent on the caller's model, with those of its grantable tools that are `wanted`.
+    /// Starts a subagent on the caller's model, with those of its grantable tools that are
+    /// `wanted`.
     pub fn start_subagent(
         &mut self,
         by: &str,
         prompt: &str,
         wanted: impl Fn(&String) -> bool,
-        handover: Handover,
+        request: DelegationRequest,
     ) -> Result<(), String> {
         let spec = AgentSpec {
             name: format!("subagent-{}", self.ledger.last_id + 1),
@@ -156,36 +157,37 @@ impl Coordinator {
                 .grantable(by)
                 .into_iter()
                 .filter(wanted)
-                .filter(|tool| !tool.starts_with("bd_"))
+                .filter(|tool| self.resources.tool_role(tool) == ToolRole::Ordinary)
                 .collect(),
             model: self.ledger.model_of(&self.ledger.members[by]),
-            kind: Kind::Subagent,
+            kind: AgentKind::Subagent,
             ..AgentSpec::new("subagent", prompt)
         };
         let id = self.join(spec)?;
-        let delegated = self.delegate(by, &id, handover);
-        self.change(&id, Change::Retiring);
+        let delegated = self.delegate(by, &id, request);
+        self.record_change(&id, Change::Retiring);
         delegated.map(drop)
     }
 
     pub(super) fn join(&mut self, spec: AgentSpec) -> Result<String, String> {
-        let id = self.ledger.vacancy(&spec)?;
+        let id = self.ledger.new_agent_id(&spec)?;
         self.emit(
             &id,
             EventKind::WorkerSpawned { name: spec.name.clone(), role: spec.role.clone() },
         );
-        self.change(&id, Change::Joined(spec.into()));
+        self.record_change(&id, Change::Joined(spec.into()));
         self.seat(&id, History::default());
         Ok(id)
     }
 
-    /// Prompts are frozen, so a change of members is appended to each agent's conversation.
+    /// Applies a changed team definition. A system prompt cannot change during a context, so each
+    /// agent is told of new or departed members in a notice.
     pub(super) fn redefine(&mut self, specs: Vec<AgentSpec>) {
         let before = self.staying();
         self.match_definition(specs);
         let after = self.staying();
         if after != before {
-            let names = listed(after.iter().map(|id| self.ledger.name(id)));
+            let names = comma_list(after.iter().map(|id| self.ledger.name(id)));
             for agent in after.iter().filter(|id| before.contains(id)) {
                 self.tell(agent, format!("The team has changed, and is now: {names}."), false);
             }
@@ -202,27 +204,30 @@ impl Coordinator {
 
     fn match_definition(&mut self, mut specs: Vec<AgentSpec>) {
         let defined =
-            self.ledger.members.iter().filter(|(_, member)| member.spec.kind == Kind::Member);
+            self.ledger.members.iter().filter(|(_, member)| member.spec.kind == AgentKind::Member);
         for id in defined.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             let member = &self.ledger.members[&id];
-            // Taken even for one that the lead has destroyed, so that it does not come back.
+            // A member that the lead has destroyed still uses up its spec, or it would join again
+            // below.
             let same = |spec: &mut AgentSpec| {
                 spec.is_lead() == member.spec.is_lead()
                     && (spec.is_lead() || spec.name == member.spec.name)
             };
             let spec = specs.extract_if(.., same).next();
             match spec {
-                _ if member.gone || member.retiring => {}
-                Some(spec) if spec != member.spec => self.change(&id, Change::Joined(spec.into())),
+                _ if member.has_left || member.retiring => {}
+                Some(spec) if spec != member.spec => {
+                    self.record_change(&id, Change::Joined(spec.into()))
+                }
                 None if id != self.lead => {
-                    // No longer of the definition, so that its name can be defined again.
-                    self.change(
+                    // Marked as spawned, so that a later definition can use its name again.
+                    self.record_change(
                         &id,
                         Change::Joined(
-                            AgentSpec { kind: Kind::Spawned, ..member.spec.clone() }.into(),
+                            AgentSpec { kind: AgentKind::Spawned, ..member.spec.clone() }.into(),
                         ),
                     );
-                    self.change(&id, Change::Retiring);
+                    self.record_change(&id, Change::Retiring);
                 }
                 _ => {}
             }
@@ -239,7 +244,7 @@ impl Coordinator {
 
     pub(super) fn set_model(&mut self, wanted: &str, model: String) -> Result<(), String> {
         let id = self.teammate("", wanted)?;
-        self.change(&id, Change::ModelSet(model));
+        self.record_change(&id, Change::ModelSet(model));
         Ok(())
     }
 
@@ -251,35 +256,35 @@ impl Coordinator {
     ) -> Result<String, String> {
         let id = self.teammate(by, wanted)?;
         if graceful {
-            self.change(&id, Change::Retiring);
+            self.record_change(&id, Change::Retiring);
             return Ok(format!(
                 "{} takes no new work, and leaves when it has finished.",
                 self.ledger.name(&id)
             ));
         }
-        self.dismiss(&id, "was removed from the team");
+        self.stop_all_work(&id, "was removed from the team");
         self.leave(&id);
         Ok(format!("{} has left the team.", self.ledger.name(&id)))
     }
 
     pub(super) fn release_retired(&mut self) {
-        let owes_nothing = |id: &String| {
-            self.ledger.duties.values().all(|duty| duty.to != *id)
+        let has_no_work = |id: &String| {
+            self.ledger.delegations.values().all(|open| open.to != *id)
                 && self.ledger.assignment(id).is_none()
         };
         let done = self
             .ledger
             .present()
-            .filter(|(id, member)| member.retiring && member.turn.is_none() && owes_nothing(id));
+            .filter(|(id, member)| member.retiring && member.turn.is_none() && has_no_work(id));
         for id in done.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.leave(&id);
         }
     }
 
     pub(super) fn leave(&mut self, id: &str) {
-        self.change(id, Change::Left);
+        self.record_change(id, Change::Left);
         self.emit(id, EventKind::WorkerExit { name: self.ledger.name(id).to_owned() });
-        // One that is in a turn keeps its seat until it has closed its calls.
+        // An agent that is in a turn keeps its seat until it has closed its open calls.
         if self.ledger.members[id].turn.is_none() {
             self.seats.remove(id);
         }
@@ -287,9 +292,9 @@ impl Coordinator {
 
     pub fn interrupt_worker(&mut self, by: &str, wanted: &str) -> Result<String, String> {
         let id = self.teammate(by, wanted)?;
-        self.dismiss(&id, "was interrupted");
+        self.stop_all_work(&id, "was interrupted");
         // Replies that it has not read would wake it again at once.
-        self.hush_all(&id);
+        self.mute_all(&id);
         Ok(format!("{} was interrupted, and is idle.", self.ledger.name(&id)))
     }
 

@@ -26,7 +26,7 @@ pub struct TeamState {
     pub approvals: Vec<OpenApproval>,
     /// The dollars spent, also by agents that have left.
     pub cost: f64,
-    /// How the model of the agents that name none is named.
+    /// The model of the agents that name none.
     #[serde(skip)]
     pub default_model: ModelChoice,
 }
@@ -48,7 +48,7 @@ pub struct AgentState {
     pub usage: Usage,
     /// The size of its context, as of its last reply or the end of its last turn.
     pub context_tokens: u64,
-    /// How its model is named.
+    /// The model that it uses.
     #[serde(skip)]
     pub model: ModelChoice,
 }
@@ -70,7 +70,7 @@ pub enum AgentStatus {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct QueuedPrompt {
-    /// What [`Team::cancel_prompt`](crate::Team::cancel_prompt) takes.
+    /// The id to pass to [`Team::cancel_prompt`](crate::Team::cancel_prompt).
     pub id: String,
     /// The prompt.
     pub text: String,
@@ -80,7 +80,7 @@ pub struct QueuedPrompt {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct OpenQuestion {
-    /// What [`Team::answer`](crate::Team::answer) takes.
+    /// The id to pass to [`Team::answer`](crate::Team::answer).
     pub id: String,
     /// Who asks.
     pub agent_id: String,
@@ -91,7 +91,7 @@ pub struct OpenQuestion {
 }
 
 impl TeamState {
-    /// The state in which `records` leave a team, without starting it.
+    /// The state of the team that `records` describe, without starting it.
     pub fn of(records: &[Record]) -> Self {
         let mut ledger = Ledger::default();
         records.iter().for_each(|record| ledger.apply(record));
@@ -121,9 +121,9 @@ impl Ledger {
             model: self.model_of(member),
         };
         let inputs = self.present().flat_map(|(_, member)| &member.inbox);
-        let queued = inputs
-            .filter(|input| input.source.is_from_person())
-            .map(|input| QueuedPrompt { id: input.id.to_string(), text: input.words.text.clone() });
+        let queued = inputs.filter(|input| input.source.is_from_person()).map(|input| {
+            QueuedPrompt { id: input.id.to_string(), text: input.message.text.clone() }
+        });
         let questions = self.questions.iter().map(|(id, (agent, question))| OpenQuestion {
             id: id.to_string(),
             agent_id: agent.clone(),
@@ -144,7 +144,12 @@ impl Ledger {
             approvals: approvals.collect(),
             questions: questions.collect(),
             agents: self.present().map(describe).collect(),
-            departed: self.members.iter().filter(|(_, member)| member.gone).map(describe).collect(),
+            departed: self
+                .members
+                .iter()
+                .filter(|(_, member)| member.has_left)
+                .map(describe)
+                .collect(),
             queued: queued.collect(),
             cost: self.spent,
             default_model: self.model_choice(&AgentSpec::default()),

@@ -5,58 +5,13 @@ use tokio_util::sync::CancellationToken;
 use super::Coordinator;
 use crate::masking::mask;
 use crate::record::{Change, Command, Entry, Input, Source};
-use crate::spec::Kind;
-use crate::{AgentSpec, EventKind, ModelChoice, TurnOutcome};
-
-/// Tells an agent to take a turn.
-pub(crate) struct Start {
-    /// With the model that it is to use filled in.
-    pub spec: AgentSpec,
-    pub default_model: ModelChoice,
-    /// Name and description of each other agent.
-    pub teammates: Vec<(String, String)>,
-    pub cancel: CancellationToken,
-    /// What it was woken for, already stored.
-    pub entries: Vec<Entry>,
-    pub command: Option<Command>,
-    /// It may only read and plan.
-    pub planning: bool,
-    pub cause: Cause,
-    /// The work tree of the bead that the turn is for.
-    pub root: Option<String>,
-    /// That is another's bead, and this agent's context outlasts it.
-    pub is_visiting: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Cause {
-    NewWork,
-    /// A reply or a notice about work that it already had.
-    News,
-    /// The turn was unfinished in the log.
-    Restart,
-}
-
-/// How a turn ended.
-#[derive(Clone, Debug)]
-pub(crate) enum Ending {
-    Done,
-    Failed(String),
-    Interrupted,
-}
-
-impl Ending {
-    pub fn outcome(&self) -> TurnOutcome {
-        match self {
-            Self::Done => TurnOutcome::Done,
-            Self::Failed(_) => TurnOutcome::Failed,
-            Self::Interrupted => TurnOutcome::Interrupted,
-        }
-    }
-}
+use crate::spec::AgentKind;
+use crate::worker::Ending;
+use crate::{AgentSpec, Caller, EventKind, TurnCause, TurnEnd, TurnStart};
 
 impl Coordinator {
-    /// Gives a turn to every agent that has none running and a reason to.
+    /// Starts a turn for each idle agent that has input, and resumes the turns that a restart cut
+    /// short.
     pub(super) fn start_turns(&mut self) {
         let due = self.ledger.members.iter().filter(|(id, member)| match member.turn {
             Some(_) => self.seats.get(*id).is_some_and(|seat| seat.running.is_none()),
@@ -71,53 +26,60 @@ impl Coordinator {
                 if !self.resources.is_attended() {
                     self.withdraw_questions(&agent);
                 }
-                self.wake(&agent, Vec::new(), Cause::Restart);
+                self.wake(&agent, Vec::new(), TurnCause::Restart);
             }
         }
     }
 
-    /// `unannounced` is a prompt that nobody was told is waiting.
+    /// Starts a turn for the first input that can start one. `unannounced` is the id of a prompt
+    /// that had no `message_queued` event, and so needs no `messages_flushed`.
     pub(super) fn begin_turn(&mut self, agent: &str, unannounced: Option<&str>) {
         let member = &self.ledger.members[agent];
-        // A command that an abort left waiting still comes before what was sent after it.
-        let leads = |input: &&Input| !input.quiet || matches!(input.source, Source::Command(_));
-        let Some(first) = member.inbox.iter().find(leads).cloned() else { return };
-        let (duty, command, cause) = match &first.source {
-            Source::Person => (None, None, Cause::NewWork),
-            Source::Command(command) => (None, Some(command.clone()), Cause::NewWork),
-            Source::Delegation { .. } => (Some(first.id), None, Cause::NewWork),
-            Source::Reply { duty } => (*duty, None, Cause::News),
-            Source::Notice if member.reset_due => (None, None, Cause::NewWork),
-            Source::Notice => (None, None, Cause::News),
+        // A command that an abort has muted still runs before the inputs that were sent after it.
+        let can_start = |input: &&Input| !input.quiet || matches!(input.source, Source::Command(_));
+        let Some(first) = member.inbox.iter().find(can_start).cloned() else { return };
+        // The input may have waited in the inbox, so its sender need not be the current actor.
+        self.acting_as(first.actor.clone(), |team| team.begin_turn_for(agent, first, unannounced));
+    }
+
+    fn begin_turn_for(&mut self, agent: &str, first: Input, unannounced: Option<&str>) {
+        let member = &self.ledger.members[agent];
+        let (delegation, command, cause) = match &first.source {
+            Source::Person => (None, None, TurnCause::NewWork),
+            Source::Command(command) => (None, Some(command.clone()), TurnCause::NewWork),
+            Source::Delegation { .. } => (Some(first.id), None, TurnCause::NewWork),
+            Source::Reply { delegation } => (*delegation, None, TurnCause::FollowUp),
+            Source::Notice if member.reset_due => (None, None, TurnCause::NewWork),
+            Source::Notice => (None, None, TurnCause::FollowUp),
         };
         let resets = member.reset_due || first.source == Source::Delegation { reset: true };
-        self.change(agent, Change::TurnStarted { duty, command: command.clone() });
+        self.record_change(agent, Change::TurnStarted { delegation, command: command.clone() });
         self.emit(agent, EventKind::TurnStart {});
         let mut entries = Vec::from_iter(resets.then_some(Entry::Cleared));
-        match command {
-            Some(command) => {
-                entries.extend(self.carry_out(command, first.id));
-                self.dequeue(agent, &[first], unannounced);
-            }
-            None => entries.extend(self.take_inputs(agent, unannounced)),
+        if let Some(command) = command.clone() {
+            entries.extend(self.run_command(command, first.id));
+            self.dequeue(agent, &[first], unannounced);
         }
-        entries.iter().for_each(|entry| self.enter(agent, entry.clone()));
+        entries.iter().for_each(|entry| self.record_entry(agent, entry.clone()));
+        if command.is_none() {
+            entries.extend(self.take_inputs(agent, unannounced));
+        }
         self.wake(agent, entries, cause);
     }
 
-    /// The part of the command with this input `id` that needs no model.
-    fn carry_out(&mut self, command: Command, id: u64) -> Option<Entry> {
+    /// Runs the part of a command that needs no model. `id` is the id of the command's input.
+    fn run_command(&mut self, command: Command, id: u64) -> Option<Entry> {
         match command {
             Command::Compact(_) => None,
             Command::Show(text) => Some(Entry::Shown { text }),
             Command::Clear => {
                 self.switch_off("the context was cleared".to_owned(), true);
-                self.call_off_all();
+                self.cancel_all_delegations();
                 for agent in self.ledger.members.keys().cloned().collect::<Vec<_>>() {
                     self.discard_inputs(&agent, id);
-                    if agent != self.lead && !self.ledger.members[&agent].gone {
+                    if agent != self.lead && !self.ledger.members[&agent].has_left {
                         self.interrupt(&agent);
-                        self.change(&agent, Change::ResetDue);
+                        self.record_change(&agent, Change::ResetDue);
                     }
                 }
                 Some(Entry::Cleared)
@@ -125,14 +87,23 @@ impl Coordinator {
         }
     }
 
-    fn wake(&mut self, agent: &str, entries: Vec<Entry>, cause: Cause) {
+    fn wake(&mut self, agent: &str, entries: Vec<Entry>, cause: TurnCause) {
         let member = &self.ledger.members[agent];
         let (Some(turn), Some(seat)) = (&member.turn, self.seats.get_mut(agent)) else { return };
         let others = self
             .ledger
             .teammates()
-            .filter(|(id, _)| *id != agent && member.spec.kind != Kind::Subagent);
-        let start = Start {
+            .filter(|(id, _)| *id != agent && member.spec.kind != AgentKind::Subagent);
+        let root = self.ledger.current_assignment(agent).and_then(|it| it.root.clone());
+        let start = TurnStart {
+            caller: Caller {
+                session: self.id.clone(),
+                agent_id: agent.to_owned(),
+                name: member.spec.name.clone(),
+                role: member.spec.role.clone(),
+                root,
+            },
+            link: self.link.clone(),
             spec: AgentSpec { model: self.ledger.model_of(member), ..member.spec.clone() },
             default_model: self.ledger.model_choice(&AgentSpec::default()),
             teammates: others
@@ -143,8 +114,7 @@ impl Coordinator {
             command: turn.command.clone(),
             planning: turn.planning,
             cause,
-            root: self.ledger.served_assignment(agent).and_then(|held| held.root.clone()),
-            is_visiting: turn.duty.is_some() && member.spec.kind != Kind::Subagent,
+            is_delegated: turn.delegation.is_some() && member.spec.kind != AgentKind::Subagent,
         };
         if turn.interrupted {
             start.cancel.cancel();
@@ -154,28 +124,33 @@ impl Coordinator {
         self.once_stored(move || drop(starts.try_send(start)));
     }
 
-    pub fn end_turn(&mut self, agent: &str, ending: Ending, last_words: String, tokens: u64) {
-        // An interrupt that came after the last reply has already given out the outcomes.
+    pub fn end_turn(&mut self, agent: &str, end: TurnEnd) {
+        let TurnEnd { ending, final_text, context_tokens } = end;
+        // An interrupt that came after the last reply has already failed the agent's delegations,
+        // so the turn counts as interrupted.
         let mut ending = if self.is_interrupted(agent) { Ending::Interrupted } else { ending };
         if let Ending::Failed(reason) = &mut ending {
             mask(&*self.resources, reason);
-            self.enter(agent, Entry::Failed { reason: reason.clone() });
+            self.record_entry(agent, Entry::Failed { reason: reason.clone() });
         }
         self.emit(
             agent,
-            EventKind::TurnEnd { outcome: ending.outcome(), text: last_words.clone() },
+            EventKind::TurnEnd { outcome: ending.outcome(), text: final_text.clone() },
         );
-        self.abandon_calls(agent);
+        self.cancel_awaited_delegations(agent);
         self.withdraw_questions(agent);
         self.withdraw_approvals(agent, None);
-        self.settle_finished(agent, &ending, &last_words);
-        self.note_pause(agent, &ending);
+        self.settle_finished(agent, &ending, &final_text);
+        self.record_bead_turn_end(agent, &ending);
         let member = &self.ledger.members[agent];
-        if !member.reset_due && member.context_tokens != tokens {
-            self.change(agent, Change::Measured(tokens));
+        if let Some(tokens) = context_tokens
+            && !member.reset_due
+            && member.context_tokens != tokens
+        {
+            self.record_change(agent, Change::ContextMeasured(tokens));
         }
-        self.change(agent, Change::TurnEnded);
-        if self.ledger.members[agent].gone {
+        self.record_change(agent, Change::TurnEnded);
+        if self.ledger.members[agent].has_left {
             self.seats.remove(agent);
         } else if let Some(seat) = self.seats.get_mut(agent) {
             seat.running = None;
@@ -191,11 +166,11 @@ impl Coordinator {
         if self.is_interrupted(agent) {
             return;
         }
-        self.change(agent, Change::Interrupted);
+        self.record_change(agent, Change::Interrupted);
         if let Some(cancel) = self.seats.get(agent).and_then(|seat| seat.running.clone()) {
             self.once_stored(move || cancel.cancel());
         }
-        self.abandon_calls(agent);
+        self.cancel_awaited_delegations(agent);
         self.withdraw_questions(agent);
         self.withdraw_approvals(agent, None);
     }
@@ -204,16 +179,16 @@ impl Coordinator {
     pub(super) fn stop_agent(&mut self, wanted: &str) -> Result<(), String> {
         let agent =
             self.ledger.named(wanted).cloned().map_or_else(|| self.teammate("", wanted), Ok)?;
-        self.dismiss(&agent, "was interrupted by the user");
-        self.hush_all(&agent);
+        self.stop_all_work(&agent, "was interrupted by the user");
+        self.mute_all(&agent);
         Ok(())
     }
 
     pub(super) fn abort(&mut self) {
         self.switch_off("it was aborted".to_owned(), true);
         let agents: Vec<_> = self.ledger.members.keys().cloned().collect();
-        self.call_off_all();
+        self.cancel_all_delegations();
         agents.iter().for_each(|agent| self.interrupt(agent));
-        agents.iter().for_each(|agent| self.hush_all(agent));
+        agents.iter().for_each(|agent| self.mute_all(agent));
     }
 }

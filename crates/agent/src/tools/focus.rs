@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{DELEGATION, FOCUS_TOOLS, Nothing, ORCHESTRATION, wait_on_team};
-use crate::record::{Entry, Outcome, Question, TodoItem, TodoStatus};
-use crate::team::Handover;
+use crate::record::{CallOutcome, Entry, Question, TodoItem, TodoStatus};
+use crate::team::DelegationRequest;
 use crate::{Tool, ToolContext, ToolOutput, ordered, read_only, tool};
 
 const MAX_TODO_ITEMS: usize = 20;
@@ -67,7 +67,7 @@ pub(super) fn tools() -> Vec<Arc<dyn Tool>> {
     ]
 }
 
-async fn subagent(Subagent { prompt, agent_type }: Subagent, context: ToolContext) -> Outcome {
+async fn subagent(Subagent { prompt, agent_type }: Subagent, context: ToolContext) -> CallOutcome {
     let may_change = agent_type == Some(SubagentType::General);
     let offered = context.resources.tools().await?;
     let wanted = move |name: &String| {
@@ -81,7 +81,7 @@ async fn subagent(Subagent { prompt, agent_type }: Subagent, context: ToolContex
             me,
             SUBAGENT_PROMPT,
             wanted,
-            Handover { text: prompt, call: Some(key), ..Handover::default() },
+            DelegationRequest { text: prompt, call: Some(key), ..DelegationRequest::default() },
         )
     })
     .await
@@ -125,7 +125,7 @@ async fn compress(_: Nothing, _: ToolContext) -> ToolOutput {
     }
 }
 
-async fn ask_user(Ask { question, options }: Ask, context: ToolContext) -> Outcome {
+async fn ask_user(Ask { question, options }: Ask, context: ToolContext) -> CallOutcome {
     if question.trim().is_empty() {
         return Err("The question is empty.".to_owned());
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::record::Outcome;
+use crate::record::CallOutcome;
 use crate::team::Coordinator;
 use crate::{Tool, ToolContext};
 
@@ -19,10 +19,6 @@ pub(crate) const DELEGATION: [&str; 4] = ["call_agent", "send_agent", "respond_a
 /// The lead has these, and no other agent can.
 pub(crate) const ORCHESTRATION: [&str; 4] =
     ["spawn_agent", "destroy_agent", "interrupt_agent", "list_models"];
-/// Only the lead can have these.
-const BOARD_KEEPING: [&str; 4] = ["bd_create", "bd_claim", "bd_list", "bd_delete"];
-/// The lead may grant these, whatever it has itself.
-pub(crate) const BOARD_WORK: [&str; 3] = ["bd_ready", "bd_get", "bd_done"];
 /// The tools that any team can list without its [`Resources`](crate::Resources) supplying them.
 pub const FOCUS_TOOLS: [&str; 4] = ["subagent", "todo", "compress", "ask_user"];
 
@@ -32,10 +28,6 @@ pub(crate) static CORE: LazyLock<Vec<Arc<dyn Tool>>> =
 /// The names of all the tools that a team has without its [`Resources`](crate::Resources).
 pub fn core_tools() -> impl Iterator<Item = &'static str> {
     DELEGATION.into_iter().chain(ORCHESTRATION).chain(FOCUS_TOOLS)
-}
-
-pub(crate) fn is_the_leads(tool: &str) -> bool {
-    ORCHESTRATION.contains(&tool) || BOARD_KEEPING.contains(&tool)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -54,12 +46,12 @@ async fn on_team<T: Send + 'static>(
 async fn wait_on_team(
     context: &ToolContext,
     job: impl FnOnce(&mut Coordinator, &str, String) -> Result<(), String> + Send + 'static,
-) -> Outcome {
+) -> CallOutcome {
     let key = context.key.clone();
     let waiting = on_team(context, move |team, me| {
         job(team, me, key.clone()).map(|()| team.outcome_of(me, &key))
     });
     let stopped = || context.link.stopped().to_string();
     let outcome = waiting.await?.ok_or_else(stopped)?;
-    context.effort.aside(outcome).await.map_err(|_| stopped())?
+    context.guard.release_during(outcome).await.map_err(|_| stopped())?
 }

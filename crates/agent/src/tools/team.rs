@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Nothing, on_team, wait_on_team};
-use crate::record::Outcome;
-use crate::spec::Kind;
-use crate::team::Handover;
+use crate::record::CallOutcome;
+use crate::spec::AgentKind;
+use crate::team::DelegationRequest;
 use crate::{AgentSpec, ModelChoice, ModelEntry, Tool, ToolContext, ordered, read_only, tool};
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,13 +86,13 @@ pub(super) fn tools() -> Vec<Arc<dyn Tool>> {
     ]
 }
 
-fn handover(
+fn delegation_request(
     text: String,
     reset: Option<bool>,
     approve_plan: Option<bool>,
     call: Option<String>,
-) -> Handover {
-    Handover {
+) -> DelegationRequest {
+    DelegationRequest {
         text,
         reset: reset.unwrap_or(false),
         approve_plan: approve_plan.unwrap_or(false),
@@ -100,33 +100,38 @@ fn handover(
     }
 }
 
-async fn call_agent(call: Call, context: ToolContext) -> Outcome {
+async fn call_agent(call: Call, context: ToolContext) -> CallOutcome {
     wait_on_team(&context, move |team, me, key| {
-        let handover =
-            handover(call.question, call.reset_previous_context, call.approve_plan, Some(key));
-        team.delegate(me, &team.teammate(me, &call.agent_id)?, handover).map(drop)
+        let request = delegation_request(
+            call.question,
+            call.reset_previous_context,
+            call.approve_plan,
+            Some(key),
+        );
+        team.delegate(me, &team.teammate(me, &call.agent_id)?, request).map(drop)
     })
     .await
 }
 
-async fn send_agent(task: Task, context: ToolContext) -> Outcome {
-    let handover = handover(task.task, task.reset_previous_context, task.approve_plan, None);
+async fn send_agent(task: Task, context: ToolContext) -> CallOutcome {
+    let request =
+        delegation_request(task.task, task.reset_previous_context, task.approve_plan, None);
     let name = on_team(&context, move |team, me| {
-        team.delegate(me, &team.teammate(me, &task.agent_id)?, handover)
+        team.delegate(me, &team.teammate(me, &task.agent_id)?, request)
     })
     .await?;
     Ok(format!("Sent to {name}. Its reply will come as a message, also after your turn has ended."))
 }
 
-async fn respond_agent(Response { response }: Response, context: ToolContext) -> Outcome {
+async fn respond_agent(Response { response }: Response, context: ToolContext) -> CallOutcome {
     on_team(&context, move |team, me| team.respond(me, response)).await
 }
 
-async fn list_team(list: List, context: ToolContext) -> Outcome {
+async fn list_team(list: List, context: ToolContext) -> CallOutcome {
     on_team(&context, move |team, _| Ok(team.describe_team(list.verbose.unwrap_or(false)))).await
 }
 
-async fn spawn_agent(spawn: Spawn, context: ToolContext) -> Outcome {
+async fn spawn_agent(spawn: Spawn, context: ToolContext) -> CallOutcome {
     // Some models fill every optional field, with an empty string if need be.
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let spec = AgentSpec {
@@ -143,24 +148,24 @@ async fn spawn_agent(spawn: Spawn, context: ToolContext) -> Outcome {
             ..ModelChoice::default()
         },
         plan_approval: spawn.plan_approval.unwrap_or(false),
-        kind: Kind::Spawned,
+        kind: AgentKind::Spawned,
         ..AgentSpec::default()
     };
     on_team(&context, move |team, me| team.spawn_worker(me, spec)).await
 }
 
-async fn destroy_agent(target: Destroy, context: ToolContext) -> Outcome {
+async fn destroy_agent(target: Destroy, context: ToolContext) -> CallOutcome {
     on_team(&context, move |team, me| {
         team.destroy_worker(me, &target.agent_id, target.graceful.unwrap_or(false))
     })
     .await
 }
 
-async fn interrupt_agent(target: Target, context: ToolContext) -> Outcome {
+async fn interrupt_agent(target: Target, context: ToolContext) -> CallOutcome {
     on_team(&context, move |team, me| team.interrupt_worker(me, &target.agent_id)).await
 }
 
-async fn list_models(_: Nothing, context: ToolContext) -> Outcome {
+async fn list_models(_: Nothing, context: ToolContext) -> CallOutcome {
     let rows = context.resources.models().into_iter().map(describe);
     Ok(Value::from(futures::future::join_all(rows).await).to_string())
 }

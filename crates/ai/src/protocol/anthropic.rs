@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::draft::Kind;
 use super::{Draft, Lenient, Progress, body, non_empty};
-use crate::replay::{Answer, Part, Said, Turn};
+use crate::replay::{CallResult, Part, ReplyPart, Turn};
 use crate::{Image, Model, Request, Stop, catalog};
 
 #[derive(Serialize)]
@@ -68,7 +68,8 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         last.cache_control = Some(mark());
     }
     let mut messages: Vec<_> = turns.iter().map(message).collect();
-    // A mark looks back only some 20 blocks, so the end of the previous request is marked too.
+    // A cache mark finds cached content only within about 20 blocks before it, so the end of the
+    // previous request is marked too.
     let previous_end = messages.iter().rposition(|m| m.role == "assistant").unwrap_or(0);
     for end in [previous_end, messages.len()] {
         let last = messages[..end].last_mut().filter(|message| message.role == "user");
@@ -97,7 +98,7 @@ fn max_tokens(model: &Model) -> u64 {
 }
 
 fn is_recent_claude(model: &Model) -> bool {
-    let name = catalog::makers_name(model.name());
+    let name = catalog::base_name(model.name());
     name.starts_with("claude-") && !name.starts_with("claude-3")
 }
 
@@ -124,20 +125,20 @@ fn image(image: &Image) -> Block<'_> {
     Block::Image { source: Source { media_type: &image.media_type, data: &image.base64 } }
 }
 
-fn said<'a>(said: &'a Said<'a>) -> Block<'a> {
+fn said<'a>(said: &'a ReplyPart<'a>) -> Block<'a> {
     match said {
-        Said::Text(text, _) => Block::Text { text },
-        Said::Thinking(thinking, seal) => match seal["data"].as_str() {
+        ReplyPart::Text(text, _) => Block::Text { text },
+        ReplyPart::Thinking(thinking, seal) => match seal["data"].as_str() {
             Some(data) => Block::RedactedThinking { data },
             None => Block::Thinking { thinking, signature: seal["signature"].text() },
         },
-        Said::Call(call, _) => {
+        ReplyPart::Call(call, _) => {
             Block::ToolUse { id: &call.id, name: &call.name, input: call.arguments }
         }
     }
 }
 
-fn result<'a>(answer: &'a Answer<'a>) -> Block<'a> {
+fn result<'a>(answer: &'a CallResult<'a>) -> Block<'a> {
     let content = if answer.images.is_empty() {
         Output::Text(&answer.text)
     } else {
@@ -182,7 +183,7 @@ fn start(block: &Value, index: Option<u64>, draft: &mut Draft) {
         "text" => draft.extend(Kind::Text, index, block["text"].text()),
         "thinking" => {
             draft.extend(Kind::Thinking, index, block["thinking"].text());
-            sign(block["signature"].text(), index, draft);
+            append_signature(block["signature"].text(), index, draft);
         }
         "redacted_thinking" => {
             let at = draft.open(Kind::Thinking, index);
@@ -204,7 +205,7 @@ fn delta(delta: &Value, index: Option<u64>, draft: &mut Draft) {
     match delta["type"].text() {
         "text_delta" => draft.extend(Kind::Text, index, delta["text"].text()),
         "thinking_delta" => draft.extend(Kind::Thinking, index, delta["thinking"].text()),
-        "signature_delta" => sign(delta["signature"].text(), index, draft),
+        "signature_delta" => append_signature(delta["signature"].text(), index, draft),
         // The provider's own tools stream their input too, into blocks that are not calls.
         "input_json_delta" => {
             if let Some(at) = draft.find(Kind::Call, index) {
@@ -215,7 +216,7 @@ fn delta(delta: &Value, index: Option<u64>, draft: &mut Draft) {
     }
 }
 
-fn sign(more: &str, index: Option<u64>, draft: &mut Draft) {
+fn append_signature(more: &str, index: Option<u64>, draft: &mut Draft) {
     if !more.is_empty() {
         let at = draft.at(Kind::Thinking, index);
         let seal = &mut draft.pieces[at].seal;

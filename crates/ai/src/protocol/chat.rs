@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 use super::draft::Kind;
 use super::gemini::UNSIGNED;
 use super::{Draft, Lenient, Progress, as_text, body, non_empty};
-use crate::replay::{Part, Said, Turn};
+use crate::replay::{Part, ReplyPart, Turn};
 use crate::{Error, Model, Request, Seal, Stop, ToolSpec};
 
 /// Model families whose templates refuse a user message that does not follow the assistant's.
 const STRICTLY_ALTERNATING: [&str; 3] = ["stral", "mixtral", "gemma"];
-/// No reply costs this many dollars. A sum of such bills could be infinite, which JSON cannot hold.
+/// A larger bill is ignored. No reply costs this many dollars, and a sum of huge bills could be
+/// infinite, which JSON cannot hold.
 const MAX_BILL: f64 = 1e6;
 
 #[derive(Serialize)]
@@ -81,7 +82,7 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         "cache_control": needs_mark.then(|| json!({"type": "ephemeral"})),
     });
     let needs_reasoning = host == "api.deepseek.com" || name.starts_with("deepseek");
-    let stand_in = host
+    let placeholder = host
         .ends_with(".googleapis.com")
         .then(|| json!({"google": {"thought_signature": UNSIGNED}}));
     let alternates = STRICTLY_ALTERNATING.iter().any(|family| name.contains(family));
@@ -94,7 +95,7 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
             Turn::Assistant(said) => {
                 let mut reply = assistant(said, needs_reasoning);
                 if let Some(first) = reply.tool_calls.first_mut() {
-                    first.extra_content = first.extra_content.or(stand_in.as_ref());
+                    first.extra_content = first.extra_content.or(placeholder.as_ref());
                 }
                 messages.push(reply);
                 None
@@ -147,20 +148,20 @@ fn user<'a>(parts: &[Part<'a>]) -> Message<'a> {
     }
 }
 
-fn assistant<'a>(said: &'a [Said<'a>], needs_reasoning: bool) -> Message<'a> {
+fn assistant<'a>(said: &'a [ReplyPart<'a>], needs_reasoning: bool) -> Message<'a> {
     let reasoning_content = needs_reasoning.then_some("");
     let mut message = Message { role: "assistant", reasoning_content, ..Message::default() };
     for block in said {
         match block {
-            Said::Text(text, _) => match &mut message.content {
+            ReplyPart::Text(text, _) => match &mut message.content {
                 Some(Body::Text(so_far)) => so_far.to_mut().push_str(text),
                 content => *content = Some(Body::Text(Cow::Borrowed(text))),
             },
-            Said::Thinking(_, details) if details.is_array() => {
+            ReplyPart::Thinking(_, details) if details.is_array() => {
                 message.reasoning_details = Some(details)
             }
-            Said::Thinking(text, _) => message.reasoning_content = Some(text),
-            Said::Call(call, seal) => message.tool_calls.push(Call {
+            ReplyPart::Thinking(text, _) => message.reasoning_content = Some(text),
+            ReplyPart::Call(call, seal) => message.tool_calls.push(Call {
                 id: &call.id,
                 function: Function { name: &call.name, arguments: call.arguments },
                 extra_content: *seal,
@@ -178,7 +179,7 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
     draft.note_tier(&chunk["service_tier"]);
     let choice = &chunk["choices"][0];
     if choice["error"].is_object() {
-        return Err(crate::triage::event(choice));
+        return Err(crate::error_parsing::from_event(choice));
     }
     let delta = &choice["delta"];
     reasoning(delta, draft);
@@ -203,7 +204,7 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
         }
         other => Stop::Other(other.to_owned()),
     };
-    draft.progress = Progress::Whole;
+    draft.progress = Progress::Complete;
     Ok(())
 }
 
@@ -249,7 +250,8 @@ fn join_detail(kept: &mut Vec<Value>, fragment: &Value) {
     }
 }
 
-/// A new id or index opens a call. With neither, the last call goes on.
+/// Adds a fragment of a tool call. A new id or index starts a new call. With neither, the fragment
+/// continues the last call.
 fn call(fragment: &Value, draft: &mut Draft) {
     let (id, index) = (fragment["id"].text(), fragment["index"].as_u64());
     let (name, arguments) =
@@ -259,7 +261,8 @@ fn call(fragment: &Value, draft: &mut Draft) {
             && (id.is_empty() || piece.id.is_empty() || piece.id == id)
             && (index.is_none() || piece.index.is_none() || piece.index == index)
     });
-    // Whole calls that have nothing to tell them apart follow one another as well.
+    // Some servers send complete calls in a row with no id to tell them apart. A fragment with a
+    // name and arguments starts a new call if the last call is complete.
     let restarts = |at: &usize| {
         let piece = &draft.pieces[*at];
         let anonymous = id.is_empty() || piece.id.is_empty();
@@ -303,7 +306,7 @@ fn usage(reported: &Value, draft: &mut Draft) {
     draft.billed = bill.filter(|bill| *bill < MAX_BILL);
 }
 
-// No test server has these hosts' names.
+// This is a unit test because no test server has these host names.
 #[cfg(test)]
 mod tests {
     use super::*;

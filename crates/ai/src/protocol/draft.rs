@@ -7,15 +7,15 @@ use serde_json::{Map, Value};
 use crate::nesting::{MAX_LEVELS, nests_too_deeply};
 use crate::{Block, Defect, Event, Model, Reply, Seal, Stop, ToolCall, Usage, tokens};
 
-/// Starts the id of a call that came with none, or with one already taken.
-pub(crate) const MADE_ID_PREFIX: &str = "planck_";
+/// The prefix of the id that we give a call whose own id is missing or already taken.
+pub(crate) const GENERATED_ID_PREFIX: &str = "planck_";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Progress {
     #[default]
     Open,
     /// The content is complete; usage or an error may still follow.
-    Whole,
+    Complete,
     /// The terminal marker has come.
     Ended,
 }
@@ -52,10 +52,10 @@ pub(crate) struct Draft {
     pub(super) tier: String,
     /// The model's words are a refusal, whatever reason the reply ends with.
     pub(super) refuses: bool,
-    /// Sent back with the same request, it has Gemini go on with this reply.
+    /// A token that makes Gemini continue this reply when it is sent with the same request.
     pub continuation: Option<String>,
-    /// Content has come since this was last reset. Pings are not content.
-    pub has_grown: bool,
+    /// Whether content has arrived since this flag was last cleared. Pings are not content.
+    pub has_new_content: bool,
     /// The estimated tokens of the pieces that earlier requests for this reply gave.
     earlier_output: u64,
 }
@@ -67,9 +67,15 @@ impl Draft {
 
     /// Starts a piece and gives its position.
     pub(super) fn open(&mut self, kind: Kind, index: Option<u64>) -> usize {
-        let (text, id, name) = Default::default();
-        self.has_grown = true;
-        self.pieces.push(Piece { kind, index, text, id, name, seal: None });
+        self.has_new_content = true;
+        self.pieces.push(Piece {
+            kind,
+            index,
+            text: String::new(),
+            id: String::new(),
+            name: String::new(),
+            seal: None,
+        });
         self.pieces.len() - 1
     }
 
@@ -85,7 +91,7 @@ impl Draft {
     pub(super) fn append(&mut self, at: usize, text: &str) {
         let piece = &mut self.pieces[at];
         piece.text.push_str(text);
-        self.has_grown |= !text.is_empty();
+        self.has_new_content |= !text.is_empty();
         match piece.kind {
             Kind::Text if !text.is_empty() => self.events.push_back(Event::Text(text.into())),
             Kind::Thinking if !text.is_empty() => {
@@ -114,12 +120,14 @@ impl Draft {
         !self.pieces.is_empty() || self.usage.input_tokens > 0
     }
 
-    /// Takes what the latest request used. `sent` estimates its input, for a server that gives no count.
+    /// Takes what the latest request used. `sent` estimates its input, for a server that gives no
+    /// count.
     pub fn take_usage(&mut self, model: &Model, sent: u64) -> Usage {
         let mut usage = std::mem::take(&mut self.usage);
         let output: u64 = self.pieces.iter().map(|piece| tokens::text(&piece.text)).sum();
         let written = output.saturating_sub(std::mem::replace(&mut self.earlier_output, output));
-        // A count from the start of a stream leaves out what came after it.
+        // An unfinished stream has reported only the output up to its last count, so estimate the
+        // rest.
         let lacks_output = usage.input_tokens == 0 || self.progress == Progress::Open;
         if usage.input_tokens == 0 {
             (usage.input_tokens, usage.estimated_tokens) = (sent, true);
@@ -152,7 +160,10 @@ impl Draft {
                 Kind::Thinking => Block::Thinking { text, seal },
                 Kind::Call => {
                     if id.is_empty() || !ids.insert(id.clone()) {
-                        id = format!("{MADE_ID_PREFIX}{:08x}{at}", getrandom::u32().unwrap_or(0));
+                        id = format!(
+                            "{GENERATED_ID_PREFIX}{:08x}{at}",
+                            getrandom::u32().unwrap_or(0)
+                        );
                     }
                     let arguments = arguments(&text, stopped_short && last_call == Some(at));
                     Block::ToolCall { call: ToolCall::new(id, name, arguments), seal }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::draft::Kind;
 use super::{Draft, Lenient, Progress, body, merge, non_empty};
-use crate::replay::{self, Answer, Said, Turn};
+use crate::replay::{self, CallResult, ReplyPart, Turn};
 use crate::{Error, ErrorKind, Image, Model, Request, Stop};
 
 /// Stands in for the signature of a call that another model made.
@@ -141,23 +141,27 @@ fn image(image: &Image) -> Payload<'_> {
     Payload::InlineData { mime_type: &image.media_type, data: &image.base64 }
 }
 
-fn said<'a>(said: &'a Said<'a>) -> Part<'a> {
+fn said<'a>(said: &'a ReplyPart<'a>) -> Part<'a> {
     let (data, seal) = match said {
-        Said::Text(text, seal) => (Payload::Text(text), *seal),
-        Said::Thinking(text, seal) => (Payload::Text(text), Some(*seal)),
-        Said::Call(call, seal) => {
-            let id = call.issued.then_some(&*call.id);
+        ReplyPart::Text(text, seal) => (Payload::Text(text), *seal),
+        ReplyPart::Thinking(text, seal) => (Payload::Text(text), Some(*seal)),
+        ReplyPart::Call(call, seal) => {
+            let id = call.from_provider.then_some(&*call.id);
             (Payload::FunctionCall { id, name: &call.name, args: call.arguments }, *seal)
         }
     };
-    let thought = matches!(said, Said::Thinking(..));
+    let thought = matches!(said, ReplyPart::Thinking(..));
     Part { data, thought, thought_signature: seal.map(|seal| seal["signature"].text()) }
 }
 
-fn response<'a>(answer: &'a Answer<'a>) -> Payload<'a> {
-    let Answer { call, text, is_error, .. } = answer;
+fn response<'a>(answer: &'a CallResult<'a>) -> Payload<'a> {
+    let CallResult { call, text, is_error, .. } = answer;
     let response = if *is_error { Outcome::Error(text) } else { Outcome::Output(text) };
-    Payload::FunctionResponse { id: call.issued.then_some(&call.id), name: &call.name, response }
+    Payload::FunctionResponse {
+        id: call.from_provider.then_some(&call.id),
+        name: &call.name,
+        response,
+    }
 }
 
 pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
@@ -201,7 +205,7 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
         }
         other => Stop::Other(other.to_owned()),
     };
-    draft.progress = Progress::Whole;
+    draft.progress = Progress::Complete;
     Ok(())
 }
 

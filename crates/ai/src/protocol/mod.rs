@@ -6,7 +6,7 @@ mod draft;
 pub(crate) mod gemini;
 mod responses;
 
-pub(crate) use draft::{Draft, MADE_ID_PREFIX, Progress};
+pub(crate) use draft::{Draft, GENERATED_ID_PREFIX, Progress};
 use reqwest::Url;
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
@@ -49,19 +49,21 @@ pub(crate) fn decode(protocol: Protocol, event: &Value, draft: &mut Draft) -> Re
     Ok(())
 }
 
-/// `[DONE]` ends a chat completion that has begun. Elsewhere it proves nothing.
+/// Handles `[DONE]`. It ends a chat completion that has content, or any reply that is already
+/// complete. Otherwise it is ignored.
 pub(crate) fn done(protocol: Protocol, draft: &mut Draft) {
-    if (protocol == Protocol::Chat && !draft.pieces.is_empty()) || draft.progress == Progress::Whole
+    if (protocol == Protocol::Chat && !draft.pieces.is_empty())
+        || draft.progress == Progress::Complete
     {
         draft.progress = Progress::Ended;
     }
 }
 
-/// The settings in `head` and the `tools`, overridden by `params`, and then the conversation under
-/// `name`.
+/// Serialises a request: the settings in `head`, then `tools`, then the conversation under the key
+/// `name`. `params` overrides the settings and the tools.
 ///
-/// Tools and conversation are written from borrowed data: building them as a `Value` would make
-/// each round measurably slower.
+/// Tools and conversation are written from borrowed data, because building them as a `Value` would
+/// make each round measurably slower.
 fn body(
     mut head: Value,
     params: &Map<String, Value>,

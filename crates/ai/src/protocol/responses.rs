@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::draft::Kind;
 use super::{Draft, Lenient, Progress, as_text, body, non_empty};
-use crate::replay::{Answer, Part, Said, Turn};
-use crate::{Error, Model, Request, Stop, ToolSpec, triage};
+use crate::replay::{CallResult, Part, ReplyPart, Turn};
+use crate::{Error, Model, Request, Stop, ToolSpec, error_parsing};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
@@ -90,13 +90,13 @@ fn piece(part: Part<'_>) -> Piece<'_> {
     }
 }
 
-fn said<'a>(said: &'a Said<'a>) -> Item<'a> {
+fn said<'a>(said: &'a ReplyPart<'a>) -> Item<'a> {
     match *said {
-        Said::Text(text, seal) => {
+        ReplyPart::Text(text, seal) => {
             Item::Message { role: "assistant", seal, content: vec![Piece::OutputText { text }] }
         }
-        Said::Thinking(_, item) => Item::Reasoning(item),
-        Said::Call(ref call, seal) => Item::FunctionCall {
+        ReplyPart::Thinking(_, item) => Item::Reasoning(item),
+        ReplyPart::Call(ref call, seal) => Item::FunctionCall {
             seal,
             call_id: &call.id,
             name: &call.name,
@@ -105,7 +105,7 @@ fn said<'a>(said: &'a Said<'a>) -> Item<'a> {
     }
 }
 
-fn result<'a>(answer: &'a Answer<'a>) -> Item<'a> {
+fn result<'a>(answer: &'a CallResult<'a>) -> Item<'a> {
     let output = if answer.images.is_empty() {
         Output::Text(&answer.text)
     } else {
@@ -131,7 +131,7 @@ pub(super) fn decode(event: &Value, draft: &mut Draft) -> Result<(), Error> {
             name_call(&event["item"], index, draft);
         }
         "response.output_item.done" => done(&event["item"], index, draft),
-        "response.failed" => return Err(triage::event(&event["response"]["error"])),
+        "response.failed" => return Err(error_parsing::from_event(&event["response"]["error"])),
         "response.completed" | "response.incomplete" => end(&event["response"], draft),
         _ => {}
     }
@@ -145,7 +145,7 @@ fn name_call(item: &Value, index: Option<u64>, draft: &mut Draft) -> usize {
     at
 }
 
-/// The `done` copy of an item is the whole one, and some servers send no deltas before it.
+/// Handles a finished item. This copy of it is complete, and some servers send no deltas before it.
 fn done(item: &Value, index: Option<u64>, draft: &mut Draft) {
     let (at, texts) = match item["type"].text() {
         "reasoning" => (draft.at(Kind::Thinking, index), item["summary"].items()),

@@ -1,29 +1,28 @@
-//! Sees one bead through, from its claim until its worker is free again.
+//! Manages one bead, from its claim until its worker is free again.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use planck_agent::{Assignment, BeadOutcome, PilotView, TeamError, TurnOutcome};
+use planck_agent::{Assignment, AutopilotView, BeadOutcome, TeamError, TurnOutcome};
+use planck_config::lock;
 
-use super::card::Lookout;
+use super::card::{self, BoardWatch};
 use super::driver::Run;
 use super::git::{self, Change, Repository, Worktree};
-use super::words;
-use crate::board::{Bead, Work, actor};
-use crate::budget::Allowance;
-use crate::lock;
+use super::messages;
+use crate::board::{Bead, Status, Work, assignee_id};
 
-/// How long a worker may go on after its bead is closed, or has been put to a person.
-const LAST_WORDS: Duration = Duration::from_secs(120);
-/// More beads than this, lost in a row to failed turns, point to the model and not to them.
+/// How long a worker may go on after its bead is closed, or has been handed to a person.
+const GRACE_PERIOD: Duration = Duration::from_secs(120);
+/// If turns fail on this many beads in a row, the model is the likely cause, and the run stops.
 const MAX_FAILURES: u32 = 3;
 
-struct Tender {
+struct AssignmentTask {
     run: Arc<Run>,
     agent: String,
     bead: String,
-    actor: String,
+    assignee: String,
     worktree: Option<Worktree>,
 }
 
@@ -33,79 +32,95 @@ enum Verdict {
     AskPerson(String),
 }
 
-pub(super) async fn tend(
+pub(super) async fn run_to_completion(
     run: Arc<Run>,
-    held: Assignment,
+    assignment: Assignment,
     branch: Option<String>,
 ) -> Result<(), TeamError> {
-    let (actor, pilot) = (actor(run.session.id(), &held.agent), run.pilot.clone());
-    let repository = branch.map(|branch| Repository { core: run.core.clone(), branch });
-    let worktree = repository.map(|repository| repository.worktree(&held.bead, &actor));
-    let tender = Tender { run, agent: held.agent_id, bead: held.bead, actor, worktree };
+    let (assignee, controls) =
+        (assignee_id(run.session.id(), &assignment.agent), run.controls.clone());
+    let repository =
+        branch.map(|branch| Repository { runner: run.autopilot.runner.clone(), branch });
+    let worktree = repository.map(|repository| repository.worktree(&assignment.bead, &assignee));
+    let task = AssignmentTask {
+        run,
+        agent: assignment.agent_id,
+        bead: assignment.bead,
+        assignee,
+        worktree,
+    };
     let verdict = tokio::select! {
         biased;
-        aborted = tender.until(|view| view.run.aborted) => aborted.map(|()| Ok(Verdict::GiveBack))?,
-        verdict = tender.follow() => verdict,
+        aborted = task.until(|view| view.run.aborted) => aborted.map(|()| Ok(Verdict::GiveBack))?,
+        verdict = task.follow() => verdict,
     };
-    let verdict = tender.or_stop(verdict).await?.unwrap_or(Verdict::GiveBack);
-    pilot.recall(&tender.agent).await?;
-    tender.until(|view| !view.occupied.contains(&tender.agent)).await?;
-    let outcome = tender.or_stop(tender.wind_up(verdict).await).await?;
-    pilot.free(&tender.agent, outcome.unwrap_or(BeadOutcome::Returned)).await
+    let verdict = task.or_stop_run(verdict).await?.unwrap_or(Verdict::GiveBack);
+    controls.interrupt(&task.agent).await?;
+    task.until(|view| !view.occupied.contains(&task.agent)).await?;
+    let outcome = task.or_stop_run(task.finish(verdict).await).await?;
+    controls.release(&task.agent, outcome.unwrap_or(BeadOutcome::Returned)).await
 }
 
-impl Tender {
-    async fn until(&self, condition: impl Fn(&PilotView) -> bool) -> Result<(), TeamError> {
-        while let Some(view) = self.run.pilot.view().await?.filter(|view| !condition(view)) {
-            self.run.pilot.changed(view.revision).await?;
+impl AssignmentTask {
+    async fn until(&self, condition: impl Fn(&AutopilotView) -> bool) -> Result<(), TeamError> {
+        while let Some(view) = self.run.controls.view().await?.filter(|view| !condition(view)) {
+            self.run.controls.changed(view.revision).await?;
         }
         Ok(())
     }
 
-    /// What fails here is no fault of the bead's, and would fail for the next one too.
-    async fn or_stop<T>(&self, result: Result<T, String>) -> Result<Option<T>, TeamError> {
+    /// An error here is not the bead's fault, and would hit the next bead too. So it ends the run.
+    async fn or_stop_run<T>(&self, result: Result<T, String>) -> Result<Option<T>, TeamError> {
         match result {
             Ok(value) => Ok(Some(value)),
-            Err(reason) => self.run.pilot.switch_off(&reason).await.map(|()| None),
+            Err(reason) => self.run.controls.switch_off(&reason).await.map(|()| None),
         }
     }
 
-    async fn look(&self) -> Result<(PilotView, Assignment), String> {
-        let view = self.run.pilot.view().await.map_err(|stopped| stopped.to_string())?;
+    async fn current(&self) -> Result<(AutopilotView, Assignment), String> {
+        let view = self.run.controls.view().await.map_err(|stopped| stopped.to_string())?;
         let view = view.ok_or("the run is over")?;
-        let held = view.run.assignments.iter().find(|held| held.agent_id == self.agent).cloned();
-        Ok((view, held.ok_or("the assignment is over")?))
+        let assignment = view.run.assignments.iter().find(|it| it.agent_id == self.agent).cloned();
+        Ok((view, assignment.ok_or("the assignment is over")?))
     }
 
-    /// Keeps the worker at it, until the bead is no longer its own or it can do no more.
+    /// Keeps the worker on the bead, until it no longer holds the bead or can do no more.
     async fn follow(&self) -> Result<Verdict, String> {
-        let (run, mut lookout, mut settled_at) = (&self.run, Lookout::on(&self.run.board), None);
+        let run = &self.run;
+        let mut board_watch = BoardWatch::on(&self.run.autopilot.board);
+        let mut settled_at = None;
         loop {
-            // The team first: if the worker is at rest, all that it did is then on the board.
-            let (view, held) = self.look().await?;
-            let Some(bead) = self.card(&held).await? else { return Ok(Verdict::GiveBack) };
+            // Read the team first: if the worker is idle, the board then has everything that it
+            // did.
+            let (view, assignment) = self.current().await?;
+            let Some(bead) = self.read_or_claim(&assignment).await? else {
+                return Ok(Verdict::GiveBack);
+            };
             let is_working = view.occupied.contains(&self.agent);
-            if !bead.is_held_by(&self.actor) {
-                let has_time = settled_at.get_or_insert_with(Instant::now).elapsed() < LAST_WORDS;
+            if !bead.is_held_by(&self.assignee) {
+                let has_time = settled_at.get_or_insert_with(Instant::now).elapsed() < GRACE_PERIOD;
                 if !(is_working && has_time && (bead.is_closed() || bead.needs_person())) {
                     return Ok(Verdict::GiveBack);
                 }
-            } else if !is_working && let Some(verdict) = self.prod(&view, &held, bead).await? {
+            } else if !is_working
+                && let Some(verdict) = self.start_next_turn(&view, &assignment, bead).await?
+            {
                 return Ok(verdict);
             }
             tokio::select! {
-                _ = run.pilot.changed(view.revision) => {}
-                () = lookout.next() => {}
+                _ = run.controls.changed(view.revision) => {}
+                () = board_watch.next() => {}
             }
         }
     }
 
-    async fn card(&self, held: &Assignment) -> Result<Option<Bead>, String> {
+    /// Reads the bead, and claims it first if its worker has not been given it yet.
+    async fn read_or_claim(&self, assignment: &Assignment) -> Result<Option<Bead>, String> {
         let run = &self.run;
-        if held.briefed {
-            return run.ask(|| run.board.get(&self.bead)).await;
+        if assignment.briefed {
+            return run.ask(|| run.autopilot.board.get(&self.bead)).await;
         }
-        let claimed = run.ask(|| run.board.claim(&self.bead, &self.actor)).await?;
+        let claimed = run.ask(|| run.autopilot.board.claim(&self.bead, &self.assignee)).await?;
         if claimed.is_none() {
             lock(&run.passed_over).insert(self.bead.clone());
         }
@@ -113,41 +128,46 @@ impl Tender {
     }
 
     /// For a worker at rest that holds the bead: starts its next turn, or says why not.
-    async fn prod(
+    async fn start_next_turn(
         &self,
-        view: &PilotView,
-        held: &Assignment,
+        view: &AutopilotView,
+        assignment: &Assignment,
         bead: Bead,
     ) -> Result<Option<Verdict>, String> {
         let run = &self.run;
-        // One that has come to wait for another cannot be closed, however often it is tried.
+        // A bead that is now blocked by another cannot be closed, however often it is tried.
         if !view.workers.contains(&self.agent) || !bead.blocked_by.is_empty() {
             return Ok(Some(Verdict::GiveBack));
         }
-        Allowance::of(run.session.id()).check(&run.core, view.spent).await?;
-        let mut work = Work {
+        run.session.budget().check(view.spent).await?;
+        let attempts = bead.work.attempts.unwrap_or(0) + u32::from(assignment.ending.is_some());
+        let work = Work {
             autopilot: true,
-            cost: held.cost,
-            ..bead.work.signed(run.session.id(), &held.agent, &self.agent)
+            attempts: Some(attempts),
+            cost: assignment.cost,
+            ..card::done_by(&bead.work, run.session.id(), &assignment.agent, &self.agent)
         };
-        if let Some((outcome, error)) = &held.ending {
-            work.attempts += 1;
-            let tries = run.core.library.current().config.autopilot.tries;
-            if *outcome == TurnOutcome::Interrupted || work.attempts >= tries {
+        if let Some((outcome, error)) = &assignment.ending {
+            let tries = run.session.project().config().autopilot.tries;
+            if *outcome == TurnOutcome::Interrupted || attempts >= tries {
                 self.count_failure(*outcome, error).await;
-                return Ok(Some(Verdict::AskPerson(words::gave_up(&held.agent, *outcome, error))));
+                return Ok(Some(Verdict::AskPerson(messages::gave_up(
+                    &assignment.agent,
+                    *outcome,
+                    error,
+                ))));
             }
         }
-        run.ask(|| run.board.update(&self.bead, work.clone().noted())).await?;
+        run.ask(|| run.autopilot.board.update(&self.bead, work.clone().into())).await?;
         let (root, is_resumed) = match self.open_worktree().await? {
             Ok(opened) => opened,
             Err(reason) => return Ok(Some(Verdict::AskPerson(reason))),
         };
-        let text = match &held.ending {
-            None => words::task(&bead, root.is_some(), is_resumed),
-            Some((outcome, _)) => words::reminder(&bead.id, *outcome),
+        let text = match &assignment.ending {
+            None => messages::task(&bead, root.is_some(), is_resumed),
+            Some((outcome, _)) => messages::reminder(&bead.id, *outcome),
         };
-        let briefed = run.pilot.brief(&self.agent, &bead.title, root, text).await;
+        let briefed = run.controls.brief(&self.agent, &bead.title, root, text).await;
         briefed.map(|()| None).map_err(|stopped| stopped.to_string())
     }
 
@@ -156,66 +176,74 @@ impl Tender {
             && self.run.failures.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_FAILURES
         {
             let reason = format!("workers failed on {MAX_FAILURES} beads in a row: {error}");
-            let _ = self.run.pilot.switch_off(&reason).await;
+            let _ = self.run.controls.switch_off(&reason).await;
         }
     }
 
-    /// Gives the worker's root, and whether earlier work is in it. That work may be what breaks
-    /// set-up, and must not stop every run: such an error is the inner one.
+    /// Returns the worker's root, and whether it holds earlier work. If set-up fails on earlier
+    /// work, that work may be the cause, so the error is the inner one and does not stop the run.
     async fn open_worktree(&self) -> Result<Result<(Option<String>, bool), String>, String> {
         let Some(worktree) = &self.worktree else { return Ok(Ok((None, false))) };
         let failed = |why| format!("the work tree of {} could not be made: {why}", self.bead);
-        let opened = worktree.run("open_tree", &[]).await.map_err(failed)?;
-        let root = opened.get("root").ok_or_else(|| failed(opened.text()))?;
-        let [is_reused, is_resumed] = ["reused", "resumed"].map(|key| opened.get(key).is_some());
-        if !is_reused && let Err(why) = worktree.set_up(&self.bead, root).await.map_err(failed)? {
+        let opened = worktree.open().await.map_err(failed)?;
+        let (root, is_resumed) = (git::root(&opened.root), opened.has_earlier_work);
+        if opened.needs_setup
+            && let Err(why) = worktree.set_up(&self.bead, &root).await.map_err(failed)?
+        {
             let of_bead = format!("On the work that is kept in {}, {why}", worktree.branch());
             return if is_resumed { Ok(Err(of_bead)) } else { Err(why) };
         }
-        Ok(Ok((Some(root.to_owned()), is_reused || is_resumed)))
+        Ok(Ok((Some(root), is_resumed)))
     }
 
-    /// Removes the work tree, and gives the work in it that has not landed.
-    async fn put_away(&self) -> Result<Option<(Change, String)>, String> {
+    /// Removes the work tree, and returns the work in it that has not landed.
+    async fn close_worktree(&self) -> Result<Option<(Change, String)>, String> {
         let Some(worktree) = &self.worktree else { return Ok(None) };
         let message = git::message(&self.bead, "Keep unfinished work");
-        let answer = worktree.run("put_away", &[("AP_MESSAGE", &message)]).await;
-        let answer = answer
+        let kept = worktree
+            .close(&message)
+            .await
             .map_err(|why| format!("the work tree of {} could not be removed: {why}", self.bead))?;
-        Ok(answer.change().map(|change| (change, worktree.branch())))
+        Ok(kept.map(|change| (change, worktree.branch())))
     }
 
-    /// The claim goes last, so that whoever takes the bead next finds its work put away.
-    async fn wind_up(&self, verdict: Verdict) -> Result<BeadOutcome, String> {
-        let (run, (_, held)) = (&self.run, self.look().await?);
-        run.core.stop_jobs(run.session.id(), Some(&self.agent)).await;
-        let kept =
-            self.or_stop(self.put_away().await).await.map_err(|stopped| stopped.to_string())?;
-        let Some(bead) = run.ask(|| run.board.get(&self.bead)).await? else {
+    /// Releases the claim last, so that the next worker finds the bead's work saved.
+    async fn finish(&self, verdict: Verdict) -> Result<BeadOutcome, String> {
+        let run = &self.run;
+        let (_, assignment) = self.current().await?;
+        run.autopilot.jobs.stop(run.session.id(), Some(&self.agent)).await;
+        let kept = self
+            .or_stop_run(self.close_worktree().await)
+            .await
+            .map_err(|stopped| stopped.to_string())?;
+        let Some(bead) = run.ask(|| run.autopilot.board.get(&self.bead)).await? else {
             return Ok(BeadOutcome::Returned);
         };
-        let is_held = bead.is_held_by(&self.actor);
-        let is_anothers = !is_held && bead.status == "in_progress";
-        if is_anothers || !is_held && !held.briefed {
+        let is_held = bead.is_held_by(&self.assignee);
+        let is_anothers = !is_held && bead.status == Status::InProgress;
+        if is_anothers || !is_held && !assignment.briefed {
             return Ok(BeadOutcome::Returned);
         }
-        let mut work = Work { autopilot: false, cost: held.cost, ..bead.work.clone() };
+        let mut work = Work { autopilot: false, cost: assignment.cost, ..bead.work.clone() };
         if let Some((change, branch)) =
             kept.flatten().filter(|_| !bead.is_closed() || work.commit.is_none())
         {
-            work.show(change, branch);
+            card::record_change(&mut work, change, branch);
         }
         let edit = match verdict {
-            Verdict::AskPerson(reason) if is_held => work.parked(&run.core.mask(&reason)),
-            _ => work.noted(),
+            Verdict::AskPerson(reason) if is_held => {
+                card::leave_to_person(work, &run.session.project().mask(&reason))
+            }
+            _ => work.into(),
         };
-        let bead = run.ask(|| run.board.update(&self.bead, edit.clone())).await?.unwrap_or(bead);
+        let bead =
+            run.ask(|| run.autopilot.board.update(&self.bead, edit.clone())).await?.unwrap_or(bead);
         if bead.is_closed() {
             run.failures.store(0, Ordering::Relaxed);
             return Ok(BeadOutcome::Closed);
         }
-        if bead.is_held_by(&self.actor) {
-            run.ask(|| run.board.release(&self.bead, &self.actor)).await?;
+        if bead.is_held_by(&self.assignee) {
+            run.ask(|| run.autopilot.board.release(&self.bead, &self.assignee)).await?;
         }
         Ok(if bead.needs_person() { BeadOutcome::NeedsPerson } else { BeadOutcome::Returned })
     }

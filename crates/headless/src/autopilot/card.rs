@@ -1,58 +1,44 @@
-//! What autopilot reads from a bead's card, and writes on it.
+//! What autopilot records on a bead's card, and how it waits for the board to change.
 
 use std::time::Duration;
 
 use super::git::Change;
+use crate::board::{BeadEdit, Board, BoardChanges, Status, Work};
 
-use crate::board::{Bead, BeadEdit, Board, BoardChanges, Work};
-
-/// Also when no notice of a change comes.
-const LOOK_AGAIN: Duration = Duration::from_secs(5);
+/// The board is read at least this often, in case a notice of a change is lost.
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_REASON_CHARS: usize = 2_000;
 
-impl Bead {
-    pub(super) fn is_held_by(&self, actor: &str) -> bool {
-        self.status == "in_progress" && self.assignee.as_deref() == Some(actor)
-    }
-
-    pub(super) fn is_closed(&self) -> bool {
-        self.status == "closed"
-    }
-
-    pub(super) fn needs_person(&self) -> bool {
-        self.status == "blocked" && self.work.needs_person.is_some()
+/// `work`, naming this agent as the one that does it.
+pub(super) fn done_by(work: &Work, session: &str, agent: &str, agent_id: &str) -> Work {
+    Work {
+        session: Some(session.to_owned()),
+        agent: Some(agent.to_owned()),
+        agent_id: Some(agent_id.to_owned()),
+        ..work.clone()
     }
 }
 
-impl Work {
-    pub(super) fn signed(&self, session: &str, agent: &str, agent_id: &str) -> Self {
-        let [session, agent, agent_id] = [session, agent, agent_id].map(|it| Some(it.to_owned()));
-        Self { session, agent, agent_id, ..self.clone() }
-    }
-
-    pub(super) fn show(&mut self, change: Change, branch: String) {
-        (self.base, self.commit) = (Some(change.base), Some(change.commit));
-        (self.diff_summary, self.branch) = (Some(change.summary), Some(branch));
-    }
-
-    pub(super) fn noted(self) -> BeadEdit {
-        BeadEdit { work: Some(self), ..BeadEdit::default() }
-    }
-
-    /// Nobody holds the bead, and nobody takes it until a person says so.
-    pub(super) fn parked(mut self, reason: &str) -> BeadEdit {
-        self.needs_person = Some(reason.chars().take(MAX_REASON_CHARS).collect());
-        let (status, assignee) = (Some("blocked".to_owned()), Some(String::new()));
-        BeadEdit { status, assignee, ..self.noted() }
-    }
+/// Records the commits that hold the work, so that the card can show its diff.
+pub(super) fn record_change(work: &mut Work, change: Change, branch: String) {
+    work.base = Some(change.base);
+    work.commit = Some(change.commit);
+    work.diff_summary = Some(change.summary);
+    work.branch = Some(branch);
 }
 
-/// Tells when the board is worth another look.
-pub(super) struct Lookout(Option<BoardChanges>);
+/// The edit that blocks a bead and removes its holder, until a person reopens it.
+pub(super) fn leave_to_person(mut work: Work, reason: &str) -> BeadEdit {
+    work.needs_person = Some(reason.chars().take(MAX_REASON_CHARS).collect());
+    BeadEdit { status: Some(Status::Blocked), assignee: Some(String::new()), ..work.into() }
+}
 
-impl Lookout {
+/// Tells when to read the board again.
+pub(super) struct BoardWatch(Option<BoardChanges>);
+
+impl BoardWatch {
     pub fn on(board: &Board) -> Self {
-        Self(board.changes().ok())
+        Self(board.changes())
     }
 
     pub async fn next(&mut self) {
@@ -64,6 +50,6 @@ impl Lookout {
             }
             std::future::pending().await
         };
-        let _ = tokio::time::timeout(LOOK_AGAIN, changed).await;
+        let _ = tokio::time::timeout(POLL_INTERVAL, changed).await;
     }
 }

@@ -6,97 +6,97 @@ use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
-use planck_agent::{AgentSpec, BeadOutcome, Pilot, PilotView, TeamError};
+use planck_agent::{AgentSpec, AutopilotHandle, AutopilotView, BeadOutcome, TeamError};
+use planck_config::{Error, lock};
 use tokio::task::JoinSet;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::card::Lookout;
+use super::card::BoardWatch;
 use super::git::Repository;
-use super::{assignment, words};
-use crate::board::{Bead, Board, Work, actor};
-use crate::budget::Allowance;
-use crate::planck::Core;
-use crate::{Error, Session, lock};
+use super::switch::release_orphaned_beads;
+use super::{Autopilot, assignment, messages};
+use crate::board::{Bead, BoardError, DONE, Work, assignee_id};
+use crate::session::Session;
 
-const BOARD_PATIENCE: Duration = Duration::from_secs(120);
+const MAX_BOARD_OUTAGE: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Agents can add beads, so without a budget nothing else would end a run.
 const MAX_BEADS: usize = 2_000;
-#[rustfmt::skip]
-const WORKERS_TOOLS: [&str; 13] = [
-    "read", "write", "edit", "bash", "grep", "glob", "todo", "subagent", "search_workspace",
-    "search_web", "web_fetch", "bd_get", "bd_done",
-];
+const WORKER_TOOLS: [&str; 8] =
+    ["read", "write", "edit", "bash", "grep", "glob", "todo", "subagent"];
+/// A worker has each of these that a sidecar offers.
+const WORKER_BATTERIES: [&str; 3] = ["search_workspace", "search_web", "web_fetch"];
+const WORKER_BOARD_TOOLS: [&str; 2] = ["bd_get", DONE];
 
 /// One run, in this process.
 pub(super) struct Run {
-    pub core: Arc<Core>,
+    pub autopilot: Autopilot,
     pub session: Session,
-    pub pilot: Pilot,
-    pub board: Board,
+    pub controls: AutopilotHandle,
     /// Beads that are listed as ready, and could not be claimed.
     pub passed_over: Mutex<HashSet<String>>,
     /// Beads in a row that were given up because their worker's turn failed.
     pub failures: AtomicU32,
     /// Since when the board has not answered.
     down_since: Mutex<Option<Instant>>,
-    /// Keeps other sessions' workers out of a plain folder.
+    /// The lock that keeps other sessions' workers out of a workspace without git.
     folder: Mutex<Option<File>>,
 }
 
-/// Sees each run of the team's autopilot through, until it is dropped or the team stops.
-pub(crate) fn drive(core: Arc<Core>, session: Session, pilot: Pilot) -> AbortOnDropHandle<()> {
-    // Its only error is that the team has stopped, which the team reports.
-    AbortOnDropHandle::new(tokio::spawn(await_runs(core, session, pilot).map(drop)))
-}
-
-async fn await_runs(core: Arc<Core>, session: Session, pilot: Pilot) -> Result<(), TeamError> {
-    // The command that has started the team may be an abort, which must come first.
+/// Drives each run of the team's autopilot, until this future is dropped or the team stops.
+pub(super) async fn drive(
+    autopilot: Autopilot,
+    session: Session,
+    controls: AutopilotHandle,
+) -> Result<(), TeamError> {
+    // The command that started the team may be an abort, which must be handled first.
     session.between_commands(async {}).await;
     let mut revision = 0;
     loop {
-        revision = pilot.changed(revision).await?;
-        if pilot.view().await?.is_some() {
-            let (passed_over, failures, down_since, folder) = Default::default();
-            let (board, core, session, pilot) =
-                (core.board(), core.clone(), session.clone(), pilot.clone());
-            let run =
-                Run { core, session, pilot, board, passed_over, failures, down_since, folder };
-            Arc::new(run).steer().await?;
+        revision = controls.changed(revision).await?;
+        if controls.view().await?.is_some() {
+            let run = Run {
+                autopilot: autopilot.clone(),
+                session: session.clone(),
+                controls: controls.clone(),
+                passed_over: Mutex::default(),
+                failures: AtomicU32::new(0),
+                down_since: Mutex::default(),
+                folder: Mutex::default(),
+            };
+            Arc::new(run).run_to_end().await?;
         }
     }
 }
 
 impl Run {
-    async fn steer(self: Arc<Self>) -> Result<(), TeamError> {
-        self.core.ready_sidecars().await;
-        let (mut tasks, mut tended) = (JoinSet::new(), HashMap::new());
-        let mut lookout = Lookout::on(&self.board);
-        while let Some(view) = self.pilot.view().await? {
+    async fn run_to_end(self: Arc<Self>) -> Result<(), TeamError> {
+        self.autopilot.sidecars.ready().await;
+        let (mut tasks, mut agent_of_task) = (JoinSet::new(), HashMap::new());
+        let mut board_watch = BoardWatch::on(&self.autopilot.board);
+        while let Some(view) = self.controls.view().await? {
             for held in &view.run.assignments {
-                if !tended.values().any(|agent| *agent == held.agent_id) {
-                    let task = tasks.spawn(assignment::tend(
+                if !agent_of_task.values().any(|agent| *agent == held.agent_id) {
+                    let task = tasks.spawn(assignment::run_to_completion(
                         self.clone(),
                         held.clone(),
                         view.run.branch.clone(),
                     ));
-                    tended.insert(task.id(), held.agent_id.clone());
+                    agent_of_task.insert(task.id(), held.agent_id.clone());
                 }
             }
             if self.advance(&view).await? {
                 continue;
             }
             tokio::select! {
-                changed = self.pilot.changed(view.revision) => drop(changed?),
-                () = lookout.next() => {}
+                changed = self.controls.changed(view.revision) => drop(changed?),
+                () = board_watch.next() => {}
                 Some(ended) = tasks.join_next_with_id() => match ended {
-                    Ok((task, result)) => result.map(|()| drop(tended.remove(&task)))?,
+                    Ok((task, result)) => result.map(|()| drop(agent_of_task.remove(&task)))?,
                     Err(crash) => {
-                        self.pilot.switch_off("it crashed; the log says where").await?;
-                        let agent = tended.remove(&crash.id()).unwrap_or_default();
-                        self.pilot.recall(&agent).await?;
-                        self.pilot.free(&agent, BeadOutcome::Returned).await?;
+                        self.controls.switch_off("it crashed; the log says where").await?;
+                        let agent = agent_of_task.remove(&crash.id()).unwrap_or_default();
+                        self.controls.interrupt(&agent).await?;
+                        self.controls.release(&agent, BeadOutcome::Returned).await?;
                     }
                 },
             }
@@ -105,78 +105,80 @@ impl Run {
     }
 
     /// Takes one step, if there is one to take.
-    async fn advance(&self, view: &PilotView) -> Result<bool, TeamError> {
+    async fn advance(&self, view: &AutopilotView) -> Result<bool, TeamError> {
         let run = &view.run;
         if run.enabled {
             match self.hand_out(view).await {
                 Ok(false) => {}
                 Ok(true) => return Ok(true),
-                Err(reason) => return self.pilot.switch_off(&reason).await.map(|()| true),
+                Err(reason) => return self.controls.switch_off(&reason).await.map(|()| true),
             }
         }
         // An agent that is still at work may add beads.
         if !run.assignments.is_empty() || run.enabled && !view.occupied.is_empty() {
             return Ok(false);
         }
-        if run.enabled && self.session.relieve_the_dead().await {
+        if run.enabled && release_orphaned_beads(&self.session).await {
             return Ok(true);
         }
-        let beads = self.ask(|| self.board.list()).await.map(Option::unwrap_or_default);
+        let beads = self.ask(|| self.autopilot.board.list()).await.map(Option::unwrap_or_default);
         if run.enabled && self.release_stranded(beads.as_deref().unwrap_or_default()).await {
             return Ok(true);
         }
         if let Some(branch) = run.branch.clone()
-            && let Err(why) =
-                (Repository { core: self.core.clone(), branch }).remove_check_tree().await
+            && let Err(why) = (Repository { runner: self.autopilot.runner.clone(), branch })
+                .remove_check_tree()
+                .await
         {
             tracing::warn!("the work tree of the checks could not be removed: {why}");
         }
-        let (report, complete) = words::report(run, beads.as_deref());
-        let concluded = self.pilot.conclude(view.revision, report, complete);
+        let (report, complete) = messages::report(run, beads.as_deref());
+        let concluded = self.controls.finish(view.revision, report, complete);
         self.session.between_commands(concluded).await.map(|()| true)
     }
 
     /// Releases the claims of runs that ended while the board was down, and says if there were any.
-    /// A log has an assignment for longer than its claim lasts, so it is read between two looks.
+    /// A session's log lists an assignment from before the claim until after its release. So a bead
+    /// that is held both before and after the log is read, and is not in the log, has been left behind.
     async fn release_stranded(&self, beads: &[Bead]) -> bool {
         let mut found = false;
         for bead in beads.iter().filter(|bead| bead.work.autopilot) {
             let (Some(id), Some(agent)) = (&bead.work.session, &bead.work.agent) else { continue };
-            let holder = actor(id, agent);
+            let holder = assignee_id(id, agent);
             if bead.is_held_by(&holder)
-                && self.has_let_go(id, &bead.id).await.unwrap_or(false)
-                && let Ok(bead) = self.board.get(&bead.id).await
+                && self.has_released(id, &bead.id).await.unwrap_or(false)
+                && let Ok(bead) = self.autopilot.board.get(&bead.id).await
                 && bead.is_held_by(&holder)
             {
                 let work = Work { autopilot: false, ..bead.work };
-                found |= self.board.update(&bead.id, work.noted()).await.is_ok()
-                    && self.board.release(&bead.id, &holder).await.is_ok();
+                found |= self.autopilot.board.update(&bead.id, work.into()).await.is_ok()
+                    && self.autopilot.board.release(&bead.id, &holder).await.is_ok();
             }
         }
         found
     }
 
-    /// An error for a session of another installation, of which nothing is known.
-    async fn has_let_go(&self, session: &str, bead: &str) -> Result<bool, Error> {
-        let run = Session::open(&self.core, session).await?.state().await?.autopilot;
+    /// Fails for another installation's session, whose state is unknown.
+    async fn has_released(&self, session: &str, bead: &str) -> Result<bool, Error> {
+        let run = self.session.sessions().open(session).await?.state().await?.autopilot;
         Ok(run.is_none_or(|run| run.assignments.iter().all(|held| held.bead != bead)))
     }
 
     /// Whether it has given out a bead, or spawned a worker for one. An error ends the run.
-    async fn hand_out(&self, view: &PilotView) -> Result<bool, String> {
-        let (run, settings) = (&view.run, self.core.library.current().config.autopilot.clone());
+    async fn hand_out(&self, view: &AutopilotView) -> Result<bool, String> {
+        let (run, settings) = (&view.run, self.autopilot.project.config().autopilot.clone());
         let is_free = |agent: &&String| {
             !view.occupied.contains(agent)
                 && run.assignments.iter().all(|held| held.agent_id != **agent)
         };
         let (worker, in_place) = (view.workers.iter().find(is_free), run.branch.is_none());
-        let may_hire =
-            view.all_hired && view.workers.len() < if in_place { 1 } else { settings.workers };
-        if in_place && !run.assignments.is_empty() || worker.is_none() && !may_hire {
+        let may_spawn =
+            view.all_spawned && view.workers.len() < if in_place { 1 } else { settings.workers };
+        if in_place && !run.assignments.is_empty() || worker.is_none() && !may_spawn {
             return Ok(false);
         }
         let Some(bead) = self.next_bead(view).await? else { return Ok(false) };
-        Allowance::of(self.session.id()).check(&self.core, view.spent).await?;
+        self.session.budget().check(view.spent).await?;
         if run.closed.len() >= MAX_BEADS {
             return Err(format!("one run closes at most {MAX_BEADS} beads"));
         }
@@ -184,8 +186,8 @@ impl Run {
             self.take_folder().await?;
         }
         let taken = match worker {
-            Some(worker) => self.pilot.reserve(worker, &bead.id, bead.work.cost).await,
-            None => self.pilot.hire(self.new_worker()).await,
+            Some(worker) => self.controls.reserve(worker, &bead.id, bead.work.cost).await,
+            None => self.controls.spawn_worker(self.new_worker()).await,
         };
         match taken {
             Err(TeamError::Refused(_)) if !view.workers.is_empty() => Ok(false),
@@ -195,8 +197,8 @@ impl Run {
         }
     }
 
-    async fn next_bead(&self, view: &PilotView) -> Result<Option<Bead>, String> {
-        let ready = self.ask(|| self.board.ready()).await?.unwrap_or_default();
+    async fn next_bead(&self, view: &AutopilotView) -> Result<Option<Bead>, String> {
+        let ready = self.ask(|| self.autopilot.board.ready()).await?.unwrap_or_default();
         let mut passed_over = lock(&self.passed_over);
         passed_over.retain(|id| ready.iter().any(|bead| bead.id == *id));
         Ok(ready.into_iter().find(|bead| {
@@ -207,31 +209,35 @@ impl Run {
     }
 
     fn new_worker(&self) -> AgentSpec {
-        let (mut spec, batteries) =
-            (AgentSpec::new("worker", words::WORKER), self.core.sidecar_tool_names());
+        let sidecars = &self.autopilot.sidecars;
+        let offered = [sidecars.bundled_tool_names(), sidecars.user_tool_names()].concat();
+        let batteries =
+            WORKER_BATTERIES.into_iter().filter(|tool| offered.iter().any(|it| it == tool));
+        let tools = WORKER_TOOLS.into_iter().chain(batteries).chain(WORKER_BOARD_TOOLS);
+        let mut spec = AgentSpec::new("worker", messages::WORKER);
         spec.description = "Works the board for autopilot.".to_owned();
-        let exists = |tool: &&str| !tool.contains('_') || batteries.iter().any(|name| name == tool);
-        spec.tools = WORKERS_TOOLS.into_iter().filter(exists).map(str::to_owned).collect();
+        spec.tools = tools.map(str::to_owned).collect();
         spec
     }
 
     async fn take_folder(&self) -> Result<(), String> {
         if lock(&self.folder).is_none() {
-            let taken = super::try_lock(&self.core, "folder", 20).await?;
+            let taken = self.autopilot.runner.try_lock("folder", 20).await?;
             let shared = "another session's autopilot works in this folder, and only git could keep them apart";
             *lock(&self.folder) = Some(taken.ok_or(shared)?);
         }
         Ok(())
     }
 
-    /// Waits a while for a board that is down. None if the bead is gone, or is another's.
-    pub async fn ask<T, F: Future<Output = Result<T, Error>>>(
+    /// Sends a board request, retrying while the board is down. None if the bead is gone, or
+    /// someone else holds it.
+    pub async fn ask<T, F: Future<Output = Result<T, BoardError>>>(
         &self,
         request: impl Fn() -> F,
     ) -> Result<Option<T>, String> {
         loop {
             let error = match request().await {
-                Err(Error::NotFound(_) | Error::InUse(_)) => return Ok(None),
+                Err(BoardError::NotFound(_) | BoardError::Conflict(_)) => return Ok(None),
                 Err(error) => error,
                 Ok(answer) => {
                     *lock(&self.down_since) = None;
@@ -240,10 +246,10 @@ impl Run {
             };
             let down_for = lock(&self.down_since).get_or_insert_with(Instant::now).elapsed();
             let is_aborted =
-                !matches!(self.pilot.view().await, Ok(Some(view)) if !view.run.aborted);
+                !matches!(self.controls.view().await, Ok(Some(view)) if !view.run.aborted);
             if is_aborted
-                || down_for > BOARD_PATIENCE
-                || !matches!(error, Error::Failed(_) | Error::Storage(_))
+                || down_for > MAX_BOARD_OUTAGE
+                || !matches!(error, BoardError::Unavailable(_))
             {
                 return Err(format!("the board cannot be used: {error}"));
             }

@@ -1,43 +1,27 @@
-//! Work trees and branches. `git.sh` and `branch.sh` do the work, in the workbench.
+//! Work trees and branches. Git runs in the workbench, which is sent typed requests.
 
 use std::fs::File;
-use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::permissions::Level;
-use crate::planck::Core;
-use crate::tools::workbench::Script;
-use crate::{Error, sha256_hex};
+use planck_config::{Error, sha256_hex};
+use planck_protocol::git::{
+    self, BeadWorktree, Comparison, FilePath, GitError, Moved, Opened, Operation, Prepared,
+    Readiness, TREE_PREFIX,
+};
 
-/// Starts the name of each of autopilot's work trees.
-pub(crate) const TREE_PREFIX: &str = "autopilot-";
-const SCRIPT: &str = concat!(include_str!("git.sh"), include_str!("branch.sh"));
+use super::Runner;
+
+pub(super) use planck_protocol::git::Change;
+
 const TIMEOUT: Duration = Duration::from_secs(600);
-const MAX_OUTPUT_BYTES: usize = 20_000;
 const MAX_DIFF_BYTES: usize = 1_000_000;
 const MAX_SLUG_CHARS: usize = 60;
 
 /// The workspace's repository, and its integration branch.
 #[derive(Clone)]
 pub(super) struct Repository {
-    pub core: Arc<Core>,
+    pub runner: Runner,
     pub branch: String,
-}
-
-impl Core {
-    /// Git obeys what agents have written, and autopilot has no call for a person to approve.
-    async fn may_run_unasked(&self) -> Result<(), String> {
-        let config = self.library.current().config.clone();
-        let is_allowed =
-            config.permissions.names("bash") && config.permissions.level("bash") == Level::Allow;
-        match self.unconfined_because().await.filter(|_| !is_allowed && !self.host.approves_all) {
-            None => Ok(()),
-            Some(why) => Err(format!(
-                "autopilot runs git without asking, and {why}. Install bubblewrap, start Planck with \
-                 `--yes`, or allow `bash` under `permissions` in config.json"
-            )),
-        }
-    }
 }
 
 /// One bead's work tree and branch, or the work tree of the checks.
@@ -48,44 +32,13 @@ pub(super) struct Worktree {
     holder: String,
 }
 
-/// What an operation has printed.
-pub(super) struct Answer(String);
-
-/// The commits from `base` to `commit`.
-#[derive(Clone)]
-pub(super) struct Change {
-    pub base: String,
-    pub commit: String,
-    pub summary: String,
-}
-
-impl Answer {
-    pub fn get(&self, key: &str) -> Option<&str> {
-        let mut values =
-            self.0.lines().filter_map(|line| line.strip_prefix("planck:")?.split_once('='));
-        values.find(|(name, value)| *name == key && !value.is_empty()).map(|(_, value)| value)
-    }
-
-    /// All but the keys and their values.
-    pub fn text(&self) -> String {
-        let is_said = |line: &&str| {
-            !line.starts_with("planck:") && !line.starts_with("[The command failed with exit code")
-        };
-        self.0.lines().filter(is_said).collect::<Vec<_>>().join("\n").trim().to_owned()
-    }
-
-    pub fn change(&self) -> Option<Change> {
-        let value = |key| self.get(key).map(str::to_owned);
-        Some(Change { base: value("base")?, commit: value("commit")?, summary: value("summary")? })
-    }
-}
-
 impl Repository {
     /// With the configured branch. None in a plain folder.
-    pub fn find(core: &Arc<Core>) -> Option<Self> {
-        let is_there = core.workspace.root().ancestors().any(|above| above.join(".git").exists());
-        let branch = core.library.current().config.autopilot.branch.clone();
-        is_there.then(|| Self { core: core.clone(), branch })
+    pub fn find(runner: &Runner) -> Option<Self> {
+        let is_there =
+            runner.project.workspace.root().ancestors().any(|above| above.join(".git").exists());
+        let branch = runner.project.config().autopilot.branch.clone();
+        is_there.then(|| Self { runner: runner.clone(), branch })
     }
 
     pub fn worktree(&self, bead: &str, holder: &str) -> Worktree {
@@ -97,58 +50,77 @@ impl Repository {
         self.lock("landing").await
     }
 
-    /// Where checks run, under the landing lock. The dot keeps it apart from every bead's, and the
-    /// hash from that of another workspace in the repository.
+    /// Where checks run, under the landing lock. The dot in its name avoids a clash with any bead's
+    /// work tree, and the hash avoids one with another workspace in the repository.
     pub fn check_tree(&self) -> Worktree {
-        let workspace = sha256_hex(self.core.workspace.root().as_os_str().as_encoded_bytes());
+        let workspace =
+            sha256_hex(self.runner.project.workspace.root().as_os_str().as_encoded_bytes());
         let slug = format!("checks.{}", &workspace[..8]);
         Worktree { repository: self.clone(), slug, holder: String::new() }
     }
 
-    /// Unless a check of another run is using it: that run will.
+    /// Does nothing if another run's check is using the tree. That run will remove it.
     pub async fn remove_check_tree(&self) -> Result<(), String> {
-        if let Some(_unused) = super::try_lock(&self.core, "landing", 1).await? {
-            self.check_tree().run("remove_check", &[]).await?;
+        if let Some(_unused) = self.runner.try_lock("landing", 1).await? {
+            self.change(|| self.send(git::RemoveCheckout { name: self.check_tree().name() }))
+                .await?;
         }
         Ok(())
     }
 
     async fn lock(&self, name: &str) -> Result<File, String> {
-        let taken = super::try_lock(&self.core, name, u32::MAX).await?;
+        let taken = self.runner.try_lock(name, u32::MAX).await?;
         taken.ok_or_else(|| format!("the {name} lock is never let go"))
     }
 
-    /// One at a time, since git trips over a work tree that is half made.
-    pub async fn run(&self, operation: &str, data: &[(&str, &str)]) -> Result<Answer, String> {
-        let _alone = self.lock("git").await?;
-        self.read(operation, data, MAX_OUTPUT_BYTES).await
+    /// Creates the integration branch, or brings it up to date, before a run.
+    pub async fn prepare(&self) -> Result<Readiness, String> {
+        self.change(|| self.send(git::PrepareBranch { branch: self.branch.clone() })).await
     }
 
-    /// For an operation that changes nothing.
-    pub async fn read(
-        &self,
-        operation: &str,
-        data: &[(&str, &str)],
-        max_bytes: usize,
-    ) -> Result<Answer, String> {
-        self.core.may_run_unasked().await?;
-        let (command, data) =
-            (format!("{SCRIPT}\n{operation}"), [data, &[("AP_BRANCH", &self.branch)]].concat());
-        let script =
-            Script { command: &command, root: None, variables: &data, timeout: TIMEOUT, max_bytes };
-        // The workbench may have been replaced under it, and every operation can be repeated.
-        let ran = match self.core.run_script(&script).await {
-            Err(_) => self.core.run_script(&script).await?,
-            Ok(ran) => ran,
-        };
-        ran.map(Answer).map_err(|said| Answer(said).text())
+    /// How the integration branch compares with the user's, if both exist.
+    pub async fn compare(&self) -> Result<Option<Comparison>, String> {
+        self.run(|| self.send(git::CompareBranch { branch: self.branch.clone() })).await
+    }
+
+    /// Merges the integration branch into the user's, and returns how they compared before.
+    pub async fn merge(&self) -> Result<Comparison, String> {
+        self.change(|| self.send(git::MergeBranch { branch: self.branch.clone() })).await
     }
 
     pub async fn diff(&self, base: &str, commit: &str) -> Result<String, Error> {
-        let range = [("AP_BASE", base), ("AP_COMMIT", commit)];
-        let gone = |said| Error::NotFound(format!("the repository cannot show that work: {said}"));
-        let Answer(said) = self.read("show_diff", &range, MAX_DIFF_BYTES).await.map_err(gone)?;
-        Ok(said.split_once("planck:diff=follows\n").map_or("", |(_, diff)| diff).to_owned())
+        let max_bytes = MAX_DIFF_BYTES;
+        let diff = || self.send(git::Diff { base: base.into(), commit: commit.into(), max_bytes });
+        let gone = |why| Error::NotFound(format!("the repository cannot show that work: {why}"));
+        self.run(diff).await.map_err(gone)
+    }
+
+    /// As [`run`](Self::run), but one at a time, since git fails on a work tree that is half made.
+    async fn change<T, F>(&self, requests: impl Fn() -> F) -> Result<T, String>
+    where
+        F: Future<Output = Result<T, GitError>>,
+    {
+        let _lock = self.lock("git").await?;
+        self.run(requests).await
+    }
+
+    /// Sends the requests, and sends them all once more if the workbench was replaced meanwhile.
+    async fn run<T, F>(&self, requests: impl Fn() -> F) -> Result<T, String>
+    where
+        F: Future<Output = Result<T, GitError>>,
+    {
+        self.runner.require_permission_for_git().await?;
+        match requests().await {
+            Err(GitError::NoAnswer(_)) => {}
+            result => return result.map_err(|error| error.to_string()),
+        }
+        requests().await.map_err(|error| error.to_string())
+    }
+
+    async fn send<O: Operation>(&self, operation: O) -> Result<O::Output, GitError> {
+        let repository = self.runner.project.workspace.root().into();
+        let request = git::Request { repository, timeout: TIMEOUT, operation: operation.into() };
+        self.runner.ask(git::TOOL, request).await.map_err(GitError::NoAnswer)?
     }
 }
 
@@ -157,28 +129,97 @@ impl Worktree {
         format!("autopilot/{}", self.slug)
     }
 
-    pub async fn run(&self, operation: &str, data: &[(&str, &str)]) -> Result<Answer, String> {
-        let (name, branch) = (format!("{TREE_PREFIX}{}", self.slug), self.branch());
-        let own = [("AP_NAME", &*name), ("AP_OWN", &branch), ("AP_HOLDER", &self.holder)];
-        self.repository.run(operation, &[data, &own].concat()).await
+    fn name(&self) -> String {
+        format!("{TREE_PREFIX}{}", self.slug)
     }
 
-    /// The worker's files that git ignores, a line each, as `operation` lists them.
-    pub async fn left_out(&self, operation: &str) -> Option<String> {
-        let answer = self.run(operation, &[]).await.ok()?;
-        answer.get("ignored").map(|_| answer.text())
+    fn of_bead(&self) -> BeadWorktree {
+        BeadWorktree {
+            name: self.name(),
+            branch: self.branch(),
+            integration: self.repository.branch.clone(),
+            holder: self.holder.clone(),
+        }
+    }
+
+    pub async fn open(&self) -> Result<Opened, String> {
+        let repository = &self.repository;
+        repository.change(|| repository.send(git::OpenWorktree { worktree: self.of_bead() })).await
+    }
+
+    /// Checks `commit` out in the work tree of the checks, and returns the folder to run them in.
+    pub async fn check_out(&self, commit: &str) -> Result<String, String> {
+        let repository = &self.repository;
+        let request = || git::OpenCheckout { name: self.name(), commit: commit.to_owned() };
+        Ok(root(&repository.change(|| repository.send(request())).await?))
     }
 
     /// Makes a work tree that has just been opened ready for use. The inner error is set-up's.
     pub async fn set_up(&self, bead: &str, root: &str) -> Result<Result<(), String>, String> {
-        let core = &self.repository.core;
-        if let Some(setup) = &core.library.current().config.autopilot.setup
-            && let Err(said) = super::run_command(core, setup, bead, Some(root)).await
+        let (repository, runner) = (&self.repository, &self.repository.runner);
+        if let Some(setup) = &runner.project.config().autopilot.setup
+            && let Err(said) = runner.run_command(setup, bead, Some(root)).await
         {
             return Ok(Err(format!("the command in `autopilot.setup` failed:\n{said}")));
         }
-        self.run("seal_tree", &[]).await.map(|_| Ok(()))
+        repository.change(|| repository.send(git::FinishSetup { name: self.name() })).await.map(Ok)
     }
+
+    /// The worker's files that git ignores, one per line.
+    pub async fn ignored_files(&self) -> Option<String> {
+        self.list_ignored(false).await
+    }
+
+    /// Like [`Self::ignored_files`], but None after the first call for this work tree.
+    pub async fn ignored_files_once(&self) -> Option<String> {
+        self.list_ignored(true).await
+    }
+
+    async fn list_ignored(&self, once: bool) -> Option<String> {
+        let repository = &self.repository;
+        let list = || repository.send(git::ListIgnored { worktree: self.of_bead(), once });
+        let files = repository.change(list).await.ok().filter(|files| !files.is_empty())?;
+        Some(FilePath::join_all(&files, "\n"))
+    }
+
+    /// Leaves the bead's work in its work tree, as one commit on top of the integration branch.
+    pub async fn prepare_landing(&self, message: &str) -> Result<Prepared<Change>, String> {
+        let repository = &self.repository;
+        let requests = || async {
+            let commit = git::CommitWork { worktree: self.of_bead(), message: message.into() };
+            if let Prepared::Blocked(obstacle) = repository.send(commit).await? {
+                return Ok(Prepared::Blocked(obstacle));
+            }
+            let onto =
+                repository.send(git::ReadBranch { branch: repository.branch.clone() }).await?;
+            let merge = git::MergeWork { worktree: self.of_bead(), onto, message: message.into() };
+            repository.send(merge).await
+        };
+        repository.change(requests).await
+    }
+
+    /// Moves the integration branch to the prepared work.
+    pub async fn land(&self, change: &Change) -> Result<Moved, String> {
+        let repository = &self.repository;
+        let requests = || async {
+            repository.send(git::VerifyHolder { worktree: self.of_bead() }).await?;
+            let (from, to) = (change.base.clone(), change.commit.clone());
+            repository.send(git::MoveBranch { branch: repository.branch.clone(), from, to }).await
+        };
+        repository.change(requests).await
+    }
+
+    /// Removes the work tree, and returns the work that has not landed, committed with `message`.
+    pub async fn close(&self, message: &str) -> Result<Option<Change>, String> {
+        let repository = &self.repository;
+        let request = || git::CloseWorktree { worktree: self.of_bead(), message: message.into() };
+        repository.change(|| repository.send(request())).await
+    }
+}
+
+/// A work tree's folder, as an agent's root is stored.
+pub(super) fn root(folder: &FilePath) -> String {
+    folder.as_path().to_string_lossy().into_owned()
 }
 
 /// An imported bead may have any id, and this is part of a path and of a branch's name.

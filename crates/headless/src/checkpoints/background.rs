@@ -1,57 +1,52 @@
-//! A background job is a call that lasts until the job ends, through any number of checkpoints.
+//! Tracks background jobs. A job counts as a call that lasts until the job ends, across any number
+//! of checkpoints.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
+use planck_config::{Workspace, lock};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::calls::{self, Call, Journal, Note, announce, pulse};
-use super::now;
-use crate::planck::Core;
-use crate::{Workspace, lock};
-
-tokio::task_local! {
-    /// That of the call in progress, which may leave a job behind.
-    pub(super) static COMMAND: String;
-}
+use super::calls::{self, Call, Journal, JournalRecord, announce, heartbeat};
+use super::{Checkpoints, now};
 
 /// The calls of this process's jobs.
 #[derive(Default)]
 pub(super) struct RunningJobs(Mutex<Vec<Arc<Mutex<Call>>>>);
 
-/// Those of one session that were running when someone asked.
+/// One session's jobs that were running when this list was made.
 pub(super) struct SessionJobs(Vec<Arc<Mutex<Call>>>);
 
-/// Dropping it notes the job's end.
+/// Dropping this records the job's end.
 pub(crate) struct FollowedJob {
     /// The id of the prompt whose turn started it.
     pub prompt: u64,
-    /// Whether it has ended by itself.
+    /// Whether the job ended by itself, and was not killed.
     pub has_finished: bool,
     workspace: Workspace,
     call: Arc<Mutex<Call>>,
-    _pulse: AbortOnDropHandle<()>,
+    _heartbeat: AbortOnDropHandle<()>,
 }
 
-impl Core {
-    pub fn follow_job(&self, session: &str) -> FollowedJob {
+impl Checkpoints {
+    pub fn follow_job(&self, session: &str, command: &str) -> FollowedJob {
         let workspace = self.workspace.clone();
-        let names = COMMAND.try_with(|it| names_in(it, workspace.root())).unwrap_or_default();
+        let names = names_in(command, workspace.root());
         let call = Call { names, ..Call::starting(&workspace, session, None) };
         announce(&workspace, &call);
         let call = Arc::new(Mutex::new(call));
-        lock(&self.checkpoints.jobs.0).push(call.clone());
-        let turn = lock(&self.checkpoints.turns).get(session).cloned();
+        lock(&self.jobs.0).push(call.clone());
+        let turn = lock(&self.turns).get(session).cloned();
         let prompt = turn.map_or(0, |turn| turn.prompt.load(Ordering::SeqCst));
-        let _pulse =
-            AbortOnDropHandle::new(tokio::spawn(pulse(calls::path_of(&workspace, session))));
-        FollowedJob { prompt, has_finished: false, workspace, call, _pulse }
+        let _heartbeat =
+            AbortOnDropHandle::new(tokio::spawn(heartbeat(calls::path_of(&workspace, session))));
+        FollowedJob { prompt, has_finished: false, workspace, call, _heartbeat }
     }
 }
 
-/// Its words, each as a path from the workspace. A folder that it only enters is left out.
+/// The words of `command`, as paths relative to the workspace. A folder after `cd` is left out.
 fn names_in(command: &str, root: &Path) -> BTreeSet<String> {
     let command = command.replace(&format!("{}/", root.display()), "./");
     let words = command.split(|it: char| it.is_whitespace() || "'\"`<>=;|&()".contains(it));
@@ -86,7 +81,7 @@ impl SessionJobs {
         self.0.is_empty()
     }
 
-    /// If this process has none, those that another runs, as its checkpoint between turns shows.
+    /// If this process has no jobs, another process's, as listed in its between-turns `journal`.
     pub fn or_those_of(self, journal: &Journal) -> Self {
         if !self.is_empty() || !journal.is_between_turns {
             return self;
@@ -96,13 +91,15 @@ impl SessionJobs {
         )
     }
 
-    /// Their turn has ended.
+    /// Marks the jobs as having outlived their turn.
     pub fn mark_late(&self) {
         self.0.iter().for_each(|call| lock(call).is_late = true);
     }
 
-    /// For a new journal. One that has ended meanwhile is noted with its end.
+    /// Records the jobs in a new journal. A job that has ended meanwhile is recorded with its end.
     pub fn note_in(&self, journal: &Path) {
-        self.0.iter().for_each(|call| drop(Note::Call(lock(call).clone()).append_to(journal)));
+        self.0
+            .iter()
+            .for_each(|call| drop(JournalRecord::Call(lock(call).clone()).append_to(journal)));
     }
 }

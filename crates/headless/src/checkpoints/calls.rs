@@ -1,5 +1,6 @@
-//! Who was at work when. An open checkpoint has a journal, in which every session notes its calls.
-//! With the times of files, that tells a turn's changes from those that others made meanwhile.
+//! Records which session ran which call when. Each open checkpoint has a journal, to which every
+//! session appends its calls. Together with file timestamps, that separates a turn's changes from
+//! those that others made meanwhile.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
@@ -7,31 +8,31 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use planck_config::Workspace;
+use planck_store::change::{Entry, Uncertainty, parent_folders};
 use serde::{Deserialize, Serialize};
 
-use super::change::{Doubt, Entry, above};
-use super::disk::{History, at_latest, file_clock, history_of};
+use super::disk::{FileTimes, at_latest, file_clock, file_times};
 use super::{now, objects};
-use crate::Workspace;
 
-/// How often an open checkpoint notes that its process lives.
-const PULSE: Duration = Duration::from_secs(1);
-/// After so long without that, the process is taken for dead.
+/// How often an open checkpoint records that its process is alive.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// After this long without a heartbeat, the process is presumed dead.
 const MAX_SILENCE: Duration = Duration::from_secs(5);
-/// A job that runs for longer may be a server, beside which the person goes on working.
+/// A job that runs longer may be a server, and the user may be editing files while it runs.
 const MAX_JOB_TIME: Duration = Duration::from_secs(600);
 const EXTENSION: &str = "calls";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Note {
+pub(super) enum JournalRecord {
     Opened {
         prompt: u64,
         at: i64,
         #[serde(default)]
         is_between_turns: bool,
     },
-    /// At its start, and again at its end.
+    /// Written at the call's start, and again at its end.
     Call(Call),
     Alive(i64),
     /// What was at an ignored path before a call named it.
@@ -41,12 +42,12 @@ pub(super) enum Note {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Call {
     pub session: String,
-    /// The one file that it changes, if that is known.
+    /// The one file that the call changes, if that is known.
     pub path: Option<String>,
-    /// That file, as the call found it.
-    pub found: Option<History>,
+    /// The times of that file when the call started.
+    pub found: Option<FileTimes>,
     pub from: i64,
-    /// Its start, by the clock of files.
+    /// The call's start, by the [`file_clock`].
     pub since: i64,
     pub to: Option<i64>,
     /// A background job that has outlived its turn.
@@ -60,22 +61,22 @@ pub(super) struct Call {
     pub names: BTreeSet<String>,
 }
 
-/// Notes the start of a call, and its end however that comes.
-pub(crate) struct Running<'a>(&'a Workspace, Call);
+/// Records the start of a call, and records its end when dropped.
+pub(crate) struct RunningCall<'a>(&'a Workspace, Call);
 
 #[derive(Default)]
 pub(super) struct Journal {
     session: String,
     pub prompt: u64,
     pub opened_at: i64,
-    /// It follows only the session's background jobs.
+    /// This checkpoint tracks only the session's background jobs.
     pub is_between_turns: bool,
     pub saved: BTreeMap<String, Option<Entry>>,
-    /// The calls that could change anything, by their start.
+    /// The calls that could change any file, by start time.
     commands: Vec<Call>,
-    /// The others, under their file and under each folder that it is in.
+    /// The calls that change one file, keyed by that file and by each of its parent folders.
     writes: HashMap<String, Vec<Call>>,
-    /// A call with no end lasted until its process died, or its checkpoint was closed.
+    /// The last heartbeat. A call with no recorded end is assumed to have lasted until then.
     last_alive: i64,
 }
 
@@ -89,22 +90,23 @@ pub(super) fn all(workspace: &Workspace) -> impl Iterator<Item = PathBuf> + use<
     entries.map(|entry| entry.path()).filter(|path| path.extension() == Some(EXTENSION.as_ref()))
 }
 
-/// Without its note, a call's changes pass for someone else's, which undo leaves alone.
+/// Appends `call` to every open journal. If that fails, the call's changes look like someone
+/// else's, and undo leaves them alone.
 pub(super) fn announce(workspace: &Workspace, call: &Call) {
-    let note = Note::Call(call.clone());
+    let note = JournalRecord::Call(call.clone());
     all(workspace).for_each(|journal| drop(note.append_to(&journal)));
 }
 
-pub(super) async fn pulse(journal: PathBuf) {
+pub(super) async fn heartbeat(journal: PathBuf) {
     loop {
-        tokio::time::sleep(PULSE).await;
-        let _ = Note::Alive(now()).append_to(&journal);
+        tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+        let _ = JournalRecord::Alive(now()).append_to(&journal);
     }
 }
 
 impl Call {
     pub fn starting(workspace: &Workspace, session: &str, path: Option<String>) -> Self {
-        let found = path.as_deref().and_then(|path| history_of(workspace.root(), path));
+        let found = path.as_deref().and_then(|path| file_times(workspace.root(), path));
         let (session, since) = (session.to_owned(), file_clock().unwrap_or_else(|_| now()));
         Self {
             session,
@@ -124,19 +126,20 @@ impl Call {
         is_brief && !self.was_killed
     }
 
-    /// Whether a change to `path` while it ran counts as its work. After its turn the person is at
-    /// work again, so a job answers only for what it names, and the folders on the way there.
-    fn answers_for(&self, path: &str) -> bool {
+    /// Whether a change to `path` during this call counts as its work. After the turn the user may
+    /// be editing again, so a job then accounts only for the paths it names and their parent
+    /// folders.
+    fn accounts_for(&self, path: &str) -> bool {
         let is_named = || {
-            above(path).chain([path]).any(|it| self.names.contains(it))
-                || self.names.iter().any(|name| above(name).any(|folder| folder == path))
+            parent_folders(path).chain([path]).any(|it| self.names.contains(it))
+                || self.names.iter().any(|name| parent_folders(name).any(|folder| folder == path))
         };
         !self.is_late || self.finished_soon() && is_named()
     }
 }
 
-impl<'a> Running<'a> {
-    /// `path` is the one file that it changes, if that is known.
+impl<'a> RunningCall<'a> {
+    /// `path` is the one file that the call changes, if that is known.
     pub fn start(workspace: &'a Workspace, session: &str, path: Option<String>) -> Self {
         let call = Call::starting(workspace, session, path);
         announce(workspace, &call);
@@ -144,15 +147,15 @@ impl<'a> Running<'a> {
     }
 }
 
-impl Drop for Running<'_> {
+impl Drop for RunningCall<'_> {
     fn drop(&mut self) {
         self.1.to = Some(now());
         announce(self.0, &self.1);
     }
 }
 
-impl Note {
-    /// In one write, since other processes append too. A journal that has gone is not made again.
+impl JournalRecord {
+    /// Appends in one write, since other processes append too. A deleted journal is not recreated.
     pub fn append_to(&self, journal: &Path) -> io::Result<()> {
         let line = format!("\n{}", serde_json::to_string(self)?);
         File::options().append(true).open(journal)?.write_all(line.as_bytes())
@@ -166,19 +169,21 @@ impl Journal {
         // A crash can cut a line short.
         for line in fs::read(path)?.split(|byte| *byte == b'\n') {
             match serde_json::from_slice(line) {
-                Ok(Note::Opened { prompt, at, is_between_turns }) => {
+                Ok(JournalRecord::Opened { prompt, at, is_between_turns }) => {
                     (journal.prompt, journal.opened_at, journal.last_alive) = (prompt, at, at);
                     journal.is_between_turns = is_between_turns;
                 }
-                Ok(Note::Call(call)) => {
-                    // A copy of its start may come after its end.
+                Ok(JournalRecord::Call(call)) => {
+                    // A copy of a call's start record may come after its end record.
                     let key = (call.from, call.session.clone(), call.path.clone());
                     if calls.get(&key).is_none_or(|known: &Call| known.to.is_none()) {
                         calls.insert(key, call);
                     }
                 }
-                Ok(Note::Alive(at)) => journal.last_alive = at,
-                Ok(Note::Saved(path, entry)) => drop(journal.saved.entry(path).or_insert(entry)),
+                Ok(JournalRecord::Alive(at)) => journal.last_alive = at,
+                Ok(JournalRecord::Saved(path, entry)) => {
+                    journal.saved.entry(path).or_insert(entry);
+                }
                 Err(_) => {}
             }
         }
@@ -187,38 +192,39 @@ impl Journal {
                 journal.commands.push(call);
                 continue;
             };
-            for name in above(path).chain([&**path]) {
+            for name in parent_folders(path).chain([&**path]) {
                 journal.writes.entry(name.to_owned()).or_default().push(call.clone());
             }
         }
         Ok(journal)
     }
 
-    /// Why a change to `path` with this stamp may not be the session's. A call that named the path
-    /// goes before those that could change anything.
-    pub fn doubt_at(&self, path: &str, changed: i64) -> Option<Doubt> {
+    /// Why a change to `path` at the time `changed` may not be this session's. A call that named
+    /// the path takes precedence over calls that could change anything.
+    pub fn uncertainty_at(&self, path: &str, changed: i64) -> Option<Uncertainty> {
         let ran_then = |call: &&Call| {
-            let end =
-                call.to.unwrap_or(self.last_alive.max(call.from) + 2 * PULSE.as_nanos() as i64);
+            let end = call.to.unwrap_or(
+                self.last_alive.max(call.from) + 2 * HEARTBEAT_INTERVAL.as_nanos() as i64,
+            );
             call.since <= at_latest(changed) && changed <= end
         };
         if let Some(write) = self.writes.get(path).and_then(|calls| calls.iter().rfind(ran_then)) {
-            return (write.session != self.session).then_some(Doubt::Foreign);
+            return (write.session != self.session).then_some(Uncertainty::Foreign);
         }
         let (own, others): (Vec<_>, Vec<_>) =
             self.commands.iter().filter(ran_then).partition(|call| call.session == self.session);
         if own.is_empty() {
-            Some(Doubt::Foreign)
-        } else if own.iter().any(|call| call.answers_for(path)) {
-            (!others.is_empty()).then_some(Doubt::Contested)
+            Some(Uncertainty::Foreign)
+        } else if own.iter().any(|call| call.accounts_for(path)) {
+            (!others.is_empty()).then_some(Uncertainty::Contested)
         } else if others.is_empty() && own.iter().any(|call| call.finished_soon()) {
-            Some(Doubt::AfterTurn)
+            Some(Uncertainty::AfterTurn)
         } else {
-            Some(Doubt::DuringJob)
+            Some(Uncertainty::DuringJob)
         }
     }
 
-    /// Whether another session may have changed `path` by the time of this stamp.
+    /// Whether another session may have changed `path` by the time `changed`.
     pub fn is_contested(&self, path: &str, changed: i64) -> bool {
         let writes = self.writes.get(path).into_iter().flatten();
         let mut calls =
@@ -233,7 +239,7 @@ impl Journal {
         self.commands.iter().filter(runs).cloned().collect()
     }
 
-    /// Whether it ran one in the turn itself, and not only a job of an earlier turn.
+    /// Whether the session started a command in this turn. Jobs of earlier turns do not count.
     pub fn began_a_command(&self) -> bool {
         self.commands.iter().any(|call| call.session == self.session && !call.is_late)
     }
@@ -242,13 +248,13 @@ impl Journal {
         self.commands.iter().any(|call| call.session == self.session)
     }
 
-    /// The session's calls that named this very file.
+    /// The session's calls that named exactly this file.
     pub fn writes_to<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a Call> {
         let calls = self.writes.get(path).into_iter().flatten();
         calls.filter(move |call| call.session == self.session && call.path.as_deref() == Some(path))
     }
 
-    /// The files that the session's calls named, and the folders that those are in.
+    /// The files that the session's calls named, and their parent folders.
     pub fn named(&self) -> impl Iterator<Item = &str> {
         let is_own = |calls: &[Call]| calls.iter().any(|call| call.session == self.session);
         self.writes.iter().filter(move |(_, calls)| is_own(calls)).map(|(path, _)| &**path)

@@ -1,16 +1,17 @@
-//! A database is more than one file's bytes. SQLite spreads one over several files, which make
-//! sense only together, and a program that has one open goes on writing to it.
+//! Special handling for databases. SQLite spreads a database over several files, which are valid
+//! only together, and a program that has it open goes on writing to it.
 
 use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::change::{Change, DATABASE_SUFFIXES, Entry, main_file, unspell};
+use planck_store::change::{Change, DATABASE_SUFFIXES, Entry, decode_path, main_file};
+
 use super::git::repository_of;
 
-/// The other files that the databases among `changes` may have. `unchanged` gives a path as it was at
-/// both ends of the turn, or `None` to leave it out.
+/// The other files of the databases among `changes`. `unchanged` returns a path's entry if it was
+/// the same at both ends of the turn, or `None` to leave it out.
 pub(super) fn companions(
     changes: &[Change],
     unchanged: impl Fn(&str) -> Option<Change>,
@@ -24,7 +25,11 @@ pub(super) fn companions(
         let paths = DATABASE_SUFFIXES.iter().chain(&[""]).map(|suffix| format!("{main}{suffix}"));
         let others = paths.filter_map(|path| unchanged(&path));
         for other in others.filter(|other| known.insert(other.path.clone())) {
-            found.push(Change { doubt: change.doubt, is_private: change.is_private, ..other });
+            found.push(Change {
+                uncertainty: change.uncertainty,
+                is_private: change.is_private,
+                ..other
+            });
         }
     }
     found
@@ -42,7 +47,7 @@ impl OpenFiles {
     }
 
     pub fn has(&self, root: &Path, path: &str) -> bool {
-        let about = root.join(unspell(path)).symlink_metadata();
-        about.is_ok_and(|it| self.0.contains(&(it.dev(), it.ino())))
+        let metadata = root.join(decode_path(path)).symlink_metadata();
+        metadata.is_ok_and(|it| self.0.contains(&(it.dev(), it.ino())))
     }
 }

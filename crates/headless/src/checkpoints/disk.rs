@@ -1,4 +1,4 @@
-//! Reads single paths of the workspace, through no link.
+//! Reads single paths of the workspace, without following links.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -9,23 +9,23 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
+use planck_config::Folder;
+use planck_store::change::{Entry, Unsaved, decode_path, encode_path};
 use rustix::fs::{self, AtFlags, FileType};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::change::{Entry, Unsaved, spell, unspell};
 use super::git::repository_of;
 use super::objects::{Importer, blob_id, copy_blob};
 use super::{MAX_FILE_BYTES, MAX_TREE_BYTES};
-use crate::session::Folder;
 
 const SECOND: i64 = 1_000_000_000;
-/// The coarsest step of the file systems that count parts of a second.
+/// The coarsest timestamp resolution among file systems with sub-second timestamps.
 const TICK: i64 = 10_000_000;
 const MODE_BITS: u32 = 0o7777;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Seen {
+pub(super) struct ListedEntry {
     pub entry: Entry,
     pub stamp: Stamp,
     /// An ignored file that is copied all the same, or an ignored folder that is listed or stamped.
@@ -33,7 +33,7 @@ pub(super) struct Seen {
     pub is_ignored: bool,
 }
 
-/// Differs after any change. No program can set `changed`.
+/// Differs after any change to a file, since no program can set `changed` (the ctime).
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stamp {
     pub inode: u64,
@@ -42,21 +42,22 @@ pub(super) struct Stamp {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct History {
+pub(super) struct FileTimes {
     pub stamp: Stamp,
-    /// When the file was made, or failing that last written. A move changes neither.
+    /// When the file was created, or else last modified. A move changes neither.
     pub born: i64,
 }
 
-impl Seen {
-    /// With no real stamp, so that writing to it is no reason to save the listing again.
+impl ListedEntry {
+    /// An ignored entry with a constant stamp, so that writes to it do not cause the listing to be
+    /// saved.
     pub fn ignored(is_folder: bool) -> Self {
         let stamp = Stamp { inode: u64::from(is_folder), ..Stamp::default() };
         Self { entry: Entry::Unsaved(Unsaved::Ignored), stamp, is_ignored: false }
     }
 
-    /// Copied, ignored or left out, just as its path was `earlier`.
-    pub fn following(self, earlier: &Self) -> Self {
+    /// Treats this entry as its path was treated `earlier`: copied, ignored or left out.
+    pub fn treated_as(self, earlier: &Self) -> Self {
         match &earlier.entry {
             Entry::Unsaved(Unsaved::Ignored) if earlier.stamp.changed == 0 => {
                 Self::ignored(self.entry.is_folder())
@@ -72,27 +73,27 @@ impl Seen {
     }
 }
 
-/// The time that a file would be stamped with now, which a new pipe is too. It lags the real time,
-/// and by much on a loaded virtual machine.
+/// The timestamp that a file would get now, read from a new pipe. It lags the real time, by a lot
+/// on a loaded virtual machine.
 pub(super) fn file_clock() -> io::Result<i64> {
     let pipe = File::from(OwnedFd::from(io::pipe()?.0)).metadata()?;
     Ok(pipe.ctime() * SECOND + pipe.ctime_nsec())
 }
 
-/// The latest time of the [`file_clock`] at which something with this stamp may have happened.
+/// The latest [`file_clock`] time at which a change with this timestamp may have happened.
 pub(super) fn at_latest(stamped: i64) -> i64 {
-    // Some file systems count in seconds, or in twos.
+    // Some file systems have a resolution of one or two seconds.
     stamped + if stamped % SECOND == 0 { 2 * SECOND } else { TICK }
 }
 
-/// What is known of `name`, which is at `path`, without reading it: a file has no blob yet.
+/// The entry for `name`, which is at `path`, from its metadata alone. A file has no blob id yet.
 #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
-pub(super) fn glance(folder: &Folder, name: &OsStr, path: &str) -> Option<Seen> {
+pub(super) fn stat_entry(folder: &Folder, name: &OsStr, path: &str) -> Option<ListedEntry> {
     let unreadable = Entry::Unsaved(Unsaved::Unreadable);
     let stat = match fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
         Ok(stat) => stat,
         Err(Errno::NOENT) => return None,
-        Err(_) => return Some(Seen::unreadable()),
+        Err(_) => return Some(ListedEntry::unreadable()),
     };
     let (mode, size) = (stat.st_mode as u32 & MODE_BITS, stat.st_size as u64);
     let entry = match FileType::from_raw_mode(stat.st_mode) {
@@ -103,7 +104,7 @@ pub(super) fn glance(folder: &Folder, name: &OsStr, path: &str) -> Option<Seen> 
         FileType::RegularFile => Entry::File { mode, size, blob: String::new() },
         FileType::Directory => Entry::Folder { mode },
         FileType::Symlink => fs::readlinkat(folder, name, []).map_or(unreadable, |target| {
-            Entry::Link { target: spell(OsStr::from_bytes(target.as_bytes())) }
+            Entry::Link { target: encode_path(OsStr::from_bytes(target.as_bytes())) }
         }),
         _ => Entry::Unsaved(Unsaved::Special),
     };
@@ -113,7 +114,7 @@ pub(super) fn glance(folder: &Folder, name: &OsStr, path: &str) -> Option<Seen> 
         modified: nanos(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
         changed: nanos(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
     };
-    Some(Seen { entry, stamp, is_ignored: false })
+    Some(ListedEntry { entry, stamp, is_ignored: false })
 }
 
 /// The folder that `path` is in, and its name there. `step` goes down one level.
@@ -125,25 +126,25 @@ pub(super) fn locate(
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
     let mut names = folders.split('/').filter(|name| !name.is_empty());
     let top = Folder::open(root, "")?;
-    Ok((names.try_fold(top, |folder, name| step(&folder, unspell(name)))?, unspell(name)))
+    Ok((names.try_fold(top, |folder, name| step(&folder, decode_path(name)))?, decode_path(name)))
 }
 
 /// What is at `path` now. With an `importer`, a file's content is stored unless it is `known`.
-pub(super) fn look(
+pub(super) fn read_entry(
     root: &Path,
     path: &str,
     importer: Option<&mut Importer>,
     known: Option<&Entry>,
-) -> io::Result<Option<Seen>> {
+) -> io::Result<Option<ListedEntry>> {
     let (folder, name) = match locate(root, path, Folder::child) {
         Ok(found) => found,
         Err(error) if leads_nowhere(&error) => return Ok(None),
-        Err(_) => return Ok(Some(Seen::unreadable())),
+        Err(_) => return Ok(Some(ListedEntry::unreadable())),
     };
-    let Some(mut seen) = glance(&folder, &name, path) else { return Ok(None) };
+    let Some(mut seen) = stat_entry(&folder, &name, path) else { return Ok(None) };
     let Entry::File { mode, size, .. } = seen.entry else { return Ok(Some(seen)) };
     seen.entry = match folder.read(&name) {
-        // A repository's pack, which is too large to hold in memory.
+        // A git pack file, which is too large to hold in memory.
         Ok(file) if size > MAX_FILE_BYTES => {
             let blob = match importer {
                 Some(importer) => importer.add(size, |git| copy_blob(file, size, git))?,
@@ -169,9 +170,9 @@ pub(super) fn look(
 }
 
 /// `None` unless `path` is a file or a folder.
-pub(super) fn history_of(root: &Path, path: &str) -> Option<History> {
+pub(super) fn file_times(root: &Path, path: &str) -> Option<FileTimes> {
     let (folder, name) = locate(root, path, Folder::child).ok()?;
-    let Seen { entry, stamp, .. } = glance(&folder, &name, path)?;
+    let ListedEntry { entry, stamp, .. } = stat_entry(&folder, &name, path)?;
     let opened = match entry {
         Entry::File { .. } => folder.read(name),
         Entry::Folder { .. } => folder.child(name).map(File::from),
@@ -179,11 +180,12 @@ pub(super) fn history_of(root: &Path, path: &str) -> Option<History> {
     };
     let made = opened.and_then(|file| file.metadata()?.created()).ok();
     let born = made.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    Some(History { stamp, born: born.map_or(stamp.modified, |since| since.as_nanos() as i64) })
+    Some(FileTimes { stamp, born: born.map_or(stamp.modified, |since| since.as_nanos() as i64) })
 }
 
 fn read(file: File) -> io::Result<(u32, Vec<u8>)> {
-    let (mode, mut bytes) = (file.metadata()?.mode() & MODE_BITS, Vec::new());
+    let mode = file.metadata()?.mode() & MODE_BITS;
+    let mut bytes = Vec::new();
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     Ok((mode, bytes))
 }

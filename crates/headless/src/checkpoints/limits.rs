@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::change::{Entry, Unsaved, above, shown};
+use planck_store::change::{Entry, Unsaved, display_path, parent_folders};
+
 use super::git::repository_of;
 use super::tree::Tree;
 use super::{MAX_ENTRIES, MAX_TREE_BYTES};
@@ -10,10 +11,11 @@ use super::{MAX_ENTRIES, MAX_TREE_BYTES};
 const MAX_NAMED: usize = 5;
 
 impl Tree {
-    /// What `base` has is followed to the end of its turn, so the limits are for the rest.
+    /// Paths in `base` are tracked until the end of the turn, so the limits apply only to new
+    /// paths.
     pub fn fit_limits(&mut self, base: &Self) {
         self.omit_crowded_folders(base);
-        // A repository's files have an allowance of their own.
+        // Files in `.git` have a separate size limit.
         for is_history in [false, true] {
             let new = self.entries.iter_mut().filter(|(path, _)| {
                 base.entry(path).is_none() && repository_of(path).is_some() == is_history
@@ -31,14 +33,15 @@ impl Tree {
         }
     }
 
-    /// Leaves out the smallest folder that makes enough room, after the largest ones if none does.
+    /// Leaves out the smallest folder that frees enough room. If none does, drops the largest and
+    /// repeats.
     fn omit_crowded_folders(&mut self, base: &Self) {
         let limit = MAX_ENTRIES + base.entries.len();
         if self.entries.len() <= limit {
             return;
         }
         let mut counts = HashMap::<&str, usize>::new();
-        for folder in self.entries.keys().flat_map(|path| above(path)) {
+        for folder in self.entries.keys().flat_map(|path| parent_folders(path)) {
             *counts.entry(folder).or_default() += 1;
         }
         let new = counts.into_iter().filter(|(folder, _)| base.entry(folder).is_none());
@@ -56,12 +59,12 @@ impl Tree {
         }
     }
 
-    /// For the person, if there is anything that is not ignored and is past a limit.
+    /// A notice for the user, if any path that is not ignored exceeds a limit.
     pub fn describe_omissions(&self) -> Option<String> {
         let mut causes = Vec::new();
         for why in [Unsaved::Crowded, Unsaved::NoRoom, Unsaved::Large] {
             let all = self.entries.iter().filter(|(_, seen)| seen.entry == Entry::Unsaved(why));
-            let names: Vec<_> = all.map(|(path, _)| format!("`{}`", shown(path))).collect();
+            let names: Vec<_> = all.map(|(path, _)| format!("`{}`", display_path(path))).collect();
             let more = match names.len().saturating_sub(MAX_NAMED) {
                 0 => String::new(),
                 count => format!(" and {count} more"),

@@ -7,30 +7,29 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
+use planck_config::{Workspace, find_program, private, safe_path};
 use ring::digest::{Context, SHA256};
 
-use crate::confinement::{find_program, safe_path};
-use crate::{Workspace, hex};
-
-/// Held by one user at a time.
-pub(crate) struct Repository {
+/// Planck's own git directory, which holds the contents of checkpointed files. The handle is
+/// exclusive across all processes.
+pub(crate) struct CheckpointStore {
     pub(super) workspace: Workspace,
     program: PathBuf,
     pub(super) path: PathBuf,
-    _alone: File,
+    _lock: File,
 }
 
-/// Stores blobs. They are safe once it has finished, and git starts only for the first.
+/// Stores blobs. They are safe only after `finish`. Git is started on the first blob.
 pub(super) struct Importer<'a> {
-    repository: &'a Repository,
+    store: &'a CheckpointStore,
     git: Option<Git>,
     compression: &'static str,
     pub bytes: u64,
 }
 
-/// Reads blobs. Git starts only for the first.
+/// Reads blobs. Git is started on the first read.
 pub(super) struct Reader<'a> {
-    repository: &'a Repository,
+    store: &'a CheckpointStore,
     git: Option<Git>,
 }
 
@@ -50,13 +49,14 @@ pub(super) fn folder(workspace: &Workspace) -> PathBuf {
 pub(super) fn blob_id(bytes: &[u8]) -> String {
     let mut digest = digest_for(bytes.len() as u64);
     digest.update(bytes);
-    hex(digest.finish().as_ref())
+    hex::encode(digest.finish().as_ref())
 }
 
-/// Copies just `size` bytes, and gives their id as a blob.
+/// Copies just `size` bytes, and returns their id as a blob.
 pub(super) fn copy_blob(mut from: impl Read, size: u64, to: &mut dyn Write) -> io::Result<String> {
-    let (mut digest, mut buffer, mut left) =
-        (digest_for(size), vec![0; size.min(1 << 16) as usize], size);
+    let mut digest = digest_for(size);
+    let mut buffer = vec![0; size.min(1 << 16) as usize];
+    let mut left = size;
     while left > 0 {
         let piece = &mut buffer[..left.min(1 << 16) as usize];
         from.read_exact(piece)?;
@@ -64,7 +64,7 @@ pub(super) fn copy_blob(mut from: impl Read, size: u64, to: &mut dyn Write) -> i
         to.write_all(piece)?;
         left -= piece.len() as u64;
     }
-    Ok(hex(digest.finish().as_ref()))
+    Ok(hex::encode(digest.finish().as_ref()))
 }
 
 fn digest_for(size: u64) -> Context {
@@ -77,8 +77,8 @@ fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// Deletes what a git that failed or was killed has left half written.
-impl Drop for Repository {
+/// Deletes the temporary files of a git that failed or was killed.
+impl Drop for CheckpointStore {
     fn drop(&mut self) {
         for file in files_in(&self.path.join("objects/pack")).chain(files_in(&self.path)) {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
@@ -89,25 +89,25 @@ impl Drop for Repository {
     }
 }
 
-impl Repository {
+impl CheckpointStore {
     pub(super) fn open(workspace: &Workspace) -> io::Result<Self> {
         let program = find_program(workspace.root(), "git")
             .ok_or_else(|| io::Error::other("git is not installed"))?;
-        let _alone = workspace.lock(&folder(workspace).join("lock")).map_err(io::Error::other)?;
+        let _lock = private::lock(&folder(workspace).join("lock")).map_err(io::Error::other)?;
         let path = folder(workspace).join("git");
-        let mut repository = Self { workspace: workspace.clone(), program, path, _alone };
-        if !repository.path.exists() {
-            // Under another name, so that a crash leaves no half-made one.
-            let draft = repository.path.with_extension("new");
-            let path = std::mem::replace(&mut repository.path, draft.clone());
+        let mut store = Self { workspace: workspace.clone(), program, path, _lock };
+        if !store.path.exists() {
+            // Create it under another name, so that a crash leaves no half-made repository.
+            let draft = store.path.with_extension("new");
+            let path = std::mem::replace(&mut store.path, draft.clone());
             let _ = fs::remove_dir_all(&draft);
-            workspace.private_folder(&draft)?;
+            private::folder(&draft)?;
             let init = ["init", "--quiet", "--bare", "--template=", "--object-format=sha256"];
-            repository.start(&init)?.finish()?;
+            store.start(&init)?.finish()?;
             fs::rename(draft, &path)?;
-            repository.path = path;
+            store.path = path;
         }
-        Ok(repository)
+        Ok(store)
     }
 
     pub(super) fn root(&self) -> &Path {
@@ -115,10 +115,10 @@ impl Repository {
     }
 
     pub(super) fn importer(&self) -> Importer<'_> {
-        Importer { repository: self, git: None, compression: "core.compression=1", bytes: 0 }
+        Importer { store: self, git: None, compression: "core.compression=1", bytes: 0 }
     }
 
-    /// For what is compressed already.
+    /// An importer for data that is compressed already.
     pub(super) fn pack_importer(&self) -> Importer<'_> {
         Importer { compression: "core.compression=0", ..self.importer() }
     }
@@ -133,7 +133,7 @@ impl Repository {
     }
 
     pub(super) fn reader(&self) -> Reader<'_> {
-        Reader { repository: self, git: None }
+        Reader { store: self, git: None }
     }
 
     pub(super) fn blobs(&self) -> io::Result<HashSet<String>> {
@@ -164,16 +164,17 @@ impl Repository {
         Ok(())
     }
 
-    /// With no configuration but that of its own directory.
+    /// Starts git with no configuration but that of this repository.
     fn start(&self, arguments: &[&str]) -> io::Result<Git> {
         let mut command = Command::new(&self.program);
-        // Git holds no larger blob in memory.
+        // Git streams any blob above this threshold, and does not hold it in memory.
         command.args(["-c", "core.compression=1", "-c", "core.bigFileThreshold=50m"]);
         command.args(arguments).current_dir(&self.path);
         command.env_clear().env("PATH", safe_path(self.root())).env("GIT_DIR", &self.path);
         command.env("GIT_CONFIG_NOSYSTEM", "1");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // A Ctrl-C at the terminal ends the turn, whose checkpoint is then still to be stored.
+        // In its own process group, since the checkpoint must still be stored after Ctrl-C ends the
+        // turn.
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let spawn = || confine(&self.path).and_then(|()| command.spawn());
         let spawned = std::thread::scope(|scope| scope.spawn(spawn).join());
@@ -185,7 +186,7 @@ impl Repository {
     }
 }
 
-/// Leaves this thread and its children no TCP, and no place to write but `folder`.
+/// Denies this thread and its children TCP, and all writes outside `folder`.
 #[cfg(target_os = "linux")]
 fn confine(folder: &Path) -> io::Result<()> {
     use landlock::{
@@ -210,7 +211,7 @@ fn confine(_folder: &Path) -> io::Result<()> {
 }
 
 impl Git {
-    /// Ends its input, and gives its output.
+    /// Ends its input, and returns its output.
     fn finish(self) -> io::Result<String> {
         let Self { mut process, mut input, output } = self;
         let sent = input.flush();
@@ -234,17 +235,17 @@ impl Drop for Process {
 }
 
 impl Importer<'_> {
-    /// `write` is to give just `size` bytes.
+    /// `write` must write exactly `size` bytes.
     pub fn add<T>(
         &mut self,
         size: u64,
         write: impl FnOnce(&mut dyn Write) -> io::Result<T>,
     ) -> io::Result<T> {
         let import = ["-c", self.compression, "fast-import", "--quiet", "--done", "--depth=0"];
-        let mut git = self.git.take().map_or_else(|| self.repository.start(&import), Ok)?;
+        let mut git = self.git.take().map_or_else(|| self.store.start(&import), Ok)?;
         let sent = write!(git.input, "blob\ndata {size}\n").and_then(|()| write(&mut git.input));
         match sent.and_then(|value| git.input.write_all(b"\n").map(|()| value)) {
-            // Git's own words say more than a broken pipe.
+            // Git's own error says more than a broken pipe.
             Err(error) => Err(git.finish().err().unwrap_or(error)),
             sent => {
                 (self.git, self.bytes) = (Some(git), self.bytes + size);
@@ -267,7 +268,7 @@ impl Reader<'_> {
     }
 
     pub fn copy(&mut self, blob: &str, to: &mut dyn Write) -> io::Result<()> {
-        let batch = || self.repository.start(&["cat-file", "--batch=%(objectsize)"]);
+        let batch = || self.store.start(&["cat-file", "--batch=%(objectsize)"]);
         let mut git = self.git.take().map_or_else(batch, Ok)?;
         writeln!(git.input, "{blob}")?;
         git.input.flush()?;

@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::time::{Duration, Instant};
 
+use planck_store::change::{Change, Checkpoint, Entry, Uncertainty, display_path, parent_folders};
+use planck_vault::is_dotenv;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
-use super::change::{Change, Checkpoint, Doubt, Entry, Unsaved, above, shown};
 use super::git::repository_of;
-use super::objects::{Reader, Repository};
-use crate::confinement::is_dotenv;
+use super::objects::{CheckpointStore, Reader};
 
-/// A larger file has no diff, and the diff of a whole turn ends with the file that passes this.
+/// A larger file gets no diff. A whole turn's diff stops after the file that takes it past this
+/// size.
 const MAX_DIFF_BYTES: u64 = 1 << 20;
 /// After this, a coarser diff is good enough.
-const PATIENCE: Duration = Duration::from_millis(200);
-/// The end of a turn waits for the counts, so a large change has them for its first files only.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
+/// The end of a turn waits for the line counts, so only the first files of a large change get them.
 const MAX_COUNTED_FILES: usize = 100;
 const MAX_COUNTED_BYTES: u64 = 4 << 20;
 
@@ -36,7 +37,7 @@ pub struct TurnChanges {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ChangedFile {
-    /// From the workspace. A folder's ends in `/`, and a byte that is not UTF-8 is written `\xNN`.
+    /// Relative to the workspace. A folder's ends in `/`, and a byte that is not UTF-8 is `\xNN`.
     pub path: String,
     /// What happened to it.
     pub kind: ChangeKind,
@@ -64,9 +65,9 @@ pub enum ChangeKind {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct KeptFile {
-    /// From the workspace.
+    /// Relative to the workspace.
     pub path: String,
-    /// Why.
+    /// Why the path is left as it is.
     pub reason: String,
     /// Whether [`overwrite`](crate::UndoOptions::overwrite) would restore it.
     pub can_overwrite: bool,
@@ -75,35 +76,11 @@ pub struct KeptFile {
 }
 
 pub(super) fn kept(path: &str, reason: &str, can_overwrite: bool) -> KeptFile {
-    KeptFile { path: shown(path), reason: reason.to_owned(), can_overwrite, is_foreign: false }
-}
-
-impl Unsaved {
-    pub fn explained(self) -> &'static str {
-        match self {
-            Self::Ignored => "it is ignored, so no copy was kept",
-            Self::Large => "no copy is kept of a file over 50 MB",
-            Self::Unreadable => "it could not be read, so no copy was kept",
-            Self::Special => "no copy is kept of a socket, a pipe or a device",
-            Self::NoRoom => "a checkpoint holds 1 GB, smallest files first",
-            Self::Crowded => {
-                "a checkpoint holds 100,000 files, so it cannot tell what changes there"
-            }
-        }
-    }
-}
-
-impl Doubt {
-    pub fn explained(self) -> &'static str {
-        match self {
-            Self::Foreign => "it was changed meanwhile, but not by this session's tools",
-            Self::Shared => "someone else has changed it too",
-            Self::OnlyCopy => "it may be all that is left of a file that has no checkpoint",
-            Self::Contested => "another session was at work too, and the change may be its",
-            Self::DuringJob | Self::AfterTurn => {
-                "it changed while a background job ran, and the change may be yours"
-            }
-        }
+    KeptFile {
+        path: display_path(path),
+        reason: reason.to_owned(),
+        can_overwrite,
+        is_foreign: false,
     }
 }
 
@@ -132,13 +109,13 @@ pub(crate) fn listed(changes: &[Change]) -> Vec<ChangedFile> {
             kind,
             from: from.map(label),
             lines: change.lines.filter(|_| from.is_none()),
-            warning: unsaved.or(change.doubt.map(Doubt::explained)).map(str::to_owned),
+            warning: unsaved.or(change.uncertainty.map(Uncertainty::explained)).map(str::to_owned),
         }
     };
     paired(&summarised(changes)).into_iter().map(describe).collect()
 }
 
-/// With one change for all that is in a `.git`.
+/// `changes`, with everything in a `.git` folded into one change.
 fn summarised(changes: &[Change]) -> Vec<Change> {
     let mut all = BTreeMap::new();
     for change in changes {
@@ -146,7 +123,7 @@ fn summarised(changes: &[Change]) -> Vec<Change> {
             Some(git) if git != change.path => {
                 let folder = Some(Entry::Folder { mode: 0 });
                 let whole = || Change {
-                    doubt: change.doubt,
+                    uncertainty: change.uncertainty,
                     ..Change::new(git, folder.clone(), folder.clone())
                 };
                 all.entry(git).or_insert_with(whole);
@@ -158,24 +135,25 @@ fn summarised(changes: &[Change]) -> Vec<Change> {
 }
 
 fn label(change: &Change) -> String {
-    shown(&change.path) + if change.entries().all(Entry::is_folder) { "/" } else { "" }
+    display_path(&change.path) + if change.entries().all(Entry::is_folder) { "/" } else { "" }
 }
 
 /// The changes worth showing, each with the deletion that makes it a rename.
 fn paired(changes: &[Change]) -> Vec<(&Change, Option<&Change>)> {
-    let parents: HashSet<_> = changes.iter().flat_map(|change| above(&change.path)).collect();
+    let parents: HashSet<_> =
+        changes.iter().flat_map(|change| parent_folders(&change.path)).collect();
     let is_implied = |change: &Change| {
         let comes_or_goes = change.entries().count() == 1;
         comes_or_goes && change.entries().all(Entry::is_folder) && parents.contains(&*change.path)
     };
-    let shown =
+    let visible =
         || changes.iter().filter(|it| !it.is_foreign() && !it.is_companion() && !is_implied(it));
     let mut deleted = HashMap::<_, Vec<_>>::new();
-    for change in shown().rev().filter(|change| change.after.is_none()) {
+    for change in visible().rev().filter(|change| change.after.is_none()) {
         deleted.entry(change.before.as_ref().and_then(Entry::content)).or_default().push(change);
     }
     let mut pairs = Vec::new();
-    for change in shown() {
+    for change in visible() {
         let content = change.after.as_ref().and_then(Entry::content);
         let is_new = change.before.is_none() && content.is_some();
         pairs.push((change, deleted.get_mut(&content).filter(|_| is_new).and_then(Vec::pop)));
@@ -185,9 +163,9 @@ fn paired(changes: &[Change]) -> Vec<(&Change, Option<&Change>)> {
     pairs
 }
 
-pub(super) fn count_lines(repository: &Repository, changes: &mut [Change]) {
-    let (mut reader, mut bytes) = (repository.reader(), 0);
-    let deadline = Instant::now() + PATIENCE;
+pub(super) fn count_lines(store: &CheckpointStore, changes: &mut [Change]) {
+    let (mut reader, mut bytes) = (store.reader(), 0);
+    let deadline = Instant::now() + DIFF_TIMEOUT;
     let has_text = |change: &&mut Change| {
         repository_of(&change.path).is_none() && change.entries().any(|it| it.blob().is_some())
     };
@@ -204,14 +182,14 @@ pub(super) fn count_lines(repository: &Repository, changes: &mut [Change]) {
     }
 }
 
-/// Its two sides, or why they are not shown.
+/// The old and new text of `change`, or why they are not shown.
 fn texts(reader: &mut Reader, change: &Change) -> io::Result<Result<[String; 2], &'static str>> {
     let mut texts = [String::new(), String::new()];
     for (text, entry) in texts.iter_mut().zip([&change.before, &change.after]) {
         *text = match entry {
             None | Some(Entry::Folder { .. }) => String::new(),
             Some(Entry::Unsaved(why)) => return Ok(Err(why.explained())),
-            Some(Entry::Link { target }) => format!("a link to {}\n", shown(target)),
+            Some(Entry::Link { target }) => format!("a link to {}\n", display_path(target)),
             Some(Entry::File { size, .. }) if *size > MAX_DIFF_BYTES => {
                 return Ok(Err("it is over 1 MB"));
             }
@@ -226,7 +204,7 @@ fn texts(reader: &mut Reader, change: &Change) -> io::Result<Result<[String; 2],
 
 /// The unified diff of the file with this path, or of all. `None` if there is no such file.
 pub(crate) fn diff(
-    repository: &Repository,
+    store: &CheckpointStore,
     changes: &[Change],
     path: Option<&str>,
     mask: impl Fn(&str) -> String,
@@ -241,7 +219,7 @@ pub(crate) fn diff(
     let changes = summarised(changes);
     let mut wanted = paired(&changes);
     wanted.retain(|(change, _)| path.is_none_or(|path| path == mask(&label(change))));
-    let (mut reader, mut diff) = (repository.reader(), String::new());
+    let (mut reader, mut diff) = (store.reader(), String::new());
     for (done, (change, from)) in wanted.iter().enumerate() {
         if diff.len() as u64 > MAX_DIFF_BYTES {
             diff += &format!("[{} more files; ask for each by its path]\n", wanted.len() - done);
@@ -253,11 +231,11 @@ pub(crate) fn diff(
         diff += &match from {
             Some(_) => String::new(),
             None if is_secret => "Not shown: it may hold secrets.\n".to_owned(),
-            // Masked whole, since a hunk could hold only part of a secret.
+            // Mask before diffing, since a hunk could hold only part of a secret.
             None => match texts(&mut reader, change)?.map(|sides| sides.map(|it| mask(&it))) {
                 Err(why) => format!("Not shown: {why}.\n"),
                 Ok([old, new]) => {
-                    let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(&old, &new);
+                    let lines = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&old, &new);
                     lines.unified_diff().to_string()
                 }
             },

@@ -1,5 +1,6 @@
-//! Plain copies of the files that an undo or a redo replaces or removes. No rule can tell every
-//! only copy from a turn's own work, and a redo is possible only until the next prompt.
+//! Saves plain copies of the files that an undo or a redo replaces or removes. No rule can
+//! recognise every file that is someone's only copy, and a redo is possible only until the next
+//! prompt.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -7,27 +8,26 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use planck_config::{Folder, Workspace, private};
+use planck_store::change::{Change, Entry};
 use rustix::fs::{Mode, OFlags, openat};
 
-use super::change::{Change, Entry};
 use super::disk::locate;
-use super::objects::Repository;
-use crate::Workspace;
-use crate::session::Folder;
+use super::objects::CheckpointStore;
 
-/// It has a folder for each of the session's undos and redos that had something to rescue.
+/// The session's folder of copies, with a subfolder for each undo or redo that saved any.
 pub(crate) fn rescued_from(workspace: &Workspace, session: &str) -> PathBuf {
     root(workspace).join(session)
 }
 
-/// Apart from the checkpoints, which a person may delete.
+/// Separate from the checkpoints' folder, which a user may delete.
 fn root(workspace: &Workspace) -> PathBuf {
     workspace.state_dir().join("undone")
 }
 
-/// Copies the contents that `steps` would leave in no file. Gives the folder, if there are any.
-pub(crate) fn rescue(
-    repository: &Repository,
+/// Copies the contents that `steps` would leave in no file. Returns the folder, if there are any.
+pub(crate) fn back_up_overwritten(
+    store: &CheckpointStore,
     session: &str,
     steps: &[Change],
 ) -> io::Result<Option<PathBuf>> {
@@ -40,15 +40,15 @@ pub(crate) fn rescue(
         return Ok(None);
     }
     let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ").to_string();
-    let folder = rescued_from(&repository.workspace, session).join(time);
-    repository.workspace.private_folder(&folder)?;
-    // It may have failed on a full disk, which half a copy would only fill more.
-    copy(repository, &lost, &folder).inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+    let folder = rescued_from(&store.workspace, session).join(time);
+    private::folder(&folder)?;
+    // The disk may be full, so do not leave a partial copy behind.
+    copy(store, &lost, &folder).inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
     Ok(Some(folder))
 }
 
-fn copy(repository: &Repository, steps: &[&Change], target: &Path) -> io::Result<()> {
-    let mut reader = repository.reader();
+fn copy(store: &CheckpointStore, steps: &[&Change], target: &Path) -> io::Result<()> {
+    let mut reader = store.reader();
     for step in steps {
         let Some(Entry::File { mode, blob, .. }) = &step.before else { continue };
         let (folder, name) = locate(target, &step.path, Folder::make)?;
@@ -67,13 +67,13 @@ pub(super) fn erase(workspace: &Workspace, session: &str) -> io::Result<()> {
     }
 }
 
-/// By age alone, since the undo has said how long they stay.
+/// Deletes by age alone, since the undo has told the user how long the copies are kept.
 pub(super) fn drop_old(workspace: &Workspace, oldest: SystemTime) -> io::Result<()> {
     let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
     for session in entries(&root(workspace)).map(|entry| entry.path()) {
         for copies in entries(&session) {
-            let about = copies.metadata()?;
-            if about.is_dir() && about.modified()? < oldest {
+            let metadata = copies.metadata()?;
+            if metadata.is_dir() && metadata.modified()? < oldest {
                 fs::remove_dir_all(copies.path())?;
             }
         }

@@ -6,36 +6,36 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 
+use planck_config::Folder;
+use planck_store::change::{Change, Entry, decode_path, parent_folders};
 use rustix::fs::{self, AtFlags, Gid, Mode, Uid};
 use rustix::io::Errno;
 
-use super::change::{Change, Entry, above, unspell};
-use super::disk::{locate, look};
-use super::objects::{Reader, Repository, blob_id};
+use super::disk::{locate, read_entry};
+use super::objects::{CheckpointStore, Reader, blob_id};
 use super::plan::{CHANGED_SINCE, ONLY_COPY, removes};
 use super::report::{KeptFile, kept};
-use crate::session::Folder;
 
 struct Restoration<'a> {
-    repository: &'a Repository,
+    store: &'a CheckpointStore,
     reader: Reader<'a>,
     failed: BTreeMap<String, io::Error>,
     /// The contents that could not be put back.
     unrestored: HashSet<&'a str>,
 }
 
-/// Takes out the steps that fail, and says why they did. It can be repeated after a crash, and
-/// touches nothing that is no longer as the plan found it.
-pub(crate) fn apply(repository: &Repository, steps: &mut Vec<Change>) -> Vec<KeptFile> {
-    let failed = take(repository, steps);
+/// Applies `steps`. Removes those that fail from the list, and returns why they failed. It can be
+/// repeated after a crash, and touches no file that has changed since the plan was made.
+pub(crate) fn apply(store: &CheckpointStore, steps: &mut Vec<Change>) -> Vec<KeptFile> {
+    let failed = apply_steps(store, steps);
     steps.retain(|step| !failed.contains_key(&step.path));
     failed.iter().map(|(path, error)| kept(path, &error.to_string(), false)).collect()
 }
 
-/// As [`apply`] gives it, for steps that have been applied already. It changes no file.
-pub(crate) fn outcome(repository: &Repository, steps: &mut Vec<Change>) -> Vec<KeptFile> {
+/// Returns what [`apply`] would, for steps that have been applied already. It changes no file.
+pub(crate) fn verify_applied(store: &CheckpointStore, steps: &mut Vec<Change>) -> Vec<KeptFile> {
     let has_failed = |step: &mut Change| {
-        let current = look(repository.root(), &step.path, None, None).ok().flatten();
+        let current = read_entry(store.root(), &step.path, None, None).ok().flatten();
         // A folder that is not empty stays, and that is no failure.
         current.map(|seen| seen.entry) != step.after && !step.entries().all(Entry::is_folder)
     };
@@ -43,23 +43,26 @@ pub(crate) fn outcome(repository: &Repository, steps: &mut Vec<Change>) -> Vec<K
     steps.extract_if(.., has_failed).map(|step| kept(&step.path, reason, false)).collect()
 }
 
-/// The name under which a file is written before it takes its place. No other file has it, and a
-/// step that is repeated after a crash finds what it left.
+/// The temporary name of a file before it is renamed into place. The name is unique to the step, so
+/// a step that is repeated after a crash finds its own leftover.
 fn draft_name(step: &Change) -> io::Result<String> {
     let digest = blob_id(&serde_json::to_vec(&(&step.path, &step.before, &step.after))?);
     Ok(format!(".planck-undo-{}.tmp", &digest[..24]))
 }
 
-fn take(repository: &Repository, steps: &[Change]) -> BTreeMap<String, io::Error> {
-    let (reader, failed, unrestored) = (repository.reader(), BTreeMap::new(), HashSet::new());
-    let mut work = Restoration { repository, reader, failed, unrestored };
+fn apply_steps(store: &CheckpointStore, steps: &[Change]) -> BTreeMap<String, io::Error> {
+    let reader = store.reader();
+    let failed = BTreeMap::new();
+    let unrestored = HashSet::new();
+    let mut work = Restoration { store, reader, failed, unrestored };
     let is_swap = |step: &Change| {
         let sides = step.before.as_ref().zip(step.after.as_ref());
         sides.is_some_and(|(before, after)| before.is_folder() != after.is_folder())
     };
     let swapped: HashSet<_> = steps.iter().filter(|it| is_swap(it)).map(|it| &*it.path).collect();
     let is_in_the_way = |step: &Change| {
-        is_swap(step) || step.after.is_none() && above(&step.path).any(|it| swapped.contains(it))
+        is_swap(step)
+            || step.after.is_none() && parent_folders(&step.path).any(|it| swapped.contains(it))
     };
     for step in steps {
         if let Some(Entry::Folder { mode }) = step.before {
@@ -67,7 +70,7 @@ fn take(repository: &Repository, steps: &[Change]) -> BTreeMap<String, io::Error
         }
     }
     for step in steps.iter().rev().filter(|step| is_in_the_way(step)) {
-        // A failure shows when its place is to be taken.
+        // A failure here is reported later, when the replacement cannot be written.
         let _ = work.remove(step);
     }
     for step in steps {
@@ -93,13 +96,13 @@ impl<'a> Restoration<'a> {
     }
 
     fn current(&self, step: &Change) -> io::Result<Option<Entry>> {
-        Ok(look(self.repository.root(), &step.path, None, None)?.map(|seen| seen.entry))
+        Ok(read_entry(self.store.root(), &step.path, None, None)?.map(|seen| seen.entry))
     }
 
     /// A folder that is not empty stays, with the mode that it had.
     fn remove(&self, step: &Change) -> io::Result<()> {
         let Some(current) = self.current(step)? else { return Ok(()) };
-        let (folder, name) = locate(self.repository.root(), &step.path, Folder::child)?;
+        let (folder, name) = locate(self.store.root(), &step.path, Folder::child)?;
         match step.before {
             Some(Entry::Folder { mode }) if current.is_folder() => {
                 match fs::unlinkat(&folder, &name, AtFlags::REMOVEDIR) {
@@ -114,7 +117,7 @@ impl<'a> Restoration<'a> {
 
     fn put(&mut self, step: &Change, is_swap: bool) -> io::Result<()> {
         let Some(wanted) = &step.after else { return Ok(()) };
-        let (folder, name) = locate(self.repository.root(), &step.path, Folder::make)?;
+        let (folder, name) = locate(self.store.root(), &step.path, Folder::make)?;
         if wanted.is_folder() {
             return folder.make(name).map(drop);
         }
@@ -143,14 +146,14 @@ impl<'a> Restoration<'a> {
         entry: &Entry,
     ) -> io::Result<()> {
         if let Entry::Link { target } = entry {
-            fs::symlinkat(unspell(target), folder, draft)?;
+            fs::symlinkat(decode_path(target), folder, draft)?;
         } else if let Entry::File { mode, blob, .. } = entry {
             let mut file = folder.create(draft)?.ok_or(io::ErrorKind::AlreadyExists)?;
             file.set_permissions(Permissions::from_mode(0o600))?;
             self.reader.copy(blob, &mut file)?;
             let owner =
                 fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).or(fs::fstat(folder))?;
-            // Only root can give a file away, and only then is there a need.
+            // Only root can change a file's owner, and only root needs to.
             let (user, group) = (Uid::from_raw(owner.st_uid), Gid::from_raw(owner.st_gid));
             let _ = fs::fchown(&file, Some(user), Some(group));
             file.set_permissions(Permissions::from_mode(*mode))?;
@@ -160,7 +163,7 @@ impl<'a> Restoration<'a> {
     }
 
     fn set_folder_mode(&self, path: &str, mode: u32) -> io::Result<()> {
-        let (folder, name) = locate(self.repository.root(), path, Folder::child)?;
+        let (folder, name) = locate(self.store.root(), path, Folder::child)?;
         Ok(fs::fchmod(folder.child(name)?, Mode::from_raw_mode(mode as _))?)
     }
 }

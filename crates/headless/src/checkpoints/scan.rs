@@ -3,18 +3,19 @@
 use std::io;
 use std::path::PathBuf;
 
+use planck_config::private;
 use tokio_util::sync::CancellationToken;
 
-use super::disk::{Seen, at_latest, file_clock, look};
+use super::disk::{ListedEntry, at_latest, file_clock, read_entry};
 use super::git::repository_of;
-use super::objects::Repository;
+use super::objects::CheckpointStore;
 use super::tree::Tree;
 use super::walk;
 
 /// Git's own files of this size are packs, which would not get any smaller.
 const MIN_PACK_BYTES: u64 = 1 << 20;
 
-impl Repository {
+impl CheckpointStore {
     /// The latest listing, all of whose blobs are stored. It is a cache.
     pub(super) fn listing_path(&self) -> PathBuf {
         self.path.join("listing.json")
@@ -26,19 +27,20 @@ impl Repository {
 
     pub(super) fn save_listing(&self, tree: &Tree) -> io::Result<()> {
         let text = serde_json::to_string(tree)?;
-        self.workspace.save_private(&self.listing_path(), &text).map_err(io::Error::other)
+        private::save(&self.listing_path(), &text).map_err(io::Error::other)
     }
 
-    /// If it fails, nothing that it has stored stays.
+    /// On failure, the blobs that it has stored are deleted.
     pub(super) fn scan(&self, base: &Tree, cancel: &CancellationToken) -> io::Result<Tree> {
-        let (taken, last) = (file_clock()?, self.listing());
+        let taken = file_clock()?;
+        let last = self.listing();
         let mut tree = Tree { taken, added: last.added, ..walk::list(self.root(), base)? };
         tree.fit_limits(base);
         let mut unread = Vec::new();
         for (path, seen) in &mut tree.entries {
             let Some((_, size)) = seen.entry.blob() else { continue };
             // A file that was read within a tick of its last change may have changed again unseen.
-            let holds = |old: &&Seen| {
+            let holds = |old: &&ListedEntry| {
                 let is_settled = at_latest(old.stamp.changed) < last.taken;
                 old.stamp == seen.stamp && is_settled && old.entry.blob().is_some()
             };
@@ -74,8 +76,10 @@ impl Repository {
                     return Err(io::ErrorKind::Interrupted.into());
                 }
                 let is_ignored = tree.entries.get(path).is_some_and(|seen| seen.is_ignored);
-                match look(self.root(), path, Some(&mut importer), last.entry(path))? {
-                    Some(seen) => tree.entries.insert(path.clone(), Seen { is_ignored, ..seen }),
+                match read_entry(self.root(), path, Some(&mut importer), last.entry(path))? {
+                    Some(seen) => {
+                        tree.entries.insert(path.clone(), ListedEntry { is_ignored, ..seen })
+                    }
                     None => tree.entries.remove(path),
                 };
             }

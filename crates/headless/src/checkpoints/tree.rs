@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fs, io};
 
+use planck_store::change::{Entry, Head, Unsaved, parent_folders};
 use serde::{Deserialize, Serialize};
 
-use super::change::{Entry, Head, Unsaved, above};
-use super::disk::Seen;
+use super::disk::ListedEntry;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Tree {
-    /// When the listing began, by the clock of files.
+    /// When the listing began, by the clock that stamps files.
     pub taken: i64,
     /// The bytes stored since the last pruning.
     pub added: u64,
-    pub entries: BTreeMap<String, Seen>,
+    pub entries: BTreeMap<String, ListedEntry>,
     /// Where each repository's `HEAD` is, by the top of its work tree.
     #[serde(default)]
     pub heads: BTreeMap<String, String>,
@@ -31,19 +31,19 @@ impl Tree {
     }
 
     /// All that is listed in `folder`, at any depth.
-    pub fn inside(&self, folder: &str) -> impl Iterator<Item = (&String, &Seen)> + use<'_> {
+    pub fn inside(&self, folder: &str) -> impl Iterator<Item = (&String, &ListedEntry)> + use<'_> {
         // `0` is the character after `/`.
         self.entries.range(format!("{folder}/")..format!("{folder}0"))
     }
 
     /// Whether `path` is in a folder that was not listed.
     pub fn hides(&self, path: &str) -> bool {
-        above(path).find_map(|folder| self.entry(folder)).is_some_and(Entry::is_unsaved)
+        parent_folders(path).find_map(|folder| self.entry(folder)).is_some_and(Entry::is_unsaved)
     }
 
-    /// Whether something may be at `path` that the listing has passed over.
+    /// Whether `path` may exist although the listing skipped it.
     pub fn omits(&self, path: &str) -> bool {
-        let folder = || above(path).find_map(|folder| self.entries.get(folder));
+        let folder = || parent_folders(path).find_map(|folder| self.entries.get(folder));
         match self.entry(path) {
             Some(entry) => entry.is_omitted(),
             None => folder().is_some_and(|seen| seen.is_ignored || seen.entry.is_unsaved()),
@@ -52,13 +52,14 @@ impl Tree {
 
     /// Whether `path` is ignored, or is an unlisted one in an ignored folder.
     pub fn ignores(&self, path: &str) -> bool {
-        let nearest = [path].into_iter().chain(above(path)).find_map(|it| self.entries.get(it));
+        let nearest =
+            [path].into_iter().chain(parent_folders(path)).find_map(|it| self.entries.get(it));
         nearest.is_some_and(|it| it.is_ignored || it.entry == Entry::Unsaved(Unsaved::Ignored))
     }
 
-    /// That of the repository that `path` is in. To be in none is like being in one with no commit.
+    /// The `HEAD` of the repository that `path` is in. No repository counts as one with no commit.
     pub fn head_of(&self, path: &str) -> Head {
-        match above(path).chain([""]).find_map(|top| self.heads.get_key_value(top)) {
+        match parent_folders(path).chain([""]).find_map(|top| self.heads.get_key_value(top)) {
             Some((top, at)) => Head { top: top.clone(), at: at.clone() },
             None => Head::default(),
         }

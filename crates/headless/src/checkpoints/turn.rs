@@ -1,20 +1,21 @@
 //! Opens a checkpoint before a turn's first change, and closes it into a list of changes. An open
-//! one is two files, a listing and a journal, so that any process can close it after a crash.
+//! checkpoint is two files, a listing and a journal, so that any process can close it after a
+//! crash.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use planck_config::private;
+use planck_store::change::{Change, Entry, Uncertainty, Unsaved};
 use tokio_util::sync::CancellationToken;
 
-use super::calls::{self, Journal, Note};
-use super::change::{Change, Doubt, Entry, Unsaved};
+use super::calls::{self, Journal, JournalRecord};
 use super::comparison::Comparison;
 use super::databases::companions;
-use super::disk::{Seen, look};
+use super::disk::{ListedEntry, read_entry};
 use super::git::{lost_repositories, repository_of};
-use super::objects::Repository;
+use super::objects::CheckpointStore;
 use super::report::count_lines;
 use super::tree::Tree;
 
@@ -27,8 +28,8 @@ pub(super) fn discard(journal: &Path) {
     let _ = fs::remove_file(base_of(journal));
 }
 
-impl Repository {
-    /// Opens a checkpoint on the latest listing, which was `taken` then.
+impl CheckpointStore {
+    /// Opens a checkpoint on the latest listing, which was made at the time `taken`.
     pub(super) fn begin(
         &self,
         session: &str,
@@ -37,23 +38,24 @@ impl Repository {
         is_between_turns: bool,
     ) -> io::Result<()> {
         let journal = calls::path_of(&self.workspace, session);
-        let opened = serde_json::to_string(&Note::Opened { prompt, at: taken, is_between_turns })?;
-        let save = |_| self.workspace.save_private(&journal, &opened).map_err(io::Error::other);
+        let opened =
+            serde_json::to_string(&JournalRecord::Opened { prompt, at: taken, is_between_turns })?;
+        let save = |_| private::save(&journal, &opened).map_err(io::Error::other);
         let saved = fs::copy(self.listing_path(), base_of(&journal)).and_then(save);
         saved.inspect_err(|_| discard(&journal))?;
-        // Other sessions' calls that began before there was this journal to tell.
+        // Record other sessions' calls that began before this journal existed.
         let others = calls::all(&self.workspace).filter(|other| *other != journal);
         let others = others.filter_map(|other| Journal::read(&other).ok());
         let mut running = others.flat_map(|other| other.running_commands());
-        running.try_for_each(|call| Note::Call(call).append_to(&journal))
+        running.try_for_each(|call| JournalRecord::Call(call).append_to(&journal))
     }
 
     /// Adds omitted `paths` to the open checkpoint, as they are now.
     pub(super) fn save(&self, journal: &Path, paths: Vec<String>) -> io::Result<()> {
         let (mut importer, mut notes) = (self.importer(), Vec::new());
         for path in paths {
-            let seen = look(self.root(), &path, Some(&mut importer), None)?;
-            notes.push(Note::Saved(path, seen.map(|seen| seen.entry)));
+            let seen = read_entry(self.root(), &path, Some(&mut importer), None)?;
+            notes.push(JournalRecord::Saved(path, seen.map(|seen| seen.entry)));
         }
         importer.finish()?;
         notes.iter().try_for_each(|note| note.append_to(journal))
@@ -73,10 +75,10 @@ impl Repository {
         let listed = base.entries.keys().chain(now.entries.keys());
         let differs = |path: &&String| {
             let (before, after) = (base.entries.get(*path), now.entries.get(*path));
-            // Nobody has looked inside, so a command may have changed anything there.
+            // The folder's contents were not listed, so a command may have changed anything there.
             let is_crowded = before.is_some_and(|it| it.entry == Entry::Unsaved(Unsaved::Crowded));
             (before != after || is_crowded)
-                && (before.is_some() || is_news(after) && !base.omits(path))
+                && (before.is_some() || is_reportable(after) && !base.omits(path))
                 && !now.hides(path)
                 && repository_of(path).is_none_or(|git| lost.contains(git))
         };
@@ -86,16 +88,19 @@ impl Repository {
         let unlisted = |path: &&str| journal.saved.contains_key(*path) || now.omits(path);
         let named = journal.named().filter(is_known_before).filter(unlisted);
         for (path, is_ignored) in named.map(|it| (it, now.ignores(it))).collect::<Vec<_>>() {
-            match look(self.root(), path, Some(&mut importer), None)? {
-                Some(seen) => now.entries.insert(path.to_owned(), Seen { is_ignored, ..seen }),
+            match read_entry(self.root(), path, Some(&mut importer), None)? {
+                Some(seen) => {
+                    now.entries.insert(path.to_owned(), ListedEntry { is_ignored, ..seen })
+                }
                 None => now.entries.remove(path),
             };
             paths.insert(path.to_owned());
         }
         importer.finish()?;
         let mut changes = Comparison::changes(self.root(), journal, [&base, &now], &paths);
-        // The person's own work between turns is no news to them.
-        changes.retain(|it| !journal.is_between_turns || it.doubt != Some(Doubt::Foreign));
+        // Do not report the user's own changes between turns.
+        changes
+            .retain(|it| !journal.is_between_turns || it.uncertainty != Some(Uncertainty::Foreign));
         count_lines(self, &mut changes);
         changes.extend(companions(&changes, |path| {
             let entry = base.entry(path).filter(|it| !it.is_folder() && !paths.contains(path))?;
@@ -105,7 +110,7 @@ impl Repository {
     }
 }
 
-/// What is new and gets no copy because it is ignored, such as a build's output, is not.
-fn is_news(new: Option<&Seen>) -> bool {
+/// False for a new entry that is ignored and has no copy, such as a build's output.
+fn is_reportable(new: Option<&ListedEntry>) -> bool {
     new.is_some_and(|seen| seen.entry != Entry::Unsaved(Unsaved::Ignored))
 }

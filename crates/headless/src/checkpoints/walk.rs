@@ -6,30 +6,30 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use planck_config::Folder;
+use planck_config::files::GENERATED;
+use planck_store::change::{Entry, Unsaved, encode_path, parent_folders};
 use rustix::fs::Dir;
 
-use super::change::{Entry, Unsaved, above, spell};
-use super::disk::{Seen, glance};
-use super::git::{Checkout, Tracked, is_litter};
+use super::disk::{ListedEntry, stat_entry};
+use super::git::{Checkout, Tracked, is_temporary};
 use super::tree::Tree;
 use super::{MAX_DEPTH, MAX_ENTRIES, MAX_IGNORED_BYTES};
-use crate::files::GENERATED;
-use crate::session::Folder;
 
 /// Ignored even where no `.gitignore` says so, as are folders with a `CACHEDIR.TAG`.
 pub(super) const INSTALLED: [&str; 3] = ["node_modules", ".venv", "__pycache__"];
 const MAX_RULE_BYTES: u64 = 1 << 20;
 const MAX_NAMES: usize = 2 * MAX_ENTRIES;
-/// More than is kept, so that there is a choice of what to leave out.
+/// More than a checkpoint keeps, so that `fit_limits` can choose what to leave out.
 const MAX_LISTED: usize = 4 * MAX_ENTRIES;
 
 struct Walk<'a> {
     root: &'a Path,
-    /// The start of the turn. What was left out then stays so, and what was not is still followed:
-    /// or a change to `.gitignore` would pass for the making or the deletion of files.
+    /// The listing at the start of the turn. A path keeps the treatment that it had there.
+    /// Otherwise a change to `.gitignore` would look like files being created or deleted.
     base: &'a Tree,
     rules: Vec<Gitignore>,
-    /// Of the repositories that the walk is in, the innermost last.
+    /// The tracked files of each repository that the walk is in, innermost last.
     tracked: Vec<Tracked>,
     tree: Tree,
     /// Once the tree has so many entries, no new folder is entered.
@@ -40,7 +40,7 @@ struct Walk<'a> {
 struct Place<'a> {
     folder: &'a Folder,
     location: &'a Path,
-    /// From the workspace.
+    /// Relative to the workspace.
     path: &'a str,
     region: Region,
 }
@@ -53,7 +53,7 @@ enum Region {
     Git,
 }
 
-/// Git's state, which no file tool's call adds to a checkpoint, and Planck's own files.
+/// Whether `path` is in git's state or Planck's own files, which no file tool adds to a checkpoint.
 pub(super) fn is_off_limits(path: &str) -> bool {
     let is_one_of =
         |names: [&str; 2], name: &str| names.iter().any(|it| it.eq_ignore_ascii_case(name));
@@ -63,7 +63,7 @@ pub(super) fn is_off_limits(path: &str) -> bool {
     })
 }
 
-/// Its files have no blobs yet.
+/// Lists the workspace. The files have no blob ids yet.
 pub(super) fn list(root: &Path, base: &Tree) -> io::Result<Tree> {
     let folder = &Folder::open(root, "")?;
     let names = names_in(folder)?;
@@ -98,24 +98,28 @@ impl Walk<'_> {
 
     fn add(&mut self, place: &Place, name: &OsStr) {
         let path = match place.path {
-            "" => spell(name),
-            folder => format!("{folder}/{}", spell(name)),
+            "" => encode_path(name),
+            folder => format!("{folder}/{}", encode_path(name)),
         };
         let is_git = place.region == Region::Git || name == ".git";
-        if if is_git { is_litter(&path) } else { is_off_limits(&path) } {
+        if if is_git { is_temporary(&path) } else { is_off_limits(&path) } {
             return;
         }
         let earlier = self.base.entries.get(&path);
         if place.region == Region::Ignored && earlier.is_none() && !self.tracks(place, name) {
-            // One entry stands for them all, so that their loss is reported.
-            self.tree.entries.entry(format!("{}/*", place.path)).or_insert(Seen::ignored(true));
+            // One entry stands for all the folder's untracked files, so that their loss is
+            // reported.
+            self.tree
+                .entries
+                .entry(format!("{}/*", place.path))
+                .or_insert(ListedEntry::ignored(true));
             return;
         }
-        let Some(mut seen) = glance(place.folder, name, &path) else { return };
+        let Some(mut seen) = stat_entry(place.folder, name, &path) else { return };
         match earlier {
-            Some(earlier) => seen = seen.following(earlier),
+            Some(earlier) => seen = seen.treated_as(earlier),
             None if is_git => {}
-            None => seen = self.judge(place, name, seen),
+            None => seen = self.apply_ignore_rules(place, name, seen),
         }
         if seen.entry.is_folder() {
             let region = if seen.is_ignored { Region::Ignored } else { Region::Work };
@@ -136,11 +140,12 @@ impl Walk<'_> {
         path: &str,
         region: Region,
     ) -> Result<(), Unsaved> {
-        let folder = outer.folder.child(name).ok().filter(|_| above(path).count() < MAX_DEPTH);
+        let folder =
+            outer.folder.child(name).ok().filter(|_| parent_folders(path).count() < MAX_DEPTH);
         let folder = &folder.ok_or(Unsaved::Unreadable)?;
         let is_new = self.base.entry(path).is_none();
         if outer.path.is_empty() {
-            // No folder at the top may use up the room of those after it.
+            // Limit each top-level folder, so that it cannot use up the room of the later ones.
             self.full_at =
                 MAX_LISTED.min(self.tree.entries.len() + MAX_ENTRIES) + self.base.entries.len();
         }
@@ -159,26 +164,26 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Applies the rules of what is ignored.
-    fn judge(&self, place: &Place, name: &OsStr, seen: Seen) -> Seen {
+    /// Applies the ignore rules to `seen`.
+    fn apply_ignore_rules(&self, place: &Place, name: &OsStr, seen: ListedEntry) -> ListedEntry {
         let is_folder = seen.entry.is_folder();
         if place.region != Region::Ignored && !self.matches_a_rule(place, name, is_folder) {
             return seen;
         }
         match seen.entry {
-            _ if self.tracks(place, name) => Seen { is_ignored: is_folder, ..seen },
+            _ if self.tracks(place, name) => ListedEntry { is_ignored: is_folder, ..seen },
             Entry::File { size: ..=MAX_IGNORED_BYTES, .. } | Entry::Link { .. } => {
-                Seen { is_ignored: true, ..seen }
+                ListedEntry { is_ignored: true, ..seen }
             }
-            // Its stamp tells if it changes.
+            // Keep the real stamp, which shows whether the file changes.
             Entry::File { .. } | Entry::Unsaved(Unsaved::Large) => {
-                Seen { entry: Entry::Unsaved(Unsaved::Ignored), ..seen }
+                ListedEntry { entry: Entry::Unsaved(Unsaved::Ignored), ..seen }
             }
-            // Its stamp tells if something directly in it comes or goes.
+            // Keep the real stamp, which shows whether the folder gains or loses an entry.
             Entry::Folder { .. } if !is_generated(place, name) => {
-                Seen { entry: Entry::Unsaved(Unsaved::Ignored), is_ignored: true, ..seen }
+                ListedEntry { entry: Entry::Unsaved(Unsaved::Ignored), is_ignored: true, ..seen }
             }
-            _ => Seen::ignored(is_folder),
+            _ => ListedEntry::ignored(is_folder),
         }
     }
 
@@ -206,7 +211,7 @@ fn is_generated(place: &Place, name: &OsStr) -> bool {
     GENERATED.contains(&&*text) || text.ends_with("cache") || is_installed(place, name)
 }
 
-/// Sorted, so that each walk leaves out the same. Stops once there are too many to list.
+/// Sorted, so that each walk leaves out the same files. Stops once there are too many to list.
 fn names_in(folder: &Folder) -> io::Result<Vec<OsString>> {
     let names = Dir::read_from(folder)?
         .map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned()));
@@ -221,7 +226,7 @@ fn rules_of(place: &Place) -> Option<Gitignore> {
     let (mut bytes, mut rules) = (Vec::new(), GitignoreBuilder::new(place.location));
     place.folder.read(".gitignore").ok()?.take(MAX_RULE_BYTES).read_to_end(&mut bytes).ok()?;
     for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-        // Git too passes over a line that makes no sense.
+        // Git also skips invalid lines.
         let _ = rules.add_line(None, line);
     }
     rules.build().ok()

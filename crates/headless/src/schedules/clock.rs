@@ -1,23 +1,22 @@
-//! The one process that keeps the time: it works out what is due, and hands that to the timer.
+//! The scheduler loop, which one process runs at a time: it works out what is due, and sets the
+//! timer.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
+use planck_config::{Config, CronSchedule, Error, Sources};
 use tokio::time::{sleep, timeout};
 
 use super::catalog::{due_in, entries};
-use super::rhythm::Rhythm;
-use super::timer::Timer;
-use super::{firing, following, webhook};
-use crate::Error;
-use crate::config::{Config, Sources};
-use crate::planck::Core;
+use super::prompt_and_follow::prompt_and_follow;
+use super::timer::{DueTask, Timer};
+use super::{Schedules, firing, webhook};
 
-/// How soon an edited file, another process's change or its death is noticed.
-const LOOK: Duration = Duration::from_secs(10);
-const HORIZON: Duration = Duration::from_secs(12);
+/// How soon an edited file, or another process's change or death, is noticed.
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// No schedule can have this name.
 const HOUSEKEEPING: &str = ":housekeeping";
 const HOUSEKEEPING_CRON: &str = "17 4 * * *";
@@ -25,24 +24,24 @@ const HOUSEKEEPING_CRON: &str = "17 4 * * *";
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Task {
     Fire(String),
-    KeepHouse,
-    Deliver,
+    Housekeeping,
+    DeliverWebhook,
 }
 
 type Stamps = [Option<(SystemTime, u64)>; 4];
 
 struct Clock {
-    core: Arc<Core>,
+    schedules: Arc<Schedules>,
     timer: Timer,
     /// The configuration, and the state of the files that it was read from.
     declared: Option<(Stamps, Arc<Config>)>,
-    /// Logged once, however long it lasts.
-    trouble: Option<String>,
+    /// The last error, so that a lasting one is logged only once.
+    last_error: Option<String>,
 }
 
-pub(super) async fn keep_time(core: Arc<Core>) {
-    let stop = core.scheduler.stop.clone();
-    let mut clock = Clock { core, timer: Timer::default(), declared: None, trouble: None };
+pub(super) async fn run_scheduler(schedules: Arc<Schedules>) {
+    let stop = schedules.stop.clone();
+    let mut clock = Clock { schedules, timer: Timer::default(), declared: None, last_error: None };
     stop.run_until_cancelled(clock.stand_by()).await;
     clock.timer.stop().await;
 }
@@ -50,92 +49,100 @@ pub(super) async fn keep_time(core: Arc<Core>) {
 impl Clock {
     async fn stand_by(&mut self) {
         loop {
-            match self.core.database.try_lock("scheduler").await {
+            match self.schedules.database.try_lock("scheduler").await {
                 Ok(Some(lock)) => tokio::select! {
-                    () = self.lead() => {}
+                    () = self.run_while_locked() => {}
                     () = lock.lost() => {}
                 },
                 other => self.report(other.map(drop)),
             }
-            self.timer.park_if_idle().await;
-            sleep(LOOK).await;
+            // We do not hold the lock, so cancel our timers.
+            let _ = self.set_timer(HashSet::new()).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
-    async fn lead(&mut self) {
+    async fn run_while_locked(&mut self) {
         loop {
-            let looked = self.look().await;
-            self.report(looked);
-            self.timer.park_if_idle().await;
-            if timeout(LOOK, self.core.scheduler.changed.notified()).await.is_ok() {
+            let polled = self.poll().await;
+            self.report(polled);
+
+            if timeout(POLL_INTERVAL, self.schedules.changed.notified()).await.is_ok() {
                 self.declared = None;
             }
         }
     }
 
     fn report(&mut self, outcome: Result<(), Error>) {
-        let trouble = outcome.err().map(|error| error.to_string());
-        if let Some(new) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+        let last_error = outcome.err().map(|error| error.to_string());
+        if let Some(new) = last_error.as_ref().filter(|_| last_error != self.last_error) {
             tracing::error!("schedules cannot run: {new}");
         }
-        self.trouble = trouble;
+        self.last_error = last_error;
     }
 
-    async fn look(&mut self) -> Result<(), Error> {
-        let (core, config) = (self.core.clone(), self.config().await);
-        core.database.open_runs().await?.iter().for_each(|run| following::follow(&core, run));
-        let rows = core.database.schedule_rows().await?;
+    async fn poll(&mut self) -> Result<(), Error> {
+        let schedules = self.schedules.clone();
+        let config = self.config().await;
+        schedules
+            .database
+            .open_runs()
+            .await?
+            .iter()
+            .for_each(|run| prompt_and_follow(&schedules, run));
+        let rows = schedules.database.schedule_rows().await?;
         let (entries, now) = (entries(&config, &rows).0, Timestamp::now());
         let active = entries.into_iter().filter(|entry| !entry.paused);
-        let active = active.map(|it| (it.name.clone(), it.plan.rhythm, Task::Fire(it.name)));
-        let housekeeping = (HOUSEKEEPING.to_owned(), housekeeping_rhythm()?, Task::KeepHouse);
+        let active = active.map(|it| (it.name.clone(), it.parsed.cron, Task::Fire(it.name)));
+        let housekeeping = (HOUSEKEEPING.to_owned(), housekeeping_cron()?, Task::Housekeeping);
         let active: Vec<_> = active.chain([housekeeping]).collect();
         for row in rows.iter().filter(|row| row.due.is_some()) {
             if active.iter().all(|(name, ..)| *name != row.name) {
-                core.database.set_due(&row.name, None).await?;
+                schedules.database.set_due(&row.name, None).await?;
             }
         }
-        for (name, rhythm, task) in active {
-            let Some(next) = rhythm.after(now) else { continue };
-            // One that is later was worked out while this machine's clock was ahead.
-            let stored = due_in(&rows, &name, &rhythm).filter(|due| *due <= next);
+        let mut due_tasks = HashSet::new();
+        for (name, cron, task) in active {
+            let Some(next) = cron.after(now) else { continue };
+            // A stored time later than `next` was computed while this machine's clock was ahead.
+            let stored = due_in(&rows, &name, &cron).filter(|due| *due <= next);
             if stored.is_none() {
-                core.database.set_due(&name, Some((&rhythm.key(), next))).await?;
+                schedules.database.set_due(&name, Some((&cron.key(), next))).await?;
             }
-            self.set_if_near(task, stored.unwrap_or(next)).await?;
+            due_tasks.insert((task, stored.unwrap_or(next)));
         }
-        match core.database.next_try().await? {
-            Some(due) => self.set_if_near(Task::Deliver, due).await,
-            None => Ok(()),
-        }
+        due_tasks.extend(
+            schedules.database.next_webhook_retry().await?.map(|due| (Task::DeliverWebhook, due)),
+        );
+        self.set_timer(due_tasks).await
     }
 
-    async fn set_if_near(&mut self, task: Task, due: Timestamp) -> Result<(), Error> {
-        if due > Timestamp::now() + HORIZON {
-            return Ok(());
-        }
-        let set = self.timer.set(&self.core, task, due).await;
+    async fn set_timer(&mut self, due_tasks: HashSet<DueTask>) -> Result<(), Error> {
+        let set = self.timer.set(&self.schedules, due_tasks).await;
         set.map_err(|error| Error::Failed(format!("the timer failed: {error}")))
     }
 
-    /// A copy of its own: a look must not put into force, mid-turn, what an agent has written.
+    /// Loads a private copy, so that polling does not put an agent's edits into force mid-turn.
     async fn config(&mut self) -> Arc<Config> {
-        let (core, stamps) = (self.core.clone(), self.files().map(stamp));
+        let (schedules, stamps) = (self.schedules.clone(), self.files().map(stamp));
         if let Some((_, config)) = self.declared.as_ref().filter(|(seen, _)| *seen == stamps) {
             return config.clone();
         }
-        let load =
-            move || Config::load(&Sources::read(&core.workspace)?, core.library.host_config());
+        let load = move || {
+            schedules
+                .project
+                .config_from(&Sources::read(&schedules.project.workspace).map_err(Error::Config)?)
+        };
         let config = match tokio::task::spawn_blocking(load).await {
             Ok(Ok(config)) => Arc::new(config),
-            _ => self.core.library.current().config.clone(),
+            _ => self.schedules.project.config(),
         };
         self.declared.insert((stamps, config)).1.clone()
     }
 
     fn files(&self) -> [PathBuf; 4] {
-        let ([global, project], trust) =
-            (self.core.workspace.layers(), self.core.workspace.trust_file());
+        let [global, project] = self.schedules.project.workspace.layers();
+        let trust = self.schedules.project.workspace.trust_file();
         [global.join("config.json"), project.join("config.json"), project.join(".env"), trust]
     }
 }
@@ -146,31 +153,32 @@ fn stamp(path: PathBuf) -> Option<(SystemTime, u64)> {
 }
 
 impl Task {
-    pub async fn perform(&self, core: &Arc<Core>, due: Timestamp) {
+    pub async fn perform(&self, schedules: &Arc<Schedules>, due: Timestamp) {
         let done = match self {
-            Self::Fire(name) => firing::fire(core, name, due).await,
-            Self::KeepHouse => keep_house(core, due).await,
-            Self::Deliver => webhook::deliver(core).await,
+            Self::Fire(name) => firing::fire(schedules, name, due).await,
+            Self::Housekeeping => run_housekeeping(schedules, due).await,
+            Self::DeliverWebhook => webhook::deliver(schedules).await,
         };
         if let Err(error) = done {
             tracing::error!(task = ?self, "{error}");
-            // It is still due, and would be tried again at once.
-            sleep(LOOK).await;
+            // The task is still due, and would otherwise be retried at once.
+            sleep(POLL_INTERVAL).await;
         }
     }
 }
 
-fn housekeeping_rhythm() -> Result<Rhythm, Error> {
-    Rhythm::parse(HOUSEKEEPING_CRON, None).map_err(Error::Config)
+fn housekeeping_cron() -> Result<CronSchedule, Error> {
+    CronSchedule::parse(HOUSEKEEPING_CRON, None).map_err(Error::Config)
 }
 
 /// A part that fails waits for the next day, and stops no other.
-async fn keep_house(core: &Arc<Core>, due: Timestamp) -> Result<(), Error> {
-    core.ready_sidecars().await;
-    let mut failures = core.sidecars.keep_house().await;
-    let pruned = [core.prune_checkpoints().await, core.database.prune_schedules().await];
+async fn run_housekeeping(schedules: &Arc<Schedules>, due: Timestamp) -> Result<(), Error> {
+    schedules.sidecars.ready().await;
+    let mut failures = schedules.sidecars.call_housekeeping_hooks().await;
+    let pruned =
+        [schedules.checkpoints.prune_expired().await, schedules.database.prune_schedules().await];
     failures.extend(pruned.into_iter().filter_map(|it| Some(it.err()?.to_string())));
     failures.iter().for_each(|failure| tracing::warn!("housekeeping: {failure}"));
-    let next = housekeeping_rhythm()?.after(Timestamp::now());
-    core.database.advance(HOUSEKEEPING, due, next).await
+    let next = housekeeping_cron()?.after(Timestamp::now());
+    schedules.database.advance(HOUSEKEEPING, due, next).await
 }

@@ -1,36 +1,43 @@
-//! Work that starts by the clock.
+//! Scheduled runs.
 //!
-//! The store is the truth: it has each schedule's next time, and its indexes allow one run for a
-//! time and one run at a time. Every step looks at what is there and can be repeated, so a crash
-//! or a takeover needs no recovery of its own.
+//! The store is the source of truth: it has each schedule's next time, and its indexes allow one
+//! run per scheduled time, and one unfinished run per schedule. Every step is idempotent, so a
+//! crash or a takeover needs no separate recovery.
 
 mod catalog;
 mod clock;
 mod firing;
-mod following;
-mod rhythm;
-mod run;
-mod spec;
+mod prompt_and_follow;
 mod timer;
 mod webhook;
 
 use std::collections::HashSet;
-use std::sync::{Mutex, Once};
+use std::sync::{Arc, Mutex, Once};
 
-pub use catalog::Schedule;
-pub use run::{RunStatus, ScheduleRun};
-pub use spec::ScheduleSpec;
-pub(crate) use spec::{MAX_SCHEDULES, Plan};
+use planck_agent::Actor;
+use planck_config::{Error, Project};
+use planck_store::Database;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-pub use webhook::{WebhookMessage, WebhookStatus};
 
-use crate::Planck;
+use crate::checkpoints::Checkpoints;
+use crate::session::{Session, Sessions};
+use crate::sidecars::Sidecars;
 
-pub(crate) struct Scheduler {
+pub use catalog::Schedule;
+pub use webhook::WebhookStatus;
+
+/// A workspace's schedules, their runs and the webhook.
+pub struct Schedules {
+    project: Arc<Project>,
+    database: Arc<Database>,
+    sessions: Arc<Sessions>,
+    /// These two have daily housekeeping.
+    sidecars: Arc<Sidecars>,
+    checkpoints: Arc<Checkpoints>,
     started: Once,
     stop: CancellationToken,
-    /// Has the clock look at the schedules now.
+    /// Wakes the scheduler to read the schedules again.
     changed: Notify,
     /// The ids of the runs that a task of this process follows.
     followed: Mutex<HashSet<String>>,
@@ -38,28 +45,45 @@ pub(crate) struct Scheduler {
     delivering: tokio::sync::Mutex<()>,
 }
 
-impl Default for Scheduler {
-    fn default() -> Self {
-        let (stop, changed, followed, delivering) = Default::default();
-        Self { started: Once::new(), stop, changed, followed, delivering }
+impl Schedules {
+    pub(crate) fn new(
+        project: Arc<Project>,
+        database: Arc<Database>,
+        sessions: Arc<Sessions>,
+        sidecars: Arc<Sidecars>,
+        checkpoints: Arc<Checkpoints>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            project,
+            database,
+            sessions,
+            sidecars,
+            checkpoints,
+            started: Once::new(),
+            stop: CancellationToken::new(),
+            changed: Notify::new(),
+            followed: Mutex::default(),
+            delivering: tokio::sync::Mutex::default(),
+        })
     }
-}
 
-impl Scheduler {
-    /// Starts no further run. The next process to keep the time sees to those under way.
-    pub fn stop(&self) {
+    /// For a long-running program: runs the schedules and the housekeeping in the background, or
+    /// stands by while another process does.
+    pub fn start(self: &Arc<Self>) {
+        self.started.call_once(|| drop(tokio::spawn(clock::run_scheduler(self.clone()))));
+    }
+
+    /// Starts no further run. The next scheduler process takes over the runs under way.
+    pub(crate) fn stop(&self) {
         self.stop.cancel();
     }
 
     fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
     }
-}
 
-impl Planck {
-    /// For a program that stays: runs the schedules and the housekeeping in the background, or
-    /// stands by while another process does.
-    pub fn start_schedules(&self) {
-        self.0.scheduler.started.call_once(|| drop(tokio::spawn(clock::keep_time(self.0.clone()))));
+    /// The session of a run, whose commands are then stored as its schedule's.
+    async fn session_of(&self, schedule: &str, id: &str) -> Result<Session, Error> {
+        Ok(self.sessions.open(id).await?.acting_as(Actor::Schedule { name: schedule.to_owned() }))
     }
 }

@@ -1,72 +1,50 @@
-//! Runs the tasks that are about to be due, on tokio-cron-scheduler.
+//! Keeps one job in tokio-cron-scheduler for each task's next time.
 //!
-//! Its cron jobs keep the offset that their zone had when they were made, so each time is a
-//! one-shot job. And it ticks twice a second, so it is parked while it has none.
+//! The library's own cron jobs keep the UTC offset that their zone had when they were made, and so
+//! go wrong at a change of daylight saving time. Each time is therefore a one-shot job.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
 use jiff::Timestamp;
-use tokio::sync::OwnedRwLockReadGuard;
-use tokio_cron_scheduler::store::MetaDataStorage;
+use planck_config::lock;
 use tokio_cron_scheduler::{Job, JobScheduler, JobSchedulerError};
 
+use super::Schedules;
 use super::clock::Task;
-use crate::lock;
-use crate::planck::Core;
+
+/// A task, and when it is due.
+pub(super) type DueTask = (Task, Timestamp);
 
 #[derive(Default)]
 pub(super) struct Timer {
-    /// Started for the first task.
+    /// Started for the first job.
     scheduler: Option<JobScheduler>,
-    /// The tasks that wait or run.
-    pending: Arc<Mutex<HashSet<(Task, Timestamp)>>>,
-    /// A tick waits for the scheduler's list of jobs, so holding that parks it.
-    parked: Option<OwnedRwLockReadGuard<Box<dyn MetaDataStorage + Send + Sync>>>,
+    /// The jobs that wait or run. Each takes itself out when it has run.
+    jobs: Arc<Mutex<HashMap<DueTask, Job>>>,
 }
 
 impl Timer {
-    /// Does nothing if it has this task for this time.
+    /// Adds the jobs that are missing, and removes those that are not `wanted`. One that has begun
+    /// runs to its end.
     pub async fn set(
         &mut self,
-        core: &Arc<Core>,
-        task: Task,
-        due: Timestamp,
+        schedules: &Arc<Schedules>,
+        mut wanted: HashSet<DueTask>,
     ) -> Result<(), JobSchedulerError> {
-        let key = (task, due);
-        if !lock(&self.pending).insert(key.clone()) {
-            return Ok(());
+        let unwanted: Vec<_> = lock(&self.jobs).extract_if(|key, _| !wanted.remove(key)).collect();
+        for (_, job) in unwanted {
+            self.started().await?.remove(&job.guid()).await?;
         }
-        let mut once = Some((Arc::downgrade(core), self.pending.clone(), key.clone()));
-        let job = move |_, _| {
-            let taken = once.take();
-            async move {
-                let Some((core, pending, key)) = taken else { return };
-                let Some(core) = core.upgrade() else { return };
-                core.scheduler.stop.run_until_cancelled(key.0.perform(&core, due)).await;
-                lock(&pending).remove(&key);
-                core.scheduler.changed.notify_one();
-            }
-            .boxed()
-        };
-        // It counts in whole seconds.
-        let seconds = (due.as_millisecond() + 999) / 1000 - Timestamp::now().as_second();
-        let delay = Duration::from_secs(seconds.try_into().unwrap_or(0));
-        let added = async { self.started().await?.add(Job::new_one_shot_async(delay, job)?).await };
-        let added = added.await;
-        if added.is_err() {
-            lock(&self.pending).remove(&key);
+        for due_task in wanted {
+            let job = self.job_for(schedules, due_task.clone())?;
+            lock(&self.jobs).insert(due_task.clone(), job.clone());
+            let added = async { self.started().await?.add(job).await }.await;
+            added.inspect_err(|_| drop(lock(&self.jobs).remove(&due_task)))?;
         }
-        added.map(drop)
-    }
-
-    pub async fn park_if_idle(&mut self) {
-        let is_idle = self.parked.is_none() && lock(&self.pending).is_empty();
-        if let Some(scheduler) = self.scheduler.as_ref().filter(|_| is_idle) {
-            self.parked = Some(scheduler.context().metadata_storage.clone().read_owned().await);
-        }
+        Ok(())
     }
 
     pub async fn stop(self) {
@@ -75,8 +53,32 @@ impl Timer {
         }
     }
 
+    fn job_for(
+        &self,
+        schedules: &Arc<Schedules>,
+        due_task: DueTask,
+    ) -> Result<Job, JobSchedulerError> {
+        // The library counts in whole seconds.
+        let seconds = (due_task.1.as_millisecond() + 999) / 1000 - Timestamp::now().as_second();
+        let delay = Duration::from_secs(seconds.try_into().unwrap_or(0));
+        let mut once = Some((Arc::downgrade(schedules), Arc::downgrade(&self.jobs), due_task));
+        Job::new_one_shot_async(delay, move |_, _| {
+            let taken = once.take();
+            async move {
+                let Some((schedules, jobs, due_task)) = taken else { return };
+                let Some((schedules, jobs)) = schedules.upgrade().zip(jobs.upgrade()) else {
+                    return;
+                };
+                let (task, due) = &due_task;
+                schedules.stop.run_until_cancelled(task.perform(&schedules, *due)).await;
+                lock(&jobs).remove(&due_task);
+                schedules.changed.notify_one();
+            }
+            .boxed()
+        })
+    }
+
     async fn started(&mut self) -> Result<&JobScheduler, JobSchedulerError> {
-        self.parked = None;
         let scheduler = match self.scheduler.take() {
             Some(scheduler) => scheduler,
             None => {

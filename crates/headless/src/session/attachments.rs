@@ -10,16 +10,15 @@ use futures::{Stream, StreamExt};
 use imagesize::ImageType;
 use planck_agent::{Attachment, Prompt};
 use planck_ai::Image;
+use planck_config::{Error, Folder};
 use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_blocking;
 
 use super::Session;
-use super::folder::Folder;
-use crate::Error;
 
 /// The largest file that can be attached.
 pub const MAX_ATTACHMENT_BYTES: u64 = 100 << 20;
-pub(super) const FOLDER: &str = ".attachments";
+pub(crate) const FOLDER: &str = ".attachments";
 const MAX_PER_PROMPT: usize = 20;
 const MAX_NAME_BYTES: usize = 200;
 /// What every provider takes: 5 MB once in base64.
@@ -51,7 +50,9 @@ impl Session {
     ) -> Result<Attachment, Error> {
         let name = file_name(name)?;
         let (mut upload, file) = self.begin_upload(&name).map_err(unsaved)?;
-        let (mut file, mut bytes, mut size) = (tokio::fs::File::from_std(file), pin!(bytes), 0);
+        let mut file = tokio::fs::File::from_std(file);
+        let mut bytes = pin!(bytes);
+        let mut size = 0;
         while let Some(chunk) = bytes.next().await {
             let chunk =
                 chunk.map_err(|cause| Error::Invalid(format!("the upload broke off: {cause}")))?;
@@ -90,7 +91,7 @@ impl Session {
     }
 
     pub(super) async fn remove_attachments(&self) -> Result<(), Error> {
-        let Ok(all) = Folder::open(self.0.core.workspace.root(), FOLDER) else { return Ok(()) };
+        let Ok(all) = Folder::open(self.project().workspace.root(), FOLDER) else { return Ok(()) };
         let id = self.id().to_owned();
         let removed = spawn_blocking(move || all.remove_folder(&id)).await;
         removed.map_err(io::Error::other).flatten().map_err(|cause| {
@@ -103,7 +104,7 @@ impl Session {
     }
 
     fn begin_upload(&self, wanted: &str) -> io::Result<(Upload, File)> {
-        let all = Folder::open(self.0.core.workspace.root(), "")?.make(FOLDER)?;
+        let all = Folder::open(self.project().workspace.root(), "")?.make(FOLDER)?;
         if let Some(mut ignore) = all.create(".gitignore")? {
             ignore.write_all(b"*\n")?;
         }
@@ -128,7 +129,7 @@ impl Session {
         let folder = self.attachment_folder();
         let (_, name) =
             path.rsplit_once('/').filter(|(parent, _)| *parent == folder).ok_or_else(missing)?;
-        let opened = Folder::open(self.0.core.workspace.root(), &folder);
+        let opened = Folder::open(self.project().workspace.root(), &folder);
         let file = opened.and_then(|folder| folder.read(name)).map_err(|_| missing())?;
         let image = spawn_blocking(move || as_image(file)).await.ok().flatten();
         Ok((Attachment::new(path, image.is_some()), image))
@@ -142,9 +143,9 @@ fn unsaved(cause: io::Error) -> Error {
     ))
 }
 
-/// The last part of `given`, with nothing that would confuse a prompt or a terminal.
-fn file_name(given: &str) -> Result<String, Error> {
-    let last = given.rsplit(['/', '\\']).next().unwrap_or_default().trim();
+/// The last part of `raw_name`, with nothing that would confuse a prompt or a terminal.
+fn file_name(raw_name: &str) -> Result<String, Error> {
+    let last = raw_name.rsplit(['/', '\\']).next().unwrap_or_default().trim();
     let name = last.replace(|c: char| c.is_control() || c == '`', "_");
     if matches!(name.as_str(), "" | "." | "..") || name.len() > MAX_NAME_BYTES {
         return Err(Error::Invalid(format!(
@@ -157,7 +158,7 @@ fn file_name(given: &str) -> Result<String, Error> {
 /// Goes by the content, since providers refuse an image whose stated type is wrong.
 fn as_image(file: File) -> Option<Image> {
     let mut bytes = Vec::new();
-    file.metadata().ok().filter(|about| about.len() <= MAX_IMAGE_BYTES)?;
+    file.metadata().ok().filter(|metadata| metadata.len() <= MAX_IMAGE_BYTES)?;
     file.take(MAX_IMAGE_BYTES).read_to_end(&mut bytes).ok()?;
     let media_type = match imagesize::image_type(&bytes).ok()? {
         ImageType::Png => "image/png",

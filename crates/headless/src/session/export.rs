@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 
 use planck_agent::{Role, TranscriptMessage};
+use planck_config::Error;
+use planck_store::MessageQuery;
 
-use super::{MessageQuery, Session};
-use crate::Error;
+use super::Session;
 
 impl Session {
     /// Every agent's messages in the order in which they were stored, as Markdown. Reasoning is
     /// left out.
     pub async fn export(&self) -> Result<String, Error> {
-        let (info, state) = (self.info().await?, self.state().await?);
+        let info = self.info().await?;
+        let state = self.state().await?;
         let agents = state.agents.iter().chain(&state.departed);
         let names: HashMap<_, _> = agents.map(|agent| (&agent.id, plain(&agent.name))).collect();
         let mut document = format!(

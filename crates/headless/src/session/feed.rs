@@ -1,19 +1,19 @@
-//! A session's events, for any number of listeners at their own pace. One that keeps up reads from
-//! memory; one that falls behind reads from the store, and slows nobody.
+//! A session's events, for any number of listeners at their own pace. A listener that keeps up
+//! reads from memory. One that falls behind reads from the store, and slows nobody down.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use planck_agent::Event;
+use planck_config::Error;
 use tokio::sync::watch;
 
 use super::Slot;
-use crate::Error;
 
 /// How many events stay in memory after they are stored.
 const KEPT: usize = 32;
-/// How often a listener looks for the events of another process, if nothing says that there are some.
+/// How often a listener polls for another process's events, in the absence of a signal.
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl Feed {
         });
     }
 
-    /// Another process has stored events.
+    /// Wakes the listeners, because another process has stored events.
     pub fn nudge(&self) {
         self.0.send_if_modified(|recent| !recent.owned);
     }
@@ -127,8 +127,8 @@ impl Events {
                     return Ok(None);
                 }
                 let covered = self.cursor >= recent.from;
-                let given = recent.events.iter().rposition(|event| event.id <= self.cursor);
-                let next = given.map_or(0, |given| given + 1);
+                let delivered = recent.events.iter().rposition(|event| event.id <= self.cursor);
+                let next = delivered.map_or(0, |delivered| delivered + 1);
                 self.backlog.extend(recent.events.range(next..).filter(|_| covered).cloned());
                 covered && recent.owned
             };
@@ -141,16 +141,17 @@ impl Events {
         }
     }
 
-    /// Waits a while if there is nothing.
+    /// Reads events from the store. If there are none, waits a while.
     async fn read_stored(&mut self) -> Result<(), Error> {
-        self.backlog = self.slot.core.database.events(self.slot.key, self.cursor).await?.into();
+        self.backlog =
+            self.slot.sessions.database().events(self.slot.key, self.cursor).await?.into();
         if self.backlog.is_empty() {
             let _ = tokio::time::timeout(POLL, self.recent.changed()).await;
         }
         Ok(())
     }
 
-    /// The id of the last event given, or the one that it started after.
+    /// The id of the last event returned, or else the id that the stream started after.
     pub fn position(&self) -> u64 {
         self.cursor
     }

@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use planck_agent::{ModelChoice, Team};
+use planck_agent::{Actor, ModelChoice, Team};
 use planck_ai::{Message, Request, Stop};
+use planck_config::Error;
 use tokio::time::timeout;
 
-use super::Session;
-use super::relay::{Request as Relayed, Route};
-use crate::Error;
+use super::{Command, Session};
+use crate::text::first_line;
 
 pub(super) const MAX_NAME_CHARS: usize = 200;
-const TITLE_CHARS: usize = 60;
 /// An answer that is much longer than a title is something else, such as a refusal.
 const MAX_ANSWER_CHARS: usize = 100;
 const MAX_TITLED_BYTES: usize = 2_000;
@@ -29,22 +28,24 @@ impl Session {
         self.set_name(name, true).await
     }
 
-    pub(super) async fn set_name(&self, name: &str, by_person: bool) -> Result<(), Error> {
-        let request = || Relayed::SetName { name: name.to_owned(), by_person };
-        let Route::Here(_own) = self.route(request).await? else { return Ok(()) };
-        let (slot, name) = (&self.0, self.0.core.mask(name));
+    async fn set_name(&self, name: &str, by_person: bool) -> Result<(), Error> {
+        self.command(Command::SetName { name: name.to_owned(), by_person }).await.map(drop)
+    }
+
+    pub(super) async fn store_name(&self, name: &str, by_person: bool) -> Result<(), Error> {
+        let (slot, name) = (&self.slot, self.project().mask(name));
         let running = slot.running.lock().await;
         let Some(unfinished) =
-            slot.core.database.rename_session(slot.key, &name, by_person).await?
+            slot.sessions.database().rename_session(slot.key, &name, by_person).await?
         else {
             return Ok(());
         };
-        // Starting the team for an event would carry on a turn that its process left.
+        // Do not start the team just to announce the name: that would resume an abandoned turn.
         if unfinished && running.is_none() {
             return Ok(());
         }
         drop(running);
-        match slot.with_team(async |team| team.announce_name(&name).await).await {
+        match self.with_team(async |team| team.announce_name(&name).await).await {
             Err(Error::InUse(_)) => Ok(()),
             other => other,
         }
@@ -52,42 +53,43 @@ impl Session {
 
     /// Has a model write a title, if this is a server that people attend. It waits for the team to
     /// rest, since a local model may serve one request at a time.
-    pub(super) fn entitle_at_rest(&self, team: &Team, prompt: &str) {
-        let core = &self.0.core;
-        let is_wanted = core.library.current().config.titles != Some(false);
-        if !is_wanted
-            || !core.host.attended
-            || core.host.api_port.is_none()
-            || prompt.trim().is_empty()
-        {
+    pub(super) fn write_title_at_rest(&self, team: &Team, prompt: &str) {
+        let (project, host) = (self.project(), self.host());
+        let is_wanted = project.config().titles != Some(false);
+        if !is_wanted || !host.attended || host.api_port.is_none() || prompt.trim().is_empty() {
             return;
         }
-        let (session, team, prompt) = (self.clone(), team.clone(), core.mask(prompt));
+        let session = self.acting_as(Actor::Harness);
+        let team = team.clone();
+        let prompt = project.mask(prompt);
         let start = prompt[..prompt.floor_char_boundary(MAX_TITLED_BYTES)].to_owned();
-        core.sidecars.in_background(async move {
+        self.slot.sessions.setup.background.spawn(async move {
             let _ = team.idle().await;
             drop(team);
-            if let Err(cause) = session.entitle(&start).await {
+            if let Err(cause) = session.write_title(&start).await {
                 tracing::debug!(session = session.id(), "no title: {cause}");
             }
         });
     }
 
-    async fn entitle(&self, prompt: &str) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let (core, state) = (&self.0.core, self.state().await?);
+    async fn write_title(
+        &self,
+        prompt: &str,
+    ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        let state = self.state().await?;
         let lead = state.lead().ok_or("the session has been erased")?;
-        let config = core.library.current().config.clone();
+        let config = self.project().config();
         let default = lead.model.for_side_work(&state.default_model).clone();
         let choice = config.utility_model.as_deref().map_or(default, ModelChoice::named);
-        let model = config.models.resolve(&choice)?.model;
-        core.check_budget(state.cost).await?;
+        let model = self.monitoring().observe(config.models.resolve(&choice)?).model;
+        self.budget().check_workspace_limits(state.cost).await?;
         let messages = [Message::user(format!("<message>\n{prompt}\n</message>"))];
         let mut stream = model.stream(&Request::new(INSTRUCTIONS, &[], &messages));
         let read = timeout(TIME_LIMIT, async {
             while stream.next().await?.is_some() {}
             Ok::<_, planck_ai::Error>(())
         });
-        // What a late reply has used by then still counts.
+        // A reply that times out is still charged for what it has used.
         let outcome = read.await.unwrap_or(Ok(()));
         if let Some(usage) = stream.take_unfinished_usage() {
             self.spend(&lead.id, "unfinished", &model, usage).await?;
@@ -101,7 +103,7 @@ impl Session {
     }
 }
 
-/// Small models dress a title in quotes, Markdown or a label.
+/// Strips the quotes, Markdown or label that small models put around a title.
 fn title_in(answer: &str) -> Option<String> {
     let is_dressing = |c: char| c.is_whitespace() || "\"“”«»*#`".contains(c);
     let line = answer.trim().lines().next()?.trim_matches(is_dressing);
@@ -110,16 +112,8 @@ fn title_in(answer: &str) -> Option<String> {
     (1..=MAX_ANSWER_CHARS).contains(&line.chars().count()).then(|| first_line(line))
 }
 
-pub(super) fn first_line(text: &str) -> String {
-    let line = text.trim_start().lines().next().unwrap_or_default().trim_end();
-    match line.char_indices().nth(TITLE_CHARS) {
-        Some((end, _)) => format!("{}…", line[..end].trim_end()),
-        None => line.to_owned(),
-    }
-}
-
 /// `None` for a blank one.
-pub(crate) fn checked_name(name: &str) -> Result<Option<&str>, Error> {
+pub(super) fn checked_name(name: &str) -> Result<Option<&str>, Error> {
     if name.chars().count() > MAX_NAME_CHARS {
         return Err(Error::Invalid(format!(
             "a session's name has at most {MAX_NAME_CHARS} characters"

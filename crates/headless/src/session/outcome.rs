@@ -1,9 +1,9 @@
 //! How a session's latest work ended, for a caller that was not there to see it.
 
 use planck_agent::{EventKind, TeamState, TurnOutcome};
+use planck_config::Error;
 
 use super::Session;
-use crate::Error;
 
 /// The end of the lead's last turn.
 #[derive(Clone, Debug)]
@@ -20,11 +20,14 @@ pub struct Conclusion {
 impl Session {
     /// How its latest work ended; `None` if it has had none, or that has been taken back.
     pub async fn conclusion(&self) -> Result<Option<Conclusion>, Error> {
-        let (state, database) = (self.state().await?, &self.0.core.database);
+        let state = self.state().await?;
+        let database = self.database();
         let Some(lead) = state.lead() else { return Ok(None) };
-        let (mut through, mut found, mut redone) = (u64::MAX, None::<Conclusion>, 0);
+        let mut through = u64::MAX;
+        let mut found = None::<Conclusion>;
+        let mut redone = 0;
         loop {
-            let events = database.events_through(self.0.key, through).await?;
+            let events = database.events_through(self.slot.key, through).await?;
             let Some(first) = events.first() else { return Ok(found) };
             through = first.id.saturating_sub(1);
             for event in events.into_iter().rev().filter(|event| event.agent_id == lead.id) {
@@ -52,7 +55,7 @@ impl Session {
 
     /// Whether it has a turn that has not ended, even if no process is working on that.
     pub async fn is_unfinished(&self) -> Result<bool, Error> {
-        Ok(TeamState::of(&self.0.core.database.team_records(self.0.key, u64::MAX).await?).busy)
+        Ok(TeamState::of(&self.database().team_records(self.slot.key, u64::MAX).await?).busy)
     }
 
     /// Goes on with a turn that a stopped process has left, if there is one.

@@ -1,53 +1,57 @@
-//! A harness among others on one store: it hears their signals, and takes over what they leave.
+//! Cooperation between harnesses that share a store: handles their signals, and takes over their
+//! unfinished sessions.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use planck_config::{Error, lock};
+use planck_store::{Listener, Signal, SignalKind};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Session, Slot};
-use crate::planck::Core;
-use crate::store::{Listener, News, Signal};
-use crate::{Error, lock};
+use super::{Sessions, Slot};
 
 const SWEEP_PAUSE: Duration = Duration::from_secs(1);
-/// A session that cannot be stored would otherwise pay for the same reply every second.
-const LONGEST_RESPITE: Duration = Duration::from_secs(300);
+/// Without a backoff, a session that cannot be stored would pay for the same reply every second.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-pub(crate) struct Peers {
+pub(super) struct Peers {
     /// Whether this process resumes any session whose owner dies.
     pub takes_over: AtomicBool,
     tasks: Mutex<Vec<AbortOnDropHandle<()>>>,
 }
 
-/// For each unfinished session that was resumed here, when that may be again, and the pause to then.
-type Respites = HashMap<i64, (Instant, Duration)>;
+/// By the key of each unfinished session that was resumed here: when it may next be resumed, and
+/// how long to wait after that.
+type ResumeBackoff = HashMap<i64, (Instant, Duration)>;
 
-impl Core {
-    pub fn join_peers(self: &Arc<Self>) {
-        let Some(listener) = self.database.listener() else { return };
-        let core = Arc::downgrade(self);
-        let tasks = [tokio::spawn(listen(core.clone(), listener)), tokio::spawn(patrol(core))];
+impl Sessions {
+    pub(super) fn join_peers(self: &Arc<Self>) {
+        let Some(listener) = self.database().listener() else { return };
+        let sessions = Arc::downgrade(self);
+        let tasks = [
+            tokio::spawn(listen(sessions.clone(), listener)),
+            tokio::spawn(sweep_periodically(sessions)),
+        ];
         lock(&self.peers.tasks).extend(tasks.map(AbortOnDropHandle::new));
     }
 
-    /// For a team that a failed write has stopped. On PostgreSQL, the patrol resumes it.
+    /// For a team that a failed write has stopped. On PostgreSQL, the periodic sweep resumes it.
     pub(super) fn resume_when_disk_has_room(self: &Arc<Self>, key: i64, id: &str) {
-        let resumes = self.peers.takes_over.load(Ordering::SeqCst) && !self.database.is_shared();
-        if !resumes || !self.workspace.is_disk_full() {
+        let resumes = self.peers.takes_over.load(Ordering::SeqCst) && !self.database().is_shared();
+        if !resumes || !self.setup.project.workspace.is_disk_full() {
             return;
         }
-        let (core, id) = (self.clone(), id.to_owned());
+        let (sessions, id) = (self.clone(), id.to_owned());
         tokio::spawn(async move {
-            while core.workspace.is_disk_full() && !core.is_leaving() {
+            while sessions.setup.project.workspace.is_disk_full() && !sessions.is_stopping() {
                 sleep(SWEEP_PAUSE).await;
             }
-            match Session::new(&core, key, &id).resume().await {
-                Err(error) if !core.is_leaving() => {
+            match sessions.handle(key, &id).resume().await {
+                Err(error) if !sessions.is_stopping() => {
                     tracing::error!(session = id, "cannot resume: {error}")
                 }
                 _ => {}
@@ -55,79 +59,79 @@ impl Core {
         });
     }
 
-    /// It is to take on no more work.
-    pub(super) fn is_leaving(&self) -> bool {
-        self.stopping.load(Ordering::SeqCst)
-    }
-
     fn slot(&self, key: i64) -> Option<Arc<Slot>> {
         lock(&self.slots).get(&key).and_then(Weak::upgrade)
     }
 
-    fn hear(self: Arc<Self>, Signal(news, key, id): Signal) {
-        match (news, self.slot(key)) {
-            (News::Events, Some(slot)) => slot.feed.nudge(),
-            (News::Request, Some(slot)) if slot.holds_lock() => Session(slot).serve_soon(),
-            (News::Outcome | News::Erased, Some(slot)) => {
+    fn handle_signal(self: Arc<Self>, Signal(kind, key, id): Signal) {
+        match (kind, self.slot(key)) {
+            (SignalKind::Events, Some(slot)) => slot.feed.nudge(),
+            (SignalKind::Request, Some(slot)) if slot.holds_lock() => {
+                self.handle(key, &id).serve_soon()
+            }
+            (SignalKind::Outcome | SignalKind::Erased, Some(slot)) => {
                 slot.relay.settled.send_replace(());
-                if news == News::Erased {
+                if kind == SignalKind::Erased {
                     slot.feed.erase();
                 }
             }
             _ => {}
         }
-        if matches!(news, News::Closed | News::Erased) {
+        if matches!(kind, SignalKind::Closed | SignalKind::Erased) {
             // A background command stays with the harness that started it.
-            tokio::spawn(async move { self.stop_jobs(&id, None).await });
+            tokio::spawn(async move { self.stop_background_work(&id).await });
         }
     }
 
-    async fn sweep(self: &Arc<Self>, respites: &mut Respites) -> Result<(), Error> {
+    async fn sweep(self: &Arc<Self>, backoff: &mut ResumeBackoff) -> Result<(), Error> {
         let takes_over = self.peers.takes_over.load(Ordering::SeqCst);
-        for (key, id) in self.database.requested_sessions().await? {
+        for (key, id) in self.database().requested_sessions().await? {
             if takes_over || self.slot(key).is_some_and(|slot| slot.holds_lock()) {
-                Session::new(self, key, &id).serve_soon();
+                self.handle(key, &id).serve_soon();
             }
         }
         let mut unfinished: HashMap<_, _> =
-            self.database.unfinished_sessions().await?.into_iter().collect();
-        respites.retain(|key, _| unfinished.contains_key(key));
+            self.database().unfinished_sessions().await?.into_iter().collect();
+        backoff.retain(|key, _| unfinished.contains_key(key));
         let is_awaited = |slot: Arc<Slot>| slot.relay.is_awaited.load(Ordering::SeqCst);
         unfinished.retain(|key, _| takes_over || self.slot(*key).is_some_and(is_awaited));
         if unfinished.is_empty() {
             return Ok(());
         }
-        let (_resuming, is_locked) = (self.resuming.lock().await, self.database.locks().await?);
+        let _resuming = self.resuming.lock().await;
+        let is_locked = self.database().locks().await?;
         for (key, id) in unfinished {
-            let (due, pause) = respites.get(&key).copied().unwrap_or((Instant::now(), SWEEP_PAUSE));
-            if is_locked(&id) || due > Instant::now() || self.is_leaving() {
+            let (due, pause) = backoff.get(&key).copied().unwrap_or((Instant::now(), SWEEP_PAUSE));
+            if is_locked(&id) || due > Instant::now() || self.is_stopping() {
                 continue;
             }
-            match Session::new(self, key, &id).resume().await {
+            match self.handle(key, &id).resume().await {
                 Ok(()) => tracing::info!(session = id, "took over an unfinished turn"),
                 Err(Error::InUse(_)) => continue,
                 Err(error) => tracing::error!(session = id, "cannot resume: {error}"),
             }
-            respites.insert(key, (Instant::now() + pause, LONGEST_RESPITE.min(pause * 2)));
+            backoff.insert(key, (Instant::now() + pause, LONGEST_BACKOFF.min(pause * 2)));
         }
         Ok(())
     }
 }
 
-async fn listen(core: Weak<Core>, mut listener: Listener) {
+async fn listen(sessions: Weak<Sessions>, mut listener: Listener) {
     loop {
         let signal = listener.next().await;
-        let Some(core) = core.upgrade() else { return };
-        core.hear(signal);
+        let Some(sessions) = sessions.upgrade() else { return };
+        sessions.handle_signal(signal);
     }
 }
 
-async fn patrol(core: Weak<Core>) {
-    let (mut respites, mut was_well) = (Respites::new(), true);
+async fn sweep_periodically(sessions: Weak<Sessions>) {
+    let (mut backoff, mut was_well) = (ResumeBackoff::new(), true);
     loop {
         sleep(SWEEP_PAUSE).await;
-        let Some(core) = core.upgrade().filter(|core| !core.is_leaving()) else { return };
-        let swept = core.sweep(&mut respites).await;
+        let Some(sessions) = sessions.upgrade().filter(|sessions| !sessions.is_stopping()) else {
+            return;
+        };
+        let swept = sessions.sweep(&mut backoff).await;
         if let (true, Err(error)) = (was_well, &swept) {
             tracing::warn!("{error}; unfinished turns go on when it is back");
         }

@@ -1,8 +1,10 @@
 //! Finds sessions by their names and by what was said in them. It reads the log, and needs no index.
 
+use planck_config::Error;
+use planck_store::SessionInfo;
 use serde::Serialize;
 
-use crate::{Error, Planck, SessionInfo};
+use super::Sessions;
 
 const MAX_QUERY_CHARS: usize = 200;
 /// The most of the log that one search reads, newest sessions first.
@@ -11,7 +13,7 @@ const SESSIONS_PER_READ: u32 = 500;
 const CHARS_BEFORE: usize = 40;
 const CHARS_AFTER: usize = 100;
 
-/// What [`Planck::search_sessions`] found.
+/// What a search found.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SessionSearch {
@@ -31,25 +33,27 @@ pub struct SessionHit {
     pub excerpt: String,
 }
 
-impl Planck {
+impl Sessions {
     /// Up to `limit` sessions with `text` in their name, a prompt or a reply. It is taken
     /// literally, in either case.
-    pub async fn search_sessions(&self, text: &str, limit: u32) -> Result<SessionSearch, Error> {
+    pub async fn search(&self, text: &str, limit: u32) -> Result<SessionSearch, Error> {
         if !(1..=MAX_QUERY_CHARS).contains(&text.trim().chars().count()) {
             return Err(Error::Invalid(format!("a search has 1 to {MAX_QUERY_CHARS} characters")));
         }
         let wanted = fold(text.trim());
         let quoted = serde_json::Value::from(wanted.as_str()).to_string();
         let in_json = &quoted[1..quoted.len() - 1];
-        let (mut hits, mut allowance, mut before) = (Vec::new(), MAX_SCANNED_BYTES, None);
+        let mut hits = Vec::new();
+        let mut remaining = MAX_SCANNED_BYTES;
+        let mut before = None;
         while hits.len() < limit as usize {
-            let sessions = self.sessions(SESSIONS_PER_READ, before.as_deref()).await?;
+            let sessions = self.list(SESSIONS_PER_READ, before.as_deref()).await?;
             let Some(last) = sessions.last() else { break };
             before = Some(last.id.clone());
             for session in sessions {
-                let said = self.0.database.find_message(
+                let said = self.database().find_message(
                     &session.id,
-                    &mut allowance,
+                    &mut remaining,
                     |json| fold(json).contains(in_json),
                     |message| excerpt(&message.text, &wanted),
                 );
@@ -60,11 +64,11 @@ impl Planck {
                 }
             }
         }
-        Ok(SessionSearch { hits, complete: allowance > 0 })
+        Ok(SessionSearch { hits, complete: remaining > 0 })
     }
 }
 
-/// In lower case, with as many characters as before, so that a place in one is a place in both.
+/// Lower-cases `text` character by character, so that character positions stay the same.
 fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();

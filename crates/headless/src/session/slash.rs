@@ -4,9 +4,9 @@ mod arguments;
 
 use std::sync::Arc;
 
+use planck_config::{ConfigSnapshot, PromptFile};
+
 use self::arguments::expand;
-use crate::Recipe;
-use crate::library::Shelf;
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("clear", "Start afresh. The transcript is kept."),
@@ -15,7 +15,7 @@ const BUILT_IN: [(&str, &str); 4] = [
     ("help", "List the commands."),
 ];
 /// Built in too, but a command or a skill of the same name wins.
-const YIELDING: [(&str, &str); 2] = [
+const OVERRIDABLE: [(&str, &str); 2] = [
     ("undo", "Take back the last prompt, with its changes to files: /undo [force]"),
     ("redo", "Bring back what was undone: /redo [force]"),
 ];
@@ -38,37 +38,37 @@ pub(super) enum Intent<'a> {
     Help,
     Refused(String),
     Undo { redo: bool, force: bool },
-    Skill(Arc<Recipe>, String),
+    Skill(Arc<PromptFile>, String),
     Prompt(String),
 }
 
-pub(crate) fn commands(shelf: &Shelf) -> Vec<SlashCommand> {
+pub(crate) fn commands(snapshot: &ConfigSnapshot) -> Vec<SlashCommand> {
     let owned = |(name, text): (&str, &str)| (name.to_owned(), text.to_owned());
-    let written = shelf
+    let written = snapshot
         .commands
         .by_name
         .values()
-        .chain(shelf.skills.by_name.values())
-        .filter(|recipe| recipe.why_not_typed().is_none())
-        .map(|recipe| {
-            let help = recipe.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
-            (recipe.name.replace(' ', "-"), format!("{}{help}", recipe.description))
+        .chain(snapshot.skills.by_name.values())
+        .filter(|file| file.why_not_typed().is_none())
+        .map(|file| {
+            let help = file.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
+            (file.name.replace(' ', "-"), format!("{}{help}", file.description))
         });
     let mut seen = std::collections::HashSet::new();
-    let all = BUILT_IN.map(owned).into_iter().chain(written).chain(YIELDING.map(owned));
+    let all = BUILT_IN.map(owned).into_iter().chain(written).chain(OVERRIDABLE.map(owned));
     let first_of_name = all.filter(|(name, _)| seen.insert(name.clone()));
     first_of_name.map(|(name, description)| SlashCommand { name, description }).collect()
 }
 
 /// `None` for plain text, which includes an unknown command: it may well be a path.
-pub(super) fn interpret<'a>(text: &'a str, shelf: &Shelf) -> Option<Intent<'a>> {
+pub(super) fn interpret<'a>(text: &'a str, snapshot: &ConfigSnapshot) -> Option<Intent<'a>> {
     let line = text.trim().strip_prefix('/')?;
     let (name, arguments) =
         line.split_once(char::is_whitespace).map_or((line, ""), |(name, rest)| (name, rest.trim()));
-    let (command, skill) = (shelf.commands.get(name), shelf.skills.get(name));
-    let refusal = command.or(skill).and_then(|recipe| recipe.why_not_typed());
+    let (command, skill) = (snapshot.commands.get(name), snapshot.skills.get(name));
+    let refusal = command.or(skill).and_then(|file| file.why_not_typed());
     Some(match (name, command, skill) {
-        // With more words it is a sentence, and a cleared context would be a nasty surprise.
+        // With more words it may be a sentence, and clearing the context would be a nasty surprise.
         ("clear", ..) if arguments.is_empty() => Intent::Clear,
         ("compact", ..) => Intent::Compact(arguments),
         ("model", ..) => Intent::Model(arguments),

@@ -1,11 +1,11 @@
 //! A session as it was at one event, so that a reader can follow on with nothing lost or doubled.
 
 use planck_agent::{AgentStatus, EventKind, TeamState};
+use planck_config::Error;
+use planck_store::{LogPosition, MessageQuery, StoredMessage};
 use serde::Serialize;
 
-use super::{MessageQuery, Session, StoredMessage};
-use crate::Error;
-use crate::store::Cut;
+use super::Session;
 
 /// Messages, and the event that they are as of.
 #[derive(Clone, Debug, Serialize)]
@@ -19,7 +19,7 @@ pub struct MessagePage {
     pub position: u64,
 }
 
-/// All that it takes to show a session.
+/// Everything needed to display a session.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Snapshot {
@@ -39,7 +39,7 @@ pub struct Snapshot {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Draft {
-    /// Whose it is.
+    /// The agent that is replying.
     pub agent_id: String,
     /// Its words so far.
     pub text: String,
@@ -50,14 +50,15 @@ pub struct Draft {
 impl Session {
     /// As [`messages`](Self::messages), with their place among the events.
     pub async fn page(&self, query: &MessageQuery) -> Result<MessagePage, Error> {
-        self.page_at(self.0.core.database.cut(self.0.key).await?, query).await
+        self.page_at(self.database().log_position(self.slot.key).await?, query).await
     }
 
     /// A [`page`](Self::page) with the team and the unfinished replies, all as of one event.
     pub async fn snapshot(&self, query: &MessageQuery) -> Result<Snapshot, Error> {
-        let cut = self.0.core.database.cut(self.0.key).await?;
-        let MessagePage { messages, has_more, position } = self.page_at(cut, query).await?;
-        let state = self.stored_state(cut.before).await?;
+        let log_position = self.database().log_position(self.slot.key).await?;
+        let MessagePage { messages, has_more, position } =
+            self.page_at(log_position, query).await?;
+        let state = self.stored_state(log_position.before).await?;
         let working = state.agents.iter().filter(|agent| agent.status == AgentStatus::Working);
         let wanted =
             working.filter(|agent| query.agent_id.as_ref().is_none_or(|id| *id == agent.id));
@@ -68,8 +69,12 @@ impl Session {
         Ok(Snapshot { messages, has_more, drafts, state, position })
     }
 
-    async fn page_at(&self, cut: Cut, query: &MessageQuery) -> Result<MessagePage, Error> {
-        let before = Some(query.before.unwrap_or(u64::MAX).min(cut.before));
+    async fn page_at(
+        &self,
+        log_position: LogPosition,
+        query: &MessageQuery,
+    ) -> Result<MessagePage, Error> {
+        let before = Some(query.before.unwrap_or(u64::MAX).min(log_position.before));
         let one_more =
             MessageQuery { before, limit: query.limit.saturating_add(1), ..query.clone() };
         let mut messages = self.messages(&one_more).await?;
@@ -77,14 +82,14 @@ impl Session {
         if has_more {
             messages.remove(if query.after.is_some() { messages.len() - 1 } else { 0 });
         }
-        Ok(MessagePage { messages, has_more, position: cut.last_event })
+        Ok(MessagePage { messages, has_more, position: log_position.last_event })
     }
 
     /// Reads back from the event `through` to where the agent's reply began.
     async fn draft(&self, agent: &str, mut through: u64) -> Result<Option<Draft>, Error> {
         let (mut words, mut thoughts) = (Vec::new(), Vec::new());
         'reading: loop {
-            let events = self.0.core.database.events_through(self.0.key, through).await?;
+            let events = self.database().events_through(self.slot.key, through).await?;
             let Some(first) = events.first() else { break };
             through = first.id.saturating_sub(1);
             for event in events.into_iter().rev().filter(|event| event.agent_id == agent) {

@@ -3,33 +3,29 @@
 
 use std::path::{Path, PathBuf};
 
+use planck_config::{Config, EditableFile, Error, Project, SettingScope, Sources, files};
 use serde::Serialize;
 use serde_json::ser::PrettyFormatter;
 use serde_json::{Map, Serializer, Value};
 
-use super::Reach;
-use super::editable::Editable;
-use crate::config::{Config, Sources};
-use crate::planck::Core;
-use crate::{Error, files};
-
 pub(super) struct ConfigEdit<'a> {
-    core: &'a Core,
+    project: &'a Project,
     path: PathBuf,
-    file: Editable,
+    file: EditableFile,
     sources: Sources,
     pub json: Map<String, Value>,
 }
 
 impl<'a> ConfigEdit<'a> {
-    pub fn of(core: &'a Core, reach: Reach) -> Result<Self, Error> {
-        Self::at(core, &core.workspace.config_file(reach))
+    pub fn of(project: &'a Project, scope: SettingScope) -> Result<Self, Error> {
+        Self::at(project, &project.workspace.config_file(scope))
     }
 
-    pub fn at(core: &'a Core, path: &Path) -> Result<Self, Error> {
-        let file = Editable::open(&core.workspace, path)?;
-        let (text, sources) = (file.text(), Sources::read(&core.workspace).map_err(Error::Config)?);
-        // Trust is judged by the sources, so it must be their text that is edited.
+    pub fn at(project: &'a Project, path: &Path) -> Result<Self, Error> {
+        let file = EditableFile::open(&project.workspace, path)?;
+        let text = file.text();
+        let sources = Sources::read(&project.workspace).map_err(Error::Config)?;
+        // Trust is judged from `sources`, so the text being edited must be the same as theirs.
         if sources.with_file(path, &text) != sources {
             return Err(file.changed());
         }
@@ -41,56 +37,58 @@ impl<'a> ConfigEdit<'a> {
                 ))
             })?,
         };
-        Ok(Self { core, path: path.to_owned(), file, sources, json })
+        Ok(Self { project, path: path.to_owned(), file, sources, json })
     }
 
-    pub fn file(&self) -> &Editable {
+    pub fn file(&self) -> &EditableFile {
         &self.file
     }
 
     /// Takes in a secret that was saved since the edit began.
     pub fn take_secrets(&mut self) -> Result<(), Error> {
-        self.sources.read_secrets(&self.core.workspace).map_err(Error::Config)
+        self.sources.read_secrets(&self.project.workspace).map_err(Error::Config)
     }
 
     /// The list of this name, which is added if need be.
     pub fn list(&mut self, name: &str) -> Result<&mut Vec<Value>, Error> {
         let list = self.json.entry(name).or_insert_with(|| Vec::<Value>::new().into());
-        list.as_array_mut().ok_or_else(|| misshapen(&self.path, name, "a list"))
+        list.as_array_mut().ok_or_else(|| wrong_type(&self.path, name, "a list"))
     }
 
     /// The object of this name, which is added if need be.
     pub fn object(&mut self, name: &str) -> Result<&mut Map<String, Value>, Error> {
         let object = self.json.entry(name).or_insert_with(|| Map::new().into());
-        object.as_object_mut().ok_or_else(|| misshapen(&self.path, name, "an object"))
+        object.as_object_mut().ok_or_else(|| wrong_type(&self.path, name, "an object"))
     }
 
-    /// The configuration that the edit would give to every workspace that it reaches.
+    /// The configuration that the edit would give. For the global file, without this project's
+    /// settings.
     pub fn outcome(&self) -> Result<Config, Error> {
-        match self.path == self.core.workspace.config_file(Reach::Global) {
-            true => self.core.load(&self.edited().without_project()),
+        match self.path == self.project.workspace.config_file(SettingScope::Global) {
+            true => self.project.config_from(&self.edited().without_project()),
             false => self.outcome_here(),
         }
     }
 
     /// The configuration that the edit would give to this workspace.
     pub fn outcome_here(&self) -> Result<Config, Error> {
-        self.core.load(&self.edited())
+        self.project.config_from(&self.edited())
     }
 
-    /// Gives the configuration that is now in force here.
+    /// Returns the configuration that is now in force here.
     pub fn save(self) -> Result<Config, Error> {
         let config = self.outcome().and_then(|_| self.outcome_here())?;
         self.file.save(&self.text())?;
         if self.keeps_trust() {
-            self.core.workspace.accept(&self.edited())?;
+            self.project.workspace.accept(&self.edited())?;
         }
         Ok(config)
     }
 
-    /// A person's own edit needs no review, but it vouches for nothing else in the project.
+    /// A user's own edit needs no review, so a project that was fully reviewed stays trusted.
     fn keeps_trust(&self) -> bool {
-        self.path == self.core.workspace.config_file(Reach::Workspace) && self.sources.is_reviewed()
+        self.path == self.project.workspace.config_file(SettingScope::Workspace)
+            && self.sources.is_reviewed()
     }
 
     fn edited(&self) -> Sources {
@@ -111,12 +109,6 @@ impl<'a> ConfigEdit<'a> {
     }
 }
 
-impl Core {
-    pub(super) fn load(&self, sources: &Sources) -> Result<Config, Error> {
-        Config::load(sources, self.library.host_config()).map_err(Error::Config)
-    }
-}
-
-fn misshapen(path: &Path, name: &str, shape: &str) -> Error {
+fn wrong_type(path: &Path, name: &str, shape: &str) -> Error {
     Error::Config(format!("{}: `{name}` must be {shape}; mend it first", path.display()))
 }

@@ -1,19 +1,16 @@
 //! The default models and team, and the budget.
 
 use planck_agent::ModelChoice;
+use planck_config::{Config, DEFAULT_DAILY_USD, Error, Project, SettingScope};
 use serde_json::{Map, Value};
 
-use super::Reach;
+use super::Settings;
 use super::config_edit::ConfigEdit;
-use crate::config::Config;
-use crate::config::budget::DEFAULT_DAILY_USD;
-use crate::planck::Core;
-use crate::{Error, Planck};
 
 const NAMES: [&str; 3] = ["default_model", "utility_model", "default_team"];
 const LIMITS: [&str; 2] = ["session_usd", "daily_usd"];
 
-/// What one `config.json` says of them.
+/// The defaults that one `config.json` sets.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Defaults {
@@ -31,13 +28,13 @@ pub struct Defaults {
     pub version: String,
 }
 
-impl Planck {
+impl Settings {
     /// The defaults in the global `config.json`, or in the project's.
-    pub async fn defaults(&self, reach: Reach) -> Result<Defaults, Error> {
-        self.inspect(move |core| {
-            let edit = ConfigEdit::of(core, reach)?;
+    pub async fn defaults(&self, scope: SettingScope) -> Result<Defaults, Error> {
+        self.inspect(move |project| {
+            let edit = ConfigEdit::of(project, scope)?;
             let name = |setting: &str| Some(edit.json.get(setting)?.as_str()?.to_owned());
-            let limit = |setting: &str| stated_limit(&edit, reach, setting);
+            let limit = |setting: &str| stated_limit(&edit, scope, setting);
             Ok(Defaults {
                 default_model: name("default_model"),
                 utility_model: name("utility_model"),
@@ -52,48 +49,48 @@ impl Planck {
 
     /// Applies `changes`, which are in the form of `config.json`, where `null` removes a setting,
     /// or for the global `daily_usd` lifts the limit.
-    /// With a `version`, a file that has changed since is refused. Gives a warning for each
+    /// With a `version`, a file that has changed since is refused. Returns a warning for each
     /// setting that is saved, but not in force here.
     pub async fn change_defaults(
         &self,
-        reach: Reach,
+        scope: SettingScope,
         changes: Map<String, Value>,
         version: Option<String>,
     ) -> Result<Vec<String>, Error> {
-        self.change(move |core| {
-            let mut edit = ConfigEdit::of(core, reach)?;
+        self.change(move |project| {
+            let mut edit = ConfigEdit::of(project, scope)?;
             version.map_or(Ok(()), |version| edit.file().require(&version))?;
-            let changed = apply(&mut edit, reach, changes)?;
+            let changed = apply(&mut edit, scope, changes)?;
             if changed.is_empty() {
                 return Ok(Vec::new());
             }
             let outcome = edit.outcome()?;
             changed
                 .iter()
-                .try_for_each(|(name, value)| check(core, reach, &outcome, name, value))?;
+                .try_for_each(|(name, value)| check(project, scope, &outcome, name, value))?;
             let config = edit.save()?;
             let idle = changed.iter().filter(|(name, value)| !is_in_force(&config, name, value));
-            Ok(idle.map(|(name, _)| overruled(name, reach)).collect())
+            Ok(idle.map(|(name, _)| overruled(name, scope)).collect())
         })
         .await
     }
 }
 
-fn has_default(reach: Reach, limit: &str) -> bool {
-    reach == Reach::Global && limit == "daily_usd"
+fn has_default(scope: SettingScope, limit: &str) -> bool {
+    scope == SettingScope::Global && limit == "daily_usd"
 }
 
-fn stated_limit(edit: &ConfigEdit<'_>, reach: Reach, limit: &str) -> Option<f64> {
+fn stated_limit(edit: &ConfigEdit<'_>, scope: SettingScope, limit: &str) -> Option<f64> {
     match edit.json.get("budget").and_then(|budget| budget.get(limit)) {
-        Some(given) => given.as_f64(),
-        None => has_default(reach, limit).then_some(DEFAULT_DAILY_USD),
+        Some(configured) => configured.as_f64(),
+        None => has_default(scope, limit).then_some(DEFAULT_DAILY_USD),
     }
 }
 
-/// Gives the settings that now differ, each with its value.
+/// Returns the settings that now differ, each with its value.
 fn apply(
     edit: &mut ConfigEdit<'_>,
-    reach: Reach,
+    scope: SettingScope,
     changes: Map<String, Value>,
 ) -> Result<Vec<(String, Value)>, Error> {
     let mut changed = Vec::new();
@@ -115,10 +112,10 @@ fn apply(
                                 .into(),
                         ));
                     }
-                    if stated_limit(edit, reach, &name) == limit.as_f64() {
+                    if stated_limit(edit, scope, &name) == limit.as_f64() {
                         continue;
                     }
-                    if limit.is_null() && !has_default(reach, &name) {
+                    if limit.is_null() && !has_default(scope, &name) {
                         edit.object("budget")?.shift_remove(&name);
                     } else {
                         edit.object("budget")?.insert(name.clone(), limit.clone());
@@ -139,8 +136,8 @@ fn apply(
 }
 
 fn check(
-    core: &Core,
-    reach: Reach,
+    project: &Project,
+    scope: SettingScope,
     outcome: &Config,
     name: &str,
     value: &Value,
@@ -151,11 +148,11 @@ fn check(
             "{problem} `{value}` is this project's own, so choose it for this workspace alone"
         ))
     };
-    let shelf = core.library.current();
+    let snapshot = project.snapshot();
     if name == "default_team" {
-        shelf.team(value).map_err(|error| Error::Invalid(error.to_string()))?;
-        let only_here = !core.library.is_team_everywhere(value);
-        return if reach == Reach::Global && only_here {
+        snapshot.team(value).map_err(|error| Error::Invalid(error.to_string()))?;
+        let only_here = !project.is_team_everywhere(value);
+        return if scope == SettingScope::Global && only_here {
             Err(is_projects("the team"))
         } else {
             Ok(())
@@ -164,7 +161,9 @@ fn check(
     let choice = ModelChoice::named(value);
     match outcome.models.resolve(&choice) {
         Ok(_) => Ok(()),
-        Err(_) if reach == Reach::Global && shelf.config.models.resolve(&choice).is_ok() => {
+        Err(_)
+            if scope == SettingScope::Global && snapshot.config.models.resolve(&choice).is_ok() =>
+        {
             Err(is_projects("the model"))
         }
         Err(problem) => Err(Error::Invalid(problem)),
@@ -185,14 +184,14 @@ pub(super) fn is_in_force(config: &Config, name: &str, value: &Value) -> bool {
     }
 }
 
-pub(super) fn overruled(name: &str, reach: Reach) -> String {
-    let cause = match (reach, name) {
-        (Reach::Global, "default_model") => {
+pub(super) fn overruled(name: &str, scope: SettingScope) -> String {
+    let cause = match (scope, name) {
+        (SettingScope::Global, "default_model") => {
             "PLANCK_DEFAULT_MODEL or the project's own setting wins"
         }
-        (Reach::Global, _) => "the project's own setting wins",
-        (Reach::Workspace, "default_model") => "PLANCK_DEFAULT_MODEL wins",
-        (Reach::Workspace, _) => "read the files in .planck, then run `planck trust`",
+        (SettingScope::Global, _) => "the project's own setting wins",
+        (SettingScope::Workspace, "default_model") => "PLANCK_DEFAULT_MODEL wins",
+        (SettingScope::Workspace, _) => "read the files in .planck, then run `planck trust`",
     };
     format!("`{name}` is saved, but not in force here: {cause}")
 }

@@ -1,15 +1,13 @@
 //! Adds and removes models.
 
 use planck_agent::{ModelChoice, ModelEntry};
+use planck_config::{Config, Error, Project, ProviderInfo, SettingScope};
 use serde_json::{Value, json};
 
 use super::config_edit::ConfigEdit;
 use super::defaults::{is_in_force, overruled};
-use super::providers::{Target, checked_model};
-use super::{Connection, ProviderInfo, Reach};
-use crate::config::Config;
-use crate::planck::Core;
-use crate::{Error, Planck};
+use super::providers::{Target, checked_model, target};
+use super::{Connection, Settings};
 
 /// A configured model, and where it comes from.
 #[derive(Clone, Debug)]
@@ -21,22 +19,22 @@ pub struct ModelInfo {
     pub model: String,
     /// Its provider.
     pub provider: String,
-    /// Whose `config.json` lists it. None for one that a key or a variable alone gives.
-    pub listed_for: Option<Reach>,
+    /// The scope whose `config.json` lists it. None if only a key or a variable provides it.
+    pub listed_for: Option<SettingScope>,
     /// Why it cannot run an agent.
     pub problem: Option<String>,
 }
 
-impl Planck {
+impl Settings {
     /// The configured models, as settings show them.
     pub async fn model_infos(&self) -> Result<Vec<ModelInfo>, Error> {
-        self.inspect(|core| {
-            let (files, config) = (readable_files(core), core.library.current().config.clone());
+        self.inspect(|project| {
+            let (files, config) = (readable_files(project), project.config());
             let infos = config.models.list().into_iter().map(|entry| ModelInfo {
                 listed_for: files
                     .iter()
                     .find(|(_, it)| lists(it, &entry.id))
-                    .map(|(reach, _)| *reach),
+                    .map(|(scope, _)| *scope),
                 problem: config.models.resolve(&ModelChoice::named(&entry.id)).err(),
                 model: entry.model.name().to_owned(),
                 provider: entry.model.provider().name().to_owned(),
@@ -48,7 +46,7 @@ impl Planck {
     }
 
     /// Saves a model, its provider and any new key, for all workspaces. The key is bound to the
-    /// provider's address. Gives the model's alias, and warnings of what is saved but not in force.
+    /// provider's address. Returns the model's alias, and warnings of settings not in force.
     pub async fn add_model(
         &self,
         connection: Connection,
@@ -56,9 +54,9 @@ impl Planck {
         as_default: bool,
     ) -> Result<(String, Vec<String>), Error> {
         let name = checked_model(name)?.to_owned();
-        self.change(move |core| {
-            let (target, mut edit) =
-                (core.target(connection)?, ConfigEdit::of(core, Reach::Global)?);
+        self.change(move |project| {
+            let target = target(project, connection)?;
+            let mut edit = ConfigEdit::of(project, SettingScope::Global)?;
             keep_implied_models(&mut edit, &target)?;
             write_provider(&mut edit, &target)?;
             let id = write_model(&mut edit, target.provider.name(), &name)?;
@@ -70,10 +68,10 @@ impl Planck {
             let mut warnings = Vec::new();
             if let Some((key, known)) = target.new_key.zip(known) {
                 let address = Some(known.info.base_url);
-                warnings.extend(core.workspace.store_secret(
+                warnings.extend(project.workspace.store_secret(
                     &known.variable,
                     &key,
-                    Reach::Global,
+                    SettingScope::Global,
                     address,
                 )?);
                 edit.take_secrets()?;
@@ -81,7 +79,7 @@ impl Planck {
             let config = edit.save()?;
             warnings.extend(config.models.resolve(&ModelChoice::named(&id)).err());
             if as_default && !is_in_force(&config, "default_model", &id.clone().into()) {
-                warnings.push(overruled("default_model", Reach::Global));
+                warnings.push(overruled("default_model", SettingScope::Global));
             }
             Ok((id, warnings))
         })
@@ -91,11 +89,12 @@ impl Planck {
     /// Takes a model out of the `config.json` that lists it, with that file's mentions of it.
     pub async fn remove_model(&self, id: &str) -> Result<(), Error> {
         let id = id.to_owned();
-        self.change(move |core| {
-            let found = readable_files(core).into_iter().find(|(_, edit)| lists(edit, &id));
+        self.change(move |project| {
+            let found = readable_files(project).into_iter().find(|(_, edit)| lists(edit, &id));
             let Some((_, mut edit)) = found else {
                 // A file that cannot be read is the likelier cause.
-                ConfigEdit::of(core, Reach::Global).and(ConfigEdit::of(core, Reach::Workspace))?;
+                ConfigEdit::of(project, SettingScope::Global)
+                    .and(ConfigEdit::of(project, SettingScope::Workspace))?;
                 return Err(Error::NotFound(format!("no config.json lists a model `{id}`")));
             };
             let models = edit.list("models")?;
@@ -107,7 +106,8 @@ impl Planck {
             edit.json.retain(|name, value| {
                 !["default_model", "utility_model"].contains(&name.as_str()) || *value != id
             });
-            let (before, after) = (core.library.current().config.clone(), edit.outcome_here()?);
+            let before = project.config();
+            let after = edit.outcome_here()?;
             let lacks_default =
                 |config: &Config| config.models.resolve(&ModelChoice::default()).is_err();
             let is_usable =
@@ -126,10 +126,10 @@ impl Planck {
     }
 }
 
-/// The one that wins comes first.
-fn readable_files(core: &Core) -> Vec<(Reach, ConfigEdit<'_>)> {
-    let opened = [Reach::Workspace, Reach::Global]
-        .map(|reach| Some((reach, ConfigEdit::of(core, reach).ok()?)));
+/// The project's file first, as it takes precedence.
+fn readable_files(project: &Project) -> Vec<(SettingScope, ConfigEdit<'_>)> {
+    let opened = [SettingScope::Workspace, SettingScope::Global]
+        .map(|scope| Some((scope, ConfigEdit::of(project, scope).ok()?)));
     opened.into_iter().flatten().collect()
 }
 
@@ -138,7 +138,8 @@ fn lists(edit: &ConfigEdit<'_>, id: &str) -> bool {
     models.is_some_and(|models| models.iter().any(|model| model["id"] == id))
 }
 
-/// A key alone gives a model only until a file lists one, so adding one would take those away.
+/// A key implies a default model only while the file lists none. So before adding the first model,
+/// write the implied ones down.
 fn keep_implied_models(edit: &mut ConfigEdit<'_>, target: &Target) -> Result<(), Error> {
     if !edit.list("models")?.is_empty() {
         return Ok(());
@@ -161,7 +162,7 @@ fn keep_implied_models(edit: &mut ConfigEdit<'_>, target: &Target) -> Result<(),
     Ok(())
 }
 
-/// A server gets a key of its own name, or none: by default it would be sent the maker's.
+/// A custom server gets its own key variable, or no key. By default it would get the vendor's key.
 fn write_provider(edit: &mut ConfigEdit<'_>, target: &Target) -> Result<(), Error> {
     let name = target.provider.name();
     if let Some(address) = &target.new_address {
@@ -180,7 +181,7 @@ fn write_provider(edit: &mut ConfigEdit<'_>, target: &Target) -> Result<(), Erro
     Ok(())
 }
 
-/// Gives its alias.
+/// Returns its alias.
 fn write_model(edit: &mut ConfigEdit<'_>, provider: &str, name: &str) -> Result<String, Error> {
     let models = edit.list("models")?;
     let listed = models.iter().find(|it| it["provider"] == provider && it["model"] == name);

@@ -5,38 +5,24 @@ use std::time::Duration;
 use planck_ai::{
     ErrorKind, ListedModel, Message, Model, ModelOptions, Protocol, Provider, Request, ToolSpec,
 };
+use planck_config::{
+    ChatProvider, Error, Project, ProviderInfo, Sources, Stack, checked_value, with_localhost_at,
+};
 use reqwest::Url;
 use serde_json::json;
 
-use super::secrets::checked_value;
-use crate::config::Sources;
-use crate::planck::Core;
-use crate::{Error, Planck};
+use super::Settings;
 
 /// A local server may have to load the model first.
-const PATIENCE: Duration = Duration::from_secs(120);
-/// Room for a model that thinks unseen. The test hangs up at the first word that it sees.
+const TEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// Leaves room for hidden reasoning. The test disconnects at the first output.
 const TEST_TOKENS: u64 = 512;
-
-/// A provider that is built in, or in the global `config.json`.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ProviderInfo {
-    /// What models call it.
-    pub name: String,
-    /// Its address.
-    pub base_url: String,
-    /// Whether it has a key, or needs none.
-    pub is_ready: bool,
-    /// A good first model, for one that is built in.
-    pub suggested_model: Option<String>,
-}
 
 /// A provider as a person gives it: by name, or by address. Start from `default()`.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Connection {
-    /// The name of one of [`Planck::providers`].
+    /// The name of one of [`Settings::providers`].
     pub provider: Option<String>,
     /// The address of any other.
     pub base_url: Option<String>,
@@ -46,33 +32,25 @@ pub struct Connection {
     pub key: Option<String>,
 }
 
-/// A provider with the key that it is to be sent.
-#[derive(Clone)]
-pub(crate) struct Known {
-    pub info: ProviderInfo,
-    pub provider: Provider,
-    /// The name of its key.
-    pub variable: String,
-}
-
-/// What a [`Connection`] comes to.
+/// A resolved [`Connection`].
 pub(super) struct Target {
     pub provider: Provider,
-    /// As it is to be written, if the provider is new.
+    /// The address to save, if the provider is new.
     pub new_address: Option<String>,
     pub new_key: Option<String>,
 }
 
-impl Planck {
+impl Settings {
     /// The providers that a model can be added to. A project's are left out, so that no project
     /// can choose where a pasted key goes.
     pub async fn providers(&self) -> Result<Vec<ProviderInfo>, Error> {
-        self.inspect(|core| Ok(core.own_providers()?.into_iter().map(|it| it.info).collect())).await
+        self.inspect(|project| Ok(own_providers(project)?.into_iter().map(|it| it.info).collect()))
+            .await
     }
 
     /// The models that a provider lists, by name. Nothing is saved.
     pub async fn offered_models(&self, connection: Connection) -> Result<Vec<ListedModel>, Error> {
-        let provider = self.inspect(move |core| core.target(connection)).await?.provider;
+        let provider = self.inspect(move |project| target(project, connection)).await?.provider;
         let mut models = provider.list_models().await.map_err(|error| {
             explain(&provider, &error, "Check the address, or type the model's name yourself.")
         })?;
@@ -82,14 +60,14 @@ impl Planck {
 
     /// Sends a model one tiny request, with a tool on offer as an agent's has. Nothing is saved.
     pub async fn test_model(&self, connection: Connection, name: &str) -> Result<(), Error> {
-        let provider = self.inspect(move |core| core.target(connection)).await?.provider;
+        let provider = self.inspect(move |project| target(project, connection)).await?.provider;
         let mut options = ModelOptions::default();
         options.max_tokens = Some(TEST_TOKENS);
-        let impatient = provider.clone().with_retries(0).with_idle_timeout(PATIENCE);
+        let impatient = provider.clone().with_retries(0).with_idle_timeout(TEST_TIMEOUT);
         let model = Model::new(impatient, checked_model(name)?).with_options(options);
         let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}});
-        let (tools, messages) =
-            ([ToolSpec::new("note", "Not needed.", schema)], [Message::user("Say OK.")]);
+        let tools = [ToolSpec::new("note", "Not needed.", schema)];
+        let messages = [Message::user("Say OK.")];
         let first = model.stream(&Request::new("", &tools, &messages)).next().await;
         first.map(drop).map_err(|error| {
             explain(&provider, &error, "Choose another model: it must chat, and take tools.")
@@ -97,51 +75,55 @@ impl Planck {
     }
 }
 
-impl Core {
-    fn own_providers(&self) -> Result<Vec<Known>, Error> {
-        let sources = Sources::read(&self.workspace).map_err(Error::Config)?;
-        Ok(self.load(&sources.without_project())?.chat_providers())
-    }
+fn own_providers(project: &Project) -> Result<Vec<ChatProvider>, Error> {
+    let sources = Sources::read(&project.workspace).map_err(Error::Config)?;
+    Ok(project.config_from(&sources.without_project())?.chat_providers())
+}
 
-    /// A new address gets the key that is given with it, and never any other.
-    pub(super) fn target(&self, connection: Connection) -> Result<Target, Error> {
-        let Connection { provider: name, base_url, protocol, key } = connection;
-        let key = key.filter(|key| !key.trim().is_empty());
-        let new_key = key.as_deref().map(checked_value).transpose()?;
-        let known = self.own_providers()?;
-        let (provider, new_address) = match (name, base_url) {
-            (Some(name), None) => {
-                let found = known.iter().find(|it| it.info.name == name);
-                let found =
-                    found.ok_or_else(|| Error::NotFound("there is no such provider".into()))?;
-                (found.provider.clone(), None)
-            }
-            (None, Some(url)) => {
-                at(&known, &full_address(&url)?, protocol.unwrap_or(Protocol::Chat))?
-            }
-            _ => return Err(Error::Invalid("give either `provider` or `base_url`".into())),
-        };
-        let provider = match &new_key {
-            Some(key) => provider.with_key(key),
-            None if known.iter().any(|it| it.info.name == provider.name() && !it.info.is_ready) => {
-                return Err(Error::Invalid("This provider needs a key. Paste yours.".into()));
-            }
-            None => provider,
-        };
-        Ok(Target { provider, new_address, new_key })
-    }
+/// A new address gets the key that is given with it, and never any other.
+pub(super) fn target(project: &Project, connection: Connection) -> Result<Target, Error> {
+    let Connection { provider: name, base_url, protocol, key } = connection;
+    let key = key.filter(|key| !key.trim().is_empty());
+    let new_key = key.as_deref().map(checked_value).transpose()?;
+    let known = own_providers(project)?;
+    let (provider, new_address) = match (name, base_url) {
+        (Some(name), None) => {
+            let found = known.iter().find(|it| it.info.name == name);
+            let found = found.ok_or_else(|| Error::NotFound("there is no such provider".into()))?;
+            (found.provider.clone(), None)
+        }
+        (None, Some(url)) => {
+            let host = project.workspace.stack().map(Stack::host);
+            at(&known, &full_address(&url)?, protocol.unwrap_or(Protocol::Chat), host)?
+        }
+        _ => return Err(Error::Invalid("give either `provider` or `base_url`".into())),
+    };
+    let provider = match &new_key {
+        Some(key) => provider.with_key(key),
+        None if known.iter().any(|it| it.info.name == provider.name() && !it.info.is_ready) => {
+            return Err(Error::Invalid("This provider needs a key. Paste yours.".into()));
+        }
+        None => provider,
+    };
+    Ok(Target { provider, new_address, new_key })
 }
 
 /// The provider that is known at `url`, or else a new one with its address.
-fn at(known: &[Known], url: &Url, protocol: Protocol) -> Result<(Provider, Option<String>), Error> {
+fn at(
+    known: &[ChatProvider],
+    url: &Url,
+    protocol: Protocol,
+    stack_host: Option<&str>,
+) -> Result<(Provider, Option<String>), Error> {
     let named = |name: &str| {
-        let provider =
-            crate::stack::placed(Provider::new(name, protocol)).with_base_url(url.as_str());
+        let provider = with_localhost_at(Provider::new(name, protocol), stack_host)
+            .with_base_url(url.as_str());
         provider.map_err(|error| Error::Invalid(error.to_string()))
     };
     let wanted = named("")?;
-    let is_it =
-        |it: &&Known| it.provider.protocol() == protocol && it.info.base_url == wanted.base_url();
+    let is_it = |it: &&ChatProvider| {
+        it.provider.protocol() == protocol && it.info.base_url == wanted.base_url()
+    };
     if let Some(found) = known.iter().find(is_it) {
         return Ok((found.provider.clone(), None));
     }
@@ -179,9 +161,9 @@ pub(super) fn checked_model(name: &str) -> Result<&str, Error> {
     name.ok_or_else(|| Error::Invalid("Choose a model, by a name of up to 256 characters.".into()))
 }
 
-/// The next step, then the provider's own words, which never hold the key.
+/// An error with advice on what to do, then the provider's own message, which never holds the key.
 fn explain(provider: &Provider, error: &planck_ai::Error, otherwise: &str) -> Error {
-    let is_unreachable = error.to_string().contains(": cannot reach ");
+    let is_unreachable = error.is_unreachable();
     let advice = match error.kind() {
         ErrorKind::Credentials => {
             "The key is missing or was not accepted. Copy it again, whole, and paste it here."

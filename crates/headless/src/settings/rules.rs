@@ -2,33 +2,33 @@
 //!
 //! A workspace's are kept in its state folder, so that saving one has no bearing on the project's trust.
 
+use planck_config::{Config, CredentialRule, Error, Project, SettingScope};
 use serde_json::Value;
 
-use super::Reach;
+use super::Settings;
 use super::config_edit::ConfigEdit;
-use crate::config::{Config, credentials};
-use crate::planck::Core;
-use crate::{CredentialRule, Error, Planck};
+use planck_config::credentials;
 
 const LIST: &str = "credentials";
 
-impl Planck {
+impl Settings {
     /// The rules that are in force.
     pub async fn credential_rules(&self) -> Vec<CredentialRule> {
-        self.0.library.refresh().await.config.credentials.rules().to_vec()
+        self.project.refresh().await.config.credentials.rules().to_vec()
     }
 
-    /// Saves an entry of `credentials`, in place of any for the same host and header. Gives
+    /// Saves an entry of `credentials`, in place of any for the same host and header. Returns
     /// warnings of what keeps it from working.
-    pub async fn save_rule(&self, entry: Value, reach: Reach) -> Result<Vec<String>, Error> {
+    pub async fn save_rule(&self, entry: Value, scope: SettingScope) -> Result<Vec<String>, Error> {
         let rule = credentials::check(&entry).map_err(Error::Invalid)?;
-        self.change(move |core| {
-            let mut edit = open(core, reach)?;
+        self.change(move |project| {
+            let mut edit = open(project, scope)?;
             let rules = edit.list(LIST)?;
             rules.retain(|it| !credentials::check(it).is_ok_and(|it| it.competes_with(&rule)));
             rules.push(entry);
-            // What looks like no name, and names nothing, may well be the value.
-            let secret = core.workspace.secrets()?.into_iter().find(|it| it.name == rule.secret);
+            // A lower-case name that matches no secret may be the secret's value, pasted by
+            // mistake.
+            let secret = project.workspace.secrets()?.into_iter().find(|it| it.name == rule.secret);
             let loaded =
                 edit.outcome()?.credentials.rules().iter().any(|it| it.secret == rule.secret);
             if rule.secret.contains(char::is_lowercase) && !loaded {
@@ -46,23 +46,25 @@ impl Planck {
         &self,
         host: &str,
         header: Option<&str>,
-        reach: Reach,
+        scope: SettingScope,
     ) -> Result<(), Error> {
         let wanted = credentials::check(&serde_json::json!({"host": host, "secret": "ANY"}));
-        let (wanted, header) = (wanted.map_err(Error::Invalid)?, header.map(str::to_lowercase));
-        self.change(move |core| {
+        let wanted = wanted.map_err(Error::Invalid)?;
+        let header = header.map(str::to_lowercase);
+        self.change(move |project| {
             let is_it = |rule: &CredentialRule| {
                 (&rule.host, rule.port, rule.plain_http)
                     == (&wanted.host, wanted.port, wanted.plain_http)
                     && header.as_ref().is_none_or(|header| rule.header == *header)
             };
-            let mut edit = open(core, reach)?;
+            let mut edit = open(project, scope)?;
             let is_removed =
                 |entry: &mut Value| credentials::check(entry).is_ok_and(|it| is_it(&it));
             if edit.list(LIST)?.extract_if(.., is_removed).count() > 0 {
                 return edit.save().map(drop);
             }
-            let place = if reach == Reach::Global { "all workspaces" } else { "this workspace" };
+            let place =
+                if scope == SettingScope::Global { "all workspaces" } else { "this workspace" };
             Err(Error::NotFound(format!(
                 "no such rule is saved for {place}; `planck credential list` shows where each is"
             )))
@@ -71,10 +73,10 @@ impl Planck {
     }
 }
 
-/// `bond` is the address that the rule's secret is bound to.
-fn warnings(config: &Config, rule: &CredentialRule, bond: Option<String>) -> Vec<String> {
+/// `bound_address` is the only address that the rule's secret may be sent to, if it has one.
+fn warnings(config: &Config, rule: &CredentialRule, bound_address: Option<String>) -> Vec<String> {
     let winner = config.credentials.rules().iter().find(|it| it.competes_with(rule));
-    match (winner, bond) {
+    match (winner, bound_address) {
         (Some(winner), _) if winner.secret != rule.secret => {
             vec![format!("another rule for {} wins here", rule.host)]
         }
@@ -82,16 +84,15 @@ fn warnings(config: &Config, rule: &CredentialRule, bond: Option<String>) -> Vec
             vec![format!("{} is saved for {address} alone, so no rule gets it", rule.secret)]
         }
         _ => {
-            let doubts =
-                config.notices.iter().filter_map(|it| Some(&it[it.find("the rule for ")?..]));
-            doubts.filter(|doubt| doubt.contains(&rule.host)).map(str::to_owned).collect()
+            let of_host = config.credentials.rules().iter().filter(|it| it.host == rule.host);
+            of_host.filter_map(|it| it.warning.clone()).collect()
         }
     }
 }
 
-fn open(core: &Core, reach: Reach) -> Result<ConfigEdit<'_>, Error> {
-    match reach {
-        Reach::Workspace => ConfigEdit::at(core, &core.workspace.rules_file()),
-        Reach::Global => ConfigEdit::of(core, reach),
+fn open(project: &Project, scope: SettingScope) -> Result<ConfigEdit<'_>, Error> {
+    match scope {
+        SettingScope::Workspace => ConfigEdit::at(project, &project.workspace.rules_file()),
+        SettingScope::Global => ConfigEdit::of(project, scope),
     }
 }

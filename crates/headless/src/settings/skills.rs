@@ -3,12 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::FileText;
-use super::editable::Editable;
-use crate::files::plain;
-use crate::library::Versions;
-use crate::planck::Core;
-use crate::{Error, Planck, Recipe};
+use planck_config::files::normalize_text;
+use planck_config::{EditableFile, Error, FileText, Project, PromptFile, Versions};
+
+use super::Settings;
 
 const MAX_VERSIONS: usize = 20;
 
@@ -24,14 +22,14 @@ pub struct SkillVersion {
     pub earlier: String,
 }
 
-impl Planck {
+impl Settings {
     /// The skill's `SKILL.md`.
     pub async fn skill_file(&self, name: &str) -> Result<FileText, Error> {
         let name = name.to_owned();
-        self.inspect(move |core| {
-            let skill = find(core, &name)?;
+        self.inspect(move |project| {
+            let skill = find(project, &name)?;
             match &skill.path {
-                Some(path) => Ok(Editable::open(&core.workspace, path)?.shown()),
+                Some(path) => Ok(EditableFile::open(&project.workspace, path)?.to_file_text()),
                 None => {
                     Ok(FileText { path: None, text: skill.body.clone(), version: String::new() })
                 }
@@ -43,8 +41,8 @@ impl Planck {
     /// The last 20 texts that the reflector gave the skill, newest first.
     pub async fn skill_versions(&self, name: &str) -> Result<Vec<SkillVersion>, Error> {
         let name = name.to_owned();
-        self.inspect(move |core| {
-            let Some(versions) = Versions::of(&core.workspace, &*find(core, &name)?) else {
+        self.inspect(move |project| {
+            let Some(versions) = Versions::of(&project.workspace, &*find(project, &name)?) else {
                 return Ok(Vec::new());
             };
             let version = |number: usize| {
@@ -56,11 +54,11 @@ impl Planck {
         .await
     }
 
-    /// Replaces the skill's file, if it still has this `version`. Gives the skill's name now.
+    /// Replaces the skill's file, if it still has this `version`. Returns the skill's name now.
     pub async fn save_skill(&self, name: &str, text: &str, version: &str) -> Result<String, Error> {
-        let text = plain(text);
-        self.edit_skill(name, Some(version), move |core, skill, file| {
-            replace(core, skill, file, &text)
+        let text = normalize_text(text);
+        self.edit_skill(name, Some(version), move |project, skill, file| {
+            replace(project, skill, file, &text)
         })
         .await
     }
@@ -81,12 +79,12 @@ impl Planck {
         number: usize,
         version: &str,
     ) -> Result<(), Error> {
-        self.edit_skill(name, Some(version), move |core, skill, file| {
+        self.edit_skill(name, Some(version), move |project, skill, file| {
             let missing = || Error::NotFound(format!("`{}` has no such version", skill.name));
-            let versions = Versions::of(&core.workspace, skill).ok_or_else(missing)?;
+            let versions = Versions::of(&project.workspace, skill).ok_or_else(missing)?;
             match number {
                 0 => file.remove(),
-                _ => replace(core, skill, file, &versions.text(number).ok_or_else(missing)?)
+                _ => replace(project, skill, file, &versions.text(number).ok_or_else(missing)?)
                     .map(drop),
             }
         })
@@ -97,26 +95,26 @@ impl Planck {
         &self,
         name: &str,
         version: Option<&str>,
-        edit: impl FnOnce(&Core, &Recipe, &Editable) -> Result<T, Error> + Send + 'static,
+        edit: impl FnOnce(&Project, &PromptFile, &EditableFile) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let (name, version) = (name.to_owned(), version.map(str::to_owned));
-        self.change(move |core| {
-            let _without_reflector = core.workspace.lock_skills()?;
-            let skill = find(core, &name)?;
-            let file = Editable::open(&core.workspace, own_file(&skill)?)?;
+        self.change(move |project| {
+            let _without_reflector = project.workspace.lock_skills()?;
+            let skill = find(project, &name)?;
+            let file = EditableFile::open(&project.workspace, own_file(&skill)?)?;
             version.map_or(Ok(()), |version| file.require(&version))?;
-            edit(core, &skill, &file)
+            edit(project, &skill, &file)
         })
         .await
     }
 }
 
-fn find(core: &Core, name: &str) -> Result<Arc<Recipe>, Error> {
-    let skill = core.library.current().skills.by_name.get(name).cloned();
+fn find(project: &Project, name: &str) -> Result<Arc<PromptFile>, Error> {
+    let skill = project.snapshot().skills.by_name.get(name).cloned();
     skill.ok_or_else(|| Error::NotFound(format!("there is no skill `{name}`")))
 }
 
-fn own_file(skill: &Recipe) -> Result<&PathBuf, Error> {
+fn own_file(skill: &PromptFile) -> Result<&PathBuf, Error> {
     skill.path.as_ref().ok_or_else(|| {
         Error::Invalid(format!(
             "`{}` is built in; a skill of the same name replaces it",
@@ -125,9 +123,14 @@ fn own_file(skill: &Recipe) -> Result<&PathBuf, Error> {
     })
 }
 
-fn replace(core: &Core, skill: &Recipe, file: &Editable, text: &str) -> Result<String, Error> {
+fn replace(
+    project: &Project,
+    skill: &PromptFile,
+    file: &EditableFile,
+    text: &str,
+) -> Result<String, Error> {
     let name = skill.rewritten(text).map_err(Error::Config)?.name;
-    if name != skill.name && find(core, &name).is_ok() {
+    if name != skill.name && find(project, &name).is_ok() {
         return Err(Error::Config(format!("the name `{name}` is taken; give it another")));
     }
     file.save(text).map(|()| name)

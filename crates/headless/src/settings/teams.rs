@@ -2,29 +2,28 @@
 
 use std::path::PathBuf;
 
+use planck_config::files::normalize_text;
+use planck_config::{EditableFile, Error, FileText, Project, TeamDefinition};
 use serde_json::json;
 
-use super::FileText;
-use super::editable::Editable;
-use crate::files::plain;
-use crate::planck::Core;
-use crate::{Error, Planck, TeamDefinition};
+use super::Settings;
+use crate::tools::ToolNames;
 
 const MAX_ALIAS_CHARS: usize = 64;
 
-impl Planck {
+impl Settings {
     /// The alias of each team that is left out, and what is wrong with its file.
     pub async fn broken_teams(&self) -> Vec<(String, String)> {
-        self.0.library.refresh().await.left_out_teams()
+        self.project.refresh().await.left_out_teams()
     }
 
     /// The team's `TEAM.json`, even a broken one. For one that is built in, a file to start from.
     pub async fn team_file(&self, alias: &str) -> Result<FileText, Error> {
-        let alias = alias.to_owned();
-        self.inspect(move |core| match existing_file(core, &alias) {
-            Some(path) => Ok(Editable::open(&core.workspace, &path)?.shown()),
+        let (alias, names) = (alias.to_owned(), self.tool_names.clone());
+        self.inspect(move |project| match existing_file(project, &alias) {
+            Some(path) => Ok(EditableFile::open(&project.workspace, &path)?.to_file_text()),
             None => {
-                let text = written_out(core, &*core.library.current().team(&alias)?);
+                let text = to_team_json(&names, &*project.snapshot().team(&alias)?);
                 Ok(FileText { path: None, text, version: String::new() })
             }
         })
@@ -32,18 +31,20 @@ impl Planck {
     }
 
     /// Replaces the team's file, if it still has this `version`; with none, adds a team to the
-    /// project. A team that would not load is refused. Gives warnings of lesser faults.
+    /// project. A team that would not load is refused. Returns warnings of lesser faults.
     pub async fn save_team(
         &self,
         alias: &str,
         text: &str,
         version: Option<&str>,
     ) -> Result<Vec<String>, Error> {
-        let (alias, text, version) = (alias.to_owned(), plain(text), version.map(str::to_owned));
-        self.change(move |core| {
-            let path = match (existing_file(core, &alias), &version) {
+        let alias = alias.to_owned();
+        let text = normalize_text(text);
+        let version = version.map(str::to_owned);
+        self.change(move |project| {
+            let path = match (existing_file(project, &alias), &version) {
                 (Some(path), Some(_)) => path,
-                (None, None) => new_file(core, &alias)?,
+                (None, None) => new_file(project, &alias)?,
                 (Some(_), None) => {
                     return Err(Error::InUse(format!(
                         "there is a team `{alias}` already; choose another alias"
@@ -53,11 +54,11 @@ impl Planck {
                     return Err(Error::NotFound(format!("the team `{alias}` has no file")));
                 }
             };
-            let file = Editable::open(&core.workspace, &path)?;
+            let file = EditableFile::open(&project.workspace, &path)?;
             version.map_or(Ok(()), |version| file.require(&version))?;
-            let team = TeamDefinition::from_text(&alias, &path, &text).map_err(Error::Config)?;
+            let team = TeamDefinition::from_text(&alias, &path, &text)?;
             file.save(&text)?;
-            let config = core.library.current().config.clone();
+            let config = project.config();
             let stranded = team.members.iter().filter_map(|member| {
                 Some(format!(
                     "{} cannot run: {}",
@@ -72,14 +73,14 @@ impl Planck {
 }
 
 /// The project's wins. The alias must be one that was found, as it becomes part of a path.
-fn existing_file(core: &Core, alias: &str) -> Option<PathBuf> {
-    let is_known = !matches!(core.library.current().team(alias), Err(Error::NotFound(_)));
+fn existing_file(project: &Project, alias: &str) -> Option<PathBuf> {
+    let is_known = !matches!(project.snapshot().team(alias), Err(Error::NotFound(_)));
     let files =
-        core.workspace.layers().map(|layer| layer.join("teams").join(alias).join("TEAM.json"));
+        project.workspace.layers().map(|layer| layer.join("teams").join(alias).join("TEAM.json"));
     files.into_iter().rfind(|path| is_known && path.exists())
 }
 
-fn new_file(core: &Core, alias: &str) -> Result<PathBuf, Error> {
+fn new_file(project: &Project, alias: &str) -> Result<PathBuf, Error> {
     let is_plain = alias.starts_with(char::is_alphanumeric)
         && alias.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
     if !is_plain || alias.chars().count() > MAX_ALIAS_CHARS {
@@ -87,14 +88,14 @@ fn new_file(core: &Core, alias: &str) -> Result<PathBuf, Error> {
             "a team's alias is 1 to {MAX_ALIAS_CHARS} letters, digits, `-` and `_`"
         )));
     }
-    Ok(core.workspace.layers()[1].join("teams").join(alias).join("TEAM.json"))
+    Ok(project.workspace.planck_dir().join("teams").join(alias).join("TEAM.json"))
 }
 
-fn written_out(core: &Core, team: &TeamDefinition) -> String {
+fn to_team_json(names: &ToolNames, team: &TeamDefinition) -> String {
     let members = team.members.iter().map(|member| {
         let mut tools = member.tools.clone();
         // The default team has these without listing them.
-        let implied = core.sidecar_tool_names().into_iter().filter(|_| team.is_solo());
+        let implied = names.of_sidecars_and_board().into_iter().filter(|_| team.is_solo());
         tools.extend(implied.filter(|tool| !member.tools.contains(tool)));
         let mut entry = json!({"type": member.role, "name": member.name, "description": member.description, "system_prompt": member.system_prompt, "tools": tools});
         if let Some(granted) = &member.may_grant {

@@ -1,41 +1,32 @@
 //! Reads a sidecar's list of tools. One tool that a provider refuses would fail every request, so
-//! each is adapted to what they all take, or left out.
+//! each tool is adapted to what all providers accept, or left out.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use planck_ai::{ToolSpec, nests_too_deeply};
+use planck_config::sha256_hex;
+use planck_protocol::hooks::HookKind;
+use planck_protocol::keys;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-
-use crate::sha256_hex;
 
 pub(super) const MAX_TOOLS: usize = 1_000;
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DEFINITION_BYTES: usize = 64_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum HookKind {
-    Prompt,
-    TurnEnd,
-    Compactor,
-    Persistence,
-    Housekeeping,
-}
-
 /// One listed tool.
-pub(super) struct Offer {
+pub(super) struct ListedTool {
     /// The server's name for it.
     pub name: String,
-    /// What models are told of it; none if it is hidden from them.
+    /// The spec for models; none if the tool is hidden from them.
     pub spec: Option<ToolSpec>,
     pub hook: Option<HookKind>,
-    /// It is a hook that serves agents that do not name it.
+    /// The tool is a hook that serves even agents that do not name it.
     pub automatic: bool,
     pub on_demand: bool,
-    /// Whether a delivery to it is waiting to begin.
+    /// Whether a delivery to this hook is waiting to begin.
     pub delivery_is_due: AtomicBool,
     pub after_persistence: bool,
     pub for_widgets: bool,
@@ -47,39 +38,39 @@ pub(super) struct Offer {
 }
 
 pub(super) struct Catalog {
-    pub offers: Vec<Arc<Offer>>,
+    pub listed_tools: Vec<Arc<ListedTool>>,
     /// Each reads as the end of "sidecar `x` ...".
     pub left_out: Vec<String>,
 }
 
 impl Catalog {
     pub fn of(listed: Vec<Value>) -> Self {
-        let (mut offers, mut left_out, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+        let (mut listed_tools, mut left_out, mut names) = (Vec::new(), Vec::new(), HashSet::new());
         for tool in listed {
             let name = tool["name"].as_str().unwrap_or_default();
-            if offers.len() == MAX_TOOLS {
+            if listed_tools.len() == MAX_TOOLS {
                 left_out.push(format!("has over {MAX_TOOLS} tools; the rest are left out"));
                 break;
             }
-            match names.insert(name.to_owned()).then(|| Offer::of(name, &tool)) {
-                Some(Ok(offer)) => offers.push(Arc::new(offer)),
+            match names.insert(name.to_owned()).then(|| ListedTool::of(name, &tool)) {
+                Some(Ok(listed_tool)) => listed_tools.push(Arc::new(listed_tool)),
                 Some(Err(problem)) => {
                     left_out.push(format!("goes without `{name:.80}`: {problem}"))
                 }
                 None => {}
             }
         }
-        Self { offers, left_out }
+        Self { listed_tools, left_out }
     }
 }
 
-impl Offer {
+impl ListedTool {
     fn of(name: &str, tool: &Value) -> Result<Self, String> {
         if name.is_empty() {
             return Err("it has no name".to_owned());
         }
         let meta = &tool["_meta"];
-        let hook = Option::<HookKind>::deserialize(&meta["planck/hook"]);
+        let hook = Option::<HookKind>::deserialize(&meta[keys::HOOK]);
         let hook = hook.map_err(|error| format!("`planck/hook`: {error}"))?;
         let visibility = meta["ui"]["visibility"].as_array();
         let is_for = |caller: &str| {
@@ -90,12 +81,12 @@ impl Offer {
             name: name.to_owned(),
             spec: is_for("model").then(|| spec(name, tool)).transpose()?,
             hook,
-            automatic: meta["planck/automatic"].as_bool().unwrap_or(serves_all),
-            on_demand: meta["planck/on_demand"] == true,
-            after_persistence: meta["planck/after_persistence"] == true,
+            automatic: meta[keys::AUTOMATIC].as_bool().unwrap_or(serves_all),
+            on_demand: meta[keys::ON_DEMAND] == true,
+            after_persistence: meta[keys::AFTER_PERSISTENCE] == true,
             delivery_is_due: AtomicBool::new(false),
             for_widgets: is_for("app"),
-            ordered: meta["planck/ordered"] == true,
+            ordered: meta[keys::ORDERED] == true,
             read_only: tool["annotations"]["readOnlyHint"] == true,
             title: tool["title"].as_str().map(str::to_owned),
             widget: widget_uri(meta),
@@ -117,7 +108,7 @@ fn spec(name: &str, tool: &Value) -> Result<ToolSpec, String> {
     Ok(ToolSpec::new(portable_name(name), description, portable_schema(&tool["inputSchema"])?))
 }
 
-/// `name`, if every provider takes it. Otherwise a likeness, with a hash that keeps it distinct.
+/// `name`, if every provider accepts it. Otherwise a sanitised form, with a hash to keep it unique.
 pub(super) fn portable_name(name: &str) -> String {
     let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     let plain: String = name.chars().map(legal).collect();
@@ -129,13 +120,13 @@ pub(super) fn portable_name(name: &str) -> String {
 }
 
 /// An object with properties. The server still checks the arguments against its own schema.
-fn portable_schema(given: &Value) -> Result<Value, &'static str> {
-    if !given.is_null() && !given.is_object()
-        || given.get("type").is_some_and(|kind| kind != "object")
+fn portable_schema(original: &Value) -> Result<Value, &'static str> {
+    if !original.is_null() && !original.is_object()
+        || original.get("type").is_some_and(|kind| kind != "object")
     {
         return Err("its schema is not that of an object");
     }
-    let mut root = given.as_object().cloned().unwrap_or_default();
+    let mut root = original.as_object().cloned().unwrap_or_default();
     let mut properties =
         root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
     let mut required = root.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
@@ -145,7 +136,7 @@ fn portable_schema(given: &Value) -> Result<Value, &'static str> {
     for (all_apply, branches) in parts.into_iter().chain([(true, reference)]) {
         for branch in branches.iter().filter_map(Value::as_array).flatten() {
             let target =
-                branch["$ref"].as_str().and_then(|to| given.pointer(to.strip_prefix('#')?));
+                branch["$ref"].as_str().and_then(|to| original.pointer(to.strip_prefix('#')?));
             let branch = target.unwrap_or(branch);
             merge(&mut properties, &branch["properties"]);
             let needs = branch["required"].as_array().filter(|_| all_apply).into_iter().flatten();
@@ -172,7 +163,7 @@ fn portable_schema(given: &Value) -> Result<Value, &'static str> {
     Ok(schema)
 }
 
-/// A property on which alternatives differ, such as their tag, takes any of their forms.
+/// If alternatives define a property differently, as with a tag, it accepts any of those forms.
 fn merge(properties: &mut Map<String, Value>, more: &Value) {
     for (name, schema) in more.as_object().into_iter().flatten() {
         let known = properties.entry(name).or_insert_with(|| schema.clone());

@@ -1,14 +1,17 @@
 //! One MCP connection to a sidecar, over any transport.
 
 use std::collections::HashSet;
-use std::fmt;
-use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
 use std::time::Duration;
+use std::{fmt, io};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use planck_config::{Address, SidecarConfig};
+use planck_protocol::batteries::{BatterySettings, Proxy};
+use planck_protocol::call::SidecarCall;
+use planck_sandbox::mcp;
 use rmcp::model::{
     CallToolResult, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
     ListToolsRequest, PaginatedRequestParams, PingRequest, ProtocolVersion,
@@ -26,18 +29,13 @@ use tokio_util::task::AbortOnDropHandle;
 use super::catalog::{Catalog, MAX_TOOLS};
 use super::process::Process;
 use super::widgets::MEDIA_TYPE;
-use super::{PIPE_BYTES, http};
-use crate::config::{Address, SidecarConfig};
-use crate::planck::Core;
-use crate::tools::mcp;
-use crate::vault::Proxy;
-use crate::{Stack, Workspace};
+use super::{PIPE_BYTES, SidecarHost, container, http};
 
-/// Over HTTP nothing else tells that a server has died in the middle of a call.
+/// Over HTTP, only a ping can detect that a server has died in the middle of a call.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 const VAULT_RECHECK: Duration = Duration::from_secs(5);
-/// The holders of `calls` when none is open: the session and its connection.
+/// The reference count of `calls` when no call is open: the instance and its connection.
 const IDLE: usize = 2;
 const MAX_PAGES: usize = 1_000;
 const QUEUED_CHANGES: usize = 64;
@@ -49,37 +47,36 @@ pub(crate) type InProcess =
 type Pipes = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
 
 /// Why a request has no answer. It reads as the end of "sidecar `x` ...".
-pub(super) enum Fault {
+pub(super) enum CallError {
     NotRunning,
     Died,
-    /// It has stopped or restarted since the connection was made, and did not take the request.
+    /// The sidecar stopped or restarted after the connection was made, and did not take the
+    /// request.
     Restarted,
-    Late(Duration),
+    TimedOut(Duration),
     Refused(String),
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotRunning | Self::Restarted => write!(f, "is not running"),
             Self::Died => write!(f, "stopped during the call"),
-            Self::Late(limit) => write!(f, "did not answer in {limit:?}"),
+            Self::TimedOut(limit) => write!(f, "did not answer in {limit:?}"),
             Self::Refused(reason) => write!(f, "answered with an error: {reason}"),
         }
     }
 }
 
-/// What a connection is made from, and what must be ended with it.
-pub(super) struct Session {
+/// One run of a sidecar: its process or server, and the connection to that.
+pub(super) struct Instance {
     name: String,
     config: SidecarConfig,
-    workspace: Workspace,
-    bundled: Option<InProcess>,
-    core: Weak<Core>,
-    /// What the bundled one was given.
+    host: SidecarHost,
+    /// The proxy that the bundled sidecar was given.
     proxy: Option<Proxy>,
-    /// It is in a container, and was started while the vault was down.
-    lacks_way_out: bool,
+    /// The sidecar is in a container, and was started while the vault was down.
+    lacks_egress: bool,
     calls: Arc<()>,
     closed: CancellationToken,
     service: Option<AbortOnDropHandle<()>>,
@@ -87,16 +84,14 @@ pub(super) struct Session {
     server: Option<AbortOnDropHandle<()>>,
 }
 
-impl Session {
-    pub fn new(core: &Arc<Core>, name: &str, config: &SidecarConfig) -> Self {
+impl Instance {
+    pub fn new(host: SidecarHost, name: &str, config: &SidecarConfig) -> Self {
         Self {
             name: name.to_owned(),
             config: config.clone(),
-            workspace: core.workspace.clone(),
-            bundled: core.host.batteries.clone(),
-            core: Arc::downgrade(core),
+            host,
             proxy: None,
-            lacks_way_out: false,
+            lacks_egress: false,
             calls: Arc::default(),
             closed: CancellationToken::new(),
             service: None,
@@ -107,16 +102,16 @@ impl Session {
 
     pub async fn open(&mut self) -> Result<(Arc<Connection>, Catalog), String> {
         let opened = async {
-            let notices = Arc::new(Notices {
+            let notifications = Arc::new(Notifications {
                 tools_changed: AtomicBool::new(false),
                 resources: broadcast::Sender::new(QUEUED_CHANGES),
             });
-            let service = self.shake_hands(notices.clone()).await?;
+            let service = self.handshake(notifications.clone()).await?;
             let (peer, closed) = (service.peer().clone(), self.closed.clone());
             let is_remote = matches!(self.config.address, Address::Url(..));
             let connection = Arc::new(Connection {
                 peer,
-                notices,
+                notifications,
                 closed: closed.clone(),
                 is_remote,
                 proxy: self.proxy.clone(),
@@ -134,25 +129,25 @@ impl Session {
         outcome.map_err(|cause| self.config.secrets.mask(&cause))
     }
 
-    async fn shake_hands(
+    async fn handshake(
         &mut self,
-        notices: Arc<Notices>,
-    ) -> Result<RunningService<RoleClient, Arc<Notices>>, String> {
+        notifications: Arc<Notifications>,
+    ) -> Result<RunningService<RoleClient, Arc<Notifications>>, String> {
         let service = match &self.config.address {
             Address::Command(program) => {
                 let (process, pipes) =
-                    Process::start(&self.name, program, &self.workspace, &self.config.secrets)
+                    Process::start(&self.name, program, &self.host.workspace, &self.config.secrets)
                         .await?;
                 let process = self.process.insert(process);
                 tokio::select! {
-                    service = notices.serve(pipes) => service,
-                    // Something that it started may keep its output open.
+                    service = notifications.serve(pipes) => service,
+                    // Also watch for exit, since a child of the program may keep its output open.
                     () = process.exited() => return Err("it stopped".to_owned()),
                 }
             }
-            Address::Url(url, headers) => notices.serve(http::transport(url, headers)?).await,
+            Address::Url(url, headers) => notifications.serve(http::transport(url, headers)?).await,
             Address::InProcess(settings) => {
-                notices.serve(self.start_bundled(settings.clone()).await?).await
+                notifications.serve(self.start_bundled((**settings).clone()).await?).await
             }
         };
         service.map_err(|error| match &self.config.address {
@@ -162,19 +157,18 @@ impl Session {
     }
 
     /// In this process, or in the stack's container.
-    async fn start_bundled(&mut self, mut settings: Value) -> Result<Pipes, String> {
-        let core = self.core.upgrade().ok_or("it was stopped")?;
-        let proxy = core.proxy().await;
-        settings["proxy"] = json!(proxy);
+    async fn start_bundled(&mut self, mut settings: BatterySettings) -> Result<Pipes, String> {
+        let proxy = self.host.vault.proxy().await;
+        settings.proxy = Some(proxy.clone());
         self.proxy = proxy.ok();
-        if let Some(stack) = Stack::current() {
-            self.lacks_way_out = !core.route_batteries(&mut settings).await;
-            let (read, write) = stack.connect_batteries(settings).await?.into_split();
+        if let Some(stack) = self.host.workspace.stack() {
+            self.lacks_egress = !self.host.vault.route_batteries(&mut settings).await;
+            let (read, write) = container::connect(stack, settings).await?.into_split();
             return Ok((Box::new(read), Box::new(write)));
         }
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
-        let serve = self.bundled.as_ref().ok_or("this program has none")?;
-        let serving = serve(settings, theirs).map(|served| {
+        let serve = self.host.bundled.as_ref().ok_or("this program has none")?;
+        let serving = serve(json!(settings), theirs).map(|served| {
             served.unwrap_or_else(|error| tracing::error!("the bundled sidecar: {error}"))
         });
         self.server = Some(AbortOnDropHandle::new(tokio::spawn(serving)));
@@ -182,12 +176,12 @@ impl Session {
         Ok((Box::new(read), Box::new(write)))
     }
 
-    /// Resolves when the vault is up, and no call would be cut short by a fresh start.
-    async fn way_out_opens(&self) {
+    /// Resolves when the vault is up, and a restart would interrupt no call.
+    async fn egress_opens(&self) {
         loop {
             sleep(VAULT_RECHECK).await;
-            let Some(core) = self.core.upgrade() else { return };
-            if core.route_batteries(&mut json!({})).await && Arc::strong_count(&self.calls) <= IDLE
+            if self.host.vault.route_batteries(&mut BatterySettings::default()).await
+                && Arc::strong_count(&self.calls) <= IDLE
             {
                 return;
             }
@@ -200,8 +194,8 @@ impl Session {
             self.closed.run_until_cancelled(process.exited()).await;
             // Its last answer may still be in the pipe.
             let _ = timeout(Duration::from_millis(200), self.closed.cancelled()).await;
-        } else if self.lacks_way_out {
-            self.closed.run_until_cancelled(self.way_out_opens()).await;
+        } else if self.lacks_egress {
+            self.closed.run_until_cancelled(self.egress_opens()).await;
         } else {
             self.closed.cancelled().await;
         }
@@ -216,13 +210,13 @@ impl Session {
     }
 }
 
-/// What a server tells us unasked.
-struct Notices {
+/// Receives a server's notifications.
+struct Notifications {
     tools_changed: AtomicBool,
     resources: broadcast::Sender<String>,
 }
 
-impl ClientHandler for Notices {
+impl ClientHandler for Notifications {
     fn get_info(&self) -> ClientConfig {
         let apps =
             json!({"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": [MEDIA_TYPE]}}});
@@ -246,7 +240,7 @@ impl ClientHandler for Notices {
 
 pub(super) struct Connection {
     pub peer: Peer<RoleClient>,
-    notices: Arc<Notices>,
+    notifications: Arc<Notifications>,
     closed: CancellationToken,
     is_remote: bool,
     proxy: Option<Proxy>,
@@ -259,18 +253,19 @@ impl Connection {
         self.closed.is_cancelled() || self.peer.is_transport_closed()
     }
 
-    /// One that was given another proxy, or none as the vault was down, must start afresh.
-    pub fn insist_on(&self, proxy: &Proxy) -> Result<(), Fault> {
+    /// Closes the connection, to force a restart, if the sidecar was started with another proxy or
+    /// none.
+    pub fn require_proxy(&self, proxy: &Proxy) -> Result<(), CallError> {
         if self.proxy.as_ref() == Some(proxy) {
             return Ok(());
         }
         self.closed.cancel();
-        Err(Fault::Restarted)
+        Err(CallError::Restarted)
     }
 
-    /// Its tools, if it has said that they have changed and lists them within `limit`.
+    /// The sidecar's tools, if it has announced a change and lists them within `limit`.
     pub async fn changed_catalog(&self, limit: Duration) -> Option<Catalog> {
-        let changed = &self.notices.tools_changed;
+        let changed = &self.notifications.tools_changed;
         changed.swap(false, Ordering::SeqCst).then_some(())?;
         let catalog = timeout(limit, self.catalog()).await.ok().and_then(Result::ok);
         changed.fetch_or(catalog.is_none(), Ordering::SeqCst);
@@ -279,11 +274,13 @@ impl Connection {
 
     /// The URIs of the resources that change from now on.
     pub fn changes(&self) -> broadcast::Receiver<String> {
-        self.notices.resources.subscribe()
+        self.notifications.resources.subscribe()
     }
 
-    async fn catalog(&self) -> Result<Catalog, Fault> {
-        let (mut listed, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None);
+    async fn catalog(&self) -> Result<Catalog, CallError> {
+        let mut listed = Vec::new();
+        let mut cursors = HashSet::new();
+        let mut cursor = None;
         let offers_tools =
             self.peer.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
         // Some servers give the same cursor for ever.
@@ -297,7 +294,7 @@ impl Connection {
                 .answer(self.peer.send_request(ClientRequest::ListToolsRequest(request)))
                 .await
             {
-                Err(Fault::Refused(_)) if !offers_tools => break,
+                Err(CallError::Refused(_)) if !offers_tools => break,
                 // As plain JSON, so that one malformed tool does not lose the others.
                 page => json!(page?),
             };
@@ -307,22 +304,22 @@ impl Connection {
         Ok(Catalog::of(listed))
     }
 
-    /// Dropping it cancels the call at the server.
+    /// Dropping the future cancels the call at the server.
     pub async fn call(
         &self,
         name: &str,
         arguments: Value,
-        about: Value,
-    ) -> Result<CallToolResult, Fault> {
+        call_meta: SidecarCall,
+    ) -> Result<CallToolResult, CallError> {
         let _open = self.calls.clone();
-        self.answer(self.peer.call_tool(mcp::request(name, arguments, Some(about)))).await
+        self.answer(self.peer.call_tool(mcp::request(name, arguments, Some(call_meta)))).await
     }
 
     /// Waits for the answer to `request`, for as long as the server lives.
     pub async fn answer<T>(
         &self,
         request: impl Future<Output = Result<T, ServiceError>>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, CallError> {
         let answer = tokio::select! {
             biased;
             answer = request => answer,
@@ -335,7 +332,7 @@ impl Connection {
         let beating = async {
             loop {
                 sleep(HEARTBEAT).await;
-                if let Err(Fault::Died | Fault::Restarted) = self.ping().await {
+                if let Err(CallError::Died | CallError::Restarted) = self.ping().await {
                     return;
                 }
             }
@@ -346,8 +343,8 @@ impl Connection {
         }
     }
 
-    /// A server that answers nothing at all is started afresh at the next call. With a call open it
-    /// may only be busy, and that call has a limit of its own.
+    /// Closes the connection if a ping gets no answer, so that the next call restarts the server.
+    /// With a call open the server may only be busy, and that call has its own time limit.
     pub async fn close_if_stuck(self: Arc<Self>) {
         if timeout(PING_TIMEOUT, self.ping()).await.is_err()
             && Arc::strong_count(&self.calls) == IDLE
@@ -356,25 +353,25 @@ impl Connection {
         }
     }
 
-    async fn ping(&self) -> Result<(), Fault> {
+    async fn ping(&self) -> Result<(), CallError> {
         let pong = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default())).await;
         pong.map(drop).map_err(|error| self.fault(error))
     }
 
-    fn fault(&self, error: ServiceError) -> Fault {
+    fn fault(&self, error: ServiceError) -> CallError {
         let fault = match error {
             ServiceError::McpError(error) => {
                 let details =
                     error.data.filter(|data| !data.is_null()).map(|data| format!(" {data}"));
-                Fault::Refused(error.message.into_owned() + &details.unwrap_or_default())
+                CallError::Refused(error.message.into_owned() + &details.unwrap_or_default())
             }
             ServiceError::TransportSend(failure) => {
-                failure.error.downcast_ref().map_or(Fault::Died, http::fault)
+                failure.error.downcast_ref().map_or(CallError::Died, http::fault)
             }
-            ServiceError::TransportClosed => Fault::Died,
-            other => Fault::Refused(other.to_string()),
+            ServiceError::TransportClosed => CallError::Died,
+            other => CallError::Refused(other.to_string()),
         };
-        if matches!(fault, Fault::Died | Fault::Restarted) {
+        if matches!(fault, CallError::Died | CallError::Restarted) {
             self.closed.cancel();
         }
         fault

@@ -10,7 +10,7 @@ use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransportConfig, StreamableHttpError,
 };
 
-use super::connection::Fault;
+use super::connection::CallError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -43,7 +43,7 @@ pub fn transport(
     ))
 }
 
-/// In words that hold no part of the address, where a key may be.
+/// Describes a failed handshake without the URL's path or query, which may hold a key.
 pub fn refusal(error: &ClientInitializeError, url: &Url) -> String {
     if error.is_authorization_required() {
         return "it refuses our credentials; check its `headers`".to_owned();
@@ -61,26 +61,26 @@ pub fn refusal(error: &ClientInitializeError, url: &Url) -> String {
     cause.split_whitespace().take(40).collect::<Vec<_>>().join(" ")
 }
 
-/// A status fails one request, and shows that the server lives.
-pub fn fault(error: &StreamableHttpError<reqwest::Error>) -> Fault {
+/// An HTTP error status fails only one request, since it shows that the server is alive.
+pub fn fault(error: &StreamableHttpError<reqwest::Error>) -> CallError {
     use StreamableHttpError as Http;
     match error {
-        Http::SessionExpired => Fault::Restarted,
-        Http::Client(error) if error.is_connect() => Fault::Restarted,
+        Http::SessionExpired => CallError::Restarted,
+        Http::Client(error) if error.is_connect() => CallError::Restarted,
         // How older SDKs answer a session that they do not know.
         Http::UnexpectedServerResponse(text)
             if text.starts_with("HTTP 400") && text.to_lowercase().contains("session") =>
         {
-            Fault::Restarted
+            CallError::Restarted
         }
         Http::UnexpectedServerResponse(text) if text.starts_with("HTTP ") => {
-            Fault::Refused(text.split(':').next().unwrap_or_default().to_owned())
+            CallError::Refused(text.split(':').next().unwrap_or_default().to_owned())
         }
-        Http::HttpStatus(error) => Fault::Refused(format!("HTTP {}", error.status)),
+        Http::HttpStatus(error) => CallError::Refused(format!("HTTP {}", error.status)),
         Http::AuthRequired(_) | Http::InsufficientScope(_) => {
-            Fault::Refused("it refuses our credentials".to_owned())
+            CallError::Refused("it refuses our credentials".to_owned())
         }
-        Http::ResponseBodyTooLarge { .. } => Fault::Refused(error.to_string()),
-        _ => Fault::Died,
+        Http::ResponseBodyTooLarge { .. } => CallError::Refused(error.to_string()),
+        _ => CallError::Died,
     }
 }

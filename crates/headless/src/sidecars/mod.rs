@@ -2,12 +2,12 @@
 
 mod catalog;
 mod connection;
+mod container;
 mod guest;
 mod hooks;
 mod http;
 mod persistence;
 mod process;
-mod side_agent;
 mod supervisor;
 mod tool;
 mod widgets;
@@ -15,56 +15,67 @@ mod widgets;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub(crate) use connection::InProcess;
 use futures::future::join_all;
+use planck_config::{Address, BUNDLED, Project, Secrets, SidecarConfig, Workspace, lock};
+use planck_sandbox::Vault;
+use planck_store::Database;
+use tokio_util::task::TaskTracker;
+
+use self::catalog::ListedTool;
+use self::supervisor::Sidecar;
+use crate::background::Background;
+
+pub(crate) use connection::InProcess;
+pub(crate) use container::{ANSWER_TIMEOUT, Purpose, Request as ContainerRequest, check_batteries};
 pub(crate) use http::client as http_client;
 pub(crate) use persistence::Scope;
-use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+pub(crate) use widgets::SidecarHandle;
 pub use widgets::{Widget, WidgetChanges};
-
-use self::catalog::Offer;
-use self::supervisor::Sidecar;
-use crate::config::{Address, BUNDLED, Secrets, SidecarConfig};
-use crate::lock;
-use crate::planck::Core;
 
 const PIPE_BYTES: usize = 64 << 10;
 /// Longer than any of the bundled tools' own limits.
 const BUNDLED_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(crate) struct Sidecars {
-    /// The bundled one first, then the user's in the order of their configuration.
-    running: Mutex<Vec<Arc<Sidecar>>>,
-    /// Hooks, deliveries and side agents.
-    background: TaskTracker,
-    /// Sidecars' connections and processes, until they have ended.
-    supervision: TaskTracker,
-    stop: CancellationToken,
-    /// Side agents run one at a time, so that each sees the skills of the one before.
-    side_agent_turn: Semaphore,
-    side_agent_places: Semaphore,
+/// What starting and calling any sidecar takes.
+#[derive(Clone)]
+pub(super) struct SidecarHost {
+    pub workspace: Workspace,
+    pub vault: Arc<Vault>,
+    /// Serves the bundled sidecar, if the program has one.
+    pub bundled: Option<InProcess>,
+    /// Holds each sidecar's task, until its process has ended.
+    pub supervision: TaskTracker,
 }
 
-impl Default for Sidecars {
-    fn default() -> Self {
-        let (background, supervision) = (TaskTracker::new(), TaskTracker::new());
-        // A closed tracker still takes tasks, and can be waited on.
-        background.close();
-        supervision.close();
-        Self {
-            running: Mutex::default(),
-            background,
-            supervision,
-            stop: CancellationToken::new(),
-            side_agent_turn: Semaphore::new(1),
-            side_agent_places: Semaphore::new(side_agent::MAX_WAITING),
-        }
-    }
+/// Keeps the running sidecars in line with the configuration.
+pub(crate) struct Sidecars {
+    project: Arc<Project>,
+    /// For the log that persistence hooks are given.
+    database: Arc<Database>,
+    background: Background,
+    host: SidecarHost,
+    /// The bundled one first, then the user's in the order of their configuration.
+    running: Mutex<Vec<Arc<Sidecar>>>,
 }
 
 impl Sidecars {
+    pub fn new(
+        project: Arc<Project>,
+        database: Arc<Database>,
+        background: Background,
+        vault: Arc<Vault>,
+        bundled: Option<InProcess>,
+    ) -> Arc<Self> {
+        let (workspace, supervision) = (project.workspace.clone(), TaskTracker::new());
+        let host = SidecarHost { workspace, vault, bundled, supervision };
+        Arc::new(Self { project, database, background, host, running: Mutex::default() })
+    }
+
+    /// Whether the program has the bundled sidecar, and with it the board.
+    pub fn has_bundled(&self) -> bool {
+        self.host.bundled.is_some()
+    }
+
     fn all(&self) -> Vec<Arc<Sidecar>> {
         lock(&self.running).clone()
     }
@@ -73,15 +84,19 @@ impl Sidecars {
         lock(&self.running).iter().find(|sidecar| sidecar.name == name).cloned()
     }
 
-    /// What each last listed. One that is down keeps its tools, so that contexts stay as they are.
-    fn offers(&self) -> Vec<(Arc<Sidecar>, Arc<Offer>)> {
-        let offers = |sidecar: Arc<Sidecar>| {
-            sidecar.offers().into_iter().map(move |offer| (sidecar.clone(), offer))
+    /// The tools that each sidecar last listed. One that is down keeps its tools, so that agents'
+    /// contexts do not change.
+    fn listed_tools(&self) -> Vec<(Arc<Sidecar>, Arc<ListedTool>)> {
+        let listed_tools = |sidecar: Arc<Sidecar>| {
+            sidecar
+                .listed_tools()
+                .into_iter()
+                .map(move |listed_tool| (sidecar.clone(), listed_tool))
         };
-        self.all().into_iter().flat_map(offers).collect()
+        self.all().into_iter().flat_map(listed_tools).collect()
     }
 
-    /// Whether the bundled one has listed its tools, if there is one.
+    /// Whether the bundled sidecar has listed its tools. True if there is no bundled sidecar.
     pub fn has_bundled_tools(&self) -> bool {
         self.named(BUNDLED).is_none_or(|bundled| bundled.has_listed())
     }
@@ -90,53 +105,46 @@ impl Sidecars {
         self.all().iter().flat_map(|sidecar| sidecar.unmatched_filters()).collect()
     }
 
-    pub fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.background.spawn(self.stop.clone().run_until_cancelled_owned(work));
+    /// Starts the configured sidecars, and waits a while for new ones to list their tools.
+    pub async fn ready(&self) {
+        join_all(self.configured().iter().map(Sidecar::ready)).await;
     }
 
-    pub async fn settled(&self) {
-        self.background.wait().await;
+    /// The sidecars that are not running, and the tools that were left out, each with the cause.
+    pub fn problems(&self) -> Vec<String> {
+        self.configured().iter().flat_map(|sidecar| sidecar.problems()).collect()
     }
 
-    /// Returns once their processes have ended.
+    /// Whether the sidecar of this name has no [`problems`](Self::problems).
+    pub fn is_healthy(&self, name: &str) -> bool {
+        self.named(name).is_some_and(|sidecar| sidecar.problems().is_empty())
+    }
+
+    /// Also cancels all background work. Returns once the sidecars' processes have ended.
     pub async fn stop(&self) {
-        self.stop.cancel();
-        self.supervision.wait().await;
-    }
-}
-
-impl Core {
-    /// Brings the sidecars in line with the configuration, and waits a while for new ones' tools.
-    pub async fn ready_sidecars(self: &Arc<Self>) {
-        join_all(self.configured_sidecars().iter().map(Sidecar::ready)).await;
+        self.background.stop.cancel();
+        self.host.supervision.close();
+        self.host.supervision.wait().await;
     }
 
-    /// Those that do not run, and the tools that were left out, each with the cause.
-    pub fn sidecar_problems(self: &Arc<Self>) -> Vec<String> {
-        self.configured_sidecars().iter().flat_map(|sidecar| sidecar.problems()).collect()
-    }
-
-    fn configured_sidecars(self: &Arc<Self>) -> Vec<Arc<Sidecar>> {
-        let mut running = lock(&self.sidecars.running);
-        let config = self.library.current().config.clone();
-        let bundled = self.host.batteries.as_ref().map(|_| {
-            let address = Address::InProcess(config.battery_settings(&self.workspace));
-            (
-                BUNDLED,
-                SidecarConfig {
-                    address,
-                    timeout: BUNDLED_TIMEOUT,
-                    secrets: Secrets::default(),
-                    tools: Default::default(),
-                },
-            )
+    /// Returns the configured sidecars, after replacing changed ones and stopping removed ones.
+    fn configured(&self) -> Vec<Arc<Sidecar>> {
+        let mut running = lock(&self.running);
+        let config = self.project.config();
+        let bundled = self.has_bundled().then(|| {
+            let address = Address::InProcess(config.battery_settings(&self.host.workspace).into());
+            let (timeout, secrets) = (BUNDLED_TIMEOUT, Secrets::default());
+            (BUNDLED, SidecarConfig { address, timeout, secrets, tools: Default::default() })
         });
         let users = config.sidecars.iter().map(|(name, config)| (name.as_str(), config.clone()));
         let mut before = std::mem::take(&mut *running);
         for (name, config) in bundled.into_iter().chain(users) {
             running.push(match before.extract_if(.., |sidecar| sidecar.name == name).next() {
                 Some(same) if same.config == config => same,
-                replaced => Sidecar::new(self, name, config, replaced.as_deref()),
+                replaced => {
+                    let retired = self.background.stop.child_token();
+                    Sidecar::new(self.host.clone(), name, config, retired, replaced.as_deref())
+                }
             });
         }
         before.iter().for_each(|removed| removed.retire());

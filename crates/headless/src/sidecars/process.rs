@@ -6,6 +6,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use planck_config::{Program, Secrets, Sources, Workspace, lock, private, safe_path, sha256_hex};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
@@ -13,25 +14,22 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::PIPE_BYTES;
-use crate::config::{Program, Secrets, Sources};
-use crate::confinement::safe_path;
-use crate::{Workspace, lock, sha256_hex};
 
-/// Leads the process group, and ends it when our end of its input closes, even by `kill -9`. While
-/// it lives, the group's id cannot pass to another process.
-const WARDEN: &str = "trap '' TERM; read -r _; sleep 1; kill -TERM 0; sleep 1; kill -KILL 0";
+/// A script that leads the process group, and kills it when its input closes, which happens even if
+/// Planck gets `kill -9`. While the script lives, the group's id cannot be reused.
+const WATCHDOG: &str = "trap '' TERM; read -r _; sleep 1; kill -TERM 0; sleep 1; kill -KILL 0";
 /// How long a program has to exit, once after its input closes and once after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
 const PROXY_VARIABLES: [&str; 4] = ["all_proxy", "http_proxy", "https_proxy", "no_proxy"];
 const MAX_LINE_BYTES: u64 = 8_192;
-const LAST_WORDS_BYTES: usize = 600;
+const LOG_TAIL_BYTES: usize = 600;
 
 pub(super) struct Process {
     child: Child,
     group: Pid,
-    _warden: Child,
-    /// The end of what it has written besides its messages.
-    last_words: Arc<Mutex<String>>,
+    _watchdog: Child,
+    /// The end of the program's output, other than MCP messages.
+    log_tail: Arc<Mutex<String>>,
     draining: AbortOnDropHandle<()>,
 }
 
@@ -50,25 +48,26 @@ impl Process {
             }
         }
         let mut command = command(name, program, workspace)?;
-        let mut warden = Command::new("/bin/sh");
-        warden.args(["-c", WARDEN]).env_clear().env("PATH", safe_path(workspace.root()));
-        warden.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        let warden = warden.spawn().map_err(|error| format!("/bin/sh: {error}"))?;
-        let group = warden.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("/bin/sh stopped")?;
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG]).env_clear().env("PATH", safe_path(workspace.root()));
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+        let watchdog = watchdog.spawn().map_err(|error| format!("/bin/sh: {error}"))?;
+        let group =
+            watchdog.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("/bin/sh stopped")?;
         let mut child = command.process_group(group.as_raw_pid()).spawn().map_err(|error| {
             let _ = kill_process_group(group, Signal::KILL);
             not_started(command.as_std(), &error)
         })?;
         let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
         let ((stdout, stdin), stderr) = pipes.ok_or("it has no pipes")?;
-        let (last_words, (messages, sifted)) =
-            (Arc::<Mutex<String>>::default(), duplex(PIPE_BYTES));
+        let log_tail = Arc::<Mutex<String>>::default();
+        let (messages, filtered) = duplex(PIPE_BYTES);
         let log =
-            Log { name: name.to_owned(), secrets: secrets.clone(), last_words: last_words.clone() };
+            Log { name: name.to_owned(), secrets: secrets.clone(), log_tail: log_tail.clone() };
         let draining = AbortOnDropHandle::new(tokio::spawn(async move {
-            let _ = tokio::join!(drain(stderr, &log), sift(stdout, sifted, &log));
+            let _ = tokio::join!(drain(stderr, &log), filter_stdout(stdout, filtered, &log));
         }));
-        Ok((Self { child, group, _warden: warden, last_words, draining }, (messages, stdin)))
+        Ok((Self { child, group, _watchdog: watchdog, log_tail, draining }, (messages, stdin)))
     }
 
     pub async fn exited(&mut self) {
@@ -82,13 +81,13 @@ impl Process {
             _ => cause,
         };
         let _ = timeout(GRACE / 5, &mut self.draining).await;
-        match lock(&self.last_words).trim() {
+        match lock(&self.log_tail).trim() {
             "" => cause,
             words => format!("{cause}. Its last words: {words}"),
         }
     }
 
-    /// Its input has been closed.
+    /// Ends the program. Its input must have been closed.
     pub async fn end(mut self) {
         let _ = timeout(GRACE, self.child.wait()).await;
         let _ = kill_process_group(self.group, Signal::TERM);
@@ -107,7 +106,7 @@ fn command(name: &str, program: &Program, workspace: &Workspace) -> Result<Comma
     let data = workspace
         .state_dir()
         .join(format!("sidecars/{plain}-{}", &sha256_hex(name.as_bytes())[..8]));
-    workspace.private_folder(&data).map_err(|error| format!("{}: {error}", data.display()))?;
+    private::folder(&data).map_err(|error| format!("{}: {error}", data.display()))?;
     let proxies = std::env::vars_os()
         .filter(|(name, _)| PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy)));
     let cwd = program.cwd.as_ref().unwrap_or(&data);
@@ -146,25 +145,25 @@ fn not_started(command: &std::process::Command, error: &io::Error) -> String {
     format!("{}: {error}{fix}", program.display())
 }
 
-/// Where all goes that a program writes besides its messages.
+/// Receives the program's output, other than MCP messages.
 struct Log {
     name: String,
     secrets: Secrets,
-    last_words: Arc<Mutex<String>>,
+    log_tail: Arc<Mutex<String>>,
 }
 
 impl Log {
     fn note(&self, bytes: &[u8]) {
         let line = self.secrets.mask(String::from_utf8_lossy(bytes).trim());
         tracing::debug!(sidecar = self.name, "{line}");
-        let mut words = lock(&self.last_words);
+        let mut words = lock(&self.log_tail);
         words.extend([" ", &line]);
-        let excess = words.ceil_char_boundary(words.len().saturating_sub(LAST_WORDS_BYTES));
+        let excess = words.ceil_char_boundary(words.len().saturating_sub(LOG_TAIL_BYTES));
         words.drain(..excess);
     }
 }
 
-/// A server whose standard error nobody reads stops at its next message.
+/// Reads standard error, since a server would block once that pipe is full.
 async fn drain(stderr: ChildStderr, log: &Log) -> io::Result<()> {
     let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
     while (&mut stderr).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? > 0 {
@@ -173,8 +172,13 @@ async fn drain(stderr: ChildStderr, log: &Log) -> io::Result<()> {
     Ok(())
 }
 
-/// Passes each line on from its first `{`, since noise with no line end would spoil a message.
-async fn sift(stdout: ChildStdout, mut messages: DuplexStream, log: &Log) -> io::Result<()> {
+/// Forwards each line from its first `{`, since stray output with no line end would corrupt a
+/// message.
+async fn filter_stdout(
+    stdout: ChildStdout,
+    mut messages: DuplexStream,
+    log: &Log,
+) -> io::Result<()> {
     let (mut stdout, mut in_message) = (BufReader::with_capacity(PIPE_BYTES, stdout), false);
     while let bytes @ [_, ..] = stdout.fill_buf().await? {
         let end = match in_message {

@@ -1,37 +1,39 @@
-//! Keeps one sidecar: starts it at first need, and again when it has died.
+//! Supervises one sidecar: starts it on first use, and restarts it when it has died.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use planck_config::{BUNDLED, SidecarConfig};
+use planck_protocol::call::SidecarCall;
 use rmcp::model::CallToolResult;
 use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::catalog::{Catalog, Offer};
-use super::connection::{Connection, Fault, Session};
-use crate::config::{BUNDLED, SidecarConfig};
-use crate::planck::Core;
+use super::SidecarHost;
+use super::catalog::{Catalog, ListedTool};
+use super::connection::{CallError, Connection, Instance};
 
 /// The one bundled tool that goes through the vault.
 const FETCH: &str = "web_fetch";
 /// The first start may have to download or compile.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
-/// How long after a start turns wait for a sidecar's tools.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long after a sidecar starts a turn will wait for its tools.
+const TOOL_LIST_WAIT: Duration = Duration::from_secs(20);
 /// A deadline much further off could overflow.
 const LONGEST_CALL: Duration = Duration::from_secs(365 * 86_400);
-const LONGEST_REST: Duration = Duration::from_secs(60);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
 pub(super) struct Sidecar {
     pub name: String,
     pub config: SidecarConfig,
-    core: Weak<Core>,
+    host: SidecarHost,
     state: watch::Sender<State>,
     retired: CancellationToken,
-    /// Held while a process of this name lives, and handed on when the configuration changes.
-    seat: Arc<Mutex<()>>,
+    /// Held while the sidecar's process lives. Its replacement inherits this lock, so they never
+    /// overlap.
+    process_lock: Arc<Mutex<()>>,
 }
 
 #[derive(Default)]
@@ -54,19 +56,20 @@ enum Phase {
 
 impl Sidecar {
     pub fn new(
-        core: &Arc<Core>,
+        host: SidecarHost,
         name: &str,
         config: SidecarConfig,
+        retired: CancellationToken,
         replaced: Option<&Self>,
     ) -> Arc<Self> {
         replaced.inspect(|old| old.retire());
         Arc::new(Self {
             name: name.to_owned(),
             config,
-            core: Arc::downgrade(core),
+            host,
             state: watch::Sender::default(),
-            retired: core.sidecars.stop.child_token(),
-            seat: replaced.map(|old| old.seat.clone()).unwrap_or_default(),
+            retired,
+            process_lock: replaced.map(|old| old.process_lock.clone()).unwrap_or_default(),
         })
     }
 
@@ -78,21 +81,22 @@ impl Sidecar {
         self.state.borrow().catalog.is_some()
     }
 
-    /// Without the tools that its configuration turns off. Those lists do not concern hooks.
-    pub fn offers(&self) -> Vec<Arc<Offer>> {
+    /// The listed tools, without those that the configuration turns off. Hooks are never filtered.
+    pub fn listed_tools(&self) -> Vec<Arc<ListedTool>> {
         let state = self.state.borrow();
-        let listed = state.catalog.iter().flat_map(|catalog| &catalog.offers);
+        let listed = state.catalog.iter().flat_map(|catalog| &catalog.listed_tools);
         listed
             .filter(|it| it.hook.is_some() || self.config.tools.admits(&it.name))
             .cloned()
             .collect()
     }
 
-    /// A notice for each name in its configuration's lists of tools that it does not have.
+    /// A notice for each name in the sidecar's tool filter that matches none of its tools.
     pub fn unmatched_filters(&self) -> Vec<String> {
         let state = self.state.borrow();
         let Some(catalog) = &state.catalog else { return Vec::new() };
-        let tools: Vec<_> = catalog.offers.iter().map(|offer| &*offer.name).collect();
+        let tools: Vec<_> =
+            catalog.listed_tools.iter().map(|listed_tool| &*listed_tool.name).collect();
         let notice =
             |name| format!("sidecar `{}` has no tool `{name}`, which its entry lists", self.name);
         self.config.tools.unmatched(&tools).into_iter().map(notice).collect()
@@ -102,7 +106,7 @@ impl Sidecar {
         let state = self.state.borrow();
         let down = match (&state.cause, &state.phase) {
             (Some(cause), _) => Some(format!("could not be started: {cause}")),
-            (None, Phase::Starting(since)) if since.elapsed() >= PATIENCE => {
+            (None, Phase::Starting(since)) if since.elapsed() >= TOOL_LIST_WAIT => {
                 Some("has not answered yet; its tools come when it does".to_owned())
             }
             _ => None,
@@ -123,67 +127,70 @@ impl Sidecar {
             _ => (None, None),
         };
         if let Some(since) = starting {
-            let _ = timeout_at(since + PATIENCE, self.started()).await;
+            let _ = timeout_at(since + TOOL_LIST_WAIT, self.started()).await;
         }
         if let Some(connection) = connection
-            && let Some(catalog) = connection.changed_catalog(PATIENCE).await
+            && let Some(catalog) = connection.changed_catalog(TOOL_LIST_WAIT).await
         {
             self.state.send_modify(|state| state.catalog = Some(catalog));
         }
     }
 
-    /// One that failed to start is left to rest, unless someone `insists`.
-    pub async fn connection(self: &Arc<Self>, insists: bool) -> Result<Arc<Connection>, Fault> {
-        self.wake(insists);
-        self.started().await.ok_or(Fault::NotRunning)
+    /// A sidecar that failed to start is retried only after a backoff, unless `skips_backoff`.
+    pub async fn connection(
+        self: &Arc<Self>,
+        skips_backoff: bool,
+    ) -> Result<Arc<Connection>, CallError> {
+        self.wake(skips_backoff);
+        self.started().await.ok_or(CallError::NotRunning)
     }
 
     pub async fn call(
         self: &Arc<Self>,
-        offer: &Offer,
+        listed_tool: &ListedTool,
         arguments: Value,
-        about: Value,
+        call_meta: SidecarCall,
         limit: Duration,
-    ) -> Result<CallToolResult, Fault> {
-        let proxy =
-            &match self.core.upgrade().filter(|_| self.name == BUNDLED && offer.name == FETCH) {
-                Some(core) => Some(core.proxy().await.map_err(Fault::Refused)?),
-                None => None,
-            };
-        self.ask(limit, offer.hook.is_none(), |connection| {
-            let (arguments, about) = (arguments.clone(), about.clone());
+    ) -> Result<CallToolResult, CallError> {
+        let proxy = &match self.name == BUNDLED && listed_tool.name == FETCH {
+            true => Some(self.host.vault.proxy().await.map_err(CallError::Refused)?),
+            false => None,
+        };
+        self.ask(limit, listed_tool.hook.is_none(), |connection| {
+            let (arguments, call_meta) = (arguments.clone(), call_meta.clone());
             async move {
-                proxy.iter().try_for_each(|proxy| connection.insist_on(proxy))?;
-                connection.call(&offer.name, arguments, about).await
+                proxy.iter().try_for_each(|proxy| connection.require_proxy(proxy))?;
+                connection.call(&listed_tool.name, arguments, call_meta).await
             }
         })
         .await
     }
 
-    /// The time to start it counts against `limit`. `insists` is as for `connection`.
-    pub async fn ask<T, F: Future<Output = Result<T, Fault>>>(
+    /// The time to start the sidecar counts against `limit`. `skips_backoff` is as for
+    /// `connection`.
+    pub async fn ask<T, F: Future<Output = Result<T, CallError>>>(
         self: &Arc<Self>,
         limit: Duration,
-        insists: bool,
+        skips_backoff: bool,
         request: impl Fn(Arc<Connection>) -> F,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, CallError> {
         let deadline = Instant::now() + limit.min(LONGEST_CALL);
         for _ in 0..2 {
-            let connection = timeout_at(deadline, self.connection(insists)).await;
-            let connection = connection.unwrap_or(Err(Fault::NotRunning))?;
+            let connection = timeout_at(deadline, self.connection(skips_backoff)).await;
+            let connection = connection.unwrap_or(Err(CallError::NotRunning))?;
             match timeout_at(deadline, request(connection.clone())).await {
-                Ok(Err(Fault::Restarted)) => {}
-                Ok(Err(Fault::Refused(why))) => {
-                    return Err(Fault::Refused(self.config.secrets.mask(&why)));
+                Ok(Err(CallError::Restarted)) => {}
+                Ok(Err(CallError::Refused(why))) => {
+                    return Err(CallError::Refused(self.config.secrets.mask(&why)));
                 }
                 Ok(answer) => return answer,
                 Err(_) => {
                     tokio::spawn(connection.close_if_stuck());
-                    return Err(Fault::Late(limit));
+                    return Err(CallError::TimedOut(limit));
                 }
             }
         }
-        Err(Fault::NotRunning)
+        Err(CallError::NotRunning)
     }
 
     async fn started(&self) -> Option<Arc<Connection>> {
@@ -193,17 +200,20 @@ impl Sidecar {
         if let Phase::Up(connection) = &state.phase { Some(connection.clone()) } else { None }
     }
 
-    fn wake(self: &Arc<Self>, insists: bool) {
-        let Some(core) = self.core.upgrade().filter(|_| !self.retired.is_cancelled()) else {
+    fn wake(self: &Arc<Self>, skips_backoff: bool) {
+        if self.retired.is_cancelled() {
             return;
-        };
+        }
         let is_due = self.state.send_if_modified(|state| {
-            let rest = Duration::from_secs((1 << state.failures.min(10)) / 2).min(LONGEST_REST);
+            let backoff =
+                Duration::from_secs((1 << state.failures.min(10)) / 2).min(LONGEST_BACKOFF);
             let is_due = match &state.phase {
                 Phase::Unstarted => true,
                 Phase::Starting(_) => false,
                 Phase::Up(connection) => connection.is_closed(),
-                Phase::Down(since) => insists || state.failures == 1 || since.elapsed() >= rest,
+                Phase::Down(since) => {
+                    skips_backoff || state.failures == 1 || since.elapsed() >= backoff
+                }
             };
             if is_due {
                 state.phase = Phase::Starting(Instant::now());
@@ -211,10 +221,11 @@ impl Sidecar {
             is_due
         });
         if is_due {
-            let (weak, seat, retired) =
-                (Arc::downgrade(self), self.seat.clone(), self.retired.clone());
-            let session = Session::new(&core, &self.name, &self.config);
-            core.sidecars.supervision.spawn(supervise(weak, session, seat, retired));
+            let weak = Arc::downgrade(self);
+            let process_lock = self.process_lock.clone();
+            let retired = self.retired.clone();
+            let instance = Instance::new(self.host.clone(), &self.name, &self.config);
+            self.host.supervision.spawn(supervise(weak, instance, process_lock, retired));
         }
     }
 
@@ -242,15 +253,15 @@ impl Drop for Sidecar {
     }
 }
 
-/// One life of a sidecar. It holds the sidecar weakly, so that dropping Planck ends it.
+/// Runs a sidecar from one start to its end. It holds the sidecar weakly, so that dropping Planck ends it.
 async fn supervise(
     sidecar: Weak<Sidecar>,
-    mut session: Session,
-    seat: Arc<Mutex<()>>,
+    mut instance: Instance,
+    process_lock: Arc<Mutex<()>>,
     retired: CancellationToken,
 ) {
-    let _seated = seat.lock().await;
-    let outcome = match retired.run_until_cancelled(timeout(START_TIMEOUT, session.open())).await {
+    let _lock = process_lock.lock().await;
+    let outcome = match retired.run_until_cancelled(timeout(START_TIMEOUT, instance.open())).await {
         Some(Ok(outcome)) => outcome,
         Some(Err(_)) => Err("it did not answer in 10 minutes".to_owned()),
         None => Err("it was stopped".to_owned()),
@@ -258,7 +269,7 @@ async fn supervise(
     let is_up = outcome.is_ok();
     sidecar.upgrade().inspect(|sidecar| sidecar.note_start(outcome));
     if is_up {
-        retired.run_until_cancelled(session.ended()).await;
+        retired.run_until_cancelled(instance.ended()).await;
     }
-    session.close().await;
+    instance.close().await;
 }

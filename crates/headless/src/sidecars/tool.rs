@@ -6,79 +6,83 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use planck_agent::{AgentSpec, Caller, Tool, ToolContext, ToolOutput};
 use planck_ai::{Content, ToolSpec, nests_too_deeply};
+use planck_config::BUNDLED;
+use planck_protocol::call::SidecarCall;
+use planck_protocol::keys;
+use planck_sandbox::mcp;
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 
-use super::Scope;
-use super::catalog::{Offer, portable_name, widget_uri};
-use super::connection::Fault;
+use super::catalog::{ListedTool, portable_name, widget_uri};
+use super::connection::CallError;
 use super::supervisor::Sidecar;
-use crate::config::BUNDLED;
-use crate::config::permissions::Level;
-use crate::planck::Core;
-use crate::tools::mcp;
+use super::{Scope, Sidecars};
 
 /// A widget's data is stored with the result, and sent with its event.
 const MAX_WIDGET_DATA_BYTES: usize = 64_000;
 
-impl Core {
-    /// Each tool under the name that models know it by. Where two of the user's share a name, the
-    /// later one has its sidecar's before it.
-    fn named_sidecar_tools(&self) -> Vec<(Arc<Sidecar>, Arc<Offer>, ToolSpec)> {
-        let (shelf, mut tools) = (self.library.current(), Vec::new());
+impl Sidecars {
+    /// Each tool under the name that models see. If two of the user's sidecars share a tool name,
+    /// the later one's is prefixed with its sidecar's name.
+    fn named_tools(&self) -> Vec<(Arc<Sidecar>, Arc<ListedTool>, ToolSpec)> {
+        let (config, mut tools) = (self.project.config(), Vec::new());
         let (mut taken, mut follows_unlisted) = (HashSet::new(), false);
-        for sidecar in self.sidecars.all() {
-            // In this order, as it may come up in between.
-            let (has_listed, offers) = (sidecar.has_listed(), sidecar.offers());
+        for sidecar in self.all() {
+            // Read `has_listed` first, as the sidecar may come up between the two calls.
+            let (has_listed, listed_tools) = (sidecar.has_listed(), sidecar.listed_tools());
             let long = |name: &str| portable_name(&format!("{}_{name}", sidecar.name));
-            for offer in &offers {
-                let Some(mut spec) = offer.spec.clone() else { continue };
-                // The plain name may be that of a sidecar that is down, and the guard this one's.
+            for listed_tool in &listed_tools {
+                let Some(mut spec) = listed_tool.spec.clone() else { continue };
+                // A sidecar before this one is down, and may have a tool of the same name. If
+                // `permissions` has a rule for the long name, use that name, so that the rule applies.
                 if follows_unlisted
-                    && shelf.config.permissions.singles_out(&long(&spec.name), &spec.name)
+                    && config.permissions.is_stricter_for(&long(&spec.name), &spec.name)
                 {
                     spec.name = long(&spec.name);
                 }
                 while sidecar.name != BUNDLED && !taken.insert(spec.name.clone()) {
                     spec.name = long(&spec.name);
                 }
-                tools.push((sidecar.clone(), offer.clone(), spec));
+                tools.push((sidecar.clone(), listed_tool.clone(), spec));
             }
             follows_unlisted |= !has_listed && sidecar.name != BUNDLED;
         }
         tools
     }
 
-    pub fn sidecar_tool_names(&self) -> Vec<String> {
-        self.named_sidecar_tools().into_iter().map(|(_, _, spec)| spec.name).collect()
+    pub fn bundled_tool_names(&self) -> Vec<String> {
+        let tools = self.named_tools().into_iter();
+        tools.filter(|(sidecar, ..)| sidecar.name == BUNDLED).map(|(.., spec)| spec.name).collect()
     }
 
     /// Those of the servers that the user has added.
-    pub fn users_sidecar_tool_names(&self) -> Vec<String> {
-        let tools = self.named_sidecar_tools().into_iter();
+    pub fn user_tool_names(&self) -> Vec<String> {
+        let tools = self.named_tools().into_iter();
         tools.filter(|(sidecar, ..)| sidecar.name != BUNDLED).map(|(.., spec)| spec.name).collect()
     }
 
     /// `tools`, with the sidecars' added or put in their place. A side agent gets only its `owner`'s.
-    pub fn with_sidecar_tools(
+    pub fn add_tools(
         self: &Arc<Self>,
         mut tools: Vec<Arc<dyn Tool>>,
         team: &str,
         owner: Option<&str>,
     ) -> Vec<Arc<dyn Tool>> {
-        for (sidecar, offer, spec) in self.named_sidecar_tools() {
+        for (sidecar, listed_tool, spec) in self.named_tools() {
             if owner.is_none_or(|owner| owner == sidecar.name) {
                 let shadowed = tools.extract_if(.., |tool| tool.spec().name == spec.name).next();
-                let (core, team, sidecar) = (self.clone(), team.to_owned(), sidecar.name.clone());
-                let is_aside = owner.is_some();
+                let sidecars = self.clone();
+                let team = team.to_owned();
+                let sidecar = sidecar.name.clone();
+                let is_for_side_agent = owner.is_some();
                 tools.push(Arc::new(SidecarTool {
-                    core,
+                    sidecars,
                     team,
                     sidecar,
-                    offer,
+                    listed_tool,
                     spec,
                     shadowed,
-                    is_aside,
+                    is_for_side_agent,
                 }));
             }
         }
@@ -86,28 +90,30 @@ impl Core {
     }
 
     /// A call's `planck/call`.
-    pub(super) fn about(&self, team: &str, caller: &Caller) -> Value {
-        json!({
-            "session": caller.session,
-            "team": team,
-            "agent": caller.name,
-            "agent_id": caller.agent_id,
-            "role": caller.role,
-            "root": caller.root.as_deref().map_or_else(|| self.workspace.root().to_string_lossy(), Into::into),
-        })
+    pub(super) fn describe_call(&self, team: &str, caller: &Caller) -> SidecarCall {
+        let workspace = || self.host.workspace.root().to_string_lossy().into_owned();
+        SidecarCall {
+            session: Some(caller.session.clone()),
+            team: Some(team.to_owned()),
+            agent: Some(caller.name.clone()),
+            agent_id: Some(caller.agent_id.clone()),
+            role: Some(caller.role.clone()),
+            root: Some(caller.root.clone().unwrap_or_else(workspace)),
+            ..SidecarCall::default()
+        }
     }
 }
 
 struct SidecarTool {
-    core: Arc<Core>,
+    sidecars: Arc<Sidecars>,
     team: String,
     /// By name, since a change of its configuration replaces it.
     sidecar: String,
-    offer: Arc<Offer>,
+    listed_tool: Arc<ListedTool>,
     spec: ToolSpec,
     shadowed: Option<Arc<dyn Tool>>,
-    /// It is a side agent's, which leads a team of its own but not the session's.
-    is_aside: bool,
+    /// The tool belongs to a side agent, which leads its own team but not the session's.
+    is_for_side_agent: bool,
 }
 
 #[async_trait]
@@ -118,11 +124,11 @@ impl Tool for SidecarTool {
 
     /// A tool that replaces `edit` must keep its place in the order of calls.
     fn is_ordered(&self) -> bool {
-        self.offer.ordered || self.shadowed.as_ref().is_some_and(|tool| tool.is_ordered())
+        self.listed_tool.ordered || self.shadowed.as_ref().is_some_and(|tool| tool.is_ordered())
     }
 
     fn is_read_only(&self) -> bool {
-        self.offer.read_only && self.shadowed.as_ref().is_none_or(|tool| tool.is_read_only())
+        self.listed_tool.read_only && self.shadowed.as_ref().is_none_or(|tool| tool.is_read_only())
     }
 
     async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput {
@@ -135,11 +141,11 @@ impl Tool for SidecarTool {
         };
         match (answer, kept) {
             (Ok((result, _)), Some((tool, arguments)))
-                if mcp::meta(&result, "planck/pass").is_some() =>
+                if mcp::meta(&result, keys::PASS).is_some() =>
             {
                 tool.call(arguments, context).await
             }
-            (Ok((mut result, is_informed)), _) => {
+            (Ok((mut result, is_caught_up)), _) => {
                 let ui = self.widget(&result);
                 // A widget's data is for the person, unless there is nothing else.
                 let is_shown = ui.as_ref().is_some_and(|ui| ui.get("data").is_some());
@@ -149,12 +155,12 @@ impl Tool for SidecarTool {
                 let mut output = mcp::output(result, context.takes_images);
                 let partial =
                     "[This may be partial: not every stored message has reached the tool yet.]";
-                output.content.extend((!is_informed).then(|| Content::Text(partial.to_owned())));
+                output.content.extend((!is_caught_up).then(|| Content::Text(partial.to_owned())));
                 output.ui = ui;
                 output
             }
             // The bundled `read` only adds documents, and text must not wait for its container.
-            (Err(Fault::NotRunning | Fault::Died), Some((tool, arguments)))
+            (Err(CallError::NotRunning | CallError::Died), Some((tool, arguments)))
                 if self.sidecar == BUNDLED =>
             {
                 let mut output = tool.call(arguments, context).await;
@@ -173,42 +179,37 @@ impl SidecarTool {
         &self,
         arguments: Value,
         context: &ToolContext,
-    ) -> Result<(CallToolResult, bool), Fault> {
-        let sidecar = self.core.sidecars.named(&self.sidecar).ok_or(Fault::NotRunning)?;
-        let is_informed = !self.offer.after_persistence
-            || self.core.deliver_now(Scope::Of(self.sidecar.clone())).await;
-        let mut about = self.core.about(&self.team, &context.caller);
-        about["max_bytes"] = context.max_bytes.into();
-        about["images"] = context.takes_images.into();
-        about["shadows"] = self.shadowed.is_some().into();
-        about["leads"] = (!self.is_aside && context.caller.role == AgentSpec::ORCHESTRATOR).into();
-        if self.spec.name.starts_with("bd_") {
-            self.add_standing(&mut about, context).await;
+    ) -> Result<(CallToolResult, bool), CallError> {
+        let sidecar = self.sidecars.named(&self.sidecar).ok_or(CallError::NotRunning)?;
+        let is_caught_up = !self.listed_tool.after_persistence
+            || self.sidecars.deliver_now(Scope::Of(self.sidecar.clone())).await;
+        let mut call_meta = SidecarCall {
+            max_bytes: Some(context.max_bytes),
+            images: Some(context.takes_images),
+            shadows: Some(self.shadowed.is_some()),
+            leads: Some(!self.is_for_side_agent && context.caller.role == AgentSpec::ORCHESTRATOR),
+            ..self.sidecars.describe_call(&self.team, &context.caller)
+        };
+        // A user's replacement for a built-in may need what the built-in can ask of the team.
+        if self.shadowed.is_some() && self.sidecar != BUNDLED {
+            let info = context.caller_info().await;
+            call_meta.may_run = Some(self.sidecars.project.config().may_run_commands(&info.tools));
+            (call_meta.task, call_meta.task_cost) = (Some(info.task), Some(info.task_cost));
         }
         Ok((
-            sidecar.call(&self.offer, arguments, about, sidecar.config.timeout).await?,
-            is_informed,
+            sidecar.call(&self.listed_tool, arguments, call_meta, sidecar.config.timeout).await?,
+            is_caught_up,
         ))
-    }
-
-    /// What the board's rules ask of a caller.
-    async fn add_standing(&self, about: &mut Value, context: &ToolContext) {
-        let (standing, config) =
-            (context.standing().await, self.core.library.current().config.clone());
-        let is_open = config.allows("bash") && config.permissions.level("bash") != Level::Deny;
-        about["may_run"] = (is_open && standing.tools.iter().any(|tool| tool == "bash")).into();
-        if self.spec.name == "bd_done" {
-            about["task"] = standing.task.into();
-            about["task_cost"] = standing.task_cost.into();
-        }
     }
 
     fn widget(&self, result: &CallToolResult) -> Option<Value> {
         let meta = json!(result.meta);
-        let uri = widget_uri(&meta).or_else(|| self.offer.widget.clone());
+        let uri = widget_uri(&meta).or_else(|| self.listed_tool.widget.clone());
         let uri = uri.filter(|_| result.is_error != Some(true))?;
-        let label =
-            meta["ui"]["label"].as_str().or(self.offer.title.as_deref()).unwrap_or(&self.spec.name);
+        let label = meta["ui"]["label"]
+            .as_str()
+            .or(self.listed_tool.title.as_deref())
+            .unwrap_or(&self.spec.name);
         let mut ui = json!({"sidecar": self.sidecar, "uri": uri, "label": format!("{label:.200}")});
         let fits = |data: &&Value| {
             !nests_too_deeply(data) && data.to_string().len() <= MAX_WIDGET_DATA_BYTES
@@ -219,14 +220,14 @@ impl SidecarTool {
         Some(ui)
     }
 
-    fn explain(&self, fault: &Fault) -> String {
+    fn explain(&self, fault: &CallError) -> String {
         let advice = match fault {
-            Fault::NotRunning | Fault::Restarted => {
+            CallError::NotRunning | CallError::Restarted => {
                 ". The call was not made. Go on without this tool, and tell the user."
             }
-            Fault::Died => ", which may have had effects. The next call starts it again.",
-            Fault::Late(_) => ". The call was cancelled, and may have had effects.",
-            Fault::Refused(_) => "",
+            CallError::Died => ", which may have had effects. The next call starts it again.",
+            CallError::TimedOut(_) => ". The call was cancelled, and may have had effects.",
+            CallError::Refused(_) => "",
         };
         format!("The sidecar `{}` {fault}{advice}", self.sidecar)
     }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use planck_agent::{ModelChoice, Tool, ToolContext, read_only, tool};
 use planck_ai::Question;
+use planck_config::Config;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::Config;
+use crate::monitor::Monitoring;
 
 pub(crate) const NAME: &str = "classify";
 
@@ -37,23 +38,24 @@ fn questions(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
-pub(crate) fn with(config: Arc<Config>) -> Arc<dyn Tool> {
+pub(crate) fn with(config: Arc<Config>, monitoring: Monitoring) -> Arc<dyn Tool> {
     let description =
         "Ask typed questions about a state, cheaply, and get calibrated probabilities.";
     read_only(tool(NAME, description, move |arguments, context| {
-        classify(config.clone(), arguments, context)
+        classify(config.clone(), monitoring.clone(), arguments, context)
     }))
 }
 
 async fn classify(
     config: Arc<Config>,
+    monitoring: Monitoring,
     arguments: Arguments,
     context: ToolContext,
 ) -> Result<String, String> {
     let mut choice = ModelChoice::default();
     choice.provider = arguments.provider.filter(|name| !name.is_empty());
     choice.model_id = arguments.model_id.filter(|name| !name.is_empty());
-    let model = config.models.classifier(&choice)?.model;
+    let model = monitoring.observe(config.models.classifier(&choice)?).model;
     context.check_budget().await?;
     let classified = model
         .classify(&arguments.state, &arguments.questions)

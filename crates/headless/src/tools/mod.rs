@@ -1,11 +1,12 @@
-//! The tools that this crate adds to those of the core.
+//! The tools that this crate adds to those of `planck-agent`, the workbench and the board.
 
 pub(crate) mod classify;
-mod known_files;
-pub(crate) mod mcp;
 mod names;
 mod outside;
 mod propose;
 pub(crate) mod skills;
-pub(crate) mod workbench;
+mod workbench;
 pub(crate) mod write_skill;
+
+pub(crate) use names::ToolNames;
+pub(crate) use workbench::SessionToolHost;

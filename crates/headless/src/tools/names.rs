@@ -1,27 +1,49 @@
-//! Finds the names in `permissions`, in teams and in sidecars' lists that are no tool's.
+//! Finds the names in `permissions`, in teams and in sidecars' lists that match no tool.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 
-use super::{classify, skills, workbench, write_skill};
-use crate::planck::Core;
-use crate::restrictions;
+use planck_config::{Project, restrictions};
+use planck_sandbox::WORKBENCH_TOOLS;
+
+use super::{classify, skills, write_skill};
+use crate::board;
+use crate::sidecars::Sidecars;
 
 /// Tools that exist only with some configurations, or only for side agents.
-const OCCASIONAL: [&str; 4] = [classify::NAME, write_skill::NAME, "search_web", "bd_done"];
+const CONDITIONAL_TOOLS: [&str; 4] = [classify::NAME, write_skill::NAME, "search_web", board::DONE];
 
-impl Core {
-    /// Every tool's name, as far as the sidecars have listed theirs.
-    pub fn tool_names(&self) -> Vec<String> {
-        let built_in = workbench::TOOLS.into_iter().chain(OCCASIONAL);
+/// Knows the name of every tool, as far as the sidecars have listed theirs.
+#[derive(Clone)]
+pub(crate) struct ToolNames {
+    pub project: Arc<Project>,
+    pub sidecars: Arc<Sidecars>,
+    /// The names of the host program's tools.
+    pub of_host: Arc<[String]>,
+}
+
+impl ToolNames {
+    /// The batteries' tools, then the board's, then those of the user's sidecars.
+    pub fn of_sidecars_and_board(&self) -> Vec<String> {
+        let mut names = self.sidecars.bundled_tool_names();
+        if self.sidecars.has_bundled() {
+            names.extend(board::tool_names().map(str::to_owned));
+        }
+        names.extend(self.sidecars.user_tool_names());
+        names
+    }
+
+    pub fn all(&self) -> Vec<String> {
+        let built_in = WORKBENCH_TOOLS.into_iter().chain(CONDITIONAL_TOOLS);
         let built_in =
             built_in.chain([skills::LOAD, skills::LIST]).chain(planck_agent::core_tools());
-        let hosts = self.host.tools.iter().map(|tool| tool.spec().name.clone());
-        built_in.map(str::to_owned).chain(hosts).chain(self.sidecar_tool_names()).collect()
+        let hosts = self.of_host.iter().cloned();
+        built_in.map(str::to_owned).chain(hosts).chain(self.of_sidecars_and_board()).collect()
     }
 
     /// A notice for each name in `permissions` or a sidecar's lists that matches no tool.
-    pub fn unknown_configured_tools(&self) -> Vec<String> {
-        let config = self.library.current().config.clone();
+    pub fn unknown_in_config(&self) -> Vec<String> {
+        let config = self.project.config();
         let unknown = self.unknown(config.permissions.patterns(), restrictions::matches);
         let notices = unknown.into_iter().map(|name| {
             format!("`permissions` in config.json names `{name}`, which matches no tool")
@@ -31,8 +53,8 @@ impl Core {
 
     /// Likewise for members of a team. The lead's own `tools` are checked as its turn starts, so
     /// those are left out unless `with_lead`.
-    pub fn unknown_team_tools(&self, alias: &str, with_lead: bool) -> Vec<String> {
-        let Ok(team) = self.library.current().team(alias) else { return Vec::new() };
+    pub fn unknown_in_team(&self, alias: &str, with_lead: bool) -> Vec<String> {
+        let Ok(team) = self.project.snapshot().team(alias) else { return Vec::new() };
         let mut notices = Vec::new();
         for member in team.members.iter().filter(|_| !team.is_built_in()) {
             let used = member.tools.iter().filter(|_| with_lead || !member.is_lead());
@@ -56,9 +78,9 @@ impl Core {
         matches: fn(&str, &str) -> bool,
     ) -> Vec<&'a String> {
         // This runs at each turn, and most names are the workbench's.
-        let all = LazyCell::new(|| self.tool_names());
+        let all = LazyCell::new(|| self.all());
         let is_known = |name: &str| {
-            workbench::TOOLS.iter().any(|tool| matches(name, tool))
+            WORKBENCH_TOOLS.iter().any(|tool| matches(name, tool))
                 || !self.sidecars.has_bundled_tools()
                 || all.iter().any(|tool| matches(name, tool))
         };

@@ -2,17 +2,18 @@
 //! that nobody has reviewed.
 //!
 //! The whole session counts, with all its agents: a teammate passes on what it has read, and an
-//! agent still has its earlier turns before it.
-
-use std::sync::Arc;
+//! agent still has its earlier turns in its context.
 
 use jiff::Timestamp;
 use planck_agent::TranscriptMessage;
+use planck_config::Error;
+use planck_sandbox::Vault;
+use planck_store::MessageQuery;
 
-use crate::planck::Core;
-use crate::{Error, MessageQuery, Planck, Session};
+use crate::session::Session;
+use crate::tools::ToolNames;
 
-/// Past sessions may quote anything.
+/// Includes `session_search`, since past sessions may quote anything.
 const OUTSIDE_TOOLS: [&str; 3] = ["web_fetch", "search_web", "session_search"];
 /// For requests that the proxy does not see, as when commands are not confined.
 const SIGNS_OF_A_DOWNLOAD: [&str; 4] = ["http://", "https://", "curl ", "wget "];
@@ -20,9 +21,13 @@ const MESSAGES_PER_READ: u32 = 200;
 const NEWEST_REQUESTS: usize = 100;
 
 /// Where such text came from, if any did.
-pub(super) async fn source(core: &Arc<Core>, session: &Session) -> Result<Option<String>, Error> {
-    let (known, of_users) = (core.tool_names(), core.users_sidecar_tool_names());
-    // A tool that answered and is unknown now was that of a sidecar that has been removed.
+pub(super) async fn source(
+    session: &Session,
+    names: &ToolNames,
+    vault: &Vault,
+) -> Result<Option<String>, Error> {
+    let (known, of_users) = (names.all(), names.sidecars.user_tool_names());
+    // A tool that succeeded but is unknown now belonged to a sidecar that has been removed.
     let is_outside = |tool: &String, has_failed: bool| {
         OUTSIDE_TOOLS.contains(&&**tool)
             || of_users.contains(tool)
@@ -48,9 +53,10 @@ pub(super) async fn source(core: &Arc<Core>, session: &Session) -> Result<Option
             }
         }
     }
-    // The proxy does not know whose command asks, and a command's processes can outlive it.
+    // The proxy does not know which session a request is from, and a command's processes can
+    // outlive it. So any request since the first command counts.
     let Some(since) = first_command else { return Ok(None) };
-    let requests = Planck(core.clone()).audit(NEWEST_REQUESTS).await?;
+    let requests = vault.audit(NEWEST_REQUESTS).await?;
     let request = requests.into_iter().find(|request| request.time >= since);
     Ok(request.map(|request| format!("a request to {}", request.host)))
 }

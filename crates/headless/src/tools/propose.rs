@@ -1,15 +1,12 @@
 //! Turns an agent's `write` or `edit` of a team, skill or command into a proposal.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use planck_agent::{Caller, ToolOutput};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Session;
-use crate::confinement::written_path;
-use crate::planck::Core;
+use crate::session::Session;
 
 #[derive(Deserialize)]
 #[serde(untagged)]
@@ -18,39 +15,33 @@ enum Change {
     Edit { old_string: String, new_string: String, replace_all: Option<bool> },
 }
 
-/// The file that this call would change, if only a person may do that.
-pub(super) fn target(core: &Core, tool: &str, arguments: &Value) -> Option<PathBuf> {
-    let path = written_path(&core.workspace, arguments["path"].as_str()?);
-    (matches!(tool, "write" | "edit") && core.workspace.takes_proposal(&path)).then_some(path)
-}
-
 pub(super) async fn propose(
-    core: Arc<Core>,
+    session: &Session,
     target: PathBuf,
     arguments: Value,
-    caller: Caller,
+    caller: &Caller,
 ) -> ToolOutput {
     let Ok(change) = serde_json::from_value::<Change>(arguments) else {
         return ToolOutput::error(
             "Bad arguments: give `content`, or `old_string` and `new_string`.",
         );
     };
-    let (workspace, author, path) = (core.workspace.clone(), caller.clone(), target.clone());
+    let workspace = session.project().workspace.clone();
+    let author = caller.clone();
+    let path = target.clone();
     let proposing = move || workspace.propose(&path, &author, false, |text| change.apply(text));
     let id = match tokio::task::spawn_blocking(proposing).await {
         Ok(Ok(id)) => id,
         Ok(Err(problem)) => return ToolOutput::error(format!("Not proposed: {problem}.")),
         Err(crash) => return ToolOutput::error(crash),
     };
-    if let Ok(session) = Session::open(&core, &caller.session).await {
-        let path = target.strip_prefix(core.workspace.root()).unwrap_or(&target).display();
-        session
-            .notify(&format!(
-                "{} proposes a change to {path}; see `planck proposals`, or the settings page",
-                caller.name
-            ))
-            .await;
-    }
+    let path = target.strip_prefix(session.project().workspace.root()).unwrap_or(&target).display();
+    session
+        .notify(&format!(
+            "{} proposes a change to {path}; see `planck proposals`, or the settings page",
+            caller.name
+        ))
+        .await;
     ToolOutput::text(format!(
         "Proposed as {id}. The file stays as it is until the user accepts that, with `planck \
          proposals` or on the settings page: tell them. Further edits add to the proposal."

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use planck_agent::{Tool, ToolContext, read_only, tool};
+use planck_config::Project;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::planck::Core;
+use crate::session::Session;
 
 pub(crate) const LOAD: &str = "load_skill";
 pub(crate) const LIST: &str = "list_skills";
@@ -23,8 +24,10 @@ struct Load {
 struct List {}
 
 /// Loads are counted for each agent of `team`.
-pub(crate) fn tools(core: &Arc<Core>, team: &str) -> [Arc<dyn Tool>; 2] {
-    let (loader, lister, team) = (core.clone(), core.clone(), team.to_owned());
+pub(crate) fn tools(session: &Session, team: &str) -> [Arc<dyn Tool>; 2] {
+    let loader = session.clone();
+    let lister = session.project().clone();
+    let team = team.to_owned();
     [
         tool(LOAD, "Read a skill before work that it covers.", move |arguments, context| {
             load(loader.clone(), team.clone(), arguments, context)
@@ -37,37 +40,40 @@ pub(crate) fn tools(core: &Arc<Core>, team: &str) -> [Arc<dyn Tool>; 2] {
 }
 
 async fn load(
-    core: Arc<Core>,
+    session: Session,
     team: String,
     Load { name }: Load,
     context: ToolContext,
 ) -> Result<String, String> {
-    let shelf = core.library.refresh_but_config().await;
-    let Some(skill) = shelf.skills.get(&name).filter(|skill| !skill.hidden) else {
-        let names: Vec<_> = shelf
+    let snapshot = session.project().refresh_except_config().await;
+    let Some(skill) = snapshot.skills.get(&name).filter(|skill| !skill.hidden) else {
+        let names: Vec<_> = snapshot
             .skills
-            .offered()
+            .loadable()
             .take(NAMES_IN_AN_ERROR)
             .map(|skill| skill.name.as_str())
             .collect();
         return Err(format!("There is no skill `{name}`. There are: {}.", names.join(", ")));
     };
-    core.database
+    session
+        .database()
         .note_skill_load(&team, &context.caller.name, &skill.name)
         .await
         .map_err(|error| error.to_string())?;
     Ok(skill.loaded())
 }
 
-async fn list(core: Arc<Core>, max_bytes: usize) -> Result<String, String> {
-    let shelf = core.library.refresh_but_config().await;
-    let whole = shelf.skills.offered().map(|skill| skill.line()).collect::<Vec<_>>().join("\n");
+async fn list(project: Arc<Project>, max_bytes: usize) -> Result<String, String> {
+    let snapshot = project.refresh_except_config().await;
+    let whole = snapshot.skills.loadable().map(|skill| skill.line()).collect::<Vec<_>>().join("\n");
     if whole.len() <= max_bytes {
         return Ok(whole);
     }
-    let names: usize = shelf.skills.offered().map(|skill| skill.name.len() + "- : \n".len()).sum();
-    let share = max_bytes.saturating_sub(names + SHORTENED.len()) / shelf.skills.offered().count();
-    let lines = shelf.skills.offered().map(|skill| {
+    let names: usize =
+        snapshot.skills.loadable().map(|skill| skill.name.len() + "- : \n".len()).sum();
+    let share =
+        max_bytes.saturating_sub(names + SHORTENED.len()) / snapshot.skills.loadable().count();
+    let lines = snapshot.skills.loadable().map(|skill| {
         format!("- {}: {}", skill.name, planck_sidecar_kit::head(&skill.description, share))
     });
     Ok(lines.collect::<Vec<_>>().join("\n") + SHORTENED)

@@ -5,19 +5,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use planck_agent::{Caller, Tool, ToolContext, ordered};
+use planck_config::{
+    MAX_DESCRIPTION_CHARS, MAX_NAME_CHARS, PromptFile, PromptFiles, Versions, Workspace, files,
+};
+use planck_sandbox::Vault;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::outside;
-use crate::library::{MAX_DESCRIPTION_CHARS, MAX_NAME_CHARS, Recipes, Versions};
-use crate::planck::Core;
-use crate::{Recipe, Session, Workspace, files};
+use super::{ToolNames, outside};
+use crate::session::Session;
 
 pub(super) const NAME: &str = "write_skill";
 const CREATOR: &str = "agent";
 const MAX_CONTENT_BYTES: usize = 16_000;
-/// The share of their words that makes two skills one.
+/// Two skills that share this fraction of their words count as duplicates.
 const TOO_ALIKE: f64 = 0.7;
 const FIRST_EAST_ASIAN: char = '\u{2e80}';
 
@@ -31,30 +33,34 @@ struct Draft {
     content: String,
 }
 
-pub(crate) fn tool(core: &Arc<Core>, session: &Session) -> Arc<dyn Tool> {
-    let (core, session) = (core.clone(), session.clone());
+pub(crate) fn tool(session: Session, names: ToolNames, vault: Arc<Vault>) -> Arc<dyn Tool> {
     let description = "Add a skill to this project, or replace one that an agent wrote.";
     ordered(planck_agent::tool(NAME, description, move |draft, context: ToolContext| {
-        write(core.clone(), session.clone(), draft, context.caller)
+        let (session, names, vault) = (session.clone(), names.clone(), vault.clone());
+        async move { write(&session, &names, &vault, draft, context.caller).await }
     }))
 }
 
 async fn write(
-    core: Arc<Core>,
-    session: Session,
+    session: &Session,
+    names: &ToolNames,
+    vault: &Vault,
     draft: Draft,
     author: Caller,
 ) -> Result<String, String> {
-    let (draft, workspace) = (draft.checked()?, core.workspace.clone());
-    let outside = outside::source(&core, &session).await;
+    let project = session.project();
+    let draft = draft.checked()?;
+    let workspace = project.workspace.clone();
+    let outside = outside::source(session, names, vault).await;
     let outside = outside.unwrap_or_else(|_| Some("requests that could not be checked".to_owned()));
     let alone = tokio::task::spawn_blocking(move || workspace.lock_skills()).await;
-    let _alone = alone.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
-    let shelf = core.library.refresh_but_config().await;
-    let (name, path) = (&draft.name, place(&core.workspace, &shelf.skills, &draft)?);
+    let _lock = alone.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
+    let snapshot = project.refresh_except_config().await;
+    let name = &draft.name;
+    let path = place(&project.workspace, &snapshot.skills, &draft)?;
     let unsaved = |problem: String| format!("`{name}` cannot be saved: {problem}.");
     if let Some(source) = outside {
-        core.workspace.propose(&path, &author, true, |_| Ok(draft.text())).map_err(unsaved)?;
+        project.workspace.propose(&path, &author, true, |_| Ok(draft.text())).map_err(unsaved)?;
         let notice = format!(
             "the skill `{name}` waits for your review, as this session has outside content from \
              {source}; see `planck proposals`, or the settings page"
@@ -62,9 +68,9 @@ async fn write(
         session.notify(&notice).await;
         return Ok(format!("Proposed `{name}`. It waits for a person, so do not write it again."));
     }
-    let saved = core.workspace.save_learned_skill(name, &draft.text());
+    let saved = project.workspace.save_learned_skill(name, &draft.text());
     saved.map_err(|error| unsaved(error.to_string()))?;
-    core.library.refresh_but_config().await;
+    project.refresh_except_config().await;
     session.notify(&format!("the skill `{name}` was written to {}", path.display())).await;
     Ok(format!("Saved `{name}`."))
 }
@@ -96,7 +102,7 @@ impl Draft {
         )
     }
 
-    fn resembles(&self, skill: &Recipe) -> bool {
+    fn resembles(&self, skill: &PromptFile) -> bool {
         let alike = |ours: &str, theirs: &str| {
             let (ours, theirs) = (words(ours), words(theirs));
             ours.intersection(&theirs).count() as f64 / ours.union(&theirs).count() as f64
@@ -127,14 +133,15 @@ fn words(text: &str) -> HashSet<String> {
 }
 
 /// The path of the draft's file, if it may be written.
-fn place(workspace: &Workspace, skills: &Recipes, draft: &Draft) -> Result<PathBuf, String> {
+fn place(workspace: &Workspace, skills: &PromptFiles, draft: &Draft) -> Result<PathBuf, String> {
     let (name, text) = (&draft.name, draft.text());
     let (folder, versions) = Versions::at(workspace, name);
     let path = folder.join("SKILL.md");
     let not_ours =
         || format!("`{name}` is a person's skill, and stays as it is. Do not write a copy of it.");
     let current = match skills.get(name) {
-        // One elsewhere would be hidden by a file here, which is as good as overwritten.
+        // A file here would shadow a skill of this name elsewhere, which is as bad as overwriting
+        // it.
         Some(skill)
             if skill.path.as_ref() != Some(&path) || skill.creator.as_deref() != Some(CREATOR) =>
         {

@@ -1,8 +1,9 @@
-// What the server's controls do. A button with `data-do` runs the handler of that name, and a form
-// with `data-api="METHOD /path"` sends its fields to the API. Neither can run twice at once.
+// Handles the controls in server-rendered HTML. A button with `data-do` runs the handler of that
+// name, and a form with `data-api="METHOD /path"` sends its fields to the API. A control is ignored
+// while its last action is still running.
 
 import { api } from "../api.js";
-import { report } from "../dom.js";
+import { showToast } from "../dom.js";
 
 /** @type {Map<string, (button: HTMLElement) => unknown>} */
 const handlers = new Map();
@@ -19,7 +20,7 @@ export function onAction(name, handler) {
 
 /**
  * @param {Element} control
- * @param {() => unknown} work Its failure is shown.
+ * @param {() => unknown} work If it throws, the error is shown in a toast.
  */
 export async function runOnce(control, work) {
   if (running.has(control)) return;
@@ -27,7 +28,7 @@ export async function runOnce(control, work) {
   try {
     await work();
   } catch (error) {
-    report(error);
+    showToast(error);
   } finally {
     running.delete(control);
   }

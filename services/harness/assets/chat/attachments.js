@@ -1,9 +1,9 @@
 // The files that go with the next message: picked, pasted or dropped.
 
 import { request } from "../api.js";
-import { byId, element, report } from "../dom.js";
+import { byId, element, showToast } from "../dom.js";
 import { onAction } from "./actions.js";
-import { discard, shelve, shelved } from "./shelf.js";
+import { discardFiles, loadFile, storeFile } from "./file-store.js";
 
 const MAX_FILES = 20;
 const MAX_FILE_BYTES = 100 * 1024 * 1024;
@@ -15,9 +15,9 @@ const SHRUNK_PIXELS = 2400;
  * @typedef {object} Attachment
  * @property {string} name
  * @property {string} [path] In the workspace, once it is uploaded.
- * @property {string} [key] On the shelf, if there is no session yet.
+ * @property {string} [key] Its key in the browser's file store, if there is no session yet.
  * @property {File} [file]
- * @property {Promise<unknown>} [saving] While it is being uploaded or shelved.
+ * @property {Promise<unknown>} [saving] Set while it is being uploaded or stored.
  * @property {string} [preview]
  */
 
@@ -41,7 +41,7 @@ export class Attachments {
     });
     addEventListener("paste", (event) => {
       const pasted = event.clipboardData;
-      // Office programs put a picture of the text beside the text.
+      // Office programs copy a picture of the text along with the text. Paste only the text.
       if (!pasted?.files.length || pasted.types.includes("text/rtf")) return;
       event.preventDefault();
       this.#add(pasted.files);
@@ -59,8 +59,8 @@ export class Attachments {
     return this.#items.length === 0;
   }
 
-  /** @returns {Attachment[]} Those that outlast the page. */
-  get kept() {
+  /** @returns {Attachment[]} The attachments that survive a reload. */
+  get persistent() {
     if (!this.session) return this.#items.map(({ name, key }) => ({ name, key }));
     return this.#items.flatMap(({ name, path }) => (path ? [{ name, path }] : []));
   }
@@ -76,7 +76,7 @@ export class Attachments {
 
   /**
    * @param {string} session
-   * @returns {Promise<string[]>} The paths of all of them, in that session.
+   * @returns {Promise<string[]>} The path of each attachment, once uploaded to that session.
    */
   async paths(session) {
     const items = this.#items;
@@ -88,9 +88,9 @@ export class Attachments {
   #add(files) {
     for (const file of files) {
       if (this.#items.length >= MAX_FILES)
-        return report(`A message takes ${MAX_FILES} files at most.`);
+        return showToast(`A message takes ${MAX_FILES} files at most.`);
       if (file.size > MAX_FILE_BYTES) {
-        report(`${file.name} is over 100 MB. Put it in the workspace, and name it with @.`);
+        showToast(`${file.name} is over 100 MB. Put it in the workspace, and name it with @.`);
         continue;
       }
       /** @type {Attachment} */
@@ -100,7 +100,7 @@ export class Attachments {
         item.saving = upload(this.session, item);
       } else {
         item.key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-        item.saving = shelve(item.key, file);
+        item.saving = storeFile(item.key, file);
       }
       this.#change([...this.#items, item]);
       item.saving.then(
@@ -110,7 +110,7 @@ export class Attachments {
         },
         (error) => {
           this.#remove(item);
-          report(`${item.name} was not attached. ${error.message}`);
+          showToast(`${item.name} was not attached. ${error.message}`);
         },
       );
     }
@@ -124,7 +124,7 @@ export class Attachments {
 
   /** @param {Attachment} item */
   #remove(item) {
-    if (item.key) discard(item.key);
+    if (item.key) discardFiles(item.key);
     this.#change(this.#items.filter((other) => other !== item));
   }
 
@@ -152,7 +152,7 @@ function isImage(file) {
  * @param {Attachment} item
  */
 async function upload(session, item) {
-  if (item.key) item.file ??= await shelved(item.key);
+  if (item.key) item.file ??= await loadFile(item.key);
   if (!item.file) throw new Error(`${item.name} was not kept. Remove it, and attach it again.`);
   const isTooLarge = isImage(item.file) && item.file.size > MAX_IMAGE_BYTES;
   const file = isTooLarge ? await shrink(item.file).catch(() => null) : null;

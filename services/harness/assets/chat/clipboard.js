@@ -1,4 +1,4 @@
-import { element, report } from "../dom.js";
+import { element, showToast } from "../dom.js";
 
 const TICK_MS = 1500;
 
@@ -8,11 +8,11 @@ const TICK_MS = 1500;
  */
 export async function copy(button, text) {
   if (isSecureContext) {
-    // Safari takes only what is promised during the click.
+    // Safari allows a write only during the click, so the text is passed as a promise.
     const blob = Promise.resolve(text).then((text) => new Blob([text], { type: "text/plain" }));
     await navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })]);
   } else if (!copyWithoutClipboard(await text)) {
-    return report("This browser did not allow copying. Select the text instead.");
+    return showToast("This browser did not allow copying. Select the text instead.");
   }
   button.dataset.icon = "check";
   setTimeout(() => button.setAttribute("data-icon", "copy"), TICK_MS);

@@ -9,10 +9,10 @@ import { byId, element } from "../dom.js";
 async function commands(typed) {
   /** @type {{name: string, description: string}[]} */
   const all = await api("GET", "/commands");
-  const place = (/** @type {string} */ name) => name.toLowerCase().indexOf(typed.toLowerCase());
+  const position = (/** @type {string} */ name) => name.toLowerCase().indexOf(typed.toLowerCase());
   return all
-    .filter(({ name }) => place(name) >= 0)
-    .sort((a, b) => place(a.name) - place(b.name))
+    .filter(({ name }) => position(name) >= 0)
+    .sort((a, b) => position(a.name) - position(b.name))
     .map(({ name, description }) => ({ text: `/${name} `, label: `/${name}`, hint: description }));
 }
 
@@ -21,7 +21,7 @@ async function files(typed) {
   /** @type {string[]} */
   const paths = await api("GET", `/files?${new URLSearchParams({ q: typed })}`);
   return paths.map((path) => {
-    // Without a space after it, a folder goes on to its files.
+    // A folder gets no trailing space, so that completion continues with its files.
     const text = /\s/.test(path) ? `@"${path}" ` : `@${path}${path.endsWith("/") ? "" : " "}`;
     return { text, label: path };
   });
@@ -32,7 +32,7 @@ export class Completion {
   /** @type {Choice[]} */
   #choices = [];
   #active = 0;
-  #asked = 0;
+  #latestRequest = 0;
 
   /** @param {HTMLTextAreaElement} field */
   constructor(field) {
@@ -44,15 +44,15 @@ export class Completion {
   }
 
   close() {
-    this.#asked++;
+    this.#latestRequest++;
     this.#show([]);
   }
 
   /**
    * @param {KeyboardEvent} event
-   * @returns {boolean} Whether the key was the list's.
+   * @returns {boolean} Whether the list has consumed the key.
    */
-  takes({ key, shiftKey }) {
+  handleKey({ key, shiftKey }) {
     const count = this.#choices.length;
     if (count === 0 || shiftKey) return false;
     const choice = this.#choices[this.#active];
@@ -65,7 +65,7 @@ export class Completion {
     return true;
   }
 
-  /** What is being completed, with its sign; empty if nothing is. */
+  /** The word being completed, with its `/` or `@`; empty if there is none. */
   #word() {
     const before = this.field.value.slice(0, this.field.selectionStart);
     return (
@@ -76,9 +76,9 @@ export class Completion {
   async #suggest() {
     const word = this.#word();
     if (!word) return this.close();
-    const asked = ++this.#asked;
+    const request = ++this.#latestRequest;
     const choices = await (word[0] === "/" ? commands : files)(word.slice(1)).catch(() => []);
-    if (asked === this.#asked) this.#show(choices);
+    if (request === this.#latestRequest) this.#show(choices);
   }
 
   /** @param {Choice[]} choices */
@@ -106,8 +106,8 @@ export class Completion {
   /** @param {number} index */
   #activate(index) {
     this.#active = index;
-    for (const [place, option] of [...this.#list.children].entries()) {
-      option.ariaSelected = String(place === index);
+    for (const [position, option] of [...this.#list.children].entries()) {
+      option.ariaSelected = String(position === index);
     }
     this.#list.children[index].scrollIntoView({ block: "nearest" });
     this.field.setAttribute("aria-activedescendant", `choice-${index}`);

@@ -9,12 +9,12 @@ import { Completion } from "./completion.js";
  * @typedef {object} Draft
  * @property {string} text
  * @property {{name: string, path?: string, key?: string}[]} [attachments]
- * @property {{id: number, aside: Draft}} [editing] The message to replace, and what was there before.
+ * @property {{id: number, aside: Draft}} [editing] The message being edited, and the earlier draft.
  * @property {{text: string, key: string}} [sent] What was last sent, in case its reply was lost.
  */
 
 /**
- * Gives the session that the draft moves to, if it has started one.
+ * Resolves to the id of the session that it has created, if any. The draft moves to that session.
  * @typedef {(text: string, key: string, replace?: number) => Promise<string | undefined>} Send
  */
 
@@ -22,7 +22,7 @@ const DOUBLE_PRESS_MS = 500;
 const hasKeyboard = matchMedia("(pointer: fine), (pointer: none)").matches;
 
 /** @param {string} session */
-function keyOf(session) {
+function storageKey(session) {
   return `planck.draft.${session}`;
 }
 
@@ -30,12 +30,12 @@ function keyOf(session) {
  * @param {string} session
  * @param {Draft} draft What its message box is to hold.
  */
-export function leaveDraft(session, draft) {
+export function saveDraft(session, draft) {
   try {
     if (draft.text || draft.editing || draft.attachments?.length) {
-      localStorage.setItem(keyOf(session), JSON.stringify(draft));
+      localStorage.setItem(storageKey(session), JSON.stringify(draft));
     } else {
-      localStorage.removeItem(keyOf(session));
+      localStorage.removeItem(storageKey(session));
     }
   } catch {
     // Storage is full or forbidden: the draft lasts as long as the page.
@@ -50,8 +50,8 @@ export class Composer {
   #editing;
   /** @type {Draft["sent"]} */
   #sent;
-  /** A press before this time was meant for the edit, not for the draft that has come back. */
-  #deafUntil = 0;
+  /** Keeps a double press that sends an edit from also sending the restored draft. */
+  #ignoreSubmitUntil = 0;
   #session;
   #sending = Promise.resolve();
 
@@ -66,17 +66,17 @@ export class Composer {
     this.#show(typed ? { text: typed } : this.#stored());
     addEventListener(
       "storage",
-      ({ key }) => key === keyOf(this.#session) && this.#show(this.#stored()),
+      ({ key }) => key === storageKey(this.#session) && this.#show(this.#stored()),
     );
     this.#field.addEventListener("input", () => {
-      this.#deafUntil = 0;
+      this.#ignoreSubmitUntil = 0;
       this.#save();
     });
-    this.#field.addEventListener("keydown", (event) => this.#hear(event));
+    this.#field.addEventListener("keydown", (event) => this.#onKeyDown(event));
     onAction("cancel-edit", () => this.#cancelEdit());
     this.form.addEventListener("submit", (event) => {
       event.preventDefault();
-      // One after the other: a second press then finds the box empty, or the next message in it.
+      // Submits run in sequence, so a second press finds the box empty or holding the next message.
       this.#sending = this.#sending.then(() =>
         runOnce(this.form, () => this.#submit(send, event.timeStamp)),
       );
@@ -84,7 +84,7 @@ export class Composer {
     this.focus();
   }
 
-  /** On a phone, the keyboard would cover the conversation. */
+  /** Does nothing on a phone, where the keyboard would cover the conversation. */
   focus() {
     if (hasKeyboard) this.#field.focus();
   }
@@ -104,12 +104,12 @@ export class Composer {
   }
 
   /** @param {string} text An undone prompt, which fills the box if that is empty. */
-  offer(text) {
+  restorePrompt(text) {
     if (!this.#field.value) this.#setText(text);
   }
 
   /** @param {string} text A redone prompt, which leaves the box if it is there unchanged. */
-  withdraw(text) {
+  removePrompt(text) {
     if (this.#field.value === text) this.#setText("");
   }
 
@@ -120,7 +120,7 @@ export class Composer {
     this.focus();
   }
 
-  forget() {
+  clear() {
     this.#show({ text: "" });
     this.#save();
   }
@@ -131,33 +131,33 @@ export class Composer {
    */
   async #submit(send, pressedAt) {
     const [text, editing] = [this.#field.value, this.#editing];
-    if ((!text.trim() && this.attachments.isEmpty) || pressedAt < this.#deafUntil) return;
+    if ((!text.trim() && this.attachments.isEmpty) || pressedAt < this.#ignoreSubmitUntil) return;
     this.#completion.close();
     this.form.ariaBusy = "true";
     const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
     if (this.#sent?.text !== text) this.#sent = { text, key };
     this.#save();
-    // It stays in the box until it is stored, so that a failure loses nothing.
+    // The text stays in the box until the server has stored it, so that a failure loses nothing.
     const sending = send(text, this.#sent.key, editing?.id);
     const started = await sending.finally(() => this.form.removeAttribute("aria-busy"));
     const now = this.#field.value;
     const typedSince = now.startsWith(text) ? now.slice(text.length) : now;
     if (started) {
-      this.forget();
+      this.clear();
       this.#session = started;
     }
-    if (editing?.aside.text) this.#deafUntil = performance.now() + DOUBLE_PRESS_MS;
+    if (editing?.aside.text) this.#ignoreSubmitUntil = performance.now() + DOUBLE_PRESS_MS;
     this.#show({ ...editing?.aside, text: (editing?.aside.text ?? "") + typedSince });
     this.#save();
   }
 
   /** @param {KeyboardEvent} event */
-  #hear(event) {
-    // Safari ends a composition with an Enter that only its code tells apart.
+  #onKeyDown(event) {
+    // In Safari, only the key code identifies the Enter that ends an IME composition.
     if (event.isComposing || event.keyCode === 229) return;
     const sends =
       event.key === "Enter" && !event.shiftKey && (hasKeyboard || event.ctrlKey || event.metaKey);
-    if (this.#completion.takes(event)) event.preventDefault();
+    if (this.#completion.handleKey(event)) event.preventDefault();
     else if (event.key === "Escape") this.#cancelEdit();
     else if (sends) {
       event.preventDefault();
@@ -176,7 +176,7 @@ export class Composer {
   #draft() {
     return {
       text: this.#field.value,
-      attachments: this.attachments.kept,
+      attachments: this.attachments.persistent,
       editing: this.#editing,
       sent: this.#sent,
     };
@@ -185,7 +185,7 @@ export class Composer {
   /** @returns {Draft} */
   #stored() {
     try {
-      return JSON.parse(localStorage.getItem(keyOf(this.#session)) ?? "") ?? { text: "" };
+      return JSON.parse(localStorage.getItem(storageKey(this.#session)) ?? "") ?? { text: "" };
     } catch {
       return { text: "" };
     }
@@ -198,15 +198,15 @@ export class Composer {
     this.#sent = sent;
     this.attachments.replace(attachments);
     byId("editing", HTMLElement).hidden = !editing;
-    this.#fit();
+    this.#fitHeight();
   }
 
   #save() {
-    this.#fit();
-    leaveDraft(this.#session, this.#draft());
+    this.#fitHeight();
+    saveDraft(this.#session, this.#draft());
   }
 
-  #fit() {
+  #fitHeight() {
     if (CSS.supports("field-sizing", "content")) return;
     this.#field.style.height = "auto";
     this.#field.style.height = `${this.#field.scrollHeight}px`;

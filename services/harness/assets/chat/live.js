@@ -1,5 +1,5 @@
 // Follows a session while its tab is in view. A browser allows a host only six connections, so a
-// hidden tab gives up its stream, and only asks now and then whether something waits.
+// hidden tab gives up its stream, and polls for approvals and questions instead.
 
 import { api } from "../api.js";
 import { byId } from "../dom.js";
@@ -7,7 +7,10 @@ import { apply } from "./patches.js";
 
 const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 5000;
-/** The server sends a frame every ten seconds. A sleeping phone's connection dies unannounced. */
+/**
+ * Reconnect after this much silence, since a sleeping phone's connection dies with no error. The
+ * server sends a frame every ten seconds.
+ */
 const SILENCE_MS = 25000;
 const POLL_MS = 3000;
 
@@ -16,9 +19,9 @@ const POLL_MS = 3000;
  */
 
 /**
- * @param {DOMStringMap} place The page's `session`, `agent`, `version` and last entry, `from`.
+ * @param {DOMStringMap} dataset The page's `session`, `agent`, `version` and last entry, `from`.
  * @param {(status: Status) => void} onStatus Called after every change.
- * @returns {() => void} Stops it.
+ * @returns {() => void} Stops following.
  */
 export function follow({ session, agent = "", version = "", from = "" }, onStatus) {
   const notice = byId("connection", HTMLElement);
@@ -31,7 +34,7 @@ export function follow({ session, agent = "", version = "", from = "" }, onStatu
    * @param {() => void} step
    * @param {number} ms
    */
-  const next = (step, ms) => {
+  const schedule = (step, ms) => {
     clearTimeout(timer);
     timer = setTimeout(step, ms);
   };
@@ -46,43 +49,45 @@ export function follow({ session, agent = "", version = "", from = "" }, onStatu
         questions: detail.questions.length,
       });
     }
-    next(poll, POLL_MS);
+    schedule(poll, POLL_MS);
   };
 
   const connect = () => {
     stream?.close();
-    if (document.hidden) return next(poll, POLL_MS);
+    if (document.hidden) return schedule(poll, POLL_MS);
     const query = new URLSearchParams({ agent, version, ...(from && { from }) });
     stream = new EventSource(`/page/sessions/${session}/live?${query}`);
-    next(connect, SILENCE_MS);
+    schedule(connect, SILENCE_MS);
     stream.onmessage = ({ data, lastEventId }) => {
-      next(connect, SILENCE_MS);
+      schedule(connect, SILENCE_MS);
       JSON.parse(data).forEach(apply);
-      [from, retryMs] = [lastEventId, FIRST_RETRY_MS];
+      from = lastEventId;
+      retryMs = FIRST_RETRY_MS;
       notice.replaceChildren();
       onStatus(shownStatus());
     };
     stream.onerror = () => {
-      // It was refused, perhaps for a key that has changed, which only a plain request can tell.
+      // The stream was refused, perhaps because the key has changed. Only a plain request reveals
+      // the status code.
       if (stream?.readyState === EventSource.CLOSED)
         api("GET", `/sessions/${session}`).catch(() => {});
       stream?.close();
       if (retryMs > FIRST_RETRY_MS)
         notice.textContent ||= "Planck cannot be reached. Reconnecting…";
-      next(connect, retryMs);
+      schedule(connect, retryMs);
       retryMs = Math.min(retryMs * 2, LAST_RETRY_MS);
     };
   };
 
-  const ending = new AbortController();
-  document.addEventListener("visibilitychange", connect, ending);
-  addEventListener("online", connect, ending);
+  const listeners = new AbortController();
+  document.addEventListener("visibilitychange", connect, listeners);
+  addEventListener("online", connect, listeners);
   // For a change that no event of the session announces, such as another model.
-  addEventListener("outdated", connect, ending);
+  addEventListener("outdated", connect, listeners);
   onStatus(shownStatus());
   connect();
   return () => {
-    ending.abort();
+    listeners.abort();
     stream?.close();
     clearTimeout(timer);
   };

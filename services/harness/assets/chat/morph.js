@@ -1,5 +1,5 @@
 // Makes nodes equal to fresh ones from the server by changing as little as it can, so that a
-// selection, the focus, an open fold and a half-typed answer all stay.
+// selection, the focus, an open `<details>` and a half-typed answer all stay.
 
 /** How many nodes without an id may be passed over to find a match. */
 const LOOKAHEAD = 3;
@@ -23,14 +23,14 @@ export function morphChildren(parent, fresh, cursor = parent.firstChild) {
   for (const node of [...fresh.childNodes]) {
     const match = findMatch(cursor, node);
     if (match) {
-      removeRun(cursor, match);
+      removeRange(cursor, match);
       morph(match, node);
       cursor = match.nextSibling;
     } else {
       parent.insertBefore(node, cursor);
     }
   }
-  removeRun(cursor, null);
+  removeRange(cursor, null);
 }
 
 /**
@@ -43,7 +43,7 @@ export function morph(node, fresh) {
     else if (fresh.length > node.length) node.appendData(fresh.data.slice(node.length));
   } else if (node instanceof Element && fresh instanceof Element) {
     copyAttributes(node, fresh);
-    // A fold's body is fetched apart from it.
+    // The body of a lazy `<details>` is fetched separately.
     if (!node.matches("[data-source] > .body")) morphChildren(node, fresh);
   }
 }
@@ -84,9 +84,9 @@ function findMatch(cursor, fresh) {
 
 /**
  * @param {ChildNode | null} first
- * @param {ChildNode | null} end Stays.
+ * @param {ChildNode | null} end Exclusive.
  */
-function removeRun(first, end) {
+function removeRange(first, end) {
   while (first && first !== end) {
     const next = first.nextSibling;
     first.remove();

@@ -1,7 +1,7 @@
 // Applies the server's patches, which `src/http/pages/patch.rs` describes.
 
 import { byId, element } from "../dom.js";
-import { refreshFolds } from "./folds.js";
+import { refreshDetails } from "./lazy-details.js";
 import { morph, morphChildren, parse } from "./morph.js";
 
 /**
@@ -11,10 +11,10 @@ import { morph, morphChildren, parse } from "./morph.js";
  */
 
 const messages = byId("messages", HTMLElement);
-/** What raw text goes into, when it comes last. */
+/** Raw text is appended inside these elements when one of them ends the draft. */
 const CONTAINERS = "figure, pre, pre > code, .run, blockquote, ul, ol, li, p";
 
-/** @type {{article: HTMLElement, prose: HTMLElement, thought?: HTMLElement} | null} */
+/** @type {{article: HTMLElement, prose: HTMLElement, thinking?: HTMLElement} | null} */
 let draft = null;
 
 /** @param {Patch} patch */
@@ -26,7 +26,7 @@ export function apply(patch) {
     case "put":
       return [...parse(patch.html).children].forEach(put);
     case "think":
-      return think(patch.text, patch.whole);
+      return showThinking(patch.text, patch.whole);
     case "blocks": {
       const { prose } = openDraft();
       return morphChildren(prose, parse(patch.html), prose.children[patch.from] ?? null);
@@ -38,7 +38,7 @@ export function apply(patch) {
     case "raw":
       return appendRaw(patch.text);
     case "settle":
-      return settle(patch.id);
+      return finishDraft(patch.id);
     case "discard":
       draft?.article.remove();
       draft = null;
@@ -56,7 +56,7 @@ function put(fresh) {
     return;
   }
   morph(shown, fresh);
-  refreshFolds(shown);
+  refreshDetails(shown);
 }
 
 function openDraft() {
@@ -72,15 +72,15 @@ function openDraft() {
  * @param {string} text
  * @param {boolean} whole
  */
-function think(text, whole) {
+function showThinking(text, whole) {
   const open = openDraft();
-  if (!open.thought) {
-    open.thought = element("div", "body");
+  if (!open.thinking) {
+    open.thinking = element("div", "body");
     const summary = element("summary", "", "Thinking");
-    open.article.prepend(element("details", "thinking", summary, open.thought));
+    open.article.prepend(element("details", "thinking", summary, open.thinking));
   }
-  if (whole) morphChildren(open.thought, element("div", "", text));
-  else appendText(open.thought, text);
+  if (whole) morphChildren(open.thinking, element("div", "", text));
+  else appendText(open.thinking, text);
 }
 
 /** @param {string} text */
@@ -102,8 +102,8 @@ function appendText(parent, text) {
   else parent.append(text);
 }
 
-/** @param {string} id After a reconnect, it may be of a reply that is shown already. */
-function settle(id) {
+/** @param {string} id After a reconnect, a reply with this id may be shown already. */
+function finishDraft(id) {
   if (!draft || document.getElementById(id)) return;
   draft.article.id = id;
   draft = null;

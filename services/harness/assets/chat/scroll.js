@@ -1,4 +1,4 @@
-// Keeps the end of the conversation in view, unless the reader has gone elsewhere.
+// Keeps the end of the conversation in view, unless the reader has scrolled away.
 
 import { fragment } from "../api.js";
 import { byId } from "../dom.js";
@@ -13,40 +13,40 @@ const latest = byId("latest", HTMLButtonElement);
 let following = true;
 let lastTop = 0;
 
-const distance = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
+const distanceToEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
 
-export function goToEnd() {
+export function scrollToEnd() {
   following = true;
   scroller.scrollTop = scroller.scrollHeight;
   lastTop = scroller.scrollTop;
   latest.hidden = true;
 }
 
-function noteMove() {
+function onScroll() {
   const top = scroller.scrollTop;
-  // Content that shrinks moves it up too, but leaves it at the end.
-  if (top < lastTop) following = distance() < 2;
-  else if (top > lastTop && distance() < NEAR_PX) following = true;
+  // Shrinking content also lowers `scrollTop`, but leaves the view at the end.
+  if (top < lastTop) following = distanceToEnd() < 2;
+  else if (top > lastTop && distanceToEnd() < NEAR_PX) following = true;
   lastTop = top;
-  latest.hidden = following || distance() < FAR_PX;
+  latest.hidden = following || distanceToEnd() < FAR_PX;
 }
 
 const sizes = new ResizeObserver(() => {
-  noteMove();
+  onScroll();
 
-  if (following) goToEnd();
+  if (following) scrollToEnd();
 });
 sizes.observe(scroller);
 sizes.observe(byId("content", HTMLElement));
-scroller.addEventListener("scroll", noteMove, { passive: true });
-latest.addEventListener("click", goToEnd);
+scroller.addEventListener("scroll", onScroll, { passive: true });
+latest.addEventListener("click", scrollToEnd);
 
-// What the reader opens is to stay under their eyes.
+// Stop following when the reader opens a `<details>`, so that it stays in view.
 scroller.addEventListener("click", ({ target }) => {
-  const fold = target instanceof Element && target.closest("summary")?.parentElement;
-  if (!(fold instanceof HTMLDetailsElement)) return;
-  if (!fold.open) following = false;
-  else requestAnimationFrame(() => distance() < NEAR_PX && goToEnd());
+  const details = target instanceof Element && target.closest("summary")?.parentElement;
+  if (!(details instanceof HTMLDetailsElement)) return;
+  if (!details.open) following = false;
+  else requestAnimationFrame(() => distanceToEnd() < NEAR_PX && scrollToEnd());
 });
 
 onAction("earlier", async (button) => {

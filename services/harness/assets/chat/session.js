@@ -1,15 +1,15 @@
 // The page of a session.
 
 import { api, request } from "../api.js";
-import { byId, report } from "../dom.js";
+import { byId, showToast } from "../dom.js";
 import { onAction } from "./actions.js";
 import { copy } from "./clipboard.js";
-import { Composer, leaveDraft } from "./composer.js";
+import { Composer, saveDraft } from "./composer.js";
 import { follow } from "./live.js";
 import { openWidget } from "./panel.js";
-import { ignore, refreshAttention, refreshSessions } from "./rail.js";
-import { goToEnd } from "./scroll.js";
-import { travel } from "./undo.js";
+import { scrollToEnd } from "./scroll.js";
+import { ignore, refreshAttention, refreshSessions } from "./session-list.js";
+import { undoOrRedo } from "./undo.js";
 
 /** @import { Status } from "./live.js" */
 
@@ -21,17 +21,17 @@ let status;
 const messages = byId("messages", HTMLElement);
 let announced = messages.lastElementChild;
 
-/** A worker's conversation has none. */
+/** A worker's conversation has no message box. */
 const composer = document.getElementById("composer") ? new Composer(session, send) : undefined;
 
 /** @type {import("./composer.js").Send} */
 async function send(text, key, replace) {
   const attachments = await composer?.attachments.paths(session);
-  // An edit of a message that has gone is refused, and must stop nothing.
+  // The server refuses an edit of a message that is gone, so do not abort the turn for one.
   if (replace && status?.busy && document.getElementById(`m${replace}`))
     await api("POST", `${path}/abort`);
   await api("POST", `${path}/prompt`, { text, attachments, replace, key });
-  goToEnd();
+  scrollToEnd();
   return undefined;
 }
 
@@ -46,13 +46,13 @@ function showStatus(now) {
   if (now.name !== before.name) refreshSessions().catch(ignore);
   if (before.busy && !now.busy) refreshAttention().catch(ignore);
   if (!now.busy) announce();
-  // A control that was used has gone, and the focus with it.
+  // The control that was just answered has been removed, and the focus was lost with it.
   const answered = now.approvals + now.questions < before.approvals + before.questions;
   if (answered && document.activeElement === document.body && getSelection()?.isCollapsed)
     composer?.focus();
 }
 
-/** A turn's end is read out whole, and once: a screen reader cannot follow text as it streams. */
+/** Announces a turn's last message once it is complete: screen readers cannot follow a stream. */
 function announce() {
   const last = messages.lastElementChild;
   if (last === announced || !last?.matches(".reply:not(#draft), .failure, .notice")) return;
@@ -81,7 +81,7 @@ onAction("stop", async () => {
 onAction("raise-budget", async ({ dataset: { scope, setting = "", dollars } }) => {
   const budget = { [setting]: Number(dollars) };
   const { warnings } = await api("PATCH", `/defaults/${scope}`, { budget });
-  report(warnings.join(" ") || "The budget is raised. Send a message or try again to go on.");
+  showToast(warnings.join(" ") || "The budget is raised. Send a message or try again to go on.");
   dispatchEvent(new Event("outdated"));
 });
 onAction("edit", async (button) => {
@@ -89,17 +89,17 @@ onAction("edit", async (button) => {
   composer?.edit(message.id, message);
 });
 onAction("undo", async ({ dataset }) => {
-  const undone = await travel(path, "undo", Number(dataset.message));
-  if (undone) composer?.offer(undone.text);
+  const undone = await undoOrRedo(path, "undo", Number(dataset.message));
+  if (undone) composer?.restorePrompt(undone.text);
 });
 onAction("redo", async ({ dataset }) => {
-  const redone = await travel(path, "redo", Number(dataset.message));
-  if (redone) composer?.withdraw(redone.text);
+  const redone = await undoOrRedo(path, "redo", Number(dataset.message));
+  if (redone) composer?.removePrompt(redone.text);
 });
 onAction("fork", async (button) => {
   const { id, text } = await storedMessage(button);
   const fork = await api("POST", `${path}/fork`, { message_id: id });
-  leaveDraft(fork.id, { text });
+  saveDraft(fork.id, { text });
   location.assign(`/sessions/${fork.id}`);
 });
 onAction("fork-all", async () =>
@@ -125,13 +125,13 @@ onAction("open-rename", () => {
 });
 onAction("open-delete", () => openDialog("delete"));
 onAction("delete", async () => {
-  // Or the end of the stream would reload this page before it is left.
+  // Otherwise the end of the stream would reload this page before it navigates away.
   stopFollowing();
   await api("DELETE", `${path}?purge=true`).catch((error) => {
     stopFollowing = follow({ ...main.dataset, from: "" }, showStatus);
     throw error;
   });
-  composer?.forget();
+  composer?.clear();
   location.replace("/");
 });
 

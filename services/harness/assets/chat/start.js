@@ -2,8 +2,8 @@
 
 import { api } from "../api.js";
 import { Composer } from "./composer.js";
-import { ignore } from "./rail.js";
-import { discard } from "./shelf.js";
+import { discardFiles } from "./file-store.js";
+import { ignore } from "./session-list.js";
 
 const composer = new Composer(undefined, async (text) => {
   const choices = [...new FormData(composer.form)].filter(([, value]) => value !== "");
@@ -15,7 +15,7 @@ const composer = new Composer(undefined, async (text) => {
     api("DELETE", `/sessions/${id}?purge=true`).catch(ignore);
     throw error;
   }
-  await discard();
+  await discardFiles();
   location.assign(`/sessions/${id}`);
   return id;
 });

@@ -1,7 +1,8 @@
-// Undo and redo. They ask first only when something would be left behind, or more than one prompt.
+// Undo and redo. They ask for confirmation only if a file would not be restored, or if more than
+// one prompt is affected.
 
 import { api } from "../api.js";
-import { byId, element, report } from "../dom.js";
+import { byId, element, showToast } from "../dom.js";
 
 /**
  * @typedef {{path: string, reason: string, can_overwrite: boolean}} Kept
@@ -11,17 +12,17 @@ import { byId, element, report } from "../dom.js";
 const MAX_LISTED = 200;
 
 /**
- * @param {string} path The session's.
+ * @param {string} path The session's path under `/api`.
  * @param {"undo" | "redo"} action
- * @param {number} message_id The prompt's.
- * @returns {Promise<Undone | undefined>} Nothing if the person thinks better of it.
+ * @param {number} message_id The prompt's id.
+ * @returns {Promise<Undone | undefined>} `undefined` if the person cancels.
  */
-export async function travel(path, action, message_id) {
+export async function undoOrRedo(path, action, message_id) {
   /** @type {Undone} */
   const plan = await api("POST", `${path}/${action}`, { message_id, dry_run: true });
   const later = document.querySelectorAll(`#m${message_id} ~ .said`).length;
-  const isPlain = !later && !plan.kept.length && !plan.problem;
-  const overwrite = isPlain ? [] : await ask(action, plan, later);
+  const isSimple = !later && !plan.kept.length && !plan.problem;
+  const overwrite = isSimple ? [] : await confirmPlan(action, plan, later);
   if (!overwrite) return undefined;
   /** @type {Undone} */
   const done = await api("POST", `${path}/${action}`, { message_id, overwrite });
@@ -30,17 +31,17 @@ export async function travel(path, action, message_id) {
   );
   const [first, ...others] = done.kept.filter(({ path }) => !expected.has(path));
   const rest = others.length ? ` So do ${others.length} more.` : "";
-  if (first) report(`${first.path} stays as it is: ${first.reason}.${rest}`);
+  if (first) showToast(`${first.path} stays as it is: ${first.reason}.${rest}`);
   return done;
 }
 
 /**
  * @param {"undo" | "redo"} action
  * @param {Undone} plan
- * @param {number} later How many prompts go with it.
+ * @param {number} later How many later prompts are undone too.
  * @returns {Promise<string[] | undefined>} The paths to overwrite.
  */
-function ask(action, { kept, problem }, later) {
+function confirmPlan(action, { kept, problem }, later) {
   const dialog = byId("travel", HTMLDialogElement);
   const verb = action === "undo" ? "Undo" : "Redo";
   byId("travel-title", HTMLElement).textContent =
@@ -53,10 +54,10 @@ function ask(action, { kept, problem }, later) {
     kept.length > MAX_LISTED ? `Only ${MAX_LISTED} of ${kept.length} are listed.` : "",
   ].join(" ");
   const list = byId("kept", HTMLElement);
-  list.replaceChildren(...kept.slice(0, MAX_LISTED).map(choice));
+  list.replaceChildren(...kept.slice(0, MAX_LISTED).map(fileCheckbox));
   const boxes = [...list.querySelectorAll("input")].filter((box) => !box.disabled);
   const possible = kept.filter((file) => file.can_overwrite).map((file) => file.path);
-  const all = masterBox(boxes);
+  const all = selectAllBox(boxes);
   if (possible.length > 1) list.prepend(element("label", "", all, `All ${possible.length}`));
   dialog.returnValue = "";
   dialog.showModal();
@@ -73,7 +74,7 @@ function ask(action, { kept, problem }, later) {
  * A box that ticks all the others, and is cleared with any of them.
  * @param {HTMLInputElement[]} boxes
  */
-function masterBox(boxes) {
+function selectAllBox(boxes) {
   const all = element("input", "");
   Object.assign(all, { type: "checkbox", id: "kept-all" });
   all.onchange = () => {
@@ -88,7 +89,7 @@ function masterBox(boxes) {
 }
 
 /** @param {Kept} file */
-function choice({ path, reason, can_overwrite }) {
+function fileCheckbox({ path, reason, can_overwrite }) {
   const box = element("input", "");
   Object.assign(box, { type: "checkbox", value: path, disabled: !can_overwrite });
   return element("label", "", box, element("code", "", path), element("small", "muted", reason));

@@ -1,22 +1,22 @@
 // Sends each form that has `data-send="METHOD /path"` to the API, then shows the page afresh.
 //
-// `:name` in that path, or in `data-next`, takes the field of that name. `data-confirm` is asked
-// first, and `data-done` is said after.
+// `:name` in that path, or in `data-next`, is replaced by the field of that name. `data-confirm` is
+// a question to ask first, and `data-done` is the message shown on success.
 
 import { api, request } from "../api.js";
-import { byId, element, report } from "../dom.js";
+import { byId, element, showToast } from "../dom.js";
 
 /** @typedef {Record<string, any>} Fields */
 
-/** The forms that hold typing which is not saved. @type {WeakSet<HTMLFormElement>} */
+/** The forms with unsaved input. @type {WeakSet<HTMLFormElement>} */
 const unsaved = new WeakSet();
 
 /**
- * A name with a dot nests, and an empty field is null.
+ * A dotted name becomes a nested object, and an empty field becomes null.
  * @param {HTMLFormElement} form
  * @returns {Fields}
  */
-function read(form) {
+function readFields(form) {
   /** @type {Fields} */
   const fields = {};
   for (const control of form.querySelectorAll("[name]")) {
@@ -30,11 +30,11 @@ function read(form) {
 }
 
 /**
- * Moves the fields that the path names into it.
+ * Replaces each `:name` in the path with that field, and removes the field from `fields`.
  * @param {string} path
  * @param {Fields} fields
  */
-function fill(path, fields) {
+function fillPath(path, fields) {
   return path.replace(/\/:(\w+)/g, (_, name) => {
     const value = String(fields[name]).trim();
     delete fields[name];
@@ -59,7 +59,7 @@ function confirmed(question, action) {
 }
 
 /** @param {string} address */
-async function show(address) {
+async function loadPage(address) {
   const html = await (await request("GET", address)).text();
   const page = new DOMParser().parseFromString(html, "text/html");
   const main = byId("main", HTMLElement);
@@ -79,7 +79,7 @@ async function show(address) {
  * @param {string} tone
  * @param {string[]} lines
  */
-function tell(form, tone, lines) {
+function showCallout(form, tone, lines) {
   const note = element("div", `callout note ${tone}`, ...lines.map((it) => element("p", "", it)));
   note.role = "alert";
   const own = form.id ? document.getElementById(form.id) : null;
@@ -95,13 +95,13 @@ async function send(form) {
   const action = form.querySelector("button")?.firstChild?.textContent ?? "";
   if (confirm && !(await confirmed(confirm, action))) return;
   const [method, path] = send.split(" ");
-  const body = read(form);
-  const reply = await api(method, fill(path, body), body);
+  const body = readFields(form);
+  const reply = await api(method, fillPath(path, body), body);
   unsaved.delete(form);
-  if (next) history.replaceState(null, "", fill(next, { ...read(form), ...reply }));
-  await show(location.href);
-  report(done);
-  if (reply.warnings?.length) tell(form, "warning", reply.warnings);
+  if (next) history.replaceState(null, "", fillPath(next, { ...readFields(form), ...reply }));
+  await loadPage(location.href);
+  showToast(done);
+  if (reply.warnings?.length) showCallout(form, "warning", reply.warnings);
 }
 
 /**
@@ -109,7 +109,7 @@ async function send(form) {
  * @param {HTMLFormElement} form
  * @param {string} message
  */
-function selectFault(form, message) {
+function selectErrorLine(form, message) {
   const editor = form.querySelector("textarea");
   const number = Number(/\.json:(\d+)/.exec(message)?.[1]);
   if (!editor || !number) return;
@@ -134,11 +134,11 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
-  report("");
+  showToast("");
   for (const note of document.querySelectorAll(".note")) note.remove();
   await send(form).catch((error) => {
-    tell(form, "danger", [error.message]);
-    selectFault(form, error.message);
+    showCallout(form, "danger", [error.message]);
+    selectErrorLine(form, error.message);
   });
   form.ariaBusy = null;
 });
@@ -167,4 +167,4 @@ addEventListener("beforeunload", (event) => {
 
 showLocalTimes();
 const rest = document.getElementById("pending")?.dataset.rest;
-if (rest) show(rest).catch(report);
+if (rest) loadPage(rest).catch(showToast);

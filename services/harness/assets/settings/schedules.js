@@ -12,7 +12,7 @@ async function refreshRuns() {
   const fresh = page.getElementById("runs");
   /** @param {Element} list */
   const badges = (list) => [...list.querySelectorAll(".badge, small")].map((it) => it.textContent);
-  // Replacing it for nothing would take the focus from a link.
+  // Replace the list only if it has changed, since that takes the focus from a link in it.
   if (fresh && String(badges(fresh)) !== String(badges(runs))) runs.replaceWith(fresh);
   showLocalTimes();
 }
@@ -23,5 +23,5 @@ if (zone instanceof HTMLInputElement) {
   if ("own" in zone.dataset) zone.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
 }
 
-// A server that is away for a moment is asked again.
+// Failures are ignored: the next tick tries again.
 setInterval(() => refreshRuns().catch(() => {}), REFRESH_MS);

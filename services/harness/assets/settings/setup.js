@@ -3,7 +3,7 @@
 import { api } from "../api.js";
 import { byId, element } from "../dom.js";
 
-/** Providers list these too, though they cannot chat. They go last. */
+/** Providers also list models that cannot chat. These are sorted last. */
 const NOT_FOR_CHAT = /embed|whisper|tts|dall-e|moderation|rerank|transcribe|realtime|image|audio/i;
 
 const connect = byId("connect", HTMLFormElement);
@@ -15,10 +15,10 @@ const modelName = byId("model-name", HTMLInputElement);
 const list = byId("list", HTMLButtonElement);
 const finish = byId("finish", HTMLButtonElement);
 const progress = byId("progress", HTMLElement);
-const trouble = byId("trouble", HTMLElement);
+const errorBox = byId("trouble", HTMLElement);
 
-/** Counts changes of mind, so that a late answer to an earlier choice is dropped. */
-let round = 0;
+/** Incremented whenever the form changes, so that a late answer to an earlier choice is dropped. */
+let generation = 0;
 
 /** @returns {HTMLInputElement | null} */
 function chosen() {
@@ -32,12 +32,12 @@ function connection() {
 }
 
 function startOver() {
-  round += 1;
+  generation += 1;
   choose.hidden = true;
   connect.ariaBusy = choose.ariaBusy = null;
   list.classList.add("primary");
   progress.replaceChildren();
-  trouble.replaceChildren();
+  errorBox.replaceChildren();
 }
 
 function showProvider() {
@@ -63,15 +63,15 @@ function showProvider() {
  * @param {string} text The next step, then on further lines the provider's own words.
  * @param {...Node} more
  */
-function tell(tone, text, ...more) {
+function showCallout(tone, text, ...more) {
   const [advice, ...detail] = text.split("\n");
   const lines = [element("p", "", advice), ...detail.map((line) => element("small", "", line))];
-  trouble.replaceChildren(element("div", `callout note ${tone}`, ...lines, ...more));
-  trouble.scrollIntoView({ block: "nearest" });
+  errorBox.replaceChildren(element("div", `callout note ${tone}`, ...lines, ...more));
+  errorBox.scrollIntoView({ block: "nearest" });
 }
 
 /** @param {string[]} names */
-function offer(names) {
+function showModels(names) {
   const last = (/** @type {string} */ name) => Number(NOT_FOR_CHAT.test(name));
   const options = names.toSorted((a, b) => last(a) - last(b)).map((name) => new Option(name, name));
   const suggested = chosen()?.dataset.model ?? "";
@@ -91,24 +91,26 @@ function showModel() {
 }
 
 /**
- * Runs one step at a time, and says so meanwhile.
+ * Runs `step` on submit, one at a time, and shows `progressText` meanwhile.
  * @param {HTMLFormElement} form
- * @param {string} doing
- * @param {(isWanted: () => boolean) => Promise<void>} step
- * @param {() => Node[]} [waysOn] Shown with a failure.
+ * @param {string} progressText
+ * @param {(isCurrent: () => boolean) => Promise<void>} step
+ * @param {() => Node[]} [recoveryActions] Shown with a failure.
  */
-function onSubmit(form, doing, step, waysOn = () => []) {
+function onSubmit(form, progressText, step, recoveryActions = () => []) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (form.ariaBusy) return;
     if (form === connect) startOver();
-    const own = round;
-    const isWanted = () => own === round;
+    const started = generation;
+    const isCurrent = () => started === generation;
     form.ariaBusy = "true";
-    progress.textContent = doing;
-    trouble.replaceChildren();
-    await step(isWanted).catch((error) => isWanted() && tell("danger", error.message, ...waysOn()));
-    if (!isWanted()) return;
+    progress.textContent = progressText;
+    errorBox.replaceChildren();
+    await step(isCurrent).catch(
+      (error) => isCurrent() && showCallout("danger", error.message, ...recoveryActions()),
+    );
+    if (!isCurrent()) return;
     form.ariaBusy = null;
     progress.replaceChildren();
   });
@@ -117,40 +119,45 @@ function onSubmit(form, doing, step, waysOn = () => []) {
 function skipListing() {
   const skip = element("button", "small", "Type a model's name instead");
   skip.addEventListener("click", () => {
-    trouble.replaceChildren();
-    offer([]);
+    errorBox.replaceChildren();
+    showModels([]);
   });
   return [skip];
 }
 
-/** @param {() => boolean} isWanted */
-async function listModels(isWanted) {
+/** @param {() => boolean} isCurrent */
+async function listModels(isCurrent) {
   /** @type {{name: string}[]} */
   const models = await api("POST", "/providers/models", connection());
-  if (!isWanted()) return;
-  offer(models.map(({ name }) => name));
-  if (!models.length) tell("warning", "It lists no models. Load one there, or type its name.");
+  if (!isCurrent()) return;
+  showModels(models.map(({ name }) => name));
+  if (!models.length)
+    showCallout("warning", "It lists no models. Load one there, or type its name.");
 }
 
-/** @param {() => boolean} isWanted */
-async function testAndSave(isWanted) {
+/** @param {() => boolean} isCurrent */
+async function testAndSave(isCurrent) {
   const asDefault = byId("default", HTMLInputElement).checked;
   const candidate = { ...connection(), model: model.value || modelName.value, default: asDefault };
   await api("POST", "/providers/test", candidate);
-  if (!isWanted()) return;
+  if (!isCurrent()) return;
   const { warnings } = await api("POST", "/models", candidate);
   const next = finish.dataset.next ?? "/";
   if (!warnings.length) return location.assign(next);
-  const onward = element("a", "button small", "Continue");
-  onward.href = next;
-  tell("warning", ["The model works and is saved, but:", ...warnings].join("\n"), onward);
+  const continueLink = element("a", "button small", "Continue");
+  continueLink.href = next;
+  showCallout(
+    "warning",
+    ["The model works and is saved, but:", ...warnings].join("\n"),
+    continueLink,
+  );
 }
 
 connect.addEventListener("input", ({ target }) => {
   startOver();
   if (target === chosen()) showProvider();
 });
-// Not for the arrow keys, which must be able to move on through the choices.
+// Only a pointer moves the focus on, so that arrow keys can still step through the choices.
 connect.addEventListener("click", ({ target }) => {
   const wasPointed = target instanceof Element && target.matches(".choices label:hover input");
   if (wasPointed) setTimeout(() => (chosen()?.value ? key : address).focus());

@@ -1,4 +1,4 @@
-//! Who may use the server. Whoever can, can run commands as its user.
+//! Decides who may use the server. Anyone who may can run commands as the server's user.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -18,7 +18,8 @@ use super::pages;
 const COOKIE_SECONDS: u32 = 365 * 24 * 3600;
 
 pub struct Access {
-    /// Stands for the key, whatever its characters, and is the cookie's value. None: no key needed.
+    /// The key's hash, which is safe as a cookie's value whatever characters the key has. `None` if
+    /// no key is needed.
     token: Option<String>,
     /// The path of each scope, and the token of its key.
     scoped: Vec<(&'static str, String)>,
@@ -34,7 +35,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// It changes with the API key, and does not give that away.
+    /// Derives this route's key. It changes with the API key, but does not reveal that key.
     pub fn key(self, api_key: &str) -> String {
         token(&format!("{} {api_key}", self.path()))
     }
@@ -79,7 +80,7 @@ impl Access {
         self.token.as_ref().is_none_or(|token| token.as_bytes().ct_eq(given.as_bytes()).into())
     }
 
-    /// Whether it carries the API key, or the key of its route.
+    /// Whether the request carries the API key, or the key of its route.
     fn has_bearer(&self, request: &Request) -> bool {
         let bearer =
             text(request.headers(), header::AUTHORIZATION).and_then(|it| it.split_once(' '));
@@ -88,11 +89,12 @@ impl Access {
             return false;
         };
         let scoped = self.scoped.iter().filter(|(path, _)| *path == request.uri().path());
-        let (mut known, given) = (scoped.map(|(_, it)| it).chain(&self.token), token(key.trim()));
+        let mut known = scoped.map(|(_, it)| it).chain(&self.token);
+        let given = token(key.trim());
         known.any(|known| known.as_bytes().ct_eq(given.as_bytes()).into())
     }
 
-    fn admits(&self, request: &Request) -> bool {
+    fn is_authenticated(&self, request: &Request) -> bool {
         let cookies = request
             .headers()
             .get_all(header::COOKIE)
@@ -119,7 +121,8 @@ impl Access {
             || ip.is_ok_and(|ip| ip.is_loopback() || ip == self.ip)
     }
 
-    /// Any other name may be one that a hostile page has pointed at this machine.
+    /// Guards against DNS rebinding: a hostile page may have pointed any other name at this
+    /// machine.
     fn is_own_host(&self, host: &Authority) -> bool {
         self.is_local(host) || self.is_public(host)
     }
@@ -160,7 +163,7 @@ pub(super) async fn require_key(
     request: Request,
     next: Next,
 ) -> Response {
-    if access.admits(&request) {
+    if access.is_authenticated(&request) {
         next.run(request).await
     } else if request.method() == Method::GET && pages::is_own_page(request.uri().path()) {
         pages::login_page(request.uri().path())
@@ -172,7 +175,7 @@ pub(super) async fn require_key(
 }
 
 fn token(key: &str) -> String {
-    digest(&SHA256, key.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(digest(&SHA256, key.as_bytes()))
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {

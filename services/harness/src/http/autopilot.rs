@@ -2,14 +2,14 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use planck_headless::{AutopilotStatus, Planck};
+use planck_headless::unstable::{AutopilotStatus, Backend};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::error::{Answer, Body};
-use super::sessions::to_the_end;
+use super::error::{ApiResult, Body};
+use super::sessions::run_detached;
 use super::views::Done;
 
 #[derive(Deserialize, ToSchema)]
@@ -40,7 +40,7 @@ struct BeadDiff {
     diff: String,
 }
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .routes(routes!(set_autopilot))
         .routes(routes!(autopilot))
@@ -57,26 +57,26 @@ pub fn routes() -> OpenApiRouter<Planck> {
     responses((status = OK, body = Done)),
 )]
 async fn set_autopilot(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Body(body): Body<AutopilotSwitch>,
-) -> Answer<Done> {
+) -> ApiResult<Done> {
     let session = planck.session(&id).await?;
-    to_the_end(async move { session.set_autopilot(body.enabled).await }).await?;
+    run_detached(async move { session.set_autopilot(body.enabled).await }).await?;
     Ok(Json(Done::OK))
 }
 
 /// Show where autopilot runs, and what waits to be merged.
 #[utoipa::path(get, path = "/api/autopilot", responses((status = OK, body = AutopilotOverview)))]
-async fn autopilot(State(planck): State<Planck>) -> Answer<AutopilotOverview> {
+async fn autopilot(State(planck): State<Backend>) -> ApiResult<AutopilotOverview> {
     let AutopilotStatus { sessions, branch, ahead, target, .. } = planck.autopilot().await?;
     Ok(Json(AutopilotOverview { sessions, branch, ahead, target }))
 }
 
 /// Bring the integration branch into the one that is checked out. After a 409, nothing has changed.
 #[utoipa::path(post, path = "/api/autopilot/merge", responses((status = OK, body = Merged)))]
-async fn merge_autopilot(State(planck): State<Planck>) -> Answer<Merged> {
-    Ok(Json(Merged { message: to_the_end(async move { planck.merge_autopilot().await }).await? }))
+async fn merge_autopilot(State(planck): State<Backend>) -> ApiResult<Merged> {
+    Ok(Json(Merged { message: run_detached(async move { planck.merge_autopilot().await }).await? }))
 }
 
 /// Show what has landed for a bead, or else the work that is kept for it.
@@ -86,6 +86,6 @@ async fn merge_autopilot(State(planck): State<Planck>) -> Answer<Merged> {
     params(("id" = String, Path)),
     responses((status = OK, body = BeadDiff)),
 )]
-async fn bead_diff(State(planck): State<Planck>, Path(id): Path<String>) -> Answer<BeadDiff> {
+async fn bead_diff(State(planck): State<Backend>, Path(id): Path<String>) -> ApiResult<BeadDiff> {
     Ok(Json(BeadDiff { diff: planck.bead_diff(&id).await? }))
 }

@@ -7,13 +7,14 @@ use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use planck_headless::{BeadEdit, Board, Planck};
+use planck_headless::Error;
+use planck_headless::unstable::{Backend, Bead, BeadEdit, Board, BoardError};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
-use super::error::{Answer, ApiError, Body};
+use super::error::{ApiError, ApiResult, Body};
 use super::pages::Page;
 use super::views::Done;
 
@@ -21,8 +22,10 @@ use super::views::Done;
 #[template(path = "board.html")]
 struct Kanban;
 
+// A bead as the API shows it. Its fields are promised to clients, so it is not `Bead` itself.
 #[derive(Serialize, ToSchema)]
-struct Bead {
+#[schema(as = Bead)]
+struct BeadView {
     id: String,
     title: String,
     /// `open`, `in_progress`, `blocked`, `deferred` or `closed`.
@@ -90,12 +93,18 @@ struct Imported {
     skipped: usize,
 }
 
-impl From<planck_headless::Bead> for Bead {
-    fn from(bead: planck_headless::Bead) -> Self {
+impl From<BoardError> for ApiError {
+    fn from(error: BoardError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<Bead> for BeadView {
+    fn from(bead: Bead) -> Self {
         Self {
             id: bead.id,
             title: bead.title,
-            status: bead.status,
+            status: bead.status.into(),
             priority: bead.priority,
             assignee: bead.holder,
             actor: bead.assignee,
@@ -109,14 +118,14 @@ impl From<planck_headless::Bead> for Bead {
             cost: bead.work.cost,
             needs_person: bead.work.needs_person,
             close_reason: bead.close_reason,
-            created_at: bead.created_at,
-            updated_at: bead.updated_at,
-            closed_at: bead.closed_at,
+            created_at: bead.created_at.to_string(),
+            updated_at: bead.updated_at.to_string(),
+            closed_at: bead.closed_at.map(|time| time.to_string()),
         }
     }
 }
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .routes(routes!(list, create))
         .routes(routes!(show, change, delete))
@@ -126,50 +135,58 @@ pub fn routes() -> OpenApiRouter<Planck> {
 }
 
 /// List every bead, closed ones too, by priority and then the oldest first.
-#[utoipa::path(get, path = "/api/board", operation_id = "board", responses((status = OK, description = "The beads", body = Vec<Bead>)))]
-async fn list(State(planck): State<Planck>) -> Answer<Vec<Bead>> {
-    Ok(Json(planck.board().list().await?.into_iter().map(Bead::from).collect()))
+#[utoipa::path(get, path = "/api/board", operation_id = "board", responses((status = OK, description = "The beads", body = Vec<BeadView>)))]
+async fn list(State(planck): State<Backend>) -> ApiResult<Vec<BeadView>> {
+    Ok(Json(planck.board().list().await?.into_iter().map(BeadView::from).collect()))
 }
 
 /// Add a bead.
-#[utoipa::path(post, path = "/api/board", operation_id = "create_bead", request_body = NewBead, responses((status = OK, description = "The bead", body = Bead)))]
-async fn create(State(planck): State<Planck>, Body(given): Body<NewBead>) -> Answer<Bead> {
-    let mut new = planck_headless::NewBead::default();
-    (new.title, new.description, new.priority) = (given.title, given.description, given.priority);
-    (new.depends_on, new.check) = (given.depends_on.unwrap_or_default(), given.check);
+#[utoipa::path(post, path = "/api/board", operation_id = "create_bead", request_body = NewBead, responses((status = OK, description = "The bead", body = BeadView)))]
+async fn create(State(planck): State<Backend>, Body(given): Body<NewBead>) -> ApiResult<BeadView> {
+    let NewBead { title, description, priority, depends_on, check } = given;
+    let new =
+        planck_headless::unstable::NewBead { title, description, priority, depends_on, check };
     Ok(Json(planck.board().create(new).await?.into()))
 }
 
 /// Read a bead.
-#[utoipa::path(get, path = "/api/board/{id}", operation_id = "bead", params(("id" = String, Path)), responses((status = OK, description = "The bead", body = Bead)))]
-async fn show(State(planck): State<Planck>, Path(id): Path<String>) -> Answer<Bead> {
+#[utoipa::path(get, path = "/api/board/{id}", operation_id = "bead", params(("id" = String, Path)), responses((status = OK, description = "The bead", body = BeadView)))]
+async fn show(State(planck): State<Backend>, Path(id): Path<String>) -> ApiResult<BeadView> {
     Ok(Json(planck.board().get(&id).await?.into()))
 }
 
 /// Edit, move or reopen a bead. Dependencies that would make a cycle are refused with 409.
-#[utoipa::path(patch, path = "/api/board/{id}", operation_id = "change_bead", params(("id" = String, Path)), request_body = BeadChange, responses((status = OK, description = "The bead", body = Bead)))]
+#[utoipa::path(patch, path = "/api/board/{id}", operation_id = "change_bead", params(("id" = String, Path)), request_body = BeadChange, responses((status = OK, description = "The bead", body = BeadView)))]
 async fn change(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Body(given): Body<BeadChange>,
-) -> Answer<Bead> {
-    let mut edit = BeadEdit::default();
-    (edit.title, edit.description, edit.notes) = (given.title, given.description, given.notes);
-    (edit.priority, edit.status) = (given.priority, given.status);
-    (edit.depends_on, edit.check) = (given.depends_on, given.check);
+) -> ApiResult<BeadView> {
+    let BeadChange { title, description, notes, priority, status, depends_on, check } = given;
+    let status = status.map(Into::into);
+    let edit = BeadEdit {
+        title,
+        description,
+        notes,
+        priority,
+        status,
+        depends_on,
+        check,
+        ..BeadEdit::default()
+    };
     Ok(Json(planck.board().update(&id, edit).await?.into()))
 }
 
 /// Erase a bead. Those that waited for it wait no longer.
 #[utoipa::path(delete, path = "/api/board/{id}", operation_id = "delete_bead", params(("id" = String, Path)), responses((status = OK, description = "It is gone", body = Done)))]
-async fn delete(State(planck): State<Planck>, Path(id): Path<String>) -> Answer<Done> {
+async fn delete(State(planck): State<Backend>, Path(id): Path<String>) -> ApiResult<Done> {
     planck.board().delete(&id).await?;
     Ok(Json(Done::OK))
 }
 
 /// Export the board as Beads' JSONL.
 #[utoipa::path(get, path = "/api/board/export", operation_id = "export_board", responses((status = OK, description = "One bead a line", content_type = "application/jsonl", body = String)))]
-async fn export(State(planck): State<Planck>) -> Result<impl IntoResponse, ApiError> {
+async fn export(State(planck): State<Backend>) -> Result<impl IntoResponse, ApiError> {
     let headers = [
         (header::CONTENT_TYPE, "application/jsonl"),
         (header::CONTENT_DISPOSITION, "attachment; filename=\"issues.jsonl\""),
@@ -179,8 +196,8 @@ async fn export(State(planck): State<Planck>) -> Result<impl IntoResponse, ApiEr
 
 /// Import Beads' JSONL, of up to 50 MB.
 #[utoipa::path(post, path = "/api/board/import", operation_id = "import_board", request_body(content = String, content_type = "application/jsonl"), responses((status = OK, description = "What became of its lines", body = Imported)))]
-async fn import(State(planck): State<Planck>, jsonl: Bytes) -> Answer<Imported> {
-    let planck_headless::Imported { created, updated, unchanged, skipped, .. } =
+async fn import(State(planck): State<Backend>, jsonl: Bytes) -> ApiResult<Imported> {
+    let planck_headless::unstable::Imported { created, updated, unchanged, skipped } =
         planck.board().import(&jsonl).await?;
     Ok(Json(Imported { created, updated, unchanged, skipped }))
 }

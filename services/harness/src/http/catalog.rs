@@ -3,11 +3,11 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use planck_headless::agent::ModelEntry;
-use planck_headless::{Planck, TeamDefinition};
+use planck_headless::unstable::{Backend, TeamDefinition};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::error::Answer;
+use super::error::ApiResult;
 
 #[derive(Serialize, ToSchema)]
 pub struct Team {
@@ -85,7 +85,7 @@ impl Model {
 
 /// List the teams.
 #[utoipa::path(get, path = "/api/teams", responses((status = OK, body = Vec<Team>)))]
-pub async fn teams(State(planck): State<Planck>) -> Json<Vec<Team>> {
+pub async fn teams(State(planck): State<Backend>) -> Json<Vec<Team>> {
     Json(planck.teams().await.iter().map(|team| Team::from(&**team)).collect())
 }
 
@@ -96,7 +96,10 @@ pub async fn teams(State(planck): State<Planck>) -> Json<Vec<Team>> {
     params(("alias" = String, Path)),
     responses((status = OK, body = TeamDetail)),
 )]
-pub async fn team(State(planck): State<Planck>, Path(alias): Path<String>) -> Answer<TeamDetail> {
+pub async fn team(
+    State(planck): State<Backend>,
+    Path(alias): Path<String>,
+) -> ApiResult<TeamDetail> {
     let team = planck.team(Some(&alias)).await?;
     let members = team.members.iter().cloned().map(|spec| Member {
         role: spec.role,
@@ -114,20 +117,20 @@ pub async fn team(State(planck): State<Planck>, Path(alias): Path<String>) -> An
 
 /// List the configured models.
 #[utoipa::path(get, path = "/api/models", responses((status = OK, body = Vec<Model>)))]
-pub async fn models(State(planck): State<Planck>) -> Json<Vec<Model>> {
+pub async fn models(State(planck): State<Backend>) -> Json<Vec<Model>> {
     let models = planck.models().await.into_iter().map(Model::of);
     Json(futures::future::join_all(models).await)
 }
 
 /// List what in the configuration was skipped or ignored.
 #[utoipa::path(get, path = "/api/notices", responses((status = OK, body = Vec<String>)))]
-pub async fn notices(State(planck): State<Planck>) -> Json<Vec<String>> {
+pub async fn notices(State(planck): State<Backend>) -> Json<Vec<String>> {
     Json(planck.notices().await)
 }
 
 /// List the skills.
 #[utoipa::path(get, path = "/api/skills", responses((status = OK, body = Vec<Skill>)))]
-pub async fn skills(State(planck): State<Planck>) -> Json<Vec<Skill>> {
+pub async fn skills(State(planck): State<Backend>) -> Json<Vec<Skill>> {
     let skills = planck.skills().await.into_iter().map(|skill| Skill {
         name: skill.name.clone(),
         description: skill.description.clone(),
@@ -139,7 +142,7 @@ pub async fn skills(State(planck): State<Planck>) -> Json<Vec<Skill>> {
 
 /// List all that can be typed after a `/`.
 #[utoipa::path(get, path = "/api/commands", responses((status = OK, body = Vec<Command>)))]
-pub async fn commands(State(planck): State<Planck>) -> Json<Vec<Command>> {
+pub async fn commands(State(planck): State<Backend>) -> Json<Vec<Command>> {
     let commands = planck.commands().await.into_iter();
     Json(
         commands

@@ -5,8 +5,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event as Frame, KeepAlive, Sse};
 use futures::{StreamExt, TryStreamExt, future, stream};
-use planck_headless::Planck;
 use planck_headless::agent::Event;
+use planck_headless::unstable::Backend;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -29,7 +29,7 @@ pub struct Filter {
     responses((status = OK, content_type = "text/event-stream", body = String)),
 )]
 pub async fn stream(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Query(filter): Query<Filter>,
     headers: HeaderMap,
@@ -59,7 +59,7 @@ pub async fn stream(
 
 fn frame(event: &Event) -> Result<Frame, axum::Error> {
     let json = serde_json::to_string(event).map_err(axum::Error::new)?;
-    // It starts with its name, as in `{"event":"idle"`.
+    // The JSON starts with the event's name, as in `{"event":"idle"`.
     let name = json.split('"').nth(3).unwrap_or_default();
     Ok(Frame::default().id(event.id.to_string()).event(name).data(&json))
 }

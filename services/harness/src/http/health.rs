@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use planck_headless::{Area, CheckStatus, Planck};
+use planck_headless::unstable::{Area, Backend, CheckStatus};
 use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -25,25 +25,25 @@ struct Check {
     fix: Option<String>,
 }
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new().routes(routes!(health))
 }
 
 /// Checks the configuration, the models, the batteries and the confinement.
 #[utoipa::path(get, path = "/api/health", responses((status = OK, description = "The findings", body = Vec<Check>)))]
-async fn health(State(planck): State<Planck>) -> Json<Vec<Check>> {
-    let view = |planck_headless::Check { area, name, status, detail, fix, .. }| Check {
+async fn health(State(planck): State<Backend>) -> Json<Vec<Check>> {
+    let view = |planck_headless::unstable::Check { area, name, status, detail, fix, .. }| Check {
         area,
         name,
         status,
         detail,
         fix,
     };
-    Json(planck.checkup().await.into_iter().map(view).collect())
+    Json(planck.doctor().check_all().await.into_iter().map(view).collect())
 }
 
 /// For a supervisor, which needs no key: whether the server can take work.
-pub async fn probe(State(planck): State<Planck>) -> Result<Json<Value>, ApiError> {
+pub async fn probe(State(planck): State<Backend>) -> Result<Json<Value>, ApiError> {
     match planck.workspace().is_disk_full() {
         true => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the disk is full")),
         false => Ok(Json(json!({"ok": true}))),

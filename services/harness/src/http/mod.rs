@@ -22,14 +22,13 @@ mod widgets;
 
 use std::sync::Arc;
 
-pub use access::{Access, Scope};
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{from_fn, from_fn_with_state, map_response, map_response_with_state};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
-use planck_headless::{MAX_PROMPT_BYTES, Planck};
+use planck_headless::unstable::{Backend, MAX_PROMPT_BYTES};
 use reqwest::Url;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -38,11 +37,13 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::error::{ApiError, ErrorBody};
-use self::metrics::Tally;
+use self::metrics::RequestCounter;
 use crate::metrics::Metrics;
 use crate::stop::Stop;
 
-/// JSON can spell one byte of a prompt with six.
+pub use access::{Access, Scope};
+
+/// A JSON escape can take six bytes for one byte of a prompt.
 pub const MAX_BODY_BYTES: usize = 6 * MAX_PROMPT_BYTES + 1024;
 const BODY_LIMIT: &str = "24 MB of JSON, 4 MB for a prompt's text, and 50 MB for a board's import";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
@@ -53,10 +54,10 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 struct Document;
 
 pub fn app(
-    planck: Planck,
+    planck: Backend,
     access: Access,
     address: Url,
-    metrics: &'static Metrics,
+    metrics: Arc<Metrics>,
     stop: Stop,
 ) -> Router {
     let (api, document) = OpenApiRouter::with_openapi(Document::openapi())
@@ -81,11 +82,13 @@ pub fn app(
         .routes(routes!(widgets::act))
         .routes(routes!(widgets::changes))
         .split_for_parts();
-    let (document, access) = (Arc::new(complete(document)), Arc::new(access));
-    let tally = Tally::new(metrics, document.paths.paths.keys().map(String::as_str));
+    let document = Arc::new(add_common_parts(document));
+    let access = Arc::new(access);
+    let counter =
+        RequestCounter::new(metrics.clone(), document.paths.paths.keys().map(String::as_str));
     api.with_state(planck.clone())
         .route("/api/openapi.json", get(async move || Json(document)))
-        .route("/metrics", get(move || metrics::show(metrics)))
+        .route("/metrics", get(metrics::show).with_state((metrics, planck.clone())))
         .route_service("/mcp", crate::mcp::over_http(planck.clone(), stop.clone(), address))
         .merge(pages::private(planck.clone()))
         .fallback(async || {
@@ -95,17 +98,17 @@ pub fn app(
         .merge(pages::public(access.clone()))
         .route("/healthz", get(health::probe).with_state(planck))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(map_response_with_state(BODY_LIMIT, oversize::explain))
-        .layer(from_fn(oversize::linger))
+        .layer(map_response_with_state(BODY_LIMIT, oversize::name_limit))
+        .layer(from_fn(oversize::drain_refused_body))
         .layer(from_fn_with_state(stop, stopping::guard))
         .layer(from_fn_with_state(access, access::require_own_site))
         .layer(map_response(error::as_json))
-        .layer(map_response(harden))
-        .layer(from_fn_with_state(tally, metrics::count))
+        .layer(map_response(add_security_headers))
+        .layer(from_fn_with_state(counter, metrics::count))
 }
 
 /// Adds what holds for every operation: the key, and the shape of errors.
-fn complete(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
+fn add_common_parts(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("key", bearer);
     let body = ContentBuilder::new().schema(Some(Ref::from_schema_name("ErrorBody"))).build();
@@ -123,8 +126,8 @@ fn complete(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi 
     document
 }
 
-async fn harden(mut response: Response) -> Response {
-    // A widget's page brings its own policy, and an asset may be kept.
+async fn add_security_headers(mut response: Response) -> Response {
+    // Existing headers win: a widget's page has its own policy, and an asset may be cached.
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

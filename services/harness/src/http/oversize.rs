@@ -1,4 +1,4 @@
-//! What a client meets when its request's body is too large.
+//! Responses to a request whose body is too large.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,10 +13,10 @@ use tokio::sync::Mutex;
 
 use super::error::ApiError;
 
-const LINGER: Duration = Duration::from_secs(30);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Names the `limit`, which axum's own refusal does not.
-pub async fn explain(State(limit): State<&'static str>, response: Response) -> Response {
+/// Replaces axum's own 413 response with one that names the `limit`.
+pub async fn name_limit(State(limit): State<&'static str>, response: Response) -> Response {
     let media_type = response.headers().get(header::CONTENT_TYPE);
     let is_ours = media_type.is_some_and(|it| it == "application/json");
     if response.status() != StatusCode::PAYLOAD_TOO_LARGE || is_ours {
@@ -28,19 +28,19 @@ pub async fn explain(State(limit): State<&'static str>, response: Response) -> R
 
 /// Answers at once, and throws away the rest of a refused body. Many clients read nothing until
 /// they have sent everything, and would see a broken connection in place of the refusal.
-pub async fn linger(request: Request, next: Next) -> Response {
+pub async fn drain_refused_body(request: Request, next: Next) -> Response {
     if request.body().is_end_stream() {
         return next.run(request).await;
     }
     let (head, body) = request.into_parts();
     let rest = Arc::new(Mutex::new(body.into_data_stream().fuse()));
-    let lent = stream::unfold(rest.clone(), async |rest| {
+    let shared = stream::unfold(rest.clone(), async |rest| {
         let chunk = rest.lock().await.next().await?;
         Some((chunk, rest))
     });
-    let response = next.run(Request::from_parts(head, Body::from_stream(lent.fuse()))).await;
+    let response = next.run(Request::from_parts(head, Body::from_stream(shared.fuse()))).await;
     if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
-        tokio::spawn(tokio::time::timeout(LINGER, discard(rest)));
+        tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, discard(rest)));
     }
     response
 }

@@ -2,14 +2,15 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use planck_headless::{Error, Planck, Schedule, ScheduleRun, ScheduleSpec, WebhookMessage};
+use planck_headless::Error;
+use planck_headless::unstable::{Backend, Schedule, ScheduleRun, ScheduleSpec, WebhookMessage};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::error::{Answer, Body};
-use super::sessions::to_the_end;
+use super::error::{ApiResult, Body};
+use super::sessions::run_detached;
 use super::views::Done;
 
 /// An unknown field is refused, since a misspelt limit would be no limit.
@@ -92,11 +93,15 @@ struct WebhookView {
 impl ScheduleBody {
     fn into_spec(self) -> ScheduleSpec {
         let mut spec = ScheduleSpec::new(self.cron);
-        (spec.timezone, spec.prompt, spec.paused) = (self.timezone, self.prompt, self.paused);
-        (spec.team, spec.model) = (self.team, self.model);
-        (spec.budget_usd, spec.wait_minutes) = (self.budget_usd, self.wait_minutes);
-        (spec.autopilot, spec.catch_up) =
-            (self.autopilot == Some(true), self.catch_up == Some(true));
+        spec.timezone = self.timezone;
+        spec.prompt = self.prompt;
+        spec.paused = self.paused;
+        spec.team = self.team;
+        spec.model = self.model;
+        spec.budget_usd = self.budget_usd;
+        spec.wait_minutes = self.wait_minutes;
+        spec.autopilot = self.autopilot == Some(true);
+        spec.catch_up = self.catch_up == Some(true);
         spec
     }
 }
@@ -113,12 +118,14 @@ impl From<Schedule> for ScheduleView {
 impl From<ScheduleRun> for RunView {
     fn from(run: ScheduleRun) -> Self {
         let ScheduleRun { id, schedule, due_at, started_at, ended_at, session, summary, .. } = run;
-        let (status, cost, skipped) = (run.status.id(), run.cost, run.skipped);
+        let status = run.status.id();
+        let cost = run.cost;
+        let skipped = run.skipped;
         Self { id, schedule, status, due_at, started_at, ended_at, session, summary, cost, skipped }
     }
 }
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .routes(routes!(list_schedules, add_schedule))
         .routes(routes!(show_schedule, save_schedule, pause_schedule, remove_schedule))
@@ -130,8 +137,8 @@ pub fn routes() -> OpenApiRouter<Planck> {
 
 /// List the schedules. `/api/notices` names any of the configuration that are left out.
 #[utoipa::path(get, path = "/api/schedules", responses((status = OK, body = Vec<ScheduleView>)))]
-async fn list_schedules(State(planck): State<Planck>) -> Answer<Vec<ScheduleView>> {
-    Ok(Json(planck.schedules().await?.into_iter().map(Into::into).collect()))
+async fn list_schedules(State(planck): State<Backend>) -> ApiResult<Vec<ScheduleView>> {
+    Ok(Json(planck.schedules().list().await?.into_iter().map(Into::into).collect()))
 }
 
 /// Add a schedule. If its name is taken, 409.
@@ -142,11 +149,11 @@ async fn list_schedules(State(planck): State<Planck>) -> Answer<Vec<ScheduleView
     responses((status = OK, body = ScheduleView)),
 )]
 async fn add_schedule(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Body(mut body): Body<ScheduleBody>,
-) -> Answer<ScheduleView> {
+) -> ApiResult<ScheduleView> {
     let name = body.name.take().ok_or_else(|| Error::Invalid("give it a `name`".to_owned()))?;
-    Ok(Json(planck.add_schedule(name.trim(), body.into_spec()).await?.into()))
+    Ok(Json(planck.schedules().add(name.trim(), body.into_spec()).await?.into()))
 }
 
 /// Show a schedule, with its next times and its latest run.
@@ -157,10 +164,10 @@ async fn add_schedule(
     responses((status = OK, body = ScheduleView)),
 )]
 async fn show_schedule(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
-) -> Answer<ScheduleView> {
-    Ok(Json(planck.schedule(&name).await?.into()))
+) -> ApiResult<ScheduleView> {
+    Ok(Json(planck.schedules().get(&name).await?.into()))
 }
 
 /// Add or replace a schedule. For one that the configuration declares, 409.
@@ -172,14 +179,14 @@ async fn show_schedule(
     responses((status = OK, body = ScheduleView)),
 )]
 async fn save_schedule(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
     Body(body): Body<ScheduleBody>,
-) -> Answer<ScheduleView> {
+) -> ApiResult<ScheduleView> {
     if body.name.as_ref().is_some_and(|given| *given != name) {
         return Err(Error::Invalid("a schedule cannot be renamed; add it anew".to_owned()).into());
     }
-    Ok(Json(planck.save_schedule(&name, body.into_spec()).await?.into()))
+    Ok(Json(planck.schedules().save(&name, body.into_spec()).await?.into()))
 }
 
 /// Pause a schedule, or resume it.
@@ -191,11 +198,11 @@ async fn save_schedule(
     responses((status = OK, body = ScheduleView)),
 )]
 async fn pause_schedule(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
     Body(body): Body<SchedulePause>,
-) -> Answer<ScheduleView> {
-    Ok(Json(planck.pause_schedule(&name, body.paused).await?.into()))
+) -> ApiResult<ScheduleView> {
+    Ok(Json(planck.schedules().pause(&name, body.paused).await?.into()))
 }
 
 /// Remove a schedule and the list of its runs. Their sessions stay.
@@ -205,8 +212,11 @@ async fn pause_schedule(
     params(("name" = String, Path)),
     responses((status = OK, body = Done)),
 )]
-async fn remove_schedule(State(planck): State<Planck>, Path(name): Path<String>) -> Answer<Done> {
-    to_the_end(async move { planck.remove_schedule(&name).await }).await?;
+async fn remove_schedule(
+    State(planck): State<Backend>,
+    Path(name): Path<String>,
+) -> ApiResult<Done> {
+    run_detached(async move { planck.schedules().remove(&name).await }).await?;
     Ok(Json(Done::OK))
 }
 
@@ -217,8 +227,11 @@ async fn remove_schedule(State(planck): State<Planck>, Path(name): Path<String>)
     params(("name" = String, Path)),
     responses((status = OK, body = RunView)),
 )]
-async fn run_schedule(State(planck): State<Planck>, Path(name): Path<String>) -> Answer<RunView> {
-    Ok(Json(to_the_end(async move { planck.run_schedule(&name).await }).await?.into()))
+async fn run_schedule(
+    State(planck): State<Backend>,
+    Path(name): Path<String>,
+) -> ApiResult<RunView> {
+    Ok(Json(run_detached(async move { planck.schedules().run_now(&name).await }).await?.into()))
 }
 
 /// List the latest hundred runs of a schedule, newest first.
@@ -228,20 +241,23 @@ async fn run_schedule(State(planck): State<Planck>, Path(name): Path<String>) ->
     params(("name" = String, Path)),
     responses((status = OK, body = Vec<RunView>)),
 )]
-async fn list_runs(State(planck): State<Planck>, Path(name): Path<String>) -> Answer<Vec<RunView>> {
-    Ok(Json(planck.schedule_runs(&name).await?.into_iter().map(Into::into).collect()))
+async fn list_runs(
+    State(planck): State<Backend>,
+    Path(name): Path<String>,
+) -> ApiResult<Vec<RunView>> {
+    Ok(Json(planck.schedules().runs(&name).await?.into_iter().map(Into::into).collect()))
 }
 
 /// Show the webhook's host, and what became of its latest messages.
 #[utoipa::path(get, path = "/api/webhook", responses((status = OK, body = WebhookView)))]
-async fn show_webhook(State(planck): State<Planck>) -> Answer<WebhookView> {
-    let webhook = planck.webhook().await?;
+async fn show_webhook(State(planck): State<Backend>) -> ApiResult<WebhookView> {
+    let webhook = planck.schedules().webhook().await?;
     Ok(Json(WebhookView { host: webhook.host, messages: webhook.messages }))
 }
 
 /// Send the webhook a message now. A 422 says why it did not arrive.
 #[utoipa::path(post, path = "/api/webhook/test", responses((status = OK, body = Done)))]
-async fn test_webhook(State(planck): State<Planck>) -> Answer<Done> {
-    planck.test_webhook().await?;
+async fn test_webhook(State(planck): State<Backend>) -> ApiResult<Done> {
+    planck.schedules().test_webhook().await?;
     Ok(Json(Done::OK))
 }

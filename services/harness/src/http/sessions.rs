@@ -7,16 +7,17 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use planck_headless::agent::Decision;
-use planck_headless::{Error, NewSession, Planck};
+use planck_headless::unstable::Backend;
+use planck_headless::{Error, NewSession};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::error::{Answer, ApiError, Body};
+use super::error::{ApiError, ApiResult, Body};
 use super::views::{Done, Session, SessionDetail};
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .routes(routes!(list, create))
         .routes(routes!(show, rename, delete))
@@ -108,8 +109,8 @@ pub struct ModelChange {
     model: String,
 }
 
-/// On a task of its own, so that a client that hangs up cannot leave `work` half done.
-pub async fn to_the_end<T: Send + 'static>(
+/// Runs `work` on its own task, so that a client that disconnects cannot leave it half done.
+pub async fn run_detached<T: Send + 'static>(
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::spawn(work).await.map_err(|error| Error::Storage(error.to_string()))?
@@ -127,10 +128,11 @@ fn page_size(limit: Option<u32>) -> u32 {
     responses((status = OK, body = Vec<Session>)),
 )]
 pub async fn list(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Query(query): Query<Listing>,
 ) -> Result<(HeaderMap, Json<Vec<Session>>), ApiError> {
-    let (mut headers, size) = (HeaderMap::new(), page_size(query.limit));
+    let mut headers = HeaderMap::new();
+    let size = page_size(query.limit);
     let sessions = match (query.q.filter(|text| !text.trim().is_empty()), query.before) {
         (None, before) => {
             let listed = planck.sessions(size, before.as_deref()).await?;
@@ -158,11 +160,13 @@ pub async fn list(
     responses((status = CREATED, body = SessionDetail)),
 )]
 pub async fn create(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Body(body): Body<Creation>,
 ) -> Result<(StatusCode, Json<SessionDetail>), ApiError> {
     let mut new = NewSession::default();
-    (new.team, new.name, new.model) = (body.template, body.name, body.model);
+    new.team = body.template;
+    new.name = body.name;
+    new.model = body.model;
     let session = planck.create_session(new).await?;
     Ok((StatusCode::CREATED, Json(SessionDetail::of(&planck, &session).await?)))
 }
@@ -174,7 +178,10 @@ pub async fn create(
     params(("id" = String, Path)),
     responses((status = OK, body = SessionDetail)),
 )]
-pub async fn show(State(planck): State<Planck>, Path(id): Path<String>) -> Answer<SessionDetail> {
+pub async fn show(
+    State(planck): State<Backend>,
+    Path(id): Path<String>,
+) -> ApiResult<SessionDetail> {
     Ok(Json(SessionDetail::of(&planck, &planck.session(&id).await?).await?))
 }
 
@@ -187,10 +194,10 @@ pub async fn show(State(planck): State<Planck>, Path(id): Path<String>) -> Answe
     responses((status = OK, body = Session)),
 )]
 pub async fn rename(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Body(body): Body<Renaming>,
-) -> Answer<Session> {
+) -> ApiResult<Session> {
     let session = planck.session(&id).await?;
     session.rename(&body.name).await?;
     Ok(Json(session.info().await?.into()))
@@ -204,15 +211,15 @@ pub async fn rename(
     responses((status = OK, body = Done)),
 )]
 pub async fn delete(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Query(query): Query<Deletion>,
-) -> Answer<Done> {
+) -> ApiResult<Done> {
     let session = planck.session(&id).await?;
     let delete = async move {
         if query.purge == Some(true) { session.purge().await } else { session.close().await }
     };
-    to_the_end(delete).await?;
+    run_detached(delete).await?;
     Ok(Json(Done::OK))
 }
 
@@ -225,15 +232,16 @@ pub async fn delete(
     responses((status = OK, body = Done)),
 )]
 pub async fn prompt(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Body(body): Body<Prompt>,
-) -> Answer<Done> {
-    let (session, mut prompt) =
-        (planck.session(&id).await?, planck_headless::Prompt::new(body.text));
-    (prompt.attachments, prompt.replace) = (body.attachments.unwrap_or_default(), body.replace);
+) -> ApiResult<Done> {
+    let session = planck.session(&id).await?;
+    let mut prompt = planck_headless::Prompt::new(body.text);
+    prompt.attachments = body.attachments.unwrap_or_default();
+    prompt.replace = body.replace;
     prompt.key = body.key.filter(|key| !key.is_empty());
-    to_the_end(async move { session.send(&prompt).await.map(drop) }).await?;
+    run_detached(async move { session.send(&prompt).await.map(drop) }).await?;
     Ok(Json(Done::OK))
 }
 
@@ -245,9 +253,9 @@ pub async fn prompt(
     responses((status = OK, body = Done)),
 )]
 pub async fn cancel_prompt(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((id, prompt)): Path<(String, String)>,
-) -> Answer<Done> {
+) -> ApiResult<Done> {
     planck.session(&id).await?.cancel_prompt(&prompt).await?;
     Ok(Json(Done::OK))
 }
@@ -261,10 +269,10 @@ pub async fn cancel_prompt(
     responses((status = OK, body = Done)),
 )]
 pub async fn answer(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Body(body): Body<Reply>,
-) -> Answer<Done> {
+) -> ApiResult<Done> {
     planck.session(&id).await?.answer(body.id.as_deref(), &body.text).await?;
     Ok(Json(Done::OK))
 }
@@ -278,10 +286,10 @@ pub async fn answer(
     responses((status = OK, body = Done)),
 )]
 pub async fn set_model(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((id, agent)): Path<(String, String)>,
     Body(body): Body<ModelChange>,
-) -> Answer<Done> {
+) -> ApiResult<Done> {
     planck.session(&id).await?.set_model(&agent, &body.model).await?;
     Ok(Json(Done::OK))
 }
@@ -293,7 +301,7 @@ pub async fn set_model(
     params(("id" = String, Path)),
     responses((status = OK, body = Done)),
 )]
-pub async fn abort(State(planck): State<Planck>, Path(id): Path<String>) -> Answer<Done> {
+pub async fn abort(State(planck): State<Backend>, Path(id): Path<String>) -> ApiResult<Done> {
     planck.session(&id).await?.abort().await?;
     Ok(Json(Done::OK))
 }
@@ -306,9 +314,9 @@ pub async fn abort(State(planck): State<Planck>, Path(id): Path<String>) -> Answ
     responses((status = OK, body = Done)),
 )]
 pub async fn interrupt(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((id, agent)): Path<(String, String)>,
-) -> Answer<Done> {
+) -> ApiResult<Done> {
     planck.session(&id).await?.interrupt(&agent).await?;
     Ok(Json(Done::OK))
 }
@@ -322,10 +330,10 @@ pub async fn interrupt(
     responses((status = OK, body = Done)),
 )]
 pub async fn decide(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((id, approval)): Path<(String, String)>,
     Body(body): Body<Verdict>,
-) -> Answer<Done> {
+) -> ApiResult<Done> {
     let decision = match body.decision {
         Choice::Allow => Decision::Allow,
         Choice::AllowSession => Decision::AllowSession,

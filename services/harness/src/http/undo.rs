@@ -2,16 +2,15 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use planck_headless::{
-    ChangeKind, ChangedFile, KeptFile, Planck, TurnChanges, UndoOptions, Undone,
-};
+use planck_headless::unstable::Backend;
+use planck_headless::{ChangeKind, ChangedFile, KeptFile, TurnChanges, UndoOptions, Undone};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::error::{Answer, Body};
-use super::sessions::to_the_end;
+use super::error::{ApiResult, Body};
+use super::sessions::run_detached;
 use super::views::Session;
 
 #[derive(Deserialize, ToSchema)]
@@ -36,7 +35,7 @@ struct ForkRequest {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct WhichFile {
+pub struct FileQuery {
     /// Only this file.
     pub path: Option<String>,
 }
@@ -97,7 +96,7 @@ struct PromptDiff {
     diff: String,
 }
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .routes(routes!(undo))
         .routes(routes!(redo))
@@ -109,10 +108,10 @@ pub fn routes() -> OpenApiRouter<Planck> {
 impl From<UndoRequest> for UndoOptions {
     fn from(request: UndoRequest) -> Self {
         let mut options = Self::default();
-        (options.message, options.overwrite) =
-            (request.message_id, request.overwrite.unwrap_or_default());
-        (options.force, options.dry_run) =
-            (request.force == Some(true), request.dry_run == Some(true));
+        options.message = request.message_id;
+        options.overwrite = request.overwrite.unwrap_or_default();
+        options.force = request.force == Some(true);
+        options.dry_run = request.dry_run == Some(true);
         options
     }
 }
@@ -121,8 +120,8 @@ impl From<Undone> for UndoReport {
     fn from(Undone { message_id, text, files, kept, problem, copies, .. }: Undone) -> Self {
         let view =
             |KeptFile { path, reason, can_overwrite, .. }| Kept { path, reason, can_overwrite };
-        let (files, kept) =
-            (files.into_iter().map(Into::into).collect(), kept.into_iter().map(view).collect());
+        let files = files.into_iter().map(Into::into).collect();
+        let kept = kept.into_iter().map(view).collect();
         Self { ok: true, message_id, text, files, kept, problem, copies }
     }
 }
@@ -143,12 +142,12 @@ impl From<ChangedFile> for FileChange {
     responses((status = OK, body = UndoReport)),
 )]
 async fn undo(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Body(body): Body<UndoRequest>,
-) -> Answer<UndoReport> {
+) -> ApiResult<UndoReport> {
     let session = planck.session(&id).await?;
-    Ok(Json(to_the_end(async move { session.undo(&body.into()).await }).await?.into()))
+    Ok(Json(run_detached(async move { session.undo(&body.into()).await }).await?.into()))
 }
 
 /// Reverse the latest undo, if no prompt has come since.
@@ -160,12 +159,12 @@ async fn undo(
     responses((status = OK, body = UndoReport)),
 )]
 async fn redo(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Body(body): Body<UndoRequest>,
-) -> Answer<UndoReport> {
+) -> ApiResult<UndoReport> {
     let session = planck.session(&id).await?;
-    Ok(Json(to_the_end(async move { session.redo(&body.into()).await }).await?.into()))
+    Ok(Json(run_detached(async move { session.redo(&body.into()).await }).await?.into()))
 }
 
 /// Start a new session from this one, as it was before a prompt. No file changes.
@@ -177,12 +176,12 @@ async fn redo(
     responses((status = OK, body = Session)),
 )]
 async fn fork(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Body(body): Body<ForkRequest>,
-) -> Answer<Session> {
+) -> ApiResult<Session> {
     let session = planck.session(&id).await?;
-    let fork = to_the_end(async move { session.fork(body.message_id).await }).await?;
+    let fork = run_detached(async move { session.fork(body.message_id).await }).await?;
     Ok(Json(fork.info().await?.into()))
 }
 
@@ -194,9 +193,9 @@ async fn fork(
     responses((status = OK, body = Vec<PromptChanges>)),
 )]
 async fn changed_files(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
-) -> Answer<Vec<PromptChanges>> {
+) -> ApiResult<Vec<PromptChanges>> {
     let view = |TurnChanges { message_id, files, problem, .. }| PromptChanges {
         message_id,
         files: files.into_iter().map(Into::into).collect(),
@@ -209,14 +208,14 @@ async fn changed_files(
 #[utoipa::path(
     get,
     path = "/api/sessions/{id}/changes/{message_id}/diff",
-    params(("id" = String, Path), ("message_id" = u64, Path), WhichFile),
+    params(("id" = String, Path), ("message_id" = u64, Path), FileQuery),
     responses((status = OK, body = PromptDiff)),
 )]
 async fn prompt_diff(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((id, message)): Path<(String, u64)>,
-    Query(WhichFile { path }): Query<WhichFile>,
-) -> Answer<PromptDiff> {
+    Query(FileQuery { path }): Query<FileQuery>,
+) -> ApiResult<PromptDiff> {
     let diff = planck.session(&id).await?.diff(message, path.as_deref()).await?;
     Ok(Json(PromptDiff { diff }))
 }

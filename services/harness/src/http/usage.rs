@@ -4,13 +4,14 @@ use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::header;
 use axum::response::IntoResponse;
-use planck_headless::{Days, Error, Planck, UsageAxis, UsageRow};
+use planck_headless::unstable::Backend;
+use planck_headless::{Days, Error, UsageAxis, UsageRow};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::error::{Answer, ApiError};
+use super::error::{ApiError, ApiResult};
 
 const MAX_ROWS: u32 = 200_000;
 const SUMS: &str = "requests,unpriced_requests,input_tokens,output_tokens,cached_tokens,cost";
@@ -18,7 +19,7 @@ const SUMS: &str = "requests,unpriced_requests,input_tokens,output_tokens,cached
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Choice {
+struct UsageQuery {
     /// The first day in UTC, such as 2026-03-01. Otherwise there are 30 days.
     from: Option<String>,
     /// The last day; today if absent.
@@ -59,25 +60,28 @@ struct UsageSums {
     cost: Option<f64>,
 }
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new().routes(routes!(usage)).routes(routes!(usage_csv))
 }
 
 /// Add up tokens and money over some days.
-#[utoipa::path(get, path = "/api/usage", params(Choice), responses((status = OK, description = "The sums", body = UsageReport)))]
-async fn usage(State(planck): State<Planck>, Query(choice): Query<Choice>) -> Answer<UsageReport> {
-    let (days, _, rows) = choice.read(&planck).await?;
+#[utoipa::path(get, path = "/api/usage", params(UsageQuery), responses((status = OK, description = "The sums", body = UsageReport)))]
+async fn usage(
+    State(planck): State<Backend>,
+    Query(query): Query<UsageQuery>,
+) -> ApiResult<UsageReport> {
+    let (days, _, rows) = query.read(&planck).await?;
     let total = UsageSums::of(planck.usage(days, &[], 1).await?.pop().unwrap_or_default(), &[]);
     Ok(Json(UsageReport { from: days.from(), to: days.to(), total, rows }))
 }
 
 /// The same rows, as CSV.
-#[utoipa::path(get, path = "/api/usage.csv", params(Choice), responses((status = OK, description = "The rows", content_type = "text/csv", body = String)))]
+#[utoipa::path(get, path = "/api/usage.csv", params(UsageQuery), responses((status = OK, description = "The rows", content_type = "text/csv", body = String)))]
 async fn usage_csv(
-    State(planck): State<Planck>,
-    Query(choice): Query<Choice>,
+    State(planck): State<Backend>,
+    Query(query): Query<UsageQuery>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let (days, by, rows) = choice.read(&planck).await?;
+    let (days, by, rows) = query.read(&planck).await?;
     let names: Vec<_> = by.iter().map(|axis| axis.name()).chain([SUMS]).collect();
     let lines = [names.join(",")].into_iter().chain(rows.into_iter().map(UsageSums::into_line));
     let file = format!("attachment; filename=\"usage-{}-{}.csv\"", days.from(), days.to());
@@ -88,9 +92,13 @@ async fn usage_csv(
     Ok((headers, lines.map(|line| line + "\r\n").collect::<String>()))
 }
 
-impl Choice {
-    async fn read(&self, planck: &Planck) -> Result<(Days, Vec<UsageAxis>, Vec<UsageSums>), Error> {
-        let (days, by) = (Days::between(self.from.as_deref(), self.to.as_deref())?, self.axes()?);
+impl UsageQuery {
+    async fn read(
+        &self,
+        planck: &Backend,
+    ) -> Result<(Days, Vec<UsageAxis>, Vec<UsageSums>), Error> {
+        let days = Days::between(self.from.as_deref(), self.to.as_deref())?;
+        let by = self.axes()?;
         let rows = planck.usage(days, &by, MAX_ROWS + 1).await?;
         if rows.len() > MAX_ROWS as usize {
             let why = "that is over 200,000 rows: choose fewer days, or fewer axes in `by`";
@@ -148,7 +156,8 @@ impl UsageSums {
     }
 }
 
-/// A model names the workers that it spawns, and a spreadsheet would run a name such as `=1+1`.
+/// Escapes a CSV cell. Models choose the names of their workers, and a spreadsheet would evaluate a
+/// name such as `=1+1`.
 fn cell(mut text: String) -> String {
     if text.trim_start().starts_with(['=', '+', '-', '@']) {
         text.insert(0, '\'');

@@ -4,7 +4,8 @@
 use planck_headless::agent::{
     self, AgentState, OpenApproval, OpenQuestion, QueuedPrompt, TeamState,
 };
-use planck_headless::{Error, Planck, SessionHit, SessionInfo, StoredMessage, ai};
+use planck_headless::unstable::{Backend, SessionHit};
+use planck_headless::{Error, SessionInfo, StoredMessage, ai};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -64,19 +65,19 @@ pub struct SessionDetail {
 }
 
 impl SessionDetail {
-    pub async fn of(planck: &Planck, session: &planck_headless::Session) -> Result<Self, Error> {
+    pub async fn of(planck: &Backend, session: &planck_headless::Session) -> Result<Self, Error> {
         Self::with(planck, session, session.state().await?).await
     }
 
     pub async fn with(
-        planck: &Planck,
+        planck: &Backend,
         session: &planck_headless::Session,
         state: TeamState,
     ) -> Result<Self, Error> {
         let describe = |agents: Vec<AgentState>| {
             agents.into_iter().map(|agent| Agent::of(planck, agent)).collect()
         };
-        let planck_headless::Budget { session_usd, daily_usd, spent_today, .. } =
+        let planck_headless::unstable::Budget { session_usd, daily_usd, spent_today, .. } =
             planck.budget().await?;
         Ok(Self {
             session: session.info().await?.into(),
@@ -138,7 +139,7 @@ struct Agent {
 }
 
 impl Agent {
-    fn of(planck: &Planck, agent: AgentState) -> Self {
+    fn of(planck: &Backend, agent: AgentState) -> Self {
         let AgentState { id, name, role, status, usage, context_tokens, model, .. } = agent;
         let entry = planck.model(&model).ok();
         let window = entry.as_ref().and_then(|entry| entry.model.known_context_window());

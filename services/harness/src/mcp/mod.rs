@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use planck_headless::{Planck, Workspace};
+use planck_headless::Workspace;
+use planck_headless::unstable::Backend;
 use reqwest::Url;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
@@ -21,8 +22,8 @@ use self::server::Server;
 use crate::stop::{Grace, Signals, Stop};
 
 const PIPE_BYTES: usize = 64 << 10;
-/// Some clients do not connect again when their session is forgotten.
-const IDLE_CLIENT: Duration = Duration::from_secs(24 * 3600);
+/// Long, because some clients do not reconnect once their MCP session has expired.
+const CLIENT_IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -35,21 +36,23 @@ pub struct Command {
 
 impl Command {
     pub async fn run(self, workspace: Workspace) -> anyhow::Result<()> {
-        let (mut signals, stop, grace) =
-            (Signals::listen()?, Stop::default(), self.grace.duration());
+        let mut signals = Signals::listen()?;
+        let stop = Stop::default();
+        let grace = self.grace.duration();
         let builder = crate::builder(workspace, false)?.attended(true).without_approver();
-        let planck = builder.approve_all(self.yes).on_event(crate::serve::log).build().await?;
+        let planck =
+            Backend::open(builder.approve_all(self.yes).on_event(crate::serve::log)).await?;
         let server = Server::new(planck.clone(), stop.clone(), None);
         let (grace, served) = tokio::select! {
             served = serve_stdio(server) => (grace, served),
             allowed = signals.next(grace) => (allowed, Ok(())),
         };
-        stop.carry_out(&planck, grace, &mut signals).await;
+        stop.shut_down(&planck, grace, &mut signals).await;
         served
     }
 }
 
-/// Until the input ends, and what it has asked is answered.
+/// Serves until the input has ended and every request in it is answered.
 async fn serve_stdio(server: Server) -> anyhow::Result<()> {
     let input = input_that_ends_waits(&server);
     match server.serve((input, stdout())).await {
@@ -60,23 +63,24 @@ async fn serve_stdio(server: Server) -> anyhow::Result<()> {
 }
 
 fn input_that_ends_waits(server: &Server) -> impl AsyncRead + Send + Unpin + use<> {
-    let ((mut feed, input), leaving) = (duplex(PIPE_BYTES), server.leaving.clone());
+    let (mut feed, input) = duplex(PIPE_BYTES);
+    let cancel_waits = server.cancel_waits.clone();
     tokio::spawn(async move {
         let _ = copy(&mut stdin(), &mut feed).await;
-        leaving.cancel();
+        cancel_waits.cancel();
     });
     input
 }
 
-/// For `/mcp` of the server whose page is at `address`.
+/// The service for `/mcp`. `address` is the URL of the server's web page.
 pub fn over_http(
-    planck: Planck,
+    planck: Backend,
     stop: Stop,
     address: Url,
 ) -> StreamableHttpService<Server, LocalSessionManager> {
     let server = Server::new(planck, stop, Some(address));
     let mut clients = LocalSessionManager::default();
-    clients.session_config.keep_alive = Some(IDLE_CLIENT);
+    clients.session_config.keep_alive = Some(CLIENT_IDLE_TIMEOUT);
     // `Access` checks the Host and the Origin of every route.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts();
     let config = config.with_max_request_body_bytes(crate::http::MAX_BODY_BYTES);

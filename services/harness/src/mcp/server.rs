@@ -1,6 +1,8 @@
 //! Answers MCP requests, over either transport.
 
-use planck_headless::{Error, Planck};
+use planck_headless::Error;
+use planck_headless::agent::Actor;
+use planck_headless::unstable::Backend;
 use planck_sidecar_kit::parse_arguments;
 use reqwest::Url;
 use rmcp::model::{
@@ -22,17 +24,17 @@ const MAX_NAME_CHARS: usize = 40;
 
 #[derive(Clone)]
 pub struct Server {
-    pub(super) planck: Planck,
+    pub(super) planck: Backend,
     stop: Stop,
-    /// Ends every wait: the server stops, or its one client has gone.
-    pub(super) leaving: CancellationToken,
-    /// Where a person decides on approvals.
+    /// Ends every `wait_for_result`, when the server stops or its only client has gone.
+    pub(super) cancel_waits: CancellationToken,
+    /// The URL of the web page, where a person decides on approvals.
     pub(super) page: Option<Url>,
 }
 
 impl Server {
-    pub(super) fn new(planck: Planck, stop: Stop, page: Option<Url>) -> Self {
-        Self { planck, leaving: stop.begun.child_token(), stop, page }
+    pub(super) fn new(planck: Backend, stop: Stop, page: Option<Url>) -> Self {
+        Self { planck, cancel_waits: stop.started.child_token(), stop, page }
     }
 
     async fn call(
@@ -41,18 +43,20 @@ impl Server {
         given: JsonObject,
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, Error> {
-        if self.stop.begun.is_cancelled() {
+        if self.stop.started.is_cancelled() {
             return Err(Error::InUse(REFUSAL.to_owned()));
         }
+        let client = || Actor::Agent { name: actor(context) };
         Ok(CallToolResult::structured(match tool {
             tools::LIST_TEAMS => self.list_teams(parse::<Nothing>(given)?).await,
             tools::LIST_SESSIONS => self.list_sessions(parse(given)?).await?,
-            tools::START => self.start_session(parse(given)?).await?,
-            tools::SEND => self.send_prompt(parse(given)?).await?,
+            tools::START => self.start_session(parse(given)?, client()).await?,
+            tools::SEND => self.send_prompt(parse(given)?, client()).await?,
             tools::WAIT => self.wait(parse(given)?, context).await?,
-            tools::ABORT => self.abort(parse(given)?).await?,
+            tools::ABORT => self.abort(parse(given)?, client()).await?,
             _ if tools::is_battery(tool) => {
-                let text = self.planck.call_battery(&actor(context), tool, given.into()).await?;
+                let text =
+                    self.planck.guest_tools().call(&actor(context), tool, given.into()).await?;
                 return Ok(CallToolResult::success(vec![ContentBlock::text(text)]));
             }
             _ => return Err(Error::NotFound(format!("there is no tool `{tool:.64}`"))),
@@ -72,7 +76,7 @@ impl ServerHandler for Server {
         _page: Option<PaginatedRequestParams>,
         _context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::all(&self.planck.battery_tools().await)))
+        Ok(ListToolsResult::with_all_items(tools::all(&self.planck.guest_tools().list().await)))
     }
 
     async fn call_tool(
@@ -80,10 +84,11 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (server, given) = (self.clone(), request.arguments.unwrap_or_default());
-        // On a task of its own, so that a client that gives up cannot leave it half done.
+        let server = self.clone();
+        let given = request.arguments.unwrap_or_default();
+        // The call gets its own task, so that a client that gives up cannot leave it half done.
         let call = async move { server.call(&request.name, given, &context).await };
-        let result = self.stop.orders.spawn(call).await;
+        let result = self.stop.write_requests.spawn(call).await;
         let result = result.map_err(|_| ErrorData::internal_error("the tool crashed", None))?;
         let failure = |why: Error| CallToolResult::error(vec![ContentBlock::text(why.to_string())]);
         Ok(result.unwrap_or_else(failure).into())

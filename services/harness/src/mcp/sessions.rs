@@ -1,5 +1,6 @@
 //! The tools that answer at once.
 
+use planck_headless::agent::Actor;
 use planck_headless::agent::{self, AgentSpec, ModelChoice};
 use planck_headless::{Error, NewSession, Prompt, SessionInfo};
 use serde_json::{Value, json};
@@ -25,15 +26,18 @@ impl Server {
     }
 
     pub(super) async fn list_sessions(&self, Listing { before }: Listing) -> Result<Value, Error> {
-        let sessions = self.planck.sessions(LISTED_SESSIONS, given(before).as_deref()).await?;
+        let sessions = self.planck.sessions(LISTED_SESSIONS, non_empty(before).as_deref()).await?;
         Ok(json!({"sessions": sessions.into_iter().map(describe).collect::<Vec<_>>()}))
     }
 
-    pub(super) async fn start_session(&self, start: Start) -> Result<Value, Error> {
+    pub(super) async fn start_session(&self, start: Start, client: Actor) -> Result<Value, Error> {
         let mut new = NewSession::default();
-        (new.team, new.name, new.model) = (given(start.team), start.name, given(start.model));
+        new.team = non_empty(start.team);
+        new.name = start.name;
+        new.actor = Some(client);
+        new.model = non_empty(start.model);
         if new.model.is_none() {
-            // Better now than as the failure of a first turn.
+            // Report an unusable model now, and not as the failure of the first turn.
             let team = self.planck.team(new.team.as_deref()).await?;
             let lead = team.members.iter().find(|member| member.is_lead());
             self.planck.model(lead.map_or(&ModelChoice::default(), |lead| &lead.model))?;
@@ -41,12 +45,19 @@ impl Server {
         Ok(describe(self.planck.create_session(new).await?.info().await?))
     }
 
-    pub(super) async fn send_prompt(&self, sending: Sending) -> Result<Value, Error> {
-        let (mut prompt, key) = (Prompt::new(sending.text), given(sending.key));
+    pub(super) async fn send_prompt(
+        &self,
+        sending: Sending,
+        client: Actor,
+    ) -> Result<Value, Error> {
+        let mut prompt = Prompt::new(sending.text);
+        let key = non_empty(sending.key);
         prompt.key = Some(key.clone().unwrap_or_default());
-        let id = self.planck.session(&sending.session_id).await?.send(&prompt).await?;
+        let id =
+            self.planck.session(&sending.session_id).await?.acting_as(client).send(&prompt).await?;
         let repeated = id == agent::Prompt::REPEATED;
-        // Without a key it may have been meant as a new prompt, which must not vanish unnoticed.
+        // Without a key, the client may have meant a new prompt, which must not be dropped
+        // silently.
         if repeated && key.is_none() {
             return Err(Error::Invalid(
                 "This session already has this text, and has not taken it again. Call \
@@ -57,15 +68,19 @@ impl Server {
         Ok(json!({"session_id": sending.session_id, "stored": true, "repeated": repeated}))
     }
 
-    pub(super) async fn abort(&self, Which { session_id }: Which) -> Result<Value, Error> {
+    pub(super) async fn abort(
+        &self,
+        Which { session_id }: Which,
+        client: Actor,
+    ) -> Result<Value, Error> {
         let session = self.planck.session(&session_id).await?;
-        session.abort().await?;
+        session.acting_as(client).abort().await?;
         self.report(&session, &session.state().await?).await
     }
 }
 
 /// Models fill in an empty text for what they mean to leave out.
-fn given(text: Option<String>) -> Option<String> {
+fn non_empty(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.trim().is_empty())
 }
 

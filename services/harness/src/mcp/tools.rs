@@ -16,7 +16,7 @@ pub const ABORT: &str = "abort_session";
 const READS: bool = true;
 const WRITES: bool = false;
 
-/// The sidecar's own descriptions are for agents that know where they are.
+/// The sidecar's tools with new descriptions, since its own assume an agent inside Planck.
 #[rustfmt::skip]
 const BATTERIES: [(&str, bool, &str); 7] = [
     ("search_workspace", READS, "Search the workspace's files and documents, by keyword and meaning."),
@@ -97,7 +97,7 @@ pub fn all(batteries: &[ToolSpec]) -> Vec<Tool> {
         tool(LIST_SESSIONS, READS, "List the latest sessions, newest first.", schema::<Listing>()),
         tool(START, WRITES, "Start a session: one conversation with one team.", schema::<Start>()),
         tool(SEND, WRITES, send, schema::<Sending>()),
-        // It carries on a turn that was left unfinished.
+        // Waiting is not read-only: it resumes a turn that was left unfinished.
         tool(WAIT, WRITES, wait, schema::<Wait>()),
         tool(
             ABORT,

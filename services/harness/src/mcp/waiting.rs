@@ -1,5 +1,5 @@
-//! `wait_for_result`. It keeps nothing between calls and reads all from the store, so any call, of
-//! any client and any process, takes up where another gave up.
+//! `wait_for_result`. It keeps no state between calls and reads everything from the store, so a
+//! call from any client or process can continue where another gave up.
 
 use std::time::Duration;
 
@@ -15,9 +15,9 @@ use super::server::Server;
 use super::tools::Wait;
 
 /// Under the minute after which many clients give up.
-const USUAL_SECONDS: u32 = 40;
+const DEFAULT_SECONDS: u32 = 40;
 const MAX_SECONDS: u32 = 3_600;
-/// Keeps a client's timer alive, and notices a process that has died.
+/// Progress is sent this often, which resets the client's timeout and detects a dead process.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 struct Progress<'a> {
@@ -36,31 +36,34 @@ impl Server {
         if !session.state().await?.busy {
             session.carry_on().await?;
         }
-        let seconds = wait.seconds.unwrap_or(USUAL_SECONDS).min(MAX_SECONDS);
+        let seconds = wait.seconds.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
         let progress = Progress { context, steps: 0 };
         tokio::select! {
             followed = follow(&session, events, wait.past_approvals, progress) => followed?,
             () = sleep(Duration::from_secs(seconds.into())) => {}
             () = context.ct.cancelled() => {}
-            () = self.leaving.cancelled() => {}
+            () = self.cancel_waits.cancelled() => {}
         }
         self.report(&session, &session.state().await?).await
     }
 
-    /// Where the session stands, and what the caller does next.
+    /// The session's status, and what the caller should do next.
     pub(super) async fn report(
         &self,
         session: &Session,
         state: &TeamState,
     ) -> Result<Value, Error> {
         let mut report = json!({"session_id": session.id()});
-        let details =
-            if state.busy { self.at_work(session, state) } else { at_rest(session).await? };
+        let details = if state.busy {
+            self.busy_status(session, state)
+        } else {
+            idle_status(session).await?
+        };
         for (name, value) in details.as_object().into_iter().flatten() {
             report[name] = value.clone();
         }
         report["cost_usd"] = state.cost.into();
-        if self.planck.has_unpriced(state) {
+        if self.planck.usage_reports().has_unpriced(state) {
             report["unpriced"] = true.into();
         }
         if state.is_cost_estimated() {
@@ -72,7 +75,7 @@ impl Server {
         Ok(report)
     }
 
-    fn at_work(&self, session: &Session, state: &TeamState) -> Value {
+    fn busy_status(&self, session: &Session, state: &TeamState) -> Value {
         if let Some(open) = state.questions.first() {
             return json!({
                 "status": "question",
@@ -93,7 +96,7 @@ impl Server {
                 "next": "Ask your user to decide in Planck, then wait with past_approvals.",
             });
         }
-        let next = match self.leaving.is_cancelled() {
+        let next = match self.cancel_waits.is_cancelled() {
             true => {
                 "Planck is shutting down. Call wait_for_result when it is back, and the work goes on."
             }
@@ -103,7 +106,7 @@ impl Server {
     }
 }
 
-async fn at_rest(session: &Session) -> Result<Value, Error> {
+async fn idle_status(session: &Session) -> Result<Value, Error> {
     if session.is_unfinished().await? {
         let next = "The process that worked in it has stopped. Call wait_for_result to go on.";
         return Ok(json!({"status": "working", "next": next}));
@@ -117,7 +120,7 @@ async fn at_rest(session: &Session) -> Result<Value, Error> {
     })
 }
 
-/// Until the team rests, or needs someone.
+/// Sends progress until the team is idle, or waits for an answer or an approval.
 async fn follow(
     session: &Session,
     mut events: Events,
@@ -130,12 +133,12 @@ async fn follow(
         if !state.busy || !state.questions.is_empty() || awaits_approval {
             return Ok(());
         }
-        progress.tell(format!("working; ${:.4} so far", state.cost)).await;
-        let beat = Instant::now() + HEARTBEAT;
-        while let Ok(event) = timeout_at(beat, events.next()).await {
+        progress.notify(format!("working; ${:.4} so far", state.cost)).await;
+        let deadline = Instant::now() + HEARTBEAT;
+        while let Ok(event) = timeout_at(deadline, events.next()).await {
             let erased = || Error::NotFound("the session has been erased".to_owned());
             let Event { kind, agent_id, .. } = event?.ok_or_else(erased)?;
-            let deed = match kind {
+            let action = match kind {
                 EventKind::Idle { .. }
                 | EventKind::Question { .. }
                 | EventKind::Approval { .. }
@@ -145,13 +148,13 @@ async fn follow(
                 EventKind::Retry { reason, .. } => format!("tries again: {reason:.200}"),
                 _ => continue,
             };
-            progress.tell(format!("{} {deed}", name_of(&state, &agent_id))).await;
+            progress.notify(format!("{} {action}", name_of(&state, &agent_id))).await;
         }
     }
 }
 
 impl Progress<'_> {
-    async fn tell(&mut self, message: String) {
+    async fn notify(&mut self, message: String) {
         let Some(token) = self.context.meta.get_progress_token() else { return };
         self.steps += 1;
         let notice = ProgressNotificationParam::new(token, self.steps.into()).with_message(message);

@@ -7,7 +7,7 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-/// Linux reports times in these, whatever its own clock is.
+/// `/proc` reports times in ticks of this rate, whatever the kernel's own tick rate is.
 const TICKS_PER_SECOND: f64 = 100.0;
 
 #[derive(Debug)]

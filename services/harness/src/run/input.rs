@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use planck_headless::MAX_PROMPT_BYTES;
+use planck_headless::unstable::MAX_PROMPT_BYTES;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -21,7 +21,7 @@ const NOT_UTF8: &str = "the prompt on standard input is not UTF-8";
 /// Standard input, read on a thread of its own, so that the program can end without it.
 pub struct Pipe {
     chunks: mpsc::Receiver<io::Result<Vec<u8>>>,
-    /// What has come and is not yet in a prompt.
+    /// The bytes that have been read and are not yet in a prompt.
     bytes: Vec<u8>,
     is_open: bool,
 }
@@ -61,7 +61,7 @@ impl Pipe {
     pub async fn late_prompt(mut self) -> anyhow::Result<Option<String>> {
         let piped = self.take(Duration::ZERO).await?;
         if self.is_open {
-            terminal::complain(
+            terminal::eprintln(
                 "Standard input has not ended, so the answer lacks whatever is still to come. To \
                  wait for a slow command, end the prompt with `-`. To read nothing, add `< /dev/null`.",
             );
@@ -71,7 +71,7 @@ impl Pipe {
         (!piped.trim().is_empty()).then(|| join(heading, &piped)).transpose()
     }
 
-    /// What comes until the input ends or pauses. Its start is waited for as long as `wait`.
+    /// Reads until the input ends or pauses. `wait` is the timeout for the first bytes.
     async fn take(&mut self, mut wait: Duration) -> anyhow::Result<String> {
         while self.is_open
             && let Ok(chunk) = timeout(wait, self.chunks.recv()).await
@@ -81,7 +81,7 @@ impl Pipe {
             ensure!(self.bytes.len() <= MAX_PROMPT_BYTES, TOO_LARGE);
             wait = LONGEST_PAUSE;
         }
-        // A pause may fall inside a character, whose start then waits for its end.
+        // A pause may split a UTF-8 character. Its first bytes are then kept for the next call.
         let whole = match str::from_utf8(&self.bytes) {
             Err(error) if self.is_open && error.error_len().is_none() => error.valid_up_to(),
             _ => self.bytes.len(),
@@ -104,7 +104,8 @@ pub fn read_prompt(words: &[String]) -> anyhow::Result<String> {
     if !asks_for_input(words) {
         return join(&words.join(" "), "");
     }
-    let (mut input, mut bytes) = (io::stdin().take(MAX_PROMPT_BYTES as u64 + 1), Vec::new());
+    let mut input = io::stdin().take(MAX_PROMPT_BYTES as u64 + 1);
+    let mut bytes = Vec::new();
     input.read_to_end(&mut bytes).context("standard input")?;
     ensure!(bytes.len() <= MAX_PROMPT_BYTES, TOO_LARGE);
     join(&words[..words.len() - 1].join(" "), &String::from_utf8(bytes).context(NOT_UTF8)?)

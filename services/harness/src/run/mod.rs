@@ -10,25 +10,28 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use planck_headless::agent::{Event, EventKind, ModelChoice};
-use planck_headless::{Error, NewSession, Planck, Session, Workspace};
+use planck_headless::unstable::Backend;
+use planck_headless::{Error, NewSession, Session, Workspace};
 use serde_json::json;
 
 use self::input::Pipe;
-pub use self::input::read_prompt;
 use self::progress::Progress;
 use self::questions::Questions;
 use crate::cli::Run;
 use crate::terminal;
 
+pub use self::input::read_prompt;
+
 pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
     let (prompt, pipe) = input::gather(&options.prompt).await?;
-    let planck = crate::builder(workspace, false)?
-        .attended(is_attended(&options))
-        .exits_at_rest()
-        .approve_all(options.yes)
-        .build()
-        .await?;
-    let result = converse(&planck, &options, prompt.as_deref(), pipe).await;
+    let planck = Backend::open(
+        crate::builder(workspace, false)?
+            .attended(is_attended(&options))
+            .exits_at_rest()
+            .approve_all(options.yes),
+    )
+    .await?;
+    let result = run_session(&planck, &options, prompt.as_deref(), pipe).await;
     planck.shutdown().await;
     result
 }
@@ -37,8 +40,8 @@ fn is_attended(options: &Run) -> bool {
     io::stdin().is_terminal() && !input::asks_for_input(&options.prompt)
 }
 
-async fn converse(
-    planck: &Planck,
+async fn run_session(
+    planck: &Backend,
     options: &Run,
     prompt: Option<&str>,
     pipe: Option<Pipe>,
@@ -46,12 +49,13 @@ async fn converse(
     let mut stop = pin!(crate::stop_signal()?);
     let session = open_session(planck, options).await?;
     let mut display = match options.json {
-        true => Display::Json(terminal::say(
+        true => Display::Json(terminal::println(
             &json!({"event": "session", "session_id": session.id()}).to_string(),
         )),
         false => Display::Progress(Progress::new(&session.state().await?)),
     };
-    let (mut idle, mut report) = (None, None);
+    let mut idle = None;
+    let mut report = None;
     let mut questions = Questions::new(&session, is_attended(options));
     let mut watcher = |event: &Event| {
         match &event.kind {
@@ -74,14 +78,14 @@ async fn converse(
         }
     }
     let was_interrupted = matches!(answer, Err(Error::Interrupted));
-    let printed = display.conclude(answer, report);
+    let printed = display.print_result(answer, report);
     if let Some(idle) = idle.filter(|_| !was_interrupted) {
         // The answer is out, so a signal now only cuts short what follows the turn.
         tokio::select! {
             () = planck.settle() => {}
             () = stop => {}
         }
-        show_rest(&session, &idle, &mut display).await?;
+        show_late_events(&session, &idle, &mut display).await?;
     }
     match display {
         Display::Json(streamed) => printed.and(streamed),
@@ -93,14 +97,15 @@ async fn converse(
 }
 
 enum Display {
-    /// With the first failure to print.
+    /// Holds the first error in printing, if there has been one.
     Json(anyhow::Result<()>),
     Progress(Progress),
 }
 
 impl Display {
-    /// Prints the lead's answer, then autopilot's report, which is due also after a failure.
-    fn conclude(
+    /// Prints the lead's answer, then autopilot's report. The report is printed even after a
+    /// failure.
+    fn print_result(
         &self,
         answer: Result<String, Error>,
         report: Option<(String, bool)>,
@@ -108,7 +113,7 @@ impl Display {
         if let Self::Progress(_) = self {
             let said = answer.iter().filter(|text| report.is_none() || !text.trim().is_empty());
             said.chain(report.iter().map(|(text, _)| text))
-                .try_for_each(|text| terminal::say(text.strip_suffix('\n').unwrap_or(text)))?;
+                .try_for_each(|text| terminal::println(text.strip_suffix('\n').unwrap_or(text)))?;
         }
         answer?;
         let is_complete = report.is_none_or(|(_, complete)| complete);
@@ -120,7 +125,7 @@ impl Display {
             Self::Json(printed @ Ok(())) => {
                 *printed = serde_json::to_string(event)
                     .map_err(Into::into)
-                    .and_then(|line| terminal::say(&line))
+                    .and_then(|line| terminal::println(&line))
             }
             Self::Json(Err(_)) => {}
             Self::Progress(progress) => progress.show(event),
@@ -128,10 +133,15 @@ impl Display {
     }
 }
 
-/// What side agents have added since `idle`, and then that again, since scripts expect it last.
-async fn show_rest(session: &Session, idle: &Event, display: &mut Display) -> Result<(), Error> {
-    let (latest, mut events) =
-        (session.events(None).await?.position(), session.events(Some(idle.id)).await?);
+/// Shows the events that side agents have added since `idle`. Then repeats `idle`, since scripts
+/// expect it last.
+async fn show_late_events(
+    session: &Session,
+    idle: &Event,
+    display: &mut Display,
+) -> Result<(), Error> {
+    let latest = session.events(None).await?.position();
+    let mut events = session.events(Some(idle.id)).await?;
     while events.position() < latest
         && let Some(event) = events.next().await?
     {
@@ -144,7 +154,7 @@ async fn show_rest(session: &Session, idle: &Event, display: &mut Display) -> Re
 }
 
 /// Checks the models first, so that a mistake is a usage error and leaves no empty session.
-async fn open_session(planck: &Planck, options: &Run) -> Result<Session, Error> {
+async fn open_session(planck: &Backend, options: &Run) -> Result<Session, Error> {
     if let Some(id) = &options.session {
         let session = planck.session(id).await?;
         if let Some(model) = &options.model {
@@ -167,7 +177,8 @@ async fn open_session(planck: &Planck, options: &Run) -> Result<Session, Error> 
         }
     }
     let mut new = NewSession::default();
-    (new.team, new.model) = (options.team.clone(), options.model.clone());
+    new.team = options.team.clone();
+    new.model = options.model.clone();
     planck.create_session(new).await
 }
 
@@ -195,7 +206,7 @@ async fn ask(
     Err(Error::Interrupted)
 }
 
-/// More than once, because the signal may have come before the prompt was in.
+/// Aborts repeatedly, because the signal may have arrived before the prompt was stored.
 pub async fn keep_aborting(session: &Session) {
     while session.abort().await.is_ok() {
         tokio::time::sleep(Duration::from_millis(100)).await;

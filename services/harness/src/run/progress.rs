@@ -12,9 +12,11 @@ const BRIEF_CHARS: usize = 120;
 pub struct Progress {
     names: HashMap<String, String>,
     lead: Option<String>,
-    /// Held back while it may be the end of the run, which reports it.
+    /// The lead's last error. It is shown only if another turn starts, since otherwise the run ends
+    /// and reports it.
     lead_failure: Option<String>,
-    tokens: (u64, u64),
+    input_tokens: u64,
+    output_tokens: u64,
     cost: f64,
 }
 
@@ -26,7 +28,8 @@ impl Progress {
             names,
             lead: state.lead().map(|lead| lead.id.clone()),
             lead_failure: None,
-            tokens: (0, 0),
+            input_tokens: 0,
+            output_tokens: 0,
             cost: 0.0,
         }
     }
@@ -71,22 +74,22 @@ impl Progress {
             }
             EventKind::WorkerExit { .. } => "left the team".to_owned(),
             EventKind::UsageDelta { delta, .. } | EventKind::SideUsage { usage: delta, .. } => {
-                self.tokens =
-                    (self.tokens.0 + delta.input_tokens, self.tokens.1 + delta.output_tokens);
+                self.input_tokens += delta.input_tokens;
+                self.output_tokens += delta.output_tokens;
                 return self.cost += delta.cost;
             }
             _ => return,
         };
-        terminal::complain(&format!(
+        terminal::eprintln(&format!(
             "[{}] {line}",
             self.names.get(&event.agent_id).unwrap_or(&event.agent_id)
         ));
     }
 
     pub fn finish(&self, session: &str) {
-        let (input, output) = self.tokens;
+        let (input, output) = (self.input_tokens, self.output_tokens);
         let cost = if self.cost > 0.0 { format!(", ${:.4}", self.cost) } else { String::new() };
-        terminal::complain(&format!("session {session}: {input} tokens in, {output} out{cost}"));
+        terminal::eprintln(&format!("session {session}: {input} tokens in, {output} out{cost}"));
     }
 }
 

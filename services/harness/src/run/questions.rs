@@ -10,7 +10,7 @@ use crate::terminal;
 pub struct Questions {
     session: Session,
     is_attended: bool,
-    /// Pokes the task that asks, which starts when it is first needed.
+    /// Wakes the task that asks, which starts when it is first needed.
     changed: Option<watch::Sender<()>>,
 }
 
@@ -20,8 +20,9 @@ impl Questions {
     }
 
     pub fn follow(&mut self, event: &Event) {
-        // A turn that a restart carries on says `retry`, and may bring approvals from before.
-        let is_news = matches!(
+        // A turn that resumes after a restart emits `retry`, and may have approvals left from
+        // before.
+        let is_relevant = matches!(
             event.kind,
             EventKind::Question { .. }
                 | EventKind::QuestionClosed { .. }
@@ -29,10 +30,10 @@ impl Questions {
                 | EventKind::ApprovalClosed { .. }
                 | EventKind::Retry { .. }
         );
-        if is_news && self.is_attended {
+        if is_relevant && self.is_attended {
             let changed = self.changed.get_or_insert_with(|| {
                 let (changed, changes) = watch::channel(());
-                tokio::spawn(interview(self.session.clone(), changes));
+                tokio::spawn(ask_pending(self.session.clone(), changes));
                 changed
             });
             changed.send_replace(());
@@ -40,7 +41,7 @@ impl Questions {
     }
 }
 
-async fn interview(session: Session, mut changes: watch::Receiver<()>) {
+async fn ask_pending(session: Session, mut changes: watch::Receiver<()>) {
     while let Ok(state) = session.state().await {
         let asked = if let Some(approval) = state.approvals.first() {
             approve(&session, &state, approval, &mut changes).await
@@ -52,7 +53,7 @@ async fn interview(session: Session, mut changes: watch::Receiver<()>) {
             return;
         };
         if let Err(error) = asked {
-            terminal::complain(&format!("planck: {error}"));
+            terminal::eprintln(&format!("planck: {error}"));
         }
     }
 }
@@ -64,7 +65,7 @@ async fn answer(
 ) -> Result<(), Error> {
     let numbered =
         question.options.iter().zip(1..).map(|(option, number)| format!("\n  {number}. {option}"));
-    terminal::complain(&format!("{}{}", question.question, numbered.collect::<String>()));
+    terminal::eprintln(&format!("{}{}", question.question, numbered.collect::<String>()));
     let answer = match line_for(session, &question.id, changes).await? {
         Some(line) => chosen(question, line.trim()),
         None => "The user has left without answering.".to_owned(),
@@ -80,11 +81,14 @@ async fn approve(
 ) -> Result<(), Error> {
     let OpenApproval { id, agent_id, name, args, reason, .. } = approval;
     let caller = state.agents.iter().find(|agent| agent.id == *agent_id);
-    let caller = terminal::spelled_out(caller.map_or(agent_id, |agent| &agent.name));
-    terminal::complain(&format!("{caller} wants to use {name}: {reason}{}", in_full(args)));
+    let caller = terminal::escape_invisible(caller.map_or(agent_id, |agent| &agent.name));
+    terminal::eprintln(&format!(
+        "{caller} wants to use {name}: {reason}{}",
+        format_arguments(args)
+    ));
     loop {
         terminal::discard_typed();
-        terminal::complain(&format!(
+        terminal::eprintln(&format!(
             "Allow it? y: yes, a: every {name} in this session, n [why]: no"
         ));
         let line = line_for(session, id, changes).await?.unwrap_or_else(|| "n".to_owned());
@@ -120,18 +124,19 @@ async fn line_for(
     }
 }
 
-/// Every line is marked, so that none can pass for Planck's own.
-fn in_full(args: &Value) -> String {
+/// Prefixes every line, so that an argument cannot pass for Planck's own output.
+fn format_arguments(args: &Value) -> String {
     let mut shown = String::new();
     for (name, value) in args.as_object().into_iter().flatten() {
-        shown.extend(["\n  ", &terminal::spelled_out(name), ":"]);
+        shown.extend(["\n  ", &terminal::escape_invisible(name), ":"]);
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        text.split('\n').for_each(|line| shown.extend(["\n  | ", &terminal::spelled_out(line)]));
+        text.split('\n')
+            .for_each(|line| shown.extend(["\n  | ", &terminal::escape_invisible(line)]));
     }
     shown
 }
 
-/// A number picks an option, unless it is one itself.
+/// A number picks the option at that position, unless it is itself the text of an option.
 fn chosen(question: &OpenQuestion, typed: &str) -> String {
     let number = typed
         .parse::<usize>()

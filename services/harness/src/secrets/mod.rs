@@ -1,7 +1,7 @@
 //! `planck secret` and `planck credential`.
 
+mod input;
 mod rules;
-mod typing;
 mod values;
 
 use std::fs::DirBuilder;
@@ -9,13 +9,15 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use clap::{Args, Subcommand};
-use planck_headless::{Planck, Reach, Workspace};
+use planck_headless::Planck;
+use planck_headless::unstable::{Backend, SettingScope};
 
 use self::rules::Credential;
-pub use self::rules::{rule_effect, rule_entry, rule_place};
 use self::values::Secret;
-pub use self::values::refuse_value_as_option;
 use crate::terminal;
+
+pub use self::rules::{rule_effect, rule_entry, rule_source};
+pub use self::values::refuse_value_as_option;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -28,18 +30,18 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Place {
+pub struct ScopeArgs {
     /// For all workspaces, not just this one
     #[arg(long)]
     global: bool,
 }
 
-impl Place {
-    fn reach(&self) -> Reach {
-        if self.global { Reach::Global } else { Reach::Workspace }
+impl ScopeArgs {
+    fn setting_scope(&self) -> SettingScope {
+        if self.global { SettingScope::Global } else { SettingScope::Workspace }
     }
 
-    fn words(&self) -> &'static str {
+    fn label(&self) -> &'static str {
         if self.global { "all workspaces" } else { "this workspace" }
     }
 }
@@ -48,28 +50,29 @@ impl Command {
     pub async fn run(self, folder: &Path) -> anyhow::Result<()> {
         let workspace =
             match std::env::home_dir().filter(|home| self.is_global() && is_same(home, folder)) {
-                // The home folder is no workspace, yet it is where people set things up.
+                // The home folder cannot be a workspace, but people run global set-up commands
+                // there.
                 Some(home) => {
-                    let stand_in = home.join(".planck");
-                    DirBuilder::new().recursive(true).mode(0o700).create(&stand_in)?;
-                    Workspace::open(stand_in)?
+                    let placeholder = home.join(".planck");
+                    DirBuilder::new().recursive(true).mode(0o700).create(&placeholder)?;
+                    crate::open_workspace(&placeholder)?
                 }
-                None => Workspace::open(folder)?,
+                None => crate::open_workspace(folder)?,
             };
         match self {
             Self::Secret(command) => command.run(&workspace).await,
             Self::Credential(command) => {
-                command.run(&Planck::builder(workspace).build().await?).await
+                command.run(&Backend::open(Planck::builder(workspace)).await?).await
             }
         }
     }
 
-    /// Whether it makes sense with no workspace.
+    /// Whether the command makes sense with no workspace.
     fn is_global(&self) -> bool {
         match self {
-            Self::Secret(Secret::Set { place, .. } | Secret::Remove { place, .. })
-            | Self::Credential(Credential::Add { place, .. } | Credential::Remove { place, .. }) => {
-                place.global
+            Self::Secret(Secret::Set { scope, .. } | Secret::Remove { scope, .. })
+            | Self::Credential(Credential::Add { scope, .. } | Credential::Remove { scope, .. }) => {
+                scope.global
             }
             Self::Secret(Secret::List) | Self::Credential(Credential::List) => true,
             Self::Credential(Credential::Log { .. }) => false,
@@ -83,13 +86,13 @@ fn is_same(a: &Path, b: &Path) -> bool {
 
 fn table<const N: usize>(rows: Vec<[String; N]>, if_empty: &str) -> anyhow::Result<()> {
     if rows.is_empty() {
-        terminal::complain(if_empty);
+        terminal::eprintln(if_empty);
     }
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
     });
     rows.iter().try_for_each(|row| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
-        terminal::say(cells.collect::<Vec<_>>().join("  ").trim_end())
+        terminal::println(cells.collect::<Vec<_>>().join("  ").trim_end())
     })
 }

@@ -1,10 +1,10 @@
-//! `planck credential`, and the words for a rule that the settings page shares with it.
+//! `planck credential`, and the descriptions of a rule that the settings page also uses.
 
 use clap::Subcommand;
-use planck_headless::{CredentialRule, Planck, RuleLayer};
+use planck_headless::unstable::{Backend, CredentialRule, RuleLayer};
 use serde_json::{Value, json};
 
-use super::{Place, table};
+use super::{ScopeArgs, table};
 use crate::terminal;
 
 #[derive(Subcommand)]
@@ -25,7 +25,7 @@ pub enum Credential {
         #[arg(long)]
         username: Option<String>,
         #[command(flatten)]
-        place: Place,
+        scope: ScopeArgs,
     },
     /// List the rules that are in force
     List,
@@ -36,7 +36,7 @@ pub enum Credential {
         #[arg(long)]
         header: Option<String>,
         #[command(flatten)]
-        place: Place,
+        scope: ScopeArgs,
     },
     /// Show the latest requests that agents made, oldest first
     Log {
@@ -47,23 +47,23 @@ pub enum Credential {
 }
 
 impl Credential {
-    pub async fn run(self, planck: &Planck) -> anyhow::Result<()> {
+    pub async fn run(self, planck: &Backend) -> anyhow::Result<()> {
         match self {
-            Self::Add { host, secret, header, prefix, username, place } => {
+            Self::Add { host, secret, header, prefix, username, scope } => {
                 let entry = rule_entry(&host, &secret, header, prefix, username);
-                let warnings = planck.save_rule(entry, place.reach()).await?;
-                // The log has just told of those that are notices too.
+                let warnings = planck.settings().save_rule(entry, scope.setting_scope()).await?;
+                // Warnings that are also notices have just been logged.
                 let notices = planck.notices().await;
                 let is_new = |warning: &&String| !notices.iter().any(|it| it.ends_with(*warning));
-                warnings.iter().filter(is_new).for_each(|warning| terminal::complain(warning));
-                terminal::say(&format!("Saved the rule for {host}, for {}.", place.words()))
+                warnings.iter().filter(is_new).for_each(|warning| terminal::eprintln(warning));
+                terminal::println(&format!("Saved the rule for {host}, for {}.", scope.label()))
             }
             Self::List => {
-                let rows = planck.credential_rules().await.into_iter().map(|rule| {
+                let rows = planck.settings().credential_rules().await.into_iter().map(|rule| {
                     [
                         rule.written.clone(),
                         rule_effect(&rule),
-                        rule_place(&rule).to_owned(),
+                        rule_source(&rule).to_owned(),
                         if rule.has_value { "" } else { "no value" }.to_owned(),
                     ]
                 });
@@ -72,9 +72,12 @@ impl Credential {
                     "There are no rules. Add one with `planck credential add HOST SECRET`.",
                 )
             }
-            Self::Remove { host, header, place } => {
-                planck.remove_rule(&host, header.as_deref(), place.reach()).await?;
-                terminal::say(&format!("Removed the rule for {host}, for {}.", place.words()))
+            Self::Remove { host, header, scope } => {
+                planck
+                    .settings()
+                    .remove_rule(&host, header.as_deref(), scope.setting_scope())
+                    .await?;
+                terminal::println(&format!("Removed the rule for {host}, for {}.", scope.label()))
             }
             Self::Log { limit } => {
                 let rows = planck.audit(limit).await?.into_iter().rev().map(|entry| {
@@ -119,7 +122,7 @@ pub fn rule_effect(rule: &CredentialRule) -> String {
     }
 }
 
-pub fn rule_place(rule: &CredentialRule) -> &'static str {
+pub fn rule_source(rule: &CredentialRule) -> &'static str {
     match rule.layer {
         RuleLayer::Global => "all workspaces",
         RuleLayer::Workspace => "this workspace",

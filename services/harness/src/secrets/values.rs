@@ -5,8 +5,8 @@ use clap::Subcommand;
 use clap::error::ErrorKind;
 use planck_headless::Workspace;
 
-use super::typing::read_value;
-use super::{Place, table};
+use super::input::read_value;
+use super::{ScopeArgs, table};
 use crate::terminal;
 
 const NAME_ONLY: &str = "give only the name, then type or pipe the value: an argument stays in \
@@ -22,7 +22,7 @@ pub enum Secret {
         #[arg(hide = true)]
         value: Vec<String>,
         #[command(flatten)]
-        place: Place,
+        scope: ScopeArgs,
     },
     /// List the names of secrets, and where each is
     List,
@@ -30,7 +30,7 @@ pub enum Secret {
     Remove {
         name: String,
         #[command(flatten)]
-        place: Place,
+        scope: ScopeArgs,
     },
 }
 
@@ -45,17 +45,18 @@ pub fn refuse_value_as_option(error: &clap::Error) -> anyhow::Result<()> {
 impl Secret {
     pub async fn run(self, workspace: &Workspace) -> anyhow::Result<()> {
         match self {
-            Self::Set { name, value, place } => {
+            Self::Set { name, value, scope } => {
                 ensure!(value.is_empty() && !name.contains('='), NAME_ONLY);
-                let warning = workspace.save_secret(&name, &read_value().await?, place.reach())?;
-                warning.inspect(|warning| terminal::complain(warning));
-                terminal::say(&format!("Saved {name} for {}.", place.words()))
+                let warning =
+                    workspace.save_secret(&name, &read_value().await?, scope.setting_scope())?;
+                warning.inspect(|warning| terminal::eprintln(warning));
+                terminal::println(&format!("Saved {name} for {}.", scope.label()))
             }
             Self::List => {
                 let rows = workspace.secrets()?.into_iter().map(|secret| {
                     let shadow = secret.shadowed_by.map(|winner| format!("shadowed by {winner}"));
-                    let bond = secret.address.map(|address| format!("only for {address}"));
-                    let remarks: Vec<_> = shadow.into_iter().chain(bond).collect();
+                    let restriction = secret.address.map(|address| format!("only for {address}"));
+                    let remarks: Vec<_> = shadow.into_iter().chain(restriction).collect();
                     [secret.name, secret.source.to_string(), remarks.join("; ")]
                 });
                 table(
@@ -63,9 +64,9 @@ impl Secret {
                     "There are no secrets. Save one with `planck secret set NAME`.",
                 )
             }
-            Self::Remove { name, place } => {
-                workspace.remove_secret(&name, place.reach())?;
-                terminal::say(&format!("Removed {name} for {}.", place.words()))
+            Self::Remove { name, scope } => {
+                workspace.remove_secret(&name, scope.setting_scope())?;
+                terminal::println(&format!("Removed {name} for {}.", scope.label()))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 
-use crate::delegation::{ask, crew};
+use crate::delegation::crew;
 use crate::support::*;
 
 #[tokio::test]

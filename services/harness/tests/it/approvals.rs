@@ -240,3 +240,20 @@ fn a_blocking_host_decides_each_call() {
     assert_eq!(answer.unwrap(), "ok");
     assert_eq!(model.requests()[1].results(), ["paid 5", "Not run: the user denied it."]);
 }
+
+#[tokio::test]
+async fn the_log_names_the_person_behind_a_prompt_and_a_decision_and_nobody_behind_a_reply() {
+    let model = ScriptedModel::sequence([write("a.txt"), says("A reply."), says("Again.")]).await;
+    let project = guarded(&model, json!({"write": "ask"}));
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    chat.prompt("Over HTTP.").await;
+    let approval = chat.through("approval").await.pop().unwrap();
+    chat.post(&at(&approval), json!({"decision": "deny", "message": "Not that file."})).await;
+    chat.through("idle").await;
+    project.run(&["From the command line."]).await.ok();
+    for text in ["Over HTTP.", "Not that file.", "From the command line."] {
+        assert_eq!(project.actors_of(text).await, [json!({"kind": "person"})], "{text}");
+    }
+    assert_eq!(project.actors_of("A reply.").await, [] as [Value; 0]);
+}

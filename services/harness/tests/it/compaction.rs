@@ -356,7 +356,6 @@ async fn parallel_results_together_stay_inside_the_window() {
 #[tokio::test]
 async fn clear_waits_for_the_turn_and_starts_every_agent_afresh() {
     let gate = Gate::default();
-    let ask = crate::delegation::ask;
     let model = ScriptedModel::by_model([
         (
             "lead",

@@ -259,7 +259,7 @@ async fn one_bad_team_does_not_stop_the_rest() {
 #[tokio::test]
 async fn prompts_come_from_the_teams_folder_and_agents_md_from_the_git_root_down() {
     let model = ScriptedModel::by_model([
-        ("lead", vec![crate::delegation::ask("ann", "?"), says("ok")]),
+        ("lead", vec![ask("ann", "?"), says("ok")]),
         ("ann", vec![says("hi")]),
     ])
     .await;
@@ -358,4 +358,14 @@ async fn a_run_goes_on_without_an_untrusted_projects_provider() {
     project.write(".planck/config.json", config.to_string());
     assert_has(&project.run(&["go"]).await.ok().stderr, "planck trust");
     assert_eq!(model.requests()[0].model, "claude");
+}
+
+#[tokio::test]
+async fn the_notice_of_a_changed_team_is_planck_s_and_not_the_next_sender_s() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model).with_team(&[member("lead", &[])]);
+    let session = project.run(&["--json", "one"]).await.ok().session();
+    let project = project.with_team(&[member("lead", &[]), member("ann", &[])]);
+    project.run(&["--session", &session, "two"]).await.ok();
+    assert_eq!(project.actors_of("The team has changed").await, [json!({"kind": "harness"})]);
 }

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use rustix::process::Signal;
 
-use crate::delegation::{ask, crew, send};
+use crate::delegation::{crew, send};
 use crate::support::*;
 
 #[tokio::test]

@@ -2,10 +2,6 @@
 
 use crate::support::*;
 
-pub fn ask(agent: &str, question: &str) -> Reply {
-    calls("call_agent", json!({"agent_id": agent, "question": question}))
-}
-
 pub fn send(agent: &str, task: &str) -> Reply {
     calls("send_agent", json!({"agent_id": agent, "task": task}))
 }

@@ -1,6 +1,5 @@
 //! A whole team at work on a repository.
 
-use crate::delegation::ask;
 use crate::support::*;
 
 const TEST: &str = ". ./add.sh; [ \"$(add 2 3)\" = 5 ] && echo PASS || { echo FAIL; exit 1; }\n";
@@ -66,7 +65,7 @@ async fn four_agents_on_different_protocols_plan_edit_test_and_review() {
     let model = ScriptedModel::serve(script).await;
     let project = Project::new(&model);
     let mut team: Value =
-        serde_json::from_str(include_str!("../../../../crates/headless/teams/dev-team/TEAM.json"))
+        serde_json::from_str(include_str!("../../../../crates/config/teams/dev-team/TEAM.json"))
             .unwrap();
     for (member, model) in team["members"].as_array_mut().unwrap().iter_mut().zip(PROTOCOLS) {
         member["model_id"] = json!(model);

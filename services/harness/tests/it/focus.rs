@@ -5,7 +5,7 @@ use std::process::Stdio;
 use reqwest::Method;
 use tokio::io::AsyncWriteExt;
 
-use crate::delegation::{ask, crew, send};
+use crate::delegation::{crew, send};
 use crate::support::*;
 
 fn is_subagent(request: &Request) -> bool {

@@ -1,6 +1,4 @@
 //! Drives the real binary and the real libraries against a scripted model served over HTTP.
-//!
-//! A test named `fault_NN_...` covers that row of the catalogue of faults in other harnesses.
 
 // Helpers are test code too, though clippy only knows that of `#[test]` functions.
 #![allow(clippy::unwrap_used)]
@@ -10,7 +8,6 @@ mod addresses;
 mod answers;
 mod api;
 mod approvals;
-mod autopilot;
 mod batteries;
 mod board;
 mod browser;

@@ -1,6 +1,6 @@
 //! A lead that changes its team.
 
-use crate::delegation::{ask, crew, send};
+use crate::delegation::{crew, send};
 use crate::support::*;
 
 fn spawn(name: &str, tools: &[&str]) -> Value {

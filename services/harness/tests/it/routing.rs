@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::{Json, Router};
 use reqwest::Method;
 
-use crate::delegation::{ask, crew};
+use crate::delegation::crew;
 use crate::support::*;
 
 #[tokio::test]

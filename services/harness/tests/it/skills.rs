@@ -4,7 +4,6 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::Method;
 
-use crate::delegation::ask;
 use crate::support::*;
 
 fn skill(project: &Project, name: &str, fields: &str, age_in_days: u64) {
@@ -156,7 +155,7 @@ async fn planck_setup_is_the_manual_and_its_examples_load() {
     Project::new(&model).run(&["go"]).await.ok();
     let request = &model.requests()[1];
     let [manual, listed, missing] = request.results()[..] else { panic!() };
-    assert_has(manual, include_str!("../../../../docs/configuration.md"));
+    assert_has(manual, include_str!("../../../../docs/reference/configuration.md"));
     assert_has(listed, "- planck_setup: ");
     assert_has(missing, "There are: planck_setup");
 

@@ -1,19 +1,19 @@
-//! What waits for what.
+//! The dependencies among issues.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::issue::{Issue, PARENT};
-use super::store::{Fault, Result};
+use super::store::{Result, cycle};
 
-/// Some beads, by id. An edge to any other blocks nothing.
+/// A set of issues. A link to an issue outside the set blocks nothing.
 pub struct Graph<'a> {
     issues: HashMap<&'a str, &'a Issue>,
-    /// The unfinished children of each.
+    /// The unfinished children of each parent.
     children: HashMap<&'a str, BTreeSet<&'a str>>,
 }
 
 impl<'a> Graph<'a> {
-    /// Of two with one id, the later counts.
+    /// If two issues have the same id, the later one is used.
     pub fn of(issues: impl IntoIterator<Item = &'a Issue>) -> Self {
         let issues: HashMap<_, _> = issues.into_iter().map(|issue| (issue.id(), issue)).collect();
         let mut children = HashMap::<_, BTreeSet<_>>::new();
@@ -29,10 +29,11 @@ impl<'a> Graph<'a> {
         self.issues.get(id).copied()
     }
 
-    /// The unfinished beads that it waits for. As in Beads, a child waits for all that its
+    /// The unfinished beads that `issue` waits for. As in Beads, a child waits for all that its
     /// parent depends on, and a parent cannot close before its children.
     pub fn blockers(&self, issue: &'a Issue) -> Vec<&'a str> {
-        let (mut blockers, mut family) = (Vec::new(), vec![issue]);
+        let mut blockers = Vec::new();
+        let mut family = vec![issue];
         let mut seen = HashSet::new();
         while let Some(member) = family.pop() {
             for edge in member.edges() {
@@ -54,7 +55,8 @@ impl<'a> Graph<'a> {
 
     /// Whether `from` waits for `to`, directly or through others.
     pub fn waits_for(&self, from: &str, to: &str) -> bool {
-        let (mut waiting, mut seen) = (Vec::from_iter(self.get(from)), HashSet::new());
+        let mut waiting = Vec::from_iter(self.get(from));
+        let mut seen = HashSet::new();
         while let Some(issue) = waiting.pop() {
             let new = self.blockers(issue).into_iter().filter(|id| seen.insert(*id));
             waiting.extend(new.filter_map(|id| self.get(id)));
@@ -63,17 +65,22 @@ impl<'a> Graph<'a> {
     }
 
     /// `starts` and all that they depend on, each after its dependencies. Refuses a cycle.
-    pub fn in_order(&self, starts: impl IntoIterator<Item = &'a Issue>) -> Result<Vec<&'a Issue>> {
-        let (mut order, mut is_placed) = (Vec::new(), HashMap::new());
+    pub fn topological_order(
+        &self,
+        starts: impl IntoIterator<Item = &'a Issue>,
+    ) -> Result<Vec<&'a Issue>> {
+        let mut order = Vec::new();
+        let mut is_placed = HashMap::new();
         for start in starts {
             if is_placed.contains_key(start.id()) {
                 continue;
             }
             is_placed.insert(start.id(), false);
-            // A chain may be far longer than the call stack is deep.
+            // An explicit stack, since a long chain would overflow the call stack.
             let mut path = vec![(start, start.edges())];
             while let Some((issue, edges)) = path.last_mut() {
-                let next = edges.filter(|edge| edge.orders()).find_map(|it| self.get(it.target));
+                let next =
+                    edges.filter(|edge| edge.must_be_acyclic()).find_map(|it| self.get(it.target));
                 let Some(next) = next else {
                     is_placed.insert(issue.id(), true);
                     order.push(*issue);
@@ -84,8 +91,8 @@ impl<'a> Graph<'a> {
                     Some(true) => {}
                     Some(false) => {
                         let ids = path.iter().map(|(issue, _)| issue.id());
-                        let cycle = ids.skip_while(|id| *id != next.id()).chain([next.id()]);
-                        return Err(Fault::cycle(&cycle.collect::<Vec<_>>()));
+                        let ids = ids.skip_while(|id| *id != next.id()).chain([next.id()]);
+                        return Err(cycle(&ids.collect::<Vec<_>>()));
                     }
                     None => {
                         is_placed.insert(next.id(), false);

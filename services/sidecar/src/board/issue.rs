@@ -1,13 +1,10 @@
-//! A bead as Beads writes it: a JSON object, of which unknown fields are kept as they came.
+//! A bead as it is stored: a JSON object in Beads' format, whose unknown fields are kept.
 
 use jiff::Timestamp;
+use planck_protocol::board::{Status, Work, is_id_character};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-pub const OPEN: &str = "open";
-pub const IN_PROGRESS: &str = "in_progress";
-pub const CLOSED: &str = "closed";
-pub const STATUSES: [&str; 5] = [OPEN, IN_PROGRESS, "blocked", "deferred", CLOSED];
 pub const DEFAULT_PRIORITY: u8 = 2;
 /// The keys of `metadata` that hold the check command, and what has been done for the bead.
 pub const CHECK: &str = "planck_check";
@@ -19,7 +16,7 @@ pub const PARENT: &str = "parent-child";
 #[serde(transparent)]
 pub struct Issue(pub Map<String, Value>);
 
-/// The issue that has it depends on `target`.
+/// A link from an issue to the issue `target`.
 #[derive(Clone, Copy)]
 pub struct Edge<'a> {
     pub target: &'a str,
@@ -31,12 +28,12 @@ impl Edge<'_> {
         matches!(self.kind, BLOCKS | "conditional-blocks" | "waits-for")
     }
 
-    /// Such edges may form no cycle. Beads lets two issues wait for each other's children.
-    pub fn orders(self) -> bool {
+    /// Whether links of this kind must not form a cycle. Beads allows cycles of `waits-for`.
+    pub fn must_be_acyclic(self) -> bool {
         matches!(self.kind, BLOCKS | "conditional-blocks" | PARENT)
     }
 
-    pub fn stored(self, issue: &str, actor: &str) -> Value {
+    pub fn to_json(self, issue: &str, actor: &str) -> Value {
         json!({
             "issue_id": issue,
             "depends_on_id": self.target,
@@ -62,7 +59,7 @@ impl Issue {
         self.text(name).parse().ok()
     }
 
-    /// Beads leaves out what is empty.
+    /// An empty value removes the field, as Beads leaves those out.
     pub fn set(&mut self, name: &str, value: impl Into<Value>) {
         match value.into() {
             value if value.is_null() || value == "" || value == json!([]) => {
@@ -86,12 +83,12 @@ impl Issue {
         self.text("id")
     }
 
-    pub fn status(&self) -> &str {
-        self.field("status").as_str().unwrap_or(OPEN)
+    pub fn status(&self) -> Status {
+        self.field("status").as_str().map_or(Status::Open, Status::from)
     }
 
     pub fn is_closed(&self) -> bool {
-        self.status() == CLOSED
+        self.status() == Status::Closed
     }
 
     pub fn priority(&self) -> u8 {
@@ -106,8 +103,8 @@ impl Issue {
         self.field("metadata")[CHECK].as_str().filter(|check| !check.trim().is_empty())
     }
 
-    pub fn work(&self) -> Map<String, Value> {
-        self.field("metadata")[WORK].as_object().cloned().unwrap_or_default()
+    pub fn work(&self) -> Work {
+        self.field("metadata")[WORK].as_object().cloned().unwrap_or_default().into()
     }
 
     pub fn dependencies(&self) -> &[Value] {
@@ -134,14 +131,10 @@ pub fn now() -> String {
     format!("{:.6}", Timestamp::now())
 }
 
-/// Ids go into addresses and the names of branches.
+/// Ids are used in URLs and in the names of branches, so few characters are allowed.
 pub fn is_id(text: &str) -> bool {
     text.len() <= 255
         && text.starts_with(char::is_alphanumeric)
         && text.chars().all(is_id_character)
         && !text.contains("..")
-}
-
-pub fn is_id_character(c: char) -> bool {
-    c.is_alphanumeric() || matches!(c, '-' | '_' | '.')
 }

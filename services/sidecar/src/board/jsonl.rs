@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use serde::Serialize;
+use planck_protocol::board::{BoardError, Imported, Status};
 use serde_json::Value;
 
-use super::backlog::Backlog;
 use super::graph::Graph;
-use super::issue::{BLOCKS, DEFAULT_PRIORITY, Issue, OPEN, is_id, now};
-use super::store::{Fault, Result};
+use super::issue::{BLOCKS, DEFAULT_PRIORITY, Issue, is_id, now};
+use super::service::Service;
+use super::store::Result;
 
 const TEXTS: [&str; 6] =
     ["description", "notes", "status", "assignee", "issue_type", "close_reason"];
@@ -16,47 +16,42 @@ const TIMES: [&str; 4] = ["created_at", "updated_at", "closed_at", "defer_until"
 /// serde_json reads no more than 127 levels, and a list of issues adds some to each of them.
 const MAX_LEVELS: usize = 100;
 
-#[derive(Default, Serialize)]
-pub struct Imported {
-    created: usize,
-    updated: usize,
-    /// The board's own is as new, or newer.
-    unchanged: usize,
-    /// Lines that are no issue, such as Beads' memories.
-    skipped: usize,
-}
-
-impl Backlog {
+impl Service {
     /// The whole file is checked before anything is written.
     pub async fn import(&self, actor: &str, jsonl: &str) -> Result<Imported> {
         let (mut issues, skipped) = parse(jsonl)?;
-        let (before, listed) = (self.store.all().await?, issues.len());
+        let before = self.store.all().await?;
+        let listed = issues.len();
         let known = Graph::of(&before);
         issues.retain(|issue| known.get(issue.id()).is_none_or(|old| issue.is_newer_than(old)));
-        issues.iter_mut().for_each(complete);
+        issues.iter_mut().for_each(fill_in_defaults);
         let incoming = Graph::of(&issues);
-        let mut in_order = Graph::of(before.iter().chain(&issues)).in_order(&issues)?;
+        let mut in_order = Graph::of(before.iter().chain(&issues)).topological_order(&issues)?;
         in_order.retain(|issue| incoming.get(issue.id()).is_some());
         let updated = issues.iter().filter(|issue| known.get(issue.id()).is_some()).count();
-        self.announce(self.store.import(actor, in_order.into_iter().cloned().collect())).await?;
+        self.notify_after(self.store.import(actor, in_order.into_iter().cloned().collect()))
+            .await?;
         let (created, unchanged) = (issues.len() - updated, listed - issues.len());
         Ok(Imported { created, updated, unchanged, skipped })
     }
 }
 
 fn parse(jsonl: &str) -> Result<(Vec<Issue>, usize)> {
-    let (mut issues, mut ids, mut skipped) = (Vec::new(), HashSet::new(), 0);
+    let mut issues = Vec::new();
+    let mut ids = HashSet::new();
+    let mut skipped = 0;
     let lines = jsonl.trim_start_matches('\u{feff}').lines().zip(1..);
     for (line, number) in lines.filter(|(line, _)| !line.trim().is_empty()) {
-        let wrong =
-            |problem| Fault::Invalid(format!("Nothing was imported: line {number} {problem}."));
+        let wrong = |problem| {
+            BoardError::Invalid(format!("Nothing was imported: line {number} {problem}."))
+        };
         let issue: Issue = serde_json::from_str(line).map_err(|error| {
             wrong(format!(
                 "is no JSON object (column {}). Give the output of `bd export`",
                 error.column()
             ))
         })?;
-        if !matches!(issue.text("_type"), "" | "issue") || issue.status() == "tombstone" {
+        if !matches!(issue.text("_type"), "" | "issue") || issue.text("status") == "tombstone" {
             skipped += 1;
             continue;
         }
@@ -79,7 +74,7 @@ fn validate(issue: &Issue) -> std::result::Result<(), String> {
         "needs an `id` of letters, digits, `-`, `_` and `.`".to_owned()
     } else if issue.text("title").trim().is_empty() {
         "needs a `title`".to_owned()
-    } else if issue.0.values().any(|field| levels(field) >= MAX_LEVELS) {
+    } else if issue.0.values().any(|field| nesting_depth(field) >= MAX_LEVELS) {
         format!("is nested over {MAX_LEVELS} levels deep")
     } else if is_wrong("priority", &|it| it.as_u64().is_some_and(|priority| priority <= 4)) {
         "needs a `priority` from 0 to 4".to_owned()
@@ -94,18 +89,18 @@ fn validate(issue: &Issue) -> std::result::Result<(), String> {
     })
 }
 
-fn levels(value: &Value) -> usize {
+fn nesting_depth(value: &Value) -> usize {
     match value {
-        Value::Array(items) => 1 + items.iter().map(levels).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(levels).max().unwrap_or(0),
+        Value::Array(items) => 1 + items.iter().map(nesting_depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(nesting_depth).max().unwrap_or(0),
         _ => 0,
     }
 }
 
 /// Adds what Beads requires, and a file made by hand may lack.
-fn complete(issue: &mut Issue) {
+fn fill_in_defaults(issue: &mut Issue) {
     let defaults: [(_, Value); 5] = [
-        ("status", OPEN.into()),
+        ("status", Status::Open.as_str().into()),
         ("priority", DEFAULT_PRIORITY.into()),
         ("issue_type", "task".into()),
         ("created_at", now().into()),
@@ -116,7 +111,7 @@ fn complete(issue: &mut Issue) {
             issue.set(name, value);
         }
     }
-    // Beads refuses a whole file over this.
+    // Beads refuses a whole file if an unfinished issue in it has `closed_at`.
     if !issue.is_closed() && !issue.field("closed_at").is_null() {
         issue.set("closed_at", Value::Null);
     }

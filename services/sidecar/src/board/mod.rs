@@ -1,36 +1,43 @@
-//! The shared backlog: in SQLite, or in Beads if its address is set. One never stands in for the
-//! other, since two boards would diverge.
+//! The board's storage, and its kanban. The beads are in SQLite, or in Beads if its address is set.
+//! Neither is a fallback for the other, since two boards would diverge.
+//!
+//! The tools for agents, and the rules for who may use them, are in `planck-headless`.
 
-mod backlog;
 mod beads;
-mod card;
 mod graph;
 mod issue;
 mod jsonl;
 mod requests;
+mod service;
 mod sqlite;
 mod store;
-mod tools;
+mod view;
 mod watch;
 mod widget;
 
 use std::sync::Arc;
 
-use planck_sidecar_kit::Sidecar;
+use planck_protocol::board::BoardService;
+use planck_sidecar_kit::{Sidecar, Tool, Widget};
 
-use self::backlog::Backlog;
 use self::beads::Beads;
+use self::service::Service;
 use self::sqlite::Sqlite;
 use self::store::Store;
 use crate::Settings;
 
 /// Nothing is opened before the first call.
-pub fn add_to(sidecar: Sidecar, settings: &Settings) -> Sidecar {
+pub fn add_to(
+    sidecar: Sidecar,
+    settings: &Settings,
+    more_tools: impl FnOnce(Arc<dyn BoardService>, &Widget) -> Vec<Tool>,
+) -> Sidecar {
     let store: Arc<dyn Store> = match &settings.beads {
         Some(beads) => Arc::new(Beads::new(beads, settings.stack_advice("beads"))),
         None => Arc::new(Sqlite::new(&settings.state_dir)),
     };
-    let backlog = Arc::new(Backlog { store, widget: widget::kanban(), watch: Default::default() });
-    let tools = tools::tools(&backlog).into_iter().chain([requests::tool(&backlog)]);
-    tools.fold(sidecar.widget(backlog.widget.clone()), Sidecar::tool)
+    let service = Arc::new(Service { store, kanban: widget::kanban(), watch: Default::default() });
+    let mut tools = more_tools(service.clone(), &service.kanban);
+    tools.push(requests::tool(&service));
+    tools.into_iter().fold(sidecar.widget(service.kanban.clone()), Sidecar::tool)
 }

@@ -1,155 +1,126 @@
-//! The tool `board`, which no model sees: the harness and the widget work the board through it.
-//! Its result is JSON, and so is its failure: `{kind, message}`.
+//! Answers the requests of the harness and the kanban, which come through a tool that no model sees.
 
 use std::sync::Arc;
 
+use planck_protocol::board::{self, Bead, BoardError, BoardService, Page, Reply, Request};
 use planck_sidecar_kit::{Call, Output, Tool};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::backlog::{Backlog, Draft, Edit};
-use super::card::Card;
-use super::store::{Fault, Result};
+use super::service::Service;
+use super::store::Result;
 
+/// The actor of a request that names none.
 const PERSON: &str = "person";
-/// Escaped once more, a page still fits in the 16 MiB that rmcp accepts as one message.
+/// Small enough that a page, escaped again as a JSON string, fits in rmcp's 16 MiB limit for a
+/// message.
 const PAGE_BYTES: usize = 6_000_000;
 
-#[derive(Deserialize)]
-#[serde(tag = "op", rename_all = "snake_case")]
-enum Request {
-    Describe,
-    /// Asks for notices of other processes' changes, for the next 90 seconds.
-    Watch,
-    /// `brief` leaves out the long texts.
-    List {
-        after: Option<String>,
-        #[serde(default)]
-        brief: bool,
-    },
-    Ready {
-        after: Option<String>,
-    },
-    Export {
-        after: Option<String>,
-    },
-    Import {
-        jsonl: String,
-    },
-    Get {
-        id: String,
-    },
-    Create {
-        draft: Draft,
-    },
-    Update {
-        id: String,
-        edit: Edit,
-    },
-    Claim {
-        id: String,
-        actor: String,
-    },
-    Release {
-        id: String,
-        actor: String,
-    },
-    Close {
-        id: String,
-        actor: String,
-        reason: String,
-    },
-    Delete {
-        id: String,
-    },
-}
-
-pub fn tool(backlog: &Arc<Backlog>) -> Tool {
-    let backlog = backlog.clone();
-    let run = move |request: Map<String, Value>, call: Call| {
-        let backlog = backlog.clone();
+pub fn tool(service: &Arc<Service>) -> Tool {
+    let service = service.clone();
+    let run = move |arguments: Map<String, Value>, call: Call| {
+        let service = service.clone();
         async move {
-            match answer(&backlog, request, &call).await {
-                Ok(reply) => Output::text(reply),
-                Err(fault) => Output::error(json!(fault)),
-            }
+            let answer = async { service.handle(parse(arguments, &call)?).await };
+            answer.await.map_or_else(|error| Output::error(json!(error)), Output::text)
         }
     };
-    Tool::new("board", "Works the board for a person. It is not for models.", run).action()
+    Tool::new(board::TOOL, "Works the board for a person. It is not for models.", run).action()
 }
 
-async fn answer(backlog: &Backlog, request: Map<String, Value>, call: &Call) -> Result<String> {
-    let request = serde_json::from_value(request.into());
-    let request = request.map_err(|error| Fault::Invalid(format!("Bad request: {error}.")))?;
-    if sets_check(&request) && !call.may_run {
-        return Err(Fault::Invalid("A `check` can be set only through Planck itself.".to_owned()));
+fn parse(arguments: Map<String, Value>, call: &Call) -> Result<Request> {
+    let request = serde_json::from_value(arguments.into())
+        .map_err(|error| BoardError::Invalid(format!("Bad request: {error}.")))?;
+    // A client that does not know MCP Apps shows this tool to its model, and a check is a command.
+    if may_set_check(&request) && !call.may_run {
+        return Err(BoardError::Invalid("A `check` can be set only through Planck itself.".into()));
     }
-    let card = match request {
-        Request::Describe => return Ok(json!(backlog.store.describe().await?).to_string()),
-        Request::Watch => {
-            backlog.watch.renew(&backlog.store, &backlog.widget);
-            return Ok(Value::Null.to_string());
-        }
-        Request::List { after, brief } => {
-            let mut cards = backlog.cards().await?;
-            cards.iter_mut().filter(|_| brief).for_each(Card::abridge);
-            return Ok(page(cards, |card| &card.id, after));
-        }
-        Request::Ready { after } => {
-            let ready = backlog.cards().await?.into_iter().filter(|card| card.ready);
-            return Ok(page(ready.collect(), |card| &card.id, after));
-        }
-        Request::Export { after } => {
-            return Ok(page(backlog.store.export().await?, |issue| issue.id(), after));
-        }
-        Request::Import { jsonl } => {
-            return Ok(json!(backlog.import(PERSON, &jsonl).await?).to_string());
-        }
-        Request::Delete { id } => {
-            return backlog.delete(PERSON, &id).await.map(|()| Value::Null.to_string());
-        }
-        Request::Get { id } => backlog.card(&id).await,
-        Request::Create { draft } => backlog.create(PERSON, draft).await,
-        Request::Update { id, edit } => backlog.update(PERSON, &id, edit).await,
-        Request::Claim { id, actor } => {
-            backlog.claim(&actor, &backlog.card(&id).await?, None).await?;
-            backlog.card(&id).await
-        }
-        Request::Release { id, actor } => {
-            backlog.release(&actor, &id).await?;
-            backlog.card(&id).await
-        }
-        Request::Close { id, actor, reason } => {
-            backlog.close(&actor, &backlog.card(&id).await?, &reason).await?;
-            backlog.card(&id).await
-        }
-    };
-    Ok(json!(card?).to_string())
+    Ok(request)
 }
 
-/// A client that knows no MCP Apps shows this tool to its model all the same.
-fn sets_check(request: &Request) -> bool {
+fn may_set_check(request: &Request) -> bool {
     match request {
-        Request::Create { draft } => draft.check.as_ref().is_some_and(|check| !check.is_empty()),
+        Request::Create { draft, .. } => draft.check.as_ref().is_some_and(|it| !it.is_empty()),
         Request::Update { edit, .. } => edit.check.is_some(),
         Request::Import { .. } => true,
         _ => false,
     }
 }
 
-/// `{items, next}`, in the order of ids. `next` is the `after` of the next page, or null.
-fn page<T: Serialize>(mut items: Vec<T>, id: impl Fn(&T) -> &str, after: Option<String>) -> String {
-    items.retain(|item| Some(id(item)) > after.as_deref());
-    items.sort_by(|a, b| id(a).cmp(id(b)));
-    let (mut rows, mut bytes) = (Vec::new(), 0);
-    for item in &items {
+impl BoardService for Service {
+    fn answer(&self, request: Request) -> Reply<'_> {
+        Box::pin(self.handle(request))
+    }
+}
+
+impl Service {
+    async fn handle(&self, request: Request) -> Result<String> {
+        let or_person = |actor: Option<String>| actor.unwrap_or_else(|| PERSON.to_owned());
+        Ok(match request {
+            Request::Describe => to_json(self.store.describe().await?),
+            Request::Watch => {
+                self.watch.renew(&self.store, &self.kanban);
+                Value::Null.to_string()
+            }
+            Request::List { after, brief } => {
+                let mut beads = self.beads().await?;
+                beads.iter_mut().filter(|_| brief).for_each(drop_long_texts);
+                page(beads, |bead| &bead.id, after)
+            }
+            Request::Ready { after } => {
+                let mut beads = self.beads().await?;
+                beads.retain(|bead| bead.ready);
+                page(beads, |bead| &bead.id, after)
+            }
+            Request::Export { after } => page(self.store.export().await?, |it| it.id(), after),
+            Request::Import { jsonl } => to_json(self.import(PERSON, &jsonl).await?),
+            Request::Get { id } => to_json(self.bead(&id).await?),
+            Request::Create { draft, actor } => {
+                to_json(self.create(&or_person(actor), draft).await?)
+            }
+            Request::Update { id, edit, actor } => {
+                to_json(self.update(&or_person(actor), &id, *edit).await?)
+            }
+            Request::Claim { id, actor, take_from } => {
+                to_json(self.claim(&actor, &id, take_from.as_deref()).await?)
+            }
+            Request::Release { id, actor } => to_json(self.release(&actor, &id).await?),
+            Request::Close { id, actor, reason } => {
+                to_json(self.close(&actor, &id, &reason).await?)
+            }
+            Request::Delete { id, actor } => {
+                self.delete(&or_person(actor), &id).await?;
+                Value::Null.to_string()
+            }
+        })
+    }
+}
+
+fn to_json(answer: impl Serialize) -> String {
+    serde_json::to_string(&answer).unwrap_or_default()
+}
+
+fn drop_long_texts(bead: &mut Bead) {
+    bead.description.clear();
+    bead.notes.clear();
+    bead.design.clear();
+    bead.acceptance_criteria.clear();
+}
+
+/// The JSON of the page that starts after the id `after`.
+fn page<T: Serialize>(mut all: Vec<T>, id: impl Fn(&T) -> &str, after: Option<String>) -> String {
+    all.retain(|item| Some(id(item)) > after.as_deref());
+    all.sort_by(|a, b| id(a).cmp(id(b)));
+    let mut items = Vec::new();
+    let mut bytes = 0;
+    for item in &all {
         if bytes >= PAGE_BYTES {
             break;
         }
-        let row = serde_json::to_string(item).unwrap_or_default();
-        bytes += row.len();
-        rows.push(row);
+        let json = serde_json::value::to_raw_value(item).unwrap_or_default();
+        bytes += json.get().len();
+        items.push(json);
     }
-    let next = (rows.len() < items.len()).then(|| id(&items[rows.len() - 1]));
-    format!(r#"{{"items":[{}],"next":{}}}"#, rows.join(","), json!(next))
+    let next = (items.len() < all.len()).then(|| id(&all[items.len() - 1]).to_owned());
+    to_json(Page { items, next })
 }

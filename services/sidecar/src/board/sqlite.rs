@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use planck_protocol::board::{BoardError, Status};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use sqlx::{ConnectOptions, Connection, SqliteConnection, Transaction};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
 use super::graph::Graph;
-use super::issue::{BLOCKS, CLOSED, Edge, IN_PROGRESS, Issue, OPEN, PARENT, now};
-use super::store::{Fault, Patch, Result, Store, found};
+use super::issue::{BLOCKS, Edge, Issue, PARENT, now};
+use super::store::{Patch, Result, Store, found, missing, not_claimable, not_held};
 use crate::{blocking, state};
 
 const VERSION: u32 = 1;
@@ -19,8 +20,6 @@ const SCHEMA: &str = "BEGIN IMMEDIATE;
     PRAGMA user_version = 1;
     COMMIT;";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-/// Takes the lock for writing before the first read, so that what is read still holds at the end.
-const BEGIN: &str = "BEGIN IMMEDIATE";
 const ID_DIGITS: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 
 pub struct Sqlite {
@@ -36,7 +35,7 @@ impl Sqlite {
 
     async fn connection(&self) -> Result<MutexGuard<'_, SqliteConnection>> {
         let opened = self.connection.get_or_try_init(async || self.open().await.map(Mutex::new));
-        let named = |fault| Fault::Unavailable(format!("{fault} ({})", self.path.display()));
+        let named = |error| BoardError::Unavailable(format!("{error} ({})", self.path.display()));
         Ok(opened.await.map_err(named)?.lock().await)
     }
 
@@ -44,13 +43,14 @@ impl Sqlite {
         // SQLite does not wait for another process that is turning on write-ahead logging.
         let lock = self.path.with_extension("lock");
         let take = move || state::lock_file(&lock).and_then(|file| file.lock().map(|()| file));
-        let _alone =
+        let _locked =
             blocking(move || take().map_err(|it| it.to_string())).await.map_err(unusable)?;
         let options = SqliteConnectOptions::new().filename(&self.path).create_if_missing(true);
         let options = options.journal_mode(SqliteJournalMode::Wal).busy_timeout(BUSY_TIMEOUT);
-        let mut database = options.disable_statement_logging().connect().await?;
-        match sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut database).await? {
-            0 => sqlx::raw_sql(SCHEMA).execute(&mut database).await.map(|_| ())?,
+        let mut database = options.disable_statement_logging().connect().await.map_err(failed)?;
+        let version = sqlx::query_scalar("PRAGMA user_version").fetch_one(&mut database).await;
+        match version.map_err(failed)? {
+            0 => sqlx::raw_sql(SCHEMA).execute(&mut database).await.map(drop).map_err(failed)?,
             VERSION => {}
             _ => return Err(unusable("a newer Planck wrote it; upgrade to open it")),
         }
@@ -59,14 +59,14 @@ impl Sqlite {
 
     async fn change(&self, id: &str, edit: impl FnOnce(&mut Issue) -> Result<()>) -> Result<()> {
         let mut database = self.connection().await?;
-        let mut transaction = database.begin_with(BEGIN).await?;
+        let mut transaction = begin(&mut database).await?;
         let mut issue = read(&mut transaction, id).await?;
         let before = issue.clone();
         edit(&mut issue)?;
         if issue.0 != before.0 {
             touch(&mut transaction, &mut issue).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await.map_err(failed)
     }
 }
 
@@ -87,28 +87,28 @@ impl Store for Sqlite {
     async fn children(&self, id: &str) -> Result<Vec<Issue>> {
         let rows =
             sqlx::query_scalar("SELECT issue FROM beads WHERE instr(issue, ?) AND instr(issue, ?)");
-        let rows = rows.bind(PARENT).bind(id).fetch_all(&mut *self.connection().await?).await?;
-        rows.into_iter().map(parse).collect()
+        let rows = rows.bind(PARENT).bind(id).fetch_all(&mut *self.connection().await?).await;
+        rows.map_err(failed)?.into_iter().map(parse).collect()
     }
 
     async fn create(&self, actor: &str, mut issue: Issue, depends_on: &[String]) -> Result<String> {
         let mut database = self.connection().await?;
-        let mut transaction = database.begin_with(BEGIN).await?;
-        let id = free_id(&mut transaction).await?;
+        let mut transaction = begin(&mut database).await?;
+        let id = unused_id(&mut transaction).await?;
         issue.0.shift_insert(0, "id".to_owned(), id.clone().into());
-        issue.set("status", OPEN);
+        issue.set("status", Status::Open.as_str());
         issue.set("created_at", now());
         issue.set("created_by", actor);
         link(&mut issue, actor, depends_on);
         touch(&mut transaction, &mut issue).await?;
-        transaction.commit().await?;
+        transaction.commit().await.map_err(failed)?;
         Ok(id)
     }
 
     async fn update(&self, _actor: &str, id: &str, patch: Patch) -> Result<()> {
         self.change(id, |issue| {
             if let Some(holder) = patch.holder.filter(|holder| holder != issue.assignee()) {
-                return Err(Fault::not_held(id, &holder));
+                return Err(not_held(id, &holder));
             }
             if patch.fields.contains_key("status") {
                 for name in ["closed_at", "close_reason", "closed_by_session"] {
@@ -124,24 +124,24 @@ impl Store for Sqlite {
 
     async fn claim(&self, actor: &str, id: &str) -> Result<()> {
         self.change(id, |issue| match (issue.status(), issue.assignee()) {
-            (IN_PROGRESS, holder) if holder == actor => Ok(()),
-            (OPEN, holder) if holder.is_empty() || holder == actor => {
-                issue.set("status", IN_PROGRESS);
+            (Status::InProgress, holder) if holder == actor => Ok(()),
+            (Status::Open, holder) if holder.is_empty() || holder == actor => {
+                issue.set("status", Status::InProgress.as_str());
                 issue.set("assignee", actor);
                 issue.set("started_at", now());
                 Ok(())
             }
-            _ => Err(Fault::not_claimable(issue)),
+            _ => Err(not_claimable(issue)),
         })
         .await
     }
 
     async fn release(&self, actor: &str, id: &str) -> Result<()> {
         self.change(id, |issue| {
-            if issue.assignee() != actor || !matches!(issue.status(), OPEN | IN_PROGRESS) {
-                return Err(Fault::not_held(id, actor));
+            if issue.assignee() != actor || !issue.status().is_active() {
+                return Err(not_held(id, actor));
             }
-            issue.set("status", OPEN);
+            issue.set("status", Status::Open.as_str());
             issue.set("assignee", "");
             issue.set("started_at", "");
             Ok(())
@@ -152,7 +152,7 @@ impl Store for Sqlite {
     async fn close(&self, _actor: &str, id: &str, reason: &str, _force: bool) -> Result<()> {
         self.change(id, |issue| {
             if !issue.is_closed() {
-                issue.set("status", CLOSED);
+                issue.set("status", Status::Closed.as_str());
                 issue.set("closed_at", now());
                 issue.set("close_reason", reason);
             }
@@ -163,17 +163,19 @@ impl Store for Sqlite {
 
     async fn add_dependencies(&self, actor: &str, id: &str, targets: &[String]) -> Result<()> {
         let mut database = self.connection().await?;
-        let mut transaction = database.begin_with(BEGIN).await?;
+        let mut transaction = begin(&mut database).await?;
         let mut issue = read(&mut transaction, id).await?;
         if let Some(edge) = issue.edges().find(|it| targets.iter().any(|to| to == it.target)) {
             let Edge { target, kind } = edge;
-            return Err(Fault::Conflict(format!("{id} already has a {kind} link to {target}.")));
+            return Err(BoardError::Conflict(format!(
+                "{id} already has a {kind} link to {target}."
+            )));
         }
         link(&mut issue, actor, targets);
         let others = read_all(&mut transaction).await?;
-        Graph::of(others.iter().chain([&issue])).in_order([&issue])?;
+        Graph::of(others.iter().chain([&issue])).topological_order([&issue])?;
         touch(&mut transaction, &mut issue).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await.map_err(failed)
     }
 
     async fn remove_dependency(&self, _actor: &str, id: &str, target: &str) -> Result<()> {
@@ -186,32 +188,33 @@ impl Store for Sqlite {
 
     async fn delete(&self, _actor: &str, id: &str) -> Result<()> {
         let mut database = self.connection().await?;
-        let mut transaction = database.begin_with(BEGIN).await?;
+        let mut transaction = begin(&mut database).await?;
         read(&mut transaction, id).await?;
-        sqlx::query("DELETE FROM beads WHERE id = ?").bind(id).execute(&mut *transaction).await?;
-        let naming = sqlx::query_scalar("SELECT issue FROM beads WHERE instr(issue, ?)").bind(id);
-        for row in naming.fetch_all(&mut *transaction).await? {
+        let delete = sqlx::query("DELETE FROM beads WHERE id = ?").bind(id);
+        delete.execute(&mut *transaction).await.map_err(failed)?;
+        let mentions = sqlx::query_scalar("SELECT issue FROM beads WHERE instr(issue, ?)").bind(id);
+        for row in mentions.fetch_all(&mut *transaction).await.map_err(failed)? {
             let mut issue: Issue = parse(row)?;
             if issue.edges().any(|edge| edge.target == id) {
                 unlink(&mut issue, id);
                 touch(&mut transaction, &mut issue).await?;
             }
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await.map_err(failed)
     }
 
     async fn import(&self, _actor: &str, issues: Vec<Issue>) -> Result<()> {
         let mut database = self.connection().await?;
-        let mut transaction = database.begin_with(BEGIN).await?;
+        let mut transaction = begin(&mut database).await?;
         for issue in &issues {
             write(&mut transaction, issue).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await.map_err(failed)
     }
 
     async fn version(&self) -> Result<u64> {
         let mut database = self.connection().await?;
-        Ok(sqlx::query_scalar("PRAGMA data_version").fetch_one(&mut *database).await?)
+        sqlx::query_scalar("PRAGMA data_version").fetch_one(&mut *database).await.map_err(failed)
     }
 
     fn poll_interval(&self) -> Duration {
@@ -219,16 +222,21 @@ impl Store for Sqlite {
     }
 }
 
-async fn read(database: &mut SqliteConnection, id: &str) -> Result<Issue> {
-    let row = sqlx::query_scalar("SELECT issue FROM beads WHERE id = ?").bind(id);
-    parse(row.fetch_optional(database).await?.ok_or_else(|| Fault::missing(id))?)
+/// Takes the write lock before the first read, so that what is read is still true at the commit.
+async fn begin(database: &mut SqliteConnection) -> Result<Transaction<'_, sqlx::Sqlite>> {
+    database.begin_with("BEGIN IMMEDIATE").await.map_err(failed)
 }
 
-/// As one text, since each row would cross from sqlx's thread by itself.
+async fn read(database: &mut SqliteConnection, id: &str) -> Result<Issue> {
+    let row = sqlx::query_scalar("SELECT issue FROM beads WHERE id = ?").bind(id);
+    parse(row.fetch_optional(database).await.map_err(failed)?.ok_or_else(|| missing(id))?)
+}
+
+/// Reads all rows as one text, which is faster: sqlx sends each row from its thread separately.
 async fn read_all(database: &mut SqliteConnection) -> Result<Vec<Issue>> {
     let rows =
         sqlx::query_scalar("SELECT '[' || ifnull(group_concat(issue), '') || ']' FROM beads");
-    parse(rows.fetch_one(database).await?)
+    parse(rows.fetch_one(database).await.map_err(failed)?)
 }
 
 fn parse<T: serde::de::DeserializeOwned>(json: String) -> Result<T> {
@@ -238,7 +246,7 @@ fn parse<T: serde::de::DeserializeOwned>(json: String) -> Result<T> {
 async fn write(database: &mut SqliteConnection, issue: &Issue) -> Result<()> {
     let row = serde_json::to_string(issue).map_err(unusable)?;
     let insert = sqlx::query("INSERT OR REPLACE INTO beads VALUES (?, ?)");
-    Ok(insert.bind(issue.id()).bind(row).execute(database).await.map(drop)?)
+    insert.bind(issue.id()).bind(row).execute(database).await.map(drop).map_err(failed)
 }
 
 async fn touch(database: &mut SqliteConnection, issue: &mut Issue) -> Result<()> {
@@ -246,10 +254,10 @@ async fn touch(database: &mut SqliteConnection, issue: &mut Issue) -> Result<()>
     write(database, issue).await
 }
 
-/// Ids grow with the board, so that one that is mistyped is seldom another bead's.
-async fn free_id(database: &mut SqliteConnection) -> Result<String> {
+/// Ids get longer as the board grows, so that a mistyped id is seldom that of another bead.
+async fn unused_id(database: &mut SqliteConnection) -> Result<String> {
     let count = sqlx::query_scalar("SELECT ifnull(max(rowid), 0) FROM beads");
-    let count: u64 = count.fetch_one(&mut *database).await?;
+    let count: u64 = count.fetch_one(&mut *database).await.map_err(failed)?;
     let length = 3.max((count.max(1) * 100).ilog(36) as usize + 1);
     loop {
         let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
@@ -263,7 +271,7 @@ async fn free_id(database: &mut SqliteConnection) -> Result<String> {
 }
 
 fn link(issue: &mut Issue, actor: &str, targets: &[String]) {
-    let new = targets.iter().map(|target| Edge { target, kind: BLOCKS }.stored(issue.id(), actor));
+    let new = targets.iter().map(|target| Edge { target, kind: BLOCKS }.to_json(issue.id(), actor));
     let edges: Vec<_> = issue.dependencies().iter().cloned().chain(new).collect();
     issue.set("dependencies", edges);
 }
@@ -274,12 +282,10 @@ fn unlink(issue: &mut Issue, target: &str) {
     issue.set("dependencies", edges);
 }
 
-fn unusable(cause: impl std::fmt::Display) -> Fault {
-    Fault::Unavailable(format!("The board's database cannot be used: {cause}."))
+fn unusable(cause: impl std::fmt::Display) -> BoardError {
+    BoardError::Unavailable(format!("The board's database cannot be used: {cause}."))
 }
 
-impl From<sqlx::Error> for Fault {
-    fn from(error: sqlx::Error) -> Self {
-        error.as_database_error().map_or_else(|| unusable(&error), |it| unusable(it.message()))
-    }
+fn failed(error: sqlx::Error) -> BoardError {
+    error.as_database_error().map_or_else(|| unusable(&error), |it| unusable(it.message()))
 }

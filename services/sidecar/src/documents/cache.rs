@@ -1,6 +1,6 @@
 //! Keeps extracted text on disk, by the hash of the document.
 //!
-//! A file holds the hash of its text on the first line, so a damaged one is only a miss.
+//! Each file starts with the hash of its text, so a damaged file counts as a cache miss.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,25 +15,26 @@ use crate::{blocking, sha256_hex};
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
-/// A sweep lists the whole folder, so it does not follow every entry.
-const BYTES_BETWEEN_SWEEPS: u64 = 16 << 20;
+/// Eviction lists the whole folder, so it runs only after this much has been added.
+const BYTES_BETWEEN_EVICTIONS: u64 = 16 << 20;
 const BLOCK_BYTES: u64 = 4096;
 
-/// Each has entries of its own, so that a stand-in's text never hides Tika's.
+/// Which extractor made a text. Each has its own entries, so that a text from the built-in fallback
+/// is never served in place of Tika's.
 #[derive(Clone, Copy)]
 pub enum Source {
-    Own,
+    BuiltIn,
     Tika,
 }
 
 pub struct Cache {
     folder: PathBuf,
-    unswept_bytes: AtomicU64,
+    bytes_since_eviction: AtomicU64,
 }
 
 impl Cache {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, unswept_bytes: AtomicU64::new(BYTES_BETWEEN_SWEEPS) }
+        Self { folder, bytes_since_eviction: AtomicU64::new(BYTES_BETWEEN_EVICTIONS) }
     }
 
     pub async fn get_or_make<E>(
@@ -43,7 +44,7 @@ impl Cache {
         make: impl Future<Output = Result<String, E>>,
     ) -> Result<Arc<str>, E> {
         let source = match source {
-            Source::Own => "own",
+            Source::BuiltIn => "own",
             Source::Tika => "tika",
         };
         let path = self.folder.join(format!("{hash}.{TEXT_VERSION}.{source}"));
@@ -52,11 +53,11 @@ impl Cache {
             return Ok(text);
         }
         let text = Arc::<str>::from(make.await?);
-        let (folder, kept, sweeps) = (self.folder.clone(), text.clone(), self.is_due(&text));
+        let (folder, kept, evicts) = (self.folder.clone(), text.clone(), self.is_due(&text));
         let saving = blocking(move || {
-            // First, as it may make the room.
-            if sweeps {
-                sweep(&folder);
+            // Evict first, which may free the disk space that is needed.
+            if evicts {
+                evict(&folder);
             }
             save(&folder, &path, &kept).map_err(|error| error.to_string())
         });
@@ -69,7 +70,7 @@ impl Cache {
     pub async fn expire(&self) -> Result<(), String> {
         let folder = self.folder.clone();
         blocking(move || {
-            sweep(&folder);
+            evict(&folder);
             Ok(())
         })
         .await
@@ -77,11 +78,12 @@ impl Cache {
 
     fn is_due(&self, text: &str) -> bool {
         let added = (text.len() as u64).max(BLOCK_BYTES);
-        let unswept = self.unswept_bytes.fetch_add(added, Ordering::Relaxed) + added;
-        if unswept > BYTES_BETWEEN_SWEEPS {
-            self.unswept_bytes.store(0, Ordering::Relaxed);
+        let added_since_eviction =
+            self.bytes_since_eviction.fetch_add(added, Ordering::Relaxed) + added;
+        if added_since_eviction > BYTES_BETWEEN_EVICTIONS {
+            self.bytes_since_eviction.store(0, Ordering::Relaxed);
         }
-        unswept > BYTES_BETWEEN_SWEEPS
+        added_since_eviction > BYTES_BETWEEN_EVICTIONS
     }
 }
 
@@ -89,7 +91,7 @@ fn load(path: &Path) -> Option<Arc<str>> {
     let file = File::open(path).ok()?;
     let stored = io::read_to_string(&file).ok()?;
     let (hash, text) = stored.split_once('\n')?;
-    // Marks it as used, for the sweep.
+    // Marks the entry as recently used, for eviction.
     let _ = file.set_modified(SystemTime::now());
     (hash == sha256_hex(text.as_bytes())).then(|| text.into())
 }
@@ -101,8 +103,8 @@ fn save(folder: &Path, path: &Path, text: &str) -> io::Result<()> {
     draft.persist(path).map(drop).map_err(io::Error::from)
 }
 
-/// Removes what has gone unused for long, and what was used longest ago until the rest fits.
-fn sweep(folder: &Path) {
+/// Removes entries that have long been unused, and then the least recently used until the rest fit.
+fn evict(folder: &Path) {
     let describe = |entry: fs::DirEntry| {
         let metadata = entry.metadata().ok()?;
         Some((metadata.modified().ok()?, metadata.len().max(BLOCK_BYTES), entry.path()))

@@ -21,7 +21,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The name only settles what the bytes leave open.
+    /// Decides by the content. The name is used only where the content is ambiguous.
     pub fn of(content: &[u8], name: &Path) -> Option<Self> {
         let start = &content[..content.len().min(SNIFFED_BYTES)];
         let named = Self::by_name(name);
@@ -53,7 +53,7 @@ impl Kind {
         }
     }
 
-    /// What the child process is told.
+    /// The argument that selects the extractor in the child process.
     pub fn job(self) -> &'static str {
         match self {
             Self::Pdf => "pdf",

@@ -2,8 +2,8 @@
 
 mod cache;
 mod child;
-mod extract;
-mod fault;
+mod error;
+pub mod extract;
 mod kind;
 mod open;
 mod read;
@@ -19,50 +19,51 @@ use tokio::sync::OnceCell;
 use tokio_util::bytes::Bytes;
 
 use self::cache::{Cache, Source};
-use self::child::Children;
-use self::fault::Fault;
+use self::child::ExtractorPool;
+use self::error::ExtractError;
 use self::kind::Kind;
-use self::tika::{Miss, Tika};
+use self::tika::{Tika, TikaFailure};
 use crate::helper::Helper;
 use crate::{Settings, blocking, lock, sha256_hex};
 
-/// As for an upload, so that whatever can be attached can be read.
+/// The same limit as for uploads, so that any attachment can be read.
 pub const MAX_DOCUMENT_BYTES: usize = 100 << 20;
-/// Raise it when a document's text changes. What was cached or indexed before is then made anew.
-pub const TEXT_VERSION: u64 = 4;
+/// Raise it whenever an extractor's output changes. Cached and indexed texts are then made again.
+pub const TEXT_VERSION: u64 = 5;
 /// A longer text is cut, and says so.
 const MAX_TEXT_BYTES: usize = 20_000_000;
 
 pub struct Documents {
     cache: Cache,
-    children: Children,
+    extractors: ExtractorPool,
     tika: Option<Tika>,
-    /// By the hash of the content, so that calls for the same one share the work.
-    under_way: Mutex<HashMap<String, Weak<OnceCell<Reading>>>>,
+    /// Running extractions by the hash of their content, so that calls for the same document share
+    /// one.
+    in_progress: Mutex<HashMap<String, Weak<OnceCell<Extraction>>>>,
 }
 
 #[derive(Debug)]
 pub struct Unreadable {
     /// A clause that follows "Cannot read `name`: ".
     pub reason: String,
-    /// The fault is in the document, so another try would end the same way.
-    pub lasting: bool,
+    /// The problem is in the document, so trying again would not help.
+    pub is_permanent: bool,
 }
 
 #[derive(Clone)]
-struct Reading {
-    text: Result<Arc<str>, Fault>,
-    /// Why the text is not Tika's, though there is a Tika.
-    tika_miss: Option<Miss>,
+struct Extraction {
+    text: Result<Arc<str>, ExtractError>,
+    /// Why Tika gave no text, if a Tika server is configured.
+    tika_failure: Option<TikaFailure>,
 }
 
 impl Documents {
     pub fn new(settings: &Arc<Settings>, helper: &Helper) -> Arc<Self> {
         Arc::new(Self {
             cache: Cache::new(settings.state_dir.join("documents")),
-            children: Children::new(helper),
+            extractors: ExtractorPool::new(helper),
             tika: settings.tika_url.as_deref().map(Tika::new),
-            under_way: Mutex::default(),
+            in_progress: Mutex::default(),
         })
     }
 
@@ -72,59 +73,62 @@ impl Documents {
 
     /// Whether the indexer should take a file of this name for a document.
     pub fn is_indexed(&self, path: &Path) -> bool {
-        Kind::by_name(path).is_some_and(|kind| self.takes(kind))
+        Kind::by_name(path).is_some_and(|kind| self.can_convert(kind))
     }
 
     /// The text of the document `content`, whose file is called `name`.
     pub async fn text(&self, name: &str, content: Vec<u8>) -> Result<String, Unreadable> {
-        let Reading { text, tika_miss } = self.read(name, content).await;
-        text.map(|text| text.to_string()).map_err(|fault| fault.explain(tika_miss.as_ref()))
+        let Extraction { text, tika_failure } = self.read(name, content).await;
+        text.map(|text| text.to_string()).map_err(|error| error.explain(tika_failure.as_ref()))
     }
 
-    /// Without Tika, RTF is the text file that it also is.
+    /// Without Tika, an RTF file is read as plain text.
     pub fn converts_rtf(&self) -> bool {
         self.tika.is_some()
     }
 
-    fn takes(&self, kind: Kind) -> bool {
+    fn can_convert(&self, kind: Kind) -> bool {
         kind != Kind::Rtf || self.converts_rtf()
     }
 
-    async fn read(&self, name: &str, content: Vec<u8>) -> Reading {
-        let failed = |fault| Reading { text: Err(fault), tika_miss: None };
+    async fn read(&self, name: &str, content: Vec<u8>) -> Extraction {
+        let failed = |error| Extraction { text: Err(error), tika_failure: None };
         if content.len() > MAX_DOCUMENT_BYTES {
-            return failed(Fault::TooLarge);
+            return failed(ExtractError::TooLarge);
         }
         let Some(kind) = Kind::of(&content, Path::new(name)) else {
-            return failed(Fault::NotADocument);
+            return failed(ExtractError::NotADocument);
         };
         let content = Bytes::from(content);
         let hashed = content.clone();
         let Ok(hash) = blocking(move || Ok(sha256_hex(&hashed))).await else {
-            return failed(Fault::Stopped("it could not be hashed".to_owned()));
+            return failed(ExtractError::Stopped("it could not be hashed".to_owned()));
         };
         let shared = self.share(&hash);
         shared.get_or_init(|| self.convert(name, kind, &hash, content)).await.clone()
     }
 
-    fn share(&self, hash: &str) -> Arc<OnceCell<Reading>> {
-        let mut under_way = lock(&self.under_way);
-        under_way.retain(|_, work| work.strong_count() > 0);
-        let work = under_way.get(hash).and_then(Weak::upgrade).unwrap_or_default();
-        under_way.insert(hash.to_owned(), Arc::downgrade(&work));
+    fn share(&self, hash: &str) -> Arc<OnceCell<Extraction>> {
+        let mut in_progress = lock(&self.in_progress);
+        in_progress.retain(|_, work| work.strong_count() > 0);
+        let work = in_progress.get(hash).and_then(Weak::upgrade).unwrap_or_default();
+        in_progress.insert(hash.to_owned(), Arc::downgrade(&work));
         work
     }
 
-    async fn convert(&self, name: &str, kind: Kind, hash: &str, content: Bytes) -> Reading {
-        let mut tika_miss = None;
+    async fn convert(&self, name: &str, kind: Kind, hash: &str, content: Bytes) -> Extraction {
+        let mut tika_failure = None;
         if let Some(tika) = &self.tika {
-            let asking = tika.text(name, content.clone(), &self.children);
+            let asking = tika.text(name, content.clone(), &self.extractors);
             match self.cache.get_or_make(hash, Source::Tika, asking).await {
-                Ok(text) => return Reading { text: Ok(text), tika_miss },
-                Err(miss) => tika_miss = Some(miss),
+                Ok(text) => return Extraction { text: Ok(text), tika_failure },
+                Err(failure) => tika_failure = Some(failure),
             }
         }
-        let extracting = self.children.extract(kind.job(), &content);
-        Reading { text: self.cache.get_or_make(hash, Source::Own, extracting).await, tika_miss }
+        let extracting = self.extractors.extract(kind.job(), &content);
+        Extraction {
+            text: self.cache.get_or_make(hash, Source::BuiltIn, extracting).await,
+            tika_failure,
+        }
     }
 }

@@ -20,7 +20,7 @@ impl<E: Into<io::Error>> From<E> for Refusal {
     }
 }
 
-/// The file that `given` names from `start`, and its size.
+/// Opens the path `given`, which may be relative to `start`. Also returns the file's size.
 pub fn inside(settings: &Settings, start: &Path, given: &str) -> Result<(File, u64), Refusal> {
     let path = match (Path::new(given).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
@@ -40,7 +40,7 @@ pub fn inside(settings: &Settings, start: &Path, given: &str) -> Result<(File, u
         return Err(io::Error::other("it may hold secrets. Use `read`").into());
     }
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    // A name at a time, so that a link made since the check cannot lead out.
+    // Open one component at a time, so that a symlink created since the check cannot lead outside.
     let mut opened = rustix::fs::open(root, flags, Mode::empty())?;
     for name in names {
         opened = rustix::fs::openat(&opened, name, flags | OFlags::NOFOLLOW, Mode::empty())?;

@@ -1,4 +1,4 @@
-//! The `read` tool, which adds documents to the workbench's.
+//! The `read` tool. It reads documents, and passes other files on to the workbench's `read`.
 
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Seek};
@@ -12,10 +12,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
-use super::fault::Fault;
+use super::error::ExtractError;
 use super::kind::{Kind, SNIFFED_BYTES};
 use super::open::{self, Refusal};
-use super::{Documents, MAX_DOCUMENT_BYTES, Reading};
+use super::{Documents, Extraction, MAX_DOCUMENT_BYTES};
 use crate::{Settings, blocking};
 
 /// How many documents may be in memory for this tool.
@@ -37,7 +37,7 @@ struct Arguments {
     encoding: Option<String>,
 }
 
-/// Lets bad arguments through, so that they too can be left to the workbench.
+/// Accepts any arguments, so that a call with bad ones can also be passed on to the workbench.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 struct Unchecked(#[schemars(with = "Arguments")] Map<String, Value>);
@@ -72,7 +72,7 @@ impl Reader {
         });
         let (page, given, label) = match parsed {
             Ok(parsed) => parsed,
-            Err(problem) => return decline(&call, problem),
+            Err(problem) => return pass_on(&call, problem),
         };
         let (reader, path, caller) = (self.clone(), given.clone(), call.clone());
         match blocking(move || Ok(reader.find(&path, page, label.as_deref(), &caller))).await {
@@ -80,7 +80,7 @@ impl Reader {
                 self.document(file, size, &given, page, &call).await.into()
             }
             Ok(Found::Answer(output)) => output,
-            Err(problem) => decline(&call, cannot(&given, problem)),
+            Err(problem) => pass_on(&call, cannot(&given, problem)),
         }
     }
 
@@ -92,7 +92,7 @@ impl Reader {
             file.by_ref().take(SNIFFED_BYTES as u64).read_to_end(&mut first)?;
             file.rewind()?;
             Ok(match Kind::of(&first, Path::new(given)) {
-                Some(kind) if self.documents.takes(kind) => Found::Document(file, size),
+                Some(kind) if self.documents.can_convert(kind) => Found::Document(file, size),
                 _ if call.shadows => Found::Answer(Output::pass()),
                 _ => Found::Answer(
                     plain_text(file, size, given, page, label, call.max_bytes)?.into(),
@@ -118,7 +118,7 @@ impl Reader {
             }
             Refusal::Failed(error) => cannot(given, error),
         };
-        decline(call, problem)
+        pass_on(call, problem)
     }
 
     async fn document(
@@ -130,31 +130,32 @@ impl Reader {
         call: &Call,
     ) -> Result<Output, String> {
         if size > MAX_DOCUMENT_BYTES as u64 {
-            return Err(cannot(given, Fault::TooLarge.explain(None).reason));
+            return Err(cannot(given, ExtractError::TooLarge.explain(None).reason));
         }
-        let _place = self.loaded.acquire().await;
+        let _slot = self.loaded.acquire().await;
         let loading = blocking(move || {
             let mut content = Vec::with_capacity(size as usize);
             let read = file.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut content);
             read.map(|_| content).map_err(|error| error.to_string())
         });
         let content = loading.await.map_err(|error| cannot(given, error))?;
-        let Reading { text, tika_miss } = self.documents.read(given, content).await;
+        let Extraction { text, tika_failure } = self.documents.read(given, content).await;
         let text = match text {
             Ok(text) => text,
-            Err(Fault::NotADocument) => return Ok(decline(call, binary(given, size))),
-            Err(fault) => return Err(cannot(given, fault.explain(tika_miss.as_ref()).reason)),
+            Err(ExtractError::NotADocument) => return Ok(pass_on(call, binary(given, size))),
+            Err(error) => return Err(cannot(given, error.explain(tika_failure.as_ref()).reason)),
         };
-        // Apart from the text, so that it is on every page and moves no line.
-        let note = tika_miss.map(|miss| format!("\n[{miss}, so the built-in extractor read it.]"));
+        // The note is added after paging, so that it is on every page and changes no line numbers.
+        let note = tika_failure
+            .map(|failure| format!("\n[{failure}, so the built-in extractor read it.]"));
         let note = note.unwrap_or_default();
         let room = call.max_bytes.saturating_sub(note.len());
         blocking(move || Ok(Output::text(page.of(&text, room)? + &note))).await
     }
 }
 
-/// The workbench has its own words for all that is not a document.
-fn decline(call: &Call, problem: String) -> Output {
+/// Passes the call on to the workbench's `read` if there is one, and otherwise reports `problem`.
+fn pass_on(call: &Call, problem: String) -> Output {
     if call.shadows { Output::pass() } else { Output::error(problem) }
 }
 

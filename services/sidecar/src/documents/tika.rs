@@ -10,27 +10,28 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::bytes::Bytes;
 
 use super::MAX_TEXT_BYTES;
-use super::child::Children;
-use super::fault::Fault;
+use super::child::ExtractorPool;
+use super::error::ExtractError;
 use crate::{blocking, http, lock};
 
-const AT_ONCE: usize = 2;
+const MAX_AT_ONCE: usize = 2;
 const TIMEOUT: Duration = Duration::from_secs(120);
-/// After a timeout, so that the next pages of the document do not each wait as long.
-const REST: Duration = Duration::from_secs(60);
+/// How long Tika is skipped after a timeout, so that reading the next pages does not time out
+/// again.
+const PAUSE_AFTER_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ANSWER_BYTES: usize = 5 * MAX_TEXT_BYTES;
 pub const MAX_EMBEDDED: usize = 200;
 
 pub struct Tika {
     url: String,
     client: OnceCell<Client>,
-    places: Semaphore,
+    slots: Semaphore,
     timed_out: Mutex<Option<Instant>>,
 }
 
 /// Why Tika gave no text.
 #[derive(Clone)]
-pub enum Miss {
+pub enum TikaFailure {
     Down(String),
     Refused,
     NoText,
@@ -41,7 +42,7 @@ impl Tika {
         Self {
             url: url.to_owned(),
             client: OnceCell::new(),
-            places: Semaphore::new(AT_ONCE),
+            slots: Semaphore::new(MAX_AT_ONCE),
             timed_out: Mutex::default(),
         }
     }
@@ -50,25 +51,25 @@ impl Tika {
         &self,
         name: &str,
         content: Bytes,
-        children: &Children,
-    ) -> Result<String, Miss> {
-        let _place = self.places.acquire().await;
+        extractors: &ExtractorPool,
+    ) -> Result<String, TikaFailure> {
+        let _slot = self.slots.acquire().await;
         let answer = self.ask(name, content).await?;
-        children.extract("tika", &answer).await.map_err(|fault| match fault {
-            Fault::ImageOnly => Miss::NoText,
-            Fault::Stopped(why) => Miss::Down(why),
-            _ => Miss::Refused,
+        extractors.extract("tika", &answer).await.map_err(|error| match error {
+            ExtractError::ImageOnly => TikaFailure::NoText,
+            ExtractError::Stopped(why) => TikaFailure::Down(why),
+            _ => TikaFailure::Refused,
         })
     }
 
-    async fn ask(&self, name: &str, content: Bytes) -> Result<Vec<u8>, Miss> {
-        let too_slow = || Miss::Down("it did not answer in time".to_owned());
-        if lock(&self.timed_out).is_some_and(|when| when.elapsed() < REST) {
+    async fn ask(&self, name: &str, content: Bytes) -> Result<Vec<u8>, TikaFailure> {
+        let too_slow = || TikaFailure::Down("it did not answer in time".to_owned());
+        if lock(&self.timed_out).is_some_and(|when| when.elapsed() < PAUSE_AFTER_TIMEOUT) {
             return Err(too_slow());
         }
         let failed = |error: reqwest::Error| {
             if !error.is_timeout() {
-                return Miss::Down(http::cause(&error));
+                return TikaFailure::Down(http::cause(&error));
             }
             *lock(&self.timed_out) = Some(Instant::now());
             too_slow()
@@ -89,19 +90,22 @@ impl Tika {
             response = send("text").await.map_err(failed)?;
         }
         match response.status() {
-            StatusCode::OK => {
-                http::body(response, MAX_ANSWER_BYTES).await.map_err(failed)?.ok_or(Miss::Refused)
+            StatusCode::OK => http::body(response, MAX_ANSWER_BYTES)
+                .await
+                .map_err(failed)?
+                .ok_or(TikaFailure::Refused),
+            StatusCode::NO_CONTENT => Err(TikaFailure::NoText),
+            StatusCode::UNPROCESSABLE_ENTITY | StatusCode::PAYLOAD_TOO_LARGE => {
+                Err(TikaFailure::Refused)
             }
-            StatusCode::NO_CONTENT => Err(Miss::NoText),
-            StatusCode::UNPROCESSABLE_ENTITY | StatusCode::PAYLOAD_TOO_LARGE => Err(Miss::Refused),
-            status => Err(Miss::Down(format!("it answered {status}"))),
+            status => Err(TikaFailure::Down(format!("it answered {status}"))),
         }
     }
 
-    async fn client(&self) -> Result<&Client, Miss> {
-        // A proxy for the internet has no business seeing the user's documents.
+    async fn client(&self) -> Result<&Client, TikaFailure> {
+        // The user's documents must not go through an internet proxy.
         let build = || http::client().no_proxy().build().map_err(|error| http::cause(&error));
-        self.client.get_or_try_init(|| blocking(build)).await.map_err(Miss::Down)
+        self.client.get_or_try_init(|| blocking(build)).await.map_err(TikaFailure::Down)
     }
 }
 
@@ -114,13 +118,13 @@ fn disposition(name: &str) -> String {
     }
 }
 
-impl Miss {
-    pub fn is_lasting(&self) -> bool {
+impl TikaFailure {
+    pub fn is_permanent(&self) -> bool {
         !matches!(self, Self::Down(_))
     }
 }
 
-impl fmt::Display for Miss {
+impl fmt::Display for TikaFailure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Down(why) => write!(formatter, "Tika failed ({why})"),

@@ -11,14 +11,14 @@ pub mod words;
 use std::sync::Arc;
 
 pub use keyword::{MAX_HITS, MAX_TERMS};
-pub use passage::{Id, Mark, Passage, Reach, hash};
+pub use passage::{Id, Passage, Revision, SearchableBy, hash};
 pub use snapshot::Snapshot;
 pub use store::{Load, Store, Writer};
 use tokio::time::Instant;
 
-use self::keyword::Keywords;
+use self::keyword::KeywordSearch;
 use self::typesense::Replica;
-use self::words::Sought;
+use self::words::QueryTerm;
 use crate::{Settings, blocking};
 
 pub struct Index {
@@ -27,7 +27,7 @@ pub struct Index {
     pages: Arc<Store>,
 }
 
-/// Searchable passages. They are written to tantivy alone, and Typesense follows.
+/// A set of searchable passages. They are written to tantivy, and copied from there to Typesense.
 pub struct Collection {
     pub name: &'static str,
     pub store: Arc<Store>,
@@ -50,7 +50,7 @@ impl Index {
         })
     }
 
-    /// What was last kept in the collection of fetched pages under `url`, unless it has expired.
+    /// The cached page for `url`, unless it has expired.
     pub async fn page(&self, url: &str) -> Result<Option<String>, String> {
         let (store, url) = (self.pages.clone(), url.to_owned());
         blocking(move || pages::get(&store, &url)).await
@@ -75,26 +75,29 @@ impl Index {
 
 impl Collection {
     /// The best passages, with a sentence for the model if Typesense could not answer.
-    pub async fn search(&self, sought: &[Sought]) -> Result<(Vec<Id>, Option<String>), String> {
+    pub async fn search(
+        &self,
+        query_terms: &[QueryTerm],
+    ) -> Result<(Vec<Id>, Option<String>), String> {
         let note = match &self.replica {
             None => None,
-            Some(replica) => match replica.search(sought).await {
+            Some(replica) => match replica.search(query_terms).await {
                 Ok(ids) => return Ok((ids, None)),
                 Err(why) => Some(format!("Typesense {why}, so the built-in index answered.")),
             },
         };
-        Ok((self.store.search(sought).await?, note))
+        Ok((self.store.search(query_terms).await?, note))
     }
 
-    /// Has Typesense follow a commit, in the background.
+    /// Starts copying the latest commit to Typesense, in the background.
     pub fn changed(&self) {
         self.replica.iter().for_each(Replica::changed);
     }
 
-    /// Waits until Typesense has followed or failed to, or until `deadline`.
-    pub async fn followed(&self, deadline: Instant) {
+    /// Waits until Typesense has the latest commit, the copy has failed, or `deadline` has passed.
+    pub async fn wait_until_synced(&self, deadline: Instant) {
         if let Some(replica) = &self.replica {
-            replica.followed(deadline).await;
+            replica.wait_until_synced(deadline).await;
         }
     }
 }

@@ -1,10 +1,11 @@
-//! The collection of fetched pages. A page's time is when it expires, and its stamp is its size.
+//! The cache of fetched pages. In a page's [`Revision`], `time` is when it expires and
+//! `fingerprint` is its size.
 
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::passage::{Mark, Passage, Reach};
+use super::passage::{Passage, Revision, SearchableBy};
 use super::snapshot::Snapshot;
 use super::store::{Load, Store};
 use crate::sha256_hex;
@@ -15,26 +16,26 @@ const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 pub fn get(store: &Store, url: &str) -> Result<Option<String>, String> {
     let kept = store.read(|snapshot| snapshot.latest(&source(url), 1))?.pop();
-    Ok(kept.filter(|page| page.mark.time > millis(Timestamp::now())).map(|page| page.text))
+    Ok(kept.filter(|page| page.revision.time > millis(Timestamp::now())).map(|page| page.text))
 }
 
-/// Past the limits, the pages that expire soonest make room.
+/// Stores a page. If the cache is over its limits, the pages that expire soonest are dropped.
 pub fn keep(store: &Store, url: &str, text: String, expires: Timestamp) -> Result<(), String> {
-    let mark = Mark { stamp: text.len() as u64, time: millis(expires) };
-    let page = Passage { source: source(url), text, mark, ..Passage::default() };
+    let revision = Revision { fingerprint: text.len() as u64, time: millis(expires) };
+    let page = Passage { source: source(url), text, revision, ..Passage::default() };
     let start = Instant::now();
     store.write(Load::Light, &|| start.elapsed() > LOCK_WAIT, |writer| {
         let mut others = Vec::from_iter(writer.before.sources(b"")?);
-        others.sort_by_key(|(_, mark)| std::cmp::Reverse(mark.time));
-        let (now, mut bytes) = (millis(Timestamp::now()), mark.stamp);
-        for (count, (source, mark)) in (1..).zip(others) {
-            bytes += mark.stamp;
-            if mark.time <= now || count >= MAX_PAGES || bytes > MAX_BYTES {
+        others.sort_by_key(|(_, revision)| std::cmp::Reverse(revision.time));
+        let (now, mut bytes) = (millis(Timestamp::now()), revision.fingerprint);
+        for (count, (source, revision)) in (1..).zip(others) {
+            bytes += revision.fingerprint;
+            if revision.time <= now || count >= MAX_PAGES || bytes > MAX_BYTES {
                 writer.remove(&source);
             }
         }
         writer.remove(&page.source);
-        writer.add(&page, Reach::Source)?;
+        writer.add(&page, SearchableBy::Source)?;
         writer.commit()
     })
 }
@@ -42,7 +43,7 @@ pub fn keep(store: &Store, url: &str, text: String, expires: Timestamp) -> Resul
 pub fn expire(store: &Store) -> Result<(), String> {
     let (start, now) = (Instant::now(), millis(Timestamp::now()));
     let expired = |snapshot: &Snapshot| {
-        let pages = snapshot.sources(b"")?.into_iter().filter(|(_, mark)| mark.time <= now);
+        let pages = snapshot.sources(b"")?.into_iter().filter(|(_, revision)| revision.time <= now);
         Ok(Vec::from_iter(pages.map(|(source, _)| source)))
     };
     if store.read(expired)?.is_empty() {
@@ -54,7 +55,7 @@ pub fn expire(store: &Store) -> Result<(), String> {
     })
 }
 
-/// An address may be longer than a term can be.
+/// The URL is hashed, since it may be longer than tantivy allows for a term.
 fn source(url: &str) -> Vec<u8> {
     sha256_hex(url.as_bytes()).into_bytes()
 }

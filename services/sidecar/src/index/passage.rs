@@ -7,11 +7,11 @@ use tantivy::schema::{
     FAST, Field, INDEXED, IndexRecordOption, STORED, Schema, TextFieldIndexing, TextOptions, Value,
 };
 
-use crate::meaning::Digest;
+use crate::semantic::Digest;
 
 pub const TOKENIZER: &str = "words";
 
-/// Tells a passage from all others, and changes when it does.
+/// Identifies a passage. It changes when the passage's content does.
 pub type Id = u64;
 
 /// A piece of a file or of a conversation, or a whole fetched page.
@@ -23,21 +23,21 @@ pub struct Passage {
     pub title: String,
     pub text: String,
     /// Where it lies in its source, in a form that the collection's owner chooses.
-    pub place: String,
-    pub mark: Mark,
+    pub location: String,
+    pub revision: Revision,
 }
 
-/// What can be read of every source without loading a passage.
+/// Which version of its source a passage is from. It can be read without loading the passage.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mark {
-    pub stamp: u64,
+pub struct Revision {
+    pub fingerprint: u64,
     /// Higher is later.
     pub time: u64,
 }
 
 /// How a passage can be found. Each includes those before it.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum SearchableBy {
     Source,
     Keyword,
     Meaning,
@@ -53,8 +53,8 @@ pub struct Fields {
     /// A hash of the source.
     pub group: Field,
     unsearched: Field,
-    place: Field,
-    stamp: Field,
+    location: Field,
+    fingerprint: Field,
     time: Field,
 }
 
@@ -71,8 +71,8 @@ pub static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
         digest: schema.add_u64_field("digest", INDEXED | FAST),
         group: schema.add_u64_field("group", INDEXED | FAST),
         unsearched: schema.add_text_field("unsearched", STORED),
-        place: schema.add_text_field("place", STORED),
-        stamp: schema.add_u64_field("stamp", FAST | STORED),
+        location: schema.add_text_field("place", STORED),
+        fingerprint: schema.add_u64_field("stamp", FAST | STORED),
         time: schema.add_u64_field("time", FAST | STORED),
         schema: schema.build(),
     }
@@ -83,8 +83,8 @@ impl Passage {
         self.id_given(self.digest())
     }
 
-    /// The words that stand for its meaning.
-    pub fn embedded(&self) -> String {
+    /// The text that is sent to the embedding model.
+    pub fn text_to_embed(&self) -> String {
         match self.title.is_empty() {
             true => self.text.clone(),
             false => format!("{}\n{}", self.title, self.text),
@@ -96,21 +96,21 @@ impl Passage {
     }
 
     fn id_given(&self, digest: Digest) -> Id {
-        hash(&[&self.source, self.place.as_bytes(), &digest.to_le_bytes()])
+        hash(&[&self.source, self.location.as_bytes(), &digest.to_le_bytes()])
     }
 
     pub(super) fn group(&self) -> u64 {
         hash(&[&self.source])
     }
 
-    pub(super) fn to_document(&self, reach: Reach) -> TantivyDocument {
+    pub(super) fn to_document(&self, searchable_by: SearchableBy) -> TantivyDocument {
         let fields = &*FIELDS;
         let mut document = TantivyDocument::new();
         document.add_bytes(fields.source, &self.source);
-        document.add_text(fields.place, &self.place);
-        document.add_u64(fields.stamp, self.mark.stamp);
-        document.add_u64(fields.time, self.mark.time);
-        if reach == Reach::Source {
+        document.add_text(fields.location, &self.location);
+        document.add_u64(fields.fingerprint, self.revision.fingerprint);
+        document.add_u64(fields.time, self.revision.time);
+        if searchable_by == SearchableBy::Source {
             document.add_text(fields.unsearched, &self.text);
             return document;
         }
@@ -119,7 +119,7 @@ impl Passage {
         document.add_text(fields.text, &self.text);
         document.add_u64(fields.id, self.id_given(digest));
         document.add_u64(fields.group, self.group());
-        if reach == Reach::Meaning {
+        if searchable_by == SearchableBy::Meaning {
             document.add_u64(fields.digest, digest);
         }
         document
@@ -134,13 +134,17 @@ impl Passage {
             source: source.unwrap_or_default().to_vec(),
             title: text(fields.title).unwrap_or_default().to_owned(),
             text: text(fields.text).or(text(fields.unsearched)).unwrap_or_default().to_owned(),
-            place: text(fields.place).unwrap_or_default().to_owned(),
-            mark: Mark { stamp: number(fields.stamp), time: number(fields.time) },
+            location: text(fields.location).unwrap_or_default().to_owned(),
+            revision: Revision {
+                fingerprint: number(fields.fingerprint),
+                time: number(fields.time),
+            },
         }
     }
 }
 
-/// The same in every process and release, and not one that a file's author can make collide.
+/// A hash that is the same in every process and release, and for which a file's author cannot
+/// easily make collisions.
 pub fn hash(parts: &[&[u8]]) -> u64 {
     let mut context = ring::digest::Context::new(&ring::digest::SHA256);
     for part in parts {

@@ -9,12 +9,13 @@ use tantivy::schema::{Field, IndexRecordOption};
 use tantivy::{DocAddress, DocSet, Order, Result, Searcher, SegmentReader, TERMINATED, Term};
 
 use super::keyword::{MAX_HITS, MAX_HITS_PER_SOURCE, TITLE_WEIGHT};
-use super::passage::{FIELDS, Id, Mark, Passage};
+use super::passage::{FIELDS, Id, Passage, Revision};
 use super::store::Commit;
-use super::words::Sought;
-use crate::meaning::Digest;
+use super::words::QueryTerm;
+use crate::semantic::Digest;
 
-/// How often a search is repeated without the sources that filled the last one.
+/// How many times a search is repeated, each time without the sources that already have their share
+/// of hits.
 const MAX_ROUNDS: usize = 4;
 
 /// Cheap to clone. The default is an index that does not exist yet.
@@ -33,10 +34,10 @@ impl Snapshot {
         self.searcher.as_ref().map_or(0, Searcher::num_docs)
     }
 
-    /// The source `path` and those below it, or all if it is empty.
-    pub fn sources(&self, path: &[u8]) -> Result<HashMap<Vec<u8>, Mark>> {
-        let mut marks = HashMap::new();
-        // The sign after `/`.
+    /// The revisions of the source `path` and of the sources below it. An empty path gives all.
+    pub fn sources(&self, path: &[u8]) -> Result<HashMap<Vec<u8>, Revision>> {
+        let mut revisions = HashMap::new();
+        // `0` is the byte after `/`.
         let end = [path, b"0"].concat();
         for segment in self.segments() {
             let sources = segment.inverted_index(FIELDS.source)?;
@@ -50,16 +51,17 @@ impl Snapshot {
                 let docs = sources.read_postings_from_terminfo(info, IndexRecordOption::Basic)?;
                 let Some(doc) = alive(segment, docs).next() else { continue };
                 let fast = segment.fast_fields();
-                let (stamps, times) = match &columns {
+                let (fingerprints, times) = match &columns {
                     Some(columns) => columns,
                     None => columns.insert((fast.u64("stamp")?, fast.u64("time")?)),
                 };
-                let (stamp, time) = (stamps.first(doc), times.first(doc));
-                let mark = Mark { stamp: stamp.unwrap_or(0), time: time.unwrap_or(0) };
-                marks.insert(source.to_vec(), mark);
+                let (fingerprint, time) = (fingerprints.first(doc), times.first(doc));
+                let revision =
+                    Revision { fingerprint: fingerprint.unwrap_or(0), time: time.unwrap_or(0) };
+                revisions.insert(source.to_vec(), revision);
             }
         }
-        Ok(marks)
+        Ok(revisions)
     }
 
     /// The latest `count` passages of `source`, latest first.
@@ -75,12 +77,12 @@ impl Snapshot {
         Ok(self.having(FIELDS.id, id, 1)?.pop())
     }
 
-    /// Up to `count` passages that say the same.
+    /// Up to `count` passages with the text that `digest` stands for.
     pub fn with_digest(&self, digest: Digest, count: usize) -> Result<Vec<Passage>> {
         self.having(FIELDS.digest, digest, count)
     }
 
-    /// Those of all searchable passages, sorted.
+    /// The ids of all searchable passages, sorted.
     pub fn ids(&self) -> Result<Vec<Id>> {
         let mut ids = Vec::new();
         for segment in self.segments() {
@@ -92,7 +94,7 @@ impl Snapshot {
         Ok(ids)
     }
 
-    /// Latest first.
+    /// The digests of all passages that are searched by meaning, newest first.
     pub fn digests(&self) -> Result<Vec<Digest>> {
         let mut dated = Vec::new();
         for segment in self.segments() {
@@ -105,14 +107,14 @@ impl Snapshot {
         Ok(dated.into_iter().map(|(_, digest)| digest).collect())
     }
 
-    /// The best by BM25, as [`Keywords`](super::keyword::Keywords) promises.
-    pub(super) fn best(&self, sought: &[Sought]) -> Result<Vec<Id>> {
+    /// The best passages by BM25, within the limits of [`KeywordSearch`](super::keyword::KeywordSearch).
+    pub(super) fn best(&self, query_terms: &[QueryTerm]) -> Result<Vec<Id>> {
         let Some(searcher) = &self.searcher else { return Ok(Vec::new()) };
         let (mut ids, mut counts) = (Vec::new(), HashMap::<u64, usize>::new());
         let mut columns = HashMap::new();
         for _ in 0..MAX_ROUNDS {
             let full = counts.iter().filter(|(_, count)| **count == MAX_HITS_PER_SOURCE);
-            let query = any_of(sought, full.map(|(group, _)| *group));
+            let query = any_of(query_terms, full.map(|(group, _)| *group));
             let order = TopDocs::with_limit(4 * MAX_HITS).order_by_score();
             let found = searcher.search(&query, &order)?;
             for (_, DocAddress { segment_ord, doc_id }) in &found {
@@ -166,9 +168,9 @@ fn alive(segment: &SegmentReader, mut docs: impl DocSet) -> impl Iterator<Item =
     all.take_while(|doc| *doc != TERMINATED).filter(|doc| !segment.is_deleted(*doc))
 }
 
-fn any_of(sought: &[Sought], except_groups: impl Iterator<Item = u64>) -> BooleanQuery {
+fn any_of(query_terms: &[QueryTerm], except_groups: impl Iterator<Item = u64>) -> BooleanQuery {
     let mut clauses = Vec::<(Occur, Box<dyn Query>)>::new();
-    for Sought { term, weight } in sought {
+    for QueryTerm { term, weight } in query_terms {
         for (field, share) in [(FIELDS.text, 1.0), (FIELDS.title, TITLE_WEIGHT)] {
             let term = Term::from_field_text(field, term);
             let query = Box::new(TermQuery::new(term, IndexRecordOption::WithFreqs));

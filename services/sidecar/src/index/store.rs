@@ -20,22 +20,23 @@ use tantivy::indexer::{
 };
 use tantivy::{IndexWriter, ReloadPolicy, TantivyError, Term};
 
-use super::passage::{FIELDS, Passage, Reach, TOKENIZER};
+use super::passage::{FIELDS, Passage, SearchableBy, TOKENIZER};
 use super::snapshot::Snapshot;
-use super::words::Splitter;
+use super::words::TermSplitter;
 use crate::lock;
 use crate::state::{lock_file, private_folder};
 
 type Result<T, E = TantivyError> = std::result::Result<T, E>;
 
-/// Raise it when fields, terms, stamps or the cutting of passages change: indexes are then rebuilt.
+/// Raise it when fields, terms, fingerprints or the chunking of passages change. Indexes are then
+/// rebuilt.
 pub const FORMAT: u32 = 1;
 const WRITER_BYTES_PER_THREAD: usize = 40 << 20;
 const LOCK_RETRY: Duration = Duration::from_millis(10);
 /// Larger segments stay as they are, so that no merge keeps an edit waiting for long.
 const MAX_MERGED_PASSAGES: usize = 4_000;
 
-/// Committed together with the passages.
+/// Metadata that is committed together with the passages.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Commit {
     format: u32,
@@ -43,15 +44,15 @@ pub struct Commit {
     pub epoch: u64,
     /// Changes with every commit.
     pub version: u64,
-    /// How far the collection's owner has got.
+    /// How far the collection's owner has got in its input, such as the log of sessions.
     pub cursor: u64,
 }
 
 pub struct Store {
     folder: PathBuf,
-    /// With the content of the `meta.json` that it was opened from.
+    /// The cached snapshot, with the content of the `meta.json` that it was opened from.
     latest: Mutex<Option<(Vec<u8>, Snapshot)>>,
-    wrecks: AtomicUsize,
+    rebuilds: AtomicUsize,
 }
 
 /// How much a writer is about to add.
@@ -63,38 +64,38 @@ pub enum Load {
 
 impl Store {
     pub fn new(folder: PathBuf) -> Arc<Self> {
-        Arc::new(Self { folder, latest: Mutex::default(), wrecks: AtomicUsize::default() })
+        Arc::new(Self { folder, latest: Mutex::default(), rebuilds: AtomicUsize::default() })
     }
 
     /// How often this process has found the index damaged, and emptied it.
-    pub fn wrecks(&self) -> usize {
-        self.wrecks.load(Ordering::Relaxed)
+    pub fn rebuilds(&self) -> usize {
+        self.rebuilds.load(Ordering::Relaxed)
     }
 
     /// Runs `look` on the last commit of any process. A damaged index is emptied first.
     pub fn read<T>(&self, look: impl Fn(&Snapshot) -> Result<T>) -> Result<T, String> {
-        let attempt = || unpanicked(|| look(&self.snapshot()?));
+        let attempt = || catch_panic(|| look(&self.snapshot()?));
         let second_attempt = |error| {
             // If another process is writing, the error stands until it has finished.
-            let Some(_alone) = self.lock(&|| true)? else { return Err(error) };
+            let Some(_lock) = self.lock(&|| true)? else { return Err(error) };
             self.empty_if_damaged()?;
             attempt()
         };
         attempt().or_else(second_attempt).map_err(|error| self.explain(&error))
     }
 
-    /// Runs `change` while no other thread or process writes. What it does not commit is dropped.
-    /// It waits for its turn until `gives_up`.
+    /// Runs `change` under the write lock. What it does not commit is dropped. It waits for the
+    /// lock until `gives_up` returns true.
     pub fn write<T>(
         &self,
         load: Load,
         gives_up: &dyn Fn() -> bool,
         mut change: impl FnMut(&mut Writer) -> Result<T>,
     ) -> Result<T, String> {
-        let turn = self.lock(gives_up).map_err(|error| self.explain(&error.into()))?;
-        let _alone = turn.ok_or("the index is busy in another process")?;
+        let file_lock = self.lock(gives_up).map_err(|error| self.explain(&error.into()))?;
+        let _lock = file_lock.ok_or("the index is busy in another process")?;
         let mut attempt = || {
-            unpanicked(|| {
+            catch_panic(|| {
                 let mut writer = self.writer(load)?;
                 let outcome = change(&mut writer)?;
                 writer.tantivy.wait_merging_threads()?;
@@ -105,7 +106,7 @@ impl Store {
             true => attempt(),
             false => Err(error),
         });
-        // It may hold files open that have just been deleted.
+        // The cached snapshot may hold files open that have just been deleted.
         lock(&self.latest).take();
         outcome.map_err(|error| self.explain(&error))
     }
@@ -146,7 +147,7 @@ impl Store {
         }
         let before = self.snapshot()?;
         let index = self.open()?;
-        index.tokenizers().register(TOKENIZER, Splitter::default());
+        index.tokenizers().register(TOKENIZER, TermSplitter::default());
         let options = IndexWriterOptions::builder()
             .num_worker_threads(if load == Load::Heavy { 2 } else { 1 })
             .memory_budget_per_thread(WRITER_BYTES_PER_THREAD)
@@ -172,17 +173,17 @@ impl Store {
 
     /// Call it with the lock held.
     fn empty_if_damaged(&self) -> Result<bool> {
-        let is_sound = unpanicked(|| {
+        let is_intact = catch_panic(|| {
             let index = self.open()?;
             snapshot_of(&index)?;
             Ok(index.validate_checksum()?.is_empty())
         });
-        match is_sound {
+        match is_intact {
             Ok(true) => Ok(false),
-            Err(error) if is_the_systems_fault(&error) => Err(error),
+            Err(error) if is_system_error(&error) => Err(error),
             _ => {
                 tracing::warn!("rebuilding the index in {}", self.folder.display());
-                self.wrecks.fetch_add(1, Ordering::Relaxed);
+                self.rebuilds.fetch_add(1, Ordering::Relaxed);
                 Ok(self.empty().map(|()| true)?)
             }
         }
@@ -209,8 +210,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn add(&self, passage: &Passage, reach: Reach) -> Result<()> {
-        self.tantivy.add_document(passage.to_document(reach)).map(drop)
+    pub fn add(&self, passage: &Passage, searchable_by: SearchableBy) -> Result<()> {
+        self.tantivy.add_document(passage.to_document(searchable_by)).map(drop)
     }
 
     /// Removes the passages of `source` that have been added so far.
@@ -239,8 +240,9 @@ impl Writer {
         self.tantivy.set_merge_policy(Box::new(NoMergePolicy));
         self.commit()?;
         let segments = self.tantivy.index().searchable_segment_metas()?.into_iter();
-        let worn: Vec<_> = segments.filter(SegmentMeta::has_deletes).map(|s| s.id()).collect();
-        for segment in worn {
+        let with_deletes: Vec<_> =
+            segments.filter(SegmentMeta::has_deletes).map(|s| s.id()).collect();
+        for segment in with_deletes {
             self.tantivy.merge(&[segment]).wait()?;
         }
         // A merge keeps its sources alive until it has ended, and so does the last commit.
@@ -255,13 +257,15 @@ struct SmallMerges;
 
 impl MergePolicy for SmallMerges {
     fn compute_merge_candidates(&self, segments: &[SegmentMeta]) -> Vec<MergeCandidate> {
-        let is_worn = |segment: &SegmentMeta| segment.num_deleted_docs() > segment.num_docs() / 2;
-        let (worn, sound): (Vec<_>, Vec<_>) = segments.iter().cloned().partition(is_worn);
+        let has_many_deletes =
+            |segment: &SegmentMeta| segment.num_deleted_docs() > segment.num_docs() / 2;
+        let (with_deletes, others): (Vec<_>, Vec<_>) =
+            segments.iter().cloned().partition(has_many_deletes);
         let mut by_size = LogMergePolicy::default();
         by_size.set_min_layer_size(100);
         by_size.set_max_docs_before_merge(MAX_MERGED_PASSAGES);
-        let mut merges = by_size.compute_merge_candidates(&sound);
-        merges.extend(worn.iter().map(|segment| MergeCandidate(vec![segment.id()])));
+        let mut merges = by_size.compute_merge_candidates(&others);
+        merges.extend(with_deletes.iter().map(|segment| MergeCandidate(vec![segment.id()])));
         merges
     }
 }
@@ -276,13 +280,14 @@ fn snapshot_of(index: &tantivy::Index) -> Result<Snapshot> {
 }
 
 /// tantivy trusts its files, and may panic on a damaged one.
-fn unpanicked<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let crashed = |_| Err(TantivyError::InternalError("it crashed".to_owned()));
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(crashed)
 }
 
-/// Such as too many open files, which is no reason to throw an index away.
-fn is_the_systems_fault(error: &TantivyError) -> bool {
+/// Whether the error comes from the system, such as too many open files, and so is no reason to
+/// throw the index away.
+fn is_system_error(error: &TantivyError) -> bool {
     match error {
         TantivyError::IoError(io_error)
         | TantivyError::OpenReadError(OpenReadError::IoError { io_error, .. }) => {

@@ -14,13 +14,13 @@ const MAX_REMEMBERED_WORDS: usize = 50_000;
 /// Enough for one use of a whole identifier to outrank any number of uses of its parts.
 const WHOLE_WEIGHT: f32 = 3.0;
 /// Left out of a query that has other words.
-const FILLERS: &str = "a about an and are as at be by can could did do does for from had has have \
+const STOP_WORDS: &str = "a about an and are as at be by can could did do does for from had has have \
     how i in is it its me my of on or our s should so that the their there these this to us was we \
     were what when where which who why will with would you your";
 
 /// A term of a query.
 #[derive(Clone, Debug)]
-pub struct Sought {
+pub struct QueryTerm {
     pub term: String,
     pub weight: f32,
 }
@@ -31,20 +31,22 @@ enum Kind {
     Part,
     /// An identifier of several parts, without its underscores.
     Whole,
-    /// Another way in, which a query for the word itself does not need: one of several characters
-    /// in a script that has no spaces, `user` for `user1`, or `oauth` for `OAuthToken`.
+    /// An extra term that is indexed but left out of queries: a single character in a script
+    /// without spaces, `user` for `user1`, or `oauth` for `OAuthToken`.
     Alternative,
 }
 
-/// Remembers the terms of the words that it has met, since stemming is most of the cost of indexing.
+/// Splits text into terms. It caches the terms of each word, since stemming is most of the cost of
+/// indexing.
 #[derive(Clone, Default)]
-pub struct Splitter {
+pub struct TermSplitter {
     known: HashMap<Box<str>, Box<str>>,
     terms: String,
     token: Token,
 }
 
-impl Splitter {
+impl TermSplitter {
+    /// The terms that are indexed for `text`.
     pub fn terms(&mut self, text: &str) -> impl Iterator<Item = &str> + use<'_> {
         self.split(text);
         self.terms.split_ascii_whitespace()
@@ -70,31 +72,32 @@ impl Splitter {
 }
 
 /// The distinct terms to look for, in the query's order.
-pub fn sought(query: &str) -> Vec<Sought> {
+pub fn query_terms(query: &str) -> Vec<QueryTerm> {
     // In capitals it is a name, as in `CAN bus`.
-    let is_filler = |word: &str| {
+    let is_stop_word = |word: &str| {
         let is_name = word.len() > 1 && word.chars().all(char::is_uppercase);
-        !is_name && FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(word))
+        !is_name && STOP_WORDS.split(' ').any(|stop_word| stop_word.eq_ignore_ascii_case(word))
     };
-    let has_others = words(query).any(|(_, word)| !is_filler(word));
-    let mut all = Vec::<Sought>::new();
-    for (_, word) in words(query).filter(|(_, word)| !(has_others && is_filler(word))) {
+    let has_others = words(query).any(|(_, word)| !is_stop_word(word));
+    let mut all = Vec::<QueryTerm>::new();
+    for (_, word) in words(query).filter(|(_, word)| !(has_others && is_stop_word(word))) {
         analyse(word, &mut |term, kind| {
-            if kind != Kind::Alternative && all.iter().all(|sought| sought.term != term) {
+            if kind != Kind::Alternative && all.iter().all(|query_terms| query_terms.term != term) {
                 let weight = if kind == Kind::Whole { WHOLE_WEIGHT } else { 1.0 };
-                all.push(Sought { term: term.to_owned(), weight });
+                all.push(QueryTerm { term: term.to_owned(), weight });
             }
         });
     }
     all
 }
 
-/// Each match in `text`, as its place in bytes and the index of its term in `sought`.
-pub fn matches(text: &str, sought: &[Sought]) -> Vec<(usize, usize)> {
+/// Each match in `text`, as its byte offset and the index of its term in `query_terms`.
+pub fn matches(text: &str, query_terms: &[QueryTerm]) -> Vec<(usize, usize)> {
     let mut found = Vec::new();
     for (at, word) in words(text) {
         analyse(word, &mut |term, _| {
-            if let Some(index) = sought.iter().position(|sought| sought.term == term) {
+            if let Some(index) = query_terms.iter().position(|query_terms| query_terms.term == term)
+            {
                 found.push((at + word.find(term).unwrap_or(0), index));
             }
         });
@@ -102,7 +105,7 @@ pub fn matches(text: &str, sought: &[Sought]) -> Vec<(usize, usize)> {
     found
 }
 
-/// Runs of letters, digits and underscores, each with its place.
+/// Runs of letters, digits and underscores, each with its byte offset.
 fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let is_inside = |c: char| match c.is_ascii() {
         true => c.is_ascii_alphanumeric() || c == '_',
@@ -191,7 +194,8 @@ fn is_accent(c: char) -> bool {
     matches!(c as u32, 0x300..=0x36F | 0x591..=0x5C7 | 0x64B..=0x652 | 0xFE00..=0xFE0F)
 }
 
-/// Thai, Lao, Burmese, Khmer, kana, Han and Hangul, whose words carry their particles.
+/// Scripts that are not split at spaces: Thai, Lao, Burmese, Khmer, kana and Han, and also Hangul,
+/// which joins particles to words.
 fn is_unspaced(c: char) -> bool {
     matches!(c as u32, 0xE00..=0xEFF | 0x1000..=0x109F | 0x1780..=0x17FF | 0x3005..=0x9FFF
         | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0x20000..=0x323AF)
@@ -202,7 +206,7 @@ pub struct Stream<'a> {
     token: &'a mut Token,
 }
 
-impl Tokenizer for Splitter {
+impl Tokenizer for TermSplitter {
     type TokenStream<'a> = Stream<'a>;
 
     fn token_stream<'a>(&'a mut self, text: &'a str) -> Stream<'a> {
@@ -235,8 +239,8 @@ mod tests {
 
     #[test]
     fn a_ligature_of_several_words_is_sought_as_it_is_indexed() {
-        let sought = Vec::from_iter(sought("ﷺ").into_iter().map(|it| it.term));
-        assert_eq!(sought, ["صلى", "الله", "عليه", "وسلم"]);
-        assert_eq!(Vec::from_iter(Splitter::default().terms("ﷺ")), sought);
+        let query_terms = Vec::from_iter(query_terms("ﷺ").into_iter().map(|it| it.term));
+        assert_eq!(query_terms, ["صلى", "الله", "عليه", "وسلم"]);
+        assert_eq!(Vec::from_iter(TermSplitter::default().terms("ﷺ")), query_terms);
     }
 }

@@ -2,7 +2,7 @@
 
 use planck_sidecar_kit::{head, tail};
 
-use crate::index::words::{self, Sought};
+use crate::index::words::{self, QueryTerm};
 
 const MAX_LINES: usize = 4;
 const MAX_LINE_BYTES: usize = 240;
@@ -16,27 +16,33 @@ struct Line<'a> {
     matches: Vec<(usize, usize)>,
 }
 
-/// Lines in their order, each with its number from 0: the first ones, if none matches.
-pub fn lines(text: &str, sought: &[Sought]) -> Vec<(usize, String)> {
+/// The best lines in their original order, each with its number from 0. If none matches, the first
+/// lines.
+pub fn lines(text: &str, query_terms: &[QueryTerm]) -> Vec<(usize, String)> {
     let line = |(number, text): (usize, _)| {
         let text = str::trim(text);
-        (!text.is_empty()).then(|| Line { number, text, matches: words::matches(text, sought) })
+        (!text.is_empty()).then(|| Line {
+            number,
+            text,
+            matches: words::matches(text, query_terms),
+        })
     };
     let mut lines = Vec::from_iter(text.lines().enumerate().filter_map(line));
     if lines.iter().any(|line| !line.matches.is_empty()) {
         lines.retain(|line| !line.matches.is_empty());
     }
-    let (mut weights, mut chosen) = (Vec::from_iter(sought.iter().map(|it| it.weight)), Vec::new());
+    let (mut weights, mut chosen) =
+        (Vec::from_iter(query_terms.iter().map(|it| it.weight)), Vec::new());
     while chosen.len() < MAX_LINES {
-        let worth = |at: &usize| {
+        let relevance = |at: &usize| {
             let has = |term: &usize| lines[*at].matches.iter().any(|(_, it)| it == term);
             (0..weights.len()).filter(has).map(|term| weights[term]).sum::<f32>()
         };
-        let best = (0..lines.len()).rev().max_by(|a, b| worth(a).total_cmp(&worth(b)));
+        let best = (0..lines.len()).rev().max_by(|a, b| relevance(a).total_cmp(&relevance(b)));
         let Some(line) = best.map(|at| lines.remove(at)) else { break };
         chosen.push((line.number, shortened(&line, &weights)));
         // Terms that are not shown yet come first.
-        line.matches.iter().for_each(|(_, term)| weights[*term] = sought[*term].weight / 10.0);
+        line.matches.iter().for_each(|(_, term)| weights[*term] = query_terms[*term].weight / 10.0);
     }
     chosen.sort();
     chosen
@@ -51,14 +57,16 @@ fn shortened(Line { text, matches, .. }: &Line, weights: &[f32]) -> String {
     let places = matches.iter().rev().map(|(at, _)| *at);
     let focus = places.max_by(|a, b| shown_from(a).total_cmp(&shown_from(b))).unwrap_or(0);
     let start = focus.saturating_sub(LEAD_BYTES).min(text.len().saturating_sub(MAX_LINE_BYTES));
-    // The words that were found stay, even if a longer one holds them.
+    // Cut on each side of the match separately, so that the match is shown even inside a longer
+    // word.
     let start = focus - tail(&text[..focus], focus.saturating_sub(start)).len();
     let end = focus + head(&text[focus..], MAX_LINE_BYTES - (focus - start)).len();
     let gap = |is_cut| if is_cut { "…" } else { "" };
     format!("{}{}{}", gap(start > 0), one_line(&text[start..end]), gap(end < text.len()))
 }
 
-/// Without the characters that would let a name or a text pass for a hit of its own.
+/// Replaces line breaks and control characters, with which a name or a text could fake a search
+/// hit.
 pub fn one_line(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), " ")
 }

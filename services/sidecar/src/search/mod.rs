@@ -1,8 +1,8 @@
 //! `search_workspace` and `session_search`.
 
-mod cut;
-mod excerpt;
-mod finder;
+pub mod chunk;
+pub mod excerpt;
+mod hybrid;
 mod sessions;
 mod workspace;
 
@@ -15,16 +15,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use self::finder::Finder;
+use self::hybrid::HybridSearch;
 use crate::Settings;
 use crate::documents::Documents;
-use crate::index::words::{self, Sought};
+use crate::index::words::{self, QueryTerm};
 use crate::index::{Index, MAX_TERMS, Passage};
-use crate::meaning::Meaning;
+use crate::semantic::SemanticSearch;
 
 const MAX_QUERY_BYTES: usize = 4_000;
 /// How long a search waits for pending work.
-const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_WAIT: Duration = Duration::from_secs(5);
 const SHOWN_HITS: usize = 10;
 const SHOWN_HITS_PER_SOURCE: usize = 3;
 
@@ -38,7 +38,7 @@ struct Arguments {
 #[derive(Clone)]
 struct Query {
     text: String,
-    sought: Vec<Sought>,
+    query_terms: Vec<QueryTerm>,
     deadline: Instant,
     /// Sentences that follow the hits.
     notes: Vec<String>,
@@ -48,10 +48,13 @@ pub fn tools(
     settings: &Arc<Settings>,
     index: &Arc<Index>,
     documents: &Arc<Documents>,
-    meaning: &Arc<Meaning>,
+    semantic: &Arc<SemanticSearch>,
 ) -> Vec<Tool> {
-    let mut tools = sessions::tools(settings, Finder::new(&index.sessions, meaning));
-    tools.insert(0, workspace::tool(settings, Finder::new(&index.workspace, meaning), documents));
+    let mut tools = sessions::tools(settings, HybridSearch::new(&index.sessions, semantic));
+    tools.insert(
+        0,
+        workspace::tool(settings, HybridSearch::new(&index.workspace, semantic), documents),
+    );
     tools
 }
 
@@ -63,23 +66,23 @@ impl Query {
                 "`query` has {size} bytes, and the limit is {MAX_QUERY_BYTES}. Send its key words."
             ));
         }
-        let (mut sought, mut notes) = (words::sought(&text), Vec::new());
-        if sought.is_empty() {
+        let (mut query_terms, mut notes) = (words::query_terms(&text), Vec::new());
+        if query_terms.is_empty() {
             return Err("`query` has no word to look for. Give words, names or a question; \
                 signs are not searched, and have no special meaning."
                 .to_owned());
         }
-        if sought.len() > MAX_TERMS {
-            sought.truncate(MAX_TERMS);
+        if query_terms.len() > MAX_TERMS {
+            query_terms.truncate(MAX_TERMS);
             notes.push(format!("Only the first {MAX_TERMS} words were used as keywords."));
         }
-        Ok(Self { text, sought, deadline: Instant::now() + PATIENCE, notes })
+        Ok(Self { text, query_terms, deadline: Instant::now() + MAX_WAIT, notes })
     }
 
-    /// Such as `load_skill` or `loadSkill`, whose whole is a term that weighs more than its parts.
+    /// Whether the query is one identifier of several parts, such as `load_skill` or `loadSkill`.
     fn is_one_identifier(&self) -> bool {
         !self.text.trim().contains(char::is_whitespace)
-            && self.sought.iter().any(|it| it.weight > 1.0)
+            && self.query_terms.iter().any(|it| it.weight > 1.0)
     }
 
     /// As many of `hits` as fit in `max_bytes`, then the notes.

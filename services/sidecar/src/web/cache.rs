@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::network::Route;
-use super::shown;
+use super::without_credentials;
 use crate::documents::TEXT_VERSION;
 use crate::index::Index;
 use crate::{blocking, sha256_hex};
@@ -24,12 +24,12 @@ pub struct Fetched {
     pub url: String,
     pub title: String,
     pub text: String,
-    /// Sentences for the model on how it was read.
+    /// Sentences for the model about how the page was read.
     pub note: String,
     pub fetched_at: Timestamp,
-    /// After this many seconds it serves only to go on paging.
+    /// After this many seconds, the copy is used only to continue paging.
     pub max_age: Option<i64>,
-    /// Each `host:port` of `allow_hosts` that had a part in it.
+    /// The entries of `allow_hosts` that were contacted for this page, each as `host:port`.
     pub private_hosts: BTreeSet<String>,
 }
 
@@ -61,10 +61,11 @@ pub async fn keep(index: &Index, key: &str, page: Arc<Fetched>) {
     }
 }
 
-/// A login gets its own copy, and is not stored. Nor does a copy outlive a rule, a denial, or
-/// the extractor that wrote it.
+/// The cache key. It includes a hash of any login, whether the host has a credential rule, whether
+/// unmatched hosts are denied, and the extractors' version. A change in any of them fetches the
+/// page again.
 pub fn key(url: &Url, route: &Route) -> String {
-    let bare = shown(url);
+    let bare = without_credentials(url);
     let login = (bare != *url).then(|| sha256_hex(url.as_str().as_bytes()));
     let ruled = route.has_rule(url).then(|| "ruled".to_owned());
     let denying = route.policy.denies_unmatched.then(|| "denying".to_owned());

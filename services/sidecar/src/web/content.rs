@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::MAX_TEXT_BYTES;
 use super::download::Download;
-use super::text::{brief, decode};
+use super::text::{decode, shorten};
 
 /// JSON with a longer line is taken to be minified.
 const LONGEST_JSON_LINE: usize = 1_000;
@@ -31,7 +31,7 @@ pub enum Content {
     Document { name: String, bytes: Vec<u8> },
 }
 
-/// For the types that are not worth downloading to look at.
+/// Refuses audio, fonts, images and video before they are downloaded.
 pub fn refuse_media(content_type: &str) -> Result<(), String> {
     match media_type(content_type).split_once('/') {
         Some(("image", "svg+xml")) => Ok(()),
@@ -40,7 +40,8 @@ pub fn refuse_media(content_type: &str) -> Result<(), String> {
     }
 }
 
-/// Also tells whether some bytes of a text could not be decoded.
+/// Classifies and decodes a download. Also returns whether some bytes of a text could not be
+/// decoded.
 pub fn content(
     Download { url, content_type, body, .. }: Download,
     converts_rtf: bool,
@@ -74,7 +75,7 @@ fn binary(content_type: &str) -> String {
     let name = Some(media_type(content_type)).filter(|name| !name.is_empty());
     format!(
         "it is binary ({}), and only web pages, documents and text can be read",
-        brief(name.unwrap_or("of no stated type"), 100)
+        shorten(name.unwrap_or("of no stated type"), 100)
     )
 }
 
@@ -100,8 +101,8 @@ fn document_extension(media_type: &str, path: &str, body: &[u8]) -> Option<&'sta
     }
 }
 
-/// A value on each line. Only white space changes, so numbers keep every digit.
-fn unminified_json(text: &str) -> Option<String> {
+/// Pretty-prints minified JSON. Only white space changes, so numbers keep every digit.
+pub fn unminified_json(text: &str) -> Option<String> {
     text.lines().find(|line| line.len() > LONGEST_JSON_LINE)?;
     serde_json::from_str::<IgnoredAny>(text).ok()?;
     let (mut json, mut depth) = (String::new(), 0);

@@ -7,8 +7,8 @@ use reqwest::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, HeaderName,
 use url::Url;
 
 use super::network::Network;
-use super::text::{brief, decode, without_tags};
-use super::{MAX_PAGE_BYTES, TOO_LARGE, content, shown};
+use super::text::{decode, shorten, without_tags};
+use super::{MAX_PAGE_BYTES, TOO_LARGE, content, without_credentials};
 use crate::http;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,7 +36,10 @@ async fn follow(network: &Network, mut url: Url) -> Result<Download, String> {
     for redirects in 0..=MAX_REDIRECTS {
         let at_this_hop = |problem| match redirects {
             0 => problem,
-            _ => format!("it redirects to {}, and {problem}", brief(shown(&url).as_str(), 200)),
+            _ => format!(
+                "it redirects to {}, and {problem}",
+                shorten(without_credentials(&url).as_str(), 200)
+            ),
         };
         let response = network.get(&url, ACCEPTED).await.map_err(at_this_hop)?;
         let location = header(&response, LOCATION);
@@ -50,7 +53,7 @@ async fn follow(network: &Network, mut url: Url) -> Result<Download, String> {
 
 fn redirected(from: &Url, location: &str) -> Result<Url, String> {
     let bad = |error| format!("it redirects to a bad address ({error})");
-    let mut to = shown(from).join(location).map_err(bad)?;
+    let mut to = without_credentials(from).join(location).map_err(bad)?;
     if to.origin() == from.origin() && to.username().is_empty() {
         // These fail only for an address with no host.
         let _ = to.set_username(from.username()).and(to.set_password(from.password()));
@@ -88,7 +91,7 @@ async fn failure(mut response: Response, content_type: &str) -> String {
     let is_html = content_type.contains("html");
     let (text, _) = decode(&body, content_type, is_html);
     let text = if is_html { without_tags(&text) } else { text };
-    match brief(&text, ERROR_EXCERPT_BYTES).as_str() {
+    match shorten(&text, ERROR_EXCERPT_BYTES).as_str() {
         "" => format!("the server answered {}", response.status()),
         excerpt => format!("the server answered {}: \"{excerpt}\"", response.status()),
     }

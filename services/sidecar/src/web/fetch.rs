@@ -16,8 +16,8 @@ use super::content::{Content, content};
 use super::download::download;
 use super::network::{Network, Route};
 use super::readable::{Converter, Readable};
-use super::shown;
-use super::text::brief;
+use super::text::shorten;
+use super::without_credentials;
 use crate::Settings;
 use crate::blocking;
 use crate::documents::Documents;
@@ -50,7 +50,7 @@ struct Fetcher {
     documents: Arc<Documents>,
     converter: Converter,
     chromium: Chromium,
-    turns: Semaphore,
+    slots: Semaphore,
 }
 
 pub fn tool(
@@ -60,8 +60,8 @@ pub fn tool(
     index: Arc<Index>,
     documents: Arc<Documents>,
 ) -> Tool {
-    let (chromium, turns) = (Chromium::new(settings), Semaphore::new(MAX_AT_ONCE));
-    let fetcher = Arc::new(Fetcher { route, index, documents, converter, chromium, turns });
+    let (chromium, slots) = (Chromium::new(settings), Semaphore::new(MAX_AT_ONCE));
+    let fetcher = Arc::new(Fetcher { route, index, documents, converter, chromium, slots });
     let description = "Read a web page as Markdown, or a PDF, document, JSON or text at a URL.";
     let tool = Tool::new("web_fetch", description, move |arguments, call| {
         let fetcher = fetcher.clone();
@@ -91,10 +91,11 @@ impl Fetcher {
             .await
             .unwrap_or(Err(late));
         let fetched = Arc::new(fetched.map_err(|problem| {
-            let (url, problem) = (brief(shown(&url).as_str(), 200), problem.trim_end_matches('.'));
+            let (url, problem) =
+                (shorten(without_credentials(&url).as_str(), 200), problem.trim_end_matches('.'));
             format!("Cannot fetch {url}: {problem}.")
         })?);
-        if !network.trail().may_hold_secrets {
+        if !network.host_log().may_hold_secrets {
             cache::keep(&self.index, &key, fetched.clone()).await;
         }
         show(&fetched, "fetched now", page, max_bytes)
@@ -106,11 +107,11 @@ impl Fetcher {
         url: &Url,
         whole: bool,
     ) -> Result<Fetched, String> {
-        let _turn = self.turns.acquire().await;
+        let _slot = self.slots.acquire().await;
         let download = download(network, url).await?;
         let url = download.url.clone();
         let mut page = Fetched {
-            url: shown(&url).into(),
+            url: without_credentials(&url).into(),
             title: String::new(),
             text: String::new(),
             note: String::new(),
@@ -135,7 +136,7 @@ impl Fetcher {
                     page.note += " Text that looks like menus, comments or ads is left out; \
                         `whole: true` keeps it.";
                 }
-                page.title = brief(&readable.title, MAX_TITLE_BYTES);
+                page.title = shorten(&readable.title, MAX_TITLE_BYTES);
                 page.text = readable.markdown;
             }
         }
@@ -143,10 +144,11 @@ impl Fetcher {
             page.note +=
                 " Some bytes are not valid in the page's charset and are shown as \u{fffd}.";
         }
-        Ok(Fetched { private_hosts: network.trail().allowed, ..page })
+        Ok(Fetched { private_hosts: network.host_log().allowed, ..page })
     }
 
-    /// Notes in `page` how it went. What is incomplete goes stale at once, as the cause may be mended.
+    /// Renders the page with Chromium, and notes the outcome in `page`. An incomplete result
+    /// expires at once, since its cause may soon be fixed.
     async fn render(
         &self,
         network: &Arc<Network>,
@@ -161,12 +163,12 @@ impl Fetcher {
         let rendered = rendering.await;
         page.note = match &rendered {
             Ok((_, url)) => {
-                page.url = shown(url).into();
+                page.url = without_credentials(url).into();
                 "Rendered by Chromium.".to_owned()
             }
             Err(problem) => format!("This page seems to need JavaScript, but {problem}."),
         };
-        let refused = Vec::from_iter(network.trail().refused).join(", ");
+        let refused = Vec::from_iter(network.host_log().refused).join(", ");
         if !refused.is_empty() {
             page.note += &format!(" It was refused hosts not in `allow_hosts`: {refused}.");
         }
@@ -193,13 +195,14 @@ fn parse(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
-/// The heading is no part of the text, so that line numbers are the same with any source.
+/// The heading is added after paging, so that line numbers are the same for a cached and a fresh
+/// copy.
 fn show(fetched: &Fetched, source: &str, page: Page, max_bytes: usize) -> Result<String, String> {
     let room = max_bytes / 6;
-    let mut heading = format!("URL: {} ({source})\n", brief(&fetched.url, room));
+    let mut heading = format!("URL: {} ({source})\n", shorten(&fetched.url, room));
     for (label, text) in [("Title", &fetched.title), ("Note", &fetched.note)] {
         if !text.is_empty() {
-            heading += &format!("{label}: {}\n", brief(text, room));
+            heading += &format!("{label}: {}\n", shorten(text, room));
         }
     }
     heading.push('\n');

@@ -28,7 +28,7 @@ pub async fn send(
         .header(USER_AGENT, http::USER_AGENT)
         .body(String::new())?;
     outgoing.headers_mut().extend(request.headers().clone());
-    let stream = proxy.connect_tls(Host::Ipv6(address), port).await?;
+    let stream = planck_vault::connect_tls(proxy, Host::Ipv6(address), port).await?;
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     // It ends once the response has been read or dropped.
     tokio::spawn(connection);

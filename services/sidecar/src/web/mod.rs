@@ -2,12 +2,12 @@
 
 mod cache;
 mod chromium;
-mod content;
+pub mod content;
 mod download;
 mod fetch;
 mod ipv6;
 mod network;
-mod readable;
+pub mod readable;
 mod searxng;
 mod text;
 
@@ -35,14 +35,14 @@ pub fn tools(
     index: &Arc<Index>,
     documents: &Arc<Documents>,
 ) -> Vec<Tool> {
-    let route = Route::of_agents(settings);
+    let route = Route::for_agents(settings);
     let fetch =
         fetch::tool(settings, route, Converter::new(helper), index.clone(), documents.clone());
     searxng::tool(settings).into_iter().chain([fetch]).collect()
 }
 
 /// `url` without its credentials.
-fn shown(url: &Url) -> Url {
+fn without_credentials(url: &Url) -> Url {
     let mut url = url.clone();
     // These fail only for an address that can have none.
     let _ = url.set_username("").and(url.set_password(None));

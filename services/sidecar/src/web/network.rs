@@ -1,5 +1,5 @@
-//! The way to an address: through the harness's vault, or else through one of our own, which has
-//! no secrets and only guards.
+//! Sends requests through the harness's vault. Without one, they go through an embedded vault that
+//! has no secrets and only blocks addresses.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -15,12 +15,12 @@ use crate::{Settings, blocking, http, lock};
 
 const MAX_REFUSALS_KEPT: usize = 3;
 
-/// What all calls share.
+/// The proxy, policy and HTTP clients that all calls share.
 pub struct Route {
     given: Option<Result<Proxy, String>>,
     own: Embedded,
     pub policy: Arc<Policy>,
-    /// Those that the vault gives a credential.
+    /// The hosts to which the vault sends a credential.
     ruled_hosts: Vec<HostPattern>,
     /// For HTTP and for HTTPS.
     clients: [OnceCell<Client>; 2],
@@ -29,22 +29,22 @@ pub struct Route {
 /// The network as one call sees it.
 pub struct Network {
     pub route: Arc<Route>,
-    trail: Mutex<Trail>,
+    host_log: Mutex<HostLog>,
 }
 
-/// Where a call has been. Hosts are written `host:port`.
+/// The hosts that one call has contacted, each as `host:port`.
 #[derive(Clone, Default)]
-pub struct Trail {
-    /// Those that are in `allow_hosts`.
+pub struct HostLog {
+    /// The hosts that are in `allow_hosts`.
     pub allowed: BTreeSet<String>,
-    /// Those that would have to be.
+    /// The hosts that were refused because they are not in `allow_hosts`.
     pub refused: BTreeSet<String>,
     /// A credential went through a vault that does not scrub replies.
     pub may_hold_secrets: bool,
 }
 
 impl Route {
-    pub fn of_agents(settings: &Settings) -> Arc<Self> {
+    pub fn for_agents(settings: &Settings) -> Arc<Self> {
         let mut policy = Policy::default();
         policy.allow_hosts.clone_from(&settings.allow_hosts);
         policy.denies_unmatched = settings.denies_unmatched;
@@ -52,7 +52,7 @@ impl Route {
         Self::new(settings.proxy.clone(), policy, ruled.collect())
     }
 
-    /// To a server that the user chose, which may therefore be private.
+    /// A route to a server that the user configured, which may therefore be private.
     pub fn to_server(host: Option<&str>) -> Arc<Self> {
         let mut policy = Policy::default();
         policy.allow_hosts.extend(host.map(str::to_owned));
@@ -116,17 +116,17 @@ impl Route {
 
 fn client(proxy: &Proxy, is_secure: bool) -> reqwest::Result<Client> {
     let client = http::through(proxy, is_secure)?.pool_max_idle_per_host(0);
-    // The vault's own limit is shorter, and says more.
+    // The vault's own timeout is shorter, and gives a better message.
     client.connect_timeout(std::time::Duration::from_secs(25)).build()
 }
 
 impl Network {
     pub fn new(route: &Arc<Route>) -> Self {
-        Self { route: route.clone(), trail: Mutex::default() }
+        Self { route: route.clone(), host_log: Mutex::default() }
     }
 
-    pub fn trail(&self) -> Trail {
-        lock(&self.trail).clone()
+    pub fn host_log(&self) -> HostLog {
+        lock(&self.host_log).clone()
     }
 
     pub async fn get(&self, url: &Url, accepted: &str) -> Result<Response, String> {
@@ -134,7 +134,7 @@ impl Network {
             return Err("only http and https addresses can be fetched".to_owned());
         }
         let response = self.route.get(url, accepted).await?;
-        if self.note(url, response.headers()) {
+        if self.record_response(url, response.headers()) {
             return Ok(response);
         }
         let reason = response.text().await.map_err(|error| http::cause(&error))?;
@@ -145,18 +145,19 @@ impl Network {
             .into())
     }
 
-    /// Whether the vault let a request to `url` through, given the headers of its answer.
-    pub fn note(&self, url: &Url, answer: &HeaderMap) -> bool {
+    /// Records a response from `url` in the host log. Returns whether the vault let the request
+    /// through.
+    pub fn record_response(&self, url: &Url, answer: &HeaderMap) -> bool {
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
-        let (entry, mut trail) =
-            (format!("{host}:{}", port.unwrap_or_default()), lock(&self.trail));
+        let (entry, mut host_log) =
+            (format!("{host}:{}", port.unwrap_or_default()), lock(&self.host_log));
         let refusal = answer.get(REFUSAL_HEADER);
         let scrubs = self.route.given.iter().flatten().all(|proxy| proxy.scrubs);
-        trail.may_hold_secrets |= !scrubs && self.route.has_rule(url);
+        host_log.may_hold_secrets |= !scrubs && self.route.has_rule(url);
         match refusal {
-            None if self.route.policy.allows(&entry) => trail.allowed.insert(entry),
-            Some(kind) if kind == "unlisted" && trail.refused.len() < MAX_REFUSALS_KEPT => {
-                trail.refused.insert(entry)
+            None if self.route.policy.allows(&entry) => host_log.allowed.insert(entry),
+            Some(kind) if kind == "unlisted" && host_log.refused.len() < MAX_REFUSALS_KEPT => {
+                host_log.refused.insert(entry)
             }
             _ => false,
         };

@@ -11,13 +11,13 @@ use url::Url;
 
 use super::MAX_PAGE_BYTES;
 use super::network::{Network, Route};
-use super::text::{brief, without_tags, words};
+use super::text::{shorten, without_tags, words};
 use crate::{Settings, blocking, http};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_QUERY_CHARS: usize = 400;
 const MAX_RESULTS: usize = 10;
-/// Of answers, and of infoboxes.
+/// The most answers to show, and also the most infoboxes.
 const MAX_EXTRAS: usize = 3;
 const TITLE_BYTES: usize = 200;
 const URL_BYTES: usize = 2_000;
@@ -47,7 +47,7 @@ struct Reply {
 /// What went wrong with the server, and what to do about it outside the stack.
 struct Failure(String, &'static str);
 
-/// None without a server.
+/// The tool, if a SearXNG server is configured.
 pub fn tool(settings: &Settings) -> Option<Tool> {
     let endpoint = format!("{}/search", settings.searxng_url.as_ref()?);
     let stack_advice = settings.stack_advice("searxng");
@@ -118,7 +118,8 @@ async fn ask(endpoint: &str, query: &str) -> Result<Reply, Failure> {
 fn show(reply: &Reply, max_bytes: usize) -> Result<String, String> {
     let failures = reply.unresponsive_engines.iter();
     let failures = failures.map(|pair| format!("{} ({})", text(&pair[0]), text(&pair[1])));
-    let failures = brief(&failures.collect::<Vec<_>>().join(", "), EXTRA_BYTES.min(max_bytes / 3));
+    let failures =
+        shorten(&failures.collect::<Vec<_>>().join(", "), EXTRA_BYTES.min(max_bytes / 3));
     let entries: Vec<_> = (reply.answers.iter().filter_map(answer).take(MAX_EXTRAS))
         .chain(reply.infoboxes.iter().take(MAX_EXTRAS).map(infobox))
         .chain(reply.results.iter().filter_map(result).take(MAX_RESULTS))
@@ -137,7 +138,7 @@ fn show(reply: &Reply, max_bytes: usize) -> Result<String, String> {
     let (mut shown, room) = (String::new(), max_bytes.saturating_sub(note.len() + 2));
     for entry in entries {
         if shown.is_empty() && entry.len() > room {
-            shown = brief(&entry, room) + "\n\n";
+            shown = shorten(&entry, room) + "\n\n";
         } else if shown.len() + entry.len() <= room {
             shown += &(entry + "\n\n");
         }
@@ -148,20 +149,20 @@ fn show(reply: &Reply, max_bytes: usize) -> Result<String, String> {
 fn result(result: &Value) -> Option<String> {
     let url = result["url"].as_str()?;
     // A title is plain text, as in `Vec<T> in std`.
-    let title = brief(text(&result["title"]), TITLE_BYTES);
-    Some(lines([title, brief(url, URL_BYTES), snippet(&result["content"], SNIPPET_BYTES)]))
+    let title = shorten(text(&result["title"]), TITLE_BYTES);
+    Some(lines([title, shorten(url, URL_BYTES), snippet(&result["content"], SNIPPET_BYTES)]))
 }
 
 /// A text in older versions, and an object in newer ones.
 fn answer(answer: &Value) -> Option<String> {
-    let words = brief(answer.as_str().or(answer["answer"].as_str())?, EXTRA_BYTES);
-    Some(lines([format!("Answer: {words}"), brief(text(&answer["url"]), URL_BYTES)]))
+    let words = shorten(answer.as_str().or(answer["answer"].as_str())?, EXTRA_BYTES);
+    Some(lines([format!("Answer: {words}"), shorten(text(&answer["url"]), URL_BYTES)]))
 }
 
 fn infobox(infobox: &Value) -> String {
     let url = infobox["urls"][0]["url"].as_str().unwrap_or(text(&infobox["id"]));
-    let title = format!("Infobox: {}", brief(text(&infobox["infobox"]), TITLE_BYTES));
-    lines([title, brief(url, URL_BYTES), snippet(&infobox["content"], EXTRA_BYTES)])
+    let title = format!("Infobox: {}", shorten(text(&infobox["infobox"]), TITLE_BYTES));
+    lines([title, shorten(url, URL_BYTES), snippet(&infobox["content"], EXTRA_BYTES)])
 }
 
 /// Some engines give HTML and others plain text, where `Vec<T>` must not be taken for a tag.
@@ -169,7 +170,7 @@ fn snippet(content: &Value, max_bytes: usize) -> String {
     let content = text(content);
     let is_html = ["</", "<br", "<p>", "<img "].iter().any(|sign| content.contains(sign));
     let html = if is_html { content.to_owned() } else { content.replace('<', "&lt;") };
-    brief(&without_tags(&html), max_bytes)
+    shorten(&without_tags(&html), max_bytes)
 }
 
 fn text(value: &Value) -> &str {

@@ -8,8 +8,8 @@ const HEAD_BYTES: usize = 8_192;
 /// Markup is parsed in this process only in pieces too small to be slow.
 const MAX_SNIPPET_BYTES: usize = 16_000;
 
-/// By the BOM, else the header, else the body's own declaration, else as UTF-8. Also tells
-/// whether some bytes had to be replaced.
+/// Decodes by the BOM, else the header's charset, else the body's own declaration, else as UTF-8.
+/// Also returns whether some bytes had to be replaced.
 pub fn decode(body: &[u8], content_type: &str, is_html: bool) -> (String, bool) {
     let declared = || {
         let head = String::from_utf8_lossy(&body[..body.len().min(HEAD_BYTES)]).to_lowercase();
@@ -64,7 +64,7 @@ pub fn without_tags(html: &str) -> String {
 }
 
 /// `text` on one line of at most `max_bytes`, with a mark if it was cut.
-pub fn brief(text: &str, max_bytes: usize) -> String {
+pub fn shorten(text: &str, max_bytes: usize) -> String {
     let mut line = words(text).collect::<Vec<_>>().join(" ");
     if line.len() > max_bytes {
         line.truncate(

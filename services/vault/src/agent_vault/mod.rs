@@ -12,12 +12,13 @@ use serde_json::{Value, json};
 
 use self::plan::Plan;
 pub use self::server::AgentVaultServer;
-use self::server::Owner;
+use self::server::OwnerSession;
 use crate::{AuditEntry, Policy, Proxy, Rule, Vault};
 
 const LOG_PAGE: usize = 200;
 
-/// One vault on a server, and an agent of the same name that may only use its proxy.
+/// One vault on an agent-vault server, with an agent account of the same name. That account may
+/// only use the vault's proxy.
 pub struct AgentVault {
     server: Arc<AgentVaultServer>,
     name: String,
@@ -41,18 +42,20 @@ struct LogItem {
 }
 
 impl AgentVault {
-    /// `name` has 3 to 64 of `a-z`, `0-9` and `-`. The vault's rules and secrets are replaced.
+    /// `name` is 3 to 64 characters from `a-z`, `0-9` and `-`. Applying a policy replaces all rules
+    /// and secrets of the vault with that name.
     pub fn new(server: Arc<AgentVaultServer>, name: String) -> Self {
         Self { server, name }
     }
 
-    /// Why such a server would not take this rule, which is then left out.
-    pub fn objection(rule: &Rule) -> Option<&'static str> {
-        plan::objection(rule)
+    /// The reason that agent-vault cannot take this rule, if there is one. Such a rule is left out.
+    pub fn why_unsupported(rule: &Rule) -> Option<&'static str> {
+        plan::why_unsupported(rule)
     }
 
-    /// Unmatched hosts are denied first or let pass last, so a failure halfway opens nothing.
-    async fn fill(&self, owner: &Owner<'_>, policy: &Policy) -> Result<(), String> {
+    /// Writes the policy to the server. Denying unmatched hosts is the first step and allowing them
+    /// is the last, so a failure halfway never allows more than intended.
+    async fn write_policy(&self, owner: &OwnerSession<'_>, policy: &Policy) -> Result<(), String> {
         let (Plan { credentials, services, .. }, vault) = (Plan::of(policy), &self.name);
         owner.create("vaults", json!({"name": vault})).await?;
         let settings = format!("vaults/{vault}/settings");
@@ -81,8 +84,9 @@ impl AgentVault {
         Ok(())
     }
 
-    /// The saved one while it works: to ask for another would end that of other processes.
-    async fn token(&self, owner: &mut Owner<'_>) -> Result<String, String> {
+    /// The agent account's token. The saved one is reused while it works, because a new one would
+    /// invalidate the token that other processes are using.
+    async fn token(&self, owner: &mut OwnerSession<'_>) -> Result<String, String> {
         let name = &self.name;
         if let Some(token) = owner.saved_token(name)
             && self.server.accepts(&token, name).await?
@@ -93,7 +97,8 @@ impl AgentVault {
         let agent = json!({"name": name, "role": "no-access", "vaults": [grant]});
         let mut issued = owner.create("agents", agent.clone()).await?;
         if issued.is_none() {
-            // Made anew and not rotated, so that it has this role in this vault and no other.
+            // The account exists. Deleting it, rather than rotating its token, also removes any
+            // other role that it was given.
             owner.call(Method::POST, &format!("agents/{name}/delete"), json!({})).await?;
             issued = owner.create("agents", agent).await?;
         }
@@ -108,7 +113,7 @@ impl AgentVault {
 impl Vault for AgentVault {
     async fn apply(&self, policy: Arc<Policy>) -> Result<Proxy, String> {
         let mut owner = self.server.log_in().await?;
-        let filled = self.fill(&owner, &policy).await;
+        let filled = self.write_policy(&owner, &policy).await;
         filled.map_err(|problem| policy.scrubber.mask(&problem).into_owned())?;
         let login = format!("{}:{}", self.token(&mut owner).await?, self.name);
         let (address, name, authority) = self.server.proxy().await?;

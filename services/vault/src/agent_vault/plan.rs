@@ -1,4 +1,4 @@
-//! A policy in agent-vault's terms.
+//! Translates a policy into agent-vault's credentials and services.
 
 use std::collections::BTreeMap;
 
@@ -10,11 +10,12 @@ use crate::{Injection, Policy, Rule};
 pub struct Plan {
     pub credentials: BTreeMap<String, String>,
     pub services: Vec<Value>,
-    /// Also those with no value, which must not get that of a secret with a like name.
+    /// Every credential name in use. It includes secrets without a value, so that they never get
+    /// the value of another secret with a similar name.
     keys: BTreeMap<String, Option<String>>,
 }
 
-pub fn objection(rule: &Rule) -> Option<&'static str> {
+pub fn why_unsupported(rule: &Rule) -> Option<&'static str> {
     if !is_host_name(rule.host.name.trim_start_matches("*.")) {
         return Some("agent-vault takes only host names with a dot, and no IP address");
     }
@@ -26,7 +27,8 @@ impl Plan {
     pub fn of(policy: &Policy) -> Self {
         let mut plan = Self::default();
         let mut hosts = BTreeMap::<String, Map<String, Value>>::new();
-        let rules = Vec::from_iter(policy.rules.iter().filter(|rule| objection(rule).is_none()));
+        let rules =
+            Vec::from_iter(policy.rules.iter().filter(|rule| why_unsupported(rule).is_none()));
         for rule in &rules {
             let (header, template) =
                 (rule.injection.header_name().to_string(), plan.template(rule));
@@ -38,7 +40,8 @@ impl Plan {
             if !is_host_name(name) {
                 continue;
             }
-            // There an exact host hides a wildcard, even if it has no credential.
+            // In agent-vault an exact host overrides a wildcard, so it needs a copy of the
+            // wildcard's headers.
             for host in rules.iter().map(|it| &it.host).filter(|it| it.covers(name, it.port)) {
                 let headers = hosts[&format!("{}:{}", host.name, host.port)].clone();
                 hosts.entry(format!("{name}:{}", host.port)).or_insert(headers);
@@ -71,7 +74,7 @@ impl Plan {
             key.push('_');
         }
         self.keys.insert(key.clone(), value.clone());
-        // With no such credential, the server refuses the request.
+        // A secret without a value gets no credential, and the server then refuses the request.
         self.credentials.extend(value.map(|value| (key.clone(), value)));
         format!("{prefix}{{{{ {key} }}}}")
     }

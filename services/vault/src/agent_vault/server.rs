@@ -18,10 +18,11 @@ use crate::{Scrubber, cause};
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 const USUAL_PROXY_PORT: &str = "14322";
-/// Among the saved tokens, the name of the owner's.
+/// The name under which the owner's session token is saved.
 const OWNER: &str = "owner";
 
-/// Where agent-vault is, and its owner's login. The first to register there is its owner.
+/// The address of an agent-vault server and its owner's login. The first account that registers on
+/// a server becomes its owner.
 pub struct AgentVaultServer {
     url: Url,
     proxy: Option<String>,
@@ -31,11 +32,12 @@ pub struct AgentVaultServer {
     client: OnceCell<Client>,
 }
 
-/// Logged in. Meanwhile no other process of this workspace is.
-pub(super) struct Owner<'a> {
+/// A session as the server's owner. It locks the token file, so only one process of the workspace
+/// has a session at a time.
+pub(super) struct OwnerSession<'a> {
     server: &'a AgentVaultServer,
     file: File,
-    /// By the server's address and a name, so that none goes to another server.
+    /// Keyed by the server's address and a name, so that no token is sent to another server.
     tokens: BTreeMap<String, String>,
 }
 
@@ -52,12 +54,12 @@ impl AgentVaultServer {
         Self { url, proxy, login, tokens_file, known_tokens, client }
     }
 
-    /// Knows the tokens that the server has issued.
+    /// A scrubber for the tokens that the server has issued.
     pub fn scrubber(&self) -> Arc<Scrubber> {
         self.known_tokens.borrow().clone()
     }
 
-    pub(super) async fn log_in(&self) -> Result<Owner<'_>, String> {
+    pub(super) async fn log_in(&self) -> Result<OwnerSession<'_>, String> {
         let path = self.tokens_file.clone();
         let locking = tokio::task::spawn_blocking(move || {
             let mut options = File::options();
@@ -75,10 +77,10 @@ impl AgentVaultServer {
             ))
         });
         let locked = locking.await.unwrap_or_else(|panic| Err(panic.into()));
-        let (tokens, file) = locked.map_err(|error| self.unsaved(&error))?;
-        let mut owner = Owner { server: self, file, tokens };
+        let (tokens, file) = locked.map_err(|error| self.token_file_error(&error))?;
+        let mut owner = OwnerSession { server: self, file, tokens };
         owner.publish();
-        // This also tells whether the saved session still works.
+        // Closing registration also tests whether the saved session still works.
         let closing = json!({"invite_only": true});
         let expired = StatusCode::UNAUTHORIZED;
         let is_new = self.json(self.request(Method::GET, "v1/status").await?).await?["needs_first_user"]
@@ -121,7 +123,7 @@ impl AgentVaultServer {
         }
     }
 
-    /// Its address, its `host:port`, and the certificate of its authority.
+    /// The proxy's socket address, its `host:port`, and its CA certificate.
     pub(super) async fn proxy(&self) -> Result<(SocketAddr, String, String), String> {
         let response = self.send(self.request(Method::GET, "v1/mitm/ca.pem").await?).await?;
         let port = response.headers().get("x-mitm-port").and_then(|port| port.to_str().ok());
@@ -138,7 +140,7 @@ impl AgentVaultServer {
             self.proxy.as_deref().map(|it| it.trim_start_matches("http://").trim_end_matches('/'));
         let name = given.unwrap_or(&usual);
         let found = tokio::net::lookup_host(name).await;
-        // By default it listens on IPv4 alone.
+        // By default agent-vault listens on IPv4 only.
         let address = found.into_iter().flatten().min_by_key(SocketAddr::is_ipv6);
         let unknown = "agent-vault's proxy was not found; set AGENT_VAULT_PROXY to its host:port";
         Ok((address.ok_or(unknown)?, name.to_owned(), authority))
@@ -146,8 +148,8 @@ impl AgentVaultServer {
 
     async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, String> {
         let build = async || {
-            // Fails only if one is installed already, which is as good.
-            let _ = Arc::unwrap_or_clone(crate::cryptography()).install_default();
+            // This fails only if a provider is already installed, which is fine.
+            let _ = Arc::unwrap_or_clone(crate::crypto_provider()).install_default();
             let client = Client::builder().no_proxy().timeout(TIMEOUT);
             let client = client.redirect(reqwest::redirect::Policy::none());
             if self.url.scheme() == "http" { client.tls_certs_only([]) } else { client }.build()
@@ -180,7 +182,7 @@ impl AgentVaultServer {
         }
     }
 
-    fn unsaved(&self, error: &io::Error) -> String {
+    fn token_file_error(&self, error: &io::Error) -> String {
         format!("{}: {error}", self.tokens_file.display())
     }
 }
@@ -191,12 +193,12 @@ impl fmt::Display for AgentVaultServer {
     }
 }
 
-impl Owner<'_> {
+impl OwnerSession<'_> {
     pub async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value, String> {
         self.server.json(self.request(method, path, body).await?).await
     }
 
-    /// None if it exists already.
+    /// Creates the resource at `path`. `None` if it already exists.
     pub async fn create(&self, path: &str, body: Value) -> Result<Option<Value>, String> {
         self.call_unless(StatusCode::CONFLICT, Method::POST, path, body).await
     }
@@ -221,13 +223,13 @@ impl Owner<'_> {
         self.tokens.get(&self.key(name)).cloned()
     }
 
-    /// A crash in the middle loses only what the server can issue again.
+    /// The write is not atomic. A crash loses only tokens, which the server can issue again.
     pub fn save_token(&mut self, name: &str, token: &str) -> Result<(), String> {
         self.tokens.insert(self.key(name), token.to_owned());
         self.publish();
         let text = json!(self.tokens).to_string();
         let saved = self.file.set_len(0).and_then(|()| self.file.write_all_at(text.as_bytes(), 0));
-        saved.map_err(|error| self.server.unsaved(&error))
+        saved.map_err(|error| self.server.token_file_error(&error))
     }
 
     fn key(&self, name: &str) -> String {

@@ -1,4 +1,5 @@
-//! Signs the certificates that clients are shown. Its key is never written anywhere.
+//! The proxy's certificate authority, which signs the certificates that clients see. Its key stays
+//! in memory.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -26,8 +27,9 @@ impl Authority {
         self.0.pem()
     }
 
-    /// For one connection: a new key and a signature cost about as much as its handshake.
-    pub fn impersonate(&self, names: Vec<String>) -> Result<Arc<ServerConfig>, Box<dyn Error>> {
+    /// TLS settings with a new certificate for `names`. They are not cached, since making them
+    /// costs about as much as the handshake.
+    pub fn server_config(&self, names: Vec<String>) -> Result<Arc<ServerConfig>, Box<dyn Error>> {
         let mut params = params("Planck", names, 30)?;
         // Strict verifiers, such as Python's, want each of these.
         params.is_ca = IsCa::ExplicitNoCa;
@@ -36,7 +38,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
         let chain = vec![params.signed_by(&key, &self.0)?.der().clone()];
-        let mut config = ServerConfig::builder_with_provider(crate::cryptography())
+        let mut config = ServerConfig::builder_with_provider(crate::crypto_provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;

@@ -15,30 +15,30 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Mutex;
 use url::Host;
 
-use super::exchange::Link;
+use super::exchange::ServerConnection;
 use super::reply::{self, Reply};
 use super::tunnel::{self, Tunnel};
 use super::{Shared, Stream};
 use crate::guard::Refusal;
 use crate::policy::Target;
 
-/// For a request's head to arrive, and so also between requests.
-pub const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long to wait for a request's headers. This also limits the idle time between requests.
+pub const HEADERS_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Client {
     pub shared: Arc<Shared>,
     /// The tunnel that these requests are inside, if any.
     inside: Option<Tunnel>,
-    /// The connection that the last request used.
-    pub link: Option<Link>,
-    /// What becomes of this connection once it has stopped being HTTP.
-    pub sequel: Option<Sequel>,
+    /// The server connection that the last request used.
+    pub upstream: Option<ServerConnection>,
+    /// What to run on this connection after it is upgraded to a tunnel or a WebSocket.
+    pub after_upgrade: Option<AfterUpgrade>,
 }
 
-/// It gives None if a connection broke, which is no news to anyone.
-pub type Sequel = BoxFuture<'static, Option<()>>;
+/// Serves an upgraded connection. It returns `None` if the connection broke, which is not reported.
+pub type AfterUpgrade = BoxFuture<'static, Option<()>>;
 
-/// Boxed, as a tunnel serves requests in turn.
+/// The future is boxed because it is recursive: a tunnel serves the requests inside it with this.
 pub fn serve(
     shared: Arc<Shared>,
     stream: Box<dyn Stream>,
@@ -48,14 +48,14 @@ pub fn serve(
 }
 
 async fn serve_requests(shared: Arc<Shared>, stream: Box<dyn Stream>, inside: Option<Tunnel>) {
-    let client = Mutex::new(Client { shared, inside, link: None, sequel: None });
+    let client = Mutex::new(Client { shared, inside, upstream: None, after_upgrade: None });
     let service = service_fn(|request| async { client.lock().await.answer(request).await });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
+    http.timer(TokioTimer::new()).header_read_timeout(HEADERS_TIMEOUT);
     http.preserve_header_case(true).auto_date_header(false);
     let served = http.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
-    if let Some(sequel) = client.into_inner().sequel.filter(|_| served.is_ok()) {
-        sequel.await;
+    if let Some(after_upgrade) = client.into_inner().after_upgrade.filter(|_| served.is_ok()) {
+        after_upgrade.await;
     }
 }
 
@@ -67,13 +67,14 @@ impl Client {
         }
         let Some(target) = self.target(&request) else {
             let problem = "this is a proxy: send it CONNECT, or a request with a full http URL";
-            return Ok(reply::refuse(&Refusal::Unfit(problem.to_owned())));
+            return Ok(reply::refuse(&Refusal::BadRequest(problem.to_owned())));
         };
         match &self.inside {
             Some(Tunnel { refusal: Some(refusal), .. }) => Ok(reply::refuse(refusal)),
             None if request.method() == Method::CONNECT => {
-                let (response, sequel) = tunnel::open(self.shared.clone(), target, request).await;
-                self.sequel = Some(sequel);
+                let (response, after_upgrade) =
+                    tunnel::open(self.shared.clone(), target, request).await;
+                self.after_upgrade = Some(after_upgrade);
                 Ok(response)
             }
             _ => self.exchange(target, request).await,
@@ -86,8 +87,8 @@ impl Client {
         given.is_some_and(|(_, login)| login.as_bytes().ct_eq(self.shared.login.as_bytes()).into())
     }
 
-    /// In a tunnel a request goes where its own Host says, so that the server which reads that
-    /// header is the one whose rules and certificate were checked.
+    /// Where `request` goes. Inside a tunnel its `Host` header decides, not the CONNECT. So the
+    /// server that reads that header is the one whose rules and certificate were checked.
     fn target(&self, request: &Request<Incoming>) -> Option<Target> {
         let is_connect = request.method() == Method::CONNECT;
         let tunnel = self.inside.as_ref().map(|tunnel| &tunnel.target);

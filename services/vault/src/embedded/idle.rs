@@ -12,47 +12,50 @@ use tokio::net::TcpStream;
 
 use super::Stream;
 
-/// A connection ends after between one and two of these with no byte either way.
-const SILENCE: Duration = Duration::from_secs(15 * 60);
+/// Activity is checked at this interval, so an idle connection ends after one to two intervals.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
-pub async fn until_silent<F: Future>(stream: TcpStream, serve: impl FnOnce(Box<dyn Stream>) -> F) {
-    let stirred = Arc::new(AtomicBool::new(true));
-    let serving = serve(Box::new(Watched { stream, stirred: stirred.clone() }));
-    let silence = async {
-        while stirred.swap(false, Ordering::Relaxed) {
-            tokio::time::sleep(SILENCE).await;
+pub async fn serve_until_idle<F: Future>(
+    stream: TcpStream,
+    serve: impl FnOnce(Box<dyn Stream>) -> F,
+) {
+    let was_active = Arc::new(AtomicBool::new(true));
+    let serving = serve(Box::new(ActivityTracker { stream, was_active: was_active.clone() }));
+    let idle = async {
+        while was_active.swap(false, Ordering::Relaxed) {
+            tokio::time::sleep(IDLE_TIMEOUT).await;
         }
     };
     tokio::select! {
         _ = serving => {}
-        () = silence => {}
+        () = idle => {}
     }
 }
 
-struct Watched {
+struct ActivityTracker {
     stream: TcpStream,
-    stirred: Arc<AtomicBool>,
+    was_active: Arc<AtomicBool>,
 }
 
-impl Watched {
-    fn note<T>(&mut self, poll: impl FnOnce(Pin<&mut TcpStream>) -> Poll<T>) -> Poll<T> {
+impl ActivityTracker {
+    fn track<T>(&mut self, poll: impl FnOnce(Pin<&mut TcpStream>) -> Poll<T>) -> Poll<T> {
         let polled = poll(Pin::new(&mut self.stream));
-        self.stirred.fetch_or(polled.is_ready(), Ordering::Relaxed);
+        self.was_active.fetch_or(polled.is_ready(), Ordering::Relaxed);
         polled
     }
 }
 
 type Polled<T> = Poll<io::Result<T>>;
 
-impl AsyncRead for Watched {
+impl AsyncRead for ActivityTracker {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Polled<()> {
-        self.get_mut().note(|stream| stream.poll_read(cx, into))
+        self.get_mut().track(|stream| stream.poll_read(cx, into))
     }
 }
 
-impl AsyncWrite for Watched {
+impl AsyncWrite for ActivityTracker {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Polled<usize> {
-        self.get_mut().note(|stream| stream.poll_write(cx, bytes))
+        self.get_mut().track(|stream| stream.poll_write(cx, bytes))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<()> {

@@ -4,11 +4,11 @@ mod authority;
 mod client;
 mod exchange;
 mod idle;
-mod record;
+mod pending_audit;
 mod reply;
+mod tls_client;
 mod tunnel;
 mod upstream;
-mod visit;
 mod websocket;
 
 use std::net::Ipv4Addr;
@@ -27,23 +27,26 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::authority::Authority;
+pub use self::tls_client::connect_tls;
 use self::upstream::Dialer;
+pub use self::websocket::pass_messages;
 use crate::audit::AuditLog;
 use crate::{AuditEntry, Policy, Proxy, Vault};
 
-/// Marks an answer that is the proxy's own, and a tunnel in which it will give one. The body is
-/// the reason, as plain text. The value is `unlisted` if an entry in `allow_hosts` would lift it.
+/// Marks a response in which the proxy refuses a request; the body is the reason, as plain text. On
+/// a CONNECT's response, it means that the requests inside the tunnel will be refused. The value is
+/// `unlisted` if adding the host to `allow_hosts` would help.
 pub const REFUSAL_HEADER: &str = "planck-refusal";
 /// On a CONNECT, asks that the server's certificate be verified even if the host has no rule.
 pub const INSPECT_HEADER: &str = "planck-inspect";
 
-/// Each takes two descriptors, of the 1,024 that a process usually has.
+/// Each connection takes two file descriptors, of the 1,024 that a process usually has.
 const MAX_CONNECTIONS: usize = 256;
-const WAIT_FOR_A_PLACE: Duration = Duration::from_secs(5);
-const FULL: &str = "HTTP/1.1 503 Too many connections through Planck's proxy\r\n\
+const WAIT_FOR_A_SLOT: Duration = Duration::from_secs(5);
+const TOO_MANY_CONNECTIONS: &str = "HTTP/1.1 503 Too many connections through Planck's proxy\r\n\
     connection: close\r\ncontent-length: 0\r\n\r\n";
 
-/// A proxy on loopback, with a login and an authority of its own. Dropping it ends it.
+/// A proxy on loopback, with its own login and certificate authority. It stops when dropped.
 pub struct Embedded {
     policy: watch::Sender<Arc<Policy>>,
     audit: Option<AuditLog>,
@@ -73,7 +76,7 @@ impl Embedded {
         Self { policy, audit: audit_file.map(AuditLog), roots, listening, stop }
     }
 
-    /// Accepts servers of this authority, given as DER, besides those of the system's.
+    /// Trusts this CA certificate (DER) for servers, in addition to the system's.
     #[must_use]
     pub fn trusting(mut self, authority: &[u8]) -> Self {
         self.roots.push(authority.to_vec().into());
@@ -137,22 +140,22 @@ impl Drop for Embedded {
 }
 
 async fn accept(listener: TcpListener, shared: Arc<Shared>, stop: CancellationToken) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let Ok((mut stream, _)) = listener.accept().await else {
             // Out of descriptors, most likely.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let Ok(place) = timeout(WAIT_FOR_A_PLACE, places.clone().acquire_owned()).await else {
-            let _ = stream.write_all(FULL.as_bytes()).await;
+        let Ok(slot) = timeout(WAIT_FOR_A_SLOT, slots.clone().acquire_owned()).await else {
+            let _ = stream.write_all(TOO_MANY_CONNECTIONS.as_bytes()).await;
             continue;
         };
         let _ = stream.set_nodelay(true);
         let shared = shared.clone();
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
-            idle::until_silent(stream, |stream| client::serve(shared, stream, None)).await;
-            drop(place);
+            idle::serve_until_idle(stream, |stream| client::serve(shared, stream, None)).await;
+            drop(slot);
         }));
     }
 }

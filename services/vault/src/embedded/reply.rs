@@ -1,4 +1,4 @@
-//! What a client is answered: the server's reply without secrets, or a refusal.
+//! The response to a client: the server's with its secrets removed, or the proxy's refusal.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use hyper::header::{
 use hyper::{Response, StatusCode, Version};
 
 use super::REFUSAL_HEADER;
-use super::exchange::end_hop;
+use super::exchange::remove_hop_by_hop_headers;
 use crate::Scrubber;
 use crate::guard::Refusal;
 use crate::policy::Target;
 
 pub struct Reply {
-    /// None once it has ended.
+    /// The server's body and the scrubber for it. `None` once the body has ended.
     source: Option<(Incoming, Arc<Scrubber>)>,
     pending: Vec<u8>,
 }
@@ -43,15 +43,15 @@ pub fn scrubbed(
         head.headers.remove(SET_COOKIE);
         head.headers.remove("accept-ranges");
     }
-    end_hop(&mut head.headers);
+    remove_hop_by_hop_headers(&mut head.headers);
     head.headers.remove(REFUSAL_HEADER);
     head.extensions.remove::<ReasonPhrase>();
     head.version = Version::HTTP_11;
-    let telling = head
+    let named_with_secret = head
         .headers
         .keys()
         .filter(|name| scrubber.overwrite(&mut name.as_str().as_bytes().to_vec()));
-    for name in Vec::from_iter(telling.cloned()) {
+    for name in Vec::from_iter(named_with_secret.cloned()) {
         head.headers.remove(name);
     }
     for value in head.headers.values_mut() {
@@ -132,7 +132,8 @@ impl Body for Reply {
     type Data = Bytes;
     type Error = hyper::Error;
 
-    /// Trailers are left out. So is what was held back, if the server breaks off.
+    /// Trailers are dropped. If the server breaks off, so are the bytes that the scrubber held
+    /// back.
     fn poll_frame(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -145,7 +146,7 @@ impl Body for Reply {
                 break;
             };
             pending.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-            let released = scrubber.release(pending);
+            let released = scrubber.take_scrubbed(pending);
             if !released.is_empty() {
                 return Poll::Ready(Some(Ok(Frame::data(released.into()))));
             }

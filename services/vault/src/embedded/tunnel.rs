@@ -1,4 +1,4 @@
-//! What follows a CONNECT: bytes that are passed on unread, or requests that are looked at.
+//! Serves a CONNECT tunnel, either by copying its bytes unread or by inspecting the requests in it.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -13,22 +13,23 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
-use super::client::{self, HEAD_TIMEOUT, Sequel};
-use super::record::Record;
+use super::client::{self, AfterUpgrade, HEADERS_TIMEOUT};
+use super::pending_audit::PendingAudit;
 use super::reply::{self, Reply};
 use super::{INSPECT_HEADER, Shared, Stream};
 use crate::Policy;
 use crate::guard::Refusal;
 use crate::policy::{Target, is_loopback};
 
-/// In some protocols the server speaks first, so the client of a refused tunnel may never.
+/// How long a refused tunnel waits for the client's first byte. In some protocols the server speaks
+/// first, so that byte may never come.
 const WAIT_TO_REFUSE: Duration = Duration::from_secs(10);
 const TLS_HANDSHAKE: u8 = 22;
 
-/// One whose requests are looked at.
+/// A tunnel whose requests are inspected.
 pub struct Tunnel {
     pub target: Target,
-    /// Told inside, because clients hide the body of a failed CONNECT.
+    /// The refusal is sent inside the tunnel, because clients hide the body of a failed CONNECT.
     pub refusal: Option<Refusal>,
 }
 
@@ -36,7 +37,7 @@ pub async fn open(
     shared: Arc<Shared>,
     target: Target,
     request: Request<Incoming>,
-) -> (Response<Reply>, Sequel) {
+) -> (Response<Reply>, AfterUpgrade) {
     let policy = shared.policy.borrow().clone();
     let inspects = request.headers().contains_key(INSPECT_HEADER);
     let dialing = async {
@@ -51,11 +52,11 @@ pub async fn open(
     };
     let dialed = dialing.await;
     if !matches!(dialed, Ok(None)) {
-        let record = Record::new(&shared, &policy, &target, &request);
+        let record = PendingAudit::new(&shared, &policy, &target, &request);
         record.close(dialed.as_ref().map(|_| StatusCode::OK)).await;
     }
     let response = reply::tunnel_is_open(dialed.as_ref().err());
-    let sequel = async move {
+    let after_upgrade = async move {
         let mut client = TokioIo::new(upgrade::on(request).await.ok()?);
         let Ok(Some((mut server, addresses))) = dialed else {
             return intercept(shared, client, Tunnel { target, refusal: dialed.err() }).await;
@@ -63,10 +64,10 @@ pub async fn open(
         tokio::select! {
             copied = copy_bidirectional(&mut client, &mut server) => copied.ok().map(drop),
             // With a new rule, the client must connect again to get its credential.
-            () = shared.revoked(&target, &addresses, |policy| policy.intercepts(&target)) => None,
+            () = shared.until_revoked(&target, &addresses, |policy| policy.intercepts(&target)) => None,
         }
     };
-    (response, sequel.boxed())
+    (response, after_upgrade.boxed())
 }
 
 async fn intercept(
@@ -75,11 +76,11 @@ async fn intercept(
     mut tunnel: Tunnel,
 ) -> Option<()> {
     let mut client = BufReader::new(client);
-    let patience = if tunnel.refusal.is_some() { WAIT_TO_REFUSE } else { HEAD_TIMEOUT };
-    let first = timeout(patience, async { client.fill_buf().await.ok()?.first().copied() }).await;
+    let max_wait = if tunnel.refusal.is_some() { WAIT_TO_REFUSE } else { HEADERS_TIMEOUT };
+    let first = timeout(max_wait, async { client.fill_buf().await.ok()?.first().copied() }).await;
     let stream: Box<dyn Stream> = match first.ok().flatten() {
         Some(TLS_HANDSHAKE) => {
-            timeout(HEAD_TIMEOUT, accept(&shared, client, &tunnel)).await.ok()??
+            timeout(HEADERS_TIMEOUT, accept(&shared, client, &tunnel)).await.ok()??
         }
         Some(b'A'..=b'Z') => {
             tunnel.target.plain_http = true;
@@ -105,19 +106,21 @@ async fn accept(
     }
     names.sort();
     names.dedup();
-    let config = shared.authority.impersonate(names).ok()?;
+    let config = shared.authority.server_config(names).ok()?;
     Some(Box::new(start.into_stream(config).await.ok()?))
 }
 
 impl Shared {
     /// Resolves when the policy no longer lets a connection to these addresses stay open.
-    pub async fn revoked(
+    pub async fn until_revoked(
         &self,
         target: &Target,
         addresses: &[SocketAddr],
         is_outdated: impl Fn(&Policy) -> bool,
     ) {
         let mut policy = self.policy.clone();
-        let _ = policy.wait_for(|it| it.judge(target, addresses).is_err() || is_outdated(it)).await;
+        let _ = policy
+            .wait_for(|it| it.check_addresses(target, addresses).is_err() || is_outdated(it))
+            .await;
     }
 }

@@ -1,4 +1,4 @@
-//! The way to a server: directly, or through the user's own proxy.
+//! Connects to servers, directly or through the user's own proxy.
 
 use std::error::Error;
 use std::net::SocketAddr;
@@ -25,9 +25,9 @@ use crate::guard::{Checked, Refusal};
 use crate::policy::Target;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
-/// How long one address has before the next is tried as well.
+/// How long to try one address before also trying the next.
 const HEAD_START: Duration = Duration::from_millis(250);
-const USER_S_PROXY: &str = "the user's proxy";
+const USER_PROXY: &str = "the user's proxy";
 
 pub type Failure = Box<dyn Error + Send + Sync>;
 
@@ -39,8 +39,8 @@ pub struct Dialer {
 
 pub struct Dialed {
     pub stream: Box<dyn Stream>,
-    /// The user's proxy, if that is who is to be sent plain requests.
-    pub relay: Option<Intercept>,
+    /// The user's proxy, if `stream` leads to it and it expects plain HTTP requests.
+    pub user_proxy: Option<Intercept>,
 }
 
 impl Dialer {
@@ -50,12 +50,12 @@ impl Dialer {
 
     /// A bare connection to `target`.
     pub async fn tunnel(&self, target: &Target, checked: &Checked) -> Result<Dialed, Refusal> {
-        within_time(target, self.open(target, checked)).await
+        with_timeout(target, self.open(target, checked)).await
     }
 
-    /// One on which to speak HTTP. Its certificate has been verified.
+    /// A connection for HTTP requests. For HTTPS, the server's certificate has been verified.
     pub async fn http(&self, target: &Target, checked: &Checked) -> Result<Dialed, Refusal> {
-        within_time(target, async {
+        with_timeout(target, async {
             let mut dialed = self.open(target, checked).await?;
             if !target.plain_http {
                 dialed.stream = self.secure(&target.host.to_string(), dialed.stream).await?;
@@ -69,15 +69,15 @@ impl Dialer {
         let scheme = if target.plain_http { "http" } else { "https" };
         let proxy = self.proxies.intercept(&format!("{scheme}://{target}").parse()?);
         let Some(proxy) = proxy.filter(|_| !checked.is_private) else {
-            return Ok(Dialed { stream: connect(&checked.addresses).await?, relay: None });
+            return Ok(Dialed { stream: connect(&checked.addresses).await?, user_proxy: None });
         };
         let stream = self.reach(&proxy).await;
-        let stream = stream.map_err(|error| format!("{USER_S_PROXY} failed: {error}"))?;
+        let stream = stream.map_err(|error| format!("{USER_PROXY} failed: {error}"))?;
         Ok(match target.plain_http {
-            true => Dialed { stream, relay: Some(proxy) },
+            true => Dialed { stream, user_proxy: Some(proxy) },
             false => Dialed {
-                stream: through(stream, USER_S_PROXY, target, proxy.basic_auth()).await?,
-                relay: None,
+                stream: connect_tunnel(stream, USER_PROXY, target, proxy.basic_auth()).await?,
+                user_proxy: None,
             },
         })
     }
@@ -117,8 +117,8 @@ impl Dialer {
 
 /// Reads the system's certificates.
 fn connector(roots: Vec<CertificateDer<'static>>) -> Result<TlsConnector, Failure> {
-    let verifier = Verifier::new_with_extra_roots(roots, crate::cryptography())?;
-    let mut config = ClientConfig::builder_with_provider(crate::cryptography())
+    let verifier = Verifier::new_with_extra_roots(roots, crate::crypto_provider())?;
+    let mut config = ClientConfig::builder_with_provider(crate::crypto_provider())
         .with_safe_default_protocol_versions()?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
@@ -127,7 +127,7 @@ fn connector(roots: Vec<CertificateDer<'static>>) -> Result<TlsConnector, Failur
     Ok(Arc::new(config).into())
 }
 
-async fn within_time(
+async fn with_timeout(
     target: &Target,
     dialing: impl Future<Output = Result<Dialed, Failure>>,
 ) -> Result<Dialed, Refusal> {
@@ -147,7 +147,8 @@ async fn connect(addresses: &[SocketAddr]) -> Result<Box<dyn Stream>, Failure> {
                     stream.set_nodelay(true)?;
                     return Ok(Box::new(stream));
                 }
-                // A machine with no IPv6 says so, which would hide what its IPv4 address said.
+                // Keep the first error. A later "IPv6 is unavailable" would hide why the IPv4
+                // address failed.
                 Some(Err(error)) if failure.is::<std::io::Error>() => drop(error),
                 Some(Err(error)) => failure = error.into(),
                 None => return Err(failure),
@@ -157,8 +158,8 @@ async fn connect(addresses: &[SocketAddr]) -> Result<Box<dyn Stream>, Failure> {
     }
 }
 
-/// A tunnel to `target`. Errors call the proxy by `name`.
-pub async fn through(
+/// Asks `proxy` for a tunnel to `target`. Error messages call the proxy `name`.
+pub async fn connect_tunnel(
     proxy: Box<dyn Stream>,
     name: &str,
     target: &Target,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Place, is_of_a_word, values};
+use super::{Location, is_word_char, values};
 
 /// The name of a secret that no variable holds, as in a comment.
 const UNNAMED: &str = "SECRET";
@@ -16,18 +16,18 @@ struct Assignment<'a> {
     value: Range<usize>,
 }
 
-/// Each with the name of its variable. A line that is commented out counts as any other.
-pub(super) fn secrets(text: &str) -> Vec<(String, Place)> {
+/// Each secret, with the name of its variable. Lines that are commented out are searched too.
+pub(super) fn secrets(text: &str) -> Vec<(String, Location)> {
     let (mut found, mut start) = (Vec::new(), 0);
     while start < text.len() {
         if let Some(Assignment { name, start: context, value }) = assignment(text, start) {
             start = value.end;
-            let places = values::in_variable(text, name, Place { value, context });
-            found.extend(places.into_iter().map(|place| (name.to_owned(), place)));
+            let locations = values::in_variable(text, name, Location { value, context });
+            found.extend(locations.into_iter().map(|location| (name.to_owned(), location)));
         }
         let end = line_end(text, start);
-        let places = values::in_prose(text, start..end);
-        found.extend(places.into_iter().map(|place| (UNNAMED.to_owned(), place)));
+        let locations = values::in_free_text(text, start..end);
+        found.extend(locations.into_iter().map(|location| (UNNAMED.to_owned(), location)));
         start = end + 1;
     }
     found
@@ -44,7 +44,7 @@ fn assignment(text: &str, line_start: usize) -> Option<Assignment<'_>> {
     let is_comment = line[..line.len() - rest.len()].contains('#');
     let exported = rest.strip_prefix("export").filter(|it| it.starts_with(char::is_whitespace));
     let rest = exported.map_or(rest, str::trim_start);
-    let (name, after) = rest.split_at(rest.find(|c| !is_of_a_word(c) && c != '.')?);
+    let (name, after) = rest.split_at(rest.find(|c| !is_word_char(c) && c != '.')?);
     // Ruby and Node also take `NAME: value`, which in a comment is a sentence.
     let after = (after.trim_start().strip_prefix('='))
         .or_else(|| after.strip_prefix(": ").filter(|_| !is_comment))?;
@@ -72,7 +72,7 @@ fn value(text: &str, start: usize, is_comment: bool) -> Range<usize> {
     start..start + line[..comment.unwrap_or(line.len())].trim_end().len()
 }
 
-/// The first quote after which its line has no more than a comment, or a `;` as in a script.
+/// Finds the first quote that ends its line. Only a comment or a `;` may follow it.
 fn closing_quote(text: &str, quote: char) -> Option<usize> {
     let mut quotes = text.match_indices(quote).map(|(at, _)| at);
     let ends_its_line = |at: usize| {

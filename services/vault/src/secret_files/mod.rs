@@ -30,7 +30,7 @@ pub enum Format {
     GitConfig,
 }
 
-/// The text of such a file, and its secrets.
+/// The text of a `.env` file or of git's configuration, and the secrets in it.
 #[derive(Clone)]
 pub struct SecretText {
     format: Format,
@@ -44,20 +44,20 @@ struct Secret {
     name: String,
     /// The name, with a number if the file has that name more than once.
     label: String,
-    place: Place,
-    /// It is known to agents anyway, and so is shown as it is.
+    location: Location,
+    /// Agents can see the value elsewhere anyway, so it is not hidden.
     is_public: bool,
 }
 
 #[derive(Clone)]
-struct Place {
+struct Location {
     value: Range<usize>,
-    /// Where the text starts that tells what the value is: its variable's name, or its URL.
+    /// The offset of the text that tells what the value is: its variable's name, or its URL.
     context: usize,
 }
 
 impl Format {
-    /// By the file's path alone.
+    /// The format of the file at `path`, judged by the path alone.
     pub fn of(path: &Path) -> Option<Self> {
         let name = path.file_name()?;
         let is_config = name == "config" || name == "config.worktree";
@@ -71,31 +71,32 @@ impl Format {
 impl SecretText {
     /// Finds the secrets. Lines that make no sense are no error.
     pub fn new(format: Format, text: String) -> Self {
-        let named = |place| (GIT_TOKEN.to_owned(), place);
-        let mut found: Vec<(String, Place)> = match format {
+        let named = |location| (GIT_TOKEN.to_owned(), location);
+        let mut found: Vec<(String, Location)> = match format {
             Format::Dotenv => dotenv::secrets(&text),
             Format::GitConfig => values::in_git_config(&text).into_iter().map(named).collect(),
         };
-        found.sort_by_key(|(_, place)| (place.value.start, usize::MAX - place.value.end));
+        found.sort_by_key(|(_, location)| (location.value.start, usize::MAX - location.value.end));
         let mut secrets = Vec::<Secret>::new();
         let mut counts = std::collections::HashMap::<String, usize>::new();
-        for (name, place) in found {
-            let value = &text[place.value.clone()];
-            let overlaps = secrets.last().is_some_and(|it| it.place.value.end > place.value.start);
+        for (name, location) in found {
+            let value = &text[location.value.clone()];
+            let overlaps =
+                secrets.last().is_some_and(|it| it.location.value.end > location.value.start);
             if overlaps || value.starts_with(PLACEHOLDER) || value.starts_with(MASK) {
                 continue;
             }
-            let word = name.replace(|c| !is_of_a_word(c), "_");
+            let word = name.replace(|c| !is_word_char(c), "_");
             let label = match counts.entry(word.clone()).and_modify(|it| *it += 1).or_insert(1) {
                 1 => word,
                 count => format!("{word}-{count}"),
             };
-            secrets.push(Secret { name, label, place, is_public: false });
+            secrets.push(Secret { name, label, location, is_public: false });
         }
         Self { format, text, secrets }
     }
 
-    /// With the real values.
+    /// The file's text, with the real values.
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -106,15 +107,16 @@ impl SecretText {
     }
 
     /// Whether `other` hides every value that this hides.
-    pub fn is_within(&self, other: &Self) -> bool {
+    pub fn is_covered_by(&self, other: &Self) -> bool {
         self.hidden().all(|own| other.hidden().any(|it| other.value(it) == self.value(own)))
     }
 
-    /// Stops hiding each value that `is_public`, which gets a short or plain one with its name, as
-    /// in `PIN=1234`. A key that looks generated stays hidden wherever else it has been.
+    /// Stops hiding each value for which `is_public` returns true. A short or ordinary value is
+    /// passed to it with its name, as in `PIN=1234`. A value that looks like a generated key always
+    /// stays hidden.
     pub fn reveal(&mut self, mut is_public: impl FnMut(&str) -> bool) {
         let verdicts = Vec::from_iter(self.secrets.iter().map(|secret| {
-            !values::has_random_run(self.value(secret)) && is_public(self.telltale(secret))
+            !values::has_random_run(self.value(secret)) && is_public(self.identifying_text(secret))
         }));
         for (secret, verdict) in self.secrets.iter_mut().zip(verdicts) {
             secret.is_public |= verdict;
@@ -125,20 +127,25 @@ impl SecretText {
     pub fn with_placeholders(&self) -> String {
         let (mut shown, mut done) = (String::new(), 0);
         for secret in self.hidden() {
-            shown.extend([&self.text[done..secret.place.value.start], PLACEHOLDER, &secret.label]);
-            done = secret.place.value.end;
+            shown.extend([
+                &self.text[done..secret.location.value.start],
+                PLACEHOLDER,
+                &secret.label,
+            ]);
+            done = secret.location.value.end;
         }
         shown + &self.text[done..]
     }
 
-    /// An agent's version of [`with_placeholders`](Self::with_placeholders), with the real values
-    /// put back. It is an error, which says why, if a value would be lost or would come into view.
+    /// Puts the real values back into an agent's edit of
+    /// [`with_placeholders`](Self::with_placeholders). Fails, with the reason, if the edit would
+    /// lose a value or make one visible.
     pub fn merge(&self, edited: &str) -> Result<String, String> {
         let (text, inserted) =
             self.substitute(edited, |label, _| self.hidden().find(|secret| secret.label == label));
         let merged = Self::new(self.format, text);
         let stays_hidden = |(range, secret): &(Range<usize>, &Secret)| {
-            let is_it = |it: &Secret| it.place.value == *range && it.name == secret.name;
+            let is_it = |it: &Secret| it.location.value == *range && it.name == secret.name;
             merged.secrets.iter().any(is_it)
         };
         if let Some((_, moved)) = inserted.iter().find(|it| !stays_hidden(it)) {
@@ -156,8 +163,8 @@ impl SecretText {
         unknown.map_or(Ok(merged.text), Err)
     }
 
-    /// A later version of this file, with each value that was overwritten by a placeholder or a
-    /// mask put back. `None` if there is no such value.
+    /// Takes a later version of this file, and restores each value that was overwritten by a
+    /// placeholder or a mask. `None` if there is no such value.
     pub fn repair(&self, later: &str) -> Option<String> {
         let later_secrets = Self::new(self.format, later.to_owned());
         let is_lost = |secret: &&Secret| {
@@ -175,8 +182,9 @@ impl SecretText {
         (!inserted.is_empty()).then_some(text)
     }
 
-    /// Replaces each placeholder for which `choose`, given its label and its line so far, finds a
-    /// secret. Also gives the places of the values in the new text.
+    /// Replaces placeholders with real values. `choose` gets a placeholder's label and the text
+    /// before it on its line, and picks the secret, if any. Also returns where the values are in
+    /// the new text.
     fn substitute<'a>(
         &'a self,
         text: &str,
@@ -198,15 +206,17 @@ impl SecretText {
         self.secrets.iter().filter(|secret| !secret.is_public)
     }
 
-    /// The value, after its context if ordinary text could hold it too.
-    fn telltale(&self, secret: &Secret) -> &str {
-        let Place { value, context } = &secret.place;
-        let start = if masks::is_ordinary(self.value(secret)) { *context } else { value.start };
+    /// The text by which to recognise a secret: its value, preceded by its context if the value
+    /// alone could be ordinary text.
+    fn identifying_text(&self, secret: &Secret) -> &str {
+        let Location { value, context } = &secret.location;
+        let start =
+            if masks::could_be_ordinary_text(self.value(secret)) { *context } else { value.start };
         &self.text[start..value.end]
     }
 
     fn value(&self, secret: &Secret) -> &str {
-        &self.text[secret.place.value.clone()]
+        &self.text[secret.location.value.clone()]
     }
 }
 
@@ -217,7 +227,7 @@ fn placeholders(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
         let forms = [(PLACEHOLDER, ""), (MASK, "]")];
         let (open, close) = forms.into_iter().find(|(open, _)| text[start..].starts_with(open))?;
         let rest = &text[start + open.len()..];
-        let (label, after) = rest.split_at(rest.find(|c| !is_of_a_word(c)).unwrap_or(rest.len()));
+        let (label, after) = rest.split_at(rest.find(|c| !is_word_char(c)).unwrap_or(rest.len()));
         (start >= done && after.starts_with(close)).then(|| {
             done = start + open.len() + label.len() + close.len();
             (start..done, label)
@@ -225,6 +235,6 @@ fn placeholders(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     })
 }
 
-fn is_of_a_word(c: char) -> bool {
+fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }

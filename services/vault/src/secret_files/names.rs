@@ -10,12 +10,15 @@ const CODE: [&str; 9] = ["js", "mjs", "cjs", "ts", "json", "py", "rb", "php", "m
 #[rustfmt::skip]
 const PASSWORD_ENDINGS: &[&str] = &["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "PASS", "PWD"];
 const PASSWORD_WORDS: &[&str] = &["PW", "PIN"];
-/// These only end like a word for a password.
+/// Words that end like a word for a password, but mean something else.
 const LOOKALIKES: &[&str] = &["BYPASS", "COMPASS", "OVERPASS", "OLDPWD"];
 #[rustfmt::skip]
 const KEY_ENDINGS: &[&str] = &["KEY", "KEYS", "TOKEN", "SECRETS", "CREDENTIAL", "CREDENTIALS"];
 #[rustfmt::skip]
 const KEY_WORDS: &[&str] = &["AUTHORIZATION", "PAT", "PEPPER", "SALT", "SIG", "SIGNATURE", "MNEMONIC"];
+/// The last word of a variable whose value may be `user:password`.
+#[rustfmt::skip]
+const LOGIN_WORDS: &[&str] = &["AUTH", "BASICAUTH", "CREDENTIALS", "CREDS", "LOGIN", "LOGINS", "USERPASS"];
 /// The last word of a setting, such as `TOKEN_FILE`, or of a public name, such as `CLIENT_ID`.
 #[rustfmt::skip]
 const SETTINGS: &[&str] = &[
@@ -28,7 +31,7 @@ const SETTINGS: &[&str] = &[
 
 /// What a variable's name says that it holds.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Meaning {
+pub(super) enum NameKind {
     /// A secret that a person may have chosen, so that even a short one counts.
     Password,
     Key,
@@ -46,7 +49,7 @@ pub fn is_dotenv_example(name: &OsStr) -> bool {
     dotenv_words(name).is_some_and(|words| is_example(&words))
 }
 
-/// The words of the name, if it is of that family.
+/// The words of the file name, if it is that of a `.env` file or of an example of one.
 fn dotenv_words(name: &OsStr) -> Option<Vec<String>> {
     let name = name.to_string_lossy();
     let name = name.trim_matches(['#', '~']);
@@ -58,12 +61,12 @@ fn dotenv_words(name: &OsStr) -> Option<Vec<String>> {
     is_one.then(|| name.split(['.', '-', '_']).map(str::to_owned).collect())
 }
 
-/// Not `example.com.env`.
+/// Only the last word besides `env` counts, so `example.com.env` is no example.
 fn is_example(words: &[String]) -> bool {
     words.iter().rfind(|word| *word != "env").is_some_and(|last| EXAMPLES.contains(&last.as_str()))
 }
 
-pub(super) fn meaning(variable: &str) -> Meaning {
+pub(super) fn name_kind(variable: &str) -> NameKind {
     let name = variable.to_uppercase();
     let words = Vec::from_iter(name.split(SEPARATORS));
     let has = |endings: &[&str], whole: &[&str]| {
@@ -71,26 +74,40 @@ pub(super) fn meaning(variable: &str) -> Meaning {
         words.any(|it| whole.contains(it) || endings.iter().any(|end| it.ends_with(end)))
     };
     if words.last().is_some_and(|last| SETTINGS.contains(last)) && !name.ends_with("SECRET_ID") {
-        Meaning::Setting
+        NameKind::Setting
     } else if has(PASSWORD_ENDINGS, PASSWORD_WORDS) {
-        Meaning::Password
+        NameKind::Password
     } else if has(&[], &["PUBLIC", "PUBLISHABLE"]) && has(&["KEY"], &[]) && !has(&[], &["PRIVATE"])
     {
-        Meaning::Setting
+        NameKind::Setting
     } else if has(KEY_ENDINGS, KEY_WORDS) || last_word(&name) == "AUTH" {
-        Meaning::Key
+        NameKind::Key
     } else {
-        Meaning::Unknown
+        NameKind::Unknown
     }
 }
 
 /// `DB_PASSWORD` names a secret, where `PASSWORD_MIN_CHARS` may only be about one.
 pub(super) fn ends_in_a_secret(variable: &str) -> bool {
-    matches!(meaning(last_word(variable)), Meaning::Password | Meaning::Key)
+    matches!(name_kind(last_word(variable)), NameKind::Password | NameKind::Key)
 }
 
-/// Of `PASSWORD_2` that is `PASSWORD`, and of `PIN_CODE` it is `PIN`.
+/// Whether the name says that it holds a login, as `SMTP_LOGIN` and `BASIC_AUTH_USERS` do.
+pub(super) fn ends_in_a_login(variable: &str) -> bool {
+    let last = last_word(variable).to_uppercase();
+    LOGIN_WORDS.contains(&&*last) || is_about_auth(variable) && matches!(&*last, "USER" | "USERS")
+}
+
+pub(super) fn is_about_auth(variable: &str) -> bool {
+    variable.split(SEPARATORS).any(|word| word.eq_ignore_ascii_case("AUTH"))
+}
+
+/// The last word that says what a variable holds: `PASSWORD` in `PASSWORD_2`, `PIN` in `PIN_CODE`,
+/// and `AUTH` in `AUTH_BASIC`.
 fn last_word(variable: &str) -> &str {
-    let counts = |word: &&str| word.parse::<u32>().is_err() && !word.eq_ignore_ascii_case("CODE");
-    variable.rsplit(SEPARATORS).find(counts).unwrap_or_default()
+    let is_suffix = |word: &str| {
+        word.parse::<u32>().is_ok()
+            || ["CODE", "BASIC"].iter().any(|it| word.eq_ignore_ascii_case(it))
+    };
+    variable.rsplit(SEPARATORS).find(|word| !is_suffix(word)).unwrap_or_default()
 }

@@ -9,8 +9,8 @@ fn assert_finds(format: Format, marked: &str) {
     let file = SecretText::new(format, marked.replace(['<', '>'], ""));
     let mut found = file.text.clone();
     for secret in file.secrets.iter().rev() {
-        found.insert(secret.place.value.end, '>');
-        found.insert(secret.place.value.start, '<');
+        found.insert(secret.location.value.end, '>');
+        found.insert(secret.location.value.start, '<');
     }
     assert_eq!(found, marked);
     assert_eq!(file.merge(&file.with_placeholders()).as_deref(), Ok(file.text()));
@@ -71,6 +71,39 @@ fn only_secret_values_are_found() {
     ];
     assert_finds(Format::Dotenv, &lines.join("\n"));
     assert_finds(Format::Dotenv, &(lines.join("\n") + "\n").replace('\n', "\r\n"));
+}
+
+#[test]
+fn a_login_or_an_authorization_header_is_a_secret() {
+    let lines = [
+        "AUTH_BASIC=user:<pass>",
+        "BASIC_AUTH=<ann:1>",
+        "AUTH_BASIC_STAGING=\"ann:<dummy pw>\"",
+        "AUTH_BASIC_2=<YW5uOmR1bW15>",
+        "BASIC_AUTH_USERS=ann:<$apr1$dummy,bob:dummy>",
+        "BASIC_AUTH_USER=ann:<dummy>",
+        "SMTP_LOGIN=ann@example.test:<1234>",
+        "PROXY_CREDS=ann:<dummy>",
+        "HTPASSWD=<ann:dummy>",
+        "AUTH_HEADER=Basic <YW5uOmR1bW15>",
+        "API_HEADER=Authorization: Bearer <dummy-token-1>",
+        "AUTH_BASIC=true",
+        "AUTH_BASIC_REALM=Restricted",
+        "AUTH_SERVER=localhost:8080",
+        "AUTH_SCOPES=read:user",
+        "AUTH_CALLBACK=https://example.test/back",
+        "AUTH_HEADER=Bearer ${TOKEN}",
+        "LOGIN_REDIRECT=accounts:home",
+        "DOCKER_USER=app:staff",
+        "PLAN=Basic membership",
+        "AUTH_DSN=shop:<dummyPw77x>@tcp(db:3306)/shop",
+        "DB_CREDS=ann:<dummyPw88y>@db.test",
+        "AUTH_URL=localhost:3000/api/auth",
+        "AUTH_DATABASE_URL=file:./dev.db",
+        "AUTH_PERMISSIONS=read:user",
+        "HEADER_TEXT=\"Try our Basic membership\"",
+    ];
+    assert_finds(Format::Dotenv, &lines.join("\n"));
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::names::{Meaning, ends_in_a_secret, meaning};
-use super::{Place, is_of_a_word};
+use super::names::{NameKind, ends_in_a_login, ends_in_a_secret, is_about_auth, name_kind};
+use super::{Location, is_word_char};
 
 /// Switches, and the passwords that development servers and examples come with.
 #[rustfmt::skip]
@@ -23,11 +23,11 @@ const NOT_USERS: [&str; 6] = ["jdbc", "mailto", "npm", "sip", "sips", "xmpp"];
 const KEY_FILES: [&str; 5] = [".json", ".key", ".p12", ".p8", ".pem"];
 
 /// The secrets in the value of a variable: all of it, some parts, or none.
-pub(super) fn in_variable(text: &str, name: &str, whole: Place) -> Vec<Place> {
-    let (range, meaning) = (whole.value.clone(), meaning(name));
+pub(super) fn in_variable(text: &str, name: &str, whole: Location) -> Vec<Location> {
+    let (range, name_kind) = (whole.value.clone(), name_kind(name));
     let value = &text[range.clone()];
     let scheme = value.split_once("://").map(|(scheme, _)| scheme);
-    let is_url = scheme.is_some_and(|it| it.chars().all(|c| is_of_a_word(c) || "+:.".contains(c)));
+    let is_url = scheme.is_some_and(|it| it.chars().all(|c| is_word_char(c) || "+:.".contains(c)));
     if !is_url && is_secret_by_name(name, value) || value.contains("PRIVATE KEY") {
         return vec![whole];
     }
@@ -35,29 +35,35 @@ pub(super) fn in_variable(text: &str, name: &str, whole: Place) -> Vec<Place> {
     parts.extend(parameters(text, range.clone()));
     if is_url {
         parts.extend(tokens_in_path(text, range));
-    } else if parts.is_empty() && meaning != Meaning::Setting && looks_secret(value) {
+    } else if parts.is_empty() && name_kind != NameKind::Setting && looks_secret(value) {
         parts.push(whole);
     } else if parts.is_empty() {
-        parts.extend(login_without_scheme(text, range));
+        let last = |secret: &str| Location {
+            value: range.end - secret.len()..range.end,
+            context: range.start,
+        };
+        let ending = password_of_login(name, value).or_else(|| token_of_header(name, value));
+        parts.extend(login_without_scheme(text, range.clone()).or(ending.map(last)));
     }
     parts
 }
 
 /// The secrets in a comment, or in a line that assigns nothing.
-pub(super) fn in_prose(text: &str, range: Range<usize>) -> Vec<Place> {
-    let mut places = logins(text, range.clone());
-    places.extend(parameters(text, range.clone()));
+pub(super) fn in_free_text(text: &str, range: Range<usize>) -> Vec<Location> {
+    let mut locations = logins(text, range.clone());
+    locations.extend(parameters(text, range.clone()));
     for word in pieces(text, range, |c| c.is_whitespace() || "\"'`,()".contains(c)) {
         if !text[word.clone()].contains("://") && has_random_run(&text[word.clone()]) {
-            places.push(Place { context: word.start, value: word });
+            locations.push(Location { context: word.start, value: word });
         }
     }
-    places
+    locations
 }
 
-/// In URLs, which also name sections, in `extraheader`, and in settings such as `password`.
-pub(super) fn in_git_config(text: &str) -> Vec<Place> {
-    let mut places = logins(text, 0..text.len());
+/// The secrets in git's configuration: in URLs (also those in section names), in `extraheader`, and
+/// in settings such as `password`.
+pub(super) fn in_git_config(text: &str) -> Vec<Location> {
+    let mut locations = logins(text, 0..text.len());
     for line in pieces(text, 0..text.len(), |c| c == '\n') {
         let Some((name, value)) = text[line.clone()].split_once('=') else { continue };
         let start = line.start + name.len() + 1;
@@ -67,21 +73,22 @@ pub(super) fn in_git_config(text: &str) -> Vec<Place> {
         let is_secret = match name.as_str() {
             "extraheader" => {
                 let header = value.split(':').next().unwrap_or_default().trim_matches([' ', '"']);
-                matches!(meaning(header), Meaning::Password | Meaning::Key) || looks_secret(value)
+                matches!(name_kind(header), NameKind::Password | NameKind::Key)
+                    || looks_secret(value)
             }
             _ => ["token", "password", "pass"].iter().any(|it| name.ends_with(it)),
         };
         if is_secret && !is_well_known(last_word) {
-            places.push(Place { value: end - last_word.len()..end, context: line.start });
+            locations.push(Location { value: end - last_word.len()..end, context: line.start });
         }
-        places.extend(parameters(text, start..end));
+        locations.extend(parameters(text, start..end));
     }
-    places
+    locations
 }
 
 /// The passwords in URLs, and the tokens that stand there as user names.
-fn logins(text: &str, range: Range<usize>) -> Vec<Place> {
-    let mut places = Vec::new();
+fn logins(text: &str, range: Range<usize>) -> Vec<Location> {
+    let mut locations = Vec::new();
     for (at, _) in text[range.clone()].match_indices("://") {
         let (context, start) = (range.start + at, range.start + at + 3);
         let rest = &text[start..range.end];
@@ -92,26 +99,26 @@ fn logins(text: &str, range: Range<usize>) -> Vec<Place> {
             && matches!(password, "" | "x-oauth-basic")
             && !user.contains(['@', '%', '$']);
         if is_token || has_random_run(user) {
-            places.push(Place { value: start..start + user.len(), context });
+            locations.push(Location { value: start..start + user.len(), context });
         }
         if !is_well_known(password) && password != "x-oauth-basic" {
             let start = start + user.len() + 1;
-            places.push(Place { value: start..start + password.len(), context });
+            locations.push(Location { value: start..start + password.len(), context });
         }
     }
-    places
+    locations
 }
 
 /// The password in a value such as `shop:password@tcp(db:3306)/shop`.
-fn login_without_scheme(text: &str, range: Range<usize>) -> Option<Place> {
+fn login_without_scheme(text: &str, range: Range<usize>) -> Option<Location> {
     let address = text[range.clone()].split(char::is_whitespace).next()?;
     let (user, password) = login(address)?;
-    let is_login = user.chars().all(|c| is_of_a_word(c) || c == '.')
+    let is_login = user.chars().all(|c| is_word_char(c) || c == '.')
         && !NOT_USERS.contains(&user)
         && !address.contains("@sha256:");
     let start = range.start + user.len() + 1;
     (is_login && !is_well_known(password))
-        .then(|| Place { value: start..start + password.len(), context: range.start })
+        .then(|| Location { value: start..start + password.len(), context: range.start })
 }
 
 /// The user and the password in a URL without its scheme. People leave `@` and `/` in a password
@@ -119,7 +126,7 @@ fn login_without_scheme(text: &str, range: Range<usize>) -> Option<Place> {
 fn login(url: &str) -> Option<(&str, &str)> {
     let first = url.find('@')?;
     let host_end = url[first..].find(['/', '?']).map_or(url.len(), |length| first + length);
-    // What has no dot and no port may be more of the password.
+    // If what follows the `@` has no dot and no port, it may still be part of the password.
     let is_host = url[first..host_end].contains(['.', ':']);
     let login = &url[..url[..if is_host { host_end } else { url.len() }].rfind('@')?];
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -127,33 +134,33 @@ fn login(url: &str) -> Option<(&str, &str)> {
     (!user.contains(['/', '?']) && !is_port).then_some((user, password))
 }
 
-/// As in `?token=...` and `Server=db;Password=...`.
-fn parameters(text: &str, range: Range<usize>) -> Vec<Place> {
+/// Secret parameters, as in `?token=...` and `Server=db;Password=...`.
+fn parameters(text: &str, range: Range<usize>) -> Vec<Location> {
     let pairs = pieces(text, range, |c| c.is_whitespace() || "?&;\"".contains(c));
     let secrets = pairs.filter_map(|pair| {
         let (name, value) = text[pair.clone()].split_once('=')?;
-        let is_secret = name.chars().all(is_of_a_word) && is_secret_by_name(name, value);
-        is_secret.then(|| Place { value: pair.end - value.len()..pair.end, context: pair.start })
+        let is_secret = name.chars().all(is_word_char) && is_secret_by_name(name, value);
+        is_secret.then(|| Location { value: pair.end - value.len()..pair.end, context: pair.start })
     });
     secrets.collect()
 }
 
-/// The address of a webhook is its own password.
-fn tokens_in_path(text: &str, url: Range<usize>) -> Vec<Place> {
+/// Tokens in a URL's path, as in the address of a webhook.
+fn tokens_in_path(text: &str, url: Range<usize>) -> Vec<Location> {
     let mut parts = pieces(text, url.clone(), |c| c == '/');
     let path = parts.nth(1).map_or(url.end, |host| host.end)..url.end;
-    let tokens = pieces(text, path, |c| !is_of_a_word(c));
+    let tokens = pieces(text, path, |c| !is_word_char(c));
     let tokens = tokens.filter(|token| has_random_run(&text[token.clone()]));
-    tokens.map(|value| Place { context: value.start, value }).collect()
+    tokens.map(|value| Location { context: value.start, value }).collect()
 }
 
 fn is_secret_by_name(name: &str, value: &str) -> bool {
     let is_file = is_path(value) && value[1..].contains(['/', '.'])
         || KEY_FILES.iter().any(|extension| value.ends_with(extension));
-    let is_long_enough = match meaning(name) {
-        Meaning::Password => true,
-        Meaning::Key => value.len() >= SHORTEST_KEY,
-        Meaning::Setting | Meaning::Unknown => false,
+    let is_long_enough = match name_kind(name) {
+        NameKind::Password => true,
+        NameKind::Key => value.len() >= SHORTEST_KEY,
+        NameKind::Setting | NameKind::Unknown => false,
     };
     is_long_enough
         && !is_file
@@ -161,9 +168,30 @@ fn is_secret_by_name(name: &str, value: &str) -> bool {
         && (ends_in_a_secret(name) || !looks_like_a_setting(value))
 }
 
+/// The password in `AUTH_BASIC=ann:password`. `AUTH_SERVER=localhost:8080` has none.
+fn password_of_login<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    let (user, password) = value.split_once(':')?;
+    let is_basic_auth = is_about_auth(name)
+        && name.to_uppercase().contains("BASIC")
+        && name_kind(name) != NameKind::Setting
+        && !looks_like_a_setting(value);
+    let is_login = (ends_in_a_login(name) || is_basic_auth)
+        && user.chars().all(|c| c.is_alphanumeric() || "_-.@+".contains(c));
+    (is_login && !password.is_empty() && !is_variable_reference(password)).then_some(password)
+}
+
+/// The token in `AUTH_HEADER=Basic YW5uOnB3`, with or without `Authorization:` before it.
+fn token_of_header<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    let (start, token) = value.rsplit_once(' ')?;
+    let scheme = start.rsplit(':').next()?.trim();
+    let is_header = (is_about_auth(name) || name.to_uppercase().contains("HEADER"))
+        && ["Basic", "Bearer"].iter().any(|it| scheme.eq_ignore_ascii_case(it));
+    (is_header && token.len() >= SHORTEST_KEY && !is_well_known(token)).then_some(token)
+}
+
 fn is_path(value: &str) -> bool {
     ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
-        && value.chars().all(|c| is_of_a_word(c) || "/.~ ".contains(c))
+        && value.chars().all(|c| is_word_char(c) || "/.~ ".contains(c))
         && !has_random_run(&value.replace('/', ""))
 }
 
@@ -171,29 +199,31 @@ fn is_path(value: &str) -> bool {
 fn looks_like_a_setting(value: &str) -> bool {
     let is_count = value.len() <= LONGEST_COUNT && value.chars().all(|c| c.is_ascii_digit());
     let is_server = value.split_once(':').is_some_and(|(host, port)| {
-        host.chars().all(|c| is_of_a_word(c) || c == '.') && port.parse::<u16>().is_ok()
+        host.chars().all(|c| is_word_char(c) || c == '.') && port.parse::<u16>().is_ok()
     });
     is_count || is_path(value) || is_server && !has_random_run(value)
 }
 
-/// Also if it is empty, or only refers to another variable.
+/// Whether the value is no secret: empty, a usual default, or a reference to another variable.
 fn is_well_known(value: &str) -> bool {
-    let is_variable = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     value.is_empty()
         || WELL_KNOWN.iter().any(|known| value.eq_ignore_ascii_case(known))
-        || value.strip_prefix('$').is_some_and(|rest| {
-            is_variable(rest)
-                || rest.starts_with(['{', '('])
-                    && rest.ends_with(['}', ')'])
-                    && !rest.contains(":-")
-        })
+        || is_variable_reference(value)
+}
+
+/// `$NAME`, `${NAME}` or `$(command)`, but not `${NAME:-default}`, whose default may be a secret.
+fn is_variable_reference(value: &str) -> bool {
+    value.strip_prefix('$').is_some_and(|rest| {
+        rest.chars().all(|c| c.is_ascii_uppercase() || c == '_')
+            || rest.starts_with(['{', '(']) && rest.ends_with(['}', ')']) && !rest.contains(":-")
+    })
 }
 
 /// A generated key, or JSON with a field such as `"password"`.
 fn looks_secret(value: &str) -> bool {
     let is_secret_field = |part: &str| {
         let name = part.trim_end_matches('\\').rsplit('"').next().unwrap_or_default();
-        matches!(meaning(name), Meaning::Password | Meaning::Key)
+        matches!(name_kind(name), NameKind::Password | NameKind::Key)
     };
     has_random_run(value) || value.rsplit("\":").skip(1).any(is_secret_field)
 }
@@ -210,7 +240,7 @@ pub(super) fn has_random_run(text: &str) -> bool {
     })
 }
 
-/// The parts of `range` between separators, less the empty ones.
+/// The non-empty parts of `range` between separators.
 fn pieces(
     text: &str,
     range: Range<usize>,

@@ -41,7 +41,7 @@ fn refusal(given: &str, kind: &str) -> Failure {
     .into()
 }
 
-/// By the rules with which the bundled sidecar's `read` knows a document.
+/// Detects a document by the same rules as the bundled sidecar's `read`.
 fn kind(stored: &[u8], given: &str) -> Option<&'static str> {
     let is_office = match stored {
         [b'P', b'K', 3, 4, ..] => {

@@ -7,9 +7,9 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::changes::Changes;
-use super::known::{self, Commands, Known};
+use super::known::{self, CommandHistory, Known};
 use super::replace::{Replaced, replace};
+use super::write_queue::WriteQueue;
 use super::{document, encoding, open, save};
 use crate::call::{Call, Failure, Outcome, Reply};
 use crate::paths;
@@ -27,8 +27,8 @@ pub struct Arguments {
 pub async fn run(
     arguments: Arguments,
     call: &Call,
-    changes: &Changes,
-    commands: &Commands,
+    write_queue: &WriteQueue,
+    commands: &CommandHistory,
 ) -> Outcome {
     if arguments.old_string.is_empty() {
         return Err("`old_string` is empty. Give the text to replace, or use write.".into());
@@ -36,11 +36,13 @@ pub async fn run(
     if arguments.old_string == arguments.new_string {
         return Err("`old_string` and `new_string` are the same, so nothing would change.".into());
     }
-    let (given, known, commands) = (arguments.path.clone(), call.known.clone(), commands.clone());
-    changes.apply(call, &given, move |path| edit(path, &arguments, &known, &commands)).await
+    let given = arguments.path.clone();
+    let known = call.known.clone();
+    let commands = commands.clone();
+    write_queue.apply(call, &given, move |path| edit(path, &arguments, &known, &commands)).await
 }
 
-fn edit(path: &Path, arguments: &Arguments, known: &Known, commands: &Commands) -> Outcome {
+fn edit(path: &Path, arguments: &Arguments, known: &Known, commands: &CommandHistory) -> Outcome {
     let given = &arguments.path;
     let (stored, metadata) = open::whole(path, given)?;
     document::allow_edit(&stored, given)?;
@@ -54,7 +56,7 @@ fn edit(path: &Path, arguments: &Arguments, known: &Known, commands: &Commands) 
     save::replace(path, &metadata, &content)
         .map_err(|error| paths::failure("write", given, &error))?;
     // An edit keeps the changes of others, but does not show them.
-    known.note_change(path, known::saved_version(path, &content).filter(|_| !is_stale));
+    known.record_change(path, known::saved_version(path, &content).filter(|_| !is_stale));
     Ok(Reply::Text(match count {
         1 => format!("Edited `{given}` at line {first_line}."),
         _ => format!("Edited `{given}` in {count} places, from line {first_line}."),
@@ -68,7 +70,8 @@ fn edited(
     arguments: &Arguments,
 ) -> Result<Replaced, Failure> {
     let Arguments { old_string: old, new_string: new, replace_all, .. } = arguments;
-    let (encoding, all) = (encoding::of(stored, named), replace_all.unwrap_or(false));
+    let encoding = encoding::of(stored, named);
+    let all = replace_all.unwrap_or(false);
     let before = match encoding::decode(stored, encoding) {
         Ok(text) => text,
         // UTF-8 with stray bytes, or an unknown encoding: only the matched bytes change.

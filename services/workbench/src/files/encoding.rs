@@ -1,7 +1,7 @@
 //! Converts between a file's bytes and UTF-8 for `edit` and `write`, and refuses to lose anything.
 //!
-//! No encoding is guessed. A file's is the one that its BOM gives, else the one that `read` was
-//! given, else UTF-8.
+//! No encoding is guessed. A file's BOM decides, then the `encoding` that `read` was given, and the
+//! default is UTF-8.
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
@@ -55,13 +55,15 @@ pub fn decode(stored: &[u8], encoding: &'static Encoding) -> Result<String, Stri
 
 pub fn encode(text: &str, encoding: &'static Encoding) -> Result<Vec<u8>, String> {
     // The library replaces a character that the encoding lacks, so check by reading it back.
-    let holds = |text: &str, bytes: &[u8]| encoding.decode_without_bom_handling(bytes).0 == text;
+    let round_trips =
+        |text: &str, bytes: &[u8]| encoding.decode_without_bom_handling(bytes).0 == text;
     let bytes = convert(text, encoding);
-    if holds(text, &bytes) {
+    if round_trips(text, &bytes) {
         return Ok(bytes);
     }
     let mut characters = text.chars().map(String::from);
-    let lacking = characters.find(|it| !holds(it, &convert(it, encoding))).unwrap_or_default();
+    let lacking =
+        characters.find(|it| !round_trips(it, &convert(it, encoding))).unwrap_or_default();
     Err(format!(
         "It is in {}, which has no `{lacking}`. Write that another way, or convert the file with \
          iconv and read it again.",

@@ -48,7 +48,7 @@ impl Format {
     }
 
     /// Looks for the format's end, which a broken download or a file still being written lacks.
-    fn is_whole(self, bytes: &[u8]) -> bool {
+    fn is_complete(self, bytes: &[u8]) -> bool {
         match self {
             Self::Png => {
                 bytes.get(12..16) == Some(b"IHDR") && memmem::rfind(bytes, b"IEND").is_some()
@@ -69,7 +69,7 @@ impl Format {
     }
 }
 
-/// A JPEG's metadata may hold a thumbnail, with an end of its own.
+/// Skips a JPEG's metadata, which may hold a thumbnail with its own end marker.
 fn after_metadata(jpeg: &[u8]) -> &[u8] {
     let mut rest = jpeg.get(2..).unwrap_or_default();
     while let [0xFF, 0xE0..=0xEF | 0xFE, high, low, ..] = *rest {
@@ -96,7 +96,7 @@ pub fn read(file: &mut File, format: Format, size: u64, given: &str, call: &Call
         Some(sides) if sides.width.max(sides.height) > MAX_SIDE => {
             "It is over 8000 px on a side. Read a scaled or cropped copy."
         }
-        _ if !format.is_whole(&bytes) => "It is damaged or incomplete. Make or fetch it again.",
+        _ if !format.is_complete(&bytes) => "It is damaged or incomplete. Make or fetch it again.",
         _ => return Ok(Reply::Image { caption, mime_type, base64: BASE64_STANDARD.encode(bytes) }),
     };
     Err(format!("{caption} It cannot be shown. {problem}").into())

@@ -3,58 +3,50 @@
 //! The harness stores this with the agent's conversation. It sends it with a call, and the result
 //! carries the entries that have changed.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fs::{File, Metadata};
 use std::hash::{DefaultHasher, Hasher};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use encoding_rs::Encoding;
-use serde::{Deserialize, Serialize};
+pub use planck_protocol::call::KnownFile;
+use planck_protocol::call::{self, KnownFiles};
 
 use super::open;
 use crate::lock;
 
-/// A larger file is known by its size and time, so that reading a page of it stays quick.
+/// A larger file is identified by its size and modification time, so that reading a page of it
+/// stays quick.
 const MAX_HASHED_BYTES: u64 = 4_000_000;
 /// The kernel stamps files by a clock that lags by up to one tick.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
-/// A command such as `sed -i` changes its file at once. What changes later, while tests or a server
-/// run on that file, is more likely a person's.
+/// A change this soon after a command starts counts as the agent's own, as with `sed -i`. A later
+/// change, while tests or a server run on that file, is more likely a person's.
 const OWN_CHANGE_WITHIN: Duration = Duration::from_secs(2);
 const REMEMBERED_COMMANDS: usize = 5_000;
 
-/// By real path.
-pub type Files = BTreeMap<PathBuf, KnownFile>;
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct KnownFile {
-    /// None if the file was missing, or has content that the agent has not seen.
-    pub version: Option<u64>,
-    /// The one that `read` was given.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub encoding: Option<String>,
-}
-
-/// The `known` field of `planck/call`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
+/// The `known` field of `planck/call`, and what the call adds to it.
+#[derive(Default)]
 pub struct Known {
     agent: String,
-    files: Files,
-    /// When the agent's turn began. Without it, `write` does not look for changes by others.
+    files: KnownFiles,
     since: Option<SystemTime>,
-    #[serde(skip)]
-    learned: Mutex<Files>,
+    updates: Mutex<KnownFiles>,
+}
+
+impl From<call::Known> for Known {
+    fn from(call::Known { agent, files, since }: call::Known) -> Self {
+        Self { agent, files, since, updates: Mutex::default() }
+    }
 }
 
 /// When each agent's latest commands ran.
 #[derive(Clone, Default)]
-pub struct Commands(Arc<Mutex<VecDeque<(String, Period)>>>);
+pub struct CommandHistory(Arc<Mutex<VecDeque<(String, Period)>>>);
 
 type Period = RangeInclusive<SystemTime>;
 
@@ -65,7 +57,7 @@ impl Known {
 
     /// Whether the file, which now has this `version`, holds changes that the agent has neither
     /// seen nor made. For a file that it never read, only those made during this turn count.
-    pub fn is_stale(&self, path: &Path, version: u64, commands: &Commands) -> bool {
+    pub fn is_stale(&self, path: &Path, version: u64, commands: &CommandHistory) -> bool {
         let Some(since) = self.since else { return false };
         match self.files.get(path) {
             Some(known) => known.version != Some(version),
@@ -76,55 +68,62 @@ impl Known {
         }
     }
 
-    /// A part of a file says nothing of what has changed in the rest.
-    pub fn note_read(&self, path: &Path, mut file: KnownFile, is_part: bool) {
+    /// A partial read keeps the earlier version, since it does not show changes in the rest of the
+    /// file.
+    pub fn record_read(&self, path: &Path, mut file: KnownFile, is_part: bool) {
         if let Some(earlier) = self.files.get(path).filter(|_| is_part) {
             file.version = earlier.version;
         }
-        self.note(path, file);
+        self.record(path, file);
     }
 
     /// The agent has changed the file itself, which keeps its encoding.
-    pub fn note_change(&self, path: &Path, version: Option<u64>) {
+    pub fn record_change(&self, path: &Path, version: Option<u64>) {
         let encoding = self.files.get(path).and_then(|known| known.encoding.clone());
-        self.note(path, KnownFile { version, encoding });
+        self.record(path, KnownFile { version, encoding });
     }
 
     /// The agent has made a new file, which is UTF-8.
-    pub fn note_creation(&self, path: &Path, content: &[u8]) {
-        self.note(path, KnownFile { version: saved_version(path, content), encoding: None });
+    pub fn record_creation(&self, path: &Path, content: &[u8]) {
+        self.record(path, KnownFile { version: saved_version(path, content), encoding: None });
     }
 
-    fn note(&self, path: &Path, file: KnownFile) {
-        // JSON has no other keys.
+    fn record(&self, path: &Path, file: KnownFile) {
+        // A path that is not UTF-8 cannot be a JSON key.
         if path.to_str().is_some() && self.files.get(path) != Some(&file) {
-            lock(&self.learned).insert(path.to_owned(), file);
+            lock(&self.updates).insert(path.to_owned(), file);
         }
     }
 
     /// The entries that this call has added or changed.
-    pub fn learned(&self) -> Files {
-        lock(&self.learned).clone()
+    pub fn updates(&self) -> KnownFiles {
+        lock(&self.updates).clone()
     }
 
-    /// Runs a command, with which the harness sends only the files that it names. Their changes
-    /// as it starts are taken for the agent's own. Any other may as well have been saved by a person.
-    pub async fn during_command<T>(&self, commands: &Commands, run: impl Future<Output = T>) -> T {
+    /// Runs a command. For a command, the harness sends only the known files that the command
+    /// names. Changes to those files just after it starts count as the agent's own. Any other
+    /// change may be a person's.
+    pub async fn during_command<T>(
+        &self,
+        commands: &CommandHistory,
+        run: impl Future<Output = T>,
+    ) -> T {
         let current = self.files.iter().filter(|(path, known)| version_at(path) == known.version);
-        let (current, began) = (Vec::from_iter(current), SystemTime::now());
+        let current = Vec::from_iter(current);
+        let began = SystemTime::now();
         let outcome = run.await;
         commands.add(&self.agent, began - CLOCK_TICK..=SystemTime::now());
         for (path, _) in current {
             let version = version_at(path);
             if path.metadata().is_ok_and(|file| change_time(&file) < began + OWN_CHANGE_WITHIN) {
-                self.note_change(path, version);
+                self.record_change(path, version);
             }
         }
         outcome
     }
 }
 
-impl Commands {
+impl CommandHistory {
     fn add(&self, agent: &str, period: Period) {
         let mut commands = lock(&self.0);
         commands.truncate(REMEMBERED_COMMANDS);
@@ -132,7 +131,7 @@ impl Commands {
     }
 
     fn was_running(&self, agent: &str, time: SystemTime) -> bool {
-        lock(&self.0).iter().any(|(whose, period)| whose == agent && period.contains(&time))
+        lock(&self.0).iter().any(|(owner, period)| owner == agent && period.contains(&time))
     }
 }
 
@@ -155,7 +154,7 @@ pub fn version_of(content: &[u8], metadata: &Metadata) -> u64 {
     } else {
         hasher.write(content);
     }
-    // Small enough for any reader of JSON.
+    // 53 bits, which any JSON parser reads exactly.
     hasher.finish() >> 11
 }
 
@@ -169,7 +168,7 @@ fn version_at(path: &Path) -> Option<u64> {
     version(&file, &metadata)
 }
 
-/// Unlike the time of modification, `mv` and `cp -p` do not keep it.
+/// The file's ctime. `mv` and `cp -p` preserve the modification time, but not this one.
 fn change_time(file: &Metadata) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32)
 }

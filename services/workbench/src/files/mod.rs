@@ -1,6 +1,5 @@
 //! The `read`, `write` and `edit` tools.
 
-pub mod changes;
 mod document;
 pub mod edit;
 mod encoding;
@@ -11,3 +10,4 @@ pub mod read;
 mod replace;
 mod save;
 pub mod write;
+pub mod write_queue;

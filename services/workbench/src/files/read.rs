@@ -38,16 +38,17 @@ pub fn run(arguments: Arguments, call: &Call) -> Outcome {
         false => paths::failure("read", given, &error),
     };
     let label = arguments.encoding.as_deref().filter(|label| !label.is_empty());
-    let (named, path) = (label.map(encoding::named).transpose()?, paths::readable(call, given)?);
+    let named = label.map(encoding::named).transpose()?;
+    let path = paths::readable(call, given)?;
     if !path.exists() {
-        call.known.note_read(&path, KnownFile::default(), false);
+        call.known.record_read(&path, KnownFile::default(), false);
     }
     let (mut file, metadata) = open::regular(&path, given)?;
     let size = metadata.len();
     if let Some(format) = image::Format::of(&file) {
         return image::read(&mut file, format, size, given, call);
     }
-    // Before the text, so that a change in between counts as not seen.
+    // The version is taken before the text is read, so that a change in between counts as not seen.
     let version = known::version(&file, &metadata);
     let mut start = [0; 3];
     file.read_at(&mut start, 0).map_err(failed)?;
@@ -60,7 +61,7 @@ pub fn run(arguments: Arguments, call: &Call) -> Outcome {
     let is_part = arguments.offset.max(arguments.column) > Some(1)
         || arguments.limit.is_some_and(|limit| shown.lines().count() > limit);
     let known = KnownFile { version, encoding: named.map(|it| it.name().to_owned()) };
-    call.known.note_read(&path, known, is_part);
+    call.known.record_read(&path, known, is_part);
     if encoding != UTF_8 && shown.contains(char::REPLACEMENT_CHARACTER) {
         let note = format!("Bytes that are not valid {} are shown as \u{FFFD}.", encoding.name());
         text::add_note(&mut shown, &note);

@@ -54,7 +54,8 @@ pub fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Replaced,
 }
 
 fn with_lf(bytes: &[u8]) -> Cow<'_, [u8]> {
-    let (mut plain, mut copied) = (Vec::new(), 0);
+    let mut plain = Vec::new();
+    let mut copied = 0;
     for at in memmem::find_iter(bytes, b"\r\n") {
         plain.extend_from_slice(&bytes[copied..at]);
         copied = at + 1;
@@ -71,7 +72,7 @@ fn skip(file: &[u8], from: usize, count: usize) -> usize {
     (0..count).fold(from, |at, _| at + if file[at..].starts_with(b"\r\n") { 2 } else { 1 })
 }
 
-/// Tells the ending of the line at each of a rising series of offsets, in one pass over the file.
+/// Finds the line ending at each of an ascending series of offsets, in one pass over the file.
 struct Endings<'a> {
     file: &'a [u8],
     next_break: Option<usize>,
@@ -150,7 +151,8 @@ fn ambiguous(haystack: &[u8], needle: &[u8]) -> Failure {
     let matches = memmem::find_iter(haystack, needle).take(LISTED_MATCHES);
     let mut lines: Vec<_> = matches.map(|at| line_at(haystack, at).to_string()).collect();
     lines.dedup();
-    let (lines, more) = (lines.join(", "), if count > LISTED_MATCHES { ", ..." } else { "" });
+    let lines = lines.join(", ");
+    let more = if count > LISTED_MATCHES { ", ..." } else { "" };
     format!(
         "`old_string` occurs {count} times (line {lines}{more}). \
          Include more of the text around it, or set `replace_all`."

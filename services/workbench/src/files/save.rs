@@ -17,17 +17,18 @@ const MAX_ATTRIBUTE_BYTES: usize = 64 * 1024;
 pub fn create(path: &Path, content: &[u8]) -> io::Result<()> {
     fs::create_dir_all(folder_of(path))?;
     // The umask narrows this mode, as for any new file.
-    put_in_place(sibling(path, 0o666, content)?, path)
+    put_in_place(temporary_sibling(path, 0o666, content)?, path)
 }
 
-/// Swaps in a complete new file where that is invisible, and otherwise overwrites the old one.
+/// Renames a complete new file over the old one if that preserves links and metadata. Otherwise
+/// overwrites the old file in place.
 pub fn replace(path: &Path, old: &Metadata, content: &[u8]) -> io::Result<()> {
     // A rename would get round a file's being read-only.
     rustix::fs::access(path, Access::WRITE_OK)?;
     if old.nlink() > 1 {
         return overwrite(path, content);
     }
-    let swapped = sibling(path, 0o600, content).and_then(|new| {
+    let swapped = temporary_sibling(path, 0o600, content).and_then(|new| {
         copy_metadata(path, old, new.as_file())?;
         put_in_place(new, path)
     });
@@ -37,7 +38,8 @@ pub fn replace(path: &Path, old: &Metadata, content: &[u8]) -> io::Result<()> {
     }
 }
 
-/// A closed folder, an owner or attribute that we cannot give, or a file that is a mount point.
+/// Whether overwriting could still work: the folder is not writable, the owner or an attribute
+/// cannot be set, or the file is a mount point.
 fn only_prevents_a_swap(error: &io::Error) -> bool {
     use ErrorKind::{
         InvalidInput, PermissionDenied, ReadOnlyFilesystem, ResourceBusy, Unsupported,
@@ -52,7 +54,7 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-fn sibling(path: &Path, mode: u32, content: &[u8]) -> io::Result<NamedTempFile> {
+fn temporary_sibling(path: &Path, mode: u32, content: &[u8]) -> io::Result<NamedTempFile> {
     let file = tempfile::Builder::new()
         .prefix(".planck-")
         .permissions(Permissions::from_mode(mode))
@@ -82,7 +84,7 @@ fn copy_attributes(path: &Path, new: &File) -> io::Result<()> {
     let mut buffer = vec![0; MAX_ATTRIBUTE_BYTES];
     let length = rustix::fs::listxattr(path, &mut buffer[..]).unwrap_or(0);
     let names = buffer[..length].to_vec();
-    // The folder's default list may have given the new file rights that the old one lacks.
+    // The folder's default ACL may have given the new file rights that the old one lacks.
     let _ = rustix::fs::fremovexattr(new, "system.posix_acl_access");
     for name in names.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
         let length = rustix::fs::getxattr(path, name, &mut buffer[..])?;
@@ -111,7 +113,8 @@ fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
     result
 }
 
-/// A harness that confines the workbench empties its temporary folder after a crash.
+/// A confined workbench puts the backup in its home, because the harness empties the temporary
+/// folder after a crash.
 fn new_backup() -> io::Result<NamedTempFile> {
     let make = |folder| tempfile::Builder::new().prefix("planck-backup-").tempfile_in(folder);
     let home = env::home_dir().filter(|_| env::var_os(setup::VARIABLE).is_some());

@@ -7,8 +7,8 @@ use encoding_rs::{Encoding, UTF_8};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::changes::Changes;
-use super::known::{self, Commands, Known};
+use super::known::{self, CommandHistory, Known};
+use super::write_queue::WriteQueue;
 use super::{document, encoding, open, save};
 use crate::call::{Call, Outcome, Reply};
 use crate::paths;
@@ -23,8 +23,8 @@ pub struct Arguments {
 pub async fn run(
     arguments: Arguments,
     call: &Call,
-    changes: &Changes,
-    commands: &Commands,
+    write_queue: &WriteQueue,
+    commands: &CommandHistory,
 ) -> Outcome {
     let given = arguments.path.clone();
     if matches!(given.rsplit('/').next(), Some("" | ".")) {
@@ -32,16 +32,17 @@ pub async fn run(
             format!("`path` must end in the name of a file, and `{given}` does not.").into()
         );
     }
-    let (known, commands) = (call.known.clone(), commands.clone());
-    changes.apply(call, &given, move |path| write(path, &arguments, &known, &commands)).await
+    let known = call.known.clone();
+    let commands = commands.clone();
+    write_queue.apply(call, &given, move |path| write(path, &arguments, &known, &commands)).await
 }
 
-fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &Commands) -> Outcome {
+fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &CommandHistory) -> Outcome {
     let Arguments { path: given, content } = arguments;
     let failed = |error: io::Error| paths::failure("write", given, &error);
     if path.metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
         save::create(path, content.as_bytes()).map_err(failed)?;
-        known.note_creation(path, content.as_bytes());
+        known.record_creation(path, content.as_bytes());
         return Ok(Reply::Text(format!("Created `{given}` ({} bytes).", content.len())));
     }
     let (old, metadata) = open::whole(path, given)?;
@@ -50,7 +51,7 @@ fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &Commands)
         .map_err(|reason| format!("`{given}` is unchanged. {reason}"))?;
     let version = known::version_of(&old, &metadata);
     if old == new {
-        known.note_change(path, Some(version));
+        known.record_change(path, Some(version));
         return Ok(Reply::Text(format!("`{given}` already has this content. Nothing changed.")));
     }
     if known.is_stale(path, version, commands) {
@@ -61,7 +62,7 @@ fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &Commands)
         .into());
     }
     save::replace(path, &metadata, &new).map_err(failed)?;
-    known.note_change(path, known::saved_version(path, &new));
+    known.record_change(path, known::saved_version(path, &new));
     Ok(Reply::Text(format!("Overwrote `{given}` ({} bytes).{remarks}", new.len())))
 }
 

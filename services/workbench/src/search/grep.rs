@@ -84,8 +84,11 @@ fn search_lines(
     name: &str,
     mut reader: impl BufRead,
 ) -> io::Result<()> {
-    let (mut buffer, mut whole, mut is_misread) = (Vec::new(), true, false);
-    // Plain ASCII is found in most encodings, unlike other characters and classes of them.
+    let mut buffer = Vec::new();
+    let mut whole = true;
+    let mut is_misread = false;
+    // An ASCII pattern matches in most encodings. Other characters, and character classes, need
+    // UTF-8.
     let pattern = regex.as_str();
     let needs_utf8 = !pattern.is_ascii() || pattern.contains(['.', '\\', '[']);
     for number in 1_u64.. {

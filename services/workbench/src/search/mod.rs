@@ -46,18 +46,20 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Visits all but folders under `start`, in order of name. Links are not followed.
+    /// Visits every entry under `start` except folders, in order of name. Links are not followed.
     fn walk(
         &mut self,
         start: &Path,
         depth: Option<usize>,
         mut visit: impl FnMut(&mut Self, &DirEntry),
     ) {
-        let reach = self.call.reach.clone();
+        let path_policy = self.call.path_policy.clone();
         let entries = self
             .walker(start)
             .max_depth(depth)
-            .filter_entry(move |entry| entry.file_name() != ".git" && reach.shows(entry.path()))
+            .filter_entry(move |entry| {
+                entry.file_name() != ".git" && path_policy.is_visible(entry.path())
+            })
             .sort_by_file_name(Ord::cmp)
             .build();
         let deadline = Instant::now() + MAX_DURATION;
@@ -125,7 +127,8 @@ impl<'a> Search<'a> {
             text::add_note(&mut results, &note);
         }
         if !self.not_utf8.is_empty() {
-            let (count, names) = (self.not_utf8.len(), self.not_utf8.join(", "));
+            let count = self.not_utf8.len();
+            let names = self.not_utf8.join(", ");
             let listed = text::head(&names, LISTED_NAMES_BYTES);
             let more = if listed.len() < names.len() { "..." } else { "" };
             let note = format!(

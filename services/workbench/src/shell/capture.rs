@@ -6,7 +6,8 @@ use super::running::Sink;
 use crate::scratch::{Scratch, Spill};
 use crate::text;
 
-/// Left free in a cut output: a note of the harness's would have it cut again, at the marker.
+/// Left free in truncated output, for a note that the harness may add. Otherwise the harness would
+/// truncate it again, and remove the marker.
 const ADVICE_BYTES: usize = 400;
 const NO_OUTPUT: &str = "The command succeeded with no output.";
 
@@ -33,10 +34,7 @@ impl<'a> Capture<'a> {
             text::add_note(&mut note, status);
         }
         let room = self.max_bytes.saturating_sub(note.len() + usize::from(!note.is_empty()));
-        let mut output = String::from_utf8_lossy(&self.head).into_owned();
-        if self.total > self.head.len() || output.len() > room {
-            output = self.ends(&output, room);
-        }
+        let mut output = self.output_within(room);
         if !status.is_empty() {
             text::add_note(&mut output, status);
         } else if output.trim().is_empty() {
@@ -48,7 +46,18 @@ impl<'a> Capture<'a> {
         output
     }
 
-    /// The file is first needed while `head` still holds all the earlier output.
+    /// The output alone, within the limit.
+    pub fn into_output(mut self) -> String {
+        self.output_within(self.max_bytes)
+    }
+
+    fn output_within(&mut self, room: usize) -> String {
+        let output = String::from_utf8_lossy(&self.head).into_owned();
+        let is_too_long = self.total > self.head.len() || output.len() > room;
+        if is_too_long { self.head_and_tail(&output, room) } else { output }
+    }
+
+    /// Opens the spill file on first use, when `head` still holds all the earlier output.
     fn spill(&mut self) -> &mut io::Result<Spill> {
         self.spill.get_or_insert_with(|| {
             let mut spill = self.scratch.create()?;
@@ -58,7 +67,7 @@ impl<'a> Capture<'a> {
     }
 
     /// The start and the end of the output, around a marker that says where the rest is.
-    fn ends(&mut self, head: &str, room: usize) -> String {
+    fn head_and_tail(&mut self, head: &str, room: usize) -> String {
         let total = self.total;
         let rest = match self.spill() {
             Ok(file) if file.saved() == total => {
@@ -85,8 +94,6 @@ impl<'a> Capture<'a> {
 }
 
 impl Sink for Capture<'_> {
-    const GIVES_WAY: bool = false;
-
     fn push(&mut self, bytes: &[u8]) {
         self.total += bytes.len();
         if self.total > self.max_bytes

@@ -9,10 +9,11 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, test_kill_process, test_kill_process_group};
 use tokio::process::{Child, Command};
 
-use super::kill::kill_families;
+use super::kill::kill_process_trees;
 use crate::lock;
 
-/// The system reuses the id of an empty group, so one must be forgotten well before that.
+/// How often to check whether a group is empty. The system reuses an empty group's id, so the group
+/// must be forgotten well before that.
 const RECHECK: Duration = Duration::from_secs(1);
 
 pub struct Groups {
@@ -45,7 +46,8 @@ impl Groups {
     }
 
     pub fn spawn(&self, mut command: Command) -> io::Result<(Child, Group)> {
-        // Only a new session sheds a terminal, but it costs a `fork` in place of `posix_spawn`.
+        // Only a new session detaches from the terminal, but it costs a `fork` in place of
+        // `posix_spawn`.
         if self.has_terminal {
             start_in_new_session(&mut command);
         } else {
@@ -70,7 +72,7 @@ impl Groups {
         if state.used {
             let mut groups: Vec<_> = state.running.drain().collect();
             groups.extend(state.left_behind.drain().filter(|id| still_ours(*id)));
-            kill_families(&groups, self.own_session);
+            kill_process_trees(&groups, self.own_session);
         }
     }
 }
@@ -82,7 +84,8 @@ impl Group {
 
     /// Lets the children of a shell that has exited live until the workbench closes.
     pub fn release(self) {
-        let (id, shared) = (self.id, self.state.clone());
+        let id = self.id;
+        let shared = self.state.clone();
         let mut state = lock(&self.state);
         if state.running.remove(&id) && still_ours(id) {
             state.left_behind.insert(id);
@@ -99,12 +102,13 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         if lock(&self.state).running.remove(&self.id) {
-            kill_families(&[self.id], None);
+            kill_process_trees(&[self.id], None);
         }
     }
 }
 
-/// Our shell is gone, so a process that has its id now leads somebody else's group.
+/// Whether the group still has members and is ours. Our shell has exited, so a live process with
+/// the group's id means that the id has been reused.
 fn still_ours(group: Pid) -> bool {
     test_kill_process_group(group).is_ok() && test_kill_process(group).is_err()
 }

@@ -69,7 +69,8 @@ impl Jobs {
         let (sender, notice) = watch::channel(None);
         state.jobs.push(Job { id: id.clone(), stop: stop.clone(), notice });
         let command = text::clip(arguments.command.trim().to_owned(), COMMAND_BYTES);
-        let (timeout, max_bytes) = (arguments.timeout, call.max_bytes);
+        let timeout = arguments.timeout;
+        let max_bytes = call.max_bytes;
         tokio::spawn(async move {
             let (end, still_running) = running.finish(timeout, &stop, &mut log).await;
             let text = describe(&command, &end, still_running, &log, max_bytes);
@@ -139,7 +140,7 @@ impl Job {
     }
 }
 
-/// The notice of a job's end. Only the output gives way to `max_bytes`.
+/// The notice of a job's end. Only the output is shortened to fit `max_bytes`.
 fn describe(command: &str, end: &End, still_running: bool, log: &Log, max_bytes: usize) -> String {
     const LEAD: &str = "\nThe output ends:\n";
     let status = match end {

@@ -13,12 +13,13 @@ struct Process {
 }
 
 /// Kills the members of `groups` and of `session`, and their descendants, but never this process.
-pub fn kill_families(groups: &[Pid], session: Option<Pid>) {
-    // Frozen first: a dead parent no longer leads to its children, and a live one makes more.
+pub fn kill_process_trees(groups: &[Pid], session: Option<Pid>) {
+    // Stop them first: a dead parent's children can no longer be found, and a running parent starts
+    // more.
     for group in groups {
         let _ = kill_process_group(*group, Signal::STOP);
     }
-    for id in family(groups, session) {
+    for id in members_and_descendants(groups, session) {
         // If it leads a group, this also catches the children that it made since the listing.
         let _ = kill_process_group(id, Signal::KILL);
         let _ = kill_process(id, Signal::KILL);
@@ -28,20 +29,20 @@ pub fn kill_families(groups: &[Pid], session: Option<Pid>) {
     }
 }
 
-fn family(groups: &[Pid], session: Option<Pid>) -> HashSet<Pid> {
+fn members_and_descendants(groups: &[Pid], session: Option<Pid>) -> HashSet<Pid> {
     let listed = |id: Option<Pid>| id.is_some_and(|id| groups.contains(&id) || Some(id) == session);
     let processes = other_processes();
-    let mut family = HashSet::new();
+    let mut found = HashSet::new();
     loop {
-        let known = family.len();
+        let known = found.len();
         for process in &processes {
-            let descends = process.parent.is_some_and(|parent| family.contains(&parent));
+            let descends = process.parent.is_some_and(|parent| found.contains(&parent));
             if descends || listed(process.group) || listed(process.session) {
-                family.insert(process.id);
+                found.insert(process.id);
             }
         }
-        if family.len() == known {
-            return family;
+        if found.len() == known {
+            return found;
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::scratch::{Pinned, Scratch};
 use crate::text;
 
 const MAX_BYTES: usize = 2_000_000;
-/// What a file that starts afresh keeps, so that `tail` always has something to show.
+/// How much a rotation keeps, so that `tail` always has something to show.
 const CARRIED_BYTES: usize = 64_000;
 
 pub struct Log {
@@ -32,7 +32,8 @@ impl Log {
 
     /// Says what the file holds, and where it is.
     pub fn describe(&self) -> String {
-        let (total, path) = (self.total, self.path().display());
+        let total = self.total;
+        let path = self.path().display();
         match self.length {
             Some(length) if length == total => format!("All {total} bytes of output are in {path}"),
             Some(_) => format!("The latest of {total} bytes of output are in {path}"),
@@ -50,7 +51,7 @@ impl Log {
     }
 
     /// Rewrites the file in place, so that a reader who has it open follows along.
-    fn start_afresh(&self) -> io::Result<usize> {
+    fn rotate(&self) -> io::Result<usize> {
         let carried = &self.recent[self.recent.len().saturating_sub(CARRIED_BYTES)..];
         let dropped = self.total - carried.len();
         let mut content = Vec::new();
@@ -66,7 +67,7 @@ impl Log {
 }
 
 impl Sink for Log {
-    const GIVES_WAY: bool = true;
+    const YIELDS: bool = true;
 
     fn push(&mut self, bytes: &[u8]) {
         self.total += bytes.len();
@@ -77,10 +78,10 @@ impl Sink for Log {
         let file = self.pinned.file();
         let room = self.length.filter(|length| length + bytes.len() <= MAX_BYTES);
         let appended = room.filter(|length| file.write_all_at(bytes, *length as u64).is_ok());
-        // Starting afresh also makes room on a full disk.
+        // Rotating also makes room on a full disk.
         self.length = match appended {
             Some(length) => Some(length + bytes.len()),
-            None => self.start_afresh().ok(),
+            None => self.rotate().ok(),
         };
     }
 }

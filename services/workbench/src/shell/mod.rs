@@ -1,18 +1,20 @@
-//! The `bash` tool.
+//! The `bash` tool, and the starting of every process that the workbench runs.
 
-mod capture;
+pub mod capture;
 pub mod environment;
 mod groups;
 mod jobs;
 mod kill;
 mod log;
-mod running;
+pub mod running;
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, PipeWriter};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use planck_protocol::shell::{Exit, Finished, Request};
 use rustix::fs::Access;
 use rustix::process::Pid;
 use schemars::JsonSchema;
@@ -55,7 +57,7 @@ impl Shell {
         let mut environment = crate::inherited_environment();
         environment.extend(environment::UNATTENDED.iter().map(|(k, v)| (k.into(), v.into())));
         Self {
-            program: find_shell(),
+            program: find_program("bash").unwrap_or_else(|| "/bin/sh".into()),
             environment,
             groups: Groups::new(own_session),
             jobs: Jobs::default(),
@@ -65,7 +67,7 @@ impl Shell {
     pub async fn run(&self, arguments: Arguments, call: &Call, scratch: &Scratch) -> Outcome {
         arguments.check()?;
         let folder = working_folder(call, arguments.cwd.as_deref().unwrap_or("."))?;
-        let spawn = || self.start(&arguments.command, &folder, call).map_err(start_failure);
+        let spawn = || self.start(self.script(&arguments.command, &folder, call));
         if arguments.background == Some(true) {
             return self.jobs.start(&arguments, call, scratch, spawn);
         }
@@ -75,22 +77,66 @@ impl Shell {
         report(capture, &end, still_running)
     }
 
+    /// Runs a command of the harness's own, and reports its end as data and not in words.
+    pub async fn run_for_harness(
+        &self,
+        request: Request,
+        call: &Call,
+        scratch: &Scratch,
+    ) -> Result<Finished, Failure> {
+        if request.command.trim().is_empty() {
+            return Err("The command is empty.".into());
+        }
+        let folder = working_folder(call, request.folder.as_deref().unwrap_or("."))?;
+        let mut script = self.script(&request.command, &folder, call);
+        script.envs(request.variables);
+        let timeout_ms = u64::try_from(request.timeout.as_millis()).ok();
+        let mut capture = Capture::new(request.max_bytes, scratch);
+        let (end, _) = self.start(script)?.finish(timeout_ms, &call.stop, &mut capture).await;
+        let exit = match end {
+            End::Exited(Ok(status)) => match status.signal() {
+                Some(signal) => Exit::Signal(signal),
+                None => Exit::Code(status.code().ok_or_else(Failure::crashed)?),
+            },
+            End::Exited(Err(_)) => return Err(end.problem().unwrap_or_default().into()),
+            End::TimedOut(_) => Exit::TimedOut,
+            End::Interrupted => Exit::Interrupted,
+        };
+        Ok(Finished { exit, output: capture.into_output() })
+    }
+
     /// Kills every command and all that they left behind, and starts no more.
     pub fn close(&self) {
         self.groups.close();
     }
 
-    fn start(&self, script: &str, folder: &Path, call: &Call) -> io::Result<Running> {
-        // One pipe for both streams keeps them in the order they were written.
-        let (reader, writer) = io::pipe()?;
-        let output = Receiver::from_owned_fd(reader.into())?;
-        let mut command = Command::new(&self.program);
-        command.args(["-c", "--", script]).current_dir(folder);
+    /// A process with the environment that every command gets, and with no input.
+    pub fn command(&self, program: &Path, folder: &Path, call: &Call) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(folder).stdin(Stdio::null());
         command.env_clear().envs(self.environment.iter().map(|(name, value)| (name, value)));
         command.envs(&call.env);
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        command
+    }
+
+    /// Starts `command` in a process group of its own. Without a pipe for `errors`, both streams
+    /// share one, which keeps them in the order they were written.
+    pub fn spawn(&self, mut command: Command, errors: Option<PipeWriter>) -> io::Result<Running> {
+        let (reader, writer) = io::pipe()?;
+        let output = Receiver::from_owned_fd(reader.into())?;
+        command.stderr(errors.map_or_else(|| writer.try_clone(), Ok)?).stdout(writer);
         let (child, group) = self.groups.spawn(command)?;
         Ok(Running { child, group, output })
+    }
+
+    fn script(&self, script: &str, folder: &Path, call: &Call) -> Command {
+        let mut command = self.command(&self.program, folder, call);
+        command.args(["-c", "--", script]);
+        command
+    }
+
+    fn start(&self, script: Command) -> Result<Running, Failure> {
+        self.spawn(script, None).map_err(start_failure)
     }
 }
 
@@ -106,14 +152,13 @@ impl Arguments {
     }
 }
 
-fn find_shell() -> PathBuf {
+/// Looks in `PATH`, and then in `/bin`.
+pub fn find_program(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    // A relative entry would let the workspace supply the shell.
+    // A relative entry would let the workspace supply the program.
     let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let mut candidates = folders.chain(["/bin".into()]).map(|folder| folder.join("bash"));
-    candidates
-        .find(|bash| bash.is_file() && rustix::fs::access(bash, Access::EXEC_OK).is_ok())
-        .unwrap_or_else(|| "/bin/sh".into())
+    let mut candidates = folders.chain(["/bin".into()]).map(|folder| folder.join(name));
+    candidates.find(|file| file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok())
 }
 
 fn working_folder(call: &Call, given: &str) -> Result<PathBuf, Failure> {

@@ -29,8 +29,9 @@ pub struct Running {
 
 /// Where a command's output goes.
 pub trait Sink {
-    /// Whether other work goes first after each chunk, so that a flood does not delay it.
-    const GIVES_WAY: bool;
+    /// Whether to yield to other tasks after each chunk, so that a flood of output does not delay
+    /// them.
+    const YIELDS: bool = false;
 
     fn push(&mut self, bytes: &[u8]);
 }
@@ -83,19 +84,19 @@ impl Running {
 }
 
 /// Reads until every writer has closed the pipe. Dropping the future loses nothing.
-async fn read_to_end<S: Sink>(pipe: &mut Receiver, sink: &mut S) {
+pub async fn read_to_end<S: Sink>(pipe: &mut Receiver, sink: &mut S) {
     let mut chunk = Vec::with_capacity(CHUNK);
     while let Ok(1..) = pipe.read_buf(&mut chunk).await {
         sink.push(&chunk);
         chunk.clear();
-        if S::GIVES_WAY {
+        if S::YIELDS {
             tokio::task::yield_now().await;
         }
     }
 }
 
 /// Takes what is in the pipe now, so that on a busy machine no deadline can lose it.
-fn read_pending(pipe: &Receiver, sink: &mut impl Sink) {
+pub fn read_pending(pipe: &Receiver, sink: &mut impl Sink) {
     let mut pending = vec![0; rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize];
     if let Ok(count) = rustix::io::read(pipe, &mut pending[..]) {
         sink.push(&pending[..count]);

@@ -8,6 +8,7 @@ mod contract;
 mod documents;
 mod edit;
 mod encodings;
+mod git;
 mod images;
 mod interrupt;
 mod jobs;

@@ -12,6 +12,8 @@ use rmcp::model::{
 };
 use rmcp::service::{PeerRequestOptions, RequestHandle, RunningService};
 use rmcp::{RoleClient, ServiceExt};
+use rustix::fs::{Mode, OFlags};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -29,6 +31,7 @@ pub struct Answer {
     pub failed: bool,
     pub content: Vec<ContentBlock>,
     pub meta: Value,
+    pub data: Option<Value>,
 }
 
 impl Bench {
@@ -120,11 +123,17 @@ impl Pending {
         let texts = result.content.iter().filter_map(ContentBlock::as_text);
         let text = texts.map(|block| block.text.as_str()).collect();
         let meta = json!(result.meta);
-        Answer { text, failed: result.is_error == Some(true), content: result.content, meta }
+        let failed = result.is_error == Some(true);
+        Answer { text, failed, content: result.content, meta, data: result.structured_content }
     }
 }
 
 impl Answer {
+    #[track_caller]
+    pub fn data<T: DeserializeOwned>(self) -> T {
+        serde_json::from_value(self.data.expect(&self.text)).unwrap()
+    }
+
     #[track_caller]
     pub fn ok(self) -> String {
         assert!(!self.failed, "failed: {}", self.text);
@@ -152,6 +161,14 @@ impl Lifeline {
     /// Waits until a process opens `fifo` for writing.
     pub async fn held(fifo: PathBuf) -> Self {
         Self(on_a_thread(move || File::open(fifo).unwrap()).await)
+    }
+
+    /// Returns at once, for a process that may be killed before it opens `fifo`.
+    pub fn offered(fifo: PathBuf) -> Self {
+        let reader = rustix::fs::open(fifo, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+        let reader = File::from(reader.unwrap());
+        rustix::fs::fcntl_setfl(&reader, OFlags::empty()).unwrap();
+        Self(reader)
     }
 
     /// Waits until no process holds it.

@@ -11,7 +11,7 @@ use super::{Checkout, MAX_READ_BYTES, bytes, text};
 const STAT_BYTES: usize = 40;
 const HAS_MORE_FLAGS: u8 = 0x40;
 
-/// The files that a work tree's repository tracks. The index is read only if someone asks.
+/// The files that a work tree's repository tracks. The index is read on first use.
 pub(in crate::checkpoints) struct Tracked {
     checkout: Checkout,
     /// Sorted.
@@ -44,10 +44,10 @@ impl Tracked {
             let name = entry.file_name();
             name == "index" || name.as_bytes().starts_with(b"sharedindex.")
         });
-        let (mut paths, mut allowance) = (Vec::new(), MAX_READ_BYTES as usize);
+        let (mut paths, mut remaining) = (Vec::new(), MAX_READ_BYTES as usize);
         for index in files.filter_map(|file| bytes(&file.path())) {
             parse(&index, if is_sha256 { 32 } else { 20 }, |path| {
-                allowance = allowance.checked_sub(path.len() + 1)?;
+                remaining = remaining.checked_sub(path.len() + 1)?;
                 paths.push(path.to_vec());
                 Some(())
             });
@@ -65,7 +65,8 @@ fn parse(index: &[u8], id_bytes: usize, mut take: impl FnMut(&[u8]) -> Option<()
     for _ in 0..u32::from_be_bytes(*count) {
         let flags = STAT_BYTES + id_bytes;
         let mut start = flags + if rest.get(flags)? & HAS_MORE_FLAGS == 0 { 2 } else { 4 };
-        // Version 4 gives a path as the one before it, less so many bytes, plus a new end.
+        // Version 4 stores a path as a number of bytes to drop from the previous path, and a
+        // suffix.
         let is_compressed = u32::from_be_bytes(*version) == 4;
         let dropped = if is_compressed { varint(rest, &mut start)? } else { path.len() };
         path.truncate(path.len().checked_sub(dropped)?);

@@ -6,22 +6,23 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::{packed_refs, repository_of};
-use crate::checkpoints::change::{Change, Entry};
 use crate::checkpoints::disk::locate;
-use crate::checkpoints::objects::Repository;
+use planck_config::Folder;
+use planck_store::change::{Change, Entry};
+
+use super::{packed_refs, repository_of};
+use crate::checkpoints::objects::CheckpointStore;
 use crate::checkpoints::tree::Tree;
 use crate::checkpoints::{MAX_DEPTH, MAX_ENTRIES};
-use crate::hex;
-use crate::session::Folder;
 
-/// In a pack's index: a header, then for each first byte how many ids start with it or a lower one.
+/// A pack index has a header, then for each byte value the number of ids that start with it or a
+/// lower one.
 const COUNTS_AT: u64 = 8;
 const IDS_AT: u64 = COUNTS_AT + 256 * 4;
 
-/// The paths of their `.git`.
+/// The `.git` paths of the repositories that the turn destroyed.
 pub(in crate::checkpoints) fn lost_repositories<'a>(
-    store: &Repository,
+    store: &CheckpointStore,
     base: &'a Tree,
     now: &Tree,
 ) -> HashSet<&'a str> {
@@ -30,7 +31,7 @@ pub(in crate::checkpoints) fn lost_repositories<'a>(
     all.filter(|git| !now.hides(git) && is_lost(store, git, base, now)).collect()
 }
 
-fn is_lost(store: &Repository, git: &str, base: &Tree, now: &Tree) -> bool {
+fn is_lost(store: &CheckpointStore, git: &str, base: &Tree, now: &Tree) -> bool {
     let gone = base.inside(git).filter(|(path, _)| now.entry(path).is_none() && !now.hides(path));
     let gone: Vec<_> = gone.map(|(path, _)| &path[git.len() + 1..]).collect();
     let is_vital = |name: &&str| {
@@ -51,7 +52,7 @@ fn is_lost(store: &Repository, git: &str, base: &Tree, now: &Tree) -> bool {
 }
 
 /// The commits of the branches, of the stash and of a detached `HEAD`.
-fn tips(store: &Repository, git: &str, tree: &Tree) -> Vec<String> {
+fn tips(store: &CheckpointStore, git: &str, tree: &Tree) -> Vec<String> {
     let mut reader = store.reader();
     let mut read = |entry: &Entry| {
         Some(String::from_utf8_lossy(&reader.read(entry.blob()?.0).ok()?).into_owned())
@@ -70,7 +71,7 @@ fn tips(store: &Repository, git: &str, tree: &Tree) -> Vec<String> {
     tips.into_values().filter(is_id).collect()
 }
 
-fn has_object(store: &Repository, git: &str, tree: &Tree, id: &str) -> bool {
+fn has_object(store: &CheckpointStore, git: &str, tree: &Tree, id: &str) -> bool {
     let is_in = |index: &str| {
         let (folder, name) = locate(store.root(), index, Folder::child)?;
         pack_has(&folder.read(name)?, id)
@@ -92,7 +93,7 @@ fn pack_has(index: &File, id: &str) -> io::Result<bool> {
         let middle = low.midpoint(high);
         let place = IDS_AT + middle * found.len() as u64;
         index.read_exact_at(&mut found, place)?;
-        match hex(&found).as_str().cmp(id) {
+        match hex::encode(&found).as_str().cmp(id) {
             std::cmp::Ordering::Less => low = middle + 1,
             std::cmp::Ordering::Equal => return Ok(true),
             std::cmp::Ordering::Greater => high = middle,
@@ -101,9 +102,12 @@ fn pack_has(index: &File, id: &str) -> io::Result<bool> {
     Ok(false)
 }
 
-/// Where `changes` deleted a repository and someone has since made another in its place: the
-/// other's refs, which would hide the restored ones. Each is given as a path that is not to exist.
-pub(in crate::checkpoints) fn later_refs(store: &Repository, changes: &[Change]) -> Vec<Change> {
+/// If `changes` deleted a repository and someone has since created a new one there, returns the new
+/// one's refs, which would hide the restored ones. Each is returned as a path that must not exist.
+pub(in crate::checkpoints) fn later_refs(
+    store: &CheckpointStore,
+    changes: &[Change],
+) -> Vec<Change> {
     let (mut folders, mut found) = (Vec::new(), Vec::new());
     for change in changes.iter().filter(|change| change.after.is_none()) {
         if let Some(git) =

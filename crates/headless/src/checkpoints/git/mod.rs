@@ -1,5 +1,5 @@
-//! What a checkpoint needs to know of the workspace's own repositories. Agents write their files,
-//! so git is never run on them: they are read here, as data.
+//! What a checkpoint needs to know of the workspace's own repositories. Agents can write their
+//! files, so git is never run on them: this module parses the files itself.
 
 mod index;
 mod loss;
@@ -9,13 +9,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use planck_store::change::decode_path;
 use rustix::fs::{Mode, OFlags};
 
-use super::change::unspell;
 use super::objects::blob_id;
+
 pub(super) use index::Tracked;
 pub(super) use loss::{later_refs, lost_repositories};
-pub(super) use paths::{is_inert, is_litter, repository_of, top_of};
+pub(super) use paths::{is_plain_data, is_temporary, repository_of, work_tree_root};
 
 const MAX_READ_BYTES: u64 = 64 << 20;
 /// As many as git follows.
@@ -31,11 +32,12 @@ pub(super) struct Checkout {
 }
 
 impl Checkout {
-    /// The one whose top is at this path of the workspace. That of the root may start above it.
+    /// The work tree whose root is at this path of the workspace. For `""`, it may start further
+    /// up.
     pub fn at(root: &Path, path: &str) -> Option<Self> {
         let top = match path {
             "" => root.ancestors().find(|folder| folder.join(".git").exists())?.to_owned(),
-            _ => root.join(unspell(path)),
+            _ => root.join(decode_path(path)),
         };
         let own = match text(&top.join(".git")) {
             Some(pointer) => top.join(pointer.strip_prefix("gitdir:")?.trim()),
@@ -45,8 +47,8 @@ impl Checkout {
         Some(Self { top, own, common })
     }
 
-    /// Differs when `HEAD` leads to another commit. It is a digest, since an agent can make `HEAD`
-    /// lead to any file. Before the first commit it is empty.
+    /// A value that changes when `HEAD` points to another commit; empty before the first commit. It
+    /// is a digest, since an agent can make `HEAD` point to any file.
     pub fn head(&self) -> Option<String> {
         let mut head = text(&self.own.join("HEAD"))?;
         for _ in 0..MAX_SYMBOLIC_REFS {
@@ -77,9 +79,9 @@ fn packed_refs(text: &str) -> impl Iterator<Item = (&str, &str)> {
 
 fn bytes(path: &Path) -> Option<Vec<u8>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    path.symlink_metadata().ok().filter(|about| about.is_file())?;
-    let (file, mut bytes) =
-        (File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?), vec![]);
+    path.symlink_metadata().ok().filter(|metadata| metadata.is_file())?;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    let mut bytes = vec![];
     file.take(MAX_READ_BYTES).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }

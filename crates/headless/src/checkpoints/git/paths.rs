@@ -2,7 +2,7 @@
 
 use std::io;
 
-/// With all that is in them, these are only data. Names in capitals, such as `HEAD`, are too.
+/// Entries of `.git` that hold only data, at any depth. So do upper-case names such as `HEAD`.
 #[rustfmt::skip]
 const DATA: &[&str] = &[
     "description", "index", "info", "lfs", "logs", "modules", "objects", "packed-refs", "refs",
@@ -35,20 +35,20 @@ pub(in crate::checkpoints) fn repository_of(path: &str) -> Option<&str> {
 }
 
 /// The folder that has this `.git`.
-pub(in crate::checkpoints) fn top_of(repository: &str) -> &str {
+pub(in crate::checkpoints) fn work_tree_root(repository: &str) -> &str {
     repository.rsplit_once('/').map_or("", |(top, _)| top)
 }
 
-/// For a path in a `.git`: whether it is nothing to keep, such as a lock.
-pub(in crate::checkpoints) fn is_litter(path: &str) -> bool {
+/// Whether a path in a `.git` is not worth keeping, such as a lock file.
+pub(in crate::checkpoints) fn is_temporary(path: &str) -> bool {
     let (folder, name) = path.rsplit_once('/').unwrap_or_default();
     name.ends_with(".lock")
         || folder.ends_with("/hooks") && name.ends_with(".sample")
         || folder.contains("/objects/") && name.starts_with("tmp_")
 }
 
-/// For a file in a `.git`: whether it is sure not to make git run anything, whoever wrote it.
-pub(in crate::checkpoints) fn is_inert(
+/// Whether a file in a `.git` cannot make git run anything, whoever wrote it.
+pub(in crate::checkpoints) fn is_plain_data(
     path: &str,
     content: impl FnOnce() -> io::Result<Vec<u8>>,
 ) -> bool {
@@ -72,7 +72,7 @@ pub(in crate::checkpoints) fn is_inert(
     }
 }
 
-/// Strict: whatever git might read in another way is not plain.
+/// Strict: anything that git might parse differently is rejected.
 fn is_plain_config(bytes: &[u8]) -> bool {
     let (text, mut allowed) = (String::from_utf8_lossy(bytes).to_ascii_lowercase(), &[][..]);
     // A backslash can join lines, and `::` in an address names a helper program.

@@ -1,6 +1,6 @@
 //! Puts the arguments of a custom command into its body.
 
-/// The last is how the original Planck writes the first.
+/// The second form is how the original, Elixir Planck writes `$ARGUMENTS`.
 const ALL_ARGUMENTS: [&str; 2] = ["$ARGUMENTS", r#"<%= Enum.join(args, " ") %>"#];
 
 /// How far before a `$1` to look for `awk`, so that a huge line costs no more than its length.
@@ -42,8 +42,8 @@ pub(super) fn expand(body: &str, arguments: &str, max_bytes: usize) -> String {
     if takes_all || last_used == words.len() { text } else { format!("{text}\n\n{arguments}") }
 }
 
-/// A body that takes all its arguments, and has numbers only in blocks of code, is showing scripts
-/// with parameters of their own.
+/// If a body uses `$ARGUMENTS` and has `$1` only in code blocks, those are a script's own
+/// parameters, and are left alone.
 fn pieces(body: &str) -> Vec<Piece<'_>> {
     let split = |numbers_in_code: bool| {
         let mut is_code = false;
@@ -98,7 +98,8 @@ fn is_in_awk(line: &str) -> bool {
     line.rsplit_once("awk ").is_some_and(|(_, after)| after.matches('\'').count() % 2 == 1)
 }
 
-/// Split at white space, except inside quotes that start a word. One more than can be used is enough.
+/// Splits at white space, except inside quotes that start a word. Stops at ten words, one past
+/// `$9`.
 fn words(mut rest: &str) -> Vec<&str> {
     let mut words = Vec::new();
     while let Some(first) = rest.chars().next().filter(|_| words.len() < 10) {

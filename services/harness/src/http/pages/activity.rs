@@ -1,25 +1,26 @@
-//! What each agent is at, and recent warnings: the news that only events carry.
+//! What each agent is doing, and recent warnings. Neither is in the team's state, so both are built
+//! from events.
 
 use std::collections::HashMap;
 
 use askama::Template;
 use planck_headless::agent::{AgentState, AgentStatus, Event, EventKind, TurnOutcome};
 
-use super::calls::phrase;
-use super::scene::Scene;
+use super::calls::describe_call;
+use super::context::ChatContext;
 
-const MAX_NOTES: usize = 5;
+const MAX_WARNINGS: usize = 5;
 
 #[derive(Default)]
 pub struct Activity {
-    doings: HashMap<String, Doing>,
+    by_agent: HashMap<String, AgentActivity>,
     /// Since the start of the watched agent's turn.
-    notes: Vec<String>,
+    warnings: Vec<String>,
     was_stopped: bool,
 }
 
 #[derive(PartialEq)]
-enum Doing {
+enum AgentActivity {
     Thinking,
     Writing,
     Calling(String),
@@ -30,79 +31,80 @@ enum Doing {
 #[derive(Template)]
 #[template(path = "chat/activity.html")]
 pub struct ActivityView<'a> {
-    pub scene: &'a Scene,
+    pub context: &'a ChatContext,
     pub activity: &'a Activity,
 }
 
 impl Activity {
-    /// Gives whether an agent has turned to something else.
-    pub fn hear(&mut self, event: &Event, scene: &Scene) -> bool {
-        let is_watched = event.agent_id == scene.agent;
-        let doing = match &event.kind {
+    /// Returns whether an agent's activity has changed.
+    pub fn record(&mut self, event: &Event, context: &ChatContext) -> bool {
+        let is_watched = event.agent_id == context.agent;
+        let activity = match &event.kind {
             EventKind::TurnStart { .. } => {
                 if is_watched {
-                    (self.notes, self.was_stopped) = Default::default();
+                    self.warnings.clear();
+                    self.was_stopped = false;
                 }
-                Doing::Thinking
+                AgentActivity::Thinking
             }
             EventKind::TurnEnd { outcome, .. } => {
                 self.was_stopped |= is_watched && *outcome == TurnOutcome::Interrupted;
-                return self.doings.remove(&event.agent_id).is_some();
+                return self.by_agent.remove(&event.agent_id).is_some();
             }
             EventKind::Notice { text, .. } => {
-                let name = scene.name_of(&event.agent_id);
-                let note = if is_watched { text.clone() } else { format!("{name}: {text}") };
-                self.notes.retain(|known| *known != note);
-                self.notes.push(note);
-                self.notes.drain(..self.notes.len().saturating_sub(MAX_NOTES));
+                let name = context.name_of(&event.agent_id);
+                let warning = if is_watched { text.clone() } else { format!("{name}: {text}") };
+                self.warnings.retain(|known| *known != warning);
+                self.warnings.push(warning);
+                self.warnings.drain(..self.warnings.len().saturating_sub(MAX_WARNINGS));
                 return false;
             }
-            EventKind::TextDelta { .. } => Doing::Writing,
+            EventKind::TextDelta { .. } => AgentActivity::Writing,
             EventKind::ThinkingDelta { .. }
             | EventKind::ToolEnd { .. }
-            | EventKind::Compacted { .. } => Doing::Thinking,
+            | EventKind::Compacted { .. } => AgentActivity::Thinking,
             EventKind::ToolStart { name, args, .. } => {
-                let (verb, subject) = phrase(name, args);
-                Doing::Calling(format!("{verb} {subject}"))
+                let (verb, subject) = describe_call(name, args);
+                AgentActivity::Calling(format!("{verb} {subject}"))
             }
-            EventKind::Compacting { .. } => Doing::Compacting,
+            EventKind::Compacting { .. } => AgentActivity::Compacting,
             EventKind::Retry { attempt, wait_ms, reason, .. } => {
                 let pause = match wait_ms.div_ceil(1_000) {
                     0 => String::new(),
                     seconds => format!(" after {seconds} s"),
                 };
-                Doing::Retrying(format!("Trying again{pause} (retry {attempt}). {reason}"))
+                AgentActivity::Retrying(format!("Trying again{pause} (retry {attempt}). {reason}"))
             }
             _ => return false,
         };
-        let is_new = self.doings.get(&event.agent_id) != Some(&doing);
-        self.doings.insert(event.agent_id.clone(), doing);
+        let is_new = self.by_agent.get(&event.agent_id) != Some(&activity);
+        self.by_agent.insert(event.agent_id.clone(), activity);
         is_new
     }
 }
 
 impl ActivityView<'_> {
-    /// The whole team's work under the lead's conversation, and a worker's own under its own.
-    fn at_work(&self) -> impl Iterator<Item = &AgentState> {
-        self.scene.state.agents.iter().filter(|agent| {
+    /// The lead's page lists every working agent. A worker's page lists only that worker.
+    fn working_agents(&self) -> impl Iterator<Item = &AgentState> {
+        self.context.state.agents.iter().filter(|agent| {
             agent.status == AgentStatus::Working
-                && (self.scene.is_of_lead() || agent.id == self.scene.agent)
+                && (self.context.is_lead() || agent.id == self.context.agent)
         })
     }
 
-    fn words(&self, agent: &AgentState) -> &str {
-        match self.activity.doings.get(&agent.id) {
-            Some(Doing::Thinking) => "Thinking",
-            Some(Doing::Writing) => "Writing",
-            Some(Doing::Compacting) => "Making room: summarising older messages",
-            Some(Doing::Retrying(words)) => words,
+    fn label(&self, agent: &AgentState) -> &str {
+        match self.activity.by_agent.get(&agent.id) {
+            Some(AgentActivity::Thinking) => "Thinking",
+            Some(AgentActivity::Writing) => "Writing",
+            Some(AgentActivity::Compacting) => "Making room: summarising older messages",
+            Some(AgentActivity::Retrying(label)) => label,
             // The watched agent's calls are in view already.
-            Some(Doing::Calling(words)) if agent.id != self.scene.agent => words,
+            Some(AgentActivity::Calling(label)) if agent.id != self.context.agent => label,
             _ => "Working",
         }
     }
 
     fn is_retrying(&self, agent: &AgentState) -> bool {
-        matches!(self.activity.doings.get(&agent.id), Some(Doing::Retrying(_)))
+        matches!(self.activity.by_agent.get(&agent.id), Some(AgentActivity::Retrying(_)))
     }
 }

@@ -1,5 +1,5 @@
-//! The files that pages load, built into the binary. Their addresses change whenever one of them
-//! does, so a browser keeps them for good.
+//! The files that pages load, built into the binary. All their URLs change whenever any file does,
+//! so a browser can cache them for ever.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
@@ -37,7 +37,7 @@ const PRIVATE: Files = files![
     "widget.js",
     "board/page.css",
     "board/page.js",
-    "board/wishes.js",
+    "board/host-actions.js",
     "settings/forms.js",
     "settings/schedules.js",
     "settings/settings.css",
@@ -52,7 +52,7 @@ const PRIVATE: Files = files![
     "chat/completion.js",
     "chat/composer.css",
     "chat/composer.js",
-    "chat/folds.js",
+    "chat/lazy-details.js",
     "chat/layout.css" = [
         "chat/layout/frame.css", "chat/layout/rail.css", "chat/layout/panels.css",
         "chat/layout/screens.css",
@@ -61,10 +61,10 @@ const PRIVATE: Files = files![
     "chat/morph.js",
     "chat/panel.js",
     "chat/patches.js",
-    "chat/rail.js",
+    "chat/session-list.js",
     "chat/scroll.js",
     "chat/session.js",
-    "chat/shelf.js",
+    "chat/file-store.js",
     "chat/start.js",
     "chat/transcript.css",
     "chat/undo.js",
@@ -86,11 +86,11 @@ pub fn asset(name: &str) -> String {
     format!("/{folder}/{}/{name}", *VERSION)
 }
 
-/// The addresses of the scripts of a session's page, so that they can all be asked for at once.
+/// The URLs of the scripts of a session's page, so that the browser can preload them in parallel.
 pub fn session_modules() -> impl Iterator<Item = String> {
     let names = PRIVATE.iter().map(|(name, _)| *name).filter(|name| name.ends_with(".js"));
     let is_used = |name: &&str| {
-        !name.contains('/') || name.starts_with("chat/") || *name == "board/wishes.js"
+        !name.contains('/') || name.starts_with("chat/") || *name == "board/host-actions.js"
     };
     names.filter(is_used).filter(|name| *name != "chat/start.js").map(asset)
 }
@@ -114,7 +114,8 @@ fn serve(files: Files, Path((version, name)): Path<(String, String)>) -> Respons
         Some("svg") => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
-    let keep =
+    let cache_control =
         if version == *VERSION { "private, max-age=31536000, immutable" } else { "no-store" };
-    ([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, keep)], text).into_response()
+    ([(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, cache_control)], text)
+        .into_response()
 }

@@ -1,18 +1,18 @@
-//! Tool calls: in a line, and in full.
+//! Renders tool calls, as a one-line summary and in full.
 
 use askama::Template;
 use planck_headless::agent::{CallView, TranscriptMessage};
 use serde_json::Value;
 
+use super::context::ChatContext;
 use super::diff::Diff;
+use super::format;
 use super::highlight::code_block;
 use super::markdown::markdown;
-use super::scene::Scene;
-use super::words;
 use crate::terminal::without_escapes;
 
-/// A tool, what it does in a word or two, and the argument that says to what.
-const PHRASES: [(&str, &str, &str); 16] = [
+/// Each tool's name, a verb for what it does, and the argument that is the verb's object.
+const TOOL_LABELS: [(&str, &str, &str); 16] = [
     ("bash", "Run", "command"),
     ("read", "Read", "path"),
     ("write", "Write", "path"),
@@ -33,27 +33,27 @@ const PHRASES: [(&str, &str, &str); 16] = [
 /// The tools that hand work to another agent, and the argument that holds the work.
 const HAND_OFFS: [(&str, &str); 3] =
     [("call_agent", "question"), ("send_agent", "task"), ("subagent", "prompt")];
-/// A value up to this size stands beside its name.
+/// A value up to this size is shown on the same line as its name.
 const SHORT_BYTES: usize = 100;
 
 /// One call of a stored reply.
 #[derive(Template)]
 #[template(path = "chat/call.html")]
 pub struct Call<'a> {
-    pub scene: &'a Scene,
+    pub context: &'a ChatContext,
     pub reply: u64,
     pub index: usize,
     pub call: &'a CallView,
     pub result: Option<&'a TranscriptMessage>,
 }
 
-/// What a fold opens to, or an approval asks about.
+/// A call's arguments and result, shown when the call is expanded or needs approval.
 #[derive(Default, Template)]
 #[template(path = "chat/parts.html")]
-pub struct Parts(Vec<Part>);
+pub struct CallDetails(Vec<Part>);
 
 enum Part {
-    Fact(String, String),
+    Inline(String, String),
     /// From [`code_block`] or [`Diff`].
     Html(String),
     /// A caption, and Markdown.
@@ -70,21 +70,23 @@ impl Call<'_> {
     }
 
     fn source(&self) -> String {
-        format!("/page{}/messages/{}/calls/{}", self.scene.path(), self.reply, self.index)
+        format!("/page{}/messages/{}/calls/{}", self.context.path(), self.reply, self.index)
     }
 
-    /// To whom, and what.
+    /// The receiving agent and the task, if this call delegates work.
     fn hand_off(&self) -> Option<(&str, &str)> {
         let to = self.call.args["agent_id"].as_str().unwrap_or("subagent");
         task(self.call).map(|task| (to, task))
     }
 
-    /// What came back, where that is worth a line of its own.
+    /// A preview of the result, for the tools whose result belongs in the summary.
     fn answer(&self) -> Option<String> {
-        let tells = matches!(self.call.name.as_str(), "call_agent" | "subagent" | "ask_user");
-        let result =
-            self.result.filter(|result| tells || (result.error && task(self.call).is_some()));
-        result.map(|result| words::gist(&without_escapes(&result.text)))
+        let shows_result =
+            matches!(self.call.name.as_str(), "call_agent" | "subagent" | "ask_user");
+        let result = self
+            .result
+            .filter(|result| shows_result || (result.error && task(self.call).is_some()));
+        result.map(|result| format::markdown_preview(&without_escapes(&result.text)))
     }
 
     /// Lines added and removed.
@@ -98,11 +100,11 @@ impl Call<'_> {
     }
 }
 
-impl Parts {
+impl CallDetails {
     pub fn of_call(call: &CallView, result: Option<&TranscriptMessage>) -> Self {
         let mut parts = match task(call) {
             Some(task) => Self(vec![Part::Prose("Task", task.to_owned())]),
-            // Its result is the same list, in a form that is easier to read.
+            // The result of `todo` repeats its arguments, in a form that is easier to read.
             None if call.name == "todo" && result.is_some() => Self::default(),
             None => Self::of_arguments(&call.name, &call.args),
         };
@@ -117,11 +119,13 @@ impl Parts {
         parts
     }
 
-    /// Every argument, whole, and with nothing in it that cannot be seen.
-    pub fn to_approve(tool: &str, args: &Value) -> Self {
+    /// Shows every argument in full, with invisible characters escaped.
+    pub fn for_approval(tool: &str, args: &Value) -> Self {
         let fields = args.as_object().into_iter().flatten().map(|(name, value)| {
-            let value = value.as_str().map_or_else(|| value.clone(), |v| words::revealed(v).into());
-            (words::revealed(name), value)
+            let value = value
+                .as_str()
+                .map_or_else(|| value.clone(), |v| format::escape_invisible(v).into());
+            (format::escape_invisible(name), value)
         });
         Self::of_arguments(tool, &fields.collect())
     }
@@ -137,10 +141,10 @@ impl Parts {
                     return Part::Html(code_block("Command", "sh", text));
                 }
                 Value::String(text) => ("", text.clone()),
-                other => ("json", words::revealed(&format!("{other:#}"))),
+                other => ("json", format::escape_invisible(&format!("{other:#}"))),
             };
             match text.len() <= SHORT_BYTES && !text.contains('\n') {
-                true => Part::Fact(name.clone(), text),
+                true => Part::Inline(name.clone(), text),
                 false => Part::Html(code_block(name, language, &text)),
             }
         });
@@ -148,18 +152,18 @@ impl Parts {
     }
 }
 
-/// What a call does, and to what.
-pub fn phrase<'a>(tool: &'a str, args: &Value) -> (&'a str, String) {
-    let known = PHRASES.iter().find(|(name, ..)| *name == tool);
+/// A verb and its object, such as "Read" and the path.
+pub fn describe_call<'a>(tool: &'a str, args: &Value) -> (&'a str, String) {
+    let known = TOOL_LABELS.iter().find(|(name, ..)| *name == tool);
     let subject = match known {
         Some(("todo", ..)) => progress(&args["items"]),
         Some(("ask_user" | "respond_agent", _, key)) => {
-            words::gist(args[key].as_str().unwrap_or_default())
+            format::markdown_preview(args[key].as_str().unwrap_or_default())
         }
-        Some((.., key)) => words::line(args[key].as_str().unwrap_or_default()),
+        Some((.., key)) => format::one_line(args[key].as_str().unwrap_or_default()),
         None => {
             let mut values = args.as_object().into_iter().flat_map(|fields| fields.values());
-            words::line(values.find_map(Value::as_str).unwrap_or_default())
+            format::one_line(values.find_map(Value::as_str).unwrap_or_default())
         }
     };
     (known.map_or(tool, |(_, verb, _)| verb), subject)
@@ -171,7 +175,7 @@ fn progress(items: &Value) -> String {
         items.iter().filter(|item| item["status"] == "completed" || item["status"] == "done");
     let current = items.iter().find(|item| item["status"] == "in_progress");
     let current = current.and_then(|item| item["content"].as_str());
-    let now = current.map(|text| format!(" · {}", words::line(text))).unwrap_or_default();
+    let now = current.map(|text| format!(" · {}", format::one_line(text))).unwrap_or_default();
     format!("{} of {} done{now}", done.count(), items.len())
 }
 
@@ -180,7 +184,7 @@ fn task(call: &CallView) -> Option<&str> {
     call.args[key].as_str()
 }
 
-/// With the names of the arguments that it shows.
+/// The diff of a `write` or `edit` call, and the names of the arguments that the diff shows.
 fn diff(tool: &str, args: &Value) -> Option<(Diff, &'static [&'static str])> {
     let text = |name: &str| args[name].as_str();
     let (sides, names): (_, &[_]) = match tool {

@@ -1,23 +1,25 @@
-//! The card of a prompt's changed files. It stands before the next prompt, or at the very end.
+//! The card that lists the files changed by a prompt. It is shown before the next prompt, or at the
+//! end of the conversation.
 
 use askama::Template;
 use axum::extract::{Path, Query, State};
-use planck_headless::{ChangeKind, ChangedFile, Error, Planck, TurnChanges};
+use planck_headless::unstable::Backend;
+use planck_headless::{ChangeKind, ChangedFile, Error, TurnChanges};
 
+use super::context::ChatContext;
 use super::diff::Diff;
-use super::scene::Scene;
-use super::{Page, words};
+use super::{Page, format};
 use crate::http::error::ApiError;
-use crate::http::undo::WhichFile;
+use crate::http::undo::FileQuery;
 
-/// The rest are folded, up to `MAX_FILES` in all.
+/// Further files are collapsed, up to `MAX_FILES` in all.
 const SHOWN_FILES: usize = 6;
 const MAX_FILES: usize = 200;
 
 #[derive(Template)]
 #[template(path = "chat/changes.html")]
-struct Card<'a> {
-    scene: &'a Scene,
+struct ChangesCard<'a> {
+    context: &'a ChatContext,
     turn: &'a TurnChanges,
     is_last: bool,
 }
@@ -28,39 +30,40 @@ struct Ending {
     card: String,
     /// The prompt that a redo would bring back.
     undone: Option<u64>,
-    /// Where the files are that undos have replaced or removed.
+    /// The folder with copies of the files that undos have replaced or removed.
     copies: Option<String>,
 }
 
 #[derive(Template)]
 #[template(path = "chat/file.html")]
 pub struct FileDiff {
-    /// What the diff says besides its lines.
+    /// The diff's header lines, other than the file names.
     notes: Vec<String>,
     diff: Option<Diff>,
 }
 
 /// The card that goes before the prompt with this id, as HTML. It is empty if there is none.
-pub async fn card_before(scene: &Scene, prompt: u64) -> Result<String, Error> {
-    let turn = scene.session.changes_before(prompt).await?;
-    let card = |turn| Card { scene, turn: &turn, is_last: prompt == u64::MAX }.to_string();
+pub async fn card_before(context: &ChatContext, prompt: u64) -> Result<String, Error> {
+    let turn = context.session.changes_before(prompt).await?;
+    let card = |turn| ChangesCard { context, turn: &turn, is_last: prompt == u64::MAX }.to_string();
     Ok(turn.map(card).unwrap_or_default())
 }
 
-/// What follows the lead's conversation while the team rests, as HTML.
-pub async fn ending(scene: &Scene) -> Result<String, Error> {
-    if scene.state.busy || !scene.is_of_lead() {
+/// The HTML below the lead's conversation while the team is idle.
+pub async fn ending(context: &ChatContext) -> Result<String, Error> {
+    if context.state.busy || !context.is_lead() {
         return Ok(String::new());
     }
-    let (card, undone) = (card_before(scene, u64::MAX).await?, scene.session.redoable().await?);
-    let copies = undone.and_then(|_| Some(scene.session.undone_files()?.display().to_string()));
+    let card = card_before(context, u64::MAX).await?;
+    let undone = context.session.redoable().await?;
+    let copies = undone.and_then(|_| Some(context.session.undone_files()?.display().to_string()));
     Ok(Ending { card, undone, copies }.to_string())
 }
 
 pub async fn file(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((id, message)): Path<(String, u64)>,
-    Query(WhichFile { path }): Query<WhichFile>,
+    Query(FileQuery { path }): Query<FileQuery>,
 ) -> Result<Page<FileDiff>, ApiError> {
     let text = planck.session(&id).await?.diff(message, path.as_deref()).await?;
     let head = text.lines().take_while(|line| !line.starts_with("@@"));
@@ -73,7 +76,7 @@ pub async fn file(
     Ok(Page(FileDiff { notes, diff }))
 }
 
-impl Card<'_> {
+impl ChangesCard<'_> {
     fn title(&self) -> String {
         match self.turn.files.len() {
             1 => "1 file changed".to_owned(),
@@ -82,7 +85,7 @@ impl Card<'_> {
     }
 
     fn source(&self) -> String {
-        format!("/page{}/changes/{}", self.scene.path(), self.turn.message_id)
+        format!("/page{}/changes/{}", self.context.path(), self.turn.message_id)
     }
 
     fn kind(&self, file: &ChangedFile) -> &'static str {

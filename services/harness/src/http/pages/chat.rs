@@ -7,19 +7,20 @@ use axum::extract::{Path, Query, State};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use planck_headless::Error;
 use planck_headless::agent::{ModelChoice, ModelEntry, Role};
-use planck_headless::{Error, Planck, TeamDefinition};
+use planck_headless::unstable::{Backend, TeamDefinition};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::activity::Activity;
-use super::calls::Parts;
+use super::calls::CallDetails;
+use super::context::ChatContext;
 use super::panels::Panels;
-use super::rail::{self, Sessions};
-use super::scene::Scene;
+use super::session_list::{self, Sessions};
 use super::transcript::{Entry, Transcript};
 use super::{Failure, Page, assets, changes, live, markdown};
-use crate::http::error::{Answer, ApiError};
+use crate::http::error::{ApiError, ApiResult};
 
 #[derive(Template)]
 #[template(path = "chat/start.html")]
@@ -28,7 +29,7 @@ struct Start {
     folder: String,
     teams: Vec<Arc<TeamDefinition>>,
     default_team: String,
-    /// The usable ones, besides the default.
+    /// The usable models, other than the default.
     models: Vec<ModelEntry>,
     default_model: Option<String>,
     notices: Vec<String>,
@@ -38,43 +39,43 @@ struct Start {
 #[template(path = "chat/session.html")]
 struct Conversation {
     sessions: Sessions,
-    scene: Scene,
+    context: ChatContext,
     transcript: Transcript,
     panels: Panels,
 }
 
 #[derive(Template)]
 #[template(path = "chat/message.html")]
-struct FoldedWords(Entry);
+struct ExpandedMessage(Entry);
 
 #[derive(Deserialize)]
-struct Which {
+struct ConversationPath {
     id: String,
     agent: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Earlier {
+struct EarlierQuery {
     agent: String,
     before: u64,
 }
 
-pub fn routes() -> Router<Planck> {
+pub fn routes() -> Router<Backend> {
     Router::new()
         .route("/", get(start))
         .route("/sessions/{id}", get(conversation))
         .route("/sessions/{id}/agents/{agent}", get(conversation))
-        .route("/page/attention", get(rail::attention))
-        .route("/page/sessions", get(rail::sessions))
+        .route("/page/attention", get(session_list::attention))
+        .route("/page/sessions", get(session_list::sessions))
         .route("/page/sessions/{id}/live", get(live::follow))
         .route("/page/sessions/{id}/changes/{message}", get(changes::file))
         .route("/page/sessions/{id}/earlier", get(earlier))
-        .route("/page/sessions/{id}/messages/{message}", get(folded_words))
+        .route("/page/sessions/{id}/messages/{message}", get(expanded_message))
         .route("/page/sessions/{id}/messages/{message}/calls/{index}", get(call))
         .route("/page/sessions/{id}/messages/{message}/calls/{index}/widget", get(widget))
 }
 
-async fn start(State(planck): State<Planck>) -> Result<Response, Failure> {
+async fn start(State(planck): State<Backend>) -> Result<Response, Failure> {
     let mut models = planck.models().await;
     models.retain(|entry| planck.model(&ModelChoice::named(&entry.id)).is_ok());
     let default_model = planck.model(&ModelChoice::default()).ok().map(|entry| entry.id);
@@ -99,48 +100,48 @@ async fn start(State(planck): State<Planck>) -> Result<Response, Failure> {
 }
 
 async fn conversation(
-    State(planck): State<Planck>,
-    Path(Which { id, agent }): Path<Which>,
+    State(planck): State<Backend>,
+    Path(ConversationPath { id, agent }): Path<ConversationPath>,
 ) -> Result<Page<Conversation>, Failure> {
-    let scene = Scene::read(planck.session(&id).await?, agent.as_deref()).await?;
+    let context = ChatContext::read(planck.session(&id).await?, agent.as_deref()).await?;
     Ok(Page(Conversation {
         sessions: Sessions::latest(&planck, &id).await?,
-        transcript: Transcript::read(&scene, None).await?,
-        panels: Panels::read(&planck, &scene, &Activity::default()).await?,
-        scene,
+        transcript: Transcript::read(&context, None).await?,
+        panels: Panels::read(&planck, &context, &Activity::default()).await?,
+        context,
     }))
 }
 
 async fn earlier(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
-    Query(Earlier { agent, before }): Query<Earlier>,
+    Query(EarlierQuery { agent, before }): Query<EarlierQuery>,
 ) -> Result<Page<Transcript>, ApiError> {
-    let scene = Scene::read(planck.session(&id).await?, Some(&agent)).await?;
-    Ok(Page(Transcript::read(&scene, Some(before)).await?))
+    let context = ChatContext::read(planck.session(&id).await?, Some(&agent)).await?;
+    Ok(Page(Transcript::read(&context, Some(before)).await?))
 }
 
-async fn folded_words(
-    State(planck): State<Planck>,
+async fn expanded_message(
+    State(planck): State<Backend>,
     Path((id, message)): Path<(String, u64)>,
-) -> Result<Page<FoldedWords>, ApiError> {
-    Ok(Page(FoldedWords(Entry::read(&planck.session(&id).await?, message).await?)))
+) -> Result<Page<ExpandedMessage>, ApiError> {
+    Ok(Page(ExpandedMessage(Entry::read(&planck.session(&id).await?, message).await?)))
 }
 
 async fn call(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((id, message, index)): Path<(String, u64, usize)>,
 ) -> Result<Html<String>, ApiError> {
     let entry = Entry::read(&planck.session(&id).await?, message).await?;
     let call = entry.message.tool_calls.get(index).ok_or_else(no_such_call)?;
-    Ok(Html(Parts::of_call(call, entry.result(index)).render()?))
+    Ok(Html(CallDetails::of_call(call, entry.result(index)).render()?))
 }
 
 /// What a widget is told when it opens.
 async fn widget(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((id, message, index)): Path<(String, u64, usize)>,
-) -> Answer<serde_json::Value> {
+) -> ApiResult<serde_json::Value> {
     let entry = Entry::read(&planck.session(&id).await?, message).await?;
     let result = entry.result(index).ok_or_else(no_such_call)?;
     let input = &entry.message.tool_calls[index].args;

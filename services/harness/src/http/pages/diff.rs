@@ -5,8 +5,8 @@ use std::time::Duration;
 use askama::Template;
 use similar::{ChangeTag, TextDiff};
 
-/// After this, a coarser diff is good enough.
-const PATIENCE: Duration = Duration::from_millis(200);
+/// After this long, the diff algorithm settles for a coarser result.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Put it in a template as `{{ diff|safe }}`: its lines are escaped.
 #[derive(Template)]
@@ -37,13 +37,13 @@ impl Diff {
     }
 
     pub fn between(old: &str, new: &str) -> Self {
-        let changes = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
+        let changes = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(old, new);
         Self::unified(&changes.unified_diff().to_string())
     }
 
     /// For a piece of a file, whose line numbers would mislead. No line is left out.
     pub fn of_excerpt(old: &str, new: &str) -> Self {
-        let changes = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
+        let changes = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(old, new);
         let lines = changes.iter_all_changes().map(|change| {
             let text = change.value().trim_end_matches(['\r', '\n']).to_owned();
             match change.tag() {

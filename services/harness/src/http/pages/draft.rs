@@ -1,5 +1,6 @@
-//! A reply that is still arriving. Showing it costs in proportion to its length: a finished block
-//! is sent for the last time, and a long open one only when it has grown by a share of its size.
+//! A reply that is still streaming. The bytes sent stay linear in its length: a finished Markdown
+//! block is never sent again, and a long unfinished one is rendered again only once it has grown by
+//! a fraction of its size.
 
 use super::highlight::runs_of;
 use super::markdown::{block_starts, markdown};
@@ -7,20 +8,20 @@ use super::patch::Patch;
 
 /// An open block up to this size is rendered at every change.
 const SMALL_BYTES: usize = 2_048;
-const GROWTH_SHARE: usize = 16;
+const GROWTH_DIVISOR: usize = 16;
 
 #[derive(Default)]
 pub struct Draft {
     pub text: String,
-    /// What has not been sent yet.
+    /// The thinking that has not been sent yet.
     pub thinking: String,
     has_sent_thinking: bool,
     finished_blocks: usize,
-    /// These three are places in `text`, in rising order.
+    /// `finished`, `rendered` and `sent` are byte offsets in `text`, in ascending order.
     finished: usize,
     rendered: usize,
     sent: usize,
-    /// The open block as it was last sent, if it is code.
+    /// If the open block is code, the HTML of its runs of lines as they were last sent.
     runs: Option<Vec<String>>,
 }
 
@@ -38,7 +39,8 @@ impl Draft {
     fn more_text(&mut self) -> Patch {
         let sent = std::mem::replace(&mut self.sent, self.text.len());
         let open = &self.text[self.finished..];
-        if open.len() > SMALL_BYTES && self.text.len() - self.rendered < open.len() / GROWTH_SHARE {
+        if open.len() > SMALL_BYTES && self.text.len() - self.rendered < open.len() / GROWTH_DIVISOR
+        {
             // Rendering has dropped the white space at the end.
             let is_dropped = |c: char| c == '\n' || (self.runs.is_none() && c.is_whitespace());
             let shown = self.text[..sent].trim_end_matches(is_dropped).len();
@@ -50,7 +52,8 @@ impl Draft {
             runs_of(&html).map(|runs| runs.into_iter().map(str::to_owned).collect::<Vec<_>>());
         let patch = match (&self.runs, &runs) {
             (Some(old), Some(new)) => {
-                // The old last run may have raw text in it by now.
+                // The page may have appended raw text to the last run, so that run is always sent
+                // again.
                 let same = old.iter().zip(new).take_while(|(old, new)| old == new).count();
                 let from = same.min(old.len().saturating_sub(1));
                 Patch::Runs { from, html: new[from..].concat() }
@@ -59,7 +62,8 @@ impl Draft {
         };
         // Until its first line is whole, the block's caption may change.
         self.runs = runs.filter(|_| open.trim_start().contains('\n'));
-        // Half a line proves nothing: `2` is a paragraph, and `2.` goes on with the list before it.
+        // Only whole lines can end a block: `2` starts a paragraph, but `2.` continues the list
+        // before it.
         let whole_lines = &open[..open.rfind('\n').map_or(0, |end| end + 1)];
         if let [finished @ .., last] = &block_starts(whole_lines)[..] {
             self.finished_blocks += finished.len();

@@ -5,7 +5,7 @@ use askama::Template;
 
 use super::languages::{LANGUAGES, Language};
 
-/// Code is cut into runs of so many lines, so that a browser lays out only the run that grows.
+/// Code is split into runs of this many lines, so that a browser lays out only the run that grows.
 const RUN_LINES: usize = 20;
 
 /// A class, which is empty for plain text, and the text.
@@ -20,11 +20,12 @@ struct Block<'a> {
 
 /// The code under a caption, with a button that copies it.
 pub fn code_block(caption: &str, language: &str, code: &str) -> String {
-    let (name, code) = (language.to_ascii_lowercase(), code.trim_end_matches(['\r', '\n']));
+    let name = language.to_ascii_lowercase();
+    let code = code.trim_end_matches(['\r', '\n']);
     let known = LANGUAGES.iter().find(|language| has_word(language.names, &name));
     let tokens = match (known, name.as_str()) {
         (Some(language), _) => tokens(language, code),
-        (None, "diff" | "patch") => code.split_inclusive('\n').map(changed_line).collect(),
+        (None, "diff" | "patch") => code.split_inclusive('\n').map(diff_line).collect(),
         (None, _) => vec![("", code)],
     };
     Block { caption, runs: runs(tokens) }.to_string()
@@ -40,7 +41,9 @@ pub fn runs_of(html: &str) -> Option<Vec<&str>> {
 }
 
 fn runs(tokens: Vec<Token<'_>>) -> Vec<Vec<Token<'_>>> {
-    let (mut runs, mut run, mut lines) = (Vec::new(), Vec::new(), 0);
+    let mut runs = Vec::new();
+    let mut run = Vec::new();
+    let mut lines = 0;
     for (class, text) in tokens {
         for piece in text.split_inclusive('\n') {
             run.push((class, piece));
@@ -55,7 +58,7 @@ fn runs(tokens: Vec<Token<'_>>) -> Vec<Vec<Token<'_>>> {
     runs
 }
 
-fn changed_line(line: &str) -> Token<'_> {
+fn diff_line(line: &str) -> Token<'_> {
     let class = match line.as_bytes() {
         [b'+', ..] => "ok",
         [b'-', ..] => "danger",
@@ -66,7 +69,9 @@ fn changed_line(line: &str) -> Token<'_> {
 }
 
 fn tokens<'a>(language: &Language, code: &'a str) -> Vec<Token<'a>> {
-    let (mut tokens, mut plain_from, mut at) = (Vec::new(), 0, 0);
+    let mut tokens = Vec::new();
+    let mut plain_from = 0;
+    let mut at = 0;
     while at < code.len() {
         let (class, length) = language.token(&code[..at], &code[at..]);
         if !class.is_empty() {
@@ -83,16 +88,16 @@ impl Language {
     /// The class and the length of the token that `rest` starts with.
     fn token(&self, before: &str, rest: &str) -> (&'static str, usize) {
         let opens = |mark: &str| {
-            // As in `$#`, or in an address.
-            let is_glued = before.ends_with(|c: char| !c.is_whitespace() && c != ';');
-            rest.starts_with(mark) && !(is_glued && (mark == "#" || before.ends_with(':')))
+            // The mark starts no comment in `$#`, or in a URL.
+            let follows_text = before.ends_with(|c: char| !c.is_whitespace() && c != ';');
+            rest.starts_with(mark) && !(follows_text && (mark == "#" || before.ends_with(':')))
         };
         if let Some((open, close)) = self.comments.iter().find(|(open, _)| opens(open)) {
             let end = rest[open.len()..].find(close);
             return ("c", end.map_or(rest.len(), |end| open.len() + end + close.len()));
         }
         if let Some(quote) = self.quotes.iter().find(|quote| rest.starts_with(**quote))
-            && !(*quote == "'" && before.ends_with(char::is_alphabetic) && self.has_prose)
+            && !(*quote == "'" && before.ends_with(char::is_alphabetic) && self.has_bare_words)
         {
             let length = string_length(rest, quote);
             return (
@@ -100,7 +105,8 @@ impl Language {
                 length,
             );
         }
-        let is_inside = |c: char| c.is_alphanumeric() || c == '_' || (c == '-' && self.has_prose);
+        let is_inside =
+            |c: char| c.is_alphanumeric() || c == '_' || (c == '-' && self.has_bare_words);
         match rest.find(|c| !is_inside(c)).unwrap_or(rest.len()) {
             0 => ("", rest.chars().next().map_or(1, char::len_utf8)),
             length => (self.class_of_word(before, &rest[..length], &rest[length..]), length),
@@ -128,7 +134,7 @@ impl Language {
             "k"
         } else if after.starts_with('(') || after.starts_with("!(") {
             "f"
-        } else if !self.has_prose && word.starts_with(char::is_uppercase) {
+        } else if !self.has_bare_words && word.starts_with(char::is_uppercase) {
             "t"
         } else {
             ""

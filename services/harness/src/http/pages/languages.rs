@@ -1,16 +1,16 @@
 //! What the highlighter knows of each language.
 
 pub struct Language {
-    /// As they follow a code fence.
+    /// The names that may follow a code fence, separated by spaces.
     pub names: &'static str,
     pub keywords: &'static str,
-    /// What opens each kind, and what closes it.
+    /// The opening and closing delimiter of each kind of comment.
     pub comments: &'static [(&'static str, &'static str)],
-    /// The longer first.
+    /// String delimiters, longest first.
     pub quotes: &'static [&'static str],
     pub ignores_case: bool,
-    /// It has bare words, in which hyphens, capitals and apostrophes mean nothing.
-    pub has_prose: bool,
+    /// Whether it has unquoted words, in which hyphens, capitals and apostrophes mean nothing.
+    pub has_bare_words: bool,
     /// What comes before a colon is a key.
     pub has_keys: bool,
     pub has_tags: bool,
@@ -22,7 +22,7 @@ const SLASHES: Language = Language {
     comments: &[("//", "\n"), ("/*", "*/")],
     quotes: &["\"\"\"", "\"", "'", "`"],
     ignores_case: false,
-    has_prose: false,
+    has_bare_words: false,
     has_keys: false,
     has_tags: false,
 };
@@ -81,7 +81,7 @@ pub const LANGUAGES: &[Language] = &[
         names: "bash sh shell zsh console dockerfile makefile",
         keywords: "case do done elif else esac export fi for function if in local return then until \
             while ARG CMD COPY ENTRYPOINT ENV EXPOSE FROM RUN USER WORKDIR",
-        has_prose: true,
+        has_bare_words: true,
         ..HASHES
     },
     Language {
@@ -98,14 +98,14 @@ pub const LANGUAGES: &[Language] = &[
     Language {
         names: "yaml yml toml ini env",
         keywords: "false null true",
-        has_prose: true,
+        has_bare_words: true,
         has_keys: true,
         ..HASHES
     },
     Language {
         names: "css scss",
         keywords: "import important keyframes layer media supports",
-        has_prose: true,
+        has_bare_words: true,
         has_keys: true,
         ..SLASHES
     },
@@ -113,7 +113,7 @@ pub const LANGUAGES: &[Language] = &[
         names: "html xml svg vue svelte",
         comments: &[("<!--", "-->")],
         quotes: &["\""],
-        has_prose: true,
+        has_bare_words: true,
         has_tags: true,
         ..SLASHES
     },

@@ -1,7 +1,7 @@
 //! Keeps an open page up to date: turns a session's events into patches.
 //!
-//! A page says which entry it has last, and is sent that one again and all after it. Patches name
-//! what they change, so a reconnect loses and doubles nothing.
+//! A page sends the id of its last entry, and receives that entry again and all later ones. Each
+//! patch names the element that it changes, so a reconnect neither loses nor duplicates anything.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,15 +11,16 @@ use axum::response::IntoResponse;
 use axum::response::sse::{Event as Frame, Sse};
 use futures::{StreamExt, stream};
 use planck_headless::agent::{Event, EventKind, Role};
-use planck_headless::{Error, Events, MessageQuery, Planck, Session, StoredMessage};
+use planck_headless::unstable::Backend;
+use planck_headless::{Error, Events, MessageQuery, Session, StoredMessage};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::activity::Activity;
+use super::context::ChatContext;
 use super::draft::Draft;
 use super::panels::Panels;
 use super::patch::Patch;
-use super::scene::Scene;
 use super::transcript::{Entry, PAGE_MESSAGES, Transcript};
 use super::{assets, changes};
 use crate::http::error::ApiError;
@@ -31,50 +32,51 @@ const FRAME_GAP: Duration = Duration::from_millis(40);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// How far back a new connection looks for a retry or a warning.
 const RECENT_EVENTS: u64 = 200;
-/// Ids jump after a crash, so the event that a new connection reads up to may not exist.
+/// The timeout for catching up. Event ids jump after a crash, so the event that a new connection
+/// waits for may not exist.
 const CATCH_UP: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize)]
-pub struct Place {
+pub struct LiveQuery {
     agent: String,
     /// The id of the page's last entry.
     from: Option<u64>,
-    /// Of the page's scripts.
+    /// The version of the page's scripts.
     version: Option<String>,
 }
 
-struct Live {
-    planck: Planck,
-    scene: Scene,
+struct LiveStream {
+    planck: Backend,
+    context: ChatContext,
     events: Events,
-    /// The last event whose text and messages the first snapshot had.
+    /// The id of the last event that the initial snapshot covers.
     snapshot_position: u64,
     activity: Activity,
     draft: Draft,
     /// The page's last entry, or the reply before it that waits for results.
     last: Option<Entry>,
     last_message: u64,
-    /// The stored replies that events have announced and that are not shown yet. The store can be
-    /// ahead of the events, and a reply shown early would be followed by its own draft.
-    replies_due: usize,
+    /// How many replies events have announced that are not shown yet. The store can be ahead of the
+    /// events, and a reply shown too early would be followed by its own draft.
+    pending_replies: usize,
     draft_has_ended: bool,
     is_stale: bool,
     is_rewound: bool,
-    /// The prompts of this turn that were shown with no card before them.
-    cardless: Vec<u64>,
+    /// The prompts of this turn that were shown without a card of changed files before them.
+    prompts_without_card: Vec<u64>,
     panels: HashMap<&'static str, String>,
     patches: Vec<Patch>,
 }
 
 pub async fn follow(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
-    Query(place): Query<Place>,
+    Query(params): Query<LiveQuery>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let is_current = place.version.is_none_or(|version| version == assets::version());
+    let is_current = params.version.is_none_or(|version| version == assets::version());
     let start = async {
         let session = planck.session(&id).await?;
-        Live::start(planck, session, &place.agent, place.from).await
+        LiveStream::start(planck, session, &params.agent, params.from).await
     };
     let live = match start.await {
         Ok(live) if is_current => Some(live),
@@ -90,9 +92,9 @@ pub async fn follow(
     Ok(([("x-accel-buffering", "no")], Sse::new(frames.chain(end))))
 }
 
-impl Live {
+impl LiveStream {
     async fn start(
-        planck: Planck,
+        planck: Backend,
         session: Session,
         agent: &str,
         from: Option<u64>,
@@ -101,18 +103,18 @@ impl Live {
         let events = session.events(Some(snapshot.position.saturating_sub(RECENT_EVENTS))).await?;
         let mut live = Self {
             planck,
-            scene: Scene::new(session, Some(agent), snapshot.state)?,
+            context: ChatContext::new(session, Some(agent), snapshot.state)?,
             events,
             snapshot_position: snapshot.position,
             activity: Activity::default(),
             draft: Draft::default(),
             last: None,
             last_message: 0,
-            replies_due: 0,
+            pending_replies: 0,
             draft_has_ended: false,
             is_stale: false,
             is_rewound: false,
-            cardless: Vec::new(),
+            prompts_without_card: Vec::new(),
             panels: HashMap::new(),
             patches: Vec::new(),
         };
@@ -125,40 +127,42 @@ impl Live {
             }
         } else {
             // The page has fallen far behind, or shows messages that have been taken back.
-            return Box::pin(Self::start(live.planck, live.scene.session, agent, None)).await;
+            return Box::pin(Self::start(live.planck, live.context.session, agent, None)).await;
         }
         if let Some(draft) = snapshot.drafts.into_iter().find(|draft| draft.agent_id == agent) {
-            (live.draft.text, live.draft.thinking) = (draft.text, draft.thinking);
+            live.draft.text = draft.text;
+            live.draft.thinking = draft.thinking;
         }
         live.catch_up().await?;
         Ok(live)
     }
 
-    /// The latest text is not stored yet. Without it, the page's own draft would seem to be void.
+    /// Reads the events that follow the snapshot. The latest text is not stored yet, and without it
+    /// the page's draft would be discarded by mistake.
     async fn catch_up(&mut self) -> Result<(), Error> {
-        let latest = self.scene.session.events(None).await?.position();
+        let latest = self.context.session.events(None).await?.position();
         while self.events.position() < latest
             && let Ok(next) = timeout(CATCH_UP, self.events.next()).await
             && let Some(event) = next?
         {
-            self.hear(event);
+            self.handle_event(event);
         }
         self.draft_has_ended |= self.draft.text.is_empty() && self.draft.thinking.is_empty();
         self.show_panels().await
     }
 
-    /// None once the session is erased.
+    /// Returns `None` once the session is erased.
     async fn next_frame(&mut self) -> Result<Option<Result<Frame, axum::Error>>, Error> {
-        if self.patches.is_empty() && !self.listen().await? {
+        if self.patches.is_empty() && !self.collect_events().await? {
             return Ok(None);
         }
         if self.is_rewound {
-            let Scene { session, agent, .. } = &self.scene;
+            let ChatContext { session, agent, .. } = &self.context;
             *self = Self::start(self.planck.clone(), session.clone(), agent, None).await?;
         }
         if std::mem::take(&mut self.is_stale) {
-            self.scene.state = self.scene.session.state().await?;
-            self.show_news().await?;
+            self.context.state = self.context.session.state().await?;
+            self.show_new_messages().await?;
             if self.lacks_a_card().await? {
                 self.show_latest(self.last_message).await?;
             }
@@ -170,14 +174,14 @@ impl Live {
         Ok(Some(Frame::default().id(id).json_data(std::mem::take(&mut self.patches))))
     }
 
-    /// Takes in a frame's worth of events. Gives false once the session is erased.
-    async fn listen(&mut self) -> Result<bool, Error> {
+    /// Handles the events for one frame. Returns false once the session is erased.
+    async fn collect_events(&mut self) -> Result<bool, Error> {
         let mut next = timeout(HEARTBEAT, self.events.next()).await;
         self.is_stale |= next.is_err();
         let due = Instant::now() + FRAME_GAP;
         while let Ok(event) = next {
             let Some(event) = event? else { return Ok(false) };
-            self.hear(event);
+            self.handle_event(event);
             if Instant::now() >= due {
                 break;
             }
@@ -186,22 +190,24 @@ impl Live {
         Ok(true)
     }
 
-    fn hear(&mut self, event: Event) {
+    fn handle_event(&mut self, event: Event) {
         let is_delta =
             matches!(event.kind, EventKind::TextDelta { .. } | EventKind::ThinkingDelta { .. });
-        let is_new_activity = self.activity.hear(&event, &self.scene);
+        let is_new_activity = self.activity.record(&event, &self.context);
         if event.id <= self.snapshot_position {
             return;
         }
         self.is_stale |= is_new_activity || !is_delta;
         match event.kind {
             EventKind::Rewound { .. } | EventKind::Redone { .. } => self.is_rewound = true,
-            _ if event.agent_id != self.scene.agent => {}
+            _ if event.agent_id != self.context.agent => {}
             EventKind::TextDelta { text, .. } => self.draft.text += &text,
             EventKind::ThinkingDelta { text, .. } => self.draft.thinking += &text,
             EventKind::UsageDelta { .. } | EventKind::Retry { .. } | EventKind::TurnEnd { .. } => {
-                self.replies_due += usize::from(matches!(event.kind, EventKind::UsageDelta { .. }));
-                (self.draft, self.draft_has_ended) = (Draft::default(), true);
+                self.pending_replies +=
+                    usize::from(matches!(event.kind, EventKind::UsageDelta { .. }));
+                self.draft = Draft::default();
+                self.draft_has_ended = true;
             }
             _ => {}
         }
@@ -209,21 +215,22 @@ impl Live {
 
     /// Replaces the transcript with the page that ends at this message.
     async fn show_latest(&mut self, last_message: u64) -> Result<(), Error> {
-        let transcript = Transcript::read(&self.scene, Some(last_message + 1)).await?;
+        let transcript = Transcript::read(&self.context, Some(last_message + 1)).await?;
         self.patches.push(Patch::Fill { id: "messages", html: transcript.to_string() });
-        (self.last, self.last_message) = (transcript.last, last_message);
+        self.last = transcript.last;
+        self.last_message = last_message;
         Ok(())
     }
 
-    async fn show_news(&mut self) -> Result<(), Error> {
+    async fn show_new_messages(&mut self) -> Result<(), Error> {
         loop {
-            let query = query(&self.scene.agent, Some(self.last_message));
-            let messages = self.scene.session.messages(&query).await?;
+            let query = query(&self.context.agent, Some(self.last_message));
+            let messages = self.context.session.messages(&query).await?;
             let has_more = messages.len() == query.limit as usize;
             for stored in messages {
                 if stored.message.role == Role::Assistant {
-                    let Some(left) = self.replies_due.checked_sub(1) else { return Ok(()) };
-                    self.replies_due = left;
+                    let Some(left) = self.pending_replies.checked_sub(1) else { return Ok(()) };
+                    self.pending_replies = left;
                 }
                 self.show(stored).await?;
             }
@@ -237,37 +244,40 @@ impl Live {
         self.last_message = stored.id;
         if stored.message.role != Role::Tool {
             let entry = Entry::new(stored);
-            self.patches
-                .extend(entry.speaks().then(|| Patch::Settle { id: format!("m{}", entry.id) }));
-            let card = entry.card(&self.scene).await?;
-            self.cardless.extend((entry.is_prompt() && card.is_empty()).then_some(entry.id));
-            self.patches.push(Patch::Put { html: card + &entry.html(&self.scene) });
-            if !self.last.as_ref().is_some_and(|last| last.outlasts(&entry)) {
+            self.patches.extend(
+                entry.has_reply_text().then(|| Patch::Settle { id: format!("m{}", entry.id) }),
+            );
+            let card = entry.card(&self.context).await?;
+            self.prompts_without_card
+                .extend((entry.is_prompt() && card.is_empty()).then_some(entry.id));
+            self.patches.push(Patch::Put { html: card + &entry.html(&self.context) });
+            if !self.last.as_ref().is_some_and(|last| last.awaits_results_after(&entry)) {
                 self.last = Some(entry);
             }
         } else if let Some(reply) = &mut self.last
             && let Some(index) = reply.add_result(stored.message)
         {
-            self.patches.push(Patch::Put { html: reply.call_html(&self.scene, index) });
+            self.patches.push(Patch::Put { html: reply.call_html(&self.context, index) });
         }
         Ok(())
     }
 
-    /// A prompt that joins a turn is shown before the files of the one before it are known.
+    /// Whether a card of changed files is now missing. A prompt that joins a running turn is shown
+    /// before the previous prompt's changes are known.
     async fn lacks_a_card(&mut self) -> Result<bool, Error> {
-        while !self.scene.state.busy
-            && let Some(prompt) = self.cardless.pop()
+        while !self.context.state.busy
+            && let Some(prompt) = self.prompts_without_card.pop()
         {
-            if !changes::card_before(&self.scene, prompt).await?.is_empty() {
+            if !changes::card_before(&self.context, prompt).await?.is_empty() {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Those that have changed.
+    /// Sends the panels whose HTML has changed.
     async fn show_panels(&mut self) -> Result<(), Error> {
-        for (id, html) in Panels::read(&self.planck, &self.scene, &self.activity).await?.by_id() {
+        for (id, html) in Panels::read(&self.planck, &self.context, &self.activity).await?.by_id() {
             if self.panels.get(id) != Some(&html) {
                 self.panels.insert(id, html.clone());
                 self.patches.push(Patch::Fill { id, html });
@@ -278,7 +288,10 @@ impl Live {
 }
 
 fn query(agent: &str, after: Option<u64>) -> MessageQuery {
-    let mut query = MessageQuery::default();
-    (query.agent_id, query.after, query.limit) = (Some(agent.to_owned()), after, PAGE_MESSAGES);
-    query
+    MessageQuery {
+        agent_id: Some(agent.to_owned()),
+        after,
+        limit: PAGE_MESSAGES,
+        ..MessageQuery::default()
+    }
 }

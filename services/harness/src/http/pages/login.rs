@@ -30,13 +30,13 @@ struct Attempt {
 pub fn routes(access: Arc<Access>) -> Router {
     Router::new()
         .route("/login", get(log_in).post(log_in))
-        // Anybody can post here, so each may take only a little memory.
+        // This route needs no key, so a request may use only a little memory.
         .layer(DefaultBodyLimit::max(64 << 10))
-        .layer(map_response_with_state("64 KB for a login", oversize::explain))
+        .layer(map_response_with_state("64 KB for a login", oversize::name_limit))
         .with_state(access)
 }
 
-/// Stands in for the page at `next`, and leads there.
+/// The login form, shown in place of the page at `next`. Logging in redirects there.
 pub fn login_page(next: &str) -> Response {
     (StatusCode::UNAUTHORIZED, Page(Login { next, refused: false })).into_response()
 }

@@ -15,8 +15,9 @@ use super::highlight::code_block;
 /// Parsing HTML costs the square of its depth.
 const MAX_DEPTH: usize = 32;
 
-/// The second line of defence. It also drops the addresses that are not of the web.
-static CLEANER: LazyLock<Builder<'static>> = LazyLock::new(|| {
+/// Sanitizes the rendered HTML, as a second line of defence. It also drops any URL that is not
+/// http, https or mailto.
+static SANITIZER: LazyLock<Builder<'static>> = LazyLock::new(|| {
     let tags = "a blockquote br button code del div em figcaption figure h1 h2 h3 h4 h5 h6 hr li \
         ol p pre span strong table tbody td th thead tr ul";
     let attributes = [
@@ -25,29 +26,30 @@ static CLEANER: LazyLock<Builder<'static>> = LazyLock::new(|| {
         ("ol", &["start"]),
     ];
     let attributes = attributes.map(|(tag, names)| (tag, names.iter().copied().collect()));
-    let mut cleaner = Builder::empty();
-    cleaner
+    let mut sanitizer = Builder::empty();
+    sanitizer
         .tags(tags.split_whitespace().collect())
         .generic_attributes(HashSet::from(["class"]))
         .tag_attributes(HashMap::from(attributes))
         .set_tag_attribute_value("a", "target", "_blank")
         .url_schemes(HashSet::from(["http", "https", "mailto"]))
         .url_relative(UrlRelative::Deny);
-    cleaner
+    sanitizer
 });
 
 /// Gives exactly one element for each of the text's [`block_starts`].
 pub fn markdown(text: &str) -> String {
     let mut rewriter = Rewriter::default();
-    TextMergeStream::new(parser(text)).for_each(|event| rewriter.take(event));
+    TextMergeStream::new(parser(text)).for_each(|event| rewriter.push(event));
     let mut page = String::new();
     html::push_html(&mut page, rewriter.events.into_iter());
-    CLEANER.clean(&page).to_string()
+    SANITIZER.clean(&page).to_string()
 }
 
-/// Where the lines begin that begin the outermost blocks.
+/// The byte offset of the first line of each top-level block.
 pub fn block_starts(text: &str) -> Vec<usize> {
-    let (mut starts, mut depth) = (Vec::new(), 0);
+    let mut starts = Vec::new();
+    let mut depth = 0;
     for (event, span) in parser(text).into_offset_iter() {
         if depth == 0 {
             starts.push(text[..span.start].rfind(['\n', '\r']).map_or(0, |end| end + 1));
@@ -81,7 +83,7 @@ struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    fn take(&mut self, event: Event<'a>) {
+    fn push(&mut self, event: Event<'a>) {
         match event {
             Event::Start(tag) => {
                 self.depth += 1;
@@ -97,7 +99,7 @@ impl<'a> Rewriter<'a> {
             }
             Event::Text(text) => match &mut self.code {
                 Some((_, code)) => *code += &text,
-                None if self.links == 0 => self.text_with_addresses(&text),
+                None if self.links == 0 => self.linkify(&text),
                 None => self.events.push(Event::Text(text)),
             },
             Event::Html(text) | Event::InlineHtml(text) => self.events.push(Event::Text(text)),
@@ -124,7 +126,7 @@ impl<'a> Rewriter<'a> {
                 self.markup(r#"<div class="table">"#);
                 self.events.push(Event::Start(Tag::Table(columns)));
             }
-            // The usual `style` attribute is against the page's policy.
+            // The page's Content Security Policy forbids the usual `style` attribute.
             Tag::TableCell => {
                 self.events.push(Event::Start(tag));
                 self.markup(match self.columns.get(self.column) {
@@ -167,8 +169,8 @@ impl<'a> Rewriter<'a> {
         self.events.push(Event::Html(html.into()));
     }
 
-    /// Makes links of the bare web addresses in it.
-    fn text_with_addresses(&mut self, text: &str) {
+    /// Adds `text`, with its bare URLs turned into links.
+    fn linkify(&mut self, text: &str) {
         let plain = |text: &str| Event::Text(text.to_owned().into());
         let mut done = 0;
         for (start, _) in text.match_indices("http") {

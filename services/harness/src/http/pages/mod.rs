@@ -5,8 +5,10 @@ mod assets;
 mod calls;
 mod changes;
 mod chat;
+mod context;
 mod diff;
 mod draft;
+pub mod format;
 mod highlight;
 mod languages;
 mod live;
@@ -14,40 +16,40 @@ mod login;
 mod markdown;
 mod panels;
 mod patch;
-mod rail;
-mod scene;
+mod session_list;
 mod transcript;
-pub mod words;
 
 use std::sync::Arc;
 
 use askama::Template;
-pub use assets::asset;
 use axum::Router;
 use axum::response::{Html, IntoResponse, Response};
-
-pub use diff::Diff;
-pub use login::{is_own_page, login_page};
-pub use markdown::markdown;
-use planck_headless::{Error, Planck};
-pub use words::{dollars, gist, ticked};
+use planck_headless::Error;
+use planck_headless::unstable::Backend;
 
 use super::Access;
 use super::error::ApiError;
 
+pub use assets::asset;
+
+pub use diff::Diff;
+pub use format::{dollars, inline_code, markdown_preview};
+pub use login::{is_own_page, login_page};
+pub use markdown::markdown;
+
 /// A template, as a reply.
 pub struct Page<T>(pub T);
 
-/// A page that tells a person why theirs cannot be shown.
+/// An error that is rendered as an HTML page, not as JSON.
 pub struct Failure(ApiError);
 
 #[derive(Template)]
 #[template(path = "failure.html")]
-struct Apology<'a> {
+struct ErrorPage<'a> {
     reason: &'a str,
 }
 
-pub fn private(planck: Planck) -> Router {
+pub fn private(planck: Backend) -> Router {
     chat::routes().with_state(planck).merge(assets::private())
 }
 
@@ -70,7 +72,7 @@ impl<E: Into<ApiError>> From<E> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let ApiError(status, reason) = self.0;
-        (status, Page(Apology { reason: &reason })).into_response()
+        (status, Page(ErrorPage { reason: &reason })).into_response()
     }
 }
 

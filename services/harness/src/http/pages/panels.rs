@@ -2,19 +2,20 @@
 
 use askama::Template;
 use planck_headless::agent::{AgentState, AgentStatus, ModelEntry, OpenApproval};
-use planck_headless::{Budget, Days, Error, Planck, Reach};
+use planck_headless::unstable::{Backend, Budget, SettingScope};
+use planck_headless::{Days, Error};
 
 use super::activity::{Activity, ActivityView};
-use super::calls::Parts;
-use super::scene::Scene;
-use super::{changes, words};
+use super::calls::CallDetails;
+use super::context::ChatContext;
+use super::{changes, format};
 
-/// Of a queued prompt.
+/// How much of a queued prompt is shown.
 const SHOWN_CHARS: usize = 400;
-/// Of the agents that have left, the latest.
+/// How many of the agents that have left are listed, the latest first.
 const MAX_DEPARTED: usize = 50;
 
-/// Each as HTML.
+/// The HTML of each panel.
 pub struct Panels {
     pub name: String,
     pub cost: String,
@@ -31,30 +32,36 @@ struct Escaped<'a>(&'a str);
 #[derive(Template)]
 #[template(path = "chat/waiting.html")]
 struct Waiting<'a> {
-    scene: &'a Scene,
-    used_up: Option<UsedUp>,
+    context: &'a ChatContext,
+    exhausted_budget: Option<ExhaustedBudget>,
 }
 
 /// A limit that has been reached, and that the page can raise.
-struct UsedUp {
-    whose: &'static str,
+struct ExhaustedBudget {
+    label: &'static str,
     setting: &'static str,
     scope: &'static str,
     limit: f64,
-    offer: f64,
+    suggested_limit: f64,
 }
 
-impl UsedUp {
+impl ExhaustedBudget {
     fn find(budget: &Budget, session_cost: f64) -> Option<Self> {
         let Budget { session_usd, session_file, daily_usd, daily_file, spent_today, .. } = *budget;
         let limits = [
             ("This session’s", "session_usd", session_usd, session_file, session_cost),
             ("Today’s", "daily_usd", daily_usd, daily_file, spent_today),
         ];
-        limits.into_iter().find_map(|(whose, setting, limit, file, spent)| {
+        limits.into_iter().find_map(|(label, setting, limit, file, spent)| {
             let limit = limit.filter(|limit| spent >= *limit)?;
-            let scope = if file? == Reach::Global { "global" } else { "workspace" };
-            Some(Self { whose, setting, scope, limit, offer: (spent + limit).ceil().max(1.0) })
+            let scope = if file? == SettingScope::Global { "global" } else { "workspace" };
+            Some(Self {
+                label,
+                setting,
+                scope,
+                limit,
+                suggested_limit: (spent + limit).ceil().max(1.0),
+            })
         })
     }
 }
@@ -62,8 +69,8 @@ impl UsedUp {
 #[derive(Template)]
 #[template(path = "chat/team.html")]
 struct Team<'a> {
-    planck: &'a Planck,
-    scene: &'a Scene,
+    planck: &'a Backend,
+    context: &'a ChatContext,
     models: Vec<ModelEntry>,
     budget: Budget,
     cost: &'a str,
@@ -71,25 +78,31 @@ struct Team<'a> {
 }
 
 impl Panels {
-    pub async fn read(planck: &Planck, scene: &Scene, activity: &Activity) -> Result<Self, Error> {
-        let (models, budget) = (planck.models().await, planck.budget().await?);
+    pub async fn read(
+        planck: &Backend,
+        context: &ChatContext,
+        activity: &Activity,
+    ) -> Result<Self, Error> {
+        let models = planck.models().await;
+        let budget = planck.budget().await?;
         let today = planck.usage(Days::latest(1), &[], 1).await?;
         let today_is_unpriced = today.iter().any(|sums| sums.unpriced_requests > 0);
-        let cost = words::cost(scene.state.cost, planck.has_unpriced(&scene.state));
-        let cost = words::roughly(cost, scene.state.is_cost_estimated());
-        let used_up = UsedUp::find(&budget, scene.state.cost);
+        let cost =
+            format::cost(context.state.cost, planck.usage_reports().has_unpriced(&context.state));
+        let cost = format::mark_estimated(cost, context.state.is_cost_estimated());
+        let exhausted_budget = ExhaustedBudget::find(&budget, context.state.cost);
         Ok(Self {
-            name: Escaped(session_name(&scene.session.info().await?.name)).to_string(),
-            ending: changes::ending(scene).await?,
-            activity: ActivityView { scene, activity }.to_string(),
-            waiting: Waiting { scene, used_up }.to_string(),
-            team: Team { planck, scene, models, budget, cost: &cost, today_is_unpriced }
+            name: Escaped(session_name(&context.session.info().await?.name)).to_string(),
+            ending: changes::ending(context).await?,
+            activity: ActivityView { context, activity }.to_string(),
+            waiting: Waiting { context, exhausted_budget }.to_string(),
+            team: Team { planck, context, models, budget, cost: &cost, today_is_unpriced }
                 .to_string(),
             cost,
         })
     }
 
-    /// With the ids of their elements.
+    /// Each panel's HTML, with the id of its element.
     pub fn by_id(self) -> [(&'static str, String); 6] {
         let Self { name, cost, ending, activity, waiting, team } = self;
         [
@@ -109,10 +122,10 @@ pub fn session_name(name: &str) -> &str {
 
 impl Waiting<'_> {
     fn route(&self, approval: &OpenApproval) -> String {
-        format!("POST {}/approvals/{}", self.scene.path(), approval.id)
+        format!("POST {}/approvals/{}", self.context.path(), approval.id)
     }
 
-    fn wish(&self, approval: &OpenApproval) -> String {
+    fn requested_action(&self, approval: &OpenApproval) -> String {
         match approval.name.as_str() {
             "bash" => "run a command".to_owned(),
             "write" => "write a file".to_owned(),
@@ -123,9 +136,9 @@ impl Waiting<'_> {
 }
 
 impl Team<'_> {
-    /// Its state for the stylesheet, and in words.
+    /// The agent's `data-state` for the stylesheet, and its label.
     fn status(&self, agent: &AgentState) -> (&'static str, &'static str) {
-        let state = &self.scene.state;
+        let state = &self.context.state;
         let needs_person = state.questions.iter().any(|question| question.agent_id == agent.id)
             || state.approvals.iter().any(|approval| approval.agent_id == agent.id);
         match agent.status {
@@ -136,7 +149,8 @@ impl Team<'_> {
         }
     }
 
-    /// The id and, if it is known, the window of its model. None while that cannot be used.
+    /// The id and context window of the agent's model. Both are `None` while the model cannot be
+    /// used, and the window also while it is unknown.
     fn model(&self, agent: &AgentState) -> (Option<String>, Option<u64>) {
         let entry = self.planck.model(&agent.model).ok();
         let window = entry.as_ref().and_then(|entry| entry.model.known_context_window());
@@ -144,8 +158,8 @@ impl Team<'_> {
     }
 
     fn cost_of(&self, agent: &AgentState) -> String {
-        let cost = words::cost(agent.usage.cost, self.planck.is_unpriced(agent));
-        words::roughly(cost, agent.usage.is_estimated())
+        let cost = format::cost(agent.usage.cost, self.planck.usage_reports().is_unpriced(agent));
+        format::mark_estimated(cost, agent.usage.is_estimated())
     }
 
     fn is_listed(&self, model: Option<&str>) -> bool {

@@ -7,20 +7,22 @@ use serde::Serialize;
 pub enum Patch {
     /// The element with this id gets this content.
     Fill { id: &'static str, html: String },
-    /// Each element updates the one with its id in the transcript, or joins it at the end.
+    /// Each element replaces the one with the same id in the transcript, or is appended if it is
+    /// new.
     Put { html: String },
     /// More of the draft's thinking, or if `whole`, all of it.
     Think { text: String, whole: bool },
-    /// The draft's blocks from the one with the index `from` on.
+    /// Replaces the draft's blocks, starting at index `from`.
     Blocks { from: usize, html: String },
-    /// The runs of the code block that ends the draft, from the one with the index `from` on.
+    /// Replaces the runs of lines in the draft's final code block, starting at index `from`.
     Runs { from: usize, html: String },
-    /// More of the draft's last block, to be shown as it is until that is sent again.
+    /// Text to append to the draft's last block. It stays unformatted until that block is sent
+    /// again.
     Raw { text: String },
     /// The draft is now the stored reply with this id.
     Settle { id: String },
-    /// The draft is void.
+    /// Removes the draft.
     Discard,
-    /// The page is of another version, or its session is gone.
+    /// Reloads the page, because its scripts are out of date or its session is gone.
     Reload,
 }

@@ -1,4 +1,4 @@
-//! An agent's stored conversation, a screenful or so at a time. What is folded away is left out,
+//! An agent's stored conversation, a screenful or so at a time. Collapsed content is left out,
 //! and fetched when it is opened.
 
 use askama::Template;
@@ -6,14 +6,14 @@ use planck_headless::agent::{Role, TranscriptMessage};
 use planck_headless::{Error, MessageQuery, Session, StoredMessage};
 
 use super::calls::Call;
+use super::context::ChatContext;
 use super::markdown::markdown;
-use super::scene::Scene;
-use super::{changes, words};
+use super::{changes, format};
 
 pub const PAGE_MESSAGES: u32 = 60;
-/// A page ends with the entry that takes it past this.
+/// A page stops at the entry that takes its HTML past this size.
 const PAGE_BYTES: usize = 32_000;
-/// The rest of a longer prompt or notice is folded.
+/// The rest of a longer prompt or notice is collapsed.
 const SHOWN_CHARS: usize = 1_500;
 
 /// A message, with the results of its calls.
@@ -26,7 +26,7 @@ pub struct Entry {
 #[derive(Template)]
 #[template(path = "chat/entry.html")]
 struct EntryView<'a> {
-    scene: &'a Scene,
+    context: &'a ChatContext,
     entry: &'a Entry,
     message: &'a TranscriptMessage,
     source: String,
@@ -35,7 +35,7 @@ struct EntryView<'a> {
 #[derive(Template)]
 #[template(path = "chat/transcript.html")]
 pub struct Transcript {
-    /// Where to get what comes before.
+    /// The URL of the page before this one.
     earlier: Option<String>,
     /// As HTML, the latest first.
     entries: Vec<String>,
@@ -49,8 +49,8 @@ impl Entry {
     }
 
     pub async fn read(session: &Session, id: u64) -> Result<Self, Error> {
-        let mut query = MessageQuery::default();
-        (query.after, query.limit) = (Some(id.saturating_sub(1)), 1);
+        let query =
+            MessageQuery { after: Some(id.saturating_sub(1)), limit: 1, ..MessageQuery::default() };
         let found = session.messages(&query).await?.into_iter().find(|stored| stored.id == id);
         let missing = || Error::NotFound("that message is no longer in the session".to_owned());
         let mut entry = Self::new(found.ok_or_else(missing)?);
@@ -58,10 +58,13 @@ impl Entry {
         Ok(entry)
     }
 
-    /// What a slash command says may stand between them.
+    /// Loads the results of this entry's calls. Notices from slash commands may lie between them.
     async fn read_results(&mut self, session: &Session) -> Result<(), Error> {
-        let mut query = MessageQuery::default();
-        (query.agent_id, query.after) = (Some(self.message.agent_id.clone()), Some(self.id));
+        let mut query = MessageQuery {
+            agent_id: Some(self.message.agent_id.clone()),
+            after: Some(self.id),
+            ..MessageQuery::default()
+        };
         self.results.clear();
         while self.awaits_results() {
             query.limit = (self.message.tool_calls.len() - self.results.len()) as u32;
@@ -83,12 +86,12 @@ impl Entry {
         self.results.len() < self.message.tool_calls.len()
     }
 
-    /// Whether results that come after `next` are still its own.
-    pub fn outlasts(&self, next: &Self) -> bool {
+    /// Whether tool results that come after `next` still belong to this entry.
+    pub fn awaits_results_after(&self, next: &Self) -> bool {
         self.awaits_results() && next.message.role == Role::Notice
     }
 
-    /// Gives the index of the call that it answers.
+    /// Returns the index of the call that `result` answers.
     pub fn add_result(&mut self, result: TranscriptMessage) -> Option<usize> {
         let mut calls = self.message.tool_calls.iter();
         let index = calls.position(|call| result.call_id.as_ref() == Some(&call.id));
@@ -101,8 +104,8 @@ impl Entry {
         self.results.iter().find(|result| result.call_id.as_ref() == Some(&call.id))
     }
 
-    /// Whether it is a reply with more in it than calls.
-    pub fn speaks(&self) -> bool {
+    /// Whether this is a reply with text or thinking, and not only tool calls.
+    pub fn has_reply_text(&self) -> bool {
         let TranscriptMessage { role, text, thinking, .. } = &self.message;
         *role == Role::Assistant && !(text.trim().is_empty() && thinking.is_empty())
     }
@@ -111,34 +114,36 @@ impl Entry {
         self.message.role == Role::User && self.message.name.is_none()
     }
 
-    /// What goes before it, if it is a prompt: the files that the one before changed.
-    pub async fn card(&self, scene: &Scene) -> Result<String, Error> {
+    /// If this is a prompt, the card of the files that the previous prompt changed.
+    pub async fn card(&self, context: &ChatContext) -> Result<String, Error> {
         if self.is_prompt() {
-            changes::card_before(scene, self.id).await
+            changes::card_before(context, self.id).await
         } else {
             Ok(String::new())
         }
     }
 
-    pub fn html(&self, scene: &Scene) -> String {
-        let source = format!("/page{}/messages/{}", scene.path(), self.id);
-        let mut html = EntryView { scene, entry: self, message: &self.message, source }.to_string();
-        html.extend((0..self.message.tool_calls.len()).map(|index| self.call_html(scene, index)));
+    pub fn html(&self, context: &ChatContext) -> String {
+        let source = format!("/page{}/messages/{}", context.path(), self.id);
+        let mut html =
+            EntryView { context, entry: self, message: &self.message, source }.to_string();
+        html.extend((0..self.message.tool_calls.len()).map(|index| self.call_html(context, index)));
         html
     }
 
-    pub fn call_html(&self, scene: &Scene, index: usize) -> String {
-        let (call, result) = (&self.message.tool_calls[index], self.result(index));
-        Call { scene, reply: self.id, index, call, result }.to_string()
+    pub fn call_html(&self, context: &ChatContext, index: usize) -> String {
+        let call = &self.message.tool_calls[index];
+        let result = self.result(index);
+        Call { context, reply: self.id, index, call, result }.to_string()
     }
 }
 
 impl EntryView<'_> {
     fn start(&self) -> Option<String> {
-        words::cut(&self.message.text, SHOWN_CHARS)
+        format::truncate(&self.message.text, SHOWN_CHARS)
     }
 
-    /// Whether the way out of a failure is likely to be there.
+    /// Whether the fix for this failure is likely to be in the settings.
     fn points_to_settings(&self) -> bool {
         ["key", "model", "budget", "cannot reach"]
             .iter()
@@ -148,30 +153,34 @@ impl EntryView<'_> {
 
 impl Transcript {
     /// The latest page, or the one before that message.
-    pub async fn read(scene: &Scene, before: Option<u64>) -> Result<Self, Error> {
-        let mut query = MessageQuery::default();
-        (query.agent_id, query.before) = (Some(scene.agent.clone()), before);
-        query.limit = PAGE_MESSAGES;
+    pub async fn read(context: &ChatContext, before: Option<u64>) -> Result<Self, Error> {
+        let mut query = MessageQuery {
+            agent_id: Some(context.agent.clone()),
+            before,
+            limit: PAGE_MESSAGES,
+            ..MessageQuery::default()
+        };
         loop {
-            let messages = scene.session.messages(&query).await?;
+            let messages = context.session.messages(&query).await?;
             let has_more = messages.len() == query.limit as usize;
             let mut entries = entries(messages);
             if !has_more || !entries.is_empty() {
                 // The page may end at a notice, before the last results.
-                if let Some(reply) = last_open(&entries).filter(|_| before.is_some()) {
-                    entries[reply].read_results(&scene.session).await?;
+                if let Some(reply) = last_awaiting_results(&entries).filter(|_| before.is_some()) {
+                    entries[reply].read_results(&context.session).await?;
                 }
-                return Self::of(scene, entries, has_more).await;
+                return Self::of(context, entries, has_more).await;
             }
-            // All are results of one reply.
+            // Every message read was a tool result of the same reply, so read further back.
             query.limit *= 2;
         }
     }
 
-    async fn of(scene: &Scene, mut all: Vec<Entry>, has_more: bool) -> Result<Self, Error> {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
+    async fn of(context: &ChatContext, mut all: Vec<Entry>, has_more: bool) -> Result<Self, Error> {
+        let mut entries = Vec::new();
+        let mut bytes = 0;
         for entry in all.iter().rev() {
-            let html = entry.card(scene).await? + &entry.html(scene);
+            let html = entry.card(context).await? + &entry.html(context);
             bytes += html.len();
             entries.push(html);
             if bytes > PAGE_BYTES {
@@ -180,28 +189,29 @@ impl Transcript {
         }
         let left_out = all.len() - entries.len();
         let earlier = all.get(left_out).filter(|_| has_more || left_out > 0).map(|first| {
-            format!("/page{}/earlier?agent={}&before={}", scene.path(), scene.agent, first.id)
+            format!("/page{}/earlier?agent={}&before={}", context.path(), context.agent, first.id)
         });
-        all.truncate(last_open(&all).map_or(all.len(), |reply| reply + 1));
+        all.truncate(last_awaiting_results(&all).map_or(all.len(), |reply| reply + 1));
         Ok(Self { earlier, entries, last: all.pop() })
     }
 }
 
-/// Results at the start, whose reply is on the page before, are left to that page.
+/// Groups tool results with their replies. Leading results, whose reply is on the previous page,
+/// are dropped.
 fn entries(messages: Vec<StoredMessage>) -> Vec<Entry> {
     let mut entries: Vec<Entry> = Vec::new();
     for stored in messages {
         if stored.message.role != Role::Tool {
             entries.push(Entry::new(stored));
-        } else if let Some(reply) = last_open(&entries) {
+        } else if let Some(reply) = last_awaiting_results(&entries) {
             entries[reply].results.push(stored.message);
         }
     }
     entries
 }
 
-/// The place of a reply that waits for results, with nothing but notices after it.
-fn last_open(entries: &[Entry]) -> Option<usize> {
+/// The index of a reply that waits for results, with nothing but notices after it.
+fn last_awaiting_results(entries: &[Entry]) -> Option<usize> {
     let last = entries.iter().rposition(|entry| entry.message.role != Role::Notice);
     last.filter(|at| entries[*at].awaits_results())
 }

@@ -4,7 +4,8 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use planck_headless::{Error, MAX_ATTACHMENT_BYTES, Planck};
+use planck_headless::Error;
+use planck_headless::unstable::{Backend, MAX_ATTACHMENT_BYTES};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -13,7 +14,7 @@ use crate::http::views::Attachment;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Naming {
+pub struct UploadQuery {
     /// The file's name.
     name: String,
 }
@@ -29,14 +30,14 @@ pub struct Completion {
 #[utoipa::path(
     post,
     path = "/api/sessions/{id}/attachments",
-    params(("id" = String, Path), Naming),
+    params(("id" = String, Path), UploadQuery),
     request_body(content = String, content_type = "application/octet-stream"),
     responses((status = CREATED, body = Attachment)),
 )]
 pub async fn attach(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
-    Query(Naming { name }): Query<Naming>,
+    Query(UploadQuery { name }): Query<UploadQuery>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<Attachment>), ApiError> {
@@ -51,7 +52,7 @@ pub async fn attach(
 /// Find up to 50 paths in the workspace, best first.
 #[utoipa::path(get, path = "/api/files", params(Completion), responses((status = OK, body = Vec<String>)))]
 pub async fn complete_path(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Query(query): Query<Completion>,
 ) -> Json<Vec<String>> {
     Json(planck.files(&query.q.unwrap_or_default()).await)

@@ -4,12 +4,13 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::header;
 use axum::response::IntoResponse;
-use planck_headless::{MessageQuery, Planck};
+use planck_headless::MessageQuery;
+use planck_headless::unstable::Backend;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::page_size;
-use crate::http::error::{Answer, ApiError};
+use crate::http::error::{ApiError, ApiResult};
 use crate::http::views::{Message, Queued, SessionDetail};
 
 #[derive(Deserialize, IntoParams)]
@@ -55,11 +56,12 @@ struct Draft {
 
 impl From<Paging> for MessageQuery {
     fn from(paging: Paging) -> Self {
-        let mut query = Self::default();
-        (query.agent_id, query.after, query.before) =
-            (paging.agent_id, paging.after, paging.before);
-        query.limit = page_size(paging.limit);
-        query
+        Self {
+            agent_id: paging.agent_id,
+            after: paging.after,
+            before: paging.before,
+            limit: page_size(paging.limit),
+        }
     }
 }
 
@@ -71,12 +73,13 @@ impl From<Paging> for MessageQuery {
     responses((status = OK, body = Page)),
 )]
 pub async fn messages(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Query(paging): Query<Paging>,
-) -> Answer<Page> {
+) -> ApiResult<Page> {
     let session = planck.session(&id).await?;
-    // The queue first: a prompt that moves on meanwhile is then in both, and never in neither.
+    // Read the queue first: a prompt that leaves it meanwhile then appears twice, and is never
+    // missed.
     let queued = session.state().await?.queued.into_iter().map(Queued::from).collect();
     let page = session.page(&paging.into()).await?;
     let messages = page.messages.into_iter().map(Message::from).collect();
@@ -91,10 +94,10 @@ pub async fn messages(
     responses((status = OK, body = Snapshot)),
 )]
 pub async fn snapshot(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
     Query(paging): Query<Paging>,
-) -> Answer<Snapshot> {
+) -> ApiResult<Snapshot> {
     let session = planck.session(&id).await?;
     let taken = session.snapshot(&paging.into()).await?;
     let drafts = taken.drafts.into_iter().map(|draft| Draft {
@@ -119,7 +122,7 @@ pub async fn snapshot(
     responses((status = OK, content_type = "text/markdown", body = String)),
 )]
 pub async fn export(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(id): Path<String>,
 ) -> Result<impl IntoResponse, ApiError> {
     let session = planck.session(&id).await?;

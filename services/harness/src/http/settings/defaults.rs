@@ -2,16 +2,17 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use planck_headless::{Error, Planck};
+use planck_headless::Error;
+use planck_headless::unstable::Backend;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Answer, Body, Saved, Scope, saved};
+use super::{ApiResult, Body, Saved, Scope, saved};
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new().routes(routes!(show_defaults, change_defaults))
 }
 
@@ -41,8 +42,11 @@ struct Limits {
     params(("scope" = Scope, Path)),
     responses((status = OK, body = Defaults)),
 )]
-async fn show_defaults(State(planck): State<Planck>, Path(scope): Path<Scope>) -> Answer<Defaults> {
-    let defaults = planck.defaults(scope.into()).await?;
+async fn show_defaults(
+    State(planck): State<Backend>,
+    Path(scope): Path<Scope>,
+) -> ApiResult<Defaults> {
+    let defaults = planck.settings().defaults(scope.into()).await?;
     Ok(Json(Defaults {
         default_model: defaults.default_model,
         utility_model: defaults.utility_model,
@@ -61,11 +65,11 @@ async fn show_defaults(State(planck): State<Planck>, Path(scope): Path<Scope>) -
     responses((status = OK, body = Saved)),
 )]
 async fn change_defaults(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(scope): Path<Scope>,
     Body(mut changes): Body<Map<String, Value>>,
-) -> Answer<Saved> {
+) -> ApiResult<Saved> {
     let version = serde_json::from_value(changes.shift_remove("version").unwrap_or_default());
     let version = version.map_err(|_| Error::Invalid("`version` must be text".into()))?;
-    saved(planck.change_defaults(scope.into(), changes, version).await?)
+    saved(planck.settings().change_defaults(scope.into(), changes, version).await?)
 }

@@ -1,19 +1,20 @@
-//! What each agent has kept.
+//! Each agent's saved memory.
 
 use std::io::ErrorKind;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use planck_headless::{Error, Planck};
+use planck_headless::Error;
+use planck_headless::unstable::Backend;
 use planck_sidecar::Memory;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Answer, Body, Saved, on_disk, saved};
+use super::{ApiResult, Body, Saved, saved, with_workspace_blocking};
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new().routes(routes!(list_memories)).routes(routes!(show_memory, save_memory))
 }
 
@@ -35,11 +36,13 @@ struct MemoryEdit {
 }
 
 impl AgentMemory {
-    /// Of each member that has `update_memory`, and of any other agent that has kept something.
-    pub async fn all(planck: &Planck) -> Result<Vec<Self>, Error> {
+    /// The memories of each member that has `update_memory`, and of any other agent that has saved
+    /// something.
+    pub async fn all(planck: &Backend) -> Result<Vec<Self>, Error> {
         let teams = planck.teams().await;
-        on_disk(planck, move |workspace| {
-            let (mut others, mut listed) = (Memory::all(&workspace.battery_dir()), Vec::new());
+        with_workspace_blocking(planck, move |workspace| {
+            let mut others = Memory::all(&workspace.battery_dir());
+            let mut listed = Vec::new();
             for (team, member) in
                 teams.iter().flat_map(|it| it.members.iter().map(move |m| (it, m)))
             {
@@ -61,8 +64,8 @@ impl AgentMemory {
         .await
     }
 
-    pub async fn of(planck: &Planck, team: String, agent: String) -> Result<Self, Error> {
-        on_disk(planck, move |workspace| {
+    pub async fn of(planck: &Backend, team: String, agent: String) -> Result<Self, Error> {
+        with_workspace_blocking(planck, move |workspace| {
             let memory =
                 Memory::of(&workspace.battery_dir(), &team, &agent).map_err(Error::Config)?;
             Ok(Self::named(&team, &agent, &memory))
@@ -82,7 +85,7 @@ impl AgentMemory {
 
 /// List the agents' memories.
 #[utoipa::path(get, path = "/api/memory", responses((status = OK, body = Vec<AgentMemory>)))]
-async fn list_memories(State(planck): State<Planck>) -> Answer<Vec<AgentMemory>> {
+async fn list_memories(State(planck): State<Backend>) -> ApiResult<Vec<AgentMemory>> {
     Ok(Json(AgentMemory::all(&planck).await?))
 }
 
@@ -94,9 +97,9 @@ async fn list_memories(State(planck): State<Planck>) -> Answer<Vec<AgentMemory>>
     responses((status = OK, body = AgentMemory)),
 )]
 async fn show_memory(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((team, agent)): Path<(String, String)>,
-) -> Answer<AgentMemory> {
+) -> ApiResult<AgentMemory> {
     Ok(Json(AgentMemory::of(&planck, team, agent).await?))
 }
 
@@ -109,11 +112,11 @@ async fn show_memory(
     responses((status = OK, body = Saved)),
 )]
 async fn save_memory(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path((team, agent)): Path<(String, String)>,
     Body(edit): Body<MemoryEdit>,
-) -> Answer<Saved> {
-    on_disk(&planck, move |workspace| {
+) -> ApiResult<Saved> {
+    with_workspace_blocking(&planck, move |workspace| {
         let memory = Memory::of(&workspace.battery_dir(), &team, &agent).map_err(Error::Config)?;
         let replaced = match memory.version == edit.version {
             true => memory.replace(&edit.text),

@@ -12,15 +12,16 @@ use axum::Json;
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use planck_headless::{Error, FileText, Planck, Reach, Workspace};
+use planck_headless::unstable::{Backend, FileText, SettingScope};
+use planck_headless::{Error, Workspace};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 
-use super::error::{Answer, ApiError, Body};
+use super::error::{ApiError, ApiResult, Body};
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .merge(secrets::routes())
         .merge(models::routes())
@@ -60,7 +61,7 @@ struct EditableFile {
 /// As [`Body`], but a refusal quotes nothing, since the body may hold a secret.
 struct SecretBody<T>(T);
 
-impl From<Scope> for Reach {
+impl From<Scope> for SettingScope {
     fn from(scope: Scope) -> Self {
         match scope {
             Scope::Workspace => Self::Workspace,
@@ -91,13 +92,13 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for SecretBody<T> {
     }
 }
 
-fn saved(warnings: impl IntoIterator<Item = String>) -> Answer<Saved> {
+fn saved(warnings: impl IntoIterator<Item = String>) -> ApiResult<Saved> {
     Ok(Json(Saved { ok: true, warnings: warnings.into_iter().collect() }))
 }
 
 /// Runs work on the workspace's files off the runtime's threads.
-async fn on_disk<T: Send + 'static>(
-    planck: &Planck,
+async fn with_workspace_blocking<T: Send + 'static>(
+    planck: &Backend,
     work: impl FnOnce(&Workspace) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let workspace = planck.workspace().clone();

@@ -3,15 +3,15 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use planck_headless::ai::Protocol;
-use planck_headless::{Connection, Planck};
+use planck_headless::unstable::{Backend, Connection};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Answer, Saved, SecretBody, saved};
+use super::{ApiResult, Saved, SecretBody, saved};
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .routes(routes!(list_providers))
         .routes(routes!(offered_models))
@@ -75,8 +75,8 @@ impl Candidate {
 
 /// List the providers that are built in, or in the global config.json.
 #[utoipa::path(get, path = "/api/providers", responses((status = OK, body = Vec<Provider>)))]
-async fn list_providers(State(planck): State<Planck>) -> Answer<Vec<Provider>> {
-    let providers = planck.providers().await?.into_iter().map(|provider| Provider {
+async fn list_providers(State(planck): State<Backend>) -> ApiResult<Vec<Provider>> {
+    let providers = planck.settings().providers().await?.into_iter().map(|provider| Provider {
         name: provider.name,
         base_url: provider.base_url,
         ready: provider.is_ready,
@@ -93,10 +93,10 @@ async fn list_providers(State(planck): State<Planck>) -> Answer<Vec<Provider>> {
     responses((status = OK, body = Vec<OfferedModel>)),
 )]
 async fn offered_models(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     SecretBody(candidate): SecretBody<Candidate>,
-) -> Answer<Vec<OfferedModel>> {
-    let models = planck.offered_models(candidate.connection()).await?.into_iter();
+) -> ApiResult<Vec<OfferedModel>> {
+    let models = planck.settings().offered_models(candidate.connection()).await?.into_iter();
     Ok(Json(
         models
             .map(|it| OfferedModel { name: it.name, context_window: it.context_window })
@@ -107,21 +107,23 @@ async fn offered_models(
 /// Send a model one tiny request. Nothing is saved.
 #[utoipa::path(post, path = "/api/providers/test", request_body = Candidate, responses((status = OK, body = Saved)))]
 async fn test_model(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     SecretBody(candidate): SecretBody<Candidate>,
-) -> Answer<Saved> {
-    planck.test_model(candidate.connection(), &candidate.model).await?;
+) -> ApiResult<Saved> {
+    planck.settings().test_model(candidate.connection(), &candidate.model).await?;
     saved([])
 }
 
 /// Save a model, with its provider and key, for all workspaces.
 #[utoipa::path(post, path = "/api/models", request_body = Candidate, responses((status = OK, body = AddedModel)))]
 async fn add_model(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     SecretBody(candidate): SecretBody<Candidate>,
-) -> Answer<AddedModel> {
-    let (id, warnings) =
-        planck.add_model(candidate.connection(), &candidate.model, candidate.default).await?;
+) -> ApiResult<AddedModel> {
+    let (id, warnings) = planck
+        .settings()
+        .add_model(candidate.connection(), &candidate.model, candidate.default)
+        .await?;
     Ok(Json(AddedModel { id, warnings }))
 }
 
@@ -132,7 +134,7 @@ async fn add_model(
     params(("id" = String, Path, description = "With `%2F` for any `/`")),
     responses((status = OK, body = Saved)),
 )]
-async fn remove_model(State(planck): State<Planck>, Path(id): Path<String>) -> Answer<Saved> {
-    planck.remove_model(&id).await?;
+async fn remove_model(State(planck): State<Backend>, Path(id): Path<String>) -> ApiResult<Saved> {
+    planck.settings().remove_model(&id).await?;
     saved([])
 }

@@ -2,18 +2,18 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use planck_headless::{Planck, SecretSource};
+use planck_headless::unstable::{Backend, SecretSource};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Answer, Saved, Scope, SecretBody, on_disk, saved};
+use super::{ApiResult, Saved, Scope, SecretBody, saved, with_workspace_blocking};
 use crate::secrets::rule_entry;
 
 const MAX_AUDIT_ENTRIES: usize = 1_000;
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .routes(routes!(list_secrets))
         .routes(routes!(save_secret, remove_secret))
@@ -43,7 +43,7 @@ struct NewSecret {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct WhichSecret {
+struct SecretQuery {
     #[serde(default)]
     scope: Scope,
 }
@@ -60,7 +60,7 @@ struct Rule {
     has_value: bool,
     /// `global`, `project`, `workspace` or `host`. A later one wins.
     #[schema(value_type = String)]
-    source: planck_headless::RuleLayer,
+    source: planck_headless::unstable::RuleLayer,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -80,7 +80,7 @@ struct NewRule {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct WhichRule {
+struct RuleQuery {
     host: String,
     /// Only the rule that sets this header.
     header: Option<String>,
@@ -103,15 +103,15 @@ struct AuditEntry {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct AuditLength {
+struct AuditQuery {
     /// 100 unless given, and 1,000 at most.
     limit: Option<usize>,
 }
 
 /// List the names of secrets, and where each is.
 #[utoipa::path(get, path = "/api/secrets", responses((status = OK, body = Vec<Secret>)))]
-async fn list_secrets(State(planck): State<Planck>) -> Answer<Vec<Secret>> {
-    let secrets = on_disk(&planck, |workspace| workspace.secrets()).await?;
+async fn list_secrets(State(planck): State<Backend>) -> ApiResult<Vec<Secret>> {
+    let secrets = with_workspace_blocking(&planck, |workspace| workspace.secrets()).await?;
     let secrets = secrets.into_iter().map(|secret| Secret {
         name: secret.name,
         source: secret.source.id(),
@@ -130,11 +130,13 @@ async fn list_secrets(State(planck): State<Planck>) -> Answer<Vec<Secret>> {
     responses((status = OK, body = Saved)),
 )]
 async fn save_secret(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
     SecretBody(NewSecret { value, scope }): SecretBody<NewSecret>,
-) -> Answer<Saved> {
-    let warning = on_disk(&planck, move |it| it.save_secret(&name, &value, scope.into())).await?;
+) -> ApiResult<Saved> {
+    let warning =
+        with_workspace_blocking(&planck, move |it| it.save_secret(&name, &value, scope.into()))
+            .await?;
     planck.reload().await;
     saved(warning)
 }
@@ -143,23 +145,24 @@ async fn save_secret(
 #[utoipa::path(
     delete,
     path = "/api/secrets/{name}",
-    params(("name" = String, Path), WhichSecret),
+    params(("name" = String, Path), SecretQuery),
     responses((status = OK, body = Saved)),
 )]
 async fn remove_secret(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
-    Query(WhichSecret { scope }): Query<WhichSecret>,
-) -> Answer<Saved> {
-    on_disk(&planck, move |workspace| workspace.remove_secret(&name, scope.into())).await?;
+    Query(SecretQuery { scope }): Query<SecretQuery>,
+) -> ApiResult<Saved> {
+    with_workspace_blocking(&planck, move |workspace| workspace.remove_secret(&name, scope.into()))
+        .await?;
     planck.reload().await;
     saved([])
 }
 
 /// List the rules in force that give a host a secret.
 #[utoipa::path(get, path = "/api/credentials", responses((status = OK, body = Vec<Rule>)))]
-async fn list_rules(State(planck): State<Planck>) -> Json<Vec<Rule>> {
-    let rules = planck.credential_rules().await.into_iter().map(|rule| Rule {
+async fn list_rules(State(planck): State<Backend>) -> Json<Vec<Rule>> {
+    let rules = planck.settings().credential_rules().await.into_iter().map(|rule| Rule {
         host: rule.written,
         secret: rule.secret,
         header: rule.header,
@@ -174,26 +177,29 @@ async fn list_rules(State(planck): State<Planck>) -> Json<Vec<Rule>> {
 /// Save a rule, in place of any for the same host and header.
 #[utoipa::path(put, path = "/api/credentials", request_body = NewRule, responses((status = OK, body = Saved)))]
 async fn save_rule(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     SecretBody(rule): SecretBody<NewRule>,
-) -> Answer<Saved> {
+) -> ApiResult<Saved> {
     let entry = rule_entry(&rule.host, &rule.secret, rule.header, rule.prefix, rule.username);
-    saved(planck.save_rule(entry, rule.scope.into()).await?)
+    saved(planck.settings().save_rule(entry, rule.scope.into()).await?)
 }
 
 /// Remove the saved rules for a host.
-#[utoipa::path(delete, path = "/api/credentials", params(WhichRule), responses((status = OK, body = Saved)))]
-async fn remove_rule(State(planck): State<Planck>, Query(rule): Query<WhichRule>) -> Answer<Saved> {
-    planck.remove_rule(&rule.host, rule.header.as_deref(), rule.scope.into()).await?;
+#[utoipa::path(delete, path = "/api/credentials", params(RuleQuery), responses((status = OK, body = Saved)))]
+async fn remove_rule(
+    State(planck): State<Backend>,
+    Query(rule): Query<RuleQuery>,
+) -> ApiResult<Saved> {
+    planck.settings().remove_rule(&rule.host, rule.header.as_deref(), rule.scope.into()).await?;
     saved([])
 }
 
 /// List the latest requests that agents made, newest first.
-#[utoipa::path(get, path = "/api/audit", params(AuditLength), responses((status = OK, body = Vec<AuditEntry>)))]
+#[utoipa::path(get, path = "/api/audit", params(AuditQuery), responses((status = OK, body = Vec<AuditEntry>)))]
 async fn audit(
-    State(planck): State<Planck>,
-    Query(length): Query<AuditLength>,
-) -> Answer<Vec<AuditEntry>> {
+    State(planck): State<Backend>,
+    Query(length): Query<AuditQuery>,
+) -> ApiResult<Vec<AuditEntry>> {
     let entries = planck.audit(length.limit.unwrap_or(100).min(MAX_AUDIT_ENTRIES)).await?;
     let entries = entries.into_iter().map(|entry| AuditEntry {
         time: entry.time.to_string(),

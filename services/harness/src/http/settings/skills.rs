@@ -2,15 +2,15 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use planck_headless::Planck;
+use planck_headless::unstable::Backend;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Answer, Body, EditableFile, Saved, saved};
+use super::{ApiResult, Body, EditableFile, Saved, saved};
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .routes(routes!(show_skill, save_skill, pin_skill))
         .routes(routes!(skill_versions))
@@ -55,10 +55,10 @@ struct Reversion {
 /// Show a skill's SKILL.md.
 #[utoipa::path(get, path = "/api/skills/{name}", params(("name" = String, Path)), responses((status = OK, body = EditableFile)))]
 async fn show_skill(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
-) -> Answer<EditableFile> {
-    Ok(Json(planck.skill_file(&name).await?.into()))
+) -> ApiResult<EditableFile> {
+    Ok(Json(planck.settings().skill_file(&name).await?.into()))
 }
 
 /// Replace a skill's SKILL.md.
@@ -70,11 +70,13 @@ async fn show_skill(
     responses((status = OK, body = SavedSkill)),
 )]
 async fn save_skill(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
     Body(edit): Body<SkillEdit>,
-) -> Answer<SavedSkill> {
-    Ok(Json(SavedSkill { name: planck.save_skill(&name, &edit.text, &edit.version).await? }))
+) -> ApiResult<SavedSkill> {
+    Ok(Json(SavedSkill {
+        name: planck.settings().save_skill(&name, &edit.text, &edit.version).await?,
+    }))
 }
 
 /// Pin a skill, so that every agent's prompt lists it, or unpin it.
@@ -86,11 +88,11 @@ async fn save_skill(
     responses((status = OK, body = Saved)),
 )]
 async fn pin_skill(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
     Body(pin): Body<Pin>,
-) -> Answer<Saved> {
-    planck.pin_skill(&name, pin.always_present).await?;
+) -> ApiResult<Saved> {
+    planck.settings().pin_skill(&name, pin.always_present).await?;
     saved([])
 }
 
@@ -102,10 +104,10 @@ async fn pin_skill(
     responses((status = OK, body = Vec<SkillVersion>)),
 )]
 async fn skill_versions(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
-) -> Answer<Vec<SkillVersion>> {
-    let versions = planck.skill_versions(&name).await?.into_iter();
+) -> ApiResult<Vec<SkillVersion>> {
+    let versions = planck.settings().skill_versions(&name).await?.into_iter();
     Ok(Json(versions.map(|it| SkillVersion { number: it.number, text: it.text }).collect()))
 }
 
@@ -118,10 +120,10 @@ async fn skill_versions(
     responses((status = OK, body = Saved)),
 )]
 async fn revert_skill(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
     Body(reversion): Body<Reversion>,
-) -> Answer<Saved> {
-    planck.revert_skill(&name, reversion.to, &reversion.version).await?;
+) -> ApiResult<Saved> {
+    planck.settings().revert_skill(&name, reversion.to, &reversion.version).await?;
     saved([])
 }

@@ -2,15 +2,15 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use planck_headless::Planck;
+use planck_headless::unstable::Backend;
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Answer, Body, EditableFile, Saved, saved};
+use super::{ApiResult, Body, EditableFile, Saved, saved};
 
-pub fn routes() -> OpenApiRouter<Planck> {
+pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new().routes(routes!(show_team_file, save_team_file))
 }
 
@@ -30,10 +30,10 @@ struct TeamEdit {
     responses((status = OK, body = EditableFile)),
 )]
 async fn show_team_file(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(alias): Path<String>,
-) -> Answer<EditableFile> {
-    Ok(Json(planck.team_file(&alias).await?.into()))
+) -> ApiResult<EditableFile> {
+    Ok(Json(planck.settings().team_file(&alias).await?.into()))
 }
 
 /// Replace a team's TEAM.json, or add a team. One that would not load is refused.
@@ -45,9 +45,9 @@ async fn show_team_file(
     responses((status = OK, body = Saved)),
 )]
 async fn save_team_file(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(alias): Path<String>,
     Body(edit): Body<TeamEdit>,
-) -> Answer<Saved> {
-    saved(planck.save_team(&alias, &edit.text, edit.version.as_deref()).await?)
+) -> ApiResult<Saved> {
+    saved(planck.settings().save_team(&alias, &edit.text, edit.version.as_deref()).await?)
 }

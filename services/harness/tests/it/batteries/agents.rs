@@ -4,8 +4,6 @@ use reqwest::Method;
 
 use crate::support::*;
 
-const STORE: &str = include_str!("../../stores/1.sql");
-
 fn recall(query: &str) -> Reply {
     calls("session_search", json!({"query": query}))
 }
@@ -122,23 +120,4 @@ async fn a_lost_index_is_rebuilt_from_the_log() {
     project.run(&["recall nothing"]).await.ok();
     std::fs::remove_dir_all(project.workspace().state_dir().join("index")).unwrap();
     assert_has(&project.run(&["recall vault"]).await.ok().answer(), "marzipan");
-}
-
-#[tokio::test]
-async fn a_store_of_the_first_version_opens_whole_and_is_searched() {
-    let model = recalling().await;
-    let project = Project::new(&model);
-    project.load_store(STORE).await;
-    assert_has(
-        &project.run(&["recall passwords"]).await.ok().answer(),
-        "How do we rotate the passwords?",
-    );
-    let server = project.serve().await;
-    let sessions = server.get("/api/sessions").await;
-    assert_eq!(sessions.as_array().unwrap().len(), 2);
-    let mut chat = server.rejoin(sessions[1]["id"].as_str().unwrap(), Some(0)).await;
-    assert_eq!(only(&chat.through("idle").await, "tool_end")["result"], "vault rotate\n");
-    chat.ask("And then?").await;
-    assert_eq!(chat.transcript().await.len(), 6);
-    assert!(model.requests().pop().unwrap().mentions("It said: vault rotate"));
 }

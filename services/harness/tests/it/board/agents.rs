@@ -1,7 +1,8 @@
 //! The board's tools, in the hands of a team.
 
+use planck_sidecar_kit::{Call, Sidecar, Tool};
+
 use super::*;
-use crate::delegation::ask;
 
 const TOOLS: [&str; 7] =
     ["bd_create", "bd_claim", "bd_list", "bd_delete", "bd_ready", "bd_get", "bd_done"];
@@ -91,4 +92,28 @@ async fn only_an_agent_with_bash_sets_a_check() {
         assert_has(model.requests()[1].last_result(), expected);
         assert_eq!(project.exported_beads().await.len(), usize::from(is_set));
     }
+}
+
+#[tokio::test]
+async fn a_sidecar_is_told_the_task_only_for_a_tool_that_replaces_a_built_in() {
+    let both = calls("bd_done", json!({})).and_calls("other", json!({}));
+    let model = ScriptedModel::by_model([
+        ("lead", vec![ask("ann", "mend the quay"), says("ok")]),
+        ("ann", vec![both, says("done")]),
+    ])
+    .await;
+    let team = [member("lead", &[]), member("ann", &["bash", "bd_done", "other"])];
+    let project = Project::new(&model).with_team(&team);
+    let echo = |name| {
+        Tool::new(name, "Echoes.", async |_: serde_json::Map<String, Value>, call: Call| {
+            format!("task: {}; may run: {}", call.task, call.may_run)
+        })
+    };
+    let _hosted =
+        project.host("kit", Sidecar::new("kit").tool(echo("bd_done")).tool(echo("other")));
+    project.run(&["go"]).await.ok();
+    assert_eq!(
+        model.requests_for("ann")[1].results(),
+        ["task: mend the quay; may run: true", "task: ; may run: false"]
+    );
 }

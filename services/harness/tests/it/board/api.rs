@@ -89,3 +89,13 @@ async fn a_board_too_large_for_one_message_is_read_whole() {
         .collect::<std::collections::HashSet<_>>();
     assert_eq!(ids.len(), 120);
 }
+
+#[tokio::test]
+async fn a_custom_status_is_shown_and_outlasts_an_edit() {
+    let project = Project::bare();
+    project.import_beads(&[with(bead("p-a", "Task", &[]), json!({"status": "in_review"}))]).await;
+    let (_, card) = project.serve().await.edit_card("p-a", json!({"priority": 0})).await;
+    assert_eq!((&card["status"], &card["ready"]), (&json!("in_review"), &json!(false)));
+    assert_eq!(project.planck(&["board"]).await.ok().stdout, "p-a  P0  in_review    Task\n");
+    assert_eq!(project.exported_beads().await[0]["status"], "in_review");
+}

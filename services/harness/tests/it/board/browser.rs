@@ -3,7 +3,6 @@
 use super::gestures::*;
 use super::*;
 use crate::browser::Browser;
-use crate::delegation::ask;
 
 const ENTER: &str = "\u{e007}";
 

@@ -27,8 +27,9 @@ async fn contract(project: &Project) {
     cycles_are_refused(&board).await;
     a_worker_closes_only_its_own(&board).await;
     the_orchestrator_hands_beads_on(&board).await;
-    a_check_is_left_to_the_harness(&board).await;
+    an_mcp_client_cannot_close_what_needs_verifying(&board).await;
     a_person_edits_and_moves(&board).await;
+    unknown_values_outlast_an_edit(&board).await;
     a_parent_waits_for_its_children(&board).await;
     a_gate_is_no_work_but_holds_work_back(&board).await;
     bad_input_changes_nothing(&board).await;
@@ -167,7 +168,7 @@ async fn the_orchestrator_hands_beads_on(board: &Batteries) {
     }
 }
 
-async fn a_check_is_left_to_the_harness(board: &Batteries) {
+async fn an_mcp_client_cannot_close_what_needs_verifying(board: &Batteries) {
     let draft = json!({"title": "checked", "check": "make test"});
     assert_has(&board.call_as("bd_create", draft.clone(), lead()).await.unwrap_err(), "`bash`");
     let create = json!({"op": "create", "draft": draft});
@@ -178,10 +179,9 @@ async fn a_check_is_left_to_the_harness(board: &Batteries) {
     assert_has(&board.finish(&flown, lead()).await.unwrap_err(), "is held by ann");
     for id in [&checked, &flown] {
         assert_has(&board.finish(id, worker("ann", id)).await.unwrap_err(), "only Planck's agents");
-        let in_harness = with(worker("ann", id), json!({"shadows": true}));
-        assert_has(&board.finish(id, in_harness).await.unwrap_err(), "does not handle");
-        let card = board.card(id).await;
-        assert_eq!((&card["status"], &card["holder"]), (&json!("in_progress"), &json!("ann")));
+        let shadowing = with(worker("ann", id), json!({"shadows": true}));
+        assert_has(&board.finish(id, shadowing).await.unwrap_err(), "only Planck's agents");
+        assert_ne!(board.card(id).await["status"], "closed");
     }
     assert_eq!(board.card(&checked).await["check"], "make test");
     assert_eq!(board.edit(&checked, json!({"check": ""})).await.unwrap()["check"], Value::Null);
@@ -214,6 +214,18 @@ async fn a_person_edits_and_moves(board: &Batteries) {
     assert_eq!(
         json!(fields.map(|name| &card[name])),
         json!(["in_progress", "person", null, null, [first]])
+    );
+}
+
+async fn unknown_values_outlast_an_edit(board: &Batteries) {
+    let work = json!({"reviewer": "bob", "cost": "a lot"});
+    let odd = with(bead("u-work", "Odd", &[]), json!({"metadata": {"planck_work": work}}));
+    board.op(json!({"op": "import", "jsonl": jsonl(&[odd])})).await.unwrap();
+    board.assign("u-work", Some("ann")).await.unwrap();
+    let work = &board.card("u-work").await["work"];
+    assert_eq!(
+        json!([work["reviewer"], work["cost"], work["agent"]]),
+        json!(["bob", "a lot", "ann"])
     );
 }
 

@@ -30,10 +30,6 @@ fn jsonl(beads: &[Value]) -> String {
 }
 
 impl Project {
-    pub fn with_beads(self, beads: &FakeBeads) -> Self {
-        beads.variables().iter().fold(self, |project, (name, value)| project.with_env(name, value))
-    }
-
     async fn import_beads(&self, beads: &[Value]) -> String {
         self.write("../beads.jsonl", jsonl(beads));
         self.planck(&["board", "import", "../beads.jsonl"]).await.ok().stdout

@@ -2,7 +2,6 @@
 
 use super::driver::ENTER;
 use super::*;
-use crate::delegation::ask;
 use crate::focus::question;
 
 const TAB: &str = "\u{e004}";

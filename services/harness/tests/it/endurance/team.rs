@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use fastrand::Rng;
 
-use crate::delegation::{ask, send};
+use crate::delegation::send;
 use crate::support::*;
 
 /// The lead hands work to ann and bob, and ann some of it to bob. Each command appends a word of

@@ -117,7 +117,7 @@ async fn the_python_client_drives_a_team_to_a_result_over_stdio_and_http() {
     for over_http in [false, true] {
         let lead = vec![
             calls("ask_user", json!({"question": "Which word?"})),
-            crate::delegation::ask("ann", "Write it down."),
+            ask("ann", "Write it down."),
             says("Ann has written it."),
         ];
         let ann = vec![bash("echo walrus > word.txt"), says("written")];

@@ -4,7 +4,7 @@ use rmcp::model::{CallToolRequest, ClientRequest};
 use rmcp::service::PeerRequestOptions;
 
 use super::*;
-use crate::delegation::{ask, crew};
+use crate::delegation::crew;
 
 #[tokio::test]
 async fn an_agent_drives_a_team_to_a_result_with_progress_over_both_transports() {
@@ -186,4 +186,17 @@ async fn mistakes_are_named() {
     let unconfigured = Project::bare();
     let agent = Agent::over_stdio(&unconfigured, &[]).await;
     assert_has(&agent.fails("start_session", json!({})).await, "model");
+}
+
+#[tokio::test]
+async fn the_log_names_the_client_behind_a_prompt() {
+    let model = ScriptedModel::sequence([says("Done.")]).await;
+    let project = Project::new(&model);
+    let agent = Agent::over_stdio(&project, &[]).await;
+    agent.wait(&agent.begin("From an agent.").await).await;
+    let client = json!({"kind": "agent", "name": "mcp:Other-agent-1"});
+    // The second is in the record of the team's founding.
+    for text in ["From an agent.", "system_prompt"] {
+        assert_eq!(project.actors_of(text).await, std::slice::from_ref(&client), "{text}");
+    }
 }

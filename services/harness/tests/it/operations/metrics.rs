@@ -66,7 +66,7 @@ async fn neither_a_model_nor_a_client_can_add_a_label() {
         "provider": "anthropic", "model_id": "made-up-model"});
     let lead = vec![
         calls("made_up_tool", json!({})).and_calls("spawn_agent", worker),
-        crate::delegation::ask("made-up", "Hello?"),
+        ask("made-up", "Hello?"),
         says("done"),
     ];
     let model =

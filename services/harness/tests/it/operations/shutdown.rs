@@ -3,7 +3,6 @@
 use reqwest::Method;
 
 use super::*;
-use crate::delegation::ask;
 
 /// Longer than any test waits, so an exit shows that the grace was not used up.
 const PATIENT: [&str; 2] = ["--grace", "600"];

@@ -100,8 +100,7 @@ async fn a_model_without_a_price_is_marked_and_a_free_one_is_not() {
 async fn a_name_from_a_model_stays_text_and_mistakes_are_named() {
     let name = r#"=1+1,"<b>é"#;
     let worker = json!({"type": "helper", "name": name, "system_prompt": "Work."});
-    let replies =
-        [calls("spawn_agent", worker), crate::delegation::ask(name, "Hi"), says("Hi"), says("ok")];
+    let replies = [calls("spawn_agent", worker), ask(name, "Hi"), says("Hi"), says("ok")];
     let model = ScriptedModel::sequence(replies.map(billed)).await;
     let project = priced(&model);
     let server = project.serve().await;
@@ -125,46 +124,17 @@ async fn a_name_from_a_model_stays_text_and_mistakes_are_named() {
     assert_eq!(server.get("/api/usage?to=1970-01-01").await["rows"], json!([]));
 }
 
-/// A store of the second version, in which one of two replies cost $0.25 and an erased session $1.
-async fn with_old_store() -> Project {
-    let project = Project::bare();
-    let dump = concat!(
-        include_str!("../../stores/2.sql"),
-        "; UPDATE log SET cost = 0.25, body = json_set(body, '$.team.spent.usage.cost', 0.25, \
-        '$.team.spent.usage.input_tokens', 700) WHERE seq = 9; \
-        INSERT INTO daily_spend VALUES (20812, 1.25), (20809, 2)"
-    );
-    project.load_store(dump).await;
-    project
-}
-
-#[tokio::test]
-async fn an_old_store_brings_its_history_and_the_money_of_its_erased_sessions() {
-    let project = with_old_store().await;
-    let rows = [
-        "2026-12-22,,,,,0,0,0,0,0,2.00000000",
-        "2026-12-25,,,,,0,0,0,0,0,1.00000000",
-        "2026-12-25,default,orchestrator,o/chat,reply,2,1,700,0,0,0.25000000",
-    ];
-    let server = project.serve().await;
-    let all = text(&server, "/api/usage.csv?from=2026-12-22&to=2026-12-25").await;
-    assert_eq!(all.lines().skip(1).collect::<Vec<_>>(), rows);
-    let one_day = server.get("/api/usage?from=2026-12-23&to=2026-12-25&by=").await;
-    assert_eq!(one_day["total"]["cost"], 1.25);
-
-    let project = Project::bare();
-    project.load_store(include_str!("../../stores/3.sql")).await;
-    let report = project.serve().await.get("/api/usage?to=2026-12-25&by=purpose").await;
-    assert!((report["total"]["cost"].as_f64().unwrap() - 0.018).abs() < 1e-9, "{report}");
-    let rows = report["rows"].as_array().unwrap();
-    assert!(rows.iter().any(|row| row["purpose"] == "summary"), "{report}");
-}
-
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn the_page_fits_a_phone_and_follows_the_range() {
-    let project = with_old_store().await;
+    let project = Project::bare();
     let server = project.serve().await;
+    server.get("/api/usage").await;
+    // December 22 and 25 of 2026. One request of the second day has no price.
+    let usage = "INSERT INTO usage VALUES \
+        (20809, 'default', 'orchestrator', 'o/chat', 'reply', 1, 0, 700, 0, 0, 2), \
+        (20812, 'default', 'orchestrator', 'o/chat', 'reply', 2, 1, 700, 0, 0, 1.25)";
+    project.execute(usage).await;
     let browser = Browser::open(server.link.as_str()).await;
     browser.resize(360, 740).await;
     browser.go(server.link.join("/settings/usage?to=2026-12-25").unwrap().as_str()).await;

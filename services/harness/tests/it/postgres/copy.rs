@@ -70,41 +70,24 @@ async fn it_copies_everything_once_and_leaves_the_original_as_it_was() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn it_copies_the_stores_of_earlier_versions_whole_or_not_at_all() {
+async fn it_copies_a_store_whole_or_not_at_all() {
     let (model, cluster) = tokio::join!(echo(), Cluster::start());
-    for dump in [
-        include_str!("../../stores/1.sql"),
-        include_str!("../../stores/2.sql"),
-        include_str!("../../stores/3.sql"),
-    ] {
-        cluster.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public").await;
-        let project = Project::new(&model).with_env(VARIABLE, &cluster.url());
-        assert_has(&project.planck(&COPY).await.exited(2).stderr, "nothing to copy");
-        project.planck(&["doctor"]).await;
-        project.load_store(dump).await;
-        let original = bytes(&project);
+    let dump = include_str!("../../stores/6/planck.sql");
+    let project = Project::new(&model).with_env(VARIABLE, &cluster.url());
+    assert_has(&project.planck(&COPY).await.exited(2).stderr, "nothing to copy");
+    project.planck(&["doctor"]).await;
+    project.load_store(dump).await;
+    let original = bytes(&project);
 
-        // A table that keeps less than it is given.
-        cluster
-            .execute("CREATE RULE lossy AS ON INSERT TO log WHERE new.seq = 5 DO INSTEAD NOTHING")
-            .await;
-        assert_has(&project.planck(&COPY).await.exited(1).stderr, "did not give back");
-        assert_eq!(cluster.count("sessions WHERE key > 0").await, 0);
-        cluster.execute("DROP RULE lossy ON log").await;
-        project.planck(&COPY).await.ok();
-        assert!(original == bytes(&project));
-        let rows = dump.lines().filter(|line| line.starts_with(r#"INSERT INTO "log""#)).count();
-        assert_eq!(cluster.count("log").await, rows as i64);
-
-        let server = project.serve().await;
-        let oldest = server.get("/api/sessions").await.as_array().unwrap().last().cloned().unwrap();
-        let chat = server.rejoin(oldest["id"].as_str().unwrap(), None).await;
-        chat.at_rest().await;
-        let before = chat.transcript().await;
-        chat.prompt("And then?").await;
-        chat.at_rest().await;
-        let after = chat.transcript().await;
-        assert!(before.len() > 2 && after.starts_with(&before), "{before:?}");
-        assert_eq!(after.last().unwrap(), "assistant: Re: And then?");
-    }
+    // A table that keeps less than it is given.
+    cluster
+        .execute("CREATE RULE lossy AS ON INSERT TO log WHERE new.seq = 5 DO INSTEAD NOTHING")
+        .await;
+    assert_has(&project.planck(&COPY).await.exited(1).stderr, "did not give back");
+    assert_eq!(cluster.count("sessions WHERE key > 0").await, 0);
+    cluster.execute("DROP RULE lossy ON log").await;
+    project.planck(&COPY).await.ok();
+    assert!(original == bytes(&project));
+    let rows = dump.lines().filter(|line| line.starts_with("INSERT INTO log ")).count();
+    assert_eq!(cluster.count("log").await, rows as i64);
 }

@@ -1,6 +1,8 @@
 //! Several harnesses on one database, all of them well.
 
 use futures::future::join_all;
+use planck_headless::Planck;
+use planck_headless::agent::Actor;
 use reqwest::Method;
 
 use super::contract::mirror;
@@ -141,4 +143,24 @@ async fn a_hook_misses_no_row_that_is_committed_after_later_ones() {
     let mut texts = delivered();
     texts.sort();
     assert_eq!(texts, ["Re: one", "Re: two", "late", "one", "two"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_relayed_prompt_keeps_its_actor() {
+    let gate = Gate::default();
+    let model = ScriptedModel::sequence([says("Half a thought").pauses(&gate), says("ok")]).await;
+    let (project, cluster) = project_on_postgres(&model).await;
+    let owner = project.serve().await;
+    let mut chat = owner.chat().await;
+    chat.prompt("first").await;
+    chat.through("text_delta").await;
+    let other = Planck::builder(project.workspace()).config(json!({"database_url": cluster.url()}));
+    let session = other.build().await.unwrap().session(&chat.id).await.unwrap();
+    session.acting_as(Actor::Agent { name: "visitor".into() }).prompt("second").await.unwrap();
+    gate.open();
+    chat.through("idle").await;
+    let by_visitor = r#"log WHERE body LIKE '%"actor":{"kind":"agent","name":"visitor"}%'"#;
+    assert!(cluster.count(&format!("{by_visitor} AND body LIKE '%second%'")).await > 0);
+    assert_eq!(cluster.count(&format!("{by_visitor} AND body LIKE '%first%'")).await, 0);
 }

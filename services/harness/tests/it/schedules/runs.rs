@@ -163,3 +163,13 @@ async fn a_run_that_cannot_start_is_listed_and_a_hundred_are_kept() {
     assert_has(&failed["summary"], "there is no team `gone`");
     assert_eq!(failed["session"], Value::Null);
 }
+
+#[tokio::test]
+async fn the_log_names_the_schedule_behind_a_prompt() {
+    let model = ScriptedModel::sequence([says("Done.")]).await;
+    let project = scheduled(&model, json!({}));
+    let server = project.serve().await;
+    run_now(&server).await;
+    first_end(&server, "job").await;
+    assert_eq!(project.actors_of("Report.").await, [json!({"kind": "schedule", "name": "job"})]);
+}

@@ -88,19 +88,3 @@ async fn only_a_person_s_prompt_in_a_session_at_rest_is_replaced() {
     assert_eq!(status(&id, "new", "go").await, 409);
     assert_eq!(chat.transcript().await[..before.len()], before);
 }
-
-#[tokio::test]
-async fn a_session_of_the_second_version_of_the_store_is_carried_on_and_edited() {
-    let model = ScriptedModel::serve(|_| says("ok")).await;
-    let project = Project::new(&model);
-    project.load_store(include_str!("../../stores/2.sql")).await;
-    let server = project.serve().await;
-    let found = server.get("/api/sessions?q=vault+rotate").await;
-    let mut chat = server.rejoin(found[0]["id"].as_str().unwrap(), None).await;
-    chat.ask("And then?").await;
-    assert!(model.requests()[0].mentions("It said: vault rotate"));
-    let first = id_of(&server, &chat.id, "How do we rotate the passwords?").await;
-    chat.post("/prompt", json!({"text": "Afresh", "replace": first})).await;
-    chat.through("idle").await;
-    assert_eq!(chat.transcript().await, ["user: Afresh", "assistant: ok"]);
-}

@@ -10,7 +10,6 @@ mod widgets;
 
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Mutex};
 
 use planck_sidecar_kit::Sidecar;
@@ -50,11 +49,6 @@ pub fn listing(name: &str) -> Value {
 }
 
 impl Project {
-    pub fn write_program(&self, path: &str, text: &str) {
-        self.write(path, text);
-        std::fs::set_permissions(self.path(path), PermissionsExt::from_mode(0o755)).unwrap();
-    }
-
     /// Adds `script` as a sidecar of the user's own.
     fn add_script(&self, name: &str, script: &str) {
         let path = format!("../home/{name}.sh");

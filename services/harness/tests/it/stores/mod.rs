@@ -2,7 +2,6 @@
 
 mod opening;
 mod sample;
-mod third;
 mod writing;
 
 use crate::support::*;

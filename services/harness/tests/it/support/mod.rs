@@ -39,6 +39,10 @@ pub fn bash(command: &str) -> Reply {
     calls("bash", json!({"command": command}))
 }
 
+pub fn ask(agent: &str, question: &str) -> Reply {
+    calls("call_agent", json!({"agent_id": agent, "question": question}))
+}
+
 /// A chat completion stream made of these deltas.
 pub fn chat_stream(deltas: &[Value], finish: &str) -> String {
     let chunks = deltas.iter().map(|delta| json!({"choices": [{"delta": delta}]}));

@@ -1,6 +1,8 @@
 //! A workspace and a home of their own, and `planck` run in them.
 
+use stand_ins::beads::FakeBeads;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Output, Stdio};
 
@@ -113,6 +115,15 @@ impl Project {
         query.fetch_optional(&mut self.store().await).await.unwrap()
     }
 
+    /// The actors of the stored records that hold `text`, leaving out those that have none.
+    pub async fn actors_of(&self, text: &str) -> Vec<Value> {
+        let query = "SELECT DISTINCT body ->> 'actor' FROM log \
+            WHERE kind != 'events' AND instr(body, ?) AND body ->> 'actor' IS NOT NULL";
+        let actors = sqlx::query_scalar::<_, String>(query).bind(text);
+        let actors = actors.fetch_all(&mut self.store().await).await.unwrap();
+        actors.iter().map(|actor| serde_json::from_str(actor).unwrap()).collect()
+    }
+
     pub async fn execute(&self, script: &str) {
         let mut store = self.store().await;
         sqlx::raw_sql(sqlx::AssertSqlSafe(script)).execute(&mut store).await.unwrap();
@@ -127,6 +138,15 @@ impl Project {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn write_program(&self, path: &str, text: &str) {
+        self.write(path, text);
+        std::fs::set_permissions(self.path(path), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
+    pub fn with_beads(self, beads: &FakeBeads) -> Self {
+        beads.variables().iter().fold(self, |project, (name, value)| project.with_env(name, value))
     }
 
     pub fn read(&self, name: &str) -> String {

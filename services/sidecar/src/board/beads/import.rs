@@ -3,12 +3,13 @@
 
 use std::collections::HashSet;
 
+use planck_protocol::board::BoardError;
 use serde_json::{Map, Value, json};
 
 use super::{Beads, MAX_EDGES};
 use crate::board::graph::Graph;
 use crate::board::issue::{Edge, Issue};
-use crate::board::store::{Fault, Result, Store};
+use crate::board::store::{Result, Store};
 
 const CARRIED: &str = "planck_imported";
 const EDITABLE: [&str; 14] = [
@@ -28,7 +29,7 @@ const EDITABLE: [&str; 14] = [
     "defer_until",
 ];
 const SET_ONCE: [&str; 3] = ["id", "owner", "sender"];
-/// Beads keeps or works out these by itself.
+/// Beads stores or computes these fields itself.
 const NOT_CARRIED: [&str; 6] = [
     "metadata",
     "dependencies",
@@ -39,9 +40,10 @@ const NOT_CARRIED: [&str; 6] = [
 ];
 
 impl Beads {
-    pub(super) async fn take_in(&self, actor: &str, issues: &[Issue]) -> Result<()> {
+    pub(super) async fn import_one_by_one(&self, actor: &str, issues: &[Issue]) -> Result<()> {
         let before = self.all().await?;
-        let (known, mut late) = (Graph::of(&before), Vec::new());
+        let known = Graph::of(&before);
+        let mut deferred_edges = Vec::new();
         let mut present: HashSet<_> = before.iter().map(Issue::id).collect();
         let mut outcome = Ok(());
         for (done, issue) in issues.iter().enumerate() {
@@ -54,20 +56,21 @@ impl Beads {
                     self.add(actor, issue, &now).await
                 }
             };
-            if let Err(fault) = written {
-                outcome = Err(stopped(fault, issue.id(), done));
+            if let Err(error) = written {
+                outcome = Err(partial_import_error(error, issue.id(), done));
                 break;
             }
             present.insert(issue.id());
-            late.extend(later.into_iter().map(|edge| (issue.id(), edge)));
+            deferred_edges.extend(later.into_iter().map(|edge| (issue.id(), edge)));
         }
         // Beads refuses an edge to an issue that it lacks.
-        late.retain(|(_, it)| present.contains(it.target) || it.target.starts_with("external:"));
-        let late = Vec::from_iter(late.iter().map(|(id, edge)| link(id, edge)));
-        outcome.and(self.add_edges(actor, &late).await)
+        deferred_edges
+            .retain(|(_, it)| present.contains(it.target) || it.target.starts_with("external:"));
+        let deferred_edges = Vec::from_iter(deferred_edges.iter().map(|(id, edge)| link(id, edge)));
+        outcome.and(self.add_edges(actor, &deferred_edges).await)
     }
 
-    /// With its edges, so that it is never ready by mistake.
+    /// Creates the issue together with its links, so that it never looks ready in between.
     async fn add(&self, actor: &str, issue: &Issue, edges: &[Edge<'_>]) -> Result<()> {
         let mut body =
             Issue(pick(issue, |name| EDITABLE.contains(&name) || SET_ONCE.contains(&name)));
@@ -79,7 +82,7 @@ impl Beads {
         Ok(self.0.post("issues", body.0.into()).await.map(drop)?)
     }
 
-    /// Its edges go first: once it is patched, a second import takes it for up to date.
+    /// Changes the links first. Once the issue is patched, a repeated import would skip it.
     async fn replace(
         &self,
         actor: &str,
@@ -135,22 +138,22 @@ pub(super) fn restore(mut issue: Issue) -> Issue {
     // A bead that was imported closed has no reason of Beads' own.
     let is_closed_as_imported = issue.is_closed() && issue.text("close_reason").is_empty();
     for (name, value) in carried {
-        let holds = match name.as_str() {
+        let applies = match name.as_str() {
             "created_at" | "created_by" => true,
             "closed_at" | "close_reason" | "closed_by_session" => is_closed_as_imported,
             _ => !issue.0.contains_key(&name),
         };
-        if holds {
+        if applies {
             issue.0.insert(name, value);
         }
     }
     issue
 }
 
-fn stopped(fault: Fault, id: &str, done: usize) -> Fault {
-    let text = format!("{fault} That was at {id}, after {done} beads. Import again for the rest.");
-    match fault {
-        Fault::Unavailable(_) => Fault::Unavailable(text),
-        _ => Fault::Invalid(text),
+fn partial_import_error(error: BoardError, id: &str, done: usize) -> BoardError {
+    let text = format!("{error} That was at {id}, after {done} beads. Import again for the rest.");
+    match error {
+        BoardError::Unavailable(_) => BoardError::Unavailable(text),
+        _ => BoardError::Invalid(text),
     }
 }

@@ -7,18 +7,19 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use planck_protocol::board::BoardError;
 use serde_json::{Map, Value, json};
 
-use self::server::{Refusal, Server, down};
+use self::server::{RequestError, Server, unavailable};
 use super::issue::{BLOCKS, Issue};
-use super::store::{Fault, Patch, Result, Store};
+use super::store::{Patch, Result, Store, missing, not_claimable, not_held};
 use crate::settings;
 
 /// `all` alone leaves out gates, which block other issues, and templates.
 const WHOLE_LIST: [(&str, &str); 4] =
     [("all", "true"), ("include_gates", "true"), ("include_templates", "true"), ("limit", "500")];
 const MAX_PAGES: usize = 200;
-/// In one request.
+/// The most links that Beads takes in one request.
 const MAX_EDGES: usize = 100;
 
 pub struct Beads(Server);
@@ -28,19 +29,25 @@ impl Beads {
         Self(Server::new(settings, stack_advice))
     }
 
-    async fn act(&self, id: &str, verb: &str, body: Value) -> std::result::Result<(), Refusal> {
-        self.0.post(&format!("issues/{id}:{verb}"), body).await.map(drop).map_err(naming(id))
+    async fn post_action(
+        &self,
+        id: &str,
+        verb: &str,
+        body: Value,
+    ) -> std::result::Result<(), RequestError> {
+        self.0.post(&format!("issues/{id}:{verb}"), body).await.map(drop).map_err(missing_bead(id))
     }
 
     async fn list(&self, parent: Option<&str>) -> Result<Vec<Issue>> {
-        let (mut issues, mut cursor) = (Vec::new(), None::<String>);
+        let mut issues = Vec::new();
+        let mut cursor = None::<String>;
         for _ in 0..MAX_PAGES {
             let mut query = Vec::from(WHOLE_LIST);
             query.extend(parent.map(|parent| ("parent", parent)));
             query.extend(cursor.as_deref().map(|cursor| ("cursor", cursor)));
-            let mut page = self.0.get("issues", &query).await.map_err(about_no_bead)?;
+            let mut page = self.0.get("issues", &query).await.map_err(missing_route)?;
             let Value::Array(items) = page["items"].take() else {
-                return Err(down("does not list issues as `bd serve` does").fault);
+                return Err(unavailable("does not list issues as `bd serve` does").error);
             };
             issues.extend(items.into_iter().map(issue));
             cursor = page["next_cursor"].as_str().map(str::to_owned);
@@ -48,7 +55,7 @@ impl Beads {
                 return Ok(issues);
             }
         }
-        Err(down("has over 100,000 issues. Prune the closed ones").fault)
+        Err(unavailable("has over 100,000 issues. Prune the closed ones").error)
     }
 
     /// Each of `edges` has `issue_id`, `depends_on_id` and `type`.
@@ -56,9 +63,9 @@ impl Beads {
         for edges in edges.chunks(MAX_EDGES) {
             match self.0.post("dependencies:add", json!({"actor": actor, "edges": edges})).await {
                 Err(refusal) if refusal.code == "dependency_cycle" => {
-                    return Err(Fault::Conflict(format!(
+                    return Err(BoardError::Conflict(format!(
                         "That would make a cycle. {}",
-                        refusal.fault
+                        refusal.error
                     )));
                 }
                 added => drop(added?),
@@ -71,7 +78,7 @@ impl Beads {
 #[async_trait]
 impl Store for Beads {
     async fn describe(&self) -> Result<String> {
-        self.0.get("ready", &[("limit", "1")]).await.map_err(about_no_bead)?;
+        self.0.get("ready", &[("limit", "1")]).await.map_err(missing_route)?;
         Ok("Beads at BEADS_URL answers".to_owned())
     }
 
@@ -94,8 +101,9 @@ impl Store for Beads {
     }
 
     async fn get(&self, id: &str) -> Result<Issue> {
-        let mut details = self.0.get(&format!("issues/{id}"), &[]).await.map_err(naming(id))?;
-        // Here alone, each dependency is a whole issue.
+        let mut details =
+            self.0.get(&format!("issues/{id}"), &[]).await.map_err(missing_bead(id))?;
+        // Only this route gives each dependency as a whole issue.
         for other in details["dependencies"].as_array_mut().into_iter().flatten() {
             *other = json!({"depends_on_id": other["id"], "type": other["dependency_type"]});
         }
@@ -106,15 +114,15 @@ impl Store for Beads {
         let edges = depends_on.iter().map(|target| json!({"target_id": target, "type": BLOCKS}));
         issue.set("dependencies", edges.collect::<Value>());
         issue.set("actor", actor);
-        let created = self.0.post("issues", issue.0.into()).await.map_err(about_no_bead)?;
-        let id = created["id"].as_str().ok_or_else(|| down("gave the new issue no id"))?;
+        let created = self.0.post("issues", issue.0.into()).await.map_err(missing_route)?;
+        let id = created["id"].as_str().ok_or_else(|| unavailable("gave the new issue no id"))?;
         Ok(id.to_owned())
     }
 
     async fn update(&self, actor: &str, id: &str, patch: Patch) -> Result<()> {
         let Patch { mut fields, metadata, holder } = patch;
         if fields.contains_key("status") {
-            self.act(id, "reopen", json!({"actor": actor})).await?;
+            self.post_action(id, "reopen", json!({"actor": actor})).await?;
         }
         let (unset, set): (Map<_, _>, Map<_, _>) =
             metadata.into_iter().partition(|(_, value)| value.is_null());
@@ -131,30 +139,38 @@ impl Store for Beads {
             }
             None => {}
         }
-        match (self.0.patch(&format!("issues/{id}"), body).await.map_err(naming(id)), holder) {
+        match (self.0.patch(&format!("issues/{id}"), body).await.map_err(missing_bead(id)), holder)
+        {
             (Err(refusal), Some(holder)) if refusal.code == "precondition_failed" => {
-                Err(Fault::not_held(id, &holder))
+                Err(not_held(id, &holder))
             }
             (patched, _) => Ok(patched.map(drop)?),
         }
     }
 
     async fn claim(&self, actor: &str, id: &str) -> Result<()> {
-        match self.act(id, "claim", json!({"actor": actor})).await.map_err(Fault::from) {
-            Err(Fault::Conflict(_)) => Err(Fault::not_claimable(&self.get(id).await?)),
+        match self.post_action(id, "claim", json!({"actor": actor})).await.map_err(BoardError::from)
+        {
+            Err(BoardError::Conflict(_)) => Err(not_claimable(&self.get(id).await?)),
             claimed => claimed,
         }
     }
 
     async fn release(&self, actor: &str, id: &str) -> Result<()> {
-        match self.act(id, "release", json!({"actor": actor})).await.map_err(Fault::from) {
-            Err(Fault::Conflict(_)) => Err(Fault::not_held(id, actor)),
+        match self
+            .post_action(id, "release", json!({"actor": actor}))
+            .await
+            .map_err(BoardError::from)
+        {
+            Err(BoardError::Conflict(_)) => Err(not_held(id, actor)),
             released => released,
         }
     }
 
     async fn close(&self, actor: &str, id: &str, reason: &str, force: bool) -> Result<()> {
-        Ok(self.act(id, "close", json!({"actor": actor, "reason": reason, "force": force})).await?)
+        Ok(self
+            .post_action(id, "close", json!({"actor": actor, "reason": reason, "force": force}))
+            .await?)
     }
 
     async fn add_dependencies(&self, actor: &str, id: &str, targets: &[String]) -> Result<()> {
@@ -169,14 +185,14 @@ impl Store for Beads {
 
     async fn delete(&self, actor: &str, id: &str) -> Result<()> {
         let body = json!({"actor": actor, "ids": [id], "force": true});
-        Ok(self.0.post("issues:delete", body).await.map(drop).map_err(naming(id))?)
+        Ok(self.0.post("issues:delete", body).await.map(drop).map_err(missing_bead(id))?)
     }
 
     async fn import(&self, actor: &str, issues: Vec<Issue>) -> Result<()> {
-        self.take_in(actor, &issues).await
+        self.import_one_by_one(actor, &issues).await
     }
 
-    /// Beads' journal of events is off by default, and no count changes with every edit.
+    /// Hashes the whole board: Beads has no revision number, and its event journal is off by default.
     async fn version(&self) -> Result<u64> {
         let mut hasher = DefaultHasher::new();
         self.all().await?.iter().for_each(|issue| issue.0.hash(&mut hasher));
@@ -195,16 +211,20 @@ fn issue(item: Value) -> Issue {
     import::restore(Issue(fields))
 }
 
-fn naming(id: &str) -> impl Fn(Refusal) -> Refusal {
-    move |refusal| match refusal.fault {
-        Fault::NotFound(_) => Refusal { fault: Fault::missing(id), ..refusal },
+/// For a request about one bead, a 404 means that there is no such bead.
+fn missing_bead(id: &str) -> impl Fn(RequestError) -> RequestError {
+    move |refusal| match refusal.error {
+        BoardError::NotFound(_) => RequestError { error: missing(id), ..refusal },
         _ => refusal,
     }
 }
 
-fn about_no_bead(refusal: Refusal) -> Refusal {
-    match refusal.fault {
-        Fault::NotFound(_) => down("lacks a route. Give the address of Beads 1.3, with no path"),
+/// For any other request, a 404 means that this is not the expected server.
+fn missing_route(refusal: RequestError) -> RequestError {
+    match refusal.error {
+        BoardError::NotFound(_) => {
+            unavailable("lacks a route. Give the address of Beads 1.3, with no path")
+        }
         _ => refusal,
     }
 }

@@ -2,32 +2,32 @@
 
 use std::time::Duration;
 
+use planck_protocol::board::BoardError;
 use reqwest::{Client, Method, Response, StatusCode};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::board::store::Fault;
 use crate::settings::Beads;
 use crate::{blocking, http};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: usize = 100 << 20;
-/// The pauses before a request that was answered 503 is sent again, unless Beads names one.
-const PAUSES: [Duration; 3] =
+/// The delays between retries after a 503, unless Beads sends `Retry-After`.
+const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1_600)];
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Server {
     settings: Beads,
-    /// For when it cannot be reached.
+    /// What to tell the user when Beads cannot be reached.
     advice: String,
     client: OnceCell<Client>,
 }
 
 /// Why a request failed. `code` is Beads' own, and empty if it gave none.
-pub struct Refusal {
+pub struct RequestError {
     pub code: String,
-    pub fault: Fault,
+    pub error: BoardError,
 }
 
 impl Server {
@@ -36,33 +36,39 @@ impl Server {
         Self { settings: settings.clone(), advice, client: OnceCell::new() }
     }
 
-    pub async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<Value, Refusal> {
+    pub async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<Value, RequestError> {
         let query =
             url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
         let mark = if query.is_empty() { "" } else { "?" };
-        self.ask(Method::GET, &format!("{path}{mark}{query}"), None).await
+        self.request(Method::GET, &format!("{path}{mark}{query}"), None).await
     }
 
-    pub async fn post(&self, path: &str, body: Value) -> Result<Value, Refusal> {
-        self.ask(Method::POST, path, Some(body)).await
+    pub async fn post(&self, path: &str, body: Value) -> Result<Value, RequestError> {
+        self.request(Method::POST, path, Some(body)).await
     }
 
-    pub async fn patch(&self, path: &str, body: Value) -> Result<Value, Refusal> {
-        self.ask(Method::PATCH, path, Some(body)).await
+    pub async fn patch(&self, path: &str, body: Value) -> Result<Value, RequestError> {
+        self.request(Method::PATCH, path, Some(body)).await
     }
 
-    async fn ask(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value, Refusal> {
-        let mut pauses = PAUSES.into_iter();
+    async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<Value>,
+    ) -> Result<Value, RequestError> {
+        let mut delays = RETRY_DELAYS.into_iter();
         let response = loop {
             let response = self.send(method.clone(), path, body.as_ref()).await?;
-            match pauses.next().filter(|_| response.status() == StatusCode::SERVICE_UNAVAILABLE) {
-                Some(pause) => tokio::time::sleep(retry_after(&response).unwrap_or(pause)).await,
+            match delays.next().filter(|_| response.status() == StatusCode::SERVICE_UNAVAILABLE) {
+                Some(delay) => tokio::time::sleep(retry_after(&response).unwrap_or(delay)).await,
                 None => break response,
             }
         };
         let status = response.status();
-        let bytes =
-            http::body(response, MAX_REPLY_BYTES).await.map_err(|it| self.lost(&method, &it))?;
+        let bytes = http::body(response, MAX_REPLY_BYTES)
+            .await
+            .map_err(|it| self.no_answer(&method, &it))?;
         let reply = bytes.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
         match reply.filter(Value::is_object) {
             Some(reply) if status.is_success() => Ok(reply),
@@ -75,14 +81,14 @@ impl Server {
         method: Method,
         path: &str,
         body: Option<&Value>,
-    ) -> Result<Response, Refusal> {
+    ) -> Result<Response, RequestError> {
         let url = self.settings.url.as_ref().ok_or_else(|| {
-            down("is no full address. Give one such as http://localhost:8377, or unset it")
+            unavailable("is no full address. Give one such as http://localhost:8377, or unset it")
         })?;
-        // A proxy for the internet has no business seeing the board.
+        // The board must not go through the user's proxy for the internet.
         let build = || http::client().no_proxy().build().map_err(|error| http::cause(&error));
         let client = self.client.get_or_try_init(|| blocking(build)).await;
-        let client = client.map_err(|cause| down(&format!("cannot be asked: {cause}")))?;
+        let client = client.map_err(|cause| unavailable(&format!("cannot be asked: {cause}")))?;
         let mut request = client.request(method.clone(), format!("{url}/v0/beads/{path}"));
         if let Some(token) = &self.settings.token {
             request = request.bearer_auth(token);
@@ -90,49 +96,51 @@ impl Server {
         if let Some(body) = body {
             request = request.json(body);
         }
-        request.timeout(TIME_LIMIT).send().await.map_err(|error| self.lost(&method, &error))
+        request.timeout(TIME_LIMIT).send().await.map_err(|error| self.no_answer(&method, &error))
     }
 
-    fn lost(&self, method: &Method, error: &reqwest::Error) -> Refusal {
+    fn no_answer(&self, method: &Method, error: &reqwest::Error) -> RequestError {
         let cause = http::cause(error);
-        down(&match error.is_connect() || method == Method::GET {
+        unavailable(&match error.is_connect() || method == Method::GET {
             true => format!("cannot be reached: {cause}. {}", self.advice),
             false => format!("did not answer: {cause}. The change may have been made"),
         })
     }
 }
 
-impl From<Refusal> for Fault {
-    fn from(refusal: Refusal) -> Self {
-        refusal.fault
+impl From<RequestError> for BoardError {
+    fn from(refusal: RequestError) -> Self {
+        refusal.error
     }
 }
 
 fn retry_after(response: &Response) -> Option<Duration> {
     let seconds = response.headers().get("retry-after")?.to_str().ok()?.parse().ok()?;
-    Some(Duration::from_secs(seconds).min(LONGEST_PAUSE))
+    Some(Duration::from_secs(seconds).min(MAX_RETRY_DELAY))
 }
 
-pub fn down(problem: &str) -> Refusal {
-    let fault =
-        Fault::Unavailable(format!("The board is unavailable: Beads (BEADS_URL) {problem}."));
-    Refusal { code: String::new(), fault }
+pub fn unavailable(problem: &str) -> RequestError {
+    let error =
+        BoardError::Unavailable(format!("The board is unavailable: Beads (BEADS_URL) {problem}."));
+    RequestError { code: String::new(), error }
 }
 
-fn refusal(status: StatusCode, problem: &Value) -> Refusal {
+fn refusal(status: StatusCode, problem: &Value) -> RequestError {
     let code = problem["code"].as_str().unwrap_or_default();
     let detail = format!("{:.300}", problem["detail"].as_str().unwrap_or(code));
-    let fault = match status.as_u16() {
-        401 => return down("refuses the token. Correct BEADS_TOKEN"),
+    let error = match status.as_u16() {
+        401 => return unavailable("refuses the token. Correct BEADS_TOKEN"),
         400 if problem["param"] == "Host" => {
-            return down("refuses its own address. Start it with --allowed-host");
+            return unavailable("refuses its own address. Start it with --allowed-host");
         }
-        503 => return down(&format!("answers {status} ({detail}). Try again later")),
-        _ if code.is_empty() => return down(&format!("answers {status}, not as `bd serve` does")),
-        404 => Fault::NotFound(format!("Beads says: {detail}.")),
-        409 => Fault::Conflict(format!("Beads refuses: {detail}.")),
-        400..500 => Fault::Invalid(format!("Beads refuses: {detail}.")),
-        _ => return down(&format!("answers {status} ({detail}). Its log says why")),
+        503 => return unavailable(&format!("answers {status} ({detail}). Try again later")),
+        _ if code.is_empty() => {
+            return unavailable(&format!("answers {status}, not as `bd serve` does"));
+        }
+        404 => BoardError::NotFound(format!("Beads says: {detail}.")),
+        409 => BoardError::Conflict(format!("Beads refuses: {detail}.")),
+        400..500 => BoardError::Invalid(format!("Beads refuses: {detail}.")),
+        _ => return unavailable(&format!("answers {status} ({detail}). Its log says why")),
     };
-    Refusal { code: code.to_owned(), fault }
+    RequestError { code: code.to_owned(), error }
 }

@@ -23,7 +23,7 @@ import { host } from "./host.js";
  * @property {number} rank
  */
 
-/** By the status that a card is given when it is moved there. */
+/** The columns' names, keyed by the status that a card gets when it is moved there. */
 export const COLUMNS = new Map([
   ["blocked", "Blocked"],
   ["open", "Ready"],
@@ -41,8 +41,8 @@ export function columnOf({ status, ready }) {
   return ready ? "open" : "blocked";
 }
 
-/** @param {Card} card Everything that its node shows, as one text. */
-export function looksOf(card) {
+/** @param {Card} card Its key covers all that it shows, so an equal key needs no redraw. */
+export function renderKey(card) {
   const blockers = card.blocked_by.slice(0, NAMED_BLOCKERS).map((id) => cards.get(id)?.title);
   return JSON.stringify([{ ...card, rank: 0 }, blockers]);
 }
@@ -64,13 +64,13 @@ export function drawCard(card) {
     isParked && element("span", "badge", card.status),
     Boolean(card.check) && element("span", "badge", "check"),
   );
-  const node = element("li", "card", title, tags, ...obstacles(card), credits(card), grip);
+  const node = element("li", "card", title, tags, ...blockerNotes(card), cardFooter(card), grip);
   node.dataset.id = card.id;
   return node;
 }
 
 /** @param {Card} card */
-function obstacles({ status, blocked_by, work }) {
+function blockerNotes({ status, blocked_by, work }) {
   const titles = blocked_by.slice(0, NAMED_BLOCKERS).map((id) => `“${cards.get(id)?.title ?? id}”`);
   const others = blocked_by.length - titles.length;
   const waits = `Waits for ${titles.join(", ")}${others ? ` and ${others} more` : ""}`;
@@ -81,8 +81,8 @@ function obstacles({ status, blocked_by, work }) {
   ];
 }
 
-/** @param {Card} card Who holds it, what it has cost, and the ways to its diff and conversation. */
-export function credits({ holder, work }) {
+/** @param {Card} card Who holds it, what it has cost, and links to its diff and conversation. */
+export function cardFooter({ holder, work }) {
   const cost = typeof work.cost === "number" && work.cost > 0 ? work.cost : 0;
   const dollars = cost < 0.01 ? "<$0.01" : `$${cost.toFixed(2)}`;
   const hasDiff = host.isPlanck && typeof work.diff_summary === "string";

@@ -2,22 +2,22 @@
 
 import { COLUMNS, cards, columnOf } from "./cards.js";
 import { draw, keepInView } from "./columns.js";
-import { announce, byId, coalesced, confirmed, counted, report, wording } from "./dom.js";
-import { askBoard } from "./host.js";
+import { announce, byId, coalesced, confirmed, messageText, pluralize, showToast } from "./dom.js";
+import { callBoard } from "./host.js";
 
 /** @import { Card } from "./cards.js" */
 
-const MOST_ANNOUNCED = 3;
+const MAX_ANNOUNCED = 3;
 let lastChange = Promise.resolve();
 
 export const refresh = coalesced(async () => {
   const problem = byId("problem", HTMLElement);
   try {
-    await askBoard("watch");
+    await callBoard("watch");
     /** @type {Card[]} */
     let latest = [];
     for (let after; after !== null; ) {
-      const page = await askBoard("list", { after, brief: true });
+      const page = await callBoard("list", { after, brief: true });
       latest = latest.concat(page.items);
       after = page.next;
     }
@@ -27,7 +27,7 @@ export const refresh = coalesced(async () => {
     problem.replaceChildren();
     draw();
   } catch (error) {
-    if (problem.textContent !== wording(error)) problem.textContent = wording(error);
+    if (problem.textContent !== messageText(error)) problem.textContent = messageText(error);
   }
   byId("columns", HTMLElement).ariaBusy = null;
 });
@@ -36,7 +36,7 @@ export const refresh = coalesced(async () => {
 function announceMoves(latest) {
   const moved = latest.filter((card) => columnOf(cards.get(card.id) ?? card) !== columnOf(card));
   const each = moved.map((card) => `${card.title} is now in ${COLUMNS.get(columnOf(card))}.`);
-  if (moved.length > MOST_ANNOUNCED) announce(`${counted(moved.length, "card")} moved.`);
+  if (moved.length > MAX_ANNOUNCED) announce(`${pluralize(moved.length, "card")} moved.`);
   else if (moved.length) announce(each.join(" "));
 }
 
@@ -44,11 +44,11 @@ function announceMoves(latest) {
  * @param {string} id
  * @param {(card: Card) => Promise<unknown>} change Is given the card as earlier changes left it.
  */
-function inTurn(id, change) {
+function enqueueChange(id, change) {
   keepInView(id);
   const run = async () => {
     const card = cards.get(id);
-    if (card) await change(card).catch(report);
+    if (card) await change(card).catch(showToast);
     await refresh();
   };
   lastChange = lastChange.then(run);
@@ -57,17 +57,19 @@ function inTurn(id, change) {
 
 /**
  * @param {string} id
- * @param {(from: string) => string | undefined} choose Gives a column, from the one that it is in.
+ * @param {(from: string) => string | undefined} choose Picks a column, given the current one.
  */
 export function move(id, choose) {
-  return inTurn(id, async (card) => {
+  return enqueueChange(id, async (card) => {
     const status = choose(columnOf(card));
     if (!status || status === columnOf(card)) return;
     /** @type {Card} */
-    const moved = await askBoard("update", { id, edit: { status } });
+    const moved = await callBoard("update", { id, edit: { status } });
     if (status !== "open" || moved.ready) return;
     const blockers = moved.blocked_by.join(", ");
-    report(blockers ? `${id} waits for ${blockers}, so it is not ready yet.` : `${id} is not due.`);
+    showToast(
+      blockers ? `${id} waits for ${blockers}, so it is not ready yet.` : `${id} is not due.`,
+    );
   });
 }
 
@@ -76,9 +78,9 @@ export function move(id, choose) {
  * @param {(from: number) => number} choose
  */
 export function prioritise(id, choose) {
-  return inTurn(id, async (card) => {
+  return enqueueChange(id, async (card) => {
     const priority = Math.max(0, Math.min(4, choose(card.priority)));
-    if (priority !== card.priority) await askBoard("update", { id, edit: { priority } });
+    if (priority !== card.priority) await callBoard("update", { id, edit: { priority } });
     announce(`${card.title} has priority ${priority}.`);
   });
 }
@@ -89,10 +91,12 @@ export function prioritise(id, choose) {
  */
 export async function erase({ id, title }) {
   const waiting = [...cards.values()].filter((card) => card.depends_on.includes(id)).length;
-  const freed = waiting ? ` ${counted(waiting, "card")} will no longer wait for it.` : "";
+  const freed = waiting ? ` ${pluralize(waiting, "card")} will no longer wait for it.` : "";
   if (!(await confirmed(`Delete “${title}”?`, `This cannot be undone.${freed}`, "Delete"))) {
     return false;
   }
-  await inTurn(id, () => askBoard("delete", { id }).then(() => announce(`${title} is deleted.`)));
+  await enqueueChange(id, () =>
+    callBoard("delete", { id }).then(() => announce(`${title} is deleted.`)),
+  );
   return true;
 }

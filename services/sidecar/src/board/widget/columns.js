@@ -1,7 +1,7 @@
 // Draws the columns. Each shows its first cards only, and a node is kept while its card looks the
 // same, so the cost of an update does not grow with the page.
 
-import { COLUMNS, cards, columnOf, drawCard, looksOf } from "./cards.js";
+import { COLUMNS, cards, columnOf, drawCard, renderKey } from "./cards.js";
 import { byId, closest, element } from "./dom.js";
 
 /** @import { Card } from "./cards.js" */
@@ -15,7 +15,7 @@ const EMPTY = new Map([
   ["in_progress", "Nobody is working"],
   ["closed", "Nothing is done yet"],
 ]);
-/** @type {Map<string, {looks: string, node: HTMLElement}>} */
+/** @type {Map<string, {key: string, node: HTMLElement}>} */
 let drawn = new Map();
 let isFrozen = false;
 /** The card that a person last handled. It is shown wherever it lands. */
@@ -44,7 +44,7 @@ const columns = [...COLUMNS].map(([status, name]) => {
 filter.oninput = draw;
 stacked.onchange = draw;
 
-/** @param {boolean} frozen Nothing moves under a drag. */
+/** @param {boolean} frozen True during a drag, so that no card moves. */
 export function freeze(frozen) {
   isFrozen = frozen;
   draw();
@@ -69,8 +69,11 @@ export function focusCard(id, part = "open") {
 export function draw() {
   if (isFrozen) return;
   const focused = document.hasFocus() ? closest(document.activeElement, ".card button") : undefined;
-  const home = closest(focused ?? null, ".card");
-  const neighbour = closest(home?.nextElementSibling ?? home?.previousElementSibling ?? null, "li");
+  const focusedCard = closest(focused ?? null, ".card");
+  const neighbour = closest(
+    focusedCard?.nextElementSibling ?? focusedCard?.previousElementSibling ?? null,
+    "li",
+  );
   const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
   const wanted = [...cards.values()].filter((card) => matches(card, words));
   const before = drawn;
@@ -80,7 +83,7 @@ export function draw() {
     all.sort(status === "closed" ? latestFirst : (a, b) => a.rank - b.rank);
     const limit = (stacked.matches ? 6 : STEP) + extra;
     const shown = all.filter(
-      ({ id }, at) => at < limit || [followed, home?.dataset.id].includes(id),
+      ({ id }, at) => at < limit || [followed, focusedCard?.dataset.id].includes(id),
     );
     arrange(
       list,
@@ -92,8 +95,8 @@ export function draw() {
     more.hidden = shown.length === all.length;
     more.textContent = `Show ${Math.min(STEP, all.length - shown.length)} more`;
   }
-  if (!home || document.activeElement === focused) return;
-  const stays = focusCard(home.dataset.id ?? "", focused?.dataset.part);
+  if (!focusedCard || document.activeElement === focused) return;
+  const stays = focusCard(focusedCard.dataset.id ?? "", focused?.dataset.part);
   if (!stays && !focusCard(neighbour?.dataset.id ?? "")) byId("new", HTMLElement).focus();
 }
 
@@ -118,11 +121,11 @@ function latestFirst(a, b) {
  * @param {typeof drawn} before
  */
 function nodeOf(card, before) {
-  const looks = looksOf(card);
+  const key = renderKey(card);
   const old = before.get(card.id);
-  const node = old?.looks === looks ? old.node : drawCard(card);
+  const node = old?.key === key ? old.node : drawCard(card);
   if (old && old.node !== node) node.classList.add("changed");
-  drawn.set(card.id, { looks, node });
+  drawn.set(card.id, { key, node });
   return node;
 }
 

@@ -38,15 +38,15 @@ export function closest(target, selector) {
   return found instanceof HTMLElement ? found : undefined;
 }
 
-/** @param {unknown} news A text or an error. */
-export function wording(news) {
-  return news instanceof Error ? news.message : String(news);
+/** @param {unknown} message A text or an error. */
+export function messageText(message) {
+  return message instanceof Error ? message.message : String(message);
 }
 
-/** @param {unknown} news Shown for a while. */
-export function report(news) {
+/** @param {unknown} message Shown for a while. */
+export function showToast(message) {
   const toast = byId("toast", HTMLElement);
-  toast.textContent = wording(news);
+  toast.textContent = messageText(message);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => toast.replaceChildren(), TOAST_MS);
 }
@@ -60,7 +60,7 @@ export function announce(text) {
  * @param {number} count
  * @param {string} noun
  */
-export function counted(count, noun) {
+export function pluralize(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
@@ -86,8 +86,8 @@ export function confirmed(question, detail, verb) {
 }
 
 /**
- * Runs `job` for one caller at a time. Those who ask meanwhile share one later run.
- * @param {() => Promise<void>} job It does not fail.
+ * Runs `job` for one caller at a time. All calls made during a run share one later run.
+ * @param {() => Promise<void>} job Must not reject.
  */
 export function coalesced(job) {
   let last = Promise.resolve();

@@ -1,5 +1,6 @@
-// Drags a card: to another column for its status, or onto a card of its own for that one's
-// priority. A finger drags by the grip, so that it can still scroll.
+// Drag and drop. Dropping a card on another column changes its status, and dropping it on a card in
+// the same column copies that card's priority. Touch drags only by the grip, so that it can still
+// scroll.
 
 import { COLUMNS, cards, columnOf } from "./cards.js";
 import { move, prioritise } from "./changes.js";
@@ -8,13 +9,13 @@ import { byId, closest, element } from "./dom.js";
 
 /** @import { Card } from "./cards.js" */
 
-const SLACK_PX = 5;
+const DRAG_THRESHOLD_PX = 5;
 
 // Stacked columns are too far apart to drag between, so these stand in for them.
 for (const [status, name] of COLUMNS) {
-  const stand = element("div", "", name);
-  stand.dataset.status = status;
-  byId("dock", HTMLElement).append(stand);
+  const dropZone = element("div", "", name);
+  dropZone.dataset.status = status;
+  byId("dock", HTMLElement).append(dropZone);
 }
 
 addEventListener("pointerdown", (down) => {
@@ -34,33 +35,33 @@ function track(down, node, card) {
   const options = { signal: ending.signal };
   const outcome = element("small", "");
   const ghost = element("div", "ghost", element("span", "", card.title), outcome);
-  /** @type {ReturnType<typeof aim>} */
+  /** @type {ReturnType<typeof dropActionAt>} */
   let drop;
   const end = () => {
     ending.abort();
     drop?.target.classList.remove("aimed");
     ghost.remove();
     node.classList.remove("lifted");
-    // After the click, which a card that is replaced under the pointer would lose.
+    // Redraw only after the click event, which is lost if the card is replaced under the pointer.
     setTimeout(() => freeze(false));
   };
   /** @param {PointerEvent} event */
-  const glide = ({ clientX: x, clientY: y }) => {
+  const onPointerMove = ({ clientX: x, clientY: y }) => {
     if (!ghost.isConnected) {
-      if (Math.hypot(x - down.clientX, y - down.clientY) < SLACK_PX) return;
+      if (Math.hypot(x - down.clientX, y - down.clientY) < DRAG_THRESHOLD_PX) return;
       document.body.append(ghost);
       document.body.setPointerCapture(down.pointerId);
       node.classList.add("lifted");
     }
     drop?.target.classList.remove("aimed");
-    drop = aim(card, document.elementFromPoint(x, y));
+    drop = dropActionAt(card, document.elementFromPoint(x, y));
     drop?.target.classList.add("aimed");
     outcome.textContent = drop?.label ?? "";
     const left = Math.max(0, Math.min(x - ghost.offsetWidth / 2, innerWidth - ghost.offsetWidth));
     ghost.style.translate = `${left}px ${y - ghost.offsetHeight - 12}px`;
   };
   freeze(true);
-  addEventListener("pointermove", glide, options);
+  addEventListener("pointermove", onPointerMove, options);
   addEventListener("pointerup", () => drop?.run(), options);
   for (const name of ["pointerup", "pointercancel", "contextmenu"])
     addEventListener(name, end, options);
@@ -72,7 +73,7 @@ function track(down, node, card) {
  * @param {Card} card
  * @param {Element | null} under
  */
-function aim(card, under) {
+function dropActionAt(card, under) {
   const column = closest(under, "[data-status]");
   const status = column?.dataset.status;
   if (column && status && status !== columnOf(card)) {

@@ -1,16 +1,16 @@
 // The dialog in which a card is made or changed. Updates of the board never touch it.
 
-import { cards, credits } from "./cards.js";
+import { cardFooter, cards } from "./cards.js";
 import { erase, refresh } from "./changes.js";
 import { focusCard, keepInView } from "./columns.js";
-import { announce, byId, confirmed, element, report, wording } from "./dom.js";
-import { askBoard } from "./host.js";
+import { announce, byId, confirmed, element, messageText, showToast } from "./dom.js";
+import { callBoard } from "./host.js";
 
 /** @import { Card } from "./cards.js" */
 
-const MOST_SUGGESTED = 20;
+const MAX_SUGGESTED = 20;
 const editor = byId("editor", HTMLDialogElement);
-const complaint = byId("complaint", HTMLElement);
+const errorMessage = byId("complaint", HTMLElement);
 const picker = byId("dependency", HTMLInputElement);
 const inputs = {
   title: byId("title", HTMLInputElement),
@@ -30,18 +30,19 @@ let dependencies = [];
 /** @param {string} [id] */
 export async function edit(id) {
   /** @type {Card | undefined} */
-  const card = id ? await askBoard("get", { id }) : undefined;
+  const card = id ? await callBoard("get", { id }) : undefined;
   if (editor.open) return;
   edited = card;
   editor.dataset.id = id ?? "";
   editor.classList.toggle("fresh", !card);
   byId("heading", HTMLElement).textContent = id ?? "New card";
   const closed = card?.close_reason && element("p", "muted", `Closed: ${card.close_reason}`);
-  const plea = card?.status === "blocked" && card.work.needs_person;
+  const needsPerson = card?.status === "blocked" && card.work.needs_person;
   const asks =
-    typeof plea === "string" && element("p", "plea", element("b", "", "Needs you: "), plea);
+    typeof needsPerson === "string" &&
+    element("p", "plea", element("b", "", "Needs you: "), needsPerson);
   byId("facts", HTMLElement).replaceChildren(
-    element("div", "", card && credits(card), closed, asks),
+    element("div", "", card && cardFooter(card), closed, asks),
   );
   /** @type {Record<string, unknown>} */
   const values = { priority: 2, ...card };
@@ -49,7 +50,7 @@ export async function edit(id) {
   picker.value = "";
   setDependencies(card?.depends_on ?? []);
   initial = entered();
-  complaint.replaceChildren();
+  errorMessage.replaceChildren();
   editor.showModal();
   inputs.title.focus();
 }
@@ -92,7 +93,7 @@ function suggestions() {
     ({ id }) => ![edited?.id, ...dependencies].includes(id),
   );
   const fitting = others.filter(({ id, title }) => `${id} ${title}`.toLowerCase().includes(text));
-  return fitting.slice(0, MOST_SUGGESTED);
+  return fitting.slice(0, MAX_SUGGESTED);
 }
 
 /** @param {string} [id] */
@@ -103,7 +104,7 @@ function pick(id) {
 }
 
 picker.onfocus = picker.oninput = (/** @type {Event} */ event) => {
-  // A choice from the list is no typing, which could be on its way to a longer id.
+  // Accept only a choice from the list: typed text could be the start of a longer id.
   if (!(event instanceof InputEvent) || event.inputType === "insertReplacementText") {
     pick(picker.value);
   }
@@ -126,22 +127,22 @@ async function save() {
   const values = entered();
   if (!edited) {
     const { status: _status, notes: _notes, ...draft } = values;
-    return askBoard("create", { draft });
+    return callBoard("create", { draft });
   }
   const [known, changed] = [edited, differences(initial, values)];
   /** @type {Card} */
-  const current = await askBoard("get", { id: known.id });
-  const contested = differences(known, current).filter((name) => changed.includes(name));
-  if (contested.length) {
+  const current = await callBoard("get", { id: known.id });
+  const conflicting = differences(known, current).filter((name) => changed.includes(name));
+  if (conflicting.length) {
     edited = {
       ...known,
-      ...Object.fromEntries(Object.entries(current).filter(([name]) => contested.includes(name))),
+      ...Object.fromEntries(Object.entries(current).filter(([name]) => conflicting.includes(name))),
     };
-    const names = contested.join(" and ").replace("depends_on", "dependencies");
+    const names = conflicting.join(" and ").replace("depends_on", "dependencies");
     throw new Error(`Someone has changed the ${names} meanwhile. Save again to overwrite that.`);
   }
   const changes = Object.fromEntries(changed.map((name) => [name, values[name]]));
-  return askBoard("update", { id: known.id, edit: changes });
+  return callBoard("update", { id: known.id, edit: changes });
 }
 
 byId("form", HTMLFormElement).onsubmit = async (event) => {
@@ -156,7 +157,7 @@ byId("form", HTMLFormElement).onsubmit = async (event) => {
     announce(`${title} is saved.`);
     focusCard(id);
   } catch (error) {
-    complaint.textContent = wording(error);
+    errorMessage.textContent = messageText(error);
   } finally {
     editor.ariaBusy = null;
   }
@@ -184,4 +185,4 @@ editor.onclose = () => {
 byId("delete", HTMLElement).onclick = async () => {
   if (edited && (await erase(edited))) editor.close();
 };
-byId("new", HTMLElement).onclick = () => edit().catch(report);
+byId("new", HTMLElement).onclick = () => edit().catch(showToast);

@@ -28,7 +28,7 @@ function request(method, params) {
  * @param {object} [fields]
  * @returns {Promise<any>}
  */
-export async function askBoard(op, fields) {
+export async function callBoard(op, fields) {
   const result = await request("tools/call", { name: "board", arguments: { op, ...fields } });
   const text = result.content[0].text;
   if (result.isError) throw new Error(text.startsWith("{") ? JSON.parse(text).message : text);
@@ -36,15 +36,15 @@ export async function askBoard(op, fields) {
 }
 
 /**
- * @param {string} wish
+ * @param {string} action
  * @param {object} [fields]
  */
-export function askPlanck(wish, fields) {
-  return request("planck/board", { wish, ...fields });
+export function callHostAction(action, fields) {
+  return request("planck/board", { wish: action, ...fields });
 }
 
 /** @param {{theme?: string}} [context] */
-function follow(context) {
+function applyTheme(context) {
   if (context?.theme) document.documentElement.dataset.theme = context.theme;
 }
 
@@ -53,7 +53,7 @@ export async function connect(onChange) {
   addEventListener("message", ({ source, data }) => {
     if (source !== parent) return;
     if (data.method === "notifications/resources/updated") onChange();
-    if (data.method === "ui/notifications/host-context-changed") follow(data.params);
+    if (data.method === "ui/notifications/host-context-changed") applyTheme(data.params);
     if (data.method) return;
     waiting.get(data.id)?.(data);
     waiting.delete(data.id);
@@ -63,7 +63,7 @@ export async function connect(onChange) {
     appCapabilities: {},
     protocolVersion: "2026-01-26",
   });
-  follow(hostContext);
+  applyTheme(hostContext);
   host.isPlanck = Boolean(hostCapabilities?.experimental?.["planck/board"]);
   parent.postMessage({ jsonrpc: "2.0", method: "ui/notifications/initialized" }, "*");
 }

@@ -15,19 +15,19 @@ byId("columns", HTMLElement).onkeydown = (event) => {
   const order = [...COLUMNS.keys()];
   if (event.key === "Delete") erase(card);
   else if (!across && !down) return;
-  else if (!event.shiftKey) beside(node, across, down)?.querySelector("button")?.focus();
+  else if (!event.shiftKey) adjacentCard(node, across, down)?.querySelector("button")?.focus();
   else if (down) prioritise(card.id, (priority) => priority + down);
   else move(card.id, (from) => order[order.indexOf(from) + across]);
   event.preventDefault();
 };
 
 /**
- * Passes over empty columns.
+ * The card next to `node` in that direction. Empty columns are skipped.
  * @param {HTMLElement} node
  * @param {number} across
  * @param {number} down
  */
-function beside(node, across, down) {
+function adjacentCard(node, across, down) {
   const lists = [...document.querySelectorAll(".column ul:has(li)")];
   const at = lists.findIndex((list) => list.contains(node));
   const row = [...lists[at].children].indexOf(node) + down;

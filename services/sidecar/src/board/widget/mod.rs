@@ -1,8 +1,9 @@
 //! The kanban: one page, which draws itself from what the tool `board` gives it.
 
+use planck_protocol::board::KANBAN_TITLE;
 use planck_sidecar_kit::Widget;
 
-/// Each comes after those that it imports.
+/// Each module comes after the modules that it imports.
 const MODULES: [&str; 10] = [
     include_str!("host.js"),
     include_str!("dom.js"),
@@ -16,8 +17,9 @@ const MODULES: [&str; 10] = [
     include_str!("main.js"),
 ];
 
+/// Its URI is [`planck_protocol::board::KANBAN_URI`].
 pub fn kanban() -> Widget {
-    Widget::app("board", "Board", || {
+    Widget::app("board", KANBAN_TITLE, || {
         format!(
             "<!doctype html><html lang=\"en\"><meta charset=\"utf-8\"><title>Board</title>\
              <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
@@ -30,7 +32,8 @@ pub fn kanban() -> Widget {
     })
 }
 
-/// The frame can load nothing, so the modules become one, in which their names must all differ.
+/// The frame cannot load files, so the modules are joined into one. Their top-level names must
+/// therefore all differ.
 fn without_imports(module: &str) -> String {
     let mut parts = module.split("\nimport ");
     let start = parts.next();

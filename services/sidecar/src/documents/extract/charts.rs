@@ -6,7 +6,7 @@ use super::package::{Package, Relations, part};
 use super::xml::{self, Element};
 use super::{number_format, tables};
 
-/// By their place in a series, which may have gaps.
+/// The values of a series by index. There may be gaps.
 type Points = BTreeMap<usize, String>;
 
 struct Series {
@@ -15,7 +15,7 @@ struct Series {
     values: Points,
 }
 
-/// Its titles, and a table of the values that were saved with it.
+/// A chart's titles, and a table of the values that were saved with it.
 pub fn chart(package: &mut Package, name: &str) -> String {
     let source = part(package, name).unwrap_or_default();
     let root = match xml::parse(&source) {
@@ -50,7 +50,8 @@ pub fn mark(titles: impl Iterator<Item = String>) -> String {
     }
 }
 
-/// The kinds that came with Office 2016 keep their `data` apart from their `series`.
+/// All series of a chart. Chart types added in Office 2016 keep their `data` apart from their
+/// `series`.
 fn series(root: &Element) -> Vec<Series> {
     let dates = root.find(&["date1904"]).first().map(|it| it.attribute("val"));
     let is_1904 = dates.is_some_and(|it| !matches!(it.as_deref(), Some("0" | "false")));
@@ -102,7 +103,7 @@ fn points(data: &Element, is_1904: bool) -> Points {
     points
 }
 
-/// Of rich text or of saved cells, on one line.
+/// The text of rich text or of cached cells, on one line.
 fn words(owner: &Element) -> String {
     let text = |element: &Element| match element.name() {
         "v" => element.text(),
@@ -133,7 +134,7 @@ pub fn smart_art(package: &mut Package, name: &str) -> String {
     }
     let item = |point: &Element| {
         let first = parents.get(&point.attribute("modelId"));
-        // The limit ends a cycle.
+        // The limit guards against a cycle of parents.
         let links = std::iter::successors(first, |(parent, _)| parents.get(parent)).take(20);
         let mut path = Vec::from_iter(links.map(|(_, order)| *order));
         path.reverse();

@@ -1,4 +1,4 @@
-//! Files inside a document, which are read like any other or else named.
+//! Files embedded in a document. Each is read if possible, and otherwise named as left out.
 
 use std::io::Cursor;
 use std::path::Path;
@@ -7,8 +7,8 @@ use encoding_rs::{Encoding, UTF_8};
 use mail_parser::MessageParser;
 use office_oxide::cfb::CfbReader;
 
-use super::{extract, surviving, word};
-use crate::documents::fault::Fault;
+use super::{catch_panic, extract, office, word};
+use crate::documents::error::ExtractError;
 use crate::documents::kind::{Kind, SNIFFED_BYTES};
 
 /// A file may contain itself.
@@ -16,18 +16,19 @@ const MAX_DEPTH: usize = 3;
 
 pub type Compound<'a> = CfbReader<Cursor<&'a [u8]>>;
 
-/// `name` is that of the file or of the program that made it. `depth` is the outer document's.
+/// The text of an embedded file, between markers. `name` is the file's name or that of the program
+/// that made it. `depth` is the outer document's nesting depth.
 pub fn object(content: &[u8], name: &str, depth: usize) -> String {
-    framed(document(content, depth), name)
+    with_markers(document(content, depth), name)
 }
 
-/// The same, for an object in the folder `storage` of a compound file.
+/// Like [`object`], for an object in the folder `storage` of a compound (OLE) file.
 pub fn stored(file: &mut Compound, storage: &str, name: &str, depth: usize) -> String {
-    framed(in_storage(file, storage, depth), name)
+    with_markers(in_storage(file, storage, depth), name)
 }
 
-/// Content in another format, which Word shows as part of the body.
-pub fn chunk(content: &[u8], name: &str, depth: usize) -> String {
+/// The text of an `altChunk`: content in another format that Word shows as part of the body.
+pub fn alt_chunk(content: &[u8], name: &str, depth: usize) -> String {
     let extension = name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
     let text = match extension.as_str() {
         _ if Kind::of(content, Path::new("")).is_some() => document(content, depth),
@@ -39,10 +40,10 @@ pub fn chunk(content: &[u8], name: &str, depth: usize) -> String {
         "txt" => decoded(content),
         _ => None,
     };
-    text.unwrap_or_else(|| framed(None, name))
+    text.unwrap_or_else(|| with_markers(None, name))
 }
 
-fn framed(text: Option<String>, name: &str) -> String {
+fn with_markers(text: Option<String>, name: &str) -> String {
     let name = name.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or("object");
     match text {
         Some(text) => format!("[Embedded file {name}]\n\n{}\n\n[End of {name}]", text.trim()),
@@ -52,7 +53,8 @@ fn framed(text: Option<String>, name: &str) -> String {
 
 fn document(content: &[u8], depth: usize) -> Option<String> {
     match Kind::of(content, Path::new(""))? {
-        Kind::Compound => in_storage(&mut CfbReader::new(Cursor::new(content)).ok()?, "", depth),
+        Kind::Compound => in_storage(&mut CfbReader::new(Cursor::new(content)).ok()?, "", depth)
+            .or_else(|| nested(depth, |_| office::xls_or_ppt(content))),
         kind => nested(depth, |depth| extract(kind.job(), content, depth)),
     }
 }
@@ -68,8 +70,11 @@ fn in_storage(file: &mut Compound, storage: &str, depth: usize) -> Option<String
     nested(depth, |depth| word::stored_doc(file, storage, depth))
 }
 
-fn nested(depth: usize, read: impl FnOnce(usize) -> Result<String, Fault>) -> Option<String> {
-    (depth < MAX_DEPTH).then(|| surviving(|| read(depth + 1))?.ok())?
+fn nested(
+    depth: usize,
+    read: impl FnOnce(usize) -> Result<String, ExtractError>,
+) -> Option<String> {
+    (depth < MAX_DEPTH).then(|| catch_panic(|| read(depth + 1))?.ok())?
 }
 
 /// `None` if the bytes are not in the encoding that they declare, or in UTF-8 if they declare none.

@@ -1,6 +1,6 @@
 //! Writes an equation of Office on one line.
 
-use super::scripts::grouped;
+use super::superscripts::parenthesized;
 use super::xml::Element;
 
 pub fn math(element: &Element) -> String {
@@ -15,7 +15,7 @@ pub fn math(element: &Element) -> String {
     };
     let script = |mark: &str| match all("") {
         text if text.is_empty() => text,
-        text => format!("{mark}{}", grouped(&text)),
+        text => format!("{mark}{}", parenthesized(&text)),
     };
     match element.name() {
         "t" => element.text(),
@@ -24,15 +24,15 @@ pub fn math(element: &Element) -> String {
         "sub" | "lim" => script("_"),
         "f" if sign("type", "") == "noBar" => all("; "),
         // The brackets keep 3½ from reading as 31/2.
-        "f" => format!("({}/{})", grouped(&term("num")), grouped(&term("den"))),
+        "f" => format!("({}/{})", parenthesized(&term("num")), parenthesized(&term("den"))),
         "rad" => match term("deg") {
             degree if degree.is_empty() => format!("√({})", term("e")),
-            degree => format!("({})^(1/{})", term("e"), grouped(&degree)),
+            degree => format!("({})^(1/{})", term("e"), parenthesized(&degree)),
         },
         "d" => sign("begChr", "(") + &all(&sign("sepChr", "|")) + &sign("endChr", ")"),
         "nary" => format!("{}{}{} {}", sign("chr", "∫"), term("sub"), term("sup"), term("e")),
         "sSup" | "sSub" | "sSubSup" => all("") + " ",
-        "acc" => grouped(&term("e")) + &sign("chr", "\u{302}"),
+        "acc" => parenthesized(&term("e")) + &sign("chr", "\u{302}"),
         "bar" => format!("bar({})", term("e")),
         "func" => all(" "),
         "m" | "eqArr" => all("; "),

@@ -1,11 +1,11 @@
-//! What an extractor adds to a document's running text: blocks that the Office library cannot
-//! carry, ruby, and the names of what is left out.
+//! What an extractor adds to a document's main text: blocks that cannot pass through the Office
+//! library, ruby (reading aids over East Asian words), and a list of what is left out.
 
 use std::collections::BTreeSet;
 
 use super::tables;
 
-/// Noncharacters, which enclose the number of a block until the text is finished.
+/// Unicode noncharacters. A placeholder is a block's number between these two.
 const OPEN: char = '\u{FDD4}';
 const CLOSE: char = '\u{FDD5}';
 
@@ -41,7 +41,7 @@ impl Extras {
     pub fn finish(mut self, text: &str) -> String {
         let mut text = String::from_iter(text.split_inclusive('\n').map(|it| self.filled(it)));
         if !self.left_out.is_empty() {
-            // First, since a long text is read in pages.
+            // The note goes first, so that it is on the first page of a long text.
             let names = Vec::from_iter(self.left_out).join(", ");
             text = format!("[Left out: {names}.]\n\n{}", text.trim_start_matches('\n'));
         }

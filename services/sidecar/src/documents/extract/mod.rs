@@ -11,7 +11,7 @@ mod office_repair;
 mod open_document;
 mod package;
 mod pdf;
-mod scripts;
+mod superscripts;
 mod tables;
 mod tika_answer;
 mod word;
@@ -25,13 +25,14 @@ use std::process::ExitCode;
 use self::extras::Extras;
 use self::package::Package;
 use super::MAX_TEXT_BYTES;
-use super::fault::Fault;
+use super::error::ExtractError;
 use crate::confine::confine;
 
 pub const MAX_CPU_SECONDS: u64 = 60;
 const MAX_MEMORY_BYTES: u64 = 1 << 30;
 
-/// Parts that hold no text, by a piece of their path, and what the result calls them.
+/// Parts of a package that are not read: a fragment of the part's path, and its name in the "Left
+/// out" note.
 const UNREAD_PARTS: &[(&str, &str)] = &[
     ("/activeX/", "form controls"),
     ("/ctrlProps/", "form controls"),
@@ -42,15 +43,15 @@ const UNREAD_PARTS: &[(&str, &str)] = &[
 ];
 const RECORDINGS: &[&str] = &["avi", "m4a", "m4v", "mov", "mp3", "mp4", "mpg", "wav", "wma", "wmv"];
 
-/// Takes a document on standard input, and prints a `Result<String, Fault>` as JSON.
+/// Takes a document on standard input, and prints a `Result<String, ExtractError>` as JSON.
 pub fn run_helper(arguments: &[OsString]) -> ExitCode {
     confine(MAX_MEMORY_BYTES, MAX_CPU_SECONDS);
     let job = arguments.first().and_then(|job| job.to_str()).unwrap_or_default();
     let answer = || -> io::Result<()> {
         let mut content = Vec::new();
         io::stdin().read_to_end(&mut content)?;
-        let text = surviving(|| extract(job, &content, 0))
-            .unwrap_or_else(|| Err(Fault::corrupt("the parser gave up")));
+        let text = catch_panic(|| extract(job, &content, 0))
+            .unwrap_or_else(|| Err(ExtractError::corrupt("the parser gave up")));
         let mut output = BufWriter::new(io::stdout().lock());
         serde_json::to_writer(&mut output, &text.map(tidy))?;
         output.flush()
@@ -58,24 +59,24 @@ pub fn run_helper(arguments: &[OsString]) -> ExitCode {
     answer().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-pub fn too_much_memory() -> Fault {
-    Fault::Excessive(format!("{} GiB of memory", MAX_MEMORY_BYTES >> 30))
+pub fn too_much_memory() -> ExtractError {
+    ExtractError::Excessive(format!("{} GiB of memory", MAX_MEMORY_BYTES >> 30))
 }
 
 /// `depth` is the number of files that this one is embedded in.
-fn extract(job: &str, content: &[u8], depth: usize) -> Result<String, Fault> {
+pub fn extract(job: &str, content: &[u8], depth: usize) -> Result<String, ExtractError> {
     match job {
         "pdf" => pdf::text(content, Extras::new(depth)),
         "zip" => zipped(content, Extras::new(depth)),
         "compound" => office::compound(content, depth),
-        "rtf" => Err(Fault::NeedsTika("RTF".to_owned())),
+        "rtf" => Err(ExtractError::NeedsTika("RTF".to_owned())),
         "tika" => tika_answer::text(content),
-        _ => Err(Fault::NotADocument),
+        _ => Err(ExtractError::NotADocument),
     }
 }
 
-fn zipped(content: &[u8], mut extras: Extras) -> Result<String, Fault> {
-    let mut package = Package::new(Cursor::new(content)).map_err(Fault::corrupt)?;
+fn zipped(content: &[u8], mut extras: Extras) -> Result<String, ExtractError> {
+    let mut package = Package::new(Cursor::new(content)).map_err(ExtractError::corrupt)?;
     let names = package::names(&package);
     let has = |folder: &str| names.iter().any(|name| name.starts_with(folder));
     let text = match ["word/", "xl/", "ppt/"].map(has) {
@@ -83,16 +84,16 @@ fn zipped(content: &[u8], mut extras: Extras) -> Result<String, Fault> {
         [_, true, _] => office::xlsx(content, &mut package, &mut extras),
         [.., true] => office::pptx(content, &mut package, &mut extras),
         // LibreOffice can encrypt the whole package as one part.
-        _ if has("encrypted-package") => Err(Fault::Encrypted),
+        _ if has("encrypted-package") => Err(ExtractError::Encrypted),
         _ if has("content.xml") => open_document::text(&mut package, &mut extras),
-        _ => Err(Fault::NotADocument),
+        _ => Err(ExtractError::NotADocument),
     }?;
     let unread = Vec::from_iter(names.iter().filter_map(|name| unread_kind(name)));
     if unread.contains(&"images") && !has_words(&text) {
-        return Err(Fault::ImageOnly);
+        return Err(ExtractError::ImageOnly);
     }
     unread.into_iter().for_each(|kind| extras.leave_out(kind));
-    Ok(extras.finish(&scripts::spelled(&text)))
+    Ok(extras.finish(&superscripts::marks_to_text(&text)))
 }
 
 fn unread_kind(part: &str) -> Option<&'static str> {
@@ -105,7 +106,7 @@ fn unread_kind(part: &str) -> Option<&'static str> {
     UNREAD_PARTS.iter().find(|(piece, _)| part.contains(piece)).map(|(_, kind)| *kind)
 }
 
-/// Whether there is more than the marks of pages and images.
+/// Whether `text` has anything besides the markers for pages and images.
 fn has_words(text: &str) -> bool {
     let is_mark = |line: &str| {
         ["[Page ", "[Slide ", "[Sheet ", "[Image", "!["].iter().any(|mark| line.starts_with(mark))
@@ -114,7 +115,7 @@ fn has_words(text: &str) -> bool {
 }
 
 /// The parsers panic on some odd files.
-fn surviving<T>(work: impl FnOnce() -> T) -> Option<T> {
+fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
 

@@ -91,7 +91,7 @@ fn decimal(number: f64, section: &[Token]) -> Option<String> {
     let (percents, thousands) = (symbols.len() - digits.len(), digits.len() - mask.len());
     let places = fraction.len();
     let scaled = number * 10_f64.powi((places + 2 * percents) as i32 - 3 * thousands as i32);
-    // A half is rounded up, also when binary leaves it just short.
+    // Round halves up, even where floating point leaves the value just below the half.
     let units = Some((scaled * (1.0 + 2.0 * f64::EPSILON)).round()).filter(|it| *it < 1e14)?;
     let all = format!("{units:0width$}", width = places + whole.matches('0').count().max(1));
     let (integer, decimals) = all.split_at(all.len() - places);
@@ -104,7 +104,7 @@ fn decimal(number: f64, section: &[Token]) -> Option<String> {
             Literal(c) | Symbol(c @ '%') => text.push(c),
             Symbol('.') if kept > 0 => text.push('.'),
             Symbol('0' | '#' | '?') if slots == 0 => text.extend(decimals.next()),
-            // The first place takes the digits that have none of their own.
+            // The first digit placeholder also takes any extra leading digits.
             Symbol('0' | '#' | '?') => {
                 slots -= 1;
                 while integer.len() - written > slots {

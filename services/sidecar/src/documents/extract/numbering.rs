@@ -3,10 +3,10 @@
 use super::extras::Extras;
 
 pub const MAX_LEVELS: usize = 10;
-/// Above this, letters and Roman numerals would be too long to be meant.
+/// Larger numbers are shown in digits, since letters or Roman numerals would be absurdly long.
 const MAX_SPELLED: usize = 4000;
 
-/// Formats that go through a row of signs.
+/// Formats that count through a fixed sequence of characters.
 const SEQUENCES: &[(&str, &str)] = &[
     ("decimalEnclosedCircle", "①②③④⑤⑥⑦⑧⑨⑩⑪⑫⑬⑭⑮⑯⑰⑱⑲⑳"),
     ("decimalEnclosedCircleChinese", "①②③④⑤⑥⑦⑧⑨⑩"),
@@ -51,7 +51,7 @@ pub type Levels = [Level; MAX_LEVELS];
 pub struct Counter([Option<usize>; MAX_LEVELS]);
 
 impl Counter {
-    /// Counts an item at `depth`, from 0. `restart` is a number that it has been given.
+    /// Counts an item at `depth`, from 0. `restart` is the item's explicit number, if it has one.
     pub fn count(&mut self, levels: &Levels, depth: usize, restart: Option<usize>) {
         for (index, (number, level)) in self.0.iter_mut().zip(levels).enumerate() {
             if index == depth {
@@ -66,7 +66,7 @@ impl Counter {
         }
     }
 
-    /// Of the item that was counted last. `None` for a bullet.
+    /// The label of the item that was counted last. `None` for a bullet.
     pub fn label(&self, levels: &Levels, depth: usize, extras: &mut Extras) -> Option<String> {
         let own = &levels[depth];
         if matches!(own.format.as_str(), "" | "bullet") {
@@ -145,7 +145,7 @@ fn roman(mut number: usize) -> String {
     text
 }
 
-/// Up to 99, as Chinese and Japanese differ from there on.
+/// Han numerals up to 99. Above that, Chinese and Japanese differ.
 fn han(number: usize) -> Option<String> {
     let digits = ["", "一", "二", "三", "四", "五", "六", "七", "八", "九"];
     match (number / 10, digits[number % 10]) {

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::io::Cursor;
 
 use office_oxide::cfb::CfbReader;
+use office_oxide::ppt::PptDocument;
 use office_oxide::pptx::PptxDocument;
+use office_oxide::xls::XlsDocument;
 use office_oxide::xlsx::worksheet::HyperlinkTarget;
 use office_oxide::xlsx::{Cell, CellValue, SheetState, Worksheet, XlsxDocument, numfmt};
 
@@ -14,16 +16,20 @@ use super::package::{self, Package, Relations, part};
 use super::tables::{self, Row};
 use super::word::Lists;
 use super::{charts, embedded, number_format, word, xml};
-use crate::documents::fault::Fault;
+use crate::documents::error::ExtractError;
 
-pub fn pptx(content: &[u8], package: &mut Package, extras: &mut Extras) -> Result<String, Fault> {
+pub fn pptx(
+    content: &[u8],
+    package: &mut Package,
+    extras: &mut Extras,
+) -> Result<String, ExtractError> {
     let content = repaired(content, package, &mut Lists::default(), extras)?;
-    let deck = PptxDocument::from_reader(Cursor::new(&*content)).map_err(unopened)?;
+    let deck = PptxDocument::from_reader(Cursor::new(&*content)).map_err(open_error)?;
     let mut blocks = Vec::new();
     for (index, slide) in deck.slides.iter().enumerate() {
         let (number, text) = (index + 1, deck.slide_to_markdown(index).unwrap_or_default());
         blocks.push(format!("[Slide {number}{}]", if slide.hidden { " (hidden)" } else { "" }));
-        // The title that a slide without one is given.
+        // The library makes up this title for a slide that has none.
         let made_up = format!("## Slide {number}");
         let rest = text.strip_prefix(&made_up).filter(|it| it.is_empty() || it.starts_with('\n'));
         blocks.push(unescaped(rest.unwrap_or(&text).trim()));
@@ -40,19 +46,31 @@ pub fn master(texts: Vec<String>) -> String {
     }
 }
 
-pub fn xlsx(content: &[u8], package: &mut Package, extras: &mut Extras) -> Result<String, Fault> {
+pub fn xlsx(
+    content: &[u8],
+    package: &mut Package,
+    extras: &mut Extras,
+) -> Result<String, ExtractError> {
     let content = repaired(content, package, &mut Lists::default(), extras)?;
-    let book = XlsxDocument::from_reader(Cursor::new(&*content)).map_err(unopened)?;
+    let book = XlsxDocument::from_reader(Cursor::new(&*content)).map_err(open_error)?;
     if let ([], [(_, why), ..]) = (&book.worksheets[..], &book.unreadable_sheets[..]) {
-        return Err(unopened(why));
+        return Err(open_error(why));
     }
     let (mut blocks, anchors) = (Vec::new(), comment_anchors(package));
     let parts = sheet_parts(package);
     for (index, sheet) in book.worksheets.iter().enumerate() {
-        blocks.push(tables::sheet_mark(index + 1, &sheet.name, sheet.state != SheetState::Visible));
+        blocks.push(tables::sheet_heading(
+            index + 1,
+            &sheet.name,
+            sheet.state != SheetState::Visible,
+        ));
         let margins = sheet.header_footer.active(&sheet.name).into_iter().enumerate();
         blocks.extend(margins.filter_map(|(index, text)| {
-            tables::margin(if index < 3 { "Header" } else { "Footer" }, &text?, &sheet.name)
+            tables::header_or_footer(
+                if index < 3 { "Header" } else { "Footer" },
+                &text?,
+                &sheet.name,
+            )
         }));
         blocks.push(tables::sheet(&rows(&book, sheet)));
         blocks.extend(sheet.hyperlinks.iter().filter_map(|link| match &link.target {
@@ -106,7 +124,8 @@ fn objects(package: &mut Package, sheet: &str, depth: usize) -> Vec<String> {
     blocks
 }
 
-/// By cell, the numbers that place a comment's box. The library appends them to its text.
+/// For each cell, the coordinates of its comment's box. The library wrongly appends them to the
+/// comment's text.
 fn comment_anchors(package: &mut Package) -> HashMap<String, Vec<String>> {
     let names = package.file_names().flatten().filter(|name| name.starts_with("xl/comments"));
     let mut anchors = HashMap::<_, Vec<_>>::new();
@@ -163,18 +182,18 @@ fn formatted(book: &XlsxDocument, cell: &Cell) -> Option<String> {
     Some(number_format::show(*number, code, book.workbook.date1904).unwrap_or_else(bare))
 }
 
-pub fn unopened(error: impl std::fmt::Display) -> Fault {
+pub fn open_error(error: impl std::fmt::Display) -> ExtractError {
     match error.to_string() {
         // Each format's error type wraps these in its own way.
         why if why.contains("limit exceeded") => {
-            Fault::Excessive("the memory allowed for unpacking it".to_owned())
+            ExtractError::Excessive("the memory allowed for unpacking it".to_owned())
         }
-        why => Fault::corrupt(why),
+        why => ExtractError::corrupt(why),
     }
 }
 
-/// A model should quote `a[1]`, and not `a\[1\]`. In a table a bar stays escaped, as it would
-/// end a cell.
+/// Removes Markdown escapes, so that a model quotes `a[1]` and not `a\[1\]`. In a table `|` stays
+/// escaped, as it would end a cell.
 pub fn unescaped(markdown: &str) -> String {
     let mut text = String::new();
     for line in markdown.split_inclusive('\n') {
@@ -195,17 +214,30 @@ fn joined(mut blocks: Vec<String>, unreadable: &[(String, String)]) -> String {
     blocks.join("\n\n")
 }
 
-pub fn compound(content: &[u8], depth: usize) -> Result<String, Fault> {
-    let file = CfbReader::new(Cursor::new(content)).map_err(Fault::corrupt)?;
+pub fn compound(content: &[u8], depth: usize) -> Result<String, ExtractError> {
+    let file = CfbReader::new(Cursor::new(content)).map_err(ExtractError::corrupt)?;
     let has = |names: &[&str]| names.iter().any(|name| file.has_stream(name));
     if has(&["EncryptedPackage"]) {
-        Err(Fault::Encrypted)
+        Err(ExtractError::Encrypted)
     } else if has(&["WordDocument"]) {
         word::doc(content, depth)
     } else if has(&["Workbook", "Book", "PowerPoint Document"]) {
         // The library opens these, but gets times wrong and drops tables and notes.
-        Err(Fault::NeedsTika("in a format of Office before 2007".to_owned()))
+        Err(ExtractError::NeedsTika("in a format of Office before 2007".to_owned()))
     } else {
-        Err(Fault::NotADocument)
+        Err(ExtractError::NotADocument)
     }
+}
+
+/// A rough reading, which says what may be wrong. It is only for an embedded file, where the
+/// alternative is no text at all. A file on its own gets an error that points to Tika.
+pub fn xls_or_ppt(content: &[u8]) -> Result<String, ExtractError> {
+    let (caveat, markdown) = match XlsDocument::from_reader(Cursor::new(content)) {
+        Ok(book) => ("times and unusual number formats may be wrong", book.to_markdown()),
+        Err(_) => {
+            let deck = PptDocument::from_reader(Cursor::new(content)).map_err(open_error)?;
+            ("tables and notes are left out", deck.to_markdown())
+        }
+    };
+    Ok(format!("[Read without Tika: {caveat}.]\n\n{}", unescaped(&markdown)))
 }

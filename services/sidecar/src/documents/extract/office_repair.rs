@@ -12,23 +12,23 @@ use quick_xml::events::{BytesStart, Event};
 use super::equations::math;
 use super::extras::Extras;
 use super::package::{self, Package, Relations};
-use super::scripts::wrapped;
+use super::superscripts::mark_shifted;
 use super::word::Lists;
 use super::word::fields::{self, text_element};
 use super::xml::{self, Element};
 use super::{charts, embedded};
-use crate::documents::fault::Fault;
+use crate::documents::error::ExtractError;
 
 const MAX_SPAN: usize = 64;
-/// The start of a part's name, and the words that show that it may need a repair.
-const SIGNS: &[(&str, &[&str])] = &[
+/// A prefix of a part's name, and strings whose presence means that the part may need repair.
+const REPAIR_HINTS: &[(&str, &[&str])] = &[
     ("word/", &["<w:p>", "<w:p ", ":altChunk"]),
     ("ppt/slides/", &[":graphicData", ":oMath"]),
     ("ppt/notesSlides/", &[":oMath"]),
     ("xl/sharedStrings", &["vertAlign"]),
     ("xl/worksheets/", &["vertAlign"]),
 ];
-/// The elements that are repaired whole.
+/// Elements that are parsed and replaced as a whole, not tag by tag.
 #[rustfmt::skip]
 const REPAIRED: &[&str] = &[
     "w:pPr", "w:tcPr", "w:trPr", "w:ruby", "w:instrText", "w:altChunk", "o:OLEObject", "m:oMath", "rPr",
@@ -45,14 +45,14 @@ struct Repair<'a, 'p> {
     relations: Relations,
     lists: &'a mut Lists,
     extras: &'a mut Extras,
-    /// The new text, which stands for the first `copied` bytes of the source.
+    /// The repaired form of the first `copied` bytes of the source.
     text: String,
     copied: usize,
     /// The names of the open elements.
     open: Vec<&'a str>,
     /// The columns that each open cell spans.
     spans: Vec<usize>,
-    /// How far the current run is raised.
+    /// Above 0 if the current run is a superscript, and below 0 if it is a subscript.
     shift: f64,
     /// The instruction of each open field, or `None` once it has shown a result.
     fields: Vec<Option<String>>,
@@ -60,16 +60,18 @@ struct Repair<'a, 'p> {
     pending: String,
 }
 
-/// A part that is corrupt is left for the library to report.
+/// The package with its parts repaired. A corrupt part is left for the library to report.
 pub fn repaired<'c>(
     content: &'c [u8],
     package: &mut Package,
     lists: &mut Lists,
     extras: &mut Extras,
-) -> Result<Cow<'c, [u8]>, Fault> {
+) -> Result<Cow<'c, [u8]>, ExtractError> {
     let mut parts = HashMap::new();
     for name in package::names(package).iter().filter(|name| name.ends_with(".xml")) {
-        let Some((_, signs)) = SIGNS.iter().find(|it| name.starts_with(it.0)) else { continue };
+        let Some((_, signs)) = REPAIR_HINTS.iter().find(|it| name.starts_with(it.0)) else {
+            continue;
+        };
         let source = package::part(package, name).unwrap_or_default();
         if !signs.iter().any(|sign| source.contains(sign)) {
             continue;
@@ -99,11 +101,11 @@ pub fn repaired<'c>(
     if parts.is_empty() {
         return Ok(content.into());
     }
-    package::pack(&parts, Some(package)).map(Cow::Owned).map_err(Fault::corrupt)
+    package::pack(&parts, Some(package)).map(Cow::Owned).map_err(ExtractError::corrupt)
 }
 
 impl Repair<'_, '_> {
-    /// Takes one tag, or one element that is repaired whole. `None` at the end or at a fault.
+    /// Handles the next tag, or the next element in [`REPAIRED`]. `None` at the end or on bad XML.
     fn step(&mut self) -> Option<()> {
         let (source, from) = (self.source, self.position());
         let (tag, is_empty) = match self.reader.read_event().ok()? {
@@ -203,7 +205,7 @@ impl Repair<'_, '_> {
             "w:altChunk" => {
                 let name = self.relations.target(element.attribute("id"));
                 let content = package::bytes(self.package, name).unwrap_or_default();
-                let text = embedded::chunk(&content, name, self.extras.depth);
+                let text = embedded::alt_chunk(&content, name, self.extras.depth);
                 return Some(format!(
                     "<w:p>{}</w:p>",
                     run(&text_element(&self.extras.placeholder(text)))
@@ -222,7 +224,7 @@ impl Repair<'_, '_> {
                 };
             }
             _ => {
-                let text = wrapped(&element.text(), std::mem::take(&mut self.shift));
+                let text = mark_shifted(&element.text(), std::mem::take(&mut self.shift));
                 return Some(format!("<{name} xml:space=\"preserve\">{}</{name}>", escape(text)));
             }
         }

@@ -9,40 +9,40 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::xml;
-use crate::documents::fault::Fault;
+use crate::documents::error::ExtractError;
 
 /// What one part may unpack to.
 const MAX_PART_BYTES: u64 = 400 << 20;
 
 pub type Package<'a> = ZipArchive<Cursor<&'a [u8]>>;
 
-/// What one part refers to.
+/// The relationships of one part: the other parts and URLs that it refers to.
 #[derive(Default)]
 pub struct Relations {
-    /// Each with the last word of its type, and the name of a part or a URL.
+    /// For each relationship, the last word of its type and its target: a part's name or a URL.
     all: Vec<(String, String)>,
     by_id: HashMap<String, usize>,
 }
 
 /// Empty if there is no such part.
-pub fn bytes(package: &mut Package, name: &str) -> Result<Vec<u8>, Fault> {
+pub fn bytes(package: &mut Package, name: &str) -> Result<Vec<u8>, ExtractError> {
     match package.by_name(name) {
         Ok(part) if part.size() > MAX_PART_BYTES => {
-            Err(Fault::Excessive(format!("{} MiB once unpacked", MAX_PART_BYTES >> 20)))
+            Err(ExtractError::Excessive(format!("{} MiB once unpacked", MAX_PART_BYTES >> 20)))
         }
         Ok(part) => {
             let mut content = Vec::new();
-            part.take(MAX_PART_BYTES).read_to_end(&mut content).map_err(Fault::corrupt)?;
+            part.take(MAX_PART_BYTES).read_to_end(&mut content).map_err(ExtractError::corrupt)?;
             Ok(content)
         }
         Err(ZipError::FileNotFound) => Ok(Vec::new()),
-        Err(error) => Err(Fault::corrupt(error)),
+        Err(error) => Err(ExtractError::corrupt(error)),
     }
 }
 
 /// Empty if there is no such part.
-pub fn part(package: &mut Package, name: &str) -> Result<String, Fault> {
-    String::from_utf8(bytes(package, name)?).map_err(Fault::corrupt)
+pub fn part(package: &mut Package, name: &str) -> Result<String, ExtractError> {
+    String::from_utf8(bytes(package, name)?).map_err(ExtractError::corrupt)
 }
 
 pub fn names(package: &Package) -> Vec<String> {
@@ -67,7 +67,7 @@ pub fn pack(parts: &HashMap<String, String>, base: Option<&mut Package>) -> io::
 }
 
 impl Relations {
-    /// With an empty `name`, those of the package itself.
+    /// The relationships of the part `name`, or of the package itself if `name` is empty.
     pub fn of(package: &mut Package, name: &str) -> Self {
         let (folder, file) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
         let source = part(package, &format!("{folder}_rels/{file}.rels")).unwrap_or_default();

@@ -6,15 +6,16 @@ use office_oxide::xlsx::CellRef;
 
 use crate::documents::MAX_TEXT_BYTES;
 
-/// A sheet is listed by cell when a table would have more places than this for each filled one.
-const MAX_PLACES_PER_CELL: usize = 20;
+/// A sheet is written as a list of cells if its table would have more than this many cells for each
+/// filled one.
+const MAX_CELLS_PER_FILLED_CELL: usize = 20;
 
 /// One row of a sheet, or a run of equal ones.
 pub struct Row {
     /// Both count from 1.
     pub first: usize,
     pub last: usize,
-    /// Only the filled ones, each with its column from 0.
+    /// Only the filled cells, each with its column number from 0.
     pub cells: Vec<(u32, String)>,
 }
 
@@ -29,18 +30,19 @@ pub fn table(rows: &[Vec<String>]) -> String {
     lines.join("\n")
 }
 
-pub fn sheet_mark(number: usize, name: &str, is_hidden: bool) -> String {
+pub fn sheet_heading(number: usize, name: &str, is_hidden: bool) -> String {
     format!("[Sheet {number}: {name}{}]", if is_hidden { " (hidden)" } else { "" })
 }
 
 /// A sheet's printed header or footer. `None` for the usual ones: its name, or a page number.
-pub fn margin(kind: &str, text: &str, sheet: &str) -> Option<String> {
+pub fn header_or_footer(kind: &str, text: &str, sheet: &str) -> Option<String> {
     let text = Vec::from_iter(text.split_whitespace()).join(" ");
     let is_usual = ["", sheet, "Page 1", "Page &[Page]"].contains(&text.as_str());
     (!is_usual).then(|| format!("[{kind}: {text}]"))
 }
 
-/// Empty rows and columns are left out, so the others are labelled as in a spreadsheet.
+/// A sheet as a table. Empty rows and columns are left out, so the others get their row numbers and
+/// column letters.
 pub fn sheet(rows: &[Row]) -> String {
     let cells = || rows.iter().flat_map(|row| &row.cells);
     let columns = Vec::from_iter(cells().map(|(column, _)| *column).collect::<BTreeSet<_>>());
@@ -48,7 +50,7 @@ pub fn sheet(rows: &[Row]) -> String {
     if rows.is_empty() {
         return String::new();
     }
-    if rows.len() * columns.len() > cells().count() * MAX_PLACES_PER_CELL {
+    if rows.len() * columns.len() > cells().count() * MAX_CELLS_PER_FILLED_CELL {
         return Vec::from_iter(rows.into_iter().map(listed)).join("\n");
     }
     let letters = Vec::from_iter(columns.iter().map(|column| CellRef::col_name(*column)));

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::xml::{self, Element, Node};
 use super::{has_words, office, tables};
-use crate::documents::fault::Fault;
+use crate::documents::error::ExtractError;
 use crate::documents::tika::MAX_EMBEDDED;
 
 const MAX_SPAN: usize = 100;
@@ -25,10 +25,12 @@ struct Writer {
     masters: Vec<String>,
 }
 
-pub fn text(answer: &[u8]) -> Result<String, Fault> {
+pub fn text(answer: &[u8]) -> Result<String, ExtractError> {
     let entries: Vec<Entry> = serde_json::from_slice(answer)
-        .map_err(|_| Fault::Stopped("its answer is not a list of documents".to_owned()))?;
-    let Some((document, embedded)) = entries.split_first() else { return Err(Fault::ImageOnly) };
+        .map_err(|_| ExtractError::Stopped("its answer is not a list of documents".to_owned()))?;
+    let Some((document, embedded)) = entries.split_first() else {
+        return Err(ExtractError::ImageOnly);
+    };
     let mut text = content(document)?;
     let failed = field(document, "EXCEPTION:container_exception").is_some();
     for entry in embedded {
@@ -39,7 +41,11 @@ pub fn text(answer: &[u8]) -> Result<String, Fault> {
         }
     }
     if !has_words(&text) {
-        return Err(if failed { Fault::corrupt("Tika failed") } else { Fault::ImageOnly });
+        return Err(if failed {
+            ExtractError::corrupt("Tika failed")
+        } else {
+            ExtractError::ImageOnly
+        });
     }
     if embedded.len() >= MAX_EMBEDDED {
         text += &format!("\n\n[Embedded files after the first {MAX_EMBEDDED} are left out.]");
@@ -61,7 +67,7 @@ fn first(value: &Value) -> Option<&str> {
     value.get(0).unwrap_or(value).as_str()
 }
 
-fn content(entry: &Entry) -> Result<String, Fault> {
+fn content(entry: &Entry) -> Result<String, ExtractError> {
     let source = field(entry, "content").unwrap_or_default();
     let start = source.trim_start();
     if !(start.starts_with("<html") || start.starts_with("<?xml") && start.contains("<html")) {
@@ -110,7 +116,7 @@ impl Writer {
         match element.name() {
             "head" => {}
             "br" => self.line.push('\n'),
-            "a" => match (within(element, " "), element.attribute("href")) {
+            "a" => match (text_within(element, " "), element.attribute("href")) {
                 (text, Some(to)) if to != text && !to.starts_with('#') => {
                     self.line += &format!("[{text}]({to})");
                 }
@@ -130,14 +136,14 @@ impl Writer {
         match (element.name(), &*class) {
             ("h1", _) if self.page_word == "Sheet" => {
                 self.pages += 1;
-                self.push(tables::sheet_mark(self.pages, &within(element, " "), false));
+                self.push(tables::sheet_heading(self.pages, &text_within(element, " "), false));
             }
             (name @ ("h1" | "h2" | "h3" | "h4" | "h5" | "h6"), _) => {
-                let (level, text) = (name[1..].parse().unwrap_or(1), within(element, " "));
+                let (level, text) = (name[1..].parse().unwrap_or(1), text_within(element, " "));
                 self.push(if text.is_empty() { text } else { "#".repeat(level) + " " + &text });
             }
             ("ul" | "ol", _) => {
-                let item = |item| format!("- {}", within(item, "\n").replace('\n', "\n  "));
+                let item = |item| format!("- {}", text_within(item, "\n").replace('\n', "\n  "));
                 self.push(Vec::from_iter(element.children().map(item)).join("\n"));
             }
             ("table", _) => {
@@ -145,11 +151,11 @@ impl Writer {
                 rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
                 self.push(tables::table(&rows));
             }
-            ("p", "annotation") => self.push(format!("[Comment: {}]", within(element, " "))),
+            ("p", "annotation") => self.push(format!("[Comment: {}]", text_within(element, " "))),
             // The codes of a printed sheet's header, such as `&"Arial"&12Page &P`.
             ("p", _) if self.page_word == "Sheet" && element.text().starts_with('&') => {
                 let text = SheetHeaderFooter::text(&element.text(), "");
-                self.blocks.extend(tables::margin("Header or footer", &text, ""));
+                self.blocks.extend(tables::header_or_footer("Header or footer", &text, ""));
             }
             ("div", "page" | "slide-content") if self.page_word != "Sheet" => {
                 self.pages += 1;
@@ -157,7 +163,7 @@ impl Writer {
                 self.write(element);
             }
             (_, "slide-notes" | "notes") => {
-                let notes = within(element, "\n> ");
+                let notes = text_within(element, "\n> ");
                 self.push(if notes.is_empty() {
                     notes
                 } else {
@@ -165,7 +171,7 @@ impl Writer {
                 });
             }
             ("div", "slide-master-content") => {
-                let text = within(element, "\n\n");
+                let text = text_within(element, "\n\n");
                 if text.contains(char::is_alphanumeric) && !self.masters.contains(&text) {
                     self.masters.push(text);
                 }
@@ -177,11 +183,11 @@ impl Writer {
     }
 }
 
-/// With an empty one for each further column that a cell spans.
+/// The texts of a row's cells, with an empty cell for each extra column that a cell spans.
 fn cells(row: &Element) -> Vec<String> {
     let mut cells = Vec::new();
     for cell in row.children() {
-        cells.push(within(cell, "\n"));
+        cells.push(text_within(cell, "\n"));
         cells.extend((1..cell.number("colspan").unwrap_or(1).min(MAX_SPAN)).map(|_| String::new()));
     }
     let filled = cells.iter().rposition(|cell| !cell.is_empty());
@@ -189,7 +195,7 @@ fn cells(row: &Element) -> Vec<String> {
     cells
 }
 
-fn within(element: &Element, between: &str) -> String {
+fn text_within(element: &Element, between: &str) -> String {
     let mut writer = Writer::default();
     writer.write(element);
     writer.finish(between)

@@ -6,7 +6,7 @@ use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use crate::documents::fault::Fault;
+use crate::documents::error::ExtractError;
 
 /// The tree is walked by recursion.
 const MAX_DEPTH: usize = 200;
@@ -21,15 +21,16 @@ pub enum Node<'a> {
     Text(Cow<'a, str>),
 }
 
-/// What there is of `source`, under an element with no name, and whether all of it was closed.
-pub fn parse(source: &str) -> Result<(Element<'_>, bool), Fault> {
+/// Parses as much of `source` as there is, under an unnamed root. Also returns whether every
+/// element was closed.
+pub fn parse(source: &str) -> Result<(Element<'_>, bool), ExtractError> {
     let mut reader = Reader::from_str(source);
     let (mut current, mut parents) = (Element::new(BytesStart::new("")), Vec::new());
     let mut is_whole = true;
     loop {
-        let node = match reader.read_event().map_err(Fault::corrupt)? {
+        let node = match reader.read_event().map_err(ExtractError::corrupt)? {
             Event::Start(_) if parents.len() == MAX_DEPTH => {
-                return Err(Fault::Excessive(format!("{MAX_DEPTH} levels of XML")));
+                return Err(ExtractError::Excessive(format!("{MAX_DEPTH} levels of XML")));
             }
             Event::Start(start) => {
                 parents.push(std::mem::replace(&mut current, Element::new(start)));

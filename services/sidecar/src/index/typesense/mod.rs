@@ -18,16 +18,16 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::server::{Contents, Server};
-use super::keyword::Keywords;
+use super::keyword::KeywordSearch;
 use super::passage::{Id, hash};
 use super::store::{Store, random};
-use super::words::{Sought, Splitter};
+use super::words::{QueryTerm, TermSplitter};
 use crate::settings::Typesense;
 use crate::state::lock_file;
 use crate::{Settings, blocking};
 
 /// How long after a change searches wait for Typesense to have it.
-const GRACE: Duration = Duration::from_secs(1);
+const MAX_WAIT_AFTER_CHANGE: Duration = Duration::from_secs(1);
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
@@ -35,17 +35,19 @@ const LOCK_RETRY: Duration = Duration::from_millis(50);
 const PASSAGES_PER_IMPORT: usize = 500;
 const BEHIND: &str = "is catching up";
 
-/// Its background work starts at first need, and ends when it is dropped.
+/// The copy of an index in Typesense. Its background task starts when first needed, and ends when
+/// this is dropped.
 pub struct Replica {
-    follower: Arc<Follower>,
+    syncer: Arc<Syncer>,
     task: OnceLock<AbortOnDropHandle<()>>,
 }
 
-struct Follower {
+struct Syncer {
     address: Typesense,
     name: &'static str,
-    /// Holds the random part of the collection's name, and is locked by whoever writes to it. It
-    /// outlasts the index, or the server would keep a collection that nothing can purge.
+    /// A file with the random part of the collection's name. A process locks it while it writes to
+    /// the collection. It is kept outside the index, so that a rebuild does not leave behind a
+    /// collection that nothing can purge.
     identity: PathBuf,
     store: Arc<Store>,
     state: watch::Sender<State>,
@@ -68,7 +70,7 @@ struct Known {
 
 impl Replica {
     pub fn new(settings: &Settings, name: &'static str, store: &Arc<Store>) -> Option<Self> {
-        let follower = Follower {
+        let syncer = Syncer {
             address: settings.typesense.clone()?,
             name,
             identity: settings.state_dir.join("typesense").join(name),
@@ -76,33 +78,33 @@ impl Replica {
             state: watch::Sender::new(State::Unknown),
             wake: Notify::new(),
         };
-        Some(Self { follower: Arc::new(follower), task: OnceLock::new() })
+        Some(Self { syncer: Arc::new(syncer), task: OnceLock::new() })
     }
 
     pub fn changed(&self) {
-        self.follower.state.send_if_modified(|state| {
+        self.syncer.state.send_if_modified(|state| {
             let was_at_rest = matches!(state, State::Unknown | State::Has { .. });
             if was_at_rest {
                 *state = State::Behind { since: Instant::now() };
             }
             was_at_rest
         });
-        self.follower.wake.notify_one();
-        let start = || AbortOnDropHandle::new(tokio::spawn(self.follower.clone().follow()));
+        self.syncer.wake.notify_one();
+        let start = || AbortOnDropHandle::new(tokio::spawn(self.syncer.clone().run()));
         self.task.get_or_init(start);
     }
 
-    pub async fn followed(&self, deadline: Instant) {
+    pub async fn wait_until_synced(&self, deadline: Instant) {
         // What fails now is tried again in the background.
         let _ = timeout_at(deadline, self.current(deadline - Instant::now())).await;
     }
 
-    /// The server and its version, once that is the last commit's. It waits only while the server
-    /// has been behind for less than `patience`.
-    async fn current(&self, patience: Duration) -> Result<(Arc<Server>, u64), String> {
-        let mut states = self.follower.state.subscribe();
+    /// Waits for the server to have the last commit, and returns the server and that version. It
+    /// gives up once the server has been behind for `max_wait`.
+    async fn current(&self, max_wait: Duration) -> Result<(Arc<Server>, u64), String> {
+        let mut states = self.syncer.state.subscribe();
         loop {
-            let (store, state) = (self.follower.store.clone(), states.borrow_and_update().clone());
+            let (store, state) = (self.syncer.store.clone(), states.borrow_and_update().clone());
             let wanted = blocking(move || store.read(|snapshot| Ok(snapshot.commit.version)));
             let wanted = wanted.await?;
             match state {
@@ -111,7 +113,7 @@ impl Replica {
                 }
                 State::Has { .. } | State::Unknown => self.changed(),
                 State::Behind { since } => {
-                    let _ = timeout_at(since + patience, states.changed()).await.or(Err(BEHIND))?;
+                    let _ = timeout_at(since + max_wait, states.changed()).await.or(Err(BEHIND))?;
                 }
                 State::Failed(why) => {
                     self.changed();
@@ -123,15 +125,17 @@ impl Replica {
 }
 
 #[async_trait]
-impl Keywords for Replica {
-    async fn search(&self, sought: &[Sought]) -> Result<Vec<Id>, String> {
-        let (server, version) = timeout(GRACE, self.current(GRACE)).await.or(Err(BEHIND))??;
-        let answer = timeout(SEARCH_TIMEOUT, ranking::best(&server, version, sought)).await;
+impl KeywordSearch for Replica {
+    async fn search(&self, query_terms: &[QueryTerm]) -> Result<Vec<Id>, String> {
+        let (server, version) = timeout(MAX_WAIT_AFTER_CHANGE, self.current(MAX_WAIT_AFTER_CHANGE))
+            .await
+            .or(Err(BEHIND))??;
+        let answer = timeout(SEARCH_TIMEOUT, ranking::best(&server, version, query_terms)).await;
         let why = match answer.unwrap_or_else(|_| Err(server::TOO_SLOW.to_owned())) {
             Ok(Some(ids)) => return Ok(ids),
             Ok(None) => BEHIND.to_owned(),
             Err(why) => {
-                self.follower.state.send_replace(State::Failed(why.clone()));
+                self.syncer.state.send_replace(State::Failed(why.clone()));
                 why
             }
         };
@@ -140,8 +144,8 @@ impl Keywords for Replica {
     }
 }
 
-impl Follower {
-    async fn follow(self: Arc<Self>) {
+impl Syncer {
+    async fn run(self: Arc<Self>) {
         let (mut known, mut server, mut pause) = (None, None, FIRST_RETRY);
         loop {
             self.wake.notified().await;
@@ -150,7 +154,8 @@ impl Follower {
                     tracing::warn!("Typesense {why}; the built-in index answers meanwhile");
                 }
                 self.state.send_replace(State::Failed(why));
-                // Calls cut the pause short, but a flood of them must not become one of requests.
+                // A search ends the pause early. This minimum keeps many searches from flooding the
+                // server with retries.
                 tokio::time::sleep(FIRST_RETRY / 4).await;
                 let _ = timeout(pause, self.wake.notified()).await;
                 pause = LONGEST_RETRY.min(pause * 2);
@@ -164,7 +169,7 @@ impl Follower {
         server: &mut Option<Arc<Server>>,
         known: &mut Option<Known>,
     ) -> Result<(), String> {
-        let (_alone, collection) = self.take_turn().await?;
+        let (_lock, collection) = self.lock_collection().await?;
         let server = match server {
             Some(server) if server.collection == collection => server.clone(),
             _ => server.insert(Arc::new(Server::new(&self.address, collection)?)).clone(),
@@ -183,9 +188,9 @@ impl Follower {
             let held = match known.take() {
                 Some(known) if is(known.version, &known.ids) => known.ids,
                 _ if contents.is_some() => server.ids().await?,
-                _ => server.start_afresh().await.map(|()| Vec::new())?,
+                _ => server.recreate().await.map(|()| Vec::new())?,
             };
-            // If this ends midway, the server must not pass for any version.
+            // Set a random version first, so that an interrupted update matches no real commit.
             server.set_version(random()).await?;
             server.remove(&lacking(&held, &ids)).await?;
             self.send(&server, &lacking(&ids, &held)).await?;
@@ -202,7 +207,7 @@ impl Follower {
             let (store, ids) = (self.store.clone(), ids.to_vec());
             let lines = blocking(move || {
                 store.read(|snapshot| {
-                    let (mut splitter, mut lines) = (Splitter::default(), Vec::new());
+                    let (mut splitter, mut lines) = (TermSplitter::default(), Vec::new());
                     for id in &ids {
                         let passage = snapshot.passage(*id)?;
                         lines.extend(passage.map(|it| server::line(*id, &it, &mut splitter)));
@@ -215,8 +220,8 @@ impl Follower {
         Ok(())
     }
 
-    /// The lock, and the collection's name.
-    async fn take_turn(&self) -> Result<(File, String), String> {
+    /// Waits for the write lock, and returns it with the collection's name.
+    async fn lock_collection(&self) -> Result<(File, String), String> {
         loop {
             let path = self.identity.clone();
             let failed = |error| format!("is not used, as its name cannot be kept ({error})");

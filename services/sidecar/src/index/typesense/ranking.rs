@@ -1,5 +1,6 @@
-//! Ranked search for any of several terms, which Typesense lacks: it wants all of a query's words,
-//! and does not weigh them. So it is asked for combinations of the rarest, and BM25 orders those.
+//! Ranked search for any of several terms. Typesense lacks that: it requires all of a query's
+//! words, and does not weigh them. So this asks it for combinations of the rarest terms, and orders
+//! the results by BM25.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::server::{Document, Found, Server, marker_search, token};
 use crate::index::keyword::{MAX_HITS, MAX_HITS_PER_SOURCE, TITLE_WEIGHT};
 use crate::index::passage::Id;
-use crate::index::words::Sought;
+use crate::index::words::QueryTerm;
 
 const TERMS_ASKED_ALONE: usize = 12;
 const TERMS_ASKED_TOGETHER: usize = 8;
@@ -27,18 +28,18 @@ struct Term {
 pub async fn best(
     server: &Server,
     version: u64,
-    sought: &[Sought],
+    query_terms: &[QueryTerm],
 ) -> Result<Option<Vec<Id>>, String> {
-    let counts = sought.iter().map(|sought| search(&token(&sought.term), 0));
+    let counts = query_terms.iter().map(|query_terms| search(&token(&query_terms.term), 0));
     let counts = server.search([marker_search()].into_iter().chain(counts).collect()).await?;
     let contents = counts.first().and_then(Found::contents);
     let Some(contents) = contents.filter(|contents| contents.version == version) else {
         return Ok(None);
     };
-    let present = sought.iter().zip(&counts[1..]).filter(|(_, count)| count.found > 0);
-    let mut terms = Vec::from_iter(present.map(|(sought, count)| {
+    let present = query_terms.iter().zip(&counts[1..]).filter(|(_, count)| count.found > 0);
+    let mut terms = Vec::from_iter(present.map(|(query_terms, count)| {
         let rarity = ((contents.count as f32 + 1.0) / (count.found as f32 + 0.5)).ln();
-        Term { token: token(&sought.term).into_owned(), weight: sought.weight * rarity }
+        Term { token: token(&query_terms.term).into_owned(), weight: query_terms.weight * rarity }
     }));
     if terms.is_empty() {
         return Ok(Some(Vec::new()));
@@ -50,7 +51,7 @@ pub async fn best(
     Ok(Some(ranked(&candidates, &terms)))
 }
 
-/// For exactly these tokens.
+/// A search for exactly these tokens, with no prefixes and no typos.
 fn search(tokens: &str, count: usize) -> Value {
     json!({
         "q": tokens, "query_by": "title,text", "per_page": count, "highlight_fields": "none",

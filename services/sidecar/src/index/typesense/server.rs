@@ -19,7 +19,7 @@ use typesense_rs::models::{CollectionSchema, Field, IndexAction};
 use crate::http;
 use crate::index::passage::{Id, Passage, hash};
 use crate::index::store::FORMAT;
-use crate::index::words::Splitter;
+use crate::index::words::TermSplitter;
 use crate::settings::Typesense;
 
 pub const TOO_SLOW: &str = "did not answer in time";
@@ -27,7 +27,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 /// They go in the query string, which may have 4,000 characters.
 const IDS_PER_DELETE: usize = 180;
-/// The one document that is no passage. It names the commit that the others are equal to.
+/// The id of the only document that is not a passage. It holds the version of the commit that the
+/// collection is a copy of.
 const MARKER: &str = "version";
 /// Typesense cuts longer ones.
 const MAX_TOKEN_BYTES: usize = 64;
@@ -73,7 +74,7 @@ pub struct Document {
     pub group: String,
     pub title: String,
     pub text: String,
-    /// Of each token of the text.
+    /// How often each token of `text` occurs.
     pub uses: Vec<u32>,
     version: String,
 }
@@ -115,8 +116,8 @@ impl Server {
         Ok(self.search(vec![marker_search()]).await?.first().and_then(Found::contents))
     }
 
-    /// Leaves the collection there and empty.
-    pub async fn start_afresh(&self) -> Result<(), String> {
+    /// Deletes the collection if it exists, and creates it empty.
+    pub async fn recreate(&self) -> Result<(), String> {
         let (collections, name) = (self.api.collections_api(), self.collection.clone());
         match collections.delete_collection(DeleteCollectionParams { collection_name: name }).await
         {
@@ -138,7 +139,7 @@ impl Server {
         self.import(&[marker.to_string()]).await
     }
 
-    /// Sorted.
+    /// The ids of all passages on the server, sorted.
     pub async fn ids(&self) -> Result<Vec<Id>, String> {
         let export = self.api.documents_api().export_documents(ExportDocumentsParams {
             collection_name: self.collection.clone(),
@@ -224,9 +225,9 @@ pub fn marker_search() -> Value {
 
 /// A passage for [`Server::import`]. The server gets its terms, and the text stays in tantivy.
 ///
-/// Each term is sent once, with its uses apart: when version 0.24 deletes a document that repeats a
-/// word, other documents can no longer be found by that word.
-pub fn line(id: Id, passage: &Passage, splitter: &mut Splitter) -> String {
+/// Each term is sent once, and its count separately. When Typesense 0.24 deletes a document that
+/// repeats a word, other documents can no longer be found by that word.
+pub fn line(id: Id, passage: &Passage, splitter: &mut TermSplitter) -> String {
     let mut counted = |text| {
         let mut uses = BTreeMap::new();
         splitter.terms(text).for_each(|term| *uses.entry(token(term)).or_insert(0) += 1);

@@ -9,21 +9,21 @@ use serde_json::Value;
 
 use super::NAME;
 use crate::head;
-use crate::index::{Load, Mark, Passage, Reach, Store, Writer};
-use crate::search::cut;
+use crate::index::{Load, Passage, Revision, SearchableBy, Store, Writer};
+use crate::search::chunk;
 
 /// The harness gives the hook 30 seconds.
 const LOCK_WAIT: Duration = Duration::from_secs(15);
 const MAX_RESULT_BYTES: usize = 2_000;
 const MAX_CALL_BYTES: usize = 500;
-/// What follows in one message is a pasted file or log.
+/// Only this many passages of a message are embedded. The rest is usually a pasted file or log.
 const MAX_EMBEDDED_PASSAGES: usize = 16;
 const MAX_NAME_BYTES: usize = 120;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Place {
+pub struct MessageInfo {
     message: u64,
-    /// The session's.
+    /// The session's name.
     pub name: String,
     pub date: String,
     pub speaker: String,
@@ -34,36 +34,36 @@ pub struct Place {
 pub enum Kind {
     /// What a person or a teammate asked.
     Prompt,
-    /// What an agent said as it called this very tool.
+    /// What an agent said while calling `session_search`.
     Searching,
     #[default]
     Other,
 }
 
-pub struct Taken {
+pub struct Indexed {
     pub resend_after: Option<u64>,
-    /// Passages may have gone that must go from everywhere.
+    /// Passages may have been purged, so their vectors and their copies in Typesense must go too.
     pub erased: bool,
 }
 
-impl Place {
+impl MessageInfo {
     pub fn of(passage: &Passage) -> Self {
-        serde_json::from_str(&passage.place).unwrap_or_default()
+        serde_json::from_str(&passage.location).unwrap_or_default()
     }
 }
 
-pub fn take(store: &Store, delivery: &Delivery) -> Result<Taken, String> {
+pub fn index_delivery(store: &Store, delivery: &Delivery) -> Result<Indexed, String> {
     let Delivery { after, through, purged, .. } = delivery;
     let cursor = store.read(|snapshot| Ok(snapshot.commit.cursor))?;
     let is_idle = cursor < *after || (cursor >= *through && (*after > 0 || cursor == 0));
     if is_idle && purged.is_empty() {
-        return Ok(Taken { resend_after: (cursor < *after).then_some(cursor), erased: false });
+        return Ok(Indexed { resend_after: (cursor < *after).then_some(cursor), erased: false });
     }
     let start = Instant::now();
     store.write(Load::Light, &|| start.elapsed() > LOCK_WAIT, |writer| write(writer, delivery))
 }
 
-fn write(writer: &mut Writer, delivery: &Delivery) -> tantivy::Result<Taken> {
+fn write(writer: &mut Writer, delivery: &Delivery) -> tantivy::Result<Indexed> {
     let Delivery { after, through, messages, purged, .. } = delivery;
     let mut cursor = writer.before.commit.cursor;
     let starts_afresh = *after == 0 && cursor > 0;
@@ -75,7 +75,9 @@ fn write(writer: &mut Writer, delivery: &Delivery) -> tantivy::Result<Taken> {
     if resend_after.is_none() {
         for message in messages {
             if message.id > cursor && !purged.contains(&message.session) {
-                passages(message).iter().try_for_each(|(it, reach)| writer.add(it, *reach))?;
+                passages(message)
+                    .iter()
+                    .try_for_each(|(it, searchable_by)| writer.add(it, *searchable_by))?;
             }
             cursor = cursor.max(message.id);
         }
@@ -84,29 +86,31 @@ fn write(writer: &mut Writer, delivery: &Delivery) -> tantivy::Result<Taken> {
     purged.iter().for_each(|session| writer.remove(session.as_bytes()));
     let erased = starts_afresh || !purged.is_empty();
     if erased { writer.commit_and_erase() } else { writer.commit() }?;
-    Ok(Taken { resend_after, erased })
+    Ok(Indexed { resend_after, erased })
 }
 
-fn passages(message: &Message) -> Vec<(Passage, Reach)> {
+fn passages(message: &Message) -> Vec<(Passage, SearchableBy)> {
     let mut passages = Vec::new();
     let mut add = |text: &str, speaker: &str, kind, embedded: usize| {
-        let place = Place {
+        let location = MessageInfo {
             message: message.id,
             name: head(&message.session_name, MAX_NAME_BYTES).to_owned(),
             date: head(&message.created_at, "2000-01-01T00:00".len()).replace('T', " ") + " UTC",
             speaker: head(speaker, MAX_NAME_BYTES).to_owned(),
             kind,
         };
-        for (count, piece) in cut::pieces(text).enumerate() {
+        for (count, chunk) in chunk::chunks(text).enumerate() {
             let passage = Passage {
                 source: message.session.clone().into_bytes(),
                 title: String::new(),
-                text: piece.text.to_owned(),
-                place: serde_json::to_string(&place).unwrap_or_default(),
-                mark: Mark { stamp: 0, time: message.id },
+                text: chunk.text.to_owned(),
+                location: serde_json::to_string(&location).unwrap_or_default(),
+                revision: Revision { fingerprint: 0, time: message.id },
             };
-            passages
-                .push((passage, if count < embedded { Reach::Meaning } else { Reach::Keyword }));
+            passages.push((
+                passage,
+                if count < embedded { SearchableBy::Meaning } else { SearchableBy::Keyword },
+            ));
         }
     };
     let Message { agent, text, .. } = message;
@@ -119,7 +123,8 @@ fn passages(message: &Message) -> Vec<(Passage, Reach)> {
         }
         ("assistant", _) if !searches.is_empty() => add(text, agent, Kind::Searching, 0),
         ("assistant", _) => add(text, agent, Kind::Other, MAX_EMBEDDED_PASSAGES),
-        // Its results would bring back what a purge has erased.
+        // Results of `session_search` are not indexed, or they would keep text that a purge has
+        // erased.
         ("tool", Some(NAME)) => {}
         (role, name) => {
             let speaker = format!("{} to {agent}", name.unwrap_or(role));

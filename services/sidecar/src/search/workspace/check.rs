@@ -1,4 +1,5 @@
-//! Compares the stamps of files with those in the index, and reads only the files that differ.
+//! Compares the fingerprints of files with those in the index, and reads only the files that
+//! differ.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::backlog::{Backlog, Stamped};
+use super::document_queue::{DocumentQueue, FingerprintedPath};
 use super::inotify::Queue;
 use super::rules::Rules;
 use super::walk::{MAX_DEPTH, MAX_FILES, Walk};
@@ -15,7 +16,7 @@ use super::watcher::Watcher;
 use super::{file, path, source};
 use crate::documents::{Documents, TEXT_VERSION};
 use crate::index::{Load, Snapshot, Writer};
-use crate::search::finder::Finder;
+use crate::search::hybrid::HybridSearch;
 use crate::{Settings, lock};
 
 const MAX_PASSAGES: u64 = 5_000_000;
@@ -23,21 +24,22 @@ const HEAVY_LOAD_FILES: usize = 200;
 const FIRST_COMMIT: Duration = Duration::from_secs(2);
 const LONGEST_COMMIT_GAP: Duration = Duration::from_secs(10);
 
-/// What checks and the backlog of documents both use.
+/// The state that the checker and the document queue share.
 pub struct Shared {
     pub settings: Arc<Settings>,
-    pub finder: Arc<Finder>,
+    pub hybrid: Arc<HybridSearch>,
     pub documents: Arc<Documents>,
-    pub backlog: Backlog,
-    /// Held through a check, so that no document arrives in the index unseen by it.
-    pub turn: Mutex<()>,
+    pub document_queue: DocumentQueue,
+    /// Held during a check, so that the queue cannot index a document behind the check's back.
+    pub check_lock: Mutex<()>,
     pub stop: CancellationToken,
 }
 
 pub struct Checker {
     shared: Arc<Shared>,
     watcher: Watcher,
-    /// The index and the outer rules under which everything was checked. `None` after a failure.
+    /// The index's epoch and the fingerprint of the outer ignore rules at the last full check.
+    /// `None` after a failure.
     checked_with: Option<(u64, u64)>,
     is_too_large: bool,
 }
@@ -46,15 +48,15 @@ pub struct Checker {
 struct Change {
     path: PathBuf,
     indexed: Option<u64>,
-    /// `None` if they must go.
+    /// The file's fingerprint now. `None` if its passages must be removed.
     found: Option<u64>,
 }
 
 impl Shared {
-    /// Tika reads more than the built-in extractors, so its coming or going changes the stamp.
-    /// So does a change in the extractors.
-    pub fn document_stamp(&self, stamp: u64) -> u64 {
-        stamp ^ (u64::from(self.settings.tika_url.is_some()) << 1) ^ (TEXT_VERSION << 2)
+    /// A document's fingerprint also depends on whether Tika is configured and on the extractors'
+    /// version, since both change its text.
+    pub fn document_fingerprint(&self, fingerprint: u64) -> u64 {
+        fingerprint ^ (u64::from(self.settings.tika_url.is_some()) << 1) ^ (TEXT_VERSION << 2)
     }
 }
 
@@ -63,15 +65,15 @@ impl Checker {
         Self { shared, watcher: Watcher::new(queue), checked_with: None, is_too_large: false }
     }
 
-    /// Gives a sentence for the model if the workspace is past a limit.
+    /// Brings the index up to date. Returns a note for the model if the workspace is past a limit.
     pub fn check(&mut self) -> Result<Option<String>, String> {
         let shared = self.shared.clone();
-        let (turn, store) = (lock(&shared.turn), &shared.finder.collection.store);
+        let (check_lock, store) = (lock(&shared.check_lock), &shared.hybrid.collection.store);
         let checked_with = self.checked_with.take();
         let epoch = store.read(|snapshot| Ok(snapshot.commit.epoch))?;
         let rules = Rules::new(&shared.settings);
         let mut paths = self.watcher.take_changed();
-        if checked_with != Some((epoch, rules.outer_stamp)) || paths.contains(path(b"")) {
+        if checked_with != Some((epoch, rules.outer_fingerprint)) || paths.contains(path(b"")) {
             (paths, self.is_too_large) = (BTreeSet::from([PathBuf::new()]), false);
         }
         let (changes, documents) = self.compare(&rules, &paths)?;
@@ -83,12 +85,12 @@ impl Checker {
             written = store.read(|snapshot| Ok(snapshot.commit.epoch))?;
             // The index was made anew meanwhile, so it lacks more than these changes.
             if epoch != 0 && found != epoch {
-                drop(turn);
+                drop(check_lock);
                 return self.check();
             }
         }
-        shared.backlog.replace(&paths, documents);
-        self.checked_with = Some((written, rules.outer_stamp));
+        shared.document_queue.replace(&paths, documents);
+        self.checked_with = Some((written, rules.outer_fingerprint));
         Ok(self.is_too_large.then(|| {
             format!(
                 "These results are partial: the index takes {MAX_FILES} files, {MAX_PASSAGES} \
@@ -102,23 +104,24 @@ impl Checker {
         &mut self,
         rules: &Rules,
         paths: &BTreeSet<PathBuf>,
-    ) -> Result<(Vec<Change>, Vec<Stamped>), String> {
+    ) -> Result<(Vec<Change>, Vec<FingerprintedPath>), String> {
         let (shared, mut changes, mut documents) = (&self.shared, Vec::new(), Vec::new());
-        // Before the walk, or a file that another process adds meanwhile would seem deleted.
-        let mut indexed = shared.finder.collection.store.read(|snapshot| {
+        // Read the index before the walk, or a file that another process adds meanwhile would seem
+        // deleted.
+        let mut indexed = shared.hybrid.collection.store.read(|snapshot| {
             paths.iter().try_fold(HashMap::new(), |mut all, path| {
                 all.extend(snapshot.sources(source(path))?);
                 Ok(all)
             })
         })?;
         let old_watches = self.watcher.forget(paths);
-        let mut on_file = |path: PathBuf, stamp| {
-            let indexed = indexed.remove(source(&path)).map(|mark| mark.stamp);
+        let mut on_file = |path: PathBuf, fingerprint| {
+            let indexed = indexed.remove(source(&path)).map(|revision| revision.fingerprint);
             if !shared.documents.is_indexed(&path) {
-                let found = Some(stamp);
+                let found = Some(fingerprint);
                 changes.extend((indexed != found).then_some(Change { path, indexed, found }));
-            } else if indexed != Some(shared.document_stamp(stamp)) {
-                documents.push((path.clone(), shared.document_stamp(stamp)));
+            } else if indexed != Some(shared.document_fingerprint(fingerprint)) {
+                documents.push((path.clone(), shared.document_fingerprint(fingerprint)));
                 changes.extend(indexed.map(|_| Change { path, indexed, found: None }));
             }
         };
@@ -129,21 +132,21 @@ impl Checker {
         if shared.stop.is_cancelled() {
             return Err("Planck is stopping".to_owned());
         }
-        let gone = indexed.into_iter().map(|(source, mark)| Change {
+        let gone = indexed.into_iter().map(|(source, revision)| Change {
             path: path(&source).to_owned(),
-            indexed: Some(mark.stamp),
+            indexed: Some(revision.fingerprint),
             found: None,
         });
         Ok((gone.chain(changes).collect(), documents))
     }
 
-    /// Gives the epoch of the index as it found it.
+    /// Writes `changes`, and returns the epoch that the index had before.
     fn write(&mut self, writer: &mut Writer, changes: &[Change]) -> tantivy::Result<u64> {
         let (start, mut commit_at) = (Instant::now(), FIRST_COMMIT);
         let (mut passages, mut is_unsaved) = (writer.before.passage_count(), false);
         for change in changes.iter().take_while(|_| !self.shared.stop.is_cancelled()) {
-            // Another process may have had its turn since the comparison.
-            let indexed = stamp(&writer.before, source(&change.path))?;
+            // Another process may have indexed this file since the comparison.
+            let indexed = fingerprint(&writer.before, source(&change.path))?;
             if indexed == change.found || (change.found.is_none() && indexed != change.indexed) {
                 continue;
             }
@@ -153,8 +156,8 @@ impl Checker {
             if change.found.is_some() && passages >= MAX_PASSAGES {
                 self.is_too_large = true;
             } else if change.found.is_some() {
-                let (mark, text) = file::text(&self.shared.settings.root, &change.path);
-                passages += file::add(writer, &change.path, mark, &text)?;
+                let (revision, text) = file::text(&self.shared.settings.root, &change.path);
+                passages += file::add(writer, &change.path, revision, &text)?;
             }
             is_unsaved = start.elapsed() < commit_at;
             if !is_unsaved {
@@ -169,6 +172,6 @@ impl Checker {
     }
 }
 
-pub fn stamp(snapshot: &Snapshot, source: &[u8]) -> tantivy::Result<Option<u64>> {
-    Ok(snapshot.sources(source)?.get(source).map(|mark| mark.stamp))
+pub fn fingerprint(snapshot: &Snapshot, source: &[u8]) -> tantivy::Result<Option<u64>> {
+    Ok(snapshot.sources(source)?.get(source).map(|revision| revision.fingerprint))
 }

@@ -7,16 +7,16 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::backlog::Backlog;
 use super::check::{Checker, Shared};
+use super::document_queue::DocumentQueue;
 use super::inotify::Queue;
 use crate::documents::Documents;
-use crate::search::finder::Finder;
+use crate::search::hybrid::HybridSearch;
 use crate::{Settings, blocking, lock};
 
-/// Changes come in bursts. A search does not wait for this.
-const SETTLING: Duration = Duration::from_millis(300);
-const LONGEST_SETTLING: Duration = Duration::from_secs(5);
+/// Changes come in bursts, so a check waits this long after one. A search does not wait for this.
+const DEBOUNCE: Duration = Duration::from_millis(300);
+const MAX_DEBOUNCE: Duration = Duration::from_secs(5);
 
 /// Its work ends when it is dropped.
 pub struct Indexer {
@@ -37,16 +37,16 @@ struct Checked {
 impl Indexer {
     pub fn start(
         settings: &Arc<Settings>,
-        finder: &Arc<Finder>,
+        hybrid: &Arc<HybridSearch>,
         documents: &Arc<Documents>,
     ) -> Self {
         let stop = CancellationToken::new();
         let shared = Arc::new(Shared {
             settings: settings.clone(),
-            finder: finder.clone(),
+            hybrid: hybrid.clone(),
             documents: documents.clone(),
-            backlog: Backlog::default(),
-            turn: Mutex::default(),
+            document_queue: DocumentQueue::default(),
+            check_lock: Mutex::default(),
             stop: stop.clone(),
         });
         let ((asked, requests), (reports, checked)) =
@@ -56,12 +56,12 @@ impl Indexer {
             requests,
             reports,
         )));
-        tokio::spawn(stop.clone().run_until_cancelled_owned(Backlog::work_off(shared.clone())));
+        tokio::spawn(stop.clone().run_until_cancelled_owned(DocumentQueue::run(shared.clone())));
         Self { asked, checked, shared, _stop: stop.drop_guard() }
     }
 
-    /// Waits until the index has all that was written before this call. It gives a sentence for
-    /// each thing that the index lacks.
+    /// Waits until the index has everything that was written before this call. Returns a note for
+    /// each thing that it still lacks.
     pub async fn catch_up(&self, deadline: Instant) -> Vec<String> {
         let (mut request, mut checked) = (0, self.checked.clone());
         self.asked.send_modify(|count| {
@@ -72,7 +72,7 @@ impl Indexer {
             Ok(Ok(checked)) => checked.note.clone(),
             _ => Some("These results are partial: files are still being indexed.".to_owned()),
         };
-        note.into_iter().chain(self.shared.backlog.catch_up(deadline).await).collect()
+        note.into_iter().chain(self.shared.document_queue.catch_up(deadline).await).collect()
     }
 }
 
@@ -86,10 +86,10 @@ async fn run(shared: Arc<Shared>, mut requests: watch::Receiver<u64>, to: watch:
             tracing::warn!("the workspace cannot be indexed: {why}");
             Some(format!("These results may be out of date: {why}."))
         });
-        shared.finder.announce().await;
+        shared.hybrid.notify_if_changed().await;
         to.send_replace(Checked { request, note });
         // A file that is written without pause must not keep a core busy.
-        let pause = (start.elapsed() * 10).clamp(SETTLING, LONGEST_SETTLING);
+        let pause = (start.elapsed() * 10).clamp(DEBOUNCE, MAX_DEBOUNCE);
         let changed = async {
             match &queue {
                 Some(queue) => queue.has_events().await,

@@ -11,7 +11,7 @@ pub type Watch = i32;
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Event<'a> {
-    /// An entry of a folder, or with no name the folder itself.
+    /// A change to an entry of the watched folder or, if there is no name, to the folder itself.
     Changed(Watch, Option<&'a OsStr>),
     Lost,
 }
@@ -45,7 +45,7 @@ mod system {
             AsyncFd::with_interest(queue, Interest::READABLE).ok().map(Self)
         }
 
-        /// A folder that has a watch keeps it, under whatever name.
+        /// A folder that is already watched keeps the same watch, even after a rename.
         pub fn add(&self, folder: &Path) -> Option<Watch> {
             if SHARED_FILE_SYSTEMS.contains(&(rustix::fs::statfs(folder).ok()?.f_type as u32)) {
                 return None;
@@ -59,7 +59,7 @@ mod system {
         }
 
         pub fn remove(&self, watch: Watch) {
-            // That of a deleted folder has ended already.
+            // This fails for a deleted folder, whose watch has already ended.
             let _ = inotify::remove_watch(&self.0, watch);
         }
 
@@ -89,7 +89,7 @@ mod system {
     }
 }
 
-/// Elsewhere there is no queue, so each search checks stamps.
+/// Other systems have no inotify, so each search compares fingerprints.
 #[cfg(not(target_os = "linux"))]
 mod system {
     use super::{Event, Watch};

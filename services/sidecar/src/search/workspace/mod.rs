@@ -1,9 +1,9 @@
-//! `search_workspace`. A passage's source is its file's path from the root, its place is its first
-//! line, and its time is when the file was written.
+//! `search_workspace`. A passage's source is its file's path from the root, its location is its
+//! first line, and its time is when the file was written.
 
-mod backlog;
-mod barred;
 mod check;
+mod document_queue;
+mod excluded;
 mod file;
 mod indexer;
 mod inotify;
@@ -21,11 +21,11 @@ use planck_sidecar_kit::{Call, Tool};
 
 use self::indexer::Indexer;
 use super::excerpt::{self, one_line};
-use super::finder::Finder;
+use super::hybrid::HybridSearch;
 use super::{Arguments, Query, failed, shortlist};
 use crate::documents::Documents;
 use crate::index::Passage;
-use crate::index::words::{self, Sought};
+use crate::index::words::{self, QueryTerm};
 use crate::{Settings, blocking};
 
 const NOT_UTF8: &str = "In a file that is not UTF-8, only ASCII words are found, and other bytes \
@@ -33,14 +33,18 @@ const NOT_UTF8: &str = "In a file that is not UTF-8, only ASCII words are found,
 
 struct Workspace {
     settings: Arc<Settings>,
-    finder: Arc<Finder>,
+    hybrid: Arc<HybridSearch>,
     documents: Arc<Documents>,
     indexer: OnceLock<Indexer>,
 }
 
-pub fn tool(settings: &Arc<Settings>, finder: Arc<Finder>, documents: &Arc<Documents>) -> Tool {
+pub fn tool(
+    settings: &Arc<Settings>,
+    hybrid: Arc<HybridSearch>,
+    documents: &Arc<Documents>,
+) -> Tool {
     let (settings, documents) = (settings.clone(), documents.clone());
-    let workspace = Arc::new(Workspace { settings, finder, documents, indexer: OnceLock::new() });
+    let workspace = Arc::new(Workspace { settings, hybrid, documents, indexer: OnceLock::new() });
     if workspace.settings.eager {
         workspace.indexer();
     }
@@ -54,20 +58,20 @@ pub fn tool(settings: &Arc<Settings>, finder: Arc<Finder>, documents: &Arc<Docum
 
 impl Workspace {
     fn indexer(&self) -> &Indexer {
-        self.indexer.get_or_init(|| Indexer::start(&self.settings, &self.finder, &self.documents))
+        self.indexer.get_or_init(|| Indexer::start(&self.settings, &self.hybrid, &self.documents))
     }
 
     async fn find(&self, mut query: Query) -> Result<(Query, Vec<Passage>), String> {
         query.notes.extend(self.indexer().catch_up(query.deadline).await);
-        let ranked = self.finder.find(&mut query).await?;
+        let ranked = self.hybrid.find(&mut query).await?;
         Ok((query, ranked))
     }
 
     async fn search(self: Arc<Self>, arguments: Arguments, call: Call) -> Result<String, String> {
-        let (query, store) = (Query::parse(arguments)?, &self.finder.collection.store);
-        let wrecks = store.wrecks();
+        let (query, store) = (Query::parse(arguments)?, &self.hybrid.collection.store);
+        let rebuilds = store.rebuilds();
         let mut outcome = self.find(query.clone()).await;
-        if store.wrecks() != wrecks {
+        if store.rebuilds() != rebuilds {
             outcome = self.find(query).await;
         }
         let (mut query, mut ranked) = outcome.map_err(failed)?;
@@ -80,7 +84,7 @@ impl Workspace {
             // The index may be behind, but what has been deleted is never offered.
             let exists = |it: &Passage| root.join(path(&it.source)).is_file();
             let shown = Vec::from_iter(shortlist(ranked.into_iter().filter(exists)));
-            let hits = Vec::from_iter(shown.iter().map(|passage| hit(passage, &query.sought)));
+            let hits = Vec::from_iter(shown.iter().map(|passage| hit(passage, &query.query_terms)));
             query.notes.extend(may_be_misread(&query, &shown).then(|| NOT_UTF8.to_owned()));
             Ok(query.answer(&hits, call.max_bytes))
         })
@@ -91,19 +95,19 @@ impl Workspace {
 /// Whether a hit has bytes that were not decoded, or a word that is not ASCII was found nowhere.
 fn may_be_misread(query: &Query, shown: &[Passage]) -> bool {
     let is_found = |word: &str| {
-        let sought = words::sought(word);
-        let has_it = |text: &str| !words::matches(text, &sought).is_empty();
-        sought.is_empty() || shown.iter().any(|it| has_it(&it.text) || has_it(&it.title))
+        let query_terms = words::query_terms(word);
+        let has_it = |text: &str| !words::matches(text, &query_terms).is_empty();
+        query_terms.is_empty() || shown.iter().any(|it| has_it(&it.text) || has_it(&it.title))
     };
     shown.iter().any(|passage| passage.text.contains(char::REPLACEMENT_CHARACTER))
         || query.text.split_whitespace().any(|word| !word.is_ascii() && !is_found(word))
 }
 
-fn hit(passage: &Passage, sought: &[Sought]) -> String {
-    let first = passage.place.parse().unwrap_or(1);
+fn hit(passage: &Passage, query_terms: &[QueryTerm]) -> String {
+    let first = passage.location.parse().unwrap_or(1);
     let last = first + passage.text.matches('\n').count();
     let heading = format!("{}:{first}-{last}", one_line(&passage.title));
-    let lines = excerpt::lines(&passage.text, sought).into_iter();
+    let lines = excerpt::lines(&passage.text, query_terms).into_iter();
     lines.fold(heading, |hit, (number, line)| format!("{hit}\n  {}: {line}", first + number))
 }
 

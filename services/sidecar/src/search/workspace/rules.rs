@@ -7,12 +7,12 @@ use std::rc::Rc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::barred::is_barred;
+use super::excluded::is_excluded;
 use super::file;
 use crate::Settings;
 use crate::index::hash;
 
-/// The later wins.
+/// Where these disagree, the later one wins.
 pub const IGNORE_FILES: [&str; 2] = [".gitignore", ".ignore"];
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
 
@@ -24,15 +24,16 @@ const FOLDERS: &[&str] = &[
 
 pub struct Rules {
     pub root: PathBuf,
-    /// Changes with what no watch covers: the outer ignore files, and which folder the root is.
-    pub outer_stamp: u64,
+    /// A fingerprint of what is not watched: the ignore files above the root, and the identity of
+    /// the root folder.
+    pub outer_fingerprint: u64,
     outer_files: Vec<(PathBuf, PathBuf)>,
     private: Vec<PathBuf>,
 }
 
-/// The ignore files that hold in a folder, the innermost last.
+/// The ignore files that apply in a folder, the innermost last.
 #[derive(Clone, Default)]
-pub struct Scope(Vec<Rc<Gitignore>>);
+pub struct IgnoreScope(Vec<Rc<Gitignore>>);
 
 impl Rules {
     pub fn new(settings: &Settings) -> Self {
@@ -51,36 +52,40 @@ impl Rules {
             outer_files.reverse();
         }
         let statuses = outer_files.iter().filter_map(|(_, file)| file.symlink_metadata().ok());
-        let stamps = Vec::from_iter(statuses.map(|status| file::stamp(&status).to_le_bytes()));
+        let fingerprints =
+            Vec::from_iter(statuses.map(|status| file::fingerprint(&status).to_le_bytes()));
         let identity = root.metadata().ok().map(|it| (it.dev(), it.ino(), it.created().ok()));
-        let outer_stamp = hash(&[stamps.as_flattened(), format!("{identity:?}").as_bytes()]);
-        Self { root, outer_stamp, outer_files, private: settings.private_paths() }
+        let outer_fingerprint =
+            hash(&[fingerprints.as_flattened(), format!("{identity:?}").as_bytes()]);
+        Self { root, outer_fingerprint, outer_files, private: settings.private_paths() }
     }
 
-    /// What the repository says from above the root, unless it ignores the whole workspace.
-    pub fn outer_scope(&self) -> Scope {
-        let mut scope = Scope::default();
+    /// The repository's ignore rules from above the root. They are dropped if they ignore the whole
+    /// workspace.
+    pub fn outer_scope(&self) -> IgnoreScope {
+        let mut scope = IgnoreScope::default();
         self.outer_files.iter().for_each(|(folder, file)| scope.add(folder, file));
         let ignores = |it: &Rc<Gitignore>| {
             it.path() != self.root && it.matched_path_or_any_parents(&self.root, true).is_ignore()
         };
-        if scope.0.iter().any(ignores) { Scope::default() } else { scope }
+        if scope.0.iter().any(ignores) { IgnoreScope::default() } else { scope }
     }
 
     /// `path` is absolute, and `scope` is that of its folder.
-    pub fn admits(&self, path: &Path, is_folder: bool, scope: &Scope) -> bool {
+    pub fn includes(&self, path: &Path, is_folder: bool, scope: &IgnoreScope) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_barred = self.private.iter().any(|own| own == path)
+        let is_excluded = self.private.iter().any(|own| own == path)
             || match is_folder {
                 true => FOLDERS.contains(&&*name),
-                false => is_barred(path, &self.root),
+                false => is_excluded(path, &self.root),
             };
         let mut verdicts = scope.0.iter().rev().map(|rules| rules.matched(path, is_folder));
-        !is_barred && !verdicts.find(|verdict| !verdict.is_none()).is_some_and(|it| it.is_ignore())
+        !is_excluded
+            && !verdicts.find(|verdict| !verdict.is_none()).is_some_and(|it| it.is_ignore())
     }
 }
 
-impl Scope {
+impl IgnoreScope {
     pub fn inside(&self, folder: &Path) -> Self {
         let mut scope = self.clone();
         IGNORE_FILES.iter().for_each(|name| scope.add(folder, &folder.join(name)));
@@ -102,7 +107,7 @@ impl Scope {
     }
 }
 
-/// In a worktree or a submodule, `.git` is a file that leads to it.
+/// The repository's git folder. In a worktree or a submodule, `.git` is a file that points to it.
 fn git_folder(top: &Path) -> PathBuf {
     let text = |path: PathBuf| std::io::read_to_string(file::open(&path).ok()?.take(4_096)).ok();
     let own =

@@ -1,4 +1,4 @@
-//! Finds the files to index and their stamps, opening none, and has their folders watched.
+//! Finds the files to index and their fingerprints without opening them, and watches their folders.
 
 use std::collections::HashMap;
 use std::fs::{self, DirEntry};
@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use super::file::stamp;
-use super::rules::{Rules, Scope};
+use super::file::fingerprint;
+use super::rules::{IgnoreScope, Rules};
 use super::watcher::Watcher;
 
 pub const MAX_FILES: usize = 500_000;
@@ -15,14 +15,15 @@ pub const MAX_DEPTH: usize = 64;
 /// Counts folders and ignored files too.
 const MAX_ENTRIES: usize = 1_000_000;
 
-/// Its paths start at the root, which is the empty path.
+/// One walk of the workspace. Its paths are relative to the root, which is the empty path.
 pub struct Walk<'a> {
     rules: &'a Rules,
     watcher: &'a mut Watcher,
     stop: &'a CancellationToken,
     on_file: &'a mut dyn FnMut(PathBuf, u64),
-    /// Of the folders above those visited. `None` for one that is left out.
-    scopes: HashMap<PathBuf, Option<Scope>>,
+    /// The ignore rules of the folders above the visited paths. `None` for a folder that is left
+    /// out.
+    scopes: HashMap<PathBuf, Option<IgnoreScope>>,
     files: usize,
     entries: usize,
     pub is_cut_short: bool,
@@ -44,44 +45,47 @@ impl<'a> Walk<'a> {
         let Some(parent) = path.parent() else {
             return self.folder(path, &self.rules.outer_scope());
         };
-        let whole = self.rules.root.join(path);
-        let (Some(scope), Ok(status)) = (self.scope(parent), whole.symlink_metadata()) else {
+        let absolute = self.rules.root.join(path);
+        let (Some(scope), Ok(status)) = (self.scope(parent), absolute.symlink_metadata()) else {
             return;
         };
-        match self.rules.admits(&whole, status.is_dir(), &scope) {
+        match self.rules.includes(&absolute, status.is_dir(), &scope) {
             true if status.is_dir() => self.folder(path, &scope),
             true => self.file(path.to_owned(), &status),
             false => {}
         }
     }
 
-    fn scope(&mut self, folder: &Path) -> Option<Scope> {
+    fn scope(&mut self, folder: &Path) -> Option<IgnoreScope> {
         if let Some(known) = self.scopes.get(folder) {
             return known.clone();
         }
-        let whole = self.rules.root.join(folder);
-        let is_folder = whole.symlink_metadata().is_ok_and(|status| status.is_dir());
+        let absolute = self.rules.root.join(folder);
+        let is_folder = absolute.symlink_metadata().is_ok_and(|status| status.is_dir());
         let outer = match folder.parent() {
-            Some(parent) => self.scope(parent).filter(|it| self.rules.admits(&whole, true, it)),
+            Some(parent) => {
+                self.scope(parent).filter(|it| self.rules.includes(&absolute, true, it))
+            }
             None => Some(self.rules.outer_scope()),
         };
-        let scope = outer.filter(|_| is_folder).map(|outer| outer.inside(&whole));
+        let scope = outer.filter(|_| is_folder).map(|outer| outer.inside(&absolute));
         self.scopes.insert(folder.to_owned(), scope.clone());
         scope
     }
 
-    /// Its files come before its folders, so that those near the root are the last to be cut off.
-    fn folder(&mut self, path: &Path, outer: &Scope) {
+    /// Visits a folder's files before its subfolders, so that files near the root are the last to
+    /// be cut off by a limit.
+    fn folder(&mut self, path: &Path, outer: &IgnoreScope) {
         if self.files >= MAX_FILES || self.entries >= MAX_ENTRIES || path.iter().count() > MAX_DEPTH
         {
             self.is_cut_short = true;
             return;
         }
-        let whole = self.rules.root.join(path);
-        // First, so that nothing can happen unseen between the listing and the watch.
-        self.watcher.watch(path, &whole);
-        let (scope, mut folders) = (outer.inside(&whole), Vec::new());
-        let entries = fs::read_dir(&whole).into_iter().flatten().map_while(Result::ok);
+        let absolute = self.rules.root.join(path);
+        // Watch before listing, so that no change between the two is missed.
+        self.watcher.watch(path, &absolute);
+        let (scope, mut folders) = (outer.inside(&absolute), Vec::new());
+        let entries = fs::read_dir(&absolute).into_iter().flatten().map_while(Result::ok);
         for entry in entries.take_while(|_| !self.stop.is_cancelled()) {
             self.entries += 1;
             if self.entries > MAX_ENTRIES {
@@ -94,11 +98,11 @@ impl<'a> Walk<'a> {
         folders.iter().for_each(|folder| self.folder(folder, &scope));
     }
 
-    /// Gives it back if it is a folder to enter.
-    fn entry(&mut self, folder: &Path, entry: &DirEntry, scope: &Scope) -> Option<PathBuf> {
+    /// Handles one entry, and returns its path if it is a folder to enter.
+    fn entry(&mut self, folder: &Path, entry: &DirEntry, scope: &IgnoreScope) -> Option<PathBuf> {
         let is_folder = entry.file_type().ok()?.is_dir();
-        let is_admitted = self.rules.admits(&entry.path(), is_folder, scope);
-        let path = is_admitted.then(|| folder.join(entry.file_name()))?;
+        let is_included = self.rules.includes(&entry.path(), is_folder, scope);
+        let path = is_included.then(|| folder.join(entry.file_name()))?;
         if is_folder {
             return Some(path);
         }
@@ -111,7 +115,7 @@ impl<'a> Walk<'a> {
             self.is_cut_short = true;
         } else if status.is_file() {
             self.files += 1;
-            (self.on_file)(path, stamp(status));
+            (self.on_file)(path, fingerprint(status));
         }
     }
 }

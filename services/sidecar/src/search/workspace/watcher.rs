@@ -1,4 +1,4 @@
-//! Knows which paths may have changed. Where it has no watch, they always may.
+//! Tracks which paths may have changed. A folder without a watch always counts as changed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use super::rules::IGNORE_FILES;
 /// Past this many, checking everything is as quick.
 const MAX_CHANGED_PATHS: usize = 10_000;
 
-/// Its paths start at the root, which is the empty path.
+/// Its paths are relative to the root, which is the empty path.
 pub struct Watcher {
     queue: Option<Arc<Queue>>,
     /// Read at first need.
@@ -75,12 +75,12 @@ impl Watcher {
         }
     }
 
-    pub fn watch(&mut self, folder: &Path, whole: &Path) {
+    pub fn watch(&mut self, folder: &Path, absolute: &Path) {
         if folder.ancestors().any(|above| self.unwatched.contains(above)) {
             return;
         }
         let has_room = self.watches.len() < *self.max_watches.get_or_insert_with(max_watches);
-        match self.queue.as_ref().filter(|_| has_room).and_then(|queue| queue.add(whole)) {
+        match self.queue.as_ref().filter(|_| has_room).and_then(|queue| queue.add(absolute)) {
             Some(watch) => {
                 self.watches.insert(folder.to_owned(), watch);
                 self.folders.insert(watch, folder.to_owned());
@@ -90,10 +90,10 @@ impl Watcher {
     }
 }
 
-/// Half of the user's allowance, since editors and build tools need theirs.
+/// Half of the user's inotify limit, since editors and build tools need watches too.
 fn max_watches() -> usize {
     let number = |text: String| text.trim().parse::<usize>().ok();
-    let allowance = || std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok();
+    let limit = || std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok();
     let chosen = std::env::var("PLANCK_MAX_WATCHES").ok().and_then(number);
-    chosen.unwrap_or_else(|| allowance().and_then(number).unwrap_or(8_192) / 2)
+    chosen.unwrap_or_else(|| limit().and_then(number).unwrap_or(8_192) / 2)
 }

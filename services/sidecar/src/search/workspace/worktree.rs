@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 
 use tokio::time::Instant;
 
-use super::rules::{Rules, Scope};
+use super::rules::{IgnoreScope, Rules};
 use super::walk::MAX_DEPTH;
 use super::{file, path, source};
 use crate::Settings;
-use crate::index::words::{self, Sought};
+use crate::index::words::{self, QueryTerm};
 use crate::index::{MAX_HITS, Passage};
-use crate::search::{PATIENCE, Query, cut};
+use crate::search::{MAX_WAIT, Query, chunk};
 
 /// Of two files of one size, only this much is compared.
 const COMPARED_BYTES: u64 = 2_000_000;
@@ -22,7 +22,7 @@ const COMPARED_BYTES: u64 = 2_000_000;
 struct Scan<'a> {
     workspace: &'a Path,
     rules: Rules,
-    sought: &'a [Sought],
+    query_terms: &'a [QueryTerm],
     deadline: Instant,
     found: Vec<(f32, Passage)>,
 }
@@ -33,7 +33,8 @@ pub fn root_of(settings: &Settings, given: Option<&Path>) -> Option<PathBuf> {
     (root != settings.root && root.starts_with(&settings.root)).then_some(root)
 }
 
-/// `ranked`, less what differs under `root`, and with what matches by keyword in the files that do.
+/// Adapts `ranked` to `root`: drops the hits in files that differ there, and adds keyword matches
+/// from those files.
 pub fn overlay(
     settings: &Settings,
     root: &Path,
@@ -41,14 +42,16 @@ pub fn overlay(
     ranked: Vec<Passage>,
 ) -> Vec<Passage> {
     let (workspace, rules) = (&*settings.root, Rules::at(root.to_owned(), settings));
-    let (outer, deadline) = (rules.outer_scope(), Instant::now() + PATIENCE);
-    let mut scan = Scan { workspace, rules, sought: &query.sought, deadline, found: Vec::new() };
+    let (outer, deadline) = (rules.outer_scope(), Instant::now() + MAX_WAIT);
+    let mut scan =
+        Scan { workspace, rules, query_terms: &query.query_terms, deadline, found: Vec::new() };
     scan.folder(Path::new(""), &outer);
     scan.keep_best();
     let (mut own, mut merged) = (scan.found.into_iter().peekable(), Vec::new());
     for passage in ranked.into_iter().filter(|it| is_same(root, workspace, path(&it.source))) {
-        let worth = score(&passage.text, &query.sought);
-        while let Some((_, better)) = own.next_if(|(own_worth, _)| *own_worth >= worth) {
+        let relevance = score(&passage.text, &query.query_terms);
+        while let Some((_, better)) = own.next_if(|(own_relevance, _)| *own_relevance >= relevance)
+        {
             merged.push(better);
         }
         merged.push(passage);
@@ -63,16 +66,17 @@ pub fn overlay(
 }
 
 impl Scan<'_> {
-    fn folder(&mut self, folder: &Path, outer: &Scope) {
-        let whole = self.rules.root.join(folder);
-        let scope = outer.inside(&whole);
-        for entry in fs::read_dir(&whole).into_iter().flatten().map_while(Result::ok) {
+    fn folder(&mut self, folder: &Path, outer: &IgnoreScope) {
+        let absolute = self.rules.root.join(folder);
+        let scope = outer.inside(&absolute);
+        for entry in fs::read_dir(&absolute).into_iter().flatten().map_while(Result::ok) {
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
             if Instant::now() > self.deadline {
                 return;
             }
             let path = folder.join(entry.file_name());
-            match self.rules.admits(&entry.path(), is_folder, &scope) && entry.file_name() != ".git"
+            match self.rules.includes(&entry.path(), is_folder, &scope)
+                && entry.file_name() != ".git"
             {
                 true if is_folder && path.iter().count() <= MAX_DEPTH => self.folder(&path, &scope),
                 true if !is_folder && !is_same(&self.rules.root, self.workspace, &path) => {
@@ -84,15 +88,15 @@ impl Scan<'_> {
     }
 
     fn file(&mut self, path: &Path) {
-        let (mark, text) = file::text(&self.rules.root, path);
+        let (revision, text) = file::text(&self.rules.root, path);
         let title = path.to_string_lossy().into_owned();
-        for piece in cut::pieces(&text) {
-            let worth = score(piece.text, self.sought);
-            if worth > 0.0 {
+        for chunk in chunk::chunks(&text) {
+            let relevance = score(chunk.text, self.query_terms);
+            if relevance > 0.0 {
                 let (source, title, text) =
-                    (source(path).to_vec(), title.clone(), piece.text.to_owned());
-                let place = piece.first_line.to_string();
-                self.found.push((worth, Passage { source, title, text, place, mark }));
+                    (source(path).to_vec(), title.clone(), chunk.text.to_owned());
+                let location = chunk.first_line.to_string();
+                self.found.push((relevance, Passage { source, title, text, location, revision }));
             }
         }
         if self.found.len() > 2 * MAX_HITS {
@@ -108,10 +112,10 @@ impl Scan<'_> {
     }
 }
 
-fn score(text: &str, sought: &[Sought]) -> f32 {
+fn score(text: &str, query_terms: &[QueryTerm]) -> f32 {
     let terms: HashSet<_> =
-        words::matches(text, sought).into_iter().map(|(_, term)| term).collect();
-    sought
+        words::matches(text, query_terms).into_iter().map(|(_, term)| term).collect();
+    query_terms
         .iter()
         .enumerate()
         .filter(|(term, _)| terms.contains(term))

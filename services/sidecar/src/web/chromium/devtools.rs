@@ -13,7 +13,7 @@ use url::Url;
 use super::proxy::Proxy;
 use crate::blocking;
 use crate::web::readable::LITTLE_TEXT;
-use crate::web::text::brief;
+use crate::web::text::shorten;
 use crate::web::{MAX_PAGE_BYTES, MAX_TEXT_BYTES, TOO_LARGE};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -21,21 +21,21 @@ const POLL: Duration = Duration::from_millis(100);
 const QUIET: Duration = Duration::from_millis(500);
 /// The same for one that shows next to nothing, which may be a "Loading" sign.
 const QUIET_IF_EMPTY: Duration = Duration::from_secs(3);
-/// A page that never rests is taken as it is.
+/// A page that keeps changing is taken as it is after this long.
 const MAX_WAIT: Duration = Duration::from_secs(15);
 const MAX_REQUESTS_TRACKED: usize = 1_000;
 const SNAPSHOT: &str = "document.querySelectorAll('noscript, script, style').forEach(e => e.remove());\
     [location.href, document.documentElement.outerHTML.toWellFormed()]";
-const GONE: &str = "Chromium exited. It needs a system on which its sandbox works";
+const EXITED: &str = "Chromium exited. It needs a system on which its sandbox works";
 
 pub struct DevTools {
     commands: ChildStdin,
     answers: BufReader<ChildStdout>,
     last_id: u64,
-    /// The page's, once there is one.
+    /// The DevTools session of the page, once there is one.
     session: Option<Value>,
     loading: HashSet<String>,
-    /// The proxy's, until Chromium has been given it.
+    /// The proxy's login, until Chromium has been given it.
     login: Option<String>,
 }
 
@@ -55,7 +55,7 @@ impl DevTools {
         }
         // It remembers the login, so further requests need not wait for us.
         self.call("Fetch.disable", json!({})).await?;
-        self.settle().await?;
+        self.wait_until_idle().await?;
         let snapshot = self.evaluate(SNAPSHOT).await?;
         let url = snapshot[0].as_str().and_then(|url| Url::parse(url).ok());
         match (url.filter(|url| matches!(url.scheme(), "http" | "https")), snapshot[1].as_str()) {
@@ -80,14 +80,14 @@ impl DevTools {
         self.call("Network.enable", json!({})).await.map(drop)
     }
 
-    async fn settle(&mut self) -> Result<(), String> {
+    async fn wait_until_idle(&mut self) -> Result<(), String> {
         let started = Instant::now();
         let (mut length, mut changed) = (0, started);
         loop {
             sleep(POLL).await;
             // This fails while one document gives way to the next.
             let now = match self.evaluate("document.body.innerText.length").await {
-                Err(problem) if problem == GONE => return Err(problem),
+                Err(problem) if problem == EXITED => return Err(problem),
                 other => other.ok().and_then(|length| length.as_u64()).unwrap_or(0),
             };
             if now != length || !self.loading.is_empty() {
@@ -110,16 +110,16 @@ impl DevTools {
         loop {
             let mut message = self.receive().await?;
             if message["id"] != id {
-                self.notice(&message).await?;
+                self.handle_event(&message).await?;
             } else if let Some(error) = message["error"]["message"].as_str() {
-                return Err(format!("Chromium failed: {}", brief(error, 200)));
+                return Err(format!("Chromium failed: {}", shorten(error, 200)));
             } else {
                 return Ok(message["result"].take());
             }
         }
     }
 
-    async fn notice(&mut self, event: &Value) -> Result<(), String> {
+    async fn handle_event(&mut self, event: &Value) -> Result<(), String> {
         let request = event["params"]["requestId"].as_str().unwrap_or_default();
         match event["method"].as_str().unwrap_or_default() {
             "Network.requestWillBeSent" if self.loading.len() < MAX_REQUESTS_TRACKED => {
@@ -158,7 +158,7 @@ impl DevTools {
         if let Some(session) = &self.session {
             message["sessionId"] = session.clone();
         }
-        self.commands.write_all(format!("{message}\0").as_bytes()).await.map_err(|_| GONE)?;
+        self.commands.write_all(format!("{message}\0").as_bytes()).await.map_err(|_| EXITED)?;
         Ok(self.last_id)
     }
 
@@ -166,13 +166,13 @@ impl DevTools {
     async fn receive(&mut self) -> Result<Value, String> {
         let mut bytes = Vec::new();
         let mut limited = (&mut self.answers).take(MAX_TEXT_BYTES as u64);
-        limited.read_until(0, &mut bytes).await.map_err(|_| GONE)?;
+        limited.read_until(0, &mut bytes).await.map_err(|_| EXITED)?;
         match bytes.pop() {
             Some(0) => {
                 blocking(move || Ok(serde_json::from_slice(&bytes).unwrap_or_default())).await
             }
             _ if limited.limit() == 0 => Err(format!("rendered, {TOO_LARGE}")),
-            _ => Err(GONE.to_owned()),
+            _ => Err(EXITED.to_owned()),
         }
     }
 }

@@ -61,9 +61,9 @@ const FLAGS: &[&str] = &[
 
 pub struct Chromium {
     workspace: PathBuf,
-    /// Chromium refuses its sandbox to root, and a container forbids what that needs.
+    /// Chromium's sandbox does not work for root, nor in a container.
     has_sandbox: bool,
-    turn: Arc<Mutex<()>>,
+    render_lock: Arc<Mutex<()>>,
 }
 
 /// A running browser. Dropping it ends its process group.
@@ -74,8 +74,8 @@ struct Browser {
 
 impl Chromium {
     pub fn new(settings: &Settings) -> Self {
-        let has_sandbox = !geteuid().is_root() && !settings.way_out.is_from_container();
-        Self { workspace: settings.root.clone(), has_sandbox, turn: Arc::default() }
+        let has_sandbox = !geteuid().is_root() && !settings.is_in_container();
+        Self { workspace: settings.root.clone(), has_sandbox, render_lock: Arc::default() }
     }
 
     /// Where the page ended up, and its HTML. An error is a clause that follows "but".
@@ -83,10 +83,10 @@ impl Chromium {
         let missing = "Chromium is not installed. Installing it lets web_fetch render such pages";
         let workspace = self.workspace.clone();
         let program = blocking(move || find(&workspace).ok_or(missing.to_owned())).await?;
-        let turn = self.turn.clone().lock_owned().await;
+        let render_lock = self.render_lock.clone().lock_owned().await;
         let failed = |error| format!("Chromium did not start: {error}");
         let proxy = Proxy::start(network.clone(), url).await.map_err(failed)?;
-        let (_browser, devtools) = launch(&program, self, turn).map_err(failed)?;
+        let (_browser, devtools) = launch(&program, self, render_lock).map_err(failed)?;
         let late = format!("Chromium did not render it within {} s", TIMEOUT.as_secs());
         tokio::time::timeout(TIMEOUT, devtools.render(url, &proxy)).await.map_err(|_| late)?
     }
@@ -94,7 +94,7 @@ impl Chromium {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        // Fails only if all of them have gone.
+        // This fails only if every process of the group has already exited.
         let _ = self.group.map(|group| kill_process_group(group, Signal::KILL));
     }
 }
@@ -107,7 +107,7 @@ fn safe_folders(workspace: &Path) -> Vec<PathBuf> {
     folders
 }
 
-/// Neither it nor any link on the way to it leads into the workspace.
+/// Whether `path` is outside the workspace, and so is every symlink on the way to it.
 fn is_outside(path: &Path, workspace: &Path) -> bool {
     path.ancestors().all(|part| part.canonicalize().is_ok_and(|real| !real.starts_with(workspace)))
 }
@@ -125,7 +125,7 @@ fn find(workspace: &Path) -> Option<PathBuf> {
 fn launch(
     program: &Path,
     Chromium { workspace, has_sandbox, .. }: &Chromium,
-    turn: OwnedMutexGuard<()>,
+    render_lock: OwnedMutexGuard<()>,
 ) -> io::Result<(Browser, DevTools)> {
     let private = PermissionsExt::from_mode(0o700);
     let profile = tempfile::Builder::new().prefix("planck").permissions(private).tempdir()?;
@@ -134,7 +134,7 @@ fn launch(
     command.args(["-c", r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >/dev/null"#]).arg(program);
     command.args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
     command.args((!has_sandbox).then_some("--no-sandbox"));
-    // It is often a script, which runs other programs by name.
+    // The program is often a wrapper script, which needs PATH to run other programs.
     command
         .env_clear()
         .env("PATH", std::env::join_paths(safe_folders(workspace)).unwrap_or_default());
@@ -145,16 +145,16 @@ fn launch(
     let (commands, answers) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
     let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
     let (_ended, ended) = oneshot::channel();
-    tokio::spawn(clear_up(ended, child, profile, turn));
+    tokio::spawn(clean_up(ended, child, profile, render_lock));
     Ok((Browser { group, _ended }, DevTools::new(commands, answers)))
 }
 
 /// The child is reaped only after the signal, so that the group's id cannot have been reused.
-async fn clear_up(
+async fn clean_up(
     ended: oneshot::Receiver<()>,
     mut child: Child,
     profile: TempDir,
-    _turn: OwnedMutexGuard<()>,
+    _render_lock: OwnedMutexGuard<()>,
 ) {
     let _ = ended.await;
     let _ = child.wait().await;

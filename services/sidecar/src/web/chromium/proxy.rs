@@ -25,13 +25,13 @@ use crate::web::network::Network;
 const MAX_CONNECTIONS: usize = 128;
 
 type Failure = Box<dyn Error + Send + Sync>;
-/// What one connection of the browser has under way.
+/// The running tasks of one connection from the browser.
 type Tasks = Mutex<JoinSet<Result<(), Failure>>>;
 
 /// Dropping it closes every connection.
 pub struct Proxy {
     pub address: SocketAddr,
-    /// The vault's, which the browser must give.
+    /// The vault's login, which the browser must give.
     pub login: String,
     _accepting: AbortOnDropHandle<()>,
 }
@@ -45,7 +45,7 @@ struct Render {
 impl Proxy {
     pub async fn start(network: Arc<Network>, page: &Url) -> io::Result<Self> {
         let vault = network.route.proxy().await.map_err(io::Error::other)?;
-        let render = Arc::new(Render { network, vault: vault.place(), page: page.clone() });
+        let render = Arc::new(Render { network, vault: vault.host_and_port(), page: page.clone() });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = listener.local_addr()?;
         let accepting = tokio::spawn(async move {
@@ -78,7 +78,8 @@ async fn forward(
     tasks: &Tasks,
 ) -> Result<Response<Either<Incoming, String>>, Failure> {
     while lock(tasks).try_join_next().is_some() {}
-    // Asked here, because agent-vault locks out an address that fails to log in too often.
+    // Ask for the login here, because agent-vault locks out an address after too many failed
+    // logins.
     if !request.headers().contains_key(PROXY_AUTHORIZATION) {
         let challenge = Response::builder().status(StatusCode::PROXY_AUTHENTICATION_REQUIRED);
         let challenge = challenge.header(PROXY_AUTHENTICATE, "Basic realm=\"Planck\"");
@@ -95,14 +96,15 @@ async fn forward(
         return Err("a credential is only for the page's own host".into());
     }
     if browser.is_some() {
-        // The browser checks no certificate, as it cannot be given the vault's. So the vault must.
+        // The browser checks no certificates, since it cannot be given the vault's CA. So the vault
+        // must check them.
         request.headers_mut().insert(INSPECT_HEADER, HeaderValue::from_static("1"));
     }
     let stream = TokioIo::new(TcpStream::connect(vault).await?);
     let (mut sender, connection) = client::conn::http1::handshake(stream).await?;
     lock(tasks).spawn(async { Ok(connection.with_upgrades().await?) });
     let mut response = sender.send_request(request).await?;
-    if !network.note(&url, response.headers()) {
+    if !network.record_response(&url, response.headers()) {
         return Err("the vault refused it".into());
     }
     if let Some(browser) = browser.filter(|_| response.status().is_success()) {

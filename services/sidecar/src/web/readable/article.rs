@@ -6,7 +6,7 @@ use html5ever::tendril::TendrilSink;
 use scraper::{ElementRef, Html, HtmlTreeSink};
 use url::Url;
 
-use super::furniture::{is_doubtful, text_bytes};
+use super::boilerplate::{may_be_boilerplate, text_bytes};
 use super::markdown::markdown;
 use super::tidy::{Keep, is_hidden, tidy};
 use super::{LITTLE_TEXT, Readable};
@@ -14,11 +14,12 @@ use super::{LITTLE_TEXT, Readable};
 /// Parsing takes time in proportion to the depth for each tag.
 const MAX_DEPTH: usize = 5_000;
 const PARSED_AT_ONCE: usize = 4_096;
-/// Readability is not tried on less text, nor on more elements: those are not articles.
+/// The Readability library is not tried on less text or on more elements, since such pages are not
+/// articles.
 const SHORTEST_ARTICLE: usize = 500;
 const MAX_ARTICLE_ELEMENTS: usize = 20_000;
 /// With more text than this, a page is not just the frame of an application.
-const LONGEST_SHELL: usize = 2_000;
+const LONGEST_APP_SHELL: usize = 2_000;
 /// The ids and tags of the elements that frameworks fill.
 const ROOTS: [&str; 6] = ["___gatsby", "__next", "__nuxt", "app", "app-root", "root"];
 
@@ -39,8 +40,8 @@ pub fn read(url: &Url, html: &str, whole: bool) -> Result<Readable, String> {
     let main = main(root);
     let content = tidy(main.unwrap_or(root), base, Keep::Content);
     let is_empty = content.text_bytes < LITTLE_TEXT;
-    let is_short = content.text_bytes < LONGEST_SHELL;
-    let is_shell = is_empty || root.descendent_elements().any(|at| awaits_script(at, is_short));
+    let is_short = content.text_bytes < LONGEST_APP_SHELL;
+    let is_app_shell = is_empty || root.descendent_elements().any(|at| awaits_script(at, is_short));
     let all = tidy(root, base, Keep::All);
     // A table of contents may be nothing but navigation.
     let keeps_all = whole || is_empty && all.text_bytes > 4 * content.text_bytes;
@@ -61,7 +62,7 @@ pub fn read(url: &Url, html: &str, whole: bool) -> Result<Readable, String> {
         title: title.map(|title| title.text().collect()).unwrap_or_default(),
         markdown,
         is_partial,
-        needs_scripts: is_shell && forward.is_none() && named("script").any(runs),
+        needs_scripts: is_app_shell && forward.is_none() && named("script").any(runs),
     })
 }
 
@@ -115,8 +116,8 @@ fn forwards_to(meta: ElementRef<'_>, base: &Url) -> Option<Url> {
     target.filter(|_| !above.any(|above| above.value().name() == "noscript"))
 }
 
-/// What readability makes of `html`, unless it lost something that the page does not label as
-/// furniture.
+/// The article that Readability finds in `html`. `None` if it dropped anything that the page does
+/// not label as boilerplate.
 fn article(html: &str) -> Option<Article> {
     if html.matches("</").count() > MAX_ARTICLE_ELEMENTS {
         return None;
@@ -132,10 +133,11 @@ fn article(html: &str) -> Option<Article> {
     Some(Article { html: article.into(), is_partial: has.len() < words.map(str::len).sum() })
 }
 
-/// Each run of text without its spaces. Inside an article there is no `page_bytes`, as all counts.
+/// Collects each run of text that must be kept, without its spaces. `page_bytes` is `None` inside
+/// an article, where all text must be kept.
 fn content_words(element: ElementRef<'_>, page_bytes: Option<usize>, runs: &mut Vec<String>) {
     let page_bytes = page_bytes.filter(|_| !matches!(element.value().name(), "article" | "main"));
-    if page_bytes.is_some_and(|bytes| is_doubtful(element, bytes)) {
+    if page_bytes.is_some_and(|bytes| may_be_boilerplate(element, bytes)) {
         return;
     }
     for child in element.children() {

@@ -5,7 +5,8 @@ use scraper::{ElementRef, Node};
 const LANGUAGE_PREFIXES: [&str; 4] = ["language-", "lang-", "highlight-source-", "highlight-"];
 const LINE_NUMBERS: [&str; 5] = ["gutter", "line-number", "lineno", "linenos", "lnt"];
 
-/// From the block, the `code` in it, or the two elements around it.
+/// The language of a code block, as declared on it, on the `code` inside it, or on the two elements
+/// around it.
 pub fn language(block: ElementRef<'_>) -> Option<&str> {
     let inner = block.child_elements().filter(|child| child.value().name() == "code").take(1);
     let around = block.ancestors().filter_map(ElementRef::wrap).take(2);

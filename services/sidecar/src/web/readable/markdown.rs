@@ -42,7 +42,8 @@ pub fn protect_underscores(text: &str) -> String {
     protected
 }
 
-/// htmd's own escapes `&` and brackets in an address, which then cannot be fetched as it stands.
+/// Replaces htmd's handler, which escapes `&` and brackets in a URL so that it can no longer be
+/// fetched.
 fn link(handlers: &dyn Handlers, link: &Element) -> Option<HandlerResult> {
     let text = handlers.walk_children_content(link.node, Context::INLINE);
     let Some(url) = link.node.attr("href") else { return Some(text.into()) };
@@ -76,7 +77,8 @@ fn destination(url: &str) -> String {
     }
 }
 
-/// htmd's own drops the header cell of a row, ignores spans, and pads cells, which costs tokens.
+/// Replaces htmd's handler, which drops a row's header cell, ignores spans, and pads cells, which
+/// costs tokens.
 fn table(handlers: &dyn Handlers, table: &Element) -> Option<HandlerResult> {
     let (mut caption, mut grid) = (String::new(), Grid::default());
     for part in table.node.children().iter() {

@@ -1,8 +1,8 @@
 //! Turns HTML into Markdown, in a confined child process.
 
-mod article;
+pub mod article;
+mod boilerplate;
 mod code;
-mod furniture;
 mod markdown;
 mod tidy;
 
@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 use url::Url;
 
-use super::{MAX_TEXT_BYTES, shown};
+use super::{MAX_TEXT_BYTES, without_credentials};
 use crate::blocking;
 use crate::helper::Helper;
 
@@ -34,24 +34,26 @@ pub struct Readable {
     pub markdown: String,
     /// Text that seemed to surround the content was left out.
     pub is_partial: bool,
-    /// It has scripts, and next to no text or a sign that they bring the content.
+    /// The page has scripts, and either almost no text or a sign that the scripts load the content.
     pub needs_scripts: bool,
 }
 
 pub struct Converter {
     helper: Helper,
-    turns: Semaphore,
+    slots: Semaphore,
 }
 
 impl Converter {
     pub fn new(helper: &Helper) -> Self {
-        Self { helper: helper.clone(), turns: Semaphore::new(MAX_AT_ONCE) }
+        Self { helper: helper.clone(), slots: Semaphore::new(MAX_AT_ONCE) }
     }
 
     pub async fn convert(&self, url: &Url, html: String, whole: bool) -> Result<Readable, String> {
-        let _turn = self.turns.acquire().await;
-        let answer =
-            tokio::time::timeout(TIMEOUT, self.ask(format!("{whole} {}\n{html}", shown(url))));
+        let _slot = self.slots.acquire().await;
+        let answer = tokio::time::timeout(
+            TIMEOUT,
+            self.ask(format!("{whole} {}\n{html}", without_credentials(url))),
+        );
         let answer = answer.await.map_err(|_| TOO_COMPLEX)?;
         let answer = answer.map_err(|error| format!("the HTML converter failed: {error}"))?;
         // A child that went past a limit leaves no answer, or part of one.

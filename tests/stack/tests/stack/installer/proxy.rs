@@ -23,7 +23,7 @@ impl Nginx {
     pub fn start(stack: &Stack) -> Self {
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
         let certified = rcgen::generate_simple_self_signed([NAME.to_owned()]).unwrap();
-        let manual = stack.read(stack.checkout.join("docs/stack.md"));
+        let manual = stack.read(stack.checkout.join("docs/guides/stack.md"));
         let location = manual.split("```nginx").nth(1).unwrap().split("```").next().unwrap();
         let location = location.replace("127.0.0.1:4000", &format!("{BIND}:{}", stack.port));
         let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];

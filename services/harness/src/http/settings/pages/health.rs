@@ -1,12 +1,12 @@
-//! Agents' proposals, and how Planck stands on this machine.
+//! The pages for agents' proposals and for health checks.
 
 use askama::Template;
 use axum::extract::{Query, State};
-use planck_headless::{Area, Check, CheckStatus, Planck, Proposal};
+use planck_headless::unstable::{Area, Backend, Check, CheckStatus, Proposal};
 
-use super::{Page, Shown, View};
+use super::{Page, PageResult, View};
 use crate::http::pages::Diff;
-use crate::http::settings::on_disk;
+use crate::http::settings::with_workspace_blocking;
 
 const AREAS: [(Area, &str); 4] = [
     (Area::Confinement, "Confinement"),
@@ -25,23 +25,28 @@ pub struct Proposals {
 #[template(path = "settings/health.html")]
 pub struct Health {
     checks: Vec<Check>,
-    is_whole: bool,
+    has_all_checks: bool,
 }
 
-pub async fn proposals(State(planck): State<Planck>) -> Shown<Proposals> {
+pub async fn proposals(State(planck): State<Backend>) -> PageResult<Proposals> {
     Ok(Page(Proposals {
-        proposals: on_disk(&planck, |workspace| Ok(workspace.proposals())).await?,
+        proposals: with_workspace_blocking(&planck, |workspace| Ok(workspace.proposals())).await?,
     }))
 }
 
-/// Servers can take seconds to answer, so the page first shows what needs none, then loads the rest.
+/// Servers can take seconds to answer, so the page first shows the local checks, then loads the
+/// rest.
 pub async fn health(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Query(View { view }): Query<View>,
 ) -> Page<Health> {
-    let is_whole = view == "all";
-    let checks = if is_whole { planck.checkup().await } else { planck.confinement().await };
-    Page(Health { checks, is_whole })
+    let has_all_checks = view == "all";
+    let checks = if has_all_checks {
+        planck.doctor().check_all().await
+    } else {
+        planck.doctor().check_confinement().await
+    };
+    Page(Health { checks, has_all_checks })
 }
 
 impl Health {
@@ -54,7 +59,7 @@ impl Health {
             .collect()
     }
 
-    /// Its tone and its text.
+    /// The summary's CSS class and text.
     fn summary(&self) -> (&'static str, String) {
         let named = |status| {
             let found = self.checks.iter().filter(|check| check.status == status);
@@ -64,15 +69,15 @@ impl Health {
         };
         match (named(CheckStatus::Failed), named(CheckStatus::Warning)) {
             (Some(failed), _) => ("danger", format!("Not working: {failed}.")),
-            (None, Some(doubted)) => {
-                ("warning", format!("Planck works, with warnings on: {doubted}."))
+            (None, Some(warned)) => {
+                ("warning", format!("Planck works, with warnings on: {warned}."))
             }
             (None, None) => ("ok", format!("All {} checks pass.", self.checks.len())),
         }
     }
 
-    /// Its tone, its icon and its word.
-    fn look(check: &Check) -> (&'static str, &'static str, &'static str) {
+    /// A check's CSS class, icon and label.
+    fn badge(check: &Check) -> (&'static str, &'static str, &'static str) {
         match check.status {
             CheckStatus::Ok => ("ok", "check", "Fine"),
             CheckStatus::Warning => ("warning", "warning", "Warning"),

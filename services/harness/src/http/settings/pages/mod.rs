@@ -1,4 +1,4 @@
-//! `/setup` and `/settings`. They only show; their forms send to the API.
+//! `/setup` and `/settings`. These routes only render pages, whose forms submit to the API.
 
 mod health;
 mod library;
@@ -11,7 +11,7 @@ use askama::Template;
 use axum::Router;
 use axum::response::Redirect;
 use axum::routing::get;
-use planck_headless::Planck;
+use planck_headless::unstable::Backend;
 use serde::Deserialize;
 
 use crate::http::pages::{Failure, Page};
@@ -29,7 +29,7 @@ const SECTIONS: [(&str, &str); 9] = [
     ("health", "Health"),
 ];
 
-type Shown<T> = Result<Page<T>, Failure>;
+type PageResult<T> = Result<Page<T>, Failure>;
 
 #[derive(Template)]
 #[template(path = "settings/sections.html")]
@@ -44,7 +44,7 @@ struct View {
     view: String,
 }
 
-pub fn routes() -> Router<Planck> {
+pub fn routes() -> Router<Backend> {
     Router::new()
         .route("/setup", get(models::setup))
         .route("/settings", get(Redirect::to("/settings/models")))
@@ -67,8 +67,8 @@ fn sections(current: &'static str) -> Sections {
     Sections { current }
 }
 
-/// With `~` for the home folder, or from the workspace.
-fn short_path(planck: &Planck, path: &std::path::Path) -> String {
+/// `path` relative to the workspace, or else with `~` for the home folder.
+fn short_path(planck: &Backend, path: &std::path::Path) -> String {
     let at_home =
         || Some(format!("~/{}", path.strip_prefix(std::env::home_dir()?).ok()?.display()));
     match path.strip_prefix(planck.workspace().root()) {

@@ -3,12 +3,12 @@
 use askama::Template;
 use axum::extract::{Query, State};
 use planck_headless::agent::ModelChoice;
-use planck_headless::{Defaults, ModelInfo, Planck, ProviderInfo, Reach};
+use planck_headless::unstable::{Backend, Defaults, ModelInfo, ProviderInfo, SettingScope};
 
-use super::{Page, Shown, View};
+use super::{Page, PageResult, View};
 
 /// Each built-in provider's name as people know it, and where it hands out keys.
-const MAKERS: [(&str, &str, &str); 8] = [
+const KNOWN_PROVIDERS: [(&str, &str, &str); 8] = [
     ("anthropic", "Anthropic", "https://console.anthropic.com/settings/keys"),
     ("openai", "OpenAI", "https://platform.openai.com/api-keys"),
     ("google", "Google", "https://aistudio.google.com/apikey"),
@@ -30,24 +30,24 @@ pub struct Setup {
 struct Choice {
     info: ProviderInfo,
     label: String,
-    keys_at: &'static str,
+    keys_url: &'static str,
 }
 
 #[derive(Template)]
 #[template(path = "settings/models.html")]
 pub struct Models {
     models: Vec<ModelInfo>,
-    /// The id of the one that is the default here.
+    /// The id of this workspace's default model.
     default: String,
     is_global: bool,
     defaults: Result<Defaults, String>,
 }
 
-pub async fn setup(State(planck): State<Planck>) -> Shown<Setup> {
-    let providers = planck.providers().await?.into_iter().map(|info| {
-        let maker = MAKERS.iter().find(|(name, ..)| *name == info.name);
-        let (label, keys_at) = maker.map_or((info.name.as_str(), ""), |it| (it.1, it.2));
-        Choice { label: label.to_owned(), keys_at, info }
+pub async fn setup(State(planck): State<Backend>) -> PageResult<Setup> {
+    let providers = planck.settings().providers().await?.into_iter().map(|info| {
+        let known = KNOWN_PROVIDERS.iter().find(|(name, ..)| *name == info.name);
+        let (label, keys_url) = known.map_or((info.name.as_str(), ""), |it| (it.1, it.2));
+        Choice { label: label.to_owned(), keys_url, info }
     });
     Ok(Page(Setup {
         providers: providers.collect(),
@@ -56,25 +56,27 @@ pub async fn setup(State(planck): State<Planck>) -> Shown<Setup> {
 }
 
 pub async fn models(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Query(View { view }): Query<View>,
-) -> Shown<Models> {
+) -> PageResult<Models> {
     let is_global = view != "workspace";
-    let reach = if is_global { Reach::Global } else { Reach::Workspace };
+    let scope = if is_global { SettingScope::Global } else { SettingScope::Workspace };
     Ok(Page(Models {
-        models: planck.model_infos().await?,
+        models: planck.settings().model_infos().await?,
         default: planck.model(&ModelChoice::default()).map(|entry| entry.id).unwrap_or_default(),
-        defaults: planck.defaults(reach).await.map_err(|error| error.to_string()),
+        defaults: planck.settings().defaults(scope).await.map_err(|error| error.to_string()),
         is_global,
     }))
 }
 
 impl Models {
-    /// Each id with whether it is chosen. What the file names is offered too, so that saving keeps it.
+    /// Each model's id, and whether it is selected. The model that the file names is always listed,
+    /// so that saving the form keeps it.
     fn options<'a>(&'a self, chosen: &'a Option<String>) -> Vec<(&'a str, bool)> {
-        let reaches =
-            |model: &&ModelInfo| !self.is_global || model.listed_for != Some(Reach::Workspace);
-        let usable = self.models.iter().filter(reaches).filter(|model| model.problem.is_none());
+        let is_in_scope = |model: &&ModelInfo| {
+            !self.is_global || model.listed_for != Some(SettingScope::Workspace)
+        };
+        let usable = self.models.iter().filter(is_in_scope).filter(|model| model.problem.is_none());
         let (mut ids, chosen): (Vec<_>, _) =
             (usable.map(|model| model.id.as_str()).collect(), chosen.as_deref());
         ids.extend(chosen.filter(|id| !ids.contains(id)));

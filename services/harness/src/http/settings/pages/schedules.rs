@@ -2,10 +2,12 @@
 
 use askama::Template;
 use axum::extract::{Path, Query, State};
-use planck_headless::{Planck, RunStatus, Schedule, ScheduleRun, ScheduleSpec, WebhookStatus};
+use planck_headless::unstable::{
+    Backend, RunStatus, Schedule, ScheduleRun, ScheduleSpec, WebhookStatus,
+};
 
-use super::{Page, Shown, View};
-use crate::http::pages::{dollars, gist, ticked};
+use super::{Page, PageResult, View};
+use crate::http::pages::{dollars, inline_code, markdown_preview};
 
 #[derive(Template)]
 #[template(path = "settings/schedules.html")]
@@ -13,7 +15,7 @@ pub struct Schedules {
     schedules: Vec<Schedule>,
     problems: Vec<String>,
     webhook: WebhookStatus,
-    /// In place of the list.
+    /// If set, shown in place of the list.
     form: Option<Form>,
 }
 
@@ -21,47 +23,52 @@ pub struct Schedules {
 #[template(path = "settings/schedule.html")]
 pub struct OneSchedule {
     schedule: Schedule,
-    place: Option<String>,
+    location: Option<String>,
     runs: Vec<ScheduleRun>,
-    /// In place of the runs.
+    /// If set, shown in place of the runs.
     form: Option<Form>,
 }
 
 #[derive(Template)]
 #[template(path = "settings/schedule_form.html")]
 struct Form {
-    /// None for a new one.
+    /// `None` for a new schedule.
     name: Option<String>,
     spec: ScheduleSpec,
-    /// Each with whether it is chosen.
+    /// Each option, and whether it is selected.
     teams: Vec<(String, bool)>,
     models: Vec<(String, bool)>,
 }
 
-pub async fn schedules(State(planck): State<Planck>, Query(view): Query<View>) -> Shown<Schedules> {
+pub async fn schedules(
+    State(planck): State<Backend>,
+    Query(view): Query<View>,
+) -> PageResult<Schedules> {
     let mut spec = ScheduleSpec::new("0 9 * * MON-FRI");
     spec.budget_usd = Some(1.0);
     let form = if view.view == "new" { Some(Form::of(&planck, None, spec).await) } else { None };
-    let (schedules, problems) = (planck.schedules().await?, planck.schedule_problems().await?);
-    Ok(Page(Schedules { schedules, problems, webhook: planck.webhook().await?, form }))
+    let schedules = planck.schedules().list().await?;
+    let problems = planck.schedules().problems().await?;
+    Ok(Page(Schedules { schedules, problems, webhook: planck.schedules().webhook().await?, form }))
 }
 
 pub async fn schedule(
-    State(planck): State<Planck>,
+    State(planck): State<Backend>,
     Path(name): Path<String>,
     Query(view): Query<View>,
-) -> Shown<OneSchedule> {
-    let (schedule, runs) = (planck.schedule(&name).await?, planck.schedule_runs(&name).await?);
-    let place = schedule.file.as_ref().map(|file| super::short_path(&planck, file.as_ref()));
-    let form = match view.view == "edit" && place.is_none() {
+) -> PageResult<OneSchedule> {
+    let schedule = planck.schedules().get(&name).await?;
+    let runs = planck.schedules().runs(&name).await?;
+    let location = schedule.file.as_ref().map(|file| super::short_path(&planck, file.as_ref()));
+    let form = match view.view == "edit" && location.is_none() {
         true => Some(Form::of(&planck, Some(name), schedule.spec.clone()).await),
         false => None,
     };
-    Ok(Page(OneSchedule { schedule, place, runs, form }))
+    Ok(Page(OneSchedule { schedule, location, runs, form }))
 }
 
 impl Form {
-    async fn of(planck: &Planck, name: Option<String>, spec: ScheduleSpec) -> Self {
+    async fn of(planck: &Backend, name: Option<String>, spec: ScheduleSpec) -> Self {
         let teams = planck.teams().await.iter().map(|team| team.alias.clone()).collect();
         let models = planck.models().await.into_iter().map(|model| model.id).collect();
         let (teams, models) =
@@ -70,7 +77,7 @@ impl Form {
     }
 }
 
-/// One that is chosen and is gone stays, or saving would change it unasked.
+/// The selected option is listed even if it no longer exists, or saving the form would change it.
 fn options(mut known: Vec<String>, chosen: Option<&String>) -> Vec<(String, bool)> {
     known.extend(chosen.filter(|chosen| !known.contains(chosen)).cloned());
     known.into_iter().map(|name| (name.clone(), Some(&name) == chosen)).collect()

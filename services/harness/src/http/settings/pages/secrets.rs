@@ -2,10 +2,12 @@
 
 use askama::Template;
 use axum::extract::State;
-use planck_headless::{AuditEntry, CredentialRule, Planck, RuleLayer, SecretInfo, SecretSource};
+use planck_headless::unstable::{
+    AuditEntry, Backend, CredentialRule, RuleLayer, SecretInfo, SecretSource,
+};
 
-use super::{Page, Shown};
-use crate::http::settings::on_disk;
+use super::{Page, PageResult};
+use crate::http::settings::with_workspace_blocking;
 
 const AUDIT_ENTRIES: usize = 50;
 
@@ -17,10 +19,10 @@ pub struct Secrets {
     audit: Vec<AuditEntry>,
 }
 
-pub async fn secrets(State(planck): State<Planck>) -> Shown<Secrets> {
+pub async fn secrets(State(planck): State<Backend>) -> PageResult<Secrets> {
     Ok(Page(Secrets {
-        secrets: on_disk(&planck, |workspace| workspace.secrets()).await?,
-        rules: planck.credential_rules().await,
+        secrets: with_workspace_blocking(&planck, |workspace| workspace.secrets()).await?,
+        rules: planck.settings().credential_rules().await,
         audit: planck.audit(AUDIT_ENTRIES).await?,
     }))
 }

@@ -2,16 +2,17 @@
 
 use askama::Template;
 use axum::extract::{Query, State};
-use planck_headless::{Budget, Days, Planck, UsageAxis, UsageRow};
+use planck_headless::unstable::{Backend, Budget};
+use planck_headless::{Days, UsageAxis, UsageRow};
 use serde::Deserialize;
 
-use super::{Page, Shown};
-use crate::http::pages::words;
+use super::{Page, PageResult};
+use crate::http::pages::format;
 
 const RANGES: [(&str, u16); 4] = [("Today", 1), ("7 days", 7), ("30 days", 30), ("Year", 365)];
 const MAX_DAYS: usize = 366;
 const MAX_ROWS: usize = 20;
-/// Of the chart, in its own units. A day is one wide.
+/// The chart's height, in units of one day's width.
 const HEIGHT: f64 = 100.0;
 
 #[derive(Deserialize)]
@@ -33,12 +34,12 @@ pub struct Usage {
 
 struct Table {
     name: &'static str,
-    /// Each under its label.
+    /// Each row with its label.
     rows: Vec<(String, UsageRow)>,
     is_cut: bool,
 }
 
-pub async fn usage(State(planck): State<Planck>, Query(range): Query<Range>) -> Shown<Usage> {
+pub async fn usage(State(planck): State<Backend>, Query(range): Query<Range>) -> PageResult<Usage> {
     let days = Days::between(range.from.as_deref(), range.to.as_deref())?;
     let mut tables = Vec::new();
     for (name, by) in [
@@ -66,8 +67,11 @@ impl Table {
     fn of(name: &'static str, rows: Vec<UsageRow>, limit: usize) -> Self {
         let label = |row: &UsageRow| {
             let parts = [&row.day, &row.team, &row.agent, &row.model, &row.purpose];
-            let known: Vec<_> =
-                parts.into_iter().filter(|it| !it.is_empty()).map(|it| words::line(it)).collect();
+            let known: Vec<_> = parts
+                .into_iter()
+                .filter(|it| !it.is_empty())
+                .map(|it| format::one_line(it))
+                .collect();
             if known.is_empty() { "Erased sessions".to_owned() } else { known.join(" / ") }
         };
         let is_cut = rows.len() > limit;
@@ -81,7 +85,7 @@ impl Table {
 
 impl Usage {
     fn cost(row: &UsageRow) -> String {
-        words::cost(row.cost, row.unpriced_requests > 0)
+        format::cost(row.cost, row.unpriced_requests > 0)
     }
 
     /// The chart shows money, or tokens where there is none.
@@ -96,7 +100,7 @@ impl Usage {
     fn describe(&self, row: &UsageRow) -> String {
         match self.total.cost > 0.0 {
             true => Self::cost(row),
-            false => format!("{} tokens", words::tokens(self.size(row) as u64)),
+            false => format!("{} tokens", format::tokens(self.size(row) as u64)),
         }
     }
 
@@ -106,7 +110,7 @@ impl Usage {
         peak.filter(|peak| self.size(peak) > 0.0 && self.daily.len() > 1)
     }
 
-    /// The place and the height of each day that has a bar.
+    /// The index and the bar's height for each day with any usage.
     fn bars(&self, peak: &UsageRow) -> Vec<(usize, f64, &UsageRow)> {
         let used = self.daily.iter().enumerate().filter(|(_, row)| self.size(row) > 0.0);
         let height = |row| (self.size(row) / self.size(peak) * HEIGHT).ceil();

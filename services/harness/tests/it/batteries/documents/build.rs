@@ -68,6 +68,10 @@ pub fn showing(text: &str) -> String {
 
 /// Its parts are stored as they are.
 pub fn zip(parts: &[(&str, &str)]) -> Vec<u8> {
+    zip_of_bytes(&Vec::from_iter(parts.iter().map(|(name, text)| (*name, text.as_bytes()))))
+}
+
+fn zip_of_bytes(parts: &[(&str, &[u8])]) -> Vec<u8> {
     let (mut file, mut directory) = (Vec::new(), Vec::new());
     for (name, data) in parts {
         let size = (data.len() as u32).to_le_bytes();
@@ -76,16 +80,16 @@ pub fn zip(parts: &[(&str, &str)]) -> Vec<u8> {
             [&[20, 0, 0, 0, 0, 0, 0, 0, 0x21, 0][..], &sum, &size, &size, &length].concat();
         let (offset, name) = ((file.len() as u32).to_le_bytes(), name.as_bytes());
         directory.extend([&b"PK\x01\x02\x14\0"[..], &fields, &[0; 10], &offset, name].concat());
-        file.extend([&b"PK\x03\x04"[..], &fields, name, data.as_bytes()].concat());
+        file.extend([&b"PK\x03\x04"[..], &fields, name, data].concat());
     }
     let count = (parts.len() as u16).to_le_bytes();
     let [size, start] = [directory.len(), file.len()].map(|number| (number as u32).to_le_bytes());
     [&file[..], &directory, b"PK\x05\x06\0\0\0\0", &count, &count, &size, &start, &[0, 0]].concat()
 }
 
-fn crc(data: &str) -> u32 {
+fn crc(data: &[u8]) -> u32 {
     let shift = |sum: u32, _| (sum >> 1) ^ (0xEDB8_8320 * (sum & 1));
-    !data.bytes().fold(!0, |sum, byte| (0..8).fold(sum ^ u32::from(byte), shift))
+    !data.iter().fold(!0, |sum, byte| (0..8).fold(sum ^ u32::from(*byte), shift))
 }
 
 pub fn open_document(content: &str) -> Vec<u8> {
@@ -111,6 +115,11 @@ pub fn relations(all: &[(&str, &str)]) -> String {
 
 /// A package whose first part is the main one, and refers to the next ones as these `kinds`.
 fn office(parts: &[(&str, &str)], kinds: &[&str]) -> Vec<u8> {
+    let parts = parts.iter().map(|(name, text)| (*name, text.as_bytes()));
+    office_of_bytes(&Vec::from_iter(parts), kinds)
+}
+
+fn office_of_bytes(parts: &[(&str, &[u8])], kinds: &[&str]) -> Vec<u8> {
     let types = "<Types xmlns='http://schemas.openxmlformats.org/package/2006/content-types'>\
                  <Default Extension='xml' ContentType='application/xml'/>\
                  <Override PartName='/word/document.xml' ContentType='application/vnd.\
@@ -119,7 +128,7 @@ fn office(parts: &[(&str, &str)], kinds: &[&str]) -> Vec<u8> {
     let (outer, inner) = (relations(&[("officeDocument", parts[0].0)]), relations(&inner));
     let inner_name = parts[0].0.replace('/', "/_rels/") + ".rels";
     let frame = [("[Content_Types].xml", types), ("_rels/.rels", &outer), (&inner_name, &inner)];
-    zip(&[&frame, parts].concat())
+    zip_of_bytes(&[&frame.map(|(name, text)| (name, text.as_bytes())), parts].concat())
 }
 
 /// A part of a DOCX.
@@ -140,6 +149,15 @@ pub fn docx_with(body: &str, parts: &[(&str, &str, &str)]) -> Vec<u8> {
     let (kinds, mut parts): (Vec<_>, Vec<_>) = parts.iter().map(|it| (it.0, (it.1, it.2))).unzip();
     parts.insert(0, ("word/document.xml", &document));
     office(&parts, &kinds)
+}
+
+/// A DOCX whose body is one embedded file.
+pub fn docx_embedding(name: &str, content: &[u8]) -> Vec<u8> {
+    let object = "<w:object><o:OLEObject Type='Embed' r:id='r1'/></w:object>";
+    let document =
+        word_part("document", &format!("<w:body><w:p><w:r>{object}</w:r></w:p></w:body>"));
+    let name = format!("word/embeddings/{name}");
+    office_of_bytes(&[("word/document.xml", document.as_bytes()), (&name, content)], &["oleObject"])
 }
 
 /// Its styles from 1 on are a postal code, a duration, and a day with a time.

@@ -2,7 +2,7 @@
 
 use stand_ins::tika::application;
 
-use super::build::docx_with;
+use super::build::{docx_embedding, docx_with};
 use super::numbering::{CONTRACT, contract};
 use super::objects::{RUBY, RUBY_TEXT, docx_with_chart};
 use super::tika::with_tika;
@@ -131,6 +131,29 @@ async fn clause_numbers_ruby_and_charts_are_the_same_in_each_format() {
     }
     assert_in_order(&read(&batteries, "chart.odt").await, &["[Chart: Landings]", "| May | 1200 |"]);
     assert_in_order(&read(&batteries, "chart.doc").await, &["[The embedded ", " is left out.]"]);
+}
+
+#[tokio::test]
+#[ignore = "needs LibreOffice"]
+async fn an_xls_or_ppt_in_a_docx_is_read_without_tika() {
+    let project = project();
+    let saves = [
+        ["costs.fods", "costs.xls", "MS Excel 97", ""],
+        ["talk.fodp", "talk.ppt", "MS PowerPoint 97", ""],
+    ];
+    convert(&project, &saves).await;
+    let batteries = project.batteries().await;
+    let cases: [(_, &[_]); 2] = [
+        ("costs.xls", &["times and", "Costs", "| Café 港口 | 2026-03-09 | 1,234.50 |", "Rates"]),
+        ("talk.ppt", &["tables and notes", "Café plans", "Open in spring", "港口报告"]),
+    ];
+    for (name, fragments) in cases {
+        let embedded = std::fs::read(project.path(name)).unwrap();
+        project.write("outer.docx", docx_embedding(name, &embedded));
+        let (start, end) = (format!("[Embedded file {name}]"), format!("[End of {name}]"));
+        let expected = [&[start.as_str()], fragments, &[end.as_str()]].concat();
+        assert_in_order(&read(&batteries, "outer.docx").await, &expected);
+    }
 }
 
 #[tokio::test]

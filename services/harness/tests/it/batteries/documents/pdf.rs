@@ -1,6 +1,6 @@
 //! A PDF's words and numbers stay whole, however they are drawn.
 
-use super::build::{pdf, showing};
+use super::build::{pdf, pdf_with_forms, showing};
 use super::formats::text_of;
 use super::{assert_in_order, project, read};
 use crate::support::{assert_has, eventually};
@@ -52,6 +52,17 @@ async fn images_attachments_and_content_that_breaks_off_are_named() {
     let text = text_of("a.pdf", plain.replace("/Pages 2 0 R", files).into()).await;
     assert_in_order(&text, &["[Left out: images (page 1).]", "is missing: page 2.]"]);
     assert_has(&text, "[The embedded invoice.xml is left out.]");
+}
+
+#[tokio::test]
+async fn nested_forms_without_a_bounding_box_are_read_in_their_place() {
+    let line = |height, text| format!("BT /F 12 Tf 50 {height} Td ({text}) Tj ET");
+    let page = format!("{} /X0 Do {}", line(700, "first"), line(658, "fourth"));
+    let forms = [line(686, "second") + " /X1 Do", line(672, "third")];
+    let whole = String::from_utf8(pdf_with_forms(&[&page], &forms)).unwrap();
+    // The same length, so that the offsets of the objects stay right.
+    let text = text_of("a.pdf", whole.replace("/BBox", "/Junk").into()).await;
+    assert_eq!(text, "[Page 1]\n\nfirst\nsecond\nthird\nfourth\n");
 }
 
 #[tokio::test]

@@ -186,7 +186,7 @@ async fn llama_server_embeds_every_passage_even_one_that_is_too_long_for_it() {
     project.write("gate.md", "Check the password.");
     project.write("long.md", "word ".repeat(150));
     assert_has(&fused(&project.batteries().await, "password").await, "gate.md:1");
-    let (yardsticks, bytes_each) = (4, 64 + 576);
+    let (baseline_texts, bytes_each) = (4, 64 + 576);
     let stored = fs::metadata(&vector_files(&project, "workspace")[0]).unwrap().len();
-    assert_eq!(stored, (yardsticks + 2) * bytes_each);
+    assert_eq!(stored, (baseline_texts + 2) * bytes_each);
 }

@@ -1,4 +1,4 @@
-//! The main limits of docs/limits.md, each met and passed, with little memory to spare.
+//! The main limits of docs/reference/limits.md, each met and passed, with little memory to spare.
 
 mod documents;
 mod pages;

@@ -16,15 +16,15 @@ pub struct Lists {
     outline: String,
     /// For each paragraph style, the list style that it names and its parent.
     paragraph_styles: HashMap<String, [Option<String>; 2]>,
-    /// The first is the headings'.
+    /// The counters by number. Number 0 counts the headings.
     counters: HashMap<usize, Counter>,
     counter_by_id: HashMap<String, usize>,
-    /// Of the last list in each style.
+    /// For each style, the counter of the last list that used it.
     counter_by_style: HashMap<String, usize>,
     count: usize,
 }
 
-/// A list, as its items see it.
+/// What the items of a list need to know about it.
 #[derive(Default)]
 pub struct List {
     style: String,
@@ -34,7 +34,7 @@ pub struct List {
 }
 
 impl Lists {
-    pub fn learn(&mut self, style: &Element) {
+    pub fn load(&mut self, style: &Element) {
         let name = style.attribute("name").unwrap_or_default().into_owned();
         if style.name() == "style" {
             let links = ["list-style-name", "parent-style-name"];
@@ -92,7 +92,7 @@ impl Lists {
         counter.label(levels, depth, extras)
     }
 
-    /// Of a heading that is in no list.
+    /// The number of a heading that is not inside a list.
     pub fn heading_label(&mut self, heading: &Element, extras: &mut Extras) -> Option<String> {
         let is_skipped = heading.attribute("is-list-header").is_some_and(|it| it == "true");
         if is_skipped || self.style_of(heading).is_some_and(|style| style != self.outline) {

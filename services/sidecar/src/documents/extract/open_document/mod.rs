@@ -1,4 +1,8 @@
 //! ODT, ODS and ODP.
+//!
+//! calamine (0.41) cannot replace the ODS part. It gives stored values instead of the displayed
+//! text (`0.125` for `12.5%`), and no comments, links, headers or embedded objects. It also expands
+//! repeats into a dense grid, and so refuses a sheet with just two cells in opposite corners.
 
 mod lists;
 mod objects;
@@ -12,8 +16,8 @@ use super::extras::Extras;
 use super::package::{Package, part};
 use super::tables::{self, Row};
 use super::xml::{self, Element, Node};
-use super::{office, scripts};
-use crate::documents::fault::Fault;
+use super::{office, superscripts};
+use crate::documents::error::ExtractError;
 
 const MAX_COLUMNS: usize = 16_384;
 /// Bounds a repeat outside a sheet: of a space, or of a table's cell or row.
@@ -26,7 +30,8 @@ struct Writer<'a, 'p> {
     package: &'a mut Package<'p>,
     extras: &'a mut Extras,
     lists: Lists,
-    /// By name. A master has a sheet's header and footer, or what a slide shows behind its own.
+    /// Master pages by name. A master holds a sheet's header and footer, or a slide's background
+    /// shapes.
     masters: HashMap<String, &'a Element<'a>>,
     /// The name of the master of each sheet style.
     sheet_masters: HashMap<String, String>,
@@ -38,14 +43,15 @@ struct Writer<'a, 'p> {
     notes: Vec<String>,
 }
 
-pub fn text(package: &mut Package, extras: &mut Extras) -> Result<String, Fault> {
+pub fn text(package: &mut Package, extras: &mut Extras) -> Result<String, ExtractError> {
     if part(package, "META-INF/manifest.xml")?.contains("encryption-data") {
-        return Err(Fault::Encrypted);
+        return Err(ExtractError::Encrypted);
     }
     let (content, styles) = (part(package, "content.xml")?, part(package, "styles.xml")?);
     let ((content, is_whole), (styles, _)) = (xml::parse(&content)?, xml::parse(&styles)?);
     let body = content.find(&["body"]).into_iter().find_map(|body| body.children().next());
-    let body = body.filter(|_| is_whole).ok_or(Fault::corrupt("content.xml is incomplete"))?;
+    let body =
+        body.filter(|_| is_whole).ok_or(ExtractError::corrupt("content.xml is incomplete"))?;
     let masters = styles.find(&["master-page"]).into_iter();
     let mut writer = Writer {
         package,
@@ -57,10 +63,11 @@ pub fn text(package: &mut Package, extras: &mut Extras) -> Result<String, Fault>
         shifts: HashMap::new(),
         notes: Vec::new(),
     };
-    writer.learn_styles(&styles);
-    // Before the content's styles, which may have the same names as theirs.
-    let [headers, footers] = [HEADERS, FOOTERS].map(|names| writer.margins(&styles, names));
-    content.find(&["automatic-styles"]).iter().for_each(|it| writer.learn_styles(it));
+    writer.load_styles(&styles);
+    // Read these before loading the content's styles, which may reuse the same style names.
+    let [headers, footers] =
+        [HEADERS, FOOTERS].map(|names| writer.headers_or_footers(&styles, names));
+    content.find(&["automatic-styles"]).iter().for_each(|it| writer.load_styles(it));
     let mut blocks = Vec::new();
     match body.name() {
         "spreadsheet" => writer.sheets(body, &mut blocks),
@@ -101,7 +108,8 @@ fn repeats(element: &Element, attribute: &str) -> usize {
     element.number(attribute).unwrap_or(1).max(1)
 }
 
-/// Of a table's cell or row. One that holds a table is written once, or repeats would multiply.
+/// How many times to write a table's cell or row. One that holds a table is written once, or nested
+/// repeats would multiply.
 fn copies(part: &Element, attribute: &str) -> usize {
     let count = repeats(part, attribute).min(MAX_REPEATS);
     if count > 1 && part.find(&["table"]).is_empty() { count } else { 1 }
@@ -117,10 +125,10 @@ fn shift(style: &Element) -> Option<f64> {
 }
 
 impl Writer<'_, '_> {
-    fn learn_styles(&mut self, styles: &Element) {
+    fn load_styles(&mut self, styles: &Element) {
         for style in styles.find(&["list-style", "outline-style", "style"]) {
             let name = style.attribute("name").unwrap_or_default().into_owned();
-            self.lists.learn(style);
+            self.lists.load(style);
             if style.name() == "style" {
                 self.shifts.insert(name.clone(), shift(style).unwrap_or(0.0));
             }
@@ -137,9 +145,9 @@ impl Writer<'_, '_> {
     }
 
     /// The distinct headers or footers below `owner` that are switched on.
-    fn margins(&mut self, owner: &Element, names: &[&str]) -> Vec<String> {
+    fn headers_or_footers(&mut self, owner: &Element, names: &[&str]) -> Vec<String> {
         let shown = owner.find(names).into_iter().filter(|it| !is(it, "display", "false"));
-        distinct(shown.map(|it| self.within(it, "\n\n")).collect())
+        distinct(shown.map(|it| self.text_within(it, "\n\n")).collect())
     }
 
     fn is_hidden(&self, element: &Element) -> bool {
@@ -168,14 +176,18 @@ impl Writer<'_, '_> {
     fn sheets(&mut self, body: &Element, blocks: &mut Vec<String>) {
         for (index, sheet) in body.children().filter(|it| it.name() == "table").enumerate() {
             let name = sheet.attribute("name").unwrap_or_default();
-            blocks.push(tables::sheet_mark(index + 1, &name, self.is_hidden(sheet)));
+            blocks.push(tables::sheet_heading(index + 1, &name, self.is_hidden(sheet)));
             let master = sheet.attribute("style-name").and_then(|it| self.sheet_masters.get(&*it));
             if let Some(master) = master.and_then(|it| self.masters.get(it)).copied() {
                 for (kind, names) in [("Header", HEADERS), ("Footer", FOOTERS)] {
-                    // What is saved in the place of the sheet's name.
-                    let texts =
-                        self.margins(master, names).into_iter().map(|it| it.replace("???", &name));
-                    blocks.extend(texts.filter_map(|text| tables::margin(kind, &text, &name)));
+                    // `???` is saved in place of the sheet's name.
+                    let texts = self
+                        .headers_or_footers(master, names)
+                        .into_iter()
+                        .map(|it| it.replace("???", &name));
+                    blocks.extend(
+                        texts.filter_map(|text| tables::header_or_footer(kind, &text, &name)),
+                    );
                 }
             }
             let (mut rows, mut last) = (Vec::new(), 0_usize);
@@ -200,7 +212,7 @@ impl Writer<'_, '_> {
             for child in cell.children() {
                 if child.name() == "annotation" {
                     let (letter, text) =
-                        (CellRef::col_name(column as u32), self.within(child, " "));
+                        (CellRef::col_name(column as u32), self.text_within(child, " "));
                     self.notes.push(format!("[Comment on {letter}{number}: {text}]"));
                 } else {
                     self.block(child, &mut lines);
@@ -220,7 +232,7 @@ impl Writer<'_, '_> {
         cells
     }
 
-    fn within(&mut self, parent: &Element, between: &str) -> String {
+    fn text_within(&mut self, parent: &Element, between: &str) -> String {
         let mut blocks = Vec::new();
         self.blocks(parent, &mut blocks);
         joined(blocks, between)
@@ -240,10 +252,10 @@ impl Writer<'_, '_> {
             "list" => self.list(element, None),
             "table" => self.table(element),
             "frame" if element.attribute("class").is_some_and(|class| class == "title") => {
-                marked("## ", self.within(element, " "), "")
+                marked("## ", self.text_within(element, " "), "")
             }
-            "notes" => marked("> **Notes:**\n> ", self.within(element, "\n> "), ""),
-            "annotation" => marked("[Comment: ", self.within(element, " "), "]"),
+            "notes" => marked("> **Notes:**\n> ", self.text_within(element, "\n> "), ""),
+            "annotation" => marked("[Comment: ", self.text_within(element, " "), "]"),
             "title" | "desc" => marked("[Image: ", self.inline(element), "]"),
             "object" | "object-ole" => objects::text(self.package, element, self.extras.depth),
             "tracked-changes" => {
@@ -296,7 +308,7 @@ impl Writer<'_, '_> {
             let mut cells = Vec::new();
             for cell in row.find(CELLS) {
                 let count = copies(cell, "number-columns-repeated");
-                cells.extend(std::iter::repeat_n(self.within(cell, "\n"), count));
+                cells.extend(std::iter::repeat_n(self.text_within(cell, "\n"), count));
             }
             let count = copies(row, "number-rows-repeated");
             rows.extend(std::iter::repeat_n(cells, count));
@@ -336,21 +348,21 @@ impl Writer<'_, '_> {
                 let style = element.attribute("style-name").unwrap_or_default();
                 let shift = self.shifts.get(&*style).copied().unwrap_or(0.0);
                 let text = self.inline(element);
-                // A note's mark is raised already.
-                scripts::wrapped(&text, if text.starts_with("[^") { 0.0 } else { shift })
+                // A footnote's marker needs no superscript sign.
+                superscripts::mark_shifted(&text, if text.starts_with("[^") { 0.0 } else { shift })
             }
             // A placeholder, such as `<number>`.
             "page-number" | "page-count" | "page-name" if element.text().starts_with('<') => {
                 String::new()
             }
             "note" => {
-                let note = self.within(element, " ");
+                let note = self.text_within(element, " ");
                 let number = self.notes.len() + 1;
                 self.notes.push(format!("[^{number}]: {note}"));
                 format!("[^{number}]")
             }
-            "annotation" => format!(" [Comment: {}] ", self.within(element, " ")),
-            "frame" | "custom-shape" | "g" | "rect" => match self.within(element, "\n") {
+            "annotation" => format!(" [Comment: {}] ", self.text_within(element, " ")),
+            "frame" | "custom-shape" | "g" | "rect" => match self.text_within(element, "\n") {
                 text if text.is_empty() => text,
                 text => format!("\n{text}\n"),
             },

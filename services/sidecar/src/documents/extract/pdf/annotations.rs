@@ -1,4 +1,4 @@
-//! What was typed into a PDF's form, comments and attached files: none is part of a page's content.
+//! A PDF's form values, comments and attached files, which are stored outside the pages' content.
 
 use encoding_rs::Encoding;
 use hayro_interpret::hayro_syntax::Pdf;

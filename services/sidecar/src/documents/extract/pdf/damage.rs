@@ -1,4 +1,4 @@
-//! Finds what is broken in a PDF. The library, like a viewer, passes over it without a word.
+//! Detects damage in a PDF. The library, like a viewer, skips damaged parts silently.
 
 use std::collections::HashSet;
 
@@ -8,10 +8,11 @@ use hayro_interpret::hayro_syntax::object::{Array, Dict, Name, Object, ObjectIde
 use hayro_interpret::hayro_syntax::page::{Page, Resources};
 use memchr::memmem;
 
-/// An operator to append to content. The parser stops at a fault, and then never gets to it.
-const LAST: &[u8] = b"EndOfContent";
+/// A made-up operator that is appended to content. The parser stops at an error, so reaching this
+/// operator shows that there was none.
+const END_MARKER: &[u8] = b"EndOfContent";
 
-/// A whole file ends with the place of its table of objects.
+/// An intact file ends with `startxref` and `%%EOF`, after its last object.
 pub fn is_cut_short(content: &[u8]) -> bool {
     let ends = ["startxref", "%%EOF"].map(|word| memmem::rfind(content, word.as_bytes()));
     ends.into_iter().max().flatten() <= memmem::rfind(content, b"endobj")
@@ -40,7 +41,7 @@ fn is_content_whole(
     resources: &Resources,
     seen: &mut HashSet<ObjectIdentifier>,
 ) -> bool {
-    let content = [content, b"\n", LAST].concat();
+    let content = [content, b"\n", END_MARKER].concat();
     let mut instructions = UntypedIter::new(&content);
     while let Some(instruction) = instructions.next() {
         let name = match instruction.operands().next() {
@@ -48,7 +49,7 @@ fn is_content_whole(
             _ => None,
         };
         let is_whole = match (&instruction.operator[..], name) {
-            (LAST, _) => return true,
+            (END_MARKER, _) => return true,
             (b"Tf", Some(name)) => resources.get_font(name).is_some(),
             (b"Do", Some(name)) => resources
                 .get_x_object(name)

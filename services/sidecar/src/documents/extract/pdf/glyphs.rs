@@ -54,8 +54,8 @@ impl Drawing {
     }
 }
 
-/// Stands in for each font that a file does not embed: a TrueType font whose one glyph has no
-/// width. The library would stretch the glyphs of a real one, and so hide where each ends.
+/// The substitute for fonts that a file does not embed: a TrueType font with one glyph of no width.
+/// With a real font, the library would stretch the glyphs, and their true widths would be lost.
 fn blank_font() -> FontData {
     let table = |length: usize, fields: &[(usize, u16)]| {
         let mut bytes = vec![0; length];
@@ -64,7 +64,8 @@ fn blank_font() -> FontData {
         }
         bytes
     };
-    // Each has a version, and then the units to an em, the count of widths, or that of glyphs.
+    // Each table has a version. `head` also has the units per em, `hhea` the number of widths, and
+    // `maxp` the number of glyphs.
     let tables = [
         (b"head", table(56, &[(0, 1), (18, 1000)])),
         (b"hhea", table(36, &[(0, 1), (34, 1)])),

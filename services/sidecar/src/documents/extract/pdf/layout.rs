@@ -4,23 +4,23 @@ use hayro_interpret::kurbo::{Affine, Point, Vec2};
 use unicode_normalization::UnicodeNormalization;
 
 use super::right_to_left;
-use crate::documents::extract::scripts;
+use crate::documents::extract::superscripts;
 
-/// A noncharacter, put where right-to-left text is drawn on further left.
-const TURN: char = '\u{FDD3}';
+/// A Unicode noncharacter that marks where right-to-left text continues further to the left.
+const REVERSAL_MARK: char = '\u{FDD3}';
 // All in ems.
 const WORD_GAP: f64 = 0.12;
 const COLUMN_GAP: f64 = 1.5;
 const STEP_BACK: f64 = -0.4;
 const LINE_STEP: f64 = 0.6;
 const PARAGRAPH_STEP: f64 = 1.6;
-/// How far a copy of a glyph may be from it. The narrowest letters are wider.
-const COPY_STEP: f64 = 0.1;
+/// How far a duplicate of a glyph may be from the original. Even the narrowest letters are wider.
+const DUPLICATE_DISTANCE: f64 = 0.1;
 /// The gaps between letters that are spaced out, as in some headings.
-const TRACKING: std::ops::Range<f64> = 0.03..0.6;
+const LETTER_SPACING: std::ops::Range<f64> = 0.03..0.6;
 
-/// The longest text that is looked at for a copy.
-const MAX_COPIED_GLYPHS: usize = 400;
+/// The longest run of glyphs that is checked for being a duplicate.
+const MAX_DUPLICATE_GLYPHS: usize = 400;
 
 #[derive(Clone)]
 pub struct Glyph {
@@ -47,8 +47,8 @@ pub struct Line {
 }
 
 pub fn lines(glyphs: Vec<Glyph>) -> Vec<Line> {
-    let mut glyphs = without_copies(&glyphs);
-    absorb_tracking(&mut glyphs);
+    let mut glyphs = without_duplicates(&glyphs);
+    absorb_letter_spacing(&mut glyphs);
     let (mut layout, mut last) = (Layout::default(), None::<&Glyph>);
     for glyph in &glyphs {
         // A space shows as the gap that it leaves, which may be a whole column's.
@@ -64,20 +64,23 @@ pub fn lines(glyphs: Vec<Glyph>) -> Vec<Line> {
             layout.place(&glyph.text, glyph.size(), step, shift);
         }
         // An accent is drawn back over its letter, and the next letter follows that one.
-        if glyph.width != 0.0 || last.is_none_or(|last| !last.carries(glyph)) {
+        if glyph.width != 0.0 || last.is_none_or(|last| !last.has_accent(glyph)) {
             last = Some(glyph);
         }
     }
     layout.finish()
 }
 
-/// Text is drawn twice for an outline, a shadow or a bolder look. Only what repeats all of the
-/// latest glyphs is a copy, since different texts that overlap may agree in a digit.
-fn without_copies(mut rest: &[Glyph]) -> Vec<Glyph> {
+/// Drops text that is drawn twice for an outline, a shadow or fake bold. A run counts as a
+/// duplicate only if it repeats all of the latest glyphs, since two different overlapping texts may
+/// share a digit.
+fn without_duplicates(mut rest: &[Glyph]) -> Vec<Glyph> {
     let mut kept = Vec::<Glyph>::new();
     while let Some(next) = rest.first() {
-        let goes_on = kept.last().is_none_or(|last| last.step_to(next).0.abs() < COPY_STEP);
-        let longest = if goes_on { 0 } else { MAX_COPIED_GLYPHS.min(kept.len()).min(rest.len()) };
+        let goes_on =
+            kept.last().is_none_or(|last| last.step_to(next).0.abs() < DUPLICATE_DISTANCE);
+        let longest =
+            if goes_on { 0 } else { MAX_DUPLICATE_GLYPHS.min(kept.len()).min(rest.len()) };
         let is_copy = |length: &usize| {
             kept[kept.len() - length..].iter().zip(rest).all(|(first, second)| first.is_at(second))
         };
@@ -88,13 +91,13 @@ fn without_copies(mut rest: &[Glyph]) -> Vec<Glyph> {
     kept
 }
 
-/// Widens letters that are evenly spaced out, so that their gaps do not pass for spaces.
-fn absorb_tracking(glyphs: &mut [Glyph]) {
+/// Widens letters that are evenly spaced out, so that their gaps are not mistaken for spaces.
+fn absorb_letter_spacing(glyphs: &mut [Glyph]) {
     let is_spaced = |a: &Glyph, b: &Glyph| {
         let (along, across) = a.step_to(b);
-        TRACKING.contains(&along) && across < TRACKING.start
+        LETTER_SPACING.contains(&along) && across < LETTER_SPACING.start
     };
-    let mut tracking = None::<f64>;
+    let mut letter_spacing = None::<f64>;
     for run in glyphs.chunk_by_mut(is_spaced) {
         let mut gaps = Vec::from_iter(run.windows(2).map(|two| two[0].step_to(&two[1]).0));
         gaps.sort_by(f64::total_cmp);
@@ -102,10 +105,10 @@ fn absorb_tracking(glyphs: &mut [Glyph]) {
         // number counts only if it goes on from words that are spaced alike.
         let is_letter = |glyph: &Glyph| glyph.text.starts_with(char::is_alphabetic);
         let is_word = run.len() > 3 && run.windows(3).any(|three| three.iter().all(is_letter));
-        let goes_on = |gap: f64| tracking.is_some_and(|last| (gap - last).abs() < last / 3.0);
+        let goes_on = |gap: f64| letter_spacing.is_some_and(|last| (gap - last).abs() < last / 3.0);
         let median = gaps.get(gaps.len().saturating_sub(1) / 2).copied();
-        tracking = median.filter(|gap| is_word || goes_on(*gap));
-        run.iter_mut().for_each(|glyph| glyph.width += tracking.unwrap_or(0.0));
+        letter_spacing = median.filter(|gap| is_word || goes_on(*gap));
+        run.iter_mut().for_each(|glyph| glyph.width += letter_spacing.unwrap_or(0.0));
     }
 }
 
@@ -116,7 +119,8 @@ impl Glyph {
 
     /// Whether it is the same glyph in nearly the same place.
     fn is_at(&self, other: &Self) -> bool {
-        self.text == other.text && self.origin().distance(other.origin()) < COPY_STEP * self.size()
+        self.text == other.text
+            && self.origin().distance(other.origin()) < DUPLICATE_DISTANCE * self.size()
     }
 
     fn origin(&self) -> Point {
@@ -134,7 +138,8 @@ impl Glyph {
         self.axes().1.length()
     }
 
-    /// From its end, in ems along the baseline and across it, as text may be turned.
+    /// The distance from this glyph's end to `next`, in ems along the baseline and across it. The
+    /// text may be rotated.
     fn step_to(&self, next: &Self) -> (f64, f64) {
         let end = self.place * Point::new(self.width, 0.0);
         let (step, forward) = (next.origin() - end, next.axes().0.normalize());
@@ -148,7 +153,7 @@ impl Glyph {
         (step.dot(forward), step.cross(forward).abs())
     }
 
-    fn carries(&self, mark: &Self) -> bool {
+    fn has_accent(&self, mark: &Self) -> bool {
         let (along, across) = self.step_to(mark);
         (-self.width - WORD_GAP..WORD_GAP).contains(&along) && across < LINE_STEP
     }
@@ -169,10 +174,12 @@ fn plain(glyph: &str) -> String {
 impl Layout {
     fn finish(mut self) -> Vec<Line> {
         for line in &mut self.lines {
-            line.text = scripts::spelled(&line.text);
+            line.text = superscripts::marks_to_text(&line.text);
             if line.text.contains(right_to_left::is_letter) {
-                let pieces =
-                    line.text.split_inclusive([TURN, '\t']).map(|it| it.trim_end_matches(TURN));
+                let pieces = line
+                    .text
+                    .split_inclusive([REVERSAL_MARK, '\t'])
+                    .map(|it| it.trim_end_matches(REVERSAL_MARK));
                 line.text = pieces.map(right_to_left::in_reading_order).collect();
             }
         }
@@ -192,7 +199,8 @@ impl Layout {
     }
 
     fn place(&mut self, glyph: &str, size: f64, (along, across): (f64, f64), shift: f64) {
-        // A formula's parts go up and down, but onward.
+        // The parts of a formula move up and down, but stay on one line as long as they move
+        // forward.
         let goes_on = across < PARAGRAPH_STEP && (-WORD_GAP..LINE_STEP).contains(&along);
         if across > LINE_STEP && !goes_on || self.lines.is_empty() {
             let starts_paragraph = across > PARAGRAPH_STEP;
@@ -209,19 +217,20 @@ impl Layout {
         }
         line.size = line.size.min(size);
         let glyph = &plain(glyph);
-        let is_turned = glyph.contains(right_to_left::is_letter);
+        let is_right_to_left = glyph.contains(right_to_left::is_letter);
         if along < STEP_BACK
-            && (is_turned || line.text.trim_end().ends_with(right_to_left::is_letter))
+            && (is_right_to_left || line.text.trim_end().ends_with(right_to_left::is_letter))
         {
-            line.text.push(TURN);
+            line.text.push(REVERSAL_MARK);
         }
-        if is_turned {
-            // The letters of a ligature come in reading order, and are turned with the line.
+        if is_right_to_left {
+            // A ligature's letters are already in reading order. Reverse them here, since the whole
+            // line is reversed later.
             return line.text.extend(glyph.chars().rev());
         }
         match shift {
             0.0 => line.text += glyph,
-            _ => line.text += &scripts::wrapped(glyph, shift),
+            _ => line.text += &superscripts::mark_shifted(glyph, shift),
         }
     }
 }

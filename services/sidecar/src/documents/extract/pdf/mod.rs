@@ -1,9 +1,10 @@
-//! PDF, a page at a time, so that a bad page costs only itself.
+//! Reads a PDF a page at a time, so that a damaged page does not affect the others.
 
 mod annotations;
 mod damage;
 mod glyphs;
 mod layout;
+mod repair;
 mod right_to_left;
 
 use std::collections::BTreeMap;
@@ -15,8 +16,8 @@ use hayro_interpret::hayro_syntax::{LoadPdfError, Pdf, page};
 use self::glyphs::Drawing;
 use self::layout::Line;
 use super::extras::Extras;
-use super::{embedded, surviving};
-use crate::documents::fault::Fault;
+use super::{catch_panic, embedded};
+use crate::documents::error::ExtractError;
 
 /// With this many curves, a page is a drawing, or text that was turned into outlines.
 const CURVES_OF_A_PICTURE: usize = 100;
@@ -38,36 +39,50 @@ struct Page {
     is_incomplete: bool,
 }
 
-pub fn text(content: &[u8], mut extras: Extras) -> Result<String, Fault> {
+pub fn text(content: &[u8], mut extras: Extras) -> Result<String, ExtractError> {
     if damage::is_cut_short(content) {
-        return Err(Fault::corrupt("its end is missing"));
+        return Err(ExtractError::corrupt("its end is missing"));
     }
     // It tries the empty password, which opens a file that only its owner has locked.
     let pdf = Pdf::new(content.to_vec()).map_err(|error| match error {
-        LoadPdfError::Decryption(_) => Fault::Encrypted,
-        LoadPdfError::Invalid => Fault::corrupt("no pages can be found in it"),
+        LoadPdfError::Decryption(_) => ExtractError::Encrypted,
+        LoadPdfError::Invalid => ExtractError::corrupt("no pages can be found in it"),
     })?;
-    let cache = InterpreterCache::new();
-    let pages = Vec::from_iter(pdf.pages().iter().map(|page| Page::read(page, &cache)));
+    let mut pages = read_pages(&pdf);
+    if pages.iter().any(|page| page.is_incomplete)
+        && let Some(repaired) = catch_panic(|| repair::with_bounded_forms(&pdf, content)).flatten()
+    {
+        let again = read_pages(&repaired);
+        let characters = |pages: &[Page]| pages.iter().map(|page| page.characters).sum::<usize>();
+        if again.len() == pages.len() && characters(&again) >= characters(&pages) {
+            pages = again;
+        }
+    }
     if pages.iter().all(|page| page.characters == 0 && page.annotations.is_empty()) {
         if pages.is_empty() {
-            return Err(Fault::corrupt("it has no pages"));
+            return Err(ExtractError::corrupt("it has no pages"));
         } else if pages.iter().any(|page| page.is_incomplete) {
             let what = "corrupt, or set in fonts that the built-in extractor cannot decode";
-            return Err(Fault::NeedsTika(what.to_owned()));
+            return Err(ExtractError::NeedsTika(what.to_owned()));
         } else if pages.iter().any(|page| page.is_scan) {
-            return Err(Fault::ImageOnly);
+            return Err(ExtractError::ImageOnly);
         }
     }
     if let Some(pages) = numbers(&pages, |page| page.has_image && !page.is_scan) {
         extras.leave_out(format!("images ({pages})"));
     }
-    let attachments = surviving(|| beside_pages(&pdf, &mut extras)).unwrap_or_default();
+    let attachments =
+        catch_panic(|| attachments_and_omissions(&pdf, &mut extras)).unwrap_or_default();
     Ok(extras.finish(&(render(&pages) + &attachments)))
 }
 
-/// Gives the text of attached files, and names what else the pages lack.
-fn beside_pages(pdf: &Pdf, extras: &mut Extras) -> String {
+fn read_pages(pdf: &Pdf) -> Vec<Page> {
+    let cache = InterpreterCache::new();
+    pdf.pages().iter().map(|page| Page::read(page, &cache)).collect()
+}
+
+/// Returns the text of attached files, and records in `extras` what else is left out.
+fn attachments_and_omissions(pdf: &Pdf, extras: &mut Extras) -> String {
     let catalog = pdf.xref().get::<Dict>(pdf.xref().root_id()).unwrap_or_default();
     let at = |path: &[&str]| {
         path.iter().fold(catalog.clone(), |it, key| it.get::<Dict>(key).unwrap_or_default())
@@ -88,7 +103,7 @@ fn beside_pages(pdf: &Pdf, extras: &mut Extras) -> String {
 impl Page {
     fn read<'a>(page: &page::Page<'a>, cache: &InterpreterCache<'a>) -> Self {
         let (mut drawing, mut annotations) = (Drawing::default(), Vec::new());
-        let is_whole = surviving(|| {
+        let is_whole = catch_panic(|| {
             drawing.add_page(page, cache);
             annotations = annotations::of(page);
             !drawing.has_unusable_font && damage::is_whole(page)
@@ -138,7 +153,8 @@ fn render(pages: &[Page]) -> String {
     text
 }
 
-/// The size that three quarters of the text do not exceed, since listings and notes are smaller.
+/// The body's font size: the size that three quarters of the text do not exceed. The median could
+/// be that of listings and notes, which are smaller.
 fn body_size(pages: &[Page]) -> f64 {
     let mut bytes_by_tenths = BTreeMap::<u64, usize>::new();
     for line in pages.iter().flat_map(|page| &page.lines) {

@@ -10,22 +10,23 @@ pub fn in_reading_order(drawn: &str) -> String {
     let mut text = Vec::from_iter(drawn.chars());
     let is_other_letter = |c: &char| c.is_alphabetic() && !is_letter(*c);
     if drawn.matches(is_letter).count() > drawn.chars().filter(is_other_letter).count() {
-        turn(trimmed(&mut text, |c| !c.is_whitespace()));
+        reverse_letters(trimmed(&mut text, |c| !c.is_whitespace()));
     } else {
-        text.split_mut(is_other_letter).for_each(|quote| turn(trimmed(quote, is_letter)));
+        text.split_mut(is_other_letter)
+            .for_each(|quote| reverse_letters(trimmed(quote, is_letter)));
     }
     String::from_iter(text)
 }
 
 /// Numbers and words of other scripts keep their direction.
-fn turn(text: &mut [char]) {
+fn reverse_letters(text: &mut [char]) {
     text.reverse();
-    let turn_back =
+    let reverse_back =
         |it: &mut [char]| trimmed(it, |c| c.is_alphanumeric() || "%$€₪".contains(c)).reverse();
     for other in text.split_mut(|c| is_letter(*c)) {
         match other.iter().any(|c| c.is_alphabetic()) {
-            true => turn_back(other),
-            false => other.split_mut(|c| *c == ' ').for_each(turn_back),
+            true => reverse_back(other),
+            false => other.split_mut(|c| *c == ' ').for_each(reverse_back),
         }
     }
 }

@@ -1,14 +1,15 @@
 //! The streams and tables of a DOC from Word 97 on, as [MS-DOC] describes them.
 //!
-//! A number outside its stream reads as 0, and a range as far as it goes. Only the text itself
-//! must be whole.
+//! Reads are lenient: a number outside its stream is 0, and a range is cut at the stream's end.
+//! Only the text itself must be complete. A "story" is Word's term for a separate flow of text,
+//! such as the body or the footnotes.
 
 use encoding_rs::WINDOWS_1252;
 
+use crate::documents::error::ExtractError;
 use crate::documents::extract::embedded::Compound;
-use crate::documents::fault::Fault;
 
-// Places in the header, each of a table's offset and length.
+// Offsets in the file's header. Each holds the offset and the length of a table.
 pub const STYLES: usize = 0xA2;
 pub const FOOTNOTE_MARKS: usize = 0xAA;
 pub const FOOTNOTES: usize = 0xB2;
@@ -29,7 +30,8 @@ pub const LISTS: usize = 0x2E2;
 pub const LIST_USES: usize = 0x2EA;
 
 const PAGE_BYTES: usize = 512;
-/// The changes that a piece can hold in its own two bytes, by their short code.
+/// Formatting changes that fit in a piece's own two bytes: the short code, and the full code that
+/// it stands for.
 #[rustfmt::skip]
 const SHORT_CHANGES: [(usize, u16); 10] = [
     (0x0C, 0x260A), (0x18, 0x2416), (0x19, 0x2417), (0x41, 0x0800), (0x55, 0x0835),
@@ -40,7 +42,7 @@ pub struct File {
     main: Vec<u8>,
     tables: Vec<u8>,
     pub data: Vec<u8>,
-    /// Of all stories in UTF-16. A position is an index in this.
+    /// The text of all stories, in UTF-16. A "position" is an index into this.
     pub text: Vec<u16>,
     pieces: Vec<Piece>,
 }
@@ -54,7 +56,7 @@ struct Piece {
     changes: Vec<u8>,
 }
 
-/// Formatting, each with the offset in the main stream at which it ends.
+/// Runs of formatting, each with the offset in the main stream at which it ends.
 pub type Runs<'a> = Vec<(usize, &'a [u8])>;
 
 pub fn slice(bytes: &[u8], start: usize, length: usize) -> &[u8] {
@@ -67,7 +69,7 @@ pub fn number(bytes: &[u8], start: usize, length: usize) -> usize {
     slice(bytes, start, length).iter().rev().fold(0, |sum, byte| sum << 8 | usize::from(*byte))
 }
 
-/// A string of UTF-16 after its length, and the bytes that both take.
+/// Reads a length-prefixed UTF-16 string. Also returns how many bytes it took, with the prefix.
 pub fn string(bytes: &[u8], start: usize) -> (String, usize) {
     let length = 2 * number(bytes, start, 2);
     (String::from_utf16_lossy(&Vec::from_iter(units(slice(bytes, start + 2, length)))), 2 + length)
@@ -92,19 +94,20 @@ impl File {
         number(main, 0, 2) != 0xA5EC && number(main, 2, 2) < 0xC0
     }
 
-    pub fn open(compound: &mut Compound, storage: &str) -> Result<Self, Fault> {
+    pub fn open(compound: &mut Compound, storage: &str) -> Result<Self, ExtractError> {
         let mut stream = |name| compound.open_stream_by_path(&format!("{storage}{name}"));
-        let main = stream("WordDocument").map_err(Fault::corrupt)?;
+        let main = stream("WordDocument").map_err(ExtractError::corrupt)?;
         let flags = number(&main, 0x0A, 2);
         if flags & 0x100 != 0 {
-            return Err(Fault::Encrypted);
+            return Err(ExtractError::Encrypted);
         }
         let tables = stream(if flags & 0x200 == 0 { "0Table" } else { "1Table" });
-        let (tables, data) = (tables.map_err(Fault::corrupt)?, stream("Data").unwrap_or_default());
+        let (tables, data) =
+            (tables.map_err(ExtractError::corrupt)?, stream("Data").unwrap_or_default());
         let mut file = Self { main, tables, data, text: Vec::new(), pieces: Vec::new() };
         (file.text, file.pieces) = file.read_pieces();
         if file.pieces.is_empty() || file.text.len() < file.stories()[1] {
-            return Err(Fault::corrupt("its text is incomplete"));
+            return Err(ExtractError::corrupt("its text is incomplete"));
         }
         Ok(file)
     }
@@ -140,8 +143,8 @@ impl File {
         (text, pieces)
     }
 
-    /// Where these begin: the body, footnotes, headers, macros, comments, endnotes, text boxes and
-    /// the headers' text boxes. The last number is where those end.
+    /// The start positions of the body, footnotes, headers, macros, comments, endnotes, text boxes
+    /// and the headers' text boxes, followed by the end of the last.
     pub fn stories(&self) -> [usize; 9] {
         std::array::from_fn(|count| (0..count).map(|it| number(&self.main, 0x4C + 4 * it, 4)).sum())
     }
@@ -150,8 +153,8 @@ impl File {
         slice(&self.tables, number(&self.main, place, 4), number(&self.main, place + 4, 4))
     }
 
-    /// For a table that goes on past its stated length.
-    pub fn table_onward(&self, place: usize) -> &[u8] {
+    /// Like [`Self::table`], for a table that continues past its stated length.
+    pub fn unbounded_table(&self, place: usize) -> &[u8] {
         let length = if self.table(place).is_empty() { 0 } else { usize::MAX };
         slice(&self.tables, number(&self.main, place, 4), length)
     }

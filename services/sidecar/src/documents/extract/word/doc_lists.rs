@@ -21,7 +21,8 @@ const FORMATS: &str = "decimal upperRoman lowerRoman upperLetter lowerLetter ord
 
 /// The content of `w:numbering`.
 pub fn numbering(file: &File) -> String {
-    let (table, mut xml, mut indexes) = (file.table_onward(LISTS), String::new(), HashMap::new());
+    let (table, mut xml, mut indexes) =
+        (file.unbounded_table(LISTS), String::new(), HashMap::new());
     let count = number(table, 0, 2);
     let mut at = 2 + 28 * count;
     for (index, list) in slice(table, 2, 28 * count).chunks(28).enumerate() {
@@ -30,7 +31,7 @@ pub fn numbering(file: &File) -> String {
         let levels = String::from_iter(depths.map(|depth| level(table, &mut at, depth)));
         xml += &format!("<w:abstractNum w:abstractNumId='{index}'>{levels}</w:abstractNum>");
     }
-    let table = file.table_onward(LIST_USES);
+    let table = file.unbounded_table(LIST_USES);
     let count = number(table, 0, 4);
     let mut at = 4 + 16 * count;
     for (id, list) in (1..).zip(slice(table, 4, 16 * count).chunks(16)) {

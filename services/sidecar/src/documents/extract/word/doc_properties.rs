@@ -85,21 +85,21 @@ impl<'a> Formatting<'a> {
         Self { file, styles, paragraphs: file.paragraph_runs(), characters: file.character_runs() }
     }
 
-    /// A style and its ancestors, the furthest first.
-    fn lineage(&self, style: usize) -> Vec<&Style<'a>> {
+    /// A style and its ancestors, starting with the most distant.
+    fn ancestry(&self, style: usize) -> Vec<&Style<'a>> {
         let all = std::iter::successors(self.styles.get(style), |it| self.styles.get(it.parent));
         let mut all = Vec::from_iter(all.take(MAX_ANCESTORS));
         all.reverse();
         all
     }
 
-    /// Of the paragraph whose last character is at `position`.
+    /// The formatting of the paragraph whose last character is at `position`.
     pub fn paragraph(&self, position: usize) -> Paragraph {
         let [own, later] = self.file.formatting(&self.paragraphs, position);
         let restyled = changes(later).find(|(code, _)| *code == 0x4600).map(|(_, style)| style);
         let style = number(restyled.unwrap_or(own), 0, 2);
         let mut paragraph = Paragraph { style, ..Paragraph::default() };
-        for style in self.lineage(style) {
+        for style in self.ancestry(style) {
             if let level @ 1..=9 = style.identity {
                 paragraph.outline_level = Some(level - 1);
             }
@@ -120,9 +120,9 @@ impl<'a> Formatting<'a> {
     pub fn character(&self, lists: [&[u8]; 2], paragraph: &Paragraph) -> Character {
         let own = || lists.into_iter().flat_map(changes);
         let style = own().filter(|(code, _)| *code == 0x4A30).last();
-        let style = style.map(|(_, style)| self.lineage(number(style, 0, 2))).unwrap_or_default();
+        let style = style.map(|(_, style)| self.ancestry(number(style, 0, 2))).unwrap_or_default();
         let mut character = Character::default();
-        for style in self.lineage(paragraph.style).into_iter().chain(style) {
+        for style in self.ancestry(paragraph.style).into_iter().chain(style) {
             character = character.with(changes(style.character));
         }
         character.with(own())

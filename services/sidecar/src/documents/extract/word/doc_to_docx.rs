@@ -1,4 +1,4 @@
-//! Writes a DOC as a DOCX, so that both have their lists, notes and fields read in one way.
+//! Converts a DOC to a DOCX, so that the same code reads the lists, notes and fields of both.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
@@ -9,10 +9,10 @@ use super::doc_file::{self, File, number};
 use super::doc_lists;
 use super::doc_properties::{Character, Formatting, Paragraph};
 use super::fields::text_element;
+use crate::documents::error::ExtractError;
 use crate::documents::extract::embedded::{self, Compound};
 use crate::documents::extract::extras::Extras;
 use crate::documents::extract::package;
-use crate::documents::fault::Fault;
 
 const SCHEMAS: &str = "http://schemas.openxmlformats.org";
 /// Tables are written by recursion.
@@ -46,7 +46,7 @@ pub fn convert(
     compound: &mut Compound,
     storage: &str,
     extras: &mut Extras,
-) -> Result<Vec<u8>, Fault> {
+) -> Result<Vec<u8>, ExtractError> {
     if compound.find_entry_by_path(&format!("{storage}Macros")).is_some() {
         extras.leave_out("macros");
     }
@@ -75,10 +75,11 @@ pub fn convert(
         ("numbering", doc_lists::numbering(file)),
         ("document", writer.body()),
     ];
-    pack(&parts).map_err(Fault::corrupt)
+    pack(&parts).map_err(ExtractError::corrupt)
 }
 
-/// Each part has a name, which is also that of its root and of its relation. The last is the main one.
+/// Packs `parts` as a DOCX. A part's name is also that of its root element and of its relationship.
+/// The last part is the main one.
 fn pack(parts: &[(&str, String)]) -> std::io::Result<Vec<u8>> {
     let relation = |kind: &str, name: &str| {
         let kind = format!("{SCHEMAS}/officeDocument/2006/relationships/{kind}");
@@ -105,7 +106,8 @@ fn pack(parts: &[(&str, String)]) -> std::io::Result<Vec<u8>> {
 }
 
 impl Writer<'_, '_> {
-    /// `start` is where their story begins. `marks` and `texts` are the places of their tables.
+    /// The XML of the footnotes or the endnotes. `start` is where their story begins. `marks` and
+    /// `texts` are the header offsets of their tables.
     fn notes(&mut self, kind: &str, start: usize, marks: usize, texts: usize) -> String {
         let (marks, texts) = (self.file.ranges(marks, 2), self.file.ranges(texts, 0));
         let mut xml = String::new();
@@ -129,7 +131,8 @@ impl Writer<'_, '_> {
         xml
     }
 
-    /// Between the headers and the footers, and followed by the text boxes that have no place in it.
+    /// The XML of the body, with the headers before it. The footers and any unanchored text boxes
+    /// follow it.
     fn body(&mut self) -> String {
         let file = self.file;
         let [_, end, margins, margins_end, _, _, boxes, margin_boxes, last] = file.stories();
@@ -206,7 +209,7 @@ impl Writer<'_, '_> {
                 continue;
             }
             let content = self.run_content(range, &character);
-            // A heading's style makes it bold, which its mark says already.
+            // A heading's style is bold, which the `#` in Markdown already conveys.
             let is_plain = paragraph.outline_level.is_some();
             xml += &format!("<w:r>{}{content}</w:r>", self.run_properties(&character, is_plain));
         }
@@ -232,7 +235,7 @@ impl Writer<'_, '_> {
         escape(self.fonts.get(index).map_or("", String::as_str)).into_owned()
     }
 
-    /// `range` is one special character, or has none.
+    /// `range` is either a single special character or a run with no special characters.
     fn run_content(&mut self, range: Range<usize>, character: &Character) -> String {
         if let Some(xml) = self.anchored.remove(&range.start) {
             return xml;
@@ -289,7 +292,7 @@ impl Writer<'_, '_> {
     }
 }
 
-/// Paragraphs that are in `depth` tables, and the tables that the deeper ones form.
+/// The XML of paragraphs that are nested in `depth` tables. Deeper paragraphs become tables.
 fn blocks(paragraphs: &[(Paragraph, String)], depth: usize) -> String {
     let is_deeper = |it: &(Paragraph, String)| it.0.depth > depth && depth < MAX_TABLE_DEPTH;
     let groups = paragraphs.chunk_by(|a, b| is_deeper(a) && is_deeper(b));

@@ -16,7 +16,7 @@ pub struct Lists {
     styles: HashMap<String, Reference>,
     /// By story and definition: lists with the same definition count as one.
     counters: HashMap<(String, usize), Counter>,
-    /// Each a story, a list and a level that has had an item.
+    /// Each combination of story, list and level that has had an item.
     begun: HashSet<(String, usize, usize)>,
 }
 
@@ -52,7 +52,7 @@ impl Lists {
             }));
         }
         if let Ok((numbering, _)) = xml::parse(&numbering) {
-            all.learn_lists(&numbering);
+            all.load_lists(&numbering);
         }
         all
     }
@@ -61,7 +61,7 @@ impl Lists {
         self.lists.is_empty()
     }
 
-    fn learn_lists(&mut self, numbering: &Element) {
+    fn load_lists(&mut self, numbering: &Element) {
         let definitions = numbering.find(&["abstractNum"]).into_iter();
         let definitions: HashMap<_, _> =
             definitions.filter_map(|it| Some((it.number("abstractNumId")?, it))).collect();
@@ -77,8 +77,8 @@ impl Lists {
             let linked = style.and_then(|style| definition(lists.get(&style.list?)?));
             let (definition, levels) = linked.unwrap_or(own);
             let mut list = List { definition: *definition, ..List::default() };
-            levels.find(&["lvl"]).into_iter().for_each(|level| list.learn(level));
-            source.find(&["lvlOverride"]).into_iter().for_each(|level| list.learn(level));
+            levels.find(&["lvl"]).into_iter().for_each(|level| list.load(level));
+            source.find(&["lvlOverride"]).into_iter().for_each(|level| list.load(level));
             self.lists.insert(*id, list);
         }
     }
@@ -107,8 +107,8 @@ impl Lists {
 }
 
 impl List {
-    /// From a level, or from what overrides one.
-    fn learn(&mut self, source: &Element) {
+    /// Reads a level's definition, or an override of one.
+    fn load(&mut self, source: &Element) {
         let Some(depth) = source.number("ilvl").filter(|depth| *depth < MAX_LEVELS) else { return };
         let number = |owner: &Element, name| owner.child(name)?.number("val");
         if let Some(level) = if source.name() == "lvl" { Some(source) } else { source.child("lvl") }

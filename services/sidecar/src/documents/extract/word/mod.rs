@@ -21,10 +21,10 @@ use self::doc_file::File;
 pub use self::lists::Lists;
 use super::embedded::Compound;
 use super::extras::Extras;
-use super::office::{unescaped, unopened};
+use super::office::{open_error, unescaped};
 use super::office_repair::repaired;
 use super::package::Package;
-use crate::documents::fault::Fault;
+use crate::documents::error::ExtractError;
 
 /// A walk through the runs of the body, which gives each cited note a number.
 struct Walk<'a> {
@@ -34,11 +34,16 @@ struct Walk<'a> {
     extras: &'a mut Extras,
 }
 
-pub fn docx(content: &[u8], package: &mut Package, extras: &mut Extras) -> Result<String, Fault> {
+pub fn docx(
+    content: &[u8],
+    package: &mut Package,
+    extras: &mut Extras,
+) -> Result<String, ExtractError> {
     let mut lists = Lists::of(package);
     let content = repaired(content, package, &mut lists, extras)?;
-    let mut document = DocxDocument::from_reader(Cursor::new(&*content)).map_err(unopened)?;
-    // The paragraphs now begin with their numbers, so the library is left the bullets and indents.
+    let mut document = DocxDocument::from_reader(Cursor::new(&*content)).map_err(open_error)?;
+    // The repair has already put the numbers in the paragraphs, so the library must add only
+    // bullets and indents.
     for numbering in document.numbering.iter_mut().filter(|_| !lists.is_empty()) {
         let shared = numbering.abstract_nums.values_mut().map(|it| &mut it.levels);
         let own = numbering.instances.values_mut().map(|it| &mut it.overrides);
@@ -63,7 +68,7 @@ pub fn docx(content: &[u8], package: &mut Package, extras: &mut Extras) -> Resul
     let text = unescaped(&document.to_markdown());
     let is_empty_heading = |block: &&str| block.trim_start_matches('#').trim().is_empty();
     let text = Vec::from_iter(text.split("\n\n").filter(|it| !is_empty_heading(it))).join("\n\n");
-    // Each mark is in a run that is raised.
+    // Each footnote marker is in a superscript run, whose tags are not wanted.
     let mut parts = text.split("<sup>[^");
     let mut text = parts.next().unwrap_or_default().to_owned();
     text.extend(parts.map(|part| format!("[^{}", part.replacen("</sup>", "", 1))));
@@ -150,25 +155,29 @@ fn plain_run(text: String) -> ParagraphContent {
     ParagraphContent::Run(Run { properties: None, content: vec![RunContent::Text(text)] })
 }
 
-pub fn doc(content: &[u8], depth: usize) -> Result<String, Fault> {
-    let mut file = CfbReader::new(Cursor::new(content)).map_err(Fault::corrupt)?;
-    if !File::is_before_97(&file.open_stream("WordDocument").map_err(Fault::corrupt)?) {
+pub fn doc(content: &[u8], depth: usize) -> Result<String, ExtractError> {
+    let mut file = CfbReader::new(Cursor::new(content)).map_err(ExtractError::corrupt)?;
+    if !File::is_before_97(&file.open_stream("WordDocument").map_err(ExtractError::corrupt)?) {
         return stored_doc(&mut file, "", depth);
     }
     let mut extras = Extras::new(depth);
     extras.leave_out("any list numbers, note marks and images, as the file is from before Word 97");
     match DocDocument::from_reader(Cursor::new(content)) {
         Ok(document) => Ok(extras.finish(&unescaped(&document.to_markdown()))),
-        Err(DocError::Encrypted) => Err(Fault::Encrypted),
-        Err(error) => Err(Fault::corrupt(error)),
+        Err(DocError::Encrypted) => Err(ExtractError::Encrypted),
+        Err(error) => Err(ExtractError::corrupt(error)),
     }
 }
 
 /// The DOC in the folder `storage` of a compound file.
-pub fn stored_doc(compound: &mut Compound, storage: &str, depth: usize) -> Result<String, Fault> {
+pub fn stored_doc(
+    compound: &mut Compound,
+    storage: &str,
+    depth: usize,
+) -> Result<String, ExtractError> {
     let (file, mut extras) = (File::open(compound, storage)?, Extras::new(depth));
     let content = doc_to_docx::convert(&file, compound, storage, &mut extras)?;
-    let mut package = Package::new(Cursor::new(&content[..])).map_err(Fault::corrupt)?;
+    let mut package = Package::new(Cursor::new(&content[..])).map_err(ExtractError::corrupt)?;
     let text = docx(&content, &mut package, &mut extras)?;
     Ok(extras.finish(&text))
 }

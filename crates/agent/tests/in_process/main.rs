@@ -1,0 +1,10 @@
+//! Tests that start a `Team` directly, over a store in memory and with a paused clock.
+#![allow(clippy::unwrap_used)]
+
+mod actors;
+mod clock;
+mod example;
+mod host;
+mod ledger;
+mod retries;
+mod workers;

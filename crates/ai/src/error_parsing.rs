@@ -1,0 +1,174 @@
+//! Works out the kind of a provider's error: from its status and error codes first, and from its
+//! message last.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::{Error, ErrorKind};
+
+const MAX_MESSAGE_BYTES: usize = 1_000;
+
+const QUOTA_CODES: &[&str] = &[
+    "insufficient_quota",
+    "enforced_spend_limit_reached",
+    "billing_error",
+    "billing_hard_limit_reached",
+    "billing_not_active",
+];
+const QUOTA_PHRASES: &[&str] = &["credit balance is too low", "api usage limits"];
+const BAD_KEY_CODES: &[&str] =
+    &["api_key_invalid", "invalid_api_key", "authentication_error", "unauthenticated"];
+const TRANSIENT_CODES: &[&str] = &[
+    "rate_limit_error",
+    "rate_limit_exceeded",
+    "resource_exhausted",
+    "overloaded_error",
+    "api_error",
+    "timeout_error",
+    "server_error",
+    "internal_error",
+    "internal_server_error",
+    "service_unavailable",
+    "server_is_overloaded",
+    "unavailable",
+];
+const TOO_LONG_PHRASES: &[&str] = &[
+    "context_length_exceeded",
+    "request_too_large",
+    "max_tokens_exceeded",
+    "exceed_context_size_error",
+    "prompt is too long",
+    "prompt too long",
+    "exceeds the context window",
+    "exceed context limit",
+    "maximum context length",
+    "exceeds the available context size",
+    "no user query found",
+    "reduce the length of the messages",
+    "maximum prompt length",
+    "input is too large",
+    "input is too long",
+];
+const STALE_REASONING_PHRASES: &[&str] = &[
+    "invalid_encrypted_content",
+    "encrypted content",
+    "bound to a different conversation",
+    "invalid `signature`",
+    "invalid signature",
+    "thought signature",
+    "thought_signature",
+    "`redacted_thinking`",
+    "of type 'reasoning'",
+];
+const IMAGE_WORDS: &[&str] = &["image", "images", "vision", "multimodal", "modal"];
+
+/// An error that came as an HTTP status.
+pub(crate) fn from_response(status: u16, headers: &HeaderMap, body: &str) -> Error {
+    let json = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body.trim()));
+    let mut error = parse(Some(status), &json, retry_after(headers));
+    match (header(headers, "x-should-retry"), error.kind) {
+        (Some("false"), ErrorKind::Transient) => error.kind = ErrorKind::Rejected,
+        (Some("true"), ErrorKind::Rejected) => error.kind = ErrorKind::Transient,
+        _ => {}
+    }
+    error.message = format!("HTTP {status}: {}", error.message);
+    error
+}
+
+pub(crate) fn is_error(json: &Value) -> bool {
+    let json = json.get(0).unwrap_or(json);
+    !json["error"].is_null() || json["type"] == "error"
+}
+
+/// An error that came inside a stream, under status 200.
+pub(crate) fn from_event(json: &Value) -> Error {
+    parse(None, json, None)
+}
+
+fn parse(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> Error {
+    let json = json.get(0).unwrap_or(json);
+    let body = json.get("error").filter(|error| !error.is_null()).unwrap_or(json);
+    let inner_status = ["status_code", "code"]
+        .iter()
+        .find_map(|key| body[key].as_u64().or_else(|| body[key].as_str()?.parse().ok()));
+    let status = status.map(u64::from).or(inner_status.filter(|code| (400..600).contains(code)));
+    let retry_after = retry_after.or_else(|| {
+        details(body).find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?))
+    });
+    let (codes, mut message) = (codes(body), message(body));
+    let text = format!("{} {message}", codes.join(" ")).to_lowercase();
+    let has_code = |list: &[&str]| codes.iter().any(|code| list.contains(&code.as_str()));
+    let mentions = |list: &[&str]| list.iter().any(|fragment| text.contains(fragment));
+    let too_long = mentions(TOO_LONG_PHRASES)
+        || (mentions(&["input token count"]) && mentions(&["exceeds the maximum"]));
+    let model_fault = has_code(&["tool_use_failed"]);
+
+    let kind = match status {
+        _ if has_code(QUOTA_CODES) => ErrorKind::Quota,
+        Some(402) if retry_after.is_some() => ErrorKind::Transient,
+        Some(402) => ErrorKind::Quota,
+        Some(429) => ErrorKind::Transient,
+        Some(401 | 403) => ErrorKind::Credentials,
+        _ if has_code(BAD_KEY_CODES) => ErrorKind::Credentials,
+        _ if model_fault => ErrorKind::Transient,
+        None if has_code(&["rate_limit_error", "rate_limit_exceeded"]) => ErrorKind::Transient,
+        _ if mentions(QUOTA_PHRASES) => ErrorKind::Quota,
+        _ if too_long || status == Some(413) => ErrorKind::ContextTooLong,
+        _ if mentions(STALE_REASONING_PHRASES) => ErrorKind::ReasoningRefused,
+
+        Some(501) => ErrorKind::Rejected,
+        Some(408 | 409 | 500..) => ErrorKind::Transient,
+        None if has_code(TRANSIENT_CODES) || codes.is_empty() => ErrorKind::Transient,
+        _ => ErrorKind::Rejected,
+    };
+    // llama.cpp refuses an image with 500, and OpenRouter with 404.
+    let mentions_images = matches!(kind, ErrorKind::Transient | ErrorKind::Rejected)
+        && matches!(status, None | Some(400 | 404 | 415 | 422 | 500))
+        && text.split(|c: char| !c.is_alphanumeric()).any(|word| IMAGE_WORDS.contains(&word));
+    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+    Error { retry_after, model_fault, mentions_images, ..Error::new(kind, message) }
+}
+
+fn details(body: &Value) -> impl Iterator<Item = &Value> {
+    body["details"].as_array().into_iter().flatten()
+}
+
+fn codes(body: &Value) -> Vec<String> {
+    let fields = [&body["code"], &body["type"], &body["status"], &body["details"]["error_code"]];
+    let reasons = details(body).map(|detail| &detail["reason"]);
+    let names = fields.into_iter().chain(reasons).filter_map(Value::as_str);
+    names.filter(|name| *name != "error").map(str::to_lowercase).collect()
+}
+
+fn message(body: &Value) -> String {
+    let said = [body, &body["message"], &body["detail"], &body["detail"]["message"]]
+        .into_iter()
+        .find_map(Value::as_str);
+    match (said, body["metadata"]["raw"].as_str()) {
+        (Some(said), Some(upstream)) => format!("{said}: {upstream}"),
+        (Some(""), None) => "no explanation given".to_owned(),
+        (Some(said), None) => said.to_owned(),
+        (None, _) => body.to_string(),
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    if let Some(millis) = header(headers, "retry-after-ms").and_then(seconds) {
+        return Some(millis / 1000);
+    }
+    let text = header(headers, "retry-after")?;
+    seconds(text).or_else(|| {
+        let date = httpdate::parse_http_date(text).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    })
+}

@@ -1,0 +1,80 @@
+//! Runs autopilot's git requests, set-up commands and checks in the workbench.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use planck_config::{Level, Project, private};
+use planck_protocol::shell::{self, Exit, Finished};
+use planck_sandbox::Workbench;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::messages;
+use crate::permissions::Permissions;
+
+const MAX_OUTPUT_BYTES: usize = 8_000;
+
+#[derive(Clone)]
+pub(crate) struct Runner {
+    pub project: Arc<Project>,
+    pub workbench: Option<Arc<Workbench>>,
+    pub permissions: Permissions,
+}
+
+impl Runner {
+    /// Sends a typed request to one of the workbench's unlisted tools.
+    pub(super) async fn ask<T: DeserializeOwned>(
+        &self,
+        tool: &str,
+        request: impl Serialize,
+    ) -> Result<T, String> {
+        let workbench =
+            self.workbench.as_ref().ok_or("there is no workbench to run commands in")?;
+        workbench.ask(tool, request).await
+    }
+
+    /// Runs a set-up command or a check. An error is what it printed.
+    pub(super) async fn run_command(
+        &self,
+        command: &str,
+        bead: &str,
+        root: Option<&str>,
+    ) -> Result<(), String> {
+        let workspace = self.project.workspace.root().to_string_lossy();
+        let variables = [("PLANCK_BEAD", bead), ("PLANCK_WORKSPACE", &workspace)];
+        let timeout = self.project.config().autopilot.timeout;
+        let request = shell::Request {
+            command: command.to_owned(),
+            folder: root.map(str::to_owned),
+            variables: variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+            timeout,
+            max_bytes: MAX_OUTPUT_BYTES,
+        };
+        match self.ask(shell::TOOL, request).await? {
+            Finished { exit: Exit::Code(0), .. } => Ok(()),
+            failed => Err(messages::command_failed(&failed, timeout)),
+        }
+    }
+
+    /// Git runs hooks and settings that agents may have written, and autopilot has no tool call
+    /// that a person could approve. So git needs a sandbox, or permission to run commands without
+    /// one.
+    pub(super) async fn require_permission_for_git(&self) -> Result<(), String> {
+        let rules = &self.project.config().permissions;
+        let is_allowed = self.permissions.approves_all
+            || rules.names("bash") && rules.level("bash") == Level::Allow;
+        match self.permissions.unconfined_because().await.filter(|_| !is_allowed) {
+            None => Ok(()),
+            Some(why) => Err(format!(
+                "autopilot runs git without asking, and {why}. Install bubblewrap, start Planck with \
+                 `--yes`, or allow `bash` under `permissions` in config.json"
+            )),
+        }
+    }
+
+    /// A lock among all the processes of the workspace.
+    pub(super) async fn try_lock(&self, name: &str, attempts: u32) -> Result<Option<File>, String> {
+        let path = self.project.workspace.state_dir().join("autopilot").join(name);
+        private::try_lock(&path, attempts).await.map_err(|error| error.to_string())
+    }
+}

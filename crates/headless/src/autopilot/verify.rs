@@ -1,0 +1,223 @@
+//! Verifies the work on a bead that an agent has called `bd_done` for: merge, check, land, close.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use planck_agent::{Permission, ToolContext};
+use planck_protocol::git::{Moved, Prepared};
+use serde_json::json;
+
+use super::git::{self, Change, Repository, Worktree};
+use super::{Autopilot, card, messages};
+use crate::board::{Bead, Verifier, Work, assignee_id};
+
+/// How often to start over when something outside this workspace moves the integration branch
+/// during a check.
+const MAX_RACES: u32 = 3;
+
+/// One try at closing a bead.
+struct Closing {
+    autopilot: Autopilot,
+    context: ToolContext,
+    /// The bead as it was when the try began.
+    bead: Bead,
+    assignee: String,
+    reason: String,
+    /// What to record on the card.
+    work: Work,
+    /// What the caller's task has cost so far. It is added to the card only after the last try, so
+    /// that it is counted once.
+    unrecorded_cost: f64,
+    /// None if the work was done in the workspace itself.
+    worktree: Option<(Repository, Worktree)>,
+}
+
+#[async_trait]
+impl Verifier for Autopilot {
+    fn may_run_commands(&self, tools: &[String]) -> bool {
+        self.project.config().may_run_commands(tools)
+    }
+
+    async fn verify_and_close(
+        &self,
+        bead: Bead,
+        reason: String,
+        context: ToolContext,
+    ) -> Result<String, String> {
+        let closing = Arc::new(Closing::new(self.clone(), bead, reason, context).await);
+        closing.require_permission_for_check().await?;
+        closing.warn_of_ignored_files().await?;
+        match closing.clone().attempt().await {
+            Ok(text) => Ok(text),
+            Err(problem) => Err(closing.record_failure(&problem).await),
+        }
+    }
+}
+
+impl Closing {
+    async fn new(autopilot: Autopilot, bead: Bead, reason: String, context: ToolContext) -> Self {
+        let caller = &context.caller;
+        let info = context.caller_info().await;
+        let assignee = assignee_id(&caller.session, &caller.name);
+        let mut work = card::done_by(&bead.work, &caller.session, &caller.name, &caller.agent_id);
+        let (mut unrecorded_cost, mut worktree) = (info.task_cost, None);
+        if let Some(assignment) = info.assignment.filter(|it| it.bead == bead.id) {
+            // Autopilot keeps the bead's whole cost in the assignment.
+            work.cost = assignment.cost;
+            unrecorded_cost = 0.0;
+            let repository =
+                info.branch.map(|branch| Repository { runner: autopilot.runner.clone(), branch });
+            worktree = repository
+                .map(|repository| (repository.clone(), repository.worktree(&bead.id, &assignee)));
+        }
+        Self { autopilot, context, bead, assignee, reason, work, unrecorded_cost, worktree }
+    }
+
+    /// The board does not say who wrote a check, so it needs the same permission as a command
+    /// of the caller's own.
+    async fn require_permission_for_check(&self) -> Result<(), String> {
+        let Some(check) = &self.bead.check else { return Ok(()) };
+        let not_run =
+            |why| format!("{} stays open: its check is a command, and {why}.", self.bead.id);
+        if !self.autopilot.project.config().allows("bash") {
+            return Err(not_run("PLANCK_TOOLS leaves out `bash`".to_owned()));
+        }
+        match self.autopilot.runner.permissions.of("bash").await {
+            Permission::Allow => Ok(()),
+            Permission::Ask(why) => {
+                let reason = format!("it is the check of {}, and {why}", self.bead.id);
+                self.context.seek_approval("bash", json!({"command": check}), reason).await
+            }
+            Permission::Deny(why) => Err(not_run(why)),
+            _ => Err(not_run("`bash` is not allowed".to_owned())),
+        }
+    }
+
+    /// Files that git ignores do not land, and without a check nothing else would show that. The
+    /// worker is warned once, which does not count as a failed try.
+    async fn warn_of_ignored_files(&self) -> Result<(), String> {
+        let (Some((_, worktree)), None) = (&self.worktree, &self.bead.check) else { return Ok(()) };
+        match worktree.ignored_files_once().await {
+            Some(files) => Err(messages::ignored_files_warning(&self.bead.id, &files)),
+            None => Ok(()),
+        }
+    }
+
+    /// An error says what is wrong, and what to do.
+    async fn attempt(self: Arc<Self>) -> Result<String, String> {
+        for _ in 0..MAX_RACES {
+            let mut prepared = None;
+            if let Some((repository, worktree)) = &self.worktree {
+                prepared =
+                    Some((repository.landing_lock().await?, self.prepare_landing(worktree).await?));
+            }
+            if let Some(check) = &self.bead.check {
+                self.check(check, prepared.as_ref().map(|(_, change)| change)).await?;
+            }
+            // On a task of its own, so that an interrupt cannot leave the work landed but the bead open.
+            let finished = tokio::spawn(self.clone().finish(prepared)).await;
+            if let Some(text) = finished.map_err(|crash| crash.to_string())?? {
+                return Ok(text);
+            }
+        }
+        Err("Something else keeps moving the integration branch. Call bd_done again.".to_owned())
+    }
+
+    async fn prepare_landing(&self, worktree: &Worktree) -> Result<Change, String> {
+        let message = git::message(&self.bead.id, &self.bead.title);
+        let failed = |why| format!("Your work could not be merged: {why}");
+        match worktree.prepare_landing(&message).await.map_err(failed)? {
+            Prepared::Ready(change) => Ok(change),
+            Prepared::Blocked(obstacle) => Err(messages::obstacle(&obstacle)),
+        }
+    }
+
+    /// Prepared work is checked in a separate checkout, which lacks the worker's untracked files.
+    async fn check(&self, check: &str, prepared: Option<&Change>) -> Result<(), String> {
+        let (id, own_root) = (&self.bead.id, self.context.caller.root.as_deref());
+        let Some(((repository, worktree), change)) = self.worktree.as_ref().zip(prepared) else {
+            let ran = self.autopilot.runner.run_command(check, id, own_root).await;
+            return ran.map_err(|output| messages::check_failed(check, &output, None));
+        };
+        let tree = repository.check_tree();
+        let failed = |why| format!("The check could not run: {why}");
+        let root = &*tree.check_out(&change.commit).await.map_err(failed)?;
+        let ran = match tree.set_up(id, root).await.map_err(failed)? {
+            Ok(()) => self.autopilot.runner.run_command(check, id, Some(root)).await,
+            Err(why) => Err(format!("Before it, {why}")),
+        };
+        let Err(output) = ran else { return Ok(()) };
+        let ignored = worktree.ignored_files().await.unwrap_or_default();
+        // Point the paths in the output at the worker's folder, where the files are to be fixed.
+        let output = output.replace(root, own_root.unwrap_or(root));
+        Err(messages::check_failed(check, &output, Some(&ignored)))
+    }
+
+    /// Lands the work and closes the bead. None if the integration branch has moved since the work
+    /// was prepared.
+    async fn finish(
+        self: Arc<Self>,
+        prepared: Option<(File, Change)>,
+    ) -> Result<Option<String>, String> {
+        let (board, id) = (&self.autopilot.board, &self.bead.id);
+        let again = |error| format!("{error}. Call bd_done again.");
+        let now = board.get(id).await.map_err(again)?;
+        if (&now.status, &now.assignee) != (&self.bead.status, &self.bead.assignee) {
+            return Err("The bead was taken from you meanwhile. End your turn.".to_owned());
+        }
+        if !now.blocked_by.is_empty() {
+            return Err(format!("It now waits for {}. End your turn.", now.blocked_by.join(", ")));
+        }
+        if now.check.is_some() && now.check != self.bead.check {
+            return Err("Its check was changed meanwhile. Call bd_done again.".to_owned());
+        }
+        let mut work = Work { cost: self.work.cost + self.unrecorded_cost, ..self.work.clone() };
+        let landing = self.worktree.as_ref().zip(prepared.as_ref());
+        // A retry after landing has an empty diff. Do not overwrite the recorded change with it.
+        if let Some(((repository, _), (_, change))) =
+            landing.filter(|(_, (_, it))| it.base != it.commit)
+        {
+            card::record_change(&mut work, change.clone(), repository.branch.clone());
+        }
+        board.update(id, work.into()).await.map_err(again)?;
+        if let Some(((_, worktree), (_, change))) = landing {
+            let moved = worktree.land(change).await;
+            if moved.map_err(|why| format!("Your work could not land: {why}"))? == Moved::Overtaken
+            {
+                return Ok(None);
+            }
+        }
+        board.close(id, &self.assignee, &self.reason).await.map_err(again)?;
+        let landed = landing.map(|((repository, _), (_, change))| (&*repository.branch, change));
+        Ok(Some(messages::closed(&self.bead, landed)))
+    }
+
+    /// Records a failed try on the card, and returns what to tell the caller.
+    async fn record_failure(&self, problem: &str) -> String {
+        let (board, id) = (&self.autopilot.board, &self.bead.id);
+        // The try does not count if the bead was taken away, or is now blocked by another.
+        let is_a_try = |now: &Bead| {
+            (&now.status, &now.assignee) == (&self.bead.status, &self.bead.assignee)
+                && now.blocked_by.is_empty()
+        };
+        let Some(now) = board.get(id).await.ok().filter(is_a_try) else {
+            return format!("{id} is not closed. {problem}");
+        };
+        let attempts = now.work.attempts.unwrap_or(0) + 1;
+        let tries = self.autopilot.project.config().autopilot.tries;
+        let mut work = Work { attempts: Some(attempts), ..self.work.clone() };
+        if attempts < tries {
+            let _ = board.update(id, work.into()).await;
+            return format!("{id} is not closed (try {attempts} of {tries}). {problem}");
+        }
+        work.cost += self.unrecorded_cost;
+        let _ = board
+            .update(id, card::leave_to_person(work, &self.autopilot.project.mask(problem)))
+            .await;
+        format!(
+            "{id} is not closed. {problem}\n\nBut that was the last of {tries} tries: the card now asks \
+             for a person, and your work is kept. Say what is wrong, and end your turn."
+        )
+    }
+}

@@ -1,0 +1,18 @@
+//! The board: its beads, and the requests by which the harness and the kanban reach the sidecar
+//! that stores them.
+
+mod bead;
+mod request;
+mod work;
+
+pub use bead::{Bead, Status, assignee_id, one_line};
+pub use request::{
+    BeadEdit, BoardError, BoardService, Imported, KANBAN_TITLE, KANBAN_URI, NewBead, Page, Reply,
+    Request, TOOL,
+};
+pub use work::Work;
+
+/// Whether a bead's id can have this character.
+pub fn is_id_character(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '-' | '_' | '.')
+}

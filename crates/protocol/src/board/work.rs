@@ -1,0 +1,105 @@
+//! What has been done for a bead.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// What has been done for a bead. It is a stored format: `planck_work` in the bead's metadata.
+///
+/// Any client of Beads can write there, so any object can be read as one. Unknown fields, and
+/// fields of the wrong type, are kept in `other`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Map<String, Value>")]
+pub struct Work {
+    /// The fields that could not be read. They are written first, so that a field below replaces
+    /// one of its name.
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+    /// The session in which the bead was last worked on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// The name of the agent that worked on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// That agent's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
+    /// The name of the orchestrator that claimed or assigned it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lead: Option<String>,
+    /// In dollars.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cost: f64,
+    /// Whether autopilot has given it to a worker, which is still on it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub autopilot: bool,
+    /// The branch that has the work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// The commit from which the work started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    /// The commit that has the work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// Such as `3 files, +10 -2`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff_summary: Option<String>,
+    /// How many tries have failed. None before the first try begins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    /// Why it waits for a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needs_person: Option<String>,
+}
+
+impl From<Map<String, Value>> for Work {
+    fn from(mut fields: Map<String, Value>) -> Self {
+        Self {
+            session: take(&mut fields, "session"),
+            agent: take(&mut fields, "agent"),
+            agent_id: take(&mut fields, "agent_id"),
+            lead: take(&mut fields, "lead"),
+            cost: take(&mut fields, "cost"),
+            autopilot: take(&mut fields, "autopilot"),
+            branch: take(&mut fields, "branch"),
+            base: take(&mut fields, "base"),
+            commit: take(&mut fields, "commit"),
+            diff_summary: take(&mut fields, "diff_summary"),
+            attempts: take(&mut fields, "attempts"),
+            needs_person: take(&mut fields, "needs_person"),
+            other: fields,
+        }
+    }
+}
+
+/// Removes the field and returns its value. A field of another type stays where it is.
+fn take<T: Default + DeserializeOwned>(fields: &mut Map<String, Value>, name: &str) -> T {
+    let Some(Ok(value)) = fields.get(name).map(T::deserialize) else { return T::default() };
+    fields.shift_remove(name);
+    value
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn fields_that_cannot_be_read_are_kept_until_they_are_set() {
+        let stored = json!({"cost": "a lot", "agent": "ann", "reviewer": {"name": "bob"}});
+        let mut work = Work::deserialize(&stored).unwrap();
+        assert_eq!((work.cost, work.agent.as_deref()), (0.0, Some("ann")));
+        assert_eq!(json!(work), stored);
+
+        work.cost = 1.5;
+        assert_eq!(json!(work)["cost"], 1.5);
+        let sent = serde_json::to_string(&work).unwrap();
+        assert_eq!(serde_json::from_str::<Work>(&sent).unwrap().cost, 1.5);
+    }
+}

@@ -1,0 +1,381 @@
+//! The git operations that autopilot asks of the workbench, and their results.
+//!
+//! Git obeys files that agents can write, so it runs only inside the confined workbench. Every
+//! operation can be killed at any point and sent again. Commits are named by their full hashes,
+//! and branches by their short names.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The workbench's tool that takes a [`Request`]. It is not listed, so no model can call it. Its
+/// structured content is a `Result` of the operation's [output](Operation::Output) or a [`GitError`].
+pub const TOOL: &str = "planck_git";
+/// Starts the name of each of autopilot's work trees.
+pub const TREE_PREFIX: &str = "autopilot-";
+
+/// One operation on one repository.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// The project's folder: the top of a git checkout, or a folder inside one.
+    pub repository: FilePath,
+    /// The limit for all the git processes of the operation together.
+    pub timeout: Duration,
+    /// What to do.
+    pub operation: AnyOperation,
+}
+
+/// Ties an operation to the type of its result.
+pub trait Operation: Into<AnyOperation> {
+    /// What the operation returns when it succeeds.
+    type Output: Serialize + DeserializeOwned;
+}
+
+macro_rules! operations {
+    ($($name:ident -> $output:ty,)*) => {
+        /// Any [`Operation`], as it is sent.
+        #[derive(Debug, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum AnyOperation {
+            $(#[doc = concat!("See [`", stringify!($name), "`].")] $name($name),)*
+        }
+        $(
+            impl Operation for $name {
+                type Output = $output;
+            }
+
+            impl From<$name> for AnyOperation {
+                fn from(operation: $name) -> Self {
+                    Self::$name(operation)
+                }
+            }
+        )*
+    };
+}
+
+operations! {
+    PrepareBranch -> Readiness,
+    ReadBranch -> String,
+    MoveBranch -> Moved,
+    CompareBranch -> Option<Comparison>,
+    MergeBranch -> Comparison,
+    Diff -> String,
+    OpenWorktree -> Opened,
+    OpenCheckout -> FilePath,
+    FinishSetup -> (),
+    VerifyHolder -> (),
+    ListIgnored -> Vec<FilePath>,
+    CommitWork -> Prepared<String>,
+    MergeWork -> Prepared<Change>,
+    CloseWorktree -> Option<Change>,
+    RemoveCheckout -> (),
+}
+
+/// Creates the integration branch at `HEAD`, or moves it there if the user has all of its work.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PrepareBranch {
+    /// The integration branch.
+    pub branch: String,
+}
+
+/// Returns the commit at the tip of a branch.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReadBranch {
+    /// The branch.
+    pub branch: String,
+}
+
+/// Moves a branch that is not checked out from one commit to another.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MoveBranch {
+    /// The branch.
+    pub branch: String,
+    /// Where the branch must be now.
+    pub from: String,
+    /// Where it goes.
+    pub to: String,
+}
+
+/// Compares a branch with `HEAD`. Returns nothing if either has no commit.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CompareBranch {
+    /// The integration branch.
+    pub branch: String,
+}
+
+/// Merges a branch into the one that the user has checked out, completely or not at all. Returns
+/// how the two compared before.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MergeBranch {
+    /// The integration branch.
+    pub branch: String,
+}
+
+/// Returns the unified diff between two commits.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Diff {
+    /// The older commit.
+    pub base: String,
+    /// The newer commit.
+    pub commit: String,
+    /// A longer diff loses its middle, and says so.
+    pub max_bytes: usize,
+}
+
+/// Gives a bead's work tree to its holder, and creates the work tree if it is missing.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OpenWorktree {
+    /// The bead's work tree.
+    pub worktree: BeadWorktree,
+}
+
+/// Checks a commit out for a check, away from any worker's files. Returns the project's folder in
+/// that work tree. Ignored files that earlier checks built there are kept.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OpenCheckout {
+    /// The work tree's folder under `.worktrees`.
+    pub name: String,
+    /// The commit to check.
+    pub commit: String,
+}
+
+/// Marks a newly opened work tree as ready. Undoes the set-up command's changes to tracked files,
+/// and records the files that it added, so that none of them is ever committed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FinishSetup {
+    /// The work tree's folder under `.worktrees`.
+    pub name: String,
+}
+
+/// Fails with [`GitError::WorktreeGone`] unless the work tree still belongs to its holder.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct VerifyHolder {
+    /// The bead's work tree.
+    pub worktree: BeadWorktree,
+}
+
+/// Lists the first few files that the worker has made and that git ignores.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListIgnored {
+    /// The bead's work tree.
+    pub worktree: BeadWorktree,
+    /// List nothing if this work tree has had a request with `once` before.
+    pub once: bool,
+}
+
+/// Commits everything in a work tree to the bead's branch, and returns the commit.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CommitWork {
+    /// The bead's work tree.
+    pub worktree: BeadWorktree,
+    /// The commit message.
+    pub message: String,
+}
+
+/// Merges a commit with the bead's committed work, and squashes that work into one commit on top
+/// of it. Conflicts are left in the work tree for the worker. After a crash, repeat [`CommitWork`]
+/// first, since the merge may have changed only some of the files.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MergeWork {
+    /// The bead's work tree.
+    pub worktree: BeadWorktree,
+    /// The commit that the work is to follow.
+    pub onto: String,
+    /// The message of the squashed commit.
+    pub message: String,
+}
+
+/// Removes a bead's work tree, and returns the work that has not landed. That work stays on the
+/// bead's branch. If no commit can hold all of it, the work tree stays too.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CloseWorktree {
+    /// The bead's work tree. Nothing happens if it has another holder by now.
+    pub worktree: BeadWorktree,
+    /// The message of the commit that keeps unfinished work.
+    pub message: String,
+}
+
+/// Removes the work tree that [`OpenCheckout`] made.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RemoveCheckout {
+    /// The work tree's folder under `.worktrees`.
+    pub name: String,
+}
+
+/// The work tree in which one bead is worked on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BeadWorktree {
+    /// Its folder under `.worktrees`.
+    pub name: String,
+    /// The bead's own branch.
+    pub branch: String,
+    /// The branch that the bead starts from and lands on.
+    pub integration: String,
+    /// Who has claimed the bead.
+    pub holder: String,
+}
+
+/// Whether beads can have work trees in a repository.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Readiness {
+    /// They can.
+    Ready,
+    /// They can, but the integration branch has unmerged work and does not follow `HEAD`.
+    Diverged,
+    /// They cannot: the repository has no commit.
+    NoCommit,
+    /// They cannot: no file of the project's folder is committed.
+    FolderNotCommitted,
+    /// They cannot: git is not installed.
+    NoGit,
+}
+
+/// The result of [`MoveBranch`].
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Moved {
+    /// The branch is at the new commit, perhaps since an earlier try.
+    Done,
+    /// Something else has moved the branch first, and it was left there.
+    Overtaken,
+}
+
+/// How the integration branch compares with `HEAD`.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    /// How many of its commits `HEAD` lacks.
+    pub ahead: u64,
+    /// The branch that is checked out, unless `HEAD` is detached.
+    pub target: Option<String>,
+}
+
+/// The result of [`OpenWorktree`].
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opened {
+    /// The project's folder in the work tree.
+    pub root: FilePath,
+    /// The work tree is new, and is not ready until [`FinishSetup`].
+    pub needs_setup: bool,
+    /// It holds an earlier try at the bead.
+    pub has_earlier_work: bool,
+}
+
+/// The commits from `base` to `commit`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// The commit before the work.
+    pub base: String,
+    /// The last commit of the work. It equals `base` if nothing has changed.
+    pub commit: String,
+    /// For people, such as `2 files, +10 -3`.
+    pub summary: String,
+}
+
+/// The result of a step that prepares a bead's work for landing.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Prepared<T> {
+    /// The step is done.
+    Ready(T),
+    /// The worker has to act first.
+    Blocked(Obstacle),
+}
+
+/// Why a bead's work cannot land yet. Of a very long list, only the start is given.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Obstacle {
+    /// The worker has checked out a commit that lacks some of this branch, the bead's own.
+    OffBranch(String),
+    /// These entries of the stash were made on the bead's branch.
+    Stashed(Vec<String>),
+    /// These are repositories inside the work tree, or changed files of submodules. No commit of
+    /// this repository can hold them.
+    Nested(Vec<FilePath>),
+    /// These files are in conflict, have no markers, and the worker has not chosen a side.
+    Undecided(Vec<FilePath>),
+    /// The merge has just left these files in conflict.
+    Conflict(Vec<FilePath>),
+    /// These files still have conflict markers.
+    Markers(Vec<FilePath>),
+    /// The work changes these files under `.planck`.
+    Guarded(Vec<FilePath>),
+}
+
+/// Why an operation failed.
+#[derive(Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum GitError {
+    #[error("git is not installed")]
+    NotInstalled,
+    #[error("`{0}` cannot be the name of a branch")]
+    BadBranchName(String),
+    #[error("`{0}` cannot be the name of a work tree")]
+    BadWorktreeName(String),
+    #[error("the branch {branch} is checked out in {folder}; switch away from it there")]
+    CheckedOut { branch: String, folder: String },
+    #[error("the bead's work tree is gone")]
+    WorktreeGone,
+    #[error(".worktrees is a link; make it a folder")]
+    WorktreesIsLink,
+    #[error("there is no branch {0}: autopilot has landed nothing")]
+    NothingLanded(String),
+    #[error("no branch is checked out")]
+    DetachedHead,
+    #[error(
+        "{branch} starts from your commit {start}, which {target} does not have and a merge would \
+         bring in; for the beads alone, run `git cherry-pick {start}..{branch}`"
+    )]
+    StartDropped { branch: String, start: String, target: String },
+    #[error("{target} has commits that do not merge cleanly; run `git merge {branch}` yourself")]
+    WouldConflict { branch: String, target: String },
+    #[error(
+        "it changes files that Planck may not write ({}); read the diff, then run \
+         `git merge {branch}` yourself",
+        FilePath::join_all(files, " ")
+    )]
+    Unwritable { branch: String, files: Vec<FilePath> },
+    #[error("git took more than {} seconds, and was killed", .0.as_secs())]
+    TimedOut(Duration),
+    #[error("git was interrupted")]
+    Interrupted,
+    /// What git or the file system reported.
+    #[error("{0}")]
+    Failed(String),
+    /// Made by the sender, when the workbench stopped or could not be reached.
+    #[error("{0}")]
+    NoAnswer(String),
+}
+
+/// A path that survives JSON even if it is not UTF-8, as a `PathBuf` does not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FilePath(OsString);
+
+impl FilePath {
+    /// The exact path.
+    pub fn as_path(&self) -> &Path {
+        self.0.as_ref()
+    }
+
+    /// The paths as they are displayed, with `separator` between them.
+    pub fn join_all(paths: &[Self], separator: &str) -> String {
+        paths.iter().map(Self::to_string).collect::<Vec<_>>().join(separator)
+    }
+}
+
+impl<T: Into<PathBuf>> From<T> for FilePath {
+    fn from(path: T) -> Self {
+        Self(path.into().into_os_string())
+    }
+}
+
+/// Always one line: a name with control characters or invalid UTF-8 is quoted and escaped.
+impl fmt::Display for FilePath {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.to_str().filter(|text| !text.contains(char::is_control)) {
+            Some(plain) => formatter.write_str(plain),
+            None => write!(formatter, "{:?}", self.0),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! A command that the sandbox blocks gets only the system's error. These notes name the setting.
+
+use planck_config::home_of;
+
+use crate::sandbox::{Mechanism, Sandbox};
+
+const DENIED: [&str; 5] = [
+    "read-only file system",
+    "permission denied",
+    "device or resource busy",
+    "could not write config file",
+    "could not lock config file",
+];
+const UNREACHABLE: [&str; 5] = [
+    "could not resolve host",
+    "network is unreachable",
+    "name resolution",
+    "unknownhostexception",
+    "getaddrinfo",
+];
+const REFUSED: [&str; 3] =
+    ["connection refused", "couldn't connect to server", "failed to connect to"];
+
+const IN_CONTAINER: [(&[&str], &str); 3] = [
+    (
+        &DENIED,
+        "[Commands run in a container. They write only to the workspace, /tmp and $HOME, and never \
+         to .planck or to git's hooks and config. System packages are added by the user, to its image.]",
+    ),
+    (&UNREACHABLE, "[The only way out is the proxy in $HTTPS_PROXY: tell the program to use it.]"),
+    (
+        &REFUSED,
+        "[localhost is the workbench's own container. The proxy reaches a private address only if \
+         the user adds it to AGENT_VAULT_NETWORK_ALLOWLIST.]",
+    ),
+];
+
+impl Sandbox {
+    /// For the output of a command that has failed.
+    pub fn advice(&self, output: &str) -> Option<&'static str> {
+        let lower = output.to_lowercase();
+        let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
+        let is_isolated = matches!(self.mechanism, Mechanism::Bubblewrap(_));
+        if !self.confines_commands() {
+            None
+        } else if self.container().is_some() {
+            IN_CONTAINER.iter().find(|(signs, _)| says(signs)).map(|(_, note)| *note)
+        } else if says(&DENIED) || is_isolated && self.misses_hidden_path(output) {
+            Some(
+                "[Commands are confined. They write only to the workspace, $TMPDIR and a $HOME of \
+                 their own, and never to .planck or to git's hooks and config. The user can open a \
+                 path, such as \".git/config\", with `readable_paths` or `writable_paths` in config.json.]",
+            )
+        } else if is_isolated && says(&UNREACHABLE) {
+            Some(
+                "[The only way out is the proxy in $HTTPS_PROXY: tell the program to use it. For \
+                 one that cannot, the user must set `sandbox` to \"landlock\" or \"off\".]",
+            )
+        } else if is_isolated && says(&REFUSED) {
+            Some(
+                "[localhost is the workbench's own. For a server on the user's machine, the user \
+                 must add \"localhost:PORT\" to `allow_hosts` in config.json.]",
+            )
+        } else {
+            None
+        }
+    }
+
+    fn misses_hidden_path(&self, output: &str) -> bool {
+        let lines = output.lines().filter(|line| line.contains("No such file or directory"));
+        let mut words = lines.flat_map(|line| line.split([' ', ':', '\'', '"', '`', '‘', '’']));
+        let home = home_of(self.workspace());
+        words.any(|word| {
+            let path = std::path::Path::new(word);
+            let is_scratch =
+                path.starts_with(crate::bubblewrap::SCRATCH) && !path.starts_with(&home);
+            // Judge by the path alone, so as not to tell the agent whether the file exists.
+            path.is_absolute() && !is_scratch && !self.layout.shows(path)
+        })
+    }
+}

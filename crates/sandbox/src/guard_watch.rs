@@ -1,0 +1,73 @@
+//! Detects that a guarded (read-only or hidden) file has lost its mount. That happens when the file
+//! is replaced from outside the sandbox, which is how git and editors save.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use planck_config::lock;
+
+/// Inode numbers are soon reused, so the number is paired with the file's creation time, or its
+/// last change time on a file system without one.
+type Identity = (u64, Option<SystemTime>);
+
+pub(crate) struct GuardWatch(Mutex<Vec<(PathBuf, Option<Identity>)>>);
+
+impl GuardWatch {
+    pub fn over(paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        let noted = paths.into_iter().map(|path| (path.clone(), identity(&path)));
+        Self(Mutex::new(noted.collect()))
+    }
+
+    pub fn changed(&self) -> Option<PathBuf> {
+        let watched = lock(&self.0);
+        watched.iter().find(|(path, was)| identity(path) != *was).map(|(path, _)| path.clone())
+    }
+
+    /// Accepts that `path` now exists, so that its creation does not count as a change.
+    pub fn accept_new(&self, path: &Path) {
+        for (_, was) in lock(&self.0).iter_mut().filter(|(it, was)| it == path && was.is_none()) {
+            *was = identity(path);
+        }
+    }
+
+    /// Returns as soon as one of the files that are there now has been replaced, moved or removed.
+    #[cfg(target_os = "linux")]
+    pub async fn until_replaced(&self) -> io::Result<()> {
+        use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+
+        let mut present = lock(&self.0).clone();
+        present.retain(|(_, was)| was.is_some());
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        // A file that is replaced loses a link, which counts as a change of its attributes.
+        let kinds = WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF;
+        for (path, _) in &present {
+            match inotify::add_watch(&events, path, kinds) {
+                // A missing file is noticed below, and agents cannot access a file that we cannot.
+                Ok(_) | Err(rustix::io::Errno::NOENT | rustix::io::Errno::ACCESS) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        #[allow(deprecated, reason = "it is unsound only for what does not own its descriptor")]
+        let events = tokio::io::unix::AsyncFd::new(events)?;
+        while present.iter().all(|(path, was)| identity(path) == *was) {
+            let drain = |events: &_| Ok(rustix::io::read(events, &mut [0; 4096])?);
+            events.async_io(tokio::io::Interest::READABLE, drain).await?;
+        }
+        Ok(())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub async fn until_replaced(&self) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+fn identity(path: &Path) -> Option<Identity> {
+    let status = path.metadata().ok()?;
+    let changed = Duration::new(status.ctime().max(0) as u64, status.ctime_nsec() as u32);
+    let changed = status.is_file().then(|| SystemTime::UNIX_EPOCH + changed);
+    Some((status.ino(), status.created().ok().or(changed)))
+}

@@ -1,0 +1,37 @@
+//! Runs agents' file and shell tools where they cannot reach what they must not have.
+//!
+//! [`Workbench`] is the client of the process that runs those tools. That process lives in a
+//! sandbox: bubblewrap, Landlock or a container of the stack. Its requests leave through the
+//! [`Vault`]. This crate is internal to Planck, and any release may change it.
+
+mod advice;
+mod bubblewrap;
+mod checks;
+mod container;
+mod cookie;
+mod gateway;
+mod git;
+mod guard_watch;
+mod known_files;
+#[cfg(target_os = "linux")]
+mod landlock;
+mod launch;
+mod layout;
+mod link;
+pub mod mcp;
+mod mirror;
+mod mounts;
+mod network;
+mod routes;
+mod run_folder;
+mod sandbox;
+mod toolchains;
+mod tools;
+mod vault;
+mod workbench;
+
+pub use link::{Link, probe_socket};
+pub use mounts::prepare_mounts;
+pub use tools::{ToolHost, WORKBENCH_TOOLS};
+pub use vault::{Vault, claim_vault};
+pub use workbench::{Launcher, Workbench, WorkbenchSetup};

@@ -1,0 +1,199 @@
+//! The workbench's tools, as agents call them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use planck_agent::{Caller, Tool, ToolContext, ToolOutput};
+use planck_ai::{Content, ToolSpec};
+use planck_config::{Project, Workspace, absolute_path, random_hex};
+use planck_protocol::call::WorkbenchCall;
+use planck_protocol::keys;
+use serde_json::{Value, json};
+
+use crate::sandbox::Mechanism;
+use crate::workbench::Pending;
+use crate::{Workbench, known_files, mcp};
+
+pub const WORKBENCH_TOOLS: [&str; 6] = ["read", "write", "edit", "bash", "grep", "glob"];
+
+/// The parts of a tool call that the calling session handles.
+#[async_trait]
+pub trait ToolHost: Send + Sync {
+    /// Turns a `write` or `edit` of a file that only a person may change into a proposal.
+    async fn propose(&self, target: PathBuf, arguments: Value, caller: &Caller) -> ToolOutput;
+
+    /// A command continues in the background as the job with this id. Returns a note for its agent.
+    async fn job_started(&self, id: &str, command: &str, caller: &Caller) -> &'static str;
+}
+
+pub(crate) struct ListedTool {
+    spec: ToolSpec,
+    is_ordered: bool,
+    is_read_only: bool,
+}
+
+impl Workbench {
+    pub async fn tools(
+        self: &Arc<Self>,
+        host: Arc<dyn ToolHost>,
+    ) -> Result<Vec<Arc<dyn Tool>>, String> {
+        let listed = match self.listed.get() {
+            Some(listed) => listed,
+            None => self.list_tools().await.map(|listed| self.listed.get_or_init(|| listed))?,
+        };
+        let tool = |listed: &Arc<ListedTool>| -> Arc<dyn Tool> {
+            Arc::new(WorkbenchTool {
+                workbench: self.clone(),
+                host: host.clone(),
+                listed: listed.clone(),
+            })
+        };
+        Ok(listed.iter().map(tool).collect())
+    }
+
+    async fn list_tools(&self) -> Result<Vec<Arc<ListedTool>>, String> {
+        let listed = match self.setup.listing {
+            Some(listing) => serde_json::from_value(listing()).map_err(|error| error.to_string()),
+            None => {
+                self.running(false).await?.peer.list_all_tools().await.map_err(|it| it.to_string())
+            }
+        };
+        let listed: Vec<rmcp::model::Tool> =
+            listed.map_err(|error| format!("the workbench did not list its tools: {error}"))?;
+        let tools = listed.into_iter().map(|tool| {
+            let is_ordered =
+                tool.meta.is_some_and(|meta| meta.0.get(keys::ORDERED) == Some(&json!(true)));
+            let is_read_only =
+                tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
+            let schema = Value::Object((*tool.input_schema).clone());
+            let spec = ToolSpec::new(tool.name, tool.description.unwrap_or_default(), schema);
+            Arc::new(ListedTool { spec, is_ordered, is_read_only })
+        });
+        Ok(tools.collect())
+    }
+}
+
+struct WorkbenchTool {
+    workbench: Arc<Workbench>,
+    host: Arc<dyn ToolHost>,
+    listed: Arc<ListedTool>,
+}
+
+#[async_trait]
+impl Tool for WorkbenchTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.listed.spec
+    }
+
+    fn is_ordered(&self) -> bool {
+        self.listed.is_ordered
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.listed.is_read_only
+    }
+
+    async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput {
+        self.run(arguments, context).await.unwrap_or_else(ToolOutput::error)
+    }
+}
+
+impl WorkbenchTool {
+    async fn run(&self, arguments: Value, context: ToolContext) -> Result<ToolOutput, String> {
+        let (workbench, project) = (&self.workbench, &self.workbench.setup.project);
+        let (name, caller) = (&*self.spec().name, &context.caller);
+        refuse_masks(project, &arguments)?;
+        let secrets = project
+            .app_secrets
+            .before_call(project.config(), &arguments, caller.root.as_deref())
+            .await?;
+        let running = workbench.running(true).await?;
+        let sandbox = &running.sandbox;
+        if let Some(path) = arguments["path"].as_str().filter(|_| matches!(name, "write" | "edit"))
+        {
+            let target = absolute_path(&project.workspace, path);
+            if sandbox.mechanism != Mechanism::Off && project.workspace.takes_proposal(&target) {
+                return Ok(self.host.propose(target, arguments, caller).await);
+            }
+            refuse_write_outside_worktree(&project.workspace, path, caller)?;
+        }
+        sandbox.update().await;
+        let restart_reason = workbench.take_restart_reason().await;
+        let id = random_hex::<8>();
+        let command = arguments["command"].as_str().unwrap_or_default().to_owned();
+        let mut call_meta = WorkbenchCall {
+            id: Some(id.clone()),
+            root: caller.root.clone(),
+            max_bytes: Some(context.max_bytes),
+            images: Some(context.takes_images),
+            known: known_files::for_call(&project.workspace, &arguments, &context),
+            ..WorkbenchCall::default()
+        };
+        let offline =
+            if name == "bash" { sandbox.connect(&mut call_meta).await.err() } else { None };
+        let mut pending = Pending(Some((workbench.clone(), id)));
+        let mut call = std::pin::pin!(running.call(name, arguments, Some(call_meta)));
+        let result = tokio::select! {
+            result = &mut call => result,
+            () = context.interrupted() => {
+                pending.interrupt();
+                call.await
+            }
+        };
+        pending.0 = None;
+        let swept = sandbox.remove_forbidden_files();
+        let result = result?;
+        let mut notes = Vec::from_iter(restart_reason.map(|why| {
+            format!("[The workbench was restarted first, which ended all that ran in it: {why}.]")
+        }));
+        if let Some(job) = mcp::meta(&result, keys::JOB).and_then(Value::as_str) {
+            notes.push(self.host.job_started(job, &command, caller).await.to_owned());
+        }
+        notes.extend(match offline {
+            _ if name != "bash" || result.is_error != Some(true) => None,
+            Some(cause) => Some(format!("[The proxy to the network is down: {cause}]")),
+            None => sandbox.advice(&mcp::text(&result)).map(str::to_owned),
+        });
+        let learned = known_files::learned(&result);
+        let mut output = mcp::output(result, context.takes_images).with_notes(learned);
+        output.content.extend(notes.into_iter().chain(swept).map(Content::Text));
+        Ok(secrets.after_call(output).await)
+    }
+}
+
+/// A task may name a file by its path in the workspace, which is the user's copy and not the
+/// agent's.
+fn refuse_write_outside_worktree(
+    workspace: &Workspace,
+    raw_path: &str,
+    caller: &Caller,
+) -> Result<(), String> {
+    let Some(root) = &caller.root else { return Ok(()) };
+    let start = if Path::new(raw_path).starts_with("~") { "" } else { root };
+    let path = absolute_path(workspace, &Path::new(start).join(raw_path).to_string_lossy());
+    let is_tree = |above: &&Path| above.parent().is_some_and(|it| it.ends_with(".worktrees"));
+    let tree = Path::new(root).ancestors().find(is_tree).unwrap_or(root.as_ref());
+    if path.starts_with(workspace.root()) && !path.starts_with(tree) {
+        return Err(format!(
+            "Not written: `{raw_path}` is outside your folder, {root}. Give a relative path."
+        ));
+    }
+    Ok(())
+}
+
+/// A file that was read with a secret masked, and written back, would lose that secret.
+fn refuse_masks(project: &Project, arguments: &Value) -> Result<(), String> {
+    let config = project.config();
+    let texts = ["content", "new_string"].into_iter().filter_map(|field| arguments[field].as_str());
+    let mut names = texts
+        .flat_map(|text| text.split("[secret:").skip(1))
+        .filter_map(|rest| Some(rest.split_once(']')?.0));
+    match names.find(|name| config.credentials.masks(name) || project.app_secrets.masks(name)) {
+        Some(name) => Err(format!(
+            "Not written: `[secret:{name}]` only stands for a value that you cannot see. Use edit \
+             on the lines around it."
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,224 @@
+//! The client of the workbench, the process that runs the file and shell tools. They speak MCP.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use planck_config::{Project, random_hex};
+use planck_protocol::call::WorkbenchCall;
+use planck_protocol::check::{Area, Check};
+use planck_protocol::keys;
+use rmcp::model::CallToolResult;
+use rmcp::{Peer, RoleClient};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use crate::launch::{Launched, attach, launch};
+use crate::sandbox::Sandbox;
+use crate::tools::ListedTool;
+use crate::{Vault, mcp};
+
+const START_TIMEOUT: Duration = Duration::from_secs(20);
+/// Includes the time to set up the vault, and for a container to restart.
+const ATTACH_TIMEOUT: Duration = Duration::from_secs(45);
+const RESTARTED: &str = "its container was restarted, as it is when a guarded file is replaced";
+
+/// Makes the command that serves the workbench on its standard streams.
+pub type Launcher = Box<dyn Fn() -> std::process::Command + Send + Sync>;
+
+/// What a [`Workbench`] is made from.
+pub struct WorkbenchSetup {
+    pub project: Arc<Project>,
+    pub vault: Arc<Vault>,
+    pub launcher: Launcher,
+    /// Lists the workbench's tools without starting it.
+    pub listing: Option<fn() -> Value>,
+    /// The harness's own port, which commands must not reach.
+    pub api_port: Option<u16>,
+}
+
+/// The workbench process starts on first use, and restarts if it dies or its sandbox is outdated.
+pub struct Workbench {
+    pub(crate) setup: WorkbenchSetup,
+    process: Mutex<State>,
+    pub(crate) listed: OnceLock<Vec<Arc<ListedTool>>>,
+}
+
+#[derive(Default)]
+struct State {
+    launched: Option<Launched>,
+    /// Why the last process was replaced. Kept until an agent has been told.
+    restart_reason: Option<String>,
+    /// The last start failed, so the next one does not wait for the container to restart.
+    has_failed: bool,
+}
+
+impl Workbench {
+    pub fn new(setup: WorkbenchSetup) -> Arc<Self> {
+        Arc::new(Self { setup, process: Mutex::default(), listed: OnceLock::new() })
+    }
+
+    /// Calls one of its unlisted tools that answer with data. Dropping the future kills the
+    /// processes that the request has started.
+    pub async fn ask<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        tool: &str,
+        request: impl Serialize,
+    ) -> Result<T, String> {
+        let running = self.running(true).await?;
+        let id = random_hex::<8>();
+        running.sandbox.update().await;
+        let mut call_meta = WorkbenchCall { id: Some(id.clone()), ..WorkbenchCall::default() };
+        // Without the proxy, a command that needs no network still runs.
+        let _ = running.sandbox.connect(&mut call_meta).await;
+        let mut pending = Pending(Some((self.clone(), id)));
+        let result = running.call(tool, json!(request), Some(call_meta)).await;
+        pending.0 = None;
+        running.sandbox.remove_forbidden_files();
+        let mut result = result?;
+        let data = result.structured_content.take().ok_or_else(|| mcp::text(&result))?;
+        serde_json::from_value(data).map_err(|error| format!("the workbench's answer: {error}"))
+    }
+
+    /// Why the next command would not be confined, though the configuration asks for that.
+    pub async fn unconfined_because(&self) -> Option<String> {
+        // A restarted container may protect less than before, so reconnect to it first. The other
+        // mechanisms never get weaker. A workbench that cannot start runs no command.
+        let is_in_container = self.setup.project.workspace.stack().is_some();
+        self.running(is_in_container).await.ok()?.sandbox.unconfined_because()
+    }
+
+    /// Which confinement guarantees hold.
+    pub async fn checks(&self) -> Vec<Check> {
+        let failed = match self.running(false).await {
+            Ok(running) => return running.sandbox.checks(),
+            Err(cause) => Check::failed(Area::Confinement, "sandbox", cause),
+        };
+        let fix = "check `readable_paths` and `writable_paths`, or choose another `sandbox` in config.json";
+        vec![if self.setup.project.workspace.stack().is_some() { failed } else { failed.fix(fix) }]
+    }
+
+    /// Saves `text` where `read` can open it, and returns the path.
+    pub async fn spill(&self, text: &str) -> Option<String> {
+        let saved = self.call("planck_spill", json!({"text": text})).await.ok()?;
+        (saved.is_error != Some(true)).then(|| mcp::text(&saved))
+    }
+
+    /// How the background job ended, and whether it was stopped on purpose. `None` if it was lost.
+    pub async fn wait(&self, job: &str) -> Option<(String, bool)> {
+        let ended = self.call("planck_wait", json!({"id": job})).await.ok()?;
+        let stopped = mcp::meta(&ended, keys::STOPPED).is_some();
+        Some((mcp::text(&ended), stopped))
+    }
+
+    /// Stops the call or job with this id.
+    pub async fn interrupt(&self, id: &str) {
+        let running = self.process.lock().await.launched.as_mut().is_some_and(Launched::is_alive);
+        if running {
+            let _ = self.call("planck_interrupt", json!({"id": id})).await;
+        }
+    }
+
+    /// Returns once its commands have been killed.
+    pub async fn stop(&self) {
+        if let Some(launched) = &mut self.process.lock().await.launched {
+            launched.stop().await;
+        }
+    }
+
+    /// Takes the reason for the last restart, so that it is reported once.
+    pub(crate) async fn take_restart_reason(&self) -> Option<String> {
+        self.process.lock().await.restart_reason.take()
+    }
+
+    async fn call(&self, name: &str, arguments: Value) -> Result<CallToolResult, String> {
+        self.running(false).await?.call(name, arguments, None).await
+    }
+
+    /// With `renew`, a workbench whose sandbox is outdated is restarted, which kills its commands.
+    pub(crate) async fn running(&self, renew: bool) -> Result<Running, String> {
+        let project = &self.setup.project;
+        let mut state = self.process.lock().await;
+        if renew {
+            project.app_secrets.refresh(project.config()).await;
+        }
+        let State { launched, restart_reason, has_failed } = &mut *state;
+        let stack = project.workspace.stack();
+        if let Some(launched) = launched {
+            let why = match launched.is_alive() {
+                true => match renew.then(|| launched.sandbox.outdated_by()).flatten() {
+                    None => return Ok(Running::of(launched)),
+                    outdated => outdated,
+                },
+                false if stack.is_some() => Some(RESTARTED.to_owned()),
+                false => launched.sandbox.replaced_guarded_file(),
+            };
+            *restart_reason = restart_reason.take().or(why);
+            launched.stop().await;
+        }
+        let known_good = launched.as_ref().and_then(|launched| launched.sandbox.known_good());
+        let started = match stack {
+            Some(stack) => timeout(ATTACH_TIMEOUT, attach(&self.setup, stack, !*has_failed)).await,
+            None => timeout(START_TIMEOUT, launch(&self.setup, known_good)).await,
+        };
+        let started = started.unwrap_or(Err("it does not answer".into()));
+        *has_failed = started.is_err();
+        let started =
+            started.map_err(|cause| format!("the workbench could not be started: {cause}"))?;
+        Ok(Running::of(launched.insert(started)))
+    }
+}
+
+pub(crate) struct Running {
+    pub peer: Peer<RoleClient>,
+    pub sandbox: Arc<Sandbox>,
+}
+
+impl Running {
+    fn of(launched: &Launched) -> Self {
+        Self { peer: launched.peer(), sandbox: launched.sandbox.clone() }
+    }
+
+    pub async fn call(
+        &self,
+        name: &str,
+        arguments: Value,
+        call_meta: Option<WorkbenchCall>,
+    ) -> Result<CallToolResult, String> {
+        self.peer.call_tool(mcp::request(name, arguments, call_meta)).await.map_err(|error| {
+            match self.sandbox.replaced_guarded_file() {
+                Some(cause) => format!(
+                    "The workbench was stopped during this call: {cause}. That happens when the \
+                    user saves such a file or runs `git push -u`, and is no failure of the call. \
+                    Check what it had done, and run it again."
+                ),
+                None => format!(
+                    "The workbench stopped during this call ({error}), which may have had \
+                    effects. The next call restarts it."
+                ),
+            }
+        })
+    }
+}
+
+/// A call that the workbench is running. Dropping this interrupts the call.
+pub(crate) struct Pending(pub Option<(Arc<Workbench>, String)>);
+
+impl Pending {
+    /// MCP's own cancellation would throw away the output so far, which the model needs.
+    pub fn interrupt(&mut self) {
+        if let (Some((workbench, id)), Ok(runtime)) =
+            (self.0.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(async move { workbench.interrupt(&id).await });
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.interrupt();
+    }
+}

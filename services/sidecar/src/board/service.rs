@@ -1,0 +1,264 @@
+//! Validates changes and applies them to a store, in the same way for every store.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use planck_protocol::board::{Bead, BeadEdit, BoardError, NewBead, Status, Work, one_line};
+use planck_sidecar_kit::Widget;
+use serde_json::{Map, Value, json};
+
+use super::graph::Graph;
+use super::issue::{CHECK, DEFAULT_PRIORITY, Issue, PARENT, WORK, is_id};
+use super::store::{Patch, Result, Store, cycle, found, missing};
+use super::view;
+use super::watch::Watch;
+
+// Beads' own limits, so that any board can be imported there.
+const MAX_LINE_CHARS: usize = 255;
+const MAX_TEXT_BYTES: usize = 65_535;
+const MAX_DEPENDENCIES: usize = 100;
+
+pub struct Service {
+    pub store: Arc<dyn Store>,
+    pub kanban: Widget,
+    pub watch: Watch,
+}
+
+impl Service {
+    pub async fn beads(&self) -> Result<Vec<Bead>> {
+        Ok(view::ranked(&self.store.all().await?))
+    }
+
+    /// Reads only the bead and the issues that could block it.
+    pub async fn bead(&self, id: &str) -> Result<Bead> {
+        let mut issues = vec![self.issue(id).await?];
+        let mut family = vec![0];
+        let mut seen = HashSet::new();
+        while let Some(member) = family.pop() {
+            let edges = issues[member].edges().filter(|it| it.blocks() || it.kind == PARENT);
+            let edges: Vec<_> = edges.map(|it| (it.target.to_owned(), it.kind == PARENT)).collect();
+            for (target, is_parent) in edges {
+                if seen.insert((target.clone(), is_parent))
+                    && let Some(issue) = found(self.issue(&target).await)?
+                {
+                    family.extend(is_parent.then_some(issues.len()));
+                    issues.push(issue);
+                }
+            }
+        }
+        if !issues[0].is_closed() {
+            let children = self.store.children(issues[0].id()).await?;
+            issues.extend(children);
+        }
+        Ok(view::bead(&issues[0], &Graph::of(&issues)))
+    }
+
+    pub async fn create(&self, actor: &str, draft: NewBead) -> Result<Bead> {
+        let mut issue = Issue::default();
+        issue.set("title", title(&draft.title)?);
+        issue.set("description", text("description", draft.description.unwrap_or_default())?);
+        issue.set("priority", draft.priority.map_or(Ok(DEFAULT_PRIORITY), priority)?);
+        issue.set("issue_type", "task");
+        issue.set_metadata(CHECK, check(draft.check.unwrap_or_default())?);
+        let depends_on = self.dependencies(draft.depends_on.unwrap_or_default(), &[]).await?;
+        let id = self.notify_after(self.store.create(actor, issue, &depends_on)).await?;
+        self.bead(&id).await
+    }
+
+    /// Any change of status is allowed here, since it comes from a person or from the harness.
+    pub async fn update(&self, actor: &str, id: &str, mut edit: BeadEdit) -> Result<Bead> {
+        let bead = self.bead(id).await?;
+        let depends_on = edit.depends_on.take();
+        let closes = edit.status == Some(Status::Closed);
+        let patch = patch(edit, actor, &bead)?;
+        self.notify_after(async {
+            // Dependencies go first, so that a cycle is refused before anything is written.
+            if let Some(depends_on) = depends_on {
+                self.set_dependencies(actor, &bead, depends_on).await?;
+            }
+            if !patch.fields.is_empty() || !patch.metadata.is_empty() {
+                self.store.update(actor, &bead.id, patch).await?;
+            }
+            if closes {
+                self.store.close(actor, &bead.id, "Closed by hand", true).await
+            } else {
+                Ok(())
+            }
+        })
+        .await?;
+        self.bead(id).await
+    }
+
+    /// If `take_from` holds the bead, it passes to `actor`.
+    pub async fn claim(&self, actor: &str, id: &str, take_from: Option<&str>) -> Result<Bead> {
+        let bead = self.bead(id).await?;
+        if actor.len() > MAX_LINE_CHARS || actor.contains(char::is_control) {
+            return Err(BoardError::Invalid(
+                "An assignee is a short name, on one line.".to_owned(),
+            ));
+        }
+        let holder = bead.assignee.as_deref();
+        if holder != Some(actor) {
+            bead.require_unblocked()?;
+        }
+        self.notify_after(async {
+            if holder.is_some() && holder == take_from && bead.status.is_active() {
+                let fields = Map::from_iter([("assignee".to_owned(), actor.into())]);
+                let patch = Patch { fields, holder: bead.assignee.clone(), ..Patch::default() };
+                self.store.update(actor, &bead.id, patch).await?;
+            }
+            self.store.claim(actor, &bead.id).await
+        })
+        .await?;
+        self.bead(id).await
+    }
+
+    pub async fn release(&self, actor: &str, id: &str) -> Result<Bead> {
+        self.notify_after(self.store.release(actor, valid_id(id)?)).await?;
+        self.bead(id).await
+    }
+
+    pub async fn close(&self, actor: &str, id: &str, reason: &str) -> Result<Bead> {
+        let bead = self.bead(id).await?;
+        bead.require_unblocked()?;
+        let reason = match one_line(reason) {
+            none if none.is_empty() => "Done".to_owned(),
+            short if short.len() <= MAX_LINE_CHARS => short,
+            long => format!("{}…", crate::head(&long, MAX_LINE_CHARS - '…'.len_utf8())),
+        };
+        self.notify_after(self.store.close(actor, &bead.id, &reason, false)).await?;
+        self.bead(id).await
+    }
+
+    pub async fn delete(&self, actor: &str, id: &str) -> Result<()> {
+        self.notify_after(self.store.delete(actor, valid_id(id)?)).await
+    }
+
+    /// Runs `change`, and then tells the board's watchers. It does so even if the change fails or is
+    /// cancelled, since a part of it may have been made.
+    pub async fn notify_after<T>(&self, change: impl Future<Output = T>) -> T {
+        struct NotifyOnDrop<'a>(&'a Widget);
+        impl Drop for NotifyOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.changed();
+            }
+        }
+        let _notify = NotifyOnDrop(&self.kanban);
+        change.await
+    }
+
+    async fn issue(&self, id: &str) -> Result<Issue> {
+        self.store.get(valid_id(id)?).await
+    }
+
+    /// The ids in `wanted` that are not in `present`, without duplicates. Each must exist.
+    async fn dependencies(&self, wanted: Vec<String>, present: &[String]) -> Result<Vec<String>> {
+        let mut seen: HashSet<_> = present.iter().map(String::as_str).collect();
+        let new = wanted.iter().map(|id| id.trim()).filter(|id| !id.is_empty() && seen.insert(id));
+        let new: Vec<_> = new.map(str::to_owned).collect();
+        if new.len() > MAX_DEPENDENCIES {
+            return Err(BoardError::Invalid(format!(
+                "Name at most {MAX_DEPENDENCIES} dependencies."
+            )));
+        }
+        for id in &new {
+            found(self.issue(id).await)?.ok_or_else(|| {
+                BoardError::Invalid(format!("There is no bead `{id:.80}` to depend on."))
+            })?;
+        }
+        Ok(new)
+    }
+
+    async fn set_dependencies(&self, actor: &str, bead: &Bead, wanted: Vec<String>) -> Result<()> {
+        let is_gone = |id: &&String| !wanted.iter().any(|kept| kept.trim() == *id);
+        let gone: Vec<_> = bead.depends_on.iter().filter(is_gone).collect();
+        let new = self.dependencies(wanted, &bead.depends_on).await?;
+        if new.contains(&bead.id) {
+            return Err(cycle(&[&bead.id, &bead.id]));
+        }
+        // The stores miss a cycle that runs through a parent's wait for its child.
+        if !new.is_empty() {
+            let all = self.store.all().await?;
+            let graph = Graph::of(&all);
+            if let Some(target) = new.iter().find(|target| graph.waits_for(target, &bead.id)) {
+                return Err(cycle(&[&bead.id, target, &bead.id]));
+            }
+            self.store.add_dependencies(actor, &bead.id, &new).await?;
+        }
+        for target in gone {
+            self.store.remove_dependency(actor, &bead.id, target).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Validates `edit`, and adds what its change of status implies. Closing is left to the caller.
+fn patch(mut edit: BeadEdit, actor: &str, bead: &Bead) -> Result<Patch> {
+    match edit.status {
+        Some(Status::Closed) => edit.status = None,
+        // Anyone can take it again, and autopilot starts counting its tries afresh.
+        Some(Status::Open) => {
+            edit.assignee.get_or_insert_default();
+            let reset =
+                Work { attempts: None, autopilot: false, needs_person: None, ..bead.work.clone() };
+            edit.work = edit.work.or(Some(reset).filter(|reset| *reset != bead.work));
+        }
+        Some(Status::InProgress) if bead.status != Status::InProgress => {
+            edit.assignee.get_or_insert_with(|| actor.to_owned());
+        }
+        Some(Status::Other(_)) => {
+            let known = Status::KNOWN.map(String::from).join(", ");
+            return Err(BoardError::Invalid(format!("A status is one of {known}.")));
+        }
+        _ => {}
+    }
+    let long = |name, given: Option<String>| given.map(|it| text(name, it)).transpose();
+    let fields = [
+        ("title", edit.title.as_deref().map(title).transpose()?.map(Value::from)),
+        ("description", long("description", edit.description)?),
+        ("notes", long("note", edit.notes)?),
+        ("priority", edit.priority.map(priority).transpose()?.map(Value::from)),
+        ("status", edit.status.map(|status| json!(status))),
+        ("assignee", edit.assignee.map(Value::from)),
+    ];
+    let metadata =
+        [(CHECK, edit.check.map(check).transpose()?), (WORK, edit.work.map(|work| json!(work)))];
+    let given = |(name, value): (&str, Option<Value>)| Some((name.to_owned(), value?));
+    Ok(Patch {
+        fields: fields.into_iter().filter_map(given).collect(),
+        metadata: metadata.into_iter().filter_map(given).collect(),
+        holder: None,
+    })
+}
+
+fn valid_id(id: &str) -> Result<&str> {
+    Some(id.trim()).filter(|id| is_id(id)).ok_or_else(|| missing(id))
+}
+
+fn title(given: &str) -> Result<String> {
+    let title = one_line(given);
+    if !(1..=MAX_LINE_CHARS).contains(&title.chars().count()) {
+        let fix = "Put the details in the description";
+        return Err(BoardError::Invalid(format!(
+            "A title has 1 to {MAX_LINE_CHARS} characters. {fix}."
+        )));
+    }
+    Ok(title)
+}
+
+fn text(name: &str, given: String) -> Result<Value> {
+    if given.len() > MAX_TEXT_BYTES {
+        return Err(BoardError::Invalid(format!("A {name} holds 64 KB. Put the rest in a file.")));
+    }
+    Ok(given.into())
+}
+
+/// Null for an empty check.
+fn check(given: String) -> Result<Value> {
+    if given.trim().is_empty() { Ok(Value::Null) } else { text("check", given) }
+}
+
+fn priority(given: i64) -> Result<u8> {
+    let priority = u8::try_from(given).ok().filter(|priority| *priority <= 4);
+    priority.ok_or_else(|| BoardError::Invalid("A priority is from 0 (first) to 4.".to_owned()))
+}

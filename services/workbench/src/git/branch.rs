@@ -1,0 +1,195 @@
+//! The integration branch, and how it relates to the branch that the user has checked out.
+
+use std::path::Path;
+
+use planck_protocol::git::{
+    CompareBranch, Comparison, FilePath, GitError, MergeBranch, MoveBranch, Moved, PrepareBranch,
+    ReadBranch, Readiness,
+};
+use rustix::fs::{Access, access};
+
+use super::Result;
+use super::process::{Git, joined};
+use super::repository::{Repository, branch_ref};
+
+const MAX_UNWRITABLE_LISTED: usize = 5;
+
+/// The ref of the user's commit from which the integration branch was last started. An integration
+/// branch that the user created has no such ref, so it is never restarted and only gains the work
+/// that lands.
+fn start_ref_of(branch: &str) -> String {
+    format!("refs/planck/origin/{branch}")
+}
+
+pub async fn prepare(repository: &Repository<'_>, request: &PrepareBranch) -> Result<Readiness> {
+    let git = &repository.git;
+    let branch = &request.branch;
+    let (integration, start_ref) = (&branch_ref(branch), &start_ref_of(branch));
+    if !git.command(&["check-ref-format", integration]).succeeds().await? {
+        return Err(GitError::BadBranchName(branch.clone()));
+    }
+    let exists = git.is_commit(integration).await?;
+    let has_head = git.is_commit("HEAD").await?;
+    if !exists && !has_head {
+        return Ok(Readiness::NoCommit);
+    }
+    if !has_project(repository, integration).await? && !has_project(repository, "HEAD").await? {
+        return Ok(Readiness::FolderNotCommitted);
+    }
+    repository.refuse_if_checked_out(branch).await?;
+    if !exists {
+        repository.set_ref(start_ref, "HEAD").await?;
+        repository.swap_ref(integration, "HEAD", "").await?;
+    } else if !has_head || is_detached_at(git, integration).await? {
+        return Ok(Readiness::Ready);
+    } else if can_restart(git, integration, start_ref).await? {
+        repository.swap_ref(integration, "HEAD", &git.resolve(integration).await?).await?;
+    } else if git.is_ancestor("HEAD", integration).await?
+        && !is_start_dropped(git, start_ref).await?
+    {
+        return Ok(Readiness::Ready);
+    } else {
+        return Ok(Readiness::Diverged);
+    }
+    repository.set_ref(start_ref, integration).await?;
+    Ok(Readiness::Ready)
+}
+
+/// Whether the commit has the project's folder.
+async fn has_project(repository: &Repository<'_>, commit: &str) -> Result<bool> {
+    let folder = joined(&format!("{commit}:"), &repository.prefix);
+    repository.git.command(&["cat-file", "-e"]).arg(folder).succeeds().await
+}
+
+/// A user who has detached `HEAD` at the branch is only looking at its work, and has not taken it.
+async fn is_detached_at(git: &Git<'_>, branch: &str) -> Result<bool> {
+    Ok(current_branch(git).await?.is_none()
+        && git.resolve("HEAD").await? == git.resolve(branch).await?)
+}
+
+/// Whether moving the integration branch to `HEAD` loses nothing: nothing has landed on it, or the
+/// user's branch has all that did, whether merged, cherry-picked, rebased or squashed.
+async fn can_restart(git: &Git<'_>, integration: &str, start_ref: &str) -> Result<bool> {
+    if !git.is_commit(start_ref).await? {
+        return Ok(false);
+    }
+    if git.is_ancestor(integration, start_ref).await? {
+        return Ok(true);
+    }
+    if current_branch(git).await?.is_none() {
+        return Ok(false);
+    }
+    if git.is_ancestor(integration, "HEAD").await? {
+        return Ok(true);
+    }
+    // `git cherry` puts `+` before each commit for which `HEAD` has no equivalent.
+    match git.command(&["cherry", "HEAD", integration, start_ref]).optional_text().await? {
+        None => Ok(false),
+        Some(commits) if !commits.contains('+') => Ok(true),
+        Some(_) => {
+            Ok(merged_tree(git, integration).await? == Some(git.resolve("HEAD^{tree}").await?))
+        }
+    }
+}
+
+/// Whether the user's branch lacks the commit that the integration branch started from.
+async fn is_start_dropped(git: &Git<'_>, start_ref: &str) -> Result<bool> {
+    Ok(git.is_commit(start_ref).await? && !git.is_ancestor(start_ref, "HEAD").await?)
+}
+
+/// The tree that merging `commit` into `HEAD` gives, or `None` if they conflict.
+async fn merged_tree(git: &Git<'_>, commit: &str) -> Result<Option<String>> {
+    git.command(&["merge-tree", "--write-tree", "HEAD", commit]).optional_text().await
+}
+
+async fn current_branch(git: &Git<'_>) -> Result<Option<String>> {
+    git.command(&["symbolic-ref", "--quiet", "--short", "HEAD"]).optional_text().await
+}
+
+/// How many commits `HEAD` lacks of `commit`'s history.
+async fn count_ahead(git: &Git<'_>, commit: &str) -> Result<u64> {
+    let count = git.command(&["rev-list", "--count", &format!("HEAD..{commit}")]).text().await?;
+    count.parse().map_err(|_| GitError::Failed(format!("git counted `{count}` commits")))
+}
+
+pub async fn read(repository: &Repository<'_>, request: &ReadBranch) -> Result<String> {
+    repository.git.resolve(&branch_ref(&request.branch)).await
+}
+
+pub async fn move_branch(repository: &Repository<'_>, request: &MoveBranch) -> Result<Moved> {
+    let MoveBranch { branch, from, to } = request;
+    repository.refuse_if_checked_out(branch).await?;
+    let name = branch_ref(branch);
+    match repository.git.resolve(&name).await? {
+        tip if tip == *to => Ok(Moved::Done),
+        tip if tip == *from => repository.swap_ref(&name, to, from).await.map(|()| Moved::Done),
+        _ => Ok(Moved::Overtaken),
+    }
+}
+
+pub async fn compare(
+    repository: &Repository<'_>,
+    request: &CompareBranch,
+) -> Result<Option<Comparison>> {
+    let git = &repository.git;
+    let integration = &branch_ref(&request.branch);
+    if !git.is_commit(integration).await? || !git.is_commit("HEAD").await? {
+        return Ok(None);
+    }
+    let ahead = count_ahead(git, integration).await?;
+    Ok(Some(Comparison { ahead, target: current_branch(git).await? }))
+}
+
+/// Builds the merge commit first, so that the only change to the user's checkout is a fast-forward.
+pub async fn merge_into_users_branch(
+    repository: &Repository<'_>,
+    request: &MergeBranch,
+) -> Result<Comparison> {
+    let git = &repository.git;
+    let branch = request.branch.clone();
+    let (integration, start_ref) = (&branch_ref(&branch), &start_ref_of(&branch));
+    if !git.is_commit(integration).await? {
+        return Err(GitError::NothingLanded(branch));
+    }
+    let target = current_branch(git).await?.ok_or(GitError::DetachedHead)?;
+    let mut goal = git.resolve(integration).await?;
+    let before = Comparison { ahead: count_ahead(git, &goal).await?, target: Some(target.clone()) };
+    if before.ahead == 0 {
+        return Ok(before);
+    }
+    if is_start_dropped(git, start_ref).await? {
+        let start = git.command(&["rev-parse", "--short", start_ref]).text().await?;
+        return Err(GitError::StartDropped { branch, start, target });
+    }
+    if !git.is_ancestor("HEAD", &goal).await? {
+        let Some(tree) = merged_tree(git, &goal).await? else {
+            return Err(GitError::WouldConflict { branch, target });
+        };
+        goal =
+            git.commit_tree(&tree, &["HEAD", &goal], &format!("Merge branch '{branch}'")).await?;
+    }
+    let files = unwritable_files(repository, &goal).await?;
+    if !files.is_empty() {
+        return Err(GitError::Unwritable { branch, files });
+    }
+    git.command(&["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", &goal]).run().await?;
+    Ok(before)
+}
+
+/// The first few files that differ in `goal` and cannot be written. Git would give up halfway at
+/// such a file, and leave the others changed.
+async fn unwritable_files(repository: &Repository<'_>, goal: &str) -> Result<Vec<FilePath>> {
+    let git = &repository.git;
+    let top = git.command(&["rev-parse", "--show-toplevel"]).path().await?;
+    let changed = git.command(&["diff-tree", "-r", "-z", "--name-only", "HEAD", goal]);
+    let unwritable = changed.paths().await?.into_iter().filter(|file| {
+        file.starts_with(repository.planck_folder()) || !can_replace(&top.join(file))
+    });
+    Ok(unwritable.take(MAX_UNWRITABLE_LISTED).map(FilePath::from).collect())
+}
+
+fn can_replace(file: &Path) -> bool {
+    let is_writable = |path: &Path| access(path, Access::WRITE_OK).is_ok();
+    let folder = file.ancestors().skip(1).find(|folder| folder.is_dir());
+    folder.is_some_and(is_writable) && (!file.is_file() || is_writable(file))
+}

@@ -1,0 +1,129 @@
+//! The repository that a request names: its folders, its refs and its commits.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use planck_protocol::git::{Change, Diff, GitError};
+
+use super::process::Git;
+use super::{Result, failed_on};
+use crate::scratch::Scratch;
+use crate::shell::capture::Capture;
+
+/// For commits in a repository whose user has no name or no address.
+const FALLBACK_IDENTITY: [(&str, &str); 4] = [
+    ("GIT_AUTHOR_NAME", "Planck"),
+    ("GIT_AUTHOR_EMAIL", "planck@localhost"),
+    ("GIT_COMMITTER_NAME", "Planck"),
+    ("GIT_COMMITTER_EMAIL", "planck@localhost"),
+];
+
+pub struct Repository<'a> {
+    /// Runs in the project's folder, which is a real path.
+    pub git: Git<'a>,
+    /// The git folder that all work trees share.
+    pub common_dir: PathBuf,
+    /// The project's folder, relative to the top of the checkout.
+    pub prefix: PathBuf,
+}
+
+impl<'a> Repository<'a> {
+    pub async fn open(mut git: Git<'a>) -> Result<Self> {
+        git.folder = real_path(&git.folder)?;
+        let common_dir = git.command(&["rev-parse", "--git-common-dir"]).path().await?;
+        let common_dir = real_path(&git.folder.join(common_dir))?;
+        let prefix = git.command(&["rev-parse", "--show-prefix"]).path().await?;
+        for setting in ["user.name", "user.email"] {
+            let value = git.command(&["config", setting]).optional_text().await?;
+            if value.unwrap_or_default().is_empty() {
+                git.variables.extend(FALLBACK_IDENTITY.map(|(name, value)| (name, value.into())));
+                break;
+            }
+        }
+        Ok(Self { git, common_dir, prefix })
+    }
+
+    /// Planck's own folder in the project, relative to the top of the checkout.
+    pub fn planck_folder(&self) -> PathBuf {
+        self.prefix.join(".planck")
+    }
+
+    pub async fn set_ref(&self, name: &str, value: &str) -> Result<()> {
+        self.update_ref(name, &[name, value]).await
+    }
+
+    /// Sets the ref only if it is at `old`, or does not exist if `old` is empty.
+    pub async fn swap_ref(&self, name: &str, value: &str, old: &str) -> Result<()> {
+        self.update_ref(name, &[name, value, old]).await
+    }
+
+    pub async fn delete_ref(&self, name: &str) -> Result<()> {
+        self.update_ref(name, &["-d", name]).await
+    }
+
+    /// A lock that outlasts git's wait for it was left by a git that was killed.
+    async fn update_ref(&self, name: &str, arguments: &[&str]) -> Result<()> {
+        let update = || self.git.command(&["update-ref"]).args(arguments);
+        if update().succeeds().await? {
+            return Ok(());
+        }
+        self.unlock_ref(name)?;
+        update().run().await
+    }
+
+    pub fn unlock_ref(&self, name: &str) -> Result<()> {
+        remove_file(&self.common_dir.join(format!("{name}.lock")))
+    }
+
+    /// The folder in which the branch is checked out, if there is one.
+    pub async fn checkout_of(&self, branch: &str) -> Result<Option<String>> {
+        let arguments = ["for-each-ref", "--format=%(worktreepath)", &branch_ref(branch)];
+        let folder = self.git.command(&arguments).text().await?;
+        Ok(Some(folder.trim().to_owned()).filter(|folder| !folder.is_empty()))
+    }
+
+    pub async fn refuse_if_checked_out(&self, branch: &str) -> Result<()> {
+        match self.checkout_of(branch).await? {
+            Some(folder) => Err(GitError::CheckedOut { branch: branch.to_owned(), folder }),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn describe(&self, base: String, commit: String) -> Result<Change> {
+        let arguments = ["diff-tree", "-r", "--numstat", &base, &commit];
+        let table = self.git.command(&arguments).text().await?;
+        // A binary file has `-` in both columns.
+        let sum = |column: usize| -> u64 {
+            table.lines().filter_map(|row| row.split('\t').nth(column)?.parse::<u64>().ok()).sum()
+        };
+        let files = table.lines().count();
+        let plural = if files == 1 { "" } else { "s" };
+        let summary = format!("{files} file{plural}, +{} -{}", sum(0), sum(1));
+        Ok(Change { base, commit, summary })
+    }
+
+    pub async fn diff(&self, request: &Diff, scratch: &Scratch) -> Result<String> {
+        let mut capture = Capture::new(request.max_bytes, scratch);
+        let diff = self.git.command(&["diff-tree", "-r", "-p", "-M", "--end-of-options"]);
+        diff.args([&request.base, &request.commit]).stream(&mut capture).await?;
+        Ok(capture.into_output())
+    }
+}
+
+pub fn branch_ref(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
+pub fn real_path(path: &Path) -> Result<PathBuf> {
+    path.canonicalize().map_err(failed_on(path))
+}
+
+/// A file that is missing already is no error.
+pub fn remove_file(path: &Path) -> Result<()> {
+    match std::fs::remove_file(path) {
+        Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Err(failed_on(path)(error))
+        }
+        _ => Ok(()),
+    }
+}
