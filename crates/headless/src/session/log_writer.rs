@@ -1,5 +1,6 @@
 //! Stores what a running team does, for as long as this process holds the session's lock.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -80,6 +81,10 @@ impl SessionLogWriter {
 #[async_trait]
 impl Store for SessionLogWriter {
     async fn append(&self, records: &[Record], events: &[Event]) -> Result<(), String> {
-        self.write(records, events).await.map_err(|error| error.to_string())
+        self.write(records, events).await.map_err(|error| {
+            let is_full = self.slot.sessions.setup.project.workspace.is_disk_full();
+            self.slot.hit_full_disk.fetch_or(is_full, Ordering::SeqCst);
+            error.to_string()
+        })
     }
 }

@@ -39,10 +39,10 @@ impl Sessions {
         lock(&self.peers.tasks).extend(tasks.map(AbortOnDropHandle::new));
     }
 
-    /// For a team that a failed write has stopped. On PostgreSQL, the periodic sweep resumes it.
+    /// For a team that a full disk has stopped. On PostgreSQL, the periodic sweep resumes it.
     pub(super) fn resume_when_disk_has_room(self: &Arc<Self>, key: i64, id: &str) {
         let resumes = self.peers.takes_over.load(Ordering::SeqCst) && !self.database().is_shared();
-        if !resumes || !self.setup.project.workspace.is_disk_full() {
+        if !resumes {
             return;
         }
         let (sessions, id) = (self.clone(), id.to_owned());

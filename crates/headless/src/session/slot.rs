@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use planck_agent::{Event, Team};
@@ -32,6 +32,8 @@ pub(super) struct Slot {
     locking: Mutex<()>,
     /// Held from the check of a command's key until that key is stored.
     pub keyed: Mutex<()>,
+    /// A write failed while the disk was full. There may be room again by the time the team stops.
+    pub hit_full_disk: AtomicBool,
     /// What the session's listeners have been warned of.
     pub warned: std::sync::Mutex<HashSet<String>>,
     /// Held while the team is started, given a command or released, to keep those in order.
@@ -60,6 +62,7 @@ impl Slot {
                 lock: std::sync::Mutex::default(),
                 locking: Mutex::default(),
                 keyed: Mutex::default(),
+                hit_full_disk: AtomicBool::new(false),
                 warned: std::sync::Mutex::default(),
                 running: Mutex::default(),
             });
@@ -87,7 +90,7 @@ impl Slot {
                 return;
             }
             let state = team.state().await;
-            if state.is_err() {
+            if state.is_err() && self.hit_full_disk.swap(false, Ordering::SeqCst) {
                 self.sessions.resume_when_disk_has_room(self.key, &self.id);
             }
             if !state.is_ok_and(|state| state.busy) {

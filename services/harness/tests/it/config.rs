@@ -364,7 +364,7 @@ async fn a_run_goes_on_without_an_untrusted_projects_provider() {
 async fn the_notice_of_a_changed_team_is_planck_s_and_not_the_next_sender_s() {
     let model = ScriptedModel::serve(|_| says("ok")).await;
     let project = Project::new(&model).with_team(&[member("lead", &[])]);
-    let session = project.run(&["--json", "one"]).await.ok().session();
+    let session = project.run(&["one"]).await.ok().session();
     let project = project.with_team(&[member("lead", &[]), member("ann", &[])]);
     project.run(&["--session", &session, "two"]).await.ok();
     assert_eq!(project.actors_of("The team has changed").await, [json!({"kind": "harness"})]);

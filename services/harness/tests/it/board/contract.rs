@@ -180,7 +180,7 @@ async fn an_mcp_client_cannot_close_what_needs_verifying(board: &Batteries) {
     for id in [&checked, &flown] {
         assert_has(&board.finish(id, worker("ann", id)).await.unwrap_err(), "only Planck's agents");
         let shadowing = with(worker("ann", id), json!({"shadows": true}));
-        assert_has(&board.finish(id, shadowing).await.unwrap_err(), "only Planck's agents");
+        assert_has(&board.finish(id, shadowing).await.unwrap_err(), "does not handle that");
         assert_ne!(board.card(id).await["status"], "closed");
     }
     assert_eq!(board.card(&checked).await["check"], "make test");
