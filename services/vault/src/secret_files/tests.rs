@@ -76,8 +76,8 @@ fn only_secret_values_are_found() {
 #[test]
 fn a_login_or_an_authorization_header_is_a_secret() {
     let lines = [
-        "AUTH_BASIC=user:<pass>",
-        "BASIC_AUTH=<ann:1>",
+        "AUTH_BASIC=<user:pass>",
+        "BASIC_AUTH=ann:<1>",
         "AUTH_BASIC_STAGING=\"ann:<dummy pw>\"",
         "AUTH_BASIC_2=<YW5uOmR1bW15>",
         "BASIC_AUTH_USERS=ann:<$apr1$dummy,bob:dummy>",
