@@ -31,8 +31,8 @@ pub use config::permissions::Level;
 pub use config::schedules::{Format, Webhook, WebhookEvent};
 pub use config::{
     Address, BUNDLED, ChatProvider, Config, CredentialRule, DatabaseUrl, Program, ProviderInfo,
-    RuleLayer, SIDECAR_BUILD_FOLDERS, SandboxMode, SandboxSettings, Secrets, SidecarConfig,
-    Sources, credentials, looks_secret,
+    Reviewer, RuleLayer, SIDECAR_BUILD_FOLDERS, SandboxMode, SandboxSettings, Secrets,
+    SidecarConfig, Sources, credentials, looks_secret,
 };
 pub use cron::CronSchedule;
 pub use editable::{EditableFile, FileText};

@@ -3,6 +3,7 @@
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
+use ignore::gitignore::GitignoreBuilder;
 use serde::Deserialize;
 
 use super::{Config, Layer};
@@ -11,16 +12,27 @@ const MAX_WORKERS: usize = 16;
 const MAX_TRIES: u32 = 20;
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "an object with `workers`, `tries`, `setup`, `branch` or `timeout_ms`"
-)]
+#[serde(deny_unknown_fields, expecting = "an object with settings such as `workers` and `check`")]
 pub(super) struct Entry {
     workers: Option<NonZeroUsize>,
     tries: Option<NonZeroU32>,
     setup: Option<String>,
     branch: Option<String>,
     timeout_ms: Option<NonZeroU64>,
+    check: Option<String>,
+    protected: Option<Vec<String>>,
+    parallel_checks: Option<NonZeroUsize>,
+    reviewer: Option<Reviewer>,
+}
+
+/// Who reviews the work on a bead.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "the name of a member or of a model, or `false`")]
+pub enum Reviewer {
+    /// Whether the team's member of type `reviewer` does, if it has one.
+    OfTheTeam(bool),
+    /// A member, or else a model.
+    Named(String),
 }
 
 #[derive(Clone)]
@@ -34,12 +46,29 @@ pub struct Autopilot {
     pub branch: String,
     /// For the set-up command and for a check.
     pub timeout: Duration,
+    /// Must pass for every bead, and for every merge.
+    pub check: Option<String>,
+    /// More files that judge the work, as patterns of `.gitignore` from the project's folder.
+    pub protected: Vec<String>,
+    /// How many checks run at once. None for the number of cores.
+    pub parallel_checks: Option<NonZeroUsize>,
+    pub reviewer: Reviewer,
 }
 
 impl Default for Autopilot {
     fn default() -> Self {
         let (branch, timeout) = ("planck/integration".to_owned(), Duration::from_secs(600));
-        Self { workers: 4, tries: 3, setup: None, branch, timeout }
+        Self {
+            workers: 4,
+            tries: 3,
+            setup: None,
+            branch,
+            timeout,
+            check: None,
+            protected: Vec::new(),
+            parallel_checks: None,
+            reviewer: Reviewer::OfTheTeam(true),
+        }
     }
 }
 
@@ -56,6 +85,13 @@ impl Config {
             );
             return Err(layer.error_at("autopilot", &limits));
         }
+        settings.parallel_checks = entry.parallel_checks.or(settings.parallel_checks);
+        for pattern in entry.protected.iter().flatten() {
+            if let Err(error) = GitignoreBuilder::new("").add_line(None, pattern) {
+                return Err(layer.error_at("protected", &format!("`autopilot.protected`: {error}")));
+            }
+            settings.protected.push(pattern.clone());
+        }
         // An untrusted project could name one of the user's branches, which autopilot would then
         // move.
         if !layer.trusted {
@@ -63,8 +99,14 @@ impl Config {
                 .extend(entry.setup.iter().map(|setup| format!("autopilot.setup `{setup}`")));
             self.withheld
                 .extend(entry.branch.iter().map(|branch| format!("autopilot.branch `{branch}`")));
+            self.withheld
+                .extend(entry.check.iter().map(|check| format!("autopilot.check `{check}`")));
+            self.withheld.extend(entry.reviewer.iter().map(|_| "autopilot.reviewer".to_owned()));
             return Ok(());
         }
+        let check = entry.check.clone().or(settings.check.take());
+        settings.check = check.filter(|command| !command.trim().is_empty());
+        entry.reviewer.iter().for_each(|reviewer| settings.reviewer.clone_from(reviewer));
         let setup = entry.setup.clone().or(settings.setup.take());
         settings.setup = setup.filter(|command| !command.trim().is_empty());
         entry.branch.iter().for_each(|branch| settings.branch.clone_from(branch));

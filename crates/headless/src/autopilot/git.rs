@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use planck_config::{Error, sha256_hex};
 use planck_protocol::git::{
-    self, BeadWorktree, Comparison, FilePath, GitError, Moved, Opened, Operation, Prepared,
-    Readiness, TREE_PREFIX,
+    self, BeadWorktree, Comparison, FilePath, GitError, Opened, Operation, Prepared, Readiness,
+    TREE_PREFIX,
 };
+use planck_protocol::shell::Exit;
 
-use super::Runner;
+use super::{Runner, messages};
 
 pub(super) use planck_protocol::git::Change;
 
@@ -45,12 +46,12 @@ impl Repository {
         Worktree { repository: self.clone(), slug: slug(bead), holder: holder.to_owned() }
     }
 
-    /// Held from a bead's merge, through its check, to its landing.
+    /// Held while a batch of beads is checked and landed.
     pub async fn landing_lock(&self) -> Result<File, String> {
         self.lock("landing").await
     }
 
-    /// Where checks run, under the landing lock. The dot in its name avoids a clash with any bead's
+    /// Where checks run, one at a time. The dot in its name avoids a clash with any bead's
     /// work tree, and the hash avoids one with another workspace in the repository.
     pub fn check_tree(&self) -> Worktree {
         let workspace =
@@ -61,14 +62,14 @@ impl Repository {
 
     /// Does nothing if another run's check is using the tree. That run will remove it.
     pub async fn remove_check_tree(&self) -> Result<(), String> {
-        if let Some(_unused) = self.runner.try_lock("landing", 1).await? {
+        if let Some(_unused) = self.runner.try_lock("checkout", 1).await? {
             self.change(|| self.send(git::RemoveCheckout { name: self.check_tree().name() }))
                 .await?;
         }
         Ok(())
     }
 
-    async fn lock(&self, name: &str) -> Result<File, String> {
+    pub async fn lock(&self, name: &str) -> Result<File, String> {
         let taken = self.runner.try_lock(name, u32::MAX).await?;
         taken.ok_or_else(|| format!("the {name} lock is never let go"))
     }
@@ -83,9 +84,9 @@ impl Repository {
         self.run(|| self.send(git::CompareBranch { branch: self.branch.clone() })).await
     }
 
-    /// Merges the integration branch into the user's, and returns how they compared before.
-    pub async fn merge(&self) -> Result<Comparison, String> {
-        self.change(|| self.send(git::MergeBranch { branch: self.branch.clone() })).await
+    /// Sends an operation that changes no work tree of autopilot's.
+    pub async fn ask<O: Operation + Clone>(&self, operation: O) -> Result<O::Output, String> {
+        self.run(|| self.send(operation.clone())).await
     }
 
     pub async fn diff(&self, base: &str, commit: &str) -> Result<String, Error> {
@@ -157,10 +158,13 @@ impl Worktree {
     /// Makes a work tree that has just been opened ready for use. The inner error is set-up's.
     pub async fn set_up(&self, bead: &str, root: &str) -> Result<Result<(), String>, String> {
         let (repository, runner) = (&self.repository, &self.repository.runner);
-        if let Some(setup) = &runner.project.config().autopilot.setup
-            && let Err(said) = runner.run_command(setup, bead, Some(root)).await
-        {
-            return Ok(Err(format!("the command in `autopilot.setup` failed:\n{said}")));
+        let settings = &runner.project.config().autopilot;
+        if let Some(setup) = &settings.setup {
+            let finished = runner.run_command(setup, bead, Some(root)).await?;
+            if finished.exit != Exit::Code(0) {
+                let said = messages::command_failed(&finished, settings.timeout);
+                return Ok(Err(format!("the command in `autopilot.setup` failed:\n{said}")));
+            }
         }
         repository.change(|| repository.send(git::FinishSetup { name: self.name() })).await.map(Ok)
     }
@@ -198,15 +202,17 @@ impl Worktree {
         repository.change(requests).await
     }
 
-    /// Moves the integration branch to the prepared work.
-    pub async fn land(&self, change: &Change) -> Result<Moved, String> {
+    /// Fails if the work tree is gone, or has another holder by now.
+    pub async fn verify_holder(&self) -> Result<(), String> {
         let repository = &self.repository;
-        let requests = || async {
-            repository.send(git::VerifyHolder { worktree: self.of_bead() }).await?;
-            let (from, to) = (change.base.clone(), change.commit.clone());
-            repository.send(git::MoveBranch { branch: repository.branch.clone(), from, to }).await
-        };
-        repository.change(requests).await
+        repository.run(|| repository.send(git::VerifyHolder { worktree: self.of_bead() })).await
+    }
+
+    /// Records that the prepared work has landed, perhaps as another commit.
+    pub async fn mark_landed(&self, prepared: &Change) -> Result<(), String> {
+        let repository = &self.repository;
+        let mark = || git::MarkLanded { worktree: self.of_bead(), commit: prepared.commit.clone() };
+        repository.change(|| repository.send(mark())).await
     }
 
     /// Removes the work tree, and returns the work that has not landed, committed with `message`.

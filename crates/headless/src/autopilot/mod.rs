@@ -6,6 +6,7 @@
 
 mod assignment;
 mod card;
+mod checkout;
 mod driver;
 mod git;
 mod messages;
@@ -16,6 +17,7 @@ mod verify;
 use std::sync::Arc;
 
 use planck_config::{Error, Project};
+use planck_protocol::git::{AdvanceHead, BuildMerge, GitError, Resolve};
 use serde::Serialize;
 
 use self::git::Repository;
@@ -86,7 +88,21 @@ impl Autopilot {
         let no_repository = || Error::Invalid("the workspace is in no git repository".to_owned());
         let repository = Repository::find(&self.runner).ok_or_else(no_repository)?;
         let refused = |why| Error::InUse(format!("nothing was merged: {why}"));
-        let before = repository.merge().await.map_err(refused)?;
+        let branch = repository.branch.clone();
+        let before = repository.compare().await.map_err(refused)?;
+        let before =
+            before.ok_or_else(|| refused(GitError::NothingLanded(branch.clone()).to_string()))?;
+        let merge = async {
+            let tip =
+                repository.ask(Resolve { name: format!("refs/heads/{branch}") }).await?.commit;
+            let from = repository.ask(Resolve { name: "HEAD".to_owned() }).await?.commit;
+            let build = BuildMerge { branch: branch.clone(), tip, head: from.clone() };
+            let to = repository.ask(build).await?.commit;
+            repository.ask(AdvanceHead { branch, from, to }).await
+        };
+        if before.ahead > 0 {
+            merge.await.map_err(refused)?;
+        }
         let (target, branch) = (before.target.unwrap_or_default(), &repository.branch);
         Ok(match before.ahead as usize {
             0 => format!("{target} already has all of {branch}."),

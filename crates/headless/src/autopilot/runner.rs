@@ -4,12 +4,11 @@ use std::fs::File;
 use std::sync::Arc;
 
 use planck_config::{Level, Project, private};
-use planck_protocol::shell::{self, Exit, Finished};
+use planck_protocol::shell::{self, Finished};
 use planck_sandbox::Workbench;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::messages;
 use crate::permissions::Permissions;
 
 const MAX_OUTPUT_BYTES: usize = 8_000;
@@ -33,13 +32,13 @@ impl Runner {
         workbench.ask(tool, request).await
     }
 
-    /// Runs a set-up command or a check. An error is what it printed.
+    /// Runs a set-up command or a check. An error means that it could not be run.
     pub(super) async fn run_command(
         &self,
         command: &str,
         bead: &str,
         root: Option<&str>,
-    ) -> Result<(), String> {
+    ) -> Result<Finished, String> {
         let workspace = self.project.workspace.root().to_string_lossy();
         let variables = [("PLANCK_BEAD", bead), ("PLANCK_WORKSPACE", &workspace)];
         let timeout = self.project.config().autopilot.timeout;
@@ -50,10 +49,7 @@ impl Runner {
             timeout,
             max_bytes: MAX_OUTPUT_BYTES,
         };
-        match self.ask(shell::TOOL, request).await? {
-            Finished { exit: Exit::Code(0), .. } => Ok(()),
-            failed => Err(messages::command_failed(&failed, timeout)),
-        }
+        self.ask(shell::TOOL, request).await
     }
 
     /// Git runs hooks and settings that agents may have written, and autopilot has no tool call

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use planck_agent::{Permission, ToolContext};
-use planck_protocol::git::{Moved, Prepared};
+use planck_protocol::git::{MoveBranch, Moved, Prepared};
+use planck_protocol::shell::Exit;
 use serde_json::json;
 
+use super::checkout::CheckoutError;
 use super::git::{self, Change, Repository, Worktree};
 use super::{Autopilot, card, messages};
 use crate::board::{Bead, Verifier, Work, assignee_id};
@@ -136,22 +138,33 @@ impl Closing {
     /// Prepared work is checked in a separate checkout, which lacks the worker's untracked files.
     async fn check(&self, check: &str, prepared: Option<&Change>) -> Result<(), String> {
         let (id, own_root) = (&self.bead.id, self.context.caller.root.as_deref());
-        let Some(((repository, worktree), change)) = self.worktree.as_ref().zip(prepared) else {
-            let ran = self.autopilot.runner.run_command(check, id, own_root).await;
-            return ran.map_err(|output| messages::check_failed(check, &output, None));
-        };
-        let tree = repository.check_tree();
         let failed = |why| format!("The check could not run: {why}");
-        let root = &*tree.check_out(&change.commit).await.map_err(failed)?;
-        let ran = match tree.set_up(id, root).await.map_err(failed)? {
-            Ok(()) => self.autopilot.runner.run_command(check, id, Some(root)).await,
-            Err(why) => Err(format!("Before it, {why}")),
+        let (finished, ignored) = match self.worktree.as_ref().zip(prepared) {
+            None => (self.autopilot.runner.run_command(check, id, own_root).await, None),
+            Some(((repository, worktree), change)) => {
+                let checkout = match repository.checkout(&change.commit, id).await {
+                    Ok(checkout) => checkout,
+                    Err(CheckoutError::Setup(why)) => {
+                        return Err(messages::check_failed(
+                            check,
+                            &format!("Before it, {why}"),
+                            Some(""),
+                        ));
+                    }
+                    Err(CheckoutError::Unavailable(why)) => return Err(failed(why)),
+                };
+                let finished = checkout.run(check).await;
+                checkout.close().await;
+                (finished, Some(worktree.ignored_files().await.unwrap_or_default()))
+            }
         };
-        let Err(output) = ran else { return Ok(()) };
-        let ignored = worktree.ignored_files().await.unwrap_or_default();
-        // Point the paths in the output at the worker's folder, where the files are to be fixed.
-        let output = output.replace(root, own_root.unwrap_or(root));
-        Err(messages::check_failed(check, &output, Some(&ignored)))
+        let finished = finished.map_err(failed)?;
+        if finished.exit == Exit::Code(0) {
+            return Ok(());
+        }
+        let output =
+            messages::command_failed(&finished, self.autopilot.project.config().autopilot.timeout);
+        Err(messages::check_failed(check, &output, ignored.as_deref()))
     }
 
     /// Lands the work and closes the bead. None if the integration branch has moved since the work
@@ -181,12 +194,16 @@ impl Closing {
             card::record_change(&mut work, change.clone(), repository.branch.clone());
         }
         board.update(id, work.into()).await.map_err(again)?;
-        if let Some(((_, worktree), (_, change))) = landing {
-            let moved = worktree.land(change).await;
+        if let Some(((repository, worktree), (_, change))) = landing {
+            worktree.verify_holder().await?;
+            let (from, to) = (change.base.clone(), change.commit.clone());
+            let moved =
+                repository.ask(MoveBranch { branch: repository.branch.clone(), from, to }).await;
             if moved.map_err(|why| format!("Your work could not land: {why}"))? == Moved::Overtaken
             {
                 return Ok(None);
             }
+            worktree.mark_landed(change).await?;
         }
         board.close(id, &self.assignee, &self.reason).await.map_err(again)?;
         let landed = landing.map(|((repository, _), (_, change))| (&*repository.branch, change));

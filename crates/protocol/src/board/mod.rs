@@ -2,10 +2,12 @@
 //! that stores them.
 
 mod bead;
+mod proof;
 mod request;
 mod work;
 
 pub use bead::{Bead, Status, assignee_id, one_line};
+pub use proof::{CheckRun, Concern, ConcernKind, Proof, ProofLevel, RunKind, RunOutcome};
 pub use request::{
     BeadEdit, BoardError, BoardService, Imported, KANBAN_TITLE, KANBAN_URI, NewBead, Page, Reply,
     Request, TOOL,

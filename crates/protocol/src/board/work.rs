@@ -4,6 +4,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Proof;
+
 /// What has been done for a bead. It is a stored format: `planck_work` in the bead's metadata.
 ///
 /// Any client of Beads can write there, so any object can be read as one. Unknown fields, and
@@ -51,6 +53,9 @@ pub struct Work {
     /// Why it waits for a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs_person: Option<String>,
+    /// The latest verdict on the work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
 }
 
 impl From<Map<String, Value>> for Work {
@@ -68,6 +73,7 @@ impl From<Map<String, Value>> for Work {
             diff_summary: take(&mut fields, "diff_summary"),
             attempts: take(&mut fields, "attempts"),
             needs_person: take(&mut fields, "needs_person"),
+            proof: take(&mut fields, "proof"),
             other: fields,
         }
     }

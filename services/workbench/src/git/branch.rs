@@ -1,16 +1,17 @@
 //! The integration branch, and how it relates to the branch that the user has checked out.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use planck_protocol::git::{
-    CompareBranch, Comparison, FilePath, GitError, MergeBranch, MoveBranch, Moved, PrepareBranch,
-    ReadBranch, Readiness,
+    AdvanceHead, BuildMerge, CompareBranch, Comparison, FilePath, GitError, Landed, MoveBranch,
+    Moved, PICKED_FROM, PrepareBranch, ReadBranch, Readiness, Snapshot,
 };
 use rustix::fs::{Access, access};
 
-use super::Result;
 use super::process::{Git, joined};
 use super::repository::{Repository, branch_ref};
+use super::{Result, history};
 
 const MAX_UNWRITABLE_LISTED: usize = 5;
 
@@ -42,7 +43,7 @@ pub async fn prepare(repository: &Repository<'_>, request: &PrepareBranch) -> Re
         repository.swap_ref(integration, "HEAD", "").await?;
     } else if !has_head || is_detached_at(git, integration).await? {
         return Ok(Readiness::Ready);
-    } else if can_restart(git, integration, start_ref).await? {
+    } else if can_restart(git, branch).await? {
         repository.swap_ref(integration, "HEAD", &git.resolve(integration).await?).await?;
     } else if git.is_ancestor("HEAD", integration).await?
         && !is_start_dropped(git, start_ref).await?
@@ -69,7 +70,8 @@ async fn is_detached_at(git: &Git<'_>, branch: &str) -> Result<bool> {
 
 /// Whether moving the integration branch to `HEAD` loses nothing: nothing has landed on it, or the
 /// user's branch has all that did, whether merged, cherry-picked, rebased or squashed.
-async fn can_restart(git: &Git<'_>, integration: &str, start_ref: &str) -> Result<bool> {
+async fn can_restart(git: &Git<'_>, branch: &str) -> Result<bool> {
+    let (integration, start_ref) = (&branch_ref(branch), &start_ref_of(branch));
     if !git.is_commit(start_ref).await? {
         return Ok(false);
     }
@@ -79,7 +81,7 @@ async fn can_restart(git: &Git<'_>, integration: &str, start_ref: &str) -> Resul
     if current_branch(git).await?.is_none() {
         return Ok(false);
     }
-    if git.is_ancestor(integration, "HEAD").await? {
+    if landed(git, branch).await?.iter().all(|commit| commit.is_merged) {
         return Ok(true);
     }
     // `git cherry` puts `+` before each commit for which `HEAD` has no equivalent.
@@ -87,7 +89,8 @@ async fn can_restart(git: &Git<'_>, integration: &str, start_ref: &str) -> Resul
         None => Ok(false),
         Some(commits) if !commits.contains('+') => Ok(true),
         Some(_) => {
-            Ok(merged_tree(git, integration).await? == Some(git.resolve("HEAD^{tree}").await?))
+            Ok(merged_tree(git, "HEAD", integration).await?
+                == Some(git.resolve("HEAD^{tree}").await?))
         }
     }
 }
@@ -97,19 +100,48 @@ async fn is_start_dropped(git: &Git<'_>, start_ref: &str) -> Result<bool> {
     Ok(git.is_commit(start_ref).await? && !git.is_ancestor(start_ref, "HEAD").await?)
 }
 
-/// The tree that merging `commit` into `HEAD` gives, or `None` if they conflict.
-async fn merged_tree(git: &Git<'_>, commit: &str) -> Result<Option<String>> {
-    git.command(&["merge-tree", "--write-tree", "HEAD", commit]).optional_text().await
+/// The tree that merging two commits gives, or `None` if they conflict.
+async fn merged_tree(git: &Git<'_>, ours: &str, theirs: &str) -> Result<Option<String>> {
+    git.command(&["merge-tree", "--write-tree", ours, theirs]).optional_text().await
 }
 
 async fn current_branch(git: &Git<'_>) -> Result<Option<String>> {
     git.command(&["symbolic-ref", "--quiet", "--short", "HEAD"]).optional_text().await
 }
 
-/// How many commits `HEAD` lacks of `commit`'s history.
-async fn count_ahead(git: &Git<'_>, commit: &str) -> Result<u64> {
-    let count = git.command(&["rev-list", "--count", &format!("HEAD..{commit}")]).text().await?;
-    count.parse().map_err(|_| GitError::Failed(format!("git counted `{count}` commits")))
+/// The commits of the branch that `HEAD` lacks, less those that it has as a named cherry-pick.
+async fn unmerged(git: &Git<'_>, branch: &str) -> Result<HashSet<String>> {
+    let integration = branch_ref(branch);
+    let ahead = git.command(&["rev-list", &format!("HEAD..{integration}")]).text().await?;
+    let picks = git.command(&["rev-list", "--format=%B", "--fixed-strings", "--grep", PICKED_FROM]);
+    let picks = picks.arg(format!("{integration}..HEAD")).text().await?;
+    let picked: HashSet<_> = picks
+        .lines()
+        .filter_map(|line| line.strip_prefix(PICKED_FROM)?.strip_suffix(')'))
+        .collect();
+    Ok(ahead.lines().filter(|commit| !picked.contains(commit)).map(str::to_owned).collect())
+}
+
+pub async fn landed(git: &Git<'_>, branch: &str) -> Result<Vec<Landed>> {
+    let (integration, start_ref) = (branch_ref(branch), start_ref_of(branch));
+    if !git.is_commit(&integration).await? || !git.is_commit("HEAD").await? {
+        return Ok(Vec::new());
+    }
+    let start = if git.is_commit(&start_ref).await? { &start_ref } else { "HEAD" };
+    let log = git.command(&["rev-list", "--first-parent", "--reverse", "--format=%P%n%B%x00"]);
+    let log = log.arg(format!("{start}..{integration}")).text().await?;
+    let unmerged = unmerged(git, branch).await?;
+    let commits = log.split('\0').filter_map(|entry| {
+        let (commit, rest) = entry.trim_start().strip_prefix("commit ")?.split_once('\n')?;
+        let (parents, message) = rest.split_once('\n')?;
+        Some(Landed {
+            commit: commit.to_owned(),
+            parent: parents.split(' ').next()?.to_owned(),
+            message: message.trim_end().to_owned(),
+            is_merged: !unmerged.contains(commit),
+        })
+    });
+    Ok(commits.collect())
 }
 
 pub async fn read(repository: &Repository<'_>, request: &ReadBranch) -> Result<String> {
@@ -136,44 +168,41 @@ pub async fn compare(
     if !git.is_commit(integration).await? || !git.is_commit("HEAD").await? {
         return Ok(None);
     }
-    let ahead = count_ahead(git, integration).await?;
+    let ahead = unmerged(git, &request.branch).await?.len() as u64;
     Ok(Some(Comparison { ahead, target: current_branch(git).await? }))
 }
 
-/// Builds the merge commit first, so that the only change to the user's checkout is a fast-forward.
-pub async fn merge_into_users_branch(
-    repository: &Repository<'_>,
-    request: &MergeBranch,
-) -> Result<Comparison> {
-    let git = &repository.git;
-    let branch = request.branch.clone();
-    let (integration, start_ref) = (&branch_ref(&branch), &start_ref_of(&branch));
-    if !git.is_commit(integration).await? {
-        return Err(GitError::NothingLanded(branch));
-    }
+pub async fn build_merge(repository: &Repository<'_>, request: &BuildMerge) -> Result<Snapshot> {
+    let (git, BuildMerge { branch, tip, head }) = (&repository.git, request);
+    let (start_ref, branch) = (&start_ref_of(branch), branch.clone());
     let target = current_branch(git).await?.ok_or(GitError::DetachedHead)?;
-    let mut goal = git.resolve(integration).await?;
-    let before = Comparison { ahead: count_ahead(git, &goal).await?, target: Some(target.clone()) };
-    if before.ahead == 0 {
-        return Ok(before);
-    }
     if is_start_dropped(git, start_ref).await? {
         let start = git.command(&["rev-parse", "--short", start_ref]).text().await?;
         return Err(GitError::StartDropped { branch, start, target });
     }
-    if !git.is_ancestor("HEAD", &goal).await? {
-        let Some(tree) = merged_tree(git, &goal).await? else {
-            return Err(GitError::WouldConflict { branch, target });
-        };
-        goal =
-            git.commit_tree(&tree, &["HEAD", &goal], &format!("Merge branch '{branch}'")).await?;
+    if git.is_ancestor(head, tip).await? {
+        return history::snapshot(git, tip).await;
     }
-    let files = unwritable_files(repository, &goal).await?;
+    let Some(tree) = merged_tree(git, head, tip).await? else {
+        return Err(GitError::WouldConflict { branch, target });
+    };
+    let commit = git.commit_tree(&tree, &[head, tip], &format!("Merge branch '{branch}'")).await?;
+    Ok(Snapshot { commit, tree })
+}
+
+pub async fn advance_head(repository: &Repository<'_>, request: &AdvanceHead) -> Result<()> {
+    let (git, AdvanceHead { branch, from, to }) = (&repository.git, request);
+    current_branch(git).await?.ok_or(GitError::DetachedHead)?;
+    match git.resolve("HEAD").await? {
+        head if head == *to => return Ok(()),
+        head if head != *from => return Err(GitError::HeadMoved),
+        _ => {}
+    }
+    let files = unwritable_files(repository, to).await?;
     if !files.is_empty() {
-        return Err(GitError::Unwritable { branch, files });
+        return Err(GitError::Unwritable { branch: branch.clone(), files });
     }
-    git.command(&["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", &goal]).run().await?;
-    Ok(before)
+    git.command(&["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", to]).run().await
 }
 
 /// The first few files that differ in `goal` and cannot be written. Git would give up halfway at

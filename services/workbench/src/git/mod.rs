@@ -5,6 +5,7 @@
 
 mod branch;
 mod conflicts;
+mod history;
 mod process;
 mod repository;
 mod setup;
@@ -49,7 +50,14 @@ async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> R
         ReadBranch(it) => output(it, branch::read(repository, it).await?),
         MoveBranch(it) => output(it, branch::move_branch(repository, it).await?),
         CompareBranch(it) => output(it, branch::compare(repository, it).await?),
-        MergeBranch(it) => output(it, branch::merge_into_users_branch(repository, it).await?),
+        BuildMerge(it) => output(it, branch::build_merge(repository, it).await?),
+        AdvanceHead(it) => output(it, branch::advance_head(repository, it).await?),
+        ListLanded(it) => output(it, branch::landed(&repository.git, &it.branch).await?),
+        Resolve(it) => output(it, history::snapshot(&repository.git, &it.name).await?),
+        ListChanges(it) => output(it, history::list_changes(repository, it).await?),
+        ReadFiles(it) => output(it, history::read_files(&repository.git, it).await?),
+        Compose(it) => output(it, history::compose(repository, it).await?),
+        Replay(it) => output(it, history::replay(repository, it).await?),
         Diff(it) => output(it, repository.diff(it, scratch).await?),
         OpenWorktree(it) => output(it, work::open(repository, it).await?),
         OpenCheckout(it) => output(it, setup::open_checkout(repository, it).await?),
@@ -58,6 +66,7 @@ async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> R
         ListIgnored(it) => output(it, setup::list_ignored(repository, it).await?),
         CommitWork(it) => output(it, work::commit(repository, it).await?),
         MergeWork(it) => output(it, work::merge_integration_and_squash(repository, it).await?),
+        MarkLanded(it) => output(it, work::mark_landed(repository, it).await?),
         CloseWorktree(it) => output(it, work::close(repository, it).await?),
         RemoveCheckout(it) => output(it, setup::remove_checkout(repository, it).await?),
     })

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use ignore::WalkBuilder;
 use planck_protocol::git::{
-    BeadWorktree, Change, CloseWorktree, CommitWork, FilePath, GitError, MergeWork, Obstacle,
-    OpenWorktree, Opened, Prepared, VerifyHolder,
+    BeadWorktree, Change, CloseWorktree, CommitWork, FilePath, GitError, MarkLanded, MergeWork,
+    Obstacle, OpenWorktree, Opened, Prepared, VerifyHolder,
 };
 
 use super::process::{Git, join_paths, joined, split_paths};
@@ -244,6 +244,10 @@ async fn commit_to_merge(git: &Git<'_>, refs: &Refs, onto: &str, branch: &str) -
         return Ok(onto.to_owned());
     }
     git.commit_tree(&format!("{onto}^{{tree}}"), &[onto, last], &format!("Follow {branch}")).await
+}
+
+pub async fn mark_landed(repository: &Repository<'_>, request: &MarkLanded) -> Result<()> {
+    repository.set_ref(&Refs::of(&request.worktree).last_merged, &request.commit).await
 }
 
 pub async fn close(repository: &Repository<'_>, request: &CloseWorktree) -> Result<Option<Change>> {

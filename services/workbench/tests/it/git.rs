@@ -84,6 +84,12 @@ impl Project {
         self.ask(MoveBranch { branch: BRANCH.into(), from, to }).await
     }
 
+    async fn merge(&self) -> Result<(), GitError> {
+        let from = self.ask(Resolve { name: "HEAD".into() }).await?.commit;
+        let to = self.ask(Resolve { name: BRANCH.into() }).await?.commit;
+        self.ask(AdvanceHead { branch: BRANCH.into(), from, to }).await
+    }
+
     async fn land(&self, name: &str) -> Change {
         let change = self.stage(name).await.unwrap();
         assert_eq!(self.move_to(&change).await, Ok(Moved::Done));
@@ -145,8 +151,9 @@ async fn conflicts_are_found_under_any_name_until_they_are_settled() {
     write_odd_names(&late, "ours\ntheirs\n");
     project.land("late").await;
 
-    let merged = project.ask(MergeBranch { branch: BRANCH.into() }).await;
-    assert_eq!(merged, Ok(Comparison { ahead: 2, target: Some("main".into()) }));
+    let compared = project.ask(CompareBranch { branch: BRANCH.into() }).await;
+    assert_eq!(compared, Ok(Some(Comparison { ahead: 2, target: Some("main".into()) })));
+    assert_eq!(project.merge().await, Ok(()));
     for name in odd_names() {
         assert_eq!(fs::read(project.root().join(name.as_path())).unwrap(), b"ours\ntheirs\n");
     }
@@ -306,7 +313,7 @@ async fn the_users_branch_takes_no_change_to_plancks_own_files() {
     let add = "mkdir .planck; touch .planck/config.json; git add -A; git commit -qm config";
     sh(&project.root(), &format!("git switch -q {BRANCH}; {add}; git switch -q main"));
     let files = vec![".planck/config.json".into()];
-    let merged = project.ask(MergeBranch { branch: BRANCH.into() }).await;
+    let merged = project.merge().await;
     assert_eq!(merged, Err(GitError::Unwritable { branch: BRANCH.into(), files }));
 }
 

@@ -4,6 +4,8 @@
 //! operation can be killed at any point and sent again. Commits are named by their full hashes,
 //! and branches by their short names.
 
+mod history;
+
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -11,6 +13,8 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+pub use history::*;
 
 /// The workbench's tool that takes a [`Request`]. It is not listed, so no model can call it. Its
 /// structured content is a `Result` of the operation's [output](Operation::Output) or a [`GitError`].
@@ -62,7 +66,14 @@ operations! {
     ReadBranch -> String,
     MoveBranch -> Moved,
     CompareBranch -> Option<Comparison>,
-    MergeBranch -> Comparison,
+    BuildMerge -> Snapshot,
+    AdvanceHead -> (),
+    ListLanded -> Vec<Landed>,
+    Resolve -> Snapshot,
+    ListChanges -> Changes,
+    ReadFiles -> Vec<Option<String>>,
+    Compose -> Snapshot,
+    Replay -> Replayed,
     Diff -> String,
     OpenWorktree -> Opened,
     OpenCheckout -> FilePath,
@@ -71,6 +82,7 @@ operations! {
     ListIgnored -> Vec<FilePath>,
     CommitWork -> Prepared<String>,
     MergeWork -> Prepared<Change>,
+    MarkLanded -> (),
     CloseWorktree -> Option<Change>,
     RemoveCheckout -> (),
 }
@@ -90,7 +102,7 @@ pub struct ReadBranch {
 }
 
 /// Moves a branch that is not checked out from one commit to another.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MoveBranch {
     /// The branch.
     pub branch: String,
@@ -103,14 +115,6 @@ pub struct MoveBranch {
 /// Compares a branch with `HEAD`. Returns nothing if either has no commit.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CompareBranch {
-    /// The integration branch.
-    pub branch: String,
-}
-
-/// Merges a branch into the one that the user has checked out, completely or not at all. Returns
-/// how the two compared before.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct MergeBranch {
     /// The integration branch.
     pub branch: String,
 }
@@ -187,6 +191,16 @@ pub struct MergeWork {
     pub onto: String,
     /// The message of the squashed commit.
     pub message: String,
+}
+
+/// Records that the work up to `commit` is on the integration branch, though as another commit. It
+/// is then neither kept nor landed again.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MarkLanded {
+    /// The bead's work tree.
+    pub worktree: BeadWorktree,
+    /// The commit that [`MergeWork`] made.
+    pub commit: String,
 }
 
 /// Removes a bead's work tree, and returns the work that has not landed. That work stays on the
@@ -321,6 +335,8 @@ pub enum GitError {
     WorktreesIsLink,
     #[error("there is no branch {0}: autopilot has landed nothing")]
     NothingLanded(String),
+    #[error("you have committed or switched branches meanwhile; try again")]
+    HeadMoved,
     #[error("no branch is checked out")]
     DetachedHead,
     #[error(
