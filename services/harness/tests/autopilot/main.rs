@@ -33,7 +33,16 @@ struct Yard {
 
 impl Yard {
     async fn new(project: Project) -> Self {
-        Self { sidecar: project.batteries().await, project }
+        let yard = Self { sidecar: project.batteries().await, project };
+        std::fs::create_dir_all(yard.signals()).unwrap();
+        yard.project.configure(|config| config["writable_paths"] = json!([yard.signals()]));
+        yard
+    }
+
+    /// The one folder that the test, its workers and its checks can all write to. From the
+    /// workspace it is `../signals`, but a sandbox needs this absolute path.
+    fn signals(&self) -> String {
+        self.project.home().with_file_name("signals").to_str().unwrap().to_owned()
     }
 
     /// With one commit, of all that is in it.
