@@ -1,6 +1,7 @@
 //! Autopilot has a team work through the beads of a board by itself. The team stores which worker
 //! has which bead. The host owns the board, and drives the run through an [`AutopilotHandle`].
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -20,12 +21,69 @@ pub struct Autopilot {
     pub reason: Option<String>,
     /// The integration branch; none where work is done in place.
     pub branch: Option<String>,
+    /// Whether it waits for new beads when none is ready, instead of ending.
+    pub stays_on: bool,
+    /// When its lead was given a prompt from which to make beads, if it was.
+    pub prompted_at: Option<Timestamp>,
+    /// The models whose outages it waits out.
+    pub pauses: Vec<Pause>,
     /// The beads that workers have now.
     pub assignments: Vec<Assignment>,
     /// The beads that it has closed, in order.
     pub closed: Vec<String>,
     /// The dollars spent on its beads.
     pub cost: f64,
+}
+
+impl Autopilot {
+    /// None unless the run is paused.
+    pub fn next_pause_to_end(&self) -> Option<&Pause> {
+        self.pauses.iter().min_by_key(|pause| pause.until)
+    }
+}
+
+/// A wait for a model that takes no requests. Its JSON is a stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Pause {
+    /// The model's [origin](planck_ai::Model::origin).
+    pub model: String,
+    /// When the outage began.
+    pub since: Timestamp,
+    /// When the next request may be sent.
+    pub until: Timestamp,
+    /// The provider's last error.
+    pub reason: String,
+}
+
+/// How a run starts.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// The integration branch; none where work is done in place.
+    pub branch: Option<String>,
+    /// What the lead is told.
+    pub notice: String,
+    /// Whether the run waits for new beads when none is ready.
+    pub stays_on: bool,
+    /// Whether the lead is about to be given a prompt from which to make beads.
+    pub is_prompted: bool,
+}
+
+/// What a worker is given for a turn on its bead.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Briefing {
+    /// The bead's title.
+    pub title: String,
+    /// The message that starts the turn.
+    pub text: String,
+    /// The worker's working folder, if that is not the workspace.
+    pub root: Option<String>,
+    /// The model to use in place of the worker's own.
+    pub model: Option<String>,
+    /// The [cost](Assignment::cost) at which no more requests are sent for the bead.
+    pub max_cost: Option<f64>,
 }
 
 /// A bead that a worker has been given.
@@ -45,9 +103,25 @@ pub struct Assignment {
     /// The dollars spent on the bead: by the worker, by agents that it delegated to, and in earlier
     /// attempts.
     pub cost: f64,
+    /// The cost at which no more requests are sent for the bead.
+    pub max_cost: Option<f64>,
+    /// The model that the worker uses for it, if that is not its own.
+    pub model: Option<String>,
+    /// What the worker has asked a person with `ask_user`. That ends its turn.
+    pub question: Option<String>,
+    /// The last thing that the worker said at the end of a turn on it.
+    #[serde(skip)]
+    pub last_words: String,
     /// How the worker's last turn on it ended, and the error if it failed.
     #[serde(skip)]
     pub ending: Option<(TurnOutcome, String)>,
+}
+
+impl Assignment {
+    /// Whether the bead has spent all that it may.
+    pub fn is_at_max_cost(&self) -> bool {
+        self.max_cost.is_some_and(|limit| self.cost >= limit)
+    }
 }
 
 /// How an assignment ended.
@@ -71,8 +145,10 @@ pub struct AutopilotView {
     pub run: Autopilot,
     /// The workers that have a tool that [finishes a task](crate::ToolRole::FinishesTask), by id.
     pub workers: Vec<String>,
-    /// Whether autopilot spawned all of those workers itself.
-    pub all_spawned: bool,
+    /// Those of the workers that autopilot did not spawn.
+    pub own_workers: Vec<String>,
+    /// For each worker whose bead is held up by an approval, its id and the tool to approve.
+    pub approvals: Vec<(String, String)>,
     /// The agents, by id, that are in a turn or wait for a teammate.
     pub occupied: Vec<String>,
     /// The dollars that the team has spent.
@@ -89,13 +165,12 @@ pub struct AutopilotHandle {
 }
 
 impl AutopilotHandle {
-    /// Starts a run, or re-enables one that is ending. When a run starts, the lead is sent
-    /// `notice`.
-    pub async fn switch_on(&self, branch: Option<String>, notice: String) -> Result<(), TeamError> {
-        self.link.ask(move |team| team.switch_on(branch, notice)).await?.map_err(TeamError::Refused)
+    /// Starts a run, or re-enables one that is ending.
+    pub async fn switch_on(&self, options: RunOptions) -> Result<(), TeamError> {
+        self.link.ask(move |team| team.switch_on(options)).await?.map_err(TeamError::Refused)
     }
 
-    /// Stops taking new beads, and records why.
+    /// Stops taking new beads, and records why. A paused run gives its beads back too.
     pub async fn switch_off(&self, reason: &str) -> Result<(), TeamError> {
         let reason = reason.to_owned();
         self.link.ask(move |team| team.switch_off(reason, false)).await
@@ -121,6 +196,12 @@ impl AutopilotHandle {
             .map_err(TeamError::Refused)
     }
 
+    /// Spawns a worker for this run, with the prompt, tools and model of the worker `original`.
+    pub async fn copy_worker(&self, original: &str) -> Result<(), TeamError> {
+        let original = original.to_owned();
+        self.link.ask(move |team| team.copy_worker(&original)).await?.map_err(TeamError::Refused)
+    }
+
     /// Reserves a worker for a bead, if the worker is still free. `cost` is what the bead has cost
     /// so far. Call this before claiming the bead on the board, so that a crash cannot leave a
     /// claim that the log does not know of.
@@ -129,18 +210,11 @@ impl AutopilotHandle {
         self.link.ask(move |team| team.reserve(&agent, bead, cost)).await
     }
 
-    /// Starts a turn in which the worker is told `text` about its bead. The first turn on a bead
-    /// starts with an empty context. Does nothing if the worker is in a turn or has left, or if the
-    /// run was aborted.
-    pub async fn brief(
-        &self,
-        agent: &str,
-        title: &str,
-        root: Option<String>,
-        text: String,
-    ) -> Result<(), TeamError> {
-        let (agent, title) = (agent.to_owned(), title.to_owned());
-        self.link.ask(move |team| team.brief(&agent, title, root, &text)).await
+    /// Starts the worker's next turn on its bead. The first starts with an empty context. Does
+    /// nothing if the worker is in a turn or has left, or if the run was aborted.
+    pub async fn brief(&self, agent: &str, briefing: Briefing) -> Result<(), TeamError> {
+        let agent = agent.to_owned();
+        self.link.ask(move |team| team.brief(&agent, briefing)).await
     }
 
     /// Interrupts the worker, and cancels all work that it has delegated.

@@ -13,7 +13,8 @@ pub struct CallerInfo {
     pub tools: Vec<String>,
     /// The text of the tasks from the lead that it is working on.
     pub task: String,
-    /// The dollars that it has spent on its open tasks.
+    /// The dollars that it has spent on its current work, less what has been
+    /// [taken](ToolContext::take_task_cost).
     pub task_cost: f64,
     /// The bead that autopilot has given it.
     pub assignment: Option<Assignment>,
@@ -26,6 +27,12 @@ impl ToolContext {
     pub async fn caller_info(&self) -> CallerInfo {
         let agent = self.caller.agent_id.clone();
         self.link.ask(move |team| team.caller_info(&agent)).await.unwrap_or_default()
+    }
+
+    /// Returns [`CallerInfo::task_cost`] and resets it, so that no dollar is put on two cards.
+    pub async fn take_task_cost(&self) -> f64 {
+        let agent = self.caller.agent_id.clone();
+        self.link.ask(move |team| team.take_task_cost(&agent)).await.unwrap_or_default()
     }
 
     /// Asks a person for approval as if the agent had called `tool` with `args`. Use it in a tool

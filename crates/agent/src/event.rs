@@ -1,5 +1,6 @@
 //! What a team tells the outside world.
 
+use jiff::Timestamp;
 use planck_ai::Usage;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -121,9 +122,20 @@ pub enum EventKind {
     /// Autopilot was switched on or off.
     #[non_exhaustive]
     Autopilot { enabled: bool },
-    /// Autopilot has given this agent a bead.
+    /// A model takes no requests, so autopilot sends it none before `until`.
     #[non_exhaustive]
-    BeadAssigned { bead: String, title: String },
+    AutopilotPaused { until: Timestamp, reason: String },
+    /// Autopilot no longer waits for any model.
+    #[non_exhaustive]
+    AutopilotResumed {},
+    /// Autopilot has given this agent a bead. `model` is set if it is not the agent's own.
+    #[non_exhaustive]
+    BeadAssigned {
+        bead: String,
+        title: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
+    },
     /// The agent no longer has this bead.
     #[non_exhaustive]
     BeadReleased { bead: String, outcome: BeadOutcome },

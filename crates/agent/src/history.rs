@@ -59,6 +59,7 @@ pub(crate) struct History {
 impl History {
     pub fn apply(&mut self, entry: Entry) {
         match entry {
+            Entry::Input(message) if message.is_hidden_from_model => {}
             Entry::Input(message) => self.push_input(message),
             Entry::Images(images) => self.attach_images(images),
             Entry::Reply(reply) => self.push_reply(reply),

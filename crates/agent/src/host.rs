@@ -84,6 +84,11 @@ pub trait Resources: Send + Sync {
         ToolRole::Ordinary
     }
 
+    /// Whether this member judges the work on beads. Autopilot then gives it none.
+    fn is_reviewer(&self, agent: &AgentSpec) -> bool {
+        agent.role == AgentSpec::REVIEWER
+    }
+
     /// Warnings about this agent's tools and hooks that have not been shown yet. Called after
     /// [`tools`](Self::tools). Each becomes a `notice` event.
     fn warnings(&self, _agent: &AgentSpec) -> Vec<String> {

@@ -28,7 +28,9 @@ mod worker;
 
 pub use approval::{Decision, OpenApproval, Permission};
 pub use async_trait::async_trait;
-pub use autopilot::{Assignment, Autopilot, AutopilotHandle, AutopilotView, BeadOutcome};
+pub use autopilot::{
+    Assignment, Autopilot, AutopilotHandle, AutopilotView, BeadOutcome, Briefing, Pause, RunOptions,
+};
 pub use caller_info::CallerInfo;
 pub use event::{CompactionLevel, Event, EventKind, TurnOutcome};
 pub use hooks::{HookTurn, Hooks};

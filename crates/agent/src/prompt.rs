@@ -54,6 +54,13 @@ impl Prompt {
         let files = self.attachments.iter().map(|file| format!("[Attached: `{}`]", file.path));
         let heading = Some(files.collect::<Vec<_>>().join("\n")).filter(|lines| !lines.is_empty());
         let (text, attachments) = (self.text.clone(), self.attachments.clone());
-        InputMessage { from: None, heading, text, is_task: true, attachments }
+        InputMessage {
+            from: None,
+            heading,
+            text,
+            is_task: true,
+            attachments,
+            ..InputMessage::default()
+        }
     }
 }

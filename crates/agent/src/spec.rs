@@ -57,6 +57,8 @@ pub(crate) enum AgentKind {
 impl AgentSpec {
     /// The type of the agent that leads a team.
     pub const ORCHESTRATOR: &str = "orchestrator";
+    /// The type of the member that judges the work on beads.
+    pub const REVIEWER: &str = "reviewer";
 
     /// An agent named after its type, with no tools and the default model.
     pub fn new(role: &str, system_prompt: &str) -> Self {

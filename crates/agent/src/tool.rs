@@ -111,9 +111,10 @@ impl ToolContext {
         let _ = self.link.ask(move |team| team.emit(&agent, EventKind::Notice { text })).await;
     }
 
-    /// For a tool that is about to spend money: fails if the team's budget is used up.
+    /// For a tool that is about to spend money: fails if the team's budget, or that of the
+    /// caller's bead, is used up.
     pub async fn check_budget(&self) -> Result<(), String> {
-        self.link.check_budget().await
+        self.link.check_budget(&self.caller.agent_id).await
     }
 
     /// Counts the tool's own use of `model` against the budget, and reports it as `side_usage`.

@@ -31,6 +31,8 @@ pub struct TurnStart {
     pub cause: TurnCause,
     /// Whether the member may only read and plan, because its plan is not approved yet.
     pub planning: bool,
+    /// Whether autopilot has given the member a bead.
+    pub(crate) has_bead: bool,
     pub(crate) default_model: ModelChoice,
     /// The name and description of each other agent.
     pub(crate) teammates: Vec<(String, String)>,
@@ -76,9 +78,9 @@ impl TurnStart {
         self.cancel.cancelled().await;
     }
 
-    /// Fails if the team's budget is used up. Call it before spending money.
+    /// Fails if the team's budget, or that of the member's bead, is used up. Call it before spending money.
     pub async fn check_budget(&self) -> Result<(), String> {
-        self.link.check_budget().await
+        self.link.check_budget(&self.caller.agent_id).await
     }
 
     /// Adds a message that `model` wrote to the member's transcript, shows it to listeners, and

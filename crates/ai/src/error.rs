@@ -22,6 +22,17 @@ pub enum ErrorKind {
     Rejected,
 }
 
+/// Whether an [`Error`] is part of an outage: a time in which a model takes no requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outage {
+    /// The provider has said so: it is unavailable, or a rate limit or a quota is used up.
+    Stated,
+    /// Either the provider or this one request is at fault, as after a 500 or a broken connection.
+    Possible,
+    /// No: waiting would not help this request.
+    No,
+}
+
 /// A failed request. Its text never holds the key.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -37,6 +48,8 @@ pub struct Error {
     /// The message mentions images. That matters only if the request had some.
     pub(crate) mentions_images: bool,
     pub(crate) unreachable: bool,
+    /// What [`Self::outage`] gives, if the error is transient.
+    pub(crate) outage: Outage,
 }
 
 impl Error {
@@ -51,6 +64,20 @@ impl Error {
         self.unreachable
     }
 
+    /// Whether other requests to the model would fail too, for a while.
+    pub fn outage(&self) -> Outage {
+        match self.kind {
+            ErrorKind::Quota => Outage::Stated,
+            ErrorKind::Transient if !self.model_fault => self.outage,
+            _ => Outage::No,
+        }
+    }
+
+    /// How long the server asked us to wait, if it did.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -60,6 +87,7 @@ impl Error {
             cut: false,
             mentions_images: false,
             unreachable: false,
+            outage: Outage::Possible,
         }
     }
 

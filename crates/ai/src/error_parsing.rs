@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Outage};
 
 const MAX_MESSAGE_BYTES: usize = 1_000;
 
@@ -20,20 +20,17 @@ const QUOTA_CODES: &[&str] = &[
 const QUOTA_PHRASES: &[&str] = &["credit balance is too low", "api usage limits"];
 const BAD_KEY_CODES: &[&str] =
     &["api_key_invalid", "invalid_api_key", "authentication_error", "unauthenticated"];
-const TRANSIENT_CODES: &[&str] = &[
+const OUTAGE_CODES: &[&str] = &[
     "rate_limit_error",
     "rate_limit_exceeded",
     "resource_exhausted",
     "overloaded_error",
-    "api_error",
-    "timeout_error",
-    "server_error",
-    "internal_error",
-    "internal_server_error",
     "service_unavailable",
     "server_is_overloaded",
     "unavailable",
 ];
+const SERVER_FAULT_CODES: &[&str] =
+    &["api_error", "timeout_error", "server_error", "internal_error", "internal_server_error"];
 const TOO_LONG_PHRASES: &[&str] = &[
     "context_length_exceeded",
     "request_too_large",
@@ -120,15 +117,24 @@ fn parse(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> Er
 
         Some(501) => ErrorKind::Rejected,
         Some(408 | 409 | 500..) => ErrorKind::Transient,
-        None if has_code(TRANSIENT_CODES) || codes.is_empty() => ErrorKind::Transient,
+        None if has_code(OUTAGE_CODES) || has_code(SERVER_FAULT_CODES) || codes.is_empty() => {
+            ErrorKind::Transient
+        }
         _ => ErrorKind::Rejected,
+    };
+    let outage = match status {
+        // A request with more tokens than the rate limit allows in a minute never gets through.
+        Some(429) if mentions(&["request too large"]) => Outage::No,
+        Some(402 | 429 | 503 | 529) => Outage::Stated,
+        _ if has_code(OUTAGE_CODES) => Outage::Stated,
+        _ => Outage::Possible,
     };
     // llama.cpp refuses an image with 500, and OpenRouter with 404.
     let mentions_images = matches!(kind, ErrorKind::Transient | ErrorKind::Rejected)
         && matches!(status, None | Some(400 | 404 | 415 | 422 | 500))
         && text.split(|c: char| !c.is_alphanumeric()).any(|word| IMAGE_WORDS.contains(&word));
     message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-    Error { retry_after, model_fault, mentions_images, ..Error::new(kind, message) }
+    Error { retry_after, model_fault, mentions_images, outage, ..Error::new(kind, message) }
 }
 
 fn details(body: &Value) -> impl Iterator<Item = &Value> {

@@ -42,7 +42,7 @@ mod usage;
 
 pub use attempt::{AttemptOutcome, AttemptReport};
 pub use classify::{Answer, Classification, Question, QuestionKind};
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, Outage};
 pub use http::Gateway;
 pub use listing::ListedModel;
 pub use message::{

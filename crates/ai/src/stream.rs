@@ -69,6 +69,7 @@ pub struct ReplyStream {
     state: State,
     draft: Draft,
     retries: u32,
+    allowed_retries: u32,
     attempt: Option<Attempt>,
 }
 
@@ -83,6 +84,7 @@ impl ReplyStream {
         Self {
             has_images: images.clone().next().is_some(),
             sent: tokens::of_body(&body, images),
+            allowed_retries: model.provider().retries,
             model,
             body,
             continued_body: None,
@@ -134,6 +136,12 @@ impl ReplyStream {
             attempt.answered(&self.model, whole, reply.usage);
         }
         reply
+    }
+
+    /// The same stream, which gives up at its first error.
+    pub fn without_retries(mut self) -> Self {
+        self.allowed_retries = 0;
+        self
     }
 
     /// Reads to the end and gives the reply.
@@ -252,7 +260,7 @@ impl ReplyStream {
             error.kind = ErrorKind::ImagesRefused;
         }
         let provider = self.model.provider();
-        let wait = retry::wait(&error, self.retries, provider.retries);
+        let wait = retry::wait(&error, self.retries, self.allowed_retries);
         if let Some(attempt) = self.attempt.take() {
             attempt.failed(&self.model, &error, wait.is_ok(), usage);
         }

@@ -30,9 +30,9 @@ pub use config::budget::DEFAULT_DAILY_USD;
 pub use config::permissions::Level;
 pub use config::schedules::{Format, Webhook, WebhookEvent};
 pub use config::{
-    Address, BUNDLED, ChatProvider, Config, CredentialRule, DatabaseUrl, Program, ProviderInfo,
-    Reviewer, RuleLayer, SIDECAR_BUILD_FOLDERS, SandboxMode, SandboxSettings, Secrets,
-    SidecarConfig, Sources, credentials, looks_secret,
+    Address, AutopilotSettings, BUNDLED, ChatProvider, Config, CredentialRule, DatabaseUrl,
+    Program, ProviderInfo, Reviewer, RuleLayer, SIDECAR_BUILD_FOLDERS, SandboxMode,
+    SandboxSettings, Secrets, SidecarConfig, Sources, credentials, looks_secret,
 };
 pub use cron::CronSchedule;
 pub use editable::{EditableFile, FileText};

@@ -12,9 +12,11 @@ use crate::change::{Change, Checkpoint};
 const IS_PROMPT: &str = r#"kind = 'message' AND last_event IS NULL
     AND substr(body, 1, 80) LIKE '%"entry":{"input":{"from":null,%'"#;
 /// Whether the row `said` is the first prompt of a scheduled run, and so not a person's. Earlier
-/// versions left no mark in the log, so their runs are found in `schedule_runs`.
+/// versions left no mark in the log, so their runs are found in `schedule_runs`. A run of autopilot
+/// that had no prompt has a stand-in for one, which names the schedule as its actor.
 const IS_SCHEDULED: &str = r#"(
-        EXISTS (SELECT 1 FROM log WHERE session = said.session AND kind = 'scheduled')
+        said.body LIKE '%,"actor":{"kind":"schedule",%'
+        OR EXISTS (SELECT 1 FROM log WHERE session = said.session AND kind = 'scheduled')
         OR EXISTS (SELECT 1 FROM schedule_runs JOIN sessions ON sessions.id = schedule_runs.session
             WHERE key = said.session AND NOT autopilot)
     ) AND NOT EXISTS (SELECT 1 FROM log WHERE session = said.session AND seq < said.seq

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use planck_headless::unstable::{Backend, Bead, Board, BoardError, Imported, NewBead};
+use planck_headless::unstable::{
+    Backend, Bead, BeadEdit, Board, BoardError, Imported, NewBead, Proof,
+};
 use planck_headless::{Error, Workspace};
 
 use crate::terminal;
@@ -44,6 +46,14 @@ enum Action {
         #[arg(long, value_name = "COMMAND")]
         check: Option<String>,
     },
+    /// Show a bead in full, with what its checks printed
+    Show { id: String },
+    /// Change or reopen a bead. An empty text clears a field
+    Edit {
+        id: String,
+        #[command(flatten)]
+        edit: Edit,
+    },
     /// Take in Beads' JSONL, as `bd export` writes it
     Import {
         /// `-` reads standard input
@@ -51,6 +61,53 @@ enum Action {
     },
     /// Print the board as Beads' JSONL, which `bd import` reads
     Export,
+}
+
+#[derive(Args)]
+#[group(required = true)]
+struct Edit {
+    /// One line
+    #[arg(long)]
+    title: Option<String>,
+    /// The task in full
+    #[arg(long, allow_hyphen_values = true)]
+    description: Option<String>,
+    /// From 0, the first, to 4
+    #[arg(long)]
+    priority: Option<i64>,
+    /// All the beads that it waits for
+    #[arg(long, value_name = "ID", value_delimiter = ',', visible_alias = "depends-on")]
+    after: Option<Vec<String>>,
+    /// A command that must pass before an agent can close it
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// `open` reopens it, and `closed` runs no check
+    #[arg(long, value_parser = ["open", "in_progress", "blocked", "deferred", "closed"])]
+    status: Option<String>,
+    /// What has been learnt about it
+    #[arg(long, allow_hyphen_values = true)]
+    notes: Option<String>,
+    /// Reply to a bead that needs a person, and reopen it
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    answer: Option<String>,
+}
+
+impl From<Edit> for BeadEdit {
+    fn from(edit: Edit) -> Self {
+        let Edit { title, description, priority, after, check, status, notes, answer } = edit;
+        let (depends_on, status) = (after, status.map(Into::into));
+        Self {
+            title,
+            description,
+            priority,
+            depends_on,
+            check,
+            status,
+            notes,
+            answer,
+            ..Self::default()
+        }
+    }
 }
 
 impl Command {
@@ -81,6 +138,8 @@ impl Action {
                 let new = NewBead { title, description, priority, depends_on: Some(after), check };
                 board.create(new).await?.id
             }
+            Self::Show { id } => in_full(&board.get(&id).await?),
+            Self::Edit { id, edit } => row(&board.update(&id, edit.into()).await?, 0),
             Self::Import { file } => {
                 let jsonl =
                     read(&file).with_context(|| format!("cannot read {}", file.display()))?;
@@ -104,6 +163,52 @@ fn row(bead: &Bead, width: usize) -> String {
     };
     format!("{id:width$}  P{priority}  {status:11}  {title}{holder}{waits}").replace('\n', " ")
         + "\n"
+}
+
+fn in_full(bead: &Bead) -> String {
+    let work = &bead.work;
+    let if_stuck = |text: &Option<String>| text.clone().filter(|_| bead.needs_person());
+    let fields = [
+        ("Description", Some(bead.description.clone())),
+        ("Design", Some(bead.design.clone())),
+        ("Acceptance criteria", Some(bead.acceptance_criteria.clone())),
+        ("Notes", Some(bead.notes.clone())),
+        ("After", Some(bead.depends_on.join(", "))),
+        ("Check", bead.check.clone()),
+        ("An agent changed its check, which was", work.replaced_check.clone()),
+        ("Waits for approval to use", bead.awaits_approval.clone()),
+        ("Needs you", if_stuck(&work.needs_person)),
+        ("Its worker said", if_stuck(&work.last_words)),
+        ("Closed", Some(bead.close_reason.clone())),
+        ("Model", work.model.clone()),
+        ("Cost", (work.cost > 0.0).then(|| format!("${:.4}", work.cost))),
+        ("Changes", work.diff_summary.clone()),
+        ("Session", work.session.clone()),
+    ];
+    let given = fields.into_iter().filter_map(|(label, text)| Some((label, text?)));
+    let given = given.filter(|(_, text)| !text.trim().is_empty());
+    let fields: String = given.map(|(label, text)| field(label, &text)).collect();
+    let never_run = bead.check.as_ref().map(|_| "Its check has not run yet.\n".to_owned());
+    row(bead, 0) + &fields + &work.proof.as_ref().map(receipt).or(never_run).unwrap_or_default()
+}
+
+fn receipt(proof: &Proof) -> String {
+    let notes = proof.notes.iter().map(|note| field("Note", note));
+    let runs = proof.runs.iter().map(|run| {
+        let output = terminal::without_escapes(&run.output);
+        field(&run.in_words(), &format!("$ {}\n{output}", run.command))
+    });
+    [field("Proof", &proof.in_words())].into_iter().chain(notes).chain(runs).collect()
+}
+
+/// Several lines are set off by a bar, so that none can pass for a field of its own.
+fn field(label: &str, text: &str) -> String {
+    match Vec::from_iter(text.trim_end().lines())[..] {
+        [line] => format!("{label}: {line}\n"),
+        ref lines => {
+            lines.iter().fold(format!("{label}:\n"), |all, line| all + "  | " + line + "\n")
+        }
+    }
 }
 
 /// Reads up to one byte past the limit, so that a longer file is refused and not truncated.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use planck_ai::{Error, ErrorKind, Event, Model, Reply, ReplyStream, Stop};
 
+use super::outage::Attempts;
 use super::{Agent, Turn, TurnError};
 use crate::record::{Entry, InputMessage};
 use crate::{EventKind, ModelEntry};
@@ -29,16 +30,26 @@ pub(super) fn retry_event(attempt: u32, wait: Duration, cause: &impl ToString) -
 
 impl Agent {
     pub(super) async fn ask_model(&mut self, turn: &mut Turn) -> Result<(), TurnError> {
-        let mut repaired = Vec::new();
+        let (mut repaired, mut attempts) = (Vec::new(), Attempts::default());
         loop {
+            self.wait_if_paused(turn, &mut attempts).await?;
             self.pause_if_winding_down(turn).await?;
             self.check_budget().await?;
             let error = match self.stream_reply(turn).await? {
-                Ok(reply) => return self.accept(reply, turn).await,
+                Ok(reply) => {
+                    if reply.stop != Stop::Interrupted {
+                        self.note_answer(turn, &mut attempts).await?;
+                    }
+                    return self.accept(reply, turn).await;
+                }
                 Err(error) => error,
             };
             if should_fall_back(&error) && !turn.model.fallbacks.is_empty() {
                 self.fall_back(turn, &error).await?;
+                continue;
+            }
+            if self.pause_for(turn, &error, &mut attempts).await? {
+                self.emit(retry_event(1, self.time_paused(turn).await?, &error)).await?;
                 continue;
             }
             // Each remedy is tried once: the same request is never sent again unchanged.
@@ -71,7 +82,8 @@ impl Agent {
                 Ok(Some(Event::Text(text))) => EventKind::TextDelta { text },
                 Ok(Some(Event::Thinking(text))) => EventKind::ThinkingDelta { text },
                 Ok(Some(Event::Retry { attempt, wait, cause, .. })) => {
-                    if is_too_slow(attempt, wait) && !turn.model.fallbacks.is_empty() {
+                    let falls_back = is_too_slow(attempt, wait) && !turn.model.fallbacks.is_empty();
+                    if falls_back || self.prefers_pause(turn, &cause, wait).await? {
                         return Ok(Err(cause));
                     }
                     self.pause_if_winding_down(turn).await?;

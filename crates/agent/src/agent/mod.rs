@@ -5,6 +5,7 @@ mod ask;
 mod compact;
 mod dispatch;
 mod hooks;
+mod outage;
 mod permissions;
 mod progress;
 mod setup;
@@ -204,7 +205,7 @@ impl Agent {
     }
 
     async fn check_budget(&self) -> Result<(), TurnError> {
-        self.link.check_budget().await.map_err(TurnError::Failed)
+        self.link.check_budget(&self.id).await.map_err(TurnError::Failed)
     }
 
     /// Applies entries that the coordinator has already stored.

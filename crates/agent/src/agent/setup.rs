@@ -11,7 +11,7 @@ use super::{Agent, Turn, TurnError};
 use crate::record::{Briefings, Entry, InputMessage, Prefix};
 use crate::spec::AgentKind;
 use crate::tool_list::ToolList;
-use crate::{AgentSpec, ModelEntry, Tool, ToolRole, TurnStart, tools};
+use crate::{ModelEntry, Tool, ToolRole, TurnStart, tools};
 
 /// The tools that an agent has been granted. Nothing else can be called.
 pub(super) struct GrantedTools(Vec<Arc<dyn Tool>>);
@@ -35,7 +35,7 @@ impl Agent {
         let model = self.resources.model(&start.spec.model).map_err(TurnError::Failed)?;
         let available = start.cancel.run_until_cancelled(self.resources.tools()).await;
         let available = available.ok_or(TurnError::Interrupted)?.map_err(TurnError::Failed)?;
-        let (tools, warnings) = self.grant(&start.spec, &available);
+        let (tools, warnings) = self.grant(&start, &available);
         let are_new = self.history.prefix().is_none_or(|prefix| tools.specs().ne(&*prefix.tools));
         let warnings = warnings.into_iter().filter(|_| are_new);
         for warning in self.resources.warnings(&start.spec).into_iter().chain(warnings) {
@@ -107,10 +107,12 @@ impl Agent {
     }
 
     /// The agent's tools, and a warning for each tool that it lists but cannot have.
-    fn grant(&self, spec: &AgentSpec, available: &[Arc<dyn Tool>]) -> (GrantedTools, Vec<String>) {
+    fn grant(&self, start: &TurnStart, available: &[Arc<dyn Tool>]) -> (GrantedTools, Vec<String>) {
+        let spec = &start.spec;
         let by_role = match spec.kind {
             AgentKind::Subagent => Vec::new(),
             _ if spec.is_lead() => [tools::DELEGATION, tools::ORCHESTRATION].concat(),
+            _ if start.has_bead => [&tools::DELEGATION[..], &["ask_user"]].concat(),
             _ => tools::DELEGATION.to_vec(),
         };
         let implied = if spec.kind == AgentKind::Subagent {

@@ -1,11 +1,12 @@
 //! Records of the state that a team shares. Their JSON is a stored format.
 
+use jiff::Timestamp;
 use planck_ai::{Image, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Command, Input};
-use crate::{AgentSpec, BeadOutcome, Decision, TurnOutcome};
+use crate::{AgentSpec, BeadOutcome, Decision, Pause, TurnOutcome};
 
 /// A change to the team's shared state. It applies to the agent that the record names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,6 +99,8 @@ pub(crate) enum Change {
         #[serde(default)]
         by: Option<String>,
     },
+    /// What the agent has spent on its current work so far has been put on a bead's card.
+    CostTaken,
     /// A [key](crate::Prompt::key) that no undo frees, such as that of the command `/undo`.
     #[serde(rename = "keyed")]
     KeyUsed(String),
@@ -106,7 +109,10 @@ pub(crate) enum Change {
 
 impl Change {
     pub fn concerns_autopilot(&self) -> bool {
-        use Change::{Autopilot, Joined, Left, Retiring, Settled, TurnEnded, TurnStarted};
+        use Change::{
+            ApprovalAsked, ApprovalClosed, Autopilot, Joined, Left, Retiring, Settled, TurnEnded,
+            TurnStarted,
+        };
         matches!(
             self,
             Autopilot(_)
@@ -116,6 +122,8 @@ impl Change {
                 | TurnStarted { .. }
                 | TurnEnded
                 | Settled { .. }
+                | ApprovalAsked { .. }
+                | ApprovalClosed { .. }
         )
     }
 }
@@ -126,6 +134,10 @@ impl Change {
 pub(crate) enum AutopilotStep {
     On {
         branch: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        stays_on: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prompted_at: Option<Timestamp>,
     },
     Off {
         reason: String,
@@ -137,12 +149,24 @@ pub(crate) enum AutopilotStep {
     },
     Briefed {
         root: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        max_cost: Option<f64>,
     },
+    /// The worker has a question for a person.
+    Asked(String),
+    /// A pause begins, or is made longer.
+    OutageSeen(Pause),
+    /// The pause for the model with this origin is over.
+    OutageOver(String),
     /// A turn on the bead has ended.
     #[serde(rename = "paused")]
     TurnEnded {
         outcome: TurnOutcome,
         reason: String,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        last_words: String,
     },
     #[serde(rename = "freed")]
     Released(BeadOutcome),

@@ -83,6 +83,9 @@ pub(crate) struct InputMessage {
     pub is_task: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
+    /// Whether it is only for the transcript, where it stands for an order that was not typed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_hidden_from_model: bool,
 }
 
 impl InputMessage {

@@ -2,17 +2,24 @@
 
 use std::iter::successors;
 
+use jiff::Timestamp;
+
 use super::Coordinator;
 use super::ledger::{Ledger, Member};
 use crate::record::{AutopilotStep, Change, Entry, InputMessage, Source};
 use crate::spec::AgentKind;
+use crate::text::head_and_tail;
 use crate::worker::Ending;
 use crate::{
-    Actor, AgentSpec, Assignment, AutopilotView, BeadOutcome, EventKind, Resources, ToolRole,
+    Actor, AgentSpec, Assignment, AutopilotView, BeadOutcome, Briefing, EventKind, ModelChoice,
+    Resources, RunOptions, ToolRole,
 };
 
 /// The type of the workers that autopilot spawns.
 const AUTOPILOT_WORKER: &str = "autopilot-worker";
+/// Stands in the transcript for the switch, when a run has no prompt.
+const SWITCHED_ON: &str = "Work the board (autopilot was switched on).";
+const MAX_QUOTE_BYTES: usize = 2_000;
 
 impl Member {
     fn is_autopilot_worker(&self) -> bool {
@@ -24,22 +31,30 @@ impl Member {
     fn takes_beads(&self, resources: &dyn Resources) -> bool {
         let may_close =
             self.spec.tools.iter().any(|tool| resources.tool_role(tool) == ToolRole::FinishesTask);
-        may_close && !self.spec.is_lead() && !self.spec.plan_approval && !self.retiring
+        let has_other_job = self.spec.is_lead() || resources.is_reviewer(&self.spec);
+        may_close && !has_other_job && !self.spec.plan_approval && !self.retiring
     }
 }
 
 impl Ledger {
     pub(super) fn apply_step(&mut self, agent: &str, step: &AutopilotStep) {
-        if let AutopilotStep::On { branch } = step {
+        if let AutopilotStep::On { branch, stays_on, prompted_at } = step {
             let run = self.autopilot.get_or_insert_default();
             (run.enabled, run.reason, run.branch) = (true, None, branch.clone());
+            (run.stays_on, run.prompted_at) = (*stays_on, run.prompted_at.or(*prompted_at));
         }
         let Some(run) = &mut self.autopilot else { return };
         let assignment = run.assignments.iter_mut().find(|assignment| assignment.agent_id == agent);
         match (step, assignment) {
             (AutopilotStep::Off { reason, abort }, _) => {
-                (run.enabled, run.aborted, run.reason) = (false, *abort, Some(reason.clone()))
+                (run.enabled, run.aborted, run.reason) = (false, *abort, Some(reason.clone()));
+                run.pauses.clear();
             }
+            (AutopilotStep::OutageSeen(pause), _) => {
+                run.pauses.retain(|earlier| earlier.model != pause.model);
+                run.pauses.push(pause.clone());
+            }
+            (AutopilotStep::OutageOver(model), _) => run.pauses.retain(|it| it.model != *model),
             (AutopilotStep::Reserved { bead, cost }, _) => run.assignments.push(Assignment {
                 agent_id: agent.to_owned(),
                 agent: self.members[agent].spec.name.clone(),
@@ -47,21 +62,30 @@ impl Ledger {
                 cost: *cost,
                 ..Assignment::default()
             }),
-            (AutopilotStep::Briefed { root }, Some(assignment)) => {
+            (AutopilotStep::Briefed { root, model, max_cost }, Some(assignment)) => {
                 // Like a prompt, a new bead resets the limit on delegations.
                 if !assignment.briefed {
                     self.wakes_since_prompt = 0;
                 }
                 (assignment.briefed, assignment.root, assignment.ending) =
                     (true, root.clone(), None);
+                (assignment.model, assignment.max_cost) = (model.clone(), *max_cost);
+                self.members[agent].bead_model.clone_from(model);
             }
-            (AutopilotStep::TurnEnded { outcome, reason }, Some(assignment)) => {
-                assignment.ending = Some((*outcome, reason.clone()))
+            (AutopilotStep::Asked(question), Some(assignment)) => {
+                assignment.question = Some(question.clone())
+            }
+            (AutopilotStep::TurnEnded { outcome, reason, last_words }, Some(assignment)) => {
+                assignment.ending = Some((*outcome, reason.clone()));
+                if !last_words.is_empty() {
+                    assignment.last_words.clone_from(last_words);
+                }
             }
             (AutopilotStep::Released(outcome), Some(assignment)) => {
                 run.closed
                     .extend((*outcome == BeadOutcome::Closed).then(|| assignment.bead.clone()));
                 run.assignments.retain(|assignment| assignment.agent_id != agent);
+                self.members[agent].bead_model = None;
             }
             (AutopilotStep::Finished, _) => self.autopilot = None,
             _ => {}
@@ -84,14 +108,15 @@ impl Ledger {
         agents.find_map(|agent| self.assignment(agent).filter(|assignment| assignment.briefed))
     }
 
-    pub(super) fn add_bead_cost(&mut self, agent: &str, cost: f64) {
+    /// False if the agent works on no assignment.
+    pub(super) fn add_bead_cost(&mut self, agent: &str, cost: f64) -> bool {
         let holder = self.current_assignment(agent).map(|assignment| assignment.agent_id.clone());
-        if let (Some(holder), Some(run)) = (holder, &mut self.autopilot) {
-            for assignment in run.assignments.iter_mut().filter(|it| it.agent_id == holder) {
-                assignment.cost += cost;
-            }
-            run.cost += cost;
+        let (Some(holder), Some(run)) = (holder, &mut self.autopilot) else { return false };
+        for assignment in run.assignments.iter_mut().filter(|it| it.agent_id == holder) {
+            assignment.cost += cost;
         }
+        run.cost += cost;
+        true
     }
 
     fn is_occupied(&self, agent: &str) -> bool {
@@ -102,33 +127,51 @@ impl Ledger {
 }
 
 impl Coordinator {
-    fn record_step(&mut self, agent: &str, step: AutopilotStep) {
+    pub(super) fn record_step(&mut self, agent: &str, step: AutopilotStep) {
         self.record_change(agent, Change::Autopilot(step));
     }
 
-    pub fn switch_on(&mut self, branch: Option<String>, notice: String) -> Result<(), String> {
+    pub fn switch_on(&mut self, options: RunOptions) -> Result<(), String> {
+        let RunOptions { branch, notice, stays_on, is_prompted } = options;
         let lead = self.lead.clone();
-        let branch = match &self.ledger.autopilot {
-            Some(run) if run.enabled => return Ok(()),
+        let (branch, was_enabled) = match &self.ledger.autopilot {
             Some(run) if run.aborted => {
                 return Err("autopilot is giving its beads back; try again in a moment".to_owned());
             }
-            Some(run) => run.branch.clone(),
+            Some(run) => (run.branch.clone(), run.enabled),
             None => {
+                if branch.is_none() && !is_prompted {
+                    self.mark_for_undo();
+                }
                 self.acting_as(Some(Actor::Harness), |team| team.tell(&lead, notice, false));
-                branch
+                (branch, false)
             }
         };
-        self.record_step(&lead, AutopilotStep::On { branch });
-        self.emit(&lead, EventKind::Autopilot { enabled: true });
+        let prompted_at = is_prompted.then(Timestamp::now);
+        self.record_step(&lead, AutopilotStep::On { branch, stays_on, prompted_at });
+        if !was_enabled {
+            self.emit(&lead, EventKind::Autopilot { enabled: true });
+        }
         Ok(())
+    }
+
+    /// Undo takes back a prompt and all that followed, so a run that changes the workspace itself
+    /// needs one. During a turn, it joins the prompt of that turn.
+    fn mark_for_undo(&mut self) {
+        if !self.ledger.has_turns() {
+            let text = SWITCHED_ON.to_owned();
+            let mark = InputMessage { text, is_hidden_from_model: true, ..InputMessage::default() };
+            self.record_entry(&self.lead.clone(), Entry::Input(mark));
+        }
     }
 
     pub fn switch_off(&mut self, reason: String, abort: bool) {
         let (lead, Some(run)) = (self.lead.clone(), &self.ledger.autopilot) else { return };
-        let was_enabled = run.enabled;
+        // A paused run could take hours to finish its beads.
+        let (was_enabled, abort) = (run.enabled, abort || !run.pauses.is_empty());
         if was_enabled || abort && !run.aborted {
             self.record_step(&lead, AutopilotStep::Off { reason, abort });
+            self.wake_paused_agents();
         }
         if was_enabled {
             self.emit(&lead, EventKind::Autopilot { enabled: false });
@@ -140,10 +183,15 @@ impl Coordinator {
         let workers =
             || ledger.teammates().filter(|(_, member)| member.takes_beads(&*self.resources));
         let active = ledger.members.iter().filter(|(_, it)| !it.has_left || it.turn.is_some());
+        let own_workers = workers().filter(|(_, member)| !member.is_autopilot_worker());
+        let approvals = ledger.approvals.values().filter_map(|(asker, approval)| {
+            Some((ledger.current_assignment(asker)?.agent_id.clone(), approval.name.clone()))
+        });
         Some(AutopilotView {
             run: ledger.autopilot.clone()?,
             workers: workers().map(|(id, _)| id.clone()).collect(),
-            all_spawned: workers().all(|(_, member)| member.is_autopilot_worker()),
+            own_workers: own_workers.map(|(id, _)| id.clone()).collect(),
+            approvals: approvals.collect(),
             occupied: active
                 .map(|(id, _)| id.clone())
                 .filter(|id| ledger.is_occupied(id))
@@ -158,7 +206,18 @@ impl Coordinator {
         spec.tools.retain(|tool| {
             grantable.contains(tool) || self.resources.tool_role(tool).is_always_grantable()
         });
-        let mut names = (1..).map(|number| format!("{}-{number}", spec.name));
+        self.join_for_run(spec, 1)
+    }
+
+    pub fn copy_worker(&mut self, original: &str) -> Result<(), String> {
+        let member = self.ledger.members.get(original).ok_or("there is no such worker")?;
+        let model = member.model.as_deref().map_or(member.spec.model.clone(), ModelChoice::named);
+        self.join_for_run(AgentSpec { model, ..member.spec.clone() }, 2)
+    }
+
+    /// Adds a worker that leaves with the run. Its name gets a number, from `first_number` on.
+    fn join_for_run(&mut self, spec: AgentSpec, first_number: u32) -> Result<(), String> {
+        let mut names = (first_number..).map(|number| format!("{}-{number}", spec.name));
         let name = names.find(|name| self.ledger.named(name).is_none()).unwrap_or_default();
         self.join(AgentSpec {
             name,
@@ -183,7 +242,8 @@ impl Coordinator {
         }
     }
 
-    pub fn brief(&mut self, agent: &str, title: String, root: Option<String>, text: &str) {
+    pub fn brief(&mut self, agent: &str, briefing: Briefing) {
+        let Briefing { title, text, root, model, max_cost } = briefing;
         let Some(assignment) = self.ledger.assignment(agent) else { return };
         let (member, bead, is_new) =
             (&self.ledger.members[agent], assignment.bead.clone(), !assignment.briefed);
@@ -194,22 +254,43 @@ impl Coordinator {
         if is_new {
             self.discard_inputs(agent, u64::MAX);
             self.record_change(agent, Change::ResetDue);
-            self.emit(agent, EventKind::BeadAssigned { bead, title });
+            self.emit(agent, EventKind::BeadAssigned { bead, title, model: model.clone() });
         }
-        self.record_step(agent, AutopilotStep::Briefed { root });
-        let mut message = InputMessage::notice(self.resources.mask(text));
+        self.record_step(agent, AutopilotStep::Briefed { root, model, max_cost });
+        let mut message = InputMessage::notice(self.resources.mask(&text));
         (message.heading, message.is_task) = (Some("[From autopilot]".to_owned()), is_new);
         self.queue(agent, Source::Notice, message, false);
     }
 
-    pub(super) fn record_bead_turn_end(&mut self, agent: &str, ending: &Ending) {
+    pub(super) fn record_bead_turn_end(&mut self, agent: &str, ending: &Ending, final_text: &str) {
         if self.ledger.assignment(agent).is_some_and(|assignment| assignment.briefed) {
             let reason = if let Ending::Failed(reason) = ending { reason } else { "" };
-            self.record_step(
-                agent,
-                AutopilotStep::TurnEnded { outcome: ending.outcome(), reason: reason.to_owned() },
-            );
+            let (outcome, last_words) = (ending.outcome(), self.quote(final_text));
+            let step = AutopilotStep::TurnEnded { outcome, reason: reason.to_owned(), last_words };
+            self.record_step(agent, step);
         }
+    }
+
+    /// Keeps a question for the card of the bead that the agent works on. False if there is none.
+    pub fn ask_on_card(&mut self, agent: &str, question: &str) -> bool {
+        let Some(assignment) = self.ledger.current_assignment(agent) else { return false };
+        let all = assignment.question.as_deref().into_iter().chain([question]);
+        let (holder, all) = (assignment.agent_id.clone(), Vec::from_iter(all).join("\n"));
+        self.record_step(&holder, AutopilotStep::Asked(self.quote(&all)));
+        true
+    }
+
+    /// Ends the work on a bead that has a question. It is called between rounds, so that the calls
+    /// beside the question are not cut short.
+    pub(super) fn stop_if_asked(&mut self, agent: &str) {
+        let asked = self.ledger.current_assignment(agent).filter(|it| it.question.is_some());
+        if let Some(holder) = asked.map(|assignment| assignment.agent_id.clone()) {
+            self.interrupt_assignment(&holder);
+        }
+    }
+
+    fn quote(&self, text: &str) -> String {
+        head_and_tail(self.resources.mask(text).trim(), MAX_QUOTE_BYTES, "")
     }
 
     pub fn interrupt_assignment(&mut self, agent: &str) {

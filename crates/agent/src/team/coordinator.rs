@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::journal::Journal;
 use super::ledger::Ledger;
 use super::link::Job;
+use super::pauses::Pauses;
 use super::seat::Seat;
 use super::{Link, TeamError, TeamSetup, TeamState};
 use crate::history::History;
@@ -28,6 +29,7 @@ pub(crate) struct Coordinator {
     pub(super) seats: HashMap<String, Seat>,
     /// Tool calls that wait for an outcome, by agent id and call key.
     pub(super) waiters: HashMap<(String, String), oneshot::Sender<CallOutcome>>,
+    pub(super) pauses: Pauses,
     /// The actor that new records name. Set only inside `acting_as`.
     actor: Option<Actor>,
     journal: Journal,
@@ -64,6 +66,7 @@ impl Coordinator {
             resources,
             seats: HashMap::new(),
             waiters: HashMap::new(),
+            pauses: Pauses::new(),
             actor: None,
             journal: Journal::new(store, on_event, next_event_id),
             link: link.clone(),

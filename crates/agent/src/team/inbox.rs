@@ -109,6 +109,7 @@ impl Coordinator {
     /// If the agent has `finished` its answer, this happens only when one of them is not quiet.
     /// Also returns the agent's model, which a person may have changed.
     pub fn admit(&mut self, agent: &str, finished: bool) -> (Vec<Entry>, ModelChoice) {
+        self.stop_if_asked(agent);
         let member = &self.ledger.members[agent];
         let model = self.ledger.model_of(member);
         let admits_nothing = self.is_interrupted(agent)

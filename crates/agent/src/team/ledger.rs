@@ -40,7 +40,10 @@ pub(super) struct Ledger {
 #[derive(Debug, Default)]
 pub(super) struct Member {
     pub spec: AgentSpec,
+    /// The model that a person chose for it.
     pub model: Option<String>,
+    /// The model that autopilot chose for its current bead.
+    pub bead_model: Option<String>,
     pub retiring: bool,
     pub has_left: bool,
     pub reset_due: bool,
@@ -59,6 +62,8 @@ pub(super) struct Turn {
     pub command: Option<Command>,
     pub planning: bool,
     pub interrupted: bool,
+    /// The dollars spent in a turn that has no delegation, and not yet put on a card.
+    pub cost: f64,
     /// The outcomes of its calls, by call key. They are needed if a crash comes before the agent
     /// has stored them as results.
     pub outcomes: BTreeMap<String, CallOutcome>,
@@ -73,7 +78,7 @@ pub(super) struct OpenDelegation {
     pub response: Option<String>,
     /// The text of the task, if it came from the lead.
     pub task: Option<String>,
-    /// The dollars that the agent `to` has spent on it.
+    /// The dollars that the agent `to` has spent on it, and not yet put on a card.
     pub cost: f64,
 }
 
@@ -169,15 +174,38 @@ impl Ledger {
                         member.context_tokens = usage.input_tokens + usage.output_tokens;
                     }
                 }
-                let current = member
-                    .turn
-                    .as_ref()
-                    .and_then(|turn| self.delegations.get_mut(&turn.delegation?));
-                current.into_iter().for_each(|open| open.cost += usage.cost);
-                self.add_bead_cost(&record.agent, usage.cost);
+                if !self.add_bead_cost(&record.agent, usage.cost) {
+                    self.add_task_cost(&record.agent, usage.cost);
+                }
                 self.spent += usage.cost;
             }
+            Change::CostTaken => {
+                member.turn.iter_mut().for_each(|turn| turn.cost = 0.0);
+                let tasks = self.delegations.values_mut().filter(|open| open.to == record.agent);
+                tasks.for_each(|open| open.cost = 0.0);
+            }
         }
+    }
+
+    /// A subagent closes no bead, so what it spends counts for the agent that started it.
+    fn add_task_cost(&mut self, agent: &str, cost: f64) {
+        let member = &mut self.members[agent];
+        let Some(turn) = &mut member.turn else { return };
+        match turn.delegation.and_then(|id| self.delegations.get_mut(&id)) {
+            Some(open) if member.spec.kind == AgentKind::Subagent => {
+                let caller = open.details.from.clone();
+                self.add_task_cost(&caller, cost);
+            }
+            Some(open) => open.cost += cost,
+            None => turn.cost += cost,
+        }
+    }
+
+    /// What the agent has spent on its open tasks and its turn, and no card shows yet.
+    pub fn task_cost(&self, agent: &str) -> f64 {
+        let of_turn = self.members[agent].turn.as_ref().map_or(0.0, |turn| turn.cost);
+        let tasks = self.delegations.values().filter(|open| open.to == agent);
+        tasks.fold(of_turn, |sum, open| sum + open.cost)
     }
 
     /// Whether a prompt with this key is in the conversation, or waits to join it.
@@ -262,7 +290,8 @@ impl Ledger {
     }
 
     pub fn model_of(&self, member: &Member) -> ModelChoice {
-        member.model.as_deref().map_or_else(|| self.model_choice(&member.spec), ModelChoice::named)
+        let chosen = member.model.as_deref().or(member.bead_model.as_deref());
+        chosen.map_or_else(|| self.model_choice(&member.spec), ModelChoice::named)
     }
 
     /// The ids of the open delegations that `wanted` picks.

@@ -78,10 +78,16 @@ impl Link {
         self.jobs.send(job).await.map_err(|_| self.stopped())
     }
 
-    pub async fn check_budget(&self) -> Result<(), String> {
-        let asked = self.ask(|team| (team.resources.clone(), team.ledger.spent)).await;
-        let (resources, spent) = asked.map_err(|stopped| stopped.to_string())?;
-        resources.check_budget(spent).await
+    /// Fails if the team may spend no more, or the bead that the agent works on may not.
+    pub async fn check_budget(&self, agent: &str) -> Result<(), String> {
+        let agent = agent.to_owned();
+        let asked = self.ask(move |team| {
+            let bead = team.ledger.current_assignment(&agent).filter(|it| it.is_at_max_cost());
+            (team.resources.clone(), team.ledger.spent, bead.map(|it| it.bead.clone()))
+        });
+        let (resources, spent, bead) = asked.await.map_err(|stopped| stopped.to_string())?;
+        resources.check_budget(spent).await?;
+        bead.map_or(Ok(()), |bead| Err(format!("{bead} has spent all that one bead may")))
     }
 
     pub async fn spend(

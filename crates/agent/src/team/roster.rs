@@ -109,10 +109,18 @@ impl Coordinator {
         CallerInfo {
             tools: [member.spec.tools.clone(), grantable].concat(),
             task: texts.join("\n"),
-            task_cost: tasks.iter().map(|open| open.cost).fold(0.0, |sum, cost| sum + cost),
+            task_cost: ledger.task_cost(agent),
             assignment: ledger.assignment(agent).filter(|assignment| assignment.briefed).cloned(),
             branch: ledger.autopilot.as_ref().and_then(|run| run.branch.clone()),
         }
+    }
+
+    pub fn take_task_cost(&mut self, agent: &str) -> f64 {
+        let cost = self.ledger.task_cost(agent);
+        if cost > 0.0 {
+            self.record_change(agent, Change::CostTaken);
+        }
+        cost
     }
 
     pub fn spawn_worker(&mut self, by: &str, spec: AgentSpec) -> Result<String, String> {

@@ -113,6 +113,7 @@ impl Coordinator {
             entries,
             command: turn.command.clone(),
             planning: turn.planning,
+            has_bead: self.ledger.assignment(agent).is_some_and(|assignment| assignment.briefed),
             cause,
             is_delegated: turn.delegation.is_some() && member.spec.kind != AgentKind::Subagent,
         };
@@ -141,7 +142,7 @@ impl Coordinator {
         self.withdraw_questions(agent);
         self.withdraw_approvals(agent, None);
         self.settle_finished(agent, &ending, &final_text);
-        self.record_bead_turn_end(agent, &ending);
+        self.record_bead_turn_end(agent, &ending, &final_text);
         let member = &self.ledger.members[agent];
         if let Some(tokens) = context_tokens
             && !member.reset_due
@@ -150,6 +151,7 @@ impl Coordinator {
             self.record_change(agent, Change::ContextMeasured(tokens));
         }
         self.record_change(agent, Change::TurnEnded);
+        self.end_unused_pauses();
         if self.ledger.members[agent].has_left {
             self.seats.remove(agent);
         } else if let Some(seat) = self.seats.get_mut(agent) {

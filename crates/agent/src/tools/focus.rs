@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{DELEGATION, FOCUS_TOOLS, Nothing, ORCHESTRATION, wait_on_team};
+use super::{DELEGATION, FOCUS_TOOLS, Nothing, ORCHESTRATION, on_team, wait_on_team};
 use crate::record::{CallOutcome, Entry, Question, TodoItem, TodoStatus};
 use crate::team::DelegationRequest;
 use crate::{Tool, ToolContext, ToolOutput, ordered, read_only, tool};
@@ -129,13 +129,18 @@ async fn ask_user(Ask { question, options }: Ask, context: ToolContext) -> CallO
     if question.trim().is_empty() {
         return Err("The question is empty.".to_owned());
     }
+    let options = options.unwrap_or_default();
+    let for_card = options.iter().fold(question.clone(), |text, option| text + "\n- " + option);
+    if on_team(&context, move |team, me| Ok(team.ask_on_card(me, &for_card))).await? {
+        return Ok("The bead's card shows your question, and your work is kept.".to_owned());
+    }
     if !context.resources.is_attended() {
         return Err("Nobody is there to answer. Decide for yourself and say what you \
             assumed, or stop and say what you need."
             .to_owned());
     }
     wait_on_team(&context, move |team, me, call| {
-        team.ask_person(me, Question { call, text: question, options: options.unwrap_or_default() })
+        team.ask_person(me, Question { call, text: question, options })
     })
     .await
 }

@@ -42,7 +42,7 @@ async fn each_command_is_stored_with_its_actor() {
     by("aborter").abort().await.unwrap();
     host.event("idle", 1).await;
     by("undoer").undo(1, Vec::new()).await.unwrap();
-    by("switcher").autopilot().switch_on(None, "On".to_owned()).await.unwrap();
+    by("switcher").autopilot().switch_on(Default::default()).await.unwrap();
 
     assert_eq!(actors_of(&host, r#""text":"Deploy""#), [Some(Actor::OWNER), Some(Actor::OWNER)]);
     for (record, name) in [

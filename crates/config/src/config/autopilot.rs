@@ -10,6 +10,7 @@ use super::{Config, Layer};
 
 const MAX_WORKERS: usize = 16;
 const MAX_TRIES: u32 = 20;
+const DEFAULT_BEAD_USD: f64 = 10.0;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with settings such as `workers` and `check`")]
@@ -23,6 +24,10 @@ pub(super) struct Entry {
     protected: Option<Vec<String>>,
     parallel_checks: Option<NonZeroUsize>,
     reviewer: Option<Reviewer>,
+    /// `Some(None)` for `null`, which lifts the limit.
+    #[serde(default, deserialize_with = "super::budget::present")]
+    bead_usd: Option<Option<f64>>,
+    models: Option<Vec<String>>,
 }
 
 /// Who reviews the work on a bead.
@@ -37,9 +42,9 @@ pub enum Reviewer {
 
 #[derive(Clone)]
 pub struct Autopilot {
-    /// How many workers autopilot spawns in a team that has none.
+    /// How many beads are worked on at once, unless the team has more workers than that.
     pub workers: usize,
-    /// How often a bead may fail before its card asks for a person.
+    /// How often a bead may fail on one model.
     pub tries: u32,
     /// Runs in each new work tree.
     pub setup: Option<String>,
@@ -53,6 +58,10 @@ pub struct Autopilot {
     /// How many checks run at once. None for the number of cores.
     pub parallel_checks: Option<NonZeroUsize>,
     pub reviewer: Reviewer,
+    /// What one bead may spend.
+    pub bead_usd: Option<f64>,
+    /// The models to try in turn. If there are none, each worker uses its own.
+    pub models: Vec<String>,
 }
 
 impl Default for Autopilot {
@@ -68,12 +77,15 @@ impl Default for Autopilot {
             protected: Vec::new(),
             parallel_checks: None,
             reviewer: Reviewer::OfTheTeam(true),
+            bead_usd: Some(DEFAULT_BEAD_USD),
+            models: Vec::new(),
         }
     }
 }
 
 impl Config {
     pub(super) fn apply_autopilot(&mut self, layer: &Layer<'_>) -> Result<(), String> {
+        self.apply_bead_limit(layer)?;
         let (entry, settings) = (&layer.file.autopilot, &mut self.autopilot);
         settings.workers = entry.workers.map_or(settings.workers, NonZeroUsize::get);
         settings.tries = entry.tries.map_or(settings.tries, NonZeroU32::get);
@@ -85,6 +97,7 @@ impl Config {
             );
             return Err(layer.error_at("autopilot", &limits));
         }
+        entry.models.iter().for_each(|models| settings.models.clone_from(models));
         settings.parallel_checks = entry.parallel_checks.or(settings.parallel_checks);
         for pattern in entry.protected.iter().flatten() {
             if let Err(error) = GitignoreBuilder::new("").add_line(None, pattern) {
@@ -110,6 +123,22 @@ impl Config {
         let setup = entry.setup.clone().or(settings.setup.take());
         settings.setup = setup.filter(|command| !command.trim().is_empty());
         entry.branch.iter().for_each(|branch| settings.branch.clone_from(branch));
+        Ok(())
+    }
+
+    /// An untrusted project can only lower the limit.
+    fn apply_bead_limit(&mut self, layer: &Layer<'_>) -> Result<(), String> {
+        let Some(usd) = layer.file.autopilot.bead_usd else { return Ok(()) };
+        let amount = |limit: Option<f64>| limit.unwrap_or(f64::INFINITY);
+        if amount(usd) <= 0.0 {
+            let fix = "`autopilot.bead_usd` must be over 0, or `null` for no limit";
+            return Err(layer.error_at("bead_usd", fix));
+        }
+        if amount(usd) > amount(self.autopilot.bead_usd) && !layer.trusted {
+            self.withheld.push("autopilot.bead_usd".to_owned());
+        } else {
+            self.autopilot.bead_usd = usd;
+        }
         Ok(())
     }
 }

@@ -36,7 +36,7 @@ use self::schema::{File, Kind, ModelEntry, ProviderEntry};
 use self::variables::Environment;
 use crate::{LoadError, Workspace, files, restrictions};
 
-pub use autopilot::Reviewer;
+pub use autopilot::{Autopilot as AutopilotSettings, Reviewer};
 pub use credentials::{CredentialRule, RuleLayer};
 pub use database::DatabaseUrl;
 pub use endpoints::{ChatProvider, ProviderInfo};

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use planck_agent::{Assignment, AutopilotView, BeadOutcome, TeamError, TurnOutcome};
+use planck_agent::{Assignment, AutopilotView, BeadOutcome, Briefing, TeamError, TurnOutcome};
 use planck_config::lock;
 
-use super::card::{self, BoardWatch};
+use super::card::{self, BoardWatch, NextTry};
 use super::driver::Run;
 use super::git::{self, Change, Repository, Worktree};
 use super::messages;
-use crate::board::{Bead, Status, Work, assignee_id};
+use crate::board::{Bead, BeadEdit, Status, Work, assignee_id};
 
 /// How long a worker may go on after its bead is closed, or has been handed to a person.
 const GRACE_PERIOD: Duration = Duration::from_secs(120);
@@ -102,10 +102,16 @@ impl AssignmentTask {
                 if !(is_working && has_time && (bead.is_closed() || bead.needs_person())) {
                     return Ok(Verdict::GiveBack);
                 }
-            } else if !is_working
-                && let Some(verdict) = self.start_next_turn(&view, &assignment, bead).await?
-            {
-                return Ok(verdict);
+            } else if assignment.briefed && bead.work.model != assignment.model {
+                // A failed try has moved it to the next model, which starts afresh.
+                return Ok(Verdict::GiveBack);
+            } else {
+                self.show_approval(&view, &bead).await?;
+                if !is_working
+                    && let Some(verdict) = self.start_next_turn(&view, &assignment, bead).await?
+                {
+                    return Ok(verdict);
+                }
             }
             tokio::select! {
                 _ = run.controls.changed(view.revision) => {}
@@ -127,6 +133,18 @@ impl AssignmentTask {
         Ok(claimed)
     }
 
+    /// Keeps the card saying whether its worker waits for an approval.
+    async fn show_approval(&self, view: &AutopilotView, bead: &Bead) -> Result<(), String> {
+        let awaited = view.approvals.iter().find(|(worker, _)| *worker == self.agent);
+        let tool = awaited.map(|(_, tool)| tool.clone());
+        if tool != bead.awaits_approval {
+            let awaits_approval = Some(tool.unwrap_or_default());
+            let edit = BeadEdit { awaits_approval, ..BeadEdit::default() };
+            self.run.ask(|| self.run.autopilot.board.update(&self.bead, edit.clone())).await?;
+        }
+        Ok(())
+    }
+
     /// For a worker at rest that holds the bead: starts its next turn, or says why not.
     async fn start_next_turn(
         &self,
@@ -134,41 +152,66 @@ impl AssignmentTask {
         assignment: &Assignment,
         bead: Bead,
     ) -> Result<Option<Verdict>, String> {
-        let run = &self.run;
+        let (run, settings) = (&self.run, &self.run.session.project().config().autopilot);
         // A bead that is now blocked by another cannot be closed, however often it is tried.
-        if !view.workers.contains(&self.agent) || !bead.blocked_by.is_empty() {
+        if view.run.aborted || !view.workers.contains(&self.agent) || !bead.blocked_by.is_empty() {
             return Ok(Some(Verdict::GiveBack));
         }
-        run.session.budget().check(view.spent).await?;
-        let attempts = bead.work.attempts.unwrap_or(0) + u32::from(assignment.ending.is_some());
-        let work = Work {
-            autopilot: true,
-            attempts: Some(attempts),
-            cost: assignment.cost,
-            ..card::done_by(&bead.work, run.session.id(), &assignment.agent, &self.agent)
-        };
-        if let Some((outcome, error)) = &assignment.ending {
-            let tries = run.session.project().config().autopilot.tries;
-            if *outcome == TurnOutcome::Interrupted || attempts >= tries {
-                self.count_failure(*outcome, error).await;
-                return Ok(Some(Verdict::AskPerson(messages::gave_up(
-                    &assignment.agent,
-                    *outcome,
-                    error,
-                ))));
-            }
+        if let Some(question) = &assignment.question {
+            return Ok(Some(Verdict::AskPerson(format!("{} asks: {question}", assignment.agent))));
         }
+        run.session.budget().check(view.spent).await?;
+        let max_cost = settings.bead_usd.map(|usd| bead.work.cost_at_reopening + usd);
+        if max_cost.is_some_and(|limit| assignment.cost >= limit) {
+            let limit = settings.bead_usd.unwrap_or_default();
+            return Ok(Some(Verdict::AskPerson(messages::out_of_money(assignment, limit))));
+        }
+        let mut work = card::done_by(&bead.work, run.session.id(), &assignment.agent, &self.agent);
+        (work.autopilot, work.cost) = (true, assignment.cost);
+        let verdict = self.judge_last_turn(assignment, &mut work).await;
         run.ask(|| run.autopilot.board.update(&self.bead, work.clone().into())).await?;
+        if verdict.is_some() {
+            return Ok(verdict);
+        }
         let (root, is_resumed) = match self.open_worktree().await? {
             Ok(opened) => opened,
             Err(reason) => return Ok(Some(Verdict::AskPerson(reason))),
         };
-        let text = match &assignment.ending {
+        let mut briefing = Briefing::default();
+        briefing.text = match &assignment.ending {
             None => messages::task(&bead, root.is_some(), is_resumed),
             Some((outcome, _)) => messages::reminder(&bead.id, *outcome),
         };
-        let briefed = run.controls.brief(&self.agent, &bead.title, root, text).await;
+        (briefing.title, briefing.root) = (bead.title, root);
+        (briefing.model, briefing.max_cost) = (work.model, max_cost);
+        let briefed = run.controls.brief(&self.agent, briefing).await;
         briefed.map(|()| None).map_err(|stopped| stopped.to_string())
+    }
+
+    /// Counts a turn that left the bead open as a try. None if this worker gets the next turn.
+    async fn judge_last_turn(&self, assignment: &Assignment, work: &mut Work) -> Option<Verdict> {
+        let settings = &self.run.session.project().config().autopilot;
+        let Some((outcome, error)) = &assignment.ending else {
+            work.attempts.get_or_insert(0);
+            work.model = card::model_for(work, settings);
+            return None;
+        };
+        let reason = messages::gave_up(&assignment.agent, *outcome, error);
+        if *outcome == TurnOutcome::Interrupted {
+            return Some(Verdict::AskPerson(reason));
+        }
+        match card::count_failed_try(work, settings) {
+            NextTry::SameWorker => None,
+            NextTry::NextModel => {
+                // A check's output, if there is any, tells the next model more.
+                work.failure.get_or_insert_with(|| card::shorten(&reason));
+                Some(Verdict::GiveBack)
+            }
+            NextTry::Person => {
+                self.count_failure(*outcome, error).await;
+                Some(Verdict::AskPerson(reason))
+            }
+        }
     }
 
     async fn count_failure(&self, outcome: TurnOutcome, error: &str) {
@@ -225,6 +268,12 @@ impl AssignmentTask {
             return Ok(BeadOutcome::Returned);
         }
         let mut work = Work { autopilot: false, cost: assignment.cost, ..bead.work.clone() };
+        if bead.is_closed() {
+            (work.failure, work.last_words, work.question) = (None, None, None);
+        } else if assignment.briefed {
+            work.last_words = Some(assignment.last_words).filter(|words| !words.is_empty());
+            work.question = assignment.question;
+        }
         if let Some((change, branch)) =
             kept.flatten().filter(|_| !bead.is_closed() || work.commit.is_none())
         {
@@ -236,6 +285,7 @@ impl AssignmentTask {
             }
             _ => work.into(),
         };
+        let edit = BeadEdit { awaits_approval: Some(String::new()), ..edit };
         let bead =
             run.ask(|| run.autopilot.board.update(&self.bead, edit.clone())).await?.unwrap_or(bead);
         if bead.is_closed() {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,14 +13,18 @@ use tokio::task::JoinSet;
 use super::card::BoardWatch;
 use super::git::Repository;
 use super::switch::release_orphaned_beads;
-use super::{Autopilot, assignment, messages};
-use crate::board::{Bead, BoardError, DONE, Work, assignee_id};
+use super::{Autopilot, assignment, messages, report};
+use crate::board::{self, Bead, BoardError, DONE, Work, assignee_id};
 use crate::session::Session;
 
 const MAX_BOARD_OUTAGE: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Agents can add beads, so without a budget nothing else would end a run.
 const MAX_BEADS: usize = 2_000;
+/// How many more workers there may be than `autopilot.workers`, while others wait for approvals.
+const MAX_EXTRA_WORKERS: usize = 16;
+/// With the built-in ones, this stays under the 128 tools that OpenAI takes in a request.
+const MAX_SIDECAR_TOOLS: usize = 100;
 const WORKER_TOOLS: [&str; 8] =
     ["read", "write", "edit", "bash", "grep", "glob", "todo", "subagent"];
 /// A worker has each of these that a sidecar offers.
@@ -36,6 +40,8 @@ pub(super) struct Run {
     pub passed_over: Mutex<HashSet<String>>,
     /// Beads in a row that were given up because their worker's turn failed.
     pub failures: AtomicU32,
+    /// Whether the run stays on, and has run out of beads since it last gave one out.
+    has_rested: AtomicBool,
     /// Since when the board has not answered.
     down_since: Mutex<Option<Instant>>,
     /// The lock that keeps other sessions' workers out of a workspace without git.
@@ -60,6 +66,7 @@ pub(super) async fn drive(
                 controls: controls.clone(),
                 passed_over: Mutex::default(),
                 failures: AtomicU32::new(0),
+                has_rested: AtomicBool::new(false),
                 down_since: Mutex::default(),
                 folder: Mutex::default(),
             };
@@ -125,6 +132,11 @@ impl Run {
         if run.enabled && self.release_stranded(beads.as_deref().unwrap_or_default()).await {
             return Ok(true);
         }
+        // `planck run` must end, even in a session whose run was left on by a server.
+        if run.enabled && run.stays_on && !self.session.host().exits_at_rest {
+            self.has_rested.store(true, Ordering::Relaxed);
+            return Ok(false);
+        }
         if let Some(branch) = run.branch.clone()
             && let Err(why) = (Repository { runner: self.autopilot.runner.clone(), branch })
                 .remove_check_tree()
@@ -132,7 +144,7 @@ impl Run {
         {
             tracing::warn!("the work tree of the checks could not be removed: {why}");
         }
-        let (report, complete) = messages::report(run, beads.as_deref());
+        let (report, complete) = report::report(run, beads.as_deref().ok());
         let concluded = self.controls.finish(view.revision, report, complete);
         self.session.between_commands(concluded).await.map(|()| true)
     }
@@ -166,15 +178,14 @@ impl Run {
 
     /// Whether it has given out a bead, or spawned a worker for one. An error ends the run.
     async fn hand_out(&self, view: &AutopilotView) -> Result<bool, String> {
-        let (run, settings) = (&view.run, self.autopilot.project.config().autopilot.clone());
+        let run = &view.run;
         let is_free = |agent: &&String| {
             !view.occupied.contains(agent)
                 && run.assignments.iter().all(|held| held.agent_id != **agent)
         };
         let (worker, in_place) = (view.workers.iter().find(is_free), run.branch.is_none());
-        let may_spawn =
-            view.all_spawned && view.workers.len() < if in_place { 1 } else { settings.workers };
-        if in_place && !run.assignments.is_empty() || worker.is_none() && !may_spawn {
+        let places = if in_place { 1 } else { self.places(view) };
+        if run.assignments.len() >= places || worker.is_none() && view.workers.len() >= places {
             return Ok(false);
         }
         let Some(bead) = self.next_bead(view).await? else { return Ok(false) };
@@ -182,12 +193,23 @@ impl Run {
         if run.closed.len() >= MAX_BEADS {
             return Err(format!("one run closes at most {MAX_BEADS} beads"));
         }
-        if in_place {
-            self.take_folder().await?;
+        match run.branch.clone() {
+            None => self.take_folder().await?,
+            // The person may have merged and committed while the run waited for beads.
+            Some(branch) if self.has_rested.swap(false, Ordering::Relaxed) => {
+                Repository { runner: self.autopilot.runner.clone(), branch }.prepare().await?;
+            }
+            Some(_) => {}
         }
         let taken = match worker {
             Some(worker) => self.controls.reserve(worker, &bead.id, bead.work.cost).await,
-            None => self.controls.spawn_worker(self.new_worker()).await,
+            None if view.own_workers.is_empty() => {
+                self.controls.spawn_worker(self.new_worker()).await
+            }
+            None => {
+                let original = &view.own_workers[view.workers.len() % view.own_workers.len()];
+                self.controls.copy_worker(original).await
+            }
         };
         match taken {
             Err(TeamError::Refused(_)) if !view.workers.is_empty() => Ok(false),
@@ -195,6 +217,13 @@ impl Run {
                 taken.map(|()| true).map_err(|why| format!("no worker could be spawned: {why}"))
             }
         }
+    }
+
+    /// How many beads may be out at once. One that waits for an approval takes up no place.
+    fn places(&self, view: &AutopilotView) -> usize {
+        let waiting: HashSet<_> = view.approvals.iter().map(|(worker, _)| worker).collect();
+        let wanted = self.autopilot.project.config().autopilot.workers;
+        wanted.max(view.own_workers.len()) + waiting.len().min(MAX_EXTRA_WORKERS)
     }
 
     async fn next_bead(&self, view: &AutopilotView) -> Result<Option<Bead>, String> {
@@ -216,7 +245,9 @@ impl Run {
         let tools = WORKER_TOOLS.into_iter().chain(batteries).chain(WORKER_BOARD_TOOLS);
         let mut spec = AgentSpec::new("worker", messages::WORKER);
         spec.description = "Works the board for autopilot.".to_owned();
-        spec.tools = tools.map(str::to_owned).collect();
+        let of_user = sidecars.user_tool_names().into_iter();
+        let of_user = of_user.filter(|tool| board::role_of(tool).is_none()).take(MAX_SIDECAR_TOOLS);
+        spec.tools = tools.map(str::to_owned).chain(of_user).collect();
         spec
     }
 

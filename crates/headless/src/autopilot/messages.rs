@@ -3,15 +3,14 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use planck_agent::{Autopilot, TurnOutcome};
+use planck_agent::{Assignment, TurnOutcome};
 use planck_protocol::git::{FilePath, Obstacle, Readiness};
 use planck_protocol::shell::{Exit, Finished};
 
 use super::git::Change;
-use crate::board::{Bead, Status};
+use crate::board::{Bead, Work};
 
 pub(super) const WORKER: &str = include_str!("../../teams/autopilot-worker.md");
-const MAX_LISTED: usize = 20;
 
 /// Such as `1 bead` or `2 beads`.
 pub(super) fn counted(count: usize, noun: &str) -> String {
@@ -20,12 +19,24 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 
 /// What the lead is told when autopilot is switched on.
 pub(super) fn for_lead(branch: Option<&str>) -> String {
-    let place = branch
-        .map(|branch| format!(" Their work lands on the branch {branch}, not in the workspace."));
+    let (work, checks) = match branch {
+        Some(branch) => (
+            format!(" Their work lands on the branch {branch}, not in the workspace."),
+            " in a fresh sandbox, on the committed files and with no server running",
+        ),
+        None => (String::new(), ""),
+    };
     format!(
-        "Autopilot is on: it gives each ready bead to a worker, so do not claim or delegate beads \
-         yourself. A worker sees only its bead.{}",
-        place.unwrap_or_default()
+        "Autopilot is on: it gives each ready bead to a worker.{work} So put work on the board with \
+         bd_create, and do not edit files, or claim or delegate beads, yourself.\n\
+         - A worker sees only its bead. Describe the goal, the files, the constraints and what done \
+         looks like.\n\
+         - Make each bead one small change. Beads run side by side, so give one `depends_on` if it \
+         builds on another or edits the same lines.\n\
+         - Give each a `check`: a shell command that fails before the work and passes after it, such \
+         as the test that the bead must add. It runs at the project's root{checks}. Later beads must \
+         keep it passing, so test behaviour, and not wording.\n\
+         - A bead may start as soon as it is made, so make it whole. bd_update corrects or reopens one."
     )
 }
 
@@ -41,6 +52,7 @@ pub(super) fn task(bead: &Bead, has_worktree: bool, is_resumed: bool) -> String 
     let given = texts.into_iter().filter(|(_, text)| !text.trim().is_empty());
     parts.extend(given.map(|(label, text)| format!("{label}{}", text.trim())));
     parts.extend(bead.check.iter().map(|check| format!("This check must pass:\n{check}")));
+    parts.extend(earlier_tries(&bead.work));
     let mut closing = String::new();
     if is_resumed {
         closing += "Your folder holds an earlier, unfinished try at this. ";
@@ -50,8 +62,20 @@ pub(super) fn task(bead: &Bead, has_worktree: bool, is_resumed: bool) -> String 
         closing += " That commits and merges your work: do neither yourself, and neither stash nor \
             switch branches, as others share the repository.";
     }
+    closing += " If only a person can settle something, call ask_user. That ends your work, and \
+        their answer may take hours.";
     parts.push(closing);
     parts.join("\n\n")
+}
+
+/// What the card knows of the workers that had the bead before.
+fn earlier_tries(work: &Work) -> impl Iterator<Item = String> {
+    let known = [
+        ("An earlier try failed:", &work.failure),
+        ("The last worker said:", &work.last_words),
+        ("The last worker asked a person:", &work.question),
+    ];
+    known.into_iter().filter_map(|(label, text)| Some(format!("{label}\n{}", text.as_ref()?)))
 }
 
 pub(super) fn reminder(id: &str, ending: TurnOutcome) -> String {
@@ -64,8 +88,15 @@ pub(super) fn gave_up(agent: &str, ending: TurnOutcome, error: &str) -> String {
     match ending {
         TurnOutcome::Interrupted => format!("{agent} was interrupted."),
         TurnOutcome::Failed => format!("{agent} failed: {error}"),
-        _ => format!("{agent} stopped without closing it. Its conversation may say why."),
+        _ => format!("{agent} stopped without closing it."),
     }
+}
+
+pub(super) fn out_of_money(assignment: &Assignment, limit: f64) -> String {
+    format!(
+        "It has cost ${:.2}, and reached `autopilot.bead_usd`. Reopen it to allow ${limit} more.",
+        assignment.cost
+    )
 }
 
 /// `ignored` lists the worker's files that git ignores. It is None if the check ran in place.
@@ -179,62 +210,4 @@ pub(super) fn closed(bead: &Bead, landed: Option<(&str, &Change)>) -> String {
         }
     };
     format!("Closed {}.{checked}{landed}", bead.id)
-}
-
-/// The report at the end of a run, and whether the run is complete: it was not aborted, no bead is
-/// still ready, and none needs a person.
-pub(super) fn report(run: &Autopilot, beads: Result<&[Bead], &String>) -> (String, bool) {
-    let reason = run.reason.as_deref().unwrap_or("nothing more is ready");
-    let cost = if run.cost > 0.0 { format!(", and spent ${:.4}", run.cost) } else { String::new() };
-    let mut lines = vec![
-        format!("Autopilot has stopped: {}.", reason.trim_end().trim_end_matches('.')),
-        format!("It closed {}{cost}.", counted(run.closed.len(), "bead")),
-    ];
-    if let Some(branch) = run.branch.as_ref().filter(|_| !run.closed.is_empty()) {
-        lines.push(format!(
-            "The work is on the branch {branch}. `planck autopilot merge` brings it into yours."
-        ));
-    }
-    let Ok(beads) = beads else {
-        lines.push("The board cannot be read, and may still show beads as held.".to_owned());
-        return (lines.join("\n"), false);
-    };
-    let stuck: Vec<_> = beads.iter().filter(|bead| bead.needs_person()).collect();
-    for bead in stuck.iter().take(MAX_LISTED) {
-        let why =
-            bead.work.needs_person.iter().flat_map(|why| why.lines()).next().unwrap_or_default();
-        lines.push(format!(
-            "{} ({}) needs a person: {}",
-            bead.id,
-            bead.title,
-            why.trim_end_matches(':')
-        ));
-    }
-    let count = |wanted: fn(&Bead) -> bool| beads.iter().filter(|bead| wanted(bead)).count();
-    let ready = count(|bead| bead.ready && bead.assignee.is_none());
-    let left = [
-        (stuck.len(), "for a person"),
-        (ready, "ready"),
-        (
-            count(|bead| {
-                bead.status == Status::InProgress || bead.ready && bead.assignee.is_some()
-            }),
-            "held by others",
-        ),
-        (
-            count(|bead| {
-                matches!(bead.status, Status::Open | Status::Blocked)
-                    && !bead.ready
-                    && !bead.needs_person()
-            }),
-            "blocked",
-        ),
-    ];
-    let left: Vec<_> = left
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, how)| format!("{count} {how}"))
-        .collect();
-    lines.extend((!left.is_empty()).then(|| format!("Left on the board: {}.", left.join(", "))));
-    (lines.join("\n"), !run.aborted && stuck.is_empty() && ready == 0)
 }

@@ -10,6 +10,7 @@ mod checkout;
 mod driver;
 mod git;
 mod messages;
+mod report;
 mod runner;
 mod switch;
 mod verify;

@@ -1,11 +1,10 @@
 //! Switches a session's autopilot on and off, and frees the beads of sessions that have ended.
 
-use planck_agent::Actor;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use planck_agent::{Team, TeamError, TeamState};
+use planck_agent::{Actor, ModelChoice, RunOptions, Team, TeamError, TeamState};
 use planck_config::{Error, Level};
 use planck_protocol::git::Readiness;
 use tokio_util::task::AbortOnDropHandle;
@@ -36,8 +35,8 @@ impl Extension for Autopilot {
         command: &Command,
     ) -> Result<Option<Receipt>, Error> {
         match command {
-            Command::StartAutopilot(prompt) => {
-                self.start(session, prompt.as_deref()).await.map(Some)
+            Command::StartAutopilot { prompt, stays_on } => {
+                self.start(session, prompt.as_deref(), *stays_on).await.map(Some)
             }
             Command::StopAutopilot => {
                 let reason = "it was switched off";
@@ -63,12 +62,19 @@ impl Extension for Autopilot {
 }
 
 impl Autopilot {
-    async fn start(&self, session: &Session, prompt: Option<&str>) -> Result<Receipt, Error> {
+    async fn start(
+        &self,
+        session: &Session,
+        prompt: Option<&str>,
+        stays_on: bool,
+    ) -> Result<Receipt, Error> {
         let start = self.prepare().await?;
+        let mut options = RunOptions::default();
+        (options.stays_on, options.is_prompted) = (stays_on, prompt.is_some());
         release_orphaned_beads(session).await;
         if let Some(text) = prompt {
             let switch_on: Preparation =
-                Box::new(|team| async move { start.switch_on(&team).await }.boxed());
+                Box::new(|team| async move { start.switch_on(&team, options).await }.boxed());
             return session.take_prompt(&Prompt::new(text), Some(switch_on)).await;
         }
         let definition = self.project.snapshot().team(&session.info().await?.team);
@@ -79,7 +85,7 @@ impl Autopilot {
             }
             // Read first, since a run with nothing to do may be over at once.
             let event_id = session.latest_event() + 1;
-            start.switch_on(team).await?;
+            start.switch_on(team, options).await?;
             Ok(Receipt::Started { prompt_id: String::new(), event_id })
         };
         session.with_team(switch_on).await
@@ -91,6 +97,10 @@ impl Autopilot {
         let refuse = |why: &str| Error::Invalid(format!("autopilot cannot start: {why}"));
         if !config.allows(DONE) || config.permissions.level(DONE) == Level::Deny {
             return Err(refuse("`permissions` or PLANCK_TOOLS lets no agent use `bd_done`"));
+        }
+        for model in &config.autopilot.models {
+            let unusable = |why| refuse(&format!("`autopilot.models`: {why}"));
+            config.models.resolve(&ModelChoice::named(model)).map_err(unusable)?;
         }
         self.sidecars.ready().await;
         self.board.describe().await?;
@@ -105,9 +115,10 @@ impl Autopilot {
 }
 
 impl Start {
-    async fn switch_on(self, team: &Team) -> Result<(), TeamError> {
-        let notice = messages::for_lead(self.branch.as_deref());
-        team.autopilot().switch_on(self.branch, notice).await?;
+    async fn switch_on(self, team: &Team, mut options: RunOptions) -> Result<(), TeamError> {
+        options.notice = messages::for_lead(self.branch.as_deref());
+        options.branch = self.branch;
+        team.autopilot().switch_on(options).await?;
         match self.warning {
             Some(warning) => team.notify(&warning).await,
             None => Ok(()),

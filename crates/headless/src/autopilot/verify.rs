@@ -221,20 +221,11 @@ impl Closing {
         let Some(now) = board.get(id).await.ok().filter(is_a_try) else {
             return format!("{id} is not closed. {problem}");
         };
-        let attempts = now.work.attempts.unwrap_or(0) + 1;
-        let tries = self.autopilot.project.config().autopilot.tries;
-        let mut work = Work { attempts: Some(attempts), ..self.work.clone() };
-        if attempts < tries {
-            let _ = board.update(id, work.into()).await;
-            return format!("{id} is not closed (try {attempts} of {tries}). {problem}");
-        }
-        work.cost += self.unrecorded_cost;
-        let _ = board
-            .update(id, card::leave_to_person(work, &self.autopilot.project.mask(problem)))
-            .await;
-        format!(
-            "{id} is not closed. {problem}\n\nBut that was the last of {tries} tries: the card now asks \
-             for a person, and your work is kept. Say what is wrong, and end your turn."
-        )
+        let (project, attempts) = (&self.autopilot.project, now.work.attempts);
+        let work = Work { attempts, ..self.work.clone() };
+        let (edit, told) =
+            card::failed_try(id, work, &project.mask(problem), &project.config().autopilot);
+        let _ = board.update(id, edit).await;
+        told
     }
 }

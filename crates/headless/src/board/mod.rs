@@ -4,6 +4,7 @@
 mod client;
 mod rules;
 mod tools;
+mod update;
 
 pub use client::Board;
 pub(crate) use client::BoardChanges;

@@ -45,14 +45,16 @@ pub(super) struct Caller {
     pub task: String,
     /// The dollars that it has spent on that task.
     pub task_cost: f64,
+    /// The model that autopilot has given it for its bead.
+    pub model: Option<String>,
     /// Only an agent of one of this process's teams can have its work verified.
     pub verification: Option<(Arc<dyn Verifier>, ToolContext)>,
 }
 
 /// One call of a tool.
 pub(super) struct ToolCall {
-    board: Board,
-    caller: Caller,
+    pub board: Board,
+    pub caller: Caller,
 }
 
 // The comments on these structs' fields become descriptions, which every request carries.
@@ -98,6 +100,19 @@ impl Caller {
         assignee_id(&self.session, &self.name)
     }
 
+    pub fn require_may_run(&self) -> Result<(), BoardError> {
+        let why = "Only an agent that may use or grant `bash` can set a `check`. Leave it out.";
+        self.may_run.then_some(()).ok_or_else(|| BoardError::Invalid(why.to_owned()))
+    }
+
+    /// What it has spent that no card shows yet. The caller must put that on one.
+    async fn take_cost(&self) -> f64 {
+        match &self.verification {
+            Some((_, context)) => context.take_task_cost().await,
+            None => self.task_cost,
+        }
+    }
+
     /// An orchestrator may have assigned the bead by the agent's id, or by its name in any case.
     fn is_assignee_of(&self, bead: &Bead) -> bool {
         let Some(assignee) = &bead.assignee else { return false };
@@ -128,9 +143,8 @@ impl ToolCall {
 
     pub async fn create(self, arguments: CreateArguments) -> Result<String, BoardError> {
         let CreateArguments { title, description, priority, depends_on, check } = arguments;
-        if check.as_ref().is_some_and(|check| !check.trim().is_empty()) && !self.caller.may_run {
-            let why = "Only an agent that may use or grant `bash` can set a `check`. Leave it out.";
-            return Err(BoardError::Invalid(why.to_owned()));
+        if check.as_ref().is_some_and(|check| !check.trim().is_empty()) {
+            self.caller.require_may_run()?;
         }
         let new = NewBead { title, description, priority, depends_on, check };
         Ok(format!("Created {}", summary(&self.board.create(new).await?)))
@@ -157,6 +171,13 @@ impl ToolCall {
     }
 
     pub async fn delete(self, IdArgument { id }: IdArgument) -> Result<String, BoardError> {
+        let bead = self.board.get(&id).await?;
+        if bead.is_closed() && bead.work.commit.is_some() && bead.check.is_some() {
+            return Err(BoardError::Conflict(format!(
+                "{} has landed, and later work must pass its check. Only a person can delete it.",
+                bead.id
+            )));
+        }
         self.board.delete(&id).await?;
         Ok(format!("Deleted {}.", id.trim()))
     }
@@ -175,6 +196,7 @@ impl ToolCall {
             ("Notes: ", &bead.notes),
             ("Depends on: ", &depends_on),
             ("This must pass before it is closed: ", bead.check.as_deref().unwrap_or_default()),
+            ("It needs a person: ", bead.work.needs_person.as_deref().unwrap_or_default()),
             ("Closed: ", &bead.close_reason),
         ];
         for (label, part) in parts.into_iter().filter(|(_, part)| !part.is_empty()) {
@@ -193,6 +215,10 @@ impl ToolCall {
             return Err(not_yours(&bead));
         }
         bead.require_unblocked()?;
+        if caller.verification.is_some() && bead.work.autopilot && bead.work.model != caller.model {
+            let why = format!("Another model takes {} over. End your turn.", bead.id);
+            return Err(BoardError::Conflict(why));
+        }
         if caller.verification.is_none() && bead.needs_verification() {
             return Err(BoardError::Conflict(format!(
                 "{} has a check or is on autopilot, so only Planck's agents or a person can close it.",
@@ -204,6 +230,9 @@ impl ToolCall {
         let is_free = bead.ready && bead.assignee.is_none();
         if !caller.is_lead || is_free || (caller.is_assignee_of(&bead) && bead.status.is_active()) {
             bead = self.take(bead).await?;
+        } else if let cost @ f64::MIN_POSITIVE.. = caller.take_cost().await {
+            let work = Work { cost: bead.work.cost + cost, ..bead.work };
+            bead = self.board.update(&bead.id, work.into()).await?;
         }
         let reason = arguments.reason.unwrap_or_default();
         let Some((verifier, context)) = &caller.verification else {
@@ -218,9 +247,7 @@ impl ToolCall {
         let assignee = self.caller.assignee_id();
         let mut bead = self.board.claim_from(&bead.id, &assignee, bead.assignee).await?;
         if !bead.work.autopilot {
-            // The verifier adds the cost itself, after the last try.
-            let cost = if self.caller.verification.is_some() { 0.0 } else { self.caller.task_cost };
-            bead = self.record_worker(bead, None, cost).await?;
+            bead = self.record_worker(bead, None, self.caller.take_cost().await).await?;
         }
         // A person may have moved it since the claim.
         if bead.is_held_by(&assignee) { Ok(bead) } else { Err(not_yours(&bead)) }
@@ -258,7 +285,7 @@ fn not_yours(bead: &Bead) -> BoardError {
 }
 
 /// The bead on one line.
-fn summary(bead: &Bead) -> String {
+pub(super) fn summary(bead: &Bead) -> String {
     let Bead { id, priority, status, title, .. } = bead;
     let holder = bead.holder.as_ref().map(|name| format!(", {name}")).unwrap_or_default();
     let waits = match bead.blocked_by.join(" ") {

@@ -16,6 +16,7 @@ use serde_json::{Map, Value, json};
 use super::rules::{
     Caller, ClaimArguments, CreateArguments, DoneArguments, IdArgument, NoArguments, ToolCall,
 };
+use super::update::UpdateArguments;
 use super::{Board, BoardError, Verifier};
 
 pub(crate) const DONE: &str = "bd_done";
@@ -36,7 +37,7 @@ struct Definition {
 }
 
 /// In the order in which models see them.
-static TOOLS: [Definition; 7] = [
+static TOOLS: [Definition; 8] = [
     Definition {
         name: "bd_create",
         description: "Add a task (bead) to the shared board.",
@@ -44,6 +45,14 @@ static TOOLS: [Definition; 7] = [
         is_read_only: false,
         schema: schema::<CreateArguments>,
         run: |call, input| Box::pin(async { call.create(parse(input)?).await }),
+    },
+    Definition {
+        name: "bd_update",
+        description: "Edit or reopen a bead.",
+        role: ToolRole::LeadOnly,
+        is_read_only: false,
+        schema: schema::<UpdateArguments>,
+        run: |call, input| Box::pin(async { call.update(parse(input)?).await }),
     },
     Definition {
         name: "bd_claim",
@@ -165,6 +174,7 @@ impl AgentTool {
             may_run: self.verifier.may_run_commands(&info.tools),
             task: info.task,
             task_cost: info.task_cost,
+            model: info.assignment.and_then(|assignment| assignment.model),
             verification: Some((self.verifier.clone(), context.clone())),
         }
     }
@@ -249,5 +259,5 @@ fn mcp_caller(call: kit::Call) -> Caller {
     let (session, name) =
         if agent.is_empty() { (String::new(), ANONYMOUS_CLIENT.into()) } else { (session, agent) };
     let is_lead = leads || session.is_empty();
-    Caller { session, name, agent_id, is_lead, may_run, task, task_cost, verification: None }
+    Caller { session, name, agent_id, is_lead, may_run, task, task_cost, ..Caller::default() }
 }

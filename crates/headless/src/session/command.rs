@@ -48,8 +48,11 @@ pub enum Command {
         model: String,
     },
     SetDefaultModel(String),
-    /// With a prompt for the lead, or without.
-    StartAutopilot(Option<String>),
+    /// With a prompt for the lead, or without. With `stays_on`, the run waits for new beads.
+    StartAutopilot {
+        prompt: Option<String>,
+        stays_on: bool,
+    },
     StopAutopilot,
     Undo(UndoOptions),
     Redo(UndoOptions),
@@ -87,7 +90,7 @@ pub enum Receipt {
 
 impl Command {
     pub(super) fn starts_work(&self) -> bool {
-        matches!(self, Self::Send(_) | Self::StartAutopilot(_))
+        matches!(self, Self::Send(_) | Self::StartAutopilot { .. })
     }
 
     /// An undo needs a team at rest, and so a session that no other harness owns.
@@ -103,7 +106,9 @@ impl Command {
             | Self::Tell { text, .. }
             | Self::SetName { name: text, .. }
             | Self::Notify(text) => Some(text),
-            Self::Decide { message: text, .. } | Self::StartAutopilot(text) => text.as_mut(),
+            Self::Decide { message: text, .. } | Self::StartAutopilot { prompt: text, .. } => {
+                text.as_mut()
+            }
             _ => None,
         }
     }
@@ -169,7 +174,7 @@ impl Session {
             }
             Command::Notify(text) => self.with_team(async |team| team.notify(text).await).await,
             Command::Purge => self.erase().await,
-            Command::StartAutopilot(_)
+            Command::StartAutopilot { .. }
             | Command::StopAutopilot
             | Command::Undo(_)
             | Command::Redo(_) => return self.perform_by_extension(&command).await,

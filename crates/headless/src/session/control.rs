@@ -81,8 +81,14 @@ impl Session {
     /// Has the team work the board, until nothing is ready or the budget is used up. Switched off,
     /// it finishes the beads that it has; [`abort`](Self::abort) gives them back.
     pub async fn set_autopilot(&self, enabled: bool) -> Result<(), Error> {
-        let command = if enabled { Command::StartAutopilot(None) } else { Command::StopAutopilot };
-        self.command(command).await.map(drop)
+        let start = Command::StartAutopilot { prompt: None, stays_on: false };
+        self.command(if enabled { start } else { Command::StopAutopilot }).await.map(drop)
+    }
+
+    /// Switches autopilot on, and has it wait for new beads whenever none is ready. The session is
+    /// busy until it is [switched off](Self::set_autopilot), or the budget is used up.
+    pub async fn keep_autopilot_on(&self) -> Result<(), Error> {
+        self.command(Command::StartAutopilot { prompt: None, stays_on: true }).await.map(drop)
     }
 
     /// Switches autopilot on, with a prompt for the lead or without, and goes on as
@@ -92,7 +98,8 @@ impl Session {
         prompt: Option<&str>,
         watcher: impl FnMut(&Event),
     ) -> Result<String, Error> {
-        self.run_to_rest(Command::StartAutopilot(prompt.map(str::to_owned)), watcher).await
+        let start = Command::StartAutopilot { prompt: prompt.map(str::to_owned), stays_on: false };
+        self.run_to_rest(start, watcher).await
     }
 
     /// Takes back a prompt: every message from it on, and what its tools did to the workspace. The

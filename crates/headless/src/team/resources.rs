@@ -9,7 +9,7 @@ use planck_agent::{
     AgentSpec, CallReport, Hooks, ModelChoice, ModelEntry, Permission, Resources, Tool, ToolRole,
 };
 use planck_ai::{Model, Usage};
-use planck_config::{Config, Project, instructions};
+use planck_config::{Config, Project, Reviewer, instructions};
 use serde_json::Value;
 
 use super::TeamServices;
@@ -152,6 +152,11 @@ impl Resources for TeamResources {
 
     fn tool_role(&self, tool: &str) -> ToolRole {
         board::role_of(tool).unwrap_or_default()
+    }
+
+    fn is_reviewer(&self, agent: &AgentSpec) -> bool {
+        agent.role == AgentSpec::REVIEWER
+            || self.config().autopilot.reviewer == Reviewer::Named(agent.name.clone())
     }
 
     fn warnings(&self, agent: &AgentSpec) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BoardError, Work};
+use super::{BoardError, CheckRun, Proof, Work};
 
 /// One task, as agents and people are shown it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,6 +49,12 @@ pub struct Bead {
     pub ready: bool,
     /// What has been done for it.
     pub work: Work,
+    /// For display: the words for `work.proof`. The board derives them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof_in_words: Option<ProofInWords>,
+    /// The tool that its worker may not use until a person approves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaits_approval: Option<String>,
     /// Why it was closed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub close_reason: String,
@@ -61,6 +67,24 @@ pub struct Bead {
     pub closed_at: Option<Timestamp>,
     /// Its place in a list of the whole board: by priority, then the oldest first.
     pub rank: usize,
+}
+
+/// What a client that is not written in Rust shows of a [`Proof`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ProofInWords {
+    /// The level and the concerns.
+    pub summary: String,
+    /// A line for each run.
+    pub runs: Vec<String>,
+}
+
+impl From<&Proof> for ProofInWords {
+    fn from(proof: &Proof) -> Self {
+        Self {
+            summary: proof.in_words(),
+            runs: proof.runs.iter().map(CheckRun::in_words).collect(),
+        }
+    }
 }
 
 impl Bead {

@@ -6,7 +6,7 @@ mod proof;
 mod request;
 mod work;
 
-pub use bead::{Bead, Status, assignee_id, one_line};
+pub use bead::{Bead, ProofInWords, Status, assignee_id, one_line};
 pub use proof::{CheckRun, Concern, ConcernKind, Proof, ProofLevel, RunKind, RunOutcome};
 pub use request::{
     BeadEdit, BoardError, BoardService, Imported, KANBAN_TITLE, KANBAN_URI, NewBead, Page, Reply,

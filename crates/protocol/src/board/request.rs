@@ -93,6 +93,11 @@ pub struct BeadEdit {
     pub depends_on: Option<Vec<String>>,
     /// All that has been done for it.
     pub work: Option<Work>,
+    /// The tool whose approval its worker waits for. It is apart from `work`, because it changes
+    /// while the worker's own calls may be writing that.
+    pub awaits_approval: Option<String>,
+    /// A person's reply to what the card asks. It is added to the notes, and reopens the bead.
+    pub answer: Option<String>,
 }
 
 impl From<Work> for BeadEdit {

@@ -53,9 +53,34 @@ pub struct Work {
     /// Why it waits for a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs_person: Option<String>,
+    /// What its worker has asked a person, until that is answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+    /// The last thing that its worker said before leaving it unfinished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_words: Option<String>,
+    /// What was wrong with the last try that failed. The next worker is told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// The one of `autopilot.models` that is to work on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Its `cost` when a person last reopened it. `autopilot.bead_usd` counts from there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cost_at_reopening: f64,
+    /// The check that it had before an agent changed that. It stays until a person sets the check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced_check: Option<String>,
     /// The latest verdict on the work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof: Option<Proof>,
+}
+
+impl Work {
+    /// As it is once its bead is reopened: free for any worker, with all its tries.
+    pub fn reopened(&self) -> Self {
+        Self { attempts: None, autopilot: false, needs_person: None, ..self.clone() }
+    }
 }
 
 impl From<Map<String, Value>> for Work {
@@ -73,6 +98,12 @@ impl From<Map<String, Value>> for Work {
             diff_summary: take(&mut fields, "diff_summary"),
             attempts: take(&mut fields, "attempts"),
             needs_person: take(&mut fields, "needs_person"),
+            question: take(&mut fields, "question"),
+            last_words: take(&mut fields, "last_words"),
+            failure: take(&mut fields, "failure"),
+            model: take(&mut fields, "model"),
+            cost_at_reopening: take(&mut fields, "cost_at_reopening"),
+            replaced_check: take(&mut fields, "replaced_check"),
             proof: take(&mut fields, "proof"),
             other: fields,
         }

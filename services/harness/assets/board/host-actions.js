@@ -10,14 +10,14 @@ const LISTED_SESSIONS = 20;
  * @param {any} params
  * @returns {Promise<object>}
  */
-export async function runHostAction({ wish: action, id, session, agent, enabled, bytes }) {
+export async function runHostAction({ wish: action, id, session, agent, enabled, stay_on, bytes }) {
   switch (action) {
     case "autopilot":
       return autopilotStatus();
     case "new-session":
       return api("POST", "/sessions", { name: "Backlog" });
     case "switch":
-      return api("POST", `/sessions/${pathSegment(session)}/autopilot`, { enabled });
+      return api("POST", `/sessions/${pathSegment(session)}/autopilot`, { enabled, stay_on });
     case "merge":
       return api("POST", "/autopilot/merge");
     case "diff":
@@ -44,7 +44,7 @@ function pathSegment(id) {
 
 /** The sessions in which autopilot runs or could run, and the one that this page shows, if any. */
 async function autopilotStatus() {
-  const [{ sessions: running, ...branches }, latest] = await Promise.all([
+  const [{ sessions: running, ...status }, latest] = await Promise.all([
     api("GET", "/autopilot"),
     api("GET", `/sessions?limit=${LISTED_SESSIONS}`),
   ]);
@@ -52,7 +52,7 @@ async function autopilotStatus() {
   for (const { id, name } of latest) names.set(id, name ? `“${name}”` : "an unnamed session");
   const sessions = [...names].map(([id, name]) => ({ id, name }));
   const session = location.pathname.match(/^\/sessions\/(\w+)/)?.[1];
-  return { ...branches, running, sessions, session };
+  return { ...status, running, sessions, session };
 }
 
 /** @param {Response} response */

@@ -10,17 +10,24 @@ use utoipa_axum::routes;
 
 use super::error::{ApiResult, Body};
 use super::sessions::run_detached;
-use super::views::Done;
+use super::views::{Done, Paused};
 
 #[derive(Deserialize, ToSchema)]
 struct AutopilotSwitch {
     enabled: bool,
+    /// Whether it waits for new beads when none is ready, instead of stopping.
+    #[serde(default)]
+    stay_on: bool,
 }
 
 #[derive(Serialize, ToSchema)]
 struct AutopilotOverview {
     /// The ids of the sessions that have it on.
     sessions: Vec<String>,
+    /// Those of `sessions` in which it waits for new beads.
+    staying_on: Vec<String>,
+    /// Null unless a run waits out an outage.
+    paused: Option<Paused>,
     /// The integration branch, once there is one.
     branch: Option<String>,
     /// How many of its commits `target` lacks.
@@ -62,7 +69,13 @@ async fn set_autopilot(
     Body(body): Body<AutopilotSwitch>,
 ) -> ApiResult<Done> {
     let session = planck.session(&id).await?;
-    run_detached(async move { session.set_autopilot(body.enabled).await }).await?;
+    run_detached(async move {
+        match body {
+            AutopilotSwitch { enabled: true, stay_on: true } => session.keep_autopilot_on().await,
+            AutopilotSwitch { enabled, .. } => session.set_autopilot(enabled).await,
+        }
+    })
+    .await?;
     Ok(Json(Done::OK))
 }
 
@@ -70,7 +83,13 @@ async fn set_autopilot(
 #[utoipa::path(get, path = "/api/autopilot", responses((status = OK, body = AutopilotOverview)))]
 async fn autopilot(State(planck): State<Backend>) -> ApiResult<AutopilotOverview> {
     let AutopilotStatus { sessions, branch, ahead, target, .. } = planck.autopilot().await?;
-    Ok(Json(AutopilotOverview { sessions, branch, ahead, target }))
+    let (mut staying_on, mut paused) = (Vec::new(), None);
+    for id in &sessions {
+        let Some(run) = planck.session(id).await?.state().await?.autopilot else { continue };
+        staying_on.extend(run.stays_on.then(|| id.clone()));
+        paused = paused.or(run.next_pause_to_end().map(Paused::from));
+    }
+    Ok(Json(AutopilotOverview { sessions, staying_on, paused, branch, ahead, target }))
 }
 
 /// Bring the integration branch into the one that is checked out. After a 409, nothing has changed.

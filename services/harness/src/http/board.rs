@@ -8,7 +8,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use planck_headless::Error;
-use planck_headless::unstable::{Backend, Bead, BeadEdit, Board, BoardError};
+use planck_headless::unstable::{Backend, Bead, BeadEdit, Board, BoardError, Proof};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
@@ -50,6 +50,17 @@ struct BeadView {
     cost: f64,
     /// Why autopilot has left it to a person.
     needs_person: Option<String>,
+    /// What its worker asks, if that is why.
+    question: Option<String>,
+    /// The last thing that its worker said before leaving it unfinished.
+    last_words: Option<String>,
+    /// The tool that its worker may not use until a person approves.
+    awaits_approval: Option<String>,
+    /// The check that it had before an agent changed that.
+    replaced_check: Option<String>,
+    /// Null until a first verdict, then `{level, failed, concerns: [{kind, paths?}], notes, runs}`.
+    #[schema(value_type = Option<Object>)]
+    proof: Option<Proof>,
     close_reason: String,
     created_at: String,
     updated_at: String,
@@ -81,6 +92,8 @@ struct BeadChange {
     /// Replaces the list.
     depends_on: Option<Vec<String>>,
     check: Option<String>,
+    /// A reply to a bead that needs a person. It is added to the notes, and reopens the bead.
+    answer: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -102,6 +115,7 @@ impl From<BoardError> for ApiError {
 impl From<Bead> for BeadView {
     fn from(bead: Bead) -> Self {
         Self {
+            question: bead.work.question.clone().filter(|_| bead.needs_person()),
             id: bead.id,
             title: bead.title,
             status: bead.status.into(),
@@ -117,6 +131,10 @@ impl From<Bead> for BeadView {
             session: bead.work.session,
             cost: bead.work.cost,
             needs_person: bead.work.needs_person,
+            last_words: bead.work.last_words,
+            awaits_approval: bead.awaits_approval,
+            replaced_check: bead.work.replaced_check,
+            proof: bead.work.proof,
             close_reason: bead.close_reason,
             created_at: bead.created_at.to_string(),
             updated_at: bead.updated_at.to_string(),
@@ -162,7 +180,8 @@ async fn change(
     Path(id): Path<String>,
     Body(given): Body<BeadChange>,
 ) -> ApiResult<BeadView> {
-    let BeadChange { title, description, notes, priority, status, depends_on, check } = given;
+    let BeadChange { title, description, notes, priority, status, depends_on, check, answer } =
+        given;
     let status = status.map(Into::into);
     let edit = BeadEdit {
         title,
@@ -172,6 +191,7 @@ async fn change(
         status,
         depends_on,
         check,
+        answer,
         ..BeadEdit::default()
     };
     Ok(Json(planck.board().update(&id, edit).await?.into()))

@@ -98,7 +98,25 @@ impl SessionDetail {
 struct Autopilot {
     /// Whether it takes new beads.
     enabled: bool,
+    /// Whether it waits for new beads when none is ready.
+    stay_on: bool,
+    /// Null unless it waits out an outage.
+    paused: Option<Paused>,
     assignments: Vec<Assignment>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Paused {
+    /// When the model is next tried, in RFC 3339.
+    until: String,
+    /// The provider's last error.
+    reason: String,
+}
+
+impl From<&agent::Pause> for Paused {
+    fn from(pause: &agent::Pause) -> Self {
+        Self { until: pause.until.to_string(), reason: pause.reason.clone() }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -110,7 +128,12 @@ struct Assignment {
 impl From<agent::Autopilot> for Autopilot {
     fn from(run: agent::Autopilot) -> Self {
         let view = |agent::Assignment { agent_id, bead, .. }| Assignment { agent_id, bead };
-        Self { enabled: run.enabled, assignments: run.assignments.into_iter().map(view).collect() }
+        Self {
+            enabled: run.enabled,
+            stay_on: run.stays_on,
+            paused: run.next_pause_to_end().map(Paused::from),
+            assignments: run.assignments.into_iter().map(view).collect(),
+        }
     }
 }
 

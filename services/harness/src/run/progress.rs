@@ -59,8 +59,13 @@ impl Progress {
             EventKind::TurnEnd { outcome: TurnOutcome::Done, text, .. } if !is_lead => {
                 format!("done: {}", brief(text))
             }
-            EventKind::BeadAssigned { bead, title, .. } => {
-                format!("takes {bead}: {}", brief(title))
+            EventKind::AutopilotPaused { until, reason, .. } => {
+                format!("autopilot is paused until {}: {reason}", until.strftime("%T UTC"))
+            }
+            EventKind::AutopilotResumed { .. } => "autopilot goes on".to_owned(),
+            EventKind::BeadAssigned { bead, title, model, .. } => {
+                let on = model.as_ref().map(|model| format!(" on {model}")).unwrap_or_default();
+                format!("takes {bead}{on}: {}", brief(title))
             }
             EventKind::BeadReleased { bead, outcome, .. } => match outcome {
                 BeadOutcome::Closed => format!("has closed {bead}"),

@@ -9,6 +9,8 @@ pub const DEFAULT_PRIORITY: u8 = 2;
 /// The keys of `metadata` that hold the check command, and what has been done for the bead.
 pub const CHECK: &str = "planck_check";
 pub const WORK: &str = "planck_work";
+/// The key of `metadata` that names the tool whose approval the worker waits for.
+pub const APPROVAL: &str = "planck_approval";
 pub const BLOCKS: &str = "blocks";
 pub const PARENT: &str = "parent-child";
 
@@ -101,6 +103,11 @@ impl Issue {
 
     pub fn check(&self) -> Option<&str> {
         self.field("metadata")[CHECK].as_str().filter(|check| !check.trim().is_empty())
+    }
+
+    /// A process that died may have left the key behind, so it counts only while a worker is on it.
+    pub fn awaits_approval(&self) -> Option<&str> {
+        self.field("metadata")[APPROVAL].as_str().filter(|_| self.status() == Status::InProgress)
     }
 
     pub fn work(&self) -> Work {

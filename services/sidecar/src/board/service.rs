@@ -8,7 +8,7 @@ use planck_sidecar_kit::Widget;
 use serde_json::{Map, Value, json};
 
 use super::graph::Graph;
-use super::issue::{CHECK, DEFAULT_PRIORITY, Issue, PARENT, WORK, is_id};
+use super::issue::{APPROVAL, CHECK, DEFAULT_PRIORITY, Issue, PARENT, WORK, is_id};
 use super::store::{Patch, Result, Store, cycle, found, missing};
 use super::view;
 use super::watch::Watch;
@@ -194,14 +194,22 @@ impl Service {
 
 /// Validates `edit`, and adds what its change of status implies. Closing is left to the caller.
 fn patch(mut edit: BeadEdit, actor: &str, bead: &Bead) -> Result<Patch> {
+    let mut work = bead.work.clone();
+    if let Some(answer) = edit.answer.take() {
+        let notes = edit.notes.as_ref().unwrap_or(&bead.notes);
+        edit.notes = Some(with_answer(notes, work.question.take(), &answer, bead)?);
+        edit.status.get_or_insert(Status::Open);
+    }
+    if edit.check.is_some() {
+        work.replaced_check = None;
+    }
     match edit.status {
         Some(Status::Closed) => edit.status = None,
-        // Anyone can take it again, and autopilot starts counting its tries afresh.
+        // Anyone can take it again, and autopilot starts counting its tries and its cost afresh.
         Some(Status::Open) => {
             edit.assignee.get_or_insert_default();
-            let reset =
-                Work { attempts: None, autopilot: false, needs_person: None, ..bead.work.clone() };
-            edit.work = edit.work.or(Some(reset).filter(|reset| *reset != bead.work));
+            edit.awaits_approval = bead.awaits_approval.as_ref().map(|_| String::new());
+            work = Work { cost_at_reopening: work.cost, ..work.reopened() };
         }
         Some(Status::InProgress) if bead.status != Status::InProgress => {
             edit.assignee.get_or_insert_with(|| actor.to_owned());
@@ -221,14 +229,32 @@ fn patch(mut edit: BeadEdit, actor: &str, bead: &Bead) -> Result<Patch> {
         ("status", edit.status.map(|status| json!(status))),
         ("assignee", edit.assignee.map(Value::from)),
     ];
-    let metadata =
-        [(CHECK, edit.check.map(check).transpose()?), (WORK, edit.work.map(|work| json!(work)))];
+    // Only the harness sends `work`, and then it has made these changes itself if it wants them.
+    let work = edit.work.or(Some(work).filter(|work| *work != bead.work));
+    let metadata = [
+        (CHECK, edit.check.map(check).transpose()?),
+        (WORK, work.map(|work| json!(work))),
+        (APPROVAL, edit.awaits_approval.map(|tool| json!(Some(tool).filter(|it| !it.is_empty())))),
+    ];
     let given = |(name, value): (&str, Option<Value>)| Some((name.to_owned(), value?));
     Ok(Patch {
         fields: fields.into_iter().filter_map(given).collect(),
         metadata: metadata.into_iter().filter_map(given).collect(),
         holder: None,
     })
+}
+
+/// `notes`, followed by a person's answer. Every later worker is given the notes.
+fn with_answer(notes: &str, question: Option<String>, answer: &str, bead: &Bead) -> Result<String> {
+    if !bead.needs_person() {
+        return Err(BoardError::Conflict(format!("{} does not wait for an answer.", bead.id)));
+    }
+    let added = match (question, answer.trim()) {
+        (_, "") => return Err(BoardError::Invalid("The answer is empty.".to_owned())),
+        (Some(question), answer) => format!("A worker asked: {question}\nThe answer: {answer}"),
+        (None, answer) => format!("From a person: {answer}"),
+    };
+    Ok(format!("{}\n\n{added}", notes.trim_end()).trim_start().to_owned())
 }
 
 fn valid_id(id: &str) -> Result<&str> {

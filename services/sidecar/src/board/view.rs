@@ -16,6 +16,7 @@ pub fn bead<'a>(issue: &'a Issue, graph: &Graph<'a>) -> Bead {
     let blocked_by = if issue.is_closed() { Vec::new() } else { graph.blockers(issue) };
     let assignee = Some(issue.assignee()).filter(|assignee| !assignee.is_empty());
     let depends_on = issue.edges().filter(|edge| edge.kind == BLOCKS);
+    let work = issue.work();
     Bead {
         id: text("id"),
         title: text("title"),
@@ -31,7 +32,9 @@ pub fn bead<'a>(issue: &'a Issue, graph: &Graph<'a>) -> Bead {
         depends_on: depends_on.map(|edge| edge.target.to_owned()).collect(),
         ready: issue.status() == Status::Open && blocked_by.is_empty() && is_due_work(issue),
         blocked_by: blocked_by.into_iter().map(str::to_owned).collect(),
-        work: issue.work(),
+        proof_in_words: work.proof.as_ref().map(Into::into),
+        work,
+        awaits_approval: issue.awaits_approval().map(str::to_owned),
         close_reason: text("close_reason"),
         created_at: issue.time("created_at").unwrap_or_default(),
         updated_at: issue.time("updated_at").unwrap_or_default(),

@@ -84,6 +84,17 @@ impl Activity {
 }
 
 impl ActivityView<'_> {
+    /// What autopilot waits for, if it is not at work.
+    fn autopilot_wait(&self) -> Option<String> {
+        let run = self.context.state.autopilot.as_ref()?;
+        let paused = run.next_pause_to_end().map(|pause| {
+            let until = pause.until.strftime("%T UTC");
+            format!("Autopilot is paused until {until}, and goes on by itself. {}", pause.reason)
+        });
+        let is_resting = run.enabled && run.stays_on && run.assignments.is_empty();
+        paused.or(is_resting.then(|| "Autopilot is on, and waits for cards.".to_owned()))
+    }
+
     /// The lead's page lists every working agent. A worker's page lists only that worker.
     fn working_agents(&self) -> impl Iterator<Item = &AgentState> {
         self.context.state.agents.iter().filter(|agent| {

@@ -2,6 +2,7 @@
 
 import { element } from "./dom.js";
 import { host } from "./host.js";
+import { checkBadge, concernNotes } from "./proof.js";
 
 /**
  * @typedef {object} Card
@@ -18,6 +19,8 @@ import { host } from "./host.js";
  * @property {string[]} blocked_by
  * @property {boolean} ready
  * @property {Record<string, unknown>} work Any client of Beads can write it.
+ * @property {{summary: string, runs: string[]}} [proof_in_words]
+ * @property {string} [awaits_approval]
  * @property {string} [close_reason]
  * @property {string} [closed_at]
  * @property {number} rank
@@ -62,23 +65,38 @@ export function drawCard(card) {
     priority,
     element("code", "", card.id),
     isParked && element("span", "badge", card.status),
-    Boolean(card.check) && element("span", "badge", "check"),
+    checkBadge(card),
   );
-  const node = element("li", "card", title, tags, ...blockerNotes(card), cardFooter(card), grip);
+  const notes = [blockerNote(card), ...pleas(card), ...concernNotes(card)];
+  const node = element("li", "card", title, tags, ...notes, cardFooter(card), grip);
   node.dataset.id = card.id;
   return node;
 }
 
 /** @param {Card} card */
-function blockerNotes({ status, blocked_by, work }) {
+function blockerNote({ blocked_by }) {
   const titles = blocked_by.slice(0, NAMED_BLOCKERS).map((id) => `“${cards.get(id)?.title ?? id}”`);
   const others = blocked_by.length - titles.length;
   const waits = `Waits for ${titles.join(", ")}${others ? ` and ${others} more` : ""}`;
-  const needsPerson = status === "blocked" && typeof work.needs_person === "string";
-  return [
-    titles.length > 0 && element("p", "waits", waits),
-    needsPerson && element("p", "plea", element("b", "", "Needs you: "), `${work.needs_person}`),
-  ];
+  return titles.length > 0 && element("p", "waits", waits);
+}
+
+/** @param {Card} card */
+export function needsPerson({ status, work }) {
+  return status === "blocked" && typeof work.needs_person === "string";
+}
+
+/** @param {Card} card What it needs of a person, and what its worker said last. */
+export function pleas(card) {
+  const { needs_person, last_words } = card.work;
+  const plea = (/** @type {unknown} */ text) =>
+    element("p", "plea", element("b", "", "Needs you: "), `${text}`);
+  if (card.awaits_approval) {
+    return [plea(`its worker waits for approval to use ${card.awaits_approval}.`)];
+  }
+  if (!needsPerson(card)) return [];
+  const quote = typeof last_words === "string" && element("p", "quote", `“${last_words}”`);
+  return [plea(needs_person), quote];
 }
 
 /** @param {Card} card Who holds it, what it has cost, and links to its diff and conversation. */

@@ -1,10 +1,11 @@
 // The dialog in which a card is made or changed. Updates of the board never touch it.
 
-import { cardFooter, cards } from "./cards.js";
+import { cardFooter, cards, needsPerson, pleas } from "./cards.js";
 import { erase, refresh } from "./changes.js";
 import { focusCard, keepInView } from "./columns.js";
 import { announce, byId, confirmed, element, messageText, showToast } from "./dom.js";
 import { callBoard } from "./host.js";
+import { concernNotes, proofDetails } from "./proof.js";
 
 /** @import { Card } from "./cards.js" */
 
@@ -19,6 +20,7 @@ const inputs = {
   priority: byId("priority", HTMLSelectElement),
   check: byId("check", HTMLTextAreaElement),
   notes: byId("notes", HTMLTextAreaElement),
+  answer: byId("answer", HTMLTextAreaElement),
 };
 /** @type {Card | undefined} The card as the person last knew it; none for a new one. */
 let edited;
@@ -37,13 +39,11 @@ export async function edit(id) {
   editor.classList.toggle("fresh", !card);
   byId("heading", HTMLElement).textContent = id ?? "New card";
   const closed = card?.close_reason && element("p", "muted", `Closed: ${card.close_reason}`);
-  const needsPerson = card?.status === "blocked" && card.work.needs_person;
-  const asks =
-    typeof needsPerson === "string" &&
-    element("p", "plea", element("b", "", "Needs you: "), needsPerson);
-  byId("facts", HTMLElement).replaceChildren(
-    element("div", "", card && cardFooter(card), closed, asks),
-  );
+  const facts = card
+    ? [cardFooter(card), closed, ...pleas(card), ...concernNotes(card), ...proofDetails(card)]
+    : [];
+  byId("facts", HTMLElement).replaceChildren(element("div", "", ...facts));
+  byId("reply", HTMLElement).hidden = !(card && needsPerson(card));
   /** @type {Record<string, unknown>} */
   const values = { priority: 2, ...card };
   for (const [name, input] of Object.entries(inputs)) input.value = String(values[name] ?? "");
@@ -52,7 +52,7 @@ export async function edit(id) {
   initial = entered();
   errorMessage.replaceChildren();
   editor.showModal();
-  inputs.title.focus();
+  (card && needsPerson(card) ? inputs.answer : inputs.title).focus();
 }
 
 /** @returns {Record<string, unknown>} */
@@ -126,7 +126,7 @@ picker.addEventListener("keydown", (event) => {
 async function save() {
   const values = entered();
   if (!edited) {
-    const { status: _status, notes: _notes, ...draft } = values;
+    const { status: _status, notes: _notes, answer: _answer, ...draft } = values;
     return callBoard("create", { draft });
   }
   const [known, changed] = [edited, differences(initial, values)];

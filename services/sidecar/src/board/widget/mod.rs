@@ -4,9 +4,10 @@ use planck_protocol::board::KANBAN_TITLE;
 use planck_sidecar_kit::Widget;
 
 /// Each module comes after the modules that it imports.
-const MODULES: [&str; 10] = [
+const MODULES: [&str; 11] = [
     include_str!("host.js"),
     include_str!("dom.js"),
+    include_str!("proof.js"),
     include_str!("cards.js"),
     include_str!("columns.js"),
     include_str!("changes.js"),

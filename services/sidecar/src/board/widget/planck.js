@@ -10,6 +10,7 @@ import { callHostAction } from "./host.js";
 const AUTOPILOT_POLL_MS = 2000;
 const MAX_DIFF_LINES = 5000;
 const autopilotSwitch = byId("pilot", HTMLButtonElement);
+const stayOn = byId("stay", HTMLInputElement);
 const sessionPicker = byId("crew", HTMLSelectElement);
 const merge = byId("merge", HTMLButtonElement);
 const file = byId("file", HTMLInputElement);
@@ -31,13 +32,28 @@ export const showAutopilot = coalesced(async () => {
   }
   sessionPicker.value = choices.find(({ id }) => id === chosen)?.id ?? "";
   sessionPicker.hidden = Boolean(state.session);
-  autopilotSwitch.ariaChecked = String(running.includes(state.session ?? sessionPicker.value));
+  const shown = state.session ?? sessionPicker.value;
+  autopilotSwitch.ariaChecked = String(running.includes(shown));
+  if (running.includes(shown) && !stayOn.ariaBusy)
+    stayOn.checked = state.staying_on.includes(shown);
+  showPause(state.paused);
   merge.hidden = !state.ahead;
   merge.textContent = `Merge into ${state.target ?? "your branch"}`;
   merge.dataset.detail = `${pluralize(state.ahead ?? 0, "commit")} from ${state.branch} will move your branch and its files.`;
   byId("autopilot", HTMLElement).hidden = false;
   if (running.length) autopilotTimer = setTimeout(showAutopilot, AUTOPILOT_POLL_MS);
 });
+
+/** @param {{until: string, reason: string} | null} pause */
+function showPause(pause) {
+  const note = byId("paused", HTMLElement);
+  const until = pause && new Date(pause.until).toLocaleTimeString();
+  const text = pause
+    ? `Autopilot is paused until ${until}, and goes on by itself. ${pause.reason}`
+    : "";
+  // Screen readers say it again whenever it is set.
+  if (note.textContent !== text) note.textContent = text;
+}
 
 /**
  * @param {HTMLElement} control
@@ -60,7 +76,13 @@ autopilotSwitch.onclick = () =>
   busyWith(autopilotSwitch, async () => {
     const enabled = autopilotSwitch.ariaChecked !== "true";
     chosen ||= (await callHostAction("new-session")).id;
-    await callHostAction("switch", { session: chosen, enabled });
+    await callHostAction("switch", { session: chosen, enabled, stay_on: stayOn.checked });
+  });
+
+stayOn.onchange = () =>
+  busyWith(stayOn, async () => {
+    if (autopilotSwitch.ariaChecked !== "true") return;
+    await callHostAction("switch", { session: chosen, enabled: true, stay_on: stayOn.checked });
   });
 
 merge.onclick = async () => {
