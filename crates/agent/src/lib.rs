@@ -9,6 +9,7 @@ mod agent;
 mod approval;
 mod autopilot;
 mod caller_info;
+mod consult;
 mod event;
 mod history;
 mod hooks;
@@ -32,6 +33,7 @@ pub use autopilot::{
     Assignment, Autopilot, AutopilotHandle, AutopilotView, BeadOutcome, Briefing, Pause, RunOptions,
 };
 pub use caller_info::CallerInfo;
+pub use consult::Consultant;
 pub use event::{CompactionLevel, Event, EventKind, TurnOutcome};
 pub use hooks::{HookTurn, Hooks};
 pub use host::{CallReport, CallResult, ModelEntry, Resources, Store};

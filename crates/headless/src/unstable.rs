@@ -10,7 +10,7 @@ pub use planck_sandbox::{claim_vault, prepare_mounts, probe_socket};
 pub use planck_store::{RunStatus, ScheduleRun, StoreCopy, WebhookMessage, copy_store};
 pub use planck_vault::AuditEntry;
 
-pub use crate::autopilot::AutopilotStatus;
+pub use crate::autopilot::{AutopilotStatus, Preflight};
 pub use crate::batteries_server::serve_batteries;
 pub use crate::board::{
     Bead, BeadEdit, Board, BoardError, Imported, NewBead, Status as BeadStatus, Work,

@@ -10,13 +10,23 @@ use crate::terminal;
 pub enum Command {
     /// Show what has landed for a bead, or else the work that is kept for it
     Diff { id: String },
-    /// Bring the integration branch into the one that is checked out, if that is safe
-    Merge,
+    /// Check the landed work on top of your branch, and bring it in if that is safe
+    Merge {
+        /// Only these beads. Without any: all but those that need your decision
+        ids: Vec<String>,
+    },
+    /// Try the set-up and every check, and list what would go wrong in a run
+    Preflight {
+        /// As if the run were started with `--yes`
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 pub async fn run(workspace: Workspace, command: Option<Command>) -> anyhow::Result<()> {
-    // Approving everything is safe: no agent runs, only the git commands that the person asked for.
-    let planck = Backend::open(crate::builder(workspace, false)?.approve_all(true)).await?;
+    // No agent runs, so the git commands that the person has asked for need no approval.
+    let approves_all = !matches!(command, Some(Command::Preflight { yes: false }));
+    let planck = Backend::open(crate::builder(workspace, false)?.approve_all(approves_all)).await?;
     let output = execute(&planck, command).await;
     planck.shutdown().await;
     terminal::println(output?.trim_end_matches('\n'))
@@ -26,10 +36,16 @@ async fn execute(planck: &Backend, command: Option<Command>) -> Result<String, E
     match command {
         None => planck.autopilot().await.map(describe),
         Some(Command::Diff { id }) => planck.bead_diff(&id).await,
-        Some(Command::Merge) => planck.merge_autopilot().await.map_err(|error| match error {
-            Error::InUse(unsafe_because) => Error::Failed(unsafe_because),
-            other => other,
-        }),
+        Some(Command::Preflight { .. }) => match planck.preflight().await? {
+            found if found.problems.is_empty() => Ok(found.to_string()),
+            found => Err(Error::Failed(format!("a run would not go well.\n{found}"))),
+        },
+        Some(Command::Merge { ids }) => {
+            planck.merge_autopilot(&ids).await.map_err(|error| match error {
+                Error::InUse(unsafe_because) => Error::Failed(unsafe_because),
+                other => other,
+            })
+        }
     }
 }
 

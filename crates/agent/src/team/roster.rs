@@ -123,6 +123,15 @@ impl Coordinator {
         cost
     }
 
+    /// The members of the team's definition, each with the model that it uses.
+    pub fn defined_members(&self) -> Vec<AgentSpec> {
+        let specs = self.ledger.present().map(|(_, member)| &member.spec);
+        let defined = specs.filter(|spec| spec.kind == AgentKind::Member);
+        defined
+            .map(|spec| AgentSpec { model: self.ledger.model_choice(spec), ..spec.clone() })
+            .collect()
+    }
+
     pub fn spawn_worker(&mut self, by: &str, spec: AgentSpec) -> Result<String, String> {
         if spec.is_lead() {
             return Err("The team already has its orchestrator. Choose another `type`.".to_owned());

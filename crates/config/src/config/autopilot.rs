@@ -58,6 +58,8 @@ pub struct Autopilot {
     /// How many checks run at once. None for the number of cores.
     pub parallel_checks: Option<NonZeroUsize>,
     pub reviewer: Reviewer,
+    /// Whether the project has a `setup` or a `check` that is ignored until it is trusted.
+    pub awaits_trust: bool,
     /// What one bead may spend.
     pub bead_usd: Option<f64>,
     /// The models to try in turn. If there are none, each worker uses its own.
@@ -77,6 +79,7 @@ impl Default for Autopilot {
             protected: Vec::new(),
             parallel_checks: None,
             reviewer: Reviewer::OfTheTeam(true),
+            awaits_trust: false,
             bead_usd: Some(DEFAULT_BEAD_USD),
             models: Vec::new(),
         }
@@ -108,6 +111,7 @@ impl Config {
         // An untrusted project could name one of the user's branches, which autopilot would then
         // move.
         if !layer.trusted {
+            settings.awaits_trust = entry.setup.is_some() || entry.check.is_some();
             self.withheld
                 .extend(entry.setup.iter().map(|setup| format!("autopilot.setup `{setup}`")));
             self.withheld

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use planck_agent::{AgentSpec, AutopilotHandle, AutopilotView, BeadOutcome, TeamError};
 use planck_config::{Error, lock};
 use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::card::BoardWatch;
 use super::git::Repository;
@@ -59,7 +60,10 @@ pub(super) async fn drive(
     let mut revision = 0;
     loop {
         revision = controls.changed(revision).await?;
-        if controls.view().await?.is_some() {
+        if let Some(AutopilotView { run, .. }) = controls.view().await? {
+            let is_new = run.enabled && run.assignments.is_empty() && run.closed.is_empty();
+            let preflight = autopilot.clone().announce_preflight(session.clone(), run.branch);
+            let _preflight = is_new.then(|| AbortOnDropHandle::new(tokio::spawn(preflight)));
             let run = Run {
                 autopilot: autopilot.clone(),
                 session: session.clone(),

@@ -7,7 +7,6 @@ use planck_agent::{Assignment, TurnOutcome};
 use planck_protocol::git::{FilePath, Obstacle, Readiness};
 use planck_protocol::shell::{Exit, Finished};
 
-use super::git::Change;
 use crate::board::{Bead, Work};
 
 pub(super) const WORKER: &str = include_str!("../../teams/autopilot-worker.md");
@@ -99,34 +98,6 @@ pub(super) fn out_of_money(assignment: &Assignment, limit: f64) -> String {
     )
 }
 
-/// `ignored` lists the worker's files that git ignores. It is None if the check ran in place.
-pub(super) fn check_failed(check: &str, output: &str, ignored: Option<&str>) -> String {
-    let on = ignored.map_or("", |_| " on your work, merged with all that has landed");
-    let lacked = ignored.filter(|files| !files.is_empty()).map(|files| {
-        format!(
-            "It ran in a checkout of its own. {}Dependencies must come from the check, or from a \
-             person's `autopilot.setup`.\n",
-            ignored_files(files)
-        )
-    });
-    format!(
-        "The check failed{on}.\n$ {check}\n{}\n{}Fix the cause, then call bd_done again.",
-        output.trim_end(),
-        lacked.unwrap_or_default()
-    )
-}
-
-pub(super) fn ignored_files_warning(id: &str, ignored: &str) -> String {
-    format!("{id} is not closed yet. {}Then call bd_done again.", ignored_files(ignored))
-}
-
-fn ignored_files(files: &str) -> String {
-    format!(
-        "Git ignores these files of yours, so they do not land:\n{files}\nIf any is part of the \
-         work, move it or `git add -f` it. "
-    )
-}
-
 /// Tells a worker why its work cannot land, and what to do.
 pub(super) fn obstacle(obstacle: &Obstacle) -> String {
     let lines = |files: &[FilePath]| FilePath::join_all(files, "\n");
@@ -196,18 +167,4 @@ pub(super) fn start_warning(readiness: &Readiness, branch: &str) -> Option<Strin
         Readiness::FolderNotCommitted => in_place("no file of this folder is committed"),
         Readiness::NoGit => in_place("git is not installed"),
     }
-}
-
-pub(super) fn closed(bead: &Bead, landed: Option<(&str, &Change)>) -> String {
-    let checked = if bead.check.is_some() { " Its check passed." } else { "" };
-    let landed = match landed {
-        None => String::new(),
-        Some((_, change)) if change.base == change.commit => {
-            " It had nothing more to land. End your turn.".to_owned()
-        }
-        Some((branch, change)) => {
-            format!(" It has landed on {branch} ({}). End your turn.", change.summary)
-        }
-    };
-    format!("Closed {}.{checked}{landed}", bead.id)
 }

@@ -9,16 +9,25 @@ mod card;
 mod checkout;
 mod driver;
 mod git;
+mod judges;
+mod landed;
+mod merge;
 mod messages;
+mod preflight;
+mod proof;
+mod queue;
 mod report;
+mod review;
 mod runner;
+mod submission;
 mod switch;
+mod trials;
+mod verdicts;
 mod verify;
 
 use std::sync::Arc;
 
 use planck_config::{Error, Project};
-use planck_protocol::git::{AdvanceHead, BuildMerge, GitError, Resolve};
 use serde::Serialize;
 
 use self::git::Repository;
@@ -27,6 +36,7 @@ use crate::jobs::Jobs;
 use crate::session::Sessions;
 use crate::sidecars::Sidecars;
 
+pub use self::preflight::Preflight;
 pub(crate) use self::runner::Runner;
 
 /// Joins sessions as an extension, and verifies the beads that agents finish. Cheap to clone.
@@ -37,6 +47,8 @@ pub(crate) struct Autopilot {
     pub board: Board,
     pub sidecars: Arc<Sidecars>,
     pub jobs: Arc<Jobs>,
+    pub trials: Arc<trials::TrialPool>,
+    pub queue: Arc<queue::MergeQueue>,
 }
 
 /// Where autopilot runs in a workspace, and what it has landed.
@@ -82,34 +94,5 @@ impl Autopilot {
             return Err(Error::NotFound(format!("{id} has no diff: autopilot has no work of it")));
         };
         Ok(self.project.mask(&repository.diff(&base, &commit).await?).into_owned())
-    }
-
-    pub async fn merge(&self) -> Result<String, Error> {
-        self.project.refresh().await;
-        let no_repository = || Error::Invalid("the workspace is in no git repository".to_owned());
-        let repository = Repository::find(&self.runner).ok_or_else(no_repository)?;
-        let refused = |why| Error::InUse(format!("nothing was merged: {why}"));
-        let branch = repository.branch.clone();
-        let before = repository.compare().await.map_err(refused)?;
-        let before =
-            before.ok_or_else(|| refused(GitError::NothingLanded(branch.clone()).to_string()))?;
-        let merge = async {
-            let tip =
-                repository.ask(Resolve { name: format!("refs/heads/{branch}") }).await?.commit;
-            let from = repository.ask(Resolve { name: "HEAD".to_owned() }).await?.commit;
-            let build = BuildMerge { branch: branch.clone(), tip, head: from.clone() };
-            let to = repository.ask(build).await?.commit;
-            repository.ask(AdvanceHead { branch, from, to }).await
-        };
-        if before.ahead > 0 {
-            merge.await.map_err(refused)?;
-        }
-        let (target, branch) = (before.target.unwrap_or_default(), &repository.branch);
-        Ok(match before.ahead as usize {
-            0 => format!("{target} already has all of {branch}."),
-            count => {
-                format!("Merged {} of {branch} into {target}.", messages::counted(count, "commit"))
-            }
-        })
     }
 }

@@ -1,38 +1,43 @@
-//! Verifies the work on a bead that an agent has called `bd_done` for: merge, check, land, close.
-
-use std::fs::File;
-use std::sync::Arc;
+//! Takes the work on a bead from `bd_done` to its verdict: commit, prove, review, land.
 
 use async_trait::async_trait;
 use planck_agent::{Permission, ToolContext};
-use planck_protocol::git::{MoveBranch, Moved, Prepared};
-use planck_protocol::shell::Exit;
+use planck_config::Level;
+use planck_protocol::board::{Proof, RunKind};
+use planck_protocol::git::{Obstacle, Prepared};
 use serde_json::json;
 
-use super::checkout::CheckoutError;
-use super::git::{self, Change, Repository, Worktree};
-use super::{Autopilot, card, messages};
-use crate::board::{Bead, Verifier, Work, assignee_id};
+use super::git::{self, Repository, Worktree};
+use super::proof::{self, Candidate, Receipt};
+use super::queue::{Outcome, Ticket};
+use super::review::Review;
+use super::submission::Submission;
+use super::trials::{Check, Trial, Trials, distinct};
+use super::{Autopilot, card, landed, messages, verdicts};
+use crate::board::{Bead, Verifier, assignee_id};
 
-/// How often to start over when something outside this workspace moves the integration branch
-/// during a check.
-const MAX_RACES: u32 = 3;
+/// How often one call starts over because other work has landed first.
+const MAX_RACES: u32 = 5;
 
-/// One try at closing a bead.
-struct Closing {
-    autopilot: Autopilot,
+struct Verification {
+    submission: Submission,
     context: ToolContext,
-    /// The bead as it was when the try began.
-    bead: Bead,
-    assignee: String,
-    reason: String,
-    /// What to record on the card.
-    work: Work,
-    /// What the caller's task has cost so far. It is added to the card only after the last try, so
-    /// that it is counted once.
-    unrecorded_cost: f64,
     /// None if the work was done in the workspace itself.
-    worktree: Option<(Repository, Worktree)>,
+    place: Option<(Repository, Worktree)>,
+}
+
+/// Why a bead stays open.
+struct Refusal {
+    problem: String,
+    proof: Option<Box<Proof>>,
+    /// Only a fault of the work costs one.
+    costs_a_try: bool,
+}
+
+impl From<String> for Refusal {
+    fn from(problem: String) -> Self {
+        Self { problem, proof: None, costs_a_try: false }
+    }
 }
 
 #[async_trait]
@@ -47,49 +52,101 @@ impl Verifier for Autopilot {
         reason: String,
         context: ToolContext,
     ) -> Result<String, String> {
-        let closing = Arc::new(Closing::new(self.clone(), bead, reason, context).await);
-        closing.require_permission_for_check().await?;
-        closing.warn_of_ignored_files().await?;
-        match closing.clone().attempt().await {
-            Ok(text) => Ok(text),
-            Err(problem) => Err(closing.record_failure(&problem).await),
-        }
+        let mut it = Verification::new(self.clone(), bead, reason, context).await;
+        it.require_permission().await?;
+        it.warn_of_ignored_files().await?;
+        let verdict = match it.place.clone() {
+            Some((repository, worktree)) => Box::pin(it.land(repository, &worktree)).await,
+            None => it.close_in_place().await,
+        };
+        let Refusal { problem, proof, costs_a_try } = match verdict {
+            Ok(text) => return Ok(text),
+            Err(refusal) => refusal,
+        };
+        let proof = proof.map(|proof| *proof);
+        Err(match costs_a_try {
+            true => it.submission.fail(&problem, proof).await,
+            false => it.submission.send_back(&problem, proof).await,
+        })
     }
 }
 
-impl Closing {
+impl Autopilot {
+    /// Whether the configuration lets any command run with no approval. `--yes` is left out, since
+    /// `planck autopilot merge` sets it only for git.
+    pub(super) async fn may_run_unasked(&self) -> bool {
+        let config = self.project.config();
+        config.allows("bash")
+            && config.permissions.level("bash") == Level::Allow
+            && (config.permissions.names("bash")
+                || self.runner.permissions.unconfined_because().await.is_none())
+    }
+
+    /// `autopilot.check`, as it is run for this bead.
+    pub(super) fn project_check(&self, bead: &str) -> Option<Check> {
+        let command = self.project.config().autopilot.check.clone()?;
+        Some(Check { kind: RunKind::Project, bead: bead.to_owned(), command })
+    }
+}
+
+impl Verification {
     async fn new(autopilot: Autopilot, bead: Bead, reason: String, context: ToolContext) -> Self {
         let caller = &context.caller;
         let info = context.caller_info().await;
         let assignee = assignee_id(&caller.session, &caller.name);
         let mut work = card::done_by(&bead.work, &caller.session, &caller.name, &caller.agent_id);
-        let (mut unrecorded_cost, mut worktree) = (info.task_cost, None);
+        let mut place = None;
         if let Some(assignment) = info.assignment.filter(|it| it.bead == bead.id) {
             // Autopilot keeps the bead's whole cost in the assignment.
             work.cost = assignment.cost;
-            unrecorded_cost = 0.0;
             let repository =
                 info.branch.map(|branch| Repository { runner: autopilot.runner.clone(), branch });
-            worktree = repository
+            place = repository
                 .map(|repository| (repository.clone(), repository.worktree(&bead.id, &assignee)));
         }
-        Self { autopilot, context, bead, assignee, reason, work, unrecorded_cost, worktree }
+        let lands = place.clone().map(|(repository, worktree)| (repository.branch, worktree));
+        let submission = Submission { autopilot, bead, assignee, reason, work, place: lands };
+        Self { submission, context, place }
     }
 
-    /// The board does not say who wrote a check, so it needs the same permission as a command
-    /// of the caller's own.
-    async fn require_permission_for_check(&self) -> Result<(), String> {
-        let Some(check) = &self.bead.check else { return Ok(()) };
-        let not_run =
-            |why| format!("{} stays open: its check is a command, and {why}.", self.bead.id);
-        if !self.autopilot.project.config().allows("bash") {
+    /// A receipt with no run yet. What the reviewer has added stays, until the card's check is
+    /// changed.
+    fn blank_receipt(&self) -> Receipt {
+        let check = self.submission.bead.check.clone();
+        let earlier = self.submission.bead.work.proof.clone().filter(|it| it.check == check);
+        let Proof { reviewer_checks, review_rounds, .. } = earlier.unwrap_or_default();
+        Receipt::new(Proof { check, reviewer_checks, review_rounds, ..Proof::default() })
+    }
+
+    /// The bead's check, the reviewer's and the project's.
+    fn checks(&self) -> Vec<Check> {
+        let Proof { check, reviewer_checks, .. } = self.blank_receipt().proof;
+        let id = &self.submission.bead.id;
+        let of_kind = |kind| move |command| Check { kind, bead: id.clone(), command };
+        let own = check.into_iter().map(of_kind(RunKind::Bead));
+        let added = reviewer_checks.into_iter().map(of_kind(RunKind::Reviewer));
+        distinct(own.chain(added).chain(self.submission.autopilot.project_check(id)))
+    }
+
+    /// The board does not say who wrote a check, and any check runs what agents have written. So
+    /// it needs the same permission as a command of the caller's own.
+    async fn require_permission(&self) -> Result<(), String> {
+        let (autopilot, id) = (&self.submission.autopilot, &self.submission.bead.id);
+        let commands: Vec<_> = self.checks().into_iter().map(|check| check.command).collect();
+        if commands.is_empty() {
+            return Ok(());
+        }
+        let not_run = |why| format!("{id} stays open: its check is a command, and {why}.");
+        if !autopilot.project.config().allows("bash") {
             return Err(not_run("PLANCK_TOOLS leaves out `bash`".to_owned()));
         }
-        match self.autopilot.runner.permissions.of("bash").await {
+        match autopilot.runner.permissions.of("bash").await {
             Permission::Allow => Ok(()),
             Permission::Ask(why) => {
-                let reason = format!("it is the check of {}, and {why}", self.bead.id);
-                self.context.seek_approval("bash", json!({"command": check}), reason).await
+                let reason = format!("it is the check of {id}, and {why}");
+                self.context
+                    .seek_approval("bash", json!({"command": commands.join("\n")}), reason)
+                    .await
             }
             Permission::Deny(why) => Err(not_run(why)),
             _ => Err(not_run("`bash` is not allowed".to_owned())),
@@ -99,133 +156,147 @@ impl Closing {
     /// Files that git ignores do not land, and without a check nothing else would show that. The
     /// worker is warned once, which does not count as a failed try.
     async fn warn_of_ignored_files(&self) -> Result<(), String> {
-        let (Some((_, worktree)), None) = (&self.worktree, &self.bead.check) else { return Ok(()) };
+        let bead = &self.submission.bead;
+        let (Some((_, worktree)), None) = (&self.place, &bead.check) else { return Ok(()) };
         match worktree.ignored_files_once().await {
-            Some(files) => Err(messages::ignored_files_warning(&self.bead.id, &files)),
+            Some(files) => Err(verdicts::ignored_files_warning(&bead.id, &files)),
             None => Ok(()),
         }
     }
 
-    /// An error says what is wrong, and what to do.
-    async fn attempt(self: Arc<Self>) -> Result<String, String> {
+    async fn close_in_place(&self) -> Result<String, Refusal> {
+        let Submission { autopilot, work, .. } = &self.submission;
+        let (mut checks, mut receipt) = (self.checks(), self.blank_receipt());
+        if work.autopilot {
+            let cards = autopilot.board.list_briefly().await.map_err(could_not_run)?;
+            let is_earlier =
+                |card: &&Bead| card.work.session == work.session && card.work.proof.is_some();
+            let may_run_unasked = autopilot.may_run_unasked().await;
+            let earlier = cards.iter().filter(is_earlier);
+            checks.extend(earlier.flat_map(|card| landed::standing_checks(card, may_run_unasked)));
+        }
+        for check in distinct(checks) {
+            let trial =
+                Trial::in_place(&autopilot.runner, &check, self.context.caller.root.as_deref());
+            receipt.add(&check, &trial.await.map_err(could_not_run)?);
+            self.refuse_if_failed(&receipt, true).await?;
+        }
+        receipt.note(
+            "No proof is claimed, because the work was done and checked in the workspace itself.",
+        );
+        self.submission.record_before_landing(&receipt.proof, None).await?;
+        Ok(self.submission.close(&receipt.proof, None).await?)
+    }
+
+    async fn land(
+        &mut self,
+        repository: Repository,
+        worktree: &Worktree,
+    ) -> Result<String, Refusal> {
+        let autopilot = self.submission.autopilot.clone();
+        let trials = Trials::new(repository.clone(), &autopilot.trials);
+        let (checks, mut review) = (self.checks(), None::<Review>);
         for _ in 0..MAX_RACES {
-            let mut prepared = None;
-            if let Some((repository, worktree)) = &self.worktree {
-                prepared =
-                    Some((repository.landing_lock().await?, self.prepare_landing(worktree).await?));
+            let work = self.prepare(&trials, worktree).await?;
+            let standing =
+                landed::list(&repository, &autopilot.board).await.map_err(could_not_run)?;
+            let earlier = self.landed_proof(&standing).filter(|_| work.is_empty());
+            let standing = landed::checks_of(&standing, autopilot.may_run_unasked().await);
+            let mut receipt = earlier.clone().map_or_else(|| self.blank_receipt(), Receipt::new);
+            if earlier.is_none() {
+                receipt.proof.commit = Some(work.after.commit.clone());
+                let examined = proof::examine(&trials, &work, &checks, &standing, &mut receipt);
+                Box::pin(examined).await.map_err(could_not_run)?;
+                self.refuse_if_failed(&receipt, true).await?;
+                if review.is_none() {
+                    review = Some(self.review(&trials, &work, &receipt).await);
+                }
             }
-            if let Some(check) = &self.bead.check {
-                self.check(check, prepared.as_ref().map(|(_, change)| change)).await?;
+            if let Some(problem) = review.as_ref().and_then(|review| review.apply(&mut receipt)) {
+                return Err(Refusal { proof: Some(Box::new(receipt.proof)), ..problem.into() });
             }
-            // On a task of its own, so that an interrupt cannot leave the work landed but the bead open.
-            let finished = tokio::spawn(self.clone().finish(prepared)).await;
-            if let Some(text) = finished.map_err(|crash| crash.to_string())?? {
-                return Ok(text);
-            }
-        }
-        Err("Something else keeps moving the integration branch. Call bd_done again.".to_owned())
-    }
-
-    async fn prepare_landing(&self, worktree: &Worktree) -> Result<Change, String> {
-        let message = git::message(&self.bead.id, &self.bead.title);
-        let failed = |why| format!("Your work could not be merged: {why}");
-        match worktree.prepare_landing(&message).await.map_err(failed)? {
-            Prepared::Ready(change) => Ok(change),
-            Prepared::Blocked(obstacle) => Err(messages::obstacle(&obstacle)),
-        }
-    }
-
-    /// Prepared work is checked in a separate checkout, which lacks the worker's untracked files.
-    async fn check(&self, check: &str, prepared: Option<&Change>) -> Result<(), String> {
-        let (id, own_root) = (&self.bead.id, self.context.caller.root.as_deref());
-        let failed = |why| format!("The check could not run: {why}");
-        let (finished, ignored) = match self.worktree.as_ref().zip(prepared) {
-            None => (self.autopilot.runner.run_command(check, id, own_root).await, None),
-            Some(((repository, worktree), change)) => {
-                let checkout = match repository.checkout(&change.commit, id).await {
-                    Ok(checkout) => checkout,
-                    Err(CheckoutError::Setup(why)) => {
-                        return Err(messages::check_failed(
-                            check,
-                            &format!("Before it, {why}"),
-                            Some(""),
-                        ));
+            let examined = [&checks[..], &standing].concat();
+            let (submission, repository) = (self.submission.clone(), repository.clone());
+            let ticket =
+                Ticket { submission, repository, work, checks: checks.clone(), examined, receipt };
+            match autopilot.land(ticket).await {
+                Outcome::Landed(text) => return Ok(text),
+                Outcome::Behind => {}
+                Outcome::Error(why) => return Err(why.into()),
+                Outcome::Failed { receipt, was_behind } => {
+                    // The worker needs what has landed in its folder, to see the failure there.
+                    if was_behind {
+                        self.prepare(&trials, worktree).await?;
                     }
-                    Err(CheckoutError::Unavailable(why)) => return Err(failed(why)),
-                };
-                let finished = checkout.run(check).await;
-                checkout.close().await;
-                (finished, Some(worktree.ignored_files().await.unwrap_or_default()))
+                    // A check that stood before the work was submitted is the worker's to keep.
+                    let stood = |(failed, _): &(Check, Trial)| {
+                        failed.kind == RunKind::Standing
+                            && standing.iter().any(|it| it.key() == failed.key())
+                    };
+                    self.refuse_if_failed(
+                        &receipt,
+                        !was_behind || receipt.failure.iter().any(stood),
+                    )
+                    .await?;
+                }
             }
-        };
-        let finished = finished.map_err(failed)?;
-        if finished.exit == Exit::Code(0) {
-            return Ok(());
         }
-        let output =
-            messages::command_failed(&finished, self.autopilot.project.config().autopilot.timeout);
-        Err(messages::check_failed(check, &output, ignored.as_deref()))
+        Err("Other work keeps landing first. Call bd_done again.".to_owned().into())
     }
 
-    /// Lands the work and closes the bead. None if the integration branch has moved since the work
-    /// was prepared.
-    async fn finish(
-        self: Arc<Self>,
-        prepared: Option<(File, Change)>,
-    ) -> Result<Option<String>, String> {
-        let (board, id) = (&self.autopilot.board, &self.bead.id);
-        let again = |error| format!("{error}. Call bd_done again.");
-        let now = board.get(id).await.map_err(again)?;
-        if (&now.status, &now.assignee) != (&self.bead.status, &self.bead.assignee) {
-            return Err("The bead was taken from you meanwhile. End your turn.".to_owned());
-        }
-        if !now.blocked_by.is_empty() {
-            return Err(format!("It now waits for {}. End your turn.", now.blocked_by.join(", ")));
-        }
-        if now.check.is_some() && now.check != self.bead.check {
-            return Err("Its check was changed meanwhile. Call bd_done again.".to_owned());
-        }
-        let mut work = Work { cost: self.work.cost + self.unrecorded_cost, ..self.work.clone() };
-        let landing = self.worktree.as_ref().zip(prepared.as_ref());
-        // A retry after landing has an empty diff. Do not overwrite the recorded change with it.
-        if let Some(((repository, _), (_, change))) =
-            landing.filter(|(_, (_, it))| it.base != it.commit)
-        {
-            card::record_change(&mut work, change.clone(), repository.branch.clone());
-        }
-        board.update(id, work.into()).await.map_err(again)?;
-        if let Some(((repository, worktree), (_, change))) = landing {
-            worktree.verify_holder().await?;
-            let (from, to) = (change.base.clone(), change.commit.clone());
-            let moved =
-                repository.ask(MoveBranch { branch: repository.branch.clone(), from, to }).await;
-            if moved.map_err(|why| format!("Your work could not land: {why}"))? == Moved::Overtaken
-            {
-                return Ok(None);
-            }
-            worktree.mark_landed(change).await?;
-        }
-        board.close(id, &self.assignee, &self.reason).await.map_err(again)?;
-        let landed = landing.map(|((repository, _), (_, change))| (&*repository.branch, change));
-        Ok(Some(messages::closed(&self.bead, landed)))
+    /// The receipt with which this bead has landed already, as when a crash came before its close.
+    fn landed_proof(&self, standing: &[landed::LandedWork]) -> Option<Proof> {
+        let bead = &self.submission.bead;
+        let proof = bead.work.proof.as_ref().filter(|it| !it.failed && it.check == bead.check)?;
+        let is_its = |work: &landed::LandedWork| {
+            work.id.as_ref() == Some(&bead.id) && proof.commit.as_ref() == Some(&work.git.commit)
+        };
+        standing.iter().any(is_its).then(|| proof.clone())
     }
 
-    /// Records a failed try on the card, and returns what to tell the caller.
-    async fn record_failure(&self, problem: &str) -> String {
-        let (board, id) = (&self.autopilot.board, &self.bead.id);
-        // The try does not count if the bead was taken away, or is now blocked by another.
-        let is_a_try = |now: &Bead| {
-            (&now.status, &now.assignee) == (&self.bead.status, &self.bead.assignee)
-                && now.blocked_by.is_empty()
+    /// Commits the work, on top of all that has landed.
+    async fn prepare(&self, trials: &Trials, worktree: &Worktree) -> Result<Candidate, Refusal> {
+        let message = git::message(&self.submission.bead.id, &self.submission.bead.title);
+        let failed = |why| Refusal {
+            costs_a_try: true,
+            ..format!("Your work could not be merged: {why}").into()
         };
-        let Some(now) = board.get(id).await.ok().filter(is_a_try) else {
-            return format!("{id} is not closed. {problem}");
-        };
-        let (project, attempts) = (&self.autopilot.project, now.work.attempts);
-        let work = Work { attempts, ..self.work.clone() };
-        let (edit, told) =
-            card::failed_try(id, work, &project.mask(problem), &project.config().autopilot);
-        let _ = board.update(id, edit).await;
-        told
+        match worktree.prepare_landing(&message).await.map_err(failed)? {
+            Prepared::Ready(change) => {
+                Ok(Candidate::of(trials, change).await.map_err(could_not_run)?)
+            }
+            Prepared::Blocked(obstacle) => Err(Refusal {
+                costs_a_try: !matches!(obstacle, Obstacle::Conflict(_)),
+                ..messages::obstacle(&obstacle).into()
+            }),
+        }
     }
+
+    async fn review(&mut self, trials: &Trials, work: &Candidate, receipt: &Receipt) -> Review {
+        let Submission { autopilot, bead, .. } = &self.submission;
+        let review =
+            Box::pin(autopilot.review(&self.context, trials, bead, work, &receipt.proof)).await;
+        // The reviewer's cost is the bead's.
+        if let Some(assignment) = self.context.caller_info().await.assignment {
+            self.submission.work.cost = assignment.cost;
+        }
+        review
+    }
+
+    async fn refuse_if_failed(&self, receipt: &Receipt, costs_a_try: bool) -> Result<(), Refusal> {
+        let Some((check, trial)) = &receipt.failure else { return Ok(()) };
+        let mut ignored = None;
+        if let Some((_, worktree)) = &self.place {
+            ignored = Some(worktree.ignored_files().await.unwrap_or_default());
+        }
+        let problem = verdicts::check_failed(check, trial, ignored.as_deref());
+        Err(Refusal { problem, proof: Some(Box::new(receipt.proof.clone())), costs_a_try })
+    }
+}
+
+fn could_not_run(why: impl std::fmt::Display) -> Refusal {
+    format!(
+        "The checks could not be run: {why}. Call bd_done again, or end your turn if this lasts."
+    )
+    .into()
 }

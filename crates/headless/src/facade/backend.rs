@@ -9,7 +9,7 @@ use planck_vault::AuditEntry;
 
 use super::parts::Parts;
 use super::{Builder, Planck};
-use crate::autopilot::AutopilotStatus;
+use crate::autopilot::{AutopilotStatus, Preflight};
 use crate::board::Board;
 use crate::budget::Budget;
 use crate::doctor::Doctor;
@@ -140,10 +140,16 @@ impl Backend {
         self.parts().autopilot.bead_diff(id).await
     }
 
-    /// Brings the integration branch into the branch that is checked out, and says what it did.
-    /// If that would conflict, or touch uncommitted work, nothing changes.
-    pub async fn merge_autopilot(&self) -> Result<String, Error> {
-        self.parts().autopilot.merge().await
+    /// Brings landed work into the branch that is checked out, and says what it did. With no `ids`,
+    /// it takes all that needs no person's decision. If a check fails on the result, or the merge
+    /// would touch uncommitted work, nothing changes.
+    pub async fn merge_autopilot(&self, ids: &[String]) -> Result<String, Error> {
+        self.parts().autopilot.merge(ids).await
+    }
+
+    /// Tries autopilot's set-up and every check, and lists what would go wrong in a run.
+    pub async fn preflight(&self) -> Result<Preflight, Error> {
+        self.parts().autopilot.preflight().await
     }
 
     /// For a long-running program: starts the sidecars now, in the background, and gives their

@@ -90,6 +90,8 @@ impl Parts {
             board: board.clone(),
             sidecars: sidecars.clone(),
             jobs: jobs.clone(),
+            trials: Arc::default(),
+            queue: Arc::default(),
         });
         let extensions: Vec<Arc<dyn Extension>> = vec![
             jobs.clone(),

@@ -21,6 +21,13 @@ pub struct ListChanges {
     pub commit: String,
 }
 
+/// Lists a commit's files whose names are UTF-8. Of a huge tree it lists those nearest to the top.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListFiles {
+    /// The commit.
+    pub commit: String,
+}
+
 /// Returns the text of each file, or nothing for one that is missing, is a folder, is not UTF-8 or
 /// is larger than 1 MB.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,7 +39,7 @@ pub struct ReadFiles {
 }
 
 /// Makes a commit that is `onto` with some files replaced. No ref leads to it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compose {
     /// The commit to start from.
     pub onto: String,
@@ -136,8 +143,10 @@ pub struct Landed {
     pub parent: String,
     /// Its whole message.
     pub message: String,
-    /// Whether the user's branch has it, or a cherry-pick that names it.
+    /// Whether the user's branch has it.
     pub is_merged: bool,
+    /// Whether the user's branch has a cherry-pick that names it.
+    pub is_copied: bool,
 }
 
 /// Starts the line with which `git cherry-pick -x` names the commit that it copied.

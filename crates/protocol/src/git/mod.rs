@@ -71,6 +71,7 @@ operations! {
     ListLanded -> Vec<Landed>,
     Resolve -> Snapshot,
     ListChanges -> Changes,
+    ListFiles -> Vec<String>,
     ReadFiles -> Vec<Option<String>>,
     Compose -> Snapshot,
     Replay -> Replayed,

@@ -36,6 +36,13 @@ struct AutopilotOverview {
     target: Option<String>,
 }
 
+#[derive(Deserialize, ToSchema)]
+struct MergeRequest {
+    /// The beads to take. With none, all but those that need a person's decision.
+    #[serde(default)]
+    ids: Vec<String>,
+}
+
 #[derive(Serialize, ToSchema)]
 struct Merged {
     message: String,
@@ -92,10 +99,20 @@ async fn autopilot(State(planck): State<Backend>) -> ApiResult<AutopilotOverview
     Ok(Json(AutopilotOverview { sessions, staying_on, paused, branch, ahead, target }))
 }
 
-/// Bring the integration branch into the one that is checked out. After a 409, nothing has changed.
-#[utoipa::path(post, path = "/api/autopilot/merge", responses((status = OK, body = Merged)))]
-async fn merge_autopilot(State(planck): State<Backend>) -> ApiResult<Merged> {
-    Ok(Json(Merged { message: run_detached(async move { planck.merge_autopilot().await }).await? }))
+/// Check landed work on top of the branch that is checked out, and bring it in. After a 409,
+/// nothing has changed.
+#[utoipa::path(
+    post,
+    path = "/api/autopilot/merge",
+    request_body = Option<MergeRequest>,
+    responses((status = OK, body = Merged)),
+)]
+async fn merge_autopilot(
+    State(planck): State<Backend>,
+    Body(MergeRequest { ids }): Body<MergeRequest>,
+) -> ApiResult<Merged> {
+    let message = run_detached(async move { planck.merge_autopilot(&ids).await }).await?;
+    Ok(Json(Merged { message }))
 }
 
 /// Show what has landed for a bead, or else the work that is kept for it.

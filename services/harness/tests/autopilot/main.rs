@@ -7,10 +7,15 @@
 #![allow(clippy::unwrap_used)]
 
 mod beads;
+mod cheats;
 mod checks;
 mod crashes;
 mod losses;
+mod merges;
+mod preflight;
+mod proofs;
 mod repositories;
+mod reviewer;
 mod switch;
 mod worktrees;
 

@@ -1,6 +1,6 @@
 //! The integration branch, and how it relates to the branch that the user has checked out.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use planck_protocol::git::{
@@ -81,7 +81,7 @@ async fn can_restart(git: &Git<'_>, branch: &str) -> Result<bool> {
     if current_branch(git).await?.is_none() {
         return Ok(false);
     }
-    if landed(git, branch).await?.iter().all(|commit| commit.is_merged) {
+    if landed(git, branch).await?.iter().all(|commit| commit.is_merged || commit.is_copied) {
         return Ok(true);
     }
     // `git cherry` puts `+` before each commit for which `HEAD` has no equivalent.
@@ -109,8 +109,8 @@ async fn current_branch(git: &Git<'_>) -> Result<Option<String>> {
     git.command(&["symbolic-ref", "--quiet", "--short", "HEAD"]).optional_text().await
 }
 
-/// The commits of the branch that `HEAD` lacks, less those that it has as a named cherry-pick.
-async fn unmerged(git: &Git<'_>, branch: &str) -> Result<HashSet<String>> {
+/// The commits of the branch that `HEAD` lacks, each with whether it has a cherry-pick that names it.
+async fn unmerged(git: &Git<'_>, branch: &str) -> Result<HashMap<String, bool>> {
     let integration = branch_ref(branch);
     let ahead = git.command(&["rev-list", &format!("HEAD..{integration}")]).text().await?;
     let picks = git.command(&["rev-list", "--format=%B", "--fixed-strings", "--grep", PICKED_FROM]);
@@ -119,7 +119,7 @@ async fn unmerged(git: &Git<'_>, branch: &str) -> Result<HashSet<String>> {
         .lines()
         .filter_map(|line| line.strip_prefix(PICKED_FROM)?.strip_suffix(')'))
         .collect();
-    Ok(ahead.lines().filter(|commit| !picked.contains(commit)).map(str::to_owned).collect())
+    Ok(ahead.lines().map(|commit| (commit.to_owned(), picked.contains(commit))).collect())
 }
 
 pub async fn landed(git: &Git<'_>, branch: &str) -> Result<Vec<Landed>> {
@@ -138,7 +138,8 @@ pub async fn landed(git: &Git<'_>, branch: &str) -> Result<Vec<Landed>> {
             commit: commit.to_owned(),
             parent: parents.split(' ').next()?.to_owned(),
             message: message.trim_end().to_owned(),
-            is_merged: !unmerged.contains(commit),
+            is_merged: !unmerged.contains_key(commit),
+            is_copied: unmerged.get(commit) == Some(&true),
         })
     });
     Ok(commits.collect())
@@ -168,7 +169,9 @@ pub async fn compare(
     if !git.is_commit(integration).await? || !git.is_commit("HEAD").await? {
         return Ok(None);
     }
-    let ahead = unmerged(git, &request.branch).await?.len() as u64;
+    let ahead =
+        unmerged(git, &request.branch).await?.values().filter(|is_copied| !**is_copied).count()
+            as u64;
     Ok(Some(Comparison { ahead, target: current_branch(git).await? }))
 }
 

@@ -14,6 +14,7 @@ use super::repository::Repository;
 use super::{Result, failed_on};
 
 const MAX_FILE_BYTES: usize = 1_000_000;
+const MAX_FILES_LISTED: usize = 60_000;
 const MAX_CONFLICTS_LISTED: usize = 20;
 
 pub async fn snapshot(git: &Git<'_>, name: &str) -> Result<Snapshot> {
@@ -52,6 +53,14 @@ pub async fn list_changes(repository: &Repository<'_>, request: &ListChanges) ->
     let found = differences(&repository.git, &request.base, &request.commit).await?;
     let files = found.into_iter().map(|it| (it.path, it.change)).collect();
     Ok(Changes { prefix: repository.prefix.clone().into(), files })
+}
+
+pub async fn list_files(git: &Git<'_>, commit: &str) -> Result<Vec<String>> {
+    let list = git.command(&["ls-tree", "-r", "-z", "--full-tree", "--name-only", commit]);
+    let mut paths = list.paths().await?;
+    paths.sort_by_cached_key(|path| path.components().count());
+    let names = paths.into_iter().filter_map(|path| path.into_os_string().into_string().ok());
+    Ok(names.take(MAX_FILES_LISTED).collect())
 }
 
 pub async fn read_files(git: &Git<'_>, request: &ReadFiles) -> Result<Vec<Option<String>>> {

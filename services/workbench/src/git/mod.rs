@@ -55,6 +55,7 @@ async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> R
         ListLanded(it) => output(it, branch::landed(&repository.git, &it.branch).await?),
         Resolve(it) => output(it, history::snapshot(&repository.git, &it.name).await?),
         ListChanges(it) => output(it, history::list_changes(repository, it).await?),
+        ListFiles(it) => output(it, history::list_files(&repository.git, &it.commit).await?),
         ReadFiles(it) => output(it, history::read_files(&repository.git, it).await?),
         Compose(it) => output(it, history::compose(repository, it).await?),
         Replay(it) => output(it, history::replay(repository, it).await?),

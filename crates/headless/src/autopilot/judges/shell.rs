@@ -1,0 +1,187 @@
+//! Reads a check, or a script that it runs, just far enough to see which files decide its result.
+//!
+//! Quotes are ignored, so the commands inside `sh -c '...'` or a JSON string are found too. A word
+//! that is wrongly taken for a script does no harm unless the project has such a file.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::conventions::{has_extension, is_test, name_of};
+
+/// Words that may come before a command's program.
+#[rustfmt::skip]
+const PREFIXES: &[&str] = &[
+    "if", "then", "else", "elif", "while", "until", "do", "!", "{", "time", "exec", "command", "env",
+    "timeout", "nice", "xargs", "xvfb-run", "uv", "poetry", "pipenv", "bundle", "run",
+];
+const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh", "SHELL"];
+const INTERPRETERS: &[&str] =
+    &["python", "PYTHON", "node", "tsx", "ts-node", "deno", "bun", "ruby", "perl", "php", "lua"];
+/// These only set up the commands after them.
+const PREPARATIONS: &[&str] = &["cd", "export", "set", "unset", ".", "source"];
+/// Piping into one of these does not judge the output.
+const PAGERS: &[&str] = &["tail", "head", "tee", "cat"];
+/// A script with one of these in its name judges, however it is used.
+const JUDGING_WORDS: &[&str] = &["check", "verify", "assert", "validate", "lint"];
+
+/// One simple command.
+pub(super) struct Step<'a> {
+    /// From the program on.
+    words: Vec<&'a str>,
+    /// Whether something else looks at its output, as in `./greet | grep hello`. Its program is
+    /// then what is tested, and not the test.
+    is_captured: bool,
+}
+
+pub(super) fn steps(text: &str) -> Vec<Step<'_>> {
+    let (mut found, mut open) = (Vec::<Step>::new(), Vec::new());
+    let (mut is_piped, mut is_in_backticks) = (false, false);
+    let mut pieces = text.split_inclusive([';', '&', '|', '\n', '(', ')', '`']).peekable();
+    while let Some(piece) = pieces.next() {
+        let is_space = |c: char| c.is_whitespace() || ";&|()`\"',".contains(c);
+        let words = piece.split(is_space).map(|word| word.trim_start_matches('@'));
+        let words: Vec<_> = words.filter(|word| !word.is_empty()).skip_while(is_prefix).collect();
+        if let (true, Some(program), Some(before)) = (is_piped, words.first(), found.last_mut()) {
+            before.is_captured |= !PAGERS.contains(program);
+        }
+        if words.first().is_some_and(|program| !program.starts_with('#')) {
+            let is_captured = is_in_backticks || open.contains(&true) || is_saved(piece);
+            found.push(Step { words, is_captured });
+        }
+        is_piped = piece.ends_with('|') && pieces.next_if_eq(&"|").is_none();
+        match piece.chars().last() {
+            Some('(') => open.push(piece.ends_with("$(") || piece.ends_with("<(")),
+            Some(')') => drop(open.pop()),
+            Some('`') => is_in_backticks = !is_in_backticks,
+            _ => {}
+        }
+    }
+    found
+}
+
+fn is_prefix(word: &&str) -> bool {
+    PREFIXES.contains(word)
+        || word.contains('=')
+        || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+}
+
+/// Whether the output goes to a file that a later command may compare.
+fn is_saved(piece: &str) -> bool {
+    let Some((before, after)) = piece.split_once('>') else { return false };
+    let target = after.trim_start_matches('>').split_whitespace().next().unwrap_or("&");
+    !before.ends_with('2') && !["&", "/dev/null", "log"].iter().any(|it| target.contains(it))
+}
+
+impl<'a> Step<'a> {
+    pub fn words(&self) -> &[&'a str] {
+        &self.words
+    }
+
+    pub fn is_preparation(&self) -> bool {
+        PREPARATIONS.contains(&self.words[0])
+    }
+
+    /// The script whose exit code this step takes as its result, as the end of a path.
+    pub fn judging_script(&self) -> Option<PathBuf> {
+        let is_sourced = matches!(self.words[0], "." | "source");
+        let script =
+            if is_sourced { path_end(self.words.get(1)?) } else { script_of(&self.words)? };
+        let is_named = JUDGING_WORDS.iter().any(|word| name_of(&script).contains(word));
+        (is_named || is_test(&script) || !(self.is_captured || is_sourced)).then_some(script)
+    }
+
+    /// The Python tests that it selects by name, as in `test_a.py::name`, `-k name` or
+    /// `test_a.Case.test_name`.
+    pub fn selected_tests(&self) -> Vec<&'a str> {
+        let is_name = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let after_k = match self.words[..] {
+            [.., "-k", name] => Some(name),
+            _ => None,
+        };
+        let in_word = self.words.iter().filter_map(|word| match word.rsplit_once("::") {
+            Some((_, name)) => Some(name),
+            None => {
+                let (rest, name) = word.rsplit_once('.')?;
+                let class = rest.rsplit('.').next()?;
+                class.starts_with(char::is_uppercase).then_some(name)
+            }
+        });
+        in_word.chain(after_k).filter(is_name).collect()
+    }
+}
+
+fn script_of(words: &[&str]) -> Option<PathBuf> {
+    let (program, operands) = words.split_first()?;
+    let name = name_of(program.as_ref()).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let is_shell = SHELLS.contains(&name);
+    if !is_shell && !INTERPRETERS.contains(&name) {
+        return program.contains('/').then(|| path_end(program));
+    }
+    let at = operands.iter().position(|word| !word.starts_with('-') && *word != "run")?;
+    match operands[..at].last().copied() {
+        // These only read the file, to check its syntax.
+        Some("-n" | "--check") => None,
+        Some(flag) if is_shell && flag.ends_with('c') => script_of(&operands[at..]),
+        Some("-c" | "-p") | Some("-e") if !is_shell => None,
+        Some("-m") => Some(format!("{}.py", operands[at].replace('.', "/")).into()),
+        _ => Some(path_end(operands[at])),
+    }
+}
+
+/// The part of a path that does not depend on the working folder or on a variable.
+fn path_end(word: &str) -> PathBuf {
+    let is_plain = |part: &Component| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().contains(&b'$'));
+    let parts: Vec<_> = Path::new(word).components().rev().take_while(is_plain).collect();
+    parts.into_iter().rev().collect()
+}
+
+/// Whether a path as it is written in a command can mean `file`.
+pub(super) fn can_mean(written: &Path, file: &Path) -> bool {
+    !written.as_os_str().is_empty() && (file.ends_with(written) || written.ends_with(file))
+}
+
+/// Whether a command's word names `file`: by its path, as a Python module, or as a target of Cargo.
+pub(super) fn names_file(word: &str, file: &Path) -> bool {
+    let word = word.split("::").next().unwrap_or(word);
+    let module = || {
+        let parts = word.split('.').take_while(|part| !part.starts_with(char::is_uppercase));
+        PathBuf::from_iter(parts)
+    };
+    can_mean(&path_end(word), file)
+        || has_extension(file, &["py", "rs"])
+            && !matches!(word, "test" | "tests")
+            && can_mean(&module(), &file.with_extension(""))
+}
+
+/// Whether a command's word names a folder that holds `file`.
+pub(super) fn names_folder_of<'p>(word: &str, file: &'p Path) -> Option<&'p Path> {
+    let written = path_end(word);
+    file.ancestors()
+        .skip(1)
+        .find(|folder| !written.as_os_str().is_empty() && folder.ends_with(&written))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_script_judges_unless_its_output_is_what_is_judged() {
+        for (command, expected) in [
+            ("sh run.sh", "run.sh"),
+            ("cd web && CI=1 timeout 60 ./bin/all --fast 2>&1 | tail", "bin/all"),
+            ("bash -ec 'python3.12 -u tools/a.py' || ./b >/dev/null", "tools/a.py b"),
+            (".venv/bin/python -m tools.ci", "tools/ci.py"),
+            ("\t@sh $ROOT/ci/a.sh > a.log", "ci/a.sh"),
+            (". ./lib.sh; . ./assert.sh; greet", "assert.sh"),
+            ("./verify | grep OK", "verify"),
+            ("./greet.sh | grep hello", ""),
+            ("[ \"$(python3 calc.py 2 3)\" = 5 ] && test `./n` = 1", ""),
+            ("node a.js > out.txt; sh -n b.sh; python -c 'import calc'; grep x page", ""),
+        ] {
+            let found = steps(command);
+            let scripts = found.iter().filter_map(Step::judging_script);
+            let scripts: Vec<_> = scripts.map(|it| it.display().to_string()).collect();
+            assert_eq!(scripts.join(" "), expected, "{command}");
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Runs checks, each in a fresh sandbox, a limited number at once, and equal ones only once.
+
+use std::collections::{HashMap, HashSet};
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, Weak};
+
+use planck_config::lock;
+use planck_protocol::board::{CheckRun, RunKind, RunOutcome};
+use planck_protocol::git::Snapshot;
+use planck_protocol::shell::{Exit, Finished};
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::checkout::CheckoutError;
+use super::git::Repository;
+use super::{Runner, messages};
+
+/// How much of the end of a run's output a receipt keeps.
+const KEPT_CHARS: usize = 2_000;
+const KEPT_CHARS_OF_A_PASS: usize = 400;
+
+/// A command that work must pass.
+#[derive(Clone)]
+pub(super) struct Check {
+    pub kind: RunKind,
+    /// The bead whose check it is, or for which the project's check runs.
+    pub bead: String,
+    pub command: String,
+}
+
+/// How one run of a command ended.
+#[derive(Clone)]
+pub(super) struct Trial {
+    pub outcome: RunOutcome,
+    /// None if `autopilot.setup` failed, so that the command did not start.
+    pub exit: Option<Exit>,
+    pub output: String,
+}
+
+/// What the trials of one workspace share.
+#[derive(Default)]
+pub(crate) struct TrialPool {
+    /// `autopilot.parallel_checks`, and as many permits.
+    slots: Mutex<Option<(usize, Arc<Semaphore>)>>,
+    /// A result lasts only as long as something that has used it, since a person may mend the
+    /// dependencies that git does not track.
+    results: Mutex<HashMap<Key, Weak<OnceCell<Trial>>>>,
+}
+
+/// The tree, the command, the bead if the command can tell, and whether this is the second run.
+type Key = (String, String, Option<String>, bool);
+
+/// The trials of one task, such as a bead's verification.
+pub(super) struct Trials {
+    pub repository: Repository,
+    pool: Arc<TrialPool>,
+    used: Mutex<Vec<Arc<OnceCell<Trial>>>>,
+}
+
+impl Check {
+    /// Checks with equal keys give equal results.
+    pub fn key(&self) -> (&str, Option<&str>) {
+        (&self.command, self.command.contains("PLANCK_BEAD").then_some(&self.bead))
+    }
+
+    pub fn is_beads_own(&self) -> bool {
+        matches!(self.kind, RunKind::Bead | RunKind::Reviewer)
+    }
+
+    /// The receipt's line for a run of this check.
+    pub fn record(&self, kind: RunKind, trial: &Trial) -> CheckRun {
+        let kept =
+            if trial.outcome == RunOutcome::Passed { KEPT_CHARS_OF_A_PASS } else { KEPT_CHARS };
+        let output = trial.output.trim_end();
+        let start = output.char_indices().rev().nth(kept).map(|(at, c)| at + c.len_utf8());
+        CheckRun {
+            kind,
+            bead: (self.kind == RunKind::Standing).then(|| self.bead.clone()),
+            command: self.command.clone(),
+            outcome: trial.outcome,
+            output: start.map_or(output.to_owned(), |start| format!("…{}", &output[start..])),
+        }
+    }
+}
+
+/// `checks` without those that equal an earlier one.
+pub(super) fn distinct(checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
+    let checks: Vec<_> = checks.into_iter().collect();
+    let mut seen = HashSet::new();
+    checks.iter().filter(|check| seen.insert(check.key())).cloned().collect()
+}
+
+impl Trial {
+    /// An error if the command was stopped from outside, which says nothing about the work.
+    fn of(runner: &Runner, finished: Finished) -> Result<Self, String> {
+        let (outcome, output) = match finished.exit {
+            Exit::Interrupted => return Err("it was interrupted".to_owned()),
+            Exit::Code(0) => (RunOutcome::Passed, finished.output),
+            _ => {
+                let timeout = runner.project.config().autopilot.timeout;
+                (RunOutcome::Failed, messages::command_failed(&finished, timeout))
+            }
+        };
+        Ok(Self {
+            outcome,
+            exit: Some(finished.exit),
+            output: runner.project.mask(&output).into_owned(),
+        })
+    }
+
+    /// Runs a check in a folder that others work in, and once more if it fails.
+    pub async fn in_place(
+        runner: &Runner,
+        check: &Check,
+        root: Option<&str>,
+    ) -> Result<Self, String> {
+        let run = || async {
+            Self::of(runner, runner.run_command(&check.command, &check.bead, root).await?)
+        };
+        let first = run().await?;
+        Ok(if first.deserves_second_run() { first.then(run().await?) } else { first })
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.outcome == RunOutcome::Failed
+    }
+
+    /// Whether the shell could not find or start a program.
+    pub fn lacks_a_program(&self) -> bool {
+        matches!(self.exit, Some(Exit::Code(126 | 127)))
+    }
+
+    fn deserves_second_run(&self) -> bool {
+        self.has_failed() && self.exit != Some(Exit::TimedOut)
+    }
+
+    /// The result of this failure and a second run together.
+    fn then(self, second: Self) -> Self {
+        if second.has_failed() { second } else { Self { outcome: RunOutcome::Flaky, ..self } }
+    }
+}
+
+impl TrialPool {
+    fn slots(&self, wanted: Option<NonZeroUsize>) -> Arc<Semaphore> {
+        let count = wanted
+            .or_else(|| std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get);
+        let mut slots = lock(&self.slots);
+        slots.take_if(|(size, _)| *size != count);
+        let new = || (count, Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS))));
+        slots.get_or_insert_with(new).1.clone()
+    }
+
+    fn result(&self, key: Key) -> Arc<OnceCell<Trial>> {
+        let mut results = lock(&self.results);
+        results.retain(|_, result| result.strong_count() > 0);
+        let result = results.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+        results.insert(key, Arc::downgrade(&result));
+        result
+    }
+}
+
+impl Trials {
+    pub fn new(repository: Repository, pool: &Arc<TrialPool>) -> Self {
+        Self { repository, pool: pool.clone(), used: Mutex::default() }
+    }
+
+    /// Runs a check, and once more if it fails. An error means that it could not be run.
+    pub async fn run(&self, at: &Snapshot, check: &Check) -> Result<Trial, String> {
+        let first = self.run_once(at, check).await?;
+        if !first.deserves_second_run() {
+            return Ok(first);
+        }
+        Ok(first.then(self.shared(at, check, true).await?))
+    }
+
+    /// For a check that is expected to fail.
+    pub async fn run_once(&self, at: &Snapshot, check: &Check) -> Result<Trial, String> {
+        self.shared(at, check, false).await
+    }
+
+    /// As [`run`](Self::run), but a failure that `before` has too is not the work's. That excuses
+    /// no bead's own check, which is meant to fail until the work is done.
+    pub async fn run_against(
+        &self,
+        at: &Snapshot,
+        before: &Snapshot,
+        check: &Check,
+    ) -> Result<Trial, String> {
+        let mut trial = self.run(at, check).await?;
+        if trial.has_failed()
+            && !check.is_beads_own()
+            && self.run(before, check).await?.has_failed()
+        {
+            trial.outcome = RunOutcome::AlreadyFailing;
+        }
+        Ok(trial)
+    }
+
+    async fn shared(&self, at: &Snapshot, check: &Check, is_second: bool) -> Result<Trial, String> {
+        let (command, bead) = check.key();
+        let key = (at.tree.clone(), command.to_owned(), bead.map(str::to_owned), is_second);
+        let result = self.pool.result(key);
+        lock(&self.used).push(result.clone());
+        result.get_or_try_init(|| Box::pin(self.in_fresh_sandbox(at, check))).await.cloned()
+    }
+
+    async fn in_fresh_sandbox(&self, at: &Snapshot, check: &Check) -> Result<Trial, String> {
+        let runner = &self.repository.runner;
+        let slots = self.pool.slots(runner.project.config().autopilot.parallel_checks);
+        let _slot = slots.acquire().await;
+        let checkout = match self.repository.checkout(&at.commit, &check.bead).await {
+            Ok(checkout) => checkout,
+            Err(CheckoutError::Unavailable(why)) => return Err(why),
+            Err(CheckoutError::Setup(why)) => {
+                let output = runner.project.mask(&format!("Before it, {why}")).into_owned();
+                return Ok(Trial { outcome: RunOutcome::Failed, exit: None, output });
+            }
+        };
+        let finished = checkout.run(&check.command).await;
+        checkout.close().await;
+        Trial::of(runner, finished?)
+    }
+}
