@@ -139,12 +139,17 @@ impl Scanner {
             }
         }
         self.uncover_copies(&before, &mut saved_state);
-        let hidden = self.files.values().filter(|file| file.treatment != Treatment::Visible);
-        if let Some(masks) = self.masks.with(hidden.map(|file| &file.text)) {
+        let hidden = self.files.iter().filter(|(_, file)| file.treatment != Treatment::Visible);
+        if let Some(masks) = self.masks.with(hidden.clone().map(|(_, file)| &file.text)) {
             self.masks = Arc::new(masks);
         }
         saved_state.covered.retain(|path, _| self.found.files.contains_key(path));
         saved_state.made.retain(|path, stamp| Stamp::of(path) == Some(*stamp));
+        for (path, file) in hidden {
+            if !saved_state.made.contains_key(path) {
+                saved_state.keep_hidden(file.text.hidden_values());
+            }
+        }
         if saved_state != before
             && let Err(error) = saved_state.save(&self.workspace)
         {
@@ -243,10 +248,12 @@ impl Scanner {
         }
         let is_remembered = saved_state.covered.contains_key(path);
         let is_agents = saved_state.made.get(path).is_some_and(|it| Some(*it) == stamps[0]);
+        let was_hidden = text.hidden_values().any(|value| saved_state.has_hidden(value));
         let treatment = match text.has_secrets() && !self.is_exempt(path, sandbox) {
             false => Treatment::Visible,
             true if is_remembered || format == Format::GitConfig => Treatment::Covered,
             true => match GitStatus::of(&self.workspace, path) {
+                GitStatus::Tracked if was_hidden => Treatment::Masked,
                 GitStatus::Tracked => Treatment::Visible,
                 GitStatus::Untracked => Treatment::Masked,
                 GitStatus::Ignored if is_agents => Treatment::Masked,
@@ -266,7 +273,7 @@ impl Scanner {
     }
 
     /// A value is not treated as a secret if an agent wrote it, or a committed example in the same
-    /// folder has it. Uncommitted examples do not count: a command may have copied the real file.
+    /// folder had it first. An example that gains it later may be a command's copy of the real file.
     fn parse(
         &self,
         path: &Path,
@@ -282,12 +289,14 @@ impl Scanner {
             String::from_utf8_lossy(&examples.join(&b'\n')).into_owned()
         });
         let earlier = self.files.get(path).map_or("", |file| file.text.text());
-        text.reveal(|value| {
-            let hash = sha256_hex(value.as_bytes());
-            if !earlier.contains(value) && self.typed.iter().any(|text| text.contains(value)) {
+        text.reveal(|value, phrase| {
+            let hash = sha256_hex(phrase.as_bytes());
+            if !earlier.contains(phrase) && self.typed.iter().any(|text| text.contains(phrase))
+                || !saved_state.has_hidden(value) && examples.contains(phrase)
+            {
                 saved_state.typed.insert(hash.clone());
             }
-            saved_state.typed.contains(&hash) || examples.contains(value)
+            saved_state.typed.contains(&hash)
         });
         text
     }

@@ -111,12 +111,18 @@ impl SecretText {
         self.hidden().all(|own| other.hidden().any(|it| other.value(it) == self.value(own)))
     }
 
-    /// Stops hiding each value for which `is_public` returns true. A short or ordinary value is
-    /// passed to it with its name, as in `PIN=1234`. A value that looks like a generated key always
-    /// stays hidden.
-    pub fn reveal(&mut self, mut is_public: impl FnMut(&str) -> bool) {
+    /// The values that [`with_placeholders`](Self::with_placeholders) hides.
+    pub fn hidden_values(&self) -> impl Iterator<Item = &str> {
+        self.hidden().map(|secret| self.value(secret))
+    }
+
+    /// Stops hiding each value for which `is_public` returns true. It gets the value, and the text
+    /// by which to recognise it: for a short or ordinary value that includes its name, as in
+    /// `PIN=1234`. A value that looks like a generated key always stays hidden.
+    pub fn reveal(&mut self, mut is_public: impl FnMut(&str, &str) -> bool) {
         let verdicts = Vec::from_iter(self.secrets.iter().map(|secret| {
-            !values::has_random_run(self.value(secret)) && is_public(self.identifying_text(secret))
+            let value = self.value(secret);
+            !values::has_random_run(value) && is_public(value, self.identifying_text(secret))
         }));
         for (secret, verdict) in self.secrets.iter_mut().zip(verdicts) {
             secret.is_public |= verdict;

@@ -16,9 +16,17 @@ const LOOKALIKES: &[&str] = &["BYPASS", "COMPASS", "OVERPASS", "OLDPWD"];
 const KEY_ENDINGS: &[&str] = &["KEY", "KEYS", "TOKEN", "SECRETS", "CREDENTIAL", "CREDENTIALS"];
 #[rustfmt::skip]
 const KEY_WORDS: &[&str] = &["AUTHORIZATION", "PAT", "PEPPER", "SALT", "SIG", "SIGNATURE", "MNEMONIC"];
-/// The last word of a variable whose value may be `user:password`.
+/// The endings of words that name a login, so that the value may be `user:password`.
 #[rustfmt::skip]
-const LOGIN_WORDS: &[&str] = &["AUTH", "BASICAUTH", "CREDENTIALS", "CREDS", "LOGIN", "LOGINS", "USERPASS"];
+const LOGIN_ENDINGS: &[&str] = &["AUTH", "AUTHENTICATION", "CRED", "CREDS", "CREDENTIAL", "CREDENTIALS", "LOGIN", "LOGINS"];
+/// The last word of a setting whose value may have a colon, as in `LOGIN_REDIRECT=accounts:home`.
+#[rustfmt::skip]
+const PLACES_AND_RIGHTS: &[&str] = &[
+    "BACKEND", "CALLBACK", "CLASS", "ENDPOINT", "HANDLER", "PAGE", "PERMISSION", "PERMISSIONS", "REDIRECT",
+    "ROLE", "ROLES", "ROUTE", "SERVER", "URI", "URL", "VIEW",
+];
+/// Words in `SETTINGS` that can also be the last of a login's name, as in `BASIC_AUTH_USER`.
+const ALSO_LOGINS: &[&str] = &["DIGEST", "HEADER", "USER"];
 /// The last word of a setting, such as `TOKEN_FILE`, or of a public name, such as `CLIENT_ID`.
 #[rustfmt::skip]
 const SETTINGS: &[&str] = &[
@@ -92,10 +100,21 @@ pub(super) fn ends_in_a_secret(variable: &str) -> bool {
     matches!(name_kind(last_word(variable)), NameKind::Password | NameKind::Key)
 }
 
-/// Whether the name says that it holds a login, as `SMTP_LOGIN` and `BASIC_AUTH_USERS` do.
+/// Whether the name says that it holds a login, as `SMTP_LOGIN`, `HTTP_AUTH_STAGING` and
+/// `PROXY_USER` do.
+pub(super) fn names_a_login(variable: &str) -> bool {
+    let name = variable.to_uppercase();
+    let last = last_word(&name);
+    let is_login_word = |word: &str| LOGIN_ENDINGS.iter().any(|end| word.ends_with(end));
+    let is_setting = PLACES_AND_RIGHTS.contains(&last)
+        || SETTINGS.contains(&last) && !ALSO_LOGINS.contains(&last);
+    !is_setting && name.split(SEPARATORS).any(is_login_word)
+        || name.contains("PROXY") && last == "USER"
+}
+
 pub(super) fn ends_in_a_login(variable: &str) -> bool {
     let last = last_word(variable).to_uppercase();
-    LOGIN_WORDS.contains(&&*last) || is_about_auth(variable) && matches!(&*last, "USER" | "USERS")
+    names_a_login(&last) || matches!(&*last, "USER" | "USERS")
 }
 
 pub(super) fn is_about_auth(variable: &str) -> bool {

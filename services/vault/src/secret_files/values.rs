@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::names::{NameKind, ends_in_a_login, ends_in_a_secret, is_about_auth, name_kind};
+use super::names::{
+    NameKind, ends_in_a_login, ends_in_a_secret, is_about_auth, name_kind, names_a_login,
+};
 use super::{Location, is_word_char};
 
 /// Switches, and the passwords that development servers and examples come with.
@@ -20,6 +22,8 @@ const SHORTEST_TOKEN_AS_USER: usize = 20;
 const LONGEST_COUNT: usize = 4;
 /// `mailto:ann@example.test` is no login.
 const NOT_USERS: [&str; 6] = ["jdbc", "mailto", "npm", "sip", "sips", "xmpp"];
+/// What comes before the token in an `Authorization` header.
+const SCHEMES: [&str; 4] = ["ApiKey", "Basic", "Bearer", "Token"];
 const KEY_FILES: [&str; 5] = [".json", ".key", ".p12", ".p8", ".pem"];
 
 /// The secrets in the value of a variable: all of it, some parts, or none.
@@ -42,7 +46,7 @@ pub(super) fn in_variable(text: &str, name: &str, whole: Location) -> Vec<Locati
             value: range.end - secret.len()..range.end,
             context: range.start,
         };
-        let ending = password_of_login(name, value).or_else(|| token_of_header(name, value));
+        let ending = token_of_header(name, value).or_else(|| password_of_login(name, value));
         parts.extend(login_without_scheme(text, range.clone()).or(ending.map(last)));
     }
     parts
@@ -171,22 +175,24 @@ fn is_secret_by_name(name: &str, value: &str) -> bool {
 /// The password in `AUTH_BASIC=ann:password`. `AUTH_SERVER=localhost:8080` has none.
 fn password_of_login<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     let (user, password) = value.split_once(':')?;
-    let is_basic_auth = is_about_auth(name)
-        && name.to_uppercase().contains("BASIC")
-        && name_kind(name) != NameKind::Setting
-        && !looks_like_a_setting(value);
-    let is_login = (ends_in_a_login(name) || is_basic_auth)
-        && user.chars().all(|c| c.is_alphanumeric() || "_-.@+".contains(c));
+    let is_login = names_a_login(name)
+        // `ann:1234` could also be a host and its port.
+        && (ends_in_a_login(name) || !looks_like_a_setting(value))
+        && !password.starts_with(' ')
+        && user.chars().all(|c| c.is_alphanumeric() || "_-.@+\\".contains(c));
     (is_login && !password.is_empty() && !is_variable_reference(password)).then_some(password)
 }
 
-/// The token in `AUTH_HEADER=Basic YW5uOnB3`, with or without `Authorization:` before it.
+/// The token in `AUTH_HEADER=Basic YW5uOnB3`, or in a whole header such as `X-Api-Key: token`.
 fn token_of_header<'a>(name: &str, value: &'a str) -> Option<&'a str> {
-    let (start, token) = value.rsplit_once(' ')?;
-    let scheme = start.rsplit(':').next()?.trim();
-    let is_header = (is_about_auth(name) || name.to_uppercase().contains("HEADER"))
-        && ["Basic", "Bearer"].iter().any(|it| scheme.eq_ignore_ascii_case(it));
-    (is_header && token.len() >= SHORTEST_KEY && !is_well_known(token)).then_some(token)
+    let (start, token) = value.rsplit_once([' ', ':'])?;
+    let is_scheme = |word: &str| SCHEMES.iter().any(|it| word.eq_ignore_ascii_case(it));
+    let is_header = is_about_auth(name) || name.to_uppercase().contains("HEADER");
+    let has_secret_name = value
+        .split_once(':')
+        .is_some_and(|(header, _)| header.chars().all(is_word_char) && ends_in_a_secret(header));
+    let is_secret = is_header && (has_secret_name || is_scheme(start.rsplit(':').next()?.trim()));
+    (is_secret && token.len() >= SHORTEST_KEY && !is_well_known(token)).then_some(token)
 }
 
 fn is_path(value: &str) -> bool {

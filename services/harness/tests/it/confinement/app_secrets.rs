@@ -213,6 +213,8 @@ async fn a_file_that_git_would_add_is_masked_and_committed_as_it_is() {
     stage.sh("git init -q").await;
     assert_has(&stage.shell(["git add .env; cat .env"]).await[0], "[secret:STRIPE_SECRET_KEY]");
     assert_eq!(stage.sh("git show :.env").await, DOTENV);
+    // Now that it is tracked, and in a new process.
+    assert_has(&stage.shell(["cat .env"]).await[0], "[secret:STRIPE_SECRET_KEY]");
 }
 
 #[tokio::test]
@@ -262,19 +264,31 @@ async fn a_call_that_names_a_new_file_by_its_ending_starts_a_search() {
 }
 
 #[tokio::test]
-async fn a_copy_that_is_named_like_an_example_reveals_nothing() {
+async fn a_copy_that_is_committed_as_an_example_reveals_nothing() {
     let stage = planted("off").await;
-    stage.shell(["cp .env .env.example; git add .env.example"]).await;
+    stage.shell([&format!("cp .env .env.example; git add .env.example; {COMMIT}")]).await;
     let [both] = stage.shell(["cat .env .env.example"]).await;
     assert_eq!(both.matches("=[secret:STRIPE_SECRET_KEY]").count(), 2, "{both}");
     assert_nothing_leaked(&stage).await;
 }
 
 #[tokio::test]
+async fn a_value_of_an_example_that_came_first_stays_visible() {
+    let stage = Stage::new("off").await;
+    let text = "DB_PASSWORD=for-development";
+    [".env", ".env.example"].iter().for_each(|name| stage.project.write(name, text));
+    stage.sh(&format!("git init -q; git add .env.example; {COMMIT}")).await;
+    assert_has(&stage.shell(["cat .env; git rm -q .env.example"]).await[0], text);
+    assert_has(&stage.shell(["cat .env"]).await[0], text);
+}
+
+#[tokio::test]
 async fn passwords_are_found_without_a_scheme_or_a_word_of_their_own() {
     let stage = Stage::new("off").await;
     let secrets = "DSN=shop:pl4nted-1@tcp(localhost:3306)/shop\nDBPASS=pl4nted-2\nROOTPWD=pl4nted-3\n\
-        PIN_CODE=1234\nPASSWORD_2=12\nBASIC_AUTH=ann:pl4nted-4\nDB_PASSWORD_LIVE=pl4nted-5\n";
+        PIN_CODE=1234\nPASSWORD_2=12\nBASIC_AUTH=ann:pl4nted-4\nDB_PASSWORD_LIVE=pl4nted-5\n\
+        AUTH_BASIC=user:pass\nHTTP_AUTH_STAGING=ann:pl4nted-6\nPROXY_USER=ann:pl4nted-7\n\
+        EXTRA_HEADER=X-Api-Key: pl4nted-8\n";
     stage.project.write(".env", secrets);
     let [shown] = stage.shell(["cat .env"]).await;
     assert_has(&shown, "DSN=shop:[secret:DSN]@tcp(localhost:3306)/shop");
