@@ -2,6 +2,9 @@
 //! A model cannot set it. Every field is optional, since other MCP clients send none.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::hash::{DefaultHasher, Hasher};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -105,4 +108,21 @@ pub struct KnownFile {
     /// The encoding that the agent gave `read`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
+}
+
+/// A larger file is identified by its size and modification time, so that reading a page of it
+/// stays quick.
+pub const MAX_HASHED_BYTES: u64 = 4_000_000;
+
+/// The [`version`](KnownFile::version) of a file that has this content.
+pub fn version_of(content: &[u8], metadata: &Metadata) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    if metadata.len() > MAX_HASHED_BYTES {
+        let stamp = [metadata.len() as i64, metadata.mtime(), metadata.mtime_nsec()];
+        stamp.into_iter().for_each(|number| hasher.write_i64(number));
+    } else {
+        hasher.write(content);
+    }
+    // 53 bits, which any JSON parser reads exactly.
+    hasher.finish() >> 11
 }

@@ -17,8 +17,8 @@ pub const AFTER_PERSISTENCE: &str = "planck/after_persistence";
 
 /// On a sidecar's result, `true`: the built-in that the tool replaces is to answer the call.
 pub const PASS: &str = "planck/pass";
-/// On the workbench's result, [`KnownFiles`](crate::call::KnownFiles): the entries that the call
-/// added or changed.
+/// On a result of the workbench or of the bundled `read`, [`KnownFiles`](crate::call::KnownFiles):
+/// the entries that the call added or changed.
 pub const FILES: &str = "planck/files";
 /// On the workbench's result, an id: the call started this background job.
 pub const JOB: &str = "planck/job";

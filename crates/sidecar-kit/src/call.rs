@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use planck_protocol::call::{SidecarCall, result_limit};
+use planck_protocol::call::{KnownFiles, SidecarCall, result_limit};
 use planck_protocol::keys;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, MetaObject};
 use serde::Deserialize;
@@ -112,6 +112,15 @@ impl Output {
     pub fn with_widget(mut self, widget: &Widget) -> Self {
         self.meta
             .insert("ui".into(), json!({"resourceUri": widget.uri(), "label": widget.title()}));
+        self
+    }
+
+    /// Tells the harness which versions of files the agent has seen. Only for the bundled sidecar.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_files(mut self, files: &KnownFiles) -> Self {
+        // A path that is not UTF-8 cannot be a JSON key.
+        self.meta.extend(serde_json::to_value(files).map(|files| (keys::FILES.into(), files)));
         self
     }
 

@@ -11,7 +11,7 @@ use planck_protocol::call::SidecarCall;
 use planck_protocol::keys;
 use planck_sandbox::mcp;
 use rmcp::model::CallToolResult;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::catalog::{ListedTool, portable_name, widget_uri};
 use super::connection::CallError;
@@ -145,7 +145,9 @@ impl Tool for SidecarTool {
             {
                 tool.call(arguments, context).await
             }
-            (Ok((mut result, is_caught_up)), _) => {
+            (Ok((mut result, is_caught_up)), kept) => {
+                let kept = kept.filter(|_| self.sidecar == BUNDLED);
+                let seen = kept.map(|(_, arguments)| seen_files(&result, &arguments, &context));
                 let ui = self.widget(&result);
                 // A widget's data is for the person, unless there is nothing else.
                 let is_shown = ui.as_ref().is_some_and(|ui| ui.get("data").is_some());
@@ -157,7 +159,7 @@ impl Tool for SidecarTool {
                     "[This may be partial: not every stored message has reached the tool yet.]";
                 output.content.extend((!is_caught_up).then(|| Content::Text(partial.to_owned())));
                 output.ui = ui;
-                output
+                output.with_notes(seen.unwrap_or_default())
             }
             // The bundled `read` only adds documents, and text must not wait for its container.
             (Err(CallError::NotRunning | CallError::Died), Some((tool, arguments)))
@@ -231,4 +233,19 @@ impl SidecarTool {
         };
         format!("The sidecar `{}` {fault}{advice}", self.sidecar)
     }
+}
+
+/// The version of the document that the bundled `read` has shown, which `write` will compare. A
+/// partial read keeps an earlier version, since it does not show changes in the rest of the file.
+fn seen_files(
+    result: &CallToolResult,
+    arguments: &Value,
+    context: &ToolContext,
+) -> Map<String, Value> {
+    let is_past_start = |name: &&str| arguments[*name].as_f64().is_some_and(|it| it > 1.0);
+    let is_part = ["offset", "column"].iter().any(is_past_start) || arguments["limit"].is_number();
+    let files = mcp::meta(result, keys::FILES).and_then(Value::as_object);
+    let mut files = files.cloned().unwrap_or_default();
+    files.retain(|path, _| !is_part || !context.notes().contains_key(path));
+    files
 }

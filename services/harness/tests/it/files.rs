@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::batteries::documents::build::{pdf, showing};
 use crate::support::*;
 
 const REFUSED: &str = "has changed since you read it";
@@ -114,4 +115,35 @@ async fn the_encoding_that_read_was_given_is_kept_in_later_turns() {
     turn(&project, &session, &[write("5 €\n")]).await;
     assert_has(&turn(&project, &session, &[write("5 ₹\n")]).await, "has no `₹`");
     assert_eq!(stored(), b"5 \x80\n");
+}
+
+#[tokio::test]
+async fn write_refuses_a_document_that_a_person_saved_until_it_has_been_read() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    let [first, mine, new] =
+        ["first", "mine", "new"].map(|it| String::from_utf8(pdf(&[&showing(it)])).unwrap());
+    project.write("a.txt", first);
+    let session = start(&project, &[read("a.txt")]).await;
+    project.write("a.txt", &mine);
+    let in_part = json!(["read", {"path": "a.txt", "limit": 1}]);
+    assert_has(&turn(&project, &session, &[in_part, write(&new)]).await, REFUSED);
+    assert_eq!(project.read("a.txt"), mine);
+    assert_has(&turn(&project, &session, &[read("a.txt"), write(&new)]).await, "Overwrote");
+}
+
+#[tokio::test]
+async fn write_keeps_a_files_bom_and_line_endings() {
+    let model = obedient().await;
+    let project = Project::new(&model);
+    for (old, content, expected) in [
+        ("\u{FEFF}a\r\nb", "a\nc\nd\n", "\u{FEFF}a\r\nc\r\nd\r\n"),
+        ("a\r\nb\r\n", "a\r\nc\n", "a\r\nc\r\n"),
+        ("a\nb\r\nc\n", "a\nb\nc\nd\n", "a\nb\r\nc\nd\n"),
+        ("%PDF-1.4\r\n%%EOF\r\n", "%PDF-1.7\n%%EOF\n", "%PDF-1.7\n%%EOF\n"),
+    ] {
+        project.write("a.txt", old);
+        start(&project, &[run("cat a.txt"), write(content)]).await;
+        assert_eq!(project.read("a.txt"), expected);
+    }
 }

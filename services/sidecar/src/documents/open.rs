@@ -1,12 +1,19 @@
 //! Opens regular files inside the workspace, and nothing else.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
 use crate::Settings;
+
+pub struct Opened {
+    pub file: File,
+    pub metadata: Metadata,
+    /// With links resolved.
+    pub path: PathBuf,
+}
 
 pub enum Refusal {
     Outside,
@@ -20,8 +27,8 @@ impl<E: Into<io::Error>> From<E> for Refusal {
     }
 }
 
-/// Opens the path `given`, which may be relative to `start`. Also returns the file's size.
-pub fn inside(settings: &Settings, start: &Path, given: &str) -> Result<(File, u64), Refusal> {
+/// Opens the path `given`, which may be relative to `start`.
+pub fn inside(settings: &Settings, start: &Path, given: &str) -> Result<Opened, Refusal> {
     let path = match (Path::new(given).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => start.join(given),
@@ -47,5 +54,5 @@ pub fn inside(settings: &Settings, start: &Path, given: &str) -> Result<(File, u
     }
     let file = File::from(opened);
     let metadata = file.metadata()?;
-    if metadata.is_file() { Ok((file, metadata.len())) } else { Err(Refusal::NotRegular) }
+    if metadata.is_file() { Ok(Opened { file, metadata, path }) } else { Err(Refusal::NotRegular) }
 }

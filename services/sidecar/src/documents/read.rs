@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
+use planck_protocol::call::{KnownFile, version_of};
 use planck_sidecar_kit::{Call, Output, Page, Tool, parse_arguments};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,7 +15,7 @@ use tokio::sync::Semaphore;
 
 use super::error::ExtractError;
 use super::kind::{Kind, SNIFFED_BYTES};
-use super::open::{self, Refusal};
+use super::open::{self, Opened, Refusal};
 use super::{Documents, Extraction, MAX_DOCUMENT_BYTES};
 use crate::{Settings, blocking};
 
@@ -49,7 +50,7 @@ struct Reader {
 }
 
 enum Found {
-    Document(File, u64),
+    Document(Box<Opened>),
     Answer(Output),
 }
 
@@ -76,9 +77,7 @@ impl Reader {
         };
         let (reader, path, caller) = (self.clone(), given.clone(), call.clone());
         match blocking(move || Ok(reader.find(&path, page, label.as_deref(), &caller))).await {
-            Ok(Found::Document(file, size)) => {
-                self.document(file, size, &given, page, &call).await.into()
-            }
+            Ok(Found::Document(opened)) => self.document(*opened, &given, page, &call).await.into(),
             Ok(Found::Answer(output)) => output,
             Err(problem) => pass_on(&call, cannot(&given, problem)),
         }
@@ -87,15 +86,15 @@ impl Reader {
     fn find(&self, given: &str, page: Page, label: Option<&str>, call: &Call) -> Found {
         let root = &self.settings.root;
         let start = call.root.as_deref().unwrap_or(root);
-        let found = open::inside(&self.settings, start, given).and_then(|(mut file, size)| {
-            let mut first = Vec::new();
+        let found = open::inside(&self.settings, start, given).and_then(|mut opened| {
+            let (file, size, mut first) = (&mut opened.file, opened.metadata.len(), Vec::new());
             file.by_ref().take(SNIFFED_BYTES as u64).read_to_end(&mut first)?;
             file.rewind()?;
             Ok(match Kind::of(&first, Path::new(given)) {
-                Some(kind) if self.documents.can_convert(kind) => Found::Document(file, size),
+                Some(kind) if self.documents.can_convert(kind) => Found::Document(opened.into()),
                 _ if call.shadows => Found::Answer(Output::pass()),
                 _ => Found::Answer(
-                    plain_text(file, size, given, page, label, call.max_bytes)?.into(),
+                    plain_text(opened.file, size, given, page, label, call.max_bytes)?.into(),
                 ),
             })
         });
@@ -123,12 +122,12 @@ impl Reader {
 
     async fn document(
         &self,
-        file: File,
-        size: u64,
+        Opened { file, metadata, path }: Opened,
         given: &str,
         page: Page,
         call: &Call,
     ) -> Result<Output, String> {
+        let size = metadata.len();
         if size > MAX_DOCUMENT_BYTES as u64 {
             return Err(cannot(given, ExtractError::TooLarge.explain(None).reason));
         }
@@ -139,6 +138,7 @@ impl Reader {
             read.map(|_| content).map_err(|error| error.to_string())
         });
         let content = loading.await.map_err(|error| cannot(given, error))?;
+        let known = KnownFile { version: Some(version_of(&content, &metadata)), encoding: None };
         let Extraction { text, tika_failure } = self.documents.read(given, content).await;
         let text = match text {
             Ok(text) => text,
@@ -150,7 +150,8 @@ impl Reader {
             .map(|failure| format!("\n[{failure}, so the built-in extractor read it.]"));
         let note = note.unwrap_or_default();
         let room = call.max_bytes.saturating_sub(note.len());
-        blocking(move || Ok(Output::text(page.of(&text, room)? + &note))).await
+        let shown = blocking(move || Ok(page.of(&text, room)? + &note)).await?;
+        Ok(Output::text(shown).with_files(&[(path, known)].into()))
     }
 }
 

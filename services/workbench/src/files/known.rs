@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::fs::{File, Metadata};
-use std::hash::{DefaultHasher, Hasher};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -13,15 +12,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use encoding_rs::Encoding;
-pub use planck_protocol::call::KnownFile;
-use planck_protocol::call::{self, KnownFiles};
+use planck_protocol::call::{self, KnownFiles, MAX_HASHED_BYTES};
+pub use planck_protocol::call::{KnownFile, version_of};
 
 use super::open;
 use crate::lock;
 
-/// A larger file is identified by its size and modification time, so that reading a page of it
-/// stays quick.
-const MAX_HASHED_BYTES: u64 = 4_000_000;
 /// The kernel stamps files by a clock that lags by up to one tick.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 /// A change this soon after a command starts counts as the agent's own, as with `sed -i`. A later
@@ -143,19 +139,6 @@ pub fn version(file: &File, metadata: &Metadata) -> Option<u64> {
     let mut content = vec![0; metadata.len() as usize];
     file.read_exact_at(&mut content, 0).ok()?;
     Some(version_of(&content, metadata))
-}
-
-/// As [`version`], for a file that has been loaded.
-pub fn version_of(content: &[u8], metadata: &Metadata) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    if metadata.len() > MAX_HASHED_BYTES {
-        let stamp = [metadata.len() as i64, metadata.mtime(), metadata.mtime_nsec()];
-        stamp.into_iter().for_each(|number| hasher.write_i64(number));
-    } else {
-        hasher.write(content);
-    }
-    // 53 bits, which any JSON parser reads exactly.
-    hasher.finish() >> 11
 }
 
 /// As [`version`], for a file that has just been given this content.

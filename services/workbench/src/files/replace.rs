@@ -53,6 +53,20 @@ pub fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Replaced,
     Ok(Replaced { content, count, first_line: line_at(&haystack, first) })
 }
 
+/// `new` as the whole text of a file that held `old`, with the endings of the lines that it
+/// replaces. Text that has a CRLF of its own is taken as meant, unless `old` has no other ending.
+pub fn with_endings_of(old: &str, new: &str) -> String {
+    let crlf_count = old.matches("\r\n").count();
+    let is_mixed = crlf_count < old.matches('\n').count();
+    if crlf_count == 0 || is_mixed && new.contains("\r\n") {
+        return new.to_owned();
+    }
+    let mut content = Vec::with_capacity(new.len() + crlf_count);
+    let (old, new) = (old.as_bytes(), new.as_bytes());
+    push_with_endings(&mut content, new, old, Endings::new(old, new).last);
+    String::from_utf8_lossy(&content).into_owned()
+}
+
 fn with_lf(bytes: &[u8]) -> Cow<'_, [u8]> {
     let mut plain = Vec::new();
     let mut copied = 0;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::known::{self, CommandHistory, Known};
 use super::write_queue::WriteQueue;
-use super::{document, encoding, open, save};
+use super::{document, encoding, open, replace, save};
 use crate::call::{Call, Outcome, Reply};
 use crate::paths;
 
@@ -52,7 +52,10 @@ fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &CommandHi
     let version = known::version_of(&old, &metadata);
     if old == new {
         known.record_change(path, Some(version));
-        return Ok(Reply::Text(format!("`{given}` already has this content. Nothing changed.")));
+        let advice = if remarks.is_empty() { "" } else { " To change that, use bash." };
+        return Ok(Reply::Text(format!(
+            "`{given}` already has this content. Nothing changed.{remarks}{advice}"
+        )));
     }
     if known.is_stale(path, version, commands) {
         return Err(format!(
@@ -66,17 +69,20 @@ fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &CommandHi
     Ok(Reply::Text(format!("Overwrote `{given}` ({} bytes).{remarks}", new.len())))
 }
 
-/// `content` in the encoding of `old`, and what to tell the model about its form.
+/// `content` in the form of `old`: its encoding, BOM and line endings. Also returns what to tell the
+/// model of that.
 fn encoded_like(
     old: &[u8],
     named: Option<&'static Encoding>,
     content: &str,
 ) -> Result<(Vec<u8>, String), String> {
     const BOM: &str = "\u{FEFF}";
+    // A PDF is bytes in no encoding, and it holds the offsets of its own parts.
+    if content.starts_with("%PDF-") {
+        return Ok((content.into(), String::new()));
+    }
     let encoding = encoding::of(old, named);
     let before = match encoding::decode(old, encoding) {
-        // A PDF is bytes in no encoding.
-        Err(_) if content.starts_with("%PDF-") => String::new(),
         Ok(text) if !open::is_binary(text.as_bytes()) => text,
         Err(reason) if encoding != UTF_8 || !open::is_binary(old) => {
             return Err(format!("{reason} To discard it, remove it with bash first."));
@@ -87,17 +93,15 @@ fn encoded_like(
                 .to_owned());
         }
     };
-    let lacks_bom = before.starts_with(BOM) && !content.starts_with(BOM);
-    // Without its BOM, nothing would say that a file is UTF-16.
-    let bom = if lacks_bom && encoding != UTF_8 { BOM } else { "" };
-    let lacks_crlf = before.contains("\r\n") && !content.contains("\r\n") && content.contains('\n');
+    let bom = if before.starts_with(BOM) && !content.starts_with(BOM) { BOM } else { "" };
+    let text = replace::with_endings_of(&before, &format!("{bom}{content}"));
     let remarks = [
         (encoding != UTF_8, &*format!(" It is still {}.", encoding.name())),
-        (lacks_bom && bom.is_empty(), " Its BOM is gone."),
-        (lacks_crlf, " Its CRLF endings are now LF."),
+        (encoding == UTF_8 && !bom.is_empty(), " Its BOM is kept."),
+        (text[bom.len()..] != *content, " Its CRLF endings are kept."),
     ]
     .into_iter()
     .filter_map(|(applies, words)| applies.then_some(words))
     .collect();
-    Ok((encoding::encode(&format!("{bom}{content}"), encoding)?, remarks))
+    Ok((encoding::encode(&text, encoding)?, remarks))
 }

@@ -18,10 +18,11 @@ async fn write_makes_folders_and_stores_exactly_its_content() {
     let mode = |name| bench.path(name).metadata().unwrap().mode();
     assert_eq!(mode("a/b/c"), mode("ordinary"));
 
-    bench.write("a/b/c", "x\n").await.ok_with("BOM is gone. Its CRLF endings are now LF");
-    bench.write("a/b/c", "x\n").await.ok_with("Nothing changed");
-    bench.write("a/b/c", "").await.ok_with("Overwrote");
-    assert_eq!(bench.get("a/b/c"), b"");
+    bench.write("a/b/c", "x\ny").await.ok_with("Nothing changed. Its BOM is kept. Its CRLF");
+    bench.write("ordinary", "x\r\ny\n").await.ok_with("Overwrote");
+    assert_eq!(bench.get("ordinary"), b"x\r\ny\n");
+    bench.write("ordinary", "").await.ok_with("Overwrote");
+    assert_eq!(bench.get("ordinary"), b"");
 }
 
 #[tokio::test]
