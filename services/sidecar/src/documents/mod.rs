@@ -29,7 +29,7 @@ use crate::{Settings, blocking, lock, sha256_hex};
 /// The same limit as for uploads, so that any attachment can be read.
 pub const MAX_DOCUMENT_BYTES: usize = 100 << 20;
 /// Raise it whenever an extractor's output changes. Cached and indexed texts are then made again.
-pub const TEXT_VERSION: u64 = 5;
+pub const TEXT_VERSION: u64 = 6;
 /// A longer text is cut, and says so.
 const MAX_TEXT_BYTES: usize = 20_000_000;
 

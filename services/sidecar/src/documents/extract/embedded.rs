@@ -54,7 +54,7 @@ fn with_markers(text: Option<String>, name: &str) -> String {
 fn document(content: &[u8], depth: usize) -> Option<String> {
     match Kind::of(content, Path::new(""))? {
         Kind::Compound => in_storage(&mut CfbReader::new(Cursor::new(content)).ok()?, "", depth)
-            .or_else(|| nested(depth, |_| office::xls_or_ppt(content))),
+            .or_else(|| nested(depth, |depth| office::compound(content, depth))),
         kind => nested(depth, |depth| extract(kind.job(), content, depth)),
     }
 }

@@ -11,10 +11,12 @@ mod office_repair;
 mod open_document;
 mod package;
 mod pdf;
+mod ppt;
 mod superscripts;
 mod tables;
 mod tika_answer;
 mod word;
+mod xls;
 mod xml;
 
 use std::ffi::OsString;

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::io::Cursor;
 
 use office_oxide::cfb::CfbReader;
-use office_oxide::ppt::PptDocument;
 use office_oxide::pptx::PptxDocument;
-use office_oxide::xls::XlsDocument;
 use office_oxide::xlsx::worksheet::HyperlinkTarget;
 use office_oxide::xlsx::{Cell, CellValue, SheetState, Worksheet, XlsxDocument, numfmt};
 
@@ -15,7 +13,7 @@ use super::office_repair::repaired;
 use super::package::{self, Package, Relations, part};
 use super::tables::{self, Row};
 use super::word::Lists;
-use super::{charts, embedded, number_format, word, xml};
+use super::{charts, embedded, number_format, ppt, word, xls, xml};
 use crate::documents::error::ExtractError;
 
 pub fn pptx(
@@ -171,9 +169,7 @@ fn formatted(book: &XlsxDocument, cell: &Cell) -> Option<String> {
         return None;
     };
     let (style, id) = (cell.style_index?, styles.number_format_id_for(cell.style_index?)?);
-    let built_in =
-        if matches!(id, 32 | 33) { Some("h:mm:ss") } else { numfmt::builtin_format_code(id) };
-    let code = styles.number_format_override_for(style).or(built_in)?;
+    let code = styles.number_format_override_for(style).or(built_in_format(id))?;
     let bare = || {
         let mut cell = cell.clone();
         cell.style_index = None;
@@ -182,12 +178,18 @@ fn formatted(book: &XlsxDocument, cell: &Cell) -> Option<String> {
     Some(number_format::show(*number, code, book.workbook.date1904).unwrap_or_else(bare))
 }
 
+/// The code of a number format that a workbook need not define.
+pub fn built_in_format(id: u32) -> Option<&'static str> {
+    if matches!(id, 32 | 33) { Some("h:mm:ss") } else { numfmt::builtin_format_code(id) }
+}
+
 pub fn open_error(error: impl std::fmt::Display) -> ExtractError {
     match error.to_string() {
         // Each format's error type wraps these in its own way.
         why if why.contains("limit exceeded") => {
             ExtractError::Excessive("the memory allowed for unpacking it".to_owned())
         }
+        why if why.starts_with("file is encrypted") => ExtractError::Encrypted,
         why => ExtractError::corrupt(why),
     }
 }
@@ -207,7 +209,7 @@ pub fn unescaped(markdown: &str) -> String {
     text
 }
 
-fn joined(mut blocks: Vec<String>, unreadable: &[(String, String)]) -> String {
+pub fn joined(mut blocks: Vec<String>, unreadable: &[(String, String)]) -> String {
     blocks
         .extend(unreadable.iter().map(|(part, _)| format!("[`{part}` is corrupt, and left out.]")));
     blocks.retain(|block| !block.is_empty());
@@ -221,23 +223,11 @@ pub fn compound(content: &[u8], depth: usize) -> Result<String, ExtractError> {
         Err(ExtractError::Encrypted)
     } else if has(&["WordDocument"]) {
         word::doc(content, depth)
-    } else if has(&["Workbook", "Book", "PowerPoint Document"]) {
-        // The library opens these, but gets times wrong and drops tables and notes.
-        Err(ExtractError::NeedsTika("in a format of Office before 2007".to_owned()))
+    } else if has(&["Workbook", "Book"]) {
+        xls::text(content, Extras::new(depth))
+    } else if has(&["PowerPoint Document"]) {
+        ppt::text(content, Extras::new(depth))
     } else {
         Err(ExtractError::NotADocument)
     }
-}
-
-/// A rough reading, which says what may be wrong. It is only for an embedded file, where the
-/// alternative is no text at all. A file on its own gets an error that points to Tika.
-pub fn xls_or_ppt(content: &[u8]) -> Result<String, ExtractError> {
-    let (caveat, markdown) = match XlsDocument::from_reader(Cursor::new(content)) {
-        Ok(book) => ("times and unusual number formats may be wrong", book.to_markdown()),
-        Err(_) => {
-            let deck = PptDocument::from_reader(Cursor::new(content)).map_err(open_error)?;
-            ("tables and notes are left out", deck.to_markdown())
-        }
-    };
-    Ok(format!("[Read without Tika: {caveat}.]\n\n{}", unescaped(&markdown)))
 }

@@ -89,7 +89,7 @@ async fn all_seven_formats_are_read_and_their_halves_are_corrupt() {
     let pdf = ["[Page 1]", "# Harbour report", "crème brûlée", "港口报告已经完成", "East\t12 m"];
     let end = ["the final figures", "Closed on Mondays", "[Page 2]", "The second page"];
     assert_in_order(&read(&batteries, "report.pdf").await, &[&pdf[..], &end].concat());
-    assert_has(&refusal(&batteries, "costs.xls").await, "TIKA_URL");
+    assert_has(&read(&batteries, "costs.xls").await, COSTS_TEXT);
     let same = [("costs.xlsx", COSTS_TEXT), ("costs.ods", COSTS_TEXT)];
     for (name, text) in same.into_iter().chain([("talk.pptx", TALK_TEXT), ("talk.odp", TALK_TEXT)])
     {
@@ -144,8 +144,11 @@ async fn an_xls_or_ppt_in_a_docx_is_read_without_tika() {
     convert(&project, &saves).await;
     let batteries = project.batteries().await;
     let cases: [(_, &[_]); 2] = [
-        ("costs.xls", &["times and", "Costs", "| Café 港口 | 2026-03-09 | 1,234.50 |", "Rates"]),
-        ("talk.ppt", &["tables and notes", "Café plans", "Open in spring", "港口报告"]),
+        ("costs.xls", &[COSTS_TEXT]),
+        (
+            "talk.ppt",
+            &["## Café plans", "港口报告", "Mention the ferry.", "[Slide 2]", "East", "12 m"],
+        ),
     ];
     for (name, fragments) in cases {
         let embedded = std::fs::read(project.path(name)).unwrap();

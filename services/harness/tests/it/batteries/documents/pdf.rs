@@ -55,14 +55,28 @@ async fn images_attachments_and_content_that_breaks_off_are_named() {
 }
 
 #[tokio::test]
-async fn nested_forms_without_a_bounding_box_are_read_in_their_place() {
+async fn nested_forms_that_lack_a_bounding_box_or_resources_are_read_in_their_place() {
     let line = |height, text| format!("BT /F 12 Tf 50 {height} Td ({text}) Tj ET");
     let page = format!("{} /X0 Do {}", line(700, "first"), line(658, "fourth"));
     let forms = [line(686, "second") + " /X1 Do", line(672, "third")];
     let whole = String::from_utf8(pdf_with_forms(&[&page], &forms)).unwrap();
-    // The same length, so that the offsets of the objects stay right.
-    let text = text_of("a.pdf", whole.replace("/BBox", "/Junk").into()).await;
-    assert_eq!(text, "[Page 1]\n\nfirst\nsecond\nthird\nfourth\n");
+    // Of the same length, so that the offsets of the objects stay right.
+    for (right, wrong) in [
+        ("/BBox", "/Junk"),
+        ("/BBox [0 0 600 800]", "/BBox [           ]"),
+        ("/Font << /F 4", "/Junk << /F 4"),
+        ("/XObject << /X0", "/Unknown << /X0"),
+    ] {
+        let text = text_of("a.pdf", whole.replace(right, wrong).into()).await;
+        assert_eq!(text, "[Page 1]\n\nfirst\nsecond\nthird\nfourth\n", "{wrong}");
+    }
+}
+
+#[tokio::test]
+async fn a_form_that_is_nested_too_deeply_is_named_as_missing() {
+    let page = format!("{} /X0 Do", showing("Shown"));
+    let forms = Vec::from_iter((1..=50).map(|n| format!("/X{n} Do")).chain([showing("Lost")]));
+    assert_has(&text_of("a.pdf", pdf_with_forms(&[&page], &forms)).await, "is missing: page 1.]");
 }
 
 #[tokio::test]

@@ -12,6 +12,9 @@ use memchr::memmem;
 /// operator shows that there was none.
 const END_MARKER: &[u8] = b"EndOfContent";
 
+/// The library draws no form that is inside this many others.
+pub const MAX_FORM_DEPTH: usize = 50;
+
 /// An intact file ends with `startxref` and `%%EOF`, after its last object.
 pub fn is_cut_short(content: &[u8]) -> bool {
     let ends = ["startxref", "%%EOF"].map(|word| memmem::rfind(content, word.as_bytes()));
@@ -33,12 +36,13 @@ pub fn is_whole(page: &Page) -> bool {
         None => page.page_stream().is_some() || page.raw().get_ref("Contents").is_none(),
     };
     let content = page.page_stream().unwrap_or_default();
-    is_unpacked && is_content_whole(content, page.resources(), &mut HashSet::new())
+    is_unpacked && is_content_whole(content, page.resources(), 0, &mut HashSet::new())
 }
 
 fn is_content_whole(
     content: &[u8],
     resources: &Resources,
+    depth: usize,
     seen: &mut HashSet<ObjectIdentifier>,
 ) -> bool {
     let content = [content, b"\n", END_MARKER].concat();
@@ -53,7 +57,7 @@ fn is_content_whole(
             (b"Tf", Some(name)) => resources.get_font(name).is_some(),
             (b"Do", Some(name)) => resources
                 .get_x_object(name)
-                .is_some_and(|object| is_object_whole(&object, resources, seen)),
+                .is_some_and(|object| is_object_whole(&object, resources, depth, seen)),
             _ => true,
         };
         if !is_whole {
@@ -66,14 +70,24 @@ fn is_content_whole(
 fn is_object_whole(
     object: &Stream,
     outer: &Resources,
+    depth: usize,
     seen: &mut HashSet<ObjectIdentifier>,
 ) -> bool {
     let keys = object.dict();
-    let is_image = keys.get::<Name>("Subtype").is_some_and(|kind| kind.as_str() == "Image");
-    if is_image || !seen.insert(object.obj_id()) {
+    // Viewers skip PostScript, which is only for printers.
+    let has_no_text =
+        keys.get::<Name>("Subtype").is_some_and(|it| matches!(it.as_str(), "Image" | "PS"));
+    if has_no_text || !seen.insert(object.obj_id()) {
         return true;
     }
     let own = keys.get("Resources").map(Resources::new);
     let Ok(content) = object.decoded_data() else { return false };
-    keys.contains_key("BBox") && is_content_whole(&content, own.as_ref().unwrap_or(outer), seen)
+    has_bounds(keys)
+        && depth < MAX_FORM_DEPTH
+        && is_content_whole(&content, own.as_ref().unwrap_or(outer), depth + 1, seen)
+}
+
+/// Whether a form has a `BBox` that the library can use.
+pub fn has_bounds(form: &Dict) -> bool {
+    form.get::<[f32; 4]>("BBox").is_some()
 }

@@ -50,7 +50,7 @@ pub fn text(content: &[u8], mut extras: Extras) -> Result<String, ExtractError> 
     })?;
     let mut pages = read_pages(&pdf);
     if pages.iter().any(|page| page.is_incomplete)
-        && let Some(repaired) = catch_panic(|| repair::with_bounded_forms(&pdf, content)).flatten()
+        && let Some(repaired) = catch_panic(|| repair::with_repaired_forms(&pdf, content)).flatten()
     {
         let again = read_pages(&repaired);
         let characters = |pages: &[Page]| pages.iter().map(|page| page.characters).sum::<usize>();
