@@ -47,6 +47,15 @@ pub enum Stage {
     Unreported,
     Undone,
     Redoing,
+    /// A redo that was interrupted, and then finished when the team next started. The user has not
+    /// been told.
+    RedoUnreported,
+}
+
+impl Stage {
+    pub fn is_redo(self) -> bool {
+        matches!(self, Self::Redoing | Self::RedoUnreported)
+    }
 }
 
 impl Database {
@@ -125,16 +134,31 @@ impl Database {
             "SELECT prompt, stage, newcomers, \
                 CASE WHEN $2 OR stage <> 'undone' THEN changes ELSE '[]' END \
             FROM undos WHERE session = $1 \
-            AND place = (SELECT max(place) FROM undos WHERE session = $1) \
+            AND place = (SELECT max(place) FROM undos WHERE session = $1 AND stage <> 'redone') \
             AND (stage IN ('undoing', 'redoing') OR NOT EXISTS \
                 (SELECT 1 FROM log WHERE session = $1 AND seq > undos.prompt AND {IS_PROMPT}))"
         ));
-        let row = self.optional::<(u64, String, String, String)>(query.bind(session).bind(always));
+        self.one_undo(query.bind(session).bind(always)).await
+    }
+
+    /// The redo at [`Stage::RedoUnreported`], unless a prompt has come since.
+    pub async fn unreported_redo(&self, session: i64) -> Result<Option<Undo>, Error> {
+        let query = sql(format!(
+            "SELECT prompt, stage, newcomers, changes FROM undos \
+            WHERE session = $1 AND stage = 'redone' AND NOT EXISTS \
+                (SELECT 1 FROM log WHERE session = $1 AND seq > undos.place AND {IS_PROMPT})"
+        ));
+        self.one_undo(query.bind(session)).await
+    }
+
+    async fn one_undo(&self, query: Sql) -> Result<Option<Undo>, Error> {
+        let row = self.optional::<(u64, String, String, String)>(query);
         let Some((prompt, stage, newcomers, steps)) = row.await? else { return Ok(None) };
         let stage = match &*stage {
             "undoing" => Stage::Undoing,
             "unreported" => Stage::Unreported,
             "redoing" => Stage::Redoing,
+            "redone" => Stage::RedoUnreported,
             _ => Stage::Undone,
         };
         Ok(Some(Undo { prompt, stage, newcomers: decode(&newcomers)?, steps: decode(&steps)? }))
@@ -152,6 +176,7 @@ impl Database {
             sql("UPDATE undos SET stage = 'undone' WHERE session = $1 AND stage = 'unreported'");
         let earlier = earlier.bind(session);
         self.transaction(async |db| {
+            db.execute(forget_unreported_redo(session)).await?;
             db.execute(earlier).await?;
             db.execute(insert).await?;
             for kind in KINDS {
@@ -176,6 +201,7 @@ impl Database {
         let compactions =
             compactions.bind(session).bind(undo.prompt).bind(undone("message", undo.prompt));
         self.transaction(async |db| {
+            db.execute(forget_unreported_redo(session)).await?;
             db.execute(update).await?;
             db.execute(compactions).await?;
             for kind in KINDS {
@@ -190,6 +216,9 @@ impl Database {
     pub async fn end_undo(&self, session: i64, undo: &Undo) -> Result<(), Error> {
         let query = sql(match undo.stage {
             Stage::Redoing => "DELETE FROM undos WHERE session = $1 AND prompt = $2",
+            Stage::RedoUnreported => {
+                "UPDATE undos SET stage = 'redone' WHERE session = $1 AND prompt = $2"
+            }
             Stage::Unreported => {
                 "UPDATE undos SET stage = 'unreported' WHERE session = $1 AND prompt = $2"
             }
@@ -220,9 +249,13 @@ impl Database {
             WHERE session = $1 AND at = $2";
         self.update(sql(empty).bind(session).bind(at).bind(why)).await?;
         let delete = "DELETE FROM undos WHERE session = $1 AND at = $2 \
-            AND stage IN ('undone', 'unreported')";
+            AND stage IN ('undone', 'unreported', 'redone')";
         self.update(sql(delete).bind(session).bind(at)).await.map(drop)
     }
+}
+
+fn forget_unreported_redo(session: i64) -> Sql {
+    sql("DELETE FROM undos WHERE session = $1 AND stage = 'redone'").bind(session)
 }
 
 fn undone(kind: &str, prompt: u64) -> String {

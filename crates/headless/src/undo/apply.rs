@@ -63,15 +63,20 @@ impl SessionUndo<'_> {
         options: &UndoOptions,
     ) -> Result<Option<Undone>, Error> {
         let (database, key) = (self.session.database(), self.session.key());
+        let unreported = match stage {
+            Stage::Redoing => database.unreported_redo(key).await?,
+            _ => None,
+        };
+        let last = match unreported {
+            None => database.last_undo(key, ReadSteps::IfUnfinished).await?,
+            redo => redo,
+        };
         let is_target = |it: &Undo| {
-            (it.stage == stage || (it.stage, stage) == (Stage::Unreported, Stage::Undoing))
+            it.stage != Stage::Undone
+                && it.stage.is_redo() == stage.is_redo()
                 && options.message.is_none_or(|id| id == it.prompt)
         };
-        let Some(mut undo) =
-            database.last_undo(key, ReadSteps::IfUnfinished).await?.filter(is_target)
-        else {
-            return Ok(None);
-        };
+        let Some(mut undo) = last.filter(is_target) else { return Ok(None) };
         let mut plan = Plan::from_stored(std::mem::take(&mut undo.steps));
         if !options.dry_run {
             // Starting the team calls `Extension::recover`, which finishes the undo or redo through
@@ -86,8 +91,8 @@ impl SessionUndo<'_> {
             };
             plan = blocking(check).await.map_err(restore_error)?;
         }
-        if !options.dry_run && stage == Stage::Undoing {
-            undo.stage = Stage::Undone;
+        if !options.dry_run {
+            undo.stage = stage;
             database.end_undo(key, &undo).await?;
         }
         let undone = self.describe(&undo, plan, self.session.undone_files(), options);
@@ -183,7 +188,7 @@ impl SessionUndo<'_> {
             kept,
             problem,
             copies: copies.map(|folder| folder.display().to_string()),
-            is_redo: undo.stage == Stage::Redoing,
+            is_redo: undo.stage.is_redo(),
             is_dry_run: options.dry_run,
             is_resumed: false,
         }
@@ -208,9 +213,9 @@ impl SessionUndo<'_> {
             };
             plan = blocking(apply).await.map_err(|it| Error::Storage(it.to_string()))?;
         }
-        match undo.stage {
-            Stage::Redoing => team.redo(undo.prompt, undo.newcomers.clone()).await?,
-            _ => team.undo(undo.prompt, undo.newcomers.clone()).await?,
+        match undo.stage.is_redo() {
+            true => team.redo(undo.prompt, undo.newcomers.clone()).await?,
+            false => team.undo(undo.prompt, undo.newcomers.clone()).await?,
         }
         self.session.database().end_undo(self.session.key(), undo).await?;
         self.checkpoints.restart_job_checkpoint(self.session.id()).await;
@@ -225,9 +230,7 @@ impl SessionUndo<'_> {
         let last = database.last_undo(self.session.key(), ReadSteps::IfUnfinished).await?;
         let is_unfinished = |undo: &Undo| matches!(undo.stage, Stage::Undoing | Stage::Redoing);
         let Some(mut undo) = last.filter(is_unfinished) else { return Ok(false) };
-        if undo.stage == Stage::Undoing {
-            undo.stage = Stage::Unreported;
-        }
+        undo.stage = if undo.stage.is_redo() { Stage::RedoUnreported } else { Stage::Unreported };
         let plan = Plan::from_stored(std::mem::take(&mut undo.steps));
         let store = match plan.steps.is_empty() {
             true => None,

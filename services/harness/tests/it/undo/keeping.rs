@@ -181,6 +181,37 @@ async fn an_undo_that_a_server_has_finished_is_only_reported_unless_a_prompt_has
 }
 
 #[tokio::test]
+async fn a_redo_that_a_server_has_finished_is_only_reported() {
+    let model = obedient().await;
+    let project = with_git_behind(Project::new(&model), KILLS_MIDWAY).await;
+    project.write("a", "old\n");
+    let id = project.run(&["$ echo first > a"]).await.ok().session();
+    project.run(&["--session", &id, "$ echo second > a"]).await.ok();
+    let undo = async || project.planck(&["undo"]).await.ok().stdout;
+    let redo = async || project.planck(&["undo", "--redo"]).await.ok().stdout;
+    let interrupt_and_serve = async || {
+        project.write("../bin/armed", "");
+        assert_eq!(project.planck(&["undo", "--redo"]).await.code, None);
+        fs::remove_file(project.path("../bin/armed")).unwrap();
+        let server = project.serve().await;
+        let unfinished = "SELECT count(*) FROM undos WHERE stage = 'redoing'";
+        until(async || project.number(unfinished).await == Some(0)).await;
+        server.kill().await;
+    };
+    undo().await;
+    undo().await;
+
+    interrupt_and_serve().await;
+    assert_has(&redo().await, "Finished bringing back");
+    assert_eq!(project.read("a"), "first\n");
+    // An undo in between leaves nothing to report.
+    interrupt_and_serve().await;
+    assert_has(&undo().await, "Took back “$ echo second");
+    assert_has(&redo().await, "Brought back “$ echo second");
+    assert_eq!(project.read("a"), "second\n");
+}
+
+#[tokio::test]
 async fn a_file_that_cannot_be_written_is_named_and_the_undo_fails() {
     let model = obedient().await;
     let project = Project::new(&model);
