@@ -47,6 +47,7 @@ NOT_GENERAL_CHAT = re.compile(
     "audio|decision|embed|guard|healthcare|image|-law|legal|live|ocr|omni|realtime|research"
     "|search|transcribe|tts|vision|:"
 )
+EMBEDDING_PROVIDERS = {"google", "mistral", "openai"}
 DATE_SUFFIX = re.compile(r"-(\d{8}|\d{4}-\d{2}-\d{2})$")
 
 
@@ -96,7 +97,8 @@ def main() -> None:
     today = datetime.now(UTC).date()
     source = json.dumps(f"genai-prices {package.version} (MIT), {HOMEPAGE}")
     sections = ",\n".join(render_provider(selection, today) for selection in SELECTIONS)
-    catalog = f'{{"source":{source},"providers":[\n{sections}\n]}}\n'
+    embeddings = json.dumps(embedding_prices(today), separators=(",", ":"))
+    catalog = f'{{"source":{source},\n"embeddings":{embeddings},\n"providers":[\n{sections}\n]}}\n'
     if len(catalog) > MAX_BYTES:
         raise SystemExit(f"the catalog would be {len(catalog)} bytes; narrow SELECTIONS")
     (CRATE / "catalog.json").write_text(catalog, encoding="utf-8")
@@ -117,6 +119,19 @@ def render_provider(selection: Selection, today: date) -> str:
         raise SystemExit(f"no model of {provider.id} is selected; update SELECTIONS")
     models = ",\n".join(lines)
     return f'{{"id":"{provider.id}","hosts":["{selection.host}"],"models":[\n{models}\n]}}'
+
+
+def embedding_prices(today: date) -> dict[str, float]:
+    """The price of input, by each name of an embedding model."""
+    return {
+        clause.equals: rates(dearest_price(model, today), 0)["input"]
+        for provider in providers
+        if provider.id in EMBEDDING_PROVIDERS
+        for model in provider.models
+        if "embed" in model.id
+        for clause in leaves(model.match)
+        if isinstance(clause, ClauseEquals)
+    }
 
 
 def describe(model: ModelInfo, today: date) -> dict[str, object]:

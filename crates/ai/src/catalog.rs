@@ -21,6 +21,8 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
 
 #[derive(Deserialize)]
 struct Catalog {
+    /// Dollars per million tokens, by the name of an embedding model.
+    embeddings: HashMap<String, f64>,
     providers: Vec<CatalogProvider>,
 }
 
@@ -116,6 +118,16 @@ pub(crate) fn family(provider: &Provider, model: &str) -> Vec<&'static Entry> {
     sharing(2).or_else(|| sharing(1)).or_else(of_same_provider).unwrap_or_default()
 }
 
+impl Provider {
+    /// What a million tokens cost with this embedding model, in US dollars. For an unlisted model
+    /// at a public address it is the highest listed price.
+    pub fn embedding_price(&self, model: &str) -> Option<f64> {
+        let prices = &CATALOG.embeddings;
+        let highest = || prices.values().copied().reduce(f64::max).filter(|_| self.is_public());
+        prices.get(base_name(&model.to_lowercase())).copied().or_else(highest)
+    }
+}
+
 /// `name` without what gateways put around it, as in `us.anthropic.claude-opus-5-v1:0`,
 /// `anthropic/claude-opus-5` or `claude-opus-5@20260101`.
 pub(crate) fn base_name(name: &str) -> &str {
@@ -184,6 +196,15 @@ mod tests {
         .unwrap();
         let on = |day: &str| entry.price(0, day.parse().unwrap()).input.unwrap();
         assert_eq!(["2026-12-31", "2027-01-01", "2030-01-01"].map(on), [1.0, 2.0, 2.0]);
+    }
+
+    #[test]
+    fn an_unlisted_embedding_model_has_a_price_only_at_a_public_address() {
+        let at = |url| Provider::new("p", Protocol::Chat).with_base_url(url).unwrap();
+        let (public, local) = (at("https://models.example.com"), at("http://localhost:8080"));
+        let listed = local.embedding_price("openai/text-embedding-3-large");
+        assert!(listed.is_some() && public.embedding_price("unheard-of") >= listed);
+        assert_eq!(local.embedding_price("unheard-of"), None);
     }
 
     #[test]

@@ -6,6 +6,8 @@ use planck_config::{Error, Project, SettingScope};
 use planck_store::Database;
 use serde::Serialize;
 
+use crate::sessionless_usage::collect_embeddings;
+
 /// The spending limits, and today's spending, in US dollars.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -25,7 +27,11 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub(crate) async fn of(project: &Project, database: &Database) -> Result<Self, Error> {
+    pub(crate) async fn of(
+        project: &Arc<Project>,
+        database: &Arc<Database>,
+    ) -> Result<Self, Error> {
+        collect_embeddings(project, database).await;
         let limits = project.config().budget;
         Ok(Self {
             session_usd: limits.session.usd,
@@ -79,6 +85,7 @@ impl SessionBudget {
 
     /// `spent` is the session's total.
     pub async fn check_workspace_limits(&self, spent: f64) -> Result<(), String> {
+        collect_embeddings(&self.project, &self.database).await;
         let budget = self.project.config().budget;
         let within = |setting: &str, spent: f64, limit: f64| match spent < limit {
             true => Ok(()),

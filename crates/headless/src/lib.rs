@@ -24,6 +24,7 @@ mod path_completion;
 mod permissions;
 mod schedules;
 mod session;
+mod sessionless_usage;
 mod settings;
 mod sidecars;
 mod team;

@@ -1,11 +1,15 @@
 //! What models were used for, and what that cost.
 
+use std::sync::Arc;
+
 use jiff::Span;
 use jiff::civil::Date;
 use planck_agent::{AgentState, TeamState};
 use planck_ai::Model;
 use planck_config::{Error, Project};
 use planck_store::{Database, UsageAxis, UsageRecord, today};
+
+use crate::sessionless_usage::collect_embeddings;
 
 const EPOCH: Date = jiff::civil::date(1970, 1, 1);
 const USUAL_DAYS: i64 = 30;
@@ -30,7 +34,7 @@ pub struct UsageRow {
     pub agent: String,
     /// As `provider/name`.
     pub model: String,
-    /// `reply`, `summary`, `title`, `classify` or the name of a side agent.
+    /// `reply`, `summary`, `title`, `classify`, `embeddings`, `test` or the name of a side agent.
     pub purpose: String,
     /// Requests that were answered.
     pub requests: u64,
@@ -84,8 +88,8 @@ impl Days {
 /// Sums up the usage that is stored, and knows which models have a price.
 #[derive(Clone, Copy)]
 pub struct UsageReports<'a> {
-    pub(crate) project: &'a Project,
-    pub(crate) database: &'a Database,
+    pub(crate) project: &'a Arc<Project>,
+    pub(crate) database: &'a Arc<Database>,
 }
 
 impl UsageReports<'_> {
@@ -95,8 +99,12 @@ impl UsageReports<'_> {
         by: &[UsageAxis],
         limit: u32,
     ) -> Result<Vec<UsageRow>, Error> {
-        let models = self.project.config().models.list().into_iter().map(|it| it.model);
-        let free: Vec<_> = models.filter(is_free).map(|model| model.origin().to_owned()).collect();
+        collect_embeddings(self.project, self.database).await;
+        let config = self.project.config();
+        let models = config.models.list().into_iter().map(|it| it.model).filter(is_free);
+        let embedder = config.remote_embeddings().filter(|it| it.price == Some(0.0));
+        let mut free = Vec::from_iter(models.map(|model| model.origin().to_owned()));
+        free.extend(embedder.map(|it| it.origin.clone()));
         let records = self.database.usage((days.first, days.last), by, &free, limit).await?;
         Ok(records.into_iter().map(|record| row(record, by)).collect())
     }

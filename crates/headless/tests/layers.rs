@@ -21,6 +21,7 @@ const FOR_TOOL_SERVERS: &[&str] = &["protocol", "sidecar-kit", "vault"];
 
 /// The modules of this crate.
 const MODULES: &[&[&str]] = &[
+    &["sessionless_usage"],
     &["background", "budget", "host", "monitor", "permissions", "text", "usage"],
     &["checkpoints", "sidecars"],
     &["board", "session"],

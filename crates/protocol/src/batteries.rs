@@ -93,6 +93,11 @@ pub struct RemoteEmbeddings {
     pub model: String,
     /// None if the provider needs no key, or a vault adds it.
     pub api_key: Option<String>,
+    /// Its name in the sums of usage, as `protocol:provider/name`.
+    #[serde(default)]
+    pub origin: String,
+    /// In US dollars per million tokens, if it is known.
+    pub price: Option<f64>,
 }
 
 impl Embeddings {

@@ -11,6 +11,8 @@ mod environment;
 mod hooks;
 #[cfg(feature = "http")]
 mod http;
+#[doc(hidden)]
+pub mod meter;
 mod page;
 mod server;
 mod tool;

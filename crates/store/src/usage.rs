@@ -81,18 +81,30 @@ impl Database {
         self.all(free.iter().fold(query, |query, model| query.bind(model))).await
     }
 
-    /// Records usage that no session's log can take. `names` are its team, agent, model and
+    /// Records a request that no session's log can take. `names` are its team, agent, model and
     /// purpose.
     pub async fn spend_outside_sessions(&self, names: [&str; 4], used: Usage) -> Result<(), Error> {
-        let text = "INSERT INTO usage VALUES ($1, $2, $3, $4, $5, 1, $6, $7, $8, $9, $10) \
+        self.add_usage(today(), names, 1, used).await
+    }
+
+    /// As [`spend_outside_sessions`](Self::spend_outside_sessions), for the sum of several requests
+    /// on any day.
+    pub async fn add_usage(
+        &self,
+        day: i64,
+        names: [&str; 4],
+        requests: u64,
+        used: Usage,
+    ) -> Result<(), Error> {
+        let text = "INSERT INTO usage VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) \
             ON CONFLICT (day, team, agent, model, purpose) DO UPDATE SET \
-            requests = usage.requests + 1, costless = usage.costless + $6, \
-            input_tokens = usage.input_tokens + $7, output_tokens = usage.output_tokens + $8, \
-            cached_tokens = usage.cached_tokens + $9, cost = usage.cost + $10";
-        let query = names.into_iter().fold(sql(text).bind(today()), |query, name| query.bind(name));
-        let query = query.bind(i64::from(used.cost == 0.0)).bind(used.input_tokens as f64);
-        let query = query.bind(used.output_tokens as f64).bind(used.cached_tokens as f64);
-        self.update(query.bind(used.cost)).await.map(drop)
+            requests = usage.requests + $6, costless = usage.costless + $7, \
+            input_tokens = usage.input_tokens + $8, output_tokens = usage.output_tokens + $9, \
+            cached_tokens = usage.cached_tokens + $10, cost = usage.cost + $11";
+        let query = names.into_iter().fold(sql(text).bind(day), |query, name| query.bind(name));
+        let query = query.bind(requests).bind(if used.cost == 0.0 { requests } else { 0 });
+        let query = query.bind(used.input_tokens as f64).bind(used.output_tokens as f64);
+        self.update(query.bind(used.cached_tokens as f64).bind(used.cost)).await.map(drop)
     }
 
     /// In this workspace, since midnight UTC.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use planck_protocol::batteries::{BatterySettings, Beads, Embeddings, Typesense};
+use planck_protocol::batteries::{BatterySettings, Beads, Embeddings, RemoteEmbeddings, Typesense};
 
 use super::schema::Embeddings as Choice;
 use super::values::web_address;
@@ -24,6 +24,11 @@ impl Config {
             cache_dir: as_utf8(&workspace.battery_home().join("cache")),
             ..self.batteries.clone()
         }
+    }
+
+    /// The provider's model, if a provider computes the embeddings.
+    pub fn remote_embeddings(&self) -> Option<&RemoteEmbeddings> {
+        self.batteries.embeddings.remote()
     }
 
     pub(super) fn apply_batteries(&mut self, layers: &[Layer<'_>], environment: &Environment) {
@@ -54,8 +59,8 @@ impl Config {
                     .unwrap_or(MODEL_HUB.to_owned()),
             },
             Some((_, Choice::Off)) => Embeddings::Off,
-            Some((layer, Choice::Remote { provider, model })) => {
-                self.models.embedder(provider, model).unwrap_or_else(|problem| {
+            Some((layer, Choice::Remote { provider, model, price })) => {
+                self.models.embedder(provider, model, *price).unwrap_or_else(|problem| {
                     let problem = format!("search is by keyword only: {problem}");
                     self.notices.push(layer.error_at("embeddings", &problem));
                     Embeddings::Off

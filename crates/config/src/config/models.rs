@@ -61,7 +61,12 @@ impl Models {
     }
 
     /// The bundled sidecar's setting for embeddings by this provider's model.
-    pub(super) fn embedder(&self, name: &str, model: &str) -> Result<Embeddings, String> {
+    pub(super) fn embedder(
+        &self,
+        name: &str,
+        model: &str,
+        price: Option<f64>,
+    ) -> Result<Embeddings, String> {
         let endpoint = self.providers.get(name);
         let Endpoint { provider, key, unusable, classifies, .. } =
             endpoint.ok_or_else(|| format!("there is no provider `{name}`"))?;
@@ -77,8 +82,13 @@ impl Models {
             }
             _ => provider.base_url(),
         };
-        let setting =
-            kind(RemoteEmbeddings { base_url, model: model.to_owned(), api_key: key.clone() });
+        let setting = kind(RemoteEmbeddings {
+            base_url,
+            model: model.to_owned(),
+            api_key: key.clone(),
+            origin: Model::new(provider.clone(), model).origin().to_owned(),
+            price: price.or_else(|| provider.embedding_price(model)),
+        });
         unusable.clone().map_or(Ok(setting), Err)
     }
 

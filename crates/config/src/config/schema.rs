@@ -118,7 +118,7 @@ pub(super) struct ModelEntry {
 pub(super) enum Embeddings {
     Local,
     Off,
-    Remote { provider: String, model: String },
+    Remote { provider: String, model: String, price: Option<f64> },
 }
 
 impl TryFrom<Value> for Embeddings {
@@ -129,7 +129,13 @@ impl TryFrom<Value> for Embeddings {
         match (value.as_str(), field("provider").zip(field("model"))) {
             (Some("local"), _) => Ok(Self::Local),
             (Some("off"), _) => Ok(Self::Off),
-            (_, Some((provider, model))) => Ok(Self::Remote { provider, model }),
+            (_, Some((provider, model))) => {
+                let price = value["price"]["input"].as_f64().filter(|price| *price >= 0.0);
+                if price.is_none() && !value["price"].is_null() {
+                    return Err(r#"expected a `price` such as {"input": 0.02}"#);
+                }
+                Ok(Self::Remote { provider, model, price })
+            }
             _ => Err(r#"expected "local", "off", or an object with `provider` and `model`"#),
         }
     }

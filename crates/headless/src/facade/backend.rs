@@ -174,8 +174,12 @@ impl Backend {
 
     /// The editor of the configuration.
     pub fn settings(&self) -> Settings {
-        let Parts { project, tool_names, .. } = self.parts();
-        Settings { project: project.clone(), tool_names: tool_names.clone() }
+        let Parts { project, database, tool_names, .. } = self.parts();
+        Settings {
+            project: project.clone(),
+            database: database.clone(),
+            tool_names: tool_names.clone(),
+        }
     }
 
     /// The workspace's budget.

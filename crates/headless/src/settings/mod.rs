@@ -11,6 +11,7 @@ mod teams;
 use std::sync::Arc;
 
 use planck_config::{Error, Project};
+use planck_store::Database;
 
 use crate::tools::ToolNames;
 
@@ -23,6 +24,8 @@ pub use skills::SkillVersion;
 #[derive(Clone)]
 pub struct Settings {
     pub(crate) project: Arc<Project>,
+    /// For the cost of testing a model.
+    pub(crate) database: Arc<Database>,
     /// For the tools that the default team has without listing them.
     pub(crate) tool_names: ToolNames,
 }

@@ -12,6 +12,7 @@ use reqwest::Url;
 use serde_json::json;
 
 use super::Settings;
+use crate::sessionless_usage::count_test;
 
 /// A local server may have to load the model first.
 const TEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -58,17 +59,31 @@ impl Settings {
         Ok(models)
     }
 
-    /// Sends a model one tiny request, with a tool on offer as an agent's has. Nothing is saved.
+    /// Sends a model one tiny request, with a tool on offer as an agent's has. Only its usage is
+    /// saved.
     pub async fn test_model(&self, connection: Connection, name: &str) -> Result<(), Error> {
         let provider = self.inspect(move |project| target(project, connection)).await?.provider;
         let mut options = ModelOptions::default();
         options.max_tokens = Some(TEST_TOKENS);
+        let (name, config) = (checked_model(name)?, self.project.config());
+        let mut listed = config.models.list().into_iter().map(|entry| entry.model);
+        let listed = listed.find(|it| (it.provider().name(), it.name()) == (provider.name(), name));
+        options.price = listed.and_then(|model| model.options().price);
         let impatient = provider.clone().with_retries(0).with_idle_timeout(TEST_TIMEOUT);
-        let model = Model::new(impatient, checked_model(name)?).with_options(options);
+        let model = Model::new(impatient, name).with_options(options);
         let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}});
         let tools = [ToolSpec::new("note", "Not needed.", schema)];
         let messages = [Message::user("Say OK.")];
-        let first = model.stream(&Request::new("", &tools, &messages)).next().await;
+        let mut stream = model.stream(&Request::new("", &tools, &messages));
+        let first = stream.next().await;
+        let used = if first.is_ok() {
+            Some(stream.into_reply().usage)
+        } else {
+            stream.take_unfinished_usage()
+        };
+        if let Some(used) = used {
+            count_test(&self.database, &model, used).await;
+        }
         first.map(drop).map_err(|error| {
             explain(&provider, &error, "Choose another model: it must chat, and take tools.")
         })

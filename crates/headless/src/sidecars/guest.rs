@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::supervisor::Sidecar;
 use super::{Scope, Sidecars};
+use crate::sessionless_usage::collect_embeddings;
 
 impl Sidecars {
     /// None if the program has no bundled sidecar.
@@ -30,6 +31,8 @@ impl Sidecars {
         let mut listed_tools = sidecar.listed_tools().into_iter();
         let listed_tool =
             listed_tools.find(|it| it.spec.is_some() && it.name == tool).ok_or_else(unknown)?;
+        // A search may embed, and no session has checked the budget for this caller.
+        collect_embeddings(&self.project, &self.database).await;
         let is_caught_up =
             !listed_tool.after_persistence || self.deliver_now(Scope::Of(BUNDLED.to_owned())).await;
         let call_meta = SidecarCall {

@@ -15,7 +15,7 @@ use super::remote::{Api, Remote};
 use super::{MIN_WAIT, POLL, download};
 use crate::head;
 use crate::helper::Helper;
-use crate::settings::{Embeddings, RemoteEmbeddings};
+use crate::settings::Embeddings;
 use crate::{Settings, lock, sha256_hex};
 
 const MAX_TEXT_BYTES: usize = 6_000;
@@ -66,17 +66,16 @@ struct Health {
 
 impl Embedder {
     pub fn new(settings: &Settings, helper: &Helper) -> Option<Self> {
-        let way_out = settings.way_out();
         let source = match settings.embeddings.clone() {
             Embeddings::Off => return None,
             Embeddings::Local { folder, hub_url } => {
                 Source::Local(Local::new(folder, hub_url, settings, helper))
             }
-            Embeddings::Openai(RemoteEmbeddings { base_url, model, api_key }) => {
-                Source::Remote(Remote::new(Api::OpenAi, &base_url, &model, api_key, way_out))
+            Embeddings::Openai(remote) => {
+                Source::Remote(Remote::new(Api::OpenAi, remote, settings))
             }
-            Embeddings::Google(RemoteEmbeddings { base_url, model, api_key }) => {
-                Source::Remote(Remote::new(Api::Google, &base_url, &model, api_key, way_out))
+            Embeddings::Google(remote) => {
+                Source::Remote(Remote::new(Api::Google, remote, settings))
             }
         };
         Some(Self { source, health: Mutex::default() })

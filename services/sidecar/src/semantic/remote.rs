@@ -1,16 +1,19 @@
 //! Embeddings from a provider: OpenAI's `/embeddings`, or Google's `batchEmbedContents`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use planck_sidecar_kit::meter::Meter;
 use reqwest::header::{HeaderValue, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::embedder::{Failure, FailureKind, Purpose};
 use crate::http::{self, WayOut};
-use crate::{blocking, head};
+use crate::settings::RemoteEmbeddings;
+use crate::{Settings, blocking, head};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 const BATCH_TIMEOUT: Duration = Duration::from_secs(180);
@@ -31,6 +34,10 @@ pub struct Remote {
     url: String,
     model: String,
     key: Option<String>,
+    origin: String,
+    /// In dollars per million tokens.
+    price: f64,
+    state_dir: PathBuf,
     way_out: WayOut,
     client: OnceCell<Client>,
 }
@@ -39,6 +46,8 @@ pub struct Remote {
 struct Reply {
     #[serde(alias = "embeddings")]
     data: Vec<Embedding>,
+    #[serde(default, alias = "usageMetadata")]
+    usage: Value,
 }
 
 #[derive(Deserialize)]
@@ -50,21 +59,18 @@ struct Embedding {
 }
 
 impl Remote {
-    pub fn new(
-        api: Api,
-        base_url: &str,
-        model: &str,
-        key: Option<String>,
-        way_out: WayOut,
-    ) -> Self {
+    pub fn new(api: Api, remote: RemoteEmbeddings, settings: &Settings) -> Self {
+        let RemoteEmbeddings { base_url, model, api_key: key, origin, price } = remote;
         let (url, model) = match api {
-            Api::OpenAi => (format!("{base_url}/embeddings"), model.to_owned()),
+            Api::OpenAi => (format!("{base_url}/embeddings"), model),
             Api::Google => {
                 let model = format!("models/{}", model.trim_start_matches("models/"));
                 (format!("{base_url}/{model}:batchEmbedContents"), model)
             }
         };
-        Self { api, url, model, key, way_out, client: OnceCell::new() }
+        let (state_dir, way_out) = (settings.state_dir.clone(), settings.way_out());
+        let price = price.unwrap_or(0.0);
+        Self { api, url, model, key, origin, price, state_dir, way_out, client: OnceCell::new() }
     }
 
     /// Identifies the model. It includes the URL, because a local server may give any model any
@@ -90,6 +96,7 @@ impl Remote {
     }
 
     async fn post(&self, texts: &[&str], purpose: Purpose) -> Result<Vec<Vec<f32>>, Failure> {
+        self.check_budget().await?;
         let way_out = self.way_out.clone();
         let build = || blocking(move || way_out.client()?.build().map_err(unreachable));
         let request = self.request(self.client.get_or_try_init(build).await?, texts, purpose)?;
@@ -97,13 +104,32 @@ impl Remote {
         if !response.status().is_success() {
             return Err(refusal(response).await);
         }
-        let body = http::body(response, MAX_REPLY_BYTES).await.map_err(unreachable)?;
-        let count = texts.len();
+        let body = http::body(response, MAX_REPLY_BYTES).await.map_err(unreachable);
+        let estimate = texts.iter().map(|text| text.len().div_ceil(4) as u64).sum();
+        let (count, price) = (texts.len(), self.price);
+        let (state_dir, origin) = (self.state_dir.clone(), self.origin.clone());
         let vectors = blocking(move || {
-            body.and_then(|body| vectors(&body, count))
-                .ok_or_else(|| "the embedding provider's reply has no usable vectors".to_owned())
+            let reply = body.map(|body| serde_json::from_slice::<Reply>(&body?).ok());
+            // The provider has accepted the request, so it charges even for a reply that is lost.
+            let tokens = reply.iter().flatten().find_map(Reply::tokens).unwrap_or(estimate);
+            let mut meter = Meter::open(&state_dir).map_err(uncounted)?;
+            meter.reading.add(&origin, tokens, tokens as f64 * price / 1e6);
+            meter.save().map_err(uncounted)?;
+            let vectors = reply?.and_then(|reply| reply.vectors(count));
+            vectors.ok_or_else(|| "the embedding provider's reply has no usable vectors".to_owned())
         });
         Ok(vectors.await?)
+    }
+
+    async fn check_budget(&self) -> Result<(), String> {
+        let (state_dir, is_free) = (self.state_dir.clone(), self.price == 0.0);
+        blocking(move || {
+            match !is_free && Meter::open(&state_dir).map_err(uncounted)?.reading.is_used_up() {
+                true => Err("the workspace's `budget.daily_usd` is used up".to_owned()),
+                false => Ok(()),
+            }
+        })
+        .await
     }
 
     fn request(
@@ -136,14 +162,26 @@ impl Remote {
     }
 }
 
-fn vectors(body: &[u8], count: usize) -> Option<Vec<Vec<f32>>> {
-    let mut items = serde_json::from_slice::<Reply>(body).ok()?.data;
-    items.sort_by_key(|item| item.index);
-    let usable = |Embedding { embedding, .. }: &Embedding| {
-        (1..=MAX_DIMENSIONS).contains(&embedding.len()) && embedding.iter().all(|x| x.is_finite())
-    };
-    (items.len() == count && items.iter().all(usable))
-        .then(|| items.into_iter().map(|item| item.embedding).collect())
+impl Reply {
+    fn tokens(&self) -> Option<u64> {
+        let names = ["prompt_tokens", "total_tokens", "promptTokenCount"];
+        names.iter().find_map(|name| self.usage[name].as_u64().filter(|count| *count > 0))
+    }
+
+    fn vectors(self, count: usize) -> Option<Vec<Vec<f32>>> {
+        let mut items = self.data;
+        items.sort_by_key(|item| item.index);
+        let usable = |Embedding { embedding, .. }: &Embedding| {
+            (1..=MAX_DIMENSIONS).contains(&embedding.len())
+                && embedding.iter().all(|x| x.is_finite())
+        };
+        (items.len() == count && items.iter().all(usable))
+            .then(|| items.into_iter().map(|item| item.embedding).collect())
+    }
+}
+
+fn uncounted(error: std::io::Error) -> String {
+    format!("the cost of embeddings cannot be counted ({error})")
 }
 
 /// The body is never shown: providers quote the key in it.

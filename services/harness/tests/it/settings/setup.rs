@@ -60,6 +60,18 @@ async fn a_server_is_listed_tested_saved_and_chatted_with() {
 }
 
 #[tokio::test]
+async fn a_test_request_counts_in_the_usage() {
+    let (model, project) = (provider().await, unconfigured());
+    let server = project.serve().await;
+    let candidate = json!({"base_url": model.url(), "model": "claude-sonnet-4-5"});
+    server.ok(Method::POST, TEST, candidate).await;
+    let report = server.get("/api/usage?by=purpose").await;
+    let row = &report["rows"][0];
+    assert_eq!([&row["purpose"], &row["requests"]], [&json!("test"), &json!(1)]);
+    assert!(row["cost"].as_f64() > Some(0.0), "{row}");
+}
+
+#[tokio::test]
 async fn a_new_address_gets_no_key_but_the_one_pasted_for_it() {
     let (first, second, project) = (provider().await, provider().await, unconfigured());
     set_secret(&project, &["OPENAI_API_KEY", "--global"], "dummy-openai").await.ok();

@@ -1,5 +1,6 @@
 //! Search by meaning, through `search_workspace` and `session_search`.
 
+mod cost;
 mod hub;
 mod local;
 mod provider;

@@ -48,10 +48,14 @@ impl Provider {
 
     /// `protocol` is `openai` or `google`.
     pub fn project(&self, protocol: &str) -> Project {
-        let project = Project::bare().with_env("VECTORS_API_KEY", KEY);
+        self.add_to(Project::bare(), protocol)
+    }
+
+    pub fn add_to(&self, project: Project, protocol: &str) -> Project {
+        let project = project.with_env("VECTORS_API_KEY", KEY);
         project.configure(|config| {
             let provider = json!({"type": protocol, "base_url": self.url, "identifier": "vectors"});
-            config["providers"] = json!({"vectors": provider});
+            config["providers"]["vectors"] = provider;
             config["embeddings"] = json!({"provider": "vectors", "model": "topics"});
         });
         project
@@ -91,7 +95,7 @@ async fn answer(
     state.embedded.extend(texts);
     Json(match body.get("input") {
         // Only the index says which is which.
-        Some(_) => json!({"data": Vec::from_iter(vectors.iter().enumerate().rev().map(|(i, v)| json!({"index": i, "embedding": v})))}),
+        Some(_) => json!({"usage": {"prompt_tokens": 1_000}, "data": Vec::from_iter(vectors.iter().enumerate().rev().map(|(i, v)| json!({"index": i, "embedding": v})))}),
         None => json!({"embeddings": Vec::from_iter(vectors.iter().map(|v| json!({"values": v})))}),
     })
     .into_response()
