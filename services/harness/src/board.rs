@@ -52,7 +52,7 @@ enum Action {
     Edit {
         id: String,
         #[command(flatten)]
-        edit: Edit,
+        edit: Changes,
     },
     /// Take in Beads' JSONL, as `bd export` writes it
     Import {
@@ -65,7 +65,7 @@ enum Action {
 
 #[derive(Args)]
 #[group(required = true)]
-struct Edit {
+struct Changes {
     /// One line
     #[arg(long)]
     title: Option<String>,
@@ -92,9 +92,9 @@ struct Edit {
     answer: Option<String>,
 }
 
-impl From<Edit> for BeadEdit {
-    fn from(edit: Edit) -> Self {
-        let Edit { title, description, priority, after, check, status, notes, answer } = edit;
+impl From<Changes> for BeadEdit {
+    fn from(edit: Changes) -> Self {
+        let Changes { title, description, priority, after, check, status, notes, answer } = edit;
         let (depends_on, status) = (after, status.map(Into::into));
         Self {
             title,

@@ -6,5 +6,6 @@ mod clock;
 mod example;
 mod host;
 mod ledger;
+mod outages;
 mod retries;
 mod workers;

@@ -70,7 +70,7 @@ pub(super) async fn drive(
                 controls: controls.clone(),
                 passed_over: Mutex::default(),
                 failures: AtomicU32::new(0),
-                has_rested: AtomicBool::new(false),
+                has_rested: AtomicBool::new(run.stays_on && run.assignments.is_empty()),
                 down_since: Mutex::default(),
                 folder: Mutex::default(),
             };

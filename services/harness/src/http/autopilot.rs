@@ -24,9 +24,12 @@ struct AutopilotSwitch {
 struct AutopilotOverview {
     /// The ids of the sessions that have it on.
     sessions: Vec<String>,
-    /// Those of `sessions` in which it waits for new beads.
+    /// Those of `sessions` in which it waits for new beads. Absent if there are none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
     staying_on: Vec<String>,
-    /// Null unless a run waits out an outage.
+    /// Absent unless a run waits out an outage.
+    #[serde(skip_serializing_if = "Option::is_none")]
     paused: Option<Paused>,
     /// The integration branch, once there is one.
     branch: Option<String>,

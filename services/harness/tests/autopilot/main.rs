@@ -12,6 +12,8 @@ mod checks;
 mod crashes;
 mod losses;
 mod merges;
+mod night;
+mod people;
 mod preflight;
 mod proofs;
 mod repositories;

@@ -23,6 +23,7 @@ async fn a_prompt_fills_the_board_and_the_dev_teams_builder_works_it_by_priority
     })
     .await;
     let yard = Yard::in_git(&model).await;
+    yard.settings(json!({"workers": 1, "reviewer": false}));
     yard.add(json!({"title": "low", "priority": 3})).await;
     yard.add(json!({"title": "high", "priority": 1})).await;
     let run =
@@ -218,5 +219,5 @@ async fn spawned_workers_get_only_what_the_lead_may_grant() {
     tools.retain(|tool| {
         !tool.ends_with("_agent") && !["list_team", "load_skill"].contains(&&**tool)
     });
-    assert_eq!(tools, ["write", "bd_get", "bd_done"]);
+    assert_eq!(tools, ["write", "bd_get", "bd_done", "ask_user"]);
 }

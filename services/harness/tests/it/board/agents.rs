@@ -4,8 +4,8 @@ use planck_sidecar_kit::{Call, Sidecar, Tool};
 
 use super::*;
 
-const TOOLS: [&str; 7] =
-    ["bd_create", "bd_claim", "bd_list", "bd_delete", "bd_ready", "bd_get", "bd_done"];
+const TOOLS: [&str; 8] =
+    ["bd_create", "bd_update", "bd_claim", "bd_list", "bd_delete", "bd_ready", "bd_get", "bd_done"];
 
 fn on(tool: &str, id: &str) -> Reply {
     calls(tool, json!({"id": id}))
@@ -44,7 +44,7 @@ async fn a_task_is_written_once_and_handed_off_by_its_id() {
 }
 
 #[tokio::test]
-async fn the_default_team_has_the_seven_and_not_the_persons_tool() {
+async fn the_default_team_has_all_eight_and_not_the_persons_tool() {
     let model = ScriptedModel::sequence([on("bd_get", "planck-a1b"), says("ok")]).await;
     let events = Project::new(&model).run(&["go"]).await.ok().events();
     let mut tools = model.requests()[0].tools.clone();

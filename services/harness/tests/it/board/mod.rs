@@ -4,10 +4,12 @@ mod agents;
 mod api;
 mod browser;
 mod contract;
+mod editing;
 mod flight;
 mod gestures;
 mod jsonl;
 mod outages;
+mod proofs;
 
 use reqwest::Method;
 use stand_ins::beads::FakeBeads;

@@ -35,7 +35,7 @@ export const showAutopilot = coalesced(async () => {
   const shown = state.session ?? sessionPicker.value;
   autopilotSwitch.ariaChecked = String(running.includes(shown));
   if (running.includes(shown) && !stayOn.ariaBusy)
-    stayOn.checked = state.staying_on.includes(shown);
+    stayOn.checked = Boolean(state.staying_on?.includes(shown));
   showPause(state.paused);
   merge.hidden = !state.ahead;
   merge.textContent = `Merge into ${state.target ?? "your branch"}`;
@@ -44,7 +44,7 @@ export const showAutopilot = coalesced(async () => {
   if (running.length) autopilotTimer = setTimeout(showAutopilot, AUTOPILOT_POLL_MS);
 });
 
-/** @param {{until: string, reason: string} | null} pause */
+/** @param {{until: string, reason: string}} [pause] */
 function showPause(pause) {
   const note = byId("paused", HTMLElement);
   const until = pause && new Date(pause.until).toLocaleTimeString();
