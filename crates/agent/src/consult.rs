@@ -56,6 +56,7 @@ impl ToolContext {
         }
         let mut lead = AgentSpec::new(AgentSpec::ORCHESTRATOR, &spec.system_prompt);
         lead.name.clone_from(&spec.name);
+        lead.model.clone_from(&spec.model);
         lead.tools = tools.iter().map(|tool| tool.spec().name.clone()).collect();
         let records = Team::founding_records(&[lead], None).map_err(|why| why.to_string())?;
         let host = Arc::new(Host {
@@ -66,7 +67,8 @@ impl ToolContext {
             tools,
             ending: Mutex::new(Ok(String::new())),
         });
-        let setup = TeamSetup::new(&self.caller.session, records, host.clone(), host.clone());
+        let mut setup = TeamSetup::new(&self.caller.session, records, host.clone(), host.clone());
+        setup.parent = Some(self.link.clone());
         Ok(Consultant { team: Team::start(setup).map_err(|why| why.to_string())?, host })
     }
 }

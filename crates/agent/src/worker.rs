@@ -44,6 +44,8 @@ pub struct TurnStart {
     /// system prompt then leaves out `caller.root`, which holds for this task only.
     pub(crate) is_delegated: bool,
     pub(crate) link: Link,
+    /// The team whose autopilot says when a model is paused.
+    pub(crate) pause_keeper: Link,
 }
 
 /// Why a turn starts.

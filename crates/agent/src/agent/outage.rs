@@ -52,7 +52,7 @@ impl Agent {
     ) -> Result<bool, TurnError> {
         let is_long = error.outage() == Outage::Stated && wait > LONGEST_PRIVATE_WAIT;
         Ok(error.outage() != Outage::No
-            && self.link.ask(|team| team.has_autopilot()).await?
+            && turn.start.pause_keeper.ask(|team| team.has_autopilot()).await?
             && (is_long || self.pause_state(turn).await?.is_some()))
     }
 
@@ -63,7 +63,9 @@ impl Agent {
         error: &Error,
         attempts: &mut Attempts,
     ) -> Result<bool, TurnError> {
-        if error.outage() == Outage::No || !self.link.ask(|team| team.has_autopilot()).await? {
+        if error.outage() == Outage::No
+            || !turn.start.pause_keeper.ask(|team| team.has_autopilot()).await?
+        {
             self.note_answer(turn, attempts).await?;
             return Ok(false);
         }
@@ -75,7 +77,8 @@ impl Agent {
         }
         let (model, reason) = (turn.start.spec.model.clone(), error.to_string());
         let asked = error.retry_after();
-        let is_paused = self.link.ask(move |team| team.pause(&model, &reason, asked)).await?;
+        let is_paused =
+            turn.start.pause_keeper.ask(move |team| team.pause(&model, &reason, asked)).await?;
         *attempts = Attempts::default();
         if is_paused {
             // A fallback may have taken over, and the first model may be the first to come back.
@@ -94,7 +97,7 @@ impl Agent {
     ) -> Result<(), TurnError> {
         if let Some(_until_resumed) = attempts.probe.take() {
             let model = turn.start.spec.model.clone();
-            self.link.ask(move |team| team.resume(&model)).await?;
+            turn.start.pause_keeper.ask(move |team| team.resume(&model)).await?;
         }
         Ok(())
     }
@@ -118,7 +121,7 @@ impl Agent {
 
     async fn pause_state(&self, turn: &Turn) -> Result<Option<PauseState>, TurnError> {
         let model = turn.start.spec.model.clone();
-        Ok(self.link.ask(move |team| team.pause_state(&model)).await?)
+        Ok(turn.start.pause_keeper.ask(move |team| team.pause_state(&model)).await?)
     }
 
     /// The pause is in the log, so a shutdown need not wait for this.

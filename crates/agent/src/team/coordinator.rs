@@ -34,6 +34,7 @@ pub(crate) struct Coordinator {
     actor: Option<Actor>,
     journal: Journal,
     pub(super) link: Link,
+    pub(super) parent: Option<Link>,
     busy: watch::Sender<bool>,
     revision: watch::Sender<u64>,
     /// What to do once the current job's records are stored.
@@ -44,7 +45,7 @@ impl Coordinator {
     pub(super) fn spawn(
         setup: TeamSetup,
     ) -> Result<(Link, watch::Receiver<bool>, watch::Receiver<u64>), TeamError> {
-        let TeamSetup { id, records, next_event_id, store, resources, on_event } = setup;
+        let TeamSetup { id, records, next_event_id, store, resources, on_event, parent } = setup;
         let (mut ledger, mut histories) = (Ledger::default(), HashMap::<_, History>::new());
         for record in records {
             ledger.apply(&record);
@@ -70,6 +71,7 @@ impl Coordinator {
             actor: None,
             journal: Journal::new(store, on_event, next_event_id),
             link: link.clone(),
+            parent,
             busy,
             revision,
             effects: Vec::new(),

@@ -65,6 +65,8 @@ pub struct TeamSetup {
     pub resources: Arc<dyn Resources>,
     /// Called with every event, in order. It must not block.
     pub on_event: Box<dyn Fn(Event) + Send + Sync>,
+    /// For a consultant, the team that consults it. They wait out outages together.
+    pub(crate) parent: Option<Link>,
 }
 
 impl TeamSetup {
@@ -82,6 +84,7 @@ impl TeamSetup {
             store,
             resources,
             on_event: Box::new(drop),
+            parent: None,
         }
     }
 }

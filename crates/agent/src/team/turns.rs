@@ -104,6 +104,7 @@ impl Coordinator {
                 root,
             },
             link: self.link.clone(),
+            pause_keeper: self.parent.as_ref().unwrap_or(&self.link).clone(),
             spec: AgentSpec { model: self.ledger.model_of(member), ..member.spec.clone() },
             default_model: self.ledger.model_choice(&AgentSpec::default()),
             teammates: others

@@ -83,6 +83,30 @@ async fn a_paused_run_says_until_when_and_can_be_aborted_or_switched_off() {
 }
 
 #[tokio::test]
+async fn a_review_waits_out_an_outage_too() {
+    let reviews = std::sync::Mutex::new(vec![
+        limited("1"),
+        limited("1"),
+        calls("submit_review", json!({"findings": "Tidy."})),
+        says("Done."),
+    ]);
+    let model = ScriptedModel::serve(move |request| match &*request.model {
+        "reviewer" => reviews.lock().unwrap().remove(0),
+        _ => diligent(request),
+    })
+    .await;
+    let team =
+        [member("lead", &[]), member("builder", &["write", "bd_done"]), member("reviewer", &[])];
+    let yard = Yard::committed(Project::new(&model).with_team(&team)).await;
+    without_retries(&yard);
+    yard.titled("task").await;
+    let run = yard.fly().await.ok();
+    assert_has(&run.stderr, "autopilot is paused until ");
+    assert_has(&run.stdout, "The reviewer: Tidy.");
+    assert_eq!(model.requests_for("builder").len(), 2);
+}
+
+#[tokio::test]
 async fn an_error_that_every_request_gets_is_an_outage() {
     let is_down = AtomicBool::new(true);
     // It is back once the small request that tests it has failed too.
