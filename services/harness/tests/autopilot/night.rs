@@ -322,3 +322,19 @@ async fn in_a_plain_folder_undo_takes_back_one_run_and_no_more() {
     yard.project.planck(&["undo"]).await.ok();
     assert!(!yard.project.path("one").exists() && yard.project.path("earlier").exists());
 }
+
+#[tokio::test]
+async fn undo_passes_over_a_scheduled_run_in_a_plain_folder() {
+    let model = ScriptedModel::serve(|request| match is_for_a_bead(request) {
+        true => diligent(request),
+        false => says("Done."),
+    })
+    .await;
+    let yard = Yard::new(Project::new(&model)).await;
+    yard.project.run(&["Mine."]).await.ok();
+    yard.titled("nightly").await;
+    yard.project.planck(&["schedule", "add", "job", "@yearly", "--autopilot"]).await.ok();
+    yard.project.planck(&["schedule", "run", "job"]).await.ok();
+    assert_has(&yard.project.planck(&["undo"]).await.ok().stdout, "Took back “Mine.”");
+    assert_eq!(yard.project.read("nightly"), "ok\n");
+}

@@ -34,7 +34,10 @@ async fn a_prompt_fills_the_board_and_the_dev_teams_builder_works_it_by_priority
         ),
         "{run:?}"
     );
-    assert!(run.stderr.contains("[builder] takes") && !run.stderr.contains("warning"), "{run:?}");
+    assert!(
+        run.stderr.contains("[builder] takes") && !run.stderr.contains("goes without"),
+        "{run:?}"
+    );
     let mut landed = yard.landed().await;
     landed.retain(|title| title != "first");
     assert_eq!(landed, ["high", "low", "last"]);

@@ -10,7 +10,7 @@ use sqlx::{ConnectOptions, Connection, SqliteConnection, Transaction};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
 use super::graph::Graph;
-use super::issue::{BLOCKS, Edge, Issue, PARENT, now};
+use super::issue::{APPROVAL, BLOCKS, Edge, Issue, PARENT, now};
 use super::store::{Patch, Result, Store, found, missing, not_claimable, not_held};
 use crate::{blocking, state};
 
@@ -63,8 +63,14 @@ impl Sqlite {
         let mut issue = read(&mut transaction, id).await?;
         let before = issue.clone();
         edit(&mut issue)?;
+        // A wait for an approval is no edit, and must not make the bead look newer to an import.
+        let mut unedited = before.clone();
+        unedited.set_metadata(APPROVAL, issue.field("metadata")[APPROVAL].clone());
         if issue.0 != before.0 {
-            touch(&mut transaction, &mut issue).await?;
+            match issue.0 == unedited.0 {
+                true => write(&mut transaction, &issue).await?,
+                false => touch(&mut transaction, &mut issue).await?,
+            }
         }
         transaction.commit().await.map_err(failed)
     }

@@ -69,7 +69,7 @@ async fn a_worker_gets_no_orchestrators_tool_and_cannot_hand_itself_a_bead() {
     assert_has(&run.stdout, "ann goes without `bd_claim`");
     let mut tools = model.requests_for("ann")[0].tools.clone();
     tools.retain(|tool| tool.starts_with("bd_"));
-    assert_eq!(tools, TOOLS[4..]);
+    assert_eq!(tools, TOOLS[5..]);
     for name in ["ann", "bob"] {
         assert_has(model.requests_for(name)[1].last_result(), "not handed to you");
     }

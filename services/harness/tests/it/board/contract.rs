@@ -204,7 +204,8 @@ async fn a_person_edits_and_moves(board: &Batteries) {
         json!({"title": "new", "description": "", "notes": "n", "priority": 0, "status": "open"});
     let card = board.edit(&id, edit).await.unwrap();
     let fields = ["title", "description", "notes", "priority", "ready", "assignee", "work"];
-    let expected = json!(["new", null, "n", 0, true, null, {"cost": 1.5}]);
+    let expected =
+        json!(["new", null, "n", 0, true, null, {"cost": 1.5, "cost_at_reopening": 1.5}]);
     assert_eq!(json!(fields.map(|name| &card[name])), expected);
 
     let closed = board.edit(&id, json!({"status": "closed", "depends_on": [first]})).await.unwrap();
