@@ -54,6 +54,15 @@ x-mounts:
     <<: *folder
     source: ${PLANCK_HOME}/data/batteries
     target: /stack/batteries
+  - &sandboxes
+    <<: *folder
+    source: ${PLANCK_HOME}/data/sandboxes
+    target: /stack/sandboxes
+  - &skills
+    <<: *folder
+    source: ${PLANCK_HOME}/data/harness/.planck/skills
+    target: /stack/home/.planck/skills
+    read_only: true
 
 # With an address on the bridge, the host's own servers could be reached from inside.
 x-closed: &closed
@@ -108,9 +117,18 @@ services:
       - *workspace
       - *shared
       - *batteries
+      - *sandboxes
       - { <<: *folder, source: "${PLANCK_HOME}/data/harness", target: /stack/home }
       - sidecar-socket:/stack/sidecar
       - workbench-socket:/stack/workbench
+      - worker-1-socket:/stack/pool/worker-1
+      - worker-2-socket:/stack/pool/worker-2
+      - worker-3-socket:/stack/pool/worker-3
+      - worker-4-socket:/stack/pool/worker-4
+      - check-1-socket:/stack/pool/check-1
+      - check-2-socket:/stack/pool/check-2
+      - check-3-socket:/stack/pool/check-3
+      - check-4-socket:/stack/pool/check-4
     networks: [outside, postgres]
     extra_hosts: ["host.docker.internal:host-gateway"]
     ports:
@@ -140,6 +158,7 @@ services:
       - { <<: *workspace, read_only: true }
       - *project-settings
       - *batteries
+      - { <<: *sandboxes, read_only: true }
       - sidecar-socket:/stack/sidecar
     networks: [sidecar, batteries, tika]
     healthcheck:
@@ -159,10 +178,7 @@ services:
       - *workspace
       - *project-settings
       - { <<: *shared, read_only: true }
-      - <<: *folder
-        source: ${PLANCK_HOME}/data/harness/.planck/skills
-        target: /stack/home/.planck/skills
-        read_only: true
+      - *skills
       - { <<: *folder, source: "${PLANCK_HOME}/data/workbench", target: /home/planck }
       - workbench-socket:/stack/workbench
     networks: [workbench]
@@ -174,6 +190,37 @@ services:
       test: [CMD, planck, stack, health, workbench]
     mem_limit: ${WORKBENCH_MEMORY:-4g}
     pids_limit: 4096
+
+  # Each of these is lent to one bead, or one run of a check, at a time. install_docker.sh adds its
+  # socket, its home, git's objects, and a folder of its own at the project's path.
+  worker-1: &sandbox
+    <<: [*service, *planck, *no-way-out]
+    # As process 1, it kills all that is left of one use before the next.
+    command: [planck, stack, sandbox]
+    environment:
+      PLANCK_STACK: /stack
+      TZ:
+    volumes:
+      - { <<: *shared, read_only: true }
+      - *skills
+    networks: [workers]
+    depends_on:
+      harness: { condition: service_healthy }
+    healthcheck:
+      <<: *health
+      # It answers no connection while it is in use.
+      test: [CMD, test, -S, /stack/workbench/socket]
+    mem_limit: ${WORKBENCH_MEMORY:-4g}
+    pids_limit: 4096
+  worker-2: *sandbox
+  worker-3: *sandbox
+  worker-4: *sandbox
+  check-1: &check
+    <<: *sandbox
+    networks: [checks]
+  check-2: *check
+  check-3: *check
+  check-4: *check
 
   # No init here: as process 1 it recognises the PID file that a crash leaves as its own.
   vault:
@@ -190,7 +237,7 @@ services:
       AGENT_VAULT_TELEMETRY: "false"
     volumes:
       - { <<: *folder, source: "${PLANCK_HOME}/data/vault", target: /data }
-    networks: [outside, sidecar, workbench]
+    networks: [outside, sidecar, workbench, workers, checks]
     extra_hosts: ["host.docker.internal:host-gateway"]
     healthcheck:
       <<: *health
@@ -331,13 +378,23 @@ networks:
   outside: # harness, vault, and the internet
   search: # searxng, and the internet
   workbench: *closed # workbench, vault
+  workers: *closed # worker-N, vault
+  checks: *closed # check-N, vault
   sidecar: *closed # sidecar, vault
   batteries: *closed # sidecar, searxng, typesense, beads
   tika: *closed # sidecar, tika
   dolt: *closed # beads, dolt
   postgres: *closed # harness, postgres
 
-# The harness calls the other two through Unix sockets, so that neither has a route to it.
+# The harness calls these services through Unix sockets, so that none has a route to it.
 volumes:
   sidecar-socket: *socket
   workbench-socket: *socket
+  worker-1-socket: *socket
+  worker-2-socket: *socket
+  worker-3-socket: *socket
+  worker-4-socket: *socket
+  check-1-socket: *socket
+  check-2-socket: *socket
+  check-3-socket: *socket
+  check-4-socket: *socket

@@ -413,8 +413,9 @@ roll_back() {
     say "The data of the failed attempt is in $home/data.failed"
   fi
   load_settings
-  [ -n "$was_running" ] || return 0
-  write_guards && resume && say "The stack is running as before."
+  # They may name services that the earlier release lacks.
+  rm -f "$home/guards.json"
+  write_guards && [ -n "$was_running" ] && resume && say "The stack is running as before."
 }
 
 # --- Compose
@@ -492,6 +493,9 @@ prune_releases() {
 make_folders() {
   for folder in harness/.planck/skills shared/project batteries workbench vault typesense dolt beads postgres; do
     mkdir -p "$home/data/$folder"
+  done
+  for slot in worker-1 worker-2 worker-3 worker-4 check-1 check-2 check-3 check-4; do
+    mkdir -p "$home/data/sandboxes/pool/$slot/tree" "$home/data/sandboxes/pool/$slot/home"
   done
   if has git; then
     for key in user.name user.email; do

@@ -166,8 +166,9 @@ pub trait Resources: Send + Sync {
     /// Told of each call of a tool, for metrics. It must not block.
     fn call_ended(&self, _report: &CallReport<'_>) {}
 
-    /// Saves a result that is too long to show, and gives a path that `read` can open.
-    async fn spill(&self, _text: &str) -> Option<String> {
+    /// Saves a result that is too long to show, and gives a path that `read` can open for an agent
+    /// with this root.
+    async fn spill(&self, _text: &str, _root: Option<&str>) -> Option<String> {
         None
     }
 

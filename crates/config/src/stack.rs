@@ -53,6 +53,16 @@ impl Stack {
         self.folder.join("shared")
     }
 
+    /// The folder of the workspaces' clones, and of the containers that they are lent to.
+    pub fn sandboxes(&self) -> PathBuf {
+        self.folder.join("sandboxes")
+    }
+
+    /// The socket of one container of the pool for beads and checks.
+    pub fn pool_socket(&self, service: &str) -> PathBuf {
+        self.folder.join("pool").join(service).join("socket")
+    }
+
     /// The batteries' counterpart of `~/.planck`.
     pub(crate) fn batteries_home(&self) -> PathBuf {
         self.folder.join("batteries")

@@ -31,9 +31,11 @@ pub(crate) struct Jobs {
 
 struct Job {
     caller: Caller,
+    /// The one that runs it.
+    workbench: Arc<Workbench>,
     path: PathBuf,
     _locked: Option<File>,
-    /// Tracks the job's changes for undo. None in an autopilot work tree.
+    /// Tracks the job's changes for undo. None in a bead's clone.
     followed: Option<FollowedJob>,
 }
 
@@ -49,6 +51,10 @@ impl Jobs {
 
     /// Waits in the background for the job with this id, and tells its agent how it ended.
     pub fn watch(self: &Arc<Self>, session: Session, id: String, caller: Caller, command: &str) {
+        let Some(Ok(workbench)) = self.workbench.as_ref().map(|it| it.at(caller.root.as_deref()))
+        else {
+            return;
+        };
         let lost = format!(
             "The background command `{command:.LABEL_CHARS$}` was killed when its session or Planck stopped."
         );
@@ -57,11 +63,16 @@ impl Jobs {
         file.iter().for_each(|mut file| drop(write!(file, "{} {lost}", caller.agent_id)));
         let followed =
             caller.root.is_none().then(|| self.checkpoints.follow_job(&caller.session, command));
-        let job = Job { caller: caller.clone(), path, _locked: file, followed };
+        let job = Job {
+            caller: caller.clone(),
+            workbench: workbench.clone(),
+            path,
+            _locked: file,
+            followed,
+        };
         lock(&self.running).insert(id.clone(), job);
         let jobs = self.clone();
         tokio::spawn(async move {
-            let Some(workbench) = &jobs.workbench else { return };
             let end = workbench.wait(&id).await;
             let Some(mut job) = lock(&jobs.running).remove(&id) else { return };
             if let Some(mut followed) = job.followed.take() {
@@ -83,11 +94,10 @@ impl Jobs {
     /// Kills the jobs of a session, or of one of its agents. The agents are told at the next
     /// prompt.
     pub async fn stop(&self, session: &str, agent: Option<&str>) {
-        let Some(workbench) = &self.workbench else { return };
         let is_target =
             |by: &Caller| by.session == session && agent.is_none_or(|id| id == by.agent_id);
-        for (id, _job) in self.take(|job| is_target(&job.caller)) {
-            workbench.interrupt(&id).await;
+        for (id, job) in self.take(|job| is_target(&job.caller)) {
+            job.workbench.interrupt(&id).await;
         }
         self.checkpoints.store_job_changes(session).await;
     }
@@ -95,11 +105,10 @@ impl Jobs {
     /// For an undo. Ends the jobs that this prompt and later ones have started, or they would go on
     /// writing. No agent is told, since none will remember them.
     pub async fn stop_since(&self, session: &str, prompt: u64) {
-        let Some(workbench) = &self.workbench else { return };
         let is_later = |job: &Job| job.followed.as_ref().is_some_and(|it| it.prompt >= prompt);
         for (id, job) in self.take(|job| job.caller.session == session && is_later(job)) {
-            workbench.interrupt(&id).await;
-            workbench.wait(&id).await;
+            job.workbench.interrupt(&id).await;
+            job.workbench.wait(&id).await;
             let _ = fs::remove_file(&job.path);
         }
     }

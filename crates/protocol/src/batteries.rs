@@ -16,6 +16,9 @@ pub struct BatterySettings {
     pub state_dir: PathBuf,
     /// The folder for what all workspaces share, such as the embedding model.
     pub cache_dir: PathBuf,
+    /// The folder of the beads' and the checks' clones, in which a caller's root may be.
+    #[serde(default)]
+    pub sandboxes_dir: Option<PathBuf>,
     /// Whether indexing starts at once, as in a long-lived process, or waits for the first search.
     #[serde(default)]
     pub eager: bool,

@@ -10,6 +10,7 @@ pub mod check;
 pub mod git;
 pub mod hooks;
 pub mod keys;
+pub mod sandbox;
 pub mod shell;
 
 pub use actor::Actor;

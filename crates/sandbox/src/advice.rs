@@ -43,6 +43,15 @@ impl Sandbox {
         let is_isolated = matches!(self.mechanism, Mechanism::Bubblewrap(_));
         if !self.confines_commands() {
             None
+        } else if self.view.is_some() && is_isolated && says(&["device or resource busy"]) {
+            Some(
+                "[A large git-ignored folder is mounted here. You can empty it, but not remove it.]",
+            )
+        } else if self.view.is_some() && !self.mechanism.has_mounts() && says(&DENIED) {
+            Some(
+                "[Commands are confined. They write only to $PLANCK_WORKSPACE, which is your copy \
+                 of the project, $TMPDIR and $HOME. The user's own copy is closed to them.]",
+            )
         } else if self.container().is_some() {
             IN_CONTAINER.iter().find(|(signs, _)| says(signs)).map(|(_, note)| *note)
         } else if says(&DENIED) || is_isolated && self.misses_hidden_path(output) {

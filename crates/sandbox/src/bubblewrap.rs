@@ -8,7 +8,7 @@ use std::process::Stdio;
 use planck_config::Covers;
 use tokio::process::Command;
 
-use crate::layout::{Access, Layout};
+use crate::layout::{Access, Layout, Source};
 
 pub(crate) const PROGRAM: &str = "bwrap";
 pub(crate) const SCRATCH: &str = "/tmp";
@@ -65,10 +65,19 @@ pub(crate) fn arguments(
     let mut emptied = Vec::new();
     for (path, access) in mounts(layout, mirror.map(|(project, _)| project)) {
         let copy = mirror.filter(|(project, _)| *project == path).map(|(_, copy)| copy);
+        let source = match layout.sources.get(path) {
+            Some(Source::Overlay { upper, work }) => {
+                add("--overlay-src", &[path]);
+                add("--overlay", &[upper, work, path]);
+                continue;
+            }
+            Some(Source::Folder(source)) => source,
+            None => copy.unwrap_or(path),
+        };
         match access {
-            Access::Write if path.starts_with("/dev") => add("--dev-bind", &[path, path]),
-            Access::Write => add("--bind", &[path, path]),
-            Access::Read => add("--ro-bind", &[copy.unwrap_or(path), path]),
+            Access::Write if path.starts_with("/dev") => add("--dev-bind", &[source, path]),
+            Access::Write => add("--bind", &[source, path]),
+            Access::Read => add("--ro-bind", &[source, path]),
             Access::Hidden if path.is_dir() => {
                 add("--tmpfs", &[path]);
                 emptied.push(path);
@@ -83,6 +92,7 @@ pub(crate) fn arguments(
     for (alias, real) in &layout.aliases {
         let holds_mounts = layout.paths.keys().any(|path| path.starts_with(alias));
         let is_there = linked.iter().any(|link| alias.starts_with(link))
+            || layout.sources.keys().any(|top| alias.starts_with(top))
             || alias
                 .ancestors()
                 .any(|above| above.is_symlink() && layout.access(above) != Access::Hidden);
@@ -107,11 +117,13 @@ pub(crate) fn mounts<'a>(
         let is_hidden_anyway =
             around.is_none_or(|(_, around)| around == Access::Hidden) && !is_in_scratch(path);
         let is_mirrored = mirrored.is_some_and(|folder| path.starts_with(folder) && path != folder);
-        if access == Access::Hidden && is_hidden_anyway || is_mirrored || !path.exists() {
+        let exists = layout.sources.contains_key(path) || path.exists();
+        if access == Access::Hidden && is_hidden_anyway || is_mirrored || !exists {
             continue;
         }
         // A mount point cannot be renamed, but a folder above it could be. So mount those too.
-        if let Some((top, Access::Write)) = around {
+        // Not inside a clone, where that would show the user's own folders.
+        if let Some((top, Access::Write)) = around.filter(|it| !layout.sources.contains_key(it.0)) {
             let between = path.ancestors().skip(1).take_while(|folder| *folder != top);
             mounts.extend(between.map(|folder| (folder, Access::Write)));
         }

@@ -31,6 +31,8 @@ pub(crate) struct Repository {
     pub top: Option<PathBuf>,
     /// Where git keeps its data.
     pub folders: Vec<PathBuf>,
+    /// The folders of objects, those of submodules and of Git LFS included.
+    pub objects: Vec<PathBuf>,
     /// Hooks and configuration.
     pub guarded: Vec<PathBuf>,
     /// Files that would redirect git to other hooks and configuration, and so must never exist.
@@ -130,6 +132,9 @@ impl Repository {
                 continue;
             }
             self.guard_hooks(&folder, folder.join("hooks"));
+            let objects = ["objects", "lfs/objects"].map(|name| folder.join(name)).into_iter();
+            self.objects
+                .extend(objects.filter(|it| it.canonicalize().is_ok_and(|real| real == *it)));
             // Only what exists can be made read-only.
             let _ = File::create_new(folder.join("config"));
             self.guarded.push(folder.join("config"));
@@ -187,7 +192,7 @@ fn submodule_entry(folder: &Path) -> Option<PathBuf> {
     folder.join(top).join(".git").canonicalize().ok()
 }
 
-/// The linked work trees, except autopilot's. Agents own those entirely, and a read-only mount
+/// The linked work trees, except those of an earlier version's autopilot. Agents own those entirely, and a read-only mount
 /// would keep autopilot from removing them.
 fn users_worktrees(common: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_users = |folder: &PathBuf| {

@@ -1,7 +1,9 @@
 //! Detects that a guarded (read-only or hidden) file has lost its mount. That happens when the file
 //! is replaced from outside the sandbox, which is how git and editors save.
 
+use std::collections::BTreeSet;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -62,6 +64,43 @@ impl GuardWatch {
     #[cfg(not(target_os = "linux"))]
     pub async fn until_replaced(&self) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// Tells whether any of some paths has been moved, even for a moment.
+pub(crate) struct MoveWatch(Option<OwnedFd>);
+
+impl MoveWatch {
+    /// Fails if one of them is a link. `paths` must include the folders that lead to them.
+    #[cfg(target_os = "linux")]
+    pub fn over(paths: BTreeSet<&Path>) -> io::Result<Self> {
+        use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+
+        if paths.is_empty() {
+            return Ok(Self(None));
+        }
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let kinds = WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF | WatchFlags::DONT_FOLLOW;
+        for path in paths {
+            inotify::add_watch(&events, path, kinds)?;
+            if path.is_symlink() {
+                return Err(io::Error::other(format!("{} is a link", path.display())));
+            }
+        }
+        Ok(Self(Some(events)))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn over(_paths: BTreeSet<&Path>) -> io::Result<Self> {
+        Ok(Self(None))
+    }
+
+    pub fn has_seen_one(self) -> bool {
+        let Some(events) = self.0 else { return false };
+        let has_seen = rustix::io::read(&events, &mut [0; 4096]).is_ok();
+        // Closing it waits for the kernel, for many milliseconds.
+        tokio::task::spawn_blocking(move || drop(events));
+        has_seen
     }
 }
 

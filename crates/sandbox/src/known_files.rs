@@ -29,7 +29,7 @@ pub(crate) fn for_call(workspace: &Workspace, arguments: &Value, context: &ToolC
         |(path, file): (&String, &Value)| Some((path.into(), KnownFile::deserialize(file).ok()?));
     Known {
         agent: format!("{}/{}", caller.session, caller.agent_id),
-        // Nobody else works in an agent's own work tree.
+        // Nobody else works in an agent's own clone.
         since: context.turn_began().filter(|_| caller.root.is_none()),
         files: files.filter_map(parse).collect(),
     }

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::clones::Lease;
 use crate::container::Container;
 use crate::sandbox::{Downgrade, Mechanism, Sandbox};
 use crate::{Link, WorkbenchSetup, bubblewrap};
@@ -39,8 +40,12 @@ pub(crate) struct Launched {
 
 /// When its input closes, the workbench kills its commands and exits.
 enum Process {
-    Child { child: Child, _guard: AbortOnDropHandle<()> },
-    InContainer(Link),
+    Child {
+        child: Child,
+        _guard: AbortOnDropHandle<()>,
+    },
+    /// A container of the pool is lent until the workbench stops.
+    InContainer(Link, Option<Lease>),
 }
 
 impl Launched {
@@ -52,7 +57,7 @@ impl Launched {
         !self.client.is_transport_closed()
             && match &mut self.process {
                 Process::Child { child, .. } => matches!(child.try_wait(), Ok(None)),
-                Process::InContainer(_) => true,
+                Process::InContainer(..) => true,
             }
     }
 
@@ -65,7 +70,11 @@ impl Launched {
                     let _ = child.kill().await;
                 }
             }
-            Process::InContainer(link) => drop(timeout(STOP_TIMEOUT, link.hang_up()).await),
+            Process::InContainer(link, lease) => {
+                let _ = timeout(STOP_TIMEOUT, link.hang_up()).await;
+                let lease = lease.take();
+                let _ = tokio::task::spawn_blocking(move || lease.map(Lease::end)).await;
+            }
         }
         self.sandbox.close();
     }
@@ -78,10 +87,18 @@ pub(crate) async fn attach(
     stack: &Stack,
     waits_for_restart: bool,
 ) -> Result<Launched, Failure> {
-    let (mut link, container) = Container::connect(setup, stack, waits_for_restart).await?;
+    let (link, container) = Container::connect(setup, stack, waits_for_restart).await?;
     let sandbox = Sandbox::build(setup, Mechanism::Container(container), None).await?;
+    start_in_container(link, sandbox, None).await
+}
+
+pub(crate) async fn start_in_container(
+    mut link: Link,
+    sandbox: Sandbox,
+    lease: Option<Lease>,
+) -> Result<Launched, Failure> {
     link.send(&sandbox.setup()).await?;
-    let process = Process::InContainer(link.duplicate()?);
+    let process = Process::InContainer(link.duplicate()?, lease);
     let client = ().serve(link.0.into_split()).await;
     let client = client.map_err(|_| "its container hung up; its log says why")?;
     Ok(Launched { client, process, sandbox: Arc::new(sandbox) })
@@ -137,11 +154,19 @@ fn landlock_version(workspace: &Workspace) -> Result<u8, String> {
 async fn start(mechanism: Mechanism, setup: &WorkbenchSetup) -> Result<Launched, Failure> {
     let workbench = (setup.launcher)();
     let sandbox = Sandbox::build(setup, mechanism, Some(workbench.get_program().as_ref())).await?;
+    start_in(sandbox, workbench, setup.api_port).await
+}
+
+pub(crate) async fn start_in(
+    sandbox: Sandbox,
+    workbench: std::process::Command,
+    api_port: Option<u16>,
+) -> Result<Launched, Failure> {
     let mut command = Command::from(sandbox.wrap_command(workbench));
-    command.current_dir(setup.project.workspace.root());
+    command.current_dir(sandbox.top());
     // Our own standard error may be the user's terminal, which a command could read from.
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (mut child, parent) = spawn(command, &sandbox, setup.api_port).await?;
+    let (mut child, parent) = spawn(command, &sandbox, api_port).await?;
     let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
     let (pipes, mut stderr) = pipes.ok_or("it has no pipes")?;
     match ().serve(pipes).await {
@@ -181,12 +206,9 @@ async fn spawn(
 ) -> Result<(Child, mpsc::Sender<()>), Failure> {
     let restrict = match sandbox.mechanism {
         #[cfg(target_os = "linux")]
-        Mechanism::Landlock(version, _) => Some(crate::landlock::restriction(
-            &sandbox.layout,
-            sandbox.workspace().root(),
-            version,
-            api_port,
-        )),
+        Mechanism::Landlock(version, _) => {
+            Some(crate::landlock::restriction(&sandbox.layout, sandbox.top(), version, api_port))
+        }
         _ => None::<Restriction>,
     };
     let stays = matches!(sandbox.mechanism, Mechanism::Bubblewrap(_));

@@ -38,10 +38,23 @@ pub(crate) enum Access {
     Write,
 }
 
-#[derive(Default)]
+/// What bubblewrap shows at a path, in place of what is there.
+#[derive(Clone)]
+pub(crate) enum Source {
+    Folder(PathBuf),
+    /// The folder at that path, with all changes going to `upper`.
+    Overlay {
+        upper: PathBuf,
+        work: PathBuf,
+    },
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct Layout {
     /// Canonical paths. The nearest ancestor with an entry decides, and everything else is hidden.
     pub paths: BTreeMap<PathBuf, Access>,
+    /// The entries of `paths` that show something else. Only a clone's sandbox has any.
+    pub sources: BTreeMap<PathBuf, Source>,
     /// The entries of `paths` that commands can access, but the file tools cannot.
     for_commands: BTreeSet<PathBuf>,
     /// The real path of `.planck`.
@@ -153,6 +166,27 @@ impl Layout {
             self.for_commands.insert(real.clone());
             self.paths.insert(real, Access::Read);
         }
+    }
+
+    pub fn retain(&mut self, keeps: impl Fn(&Path, Access) -> bool) {
+        self.paths.retain(|path, access| keeps(path, *access));
+        self.for_commands.retain(|path| self.paths.contains_key(path));
+    }
+
+    /// Lets commands read `path`, at `shown`.
+    pub fn lend(&mut self, path: &Path, shown: PathBuf) {
+        if self.access(&shown) == Access::Hidden && path.canonicalize().is_ok_and(|it| it == path) {
+            self.sources
+                .extend((shown != path).then(|| (shown.clone(), Source::Folder(path.into()))));
+            self.for_commands.insert(shown.clone());
+            self.paths.insert(shown, Access::Read);
+        }
+    }
+
+    /// Shows `source` at `path`, to read and write.
+    pub fn mount(&mut self, path: &Path, source: Source) {
+        self.paths.insert(path.to_owned(), Access::Write);
+        self.sources.insert(path.to_owned(), source);
     }
 
     fn open_repository(&mut self, repository: &Repository) {

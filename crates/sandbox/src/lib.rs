@@ -2,11 +2,13 @@
 //!
 //! [`Workbench`] is the client of the process that runs those tools. That process lives in a
 //! sandbox: bubblewrap, Landlock or a container of the stack. Its requests leave through the
-//! [`Vault`]. This crate is internal to Planck, and any release may change it.
+//! [`Vault`]. Each bead and each check has a [`CloneSandbox`], with a workbench of its own.
+//! This crate is internal to Planck, and any release may change it.
 
 mod advice;
 mod bubblewrap;
 mod checks;
+mod clones;
 mod container;
 mod cookie;
 mod gateway;
@@ -30,6 +32,7 @@ mod tools;
 mod vault;
 mod workbench;
 
+pub use clones::{CloneSandbox, Contents, Outbox};
 pub use link::{Link, probe_socket};
 pub use mounts::prepare_mounts;
 pub use tools::{ToolHost, WORKBENCH_TOOLS};

@@ -20,9 +20,9 @@ use tokio::time::timeout;
 const MAX_LINE_BYTES: usize = 1 << 20;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 #[cfg(target_os = "linux")]
-const PATH_ONLY: OFlags = OFlags::PATH;
+pub(crate) const PATH_ONLY: OFlags = OFlags::PATH;
 #[cfg(not(target_os = "linux"))]
-const PATH_ONLY: OFlags = OFlags::NONBLOCK;
+pub(crate) const PATH_ONLY: OFlags = OFlags::NONBLOCK;
 
 pub struct Link(pub UnixStream);
 

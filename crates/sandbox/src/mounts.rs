@@ -8,11 +8,15 @@ use planck_config::{Config, Cover, Stack, Workspace, covers_of, files, private};
 use serde_json::{Value, json};
 
 use crate::bubblewrap;
+use crate::clones::{borrowed_at, pool};
 use crate::git::Repository;
 use crate::layout::{Access, Layout};
 
 const MOUNTS: &str = "mounts.json";
 const COVERS: &str = "covers.json";
+const LENT: &str = "lent.json";
+/// The home folder in the image.
+const HOME: &str = "/home/planck";
 
 /// Makes the files and folders that are to be mounted, and returns a Compose file that mounts the
 /// workspace's repository and guards its hooks and configuration.
@@ -50,11 +54,43 @@ pub async fn prepare_mounts(stack: &Stack, workspace: &Workspace) -> Result<Valu
         Some(cover) => cover_volume(path, cover),
         None => volume(path, access),
     }));
-    Ok(json!({"services": {
+    let mut file = json!({"services": {
         "harness": {"volumes": outside(Access::Write)},
         "sidecar": {"volumes": outside(Access::Read)},
         "workbench": {"volumes": guards},
-    }}))
+    }});
+    save_list(workspace, LENT, repository.objects.iter().map(PathBuf::as_path))?;
+    for service in pool::FOR_BEADS.into_iter().chain(pool::FOR_CHECKS) {
+        let top = repository.top.as_deref().unwrap_or(workspace.root());
+        file["services"][service] = pool_service(service, top, &repository.objects);
+    }
+    Ok(file)
+}
+
+/// A container of the pool has its slot in place of the user's checkout, and only git's objects of
+/// the user's.
+fn pool_service(service: &str, top: &Path, objects: &[PathBuf]) -> Value {
+    let from = |source: Value, target: &Path, access| {
+        let mut volume = volume(target, access);
+        volume["source"] = source;
+        volume
+    };
+    let slot = |part| json!(format!("${{PLANCK_HOME}}/data/sandboxes/pool/{service}/{part}"));
+    let [tree, home] = pool::PARTS.map(slot);
+    let (tree, home) = (from(tree, top, Access::Write), from(home, HOME.as_ref(), Access::Write));
+    let lent = objects.iter().map(|folder| {
+        let source = volume(folder, Access::Read)["source"].take();
+        from(source, &borrowed_at(true, folder), Access::Read)
+    });
+    let socket = json!(format!("{service}-socket:/stack/workbench"));
+    let working_dir = tree["target"].clone();
+    let volumes = Vec::from_iter([tree, home, socket].into_iter().chain(lent));
+    json!({"working_dir": working_dir, "volumes": volumes})
+}
+
+/// The folders of objects that [`prepare_mounts`] last had mounted for beads and checks.
+pub(crate) fn lent(workspace: &Workspace) -> Vec<PathBuf> {
+    read_list(workspace, LENT)
 }
 
 /// The copy of `.planck` that the containers are shown in its place.

@@ -29,6 +29,11 @@ impl Sandbox {
     /// Adds the environment variables and the ports to forward to a command's `planck/call`. After
     /// an error the command can still run, but cannot use the proxy.
     pub async fn connect(&self, call_meta: &mut WorkbenchCall) -> Result<(), String> {
+        if let Some(view) = &self.view {
+            let root = view.root.to_string_lossy().into_owned();
+            let own = [("PLANCK_BEAD", view.bead.clone()), ("PLANCK_WORKSPACE", root)];
+            call_meta.env.extend(own.map(|(name, value)| (name.to_owned(), value)));
+        }
         let config = self.project.config();
         let rules = config.credentials.rules();
         if !self.confines_commands() && rules.is_empty() && !config.credentials.denies_unmatched() {
@@ -49,7 +54,7 @@ impl Sandbox {
             variables.extend(BUNDLE_VARIABLES.map(|name| (name.to_owned(), config_path(BUNDLE))));
             variables.extend(self.proxy_variables(&config, proxy));
         }
-        call_meta.env = variables;
+        call_meta.env.extend(variables);
         if let Some(gateway) = &self.gateway {
             let forwarded = forwarded(&config);
             call_meta.forward = Some(forwarded.keys().copied().chain([PROXY_PORT]).collect());

@@ -12,6 +12,7 @@ use planck_config::{
 };
 use serde_json::{Value, json};
 
+use crate::clones::View;
 use crate::container::Container;
 use crate::gateway::{Gateway, SOCKET};
 use crate::git::Repository;
@@ -62,14 +63,18 @@ pub(crate) struct Sandbox {
     pub(crate) config_source: Mutex<String>,
     /// The covers that were needed when the sandbox started. Only bubblewrap is sure to have
     /// mounted them.
-    covers: Covers,
+    pub(crate) covers: Covers,
+    /// The files that need no cover, since a clone's commands have replaced them.
+    pub(crate) replaced: Vec<PathBuf>,
     /// The settings that the sandbox was built from.
-    settings: SandboxSettings,
-    home: PathBuf,
-    mirror: PathBuf,
+    pub(crate) settings: SandboxSettings,
+    pub(crate) home: PathBuf,
+    pub(crate) mirror: PathBuf,
     /// Held during a refresh, so that calls made together all wait for it.
-    mirrored: tokio::sync::Mutex<Weak<ConfigSnapshot>>,
+    pub(crate) mirrored: tokio::sync::Mutex<Weak<ConfigSnapshot>>,
     pub(crate) watch: GuardWatch,
+    /// Set in the sandbox of a bead or a check.
+    pub(crate) view: Option<View>,
 }
 
 impl Sandbox {
@@ -132,11 +137,13 @@ impl Sandbox {
             folder,
             config_source: Mutex::default(),
             covers,
+            replaced: Vec::new(),
             settings,
             home,
             mirror,
             mirrored: tokio::sync::Mutex::default(),
             watch,
+            view: None,
         };
         sandbox.exposed_dotenv().iter().for_each(|warning| tracing::warn!("{warning}"));
         sandbox.update().await;
@@ -147,12 +154,20 @@ impl Sandbox {
         &self.project.workspace
     }
 
+    /// The folder that the workbench starts in, and that its commands may write to.
+    pub fn top(&self) -> &Path {
+        self.view.as_ref().map_or(self.workspace().root(), |view| &view.top)
+    }
+
     pub fn confines_commands(&self) -> bool {
         self.mechanism.has_mounts() || matches!(self.mechanism, Mechanism::Landlock(..))
     }
 
     /// The command that runs `workbench` in this sandbox.
     pub(crate) fn wrap_command(&self, mut workbench: Command) -> Command {
+        if let Some(view) = self.view.as_ref().filter(|_| !self.confines_commands()) {
+            workbench.envs(view.environment(&planck_sidecar_kit::inherited_environment()));
+        }
         let (mut command, scratch) = match &self.mechanism {
             Mechanism::Off | Mechanism::Container(_) => return workbench,
             Mechanism::Unavailable(_) => {
@@ -171,8 +186,10 @@ impl Sandbox {
                     &self.covers,
                     &self.folder.scratch(),
                 ));
+                let inner = Path::new(workbench.get_program());
+                let inner = self.view.as_ref().map_or(inner.into(), |view| view.program(inner));
                 // In its own process group, so that only the harness gets Ctrl-C.
-                command.arg("--").arg(workbench.get_program()).process_group(0);
+                command.arg("--").arg(inner).process_group(0);
                 (command, bubblewrap::SCRATCH.into())
             }
         };
@@ -180,14 +197,17 @@ impl Sandbox {
         let inherited = planck_sidecar_kit::inherited_environment();
         let own = own.filter(|(name, _)| inherited.iter().all(|(inherited, _)| inherited != name));
         command.args(workbench.get_args()).env_clear().envs(own);
-        command.envs(toolchains::environment(&self.layout, &self.home, &scratch));
+        let variables = toolchains::environment(&self.layout, &self.home, &scratch);
+        let of_clone = self.view.iter().flat_map(|view| view.environment(&variables));
+        command.envs(variables.iter().cloned()).envs(of_clone);
         command.env(SETUP, self.setup().to_string());
         command
     }
 
     /// None if `.planck` is hidden, as it is in a folder of dotfiles that `~/.planck` links to.
     fn mirrored_folder(&self) -> Option<PathBuf> {
-        let real = self.workspace().planck_dir().canonicalize().ok()?;
+        let real =
+            self.workspace().planck_dir().canonicalize().ok().filter(|_| self.view.is_none())?;
         (self.layout.paths.get(&real) == Some(&Access::Read)).then_some(real)
     }
 
@@ -240,8 +260,9 @@ impl Sandbox {
     pub(crate) fn uncovered(&self) -> Vec<PathBuf> {
         let due = self.project.app_secrets.covers();
         let due = if self.mechanism.has_mounts() { self.layout.visible_covers(due) } else { due };
+        let due = if let Some(view) = &self.view { view.covers(due) } else { due };
         let mounted = mounted(&self.mechanism, &self.covers);
-        due.into_keys().filter(|path| !mounted.contains(path)).collect()
+        due.into_keys().filter(|it| !mounted.contains(it) && !self.replaced.contains(it)).collect()
     }
 
     /// The mechanism that the next sandbox must use, since it is known to work here.
@@ -255,7 +276,8 @@ impl Sandbox {
         let mut mirrored = self.mirrored.lock().await;
         let snapshot = self.project.snapshot();
         let known = std::mem::replace(&mut *mirrored, Arc::downgrade(&snapshot));
-        if !self.mechanism.has_mounts() || known.as_ptr() == Arc::as_ptr(&snapshot) {
+        let is_needed = self.mechanism.has_mounts() && self.view.is_none();
+        if !is_needed || known.as_ptr() == Arc::as_ptr(&snapshot) {
             return;
         }
         let ports: Vec<_> = snapshot.config.expose_ports.iter().map(|port| port.get()).collect();

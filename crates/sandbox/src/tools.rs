@@ -1,12 +1,12 @@
 //! The workbench's tools, as agents call them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use planck_agent::{Caller, Tool, ToolContext, ToolOutput};
 use planck_ai::{Content, ToolSpec};
-use planck_config::{Project, Workspace, absolute_path, random_hex};
+use planck_config::{Project, absolute_path, random_hex};
 use planck_protocol::call::WorkbenchCall;
 use planck_protocol::keys;
 use serde_json::{Value, json};
@@ -100,9 +100,10 @@ impl Tool for WorkbenchTool {
 }
 
 impl WorkbenchTool {
-    async fn run(&self, arguments: Value, context: ToolContext) -> Result<ToolOutput, String> {
-        let (workbench, project) = (&self.workbench, &self.workbench.setup.project);
+    async fn run(&self, mut arguments: Value, context: ToolContext) -> Result<ToolOutput, String> {
         let (name, caller) = (&*self.spec().name, &context.caller);
+        let workbench = &self.workbench.at(caller.root.as_deref())?;
+        let project = &workbench.setup.project;
         refuse_masks(project, &arguments)?;
         let secrets = project
             .app_secrets
@@ -116,7 +117,11 @@ impl WorkbenchTool {
             if sandbox.mechanism != Mechanism::Off && project.workspace.takes_proposal(&target) {
                 return Ok(self.host.propose(target, arguments, caller).await);
             }
-            refuse_write_outside_worktree(&project.workspace, path, caller)?;
+        }
+        let mut root = caller.root.clone();
+        if let (Some(view), Some(stored)) = (&sandbox.view, &caller.root) {
+            view.redirect(sandbox, stored.as_ref(), &mut arguments);
+            root = Some(view.root.to_string_lossy().into_owned());
         }
         sandbox.update().await;
         let restart_reason = workbench.take_restart_reason().await;
@@ -124,7 +129,7 @@ impl WorkbenchTool {
         let command = arguments["command"].as_str().unwrap_or_default().to_owned();
         let mut call_meta = WorkbenchCall {
             id: Some(id.clone()),
-            root: caller.root.clone(),
+            root,
             max_bytes: Some(context.max_bytes),
             images: Some(context.takes_images),
             known: known_files::for_call(&project.workspace, &arguments, &context),
@@ -160,26 +165,6 @@ impl WorkbenchTool {
         output.content.extend(notes.into_iter().chain(swept).map(Content::Text));
         Ok(secrets.after_call(output).await)
     }
-}
-
-/// A task may name a file by its path in the workspace, which is the user's copy and not the
-/// agent's.
-fn refuse_write_outside_worktree(
-    workspace: &Workspace,
-    raw_path: &str,
-    caller: &Caller,
-) -> Result<(), String> {
-    let Some(root) = &caller.root else { return Ok(()) };
-    let start = if Path::new(raw_path).starts_with("~") { "" } else { root };
-    let path = absolute_path(workspace, &Path::new(start).join(raw_path).to_string_lossy());
-    let is_tree = |above: &&Path| above.parent().is_some_and(|it| it.ends_with(".worktrees"));
-    let tree = Path::new(root).ancestors().find(is_tree).unwrap_or(root.as_ref());
-    if path.starts_with(workspace.root()) && !path.starts_with(tree) {
-        return Err(format!(
-            "Not written: `{raw_path}` is outside your folder, {root}. Give a relative path."
-        ));
-    }
-    Ok(())
 }
 
 /// A file that was read with a secret masked, and written back, would lose that secret.

@@ -13,16 +13,19 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::clones::{Clones, InUse, Site};
 use crate::launch::{Launched, attach, launch};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Downgrade, Mechanism, Sandbox};
 use crate::tools::ListedTool;
 use crate::{Vault, mcp};
 
-const START_TIMEOUT: Duration = Duration::from_secs(20);
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(20);
 /// Includes the time to set up the vault, and for a container to restart.
-const ATTACH_TIMEOUT: Duration = Duration::from_secs(45);
+pub(crate) const ATTACH_TIMEOUT: Duration = Duration::from_secs(45);
+pub(crate) const CLOSED: &str = "The sandbox of this task has been closed. End your turn.";
 const RESTARTED: &str = "its container was restarted, as it is when a guarded file is replaced";
 
 /// Makes the command that serves the workbench on its standard streams.
@@ -41,9 +44,13 @@ pub struct WorkbenchSetup {
 
 /// The workbench process starts on first use, and restarts if it dies or its sandbox is outdated.
 pub struct Workbench {
-    pub(crate) setup: WorkbenchSetup,
+    pub(crate) setup: Arc<WorkbenchSetup>,
     process: Mutex<State>,
     pub(crate) listed: OnceLock<Vec<Arc<ListedTool>>>,
+    /// The workbenches of beads and checks, which the main one knows.
+    pub(crate) clones: Clones,
+    /// The clone that this workbench serves, unless it is the main one.
+    site: Option<Site>,
 }
 
 #[derive(Default)]
@@ -53,11 +60,18 @@ struct State {
     restart_reason: Option<String>,
     /// The last start failed, so the next one does not wait for the container to restart.
     has_failed: bool,
+    /// Its clone has been closed, so it must not start again.
+    is_retired: bool,
 }
 
 impl Workbench {
     pub fn new(setup: WorkbenchSetup) -> Arc<Self> {
-        Arc::new(Self { setup, process: Mutex::default(), listed: OnceLock::new() })
+        Self::serving(Arc::new(setup), None)
+    }
+
+    pub(crate) fn serving(setup: Arc<WorkbenchSetup>, site: Option<Site>) -> Arc<Self> {
+        let (process, listed, clones) = (Mutex::default(), OnceLock::new(), Clones::default());
+        Arc::new(Self { setup, process, listed, clones, site })
     }
 
     /// Calls one of its unlisted tools that answer with data. Dropping the future kills the
@@ -67,14 +81,24 @@ impl Workbench {
         tool: &str,
         request: impl Serialize,
     ) -> Result<T, String> {
+        self.ask_with(tool, |_| Ok(json!(request))).await
+    }
+
+    /// As [`ask`](Self::ask), for a request that depends on the sandbox that it goes to.
+    pub(crate) async fn ask_with<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        tool: &str,
+        request: impl FnOnce(&Sandbox) -> Result<Value, String>,
+    ) -> Result<T, String> {
         let running = self.running(true).await?;
-        let id = random_hex::<8>();
+        let (id, request) = (random_hex::<8>(), request(&running.sandbox)?);
         running.sandbox.update().await;
-        let mut call_meta = WorkbenchCall { id: Some(id.clone()), ..WorkbenchCall::default() };
+        let root = running.sandbox.view.as_ref().map(|view| view.root.to_string_lossy().into());
+        let mut call_meta = WorkbenchCall { id: Some(id.clone()), root, ..Default::default() };
         // Without the proxy, a command that needs no network still runs.
         let _ = running.sandbox.connect(&mut call_meta).await;
         let mut pending = Pending(Some((self.clone(), id)));
-        let result = running.call(tool, json!(request), Some(call_meta)).await;
+        let result = running.call(tool, request, Some(call_meta)).await;
         pending.0 = None;
         running.sandbox.remove_forbidden_files();
         let mut result = result?;
@@ -88,6 +112,17 @@ impl Workbench {
         // mechanisms never get weaker. A workbench that cannot start runs no command.
         let is_in_container = self.setup.project.workspace.stack().is_some();
         self.running(is_in_container).await.ok()?.sandbox.unconfined_because()
+    }
+
+    /// Why beads and checks are not kept apart from each other and from the user's checkout.
+    pub async fn clones_shared_because(&self) -> Option<String> {
+        match &self.running(false).await.ok()?.sandbox.mechanism {
+            Mechanism::Off => Some("`sandbox` is \"off\"".to_owned()),
+            Mechanism::Unavailable(Downgrade { reason, .. }) => {
+                Some(format!("commands cannot be confined here: {reason}"))
+            }
+            _ => None,
+        }
     }
 
     /// Which confinement guarantees hold.
@@ -121,11 +156,36 @@ impl Workbench {
         }
     }
 
-    /// Returns once its commands have been killed.
+    /// Returns once its commands have been killed, and those of every bead and check.
     pub async fn stop(&self) {
+        let mut stopping = JoinSet::new();
+        for clone in self.clones.take_all() {
+            stopping.spawn(async move { clone.retire().await });
+        }
         if let Some(launched) = &mut self.process.lock().await.launched {
             launched.stop().await;
         }
+        stopping.join_all().await;
+    }
+
+    /// Stops a clone's workbench for good.
+    pub(crate) async fn retire(&self) {
+        self.site.iter().for_each(Site::stop_waiting);
+        let mut state = self.process.lock().await;
+        state.is_retired = true;
+        if let Some(mut launched) = state.launched.take() {
+            launched.stop().await;
+        }
+    }
+
+    /// Stops a check's workbench if no call has used it for this long. The next call starts it again.
+    pub(crate) async fn stop_if_idle_for(&self, time: Duration) -> bool {
+        let Ok(mut state) = self.process.try_lock() else { return false };
+        let is_idle = |_: &mut Launched| self.site.as_ref().is_some_and(|it| it.is_idle_for(time));
+        let Some(mut launched) = state.launched.take_if(is_idle) else { return false };
+        state.restart_reason = Some("its container was needed for a check".to_owned());
+        launched.stop().await;
+        true
     }
 
     /// Takes the reason for the last restart, so that it is reported once.
@@ -144,12 +204,15 @@ impl Workbench {
         if renew {
             project.app_secrets.refresh(project.config()).await;
         }
-        let State { launched, restart_reason, has_failed } = &mut *state;
+        let State { launched, restart_reason, has_failed, is_retired } = &mut *state;
+        if *is_retired {
+            return Err(CLOSED.to_owned());
+        }
         let stack = project.workspace.stack();
         if let Some(launched) = launched {
             let why = match launched.is_alive() {
                 true => match renew.then(|| launched.sandbox.outdated_by()).flatten() {
-                    None => return Ok(Running::of(launched)),
+                    None => return Ok(self.use_of(launched)),
                     outdated => outdated,
                 },
                 false if stack.is_some() => Some(RESTARTED.to_owned()),
@@ -159,28 +222,33 @@ impl Workbench {
             launched.stop().await;
         }
         let known_good = launched.as_ref().and_then(|launched| launched.sandbox.known_good());
-        let started = match stack {
-            Some(stack) => timeout(ATTACH_TIMEOUT, attach(&self.setup, stack, !*has_failed)).await,
-            None => timeout(START_TIMEOUT, launch(&self.setup, known_good)).await,
+        let started = match (&self.site, stack) {
+            (Some(site), _) => Ok(site.launch().await),
+            (_, Some(stack)) => {
+                timeout(ATTACH_TIMEOUT, attach(&self.setup, stack, !*has_failed)).await
+            }
+            (_, None) => timeout(START_TIMEOUT, launch(&self.setup, known_good)).await,
         };
         let started = started.unwrap_or(Err("it does not answer".into()));
         *has_failed = started.is_err();
         let started =
             started.map_err(|cause| format!("the workbench could not be started: {cause}"))?;
-        Ok(Running::of(launched.insert(started)))
+        Ok(self.use_of(launched.insert(started)))
+    }
+
+    fn use_of(&self, launched: &Launched) -> Running {
+        let _in_use = self.site.as_ref().map(Site::begin_use);
+        Running { peer: launched.peer(), sandbox: launched.sandbox.clone(), _in_use }
     }
 }
 
 pub(crate) struct Running {
     pub peer: Peer<RoleClient>,
     pub sandbox: Arc<Sandbox>,
+    _in_use: Option<InUse>,
 }
 
 impl Running {
-    fn of(launched: &Launched) -> Self {
-        Self { peer: launched.peer(), sandbox: launched.sandbox.clone() }
-    }
-
     pub async fn call(
         &self,
         name: &str,

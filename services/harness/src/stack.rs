@@ -20,6 +20,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 pub enum Command {
     /// Serve the file and shell tools to the harness's container
     Workbench,
+    /// Serve the same tools to one bead or check at a time
+    Sandbox,
     /// Serve the batteries to the harness's container
     Sidecar,
     /// Print the Compose file that mounts and guards the workspace's repository
@@ -52,6 +54,7 @@ impl Command {
         block_on(&mut runtime, async {
             match self {
                 Self::Workbench => serve_workbench(&stack, root).await,
+                Self::Sandbox => serve_sandbox(&stack).await,
                 Self::Sidecar => serve_batteries(&stack).await,
                 Self::Prepare => {
                     let mounts =
@@ -83,6 +86,13 @@ async fn serve_workbench(stack: &Stack, root: &Path) -> anyhow::Result<()> {
     let workbench = || crate::workbench_command(&program);
     let stop = crate::stop_signal()?;
     Ok(planck_workbench::serve_container(root, &socket, workbench, stop).await?)
+}
+
+async fn serve_sandbox(stack: &Stack) -> anyhow::Result<()> {
+    crate::hide_memory()?;
+    let (program, stop) = (crate::own_program()?, crate::stop_signal()?);
+    let workbench = || crate::workbench_command(&program);
+    Ok(planck_workbench::serve_pool_container(&stack.workbench_socket(), workbench, stop).await?)
 }
 
 async fn serve_batteries(stack: &Stack) -> anyhow::Result<()> {

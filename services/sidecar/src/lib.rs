@@ -4,6 +4,7 @@
 #![warn(missing_docs)]
 
 mod board;
+mod clone;
 mod confine;
 mod documents;
 #[doc(hidden)]

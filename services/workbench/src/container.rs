@@ -25,7 +25,7 @@ use tokio::time::{interval, timeout};
 
 use crate::setup::VARIABLE;
 
-const MOUNTS: &str = "/proc/self/mountinfo";
+pub(crate) const MOUNTS: &str = "/proc/self/mountinfo";
 const RECHECK: Duration = Duration::from_secs(1);
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most that an environment variable can hold.
@@ -36,7 +36,7 @@ const MOUNTS_CHANGE: Interest = Interest::PRIORITY;
 const MOUNTS_CHANGE: Interest = Interest::READABLE;
 
 /// Each mount point, and whether it is read-only.
-type Mounts = BTreeMap<String, bool>;
+pub(crate) type Mounts = BTreeMap<String, bool>;
 
 /// Listens on `socket` until `stop`, and runs `workbench`, which must call
 /// [`serve_stdio`](crate::serve_stdio), in `root` for each connection. Linux only.
@@ -98,7 +98,7 @@ pub async fn serve_container(
 
 /// Binds the socket, whatever commands have done to its folder, and returns its inode. A rename
 /// replaces the old socket, so the path is never missing.
-fn listen(socket: &Path) -> io::Result<(UnixListener, u64)> {
+pub(crate) fn listen(socket: &Path) -> io::Result<(UnixListener, u64)> {
     let temporary = socket.with_extension("new");
     // This fails if the folder is another user's, but then no command can have changed its mode.
     let _ = fs::set_permissions(socket.with_file_name(""), Permissions::from_mode(0o700));
@@ -113,7 +113,10 @@ fn listen(socket: &Path) -> io::Result<(UnixListener, u64)> {
 
 /// Sends `greeting` and returns the harness's one-line answer. It reads byte by byte, because MCP
 /// messages follow on the same stream.
-async fn handshake(mut stream: UnixStream, greeting: Value) -> io::Result<(UnixStream, String)> {
+pub(crate) async fn handshake(
+    mut stream: UnixStream,
+    greeting: Value,
+) -> io::Result<(UnixStream, String)> {
     let exchange = async {
         stream.write_all(format!("{greeting}\n").as_bytes()).await?;
         let mut setup = Vec::new();
@@ -126,15 +129,16 @@ async fn handshake(mut stream: UnixStream, greeting: Value) -> io::Result<(UnixS
     Ok((stream, setup))
 }
 
-fn start(workbench: &mut Command, stream: UnixStream, setup: String) -> io::Result<()> {
+/// Returns the id of the workbench's process.
+pub(crate) fn start(workbench: &mut Command, stream: UnixStream, setup: String) -> io::Result<u32> {
     let stream = stream.into_std()?;
     stream.set_nonblocking(false)?;
     let (input, output) = (OwnedFd::from(stream.try_clone()?), OwnedFd::from(stream));
-    workbench.env(VARIABLE, setup).stdin(input).stdout(output).spawn().map(drop)
+    workbench.env(VARIABLE, setup).stdin(input).stdout(output).spawn().map(|child| child.id())
 }
 
 /// The harness uses this to work out which of its confinement guarantees hold.
-fn describe_container(mounts: &Mounts) -> Value {
+pub(crate) fn describe_container(mounts: &Mounts) -> Value {
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
     let namespaces = ["mnt", "net", "pid"].into_iter().filter_map(|kind| {
         Some((kind, text(Path::new("/proc/self/ns").join(kind).read_link().ok()?)))
@@ -149,7 +153,7 @@ fn describe_container(mounts: &Mounts) -> Value {
     })
 }
 
-fn mounts() -> io::Result<Mounts> {
+pub(crate) fn mounts() -> io::Result<Mounts> {
     let table = fs::read(MOUNTS)?;
     let table = String::from_utf8_lossy(&table);
     let entries = table.lines().filter_map(|line| {

@@ -14,6 +14,7 @@ mod interrupts;
 mod lifecycle;
 mod path_policy;
 mod paths;
+mod pool;
 mod scratch;
 mod search;
 mod server;
@@ -25,6 +26,7 @@ pub use catalog::listing;
 pub use container::serve_container;
 pub use lifecycle::{serve, serve_stdio};
 pub use planck_sidecar_kit::inherited_environment;
+pub use pool::serve_pool_container;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -93,6 +93,9 @@ impl Workbench {
             planck_protocol::git::TOOL => {
                 Response::Data(git::serve(parse_arguments(arguments)?, &call, shell, scratch).await)
             }
+            planck_protocol::git::clone::TOOL => {
+                Response::Data(git::serve_clone(parse_arguments(arguments)?, &call, shell).await)
+            }
             planck_protocol::shell::TOOL => {
                 let request = parse_arguments(arguments)?;
                 Response::Data(json!(shell.run_for_harness(request, &call, scratch).await?))

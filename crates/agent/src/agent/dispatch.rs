@@ -72,8 +72,12 @@ impl Agent {
                 Some(outcome) => {
                     let outcome = self.guard.release_during(outcome).await;
                     let output = outcome.map_err(|_| self.link.stopped())?.into();
-                    self.mask_and_truncate(output, self.max_result_bytes(turn, calls.len()).await?)
-                        .await
+                    self.mask_and_truncate(
+                        output,
+                        turn,
+                        self.max_result_bytes(turn, calls.len()).await?,
+                    )
+                    .await
                 }
                 None => ToolOutput::error(CUT_BY_RESTART),
             };
@@ -126,7 +130,7 @@ impl Agent {
         {
             let result = if output.is_error { CallResult::Failed } else { CallResult::Succeeded };
             self.report_call(call, turn, result, began.elapsed());
-            let output = self.mask_and_truncate(output, max_bytes).await;
+            let output = self.mask_and_truncate(output, turn, max_bytes).await;
             self.store_result(call, output).await?;
         }
         Ok(())
@@ -168,7 +172,12 @@ impl Agent {
 
     /// Masks secrets, then cuts the text to `max_bytes`. In the other order, a cut could leave half
     /// of a secret.
-    async fn mask_and_truncate(&self, mut output: ToolOutput, max_bytes: usize) -> ToolOutput {
+    async fn mask_and_truncate(
+        &self,
+        mut output: ToolOutput,
+        turn: &Turn,
+        max_bytes: usize,
+    ) -> ToolOutput {
         mask_output(&*self.resources, &mut output);
         let size = |part: &Content| if let Content::Text(text) = part { text.len() } else { 0 };
         if output.content.iter().map(size).sum::<usize>() <= max_bytes {
@@ -177,7 +186,8 @@ impl Agent {
         let texts: Vec<_> =
             output.content.extract_if(.., |part| matches!(part, Content::Text(_))).collect();
         let text = Content::to_text(&texts);
-        let note = self.resources.spill(&text).await.map(|path| format!("; `read` {path} for all"));
+        let saved = self.resources.spill(&text, turn.start.caller.root.as_deref()).await;
+        let note = saved.map(|path| format!("; `read` {path} for all"));
         output
             .content
             .insert(0, Content::Text(head_and_tail(&text, max_bytes, &note.unwrap_or_default())));

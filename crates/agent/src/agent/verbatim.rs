@@ -54,7 +54,8 @@ impl Agent {
         if task.len() <= room {
             return Ok(format!("\n\n[Your latest instruction, word for word]\n{task}"));
         }
-        let note = self.resources.spill(task).await.map(|path| format!("; `read` {path} for all"));
+        let saved = self.resources.spill(task, turn.start.caller.root.as_deref()).await;
+        let note = saved.map(|path| format!("; `read` {path} for all"));
         self.notify(format!(
             "after compaction {} keeps only the start and end of its latest instruction word for \
              word, {room} of {} bytes. Split the task, or choose a model with a larger window",

@@ -49,10 +49,9 @@ impl Coordinator {
         }
         let root =
             self.ledger.current_assignment(from).and_then(|assignment| assignment.root.as_ref());
-        if let Some(root) =
-            root.filter(|_| to != self.lead && worker.spec.kind != AgentKind::Subagent)
-        {
-            heading += &format!("\n[For this task, your relative paths start at {root}]");
+        if root.is_some() && to != self.lead && worker.spec.kind != AgentKind::Subagent {
+            heading +=
+                "\n[For this task, your relative paths start in the sender's copy of the project]";
         }
         let message = InputMessage {
             from: Some(sender),

@@ -21,6 +21,7 @@ impl Config {
             ruled_hosts: self.credentials.ruled_hosts(),
             root: as_utf8(workspace.root()),
             state_dir: as_utf8(&workspace.battery_dir()),
+            sandboxes_dir: Some(as_utf8(&workspace.sandboxes_dir())),
             cache_dir: as_utf8(&workspace.battery_home().join("cache")),
             ..self.batteries.clone()
         }

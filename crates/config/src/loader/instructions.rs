@@ -15,8 +15,8 @@ pub fn of(workspace: &Workspace, worktree: Option<&str>) -> Vec<String> {
     let mut sections = vec![match worktree {
         None => place(workspace),
         Some(root) => format!(
-            "Your folder, where relative paths and commands start, is {root}. It is a git work tree \
-             of the project, for this task alone. Change nothing outside it."
+            "Your folder, where relative paths and commands start, is {root}. It is a clone of \
+             the project, for this task alone. Change nothing outside it."
         ),
     }];
     for path in folders.into_iter().map(|folder| folder.join("AGENTS.md")) {

@@ -118,6 +118,16 @@ impl Workspace {
         self.battery_home().join(self.state.strip_prefix(&self.global).unwrap_or(&self.state))
     }
 
+    /// The folder of the clones in which beads and checks run. In a [`Stack`] the sidecar sees it
+    /// at the same path.
+    #[doc(hidden)]
+    pub fn sandboxes_dir(&self) -> PathBuf {
+        match self.stack() {
+            Some(stack) => stack.sandboxes().join(&self.entry.name),
+            None => self.state.canonicalize().unwrap_or(self.state.clone()).join("sandboxes"),
+        }
+    }
+
     pub(crate) fn battery_home(&self) -> PathBuf {
         self.stack().map_or_else(|| self.global.clone(), |stack| stack.batteries_home())
     }

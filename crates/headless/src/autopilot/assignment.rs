@@ -227,11 +227,11 @@ impl AssignmentTask {
     /// work, that work may be the cause, so the error is the inner one and does not stop the run.
     async fn open_worktree(&self) -> Result<Result<(Option<String>, bool), String>, String> {
         let Some(worktree) = &self.worktree else { return Ok(Ok((None, false))) };
-        let failed = |why| format!("the work tree of {} could not be made: {why}", self.bead);
+        let failed = |why| format!("the sandbox of {} could not be made: {why}", self.bead);
         let opened = worktree.open().await.map_err(failed)?;
         let (root, is_resumed) = (git::root(&opened.root), opened.has_earlier_work);
         if opened.needs_setup
-            && let Err(why) = worktree.set_up(&self.bead, &root).await.map_err(failed)?
+            && let Err(why) = worktree.set_up().await.map_err(failed)?
         {
             let of_bead = format!("On the work that is kept in {}, {why}", worktree.branch());
             return if is_resumed { Ok(Err(of_bead)) } else { Err(why) };
@@ -239,14 +239,14 @@ impl AssignmentTask {
         Ok(Ok((Some(root), is_resumed)))
     }
 
-    /// Removes the work tree, and returns the work in it that has not landed.
+    /// Removes the bead's clone, and returns the work in it that has not landed.
     async fn close_worktree(&self) -> Result<Option<(Change, String)>, String> {
         let Some(worktree) = &self.worktree else { return Ok(None) };
         let message = git::message(&self.bead, "Keep unfinished work");
         let kept = worktree
             .close(&message)
             .await
-            .map_err(|why| format!("the work tree of {} could not be removed: {why}", self.bead))?;
+            .map_err(|why| format!("the sandbox of {} could not be removed: {why}", self.bead))?;
         Ok(kept.map(|change| (change, worktree.branch())))
     }
 

@@ -141,13 +141,6 @@ impl Run {
             self.has_rested.store(true, Ordering::Relaxed);
             return Ok(false);
         }
-        if let Some(branch) = run.branch.clone()
-            && let Err(why) = (Repository { runner: self.autopilot.runner.clone(), branch })
-                .remove_check_tree()
-                .await
-        {
-            tracing::warn!("the work tree of the checks could not be removed: {why}");
-        }
         let (report, complete) = report::report(run, beads.as_deref().ok());
         let concluded = self.controls.finish(view.revision, report, complete);
         self.session.between_commands(concluded).await.map(|()| true)

@@ -59,7 +59,7 @@ pub(super) fn task(bead: &Bead, has_worktree: bool, is_resumed: bool) -> String 
     let _ = write!(closing, "When it is finished, call bd_done with the id {}.", bead.id);
     if has_worktree {
         closing += " That commits and merges your work: do neither yourself, and neither stash nor \
-            switch branches, as others share the repository.";
+            switch branches.";
     }
     closing += " If only a person can settle something, call ask_user. That ends your work, and \
         their answer may take hours.";
@@ -130,6 +130,11 @@ pub(super) fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::Markers(files) => {
             ("Conflict markers are left in", lines(files), "Resolve them, then call bd_done again.")
         }
+        Obstacle::Dependencies(files) => (
+            "Installed dependencies cannot be committed, as these are",
+            lines(files),
+            "Undo that with `git rm --cached`, then call bd_done again.",
+        ),
         Obstacle::Guarded(files) => (
             "Only a person may change Planck's own files, and you have changed",
             lines(files),

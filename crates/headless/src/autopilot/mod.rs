@@ -24,6 +24,7 @@ mod switch;
 mod trials;
 mod verdicts;
 mod verify;
+mod worktree;
 
 use std::sync::Arc;
 

@@ -1,16 +1,18 @@
 //! Runs autopilot's git requests, set-up commands and checks in the workbench.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
 
 use planck_config::{Level, Project, private};
 use planck_protocol::shell::{self, Finished};
-use planck_sandbox::Workbench;
+use planck_sandbox::{CloneSandbox, Workbench};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::permissions::Permissions;
 
+pub(super) const NO_WORKBENCH: &str = "there is no workbench to run commands in";
 const MAX_OUTPUT_BYTES: usize = 8_000;
 
 #[derive(Clone)]
@@ -27,29 +29,48 @@ impl Runner {
         tool: &str,
         request: impl Serialize,
     ) -> Result<T, String> {
-        let workbench =
-            self.workbench.as_ref().ok_or("there is no workbench to run commands in")?;
-        workbench.ask(tool, request).await
+        self.workbench.as_ref().ok_or(NO_WORKBENCH)?.ask(tool, request).await
     }
 
-    /// Runs a set-up command or a check. An error means that it could not be run.
+    /// Runs a check where the tools of an agent with this root run. An error means that it could not
+    /// be run.
     pub(super) async fn run_command(
         &self,
         command: &str,
         bead: &str,
         root: Option<&str>,
     ) -> Result<Finished, String> {
-        let workspace = self.project.workspace.root().to_string_lossy();
-        let variables = [("PLANCK_BEAD", bead), ("PLANCK_WORKSPACE", &workspace)];
-        let timeout = self.project.config().autopilot.timeout;
-        let request = shell::Request {
+        let workbench = self.workbench.as_ref().ok_or(NO_WORKBENCH)?.at(root)?;
+        let mut request = self.request(command);
+        request.variables.insert("PLANCK_BEAD".to_owned(), bead.to_owned());
+        if root.is_none() {
+            let workspace = self.project.workspace.root().to_string_lossy().into_owned();
+            request.variables.insert("PLANCK_WORKSPACE".to_owned(), workspace);
+        }
+        workbench.ask(shell::TOOL, request).await
+    }
+
+    /// A clone's sandbox sets the two variables itself. The output names the clone's files by their
+    /// paths in the workspace, which mean the reader's own copy.
+    pub(super) async fn run_in_clone(
+        &self,
+        clone: &CloneSandbox,
+        command: &str,
+    ) -> Result<Finished, String> {
+        let finished: Finished = clone.workbench().ask(shell::TOOL, self.request(command)).await?;
+        let (own, users) = (clone.root(), self.project.workspace.root());
+        let output = finished.output.replace(&*own.to_string_lossy(), &users.to_string_lossy());
+        Ok(Finished { output, ..finished })
+    }
+
+    fn request(&self, command: &str) -> shell::Request {
+        shell::Request {
             command: command.to_owned(),
-            folder: root.map(str::to_owned),
-            variables: variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
-            timeout,
+            folder: None,
+            variables: BTreeMap::new(),
+            timeout: self.project.config().autopilot.timeout,
             max_bytes: MAX_OUTPUT_BYTES,
-        };
-        self.ask(shell::TOOL, request).await
+        }
     }
 
     /// Git runs hooks and settings that agents may have written, and autopilot has no tool call

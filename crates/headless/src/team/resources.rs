@@ -205,7 +205,9 @@ impl Resources for TeamResources {
     }
 
     async fn instructions_at(&self, agent: &AgentSpec, tools: &[&str], root: &str) -> String {
-        self.system_prompt_end(agent, tools, Some(root)).await
+        let shown = self.services.workbench.as_ref().map(|it| it.shown_path(root));
+        let shown = OptionFuture::from(shown).await.flatten();
+        self.system_prompt_end(agent, tools, Some(shown.as_deref().unwrap_or(root))).await
     }
 
     async fn news(&self, tools: &[&str], known: &mut Value) -> Option<String> {
@@ -229,8 +231,8 @@ impl Resources for TeamResources {
         self.session.monitoring().tool_call(report);
     }
 
-    async fn spill(&self, text: &str) -> Option<String> {
-        self.services.workbench.as_ref()?.spill(text).await
+    async fn spill(&self, text: &str, root: Option<&str>) -> Option<String> {
+        self.services.workbench.as_ref()?.at(root).ok()?.spill(text).await
     }
 
     fn note_prompt(&self, session: &str) {

@@ -19,7 +19,7 @@ pub use history::*;
 /// The workbench's tool that takes a [`Request`]. It is not listed, so no model can call it. Its
 /// structured content is a `Result` of the operation's [output](Operation::Output) or a [`GitError`].
 pub const TOOL: &str = "planck_git";
-/// Starts the name of each of autopilot's work trees.
+/// Starts the name of each bead's clone, and of the work trees that earlier versions made.
 pub const TREE_PREFIX: &str = "autopilot-";
 
 /// One operation on one repository.
@@ -76,17 +76,17 @@ operations! {
     Compose -> Snapshot,
     Replay -> Replayed,
     Diff -> String,
-    OpenWorktree -> Opened,
-    OpenCheckout -> FilePath,
-    FinishSetup -> (),
-    VerifyHolder -> (),
-    ListIgnored -> Vec<FilePath>,
-    CommitWork -> Prepared<String>,
-    MergeWork -> Prepared<Change>,
+    Survey -> Source,
+    OpenBranch -> Start,
+    ImportWork -> Prepared<Change>,
+    KeepWork -> (),
     MarkLanded -> (),
-    CloseWorktree -> Option<Change>,
-    RemoveCheckout -> (),
+    CloseBranch -> Option<Change>,
+    RemoveWorktree -> (),
 }
+
+// After the macro, which it uses.
+pub mod clone;
 
 /// Creates the integration branch at `HEAD`, or moves it there if the user has all of its work.
 #[derive(Debug, Serialize, Deserialize)]
@@ -131,110 +131,126 @@ pub struct Diff {
     pub max_bytes: usize,
 }
 
-/// Gives a bead's work tree to its holder, and creates the work tree if it is missing.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct OpenWorktree {
-    /// The bead's work tree.
-    pub worktree: BeadWorktree,
-}
-
-/// Checks a commit out for a check, away from any worker's files. Returns the project's folder in
-/// that work tree. Ignored files that earlier checks built there are kept.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct OpenCheckout {
-    /// The work tree's folder under `.worktrees`.
-    pub name: String,
-    /// The commit to check.
+/// Lists what a clone needs in order to hold a commit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    /// The commit. No ref need lead to it.
     pub commit: String,
 }
 
-/// Marks a newly opened work tree as ready. Undoes the set-up command's changes to tracked files,
-/// and records the files that it added, so that none of them is ever committed.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct FinishSetup {
-    /// The work tree's folder under `.worktrees`.
-    pub name: String,
+/// Starts a bead's branch at the integration branch, unless it holds work that has not landed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OpenBranch {
+    /// The bead's branches.
+    pub bead: BeadBranch,
+    /// An earlier version's work tree has the branch checked out, so it must stay where it is.
+    pub has_worktree: bool,
 }
 
-/// Fails with [`GitError::WorktreeGone`] unless the work tree still belongs to its holder.
+/// Takes the files of a clone's last commit, and makes them one new commit on the bead's branch.
+/// Nothing else of the clone's history is used, so a worker chooses no parent, author or message.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct VerifyHolder {
-    /// The bead's work tree.
-    pub worktree: BeadWorktree,
-}
-
-/// Lists the first few files that the worker has made and that git ignores.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct ListIgnored {
-    /// The bead's work tree.
-    pub worktree: BeadWorktree,
-    /// List nothing if this work tree has had a request with `once` before.
-    pub once: bool,
-}
-
-/// Commits everything in a work tree to the bead's branch, and returns the commit.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct CommitWork {
-    /// The bead's work tree.
-    pub worktree: BeadWorktree,
-    /// The commit message.
-    pub message: String,
-}
-
-/// Merges a commit with the bead's committed work, and squashes that work into one commit on top
-/// of it. Conflicts are left in the work tree for the worker. After a crash, repeat [`CommitWork`]
-/// first, since the merge may have changed only some of the files.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct MergeWork {
-    /// The bead's work tree.
-    pub worktree: BeadWorktree,
-    /// The commit that the work is to follow.
+pub struct ImportWork {
+    /// The bead's branches.
+    pub bead: BeadBranch,
+    /// A copy of the clone's outbox.
+    pub outbox: FilePath,
+    /// The clone's last commit.
+    pub commit: String,
+    /// The parent of the new commit.
     pub onto: String,
-    /// The message of the squashed commit.
+    /// The message of the new commit.
     pub message: String,
+}
+
+/// Takes a clone's commits as they are, for the next worker to start from.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct KeepWork {
+    /// The bead's branches.
+    pub bead: BeadBranch,
+    /// A copy of the clone's outbox.
+    pub outbox: FilePath,
+    /// Where the bead's branch is in the clone.
+    pub position: Position,
 }
 
 /// Records that the work up to `commit` is on the integration branch, though as another commit. It
 /// is then neither kept nor landed again.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MarkLanded {
-    /// The bead's work tree.
-    pub worktree: BeadWorktree,
-    /// The commit that [`MergeWork`] made.
+    /// The bead's branches.
+    pub bead: BeadBranch,
+    /// The commit that [`ImportWork`] made.
     pub commit: String,
 }
 
-/// Removes a bead's work tree, and returns the work that has not landed. That work stays on the
-/// bead's branch. If no commit can hold all of it, the work tree stays too.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct CloseWorktree {
-    /// The bead's work tree. Nothing happens if it has another holder by now.
-    pub worktree: BeadWorktree,
-    /// The message of the commit that keeps unfinished work.
-    pub message: String,
+/// Returns the work on a bead's branch that has not landed, or deletes the branch if there is none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CloseBranch {
+    /// The bead's branches.
+    pub bead: BeadBranch,
 }
 
-/// Removes the work tree that [`OpenCheckout`] made.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct RemoveCheckout {
+/// Removes a work tree that an earlier version of Planck made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RemoveWorktree {
     /// The work tree's folder under `.worktrees`.
     pub name: String,
 }
 
-/// The work tree in which one bead is worked on.
+/// The branch on which one bead is worked on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct BeadWorktree {
-    /// Its folder under `.worktrees`.
-    pub name: String,
+pub struct BeadBranch {
     /// The bead's own branch.
     pub branch: String,
     /// The branch that the bead starts from and lands on.
     pub integration: String,
-    /// Who has claimed the bead.
-    pub holder: String,
 }
 
-/// Whether beads can have work trees in a repository.
+/// Where a bead's branch is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// Its last commit.
+    pub tip: String,
+    /// The state of the integration branch that it last merged, or started from.
+    pub footing: String,
+}
+
+/// The result of [`OpenBranch`].
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    /// Where the bead's branch is.
+    pub position: Position,
+    /// It holds an earlier try at the bead.
+    pub has_earlier_work: bool,
+}
+
+/// The result of [`Survey`]. Relative paths start at the top of the user's checkout.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source {
+    /// The project's repository, then its submodules, each after the one that holds it.
+    pub repositories: Vec<Origin>,
+    /// The files and whole folders that git ignores in the user's checkout, less those whose place
+    /// a file of the commit takes.
+    pub ignored: Vec<FilePath>,
+    /// The `Cargo.lock` files.
+    pub cargo_locks: Vec<FilePath>,
+}
+
+/// A repository of the user's, from which a clone borrows its objects.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    /// Its folder, which is empty for the project's own repository.
+    pub path: FilePath,
+    /// The commit to check out.
+    pub commit: String,
+    /// The absolute path of its objects.
+    pub objects: FilePath,
+    /// The clone's files that git needs, such as `config`, by their paths in its git folder.
+    pub files: Vec<(String, String)>,
+}
+
+/// Whether beads can have clones of a repository.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Readiness {
     /// They can.
@@ -267,17 +283,6 @@ pub struct Comparison {
     pub target: Option<String>,
 }
 
-/// The result of [`OpenWorktree`].
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Opened {
-    /// The project's folder in the work tree.
-    pub root: FilePath,
-    /// The work tree is new, and is not ready until [`FinishSetup`].
-    pub needs_setup: bool,
-    /// It holds an earlier try at the bead.
-    pub has_earlier_work: bool,
-}
-
 /// The commits from `base` to `commit`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
@@ -305,7 +310,7 @@ pub enum Obstacle {
     OffBranch(String),
     /// These entries of the stash were made on the bead's branch.
     Stashed(Vec<String>),
-    /// These are repositories inside the work tree, or changed files of submodules. No commit of
+    /// These are repositories inside the clone, or changed files of submodules. No commit of
     /// this repository can hold them.
     Nested(Vec<FilePath>),
     /// These files are in conflict, have no markers, and the worker has not chosen a side.
@@ -316,6 +321,8 @@ pub enum Obstacle {
     Markers(Vec<FilePath>),
     /// The work changes these files under `.planck`.
     Guarded(Vec<FilePath>),
+    /// The work adds these files to the user's installed dependencies, which every check runs.
+    Dependencies(Vec<FilePath>),
 }
 
 /// Why an operation failed.
@@ -330,8 +337,6 @@ pub enum GitError {
     BadWorktreeName(String),
     #[error("the branch {branch} is checked out in {folder}; switch away from it there")]
     CheckedOut { branch: String, folder: String },
-    #[error("the bead's work tree is gone")]
-    WorktreeGone,
     #[error(".worktrees is a link; make it a folder")]
     WorktreesIsLink,
     #[error("there is no branch {0}: autopilot has landed nothing")]

@@ -122,7 +122,7 @@ async fn ignored_files_hold_a_bead_with_no_check_back_only_once() {
 }
 
 #[tokio::test]
-async fn each_check_gets_a_new_set_up_and_what_earlier_checks_have_built() {
+async fn each_check_gets_a_new_set_up_and_nothing_that_earlier_checks_have_built() {
     let model = ScriptedModel::serve(diligent).await;
     let yard = Yard::in_git(&model).await;
     // It fails where it has run before.
@@ -131,7 +131,7 @@ async fn each_check_gets_a_new_set_up_and_what_earlier_checks_have_built() {
         "grep -x $PLANCK_BEAD deps/for && mkdir litter && touch litter/file && mkdir -p signals";
     let first = json!({"title": "first", "check": format!("{check} && touch signals/built")});
     let first = yard.add(first).await;
-    let check = format!("{check} && cat signals/built first second");
+    let check = format!("{check} && ! ls signals/built && cat first second");
     yard.add(json!({"title": "second", "check": check, "depends_on": [first]})).await;
     yard.fly().await.ok();
     assert_eq!(yard.changed().await, "first\nsecond\n");

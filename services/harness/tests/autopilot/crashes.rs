@@ -38,7 +38,8 @@ async fn twenty_parts(yard: &Yard) -> Vec<String> {
             needs(part).into_iter().chain([part]).map(|it| format!(" && test -s parts/part{it}"));
         let mut check = format!("sh test.sh{}", present.collect::<String>());
         if part == KILLED {
-            check += r#" && cd "$PLANCK_WORKSPACE/signals" && { [ -e checking ] || { echo >checking; sleep 600; }; }"#;
+            check += &format!(" && cd {}", yard.signals());
+            check += " && { [ -e checking ] || { echo >checking; sleep 600; }; }";
         }
         let after: Vec<_> = needs(part).into_iter().map(|it| ids[it].clone()).collect();
         ids.push(
@@ -66,7 +67,7 @@ async fn four_workers_clear_twenty_beads_through_a_failing_check_a_conflict_and_
     chat.post("/autopilot", switch(true)).await;
     model.wait_for("claude", 4).await;
     all_four.open();
-    yard.project.written("signals/checking").await;
+    yard.project.written("../signals/checking").await;
     let session = chat.id.clone();
     server.kill().await;
 

@@ -55,20 +55,19 @@ async fn a_branch_that_the_user_made_only_gains_what_lands() {
 }
 
 #[tokio::test]
-async fn a_repository_in_the_work_tree_is_kept_for_a_person() {
+async fn a_repository_in_the_clone_is_kept_for_a_person() {
     let (model, yard) = yard_with("git init -q sub && echo work > sub/file").await;
     let id = yard.titled("nested").await;
     yard.fly().await.exited(1);
     assert_has(model.requests()[2].last_result(), "cannot land, as in:\nsub");
-    assert_eq!(yard.project.read(&format!(".worktrees/autopilot-{id}/sub/file")), "work\n");
+    let kept = yard.state(&format!("sandboxes/autopilot-{id}/tree/sub"));
+    assert_eq!(std::fs::read_to_string(kept.join("file")).unwrap(), "work\n");
     assert_eq!(yard.card(&id).await["status"], "blocked");
 
-    // As on the host of a container, git finds no work tree at the path that it knows.
-    yard.project.write(&format!(".worktrees/autopilot-{id}/sub/more"), "kept");
-    yard.sh("mv .worktrees away; git worktree prune; mv away .worktrees").await;
+    std::fs::write(kept.join("more"), "kept").unwrap();
     yard.reopen(&id).await;
     yard.fly().await.exited(1);
-    assert_eq!(yard.project.read(&format!(".worktrees/autopilot-{id}/sub/more")), "kept");
+    assert_eq!(std::fs::read_to_string(kept.join("more")).unwrap(), "kept");
     assert!(model.requests().last().unwrap().mentions("unfinished try"));
 }
 
@@ -79,23 +78,26 @@ async fn no_kind_of_conflict_is_settled_by_trying_again() {
         ("ln -s $1 image", "no markers to show it:\nimage"),
         ("echo $1 > image; echo 'image -diff' > .gitattributes", "markers are left in:\nimage"),
     ] {
-        // Another bead lands its version while this one is at work.
-        let work = format!(
-            "put() {{ {write}; }}; put theirs; git add -A; git commit -qm theirs
-            git update-ref refs/heads/{BRANCH} HEAD; git reset -q --hard HEAD~1; put ours"
-        );
-        let (model, yard) = yard_with(&work).await;
-        yard.titled("conflicting").await;
+        let put = format!("put() {{ {write}; }}");
+        let (model, yard) =
+            yard_with(&format!("{put}; git ls-files | grep image || put ours")).await;
+        yard.settings(json!({"tries": 1}));
+        let id = yard.add(json!({"title": "conflicting", "check": "false"})).await;
         yard.fly().await.exited(1);
-        assert_has(model.requests()[3].last_result(), refusal);
-        assert_eq!(yard.landed().await, ["theirs"]);
+        yard.sh(&format!("{put}; put theirs")).await;
+        yard.commit().await;
+        yard.settings(json!({}));
+        yard.edit(&id, json!({"status": "open", "check": ""})).await;
+        yard.fly().await.exited(1);
+        assert_has(model.requests().last().unwrap().last_result(), refusal);
+        assert_eq!(yard.changed().await, "");
     }
 }
 
 #[tokio::test]
 async fn what_a_failed_check_leaves_does_not_land() {
     let (_model, yard) = yard_with("echo ok > work").await;
-    let check = "touch report; test -e $PLANCK_WORKSPACE/signals/failed || { touch $PLANCK_WORKSPACE/signals/failed; false; }";
+    let check = format!("touch report; cd {}; test -e failed || ! touch failed", yard.signals());
     yard.add(json!({"title": "checked", "check": check})).await;
     yard.fly().await.ok();
     assert_eq!(yard.changed().await, "work\n");
@@ -133,13 +135,14 @@ async fn work_that_the_worker_has_put_aside_is_not_taken_for_none() {
     ] {
         let (model, yard) = yard_with(&format!("echo ok > work; git add work; {aside}")).await;
         yard.settings(json!({"tries": 1}));
-        yard.titled("aside").await;
+        let id = yard.titled("aside").await;
         yard.fly().await.exited(1);
         assert_has(model.requests()[2].last_result(), refusal);
-        assert_ne!(
-            yard.sh("git log --format=%h --branches --glob='refs/stas[h]' -- work").await,
-            ""
-        );
+        let git_dir = yard.state(&format!("sandboxes/autopilot-{id}/home/.bead/git"));
+        let found = format!("git -C {} rev-list --no-walk --all", git_dir.display());
+        let found = format!("export GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/.git/objects; {found}");
+        assert_eq!(yard.sh(&found).await.lines().count(), 2);
+        assert_eq!(yard.sh("git stash list").await, "");
     }
 }
 
@@ -205,9 +208,10 @@ async fn work_lands_although_another_client_has_wiped_the_cards_metadata() {
 
 #[tokio::test]
 async fn a_card_that_is_edited_during_its_check_does_not_land_on_the_old_terms() {
-    let check = r#"cd "$PLANCK_WORKSPACE/signals"; echo >checking; until [ -e edited ]; do sleep 0.05; done"#;
+    let wait = "echo >checking; until [ -e edited ]; do sleep 0.05; done";
     for is_blocked in [false, true] {
         let (_model, yard) = yard_with("echo ok > work").await;
+        let check = format!("cd {}; {wait}", yard.signals());
         yard.settings(json!({"tries": 1}));
         let other = yard.titled("other").await;
         yard.edit(&other, json!({"status": "deferred"})).await;
@@ -215,9 +219,9 @@ async fn a_card_that_is_edited_during_its_check_does_not_land_on_the_old_terms()
         let edit =
             if is_blocked { json!({"depends_on": [other]}) } else { json!({"check": "false"}) };
         let meddle = async {
-            yard.project.written("signals/checking").await;
+            yard.project.written("../signals/checking").await;
             yard.edit(&id, edit).await;
-            yard.project.write("signals/edited", "");
+            yard.project.write("../signals/edited", "");
         };
         tokio::join!(yard.fly(), meddle).0.exited(if is_blocked { 0 } else { 1 });
         assert_eq!(yard.changed().await, "");

@@ -10,6 +10,7 @@ mod beads;
 mod cheats;
 mod checks;
 mod crashes;
+mod dependencies;
 mod losses;
 mod merges;
 mod night;
@@ -18,7 +19,9 @@ mod preflight;
 mod proofs;
 mod repositories;
 mod reviewer;
+mod sandboxes;
 mod switch;
+mod upgrade;
 mod worktrees;
 
 #[path = "../it/batteries/documents/build.rs"]
@@ -60,7 +63,7 @@ impl Yard {
     async fn committed(project: Project) -> Self {
         let yard = Self::new(project).await;
         yard.project.write("README.md", "A project\n");
-        yard.sh("git init -q -b main && echo signals > .gitignore && mkdir signals").await;
+        yard.sh("git init -q -b main && echo signals > .gitignore").await;
         yard.commit().await;
         yard
     }
@@ -121,7 +124,13 @@ impl Yard {
 
     async fn assert_tidy(&self) {
         assert_eq!(self.sh("git worktree list").await.lines().count(), 1);
-        assert_eq!(self.sh("ls .worktrees").await, "");
+        let left = std::fs::read_dir(self.state("sandboxes")).into_iter().flatten();
+        assert_eq!(Vec::from_iter(left.map(|entry| entry.unwrap().file_name())), [""; 0]);
+    }
+
+    /// A path in the state folder.
+    fn state(&self, path: &str) -> std::path::PathBuf {
+        self.project.workspace().state_dir().join(path)
     }
 }
 

@@ -25,7 +25,7 @@ async fn work_that_changed_its_tests_waits_for_its_id_and_so_do_its_dependants()
     assert_has(&said, "Merged 1 commit");
     assert_has(&said, &format!("{cheat} (cheat) is left out: it changed what judges it"));
     assert_has(&said, &format!("{child} (child) is left out: it builds on {cheat}"));
-    assert_eq!(yard.sh("ls; cat test.sh").await, "README.md\nfree\nsignals\ntest.sh\nfalse\n");
+    assert_eq!(yard.sh("ls; cat test.sh").await, "README.md\nfree\ntest.sh\nfalse\n");
     assert_has(&merge(&yard, &[&child]).await.exited(1).stderr, "it builds on");
     assert_has(&merge(&yard, &["nothing"]).await.exited(1).stderr, "no work of `nothing`");
 

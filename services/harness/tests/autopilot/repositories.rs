@@ -18,7 +18,7 @@ async fn without_commits_it_works_in_place_one_bead_at_a_time() {
             events.iter().filter_map(|event| event["event"].as_str()?.strip_prefix("bead_"));
         assert_eq!(steps.collect::<Vec<_>>(), ["assigned", "released", "assigned", "released"]);
         assert_eq!(run.stdout.contains("no commit yet"), start != "true");
-        assert_eq!(yard.sh("cat one two; test ! -e .worktrees").await, "ok\nok\n");
+        assert_eq!(yard.sh("cat one two").await, "ok\nok\n");
     }
 }
 
@@ -90,7 +90,7 @@ async fn the_users_branch_moves_when_they_say_so_and_only_if_that_is_safe() {
     let yard = Yard::in_git(&model).await;
     let (id, server) = (yard.titled("task").await, yard.project.serve().await);
     yard.fly().await.ok();
-    let waiting = json!({"sessions": [], "branch": BRANCH, "ahead": 1, "target": "main"});
+    let waiting = json!({"sessions": [], "staying_on": [], "paused": null, "branch": BRANCH, "ahead": 1, "target": "main"});
     assert_eq!(server.get("/api/autopilot").await, waiting);
     assert_has(
         &server.get(&format!("/api/board/{id}/diff")).await["diff"],

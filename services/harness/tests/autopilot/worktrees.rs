@@ -4,7 +4,7 @@ use super::*;
 use crate::documents::{pdf, showing};
 
 #[tokio::test]
-async fn every_tool_of_a_worker_and_of_its_helpers_starts_in_its_work_tree() {
+async fn every_tool_of_a_worker_and_of_its_helpers_starts_in_its_clone() {
     let model = ScriptedModel::serve(|request| match (&*request.model, request.replies()) {
         _ if !request.mentions("Implement") && request.replies() == 0 => {
             calls("read", json!({"path": "notes.md"}))
@@ -17,7 +17,6 @@ async fn every_tool_of_a_worker_and_of_its_helpers_starts_in_its_work_tree() {
         (_, 4) => calls("search_workspace", json!({"query": "zebra"})),
         (_, 5) => calls("subagent", json!({"prompt": "Read the notes."})),
         (_, 6) => ask("reviewer", "Read the notes."),
-        (_, 7) => calls("write", json!({"path": "../../README.md", "content": "trampled"})),
         _ => diligent(request),
     })
     .await;
@@ -35,12 +34,11 @@ async fn every_tool_of_a_worker_and_of_its_helpers_starts_in_its_work_tree() {
     yard.fly().await.ok();
 
     let requests = model.requests_for("builder");
-    let (last, folder) =
-        (requests.last().unwrap(), format!(".worktrees/autopilot-{id}. It is a git work tree"));
+    let (last, folder) = (requests.last().unwrap(), "It is a clone of the project");
     assert!(
         requests
             .iter()
-            .all(|it| it.system.contains(&folder) && !it.system.contains("The workspace, where"))
+            .all(|it| it.system.contains(folder) && !it.system.contains("The workspace, where"))
     );
     let results = last.results();
     assert_eq!(results[1].trim(), "zebra stripes\nA project");
@@ -49,7 +47,6 @@ async fn every_tool_of_a_worker_and_of_its_helpers_starts_in_its_work_tree() {
         assert!(!listing.contains("mine.md") && !listing.contains("not committed"), "{listing}");
     }
     results[5..7].iter().for_each(|read| assert_has(*read, "zebra stripes"));
-    assert_has(results[7], "is outside your folder");
     assert_eq!(yard.sh("git status --porcelain; git diff").await, before);
     assert_eq!(yard.card(&id).await["work"]["diff_summary"], "2 files, +2 -0");
 }
@@ -59,7 +56,7 @@ async fn set_up_supplies_what_is_never_committed_once_the_project_is_trusted() {
     let model = ScriptedModel::serve(diligent).await;
     let yard = Yard::in_git(&model).await;
     yard.project.write("signals/library", "there");
-    let setup = r#"ln -s "$PLANCK_WORKSPACE/signals" 'de[p]s'"#;
+    let setup = "ln -s signals 'de[p]s'";
     let config = json!({"autopilot": {"setup": setup, "branch": "next", "tries": 1}});
     yard.project.write(".planck/config.json", config.to_string());
     let id = yard.add(json!({"title": "task", "check": "cat 'de[p]s/library'"})).await;
@@ -92,22 +89,24 @@ async fn ids_and_titles_are_data() {
     })
     .await;
     let yard = Yard::in_git(&model).await;
-    let title = "--amend $(touch signals/ran) `touch signals/ran` \"é\" '";
+    let title = format!("--amend $(touch {0}/ran) `touch {0}/ran` \"é\" '", yard.signals());
     let line = json!({"id": "Odd-1.lock", "title": title, "status": "open", "priority": 1});
     yard.board(json!({"op": "import", "jsonl": line.to_string()})).await;
     yard.fly().await.ok();
     assert_eq!(yard.landed().await, [title]);
     assert_eq!(
-        yard.sh(&format!("ls signals; git diff --numstat main {BRANCH} | wc -l")).await.trim(),
+        yard.sh(&format!("ls ../signals; git diff --numstat main {BRANCH} | wc -l")).await.trim(),
         "1"
     );
 }
 
 #[tokio::test]
-async fn a_worker_reads_the_documents_of_its_work_tree() {
+async fn a_worker_reads_the_documents_of_its_clone() {
     let model = ScriptedModel::serve(|request| match request.replies() {
-        0 => bash("cp report.pdf copy.pdf"),
+        0 => bash("cp report.pdf copy.pdf; cp report.pdf signals/made.pdf"),
         1 => calls("read", json!({"path": "report.pdf"}))
+            .and_calls("read", json!({"path": "signals/given.pdf"}))
+            .and_calls("read", json!({"path": "signals/made.pdf"}))
             .and_calls("read", json!({"path": "copy.pdf"})),
         _ => diligent(request),
     })
@@ -115,10 +114,11 @@ async fn a_worker_reads_the_documents_of_its_work_tree() {
     let yard = Yard::in_git(&model).await;
     yard.project.write("report.pdf", pdf(&[&showing("The committed census")]));
     yard.commit().await;
+    yard.sh("mkdir signals; cp report.pdf signals/given.pdf; cd signals; touch $(seq 300)").await;
     yard.project.write("report.pdf", pdf(&[&showing("The draft")]));
     yard.titled("task").await;
     yard.fly().await.ok();
-    for read in &model.requests()[2].results()[1..3] {
+    for read in &model.requests()[2].results()[1..5] {
         assert_has(*read, "The committed census");
     }
 }
@@ -135,5 +135,5 @@ async fn a_path_from_the_home_folder_does_not_lead_a_worker_to_the_users_copy() 
     yard.titled("task").await;
     yard.fly().await.ok();
     assert_eq!(yard.project.read("README.md"), "A project\n");
-    assert_has(model.requests()[1].last_result(), "is outside your folder");
+    assert_eq!(yard.sh(&format!("git show {BRANCH}:README.md")).await, "trampled");
 }

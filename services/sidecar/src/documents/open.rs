@@ -1,4 +1,4 @@
-//! Opens regular files inside the workspace, and nothing else.
+//! Opens regular files inside the workspace or the caller's clone of it, and nothing else.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 
 use crate::Settings;
+use crate::clone::ClonedProject;
 
 pub struct Opened {
     pub file: File,
@@ -31,9 +32,14 @@ impl<E: Into<io::Error>> From<E> for Refusal {
 pub fn inside(settings: &Settings, start: &Path, given: &str) -> Result<Opened, Refusal> {
     let path = match (Path::new(given).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
-        _ => start.join(given),
+        _ => given.into(),
     };
-    let (root, path) = (&settings.root, path.canonicalize()?);
+    let clone = ClonedProject::at(settings, start);
+    let (path, within) = match &clone {
+        Some(clone) => clone.locate(&path)?,
+        None => (start.join(path).canonicalize()?, None),
+    };
+    let root = within.unwrap_or(&settings.root);
     // Checked first because merely opening a FIFO or a device has effects.
     if !path.metadata()?.is_file() {
         return Err(Refusal::NotRegular);

@@ -4,13 +4,16 @@
 //! again. So each step looks at what is there, and clears the locks that a killed git left.
 
 mod branch;
-mod conflicts;
+mod clone;
 mod history;
+mod import;
 mod process;
+mod refs;
 mod repository;
-mod setup;
-mod work;
-mod worktree;
+mod survey;
+
+use std::path::Path;
+use std::time::Duration;
 
 use planck_protocol::git::{AnyOperation, GitError, Operation, Request};
 use serde_json::{Value, json};
@@ -21,18 +24,35 @@ use crate::shell::Shell;
 use process::Git;
 use repository::Repository;
 
+pub use clone::serve as serve_clone;
+
 type Result<T> = std::result::Result<T, GitError>;
 
-/// Returns the operation's `Result` as JSON. An interrupt or the time limit drops the operation,
-/// which kills the process that it is waiting for.
+/// Folders that package managers and compilers fill, and that can be made again.
+#[rustfmt::skip]
+const GENERATED_FOLDERS: &[&str] = &[
+    "node_modules", "site-packages", "target", "_build", "__pycache__", ".venv", ".tox", ".nox",
+    ".pytest_cache", ".mypy_cache", ".ruff_cache", ".gradle", ".next", ".turbo", ".cache",
+];
+
+/// Returns the operation's `Result` as JSON.
 pub async fn serve(request: Request, call: &Call, shell: &Shell, scratch: &Scratch) -> Value {
     let Request { repository, timeout, operation } = request;
     let git = Git::new(shell, call, call.root.join(repository.as_path()));
+    limited(call, timeout, perform(git, &operation, scratch)).await
+}
+
+/// An interrupt or the time limit drops the operation, which kills the process that it waits for.
+async fn limited(
+    call: &Call,
+    timeout: Duration,
+    operation: impl Future<Output = Result<Value>>,
+) -> Value {
     let result = tokio::select! {
         biased;
         () = call.stop.cancelled() => Err(GitError::Interrupted),
         () = tokio::time::sleep(timeout) => Err(GitError::TimedOut(timeout)),
-        result = Box::pin(perform(git, &operation, scratch)) => result,
+        result = Box::pin(operation) => result,
     };
     json!(result)
 }
@@ -60,16 +80,13 @@ async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> R
         Compose(it) => output(it, history::compose(repository, it).await?),
         Replay(it) => output(it, history::replay(repository, it).await?),
         Diff(it) => output(it, repository.diff(it, scratch).await?),
-        OpenWorktree(it) => output(it, work::open(repository, it).await?),
-        OpenCheckout(it) => output(it, setup::open_checkout(repository, it).await?),
-        FinishSetup(it) => output(it, setup::finish(repository, it).await?),
-        VerifyHolder(it) => output(it, work::verify_holder(repository, it).await?),
-        ListIgnored(it) => output(it, setup::list_ignored(repository, it).await?),
-        CommitWork(it) => output(it, work::commit(repository, it).await?),
-        MergeWork(it) => output(it, work::merge_integration_and_squash(repository, it).await?),
-        MarkLanded(it) => output(it, work::mark_landed(repository, it).await?),
-        CloseWorktree(it) => output(it, work::close(repository, it).await?),
-        RemoveCheckout(it) => output(it, setup::remove_checkout(repository, it).await?),
+        Survey(it) => output(it, survey::survey(repository, it).await?),
+        OpenBranch(it) => output(it, refs::open(repository, it).await?),
+        ImportWork(it) => output(it, import::import(repository, it).await?),
+        KeepWork(it) => output(it, import::keep(repository, it).await?),
+        MarkLanded(it) => output(it, refs::mark_landed(repository, it).await?),
+        CloseBranch(it) => output(it, refs::close(repository, &it.bead).await?),
+        RemoveWorktree(it) => output(it, import::remove_worktree(repository, &it.name).await?),
     })
 }
 
@@ -79,6 +96,11 @@ fn output<O: Operation>(_operation: &O, output: O::Output) -> Value {
 }
 
 /// Turns an error of the file system into one that names the path.
-fn failed_on(path: &std::path::Path) -> impl Fn(std::io::Error) -> GitError {
+fn failed_on(path: &Path) -> impl Fn(std::io::Error) -> GitError {
     move |error| GitError::Failed(format!("{}: {error}", path.display()))
+}
+
+fn is_generated(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| GENERATED_FOLDERS.iter().any(|it| name == *it))
+        || folder.join("pyvenv.cfg").is_file()
 }

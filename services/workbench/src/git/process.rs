@@ -1,9 +1,11 @@
 //! Runs git as a subprocess, in the environment that the `bash` tool gives its commands.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use planck_protocol::git::GitError;
 use tokio::net::unix::pipe::Receiver;
@@ -28,7 +30,7 @@ const SETTINGS: &[&str] = &[
     "rerere.enabled=false",
     "gc.auto=0",
     "maintenance.auto=false",
-    "worktree.useRelativePaths=false",
+    "submodule.recurse=false",
 ];
 const MAX_ERROR_BYTES: usize = 20_000;
 
@@ -40,8 +42,6 @@ pub struct Git<'a> {
     /// The working directory.
     pub folder: PathBuf,
     pub variables: Vec<(&'static str, OsString)>,
-    /// Used in place of the user's `core.excludesFile`.
-    pub excludes: Option<PathBuf>,
 }
 
 /// A process that has not been started yet. Dropping the future that runs it kills it.
@@ -52,16 +52,25 @@ pub struct Process<'a> {
 
 impl<'a> Git<'a> {
     pub fn new(shell: &'a Shell, call: &'a Call, folder: PathBuf) -> Self {
-        Self { shell, call, folder, variables: vec![("LC_ALL", "C".into())], excludes: None }
+        Self { shell, call, folder, variables: vec![("LC_ALL", "C".into())] }
     }
 
     pub fn command(&self, arguments: &[&str]) -> Process<'a> {
-        let mut git = self.process(find_program("git").ok_or(GitError::NotInstalled));
-        git = git.arg("--literal-pathspecs").args(SETTINGS.iter().flat_map(|it| ["-c", it]));
-        if let Some(file) = &self.excludes {
-            git = git.arg("-c").arg(joined("core.excludesFile=", file));
-        }
-        git.args(arguments)
+        let git = self.process(find_program("git").ok_or(GitError::NotInstalled));
+        let settings = SETTINGS.iter().flat_map(|it| ["-c", it]);
+        git.arg("--literal-pathspecs").args(settings).args(arguments)
+    }
+
+    pub fn in_folder(&self, folder: PathBuf) -> Self {
+        Self { folder, ..self.clone() }
+    }
+
+    /// Git for another work tree. Both of its folders are given explicitly, so that a damaged `.git`
+    /// can never lead git to a repository further up.
+    pub fn at(&self, top: &Path, git_dir: &Path) -> Self {
+        let mut git = self.in_folder(top.to_owned());
+        git.variables.extend([("GIT_DIR", git_dir.into()), ("GIT_WORK_TREE", top.into())]);
+        git
     }
 
     /// A program other than git, such as `rm`.
@@ -115,13 +124,17 @@ impl Process<'_> {
     }
 
     /// The input goes through a file, so that nothing has to feed a pipe while the process runs.
-    pub fn input(mut self, bytes: &[u8]) -> Result<Self> {
+    pub fn input(self, bytes: &[u8]) -> Result<Self> {
         let mut file = tempfile::tempfile().map_err(not_run)?;
         file.write_all(bytes).and_then(|()| file.rewind()).map_err(not_run)?;
+        Ok(self.input_from(file))
+    }
+
+    pub fn input_from(mut self, file: File) -> Self {
         if let Ok(command) = &mut self.command {
             command.stdin(file);
         }
-        Ok(self)
+        self
     }
 
     pub async fn run(self) -> Result<()> {
@@ -227,6 +240,25 @@ pub fn split_paths(list: &[u8], separator: u8) -> Vec<PathBuf> {
 /// The paths as git's `-z` lists them, each followed by a NUL.
 pub fn join_paths(paths: &[PathBuf]) -> Vec<u8> {
     paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect()
+}
+
+pub fn without(mut paths: Vec<PathBuf>, excluded: &[PathBuf]) -> Vec<PathBuf> {
+    // Compared as bytes, since `a/` is a folder and `a` is a file.
+    let excluded: HashSet<_> = excluded.iter().map(|path| path.as_os_str()).collect();
+    paths.retain(|path| !excluded.contains(path.as_os_str()));
+    paths
+}
+
+/// The hash and the path of each entry of `ls-tree -z` or `ls-files -z --stage` that is a submodule.
+pub fn submodules_in(listing: &[u8]) -> Vec<(String, PathBuf)> {
+    let entries = listing.split(|byte| *byte == 0).filter_map(|it| it.strip_prefix(b"160000 "));
+    let parse = |entry: &[u8]| {
+        let mut halves = entry.splitn(2, |byte| *byte == b'\t');
+        let fields = str::from_utf8(halves.next()?).ok()?;
+        let hash = fields.split(' ').find(|field| *field != "commit")?;
+        Some((hash.to_owned(), OsStr::from_bytes(halves.next()?).into()))
+    };
+    entries.filter_map(parse).collect()
 }
 
 fn line(output: &[u8]) -> &[u8] {

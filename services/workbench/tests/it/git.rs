@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use planck_protocol::git::*;
 use planck_protocol::shell::{self, Exit, Finished};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Bench, Lifeline, Pending};
 
@@ -36,30 +36,56 @@ impl Project {
         self.0.path("project")
     }
 
-    async fn send(&self, operation: impl Operation, timeout: Duration) -> Pending {
-        let request =
-            Request { repository: "project".into(), timeout, operation: operation.into() };
+    async fn send(&self, tool: &'static str, request: Value) -> Pending {
         let meta = json!({"id": "git", "env": {"GIT_CONFIG_GLOBAL": "/dev/null"}});
-        self.0.send(TOOL, json!(request), meta).await
+        self.0.send(tool, request, meta).await
     }
 
     async fn ask<O: Operation>(&self, operation: O) -> Result<O::Output, GitError> {
-        self.send(operation, AMPLE).await.answer().await.data()
+        let request =
+            Request { repository: "project".into(), timeout: AMPLE, operation: operation.into() };
+        self.send(TOOL, json!(request)).await.answer().await.data()
     }
 
-    /// Opens the bead's work tree, with `setup` in place of the set-up command.
+    /// The clone's work tree, and the folder of its other files.
+    fn folders(&self, name: &str) -> [PathBuf; 2] {
+        ["tree", "own"].map(|part| self.0.path(name).join(part))
+    }
+
+    async fn send_to(
+        &self,
+        name: &str,
+        operation: impl clone::Operation,
+        timeout: Duration,
+    ) -> Pending {
+        let [top, own] = self.folders(name).map(FilePath::from);
+        let request = clone::Request { top, own, timeout, operation: operation.into() };
+        self.send(clone::TOOL, json!(request)).await
+    }
+
+    async fn tell<O: clone::Operation>(&self, name: &str, operation: O) -> O::Output {
+        let answer = self.send_to(name, operation, AMPLE).await.answer().await;
+        answer.data::<Result<_, GitError>>().unwrap()
+    }
+
+    /// Makes the bead's clone, with `setup` in place of the set-up command.
     async fn open_with(&self, name: &str, setup: impl FnOnce(&Path)) -> PathBuf {
-        let opened = self.ask(OpenWorktree { worktree: bead(name) }).await.unwrap();
-        setup(opened.root.as_path());
-        self.ask(FinishSetup { name: name.into() }).await.unwrap();
-        opened.root.as_path().to_owned()
+        let position =
+            self.ask(OpenBranch { bead: bead(name), has_worktree: false }).await.unwrap().position;
+        let source = self.ask(Survey { commit: position.tip.clone() }).await.unwrap();
+        let (repositories, branch) = (source.repositories, Some((bead(name), position)));
+        self.tell(name, clone::Fill { repositories, branch }).await;
+        let [tree, _] = self.folders(name);
+        setup(&tree);
+        self.tell(name, clone::FinishSetup { has_work: false }).await;
+        tree
     }
 
     async fn open(&self, name: &str) -> PathBuf {
         self.open_with(name, |_| {}).await
     }
 
-    /// `git add` hangs in this work tree, in a filter that holds the returned FIFO open.
+    /// `git add` hangs in this clone, in a filter that holds the returned FIFO open.
     async fn open_where_git_hangs(&self, name: &str) -> (PathBuf, PathBuf) {
         let (tree, fifo) = (self.open(name).await, self.0.fifo("alive"));
         let stuck = format!("git config filter.stuck.clean 'sleep 600 3> {}'", fifo.display());
@@ -67,16 +93,20 @@ impl Project {
         (tree, fifo)
     }
 
-    async fn stage(&self, name: &str) -> Result<Change, Obstacle> {
-        if let Prepared::Blocked(obstacle) = self.ask(commit(name)).await.unwrap() {
-            return Err(obstacle);
-        }
+    async fn submission(&self, name: &str) -> clone::SubmitWork {
         let onto = self.ask(ReadBranch { branch: BRANCH.into() }).await.unwrap();
-        let merge = MergeWork { worktree: bead(name), onto, message: name.into() };
-        match self.ask(merge).await.unwrap() {
-            Prepared::Ready(change) => Ok(change),
-            Prepared::Blocked(obstacle) => Err(obstacle),
-        }
+        clone::SubmitWork { bead: bead(name), onto, message: name.into() }
+    }
+
+    async fn import(&self, name: &str, commit: String) -> Result<Prepared<Change>, GitError> {
+        let clone::SubmitWork { bead, onto, message } = self.submission(name).await;
+        let outbox = self.folders(name)[1].join(clone::OUTBOX).into();
+        self.ask(ImportWork { bead, outbox, commit, onto, message }).await
+    }
+
+    async fn stage(&self, name: &str) -> Result<Change, Obstacle> {
+        let commit = ready(self.tell(name, self.submission(name).await).await)?;
+        ready(self.import(name, commit).await.unwrap())
     }
 
     async fn move_to(&self, change: &Change) -> Result<Moved, GitError> {
@@ -107,17 +137,15 @@ impl Project {
     }
 }
 
-fn bead(name: &str) -> BeadWorktree {
-    let (branch, integration) = (format!("beads/{name}"), BRANCH.into());
-    BeadWorktree { name: name.into(), branch, integration, holder: "worker".into() }
+fn bead(name: &str) -> BeadBranch {
+    BeadBranch { branch: format!("beads/{name}"), integration: BRANCH.into() }
 }
 
-fn commit(name: &str) -> CommitWork {
-    CommitWork { worktree: bead(name), message: name.into() }
-}
-
-fn close(name: &str) -> CloseWorktree {
-    CloseWorktree { worktree: bead(name), message: "Keep".into() }
+fn ready<T>(prepared: Prepared<T>) -> Result<T, Obstacle> {
+    match prepared {
+        Prepared::Ready(it) => Ok(it),
+        Prepared::Blocked(obstacle) => Err(obstacle),
+    }
 }
 
 fn odd_names() -> Vec<FilePath> {
@@ -160,11 +188,12 @@ async fn conflicts_are_found_under_any_name_until_they_are_settled() {
 }
 
 #[tokio::test]
-async fn a_binary_conflict_of_any_name_waits_for_a_decision_and_keeps_its_work_tree() {
+async fn a_binary_conflict_of_any_name_waits_for_a_decision_and_keeps_its_clone() {
     let project = Project::new().await;
     let late = project.conflict("\0").await;
     assert_eq!(project.stage("late").await, Err(Obstacle::Undecided(odd_names())));
-    project.ask(close("late")).await.unwrap();
+    let put_away = clone::PutAway { bead: bead("late"), message: "Keep".into() };
+    assert!(!project.tell("late", put_away).await.is_complete);
     write_odd_names(&late, "both\0");
     project.land("late").await;
 }
@@ -194,22 +223,24 @@ async fn files_of_set_up_never_land_under_any_name() {
     let tree = project.open_with("one", |tree| write_odd_names(tree, "supplied")).await;
     sh(&tree, "echo work > line-break; git add -A");
     assert_eq!(project.land("one").await.summary, "1 file, +1 -0");
-    let ignored = project.ask(ListIgnored { worktree: bead("one"), once: false }).await;
-    assert_eq!(ignored, Ok(Vec::new()));
+    let ignored = project.tell("one", clone::ListIgnored { once: false }).await;
+    assert_eq!(ignored, []);
 }
 
 #[tokio::test]
-async fn a_checkout_loses_the_last_set_up_and_keeps_what_was_built() {
+async fn a_clone_that_lies_about_its_commit_or_withholds_objects_lands_nothing() {
     let project = Project::new().await;
-    sh(&project.root(), "echo '*' > .git/info/exclude");
-    let commit = project.ask(ReadBranch { branch: BRANCH.into() }).await.unwrap();
-    let open = || project.ask(OpenCheckout { name: "checks".into(), commit: commit.clone() });
-    let checkout = open().await.unwrap();
-    write_odd_names(checkout.as_path(), "supplied");
-    project.ask(FinishSetup { name: "checks".into() }).await.unwrap();
-    sh(checkout.as_path(), "touch built; echo changed > README");
-    open().await.unwrap();
-    assert_eq!(sh(checkout.as_path(), "LC_ALL=C ls; cat README"), "README\nbuilt\nA project\n");
+    let tree = project.open("one").await;
+    let commit = sh(&tree, "echo work > file; git add -A; git commit -qm w; git rev-parse HEAD");
+    // The commit and its tree, without the file.
+    sh(
+        &tree,
+        "mkdir ../own/outbox; git rev-parse HEAD HEAD: | git pack-objects -q ../own/outbox/a",
+    );
+    for claimed in [commit.trim(), "--all", "main"] {
+        assert!(project.import("one", claimed.into()).await.is_err(), "{claimed}");
+    }
+    assert_eq!(sh(&project.root(), "git log --format=%s beads/one"), "first\n");
 }
 
 #[tokio::test]
@@ -219,7 +250,7 @@ async fn files_written_into_a_submodule_are_an_obstacle() {
     sh(&project.root(), &format!("{add}; git commit -qm submodule"));
     project.ask(PrepareBranch { branch: BRANCH.into() }).await.unwrap();
     let tree = project.open("one").await;
-    sh(&tree, "touch -t 200001010000 'my lib/old'; touch -t 210001010000 'my lib/new'");
+    sh(&tree, "touch -t 200001010000 'my lib/new'");
     assert_eq!(project.stage("one").await, Err(Obstacle::Nested(vec!["my lib/new".into()])));
 }
 
@@ -227,7 +258,7 @@ async fn files_written_into_a_submodule_are_an_obstacle() {
 async fn an_interrupt_kills_git_and_the_operation_can_be_repeated() {
     let project = Project::new().await;
     let (tree, fifo) = project.open_where_git_hangs("one").await;
-    let call = project.send(commit("one"), AMPLE).await;
+    let call = project.send_to("one", project.submission("one").await, AMPLE).await;
     let lifeline = Lifeline::held(fifo).await;
     project.0.interrupt("git").await;
     assert_eq!(call.answer().await.data::<Result<(), _>>(), Err(GitError::Interrupted));
@@ -245,7 +276,8 @@ async fn the_time_limit_kills_git() {
     let project = Project::new().await;
     let (_tree, fifo) = project.open_where_git_hangs("one").await;
     let (lifeline, limit) = (Lifeline::offered(fifo), Duration::from_secs(1));
-    let answer = project.send(commit("one"), limit).await.answer().await;
+    let submission = project.submission("one").await;
+    let answer = project.send_to("one", submission, limit).await.answer().await;
     assert_eq!(answer.data::<Result<(), _>>(), Err(GitError::TimedOut(limit)));
     lifeline.released().await;
 }
@@ -268,41 +300,17 @@ async fn a_branch_moves_only_from_the_commit_that_was_named() {
 }
 
 #[tokio::test]
-async fn a_work_tree_is_closed_to_its_former_holder() {
-    let project = Project::new().await;
-    let tree = project.open("one").await;
-    let worktree = BeadWorktree { holder: "another".into(), ..bead("one") };
-    assert!(!project.ask(OpenWorktree { worktree }).await.unwrap().needs_setup);
-    assert_eq!(project.ask(commit("one")).await, Err(GitError::WorktreeGone));
-    let verified = project.ask(VerifyHolder { worktree: bead("one") }).await;
-    assert_eq!(verified, Err(GitError::WorktreeGone));
-    assert_eq!(project.ask(close("one")).await, Ok(None));
-    assert!(tree.join("README").exists());
-}
-
-#[tokio::test]
-async fn a_damaged_work_tree_does_not_lead_git_to_the_users_checkout() {
-    let project = Project::new().await;
-    sh(&project.open("one").await, "rm .git; echo work > file");
-    project.0.put("project/mine", "not committed");
-    assert_eq!(project.ask(close("one")).await.unwrap().unwrap().summary, "1 file, +1 -0");
-    assert_eq!(
-        sh(&project.root(), "git status --porcelain; git log --format=%s"),
-        "?? mine\nfirst\n"
-    );
-}
-
-#[tokio::test]
 async fn nothing_but_a_work_tree_is_removed() {
     let project = Project::new().await;
-    let tree = project.open("one").await;
+    project.0.put("project/.worktrees/one/README", "");
+    let tree = project.root().join(".worktrees/one");
     for name in ["", ".", "..", "one/..", "one/"] {
-        let removed = project.ask(RemoveCheckout { name: name.into() }).await;
+        let removed = project.ask(RemoveWorktree { name: name.into() }).await;
         assert_eq!(removed, Err(GitError::BadWorktreeName(name.into())));
     }
     fs::rename(tree.parent().unwrap(), project.0.path("elsewhere")).unwrap();
     symlink(project.0.path("elsewhere"), tree.parent().unwrap()).unwrap();
-    let removed = project.ask(RemoveCheckout { name: "one".into() }).await;
+    let removed = project.ask(RemoveWorktree { name: "one".into() }).await;
     assert_eq!(removed, Err(GitError::WorktreesIsLink));
     assert!(tree.join("README").exists());
 }

@@ -6,7 +6,8 @@ pub fn all_are_bounded_and_one_port_is_published(stack: &Stack) {
     let services = stack.services();
     assert_eq!(
         services.join(" "),
-        "beads dolt harness searxng sidecar tika typesense vault workbench"
+        "beads check-1 check-2 check-3 check-4 dolt harness searxng sidecar tika typesense vault \
+         workbench worker-1 worker-2 worker-3 worker-4"
     );
     let mut published = Vec::new();
     for service in &services {

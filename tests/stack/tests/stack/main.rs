@@ -8,6 +8,7 @@
 //! ```
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
+mod autopilot;
 mod boundary;
 mod containers;
 mod guards;

@@ -1,4 +1,4 @@
-//! A search from another root, such as a bead's work tree. That is mostly a copy of the workspace,
+//! A search from another root, such as a bead's clone. That is mostly a copy of the workspace,
 //! so the index answers for the files that are the same, and only the others are read.
 
 use std::collections::HashSet;
@@ -12,6 +12,7 @@ use super::rules::{IgnoreScope, Rules};
 use super::walk::MAX_DEPTH;
 use super::{file, path, source};
 use crate::Settings;
+use crate::clone::ClonedProject;
 use crate::index::words::{self, QueryTerm};
 use crate::index::{MAX_HITS, Passage};
 use crate::search::{MAX_WAIT, Query, chunk};
@@ -27,8 +28,11 @@ struct Scan<'a> {
     found: Vec<(f32, Passage)>,
 }
 
-/// The caller's root, if it is a folder inside the workspace.
+/// The caller's root, if it is in a clone, or is a folder inside the workspace.
 pub fn root_of(settings: &Settings, given: Option<&Path>) -> Option<PathBuf> {
+    if let Some(clone) = ClonedProject::at(settings, given?) {
+        return Some(clone.root);
+    }
     let root = settings.root.join(given?).canonicalize().ok()?;
     (root != settings.root && root.starts_with(&settings.root)).then_some(root)
 }

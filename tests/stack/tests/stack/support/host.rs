@@ -86,7 +86,7 @@ fn gateway() -> IpAddr {
 /// A prompt is a list of calls, each `[tool, arguments]`. It makes them in turn, and says `done`.
 fn obey(request: &Request) -> Reply {
     let prompt = request.items.iter().enumerate().rev().find_map(|(index, item)| match item {
-        Item::User(text) => Some((index, serde_json::from_str::<Vec<(String, Value)>>(text).ok()?)),
+        Item::User(text) => Some((index, text.lines().find_map(|line| calls_in(line, text))?)),
         _ => None,
     });
     let Some((start, script)) = prompt.filter(|_| !request.tools.is_empty()) else {
@@ -95,6 +95,12 @@ fn obey(request: &Request) -> Reply {
     let made =
         request.items[start..].iter().filter(|item| matches!(item, Item::Call { .. })).count();
     script.get(made).map_or(says("done"), |(tool, arguments)| calls(tool, arguments.clone()))
+}
+
+/// In a bead's task, the list is a line of the description, and `ID` stands for the bead.
+fn calls_in(line: &str, prompt: &str) -> Option<Vec<(String, Value)>> {
+    let bead = prompt.lines().find_map(|it| it.strip_prefix("Implement ")?.split(':').next());
+    serde_json::from_str(&line.replace("\"ID\"", &json!(bead.unwrap_or("ID")).to_string())).ok()
 }
 
 fn routes(authorizations: Arc<Mutex<Vec<String>>>) -> Router {

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use tokio::fs;
 
-use super::process::{Git, joined};
-use super::worktree::{StateFile, Worktree, without};
-use super::{Result, failed_on};
+use super::tree::{StateFile, Tree};
+use crate::git::process::{Git, joined, without};
+use crate::git::{Result, failed_on};
 
 const MARKER_LENGTH: usize = 7;
 /// Selects the files whose diff adds or removes the first or last marker of a conflict.
 const MARKER_FILTER: &str = "-G^(<<<<<<<+|>>>>>>>+) ";
 
 /// Returns the files that a failed merge has left in conflict, and records them for later.
-pub async fn record(tree: &Worktree<'_>, git: &Git<'_>) -> Result<Vec<PathBuf>> {
+pub async fn record(tree: &Tree<'_>, git: &Git<'_>) -> Result<Vec<PathBuf>> {
     let files = unmerged(git).await?;
     if !files.is_empty() {
         let earlier = without(tree.read_list(StateFile::Conflicts).await?, &files);
@@ -30,7 +30,7 @@ pub async fn record(tree: &Worktree<'_>, git: &Git<'_>) -> Result<Vec<PathBuf>> 
 
 /// The files in conflict that have no markers, and that the worker has neither changed nor staged.
 /// Committing them would silently undo the other side of the merge.
-pub async fn undecided(tree: &Worktree<'_>, git: &Git<'_>) -> Result<Vec<PathBuf>> {
+pub async fn undecided(tree: &Tree<'_>, git: &Git<'_>) -> Result<Vec<PathBuf>> {
     let recorded = tree.read_list(StateFile::Unmarked).await?;
     let mut undecided = Vec::new();
     if !recorded.is_empty() {
@@ -72,7 +72,7 @@ async fn has_opening_marker(path: &Path) -> Result<bool> {
 }
 
 /// The files to which the commits since `base` have added conflict markers.
-pub async fn with_markers(tree: &Worktree<'_>, git: &Git<'_>, base: &str) -> Result<Vec<PathBuf>> {
+pub async fn with_markers(tree: &Tree<'_>, git: &Git<'_>, base: &str) -> Result<Vec<PathBuf>> {
     let diff = |options: &[&str]| {
         git.command(&["diff-tree", "-r", "--text"]).args(options).args([base, "HEAD", "--"])
     };
