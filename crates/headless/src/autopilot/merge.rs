@@ -12,12 +12,6 @@ use super::landed::{self, LandedWork};
 use super::trials::{Trials, distinct};
 use super::{Autopilot, messages};
 
-/// The concerns that keep work out of a merge until a person takes it by its id.
-const HOLDING: [(ConcernKind, &str); 2] = [
-    (ConcernKind::TestsChanged, "it changed what judges it"),
-    (ConcernKind::ReviewerObjects, "the reviewer has not approved it"),
-];
-
 /// The commits that the person's branch lacks, sorted.
 #[derive(Default)]
 struct Selection<'a> {
@@ -129,17 +123,28 @@ impl Autopilot {
     }
 }
 
+/// Why a merge takes this work only by its id.
+fn needs_decision(work: &LandedWork) -> Option<&'static str> {
+    match &work.card {
+        _ if work.has_concern(ConcernKind::TestsChanged) => Some("it changed what judges it"),
+        _ if work.has_concern(ConcernKind::ReviewerObjects) => {
+            Some("the reviewer has not approved it")
+        }
+        None if work.id.is_some() => Some("its card has been deleted"),
+        Some(card) if !card.is_closed() => Some("its card is not closed"),
+        _ => None,
+    }
+}
+
 impl<'a> Selection<'a> {
     fn of(all: &'a [LandedWork], ids: &[String]) -> Self {
         let mut selection = Self::default();
         for work in all.iter().filter(|work| !work.git.is_merged && !work.git.is_copied) {
             let is_named = work.id.as_ref().is_some_and(|id| ids.contains(id));
-            let concern = HOLDING.iter().find(|(kind, _)| !is_named && work.has_concern(*kind));
+            let held = needs_decision(work).filter(|_| !is_named).map(str::to_owned);
             if !is_named && !ids.is_empty() {
                 selection.left.push((work, None));
-            } else if let Some(why) =
-                concern.map(|(_, why)| (*why).to_owned()).or(selection.waits(work))
-            {
+            } else if let Some(why) = held.or_else(|| selection.waits(work)) {
                 selection.left.push((work, Some(why)));
             } else {
                 selection.taken.push(work);

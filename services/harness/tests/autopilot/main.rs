@@ -11,6 +11,7 @@ mod cheats;
 mod checks;
 mod crashes;
 mod dependencies;
+mod kills;
 mod losses;
 mod merges;
 mod night;

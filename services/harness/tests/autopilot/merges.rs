@@ -82,3 +82,18 @@ async fn a_bead_is_not_merged_without_work_that_it_silently_needs() {
     assert_has(&refusal.to_string(), "a check fails on the merged result");
     assert_eq!(yard.sh("git log --format=%s").await, "mine\n");
 }
+
+#[tokio::test]
+async fn the_work_of_a_reopened_or_deleted_card_is_not_merged_unasked() {
+    let model = ScriptedModel::serve(diligent).await;
+    let yard = Yard::in_git(&model).await;
+    let (reopened, deleted) = (yard.titled("reopened").await, yard.titled("deleted").await);
+    yard.titled("kept").await;
+    yard.fly().await.ok();
+    yard.reopen(&reopened).await;
+    yard.board(json!({"op": "delete", "id": deleted})).await;
+    let said = merge(&yard, &[]).await.ok().stdout;
+    assert_has(&said, "(reopened) is left out: its card is not closed");
+    assert_has(&said, "(deleted) is left out: its card has been deleted");
+    assert_eq!(yard.sh("git diff --name-only HEAD~").await, "kept\n");
+}
