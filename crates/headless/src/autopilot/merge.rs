@@ -1,5 +1,7 @@
 //! Brings landed work into the person's branch. What is merged is always a tree that was checked.
 
+use std::collections::{HashMap, HashSet};
+
 use futures::future::try_join_all;
 use planck_config::Error;
 use planck_protocol::board::{ConcernKind, RunKind, RunOutcome};
@@ -11,10 +13,13 @@ use super::git::Repository;
 use super::landed::{self, LandedWork};
 use super::trials::{Trials, distinct};
 use super::{Autopilot, messages};
+use crate::board::Bead;
 
 /// The commits that the person's branch lacks, sorted.
 #[derive(Default)]
 struct Selection<'a> {
+    /// What each bead of the board depends on.
+    dependencies: HashMap<String, Vec<String>>,
     taken: Vec<&'a LandedWork>,
     /// Each with the reason, unless that is only that it was not named.
     left: Vec<(&'a LandedWork, Option<String>)>,
@@ -42,7 +47,8 @@ impl Autopilot {
         {
             return Err(format!("{branch} has no work of `{id}`"));
         }
-        let mut selection = Selection::of(&all, ids);
+        let cards = self.board.list_briefly().await.map_err(|error| error.to_string())?;
+        let mut selection = Selection::of(&all, cards, ids);
         // Once the person has copies of some commits, a merge would bring those in twice.
         let is_whole = selection.left.is_empty() && !all.iter().any(|work| work.git.is_copied);
         let goal = match selection.taken.last() {
@@ -74,7 +80,7 @@ impl Autopilot {
     }
 
     /// Runs the project's check and those of the beads on the merged tree. Returns a sentence if
-    /// the project's check fails as it did before.
+    /// a check fails as it did before.
     async fn check_merge(
         &self,
         trials: &Trials,
@@ -98,12 +104,17 @@ impl Autopilot {
                 return Ok("");
             }
         }
-        let own = landed::checks_of(selection.taken.iter().copied(), self.may_run_unasked().await);
-        let checks = distinct(own.into_iter().chain(project));
+        let may_run_unasked = self.may_run_unasked().await;
+        let own = landed::checks_of(selection.taken.iter().copied(), may_run_unasked);
+        let earlier = all.iter().filter(|work| work.git.is_merged || work.git.is_copied);
+        let earlier = landed::checks_of(earlier, may_run_unasked);
+        let checks = distinct(own.iter().cloned().chain(project).chain(earlier));
+        // The checks of the beads to be merged are meant to fail without them.
+        let own = &own;
         let runs = checks.iter().map(|check| async move {
-            match check.kind {
-                RunKind::Project => trials.run_against(goal, head, check).await,
-                _ => trials.run(goal, check).await,
+            match own.iter().any(|it| it.key() == check.key()) {
+                true => trials.run(goal, check).await,
+                false => trials.run_against(goal, head, check).await,
             }
         });
         let results = try_join_all(runs)
@@ -119,7 +130,7 @@ impl Autopilot {
             ));
         }
         let was_failing = results.iter().any(|trial| trial.outcome == RunOutcome::AlreadyFailing);
-        Ok(if was_failing { " The project's check fails, as it did before." } else { "" })
+        Ok(if was_failing { " A check fails, as it did before the merge." } else { "" })
     }
 }
 
@@ -137,8 +148,9 @@ fn needs_decision(work: &LandedWork) -> Option<&'static str> {
 }
 
 impl<'a> Selection<'a> {
-    fn of(all: &'a [LandedWork], ids: &[String]) -> Self {
-        let mut selection = Self::default();
+    fn of(all: &'a [LandedWork], cards: Vec<Bead>, ids: &[String]) -> Self {
+        let dependencies = cards.into_iter().map(|card| (card.id, card.depends_on)).collect();
+        let mut selection = Self { dependencies, ..Self::default() };
         for work in all.iter().filter(|work| !work.git.is_merged && !work.git.is_copied) {
             let is_named = work.id.as_ref().is_some_and(|id| ids.contains(id));
             let held = needs_decision(work).filter(|_| !is_named).map(str::to_owned);
@@ -156,10 +168,18 @@ impl<'a> Selection<'a> {
     /// Why `work` cannot go without something that is left out: what it depends on, or an earlier
     /// commit of the same bead.
     fn waits(&self, work: &LandedWork) -> Option<String> {
-        let needed = work.card.iter().flat_map(|card| &card.depends_on).chain(&work.id);
-        let mut missing =
-            needed.filter(|id| self.left.iter().any(|(it, _)| it.id.as_ref() == Some(id)));
-        missing.next().map(|id| format!("it builds on {id}, which is left out"))
+        let left: HashSet<_> = self.left.iter().filter_map(|(it, _)| it.id.as_ref()).collect();
+        let (mut needed, mut seen) = (Vec::from_iter(&work.id), HashSet::new());
+        // A bead that changed no file has no commit, but passes its dependencies on.
+        while let Some(id) = needed.pop().filter(|_| !left.is_empty()) {
+            if left.contains(id) {
+                return Some(format!("it builds on {id}, which is left out"));
+            }
+            needed.extend(
+                self.dependencies.get(id).into_iter().flatten().filter(|it| seen.insert(*it)),
+            );
+        }
+        None
     }
 
     /// Copies the taken commits onto `head`. One that conflicts is left out.

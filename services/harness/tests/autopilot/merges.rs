@@ -97,3 +97,30 @@ async fn the_work_of_a_reopened_or_deleted_card_is_not_merged_unasked() {
     assert_has(&said, "(deleted) is left out: its card has been deleted");
     assert_eq!(yard.sh("git diff --name-only HEAD~").await, "kept\n");
 }
+
+#[tokio::test]
+async fn a_partial_merge_keeps_dependencies_and_what_was_merged_before() {
+    let plans: [(&str, &[&str]); 5] = [
+        ("first", &["touch old"]),
+        ("copy", &["touch new"]),
+        ("remove", &["rm old"]),
+        ("empty", &[":"]),
+        ("last", &["touch last"]),
+    ];
+    let model = crew(&plans).await;
+    let yard = Yard::in_git(&model).await;
+    yard.settings(json!({"workers": 1}));
+    let first = yard.checked("first", "ls old || ls new", &[]).await;
+    let (copy, remove) = (yard.titled("copy").await, yard.titled("remove").await);
+    let empty = yard.checked("empty", "", &[&copy]).await;
+    let last = yard.checked("last", "", &[&empty]).await;
+    yard.fly().await.ok();
+    merge(&yard, &[&first]).await.ok();
+    assert_has(&merge(&yard, &[&last]).await.exited(1).stderr, &format!("it builds on {copy}"));
+    assert_has(
+        &merge(&yard, &[&remove]).await.exited(1).stderr,
+        &format!("The check of {first} failed"),
+    );
+    merge(&yard, &[]).await.ok();
+    assert_eq!(yard.sh("git ls-files '[lno]*'").await, "last\nnew\n");
+}
