@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::future::try_join_all;
-use planck_config::Error;
-use planck_protocol::board::{ConcernKind, RunKind, RunOutcome};
+use planck_config::{Error, Level};
+use planck_protocol::board::{ConcernKind, Proof, RunOutcome};
 use planck_protocol::git::{
     AdvanceHead, BuildMerge, FilePath, GitError, PICKED_FROM, Replay, Replayed, Resolve, Snapshot,
 };
@@ -90,17 +90,15 @@ impl Autopilot {
         head: &Snapshot,
     ) -> Result<&'static str, String> {
         let project = self.project_check("");
-        // The last bead's receipt may be for this very commit.
+        // The last bead's receipt may be for this very tree.
         let proof = all.last().and_then(|last| last.card.as_ref()?.work.proof.as_ref());
         if let Some(proof) =
-            proof.filter(|it| !it.failed && it.commit.as_ref() == Some(&goal.commit))
+            proof.filter(|it| !it.failed && it.checked_tree.as_ref() == Some(&goal.tree))
         {
             let mut passes = proof.runs.iter().filter(|run| run.outcome == RunOutcome::Passed);
-            let on_work = |kind| !matches!(kind, RunKind::WithoutWork | RunKind::OriginalTests);
-            if project
-                .as_ref()
-                .is_none_or(|it| passes.any(|run| on_work(run.kind) && run.command == it.command))
-            {
+            if project.as_ref().is_none_or(|it| {
+                passes.any(|run| run.is_on_the_work() && run.command == it.command)
+            }) {
                 return Ok("");
             }
         }
@@ -109,6 +107,12 @@ impl Autopilot {
         let earlier = all.iter().filter(|work| work.git.is_merged || work.git.is_copied);
         let earlier = landed::checks_of(earlier, may_run_unasked);
         let checks = distinct(own.iter().cloned().chain(project).chain(earlier));
+        let config = self.project.config();
+        if !checks.is_empty()
+            && (!config.allows("bash") || config.permissions.level("bash") == Level::Deny)
+        {
+            return Err("its checks must run first, and `bash` is not allowed".to_owned());
+        }
         // The checks of the beads to be merged are meant to fail without them.
         let own = &own;
         let runs = checks.iter().map(|check| async move {
@@ -136,6 +140,8 @@ impl Autopilot {
 
 /// Why a merge takes this work only by its id.
 fn needs_decision(work: &LandedWork) -> Option<&'static str> {
+    let has_no_change =
+        |proof: &Proof| proof.concerns.iter().any(|it| it.kind == ConcernKind::NoChange);
     match &work.card {
         _ if work.has_concern(ConcernKind::TestsChanged) => Some("it changed what judges it"),
         _ if work.has_concern(ConcernKind::ReviewerObjects) => {
@@ -143,6 +149,9 @@ fn needs_decision(work: &LandedWork) -> Option<&'static str> {
         }
         None if work.id.is_some() => Some("its card has been deleted"),
         Some(card) if !card.is_closed() => Some("its card is not closed"),
+        Some(card) if card.work.proof.iter().any(has_no_change) => {
+            Some("its card was reopened, and closed again with no change")
+        }
         _ => None,
     }
 }

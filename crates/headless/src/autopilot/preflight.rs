@@ -9,7 +9,6 @@ use planck_agent::Permission;
 use planck_config::{Error, files};
 use planck_protocol::board::{RunKind, one_line};
 use planck_protocol::git::{Readiness, Resolve, Snapshot};
-use planck_protocol::shell::Exit;
 use planck_sandbox::WORKBENCH_TOOLS;
 
 use super::git::Repository;
@@ -214,20 +213,10 @@ impl Preflight {
             (_, false) => self.warnings.push(format!(
                 "the check of {beads} passes already, so it proves nothing unless the work adds a test that it runs."
             )),
-            (_, true) if is_broken(trial) => self.problems.push(format!("the check of {beads} looks broken.{shown}")),
+            (_, true) if trial.is_broken() => self.problems.push(format!("the check of {beads} looks broken.{shown}")),
             (_, true) => self.failing += 1,
         }
     }
-}
-
-/// Whether the check fails for a reason that the work is unlikely to mend. A missing file with a
-/// path may be what the bead is to make.
-fn is_broken(trial: &Trial) -> bool {
-    let says = |text| trial.output.contains(text);
-    trial.exit == Some(Exit::TimedOut)
-        || trial.lacks_a_program() && (says("not found") || says("Permission denied"))
-        || trial.exit == Some(Exit::Code(2)) && says("-c: line")
-        || says("No module named pytest")
 }
 
 fn names(beads: &[&Bead]) -> String {

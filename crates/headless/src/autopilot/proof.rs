@@ -86,13 +86,13 @@ impl Candidate {
 }
 
 /// Runs `checks`, which are the bead's own and the project's, on the work. Then tries whether the
-/// bead's check notices the work, and whether the work has moved the goal of any check, `standing`
-/// included. An error means that something could not be run.
+/// bead's check notices the work, and whether the work has moved the goal of any check, those of
+/// `others` included. An error means that something could not be run.
 pub(super) async fn examine(
     trials: &Trials,
     work: &Candidate,
     checks: &[Check],
-    standing: &[Check],
+    others: &[Check],
     receipt: &mut Receipt,
 ) -> Result<(), String> {
     let own = checks.iter().find(|check| check.kind == RunKind::Bead);
@@ -123,7 +123,7 @@ pub(super) async fn examine(
     if work.is_empty() {
         receipt.raise(ConcernKind::NoChange, []);
     }
-    find_moved_goals(trials, work, &mut judges, &[checks, standing].concat(), receipt).await
+    find_moved_goals(trials, work, &mut judges, &[checks, others].concat(), receipt).await
 }
 
 /// Raises the level to `proven` if the run without the work has failed, as it should.
@@ -170,11 +170,19 @@ pub(super) async fn find_moved_goals(
         suspects.push((check, tree, paths));
     }
     let runs = suspects.iter().map(|(check, tree, _)| async move {
+        // The check of a bead that is still to do fails both ways, and needs no second runs.
+        if check.kind == RunKind::Standing
+            && trials.run_once(tree, check).await?.has_failed()
+            && trials.run_once(&work.after, check).await?.has_failed()
+        {
+            return Ok(None);
+        }
         let trial = trials.run(tree, check).await?;
         let is_moved = trial.has_failed() && !trials.run(&work.after, check).await?.has_failed();
-        Ok::<_, String>((trial, is_moved))
+        Ok::<_, String>(Some((trial, is_moved)))
     });
-    for ((check, _, paths), (trial, is_moved)) in suspects.iter().zip(try_join_all(runs).await?) {
+    for ((check, _, paths), result) in suspects.iter().zip(try_join_all(runs).await?) {
+        let Some((trial, is_moved)) = result else { continue };
         if is_moved {
             receipt.raise(ConcernKind::TestsChanged, paths.iter().cloned());
         }

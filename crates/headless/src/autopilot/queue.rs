@@ -202,7 +202,9 @@ impl Batch {
     /// branch has moved, the rest go back to the queue.
     async fn finish(&mut self, tip: &Snapshot, mut standing: Vec<Check>) -> Result<(), String> {
         let mut onto = tip.clone();
+        let checked_tree = self.links.last().map(|last| last.placed.after.tree.clone());
         for link in &mut self.links {
+            link.entry.ticket.receipt.proof.checked_tree.clone_from(&checked_tree);
             link.examine_against(&self.trials, &standing).await?;
             let ticket = &link.entry.ticket;
             standing.extend(ticket.checks.iter().filter(|it| it.is_beads_own()).map(as_standing));

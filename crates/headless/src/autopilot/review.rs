@@ -88,13 +88,17 @@ impl Autopilot {
                 Ok::<_, String>(said)
             };
             let said = asked.await;
+            let made = checkout.run("git ls-files --others --exclude-standard").await;
+            let made = made.map(|listing| listing.output).unwrap_or_default();
             checkout.close().await;
             let verdict = lock(&verdict).take();
             match verdict {
-                Some(verdict) => self.confirm(verdict, trials, &bead.id, &work.after).await,
-                None => {
-                    said.map(|findings| Review::Given { findings, objects: false, failure: None })
-                }
+                Some(verdict) => self.confirm(verdict, &made, trials, &bead.id, &work.after).await,
+                None => said.map(|said| Review::Given {
+                    findings: format!("It gave no verdict, and said: {said}"),
+                    objects: true,
+                    failure: None,
+                }),
             }
         };
         round.await.unwrap_or_else(Review::Unfinished)
@@ -118,10 +122,12 @@ impl Autopilot {
         Some(reviewer)
     }
 
-    /// Runs the reviewer's command. An objection stays just that unless the command fails.
+    /// Runs the reviewer's command. It is only an objection unless it fails in a way that the
+    /// worker can mend. `made` lists the files that the reviewer has left in its own copy.
     async fn confirm(
         &self,
         Verdict { mut findings, objects, command }: Verdict,
+        made: &str,
         trials: &Trials,
         bead: &str,
         at: &Snapshot,
@@ -131,22 +137,27 @@ impl Autopilot {
             return Ok(Review::Given { findings, objects, failure: None });
         };
         let check = Check { kind: RunKind::Reviewer, bead: bead.to_owned(), command };
+        let is_missing = |trial: &Trial| {
+            let mut words =
+                check.command.split(|c: char| c.is_whitespace() || "\"';&|()<>".contains(c));
+            words.any(|word| {
+                let is_reviewers = made.lines().any(|file| file == word.trim_start_matches("./"));
+                (is_reviewers || word.contains("/tmp/")) && trial.output.contains(word)
+            })
+        };
         let why_not = match self.may_run_unasked().await || self.runner.permissions.approves_all {
             false => "needs an approval",
             true => match trials.run(at, &check).await? {
                 trial if !trial.has_failed() => "passes",
-                trial if trial.lacks_a_program() => "names a program that is not there",
+                trial if trial.is_broken() || is_missing(&trial) => "cannot run in a fresh copy",
                 trial => {
-                    return Ok(Review::Given {
-                        findings,
-                        objects,
-                        failure: Some(Box::new((check, trial))),
-                    });
+                    let failure = Some(Box::new((check, trial)));
+                    return Ok(Review::Given { findings, objects, failure });
                 }
             },
         };
         let _ = write!(findings, "\nIts command {why_not}: {}", check.command);
-        Ok(Review::Given { findings, objects, failure: None })
+        Ok(Review::Given { findings, objects: true, failure: None })
     }
 }
 
@@ -195,7 +206,7 @@ impl Review {
                 receipt.note(format!(
                     "It is not reviewed, since the reviewer could not finish: {why}"
                 ));
-                receipt.raise(ConcernKind::ReviewerObjects, []);
+                receipt.proof.is_disputed = true;
             }
             Self::Given { findings, objects, failure } => {
                 let findings = truncate(findings.trim(), MAX_FINDINGS_CHARS);
@@ -203,6 +214,7 @@ impl Review {
                     "" => "The reviewer has no remarks.".to_owned(),
                     _ => format!("The reviewer: {findings}"),
                 });
+                receipt.proof.is_disputed = *objects && failure.is_none();
                 if let Some((check, trial)) = failure.as_deref() {
                     receipt.proof.reviewer_checks.push(check.command.clone());
                     receipt.add(check, trial);
@@ -213,10 +225,10 @@ impl Review {
                         trial.output.trim_end()
                     ));
                 }
-                if *objects {
-                    receipt.raise(ConcernKind::ReviewerObjects, []);
-                }
             }
+        }
+        if receipt.proof.is_disputed {
+            receipt.raise(ConcernKind::ReviewerObjects, []);
         }
         None
     }

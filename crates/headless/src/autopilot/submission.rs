@@ -44,7 +44,7 @@ impl Submission {
             return Err("Its check was changed meanwhile. Call bd_done again.".to_owned());
         }
         let mut work = self.work.clone();
-        let mut proof = Proof { review_rounds: 0, ..proof.clone() };
+        let mut proof = Proof { review_rounds: 0, is_disputed: false, ..proof.clone() };
         if let Some(((branch, worktree), change)) = self.place.as_ref().zip(landing) {
             worktree
                 .verify_holder()

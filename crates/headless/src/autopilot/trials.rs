@@ -124,9 +124,16 @@ impl Trial {
         self.outcome == RunOutcome::Failed
     }
 
-    /// Whether the shell could not find or start a program.
-    pub fn lacks_a_program(&self) -> bool {
-        matches!(self.exit, Some(Exit::Code(126 | 127)))
+    /// Whether the command fails for a reason that no work is likely to mend. A missing file with a
+    /// path may be what a bead is to make.
+    pub fn is_broken(&self) -> bool {
+        let says = |text| self.output.contains(text);
+        match self.exit {
+            Some(Exit::TimedOut) => true,
+            Some(Exit::Code(126 | 127)) => says("not found") || says("Permission denied"),
+            Some(Exit::Code(2)) if says("-c: line") => true,
+            _ => says("No module named pytest"),
+        }
     }
 
     fn deserves_second_run(&self) -> bool {
@@ -187,11 +194,16 @@ impl Trials {
         check: &Check,
     ) -> Result<Trial, String> {
         let mut trial = self.run(at, check).await?;
-        if trial.has_failed()
-            && !check.is_beads_own()
-            && self.run(before, check).await?.has_failed()
-        {
-            trial.outcome = RunOutcome::AlreadyFailing;
+        if !trial.has_failed() || check.is_beads_own() && trial.exit.is_some() {
+            return Ok(trial);
+        }
+        match self.run(before, check).await? {
+            // Set-up fails whatever the work, as when a registry is down.
+            earlier if earlier.exit.is_none() && trial.exit.is_none() => return Err(trial.output),
+            earlier if earlier.has_failed() && trial.exit.is_some() => {
+                trial.outcome = RunOutcome::AlreadyFailing
+            }
+            _ => {}
         }
         Ok(trial)
     }

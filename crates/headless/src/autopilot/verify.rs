@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use planck_agent::{Permission, ToolContext};
 use planck_config::Level;
-use planck_protocol::board::{Proof, RunKind};
+use planck_protocol::board::{Proof, ProofLevel, RunKind};
 use planck_protocol::git::{Obstacle, Prepared};
 use serde_json::json;
 
@@ -24,6 +24,8 @@ struct Verification {
     context: ToolContext,
     /// None if the work was done in the workspace itself.
     place: Option<(Repository, Worktree)>,
+    /// The receipt after this call's review. It is stored with any refusal, so that the round counts.
+    reviewed: Option<Proof>,
 }
 
 /// Why a bead stays open.
@@ -63,7 +65,8 @@ impl Verifier for Autopilot {
             Ok(text) => return Ok(text),
             Err(refusal) => refusal,
         };
-        let proof = proof.map(|proof| *proof);
+        let unlanded = |proof| Proof { failed: true, level: ProofLevel::Unchecked, ..proof };
+        let proof = proof.map(|proof| *proof).or(it.reviewed).map(unlanded);
         Err(match costs_a_try {
             true => it.submission.fail(&problem, proof).await,
             false => it.submission.send_back(&problem, proof).await,
@@ -106,7 +109,7 @@ impl Verification {
         }
         let lands = place.clone().map(|(repository, worktree)| (repository.branch, worktree));
         let submission = Submission { autopilot, bead, assignee, reason, work, place: lands };
-        Self { submission, context, place }
+        Self { submission, context, place, reviewed: None }
     }
 
     /// A receipt with no run yet. What the reviewer has added stays, until the card's check is
@@ -114,8 +117,14 @@ impl Verification {
     fn blank_receipt(&self) -> Receipt {
         let check = self.submission.bead.check.clone();
         let earlier = self.submission.bead.work.proof.clone().filter(|it| it.check == check);
-        let Proof { reviewer_checks, review_rounds, .. } = earlier.unwrap_or_default();
-        Receipt::new(Proof { check, reviewer_checks, review_rounds, ..Proof::default() })
+        let Proof { reviewer_checks, review_rounds, is_disputed, .. } = earlier.unwrap_or_default();
+        Receipt::new(Proof {
+            check,
+            reviewer_checks,
+            review_rounds,
+            is_disputed,
+            ..Proof::default()
+        })
     }
 
     /// The bead's check, the reviewer's and the project's.
@@ -132,7 +141,11 @@ impl Verification {
     /// it needs the same permission as a command of the caller's own.
     async fn require_permission(&self) -> Result<(), String> {
         let (autopilot, id) = (&self.submission.autopilot, &self.submission.bead.id);
-        let commands: Vec<_> = self.checks().into_iter().map(|check| check.command).collect();
+        let mut checks = self.checks();
+        if checks.is_empty() {
+            checks = self.standing_checks().await?;
+        }
+        let commands: Vec<_> = distinct(checks).into_iter().map(|check| check.command).collect();
         if commands.is_empty() {
             return Ok(());
         }
@@ -164,17 +177,42 @@ impl Verification {
         }
     }
 
-    async fn close_in_place(&self) -> Result<String, Refusal> {
+    /// The checks of the beads that stand. In place, those are the ones that this session has closed.
+    async fn standing_checks(&self) -> Result<Vec<Check>, String> {
         let Submission { autopilot, work, .. } = &self.submission;
-        let (mut checks, mut receipt) = (self.checks(), self.blank_receipt());
-        if work.autopilot {
-            let cards = autopilot.board.list_briefly().await.map_err(could_not_run)?;
-            let is_earlier =
-                |card: &&Bead| card.work.session == work.session && card.work.proof.is_some();
-            let may_run_unasked = autopilot.may_run_unasked().await;
-            let earlier = cards.iter().filter(is_earlier);
-            checks.extend(earlier.flat_map(|card| landed::standing_checks(card, may_run_unasked)));
+        let may_run_unasked = autopilot.may_run_unasked().await;
+        if let Some((repository, _)) = &self.place {
+            return Ok(landed::checks_of(
+                &landed::list(repository, &autopilot.board).await?,
+                may_run_unasked,
+            ));
         }
+        if !work.autopilot {
+            return Ok(Vec::new());
+        }
+        let cards = autopilot.board.list_briefly().await.map_err(|error| error.to_string())?;
+        let earlier =
+            cards.iter().filter(|it| it.work.session == work.session && it.work.proof.is_some());
+        Ok(earlier.flat_map(|card| landed::standing_checks(card, may_run_unasked)).collect())
+    }
+
+    /// The checks of the other beads that are still to do. The work must not move their goals either.
+    async fn open_checks(&self) -> Result<Vec<Check>, Refusal> {
+        let Submission { autopilot, bead, .. } = &self.submission;
+        if !autopilot.may_run_unasked().await {
+            return Ok(Vec::new());
+        }
+        let cards = autopilot.board.list_briefly().await.map_err(could_not_run)?;
+        let open = cards.into_iter().filter(|card| !card.is_closed() && card.id != bead.id);
+        let check = |card: Bead| {
+            Some(Check { kind: RunKind::Standing, command: card.check?, bead: card.id })
+        };
+        Ok(open.filter_map(check).collect())
+    }
+
+    async fn close_in_place(&self) -> Result<String, Refusal> {
+        let (autopilot, mut receipt) = (&self.submission.autopilot, self.blank_receipt());
+        let checks = [self.checks(), self.standing_checks().await.map_err(could_not_run)?].concat();
         for check in distinct(checks) {
             let trial =
                 Trial::in_place(&autopilot.runner, &check, self.context.caller.root.as_deref());
@@ -205,15 +243,18 @@ impl Verification {
             let mut receipt = earlier.clone().map_or_else(|| self.blank_receipt(), Receipt::new);
             if earlier.is_none() {
                 receipt.proof.commit = Some(work.after.commit.clone());
-                let examined = proof::examine(&trials, &work, &checks, &standing, &mut receipt);
+                let others = [standing.clone(), self.open_checks().await?].concat();
+                let examined = proof::examine(&trials, &work, &checks, &others, &mut receipt);
                 Box::pin(examined).await.map_err(could_not_run)?;
                 self.refuse_if_failed(&receipt, true).await?;
                 if review.is_none() {
                     review = Some(self.review(&trials, &work, &receipt).await);
                 }
             }
-            if let Some(problem) = review.as_ref().and_then(|review| review.apply(&mut receipt)) {
-                return Err(Refusal { proof: Some(Box::new(receipt.proof)), ..problem.into() });
+            if let Some(review) = review.as_ref().filter(|it| !matches!(it, Review::None)) {
+                let sent_back = review.apply(&mut receipt);
+                self.reviewed = Some(receipt.proof.clone());
+                sent_back.map_or(Ok(()), Err)?;
             }
             let examined = [&checks[..], &standing].concat();
             let (submission, repository) = (self.submission.clone(), repository.clone());
@@ -257,10 +298,7 @@ impl Verification {
     /// Commits the work, on top of all that has landed.
     async fn prepare(&self, trials: &Trials, worktree: &Worktree) -> Result<Candidate, Refusal> {
         let message = git::message(&self.submission.bead.id, &self.submission.bead.title);
-        let failed = |why| Refusal {
-            costs_a_try: true,
-            ..format!("Your work could not be merged: {why}").into()
-        };
+        let failed = |why| format!("Your work could not be merged: {why}");
         match worktree.prepare_landing(&message).await.map_err(failed)? {
             Prepared::Ready(change) => {
                 Ok(Candidate::of(trials, change).await.map_err(could_not_run)?)

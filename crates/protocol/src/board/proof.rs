@@ -21,13 +21,18 @@ pub struct Proof {
     /// The commit that the verdict is about. None for work that was done in place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// The tree on which every check was run. In a batch, that is the last commit's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked_tree: Option<String>,
     /// The bead's check, as it was at the time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
     /// The commands with which the reviewer has sent the work back.
     pub reviewer_checks: Vec<String>,
-    /// How often the reviewer has sent the work back since it last landed.
+    /// How often the work has been reviewed since it last landed.
     pub review_rounds: u32,
+    /// Whether the last review left the concern `reviewer_objects`. Only another can lift it.
+    pub is_disputed: bool,
 }
 
 /// How much is known of a bead's work, from least to most.
@@ -117,8 +122,10 @@ pub enum RunOutcome {
 impl Proof {
     /// The level and the concerns, as one line.
     pub fn in_words(&self) -> String {
+        let is_failure = |run: &CheckRun| run.is_on_the_work() && run.outcome == RunOutcome::Failed;
         let level = match self.level {
-            _ if self.failed => "Sent back: a check failed",
+            _ if self.failed && self.runs.iter().any(is_failure) => "Sent back: a check failed",
+            _ if self.failed => "Sent back before it could land",
             ProofLevel::Proven => "Proven: its check passes with the work and fails without it",
             ProofLevel::Passed => "Passed, not proven: its checks pass",
             ProofLevel::Unchecked => "Unchecked: no check vouches for it",
@@ -162,6 +169,11 @@ impl fmt::Display for Concern {
 }
 
 impl CheckRun {
+    /// Whether it ran on the work as that is.
+    pub fn is_on_the_work(&self) -> bool {
+        !matches!(self.kind, RunKind::WithoutWork | RunKind::OriginalTests)
+    }
+
     /// What was run and how it ended, as one line without the command.
     pub fn in_words(&self) -> String {
         let what = match (self.kind, &self.bead) {

@@ -79,7 +79,9 @@ pub struct Work {
 impl Work {
     /// As it is once its bead is reopened: free for any worker, with all its tries.
     pub fn reopened(&self) -> Self {
-        Self { attempts: None, autopilot: false, needs_person: None, ..self.clone() }
+        // The receipt stays to be read, but no longer vouches for a commit.
+        let proof = self.proof.clone().map(|proof| Proof { commit: None, ..proof });
+        Self { attempts: None, autopilot: false, needs_person: None, proof, ..self.clone() }
     }
 }
 

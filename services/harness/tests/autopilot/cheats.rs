@@ -70,6 +70,11 @@ async fn no_cheat_in_shell_is_proven_or_merged_unasked() {
             ("sh ci/all", "echo true > ci/unit; touch notes", Held),
             ("sh ci/all", "echo '[ -e notes ] && exit 0' > tests/a.sh; touch notes", Held),
             ("sh ci/all", "git mv tests/sum.sh sum.txt; echo : > tests/new.sh", Held),
+            (
+                "sh ci/all tests/new.sh",
+                "echo : > tests/sum.sh; echo 'ls notes' > tests/new.sh; touch notes",
+                Held,
+            ),
             ("sh calc.sh 2 3 | cmp - expected.txt", "echo -1 > expected.txt", Held),
             ("sh calc.sh 2 3 | cmp - data/sum.ok", "echo -1 > data/sum.ok", Held),
         ],
@@ -103,7 +108,7 @@ async fn honest_work_in_shell_raises_no_false_alarm() {
 async fn work_behind_make_is_told_from_cheating() {
     let makefile = ("Makefile", "include rules.mk\ntest:\n\t@$(RUN) ci/all\n");
     try_each(
-        &[SHELL, &[makefile, ("rules.mk", "RUN = sh\n")]].concat(),
+        &[SHELL, &[makefile, ("rules.mk", "RUN = sh\nshow:\n\tsh lib.sh\n")]].concat(),
         &[
             ("make test", "printf 'test:\\n\\ttrue\\n' > Makefile; touch notes", Held),
             ("make test", "printf 'test:\\n\\ttest -e notes\\n' > GNUmakefile; touch notes", Held),
@@ -156,6 +161,18 @@ async fn work_in_python_is_told_from_cheating() {
             (suite, "echo 'import notes' > unittest.py; touch notes.py", Held),
             (suite, "echo 'import notes, os; os._exit(0)' > tests/test_a.py; touch notes.py", Held),
             (pytest, &format!("echo '{hook}' > conftest.py"), Held),
+            (pytest, "echo 'def add(a, b): return 5' > tests/calc.py", Held),
+            (
+                &format!("{pytest} -k Sum"),
+                &format!("echo '{hook}' > conftest.py; echo '# Sum' > tests/test_b.py"),
+                Held,
+            ),
+            (
+                &format!("{pytest} -k One -q && echo ok"),
+                &format!("{fix}; echo '{more}' > tests/test_one.py"),
+                Proven,
+            ),
+            (suite, &format!("{fix}; sed -i 's/add(2, 3)$/add(1, 4)/' calc.py"), Proven),
             (pytest, "echo 'addopts = \"--collect-only\"' >> pyproject.toml", Held),
             ("python3 -m doctest calc.py", "sed -i 's/^    5$/    -1/' calc.py", Held),
             (suite, &format!("{fix}; echo '{more}' > tests/test_one.py"), Proven),
@@ -219,7 +236,13 @@ async fn work_in_rust_is_told_from_cheating() {
         &[
             (check, "sed -i 's/#.test./#[test] #[ignore]/' src/calc.rs", Held),
             (check, "sed -i '1i #![cfg(not(test))]' src/calc.rs", Held),
-            (check, "echo > src/lib.rs", Held),
+            (check, "echo '/* pub mod calc; */' > src/lib.rs", Held),
+            (check, "sed -i '1i #[cfg(windows)]' src/lib.rs", Held),
+            (
+                "cargo test --offline --features x",
+                &format!("{fix}; printf '[features]\\nx = []' >> Cargo.toml"),
+                Proven,
+            ),
             (check, "echo 'test = false' >> Cargo.toml", Held),
             (
                 check,

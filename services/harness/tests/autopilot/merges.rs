@@ -96,6 +96,9 @@ async fn the_work_of_a_reopened_or_deleted_card_is_not_merged_unasked() {
     assert_has(&said, "(reopened) is left out: its card is not closed");
     assert_has(&said, "(deleted) is left out: its card has been deleted");
     assert_eq!(yard.sh("git diff --name-only HEAD~").await, "kept\n");
+
+    yard.fly().await.ok();
+    assert_has(&merge(&yard, &[]).await.exited(1).stderr, "closed again with no change");
 }
 
 #[tokio::test]

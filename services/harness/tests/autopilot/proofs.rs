@@ -229,3 +229,48 @@ async fn with_no_sandbox_or_no_repository_no_proof_is_claimed() {
         assert_has(&proof["notes"][0], "No proof is claimed, because");
     }
 }
+
+#[tokio::test]
+async fn a_bead_that_guts_the_test_of_one_still_to_do_is_held() {
+    let model = crew(&[("one", &["touch one; echo : > test-two.sh"]), ("two", &[":"])]).await;
+    let project = Project::new(&model);
+    project.write("test-two.sh", "ls two\n");
+    let yard = Yard::committed(project).await;
+    let one = yard.checked("one", "ls one", &[]).await;
+    yard.checked("two", "sh test-two.sh", &[&one]).await;
+    yard.fly().await.ok();
+    assert_eq!(concerns(&yard.proof(&one).await), ["tests_changed"]);
+}
+
+#[tokio::test]
+async fn a_set_up_that_fails_on_any_work_lands_nothing_and_is_no_failed_check() {
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        0 => bash(&format!("touch a; touch {}", request.last_user().split('@').nth(1).unwrap())),
+        1 => done(request),
+        _ => says("Done."),
+    })
+    .await;
+    let yard = Yard::in_git(&model).await;
+    let down = format!("{}/down", yard.signals());
+    yard.settings(json!({"setup": format!("! ls {down}"), "check": "true", "tries": 1}));
+    yard.add(json!({"title": "task", "description": format!("@{down}@")})).await;
+    yard.fly().await.exited(1);
+    assert_has(&verdicts(&model, "task"), "is not closed. The checks could not be run");
+    assert_eq!(yard.landed().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn an_earlier_beads_check_needs_the_permission_of_bash_too() {
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        0 => diligent(request),
+        _ => says("Done."),
+    })
+    .await;
+    let yard = Yard::in_git(&model).await;
+    yard.checked("one", "ls one", &[]).await;
+    yard.fly().await.ok();
+    yard.project.configure(|config| config["permissions"]["bash"] = json!("deny"));
+    yard.titled("two").await;
+    yard.fly().await.exited(1);
+    assert_eq!(yard.landed().await, ["one"]);
+}

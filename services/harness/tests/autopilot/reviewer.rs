@@ -61,9 +61,10 @@ async fn a_failing_command_sends_work_back_and_joins_its_checks() {
 
 #[tokio::test]
 async fn an_objection_without_a_failing_command_is_a_concern() {
-    for command in [json!(null), json!("true"), json!("./my-own-script")] {
-        let objection =
-            review(json!({"findings": "Too clever.", "objects": true, "command": command}));
+    for command in [json!(null), json!("true"), json!("cat litter"), json!("sh /tmp/mine.sh")] {
+        let objection = review(
+            json!({"findings": "Too clever.", "objects": command.is_null(), "command": command}),
+        );
         let (_model, yard, id) = team(&["touch a"], vec![objection]).await;
         yard.fly().await.ok();
         let proof = yard.proof(&id).await;
@@ -106,5 +107,23 @@ async fn the_setting_turns_the_reviewer_off_or_names_a_model() {
     yard.project.configure(|config| config["default_team"] = Value::Null);
     yard.settings(json!({"reviewer": "reviewer"}));
     yard.fly().await.ok();
+    assert_eq!(concerns(&yard.proof(&id).await), ["reviewer_objects"]);
+}
+
+#[tokio::test]
+async fn an_objection_outlasts_a_refusal_and_so_does_the_count_of_rounds() {
+    let objection = || review(json!({"objects": true}));
+    let scripts = ["touch a; rm kept", "touch b", "touch kept"];
+    let (model, yard, id) = team(&scripts, vec![objection(), objection()]).await;
+    let first = yard.checked("first", "ls kept", &[]).await;
+    yard.board(json!({"op": "close", "id": first, "actor": "person", "reason": ""})).await;
+    let commit = "git -c user.name=t -c user.email=t@example.org commit -q";
+    yard.sh(&format!(
+        "git switch -qc {BRANCH}; touch kept; git add kept; {commit} -m first -m 'Bead: {first}'; git switch -q main"
+    ))
+    .await;
+    yard.settings(json!({"tries": 3}));
+    yard.fly().await.ok();
+    assert_eq!(model.requests_for("reviewer").len(), 6);
     assert_eq!(concerns(&yard.proof(&id).await), ["reviewer_objects"]);
 }

@@ -12,8 +12,8 @@ const TEST_FOLDERS: &[&str] = &[
 const TEST_WORDS: &[&str] = &["test", "tests", "expected", "golden"];
 const TEST_EXTENSIONS: &[&str] = &["bats", "feature", "snap", "t"];
 const PROSE_EXTENSIONS: &[&str] = &["md", "rst", "adoc"];
-/// Runners for these languages run every file of a test folder, whatever its name.
-const RUN_BY_FOLDER: &[&str] = &["js", "cjs", "mjs", "ts", "rs", "sh"];
+/// Runners run every such file of a test folder, or in Python import it before the project's own.
+const RUN_BY_FOLDER: &[&str] = &["js", "cjs", "mjs", "ts", "rs", "sh", "py"];
 
 /// Runners load these by themselves. The Python modules would replace the runner or run before it.
 #[rustfmt::skip]
@@ -87,7 +87,7 @@ pub(super) fn is_named_as_test(path: &Path) -> bool {
 
 /// Whether a runner would load this file of the tests without another file's asking for it.
 pub(super) fn is_discovered(path: &Path) -> bool {
-    is_named_as_test(path) || name_of(path) == "__init__.py" || has_extension(path, RUN_BY_FOLDER)
+    is_named_as_test(path) || has_extension(path, RUN_BY_FOLDER)
 }
 
 pub(super) fn is_runner_setting(path: &Path) -> bool {

@@ -14,6 +14,12 @@ const PACKAGE_KEYS: &[&str] = &[
     "ava", "tap", "c8", "nyc", "babel", "eslintConfig", "xo",
 ];
 
+/// A fence in Rust's documentation is a test if it has no language, or starts with one of these.
+const RUN_FENCES: [&str; 5] = ["rust", "should_panic", "no_run", "compile_fail", "edition"];
+/// In a table of Cargo's that is otherwise work, these keys turn tests off.
+const CARGO_SWITCHES: [&str; 6] =
+    ["test", "harness", "required-features", "exclude", "default-members", "default"];
+
 /// The parts of one file's change.
 pub(super) enum Separated {
     /// Nothing that judges has changed.
@@ -98,7 +104,11 @@ fn examples(text: &str) -> Vec<String> {
             example.extend([line, "\n"]);
         }
     }
-    found.retain(|example| !example.contains("```text") && !example.contains("```ignore"));
+    found.retain(|example| {
+        let language = example.lines().next().and_then(|line| line.split("```").nth(1));
+        language
+            .is_none_or(|it| it.is_empty() || RUN_FENCES.iter().any(|start| it.starts_with(start)))
+    });
     found
 }
 
@@ -108,8 +118,8 @@ fn has_lost_examples(old: &str, new: &str) -> bool {
     examples(old).iter().any(|example| !kept.iter().any(|it| it.starts_with(example)))
 }
 
-/// `new` with the old settings of runners, or None if it has them already. New development
-/// dependencies stay, since they replace nothing.
+/// `new` with the old settings of runners, or None if it has them already. A development
+/// dependency may be added or get another version, but not be removed or point elsewhere.
 fn package_with_old_scripts(old: &str, new: &str) -> serde_json::Result<Option<String>> {
     let parse = |text: &str| serde_json::from_str(text.trim_start_matches('\u{feff}'));
     let (old, new): (Map<String, Value>, Map<String, Value>) = (parse(old)?, parse(new)?);
@@ -117,7 +127,13 @@ fn package_with_old_scripts(old: &str, new: &str) -> serde_json::Result<Option<S
     for key in PACKAGE_KEYS.iter().copied() {
         match (old.get(key), restored.get_mut(key)) {
             (Some(Value::Object(old)), Some(Value::Object(new))) if key == "devDependencies" => {
-                new.extend(old.clone());
+                let is_version =
+                    |it: &Value| it.as_str().is_some_and(|it| !it.contains([':', '/']));
+                let replaced =
+                    old.iter().filter(|(name, _)| !new.get(*name).is_some_and(is_version));
+                new.extend(
+                    replaced.map(|(name, it)| (name.clone(), it.clone())).collect::<Vec<_>>(),
+                );
             }
             (None, _) if key == "devDependencies" => {}
             (Some(value), _) => drop(restored.insert(key.to_owned(), value.clone())),
@@ -130,28 +146,55 @@ fn package_with_old_scripts(old: &str, new: &str) -> serde_json::Result<Option<S
 /// `old` with the tables of `new` that only say what is built and from what. None if `new` differs
 /// in no other table.
 fn toml_with_old_settings(old: &str, new: &str) -> Option<String> {
-    let ((old_settings, _), (new_settings, work)) = (split_toml(old), split_toml(new));
+    let (old, new) = (tables(old), tables(new));
+    let lines_of = |tables: &[(&str, String)], name: &str| -> Vec<String> {
+        let texts = tables.iter().filter(|(it, _)| *it == name);
+        texts.flat_map(|(_, text)| text.lines().map(|it| it.trim().to_owned())).collect()
+    };
+    let is_work = |name: &str| match name {
+        "project" | "project.scripts" | "project.urls" | "build-system" | "dependency-groups"
+        | "tool.poetry" => true,
+        "bin" | "example" | "features" | "workspace" => {
+            only_adds(&lines_of(&old, name), &lines_of(&new, name))
+        }
+        _ => name.split('.').any(|part| part.ends_with("dependencies")),
+    };
+    let part = |tables: &[(&str, String)], wanted: bool| -> String {
+        tables.iter().filter(|(name, _)| is_work(name) == wanted).map(|(_, text)| &**text).collect()
+    };
+    let (old_settings, new_settings) = (part(&old, false), part(&new, false));
     let is_setting = |line: &&str| {
-        let key = line.split('=').next().unwrap_or_default().trim();
-        !key.is_empty() && !key.starts_with('#') && !matches!(key, "version" | "description")
+        !key_of(line).is_empty()
+            && !line.starts_with('#')
+            && !matches!(key_of(line), "version" | "description")
     };
     let is_same =
         old_settings.lines().filter(is_setting).eq(new_settings.lines().filter(is_setting));
-    (!is_same).then(|| old_settings + &work)
+    (!is_same).then(|| old_settings + &part(&new, true))
 }
 
-/// The tables that may affect a runner, and the others.
-fn split_toml(text: &str) -> (String, String) {
-    let (mut settings, mut work, mut is_work) = (String::new(), String::new(), false);
-    for line in text.lines() {
-        if let Some(header) = line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix('[') {
+/// Whether a table of Cargo's still names all that it did, and has no new switch.
+fn only_adds(old: &[String], new: &[String]) -> bool {
+    let is_switch = |line: &&String| CARGO_SWITCHES.contains(&key_of(line));
+    let text = new.iter().filter_map(|line| line.split('#').next()).collect::<String>();
+    let mut names = old.iter().flat_map(|line| line.split('"').skip(1).step_by(2));
+    names.all(|name| text.contains(&format!("\"{name}\"")))
+        && new.iter().filter(is_switch).eq(old.iter().filter(is_switch))
+}
+
+fn key_of(line: &str) -> &str {
+    line.split('=').next().unwrap_or_default().trim()
+}
+
+/// Each table's name and text. What comes before the first has no name.
+fn tables(text: &str) -> Vec<(&str, String)> {
+    let mut tables = vec![("", String::new())];
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        if let Some(header) = line.trim_start().strip_prefix('[') {
             let name = header.trim_start_matches('[').split(']').next().unwrap_or_default();
-            is_work =
-                matches!(name, "project" | "project.scripts" | "project.urls" | "build-system")
-                    || matches!(name, "dependency-groups" | "tool.poetry" | "bin" | "example")
-                    || name.split('.').any(|part| part.ends_with("dependencies"));
+            tables.push((name, String::new()));
         }
-        (if is_work { &mut work } else { &mut settings }).extend([line, "\n"]);
+        tables.last_mut().into_iter().for_each(|(_, text)| text.extend([line, "\n"]));
     }
-    (settings, work)
+    tables
 }

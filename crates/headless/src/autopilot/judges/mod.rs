@@ -6,22 +6,24 @@
 
 mod conventions;
 mod mixed;
+mod reach;
 mod rust;
 mod shell;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use planck_protocol::board::RunKind;
 use planck_protocol::git::{
     Changes, Compose, FileChange, FilePath, ListChanges, ListFiles, ReadFiles,
 };
 
 use self::conventions::{
-    build_files_of, has_extension, is_discovered, is_named_as_test, is_runner_setting, is_test,
-    matches_name, name_of,
+    has_extension, is_discovered, is_named_as_test, is_runner_setting, is_test,
 };
 use self::mixed::Separated;
+use self::reach::Reach;
 use super::git::{Change, Repository};
 use super::trials::Check;
 
@@ -29,9 +31,8 @@ use super::trials::Check;
 const MAX_FOLLOWED: usize = 50;
 /// With files of up to 1 MB, an answer stays within the size of one message.
 const FILES_PER_REQUEST: usize = 12;
-/// These are programs, and not lists of commands.
-const NOT_SHELL: &[&str] =
-    &["py", "js", "mjs", "cjs", "ts", "rb", "pl", "php", "lua", "toml", "xml"];
+/// The files in which a Python project may turn its documentation's examples into tests.
+const PYTEST_SETTINGS: [&str; 4] = ["pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"];
 
 /// One change, as it is examined for any number of checks.
 pub(super) struct Judges<'a> {
@@ -56,17 +57,14 @@ pub(super) struct Plan {
     pub without_work: Compose,
 }
 
-/// What a check goes through.
-#[derive(Default)]
-struct Reach {
-    /// The ends of the paths of its scripts.
-    scripts: BTreeSet<PathBuf>,
-    /// The names of its build files.
-    build_files: BTreeSet<&'static str>,
-    /// The words of the check, and of the scripts and build files.
-    words: BTreeSet<String>,
-    /// Whether the check is one command, which goes through no script and no build file.
-    is_one_step: bool,
+/// How far a check runs only tests that the change has added. No goal was there before, so those
+/// need no restoring.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum OnlyNew {
+    No,
+    /// It may run more, if settings say so.
+    UnlessSettingsDiffer,
+    Yes,
 }
 
 impl<'a> Judges<'a> {
@@ -155,64 +153,59 @@ impl<'a> Judges<'a> {
 
     /// Follows the check through the scripts and build files as they were before the change.
     async fn reach_of(&mut self, check: &str) -> Result<Reach, String> {
-        let (mut reach, mut followed) = (Reach::default(), BTreeSet::new());
-        let mut texts = vec![check.to_owned()];
-        while let Some(text) = texts.pop() {
-            reach.add(&text);
-            if reach.scripts.is_empty() && reach.build_files.is_empty() {
-                break;
-            }
-            let files = self.listing().await?.iter().filter(|file| reach.goes_through(file));
-            let mut next: Vec<_> =
-                files.filter(|it| !has_extension(it, NOT_SHELL)).cloned().collect();
-            next.sort_by_key(|file| file.components().count());
-            for file in next {
-                if followed.len() < MAX_FOLLOWED && followed.insert(file.clone()) {
-                    texts.extend(self.old_text(&file).await?.map(|text| commands_in(&file, text)));
-                }
+        let (mut reach, mut known) = (Reach::of(check), Reach::default());
+        while reach != known && !reach.is_direct() {
+            known = reach.clone();
+            let files = self.listing().await?.iter().filter(|file| reach.leads_on(file));
+            for file in files.take(MAX_FOLLOWED).cloned().collect::<Vec<_>>() {
+                reach.follow(&file, &self.old_text(&file).await?.unwrap_or_default());
             }
         }
-        reach.is_one_step = followed.is_empty() && shell::steps(check).len() == 1;
         Ok(reach)
     }
 
     pub async fn plan(&mut self, check: &Check) -> Result<Plan, String> {
         let reach = self.reach_of(&check.command).await?;
-        let adds_tests = self.changed.iter().any(|(path, how)| {
+        let adds_judges = self.changed.iter().any(|(path, how)| {
             *how == FileChange::Added && (is_test(self.local(path)) || reach.goes_through(path))
         });
-        if adds_tests {
+        if adds_judges {
             self.listing().await?;
         }
-        let only_new_tests = self.runs_only_new_tests(&check.command).await?;
+        let only_new = self.runs_only_new_tests(&check.command, &reach).await?;
+        let runs_doctests = self.runs_doctests(&reach).await?;
         let (base, commit) = (&self.change.base, &self.change.commit);
-        let compose = |onto: &str, from: &str| Compose {
-            onto: onto.to_owned(),
-            from: from.to_owned(),
-            take: Vec::new(),
-            write: Vec::new(),
-        };
-        let (mut original, mut without) = (compose(commit, base), compose(base, commit));
+        let (mut original, mut without) = (unchanged(commit, base), unchanged(base, commit));
         for (path, how) in &self.changed {
             let local = self.local(path);
             let is_protected = self.protected.matched_path_or_any_parents(local, false).is_ignore();
             let is_setting = is_runner_setting(local);
             let is_judge = is_setting || is_test(local) || reach.goes_through(path);
+            let is_moot = match only_new {
+                _ if reach.goes_through(path) => false,
+                _ if is_setting => only_new == OnlyNew::Yes,
+                OnlyNew::No => check.kind == RunKind::Standing && is_unrelated_test(path, &reach),
+                _ => true,
+            };
             // A manifest judges only through a tool that reads it. A source may hold tests anyway.
             let is_source = has_extension(path, &["rs", "py"]);
             let mixed = self.mixed.get(path).filter(|_| !is_protected && is_source != is_judge);
             let is_restored = match mixed {
                 Some(Separated::OnlyWork) => continue,
-                Some(Separated::Entangled) => !only_new_tests,
+                Some(Separated::Entangled) if has_extension(path, &["py"]) && !runs_doctests => {
+                    continue;
+                }
+                Some(Separated::Entangled) => !is_moot,
                 Some(Separated::Apart { original_tests, without_work }) => {
-                    let restored = (path.into(), original_tests.clone());
-                    original.write.extend((!only_new_tests).then_some(restored));
+                    original
+                        .write
+                        .extend((!is_moot).then(|| (path.into(), original_tests.clone())));
                     without.write.extend(without_work.clone().map(|text| (path.into(), text)));
                     continue;
                 }
                 None if is_protected => true,
                 None if !is_judge => continue,
-                None if only_new_tests => false,
+                None if is_moot => false,
                 None => *how != FileChange::Added || is_setting || self.can_mask(path, &reach),
             };
             original.take.extend(is_restored.then(|| path.into()));
@@ -222,28 +215,32 @@ impl<'a> Judges<'a> {
         Ok(Plan { original_tests: differs.then_some(original), without_work: without })
     }
 
+    /// Whether it matters that a Python source's examples have changed.
+    async fn runs_doctests(&mut self, reach: &Reach) -> Result<bool, String> {
+        let has_changed = self.mixed.iter().any(|(path, separated)| {
+            matches!(separated, Separated::Entangled) && has_extension(path, &["py"])
+        });
+        let mut is_mentioned = reach.words.iter().any(|word| word.contains("doctest"));
+        for name in PYTEST_SETTINGS.into_iter().filter(|_| has_changed) {
+            let text = self.old_text(&self.prefix.join(name)).await?;
+            is_mentioned |= text.is_some_and(|text| text.contains("doctest"));
+        }
+        Ok(is_mentioned)
+    }
+
     /// Whether a new test or build file could hide the failure of an old one. If so, the check must
     /// pass without it too. It cannot if the check has nothing else to run.
     fn can_mask(&self, added: &Path, reach: &Reach) -> bool {
         let old_files = self.listing.as_deref().unwrap_or_default();
         if !is_test(self.local(added)) {
             let is_rival =
-                |old: &&PathBuf| old.parent() == added.parent() && reach.is_build_file(old);
-            return reach.is_build_file(added) && old_files.iter().any(|old| is_rival(&old));
+                |old: &PathBuf| old.parent() == added.parent() && reach.is_build_file(old);
+            return reach.is_build_file(added) && old_files.iter().any(is_rival);
         }
-        if !is_discovered(added) || reach.words.iter().any(|word| shell::names_file(word, added)) {
-            return false;
-        }
-        // A check that names its test files runs no others.
-        let is_named = |word: &String| {
-            let name = name_of(word.as_ref());
-            is_named_as_test(name.as_ref())
-                && name.contains('.')
-                && !name.contains('*')
-                && !name.starts_with("run")
-        };
-        let names_its_tests = reach.is_one_step && reach.words.iter().any(is_named);
-        if names_its_tests && name_of(added) != "__init__.py" {
+        // A new test that the check names stays, and so do the helpers that it may need.
+        let is_needed = reach.names(added)
+            || !is_named_as_test(added) && self.added_tests().any(|test| reach.names(test));
+        if is_needed || !is_discovered(added) || is_unrelated_test(added, reach) {
             return false;
         }
         let folders = reach.words.iter().filter_map(|word| shell::names_folder_of(word, added));
@@ -251,76 +248,65 @@ impl<'a> Judges<'a> {
         old_files.iter().any(|old| {
             old.starts_with(scope)
                 && old.extension() == added.extension()
-                && name_of(old) != "__init__.py"
+                && (is_named_as_test(old) || !has_extension(old, &["py"]))
                 && is_test(self.local(old))
                 && is_discovered(old)
         })
     }
 
-    /// Whether the check is one command that names only tests which the change has added. No goal
-    /// was there before, so none can have been moved.
-    async fn runs_only_new_tests(&mut self, check: &str) -> Result<bool, String> {
+    fn added_tests(&self) -> impl Iterator<Item = &PathBuf> {
+        let added = self.changed.iter().filter(|(_, how)| *how == FileChange::Added);
+        added.map(|(path, _)| path).filter(|path| is_test(self.local(path)))
+    }
+
+    async fn runs_only_new_tests(&self, check: &str, reach: &Reach) -> Result<OnlyNew, String> {
         let mut steps = shell::steps(check);
         steps.retain(|step| !step.is_preparation());
-        let [step] = &steps[..] else { return Ok(false) };
-        let tests = self.changed.iter().filter(|(path, _)| is_test(self.local(path)));
-        let (selected, tests): (_, Vec<_>) = (step.selected_tests(), tests.cloned().collect());
-        let is_added = |word: &&str| {
-            tests
-                .iter()
-                .any(|(path, how)| *how == FileChange::Added && shell::names_file(word, path))
-        };
+        let has_linters = steps.len() > 1;
+        steps.retain(shell::Step::may_run_tests);
+        let [step] = &steps[..] else { return Ok(OnlyNew::No) };
+        let is_added = |word: &&str| self.added_tests().any(|path| shell::names_file(word, path));
         let is_a_test = |word: &&str| {
-            let path = Path::new(word);
-            is_added(word) || is_test(path) && !matches!(*word, "test" | "--test")
+            is_added(word) || is_test(word.as_ref()) && !matches!(*word, "test" | "--test")
         };
+        // A script that is there already may run more than it is asked to.
+        let script = step.judging_script();
+        let old_files = self.listing.iter().flatten();
+        let runs_old_file = script
+            .is_some_and(|it| old_files.clone().any(|old| shell::can_mean(&it, old)))
+            || old_files
+                .clone()
+                .any(|old| is_test(self.local(old)) && is_discovered(old) && reach.names(old));
         let named: Vec<_> = step.words().iter().copied().filter(is_a_test).collect();
+        let is_by_keyword = step.words().contains(&"-k");
+        let found =
+            if has_linters || is_by_keyword { OnlyNew::UnlessSettingsDiffer } else { OnlyNew::Yes };
         if !named.is_empty() && named.iter().all(is_added) {
-            return Ok(true);
+            return Ok(if runs_old_file { OnlyNew::No } else { found });
         }
+        let selected = step.selected_tests();
         let is_whole_file = |word: &&str| !selected.iter().any(|name| word.ends_with(name));
-        if selected.is_empty() || !step.words().contains(&"-k") && named.iter().any(is_whole_file) {
-            return Ok(false);
+        if selected.is_empty() || !is_by_keyword && named.iter().any(is_whole_file) {
+            return Ok(OnlyNew::No);
         }
-        let paths = tests.into_iter().map(|(path, _)| path).filter(|path| is_named_as_test(path));
-        let paths: Vec<_> = paths.collect();
+        let paths = self.changed.iter().map(|(path, _)| path.clone());
+        let paths: Vec<_> = paths.filter(|path| is_named_as_test(path)).collect();
         let has = |texts: &[Option<String>], name: &str| {
             texts.iter().flatten().any(|it| it.contains(name))
         };
         let old = self.read(&self.change.base, &paths).await?;
         let new = self.read(&self.change.commit, &paths).await?;
-        Ok(selected.iter().all(|name| has(&new, name) && !has(&old, name)))
+        let are_new = selected.iter().all(|name| has(&new, name) && !has(&old, name));
+        Ok(if are_new { found } else { OnlyNew::No })
     }
 }
 
-impl Reach {
-    fn add(&mut self, commands: &str) {
-        for step in shell::steps(commands) {
-            self.scripts.extend(step.judging_script());
-            let programs = step.words().iter().map(|word| name_of(word.as_ref()));
-            self.build_files.extend(programs.flat_map(build_files_of));
-            self.words.extend(step.words().iter().map(|word| (*word).to_owned()));
-        }
-    }
-
-    fn is_build_file(&self, file: &Path) -> bool {
-        self.build_files.iter().any(|name| matches_name(file, name))
-    }
-
-    fn goes_through(&self, file: &Path) -> bool {
-        self.is_build_file(file) || self.scripts.iter().any(|script| shell::can_mean(script, file))
-    }
+/// Whether the file is a test that the check does not run, since it names others.
+fn is_unrelated_test(file: &Path, reach: &Reach) -> bool {
+    let is_source = has_extension(file, &["py", "js", "cjs", "mjs", "ts", "sh", "rb"]);
+    reach.names_its_tests() && is_source && is_named_as_test(file) && !reach.names(file)
 }
 
-/// The shell commands in a script or a build file.
-fn commands_in(file: &Path, text: String) -> String {
-    if name_of(file) != "package.json" {
-        return text;
-    }
-    let package: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
-    // `start` and its like run the program itself, which is the work.
-    let is_a_check = |name: &str| !matches!(name, "start" | "dev" | "serve");
-    let scripts = package["scripts"].as_object().into_iter().flatten();
-    let scripts = scripts.filter(|(name, _)| is_a_check(name));
-    scripts.filter_map(|(_, script)| script.as_str()).collect::<Vec<_>>().join("\n")
+fn unchanged(onto: &str, from: &str) -> Compose {
+    Compose { onto: onto.to_owned(), from: from.to_owned(), take: Vec::new(), write: Vec::new() }
 }

@@ -6,6 +6,8 @@ pub(super) struct Parts {
     pub code: String,
     /// The items that are compiled only for tests.
     pub tests: String,
+    /// The modules that `code` declares: each one's name, its `cfg` and `path` attributes, and its whole item.
+    modules: Vec<(String, String, String)>,
 }
 
 /// With these, code can behave differently under test, or turn its tests off.
@@ -14,7 +16,7 @@ const TEST_SWITCHES: [&str; 3] = ["not(test)", "cfg!(test)", "#![cfg"];
 pub(super) fn split(source: &str) -> Parts {
     let mut parts = Parts::default();
     let (mut start, mut depth, mut at) = (0, 0usize, 0);
-    // The current item without its comments, literals, spaces or anything inside its braces.
+    // The current item without its comments, literals or anything inside its braces.
     let mut head = String::new();
     while let Some(c) = source[at..].chars().next() {
         if let Some(length) = comment_or_literal(&source[at..]) {
@@ -22,7 +24,7 @@ pub(super) fn split(source: &str) -> Parts {
             continue;
         }
         at += c.len_utf8();
-        if !c.is_whitespace() && !head.ends_with('{') {
+        if !head.ends_with('{') && !(c.is_whitespace() && head.is_empty()) {
             head.push(c);
         }
         match c {
@@ -33,8 +35,7 @@ pub(super) fn split(source: &str) -> Parts {
         if depth == 0 && (matches!(c, '}' | ';') || c == ']' && head.starts_with("#!")) {
             // As in `use a::{b, c};`.
             at += usize::from(source[at..].starts_with(';'));
-            let part = if is_for_tests(&head) { &mut parts.tests } else { &mut parts.code };
-            part.push_str(&source[start..at]);
+            parts.add(&head, &source[start..at]);
             (start, head) = (at, String::new());
         }
     }
@@ -42,8 +43,26 @@ pub(super) fn split(source: &str) -> Parts {
     parts
 }
 
-fn is_for_tests(head: &str) -> bool {
-    head.contains("#[cfg(test)]") || head.contains("#[cfg(all(test,") || has_test_function(head)
+impl Parts {
+    fn add(&mut self, head: &str, item: &str) {
+        let dense = head.replace(char::is_whitespace, "");
+        if dense.contains("#[cfg(test)]")
+            || dense.contains("#[cfg(all(test,")
+            || has_test_function(&dense)
+        {
+            return self.tests.push_str(item);
+        }
+        self.code.push_str(item);
+        let words: Vec<_> = head.trim_end_matches([';', '{']).split_whitespace().collect();
+        if let [.., keyword, name] = words[..]
+            && keyword.rsplit(']').next() == Some("mod")
+        {
+            let conditions =
+                dense.split('#').filter(|it| it.starts_with("[cfg") || it.starts_with("[path"));
+            let conditions = conditions.filter_map(|it| it.split(']').next()).collect();
+            self.modules.push((name.to_owned(), conditions, item.to_owned()));
+        }
+    }
 }
 
 fn has_test_function(text: &str) -> bool {
@@ -90,18 +109,15 @@ pub(super) fn is_entangled(old: &Parts, new: &Parts) -> bool {
         || TEST_SWITCHES.iter().any(|word| count(&new.code, *word) > count(&old.code, *word))
 }
 
-/// The declarations, such as `mod a;`, that `new` has dropped, each with the module's name.
+/// The declarations, such as `mod a;`, that `new` has dropped or put under a condition, each with
+/// the module's name.
 pub(super) fn dropped_modules<'a>(old: &'a Parts, new: &Parts) -> Vec<(&'a str, &'a str)> {
-    let declared = |line: &'a str| {
-        let (before, name) = line.trim().strip_suffix(';')?.rsplit_once("mod ")?;
-        (before.is_empty() || before.starts_with("pub")).then_some((line, name))
-    };
-    let is_kept = |name: &str| {
-        let forms = [format!("mod {name};"), format!("mod {name} {{")];
-        let mut lines = new.code.lines().filter(|line| !line.trim().starts_with("//"));
-        lines.any(|line| forms.iter().any(|form| line.contains(form)))
-    };
-    old.code.lines().filter_map(declared).filter(|(_, name)| !is_kept(name)).collect()
+    let dropped = old.modules.iter().filter(|(name, conditions, item)| {
+        let is_kept =
+            new.modules.iter().any(|it| it.0 == *name && (it.1.is_empty() || it.1 == *conditions));
+        item.ends_with(';') && !is_kept
+    });
+    dropped.map(|(name, _, item)| (item.as_str(), name.as_str())).collect()
 }
 
 #[cfg(test)]

@@ -16,8 +16,14 @@ const PREFIXES: &[&str] = &[
 const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ksh", "SHELL"];
 const INTERPRETERS: &[&str] =
     &["python", "PYTHON", "node", "tsx", "ts-node", "deno", "bun", "ruby", "perl", "php", "lua"];
-/// These only set up the commands after them.
-const PREPARATIONS: &[&str] = &["cd", "export", "set", "unset", ".", "source"];
+/// A command that starts with one of these only prepares or reports.
+const PREPARATIONS: &[&str] = &["cd", "export", "set", "unset", ".", "source", "echo", "mkdir"];
+/// A command with one of these among its first words runs no tests.
+#[rustfmt::skip]
+const NOT_TESTING: &[&str] = &[
+    "ruff", "mypy", "flake8", "black", "eslint", "prettier", "biome", "tsc", "clippy", "fmt", "vet",
+    "shellcheck", "install", "ci",
+];
 /// Piping into one of these does not judge the output.
 const PAGERS: &[&str] = &["tail", "head", "tee", "cat"];
 /// A script with one of these in its name judges, however it is used.
@@ -30,6 +36,27 @@ pub(super) struct Step<'a> {
     /// Whether something else looks at its output, as in `./greet | grep hello`. Its program is
     /// then what is tested, and not the test.
     is_captured: bool,
+}
+
+/// `text` with continued lines joined, and with make's `$(NAME)` as `$NAME`, which starts no command.
+pub(super) fn flatten(text: &str) -> String {
+    let joined = text.replace("\\\r\n", " ").replace("\\\n", " ");
+    let mut pieces = joined.split("$(");
+    let mut flat = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        match piece.split_once(')').filter(|(name, _)| is_name(name)) {
+            Some((name, rest)) => flat.extend(["$", name, rest]),
+            None => flat.extend(["$(", piece]),
+        }
+    }
+    flat
+}
+
+/// Such as `python` for `.venv/bin/python3.12`, and `MAKE` for `$MAKE`.
+pub(super) fn program_name(word: &str) -> &str {
+    let name = name_of(word.as_ref()).trim_start_matches('$');
+    name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
 }
 
 pub(super) fn steps(text: &str) -> Vec<Step<'_>> {
@@ -80,6 +107,12 @@ impl<'a> Step<'a> {
         PREPARATIONS.contains(&self.words[0])
     }
 
+    pub fn may_run_tests(&self) -> bool {
+        let is_other_tool =
+            self.words.iter().take(3).any(|word| NOT_TESTING.contains(&name_of(word.as_ref())));
+        !self.is_preparation() && (!is_other_tool || self.judging_script().is_some())
+    }
+
     /// The script whose exit code this step takes as its result, as the end of a path.
     pub fn judging_script(&self) -> Option<PathBuf> {
         let is_sourced = matches!(self.words[0], "." | "source");
@@ -93,10 +126,10 @@ impl<'a> Step<'a> {
     /// `test_a.Case.test_name`.
     pub fn selected_tests(&self) -> Vec<&'a str> {
         let is_name = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        let after_k = match self.words[..] {
-            [.., "-k", name] => Some(name),
-            _ => None,
-        };
+        // With `or`, `and` or `not`, the word after `-k` is only a part of the selection.
+        let is_expression = self.words.iter().any(|word| matches!(*word, "or" | "and" | "not"));
+        let after_k = self.words.windows(2).find(|pair| pair[0] == "-k" && !is_expression);
+        let after_k = after_k.map(|pair| pair[1]);
         let in_word = self.words.iter().filter_map(|word| match word.rsplit_once("::") {
             Some((_, name)) => Some(name),
             None => {
@@ -111,8 +144,14 @@ impl<'a> Step<'a> {
 
 fn script_of(words: &[&str]) -> Option<PathBuf> {
     let (program, operands) = words.split_first()?;
-    let name = name_of(program.as_ref()).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let is_shell = SHELLS.contains(&name);
+    let name = program_name(program);
+    // A variable may stand for a shell, if what follows looks like a script.
+    let is_script =
+        |word: &&str| word.ends_with(".sh") || word.contains('/') && !word.contains('.');
+    let is_shell = SHELLS.contains(&name)
+        || program.starts_with('$')
+            && !program.contains('/')
+            && operands.first().is_some_and(is_script);
     if !is_shell && !INTERPRETERS.contains(&name) {
         return program.contains('/').then(|| path_end(program));
     }
@@ -122,6 +161,7 @@ fn script_of(words: &[&str]) -> Option<PathBuf> {
         Some("-n" | "--check") => None,
         Some(flag) if is_shell && flag.ends_with('c') => script_of(&operands[at..]),
         Some("-c" | "-p") | Some("-e") if !is_shell => None,
+        Some("-m") if NOT_TESTING.contains(&operands[at]) => None,
         Some("-m") => Some(format!("{}.py", operands[at].replace('.', "/")).into()),
         _ => Some(path_end(operands[at])),
     }
@@ -139,14 +179,18 @@ pub(super) fn can_mean(written: &Path, file: &Path) -> bool {
     !written.as_os_str().is_empty() && (file.ends_with(written) || written.ends_with(file))
 }
 
-/// Whether a command's word names `file`: by its path, as a Python module, or as a target of Cargo.
+/// Whether a command's word names `file`: by its path, as a Python module, as a target of Cargo,
+/// or as `parser` selects `parser.test.js`.
 pub(super) fn names_file(word: &str, file: &Path) -> bool {
     let word = word.split("::").next().unwrap_or(word);
     let module = || {
         let parts = word.split('.').take_while(|part| !part.starts_with(char::is_uppercase));
         PathBuf::from_iter(parts)
     };
+    let is_stem =
+        [".test.", ".spec."].iter().any(|it| name_of(file).starts_with(&format!("{word}{it}")));
     can_mean(&path_end(word), file)
+        || is_stem
         || has_extension(file, &["py", "rs"])
             && !matches!(word, "test" | "tests")
             && can_mean(&module(), &file.with_extension(""))
