@@ -49,11 +49,14 @@ async fn execute(planck: &Backend, command: Option<Command>) -> Result<String, E
     }
 }
 
-fn describe(AutopilotStatus { sessions, branch, ahead, target, .. }: AutopilotStatus) -> String {
-    let switch = match sessions.is_empty() {
+fn describe(
+    AutopilotStatus { sessions, paused, branch, ahead, target, .. }: AutopilotStatus,
+) -> String {
+    let mut switch = match sessions.is_empty() {
         true => "Autopilot is off. `planck run --autopilot` works the board.".to_owned(),
         false => format!("Autopilot is on in: {}.", sessions.join(", ")),
     };
+    switch.extend(paused.map(|it| format!(" It is paused until {}: {}", it.until, it.reason)));
     let (Some(branch), target) = (branch, target.unwrap_or_else(|| "HEAD".to_owned())) else {
         return switch;
     };

@@ -149,6 +149,7 @@ fn needs_decision(work: &LandedWork) -> Option<&'static str> {
         }
         None if work.id.is_some() => Some("its card has been deleted"),
         Some(card) if !card.is_closed() => Some("its card is not closed"),
+        Some(card) if card.work.replaced_check.is_some() => Some("an agent has changed its check"),
         Some(card) if card.work.proof.iter().any(has_no_change) => {
             Some("its card was reopened, and closed again with no change")
         }

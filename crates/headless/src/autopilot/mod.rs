@@ -28,6 +28,7 @@ mod worktree;
 
 use std::sync::Arc;
 
+use planck_agent::Pause;
 use planck_config::{Error, Project};
 use serde::Serialize;
 
@@ -58,6 +59,10 @@ pub(crate) struct Autopilot {
 pub struct AutopilotStatus {
     /// The ids of the sessions that have it on.
     pub sessions: Vec<String>,
+    /// Those of `sessions` in which it waits for new beads.
+    pub staying_on: Vec<String>,
+    /// The outage that a run is waiting out.
+    pub paused: Option<Pause>,
     /// The integration branch, once there is one.
     pub branch: Option<String>,
     /// How many of its commits the user's branch lacks.
@@ -71,8 +76,10 @@ impl Autopilot {
         let mut status = AutopilotStatus::default();
         for session in sessions.unfinished().await? {
             let state = session.state().await?;
-            if state.busy && state.autopilot.is_some_and(|run| run.enabled) {
+            if let Some(run) = state.autopilot.filter(|run| state.busy && run.enabled) {
                 status.sessions.push(session.id().to_owned());
+                status.staying_on.extend(run.stays_on.then(|| session.id().to_owned()));
+                status.paused = status.paused.or(run.next_pause_to_end().cloned());
             }
         }
         self.project.refresh().await;

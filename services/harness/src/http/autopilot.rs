@@ -92,13 +92,9 @@ async fn set_autopilot(
 /// Show where autopilot runs, and what waits to be merged.
 #[utoipa::path(get, path = "/api/autopilot", responses((status = OK, body = AutopilotOverview)))]
 async fn autopilot(State(planck): State<Backend>) -> ApiResult<AutopilotOverview> {
-    let AutopilotStatus { sessions, branch, ahead, target, .. } = planck.autopilot().await?;
-    let (mut staying_on, mut paused) = (Vec::new(), None);
-    for id in &sessions {
-        let Some(run) = planck.session(id).await?.state().await?.autopilot else { continue };
-        staying_on.extend(run.stays_on.then(|| id.clone()));
-        paused = paused.or(run.next_pause_to_end().map(Paused::from));
-    }
+    let AutopilotStatus { sessions, staying_on, paused, branch, ahead, target, .. } =
+        planck.autopilot().await?;
+    let paused = paused.as_ref().map(Paused::from);
     Ok(Json(AutopilotOverview { sessions, staying_on, paused, branch, ahead, target }))
 }
 

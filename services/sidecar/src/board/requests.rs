@@ -105,7 +105,6 @@ fn drop_long_texts(bead: &mut Bead) {
     bead.notes.clear();
     bead.design.clear();
     bead.acceptance_criteria.clear();
-    bead.work.proof.iter_mut().flat_map(|proof| &mut proof.runs).for_each(|run| run.output.clear());
     let runs = bead.work.proof.iter_mut().flat_map(|proof| &mut proof.runs);
     runs.for_each(|run| run.output.clear());
 }
