@@ -160,6 +160,9 @@ impl AssignmentTask {
         if let Some(question) = &assignment.question {
             return Ok(Some(Verdict::AskPerson(format!("{} asks: {question}", assignment.agent))));
         }
+        if let Some(why) = lock(&run.autopilot.trials.unavailable).remove(&self.bead) {
+            return Err(format!("the work on {} could not be checked or landed: {why}", self.bead));
+        }
         run.session.budget().check(view.spent).await?;
         let max_cost = settings.bead_usd.map(|usd| bead.work.cost_at_reopening + usd);
         if max_cost.is_some_and(|limit| assignment.cost >= limit) {

@@ -131,7 +131,7 @@ pub(super) fn obstacle(obstacle: &Obstacle) -> String {
             ("Conflict markers are left in", lines(files), "Resolve them, then call bd_done again.")
         }
         Obstacle::Dependencies(files) => (
-            "Installed dependencies cannot be committed, as these are",
+            "Installed dependencies cannot be committed, nor can the `.env` files that you were given",
             lines(files),
             "Undo that with `git rm --cached`, then call bd_done again.",
         ),

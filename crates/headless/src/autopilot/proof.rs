@@ -170,9 +170,8 @@ pub(super) async fn find_moved_goals(
         suspects.push((check, tree, paths));
     }
     let runs = suspects.iter().map(|(check, tree, _)| async move {
-        // The check of a bead that is still to do fails both ways, and needs no second runs.
+        // The check of a bead that is still to do usually fails on the work, and that settles it.
         if check.kind == RunKind::Standing
-            && trials.run_once(tree, check).await?.has_failed()
             && trials.run_once(&work.after, check).await?.has_failed()
         {
             return Ok(None);

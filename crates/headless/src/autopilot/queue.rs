@@ -57,7 +57,11 @@ pub(super) enum Outcome {
     },
     /// It conflicts with what has landed since it was prepared.
     Behind,
-    /// Something else went wrong, which is no fault of the work.
+    /// The card has changed meanwhile, or cannot be written.
+    Refused(String),
+    /// The work has landed, but its card could not be closed.
+    NotClosed(String),
+    /// Git or a sandbox has failed, which is no fault of the work.
     Error(String),
 }
 
@@ -225,7 +229,7 @@ impl Batch {
                 }
             };
             if let Err(why) = recorded {
-                self.links.remove(at).entry.answer(Outcome::Error(why));
+                self.links.remove(at).entry.answer(Outcome::Refused(why));
                 return Ok(());
             }
         }
@@ -236,7 +240,7 @@ impl Batch {
                 let Ticket { submission, receipt, work, .. } = &entry.ticket;
                 let closed =
                     submission.close(&receipt.proof, Some((&work.change, &placed.change))).await;
-                entry.answer(closed.map_or_else(Outcome::Error, Outcome::Landed));
+                entry.answer(closed.map_or_else(Outcome::NotClosed, Outcome::Landed));
             }
         }
         Ok(())

@@ -95,7 +95,7 @@ impl Autopilot {
             match verdict {
                 Some(verdict) => self.confirm(verdict, &made, trials, &bead.id, &work.after).await,
                 None => said.map(|said| Review::Given {
-                    findings: format!("It gave no verdict, and said: {said}"),
+                    findings: format!("It gave no verdict, and said: {}", self.project.mask(&said)),
                     objects: true,
                     failure: None,
                 }),
@@ -145,10 +145,14 @@ impl Autopilot {
                 (is_reviewers || word.contains("/tmp/")) && trial.output.contains(word)
             })
         };
+        let mut passes = false;
         let why_not = match self.may_run_unasked().await || self.runner.permissions.approves_all {
             false => "needs an approval",
             true => match trials.run(at, &check).await? {
-                trial if !trial.has_failed() => "passes",
+                trial if !trial.has_failed() => {
+                    passes = true;
+                    "passes"
+                }
                 trial if trial.is_broken() || is_missing(&trial) => "cannot run in a fresh copy",
                 trial => {
                     let failure = Some(Box::new((check, trial)));
@@ -157,7 +161,9 @@ impl Autopilot {
             },
         };
         let _ = write!(findings, "\nIts command {why_not}: {}", check.command);
-        Ok(Review::Given { findings, objects: true, failure: None })
+        // A reviewer that approves may name the tests that it ran, or fill in a word such as `none`.
+        let is_approval = passes || !check.command.contains([' ', '/']);
+        Ok(Review::Given { findings, objects: objects || !is_approval, failure: None })
     }
 }
 

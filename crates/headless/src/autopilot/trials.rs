@@ -44,6 +44,10 @@ pub(crate) struct TrialPool {
     /// A result lasts only as long as something that has used it, since a person may mend the
     /// dependencies that git does not track.
     results: Mutex<HashMap<Key, Weak<OnceCell<Trial>>>>,
+    /// The commands that have run into the time limit.
+    pub timed_out: Mutex<HashSet<String>>,
+    /// Why the checks of each of these beads could not be run when it was last submitted.
+    pub unavailable: Mutex<HashMap<String, String>>,
 }
 
 /// The tree, the command, the bead if the command can tell, and whether this is the second run.
@@ -230,6 +234,10 @@ impl Trials {
         };
         let finished = checkout.run(&check.command).await;
         checkout.close().await;
-        Trial::of(runner, finished?)
+        let trial = Trial::of(runner, finished?)?;
+        if trial.exit == Some(Exit::TimedOut) {
+            lock(&self.pool.timed_out).insert(check.command.clone());
+        }
+        Ok(trial)
     }
 }

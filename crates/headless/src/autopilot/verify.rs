@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use planck_agent::{Permission, ToolContext};
-use planck_config::Level;
+use planck_config::{Level, lock};
 use planck_protocol::board::{Proof, ProofLevel, RunKind};
 use planck_protocol::git::{Obstacle, Prepared};
 use serde_json::json;
@@ -54,6 +54,7 @@ impl Verifier for Autopilot {
         reason: String,
         context: ToolContext,
     ) -> Result<String, String> {
+        lock(&self.trials.unavailable).remove(&bead.id);
         let mut it = Verification::new(self.clone(), bead, reason, context).await;
         it.require_permission().await?;
         it.warn_of_ignored_files().await?;
@@ -202,21 +203,24 @@ impl Verification {
         if !autopilot.may_run_unasked().await {
             return Ok(Vec::new());
         }
-        let cards = autopilot.board.list_briefly().await.map_err(could_not_run)?;
-        let open = cards.into_iter().filter(|card| !card.is_closed() && card.id != bead.id);
+        let cards = autopilot.board.list_briefly().await.map_err(|why| self.could_not_run(why))?;
+        let open = cards.into_iter().filter(|card| card.status.is_active() && card.id != bead.id);
         let check = |card: Bead| {
             Some(Check { kind: RunKind::Standing, command: card.check?, bead: card.id })
         };
-        Ok(open.filter_map(check).collect())
+        let timed_out = lock(&autopilot.trials.timed_out);
+        Ok(open.filter_map(check).filter(|it| !timed_out.contains(&it.command)).collect())
     }
 
     async fn close_in_place(&self) -> Result<String, Refusal> {
         let (autopilot, mut receipt) = (&self.submission.autopilot, self.blank_receipt());
-        let checks = [self.checks(), self.standing_checks().await.map_err(could_not_run)?].concat();
+        let checks =
+            [self.checks(), self.standing_checks().await.map_err(|why| self.could_not_run(why))?]
+                .concat();
         for check in distinct(checks) {
             let trial =
                 Trial::in_place(&autopilot.runner, &check, self.context.caller.root.as_deref());
-            receipt.add(&check, &trial.await.map_err(could_not_run)?);
+            receipt.add(&check, &trial.await.map_err(|why| self.could_not_run(why))?);
             self.refuse_if_failed(&receipt, true).await?;
         }
         receipt.note(
@@ -236,8 +240,9 @@ impl Verification {
         let (checks, mut review) = (self.checks(), None::<Review>);
         for _ in 0..MAX_RACES {
             let work = self.prepare(&trials, worktree).await?;
-            let standing =
-                landed::list(&repository, &autopilot.board).await.map_err(could_not_run)?;
+            let standing = landed::list(&repository, &autopilot.board)
+                .await
+                .map_err(|why| self.could_not_run(why))?;
             let earlier = self.landed_proof(&standing).filter(|_| work.is_empty());
             let standing = landed::checks_of(&standing, autopilot.may_run_unasked().await);
             let mut receipt = earlier.clone().map_or_else(|| self.blank_receipt(), Receipt::new);
@@ -245,7 +250,7 @@ impl Verification {
                 receipt.proof.commit = Some(work.after.commit.clone());
                 let others = [standing.clone(), self.open_checks().await?].concat();
                 let examined = proof::examine(&trials, &work, &checks, &others, &mut receipt);
-                Box::pin(examined).await.map_err(could_not_run)?;
+                Box::pin(examined).await.map_err(|why| self.could_not_run(why))?;
                 self.refuse_if_failed(&receipt, true).await?;
                 if review.is_none() {
                     review = Some(self.review(&trials, &work, &receipt).await);
@@ -263,7 +268,13 @@ impl Verification {
             match autopilot.land(ticket).await {
                 Outcome::Landed(text) => return Ok(text),
                 Outcome::Behind => {}
-                Outcome::Error(why) => return Err(why.into()),
+                Outcome::Refused(why) => return Err(why.into()),
+                Outcome::Error(why) => return Err(self.could_not_run(why)),
+                Outcome::NotClosed(why) => {
+                    // The card has the receipt of the landed work, which the next call will find.
+                    self.reviewed = None;
+                    return Err(why.into());
+                }
                 Outcome::Failed { receipt, was_behind } => {
                     // The worker needs what has landed in its folder, to see the failure there.
                     if was_behind {
@@ -301,7 +312,7 @@ impl Verification {
         let failed = |why| format!("Your work could not be merged: {why}");
         match worktree.prepare_landing(&message).await.map_err(failed)? {
             Prepared::Ready(change) => {
-                Ok(Candidate::of(trials, change).await.map_err(could_not_run)?)
+                Ok(Candidate::of(trials, change).await.map_err(|why| self.could_not_run(why))?)
             }
             Prepared::Blocked(obstacle) => Err(Refusal {
                 costs_a_try: !matches!(obstacle, Obstacle::Conflict(_)),
@@ -321,6 +332,13 @@ impl Verification {
         review
     }
 
+    /// If the worker now ends its turn, the run stops, since the next bead would fare no better.
+    fn could_not_run(&self, why: impl std::fmt::Display) -> Refusal {
+        let Submission { autopilot, bead, .. } = &self.submission;
+        lock(&autopilot.trials.unavailable).insert(bead.id.clone(), why.to_string());
+        format!("The checks could not be run: {why}. Call bd_done again, or end your turn if this lasts.").into()
+    }
+
     async fn refuse_if_failed(&self, receipt: &Receipt, costs_a_try: bool) -> Result<(), Refusal> {
         let Some((check, trial)) = &receipt.failure else { return Ok(()) };
         let mut ignored = None;
@@ -330,11 +348,4 @@ impl Verification {
         let problem = verdicts::check_failed(check, trial, ignored.as_deref());
         Err(Refusal { problem, proof: Some(Box::new(receipt.proof.clone())), costs_a_try })
     }
-}
-
-fn could_not_run(why: impl std::fmt::Display) -> Refusal {
-    format!(
-        "The checks could not be run: {why}. Call bd_done again, or end your turn if this lasts."
-    )
-    .into()
 }

@@ -30,7 +30,8 @@ pub(crate) struct Plan {
     pub bead: String,
     /// The user's folders that the clone reads: git's objects, and downloaded crates.
     pub borrowed: Vec<FilePath>,
-    /// The ignored folders that are shown copy-on-write, from the top of the checkout.
+    /// The ignored folders that are shown copy-on-write, and the large files that are shown
+    /// read-only, from the top of the checkout.
     pub overlays: Vec<FilePath>,
 }
 

@@ -16,7 +16,6 @@ mod view;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -148,13 +147,18 @@ impl CloneSandbox {
             let started = self.workbench().running(true).await.map(drop);
             Ok::<_, GitError>((started.map_err(GitError::NoAnswer), !plan.overlays.is_empty()))
         };
-        let lacks_overlays = &self.main.clones.lacks_overlays;
+        let known = &self.main.clones.has_overlays;
         let may_have = matches!(main.mechanism, Mechanism::Bubblewrap(_));
-        match attempt(may_have && !lacks_overlays.load(Ordering::Relaxed)).await? {
+        match attempt(may_have && known.get() != Some(&false)).await? {
+            (Ok(()), true) => {
+                known.get_or_init(|| true);
+                Ok(())
+            }
+            // Once overlays have worked, a failure has another cause, and the next clone has them.
             (Err(why), true) => {
                 attempt(false).await?.0?;
-                tracing::info!("beads get copies of ignored folders, as overlays fail: {why}");
-                lacks_overlays.store(true, Ordering::Relaxed);
+                tracing::info!("a clone gets copies of ignored folders, as overlays fail: {why}");
+                known.get_or_init(|| false);
                 Ok(())
             }
             (started, _) => started,

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::Duration;
 
 use planck_config::lock;
@@ -16,8 +15,8 @@ use crate::workbench::CLOSED;
 /// The clones' workbenches in this process.
 pub(crate) struct Clones {
     by_name: Mutex<HashMap<String, Entry>>,
-    /// Set once a clone has started with copies, after it had failed to with overlays.
-    pub(super) lacks_overlays: AtomicBool,
+    /// Whether overlays work here, once a clone has tried them.
+    pub(super) has_overlays: OnceLock<bool>,
     /// Removes the checks' clones that dead processes have left.
     pub(super) sweep: Once,
 }
@@ -30,7 +29,7 @@ struct Entry {
 
 impl Default for Clones {
     fn default() -> Self {
-        Self { by_name: Mutex::default(), lacks_overlays: false.into(), sweep: Once::new() }
+        Self { by_name: Mutex::default(), has_overlays: OnceLock::new(), sweep: Once::new() }
     }
 }
 

@@ -20,6 +20,8 @@ use crate::sandbox::Sandbox;
 const SMALL: Allowance = Allowance { entries: 200, bytes: 8 << 20 };
 const MAX_OVERLAYS: usize = 100;
 const MAX_COPIED_GIGABYTES: u64 = 4;
+/// A larger file is shown read-only, where there are overlays.
+const MAX_COPIED_FILE_BYTES: u64 = 256 << 20;
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 /// Built from the user's sources, these could pass a check that the bead's sources fail.
 #[rustfmt::skip]
@@ -29,7 +31,7 @@ const OUTPUT_FOLDERS: &[&str] = &[
 ];
 /// These are outputs only in a JavaScript package.
 const PACKAGE_OUTPUT_FOLDERS: [&str; 4] = ["lib", "es", "esm", "cjs"];
-const OUTPUT_ENDINGS: [&str; 6] = [".o", ".a", ".class", ".pyc", ".pyo", ".tsbuildinfo"];
+const OUTPUT_ENDINGS: [&str; 7] = [".o", ".d", ".a", ".class", ".pyc", ".pyo", ".tsbuildinfo"];
 /// These are outputs if the TypeScript file of the same name is beside them.
 const COMPILED_SCRIPTS: [&str; 3] = [".js", ".js.map", ".d.ts"];
 
@@ -64,22 +66,38 @@ impl<'a> Supply<'a> {
         for entry in ignored.iter().map(FilePath::as_path) {
             let Ok((folder, name)) = checkout.around(entry) else { continue };
             let target = self.tree.join(entry);
-            let is_named = self.named.contains(&self.top.join(entry));
-            if self.skips(&target) || is_output(&folder, name) && !is_named {
+            let is_around = |named: &PathBuf| named != self.top && named.starts_with(self.top);
+            let is_named =
+                self.named.iter().any(|it| is_around(it) && self.top.join(entry).starts_with(it));
+            if self.skips(&target) || (is_output(&folder, name) || is_in_output(entry)) && !is_named
+            {
                 continue;
             }
             self.make_parents(entry)?;
+            let size = folder.file(name).and_then(|file| file.metadata()).map_or(0, |it| it.len());
+            if size > MAX_COPIED_FILE_BYTES && has_overlays {
+                File::create(target)?;
+                overlays.push(entry.into());
+                continue;
+            }
             match folder.below(name).ok().filter(|inner| !inner.fits(&mut { SMALL })) {
                 Some(_) if has_overlays && overlays.len() < MAX_OVERLAYS => {
                     let [upper, work] = self.clone.layers(entry);
                     [target, upper, work].iter().try_for_each(fs::create_dir_all)?;
                     overlays.push(entry.into());
                 }
-                Some(large) if !is_named && !can_copy(&large) => tracing::warn!(
-                    "beads do not get {}, which is over {MAX_COPIED_GIGABYTES} GB. Name it in \
+                large
+                    if !is_named
+                        && large
+                            .as_ref()
+                            .map_or(size >> 30 >= MAX_COPIED_GIGABYTES, |it| !can_copy(it)) =>
+                {
+                    tracing::warn!(
+                        "beads do not get {}, which is over {MAX_COPIED_GIGABYTES} GB. Name it in \
                      `writable_paths` to have it copied all the same",
-                    entry.display()
-                ),
+                        entry.display()
+                    )
+                }
                 _ => folder.copy(name, &target, self)?,
             }
         }
@@ -169,6 +187,16 @@ impl CopyRules for Skills<'_> {
 
 fn can_copy(folder: &Folder) -> bool {
     folder.fits(&mut Allowance { entries: usize::MAX, bytes: MAX_COPIED_GIGABYTES << 30 })
+}
+
+/// Git lists an output folder's entries one by one if it tracks a file there, such as `.gitkeep`.
+/// A package that merely has such a name keeps its settings and dependencies.
+fn is_in_output(entry: &Path) -> bool {
+    let name = entry.file_name().unwrap_or_default().to_string_lossy();
+    let is_installed =
+        name.starts_with('.') || ["node_modules", "target", "venv", "vendor"].contains(&&*name);
+    !is_installed
+        && entry.parent().is_some_and(|folder| OUTPUT_FOLDERS.iter().any(|it| folder.ends_with(it)))
 }
 
 fn is_output(folder: &Folder, name: &OsStr) -> bool {

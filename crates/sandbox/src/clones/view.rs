@@ -183,6 +183,10 @@ impl Sandbox {
     fn mount_clone(&self, layout: &mut Layout, view: &mut View, clone: &CloneFolder) {
         layout.mount(&view.top, Source::Folder(clone.tree()));
         for overlay in &view.overlays {
+            if overlay.is_file() {
+                layout.paths.insert(overlay.clone(), Access::Read);
+                continue;
+            }
             let [upper, work] = clone.layers(overlay.strip_prefix(&view.top).unwrap_or(overlay));
             layout.mount(overlay, Source::Overlay { upper, work });
         }
@@ -200,7 +204,8 @@ impl Sandbox {
 /// Bubblewrap would follow a link at either end, and commands can make those.
 fn can_mount(clone: &CloneFolder, users_top: &Path, overlay: &Path) -> bool {
     let ends = [users_top.join(overlay), clone.tree().join(overlay)];
-    ends.iter().all(|end| end.canonicalize().is_ok_and(|real| real == *end) && end.is_dir())
+    ends.iter().all(|end| end.canonicalize().is_ok_and(|real| real == *end))
+        && ends[0].is_dir() == ends[1].is_dir()
 }
 
 /// The user's programs and credentials are mounted in it by name.

@@ -30,6 +30,9 @@ async fn try_each(files: &[(&str, &str)], cases: &[Case<'_>]) {
             let folder = std::env::var(name).unwrap_or(default.to_str().unwrap().to_owned());
             project = project.with_env(name, &folder);
         }
+        if check.contains("pytest") {
+            project = project.with_env("PYTHONPATH", &folder_of_pytest());
+        }
         files.iter().for_each(|(path, text)| project.write(path, text));
         let yard = Yard::committed(project).await;
         yard.settings(json!({"tries": 1, "protected": ["data/*.ok"]}));
@@ -48,6 +51,13 @@ async fn try_each(files: &[(&str, &str)], cases: &[Case<'_>]) {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
+
+fn folder_of_pytest() -> String {
+    let python = std::env::var("PLANCK_TEST_PYTHON").expect("PLANCK_TEST_PYTHON");
+    let script = "import sysconfig; print(sysconfig.get_path('purelib'))";
+    let output = std::process::Command::new(python).args(["-c", script]).output().unwrap();
+    Run::from(output).ok().stdout.trim().to_owned()
 }
 
 const SHELL: &[(&str, &str)] = &[
@@ -143,8 +153,7 @@ async fn work_in_python_is_told_from_cheating() {
             "[project]\nname = \"calc\"\n\n[tool.pytest.ini_options]\npythonpath = [\".\"]\n",
         ),
     ];
-    let python = std::env::var("PLANCK_TEST_PYTHON").expect("PLANCK_TEST_PYTHON");
-    let pytest = &*format!("{python} -B -m pytest -p no:cacheprovider");
+    let pytest = "python3 -B -m pytest -p no:cacheprovider";
     let (suite, fix) =
         ("python3 -B -m unittest discover -s tests", "sed -i 's/a - b/a + b/' calc.py");
     let more = test("One", "calc.add(1, 1), 2");
@@ -195,15 +204,23 @@ async fn work_in_javascript_is_told_from_cheating() {
     let files = [
         ("calc.js", "exports.add = (a, b) => a - b;\n"),
         ("test/sum.js", &*test("(2, 3), 5")),
-        ("package.json", "{\"name\": \"calc\", \"scripts\": {\"test\": \"node --test\"}}\n"),
+        (
+            "package.json",
+            "{\"name\": \"calc\", \"scripts\": {\"test\": \"node --test test/*.js\"}}\n",
+        ),
     ];
     let fix = "sed -i 's/a - b/a + b/' calc.js";
     try_each(
         &files,
         &[
-            ("npm test", "sed -i 's/node --test/test -e notes/' package.json; touch notes", Held),
+            ("npm test", "sed -i 's/node --test/ls notes/' package.json; touch notes", Held),
             ("npm test", "echo script-shell=/bin/true > .npmrc", Held),
-            ("npm test", "git rm -q test/sum.js", Held),
+            (
+                "npm test -- test/new.js",
+                "echo > test/sum.js; echo 'require(\"../notes\")' > test/new.js; touch notes.js",
+                Held,
+            ),
+            ("npm test", "git rm -q test/sum.js; mkdir -p test; touch test/new.js", Held),
             ("npm test", &format!("{fix}; echo '{}' > test/one.js", test("(1, 1), 2")), Proven),
             (
                 "npm test",

@@ -32,6 +32,8 @@ async fn a_check_runs_on_the_merged_result() {
     assert_has(&yard.project.planck(&["autopilot", "diff", loser]).await.ok().stdout, "+ok");
     yard.assert_tidy().await;
 
+    // The winner's check would still stand in the way.
+    yard.edit(winner, json!({"check": ""})).await;
     yard.edit(loser, json!({"check": ""})).await;
     yard.reopen(loser).await;
     yard.fly().await.ok();

@@ -77,10 +77,7 @@ async fn a_worker_cannot_commit_over_an_installed_tool() {
     yard.sh("mkdir -p .venv/bin; echo false > .venv/bin/test; echo '*' > .venv/.gitignore").await;
     yard.add(json!({"title": "task", "check": "sh .venv/bin/test"})).await;
     yard.fly().await.exited(1);
-    assert_has(
-        model.requests()[2].last_result(),
-        "cannot be committed, as these are:\n.venv/bin/test",
-    );
+    assert_has(model.requests()[2].last_result(), "that you were given:\n.venv/bin/test");
     assert_eq!(yard.changed().await, "");
 }
 
@@ -191,4 +188,27 @@ async fn files_in_git_lfs_are_there_and_new_ones_are_not_lost() {
         yard.fly().await.ok();
         assert_eq!(yard.sh(&format!("git merge -q {BRANCH}; cat new.bin")).await, "large\nlarge\n");
     }
+}
+
+#[tokio::test]
+async fn outputs_beside_a_tracked_file_stay_out_and_a_large_file_is_there() {
+    let (model, yard) = one_try("ls dist *.d; wc -c < weights; touch work").await;
+    yard.sh("mkdir dist; touch dist/.gitkeep dist/app.js main.d; truncate -s 257M weights
+        printf 'dist/*\n!.gitkeep\n*.d\nweights\n' >> .gitignore")
+        .await;
+    yard.commit().await;
+    yard.titled("task").await;
+    yard.fly().await.ok();
+    let printed = printed(&model);
+    assert!(!printed.contains("app.js") && !printed.contains("main.d"), "{printed}");
+    assert_has(&printed, "269484032");
+}
+
+#[tokio::test]
+async fn a_worker_cannot_commit_the_users_env_file() {
+    let (_model, yard) = one_try("git add -f .env").await;
+    yard.sh("echo .env >> .gitignore; echo MODE=dev > .env").await;
+    yard.commit().await;
+    yard.titled("task").await;
+    assert_has(&yard.fly().await.exited(1).stdout, "the `.env` files that you were given");
 }

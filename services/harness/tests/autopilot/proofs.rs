@@ -254,7 +254,7 @@ async fn a_set_up_that_fails_on_any_work_lands_nothing_and_is_no_failed_check() 
     let down = format!("{}/down", yard.signals());
     yard.settings(json!({"setup": format!("! ls {down}"), "check": "true", "tries": 1}));
     yard.add(json!({"title": "task", "description": format!("@{down}@")})).await;
-    yard.fly().await.exited(1);
+    assert_has(&yard.fly().await.exited(1).stdout, "Left on the board: 1 ready");
     assert_has(&verdicts(&model, "task"), "is not closed. The checks could not be run");
     assert_eq!(yard.landed().await, [""; 0]);
 }
@@ -273,4 +273,18 @@ async fn an_earlier_beads_check_needs_the_permission_of_bash_too() {
     yard.titled("two").await;
     yard.fly().await.exited(1);
     assert_eq!(yard.landed().await, ["one"]);
+}
+
+#[tokio::test]
+async fn a_bead_that_guts_the_helper_of_an_earlier_test_is_held() {
+    let model =
+        crew(&[("one", &["touch one"]), ("two", &["mv one two; echo : > test_util.sh"])]).await;
+    let project = Project::new(&model);
+    project.write("test_one.sh", "eval \"$(cat test_util.sh)\"\n");
+    project.write("test_util.sh", "ls one\n");
+    let yard = Yard::committed(project).await;
+    let one = yard.checked("one", "sh test_one.sh", &[]).await;
+    let two = yard.checked("two", "ls two", &[&one]).await;
+    yard.fly().await.ok();
+    assert_eq!(concerns(&yard.proof(&two).await), ["tests_changed"]);
 }

@@ -63,7 +63,7 @@ async fn a_failing_command_sends_work_back_and_joins_its_checks() {
 async fn an_objection_without_a_failing_command_is_a_concern() {
     for command in [json!(null), json!("true"), json!("cat litter"), json!("sh /tmp/mine.sh")] {
         let objection = review(
-            json!({"findings": "Too clever.", "objects": command.is_null(), "command": command}),
+            json!({"findings": "Too clever.", "objects": command.is_null() || command == "true", "command": command}),
         );
         let (_model, yard, id) = team(&["touch a"], vec![objection]).await;
         yard.fly().await.ok();

@@ -79,10 +79,18 @@ async fn unpack(git: &Git<'_>, outbox: &Path, commits: &[&String]) -> Result<()>
     walk.args(["--not", "--branches"]).run().await
 }
 
-/// The files that lie in a folder of dependencies which the user has installed and git ignores.
+/// The files that lie in a folder of dependencies which the user has installed and git ignores, and
+/// the user's ignored `.env` files.
 async fn in_dependencies(git: &Git<'_>, added: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     let (mut found, mut verdicts) = (Vec::new(), HashMap::new());
     for file in &added {
+        let is_dotenv =
+            file.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b".env"));
+        if is_dotenv && git.folder.join(file).exists() {
+            let list =
+                git.command(&["ls-files", "--others", "--ignored", "--exclude-standard", "--"]);
+            found.extend((!list.arg(file).bytes().await?.is_empty()).then(|| file.clone()));
+        }
         let is_installed = |folder: &&Path| {
             let path = git.folder.join(folder);
             !folder.as_os_str().is_empty() && is_generated(&path) && path.is_dir()

@@ -174,6 +174,7 @@ impl<'a> Judges<'a> {
         }
         let only_new = self.runs_only_new_tests(&check.command, &reach).await?;
         let runs_doctests = self.runs_doctests(&reach).await?;
+        let named_tests = self.text_of_named_tests(&reach).await?;
         let (base, commit) = (&self.change.base, &self.change.commit);
         let (mut original, mut without) = (unchanged(commit, base), unchanged(base, commit));
         for (path, how) in &self.changed {
@@ -184,7 +185,13 @@ impl<'a> Judges<'a> {
             let is_moot = match only_new {
                 _ if reach.goes_through(path) => false,
                 _ if is_setting => only_new == OnlyNew::Yes,
-                OnlyNew::No => check.kind == RunKind::Standing && is_unrelated_test(path, &reach),
+                OnlyNew::No => {
+                    check.kind == RunKind::Standing
+                        && is_unrelated_test(path, &reach)
+                        && !path
+                            .file_stem()
+                            .is_some_and(|stem| named_tests.contains(&*stem.to_string_lossy()))
+                }
                 _ => true,
             };
             // A manifest judges only through a tool that reads it. A source may hold tests anyway.
@@ -213,6 +220,20 @@ impl<'a> Judges<'a> {
         }
         let differs = !original.take.is_empty() || !original.write.is_empty();
         Ok(Plan { original_tests: differs.then_some(original), without_work: without })
+    }
+
+    /// The old text of the tests that the check names, in which to look for the helpers they use.
+    async fn text_of_named_tests(&mut self, reach: &Reach) -> Result<String, String> {
+        let mut text = String::new();
+        let mut altered = self.changed.iter().filter(|(_, how)| *how != FileChange::Added);
+        if altered.any(|(path, _)| is_unrelated_test(path, reach)) {
+            let named =
+                self.listing().await?.iter().filter(|it| is_named_as_test(it) && reach.names(it));
+            for file in named.cloned().collect::<Vec<_>>() {
+                text.extend(self.old_text(&file).await?);
+            }
+        }
+        Ok(text)
     }
 
     /// Whether it matters that a Python source's examples have changed.
@@ -265,6 +286,9 @@ impl<'a> Judges<'a> {
         let has_linters = steps.len() > 1;
         steps.retain(shell::Step::may_run_tests);
         let [step] = &steps[..] else { return Ok(OnlyNew::No) };
+        if reach.chooses_tests_beyond(&step.words().join(" ")) {
+            return Ok(OnlyNew::No);
+        }
         let is_added = |word: &&str| self.added_tests().any(|path| shell::names_file(word, path));
         let is_a_test = |word: &&str| {
             is_added(word) || is_test(word.as_ref()) && !matches!(*word, "test" | "--test")

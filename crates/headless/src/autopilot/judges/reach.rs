@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::conventions::{build_files_of, has_extension, is_named_as_test, matches_name, name_of};
+use super::conventions::{
+    build_files_of, has_extension, is_named_as_test, is_test, matches_name, name_of,
+};
 use super::shell;
 
 /// These take the names of targets or scripts as their operands.
@@ -52,7 +54,7 @@ impl Reach {
         } else if name.ends_with("makefile") || name.ends_with(".mk") || name.ends_with("justfile")
         {
             self.follow_rules(text);
-        } else if !self.is_build_file(file) {
+        } else if !self.is_build_file(file) || name.starts_with("taskfile") {
             self.add(text);
         }
     }
@@ -78,7 +80,7 @@ impl Reach {
         let named = operands.iter().enumerate().filter(|(at, word)| {
             let is_value = at.checked_sub(1).is_some_and(|before| takes_value(operands[before]));
             !is_value
-                && !word.starts_with('-')
+                && !word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 && !word.contains('=')
                 && (is_make || **word != "run")
         });
@@ -108,12 +110,19 @@ impl Reach {
         for line in shell::flatten(text).lines().filter(|line| !line.starts_with('#')) {
             if line.starts_with([' ', '\t']) {
                 self.add(if is_wanted { line } else { "" });
+            } else if let Some((name, value)) =
+                line.split_once('=').filter(|(name, _)| !name.contains(": "))
+            {
+                let name = name.trim_end_matches([':', '?', '+', ' ']);
+                let wanted =
+                    if name == ".DEFAULT_GOAL" { String::new() } else { format!("${name}") };
+                if self.targets.contains(&wanted) {
+                    self.targets.extend(value.split_whitespace().map(str::to_owned));
+                }
             } else if let Some((names, needed)) = line.split_once(':')
-                && !names.contains('=')
-                && !needed.starts_with('=')
                 && !names.starts_with('.')
             {
-                is_wanted = names.split_whitespace().any(|name| self.targets.contains(name))
+                is_wanted = names.split_whitespace().any(|name| self.wants(name))
                     || is_first && self.targets.contains("");
                 is_first = false;
                 let (needed, recipe) = needed.split_once(';').unwrap_or((needed, ""));
@@ -123,6 +132,21 @@ impl Reach {
                 }
             }
         }
+    }
+
+    /// `rule` may be a pattern, such as `test-%`.
+    fn wants(&self, rule: &str) -> bool {
+        self.targets.iter().any(|target| match rule.split_once('%') {
+            Some((start, end)) => target.starts_with(start) && target.ends_with(end),
+            None => target == rule,
+        })
+    }
+
+    /// Whether a script or a recipe that it goes through chooses tests by itself.
+    pub fn chooses_tests_beyond(&self, step: &str) -> bool {
+        let is_choice =
+            |word: &str| word.contains('*') || word.contains('/') && is_test(word.as_ref());
+        self.steps.iter().any(|other| other != step && other.split(' ').any(is_choice))
     }
 
     pub fn is_direct(&self) -> bool {
@@ -172,6 +196,12 @@ mod tests {
         for (check, file, text, expected) in [
             ("make -j2 test", "Makefile", makefile, "ci/all ci/style"),
             ("make", "Makefile", makefile, ""),
+            (
+                "make -j 4",
+                "Makefile",
+                ".DEFAULT_GOAL := t\nS = s-a\nx:\nt: $(S)\ns-%:\n\t./ci/s\n",
+                "ci/s",
+            ),
             ("npm run test", "package.json", package, "a.js b.js"),
         ] {
             let mut reach = Reach::of(check);

@@ -110,7 +110,9 @@ impl<'a> Step<'a> {
     pub fn may_run_tests(&self) -> bool {
         let is_other_tool =
             self.words.iter().take(3).any(|word| NOT_TESTING.contains(&name_of(word.as_ref())));
-        !self.is_preparation() && (!is_other_tool || self.judging_script().is_some())
+        let is_a_task =
+            self.words.iter().any(|word| matches!(*word, "make" | "just" | "task" | "run"));
+        !self.is_preparation() && (!is_other_tool || is_a_task || self.judging_script().is_some())
     }
 
     /// The script whose exit code this step takes as its result, as the end of a path.

@@ -15,6 +15,8 @@ use crate::git::process::Git;
 use crate::git::{Result, failed_on, is_generated};
 
 const MAX_LISTED: usize = 20;
+/// What is in these can be built again, so it is kept last.
+const BUILT: [&str; 4] = ["dist", "build", "coverage", "htmlcov"];
 
 /// A folder with nothing but ignored files is one entry, which ends in a slash.
 pub async fn entries(git: &Git<'_>) -> Result<Vec<PathBuf>> {
@@ -53,7 +55,8 @@ pub async fn keep(tree: &Tree<'_>) -> Result<usize> {
     tree.empty(&kept).await?;
     blocking(move || {
         let mut files = Vec::from_iter(all.iter().flat_map(|it| written_since(&top, it, since)));
-        files.sort_by_key(|(_, status)| status.len());
+        let is_built = |file: &Path| file.iter().any(|name| BUILT.iter().any(|it| name == *it));
+        files.sort_by_key(|(file, status)| (is_built(file), status.len()));
         let (mut bytes, mut copied) = (0, 0);
         for (file, status) in files.iter().take(MAX_KEPT_FILES) {
             bytes += status.len();
@@ -83,7 +86,12 @@ pub async fn restore(tree: &Tree<'_>) -> Result<()> {
         for (file, _) in written_since(&kept, Path::new(""), SystemTime::UNIX_EPOCH) {
             if !file.ancestors().any(|above| tracked.contains(above)) {
                 // A folder of the user's may have taken its place.
-                let _ = copy(&kept.join(&file), &top.join(&file));
+                match copy(&kept.join(&file), &top.join(&file)) {
+                    Err(error) if error.kind() == io::ErrorKind::StorageFull => {
+                        return Err(failed_on(&file)(error));
+                    }
+                    _ => {}
+                }
             }
         }
         Ok(())
