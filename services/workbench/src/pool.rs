@@ -7,7 +7,7 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process_group, wait};
@@ -37,9 +37,12 @@ pub async fn serve_pool_container(
         let mut connection = None;
         loop {
             kill_all();
-            SCRATCH_FOLDERS.iter().try_for_each(|folder| empty(folder.as_ref(), None))?;
+            // The project's path may be under /tmp.
+            let mut kept = Vec::from_iter(mounts()?.into_keys().map(PathBuf::from));
+            SCRATCH_FOLDERS.iter().try_for_each(|folder| empty(folder.as_ref(), &kept))?;
             let (listener, _) = listen(socket)?;
-            empty(&socket.with_file_name(""), Some(socket))?;
+            kept.push(socket.to_owned());
+            empty(&socket.with_file_name(""), &kept)?;
             // Only now does the harness see the last use end.
             drop(connection.take());
             connection = Some(serve_one(&listener, workbench()).await?);
@@ -94,15 +97,21 @@ fn kill_all() {
     while let Ok(_) | Err(rustix::io::Errno::INTR) = wait(WaitOptions::empty()) {}
 }
 
-fn empty(folder: &Path, except: Option<&Path>) -> io::Result<()> {
+/// Spares the paths in `kept`, and the folders that lead to them.
+fn empty(folder: &Path, kept: &[PathBuf]) -> io::Result<()> {
     for entry in fs::read_dir(folder).into_iter().flatten() {
         let entry = entry?;
         let path = entry.path();
-        if entry.file_type()?.is_dir() {
+        if kept.contains(&path) {
+            continue;
+        }
+        if kept.iter().any(|it| it.starts_with(&path)) {
+            empty(&path, kept)?;
+        } else if entry.file_type()?.is_dir() {
             fs::set_permissions(&path, Permissions::from_mode(0o700))?;
-            empty(&path, None)?;
+            empty(&path, &[])?;
             fs::remove_dir(path)?;
-        } else if Some(&*path) != except {
+        } else {
             fs::remove_file(path)?;
         }
     }

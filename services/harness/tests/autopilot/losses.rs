@@ -72,6 +72,21 @@ async fn a_repository_in_the_clone_is_kept_for_a_person() {
 }
 
 #[tokio::test]
+async fn the_users_commit_on_the_branch_of_a_kept_clone_lands_with_the_work() {
+    let work = "git stash pop || { touch work; git add work; git stash -q; git commit -qm a --allow-empty; }";
+    let (_model, yard) = yard_with(work).await;
+    yard.settings(json!({"tries": 1}));
+    let id = yard.titled("task").await;
+    yard.fly().await.exited(1);
+    yard.sh(&format!("git switch -q autopilot/{id}; touch mine")).await;
+    yard.commit().await;
+    yard.sh("git switch -q main").await;
+    yard.reopen(&id).await;
+    yard.fly().await.ok();
+    assert_eq!(yard.changed().await, "mine\nwork\n");
+}
+
+#[tokio::test]
 async fn no_kind_of_conflict_is_settled_by_trying_again() {
     for (write, refusal) in [
         (r"printf '%s\0' $1 > image", "no markers to show it:\nimage"),

@@ -10,6 +10,7 @@ use planck_protocol::git::clone::Fill;
 
 use super::submodules::PLACED;
 use super::tree::{StateFile, Tree};
+use super::users_commits::{self, EXPORTED};
 use crate::git::process::Git;
 use crate::git::refs::Refs;
 use crate::git::{Result, failed_on};
@@ -27,11 +28,14 @@ pub async fn fill(tree: &Tree<'_>, request: &Fill) -> Result<()> {
         if let Some((bead, position)) = &request.branch {
             let refs = Refs::of(bead);
             write(&git_dir.join(&refs.own), format!("{}\n", position.tip))?;
+            write(&git_dir.join(EXPORTED), format!("{}\n", position.tip))?;
             write(&git_dir.join(&refs.footing), format!("{}\n", position.footing))?;
         }
         let on_branch = |(bead, _): &(_, _)| format!("ref: {}", Refs::of(bead).own);
         let head = request.branch.as_ref().map_or(project.commit.clone(), on_branch);
         check_out(&tree.git, git_dir, &head).await?;
+    } else if let Some((_, position)) = &request.branch {
+        users_commits::note(&tree.git, position).await?;
     }
     for submodule in submodules {
         let top = top.join(submodule.path.as_path());

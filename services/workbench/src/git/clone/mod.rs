@@ -7,13 +7,13 @@ mod outbox;
 mod setup;
 mod submodules;
 mod tree;
+mod users_commits;
 mod work;
 
 use planck_protocol::git::clone::{AnyOperation, GIT_FOLDER, Operation, Request};
 use serde_json::{Value, json};
 
 use super::process::Git;
-use super::refs::Refs;
 use super::{Result, limited};
 use crate::call::Call;
 use crate::shell::Shell;
@@ -37,9 +37,7 @@ async fn perform(tree: &Tree<'_>, operation: &AnyOperation) -> Result<Value> {
         FinishSetup(it) => output(it, setup::finish(tree, it.has_work).await?),
         ListIgnored(it) => output(it, ignored::list(tree, it.once).await?),
         SubmitWork(it) => output(it, work::submit(tree, it).await?),
-        SetPosition(it) => {
-            output(it, Refs::of(&it.bead).set(&tree.repository().await?, &it.position).await?)
-        }
+        SetPosition(it) => output(it, work::set_position(tree, it).await?),
         PutAway(it) => output(it, work::put_away(tree, it).await?),
     })
 }

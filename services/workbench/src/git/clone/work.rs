@@ -3,10 +3,11 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use planck_protocol::git::clone::{PutAway, SubmitWork, Unfinished};
+use planck_protocol::git::clone::{PutAway, SetPosition, SubmitWork, Unfinished};
 use planck_protocol::git::{BeadBranch, GitError, Obstacle, Prepared};
 
 use super::tree::{StateFile, Tree};
+use super::users_commits::{self, EXPORTED};
 use super::{conflicts, ignored, outbox, submodules};
 use crate::git::Result;
 use crate::git::import::{MAX_LISTED, listed};
@@ -34,15 +35,15 @@ pub async fn submit(tree: &Tree<'_>, request: &SubmitWork) -> Result<Prepared<St
         return Ok(Prepared::Blocked(Obstacle::Markers(listed(&marked))));
     }
 
+    while let Some(commit) = users_commits::unmerged(git, &refs.own).await? {
+        if let Some(conflict) = merge(tree, git, &commit).await? {
+            return Ok(Prepared::Blocked(conflict));
+        }
+    }
     let incoming = commit_to_merge(git, &refs, onto, &bead.integration).await?;
     repository.set_ref(&refs.footing, &incoming).await?;
-    let merged = git.command(&["merge", "--quiet", "--ff", "--no-edit", &refs.footing]).run().await;
-    if let Err(error) = merged {
-        let files = conflicts::record(tree, git).await?;
-        if files.is_empty() {
-            return Err(error);
-        }
-        return Ok(Prepared::Blocked(Obstacle::Conflict(listed(&files))));
+    if let Some(conflict) = merge(tree, git, &refs.footing).await? {
+        return Ok(Prepared::Blocked(conflict));
     }
     for submodule in submodules::all(tree).await? {
         submodule.follow().await?;
@@ -53,6 +54,21 @@ pub async fn submit(tree: &Tree<'_>, request: &SubmitWork) -> Result<Prepared<St
     Ok(Prepared::Ready(squashed))
 }
 
+async fn merge(tree: &Tree<'_>, git: &Git<'_>, commit: &str) -> Result<Option<Obstacle>> {
+    let Err(error) = git.command(&["merge", "--quiet", "--ff", "--no-edit", commit]).run().await
+    else {
+        return Ok(None);
+    };
+    let files = conflicts::record(tree, git).await?;
+    if files.is_empty() { Err(error) } else { Ok(Some(Obstacle::Conflict(listed(&files)))) }
+}
+
+pub async fn set_position(tree: &Tree<'_>, request: &SetPosition) -> Result<()> {
+    let repository = &tree.repository().await?;
+    repository.set_ref(EXPORTED, &request.position.tip).await?;
+    Refs::of(&request.bead).set(repository, &request.position).await
+}
+
 pub async fn put_away(tree: &Tree<'_>, request: &PutAway) -> Result<Unfinished> {
     let (repository, refs) = (&tree.repository().await?, Refs::of(&request.bead));
     let git = &repository.git;
@@ -60,10 +76,13 @@ pub async fn put_away(tree: &Tree<'_>, request: &PutAway) -> Result<Unfinished> 
     if can_commit {
         commit_all(tree, repository, &refs, &request.message).await?;
     }
-    let position = refs.position(git).await?;
+    let mut position = refs.position(git).await?;
+    let users = users_commits::unmerged(git, &refs.own).await?;
+    let is_complete = can_commit && users.is_none() && stash_entries(git).await?.is_empty();
+    position.tip = users.unwrap_or(position.tip);
+    repository.set_ref(EXPORTED, &position.tip).await?;
     let known = git.is_commit(&refs.integration).await?.then_some(&*refs.integration);
     outbox::pack(tree, &[&position.tip, &position.footing], known).await?;
-    let is_complete = can_commit && stash_entries(git).await?.is_empty();
     Ok(Unfinished { position, is_complete, left_out: ignored::keep(tree).await? })
 }
 
