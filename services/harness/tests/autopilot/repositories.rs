@@ -90,7 +90,7 @@ async fn the_users_branch_moves_when_they_say_so_and_only_if_that_is_safe() {
     let yard = Yard::in_git(&model).await;
     let (id, server) = (yard.titled("task").await, yard.project.serve().await);
     yard.fly().await.ok();
-    let waiting = json!({"sessions": [], "staying_on": [], "paused": null, "branch": BRANCH, "ahead": 1, "target": "main"});
+    let waiting = json!({"sessions": [], "branch": BRANCH, "ahead": 1, "target": "main"});
     assert_eq!(server.get("/api/autopilot").await, waiting);
     assert_has(
         &server.get(&format!("/api/board/{id}/diff")).await["diff"],
