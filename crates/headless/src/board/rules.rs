@@ -20,7 +20,7 @@ pub(crate) trait Verifier: Send + Sync {
     /// Whether an agent that may use or grant `tools` may run commands. A check is a command.
     fn may_run_commands(&self, tools: &[String]) -> bool;
 
-    /// Runs the bead's check, lands its work if it has a work tree, and closes it. The caller's
+    /// Runs the bead's check, lands its work if it has a clone, and closes it. The caller's
     /// right to close it has been checked. Both texts are for the model.
     async fn verify_and_close(
         &self,

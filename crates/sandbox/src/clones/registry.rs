@@ -21,6 +21,7 @@ pub(crate) struct Clones {
     pub(super) sweep: Once,
 }
 
+#[derive(Clone)]
 struct Entry {
     workbench: Arc<Workbench>,
     /// Who held the clone when this workbench was made.
@@ -49,10 +50,9 @@ impl Clones {
     }
 
     pub(super) async fn stop_an_idle_check(&self, time: Duration) -> bool {
-        let checks = Vec::from_iter(lock(&self.by_name).iter().filter_map(|(name, entry)| {
-            name.starts_with(CHECK_PREFIX).then(|| entry.workbench.clone())
-        }));
-        for workbench in checks {
+        let mut checks = lock(&self.by_name).clone();
+        checks.retain(|name, _| name.starts_with(CHECK_PREFIX));
+        for Entry { workbench, .. } in checks.into_values() {
             if workbench.stop_if_idle_for(time).await {
                 return true;
             }
