@@ -2,6 +2,7 @@
 
 use planck_ai::Message;
 
+use super::outage::Attempts;
 use super::summary::SummaryFailure;
 use super::{Agent, Turn, TurnError};
 
@@ -66,6 +67,7 @@ impl Agent {
         if size <= limits.threshold || (!overflows && size < self.progress.next_summary_at) {
             return Ok(());
         }
+        self.wait_if_paused(turn, &mut Attempts::default()).await?;
         if self.progress.ineffective_summaries >= MAX_INEFFECTIVE_SUMMARIES {
             return Err(TurnError::Failed(format!(
                 "compaction frees too little: {size} of the {} tokens in the window of {} stay in use. \

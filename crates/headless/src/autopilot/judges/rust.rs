@@ -24,7 +24,7 @@ pub(super) fn split(source: &str) -> Parts {
             continue;
         }
         at += c.len_utf8();
-        if !head.ends_with('{') && !(c.is_whitespace() && head.is_empty()) {
+        if !(head.ends_with('{') || c.is_whitespace() && head.is_empty()) {
             head.push(c);
         }
         match c {
