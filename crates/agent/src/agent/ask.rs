@@ -45,7 +45,7 @@ impl Agent {
                 Err(error) => error,
             };
             if should_fall_back(&error) && !turn.model.fallbacks.is_empty() {
-                self.fall_back(turn, &error).await?;
+                self.fall_back(turn, &error, &mut attempts).await?;
                 continue;
             }
             if self.pause_for(turn, &error, &mut attempts).await? {
@@ -111,13 +111,18 @@ impl Agent {
 
     /// Switches to the next fallback for the rest of this turn. The next turn tries the first model
     /// again.
-    async fn fall_back(&mut self, turn: &mut Turn, error: &Error) -> Result<(), TurnError> {
+    async fn fall_back(
+        &mut self,
+        turn: &mut Turn,
+        error: &Error,
+        attempts: &mut Attempts,
+    ) -> Result<(), TurnError> {
         let mut fallbacks = std::mem::take(&mut turn.model.fallbacks);
         let next = fallbacks.remove(0);
         let reason = format!("{error}; {} takes over from {}", next.id, turn.model.id);
         self.emit(retry_event(1, Duration::ZERO, &reason)).await?;
         self.switch_model(turn, ModelEntry { fallbacks, ..next }).await?;
-        self.compact_if_full(turn).await
+        self.compact_if_full(turn, attempts).await
     }
 
     /// Changes the context to avoid an error of this kind. Returns false if no change can help.

@@ -42,7 +42,11 @@ impl Limits {
 }
 
 impl Agent {
-    pub(super) async fn compact_if_full(&mut self, turn: &Turn) -> Result<(), TurnError> {
+    pub(super) async fn compact_if_full(
+        &mut self,
+        turn: &Turn,
+        attempts: &mut Attempts,
+    ) -> Result<(), TurnError> {
         if self.history.compaction_asked {
             self.record(Entry::CompactionAsked(false)).await?;
             self.compact_or_warn(turn, SummaryReason::Asked("")).await?;
@@ -67,7 +71,7 @@ impl Agent {
         if size <= limits.threshold || (!overflows && size < self.progress.next_summary_at) {
             return Ok(());
         }
-        self.wait_if_paused(turn, &mut Attempts::default()).await?;
+        self.wait_if_paused(turn, attempts).await?;
         if self.progress.ineffective_summaries >= MAX_INEFFECTIVE_SUMMARIES {
             return Err(TurnError::Failed(format!(
                 "compaction frees too little: {size} of the {} tokens in the window of {} stay in use. \

@@ -155,7 +155,7 @@ impl Agent {
             }
             self.pause_if_winding_down(turn).await?;
             self.check_progress().await?;
-            self.compact_if_full(turn).await?;
+            self.compact_if_full(turn, &mut Default::default()).await?;
             self.ask_model(turn).await?;
             self.run_open_calls(turn).await?;
         }

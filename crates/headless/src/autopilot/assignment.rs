@@ -160,7 +160,9 @@ impl AssignmentTask {
         if let Some(question) = &assignment.question {
             return Ok(Some(Verdict::AskPerson(format!("{} asks: {question}", assignment.agent))));
         }
-        if let Some(why) = lock(&run.autopilot.trials.unavailable).remove(&self.bead) {
+        let unavailable = lock(&run.autopilot.trials.unavailable).remove(&self.bead);
+        // Before a worker's first turn, it is left from an earlier assignment.
+        if let Some(why) = unavailable.filter(|_| assignment.ending.is_some()) {
             return Err(format!("the work on {} could not be checked or landed: {why}", self.bead));
         }
         run.session.budget().check(view.spent).await?;

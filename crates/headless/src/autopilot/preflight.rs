@@ -6,7 +6,7 @@ use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use planck_agent::Permission;
-use planck_config::{Error, files};
+use planck_config::{Error, files, lock};
 use planck_protocol::board::{RunKind, one_line};
 use planck_protocol::git::{Readiness, Resolve, Snapshot};
 use planck_sandbox::WORKBENCH_TOOLS;
@@ -70,6 +70,7 @@ impl Autopilot {
     /// For a run that has just been switched on, and goes ahead meanwhile. What needs no command is
     /// told at once. In a plain folder no check is tried, as it could disturb the work.
     pub(super) async fn announce_preflight(self, session: Session, branch: Option<String>) {
+        lock(&self.trials.timed_out).clear();
         let Ok(beads) = self.unfinished_beads().await else { return };
         let repository = branch.map(|branch| Repository { runner: self.runner.clone(), branch });
         self.look_over(&beads, repository.as_ref()).await.announce(&session).await;

@@ -44,7 +44,7 @@ pub(crate) struct TrialPool {
     /// A result lasts only as long as something that has used it, since a person may mend the
     /// dependencies that git does not track.
     results: Mutex<HashMap<Key, Weak<OnceCell<Trial>>>>,
-    /// The commands that have run into the time limit.
+    /// The checks that have run into the time limit on another bead's work, in this run.
     pub timed_out: Mutex<HashSet<String>>,
     /// Why the checks of each of these beads could not be run when it was last submitted.
     pub unavailable: Mutex<HashMap<String, String>>,
@@ -235,7 +235,7 @@ impl Trials {
         let finished = checkout.run(&check.command).await;
         checkout.close().await;
         let trial = Trial::of(runner, finished?)?;
-        if trial.exit == Some(Exit::TimedOut) {
+        if trial.exit == Some(Exit::TimedOut) && check.kind == RunKind::Standing {
             lock(&self.pool.timed_out).insert(check.command.clone());
         }
         Ok(trial)

@@ -204,7 +204,7 @@ impl Verification {
             return Ok(Vec::new());
         }
         let cards = autopilot.board.list_briefly().await.map_err(|why| self.could_not_run(why))?;
-        let open = cards.into_iter().filter(|card| card.status.is_active() && card.id != bead.id);
+        let open = cards.into_iter().filter(|card| !card.is_closed() && card.id != bead.id);
         let check = |card: Bead| {
             Some(Check { kind: RunKind::Standing, command: card.check?, bead: card.id })
         };

@@ -69,13 +69,14 @@ impl<'a> Supply<'a> {
             let is_around = |named: &PathBuf| named != self.top && named.starts_with(self.top);
             let is_named =
                 self.named.iter().any(|it| is_around(it) && self.top.join(entry).starts_with(it));
-            if self.skips(&target) || (is_output(&folder, name) || is_in_output(entry)) && !is_named
+            if self.skips(&target)
+                || (is_output(&folder, name) || is_in_output(&folder, entry)) && !is_named
             {
                 continue;
             }
             self.make_parents(entry)?;
             let size = folder.file(name).and_then(|file| file.metadata()).map_or(0, |it| it.len());
-            if size > MAX_COPIED_FILE_BYTES && has_overlays {
+            if size > MAX_COPIED_FILE_BYTES && has_overlays && !is_named {
                 File::create(target)?;
                 overlays.push(entry.into());
                 continue;
@@ -191,11 +192,14 @@ fn can_copy(folder: &Folder) -> bool {
 
 /// Git lists an output folder's entries one by one if it tracks a file there, such as `.gitkeep`.
 /// A package that merely has such a name keeps its settings and dependencies.
-fn is_in_output(entry: &Path) -> bool {
+fn is_in_output(parent: &Folder, entry: &Path) -> bool {
     let name = entry.file_name().unwrap_or_default().to_string_lossy();
     let is_installed =
         name.starts_with('.') || ["node_modules", "target", "venv", "vendor"].contains(&&*name);
-    !is_installed
+    let is_kept_empty =
+        [".gitkeep", ".keep", ".gitignore"].iter().any(|it| parent.kind(it.as_ref()).is_some());
+    is_kept_empty
+        && !is_installed
         && entry.parent().is_some_and(|folder| OUTPUT_FOLDERS.iter().any(|it| folder.ends_with(it)))
 }
 

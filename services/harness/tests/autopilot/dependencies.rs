@@ -192,15 +192,16 @@ async fn files_in_git_lfs_are_there_and_new_ones_are_not_lost() {
 
 #[tokio::test]
 async fn outputs_beside_a_tracked_file_stay_out_and_a_large_file_is_there() {
-    let (model, yard) = one_try("ls dist *.d; wc -c < weights; touch work").await;
-    yard.sh("mkdir dist; touch dist/.gitkeep dist/app.js main.d; truncate -s 257M weights
-        printf 'dist/*\n!.gitkeep\n*.d\nweights\n' >> .gitignore")
+    let (model, yard) = one_try("ls dist bin *.d; wc -c < weights; touch work").await;
+    yard.sh("mkdir dist bin; touch bin/run bin/my.local dist/.gitkeep dist/app.js main.d; truncate -s 257M weights
+        printf 'dist/*\n!.gitkeep\n*.d\n*.local\nweights\n' >> .gitignore")
         .await;
     yard.commit().await;
     yard.titled("task").await;
     yard.fly().await.ok();
     let printed = printed(&model);
     assert!(!printed.contains("app.js") && !printed.contains("main.d"), "{printed}");
+    assert_has(&printed, "my.local");
     assert_has(&printed, "269484032");
 }
 

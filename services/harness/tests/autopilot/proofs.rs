@@ -232,12 +232,13 @@ async fn with_no_sandbox_or_no_repository_no_proof_is_claimed() {
 
 #[tokio::test]
 async fn a_bead_that_guts_the_test_of_one_still_to_do_is_held() {
-    let model = crew(&[("one", &["touch one; echo : > test-two.sh"]), ("two", &[":"])]).await;
+    let model = crew(&[("one", &["touch one; echo : > test-two.sh"])]).await;
     let project = Project::new(&model);
     project.write("test-two.sh", "ls two\n");
     let yard = Yard::committed(project).await;
     let one = yard.checked("one", "ls one", &[]).await;
-    yard.checked("two", "sh test-two.sh", &[&one]).await;
+    let two = yard.checked("two", "sh test-two.sh", &[]).await;
+    yard.edit(&two, json!({"status": "blocked"})).await;
     yard.fly().await.ok();
     assert_eq!(concerns(&yard.proof(&one).await), ["tests_changed"]);
 }

@@ -59,10 +59,10 @@ pub async fn keep(tree: &Tree<'_>) -> Result<usize> {
         files.sort_by_key(|(file, status)| (is_built(file), status.len()));
         let (mut bytes, mut copied) = (0, 0);
         for (file, status) in files.iter().take(MAX_KEPT_FILES) {
-            bytes += status.len();
-            if bytes > MAX_KEPT_BYTES {
-                break;
+            if bytes + status.len() > MAX_KEPT_BYTES {
+                continue;
             }
+            bytes += status.len();
             match copy(&top.join(file), &kept.join(file)) {
                 Ok(()) => copied += 1,
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
