@@ -4,7 +4,10 @@ pub use planck_config::{
     CredentialRule, FileText, PromptFile, Proposal, ProviderInfo, RuleLayer, ScheduleSpec,
     SecretInfo, SecretSource, SettingScope, Stack, TeamDefinition,
 };
-pub use planck_protocol::board::Proof;
+pub use planck_protocol::board::{
+    CheckRun, Comment, ConcernKind, Decision, DecisionKind, HistoryEntry, Proof, ProofLevel,
+    RunOutcome, Stage,
+};
 pub use planck_protocol::check::{Area, Check, CheckStatus};
 pub use planck_sandbox::{claim_vault, prepare_mounts, probe_socket};
 pub use planck_store::{RunStatus, ScheduleRun, StoreCopy, WebhookMessage, copy_store};

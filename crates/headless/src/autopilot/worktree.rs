@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use planck_config::sha256_hex;
+use planck_protocol::board::{KEPT_BRANCH_PREFIX, plain_id};
 use planck_protocol::git::{
     self, BeadBranch, Change, FilePath, GitError, Position, Prepared, TREE_PREFIX, clone,
 };
@@ -12,7 +13,6 @@ use planck_sandbox::{CloneSandbox, Contents};
 use super::git::Repository;
 use super::runner::NO_WORKBENCH;
 
-const MAX_SLUG_CHARS: usize = 60;
 const GONE: &str = "the bead's sandbox is gone";
 /// How often to try for a bead's lock before looking at its holder again.
 const LOCK_ATTEMPTS: u32 = 20;
@@ -47,7 +47,7 @@ impl Repository {
 
 impl Worktree {
     pub fn branch(&self) -> String {
-        format!("autopilot/{}", self.slug)
+        format!("{KEPT_BRANCH_PREFIX}{}", self.slug)
     }
 
     /// Gives the bead's clone to this holder, and makes the clone if there is none.
@@ -265,9 +265,7 @@ impl Worktree {
 
 /// An imported bead may have any id, and this is part of a path and of a branch's name.
 fn slug(id: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    let plain = id.chars().take(MAX_SLUG_CHARS).map(|c| if is_plain(c) { c } else { '_' });
-    match plain.collect::<String>() {
+    match plain_id(id) {
         same if same == id => same,
         other => format!("{other}_{}", &sha256_hex(id.as_bytes())[..8]),
     }

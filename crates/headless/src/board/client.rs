@@ -56,7 +56,7 @@ impl Board {
     }
 
     /// The same board, with `actor` as the author of what is created, updated or deleted.
-    pub(super) fn acting_as(&self, actor: String) -> Self {
+    pub(crate) fn acting_as(&self, actor: String) -> Self {
         Self { storage: self.storage.clone(), actor: Some(actor) }
     }
 

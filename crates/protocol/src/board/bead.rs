@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BoardError, CheckRun, Proof, Work};
+use super::{BoardError, CheckRun, Proof, Review, Stage, Work};
 
 /// One task, as agents and people are shown it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,6 +49,10 @@ pub struct Bead {
     pub ready: bool,
     /// What has been done for it.
     pub work: Work,
+    /// What has become of that since it landed.
+    pub review: Review,
+    /// Where its work is. The board derives it, by [`Stage::of`].
+    pub stage: Option<Stage>,
     /// For display: the words for `work.proof`. The board derives them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof_in_words: Option<ProofInWords>,

@@ -4,6 +4,7 @@
 mod bead;
 mod proof;
 mod request;
+mod review;
 mod work;
 
 pub use bead::{Bead, ProofInWords, Status, assignee_id, one_line};
@@ -11,6 +12,10 @@ pub use proof::{CheckRun, Concern, ConcernKind, Proof, ProofLevel, RunKind, RunO
 pub use request::{
     BeadEdit, BoardError, BoardService, Imported, KANBAN_TITLE, KANBAN_URI, NewBead, Page, Reply,
     Request, TOOL,
+};
+pub use review::{
+    Comment, CommitRange, Decision, DecisionKind, HistoryEntry, KEPT_BRANCH_PREFIX, Review, Stage,
+    plain_id,
 };
 pub use work::Work;
 

@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Status, Work};
+use super::{Review, Status, Work};
 
 /// The bundled sidecar's tool that takes a [`Request`]. No model sees it. The text of its result
 /// is JSON: the answer, or a [`BoardError`].
@@ -93,6 +93,8 @@ pub struct BeadEdit {
     pub depends_on: Option<Vec<String>>,
     /// All that has been done for it.
     pub work: Option<Work>,
+    /// What has become of that since it landed.
+    pub review: Option<Review>,
     /// The tool whose approval its worker waits for. It is apart from `work`, because it changes
     /// while the worker's own calls may be writing that.
     pub awaits_approval: Option<String>,

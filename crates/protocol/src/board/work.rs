@@ -35,6 +35,15 @@ pub struct Work {
     /// Whether autopilot has given it to a worker, which is still on it.
     #[serde(skip_serializing_if = "is_default")]
     pub autopilot: bool,
+    /// Whether its worker waits for a verdict.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_verifying: bool,
+    /// The beads that it depended on when it landed. The board forgets a link to a deleted bead.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub built_on: Vec<String>,
+    /// What its worker said of the work when it submitted it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
     /// The branch that has the work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
@@ -94,6 +103,9 @@ impl From<Map<String, Value>> for Work {
             lead: take(&mut fields, "lead"),
             cost: take(&mut fields, "cost"),
             autopilot: take(&mut fields, "autopilot"),
+            is_verifying: take(&mut fields, "is_verifying"),
+            built_on: take(&mut fields, "built_on"),
+            summary: take(&mut fields, "summary"),
             branch: take(&mut fields, "branch"),
             base: take(&mut fields, "base"),
             commit: take(&mut fields, "commit"),

@@ -8,7 +8,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use planck_headless::Error;
-use planck_headless::unstable::{Backend, Bead, BeadEdit, Board, BoardError, Proof};
+use planck_headless::unstable::{Backend, Bead, BeadEdit, Board, BoardError, Proof, Stage};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
@@ -30,6 +30,9 @@ struct BeadView {
     title: String,
     /// `open`, `in_progress`, `blocked`, `deferred` or `closed`.
     status: String,
+    /// Null, `working`, `verifying`, `kept`, `landed`, `accepted`, `rejected` or `merged`.
+    #[schema(value_type = Option<String>)]
+    stage: Option<Stage>,
     /// From 0, the first, to 4.
     priority: u8,
     /// The name of whoever holds it.
@@ -119,6 +122,7 @@ impl From<Bead> for BeadView {
             id: bead.id,
             title: bead.title,
             status: bead.status.into(),
+            stage: bead.stage,
             priority: bead.priority,
             assignee: bead.holder,
             actor: bead.assignee,

@@ -1,7 +1,7 @@
 //! A bead as it is stored: a JSON object in Beads' format, whose unknown fields are kept.
 
 use jiff::Timestamp;
-use planck_protocol::board::{Status, Work, is_id_character};
+use planck_protocol::board::{Review, Status, Work, is_id_character};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -9,6 +9,8 @@ pub const DEFAULT_PRIORITY: u8 = 2;
 /// The keys of `metadata` that hold the check command, and what has been done for the bead.
 pub const CHECK: &str = "planck_check";
 pub const WORK: &str = "planck_work";
+/// The key of `metadata` that holds what has become of the work since it landed.
+pub const REVIEW: &str = "planck_review";
 /// The key of `metadata` that names the tool whose approval the worker waits for.
 pub const APPROVAL: &str = "planck_approval";
 pub const BLOCKS: &str = "blocks";
@@ -112,6 +114,10 @@ impl Issue {
 
     pub fn work(&self) -> Work {
         self.field("metadata")[WORK].as_object().cloned().unwrap_or_default().into()
+    }
+
+    pub fn review(&self) -> Review {
+        Review::deserialize(&self.field("metadata")[REVIEW]).unwrap_or_default()
     }
 
     pub fn dependencies(&self) -> &[Value] {

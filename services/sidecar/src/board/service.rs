@@ -8,7 +8,7 @@ use planck_sidecar_kit::Widget;
 use serde_json::{Map, Value, json};
 
 use super::graph::Graph;
-use super::issue::{APPROVAL, CHECK, DEFAULT_PRIORITY, Issue, PARENT, WORK, is_id};
+use super::issue::{APPROVAL, CHECK, DEFAULT_PRIORITY, Issue, PARENT, REVIEW, WORK, is_id};
 use super::store::{Patch, Result, Store, cycle, found, missing};
 use super::view;
 use super::watch::Watch;
@@ -209,6 +209,7 @@ fn patch(mut edit: BeadEdit, actor: &str, bead: &Bead) -> Result<Patch> {
         Some(Status::Open) => {
             edit.assignee.get_or_insert_default();
             edit.awaits_approval = bead.awaits_approval.as_ref().map(|_| String::new());
+            edit.review = edit.review.or(Some(bead.review.reopened()));
             work = Work { cost_at_reopening: work.cost, ..work.reopened() };
         }
         Some(Status::InProgress) if bead.status != Status::InProgress => {
@@ -234,6 +235,7 @@ fn patch(mut edit: BeadEdit, actor: &str, bead: &Bead) -> Result<Patch> {
     let metadata = [
         (CHECK, edit.check.map(check).transpose()?),
         (WORK, work.map(|work| json!(work))),
+        (REVIEW, edit.review.filter(|review| *review != bead.review).map(|review| json!(review))),
         (APPROVAL, edit.awaits_approval.map(|tool| json!(Some(tool).filter(|it| !it.is_empty())))),
     ];
     let given = |(name, value): (&str, Option<Value>)| Some((name.to_owned(), value?));

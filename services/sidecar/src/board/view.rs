@@ -1,7 +1,7 @@
 //! Turns stored issues into beads, working out what each waits for and whether it is ready.
 
 use jiff::Timestamp;
-use planck_protocol::board::{Bead, Status};
+use planck_protocol::board::{Bead, Stage, Status};
 
 use super::graph::Graph;
 use super::issue::{BLOCKS, Issue};
@@ -17,7 +17,7 @@ pub fn bead<'a>(issue: &'a Issue, graph: &Graph<'a>) -> Bead {
     let assignee = Some(issue.assignee()).filter(|assignee| !assignee.is_empty());
     let depends_on = issue.edges().filter(|edge| edge.kind == BLOCKS);
     let work = issue.work();
-    Bead {
+    let bead = Bead {
         id: text("id"),
         title: text("title"),
         description: text("description"),
@@ -34,13 +34,16 @@ pub fn bead<'a>(issue: &'a Issue, graph: &Graph<'a>) -> Bead {
         blocked_by: blocked_by.into_iter().map(str::to_owned).collect(),
         proof_in_words: work.proof.as_ref().map(Into::into),
         work,
+        review: issue.review(),
+        stage: None,
         awaits_approval: issue.awaits_approval().map(str::to_owned),
         close_reason: text("close_reason"),
         created_at: issue.time("created_at").unwrap_or_default(),
         updated_at: issue.time("updated_at").unwrap_or_default(),
         closed_at: issue.time("closed_at"),
         rank: 0,
-    }
+    };
+    Bead { stage: Stage::of(&bead), ..bead }
 }
 
 /// The whole board, in the order of rank.
