@@ -31,17 +31,27 @@ pub struct Sidecar {
     name: String,
     tools: Vec<Tool>,
     widgets: Vec<Widget>,
+    /// Other URIs under which a widget's changes are announced.
+    topics: Vec<(String, Widget)>,
 }
 
 impl Sidecar {
     /// A sidecar with no tools yet.
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), tools: Vec::new(), widgets: Vec::new() }
+        Self { name: name.to_owned(), tools: Vec::new(), widgets: Vec::new(), topics: Vec::new() }
     }
 
     /// Adds a tool, an action or a hook.
     pub fn tool(mut self, tool: Tool) -> Self {
         self.tools.push(tool);
+        self
+    }
+
+    /// Lets a client that shows no widget subscribe to `uri`, to hear when the data behind `widget`
+    /// changes. Only for the bundled sidecar.
+    #[doc(hidden)]
+    pub fn topic(mut self, uri: &str, widget: &Widget) -> Self {
+        self.topics.push((uri.to_owned(), widget.clone()));
         self
     }
 
@@ -160,7 +170,8 @@ impl ServerHandler for Connection {
         SubscribeRequestParams { uri, .. }: SubscribeRequestParams,
         RequestContext { peer, .. }: RequestContext<RoleServer>,
     ) -> Result<(), ErrorData> {
-        let mut changes = self.widget(&uri)?.changes();
+        let topic = self.sidecar.topics.iter().find(|(topic, _)| *topic == uri);
+        let mut changes = topic.map_or_else(|| self.widget(&uri), |(_, it)| Ok(it))?.changes();
         let notice = ResourceUpdatedNotificationParam::new(&uri);
         let notifier = tokio::spawn(async move {
             while changes.changed().await.is_ok()

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::{Args, Subcommand};
 use planck_headless::unstable::{
-    Backend, Bead, BeadEdit, Board, BoardError, Imported, NewBead, Proof,
+    Backend, Bead, BeadEdit, Board, BoardError, Imported, NewBead, Proof, Stage,
 };
 use planck_headless::{Error, Workspace};
 
 use crate::terminal;
+
+const TIME: &str = "%F %R UTC";
 
 #[derive(Args)]
 pub struct Command {
@@ -46,8 +48,14 @@ enum Action {
         #[arg(long, value_name = "COMMAND")]
         check: Option<String>,
     },
-    /// Show a bead in full, with what its checks printed
+    /// Show a bead in full, with what its checks printed, its comments and its history
     Show { id: String },
+    /// Comment on a bead. Agents that read the bead see it
+    Comment {
+        id: String,
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
     /// Change or reopen a bead. An empty text clears a field
     Edit {
         id: String,
@@ -138,8 +146,15 @@ impl Action {
                 let new = NewBead { title, description, priority, depends_on: Some(after), check };
                 board.create(new).await?.id
             }
-            Self::Show { id } => in_full(&board.get(&id).await?),
-            Self::Edit { id, edit } => row(&board.update(&id, edit.into()).await?, 0),
+            Self::Show { id } => in_full(&board.get(&id).await?) + &activity(board, &id).await?,
+            Self::Comment { id, text } => {
+                board.comment(&id, &text).await?;
+                row(&board.get(&id).await?, 0)
+            }
+            Self::Edit { id, edit } => {
+                let bead = board.update(&id, edit.into()).await?;
+                row(&bead, 0) + &unlanded_warning(&bead).unwrap_or_default()
+            }
             Self::Import { file } => {
                 let jsonl =
                     read(&file).with_context(|| format!("cannot read {}", file.display()))?;
@@ -161,8 +176,36 @@ fn row(bead: &Bead, width: usize) -> String {
         blockers if blockers.is_empty() => blockers,
         blockers => format!("  (waits for {blockers})"),
     };
-    format!("{id:width$}  P{priority}  {status:11}  {title}{holder}{waits}").replace('\n', " ")
-        + "\n"
+    let stage = bead.stage.map(|stage| format!("  [{}]", stage.as_str())).unwrap_or_default();
+    let comments = match bead.comment_count {
+        0 => String::new(),
+        1 => "  (1 comment)".to_owned(),
+        count => format!("  ({count} comments)"),
+    };
+    let line =
+        format!("{id:width$}  P{priority}  {status:11}  {title}{stage}{holder}{waits}{comments}");
+    line.replace('\n', " ") + "\n"
+}
+
+fn unlanded_warning(bead: &Bead) -> Option<String> {
+    (bead.is_closed() && bead.stage == Some(Stage::Kept)).then(|| {
+        format!(
+            "Its work stays unlanded, so no merge takes it. To land it: planck review land {}\n",
+            bead.id
+        )
+    })
+}
+
+/// The bead's comments, and then its history.
+async fn activity(board: &Board, id: &str) -> Result<String, BoardError> {
+    let (comments, history) = (board.comments(id).await?, board.history(id).await?);
+    let comments = comments.iter().map(|it| {
+        let label = format!("Comment by {}, {}", it.author, it.created_at.strftime(TIME));
+        field(&label.replace('\n', " "), &it.text)
+    });
+    let history =
+        history.iter().map(|it| format!("{}  {} {}\n", it.at.strftime(TIME), it.actor, it.text));
+    Ok(comments.chain([field("History", &history.collect::<String>())]).collect())
 }
 
 fn in_full(bead: &Bead) -> String {
@@ -178,6 +221,8 @@ fn in_full(bead: &Bead) -> String {
         ("An agent changed its check, which was", work.replaced_check.clone()),
         ("Waits for approval to use", bead.awaits_approval.clone()),
         ("Needs you", if_stuck(&work.needs_person)),
+        ("Held back", bead.review.held_back.clone()),
+        ("Merged into", bead.review.merged_into.clone()),
         ("Its worker said", if_stuck(&work.last_words)),
         ("Closed", Some(bead.close_reason.clone())),
         ("Model", work.model.clone()),

@@ -3,18 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use planck_config::{BUNDLED, Error};
-use planck_protocol::board::{self, BoardService, KANBAN_URI, Page, Request};
-use planck_sandbox::mcp;
+use planck_protocol::board::{BoardService, Comment, HistoryEntry, Page, Request};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Bead, BeadEdit, BoardError, Imported, NewBead};
-use crate::sidecars::{SidecarHandle, Sidecars, WidgetChanges};
+use crate::sidecars::{BoardStorage, ResourceChanges, Sidecars};
 
-/// Less than a sidecar accepts, and enough for the largest import once that is escaped as JSON.
-const MAX_REQUEST_BYTES: usize = 120_000_000;
 /// The sidecar stops looking for other processes' changes unless it is asked again in time.
 const WATCH_RENEWAL: Duration = Duration::from_secs(30);
 
@@ -29,7 +25,7 @@ pub struct Board {
 #[derive(Clone)]
 enum Storage {
     /// The bundled sidecar, in this process or in its container.
-    Sidecar(SidecarHandle),
+    Sidecar(BoardStorage),
     /// The storage itself, when the board's tools are served beside it.
     Direct(Arc<dyn BoardService>),
     Absent,
@@ -38,7 +34,7 @@ enum Storage {
 /// Tells when the board may have been changed, by any process.
 pub(crate) struct BoardChanges {
     board: Board,
-    notices: WidgetChanges,
+    notices: ResourceChanges,
     next_renewal: Instant,
 }
 
@@ -47,8 +43,10 @@ impl Board {
     pub const MAX_IMPORT_BYTES: usize = 50_000_000;
 
     pub(crate) fn new(sidecars: &Arc<Sidecars>) -> Self {
-        let bundled = sidecars.has_bundled().then(|| SidecarHandle::new(sidecars, BUNDLED));
-        Self { storage: bundled.map_or(Storage::Absent, Storage::Sidecar), actor: None }
+        Self {
+            storage: BoardStorage::of(sidecars).map_or(Storage::Absent, Storage::Sidecar),
+            actor: None,
+        }
     }
 
     pub(super) fn direct(service: Arc<dyn BoardService>) -> Self {
@@ -94,6 +92,22 @@ impl Board {
     /// Erases a bead. Those that waited for it wait no longer.
     pub async fn delete(&self, id: &str) -> Result<(), BoardError> {
         self.ask(Request::Delete { id: id.into(), actor: self.actor.clone() }).await
+    }
+
+    /// A bead's comments, the oldest first.
+    pub async fn comments(&self, id: &str) -> Result<Vec<Comment>, BoardError> {
+        self.ask(Request::Comments { id: id.into() }).await
+    }
+
+    /// Adds a comment of up to 64 KB.
+    pub async fn comment(&self, id: &str, text: &str) -> Result<Comment, BoardError> {
+        self.ask(Request::Comment { id: id.into(), text: text.into(), actor: self.actor.clone() })
+            .await
+    }
+
+    /// What has been done to a bead, the oldest first. Only the first entry and the latest are kept.
+    pub async fn history(&self, id: &str) -> Result<Vec<HistoryEntry>, BoardError> {
+        self.ask(Request::History { id: id.into() }).await
     }
 
     /// The whole board, in Beads' JSONL.
@@ -150,7 +164,7 @@ impl Board {
     /// None if there is no sidecar to send notices.
     pub(crate) fn changes(&self) -> Option<BoardChanges> {
         let Storage::Sidecar(sidecar) = &self.storage else { return None };
-        let notices = sidecar.changes(KANBAN_URI);
+        let notices = sidecar.changes();
         Some(BoardChanges { board: self.clone(), notices, next_renewal: Instant::now() })
     }
 
@@ -169,27 +183,12 @@ impl Board {
 
     async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, BoardError> {
         let answer = match &self.storage {
-            Storage::Sidecar(sidecar) => send(sidecar, request).await?,
+            Storage::Sidecar(sidecar) => sidecar.answer(request).await?,
             Storage::Direct(service) => service.answer(request).await?,
             Storage::Absent => return Err(BoardError::NoBoard),
         };
         parse(&answer)
     }
-}
-
-/// Returns the JSON of the answer.
-async fn send(sidecar: &SidecarHandle, request: Request) -> Result<String, BoardError> {
-    let arguments = json!(request);
-    if arguments.to_string().len() > MAX_REQUEST_BYTES {
-        return Err(BoardError::TooLarge("that is too much text for the board".to_owned()));
-    }
-    let result =
-        sidecar.call_action(board::TOOL, arguments).await.map_err(|error| match error {
-            Error::Invalid(refusal) => BoardError::Invalid(refusal),
-            failure => BoardError::Unavailable(failure.to_string()),
-        })?;
-    let text = mcp::text(&result);
-    if result.is_error == Some(true) { Err(parse(&text)?) } else { Ok(text) }
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T, BoardError> {

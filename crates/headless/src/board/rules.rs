@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use planck_agent::ToolContext;
-use planck_protocol::board::{is_id_character, one_line};
+use planck_protocol::board::{Stage, is_id_character, one_line};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -178,6 +178,11 @@ impl ToolCall {
                 bead.id
             )));
         }
+        if matches!(bead.stage, Some(Stage::Landed | Stage::Accepted | Stage::Rejected)) {
+            let why =
+                format!("{} has work that a person reviews. Only a person can delete it.", bead.id);
+            return Err(BoardError::Conflict(why));
+        }
         self.board.delete(&id).await?;
         Ok(format!("Deleted {}.", id.trim()))
     }
@@ -202,6 +207,13 @@ impl ToolCall {
         for (label, part) in parts.into_iter().filter(|(_, part)| !part.is_empty()) {
             let _ = write!(text, "\n{label}{part}");
         }
+        if bead.comment_count > 0 {
+            for comment in self.board.comments(&bead.id).await? {
+                // Indented, so that no line of a comment can pass for another's.
+                let said = comment.text.replace('\n', "\n  ");
+                let _ = write!(text, "\nComment by {}: {said}", one_line(&comment.author));
+            }
+        }
         Ok(text)
     }
 
@@ -211,6 +223,7 @@ impl ToolCall {
         if bead.is_closed() {
             return Ok(format!("{} was closed already.", bead.id));
         }
+        require_undecided(&bead)?;
         if !caller.may_close(&bead) {
             return Err(not_yours(&bead));
         }
@@ -271,6 +284,16 @@ impl ToolCall {
         work.cost += cost.max(0.0);
         if work == bead.work { Ok(bead) } else { self.board.update(&bead.id, work.into()).await }
     }
+}
+
+/// No agent may undo what a person has decided.
+pub(super) fn require_undecided(bead: &Bead) -> Result<(), BoardError> {
+    let Some(stage @ (Stage::Accepted | Stage::Rejected)) = bead.stage else { return Ok(()) };
+    Err(BoardError::Conflict(format!(
+        "A person has {} {}, so only a person can change its status.",
+        stage.as_str(),
+        bead.id
+    )))
 }
 
 fn not_yours(bead: &Bead) -> BoardError {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::rules::{ToolCall, summary};
+use super::rules::{ToolCall, require_undecided, summary};
 use super::{Bead, BeadEdit, BoardError, Status};
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,6 +30,9 @@ impl ToolCall {
         if !matches!(status, None | Some(Status::Open | Status::Blocked | Status::Deferred)) {
             let why = "`status` takes open, blocked or deferred. To close a bead, call bd_done.";
             return Err(BoardError::Invalid(why.to_owned()));
+        }
+        if status.is_some() {
+            require_undecided(&bead)?;
         }
         // The cost is left as it is, so only a person's reopening lets a bead spend more.
         let mut work =

@@ -1,9 +1,11 @@
 //! The MCP servers that extend the harness: the user's, and the bundled one.
 
+mod board_storage;
 mod catalog;
 mod connection;
 mod container;
 mod guest;
+mod handle;
 mod hooks;
 mod http;
 mod persistence;
@@ -25,11 +27,12 @@ use self::catalog::ListedTool;
 use self::supervisor::Sidecar;
 use crate::background::Background;
 
+pub(crate) use board_storage::BoardStorage;
 pub(crate) use connection::InProcess;
 pub(crate) use container::{ANSWER_TIMEOUT, Purpose, Request as ContainerRequest, check_batteries};
+pub(crate) use handle::ResourceChanges;
 pub(crate) use http::client as http_client;
 pub(crate) use persistence::Scope;
-pub(crate) use widgets::SidecarHandle;
 pub use widgets::{Widget, WidgetChanges};
 
 const PIPE_BYTES: usize = 64 << 10;

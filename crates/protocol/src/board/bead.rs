@@ -59,6 +59,8 @@ pub struct Bead {
     /// The tool that its worker may not use until a person approves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaits_approval: Option<String>,
+    /// How many comments it has.
+    pub comment_count: usize,
     /// Why it was closed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub close_reason: String,

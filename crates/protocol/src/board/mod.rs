@@ -10,8 +10,8 @@ mod work;
 pub use bead::{Bead, ProofInWords, Status, assignee_id, one_line};
 pub use proof::{CheckRun, Concern, ConcernKind, Proof, ProofLevel, RunKind, RunOutcome};
 pub use request::{
-    BeadEdit, BoardError, BoardService, Imported, KANBAN_TITLE, KANBAN_URI, NewBead, Page, Reply,
-    Request, TOOL,
+    BeadEdit, BoardError, BoardService, CHANGES_URI, Imported, KANBAN_TITLE, KANBAN_URI, NewBead,
+    Page, Reply, Request, TOOL,
 };
 pub use review::{
     Comment, CommitRange, Decision, DecisionKind, HistoryEntry, KEPT_BRANCH_PREFIX, Review, Stage,

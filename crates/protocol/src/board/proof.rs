@@ -120,11 +120,15 @@ pub enum RunOutcome {
 }
 
 impl Proof {
+    /// The first check that failed on the work.
+    pub fn failed_run(&self) -> Option<&CheckRun> {
+        self.runs.iter().find(|run| run.is_on_the_work() && run.outcome == RunOutcome::Failed)
+    }
+
     /// The level and the concerns, as one line.
     pub fn in_words(&self) -> String {
-        let is_failure = |run: &CheckRun| run.is_on_the_work() && run.outcome == RunOutcome::Failed;
         let level = match self.level {
-            _ if self.failed && self.runs.iter().any(is_failure) => "Sent back: a check failed",
+            _ if self.failed && self.failed_run().is_some() => "Sent back: a check failed",
             _ if self.failed => "Sent back before it could land",
             ProofLevel::Proven => "Proven: its check passes with the work and fails without it",
             ProofLevel::Passed => "Passed, not proven: its checks pass",

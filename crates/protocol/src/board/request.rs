@@ -9,7 +9,9 @@ use super::{Review, Status, Work};
 /// The bundled sidecar's tool that takes a [`Request`]. No model sees it. The text of its result
 /// is JSON: the answer, or a [`BoardError`].
 pub const TOOL: &str = "board";
-/// The kanban's MCP resource. The sidecar reports it as updated whenever the board may have changed.
+/// The sidecar reports this as updated whenever the board may have changed. It cannot be read.
+pub const CHANGES_URI: &str = "planck://board/changes";
+/// The kanban's MCP resource.
 pub const KANBAN_URI: &str = "ui://widgets/board";
 /// The label of the button that opens the kanban.
 pub const KANBAN_TITLE: &str = "Board";
@@ -53,6 +55,32 @@ pub enum Request {
     Close { id: String, actor: String, reason: String },
     /// Erases a bead. Answers null.
     Delete { id: String, actor: Option<String> },
+    /// Answers with the bead's [`Comment`](super::Comment)s, the oldest first.
+    Comments { id: String },
+    /// Adds a comment, and answers with it.
+    Comment { id: String, text: String, actor: Option<String> },
+    /// Answers with a list of [`HistoryEntry`](super::HistoryEntry), the oldest first.
+    History { id: String },
+}
+
+impl Request {
+    /// The texts that someone has written for a card, and that a model may be given later. A check
+    /// is not among them, since it must run as it was written.
+    pub fn prose_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Create { draft, .. } => {
+                [&mut draft.title].into_iter().chain(&mut draft.description).collect()
+            }
+            Self::Update { edit, .. } => {
+                let BeadEdit { title, description, notes, answer, review, .. } = &mut **edit;
+                let decision = review.as_mut().and_then(|review| review.decision.as_mut());
+                let texts = [title, description, notes, answer].into_iter().flatten();
+                texts.chain(decision.map(|decision| &mut decision.comment)).collect()
+            }
+            Self::Comment { text, .. } | Self::Close { reason: text, .. } => vec![text],
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// What a bead is made from.

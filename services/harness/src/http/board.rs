@@ -64,6 +64,7 @@ struct BeadView {
     /// Null until a first verdict, then `{level, failed, concerns: [{kind, paths?}], notes, runs}`.
     #[schema(value_type = Option<Object>)]
     proof: Option<Proof>,
+    comment_count: usize,
     close_reason: String,
     created_at: String,
     updated_at: String,
@@ -100,6 +101,29 @@ struct BeadChange {
 }
 
 #[derive(Serialize, ToSchema)]
+struct Comment {
+    author: String,
+    /// Plain text.
+    text: String,
+    created_at: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewComment {
+    /// Up to 64 KB.
+    text: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct HistoryEntry {
+    at: String,
+    actor: String,
+    /// What the actor did, such as `accepted the work`.
+    text: String,
+}
+
+#[derive(Serialize, ToSchema)]
 struct Imported {
     created: usize,
     updated: usize,
@@ -112,6 +136,16 @@ struct Imported {
 impl From<BoardError> for ApiError {
     fn from(error: BoardError) -> Self {
         Error::from(error).into()
+    }
+}
+
+impl From<planck_headless::unstable::Comment> for Comment {
+    fn from(comment: planck_headless::unstable::Comment) -> Self {
+        Self {
+            author: comment.author,
+            text: comment.text,
+            created_at: comment.created_at.to_string(),
+        }
     }
 }
 
@@ -139,6 +173,7 @@ impl From<Bead> for BeadView {
             awaits_approval: bead.awaits_approval,
             replaced_check: bead.work.replaced_check,
             proof: bead.work.proof,
+            comment_count: bead.comment_count,
             close_reason: bead.close_reason,
             created_at: bead.created_at.to_string(),
             updated_at: bead.updated_at.to_string(),
@@ -151,6 +186,8 @@ pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .routes(routes!(list, create))
         .routes(routes!(show, change, delete))
+        .routes(routes!(comments, comment))
+        .routes(routes!(history))
         .routes(routes!(export))
         .routes(routes!(import).layer(DefaultBodyLimit::max(Board::MAX_IMPORT_BYTES)))
         .route("/board", get(async || Page(Kanban)))
@@ -206,6 +243,37 @@ async fn change(
 async fn delete(State(planck): State<Backend>, Path(id): Path<String>) -> ApiResult<Done> {
     planck.board().delete(&id).await?;
     Ok(Json(Done::OK))
+}
+
+/// List a bead's comments, the oldest first.
+#[utoipa::path(get, path = "/api/board/{id}/comments", operation_id = "bead_comments", params(("id" = String, Path)), responses((status = OK, description = "The comments", body = Vec<Comment>)))]
+async fn comments(
+    State(planck): State<Backend>,
+    Path(id): Path<String>,
+) -> ApiResult<Vec<Comment>> {
+    Ok(Json(planck.board().comments(&id).await?.into_iter().map(Comment::from).collect()))
+}
+
+/// Comment on a bead. Known secrets in the text are masked.
+#[utoipa::path(post, path = "/api/board/{id}/comments", operation_id = "comment_on_bead", params(("id" = String, Path)), request_body = NewComment, responses((status = OK, description = "The comment", body = Comment)))]
+async fn comment(
+    State(planck): State<Backend>,
+    Path(id): Path<String>,
+    Body(given): Body<NewComment>,
+) -> ApiResult<Comment> {
+    Ok(Json(planck.board().comment(&id, &given.text).await?.into()))
+}
+
+/// List what has been done to a bead, the oldest first: the first entry, and the latest 49.
+#[utoipa::path(get, path = "/api/board/{id}/history", operation_id = "bead_history", params(("id" = String, Path)), responses((status = OK, description = "The history", body = Vec<HistoryEntry>)))]
+async fn history(
+    State(planck): State<Backend>,
+    Path(id): Path<String>,
+) -> ApiResult<Vec<HistoryEntry>> {
+    let entries = planck.board().history(&id).await?.into_iter();
+    let view =
+        entries.map(|it| HistoryEntry { at: it.at.to_string(), actor: it.actor, text: it.text });
+    Ok(Json(view.collect()))
 }
 
 /// Export the board as Beads' JSONL.

@@ -120,6 +120,32 @@ impl Issue {
         Review::deserialize(&self.field("metadata")[REVIEW]).unwrap_or_default()
     }
 
+    pub fn comments(&self) -> &[Value] {
+        self.field("comments").as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// Beads' lists give the count without the comments.
+    pub fn comment_count(&self) -> usize {
+        let listed = self.field("comment_count").as_u64().unwrap_or(0) as usize;
+        listed.max(self.comments().len())
+    }
+
+    pub fn set_comments(&mut self, comments: Vec<Value>) {
+        if self.0.contains_key("comment_count") {
+            self.set("comment_count", comments.len());
+        }
+        self.set("comments", comments);
+    }
+
+    /// Its comments that `other` lacks.
+    pub fn comments_not_in(&self, other: &Self) -> Vec<Value> {
+        let is_same = |a: &Value, b: &Value| {
+            ["author", "text", "created_at"].iter().all(|name| a[*name] == b[*name])
+        };
+        let is_new = |comment: &&Value| !other.comments().iter().any(|it| is_same(it, comment));
+        self.comments().iter().filter(is_new).cloned().collect()
+    }
+
     pub fn dependencies(&self) -> &[Value] {
         self.field("dependencies").as_array().map_or(&[], Vec::as_slice)
     }

@@ -24,7 +24,14 @@ impl Service {
         let listed = issues.len();
         let known = Graph::of(&before);
         issues.retain(|issue| known.get(issue.id()).is_none_or(|old| issue.is_newer_than(old)));
-        issues.iter_mut().for_each(fill_in_defaults);
+        for issue in &mut issues {
+            fill_in_defaults(issue);
+            // A newer version of a bead does not take away what has been said of it here.
+            let kept = known.get(issue.id()).map(|old| old.comments_not_in(issue));
+            if let Some(kept) = kept.filter(|kept| !kept.is_empty()) {
+                issue.set_comments([issue.comments(), &kept].concat());
+            }
+        }
         let incoming = Graph::of(&issues);
         let mut in_order = Graph::of(before.iter().chain(&issues)).topological_order(&issues)?;
         in_order.retain(|issue| incoming.get(issue.id()).is_some());

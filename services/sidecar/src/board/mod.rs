@@ -4,20 +4,23 @@
 //! The tools for agents, and the rules for who may use them, are in `planck-headless`.
 
 mod beads;
+mod comments;
 mod graph;
+mod history;
 mod issue;
 mod jsonl;
 mod requests;
 mod service;
 mod sqlite;
 mod store;
+mod untrusted;
 mod view;
 mod watch;
 mod widget;
 
 use std::sync::Arc;
 
-use planck_protocol::board::BoardService;
+use planck_protocol::board::{BoardService, CHANGES_URI};
 use planck_sidecar_kit::{Sidecar, Tool, Widget};
 
 use self::beads::Beads;
@@ -39,5 +42,6 @@ pub fn add_to(
     let service = Arc::new(Service { store, kanban: widget::kanban(), watch: Default::default() });
     let mut tools = more_tools(service.clone(), &service.kanban);
     tools.push(requests::tool(&service));
-    tools.into_iter().fold(sidecar.widget(service.kanban.clone()), Sidecar::tool)
+    let sidecar = sidecar.widget(service.kanban.clone()).topic(CHANGES_URI, &service.kanban);
+    tools.into_iter().fold(sidecar, Sidecar::tool)
 }

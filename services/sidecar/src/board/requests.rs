@@ -7,6 +7,7 @@ use planck_sidecar_kit::{Call, Output, Tool};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::history;
 use super::service::Service;
 use super::store::Result;
 
@@ -21,30 +22,23 @@ pub fn tool(service: &Arc<Service>) -> Tool {
     let run = move |arguments: Map<String, Value>, call: Call| {
         let service = service.clone();
         async move {
-            let answer = async { service.handle(parse(arguments, &call)?).await };
+            let answer = async {
+                let mut request = parse(arguments)?;
+                // Only Planck says that its caller may run commands.
+                if !call.may_run {
+                    service.restrict(&mut request).await?;
+                }
+                service.handle(request).await
+            };
             answer.await.map_or_else(|error| Output::error(json!(error)), Output::text)
         }
     };
     Tool::new(board::TOOL, "Works the board for a person. It is not for models.", run).action()
 }
 
-fn parse(arguments: Map<String, Value>, call: &Call) -> Result<Request> {
-    let request = serde_json::from_value(arguments.into())
-        .map_err(|error| BoardError::Invalid(format!("Bad request: {error}.")))?;
-    // A client that does not know MCP Apps shows this tool to its model, and a check is a command.
-    if may_set_check(&request) && !call.may_run {
-        return Err(BoardError::Invalid("A `check` can be set only through Planck itself.".into()));
-    }
-    Ok(request)
-}
-
-fn may_set_check(request: &Request) -> bool {
-    match request {
-        Request::Create { draft, .. } => draft.check.as_ref().is_some_and(|it| !it.is_empty()),
-        Request::Update { edit, .. } => edit.check.is_some(),
-        Request::Import { .. } => true,
-        _ => false,
-    }
+fn parse(arguments: Map<String, Value>) -> Result<Request> {
+    serde_json::from_value(arguments.into())
+        .map_err(|error| BoardError::Invalid(format!("Bad request: {error}.")))
 }
 
 impl BoardService for Service {
@@ -92,6 +86,11 @@ impl Service {
                 self.delete(&or_person(actor), &id).await?;
                 Value::Null.to_string()
             }
+            Request::Comments { id } => to_json(self.comments(&id).await?),
+            Request::Comment { id, text, actor } => {
+                to_json(self.comment(&or_person(actor), &id, text).await?)
+            }
+            Request::History { id } => to_json(history::read(&self.issue(&id).await?)),
         })
     }
 }

@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 use super::graph::Graph;
 use super::issue::{APPROVAL, CHECK, DEFAULT_PRIORITY, Issue, PARENT, REVIEW, WORK, is_id};
 use super::store::{Patch, Result, Store, cycle, found, missing};
-use super::view;
 use super::watch::Watch;
+use super::{history, view};
 
 // Beads' own limits, so that any board can be imported there.
 const MAX_LINE_CHARS: usize = 255;
@@ -29,8 +29,12 @@ impl Service {
         Ok(view::ranked(&self.store.all().await?))
     }
 
-    /// Reads only the bead and the issues that could block it.
     pub async fn bead(&self, id: &str) -> Result<Bead> {
+        Ok(self.read(id).await?.0)
+    }
+
+    /// The bead, and the issue that stores it. Reads only that and the issues that could block it.
+    async fn read(&self, id: &str) -> Result<(Bead, Issue)> {
         let mut issues = vec![self.issue(id).await?];
         let mut family = vec![0];
         let mut seen = HashSet::new();
@@ -50,7 +54,8 @@ impl Service {
             let children = self.store.children(issues[0].id()).await?;
             issues.extend(children);
         }
-        Ok(view::bead(&issues[0], &Graph::of(&issues)))
+        let bead = view::bead(&issues[0], &Graph::of(&issues));
+        Ok((bead, issues.swap_remove(0)))
     }
 
     pub async fn create(&self, actor: &str, draft: NewBead) -> Result<Bead> {
@@ -60,6 +65,9 @@ impl Service {
         issue.set("priority", draft.priority.map_or(Ok(DEFAULT_PRIORITY), priority)?);
         issue.set("issue_type", "task");
         issue.set_metadata(CHECK, check(draft.check.unwrap_or_default())?);
+        for (key, entry) in history::additions(&issue, actor, &[history::CREATED]) {
+            issue.set_metadata(&key, entry);
+        }
         let depends_on = self.dependencies(draft.depends_on.unwrap_or_default(), &[]).await?;
         let id = self.notify_after(self.store.create(actor, issue, &depends_on)).await?;
         self.bead(&id).await
@@ -67,23 +75,35 @@ impl Service {
 
     /// Any change of status is allowed here, since it comes from a person or from the harness.
     pub async fn update(&self, actor: &str, id: &str, mut edit: BeadEdit) -> Result<Bead> {
-        let bead = self.bead(id).await?;
+        let (bead, issue) = self.read(id).await?;
         let depends_on = edit.depends_on.take();
-        let closes = edit.status == Some(Status::Closed);
-        let patch = patch(edit, actor, &bead)?;
+        let (closes, is_answer) = (edit.status == Some(Status::Closed), edit.answer.is_some());
+        let decider = edit.review.as_ref().and_then(|review| review.decision.clone());
+        let decider = decider.filter(|new| bead.review.decision.as_ref() != Some(new));
+        let mut patch = patch(edit, actor, &bead)?;
+        let mut patched = issue.clone();
+        patch.apply_to(&mut patched);
+        let mut after = view::bead(&patched, &Graph::of([]));
         self.notify_after(async {
             // Dependencies go first, so that a cycle is refused before anything is written.
             if let Some(depends_on) = depends_on {
-                self.set_dependencies(actor, &bead, depends_on).await?;
+                after.depends_on = self.set_dependencies(actor, &bead, depends_on).await?;
+            }
+            let after = if closes { history::closed(after) } else { after };
+            let author = decider.as_ref().map_or(actor, |decision| &decision.by);
+            let steps = history::describe(&bead, &after, is_answer);
+            // A history must not tell of a close that then fails.
+            if !closes {
+                patch.metadata.extend(history::additions(&issue, author, &steps));
             }
             if !patch.fields.is_empty() || !patch.metadata.is_empty() {
                 self.store.update(actor, &bead.id, patch).await?;
             }
             if closes {
-                self.store.close(actor, &bead.id, "Closed by hand", true).await
-            } else {
-                Ok(())
+                self.store.close(actor, &bead.id, "Closed by hand", true).await?;
+                self.record(&issue, author, &steps).await;
             }
+            Ok::<_, BoardError>(())
         })
         .await?;
         self.bead(id).await
@@ -91,12 +111,8 @@ impl Service {
 
     /// If `take_from` holds the bead, it passes to `actor`.
     pub async fn claim(&self, actor: &str, id: &str, take_from: Option<&str>) -> Result<Bead> {
-        let bead = self.bead(id).await?;
-        if actor.len() > MAX_LINE_CHARS || actor.contains(char::is_control) {
-            return Err(BoardError::Invalid(
-                "An assignee is a short name, on one line.".to_owned(),
-            ));
-        }
+        let (bead, issue) = self.read(id).await?;
+        require_name(actor)?;
         let holder = bead.assignee.as_deref();
         if holder != Some(actor) {
             bead.require_unblocked()?;
@@ -107,26 +123,42 @@ impl Service {
                 let patch = Patch { fields, holder: bead.assignee.clone(), ..Patch::default() };
                 self.store.update(actor, &bead.id, patch).await?;
             }
-            self.store.claim(actor, &bead.id).await
+            self.store.claim(actor, &bead.id).await?;
+            if !bead.is_held_by(actor) {
+                self.record(&issue, actor, &[history::CLAIMED]).await;
+            }
+            Ok::<_, BoardError>(())
         })
         .await?;
         self.bead(id).await
     }
 
     pub async fn release(&self, actor: &str, id: &str) -> Result<Bead> {
-        self.notify_after(self.store.release(actor, valid_id(id)?)).await?;
+        let issue = self.issue(id).await?;
+        self.notify_after(async {
+            self.store.release(actor, issue.id()).await?;
+            self.record(&issue, actor, &[history::RELEASED]).await;
+            Ok::<_, BoardError>(())
+        })
+        .await?;
         self.bead(id).await
     }
 
     pub async fn close(&self, actor: &str, id: &str, reason: &str) -> Result<Bead> {
-        let bead = self.bead(id).await?;
+        let (bead, issue) = self.read(id).await?;
         bead.require_unblocked()?;
         let reason = match one_line(reason) {
             none if none.is_empty() => "Done".to_owned(),
             short if short.len() <= MAX_LINE_CHARS => short,
             long => format!("{}…", crate::head(&long, MAX_LINE_CHARS - '…'.len_utf8())),
         };
-        self.notify_after(self.store.close(actor, &bead.id, &reason, false)).await?;
+        let steps = history::describe(&bead, &history::closed(bead.clone()), false);
+        self.notify_after(async {
+            self.store.close(actor, &bead.id, &reason, false).await?;
+            self.record(&issue, actor, &steps).await;
+            Ok::<_, BoardError>(())
+        })
+        .await?;
         self.bead(id).await
     }
 
@@ -147,7 +179,17 @@ impl Service {
         change.await
     }
 
-    async fn issue(&self, id: &str) -> Result<Issue> {
+    /// Adds `steps` to the history. They have been made, so a failure here must not fail them.
+    async fn record(&self, issue: &Issue, actor: &str, steps: &[impl AsRef<str> + Sync]) {
+        let patch = Patch { metadata: history::additions(issue, actor, steps), ..Patch::default() };
+        if !steps.is_empty()
+            && let Err(error) = self.store.update(actor, issue.id(), patch).await
+        {
+            tracing::warn!("the history of {} lacks an entry: {error}", issue.id());
+        }
+    }
+
+    pub async fn issue(&self, id: &str) -> Result<Issue> {
         self.store.get(valid_id(id)?).await
     }
 
@@ -169,7 +211,13 @@ impl Service {
         Ok(new)
     }
 
-    async fn set_dependencies(&self, actor: &str, bead: &Bead, wanted: Vec<String>) -> Result<()> {
+    /// Returns all that the bead then depends on.
+    async fn set_dependencies(
+        &self,
+        actor: &str,
+        bead: &Bead,
+        wanted: Vec<String>,
+    ) -> Result<Vec<String>> {
         let is_gone = |id: &&String| !wanted.iter().any(|kept| kept.trim() == *id);
         let gone: Vec<_> = bead.depends_on.iter().filter(is_gone).collect();
         let new = self.dependencies(wanted, &bead.depends_on).await?;
@@ -185,10 +233,10 @@ impl Service {
             }
             self.store.add_dependencies(actor, &bead.id, &new).await?;
         }
-        for target in gone {
+        for target in &gone {
             self.store.remove_dependency(actor, &bead.id, target).await?;
         }
-        Ok(())
+        Ok(bead.depends_on.iter().filter(|id| !gone.contains(id)).cloned().chain(new).collect())
     }
 }
 
@@ -259,7 +307,16 @@ fn with_answer(notes: &str, question: Option<String>, answer: &str, bead: &Bead)
     Ok(format!("{}\n\n{added}", notes.trim_end()).trim_start().to_owned())
 }
 
-fn valid_id(id: &str) -> Result<&str> {
+pub fn require_name(actor: &str) -> Result<()> {
+    if actor.len() > MAX_LINE_CHARS || actor.contains(char::is_control) {
+        return Err(BoardError::Invalid(
+            "An assignee or author is a short name, on one line.".to_owned(),
+        ));
+    }
+    Ok(())
+}
+
+pub fn valid_id(id: &str) -> Result<&str> {
     Some(id.trim()).filter(|id| is_id(id)).ok_or_else(|| missing(id))
 }
 
@@ -274,7 +331,7 @@ fn title(given: &str) -> Result<String> {
     Ok(title)
 }
 
-fn text(name: &str, given: String) -> Result<Value> {
+pub fn text(name: &str, given: String) -> Result<Value> {
     if given.len() > MAX_TEXT_BYTES {
         return Err(BoardError::Invalid(format!("A {name} holds 64 KB. Put the rest in a file.")));
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use planck_protocol::board::{BoardError, Status};
+use serde_json::{Value, json};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 use sqlx::{ConnectOptions, Connection, SqliteConnection, Transaction};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
@@ -90,6 +91,16 @@ impl Store for Sqlite {
         read(&mut *self.connection().await?, id).await
     }
 
+    async fn add_comment(&self, author: &str, id: &str, text: &str) -> Result<Value> {
+        let comment = json!({"issue_id": id, "author": author, "text": text, "created_at": now()});
+        self.change(id, |issue| {
+            issue.set_comments([issue.comments(), std::slice::from_ref(&comment)].concat());
+            Ok(())
+        })
+        .await?;
+        Ok(comment)
+    }
+
     async fn children(&self, id: &str) -> Result<Vec<Issue>> {
         let rows =
             sqlx::query_scalar("SELECT issue FROM beads WHERE instr(issue, ?) AND instr(issue, ?)");
@@ -113,16 +124,10 @@ impl Store for Sqlite {
 
     async fn update(&self, _actor: &str, id: &str, patch: Patch) -> Result<()> {
         self.change(id, |issue| {
-            if let Some(holder) = patch.holder.filter(|holder| holder != issue.assignee()) {
-                return Err(not_held(id, &holder));
+            if let Some(holder) = patch.holder.as_ref().filter(|it| *it != issue.assignee()) {
+                return Err(not_held(id, holder));
             }
-            if patch.fields.contains_key("status") {
-                for name in ["closed_at", "close_reason", "closed_by_session"] {
-                    issue.set(name, "");
-                }
-            }
-            patch.fields.into_iter().for_each(|(name, value)| issue.set(&name, value));
-            patch.metadata.into_iter().for_each(|(key, value)| issue.set_metadata(&key, value));
+            patch.apply_to(issue);
             Ok(())
         })
         .await

@@ -21,6 +21,19 @@ pub struct Patch {
     pub holder: Option<String>,
 }
 
+impl Patch {
+    /// Does not look at `holder`.
+    pub fn apply_to(&self, issue: &mut Issue) {
+        if self.fields.contains_key("status") {
+            for name in ["closed_at", "close_reason", "closed_by_session"] {
+                issue.set(name, "");
+            }
+        }
+        self.fields.iter().for_each(|(name, value)| issue.set(name, value.clone()));
+        self.metadata.iter().for_each(|(key, value)| issue.set_metadata(key, value.clone()));
+    }
+}
+
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Names the store, if it works.
@@ -35,6 +48,14 @@ pub trait Store: Send + Sync {
     }
 
     async fn get(&self, id: &str) -> Result<Issue>;
+
+    /// As [`get`](Self::get), which may leave comments out.
+    async fn get_with_comments(&self, id: &str) -> Result<Issue> {
+        self.get(id).await
+    }
+
+    /// Returns the comment as it is stored.
+    async fn add_comment(&self, author: &str, id: &str, text: &str) -> Result<Value>;
 
     /// The children of this issue. The list may also have issues that are not its children.
     async fn children(&self, id: &str) -> Result<Vec<Issue>>;

@@ -37,6 +37,7 @@ pub fn bead<'a>(issue: &'a Issue, graph: &Graph<'a>) -> Bead {
         review: issue.review(),
         stage: None,
         awaits_approval: issue.awaits_approval().map(str::to_owned),
+        comment_count: issue.comment_count(),
         close_reason: text("close_reason"),
         created_at: issue.time("created_at").unwrap_or_default(),
         updated_at: issue.time("updated_at").unwrap_or_default(),
@@ -55,7 +56,7 @@ pub fn ranked(issues: &[Issue]) -> Vec<Bead> {
     beads
 }
 
-fn without_session(actor: &str) -> &str {
+pub fn without_session(actor: &str) -> &str {
     let is_session =
         |id: &str| id.len() == SESSION_ID_BYTES && id.bytes().all(|it| it.is_ascii_hexdigit());
     actor.rsplit_once('@').filter(|(_, id)| is_session(id)).map_or(actor, |(name, _)| name)

@@ -64,6 +64,9 @@ impl Database {
                 let issue = self.issue(text(&checked(schema::REMOVE_EDGE)?["issue_id"]))?;
                 Ok(json!({"removed": unlink(issue, &body["depends_on_id"])}))
             }
+            ("POST", _, Some((rest, ""))) if rest.ends_with("/comments") => {
+                self.comment(&rest[..rest.len() - "/comments".len()], checked(schema::COMMENT)?)
+            }
             ("GET", _, Some((id, ""))) => self.details(id, query.contains_key("include_comments")),
             ("PATCH", _, Some((id, ""))) => self.update(id, checked(schema::UPDATE)?),
             ("POST", _, Some((id, "close"))) => self.close(id, checked(schema::CLOSE)?),
@@ -131,6 +134,19 @@ impl Database {
         Ok(details)
     }
 
+    /// Leaves every field of the issue as it is, `updated_at` too.
+    fn comment(&mut self, id: &str, body: &Value) -> Answer {
+        let (author, given) = (text(&body["author"]).trim(), text(&body["text"]));
+        if author.is_empty() || given.trim().is_empty() {
+            return Err(invalid("blank member"));
+        }
+        let comment = json!({"id": format!("c-{:x}", self.clock), "issue_id": id, "author": author,
+            "text": given, "created_at": self.now()});
+        let comments = &mut self.issue(id)?["comments"];
+        *comments = items(comments).iter().cloned().chain([comment.clone()]).collect();
+        Ok(comment)
+    }
+
     fn create(&mut self, body: &Value) -> Answer {
         let id = body["id"].as_str().map_or(format!("planck-f{:x}", self.clock), str::to_owned);
         if !id.starts_with("planck-") && body["force_id_prefix"] != true {
@@ -175,6 +191,11 @@ impl Database {
             self.allow_close(&issue)?;
         }
         if let Some(edit) = patch.get_mut("metadata") {
+            let set = edit["set"].as_object().into_iter().flat_map(|set| set.keys());
+            let mut keys = set.map(String::as_str).chain(items(&edit["unset"]).iter().map(text));
+            if !keys.all(schema::is_metadata_key) {
+                return Err(invalid("metadata key"));
+            }
             let start = edit.get("replace").unwrap_or(&issue["metadata"]);
             let mut metadata = start.as_object().cloned().unwrap_or_default();
             metadata.extend(edit["set"].as_object().cloned().unwrap_or_default());

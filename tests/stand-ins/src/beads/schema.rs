@@ -68,10 +68,16 @@ pub const CREATE: Kind = Shape(&["actor", "title", "issue_type"], &[ACTOR, FIELD
 pub const UPDATE: Kind =
     Shape(&["actor", "patch"], &[ACTOR, GUARDS, &[("patch", Shape(&[], &[FIELDS, PATCH]))]]);
 pub const ACT: Kind = Shape(&["actor"], &[ACTOR]);
+pub const COMMENT: Kind = Shape(&["author", "text"], &[&[("author", Line), ("text", Text)]]);
 pub const CLOSE: Kind = Shape(&["actor"], &[ACTOR, &[("reason", Line), ("force", Flag)]]);
 pub const DELETE: Kind = Shape(&["ids"], &[ACTOR, &[("ids", List(&Line, 1_000)), ("force", Flag)]]);
 pub const ADD_EDGES: Kind = Shape(&["actor", "edges"], &[ACTOR, &[("edges", List(&EDGE, 100))]]);
 pub const REMOVE_EDGE: Kind = Shape(&["actor", "issue_id", "depends_on_id"], &[ACTOR, ENDS]);
+
+pub fn is_metadata_key(key: &str) -> bool {
+    key.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'))
+}
 
 impl Kind {
     pub fn check(self, name: &str, value: &Value) -> Answer<()> {

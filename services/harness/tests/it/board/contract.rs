@@ -45,21 +45,21 @@ fn worker(name: &str, task: &str) -> Value {
 }
 
 impl Batteries {
-    async fn op(&self, request: Value) -> Result<Value, String> {
+    pub async fn op(&self, request: Value) -> Result<Value, String> {
         let reply = self.call_as("board", request, json!({"may_run": true})).await?;
         Ok(serde_json::from_str(&reply).unwrap())
     }
 
-    async fn add(&self, draft: Value) -> String {
+    pub async fn add(&self, draft: Value) -> String {
         let created = self.call_as("bd_create", draft, with(lead(), json!({"may_run": true})));
         created.await.unwrap().split(' ').nth(1).unwrap().to_owned()
     }
 
-    async fn card(&self, id: &str) -> Value {
+    pub async fn card(&self, id: &str) -> Value {
         self.op(json!({"op": "get", "id": id})).await.unwrap()
     }
 
-    async fn edit(&self, id: &str, edit: Value) -> Result<Value, String> {
+    pub async fn edit(&self, id: &str, edit: Value) -> Result<Value, String> {
         self.op(json!({"op": "update", "id": id, "edit": edit})).await
     }
 

@@ -70,6 +70,33 @@ async fn an_agent_cannot_get_around_a_check_unseen() {
 }
 
 #[tokio::test]
+async fn an_agent_cannot_undo_a_review() {
+    let reviewed = |id, status, kind: Option<&str>| {
+        let decision =
+            kind.map(|kind| json!({"kind": kind, "by": "zoë", "at": "2030-01-01T00:00:00Z"}));
+        let metadata =
+            json!({"planck_work": {"commit": "abc"}, "planck_review": {"decision": decision}});
+        with(bead(id, "Task", &[]), json!({"status": status, "metadata": metadata}))
+    };
+    let beads = [
+        reviewed("accepted", "closed", Some("accept")),
+        reviewed("landed", "closed", None),
+        reviewed("rejected", "deferred", Some("reject")),
+    ];
+    let attempts = [
+        ("bd_update", json!({"id": "rejected", "status": "open"})),
+        ("bd_update", json!({"id": "accepted", "status": "open"})),
+        ("bd_done", json!({"id": "rejected"})),
+        ("bd_delete", json!({"id": "rejected"})),
+        ("bd_delete", json!({"id": "landed"})),
+        ("bd_delete", json!({"id": "accepted"})),
+    ];
+    let (_, results) = lead_calls(&beads, &["bd_update", "bd_done", "bd_delete"], &attempts).await;
+    assert_eq!(results.len(), attempts.len());
+    results.iter().for_each(|result| assert_has(result, "nly a person can"));
+}
+
+#[tokio::test]
 async fn a_person_edits_and_reads_a_bead_on_the_command_line() {
     let project = Project::bare();
     project.import_beads(&[checked("a", "closed", json!({})), bead("b", "Other", &[])]).await;
@@ -77,13 +104,15 @@ async fn a_person_edits_and_reads_a_bead_on_the_command_line() {
     let text = ["--title", "New", "--description", "- one\nCheck: two"];
     let rest = ["--priority", "1", "--after", "b", "--status", "open"];
     board(&[&["edit", "a"], &text[..], &rest[..]].concat()).await.ok();
+    let show = async || board(&["show", "a"]).await.ok().stdout;
     assert_eq!(
-        board(&["show", "a"]).await.ok().stdout,
+        show().await.split_once("History:").unwrap().0,
         "a  P1  open         New  (waits for b)\nDescription:\n  | - one\n  | Check: two\n\
          After: b\nCheck: make test\nIts check has not run yet.\n"
     );
     board(&["edit", "a", "--after", "", "--check", "", "--description", ""]).await.ok();
-    assert_eq!(board(&["show", "a"]).await.ok().stdout, "a  P1  open         New\n");
+    assert_eq!(show().await.split_once("History:").unwrap().0, "a  P1  open         New\n");
+    assert_has(&show().await, "person edited the description, check and dependencies\n");
     board(&["edit", "a"]).await.exited(2);
     assert_has(&board(&["show", "c"]).await.stderr, "There is no bead");
 }

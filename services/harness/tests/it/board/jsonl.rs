@@ -97,7 +97,7 @@ async fn an_import_that_beads_cuts_short_leaves_no_bead_ready_by_mistake() {
 
 async fn the_newer_version_wins(project: &Project) {
     let ready = async || project.planck(&["board", "list", "--ready"]).await.ok().stdout;
-    assert_eq!(ready().await, "shop-c  P0  open         Base\n");
+    assert_eq!(ready().await.replace("  (1 comment)", ""), "shop-c  P0  open         Base\n");
     let mut board = foreign_board();
     let newer = json!({"updated_at": "2999-01-01T00:00:00Z", "dependencies": [], "design": null});
     board[0] = with(board[0].clone(), newer);

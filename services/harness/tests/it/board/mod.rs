@@ -1,5 +1,6 @@
 //! The board: its stores, its tools, its API and its page.
 
+mod activity;
 mod agents;
 mod api;
 mod browser;

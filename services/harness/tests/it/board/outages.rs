@@ -61,7 +61,7 @@ async fn the_first_stored_format_opens_and_a_newer_one_is_refused() {
         SqliteConnection::connect(&format!("{}?mode=rwc", path.display())).await.unwrap();
     sqlx::raw_sql(include_str!("../../stores/board-1.sql")).execute(&mut database).await.unwrap();
     let listed = project.planck(&["board"]).await.ok().stdout;
-    assert_eq!(listed, "planck-a1b  P1  in_progress  Kept  (ann)\n");
+    assert_eq!(listed, "planck-a1b  P1  in_progress  Kept  [working]  (ann)\n");
     sqlx::raw_sql("PRAGMA user_version = 99").execute(&mut database).await.unwrap();
     assert_has(&project.planck(&["board"]).await.exited(1).stderr, "a newer Planck wrote it");
 }

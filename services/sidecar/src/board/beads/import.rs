@@ -106,7 +106,14 @@ impl Beads {
                 _ => json!(""),
             });
         }
-        patch.insert("metadata".to_owned(), json!({"replace": metadata(new)}));
+        // The comments that Beads has itself stay there, and must not be carried as well.
+        let mut carried = new.clone();
+        if !new.comments().is_empty() {
+            let mut stored = Issue::default();
+            stored.set("comments", self.get_unrestored(new.id()).await?["comments"].take());
+            carried.set_comments(new.comments_not_in(&stored));
+        }
+        patch.insert("metadata".to_owned(), json!({"replace": metadata(&carried)}));
         let mut body = json!({"actor": actor, "patch": patch, "force_close_policy": true});
         if patch.contains_key("assignee") {
             body["force_assignee_transfer"] = true.into();
@@ -137,6 +144,11 @@ pub(super) fn restore(mut issue: Issue) -> Issue {
     issue.set_metadata(CARRIED, Value::Null);
     // A bead that was imported closed has no reason of Beads' own.
     let is_closed_as_imported = issue.is_closed() && issue.text("close_reason").is_empty();
+    if let Some(imported) = carried.get("comments").and_then(Value::as_array) {
+        let count = imported.len() + issue.comment_count();
+        issue.set("comments", [imported.as_slice(), issue.comments()].concat());
+        issue.set("comment_count", count);
+    }
     for (name, value) in carried {
         let applies = match name.as_str() {
             "created_at" | "created_by" => true,

@@ -38,6 +38,12 @@ impl Beads {
         self.0.post(&format!("issues/{id}:{verb}"), body).await.map(drop).map_err(missing_bead(id))
     }
 
+    /// The issue with the comments that Beads keeps itself, before imported ones are put back.
+    async fn get_unrestored(&self, id: &str) -> Result<Value> {
+        let (path, query) = (format!("issues/{id}"), [("include_comments", "true")]);
+        Ok(self.0.get(&path, &query).await.map_err(missing_bead(id))?)
+    }
+
     async fn list(&self, parent: Option<&str>) -> Result<Vec<Issue>> {
         let mut issues = Vec::new();
         let mut cursor = None::<String>;
@@ -93,21 +99,25 @@ impl Store for Beads {
     async fn export(&self) -> Result<Vec<Issue>> {
         let mut issues = self.all().await?;
         for issue in issues.iter_mut().filter(|it| it.field("comment_count").as_u64() > Some(0)) {
-            let path = format!("issues/{}", issue.id());
-            let mut details = self.0.get(&path, &[("include_comments", "true")]).await?;
-            issue.set("comments", details["comments"].take());
+            let whole = self.get_with_comments(issue.id()).await?;
+            issue.set_comments(whole.comments().to_vec());
         }
         Ok(issues)
     }
 
     async fn get(&self, id: &str) -> Result<Issue> {
-        let mut details =
-            self.0.get(&format!("issues/{id}"), &[]).await.map_err(missing_bead(id))?;
-        // Only this route gives each dependency as a whole issue.
-        for other in details["dependencies"].as_array_mut().into_iter().flatten() {
-            *other = json!({"depends_on_id": other["id"], "type": other["dependency_type"]});
-        }
-        Ok(issue(details))
+        let details = self.0.get(&format!("issues/{id}"), &[]).await;
+        Ok(detailed_issue(details.map_err(missing_bead(id))?))
+    }
+
+    async fn get_with_comments(&self, id: &str) -> Result<Issue> {
+        self.get_unrestored(id).await.map(detailed_issue)
+    }
+
+    async fn add_comment(&self, author: &str, id: &str, text: &str) -> Result<Value> {
+        let (path, body) =
+            (format!("issues/{id}/comments"), json!({"author": author, "text": text}));
+        Ok(self.0.post(&path, body).await.map_err(missing_bead(id))?)
     }
 
     async fn create(&self, actor: &str, mut issue: Issue, depends_on: &[String]) -> Result<String> {
@@ -209,6 +219,14 @@ fn issue(item: Value) -> Issue {
     let Value::Object(mut fields) = item else { return Issue::default() };
     fields.retain(|_, value| !value.is_null());
     import::restore(Issue(fields))
+}
+
+/// The route for one issue gives each dependency as a whole issue.
+fn detailed_issue(mut details: Value) -> Issue {
+    for other in details["dependencies"].as_array_mut().into_iter().flatten() {
+        *other = json!({"depends_on_id": other["id"], "type": other["dependency_type"]});
+    }
+    issue(details)
 }
 
 /// For a request about one bead, a 404 means that there is no such bead.
