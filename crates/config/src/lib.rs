@@ -31,7 +31,7 @@ pub use config::permissions::Level;
 pub use config::schedules::{Format, Webhook, WebhookEvent};
 pub use config::{
     Address, AutopilotSettings, BUNDLED, ChatProvider, Config, CredentialRule, DatabaseUrl,
-    Program, ProviderInfo, Reviewer, RuleLayer, SIDECAR_BUILD_FOLDERS, SandboxMode,
+    ForgeSettings, Program, ProviderInfo, Reviewer, RuleLayer, SIDECAR_BUILD_FOLDERS, SandboxMode,
     SandboxSettings, Secrets, SidecarConfig, Sources, credentials, looks_secret,
 };
 pub use cron::CronSchedule;

@@ -49,7 +49,7 @@ pub fn save(path: &Path, text: &str) -> Result<(), Error> {
 }
 
 /// As [`save`], and the new text is on the disk when it returns.
-pub(crate) fn save_durably(path: &Path, text: &str) -> Result<(), Error> {
+pub fn save_durably(path: &Path, text: &str) -> Result<(), Error> {
     replace(path, |draft| draft.write_all(text.as_bytes()).and_then(|()| draft.sync_data()))?;
     // Flush the folder to make the rename durable. Not every file system supports that.
     let _ = path.parent().map(|folder| File::open(folder)?.sync_all());

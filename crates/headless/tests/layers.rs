@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 /// The folders of `crates` and `services`.
 const CRATES: &[&[&str]] = &[
     &["protocol", "ai"],
-    &["agent", "sidecar-kit", "vault"],
+    &["agent", "forge", "sidecar-kit", "vault"],
     &["config"],
     &["store", "sandbox"],
     &["headless", "workbench", "sidecar"],

@@ -7,6 +7,7 @@ pub mod batteries;
 pub mod board;
 pub mod call;
 pub mod check;
+pub mod forge;
 pub mod git;
 pub mod hooks;
 pub mod keys;

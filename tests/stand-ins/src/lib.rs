@@ -3,6 +3,7 @@
 
 pub mod agent_vault;
 pub mod beads;
+pub mod forge;
 pub mod tika;
 
 use serde_json::Value;

@@ -18,7 +18,8 @@ pub(super) type Entry = serde_json::Value;
 pub(super) type Unmatched = serde_json::Value;
 
 const SHORTEST_PASTED_VALUE: usize = 20;
-const BAD_NAME: &str = "`secret` must be the name of a secret, such as GITHUB_TOKEN, not its value";
+pub(super) const BAD_NAME: &str =
+    "`secret` must be the name of a secret, such as GITHUB_TOKEN, not its value";
 
 #[derive(Default)]
 pub struct Credentials {
@@ -145,7 +146,11 @@ pub fn check(entry: &Entry) -> Result<CredentialRule, String> {
     parse(entry, RuleLayer::Workspace).map(|(rule_info, _)| rule_info)
 }
 
-fn looks_like_a_value(name: &str) -> bool {
+pub(super) fn is_secret_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+pub(super) fn looks_like_a_value(name: &str) -> bool {
     name.len() >= SHORTEST_PASTED_VALUE
         && name.contains(char::is_lowercase)
         && name.contains(|c: char| c.is_uppercase() || c.is_numeric())
@@ -161,7 +166,7 @@ fn parse(entry: &Entry, layer: RuleLayer) -> Result<(CredentialRule, Rule), Stri
         ));
     }
     let (written, secret) = host.zip(secret).ok_or("it needs both `host` and `secret`")?;
-    if secret.is_empty() || !secret.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+    if !is_secret_name(&secret) {
         return Err(BAD_NAME.to_owned());
     }
     let host = HostPattern::parse(&written)?;

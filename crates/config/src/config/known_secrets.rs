@@ -50,6 +50,7 @@ impl KnownSecrets {
         let database = config.database_url.iter().flat_map(DatabaseUrl::secrets);
         let others =
             providers.chain(environment.secrets()).chain(sidecars).chain(database).chain(webhook);
+        let others = others.chain(config.forge.secrets());
         let injected = rules.iter().filter_map(|it| Some((it.secret.clone(), it.value.clone()?)));
         Self {
             named: injected.chain(others.filter(|(_, value)| !is_ordinary(value))).collect(),

@@ -8,6 +8,7 @@ pub mod credentials;
 mod database;
 mod dotenv;
 mod endpoints;
+mod forge;
 mod known_secrets;
 mod member_urls;
 mod model_gateway;
@@ -40,6 +41,7 @@ pub use autopilot::{Autopilot as AutopilotSettings, Reviewer};
 pub use credentials::{CredentialRule, RuleLayer};
 pub use database::DatabaseUrl;
 pub use endpoints::{ChatProvider, ProviderInfo};
+pub use forge::ForgeSettings;
 pub use programs::SIDECAR_BUILD_FOLDERS;
 pub use sandbox::{SandboxMode, SandboxSettings};
 pub use schema::UnknownFields;
@@ -65,6 +67,7 @@ pub struct Config {
     pub autopilot: autopilot::Autopilot,
     pub schedules: schedules::Schedules,
     pub database_url: Option<DatabaseUrl>,
+    forge: forge::Forge,
     pub expose_ports: sandbox::Ports,
     /// Whether a model writes titles for attended sessions.
     pub titles: Option<bool>,
@@ -150,6 +153,7 @@ impl Config {
         config.apply_batteries(&layers, &environment);
         config.apply_schedules(&layers, &environment);
         config.apply_database(&layers, &environment)?;
+        config.apply_forge(&layers, &environment);
         config.apply_credentials(&layers, sources, &environment)?;
         config.apply_permissions(&layers)?;
         config.warn_of_unusable_helpers();

@@ -39,6 +39,7 @@ pub(super) struct File {
     pub schedules: Value,
     pub webhook: Value,
     pub database_url: Option<String>,
+    pub forge: Value,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BoardError, CheckRun, Proof, Review, Stage, Work};
+use super::{BoardError, CheckRun, Proof, PullRequest, Review, Stage, Work};
 
 /// One task, as agents and people are shown it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -53,6 +53,9 @@ pub struct Bead {
     pub review: Review,
     /// Where its work is. The board derives it, by [`Stage::of`].
     pub stage: Option<Stage>,
+    /// The latest pull request that its work was put in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequest>,
     /// For display: the words for `work.proof`. The board derives them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof_in_words: Option<ProofInWords>,

@@ -3,12 +3,14 @@
 
 mod bead;
 mod proof;
+mod pull_request;
 mod request;
 mod review;
 mod work;
 
 pub use bead::{Bead, ProofInWords, Status, assignee_id, one_line};
 pub use proof::{CheckRun, Concern, ConcernKind, Proof, ProofLevel, RunKind, RunOutcome};
+pub use pull_request::{PullRequest, PullRequestState};
 pub use request::{
     BeadEdit, BoardError, BoardService, CHANGES_URI, Imported, KANBAN_TITLE, KANBAN_URI, NewBead,
     Page, Reply, Request, TOOL,

@@ -123,6 +123,8 @@ pub struct BeadEdit {
     pub work: Option<Work>,
     /// What has become of that since it landed.
     pub review: Option<Review>,
+    /// The pull request that has its work.
+    pub pull_request: Option<super::PullRequest>,
     /// The tool whose approval its worker waits for. It is apart from `work`, because it changes
     /// while the worker's own calls may be writing that.
     pub awaits_approval: Option<String>,

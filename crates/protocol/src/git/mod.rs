@@ -6,6 +6,7 @@
 
 mod bead;
 mod history;
+mod transfer;
 
 use std::ffi::OsString;
 use std::fmt;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use bead::*;
 pub use history::*;
+pub use transfer::*;
 
 /// The workbench's tool that takes a [`Request`]. It is not listed, so no model can call it. Its
 /// structured content is a `Result` of the operation's [output](Operation::Output) or a [`GitError`].
@@ -79,6 +81,11 @@ operations! {
     Replay -> Replayed,
     Diff -> String,
     Survey -> Source,
+    FindCommit -> Option<String>,
+    WritePack -> (),
+    ImportPack -> (),
+    ExportPack -> (),
+    ReadPack -> String,
     OpenBranch -> Start,
     ImportWork -> Prepared<Change>,
     KeepWork -> (),

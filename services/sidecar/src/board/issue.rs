@@ -13,6 +13,8 @@ pub const WORK: &str = "planck_work";
 pub const REVIEW: &str = "planck_review";
 /// The key of `metadata` that names the tool whose approval the worker waits for.
 pub const APPROVAL: &str = "planck_approval";
+/// The key of `metadata` that names the pull request with the work.
+pub const PULL_REQUEST: &str = "planck_pull_request";
 pub const BLOCKS: &str = "blocks";
 pub const PARENT: &str = "parent-child";
 

@@ -281,6 +281,7 @@ fn patch(mut edit: BeadEdit, actor: &str, bead: &Bead) -> Result<Patch> {
     // Only the harness sends `work`, and then it has made these changes itself if it wants them.
     let work = edit.work.or(Some(work).filter(|work| *work != bead.work));
     let metadata = [
+        (super::issue::PULL_REQUEST, edit.pull_request.map(|it| json!(it))),
         (CHECK, edit.check.map(check).transpose()?),
         (WORK, work.map(|work| json!(work))),
         (REVIEW, edit.review.filter(|review| *review != bead.review).map(|review| json!(review))),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use planck_protocol::board::{Bead, Stage, Status};
 
 use super::graph::Graph;
-use super::issue::{BLOCKS, Issue};
+use super::issue::{BLOCKS, Issue, PULL_REQUEST};
 
 /// Beads keeps records of these types among its issues, but they are not tasks.
 const NOT_WORK: [&str; 7] =
@@ -36,6 +36,7 @@ pub fn bead<'a>(issue: &'a Issue, graph: &Graph<'a>) -> Bead {
         work,
         review: issue.review(),
         stage: None,
+        pull_request: serde_json::from_value(issue.field("metadata")[PULL_REQUEST].clone()).ok(),
         awaits_approval: issue.awaits_approval().map(str::to_owned),
         comment_count: issue.comment_count(),
         close_reason: text("close_reason"),

@@ -11,6 +11,7 @@ mod process;
 mod refs;
 mod repository;
 mod survey;
+mod transfer;
 
 use std::path::Path;
 use std::time::Duration;
@@ -81,6 +82,11 @@ async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> R
         Replay(it) => output(it, history::replay(repository, it).await?),
         Diff(it) => output(it, repository.diff(it, scratch).await?),
         Survey(it) => output(it, survey::survey(repository, it).await?),
+        FindCommit(it) => output(it, transfer::find_commit(repository, it).await?),
+        WritePack(it) => output(it, transfer::write(repository, it)?),
+        ImportPack(it) => output(it, transfer::import(repository, it).await?),
+        ExportPack(it) => output(it, transfer::export(repository, it).await?),
+        ReadPack(it) => output(it, transfer::read(repository, it)?),
         OpenBranch(it) => output(it, refs::open(repository, it).await?),
         ImportWork(it) => output(it, import::import(repository, it).await?),
         KeepWork(it) => output(it, import::keep(repository, it).await?),
