@@ -46,4 +46,6 @@ pub struct OpenApproval {
     pub args: Value,
     /// Why it needs approval.
     pub reason: String,
+    /// The bead that it holds up, under autopilot.
+    pub bead: Option<String>,
 }

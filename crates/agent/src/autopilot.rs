@@ -31,11 +31,74 @@ pub struct Autopilot {
     pub assignments: Vec<Assignment>,
     /// The beads that it has closed, in order.
     pub closed: Vec<String>,
+    /// The beads that it has left to a person, in order.
+    pub blocked: Vec<String>,
     /// The dollars spent on its beads.
     pub cost: f64,
+    /// The dollars that the whole team has spent during it, the lead included.
+    pub spent: f64,
+    /// What ends it early.
+    pub limits: RunLimits,
+    /// When it last announced that it waits for new beads, and how many it had closed by then.
+    #[serde(skip)]
+    pub(crate) last_wait: Option<(Timestamp, usize)>,
+}
+
+/// What ends a run although beads are ready. Its JSON is a stored format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunLimits {
+    /// What the whole team may spend during the run, in dollars.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_usd: Option<f64>,
+    /// When the run must be over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+}
+
+/// What a run has done. Its JSON is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunSummary {
+    /// Why it takes no more beads.
+    pub reason: String,
+    /// The dollars that the whole team has spent during it.
+    pub cost: f64,
+    /// The beads that it has closed.
+    pub closed: Vec<String>,
+    /// The beads that it has left to a person, and not closed since.
+    pub blocked: Vec<String>,
 }
 
 impl Autopilot {
+    /// What it has done so far.
+    pub fn summary(&self) -> RunSummary {
+        let reason = self.reason.as_deref().unwrap_or("nothing more is ready");
+        RunSummary {
+            reason: reason.trim_end().trim_end_matches('.').to_owned(),
+            cost: self.spent,
+            closed: self.closed.clone(),
+            blocked: self.blocked.clone(),
+        }
+    }
+
+    /// Fails, with the reason, once its deadline has come or its budget is used up.
+    pub fn check_limits(&self) -> Result<(), String> {
+        if let Some(deadline) = self.passed_deadline() {
+            return Err(format!("it reached its deadline, {deadline:.0}"));
+        }
+        match self.limits.budget_usd.filter(|limit| self.spent >= *limit) {
+            Some(limit) => {
+                Err(format!("the run's budget is used up: ${:.4} spent of ${limit}", self.spent))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn passed_deadline(&self) -> Option<Timestamp> {
+        self.limits.deadline.filter(|deadline| *deadline <= Timestamp::now())
+    }
+
     /// None unless the run is paused.
     pub fn next_pause_to_end(&self) -> Option<&Pause> {
         self.pauses.iter().min_by_key(|pause| pause.until)
@@ -68,6 +131,8 @@ pub struct RunOptions {
     pub stays_on: bool,
     /// Whether the lead is about to be given a prompt from which to make beads.
     pub is_prompted: bool,
+    /// What ends it early. A run that is switched on again keeps each limit that is not given.
+    pub limits: RunLimits,
 }
 
 /// What a worker is given for a turn on its bead.
@@ -174,6 +239,17 @@ impl AutopilotHandle {
     pub async fn switch_off(&self, reason: &str) -> Result<(), TeamError> {
         let reason = reason.to_owned();
         self.link.ask(move |team| team.switch_off(reason, false)).await
+    }
+
+    /// Switches the run off if it has reached one of its limits. False if that changes nothing.
+    pub async fn stop_at_limits(&self) -> Result<bool, TeamError> {
+        self.link.ask(|team| team.stop_at_limits()).await
+    }
+
+    /// For a run that stays on and has run out of beads: announces those that it has closed. It
+    /// does so at most once an hour, and only if there are new ones.
+    pub async fn announce_wait(&self) -> Result<(), TeamError> {
+        self.link.ask(|team| team.announce_wait()).await
     }
 
     /// The current state of the run, or `None` if there is no run.

@@ -5,7 +5,7 @@ use planck_ai::Usage;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{BeadOutcome, Decision};
+use crate::{BeadOutcome, Decision, RunSummary};
 
 /// Something that happened. As JSON: its payload, `agent_id`, and its name under `event`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,9 +66,17 @@ pub enum EventKind {
     /// The question was answered, or the agent's turn has ended.
     #[non_exhaustive]
     QuestionClosed { id: String },
-    /// A call waits for a person's decision, and has not started.
+    /// A call waits for a person's decision, and has not started. `bead` is the one that it holds up.
     #[non_exhaustive]
-    Approval { id: String, call_id: String, name: String, args: Value, reason: String },
+    Approval {
+        id: String,
+        call_id: String,
+        name: String,
+        args: Value,
+        reason: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        bead: Option<String>,
+    },
     /// The approval was decided or withdrawn.
     #[non_exhaustive]
     ApprovalClosed { id: String, decision: Decision },
@@ -141,7 +149,15 @@ pub enum EventKind {
     BeadReleased { bead: String, outcome: BeadOutcome },
     /// Autopilot has ended. It is `complete` if no bead is ready and none asks for a person.
     #[non_exhaustive]
-    AutopilotStopped { report: String, complete: bool },
+    AutopilotStopped {
+        report: String,
+        complete: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        summary: Option<RunSummary>,
+    },
+    /// A run that stays on has closed beads, and waits for new ones. At most one comes in an hour.
+    #[non_exhaustive]
+    AutopilotWaiting { summary: RunSummary },
     /// The whole team is at rest.
     #[non_exhaustive]
     Idle {},

@@ -30,7 +30,8 @@ mod worker;
 pub use approval::{Decision, OpenApproval, Permission};
 pub use async_trait::async_trait;
 pub use autopilot::{
-    Assignment, Autopilot, AutopilotHandle, AutopilotView, BeadOutcome, Briefing, Pause, RunOptions,
+    Assignment, Autopilot, AutopilotHandle, AutopilotView, BeadOutcome, Briefing, Pause, RunLimits,
+    RunOptions, RunSummary,
 };
 pub use caller_info::CallerInfo;
 pub use consult::Consultant;

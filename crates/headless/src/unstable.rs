@@ -14,6 +14,7 @@ pub use planck_store::{RunStatus, ScheduleRun, StoreCopy, WebhookMessage, copy_s
 pub use planck_vault::AuditEntry;
 
 pub use crate::autopilot::{AutopilotStatus, Preflight};
+pub use crate::autopilot::{LastStop, NewRun, RunInProgress, run_limits};
 pub use crate::batteries_server::serve_batteries;
 pub use crate::board::{
     Bead, BeadEdit, Board, BoardError, Imported, NewBead, Status as BeadStatus, Work,
@@ -23,8 +24,10 @@ pub use crate::budget::Budget;
 pub use crate::doctor::Doctor;
 pub use crate::facade::Backend;
 pub use crate::guest::GuestTools;
+pub use crate::inbox::{Inbox, Progress, RunReport, Waiting};
 pub use crate::monitor::Monitor;
-pub use crate::schedules::{Schedule, Schedules, WebhookStatus};
+pub use crate::notifications::{Notifications, WebhookStatus};
+pub use crate::schedules::{Schedule, Schedules};
 pub use crate::session::{
     Command, Draft, MAX_ATTACHMENT_BYTES, MAX_PROMPT_BYTES, MessagePage, Receipt, SessionHit,
     SessionSearch, SlashCommand, Snapshot, Submission,

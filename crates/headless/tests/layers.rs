@@ -25,9 +25,10 @@ const MODULES: &[&[&str]] = &[
     &["background", "budget", "host", "monitor", "permissions", "text", "usage"],
     &["checkpoints", "sidecars"],
     &["board", "session"],
+    &["notifications"],
     &["guest", "jobs", "path_completion", "schedules"],
     &["autopilot", "tools", "undo"],
-    &["doctor", "settings", "team"],
+    &["doctor", "inbox", "settings", "team"],
     &["batteries_server", "facade"],
     &["unstable"],
 ];

@@ -4,13 +4,14 @@ use planck_agent::{Event, Record, RecordKind, TranscriptMessage};
 use planck_config::Error;
 use serde::Serialize;
 
-use super::{Backend, Database, Db, Lock, Sql, failure, now, packing, rfc3339, sql};
+use super::{Backend, Database, Db, Lock, Sql, failure, news, now, packing, rfc3339, sql};
 
 /// Well under SQLite's limit of bound values in a statement.
 const ROWS_PER_INSERT: usize = 64;
 const EVENT_ROWS_PER_READ: u32 = 32;
 
 struct Row<'a> {
+    session: i64,
     kind: &'static str,
     agent: Option<&'a str>,
     last_event: Option<i64>,
@@ -24,10 +25,12 @@ pub(super) async fn insert(
     records: &[Record],
     events: &[Event],
 ) -> sqlx::Result<()> {
-    let mut rows = rows(records, events).map_err(|error| sqlx::Error::Encode(error.into()))?;
+    let key = session.to_string();
+    let mut rows = rows((session, &key), records, events)
+        .map_err(|error| sqlx::Error::Encode(error.into()))?;
     let replaced = records.iter().find_map(Record::rewinds_to);
     if rows.len() <= ROWS_PER_INSERT && replaced.is_none() {
-        return insert_rows(db, session, rows).await;
+        return insert_rows(db, rows).await;
     }
     db.transaction(async |db| {
         if let Some(message) = replaced {
@@ -37,15 +40,34 @@ pub(super) async fn insert(
         }
         while !rows.is_empty() {
             let batch = rows.drain(..rows.len().min(ROWS_PER_INSERT)).collect();
-            insert_rows(db, session, batch).await?;
+            insert_rows(db, batch).await?;
         }
         Ok(())
     })
     .await
 }
 
-fn rows<'a>(records: &'a [Record], events: &[Event]) -> serde_json::Result<Vec<Row<'a>>> {
+/// `key` is `session` as text.
+fn rows<'a>(
+    (session, key): (i64, &'a str),
+    records: &'a [Record],
+    events: &[Event],
+) -> serde_json::Result<Vec<Row<'a>>> {
     let mut rows = Vec::with_capacity(records.len() + 1);
+    // These come first, as they are deleted later, and SQLite would reuse the highest `seq`.
+    for event in events {
+        for &kind in news::kinds_for(&event.kind) {
+            let body = serde_json::to_string(&(event.id, event))?;
+            rows.push(Row {
+                session: 0,
+                kind,
+                agent: Some(key),
+                last_event: None,
+                cost: None,
+                body,
+            });
+        }
+    }
     for record in records {
         let kind = match record.kind() {
             RecordKind::Team => "team",
@@ -55,6 +77,7 @@ fn rows<'a>(records: &'a [Record], events: &[Event]) -> serde_json::Result<Vec<R
         let agent = Some(record.agent_id());
         let cost = record.usage().map(|usage| usage.cost.max(0.0));
         rows.push(Row {
+            session,
             kind,
             agent,
             last_event: None,
@@ -65,6 +88,7 @@ fn rows<'a>(records: &'a [Record], events: &[Event]) -> serde_json::Result<Vec<R
     if let Some(last) = events.last() {
         let last_event = Some(last.id as i64);
         rows.push(Row {
+            session,
             kind: "events",
             agent: None,
             last_event,
@@ -75,9 +99,9 @@ fn rows<'a>(records: &'a [Record], events: &[Event]) -> serde_json::Result<Vec<R
     Ok(rows)
 }
 
-async fn insert_rows(db: &mut Db<'_>, session: i64, rows: Vec<Row<'_>>) -> sqlx::Result<()> {
+async fn insert_rows(db: &mut Db<'_>, rows: Vec<Row<'_>>) -> sqlx::Result<()> {
     let at = now();
-    let rows = rows.into_iter().map(|Row { kind, agent, last_event, cost, body }| {
+    let rows = rows.into_iter().map(|Row { session, kind, agent, last_event, cost, body }| {
         [
             session.into(),
             at.into(),

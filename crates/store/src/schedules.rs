@@ -153,6 +153,12 @@ impl Database {
         Ok(self.optional(sql(format!("{RUNS} WHERE id = $1")).bind(id)).await?.map(run))
     }
 
+    /// The run that was under way in this session at that time, if any.
+    pub async fn run_at(&self, session: &str, at: Timestamp) -> Result<Option<ScheduleRun>, Error> {
+        let query = sql(format!("{RUNS} WHERE session = $1 AND coalesce(ended_at, $2) >= $2"));
+        Ok(self.optional(query.bind(session).bind(at.as_millisecond())).await?.map(run))
+    }
+
     /// The run under way first, then the newest.
     pub async fn runs_of(&self, name: &str, limit: u32) -> Result<Vec<ScheduleRun>, Error> {
         let order = "ORDER BY ended_at IS NULL DESC, started_at DESC";
@@ -227,8 +233,9 @@ impl Database {
         self.update(sql(blank)).await.map(drop)
     }
 
-    /// Does nothing if there is one of this id.
-    pub async fn add_message(&self, id: &str, run: &str, body: &str) -> Result<(), Error> {
+    /// Does nothing if there is one of this id. It is erased with the schedule's `run`, or with the
+    /// session whose id and a `-` start `id`.
+    pub async fn add_message(&self, id: &str, run: Option<&str>, body: &str) -> Result<(), Error> {
         let add = "INSERT INTO webhook_messages (id, run, at, body, try_at) \
             VALUES ($1, $2, $3, $4, $3) ON CONFLICT DO NOTHING";
         self.update(sql(add).bind(id).bind(run).bind(now()).bind(body)).await?;
@@ -248,7 +255,7 @@ impl Database {
         lease_ms: i64,
     ) -> Result<Option<(String, String, u32)>, Error> {
         let text = "UPDATE webhook_messages SET try_at = $2, tries = tries + 1 WHERE try_at <= $1 AND \
-            id = (SELECT id FROM webhook_messages WHERE try_at <= $1 ORDER BY at LIMIT 1) \
+            id = (SELECT id FROM webhook_messages WHERE try_at <= $1 ORDER BY at, id LIMIT 1) \
             RETURNING id, body, tries";
         Ok(self.returning(sql(text).bind(now()).bind(now() + lease_ms)).await?.pop())
     }

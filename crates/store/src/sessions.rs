@@ -146,10 +146,14 @@ impl Database {
         let note = "INSERT INTO log (session, at, kind, body) VALUES (0, $1, 'purged', $2)";
         let note = sql(note).bind(now()).bind(id);
         let delete = sql("DELETE FROM sessions WHERE key = $1").bind(key);
+        let news = sql("DELETE FROM log WHERE session = 0 AND agent = $1").bind(key.to_string());
+        let messages = sql("DELETE FROM webhook_messages WHERE id LIKE $1").bind(format!("{id}-%"));
         // The order matters. SQLite would reuse a deleted `seq`, so the note goes first. On
         // PostgreSQL an uncommitted note blocks deliveries, so it goes last.
         let [first, second] = if self.is_shared() { [delete, note] } else { [note, delete] };
         self.transaction(async |db| {
+            db.execute(news).await?;
+            db.execute(messages).await?;
             db.execute(first).await?;
             db.execute(second).await
         })

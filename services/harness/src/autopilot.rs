@@ -49,13 +49,15 @@ async fn execute(planck: &Backend, command: Option<Command>) -> Result<String, E
     }
 }
 
-fn describe(
-    AutopilotStatus { sessions, paused, branch, ahead, target, .. }: AutopilotStatus,
-) -> String {
-    let mut switch = match sessions.is_empty() {
-        true => "Autopilot is off. `planck run --autopilot` works the board.".to_owned(),
-        false => format!("Autopilot is on in: {}.", sessions.join(", ")),
+fn describe(status: AutopilotStatus) -> String {
+    let AutopilotStatus { sessions, runs, last_stop, paused, branch, ahead, target, .. } = status;
+    let mut switch = match (sessions.is_empty(), runs.is_empty()) {
+        (true, true) => "Autopilot is off. `planck run --autopilot` works the board.".to_owned(),
+        (true, false) => "Autopilot is off, and finishes the beads that it has.".to_owned(),
+        (false, _) => format!("Autopilot is on in: {}.", sessions.join(", ")),
     };
+    let last_stop = last_stop.filter(|_| runs.is_empty());
+    switch.extend(last_stop.map(|it| format!("\nIt last stopped at {:.0}: {}.", it.at, it.reason)));
     switch.extend(paused.map(|it| format!(" It is paused until {}: {}", it.until, it.reason)));
     let (Some(branch), target) = (branch, target.unwrap_or_else(|| "HEAD".to_owned())) else {
         return switch;

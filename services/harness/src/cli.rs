@@ -132,6 +132,12 @@ pub struct Run {
     /// Have the team work the board until nothing is ready, and print a report
     #[arg(long)]
     pub autopilot: bool,
+    /// Stop autopilot once the run has spent this much
+    #[arg(long, value_name = "DOLLARS", requires = "autopilot")]
+    pub budget_usd: Option<f64>,
+    /// Stop autopilot at this time, such as 07:00, 6h or 2030-01-31T07:00:00+01:00
+    #[arg(long, value_name = "WHEN", requires = "autopilot")]
+    pub deadline: Option<String>,
     /// What to ask. Piped input is added to it; a last word `-` waits for that however long
     #[arg(required_unless_present = "autopilot")]
     pub prompt: Vec<String>,

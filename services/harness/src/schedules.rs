@@ -102,7 +102,7 @@ impl Action {
                 terminal::println(&format!("Removed {name}."))
             }
             Self::TestWebhook => {
-                planck.schedules().test_webhook().await?;
+                planck.notifications().test_webhook().await?;
                 terminal::println("The webhook took the message.")
             }
         }
@@ -142,7 +142,7 @@ async fn list(planck: &Backend) -> anyhow::Result<()> {
         terminal::eprintln(&format!("planck: {problem}"));
     }
     if let Some(error) =
-        planck.schedules().webhook().await?.messages.first().and_then(|it| it.error.as_ref())
+        planck.notifications().webhook().await?.messages.first().and_then(|it| it.error.as_ref())
     {
         terminal::eprintln(&format!("planck: the last message was not delivered: {error}"));
     }

@@ -53,6 +53,7 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
     planck.start_sidecars();
     planck.resume_unfinished().await?;
     planck.schedules().start();
+    planck.notifications().start();
     if let Err(error) = planck.model(&ModelChoice::default()) {
         tracing::warn!("{error}");
     }

@@ -138,7 +138,11 @@ pub(crate) enum AutopilotStep {
         stays_on: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         prompted_at: Option<Timestamp>,
+        #[serde(flatten)]
+        limits: crate::RunLimits,
     },
+    /// The run has announced that it waits for new beads.
+    WaitAnnounced(Timestamp),
     Off {
         reason: String,
         abort: bool,

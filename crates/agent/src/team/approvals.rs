@@ -33,10 +33,9 @@ impl Coordinator {
                 let id = self.ledger.last_id + 1;
                 let Approval { call_id, name, args, reason, .. } = approval.clone();
                 self.record_change(agent, Change::ApprovalAsked { id, approval });
-                self.emit(
-                    agent,
-                    EventKind::Approval { id: id.to_string(), call_id, name, args, reason },
-                );
+                let bead = self.ledger.current_assignment(agent).map(|it| it.bead.clone());
+                let id = id.to_string();
+                self.emit(agent, EventKind::Approval { id, call_id, name, args, reason, bead });
             }
         }
         verdict

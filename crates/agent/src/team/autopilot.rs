@@ -38,10 +38,12 @@ impl Member {
 
 impl Ledger {
     pub(super) fn apply_step(&mut self, agent: &str, step: &AutopilotStep) {
-        if let AutopilotStep::On { branch, stays_on, prompted_at } = step {
+        if let AutopilotStep::On { branch, stays_on, prompted_at, limits } = step {
             let run = self.autopilot.get_or_insert_default();
             (run.enabled, run.reason, run.branch) = (true, None, branch.clone());
             (run.stays_on, run.prompted_at) = (*stays_on, run.prompted_at.or(*prompted_at));
+            run.limits.budget_usd = limits.budget_usd.or(run.limits.budget_usd);
+            run.limits.deadline = limits.deadline.or(run.limits.deadline);
         }
         let Some(run) = &mut self.autopilot else { return };
         let assignment = run.assignments.iter_mut().find(|assignment| assignment.agent_id == agent);
@@ -50,6 +52,7 @@ impl Ledger {
                 (run.enabled, run.aborted, run.reason) = (false, *abort, Some(reason.clone()));
                 run.pauses.clear();
             }
+            (AutopilotStep::WaitAnnounced(at), _) => run.last_wait = Some((*at, run.closed.len())),
             (AutopilotStep::OutageSeen(pause), _) => {
                 run.pauses.retain(|earlier| earlier.model != pause.model);
                 run.pauses.push(pause.clone());
@@ -84,6 +87,10 @@ impl Ledger {
             (AutopilotStep::Released(outcome), Some(assignment)) => {
                 run.closed
                     .extend((*outcome == BeadOutcome::Closed).then(|| assignment.bead.clone()));
+                run.blocked.retain(|bead| *bead != assignment.bead);
+                run.blocked.extend(
+                    (*outcome == BeadOutcome::NeedsPerson).then(|| assignment.bead.clone()),
+                );
                 run.assignments.retain(|assignment| assignment.agent_id != agent);
                 self.members[agent].bead_model = None;
             }
@@ -132,7 +139,7 @@ impl Coordinator {
     }
 
     pub fn switch_on(&mut self, options: RunOptions) -> Result<(), String> {
-        let RunOptions { branch, notice, stays_on, is_prompted } = options;
+        let RunOptions { branch, notice, stays_on, is_prompted, limits } = options;
         let lead = self.lead.clone();
         let (branch, was_enabled) = match &self.ledger.autopilot {
             Some(run) if run.aborted => {
@@ -148,7 +155,7 @@ impl Coordinator {
             }
         };
         let prompted_at = is_prompted.then(Timestamp::now);
-        self.record_step(&lead, AutopilotStep::On { branch, stays_on, prompted_at });
+        self.record_step(&lead, AutopilotStep::On { branch, stays_on, prompted_at, limits });
         if !was_enabled {
             self.emit(&lead, EventKind::Autopilot { enabled: true });
         }
@@ -312,8 +319,9 @@ impl Coordinator {
     }
 
     pub fn finish_run(&mut self, revision: u64, report: String, complete: bool) {
-        let is_over = self.ledger.autopilot.as_ref().is_some_and(|run| run.assignments.is_empty());
-        if !is_over || revision != self.ledger.revision {
+        let over = self.ledger.autopilot.as_ref().filter(|run| run.assignments.is_empty());
+        let summary = over.map(|run| self.masked_summary(run));
+        if summary.is_none() || revision != self.ledger.revision {
             return;
         }
         let (lead, report) = (self.lead.clone(), self.resources.mask(&report).into_owned());
@@ -325,6 +333,6 @@ impl Coordinator {
         self.record_step(&lead, AutopilotStep::Finished);
         self.record_entry(&lead, Entry::Shown { text: report.clone() });
         self.tell(&lead, report.clone(), false);
-        self.emit(&lead, EventKind::AutopilotStopped { report, complete });
+        self.emit(&lead, EventKind::AutopilotStopped { report, complete, summary });
     }
 }

@@ -178,6 +178,7 @@ impl Ledger {
                     self.add_task_cost(&record.agent, usage.cost);
                 }
                 self.spent += usage.cost;
+                self.autopilot.iter_mut().for_each(|run| run.spent += usage.cost);
             }
             Change::CostTaken => {
                 member.turn.iter_mut().for_each(|turn| turn.cost = 0.0);

@@ -78,14 +78,16 @@ impl Link {
         self.jobs.send(job).await.map_err(|_| self.stopped())
     }
 
-    /// Fails if the team may spend no more, or the bead that the agent works on may not.
+    /// Fails if the team, its run or the bead that the agent works on may spend no more.
     pub async fn check_budget(&self, agent: &str) -> Result<(), String> {
         let agent = agent.to_owned();
         let asked = self.ask(move |team| {
-            let bead = team.ledger.current_assignment(&agent).filter(|it| it.is_at_max_cost());
-            (team.resources.clone(), team.ledger.spent, bead.map(|it| it.bead.clone()))
+            team.check_run_limits().map(|()| {
+                let bead = team.ledger.current_assignment(&agent).filter(|it| it.is_at_max_cost());
+                (team.resources.clone(), team.ledger.spent, bead.map(|it| it.bead.clone()))
+            })
         });
-        let (resources, spent, bead) = asked.await.map_err(|stopped| stopped.to_string())?;
+        let (resources, spent, bead) = asked.await.map_err(|stopped| stopped.to_string())??;
         resources.check_budget(spent).await?;
         bead.map_or(Ok(()), |bead| Err(format!("{bead} has spent all that one bead may")))
     }

@@ -12,6 +12,7 @@ mod pauses;
 mod questions;
 mod rewinding;
 mod roster;
+mod run_limits;
 mod seat;
 mod shutdown_guard;
 mod state;

@@ -137,6 +137,7 @@ impl Ledger {
             name: approval.name.clone(),
             args: approval.args.clone(),
             reason: approval.reason.clone(),
+            bead: self.current_assignment(agent).map(|it| it.bead.clone()),
         });
         TeamState {
             busy: self.is_busy(),

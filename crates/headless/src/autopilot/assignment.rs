@@ -165,6 +165,7 @@ impl AssignmentTask {
         if let Some(why) = unavailable.filter(|_| assignment.ending.is_some()) {
             return Err(format!("the work on {} could not be checked or landed: {why}", self.bead));
         }
+        view.run.check_limits()?;
         run.session.budget().check(view.spent).await?;
         let max_cost = settings.bead_usd.map(|usd| bead.work.cost_at_reopening + usd);
         if max_cost.is_some_and(|limit| assignment.cost >= limit) {

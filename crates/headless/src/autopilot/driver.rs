@@ -118,6 +118,9 @@ impl Run {
     /// Takes one step, if there is one to take.
     async fn advance(&self, view: &AutopilotView) -> Result<bool, TeamError> {
         let run = &view.run;
+        if run.check_limits().is_err() && self.controls.stop_at_limits().await? {
+            return Ok(true);
+        }
         if run.enabled {
             match self.hand_out(view).await {
                 Ok(false) => {}
@@ -139,7 +142,7 @@ impl Run {
         // `planck run` must end, even in a session whose run was left on by a server.
         if run.enabled && run.stays_on && !self.session.host().exits_at_rest {
             self.has_rested.store(true, Ordering::Relaxed);
-            return Ok(false);
+            return self.controls.announce_wait().await.map(|()| false);
         }
         let (report, complete) = report::report(run, beads.as_deref().ok());
         let concluded = self.controls.finish(view.revision, report, complete);

@@ -11,6 +11,7 @@ mod driver;
 mod git;
 mod judges;
 mod landed;
+mod limits;
 mod merge;
 mod messages;
 mod preflight;
@@ -19,6 +20,7 @@ mod queue;
 mod report;
 mod review;
 mod runner;
+mod status;
 mod submission;
 mod switch;
 mod trials;
@@ -28,18 +30,20 @@ mod worktree;
 
 use std::sync::Arc;
 
-use planck_agent::Pause;
 use planck_config::{Error, Project};
-use serde::Serialize;
 
 use self::git::Repository;
 use crate::board::Board;
 use crate::jobs::Jobs;
-use crate::session::Sessions;
 use crate::sidecars::Sidecars;
 
+pub use self::limits::run_limits;
 pub use self::preflight::Preflight;
 pub(crate) use self::runner::Runner;
+pub(crate) use self::status::runs;
+pub use self::status::{AutopilotStatus, LastStop, RunInProgress};
+pub use self::switch::NewRun;
+pub(crate) use self::switch::{switch_all_off, switch_workspace_on};
 
 /// Joins sessions as an extension, and verifies the beads that agents finish. Cheap to clone.
 #[derive(Clone)]
@@ -53,46 +57,7 @@ pub(crate) struct Autopilot {
     pub queue: Arc<queue::MergeQueue>,
 }
 
-/// Where autopilot runs in a workspace, and what it has landed.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct AutopilotStatus {
-    /// The ids of the sessions that have it on.
-    pub sessions: Vec<String>,
-    /// Those of `sessions` in which it waits for new beads.
-    pub staying_on: Vec<String>,
-    /// The outage that a run is waiting out.
-    pub paused: Option<Pause>,
-    /// The integration branch, once there is one.
-    pub branch: Option<String>,
-    /// How many of its commits the user's branch lacks.
-    pub ahead: u64,
-    /// The user's branch.
-    pub target: Option<String>,
-}
-
 impl Autopilot {
-    pub async fn status(&self, sessions: &Arc<Sessions>) -> Result<AutopilotStatus, Error> {
-        let mut status = AutopilotStatus::default();
-        for session in sessions.unfinished().await? {
-            let state = session.state().await?;
-            if let Some(run) = state.autopilot.filter(|run| state.busy && run.enabled) {
-                status.sessions.push(session.id().to_owned());
-                status.staying_on.extend(run.stays_on.then(|| session.id().to_owned()));
-                status.paused = status.paused.or(run.next_pause_to_end().cloned());
-            }
-        }
-        self.project.refresh().await;
-        // If git cannot be run, autopilot has not landed anything either.
-        if let Some(repository) = Repository::find(&self.runner)
-            && let Ok(Some(compared)) = repository.compare().await
-        {
-            (status.branch, status.ahead) = (Some(repository.branch), compared.ahead);
-            status.target = compared.target;
-        }
-        Ok(status)
-    }
-
     pub async fn bead_diff(&self, id: &str) -> Result<String, Error> {
         let work = self.board.get(id).await?.work;
         let is_hash = |name: &String| name.chars().all(|c| c.is_ascii_hexdigit());

@@ -1,6 +1,6 @@
 //! The report at the end of a run.
 
-use planck_agent::Autopilot;
+use planck_agent::{Autopilot, RunSummary};
 use planck_protocol::board::{CheckRun, Proof, ProofLevel, RunKind, RunOutcome, one_line};
 
 use super::messages::counted;
@@ -14,10 +14,10 @@ const MAX_COMMAND_CHARS: usize = 160;
 /// The report, and whether the run is complete: it was not aborted, no bead is still ready, and
 /// none needs a person. `beads` is the whole board, if that can be read.
 pub(super) fn report(run: &Autopilot, beads: Option<&[Bead]>) -> (String, bool) {
-    let reason = run.reason.as_deref().unwrap_or("nothing more is ready");
-    let cost = if run.cost > 0.0 { format!(", and spent ${:.4}", run.cost) } else { String::new() };
+    let RunSummary { reason, cost, .. } = run.summary();
+    let cost = if cost > 0.0 { format!(", and spent ${cost:.4}") } else { String::new() };
     let mut lines = vec![
-        format!("Autopilot has stopped: {}.", reason.trim_end().trim_end_matches('.')),
+        format!("Autopilot has stopped: {reason}."),
         format!("It closed {}{cost}.", counted(run.closed.len(), "bead")),
     ];
     if let Some(branch) = run.branch.as_ref().filter(|_| !run.closed.is_empty()) {

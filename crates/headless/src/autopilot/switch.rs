@@ -1,23 +1,44 @@
-//! Switches a session's autopilot on and off, and frees the beads of sessions that have ended.
+//! Switches autopilot on and off, for a session or for the whole workspace, and frees the beads of
+//! sessions that have ended.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use planck_agent::{Actor, ModelChoice, RunOptions, Team, TeamError, TeamState};
+use jiff::ZonedDateTime;
+use planck_agent::{Actor, ModelChoice, RunLimits, RunOptions, Team, TeamError, TeamState};
 use planck_config::{Error, Level};
 use planck_protocol::git::Readiness;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::git::Repository;
-use super::{Autopilot, driver, messages};
+use super::{Autopilot, driver, messages, status};
 use crate::board::DONE;
-use crate::session::{Command, Extension, Preparation, Prompt, Receipt, Session};
+use crate::session::{
+    Command, Extension, NewSession, Preparation, Prompt, Receipt, Session, Sessions,
+};
 
-/// The name of a session that has had no prompt.
-const SESSION_NAME: &str = "Autopilot";
+/// The name of a session that has had no prompt, with the time at which its first run starts.
+const SESSION_NAME: &str = "Autopilot %H:%M:%S, %b %-d";
+/// How often to try for the lock of the workspace's switch, while someone else is using it.
+const SWITCH_ATTEMPTS: u32 = 200;
 /// How long an aborted run may take to give its beads back.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// What the workspace's switch is turned on with. Start from `default()`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct NewRun {
+    /// The alias of its team; `default_team` if absent.
+    pub team: Option<String>,
+    /// The model of its agents that name none; `default_model` if absent.
+    pub model: Option<String>,
+    /// Whether it waits for new beads when none is ready.
+    pub stays_on: bool,
+    /// What ends it early.
+    pub limits: RunLimits,
+}
 
 /// How a run starts.
 struct Start {
@@ -35,8 +56,8 @@ impl Extension for Autopilot {
         command: &Command,
     ) -> Result<Option<Receipt>, Error> {
         match command {
-            Command::StartAutopilot { prompt, stays_on } => {
-                self.start(session, prompt.as_deref(), *stays_on).await.map(Some)
+            Command::StartAutopilot { prompt, stays_on, limits } => {
+                self.start(session, prompt.as_deref(), *stays_on, *limits).await.map(Some)
             }
             Command::StopAutopilot => {
                 let reason = "it was switched off";
@@ -67,9 +88,14 @@ impl Autopilot {
         session: &Session,
         prompt: Option<&str>,
         stays_on: bool,
+        limits: RunLimits,
     ) -> Result<Receipt, Error> {
+        if limits.budget_usd.is_some() {
+            self.require_prices(session).await?;
+        }
         let start = self.prepare().await?;
         let mut options = RunOptions::default();
+        options.limits = limits;
         (options.stays_on, options.is_prompted) = (stays_on, prompt.is_some());
         release_orphaned_beads(session).await;
         if let Some(text) = prompt {
@@ -78,7 +104,8 @@ impl Autopilot {
             return session.take_prompt(&Prompt::new(text), Some(switch_on)).await;
         }
         let definition = self.project.snapshot().team(&session.info().await?.team);
-        session.database().note_prompt(session.key(), Some(SESSION_NAME)).await?;
+        let name = ZonedDateTime::now().strftime(SESSION_NAME).to_string();
+        session.database().note_prompt(session.key(), Some(&name)).await?;
         let switch_on = async |team: &Team| {
             if let Ok(definition) = definition {
                 team.acting_as(Actor::Harness).redefine(&definition.members).await?;
@@ -89,6 +116,22 @@ impl Autopilot {
             Ok(Receipt::Started { prompt_id: String::new(), event_id })
         };
         session.with_team(switch_on).await
+    }
+
+    /// A budget that could not count a model's requests would only look like a limit.
+    async fn require_prices(&self, session: &Session) -> Result<(), Error> {
+        let (config, team) = (self.project.refresh().await.config.clone(), session.state().await?);
+        let of_team = team.agents.into_iter().map(|agent| agent.model).chain([team.default_model]);
+        let choices =
+            of_team.chain(config.autopilot.models.iter().map(|id| ModelChoice::named(id)));
+        let mut entries = choices.filter_map(|choice| config.models.resolve(&choice).ok());
+        entries.find(|entry| !entry.model.is_priced()).map_or(Ok(()), |entry| {
+            Err(Error::Invalid(format!(
+                "a budget cannot limit `{}`, which has no known price; give that model a `price` \
+                 in config.json, 0 if it is free",
+                entry.id
+            )))
+        })
     }
 
     /// Checks that a run can start, and makes the integration branch if need be.
@@ -124,6 +167,45 @@ impl Start {
             None => Ok(()),
         }
     }
+}
+
+/// Starts a run in a new session, and returns that. If a run is on already, it gets the new options
+/// instead, so two people who press the switch do not pay for two runs.
+pub(crate) async fn switch_workspace_on(
+    sessions: &Arc<Sessions>,
+    new: NewRun,
+) -> Result<Session, Error> {
+    let NewRun { team, model, stays_on, limits } = new;
+    let lock = sessions.database().wait_for_lock("autopilot-switch", SWITCH_ATTEMPTS).await?;
+    let _lock = lock.ok_or_else(|| Error::InUse("autopilot is being switched on".to_owned()))?;
+    if let Some(run) = status::runs(sessions).await?.into_iter().find(|run| run.state.enabled) {
+        if team.is_some_and(|team| team != run.team) || model.is_some() && model != run.model {
+            return Err(Error::InUse(format!(
+                "autopilot is on in session {} with another team or model; switch it off first",
+                run.session
+            )));
+        }
+        let session = sessions.open(&run.session).await?;
+        session.start_autopilot(stays_on, limits).await?;
+        return Ok(session);
+    }
+    let session = sessions.create(NewSession { team, model, ..NewSession::default() }).await?;
+    if let Err(refusal) = session.start_autopilot(stays_on, limits).await {
+        // The refusal matters more than a failure to tidy up.
+        let _ = session.purge().await;
+        return Err(refusal);
+    }
+    Ok(session)
+}
+
+/// Switches off every run that it can, even if it fails for one.
+pub(crate) async fn switch_all_off(sessions: &Arc<Sessions>) -> Result<(), Error> {
+    let mut outcome = Ok(());
+    for run in status::runs(sessions).await?.iter().filter(|run| run.state.enabled) {
+        let stopped = async { sessions.open(&run.session).await?.set_autopilot(false).await };
+        outcome = outcome.and(stopped.await);
+    }
+    outcome
 }
 
 /// Aborts the other sessions whose process died while their autopilot held beads, which gives those

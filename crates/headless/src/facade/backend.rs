@@ -9,12 +9,14 @@ use planck_vault::AuditEntry;
 
 use super::parts::Parts;
 use super::{Builder, Planck};
-use crate::autopilot::{AutopilotStatus, Preflight};
+use crate::autopilot::{self, AutopilotStatus, NewRun, Preflight};
 use crate::board::Board;
 use crate::budget::Budget;
 use crate::doctor::Doctor;
 use crate::guest::GuestTools;
+use crate::inbox::Inbox;
 use crate::monitor::Monitor;
+use crate::notifications::Notifications;
 use crate::schedules::Schedules;
 use crate::session::{Session, SessionSearch, SlashCommand, slash_commands};
 use crate::settings::Settings;
@@ -167,7 +169,33 @@ impl Backend {
         GuestTools { permissions, sidecars, board }
     }
 
-    /// The schedules, their runs and the webhook.
+    /// Starts a run in a session of its own, or gives the run that is on these options.
+    pub async fn switch_autopilot_on(&self, new: NewRun) -> Result<Session, Error> {
+        autopilot::switch_workspace_on(&self.parts().sessions, new).await
+    }
+
+    /// Has every run finish its beads, and take no more.
+    pub async fn switch_autopilot_off(&self) -> Result<(), Error> {
+        autopilot::switch_all_off(&self.parts().sessions).await
+    }
+
+    /// All that waits for a person, and the reports of the latest runs.
+    pub async fn inbox(&self) -> Result<Inbox, Error> {
+        Inbox::read(&self.parts().sessions, &self.parts().autopilot).await
+    }
+
+    /// Takes a run's report out of the inbox. Its session keeps it.
+    pub async fn dismiss_report(&self, id: u64) -> Result<(), Error> {
+        let found = self.parts().database.dismiss_report(id).await?;
+        found.then_some(()).ok_or_else(|| Error::NotFound(format!("there is no report {id}")))
+    }
+
+    /// The webhook.
+    pub fn notifications(&self) -> &Arc<Notifications> {
+        &self.parts().notifications
+    }
+
+    /// The schedules and their runs.
     pub fn schedules(&self) -> &Arc<Schedules> {
         &self.parts().schedules
     }

@@ -17,6 +17,7 @@ use crate::board::Board;
 use crate::checkpoints::Checkpoints;
 use crate::jobs::Jobs;
 use crate::monitor::Monitoring;
+use crate::notifications::Notifications;
 use crate::permissions::Permissions;
 use crate::schedules::Schedules;
 use crate::session::{Extension, Sessions, SessionsSetup};
@@ -34,6 +35,7 @@ pub(super) struct Parts {
     pub permissions: Permissions,
     pub sidecars: Arc<Sidecars>,
     pub board: Board,
+    pub notifications: Arc<Notifications>,
     pub tool_names: ToolNames,
     pub jobs: Arc<Jobs>,
     pub autopilot: Arc<Autopilot>,
@@ -76,6 +78,11 @@ impl Parts {
             builder.batteries,
         );
         let board = Board::new(&sidecars);
+        let stop = background.stop.clone();
+        let notifications =
+            Notifications::new(project.clone(), database.clone(), board.clone(), stop);
+        let (mut sinks, listener) = (builder.sinks, notifications.clone());
+        sinks.push(Box::new(move |_, event| listener.note_event(event)));
         let tool_names =
             ToolNames { project: project.clone(), sidecars: sidecars.clone(), of_host };
 
@@ -124,7 +131,7 @@ impl Parts {
             host,
             background: background.clone(),
             monitoring: Monitoring { project: project.clone(), monitor: builder.monitor },
-            sinks: builder.sinks,
+            sinks,
             resources: Box::new(move |session, alias| team_services.resources(session, alias)),
             extensions,
         });
@@ -132,6 +139,7 @@ impl Parts {
             project.clone(),
             database.clone(),
             sessions.clone(),
+            notifications.clone(),
             sidecars.clone(),
             checkpoints,
         );
@@ -144,6 +152,7 @@ impl Parts {
             permissions,
             sidecars,
             board,
+            notifications,
             tool_names,
             jobs,
             autopilot,

@@ -73,10 +73,10 @@ impl Planck {
         self.0.sessions.wind_down().await;
     }
 
-    /// Waits for what follows turns: hooks, and side agents such as the skill reflector. Each has
-    /// a time limit. [`shutdown`](Self::shutdown) does not wait for them.
+    /// Waits for what follows turns: hooks, the webhook, and side agents such as the skill
+    /// reflector. Each has a time limit. [`shutdown`](Self::shutdown) does not wait for them.
     pub async fn settle(&self) {
-        self.0.background.finished().await;
+        tokio::join!(self.0.background.finished(), self.0.notifications.flush());
     }
 
     /// Stops all work, every command and the sidecars. Turns in progress stay in the store, unfinished.

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::catalog::{due_in, entries};
 use super::prompt_and_follow::prompt_and_follow;
 use super::timer::{DueTask, Timer};
-use super::{Schedules, firing, webhook};
+use super::{Schedules, firing};
 
 /// How soon an edited file, or another process's change or death, is noticed.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
@@ -25,7 +25,6 @@ const HOUSEKEEPING_CRON: &str = "17 4 * * *";
 pub(super) enum Task {
     Fire(String),
     Housekeeping,
-    DeliverWebhook,
 }
 
 type Stamps = [Option<(SystemTime, u64)>; 4];
@@ -111,9 +110,6 @@ impl Clock {
             }
             due_tasks.insert((task, stored.unwrap_or(next)));
         }
-        due_tasks.extend(
-            schedules.database.next_webhook_retry().await?.map(|due| (Task::DeliverWebhook, due)),
-        );
         self.set_timer(due_tasks).await
     }
 
@@ -157,7 +153,6 @@ impl Task {
         let done = match self {
             Self::Fire(name) => firing::fire(schedules, name, due).await,
             Self::Housekeeping => run_housekeeping(schedules, due).await,
-            Self::DeliverWebhook => webhook::deliver(schedules).await,
         };
         if let Err(error) = done {
             tracing::error!(task = ?self, "{error}");

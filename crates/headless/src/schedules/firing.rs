@@ -9,9 +9,9 @@ use planck_config::{Error, random_hex};
 use planck_store::{NewRun, RunStatus, ScheduleRun};
 use tokio::time::{sleep, timeout};
 
+use super::Schedules;
 use super::catalog::Entry;
 use super::prompt_and_follow::prompt_and_follow;
-use super::{Schedules, webhook};
 use crate::session::{NewSession, Session};
 
 /// Long enough to cover a restart or a takeover.
@@ -45,7 +45,7 @@ impl Schedules {
     /// it over. Before returning, tries to send the webhook's pending messages.
     pub async fn finish_run(self: &Arc<Self>, id: &str) -> Result<ScheduleRun, Error> {
         let ended = await_end(self, id).await?;
-        webhook::deliver(self).await?;
+        self.notifications.flush().await;
         ended.ok_or_else(|| Error::NotFound(format!("there is no run `{id}`")))
     }
 }

@@ -9,7 +9,6 @@ mod clock;
 mod firing;
 mod prompt_and_follow;
 mod timer;
-mod webhook;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, Once};
@@ -21,17 +20,18 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::checkpoints::Checkpoints;
+use crate::notifications::Notifications;
 use crate::session::{Session, Sessions};
 use crate::sidecars::Sidecars;
 
 pub use catalog::Schedule;
-pub use webhook::WebhookStatus;
 
-/// A workspace's schedules, their runs and the webhook.
+/// A workspace's schedules and their runs.
 pub struct Schedules {
     project: Arc<Project>,
     database: Arc<Database>,
     sessions: Arc<Sessions>,
+    notifications: Arc<Notifications>,
     /// These two have daily housekeeping.
     sidecars: Arc<Sidecars>,
     checkpoints: Arc<Checkpoints>,
@@ -41,8 +41,6 @@ pub struct Schedules {
     changed: Notify,
     /// The ids of the runs that a task of this process follows.
     followed: Mutex<HashSet<String>>,
-    /// Held while messages are sent to the webhook, which keeps them in order.
-    delivering: tokio::sync::Mutex<()>,
 }
 
 impl Schedules {
@@ -50,6 +48,7 @@ impl Schedules {
         project: Arc<Project>,
         database: Arc<Database>,
         sessions: Arc<Sessions>,
+        notifications: Arc<Notifications>,
         sidecars: Arc<Sidecars>,
         checkpoints: Arc<Checkpoints>,
     ) -> Arc<Self> {
@@ -57,13 +56,13 @@ impl Schedules {
             project,
             database,
             sessions,
+            notifications,
             sidecars,
             checkpoints,
             started: Once::new(),
             stop: CancellationToken::new(),
             changed: Notify::new(),
             followed: Mutex::default(),
-            delivering: tokio::sync::Mutex::default(),
         })
     }
 

@@ -1,16 +1,17 @@
 //! Sends a run's prompt to its session, follows the run to its end, and derives its status from the
 //! events.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use planck_agent::{BeadOutcome, Event, EventKind, TurnOutcome};
-use planck_config::{Error, lock, sha256_hex};
+use planck_agent::{Event, EventKind, TurnOutcome};
+use planck_config::{Error, WebhookEvent, lock, sha256_hex};
 use planck_store::{RunParams, RunStatus, ScheduleRun};
+use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Schedules, webhook};
+use super::Schedules;
+use crate::notifications::Message;
 use crate::session::{Prompt, Session};
 use crate::text::truncate;
 
@@ -33,7 +34,6 @@ struct RunProgress {
     words: String,
     /// Autopilot's report, and whether it is complete.
     report: Option<(String, bool)>,
-    titles: HashMap<String, String>,
 }
 
 /// Sends the prompt, unless the run has already begun, and follows the run in the background.
@@ -100,14 +100,33 @@ async fn run_to_completion(schedules: &Arc<Schedules>, mut run: ScheduleRun) -> 
     }
     run.summary = truncate(schedules.project.mask(&run.summary).trim(), MAX_SUMMARY_CHARS);
     // Queue the message first, so that a crash cannot end a run without one.
-    webhook::notify_run_ended(schedules, &run).await?;
+    schedules.notifications.post(end_message(&run, run_params.autopilot)).await?;
     schedules.database.end_run(&run).await?;
     let schedule = &run.schedule;
     let session = run.session.as_deref();
     let status = run.status.id();
     tracing::info!(schedule, session, status, "a scheduled run has ended");
-    webhook::deliver_soon(schedules);
     Ok(())
+}
+
+fn end_message(run: &ScheduleRun, is_autopilot: bool) -> Message {
+    let is_done = run.status == RunStatus::Done;
+    let event = if is_done { WebhookEvent::RunDone } else { WebhookEvent::RunFailed };
+    let title = format!("{} {}", run.schedule, run.status.in_words());
+    let path = match &run.session {
+        None => vec!["settings".to_owned(), "schedules".to_owned()],
+        // The inbox has its report, and the work to review.
+        Some(_) if is_autopilot => Vec::new(),
+        Some(id) => vec!["sessions".to_owned(), id.clone()],
+    };
+    Message {
+        detail: run.summary.clone(),
+        path,
+        session: run.session.clone(),
+        run: Some(run.clone()),
+        fields: json!({"status": run.status.id(), "cost": run.cost}),
+        ..Message::new(format!("{}-end", run.id), event, title)
+    }
 }
 
 impl Follower<'_> {
@@ -153,7 +172,7 @@ impl Follower<'_> {
                 Ok(event) => {
                     let Some(event) = event? else { return Ok(progress.ending()) };
                     progress.add(&event, lead.as_ref() == Some(&event.agent_id));
-                    self.note_needs(&event, &progress).await?;
+                    self.note_waiting(&event).await?;
                     matches!(event.kind, EventKind::Idle { .. })
                 }
                 Err(_) if progress.has_begun && !self.session.state().await?.busy => {
@@ -179,26 +198,19 @@ impl Follower<'_> {
         Ok(!is_busy && !self.begins_after(read).await?)
     }
 
-    async fn note_needs(&self, event: &Event, progress: &RunProgress) -> Result<(), Error> {
-        let need = match &event.kind {
-            EventKind::Question { question, .. } => Some(("question", question.clone())),
-            // Leave out the call's arguments, which the receiver must not see.
-            EventKind::Approval { name, .. } => Some(("approval", format!("May it use `{name}`?"))),
-            EventKind::BeadReleased { bead, outcome: BeadOutcome::NeedsPerson, .. } => {
-                let title = progress.titles.get(bead).map_or("", String::as_str);
-                Some(("blocked_card", format!("{bead} is blocked: {title}")))
+    async fn note_waiting(&self, event: &Event) -> Result<(), Error> {
+        use EventKind::{Approval, ApprovalClosed, Question, QuestionClosed};
+        match event.kind {
+            Question { .. } | Approval { .. } => {
+                let (schedule, session) = (&self.run.schedule, self.session.id());
+                tracing::info!(schedule, session, "a run needs a person");
             }
-            EventKind::QuestionClosed { .. } | EventKind::ApprovalClosed { .. } => None,
+            QuestionClosed { .. } | ApprovalClosed { .. } => {}
             _ => return Ok(()),
-        };
+        }
         let state = self.session.state().await?;
         let waits = !state.questions.is_empty() || !state.approvals.is_empty();
-        self.schedules.database.set_waiting(&self.run.id, waits).await?;
-        if let Some((need, detail)) = need {
-            webhook::notify_needs_person(self.schedules, self.run, event.id, need, &detail).await?;
-            webhook::deliver_soon(self.schedules);
-        }
-        Ok(())
+        self.schedules.database.set_waiting(&self.run.id, waits).await
     }
 }
 
@@ -211,9 +223,6 @@ impl RunProgress {
     fn add(&mut self, event: &Event, is_of_lead: bool) {
         self.has_begun |= begins(event);
         match &event.kind {
-            EventKind::BeadAssigned { bead, title, .. } => {
-                self.titles.insert(bead.clone(), title.clone());
-            }
             EventKind::AutopilotStopped { report, complete, .. } => {
                 self.report = Some((report.clone(), *complete))
             }

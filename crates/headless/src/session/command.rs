@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use planck_agent::{Actor, Decision, ModelChoice};
+use planck_agent::{Actor, Decision, ModelChoice, RunLimits};
 use planck_config::Error;
 use planck_store::SignalKind;
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,8 @@ pub enum Command {
     StartAutopilot {
         prompt: Option<String>,
         stays_on: bool,
+        #[serde(default)]
+        limits: RunLimits,
     },
     StopAutopilot,
     Undo(UndoOptions),

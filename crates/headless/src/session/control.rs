@@ -1,6 +1,6 @@
 //! A method for each command, so that callers need not build a submission.
 
-use planck_agent::{Decision, Event, EventKind, TurnOutcome};
+use planck_agent::{Decision, Event, EventKind, RunLimits, TurnOutcome};
 use planck_config::Error;
 
 use super::{Command, Prompt, Receipt, Session};
@@ -81,14 +81,24 @@ impl Session {
     /// Has the team work the board, until nothing is ready or the budget is used up. Switched off,
     /// it finishes the beads that it has; [`abort`](Self::abort) gives them back.
     pub async fn set_autopilot(&self, enabled: bool) -> Result<(), Error> {
-        let start = Command::StartAutopilot { prompt: None, stays_on: false };
-        self.command(if enabled { start } else { Command::StopAutopilot }).await.map(drop)
+        match enabled {
+            true => self.start_autopilot(false, RunLimits::default()).await,
+            false => self.command(Command::StopAutopilot).await.map(drop),
+        }
     }
 
     /// Switches autopilot on, and has it wait for new beads whenever none is ready. The session is
     /// busy until it is [switched off](Self::set_autopilot), or the budget is used up.
     pub async fn keep_autopilot_on(&self) -> Result<(), Error> {
-        self.command(Command::StartAutopilot { prompt: None, stays_on: true }).await.map(drop)
+        self.start_autopilot(true, RunLimits::default()).await
+    }
+
+    pub(crate) async fn start_autopilot(
+        &self,
+        stays_on: bool,
+        limits: RunLimits,
+    ) -> Result<(), Error> {
+        self.command(Command::StartAutopilot { prompt: None, stays_on, limits }).await.map(drop)
     }
 
     /// Switches autopilot on, with a prompt for the lead or without, and goes on as
@@ -98,8 +108,18 @@ impl Session {
         prompt: Option<&str>,
         watcher: impl FnMut(&Event),
     ) -> Result<String, Error> {
-        let start = Command::StartAutopilot { prompt: prompt.map(str::to_owned), stays_on: false };
-        self.run_to_rest(start, watcher).await
+        self.run_autopilot_within(RunLimits::default(), prompt, watcher).await
+    }
+
+    /// As [`run_autopilot`](Self::run_autopilot), with a budget or a deadline for the run.
+    pub async fn run_autopilot_within(
+        &self,
+        limits: RunLimits,
+        prompt: Option<&str>,
+        watcher: impl FnMut(&Event),
+    ) -> Result<String, Error> {
+        let prompt = prompt.map(str::to_owned);
+        self.run_to_rest(Command::StartAutopilot { prompt, stays_on: false, limits }, watcher).await
     }
 
     /// Takes back a prompt: every message from it on, and what its tools did to the workspace. The

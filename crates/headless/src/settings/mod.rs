@@ -7,6 +7,7 @@ mod providers;
 mod rules;
 mod skills;
 mod teams;
+mod webhook;
 
 use std::sync::Arc;
 

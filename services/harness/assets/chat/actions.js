@@ -1,6 +1,6 @@
 // Handles the controls in server-rendered HTML. A button with `data-do` runs the handler of that
-// name, and a form with `data-api="METHOD /path"` sends its fields to the API. A control is ignored
-// while its last action is still running.
+// name, and a form with `data-api="METHOD /path"` sends its fields to the API, after which the
+// window gets a `sent` event. A control is ignored while its last action is still running.
 
 import { api } from "../api.js";
 import { showToast } from "../dom.js";
@@ -52,6 +52,7 @@ addEventListener("submit", (event) => {
       throw error;
     });
     form.closest("dialog")?.close();
+    dispatchEvent(new CustomEvent("sent", { detail: form }));
     if (form.querySelector("select")) dispatchEvent(new Event("outdated"));
   });
 });

@@ -2,6 +2,7 @@
 
 import { api, request } from "../api.js";
 import { byId, showToast } from "../dom.js";
+import { refreshCount } from "../inbox-count.js";
 import { onAction } from "./actions.js";
 import { copy } from "./clipboard.js";
 import { Composer, saveDraft } from "./composer.js";
@@ -45,6 +46,8 @@ function showStatus(now) {
   main.classList.toggle("busy", now.busy);
   if (now.name !== before.name) refreshSessions().catch(ignore);
   if (before.busy && !now.busy) refreshAttention().catch(ignore);
+  const waits = now.approvals + now.questions !== before.approvals + before.questions;
+  if (waits || (before.busy && !now.busy)) refreshCount().catch(ignore);
   if (!now.busy) announce();
   // The control that was just answered has been removed, and the focus was lost with it.
   const answered = now.approvals + now.questions < before.approvals + before.questions;

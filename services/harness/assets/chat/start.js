@@ -1,5 +1,6 @@
-// The page that starts a session.
+// The home page, which starts a session and has the inbox.
 
+import "../inbox/inbox.js";
 import { api } from "../api.js";
 import { Composer } from "./composer.js";
 import { discardFiles } from "./file-store.js";

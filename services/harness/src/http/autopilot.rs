@@ -1,8 +1,8 @@
-//! Autopilot: its switch, and the work that it has landed.
+//! The work that autopilot has landed.
 
 use axum::Json;
 use axum::extract::{Path, State};
-use planck_headless::unstable::{AutopilotStatus, Backend};
+use planck_headless::unstable::Backend;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -10,34 +10,6 @@ use utoipa_axum::routes;
 
 use super::error::{ApiResult, Body};
 use super::sessions::run_detached;
-use super::views::{Done, Paused};
-
-#[derive(Deserialize, ToSchema)]
-struct AutopilotSwitch {
-    enabled: bool,
-    /// Whether it waits for new beads when none is ready, instead of stopping.
-    #[serde(default)]
-    stay_on: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-struct AutopilotOverview {
-    /// The ids of the sessions that have it on.
-    sessions: Vec<String>,
-    /// Those of `sessions` in which it waits for new beads. Absent if there are none.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(required = false)]
-    staying_on: Vec<String>,
-    /// Absent unless a run waits out an outage.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    paused: Option<Paused>,
-    /// The integration branch, once there is one.
-    branch: Option<String>,
-    /// How many of its commits `target` lacks.
-    ahead: u64,
-    /// The branch that is checked out.
-    target: Option<String>,
-}
 
 #[derive(Deserialize, ToSchema)]
 struct MergeRequest {
@@ -58,44 +30,7 @@ struct BeadDiff {
 }
 
 pub fn routes() -> OpenApiRouter<Backend> {
-    OpenApiRouter::new()
-        .routes(routes!(set_autopilot))
-        .routes(routes!(autopilot))
-        .routes(routes!(merge_autopilot))
-        .routes(routes!(bead_diff))
-}
-
-/// Have the team work the board, or take no more beads.
-#[utoipa::path(
-    post,
-    path = "/api/sessions/{id}/autopilot",
-    params(("id" = String, Path)),
-    request_body = AutopilotSwitch,
-    responses((status = OK, body = Done)),
-)]
-async fn set_autopilot(
-    State(planck): State<Backend>,
-    Path(id): Path<String>,
-    Body(body): Body<AutopilotSwitch>,
-) -> ApiResult<Done> {
-    let session = planck.session(&id).await?;
-    run_detached(async move {
-        match body {
-            AutopilotSwitch { enabled: true, stay_on: true } => session.keep_autopilot_on().await,
-            AutopilotSwitch { enabled, .. } => session.set_autopilot(enabled).await,
-        }
-    })
-    .await?;
-    Ok(Json(Done::OK))
-}
-
-/// Show where autopilot runs, and what waits to be merged.
-#[utoipa::path(get, path = "/api/autopilot", responses((status = OK, body = AutopilotOverview)))]
-async fn autopilot(State(planck): State<Backend>) -> ApiResult<AutopilotOverview> {
-    let AutopilotStatus { sessions, staying_on, paused, branch, ahead, target, .. } =
-        planck.autopilot().await?;
-    let paused = paused.as_ref().map(Paused::from);
-    Ok(Json(AutopilotOverview { sessions, staying_on, paused, branch, ahead, target }))
+    OpenApiRouter::new().routes(routes!(merge_autopilot)).routes(routes!(bead_diff))
 }
 
 /// Check landed work on top of the branch that is checked out, and bring it in. After a 409,

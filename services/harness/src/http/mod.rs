@@ -2,11 +2,13 @@
 
 mod access;
 mod autopilot;
+mod autopilot_switch;
 mod board;
 mod catalog;
 mod error;
 mod events;
 mod health;
+mod inbox;
 mod metrics;
 mod oversize;
 mod pages;
@@ -70,6 +72,8 @@ pub fn app(
         .merge(health::routes())
         .merge(usage::routes())
         .merge(proposals::routes())
+        .merge(inbox::routes())
+        .merge(autopilot_switch::routes())
         .routes(routes!(events::stream))
         .routes(routes!(catalog::teams))
         .routes(routes!(catalog::team))

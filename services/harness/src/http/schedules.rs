@@ -1,9 +1,9 @@
-//! Schedules, their runs, and the webhook.
+//! Schedules and their runs.
 
 use axum::Json;
 use axum::extract::{Path, State};
 use planck_headless::Error;
-use planck_headless::unstable::{Backend, Schedule, ScheduleRun, ScheduleSpec, WebhookMessage};
+use planck_headless::unstable::{Backend, Schedule, ScheduleRun, ScheduleSpec};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -81,15 +81,6 @@ struct RunView {
     skipped: u64,
 }
 
-#[derive(Serialize, ToSchema)]
-struct WebhookView {
-    /// Null with no webhook.
-    host: Option<String>,
-    /// The latest ten, each with `created_at`, `text`, `tries`, `pending` and `error`.
-    #[schema(value_type = Vec<Object>)]
-    messages: Vec<WebhookMessage>,
-}
-
 impl ScheduleBody {
     fn into_spec(self) -> ScheduleSpec {
         let mut spec = ScheduleSpec::new(self.cron);
@@ -131,8 +122,6 @@ pub fn routes() -> OpenApiRouter<Backend> {
         .routes(routes!(show_schedule, save_schedule, pause_schedule, remove_schedule))
         .routes(routes!(run_schedule))
         .routes(routes!(list_runs))
-        .routes(routes!(show_webhook))
-        .routes(routes!(test_webhook))
 }
 
 /// List the schedules. `/api/notices` names any of the configuration that are left out.
@@ -246,18 +235,4 @@ async fn list_runs(
     Path(name): Path<String>,
 ) -> ApiResult<Vec<RunView>> {
     Ok(Json(planck.schedules().runs(&name).await?.into_iter().map(Into::into).collect()))
-}
-
-/// Show the webhook's host, and what became of its latest messages.
-#[utoipa::path(get, path = "/api/webhook", responses((status = OK, body = WebhookView)))]
-async fn show_webhook(State(planck): State<Backend>) -> ApiResult<WebhookView> {
-    let webhook = planck.schedules().webhook().await?;
-    Ok(Json(WebhookView { host: webhook.host, messages: webhook.messages }))
-}
-
-/// Send the webhook a message now. A 422 says why it did not arrive.
-#[utoipa::path(post, path = "/api/webhook/test", responses((status = OK, body = Done)))]
-async fn test_webhook(State(planck): State<Backend>) -> ApiResult<Done> {
-    planck.schedules().test_webhook().await?;
-    Ok(Json(Done::OK))
 }

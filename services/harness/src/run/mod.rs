@@ -9,8 +9,8 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::ensure;
-use planck_headless::agent::{Event, EventKind, ModelChoice};
-use planck_headless::unstable::Backend;
+use planck_headless::agent::{Event, EventKind, ModelChoice, RunLimits};
+use planck_headless::unstable::{Backend, run_limits};
 use planck_headless::{Error, NewSession, Session, Workspace};
 use serde_json::json;
 
@@ -21,6 +21,9 @@ use crate::cli::Run;
 use crate::terminal;
 
 pub use self::input::read_prompt;
+
+/// How long a run that was interrupted waits for the webhook.
+const LAST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn run(workspace: Workspace, options: Run) -> anyhow::Result<()> {
     let (prompt, pipe) = input::gather(&options.prompt).await?;
@@ -47,6 +50,8 @@ async fn run_session(
     pipe: Option<Pipe>,
 ) -> anyhow::Result<()> {
     let mut stop = pin!(crate::stop_signal()?);
+    let limits = run_limits(options.budget_usd, options.deadline.as_deref())?;
+    let autopilot = options.autopilot.then_some(limits);
     let session = open_session(planck, options).await?;
     let mut display = match options.json {
         true => Display::Json(terminal::println(
@@ -68,11 +73,11 @@ async fn run_session(
         display.show(event);
         questions.follow(event);
     };
-    let mut answer = ask(&session, prompt, options.autopilot, &mut stop, &mut watcher).await;
+    let mut answer = ask(&session, prompt, autopilot, &mut stop, &mut watcher).await;
     if let Some(pipe) = pipe.filter(|_| answer.is_ok()) {
         tokio::select! {
             late = pipe.late_prompt() => if let Some(late) = late? {
-                answer = ask(&session, Some(&late), options.autopilot, &mut stop, watcher).await;
+                answer = ask(&session, Some(&late), autopilot, &mut stop, watcher).await;
             },
             () = &mut stop => answer = Err(Error::Interrupted),
         }
@@ -86,6 +91,8 @@ async fn run_session(
             () = stop => {}
         }
         show_late_events(&session, &idle, &mut display).await?;
+    } else {
+        let _ = tokio::time::timeout(LAST_MESSAGE_TIMEOUT, planck.notifications().flush()).await;
     }
     match display {
         Display::Json(streamed) => printed.and(streamed),
@@ -182,17 +189,24 @@ async fn open_session(planck: &Backend, options: &Run) -> Result<Session, Error>
     planck.create_session(new).await
 }
 
+/// With `autopilot`, it starts a run that has those limits.
 async fn ask(
     session: &Session,
     prompt: Option<&str>,
-    autopilot: bool,
+    autopilot: Option<RunLimits>,
     stop: impl Future<Output = ()>,
     watcher: impl FnMut(&Event),
 ) -> Result<String, Error> {
     let mut asking = pin!(async {
-        match prompt.filter(|_| !autopilot) {
-            Some(prompt) => session.ask_watching(prompt, watcher).await,
-            None => session.run_autopilot(prompt, watcher).await,
+        let Some(limits) = autopilot else {
+            return session.ask_watching(prompt.unwrap_or_default(), watcher).await;
+        };
+        match session.run_autopilot_within(limits, prompt, watcher).await {
+            // A limit interrupts the lead, and the exit code must not look like Ctrl-C's.
+            Err(Error::Interrupted) if limits != RunLimits::default() => {
+                Err(Error::Failed("the run has stopped before the lead was done".to_owned()))
+            }
+            answer => answer,
         }
     });
     tokio::select! {

@@ -90,8 +90,9 @@ async fn the_users_branch_moves_when_they_say_so_and_only_if_that_is_safe() {
     let yard = Yard::in_git(&model).await;
     let (id, server) = (yard.titled("task").await, yard.project.serve().await);
     yard.fly().await.ok();
-    let waiting = json!({"sessions": [], "branch": BRANCH, "ahead": 1, "target": "main"});
-    assert_eq!(server.get("/api/autopilot").await, waiting);
+    let status = server.get("/api/autopilot").await;
+    let fields = ["sessions", "branch", "ahead", "target"].map(|name| &status[name]);
+    assert_eq!(json!(fields), json!([[], BRANCH, 1, "main"]));
     assert_has(
         &server.get(&format!("/api/board/{id}/diff")).await["diff"],
         "+++ b/task\n@@ -0,0 +1 @@\n+ok\n",

@@ -24,6 +24,7 @@ mod endurance;
 mod files;
 mod focus;
 mod history;
+mod inbox;
 mod install;
 mod long_prompts;
 mod mcp;

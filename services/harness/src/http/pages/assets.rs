@@ -44,6 +44,10 @@ const PRIVATE: Files = files![
     "settings/setup.js",
     "settings/usage.css",
 
+    "inbox-count.js",
+    "inbox/inbox.css",
+    "inbox/inbox.js",
+
     "prose.css",
     "chat/actions.js",
     "chat/attachments.js",

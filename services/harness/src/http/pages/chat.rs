@@ -1,4 +1,4 @@
-//! The page of a session, the page that starts one, and the pieces that they fetch later.
+//! The page of a session, the home page that starts one, and the pieces that they fetch later.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use serde_json::json;
 use super::activity::Activity;
 use super::calls::CallDetails;
 use super::context::ChatContext;
+use super::inbox::{self, InboxView};
 use super::panels::Panels;
 use super::session_list::{self, Sessions};
 use super::transcript::{Entry, Transcript};
@@ -33,6 +34,7 @@ struct Start {
     models: Vec<ModelEntry>,
     default_model: Option<String>,
     notices: Vec<String>,
+    inbox: Option<InboxView>,
 }
 
 #[derive(Template)]
@@ -66,6 +68,8 @@ pub fn routes() -> Router<Backend> {
         .route("/sessions/{id}", get(conversation))
         .route("/sessions/{id}/agents/{agent}", get(conversation))
         .route("/page/attention", get(session_list::attention))
+        .route("/page/inbox", get(inbox::fragment))
+        .route("/page/inbox/count", get(inbox::count))
         .route("/page/sessions", get(session_list::sessions))
         .route("/page/sessions/{id}/live", get(live::follow))
         .route("/page/sessions/{id}/changes/{message}", get(changes::file))
@@ -95,6 +99,7 @@ async fn start(State(planck): State<Backend>) -> Result<Response, Failure> {
         models,
         default_model,
         notices: planck.notices().await,
+        inbox: InboxView::if_quick(&planck).await,
     };
     Ok(Page(page).into_response())
 }

@@ -10,6 +10,7 @@ mod diff;
 mod draft;
 pub mod format;
 mod highlight;
+mod inbox;
 mod languages;
 mod live;
 mod login;

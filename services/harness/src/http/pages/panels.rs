@@ -120,18 +120,12 @@ pub fn session_name(name: &str) -> &str {
     if name.is_empty() { "New session" } else { name }
 }
 
-impl Waiting<'_> {
-    fn route(&self, approval: &OpenApproval) -> String {
-        format!("POST {}/approvals/{}", self.context.path(), approval.id)
-    }
-
-    fn requested_action(&self, approval: &OpenApproval) -> String {
-        match approval.name.as_str() {
-            "bash" => "run a command".to_owned(),
-            "write" => "write a file".to_owned(),
-            "edit" => "edit a file".to_owned(),
-            tool => format!("use {tool}"),
-        }
+pub fn requested_action(approval: &OpenApproval) -> String {
+    match approval.name.as_str() {
+        "bash" => "run a command".to_owned(),
+        "write" => "write a file".to_owned(),
+        "edit" => "edit a file".to_owned(),
+        tool => format!("use {tool}"),
     }
 }
 

@@ -36,7 +36,6 @@ pub struct Sessions {
 #[derive(Template)]
 #[template(path = "chat/attention.html")]
 pub struct Attention {
-    proposals: usize,
     is_unconfined: bool,
 }
 
@@ -47,7 +46,7 @@ pub async fn attention(State(planck): State<Backend>) -> Page<Attention> {
         .await
         .iter()
         .any(|check| check.status == CheckStatus::Failed);
-    Page(Attention { proposals: planck.workspace().proposals().len(), is_unconfined })
+    Page(Attention { is_unconfined })
 }
 
 pub async fn sessions(

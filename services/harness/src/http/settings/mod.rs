@@ -7,6 +7,7 @@ mod pages;
 mod secrets;
 mod skills;
 mod teams;
+mod webhook;
 
 use axum::Json;
 use axum::extract::{FromRequest, Request};
@@ -29,6 +30,7 @@ pub fn routes() -> OpenApiRouter<Backend> {
         .merge(skills::routes())
         .merge(teams::routes())
         .merge(memory::routes())
+        .merge(webhook::routes())
         .merge(pages::routes().into())
 }
 

@@ -97,7 +97,7 @@ async fn a_subagent_that_has_left_can_be_opened_and_a_proposal_leaves_a_mark() {
     let own = page(&server, &quoted(departed, "href=\"")[0]).await;
     assert_has(&own, "<p>Nothing here.</p>");
     assert!(!own.contains("Done.") && !own.contains("id=\"composer\""));
-    assert_has(&page(&server, "/page/attention").await, "A proposal waits");
+    assert_eq!(page(&server, "/page/inbox/count").await, "1");
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 //! The settings section, in a browser.
 
-use super::webhook::Receiver;
 use super::*;
 use crate::browser::Browser;
+use crate::inbox::receiver::Receiver;
 use crate::settings::browser::{submit, visit};
 
 #[tokio::test]
@@ -52,11 +52,11 @@ async fn schedules_are_managed_from_a_phone() {
     browser.shows("#messages", "tests fail.").await;
 
     until(async || server.get("/api/webhook").await["messages"][0]["pending"] == false).await;
-    visit(&browser, &server, "/settings/schedules").await;
+    visit(&browser, &server, "/settings/notifications").await;
     browser.shows("#messages", "Not delivered").await;
+    visit(&browser, &server, "/settings/schedules").await;
     browser.assert_no_sideways_scrolling().await;
     browser.assert_no_errors("schedules").await;
-    submit(&browser, "#test-webhook", "took the message").await;
     browser.click("#schedules li + li a").await;
     browser.click("#delete").await;
     submit(&browser, "#confirmed", "Deleted.").await;

@@ -1,64 +1,9 @@
 //! What the webhook is told, and what becomes of a message that it refuses.
 
-use std::sync::{Arc, Mutex};
-
-use axum::http::{HeaderMap, StatusCode};
 use ring::hmac;
 
 use super::*;
-
-const PATH: &str = "/services/dummy-token-of-the-hook";
-
-/// Answers with the given statuses, and then with 200.
-pub struct Receiver {
-    url: String,
-    received: Arc<Mutex<Vec<(HeaderMap, String)>>>,
-}
-
-impl Receiver {
-    pub async fn serve(statuses: &'static [u16]) -> Self {
-        let received = Arc::new(Mutex::new(Vec::new()));
-        let log = received.clone();
-        let take = move |headers: HeaderMap, body: String| async move {
-            let mut log = log.lock().unwrap();
-            log.push((headers, body));
-            let status = statuses.get(log.len() - 1).copied().unwrap_or(200);
-            (StatusCode::from_u16(status).unwrap(), [("location", "/elsewhere")], PATH)
-        };
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}{PATH}", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(take)).into_future());
-        Self { url, received }
-    }
-
-    pub fn attach(&self, project: &Project, mut webhook: Value) {
-        project.write(
-            "../home/.planck/.env",
-            format!("HOOK={}\nA_TOKEN=dummy-token-0123456789", self.url),
-        );
-        webhook["url"] = json!("${HOOK}");
-        project.configure(|config| config["webhook"] = webhook);
-    }
-
-    fn count(&self) -> usize {
-        self.received.lock().unwrap().len()
-    }
-
-    async fn request(&self, index: usize) -> (HeaderMap, String) {
-        until(async || self.count() > index).await;
-        self.received.lock().unwrap()[index].clone()
-    }
-
-    async fn message(&self, index: usize) -> Value {
-        serde_json::from_str(&self.request(index).await.1).unwrap()
-    }
-}
-
-async fn settled(server: &Server) -> Value {
-    let latest = async || server.get("/api/webhook").await["messages"][0].clone();
-    until(async || latest().await["pending"] == false).await;
-    latest().await
-}
+use crate::inbox::receiver::{Receiver, settled};
 
 #[tokio::test]
 async fn it_hears_of_a_question_an_approval_and_the_end_with_no_secret() {
@@ -86,7 +31,7 @@ pub async fn hear_of_everything(database: &str) {
         (&question["event"], &question["need"]),
         (&json!("needs_person"), &json!("question"))
     );
-    assert_eq!(runs(&server, "job").await[0]["status"], "waiting");
+    first_run(&server, "job", |run| run["status"] == "waiting").await;
     let chat = server.rejoin(session_of(&run), None).await;
     chat.prompt("Yes.").await;
 

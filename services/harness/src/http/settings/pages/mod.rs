@@ -3,6 +3,7 @@
 mod health;
 mod library;
 mod models;
+mod notifications;
 mod schedules;
 mod secrets;
 mod usage;
@@ -17,13 +18,14 @@ use serde::Deserialize;
 use crate::http::pages::{Failure, Page};
 
 /// The last part of each section's address, and its name.
-const SECTIONS: [(&str, &str); 9] = [
+const SECTIONS: [(&str, &str); 10] = [
     ("models", "Models"),
     ("secrets", "Secrets"),
     ("teams", "Teams"),
     ("skills", "Skills"),
     ("memory", "Memory"),
     ("schedules", "Schedules"),
+    ("notifications", "Notifications"),
     ("proposals", "Proposals"),
     ("usage", "Usage"),
     ("health", "Health"),
@@ -58,6 +60,7 @@ pub fn routes() -> Router<Backend> {
         .route("/settings/memory/{team}/{agent}", get(library::memory))
         .route("/settings/schedules", get(schedules::schedules))
         .route("/settings/schedules/{name}", get(schedules::schedule))
+        .route("/settings/notifications", get(notifications::notifications))
         .route("/settings/proposals", get(health::proposals))
         .route("/settings/usage", get(usage::usage))
         .route("/settings/health", get(health::health))

@@ -1,10 +1,8 @@
-//! Schedules, their runs and the webhook.
+//! Schedules and their runs.
 
 use askama::Template;
 use axum::extract::{Path, Query, State};
-use planck_headless::unstable::{
-    Backend, RunStatus, Schedule, ScheduleRun, ScheduleSpec, WebhookStatus,
-};
+use planck_headless::unstable::{Backend, RunStatus, Schedule, ScheduleRun, ScheduleSpec};
 
 use super::{Page, PageResult, View};
 use crate::http::pages::{dollars, inline_code, markdown_preview};
@@ -14,7 +12,6 @@ use crate::http::pages::{dollars, inline_code, markdown_preview};
 pub struct Schedules {
     schedules: Vec<Schedule>,
     problems: Vec<String>,
-    webhook: WebhookStatus,
     /// If set, shown in place of the list.
     form: Option<Form>,
 }
@@ -49,7 +46,7 @@ pub async fn schedules(
     let form = if view.view == "new" { Some(Form::of(&planck, None, spec).await) } else { None };
     let schedules = planck.schedules().list().await?;
     let problems = planck.schedules().problems().await?;
-    Ok(Page(Schedules { schedules, problems, webhook: planck.schedules().webhook().await?, form }))
+    Ok(Page(Schedules { schedules, problems, form }))
 }
 
 pub async fn schedule(

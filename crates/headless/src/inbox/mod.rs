@@ -1,0 +1,145 @@
+//! All that waits for a person, and the reports of the latest runs.
+//!
+//! The inbox stores nothing. It reads the board, the proposals, the sessions that have an unfinished
+//! turn and the latest reports, so the number of old sessions does not matter.
+
+mod reports;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use planck_agent::{OpenApproval, OpenQuestion};
+use planck_config::{Error, Proposal};
+use planck_protocol::board::Stage;
+use planck_store::SessionInfo;
+use tokio::time::timeout;
+
+pub use self::reports::{Progress, RunReport};
+use crate::autopilot::Autopilot;
+use crate::board::{Bead, BoardError};
+use crate::session::{Session, Sessions};
+
+/// For the board, and again for git. Neither may hide an agent's question by hanging.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What waits for a person now.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Inbox {
+    /// Calls that an agent may not make until a person decides.
+    pub approvals: Vec<Waiting<OpenApproval>>,
+    /// Questions that hold up an agent.
+    pub questions: Vec<Waiting<OpenQuestion>>,
+    /// Cards that autopilot has left to a person, by priority.
+    pub blocked: Vec<Bead>,
+    /// Work that has landed, riskiest first.
+    pub to_review: Vec<Bead>,
+    /// Work that is accepted, and not merged.
+    pub to_merge: Vec<Bead>,
+    /// Oldest first.
+    pub proposals: Vec<Proposal>,
+    /// The runs under way, then those that have ended and are not dismissed, newest first.
+    pub reports: Vec<RunReport>,
+    /// Why no card is listed, if the board could not be read.
+    pub board_problem: Option<String>,
+}
+
+/// What an agent waits for.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Waiting<T> {
+    /// The agent's session.
+    pub session: SessionInfo,
+    /// The agent's name.
+    pub agent: String,
+    /// The card that is held up, under autopilot.
+    pub card: Option<Bead>,
+    /// The question or the approval.
+    pub request: T,
+}
+
+impl Inbox {
+    pub(crate) async fn read(
+        sessions: &Arc<Sessions>,
+        autopilot: &Autopilot,
+    ) -> Result<Self, Error> {
+        let mut inbox =
+            Self { proposals: autopilot.project.workspace.proposals(), ..Self::default() };
+        let cards = read_cards(autopilot).await.unwrap_or_else(|error| {
+            inbox.board_problem = Some(format!("The board cannot be read: {error}"));
+            Vec::new()
+        });
+        inbox.add_waiting_agents(sessions, &cards).await?;
+        inbox.reports = reports::latest(sessions, &cards).await?;
+        for card in cards {
+            match card.stage {
+                _ if card.needs_person() => inbox.blocked.push(card),
+                Some(Stage::Landed) => inbox.to_review.push(card),
+                Some(Stage::Accepted) => inbox.to_merge.push(card),
+                _ => {}
+            }
+        }
+        risk_order(&mut inbox.to_review);
+        Ok(inbox)
+    }
+
+    /// How many things wait. Reports are only to be read, and do not count.
+    pub fn count(&self) -> usize {
+        let cards = self.blocked.len() + self.to_review.len() + self.to_merge.len();
+        self.approvals.len() + self.questions.len() + cards + self.proposals.len()
+    }
+
+    async fn add_waiting_agents(
+        &mut self,
+        sessions: &Arc<Sessions>,
+        cards: &[Bead],
+    ) -> Result<(), Error> {
+        let mut unfinished = sessions.unfinished().await?;
+        unfinished.sort_by_key(Session::key);
+        for session in unfinished {
+            let state = session.state().await?;
+            // It may have been erased since it was listed.
+            let Ok(info) = session.info().await else { continue };
+            let name_of = |id: &str| {
+                let agent = state.agents.iter().find(|agent| agent.id == id);
+                agent.map_or("An agent", |agent| &agent.name).to_owned()
+            };
+            self.approvals.extend(state.approvals.iter().map(|approval| Waiting {
+                session: info.clone(),
+                agent: name_of(&approval.agent_id),
+                card: cards.iter().find(|card| Some(&card.id) == approval.bead.as_ref()).cloned(),
+                request: approval.clone(),
+            }));
+            self.questions.extend(state.questions.iter().map(|question| Waiting {
+                session: info.clone(),
+                agent: name_of(&question.agent_id),
+                card: None,
+                request: question.clone(),
+            }));
+        }
+        Ok(())
+    }
+}
+
+/// Git is asked only if some card's stage depends on it, since that starts the workbench. If git
+/// does not answer, the cards are shown as the board has them.
+async fn read_cards(autopilot: &Autopilot) -> Result<Vec<Bead>, BoardError> {
+    let stored = match timeout(TIMEOUT, autopilot.board.list_briefly()).await {
+        Ok(Err(BoardError::NoBoard)) => Vec::new(),
+        Ok(answer) => answer?,
+        Err(_) => return Err(BoardError::Unavailable(format!("no answer in {TIMEOUT:?}"))),
+    };
+    if !stored.iter().any(|card| matches!(card.stage, Some(Stage::Landed | Stage::Accepted))) {
+        return Ok(stored);
+    }
+    let autopilot = autopilot.clone();
+    // In a task, so that its corrections are finished even if they come too late for this reader.
+    match timeout(TIMEOUT, tokio::spawn(async move { autopilot.board.list().await })).await {
+        Ok(Ok(Ok(corrected))) => Ok(corrected),
+        _ => Ok(stored),
+    }
+}
+
+fn risk_order(cards: &mut [Bead]) {
+    cards.sort_by_key(|card| card.work.proof.as_ref().map(|it| (it.concerns.is_empty(), it.level)));
+}

@@ -1,0 +1,92 @@
+//! The workspace's switch, autopilot's status, and a run's budget and deadline.
+
+use super::*;
+
+#[tokio::test]
+async fn everyone_sees_one_run_with_its_options_and_why_it_stopped() {
+    let (_model, project) = repository().await;
+    let server = project.serve().await;
+    let deadline = "2999-01-01T00:00:00Z";
+    let options =
+        json!({"stay_on": true, "model": "claude", "budget_usd": 5, "deadline": deadline});
+    let (first, second) =
+        tokio::join!(switch_on(&server, options.clone()), switch_on(&server, options));
+    assert_eq!(first, second);
+    let other = json!({"enabled": true, "team": "dev-team"});
+    assert_eq!(server.send(Method::POST, "/api/autopilot", other).await.0, 409);
+    switch_on(&server, json!({"stay_on": true, "budget_usd": 7})).await;
+    server.kill().await;
+
+    assert_has(&project.planck(&["autopilot"]).await.ok().stdout, "Autopilot is off");
+    let server = project.serve().await;
+    let runs = server.get("/api/autopilot").await["runs"].clone();
+    let names = ["session", "model", "budget_usd", "deadline", "is_stopping"];
+    assert_eq!(
+        json!(names.map(|name| &runs[0][name])),
+        json!([first, "claude", 7.0, deadline, false])
+    );
+    assert_eq!(runs[1], Value::Null);
+    server.ok(Method::POST, "/api/autopilot", json!({"enabled": false})).await;
+    assert_eq!(stopped(&server).await["reason"], "it was switched off");
+    assert_has(&project.planck(&["autopilot"]).await.ok().stdout, ": it was switched off.");
+}
+
+#[tokio::test]
+async fn bad_options_start_nothing_and_leave_no_session() {
+    let (_model, project) = repository().await;
+    let server = project.serve().await;
+    for (mut options, cause) in [
+        (json!({"budget_usd": 0}), "more than 0"),
+        (json!({"budget": 5}), "unknown field `budget`"),
+        (json!({"deadline": "soon"}), "such as 07:00"),
+        (json!({"deadline": "2020-01-01T00:00:00Z"}), "has passed"),
+        (json!({"team": "nobody"}), "nobody"),
+        (json!({"model": "chat", "budget_usd": 5}), "`chat`, which has no known price"),
+    ] {
+        options["enabled"] = json!(true);
+        let (status, answer) = server.send(Method::POST, "/api/autopilot", options).await;
+        assert!((400..500).contains(&status), "{status}");
+        assert_has(&answer["error"], cause);
+    }
+    project.run(&["--autopilot", "--budget-usd", "nan"]).await.exited(2);
+    project.run(&["--deadline", "1h", "Hi"]).await.exited(2);
+    assert_eq!(server.get("/api/sessions").await, json!([]));
+}
+
+#[tokio::test]
+async fn the_budget_holds_through_a_restart_and_the_work_is_kept() {
+    let (model, project) = repository().await;
+    let server = project.serve().await;
+    switch_on(&server, json!({"stay_on": true, "budget_usd": 2.5})).await;
+    server.kill().await;
+    let id = add(&project, &["endless"]).await;
+    let server = project.serve().await;
+    let reason = &stopped(&server).await["reason"];
+    assert_eq!(reason, "the run's budget is used up: $3.0000 spent of $2.5");
+    assert_eq!(model.requests().len(), 3);
+    let card = server.get(&format!("/api/board/{id}")).await;
+    assert_eq!((&card["ready"], &card["stage"]), (&json!(true), &json!("kept")));
+    assert_has(&server.get(&format!("/api/board/{id}/diff")).await["diff"], "draft2");
+}
+
+#[tokio::test]
+async fn the_budget_also_stops_the_lead() {
+    let (model, project) = repository().await;
+    let args = ["run", "--autopilot", "--budget-usd", "2", "Plan for ever"];
+    let run = project.planck(&args).await.exited(1);
+    assert_has(&run.stdout, "the run's budget is used up: $2.0000 spent of $2.");
+    assert_eq!(model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn the_deadline_takes_a_bead_from_a_worker_that_hangs_and_keeps_its_work() {
+    let (model, project) = repository().await;
+    let (id, server) = (add(&project, &["slow"]).await, project.serve().await);
+    switch_on(&server, json!({"deadline": "1h"})).await;
+    model.wait_for("claude", 2).await;
+    switch_on(&server, json!({"deadline": "1s"})).await;
+    assert_has(&stopped(&server).await["reason"], "it reached its deadline");
+    let card = server.get(&format!("/api/board/{id}")).await;
+    assert_eq!((&card["ready"], &card["stage"]), (&json!(true), &json!("kept")));
+    assert_has(&server.get(&format!("/api/board/{id}/diff")).await["diff"], "draft");
+}
