@@ -13,8 +13,10 @@ pub use planck_sandbox::{claim_vault, prepare_mounts, probe_socket};
 pub use planck_store::{RunStatus, ScheduleRun, StoreCopy, WebhookMessage, copy_store};
 pub use planck_vault::AuditEntry;
 
-pub use crate::autopilot::{AutopilotStatus, Preflight};
-pub use crate::autopilot::{LastStop, NewRun, RunInProgress, run_limits};
+pub use crate::autopilot::{
+    AutopilotStatus, Decided, LastStop, LineComment, MergePlan, NewRun, PlannedCard, Preflight,
+    ReviewRequest, RunInProgress, risk_order, run_limits,
+};
 pub use crate::batteries_server::serve_batteries;
 pub use crate::board::{
     Bead, BeadEdit, Board, BoardError, Imported, NewBead, Status as BeadStatus, Work,

@@ -15,6 +15,8 @@ pub enum Command {
         /// Only these beads. Without any: all but those that need your decision
         ids: Vec<String>,
     },
+    /// Move the landed work onto your latest commit, and reopen what conflicts for a worker
+    Update,
     /// Try the set-up and every check, and list what would go wrong in a run
     Preflight {
         /// As if the run were started with `--yes`
@@ -40,12 +42,16 @@ async fn execute(planck: &Backend, command: Option<Command>) -> Result<String, E
             found if found.problems.is_empty() => Ok(found.to_string()),
             found => Err(Error::Failed(format!("a run would not go well.\n{found}"))),
         },
-        Some(Command::Merge { ids }) => {
-            planck.merge_autopilot(&ids).await.map_err(|error| match error {
-                Error::InUse(unsafe_because) => Error::Failed(unsafe_because),
-                other => other,
-            })
-        }
+        Some(Command::Merge { ids }) => planck.merge_autopilot(&ids).await.map_err(as_failure),
+        Some(Command::Update) => planck.update_branch().await.map_err(as_failure),
+    }
+}
+
+/// A command that the state of the work refuses exits with 1, since it was not misused.
+pub fn as_failure(error: Error) -> Error {
+    match error {
+        Error::InUse(why) => Error::Failed(why),
+        other => other,
     }
 }
 

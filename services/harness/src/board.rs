@@ -208,7 +208,7 @@ async fn activity(board: &Board, id: &str) -> Result<String, BoardError> {
     Ok(comments.chain([field("History", &history.collect::<String>())]).collect())
 }
 
-fn in_full(bead: &Bead) -> String {
+pub fn in_full(bead: &Bead) -> String {
     let work = &bead.work;
     let if_stuck = |text: &Option<String>| text.clone().filter(|_| bead.needs_person());
     let fields = [
@@ -247,7 +247,7 @@ fn receipt(proof: &Proof) -> String {
 }
 
 /// Several lines are set off by a bar, so that none can pass for a field of its own.
-fn field(label: &str, text: &str) -> String {
+pub fn field(label: &str, text: &str) -> String {
     match Vec::from_iter(text.trim_end().lines())[..] {
         [line] => format!("{label}: {line}\n"),
         ref lines => {

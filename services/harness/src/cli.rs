@@ -42,6 +42,8 @@ pub enum Action {
         #[command(subcommand)]
         command: Option<crate::autopilot::Command>,
     },
+    /// List the work that waits for you, and accept it, reject it or send it back
+    Review(crate::review::Command),
     /// Print the link that logs a browser in
     LoginLink,
     /// Print a key that opens one route of the server, and nothing else

@@ -10,6 +10,7 @@ mod logs;
 mod mcp;
 mod metrics;
 mod proposals;
+mod review;
 mod run;
 mod schedules;
 mod secrets;
@@ -88,6 +89,9 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             block_on(&mut runtime::Builder::new_current_thread(), command.run(&cli.workspace))
         }
         Action::Board(command) => {
+            block_on(&mut runtime::Builder::new_current_thread(), command.run(workspace()?))
+        }
+        Action::Review(command) => {
             block_on(&mut runtime::Builder::new_current_thread(), command.run(workspace()?))
         }
         Action::Undo(command) => {

@@ -29,6 +29,8 @@ struct AssignmentTask {
 /// What becomes of a bead that its worker still holds.
 enum Verdict {
     GiveBack,
+    /// Its kept work has landed, with no turn of the worker's.
+    Landed,
     AskPerson(String),
 }
 
@@ -126,11 +128,33 @@ impl AssignmentTask {
         if assignment.briefed {
             return run.ask(|| run.autopilot.board.get(&self.bead)).await;
         }
+        if !self.take_off_earlier_work().await? {
+            return Ok(None);
+        }
         let claimed = run.ask(|| run.autopilot.board.claim(&self.bead, &self.assignee)).await?;
         if claimed.is_none() {
             lock(&run.passed_over).insert(self.bead.clone());
         }
         Ok(claimed)
+    }
+
+    /// The work of a card that has just been reopened may still be on the integration branch. It
+    /// must be on the bead's own before the worker starts. False if it cannot be.
+    async fn take_off_earlier_work(&self) -> Result<bool, String> {
+        let (Some(worktree), run) = (&self.worktree, &self.run) else { return Ok(true) };
+        let bead = run.ask(|| run.autopilot.board.get(&self.bead)).await?;
+        let has_landed_before = |bead: &Bead| {
+            bead.work.commit.is_some() && bead.work.proof.as_ref().is_none_or(|it| !it.failed)
+        };
+        let Some(bead) = bead.filter(has_landed_before) else { return Ok(true) };
+        let repository = &worktree.repository;
+        let now = run.autopilot.reconcile(repository, &repository.landing_lock().await?).await?;
+        let stays =
+            now.branch.commits.iter().any(|it| it.id.as_ref() == Some(&bead.id) && !it.is_merged);
+        let Some(why) = now.obstacle.filter(|_| stays && bead.ready) else { return Ok(true) };
+        let reason = format!("Its earlier work cannot leave {}: {why}.", repository.branch);
+        run.autopilot.edit_card(&bead.id, card::leave_to_person(bead.work, &reason)).await?;
+        Ok(false)
     }
 
     /// Keeps the card saying whether its worker waits for an approval.
@@ -150,7 +174,7 @@ impl AssignmentTask {
         &self,
         view: &AutopilotView,
         assignment: &Assignment,
-        bead: Bead,
+        mut bead: Bead,
     ) -> Result<Option<Verdict>, String> {
         let (run, settings) = (&self.run, &self.run.session.project().config().autopilot);
         // A bead that is now blocked by another cannot be closed, however often it is tried.
@@ -183,6 +207,15 @@ impl AssignmentTask {
             Ok(opened) => opened,
             Err(reason) => return Ok(Some(Verdict::AskPerson(reason))),
         };
+        if let Some(worktree) = self.worktree.as_ref().filter(|_| bead.review.held_back.is_some()) {
+            bead.work.autopilot = true;
+            let Err(failure) = run.autopilot.land_again(&bead, worktree).await else {
+                return Ok(Some(Verdict::Landed));
+            };
+            (bead.work.failure, work.failure) = (Some(failure.clone()), Some(failure));
+            let edit = BeadEdit { review: Some(bead.review.reopened()), ..work.clone().into() };
+            run.ask(|| run.autopilot.board.update(&self.bead, edit.clone())).await?;
+        }
         let mut briefing = Briefing::default();
         briefing.text = match &assignment.ending {
             None => messages::task(&bead, root.is_some(), is_resumed),
@@ -270,12 +303,14 @@ impl AssignmentTask {
         };
         let is_held = bead.is_held_by(&self.assignee);
         let is_anothers = !is_held && bead.status == Status::InProgress;
-        if is_anothers || !is_held && !assignment.briefed {
+        if is_anothers || !is_held && !assignment.briefed && !matches!(verdict, Verdict::Landed) {
             return Ok(BeadOutcome::Returned);
         }
         let mut work = Work { autopilot: false, cost: assignment.cost, ..bead.work.clone() };
+        work.is_verifying = false;
         if bead.is_closed() {
             (work.failure, work.last_words, work.question) = (None, None, None);
+            work.summary = work.summary.or(Some(assignment.last_words).filter(|it| !it.is_empty()));
         } else if assignment.briefed {
             work.last_words = Some(assignment.last_words).filter(|words| !words.is_empty());
             work.question = assignment.question;

@@ -28,6 +28,7 @@ pub(super) fn done_by(work: &Work, session: &str, agent: &str, agent_id: &str) -
         session: Some(session.to_owned()),
         agent: Some(agent.to_owned()),
         agent_id: Some(agent_id.to_owned()),
+        is_verifying: false,
         ..work.clone()
     }
 }
@@ -38,6 +39,21 @@ pub(super) fn record_change(work: &mut Work, change: Change, branch: String) {
     work.commit = Some(change.commit);
     work.diff_summary = Some(change.summary);
     work.branch = Some(branch);
+}
+
+/// The commits that hold the work. Any client of Beads can write these, so they are checked.
+pub(super) fn change_of(work: &Work) -> Option<Change> {
+    let (base, commit) = (work.base.clone()?, work.commit.clone()?);
+    let summary = work.diff_summary.clone().unwrap_or_default();
+    (is_hash(&base) && is_hash(&commit)).then_some(Change { base, commit, summary })
+}
+
+pub(super) fn forget_change(work: &mut Work) {
+    (work.base, work.commit, work.diff_summary, work.branch) = (None, None, None, None);
+}
+
+pub(super) fn is_hash(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_hexdigit())
 }
 
 /// The edit that blocks a bead and removes its holder, until a person reopens it.

@@ -197,7 +197,8 @@ impl Run {
             None => self.take_folder().await?,
             // The person may have merged and committed while the run waited for beads.
             Some(branch) if self.has_rested.swap(false, Ordering::Relaxed) => {
-                Repository { runner: self.autopilot.runner.clone(), branch }.prepare().await?;
+                let repository = Repository { runner: self.autopilot.runner.clone(), branch };
+                self.autopilot.prepare_branch(&repository).await?;
             }
             Some(_) => {}
         }

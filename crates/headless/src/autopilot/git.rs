@@ -30,9 +30,14 @@ impl Repository {
         is_there.then(|| Self { runner: runner.clone(), branch })
     }
 
-    /// Held while a batch of beads is checked and landed.
+    /// Held while a batch of beads is checked and landed, or the integration branch is rebuilt.
     pub async fn landing_lock(&self) -> Result<File, String> {
         self.lock("landing").await
+    }
+
+    /// Held while a card's review is read and written. Take it after the landing lock.
+    pub async fn decision_lock(&self) -> Result<File, String> {
+        self.lock("decisions").await
     }
 
     pub async fn lock(&self, name: &str) -> Result<File, String> {

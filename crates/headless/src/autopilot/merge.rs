@@ -1,82 +1,122 @@
 //! Brings landed work into the person's branch. What is merged is always a tree that was checked.
 
-use std::collections::{HashMap, HashSet};
-
 use futures::future::try_join_all;
 use planck_config::{Error, Level};
-use planck_protocol::board::{ConcernKind, Proof, RunOutcome};
-use planck_protocol::git::{
-    AdvanceHead, BuildMerge, FilePath, GitError, PICKED_FROM, Replay, Replayed, Resolve, Snapshot,
-};
+use planck_protocol::board::{Review, RunOutcome};
+use planck_protocol::git::{AdvanceHead, GitError, Resolve, Snapshot};
 
 use super::git::Repository;
-use super::landed::{self, LandedWork};
+use super::landed::{self, Branch};
+use super::selection::{Destination, MergePlan, Selection};
 use super::trials::{Trials, distinct};
 use super::{Autopilot, messages};
-use crate::board::Bead;
+use crate::board::{Bead, BeadEdit};
 
-/// The commits that the person's branch lacks, sorted.
-#[derive(Default)]
-struct Selection<'a> {
-    /// What each bead of the board depends on.
-    dependencies: HashMap<String, Vec<String>>,
-    taken: Vec<&'a LandedWork>,
-    /// Each with the reason, unless that is only that it was not named.
-    left: Vec<(&'a LandedWork, Option<String>)>,
+/// Landed work on another base, with its checks passed.
+pub(crate) struct Built {
+    /// The last commit. It is the base if nothing is taken.
+    pub commit: String,
+    pub taken: Vec<Bead>,
+    /// A line for each bead that is left out.
+    pub left: String,
 }
 
 impl Autopilot {
     /// Merges the beads with these ids, or with none, all that needs no person's decision.
     pub async fn merge(&self, ids: &[String]) -> Result<String, Error> {
-        self.project.refresh().await;
-        let no_repository = || Error::Invalid("the workspace is in no git repository".to_owned());
-        let repository = Repository::find(&self.runner).ok_or_else(no_repository)?;
-        let merged = Box::pin(self.merge_in(Trials::new(repository, &self.trials), ids)).await;
+        let trials = Trials::new(self.repository().await?, &self.trials);
+        let merged = Box::pin(self.merge_in(trials, ids)).await;
         merged.map_err(|why| Error::InUse(format!("nothing was merged: {why}")))
     }
 
-    async fn merge_in(&self, trials: Trials, ids: &[String]) -> Result<String, String> {
-        let (repository, branch) = (&trials.repository, trials.repository.branch.clone());
-        let compared = repository.compare().await?;
-        let compared =
-            compared.ok_or_else(|| GitError::NothingLanded(branch.clone()).to_string())?;
-        let target = compared.target.ok_or_else(|| GitError::DetachedHead.to_string())?;
-        let head = repository.ask(Resolve { name: "HEAD".to_owned() }).await?;
-        let all = landed::list(repository, &self.board).await?;
-        if let Some(id) = ids.iter().find(|id| all.iter().all(|work| work.id.as_ref() != Some(id)))
-        {
-            return Err(format!("{branch} has no work of `{id}`"));
-        }
-        let cards = self.board.list_briefly().await.map_err(|error| error.to_string())?;
-        let mut selection = Selection::of(&all, cards, ids);
-        // Once the person has copies of some commits, a merge would bring those in twice.
-        let is_whole = selection.left.is_empty() && !all.iter().any(|work| work.git.is_copied);
-        let goal = match selection.taken.last() {
-            Some(last) if is_whole => {
-                let (tip, head) = (last.git.commit.clone(), head.commit.clone());
-                repository.ask(BuildMerge { branch: branch.clone(), tip, head }).await?
-            }
-            _ => selection.copy_onto(repository, &head).await?,
+    /// What [`merge`](Self::merge) would take and leave. It runs no check.
+    pub async fn merge_plan(&self, ids: &[String]) -> Result<MergePlan, Error> {
+        let repository = &self.repository().await?;
+        let plan = async {
+            let (branch, head) = self.read_for_merge(repository).await?;
+            let base = (&*head.commit, Destination::Head);
+            Ok(Selection::build(repository, &branch, ids, base).await?.plan())
         };
-        let left = selection.describe_left();
-        if selection.taken.is_empty() {
-            let is_complete = selection.left.iter().all(|(_, why)| why.is_none());
-            let what = if selection.left.is_empty() { &branch } else { "that" };
-            return if is_complete {
-                Ok(format!("{target} already has all of {what}."))
-            } else {
-                Err(left)
-            };
+        Box::pin(plan).await.map_err(Error::InUse)
+    }
+
+    /// Builds what a merge would take on the commit `onto`, and checks it. No branch moves.
+    pub(crate) async fn build_checked(&self, ids: &[String], onto: &str) -> Result<Built, Error> {
+        let trials = &Trials::new(self.repository().await?, &self.trials);
+        let built = async {
+            let repository = &trials.repository;
+            let (branch, _) = self.read_for_merge(repository).await?;
+            let onto = repository.ask(Resolve { name: onto.to_owned() }).await?;
+            let base = (&*onto.commit, Destination::Other);
+            let selection = Selection::build(repository, &branch, ids, base).await?;
+            selection.require_all(&repository.branch)?;
+            let mut taken = Vec::new();
+            if !selection.taken.is_empty() {
+                self.check_merge(trials, &branch, &selection, &onto).await?;
+                taken = self.unchanged_cards(&selection).await?;
+            }
+            Ok(Built { left: selection.describe_left(), commit: selection.goal.commit, taken })
+        };
+        Box::pin(built).await.map_err(Error::InUse)
+    }
+
+    async fn read_for_merge(&self, repository: &Repository) -> Result<(Branch, Snapshot), String> {
+        let branch = match self.runner.try_lock("landing", 1).await? {
+            Some(landing) => self.reconcile(repository, &landing).await?.branch,
+            None => Branch::read(repository, &self.board).await?,
+        };
+        if branch.commits.is_empty() && repository.compare().await?.is_none() {
+            return Err(GitError::NothingLanded(repository.branch.clone()).to_string());
         }
-        let failing = self.check_merge(&trials, &all, &selection, &goal, &head).await;
-        let failing = failing.map_err(|why| format!("{why}\n{left}").trim_end().to_owned())?;
-        repository
-            .ask(AdvanceHead { branch: branch.clone(), from: head.commit, to: goal.commit })
-            .await?;
-        let count = messages::counted(selection.taken.len(), "commit");
-        Ok(format!("Merged {count} of {branch} into {target}.{failing}\n{left}")
-            .trim_end()
-            .to_owned())
+        Ok((branch, repository.ask(Resolve { name: "HEAD".to_owned() }).await?))
+    }
+
+    async fn merge_in(&self, trials: Trials, ids: &[String]) -> Result<String, String> {
+        let (repository, name) = (&trials.repository, &trials.repository.branch);
+        let (branch, head) = self.read_for_merge(repository).await?;
+        let no_target = || format!("no branch is checked out to merge {name} into");
+        let target = branch.target.as_ref().ok_or_else(no_target)?;
+        let base = (&*head.commit, Destination::Head);
+        let selection = Selection::build(repository, &branch, ids, base).await?;
+        selection.require_all(name)?;
+        let left = selection.describe_left();
+        if selection.cards().is_empty() && selection.taken.is_empty() && !left.is_empty() {
+            return Err(left);
+        }
+        let all = if ids.is_empty() && left.is_empty() { name } else { "that" };
+        let mut outcome = format!("{target} already has all of {all}.");
+        if !selection.taken.is_empty() {
+            let failing = self.check_merge(&trials, &branch, &selection, &head).await;
+            let failing = failing.map_err(|why| format!("{why}\n{left}").trim_end().to_owned())?;
+            let count = messages::counted(selection.taken.len(), "commit");
+            outcome = format!("Merged {count} of {name} into {target}.{failing}");
+        }
+        let _decisions = repository.decision_lock().await?;
+        let cards = self.unchanged_cards(&selection).await?;
+        let (from, to) = (head.commit.clone(), selection.goal.commit.clone());
+        if from != to {
+            repository.ask(AdvanceHead { branch: name.clone(), from, to }).await?;
+        }
+        for Bead { id, review, .. } in cards {
+            let review = Some(Review { merged_into: Some(target.clone()), ..review });
+            // The merge has happened. A card that misses this is corrected when it is next read.
+            let _ = self.board.update(&id, BeadEdit { review, ..BeadEdit::default() }).await;
+        }
+        Ok(format!("{outcome}\n{left}").trim_end().to_owned())
+    }
+
+    /// The taken cards as they are now. Fails if one was reopened, rejected or deleted while the
+    /// checks ran.
+    async fn unchanged_cards(&self, selection: &Selection<'_>) -> Result<Vec<Bead>, String> {
+        let mut cards = Vec::new();
+        for then in selection.cards() {
+            let now = self.board.get(&then.id).await.map_err(|error| error.to_string())?;
+            if !now.is_closed() || now.closed_at != then.closed_at {
+                return Err(format!("{} was reopened or rejected meanwhile", now.id));
+            }
+            cards.push(now);
+        }
+        Ok(cards)
     }
 
     /// Runs the project's check and those of the beads on the merged tree. Returns a sentence if
@@ -84,16 +124,16 @@ impl Autopilot {
     async fn check_merge(
         &self,
         trials: &Trials,
-        all: &[LandedWork],
+        branch: &Branch,
         selection: &Selection<'_>,
-        goal: &Snapshot,
         head: &Snapshot,
     ) -> Result<&'static str, String> {
-        let project = self.project_check("");
+        let (project, goal) = (self.project_check(""), &selection.goal);
         // The last bead's receipt may be for this very tree.
-        let proof = all.last().and_then(|last| last.card.as_ref()?.work.proof.as_ref());
+        let proof = branch.commits.last().and_then(|last| last.card.as_ref()?.work.proof.as_ref());
         if let Some(proof) =
             proof.filter(|it| !it.failed && it.checked_tree.as_ref() == Some(&goal.tree))
+            && proof.runs.iter().all(|run| run.outcome != RunOutcome::AlreadyFailing)
         {
             let mut passes = proof.runs.iter().filter(|run| run.outcome == RunOutcome::Passed);
             if project.as_ref().is_none_or(|it| {
@@ -104,8 +144,7 @@ impl Autopilot {
         }
         let may_run_unasked = self.may_run_unasked().await;
         let own = landed::checks_of(selection.taken.iter().copied(), may_run_unasked);
-        let earlier = all.iter().filter(|work| work.git.is_merged || work.git.is_copied);
-        let earlier = landed::checks_of(earlier, may_run_unasked);
+        let earlier = landed::checks_of(selection.present.iter().copied(), may_run_unasked);
         let checks = distinct(own.iter().cloned().chain(project).chain(earlier));
         let config = self.project.config();
         if !checks.is_empty()
@@ -135,108 +174,5 @@ impl Autopilot {
         }
         let was_failing = results.iter().any(|trial| trial.outcome == RunOutcome::AlreadyFailing);
         Ok(if was_failing { " A check fails, as it did before the merge." } else { "" })
-    }
-}
-
-/// Why a merge takes this work only by its id.
-fn needs_decision(work: &LandedWork) -> Option<&'static str> {
-    let has_no_change =
-        |proof: &Proof| proof.concerns.iter().any(|it| it.kind == ConcernKind::NoChange);
-    match &work.card {
-        _ if work.has_concern(ConcernKind::TestsChanged) => Some("it changed what judges it"),
-        _ if work.has_concern(ConcernKind::ReviewerObjects) => {
-            Some("the reviewer has not approved it")
-        }
-        None if work.id.is_some() => Some("its card has been deleted"),
-        Some(card) if !card.is_closed() => Some("its card is not closed"),
-        Some(card) if card.work.replaced_check.is_some() => Some("an agent has changed its check"),
-        Some(card) if card.work.proof.iter().any(has_no_change) => {
-            Some("its card was reopened, and closed again with no change")
-        }
-        _ => None,
-    }
-}
-
-impl<'a> Selection<'a> {
-    fn of(all: &'a [LandedWork], cards: Vec<Bead>, ids: &[String]) -> Self {
-        let dependencies = cards.into_iter().map(|card| (card.id, card.depends_on)).collect();
-        let mut selection = Self { dependencies, ..Self::default() };
-        for work in all.iter().filter(|work| !work.git.is_merged && !work.git.is_copied) {
-            let is_named = work.id.as_ref().is_some_and(|id| ids.contains(id));
-            let held = needs_decision(work).filter(|_| !is_named).map(str::to_owned);
-            if !is_named && !ids.is_empty() {
-                selection.left.push((work, None));
-            } else if let Some(why) = held.or_else(|| selection.waits(work)) {
-                selection.left.push((work, Some(why)));
-            } else {
-                selection.taken.push(work);
-            }
-        }
-        selection
-    }
-
-    /// Why `work` cannot go without something that is left out: what it depends on, or an earlier
-    /// commit of the same bead.
-    fn waits(&self, work: &LandedWork) -> Option<String> {
-        let left: HashSet<_> = self.left.iter().filter_map(|(it, _)| it.id.as_ref()).collect();
-        let (mut needed, mut seen) = (Vec::from_iter(&work.id), HashSet::new());
-        // A bead that changed no file has no commit, but passes its dependencies on.
-        while let Some(id) = needed.pop().filter(|_| !left.is_empty()) {
-            if left.contains(id) {
-                return Some(format!("it builds on {id}, which is left out"));
-            }
-            needed.extend(
-                self.dependencies.get(id).into_iter().flatten().filter(|it| seen.insert(*it)),
-            );
-        }
-        None
-    }
-
-    /// Copies the taken commits onto `head`. One that conflicts is left out.
-    async fn copy_onto(
-        &mut self,
-        repository: &Repository,
-        head: &Snapshot,
-    ) -> Result<Snapshot, String> {
-        let mut goal = head.clone();
-        for work in std::mem::take(&mut self.taken) {
-            if let Some(why) = self.waits(work) {
-                self.left.push((work, Some(why)));
-                continue;
-            }
-            let (base, commit) = (work.git.parent.clone(), work.git.commit.clone());
-            let message = format!("{}\n{PICKED_FROM}{commit})", work.git.message);
-            match repository
-                .ask(Replay { base, commit, onto: goal.commit.clone(), message })
-                .await?
-            {
-                Replayed::Clean { change, tree } => {
-                    goal = Snapshot { commit: change.commit, tree };
-                    self.taken.push(work);
-                }
-                Replayed::Conflict(files) if files.is_empty() => {
-                    return Err("merging only some of the work needs git 2.38".to_owned());
-                }
-                Replayed::Conflict(files) => {
-                    let files = FilePath::join_all(&files, ", ");
-                    let why = format!(
-                        "it conflicts in {files}, with your commits or for lack of other work"
-                    );
-                    self.left.push((work, Some(why)));
-                }
-            }
-        }
-        Ok(goal)
-    }
-
-    fn describe_left(&self) -> String {
-        let explained = self.left.iter().filter_map(|(work, why)| {
-            Some(format!("{} is left out: {}.", work.name(), why.as_ref()?))
-        });
-        let mut lines: Vec<_> = explained.collect();
-        if !lines.is_empty() {
-            lines.push("Read a bead with `planck autopilot diff ID`, and take it with `planck autopilot merge ID`.".to_owned());
-        }
-        lines.join("\n")
     }
 }

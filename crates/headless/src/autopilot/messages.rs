@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use planck_agent::{Assignment, TurnOutcome};
+use planck_protocol::board::DecisionKind;
 use planck_protocol::git::{FilePath, Obstacle, Readiness};
 use planck_protocol::shell::{Exit, Finished};
 
@@ -52,11 +53,21 @@ pub(super) fn task(bead: &Bead, has_worktree: bool, is_resumed: bool) -> String 
     parts.extend(given.map(|(label, text)| format!("{label}{}", text.trim())));
     parts.extend(bead.check.iter().map(|check| format!("This check must pass:\n{check}")));
     parts.extend(earlier_tries(&bead.work));
+    let asked = bead.review.decision.as_ref().filter(|it| it.kind == DecisionKind::Rework);
+    parts.extend(asked.map(|it| {
+        format!(
+            "The work was reviewed, and sent back by {}. Make these changes:\n{}",
+            it.by, it.comment
+        )
+    }));
     let mut closing = String::new();
-    if is_resumed {
+    if is_resumed && asked.is_some() {
+        closing += "Your folder holds the work that was reviewed. ";
+    } else if is_resumed {
         closing += "Your folder holds an earlier, unfinished try at this. ";
     }
-    let _ = write!(closing, "When it is finished, call bd_done with the id {}.", bead.id);
+    let _ = write!(closing, "When it is finished, call bd_done with the id {}", bead.id);
+    closing += ", and as its reason a summary for the person who will review it.";
     if has_worktree {
         closing += " That commits and merges your work: do neither yourself, and neither stash nor \
             switch branches.";
@@ -98,8 +109,8 @@ pub(super) fn out_of_money(assignment: &Assignment, limit: f64) -> String {
     )
 }
 
-/// Tells a worker why its work cannot land, and what to do.
-pub(super) fn obstacle(obstacle: &Obstacle) -> String {
+/// Why a worker's work cannot land, and what it is to do.
+pub(super) fn obstacle(obstacle: &Obstacle) -> (String, &'static str) {
     let lines = |files: &[FilePath]| FilePath::join_all(files, "\n");
     let (what, list, fix) = match obstacle {
         Obstacle::OffBranch(branch) => (
@@ -141,7 +152,7 @@ pub(super) fn obstacle(obstacle: &Obstacle) -> String {
             "Undo that, then call bd_done again.",
         ),
     };
-    format!("{what}:\n{list}\n{fix}")
+    (format!("{what}:\n{list}"), fix)
 }
 
 /// The output of a set-up command or a check, followed by how it ended.

@@ -7,9 +7,11 @@
 mod assignment;
 mod card;
 mod checkout;
+mod decisions;
 mod driver;
 mod git;
 mod judges;
+mod kept;
 mod landed;
 mod limits;
 mod merge;
@@ -17,15 +19,20 @@ mod messages;
 mod preflight;
 mod proof;
 mod queue;
+mod rebuild;
+mod reconcile;
+mod records;
 mod report;
 mod review;
 mod runner;
+mod selection;
 mod status;
 mod submission;
 mod switch;
 mod trials;
 mod verdicts;
 mod verify;
+mod withdraw;
 mod worktree;
 
 use std::sync::Arc;
@@ -37,9 +44,11 @@ use crate::board::Board;
 use crate::jobs::Jobs;
 use crate::sidecars::Sidecars;
 
+pub use self::decisions::{Decided, LineComment, ReviewRequest, risk_order};
 pub use self::limits::run_limits;
 pub use self::preflight::Preflight;
 pub(crate) use self::runner::Runner;
+pub use self::selection::{MergePlan, PlannedCard};
 pub(crate) use self::status::runs;
 pub use self::status::{AutopilotStatus, LastStop, RunInProgress};
 pub use self::switch::NewRun;
@@ -55,9 +64,17 @@ pub(crate) struct Autopilot {
     pub jobs: Arc<Jobs>,
     pub trials: Arc<trials::TrialPool>,
     pub queue: Arc<queue::MergeQueue>,
+    pub unknown_commits: Arc<reconcile::UnknownCommits>,
 }
 
 impl Autopilot {
+    /// The workspace's repository, under the configuration as it is now.
+    async fn repository(&self) -> Result<Repository, Error> {
+        self.project.refresh().await;
+        let no_repository = || Error::Invalid("the workspace is in no git repository".to_owned());
+        Repository::find(&self.runner).ok_or_else(no_repository)
+    }
+
     pub async fn bead_diff(&self, id: &str) -> Result<String, Error> {
         let work = self.board.get(id).await?.work;
         let is_hash = |name: &String| name.chars().all(|c| c.is_ascii_hexdigit());

@@ -4,6 +4,7 @@
 //! the checks of all its beads, the project's, and those of the beads that stand. If it does not,
 //! the first half is tried, and so on, until a single bead is to blame or a batch lands.
 
+use std::fs::File;
 use std::sync::Mutex;
 
 use futures::future::{join_all, try_join_all};
@@ -124,7 +125,7 @@ impl Batch {
         let is_for_branch = |entry: &mut Entry| entry.ticket.repository.branch == *branch;
         self.later = lock(&self.autopilot.queue.0).waiting.extract_if(.., is_for_branch).collect();
         let result = match &landing {
-            Ok(_) => Box::pin(self.check_and_land()).await,
+            Ok(lock) => Box::pin(self.check_and_land(lock)).await,
             Err(why) => Err(why.clone()),
         };
         let mut left: Vec<_> =
@@ -135,11 +136,11 @@ impl Batch {
         lock(&self.autopilot.queue.0).waiting.splice(..0, left);
     }
 
-    async fn check_and_land(&mut self) -> Result<(), String> {
+    async fn check_and_land(&mut self, landing: &File) -> Result<(), String> {
         let repository = &self.trials.repository.clone();
+        let standing = self.autopilot.reconcile(repository, landing).await?.branch.commits;
         let name = format!("refs/heads/{}", repository.branch);
         let tip = repository.ask(Resolve { name }).await?;
-        let standing = landed::list(repository, &self.autopilot.board).await?;
         let standing = landed::checks_of(&standing, self.autopilot.may_run_unasked().await);
         self.line_up(&tip).await?;
         while !self.links.is_empty() {

@@ -74,6 +74,7 @@ impl Autopilot {
             status.paused = status.paused.or(state.next_pause_to_end().cloned());
         }
         status.runs = runs;
+        self.reconcile_if_idle().await;
         // If git cannot be run, autopilot has not landed anything either.
         if let Some(repository) = Repository::find(&self.runner)
             && let Ok(Some(compared)) = repository.compare().await

@@ -1,10 +1,10 @@
-//! A bead that an agent has called `bd_done` for, and what its verdict does to the card.
+//! A bead whose work has been submitted, and what its verdict does to the card.
 
-use planck_protocol::board::Proof;
+use planck_protocol::board::{Proof, Review};
 
 use super::git::{Change, Worktree};
 use super::{Autopilot, card, verdicts};
-use crate::board::{Bead, Work};
+use crate::board::{Bead, BeadEdit, Work};
 
 /// One try at closing a bead.
 #[derive(Clone)]
@@ -16,8 +16,10 @@ pub(super) struct Submission {
     pub reason: String,
     /// What to record on the card.
     pub work: Work,
-    /// The integration branch and the worker's folder. None if the work was done in the workspace.
-    pub place: Option<(String, Worktree)>,
+    /// What the card is to say of its review, once the work has landed.
+    pub review: Review,
+    /// None if the work was done in the workspace itself.
+    pub place: Option<Worktree>,
 }
 
 impl Submission {
@@ -43,21 +45,29 @@ impl Submission {
         if now.check.is_some() && now.check != self.bead.check {
             return Err("Its check was changed meanwhile. Call bd_done again.".to_owned());
         }
-        let mut work = self.work.clone();
+        let summary = card::shorten(&self.autopilot.project.mask(self.reason.trim()));
+        let summary = Some(summary).filter(|summary| !summary.is_empty());
+        let mut work = Work { summary, built_on: now.depends_on, ..self.work.clone() };
         let mut proof = Proof { review_rounds: 0, is_disputed: false, ..proof.clone() };
-        if let Some(((branch, worktree), change)) = self.place.as_ref().zip(landing) {
-            worktree
-                .verify_holder()
-                .await
-                .map_err(|why| format!("Your work could not land: {why}"))?;
-            // A try after landing has an empty diff. It must not replace the recorded change.
+        if let Some((worktree, change)) = self.place.as_ref().zip(landing) {
+            worktree.verify_holder().map_err(|why| format!("Your work could not land: {why}"))?;
+            worktree.repository.note_own_bead(&self.bead.id).map_err(again)?;
+            let branch = &worktree.repository.branch;
             if change.base != change.commit {
                 card::record_change(&mut work, change.clone(), branch.clone());
                 proof.commit = Some(change.commit.clone());
+            } else if work.branch.as_ref() != Some(branch) {
+                // A try after landing has an empty diff too, and must not erase what has landed.
+                card::forget_change(&mut work);
             }
         }
+        // An acceptance covers only the concerns that the person was shown.
+        let shown = self.bead.work.proof.iter().flat_map(|earlier| &earlier.concerns);
+        let is_known = proof.concerns.iter().all(|new| shown.clone().any(|it| it == new));
+        let review = if is_known { self.review.clone() } else { self.review.reopened() };
         work.proof = Some(proof);
-        self.autopilot.board.update(&self.bead.id, work.into()).await.map(drop).map_err(again)
+        let edit = BeadEdit { review: Some(review), ..work.into() };
+        self.autopilot.board.update(&self.bead.id, edit).await.map(drop).map_err(again)
     }
 
     /// `landing` is the work as it was prepared, and as it has landed.
@@ -67,7 +77,7 @@ impl Submission {
         landing: Option<(&Change, &Change)>,
     ) -> Result<String, String> {
         let landing = self.place.as_ref().zip(landing);
-        if let Some(((_, worktree), (prepared, _))) = landing {
+        if let Some((worktree, (prepared, _))) = landing {
             worktree.mark_landed(prepared).await.map_err(again)?;
         }
         self.autopilot
@@ -75,14 +85,27 @@ impl Submission {
             .close(&self.bead.id, &self.assignee, &self.reason)
             .await
             .map_err(again)?;
-        let landed = landing.map(|((branch, _), (_, landed))| (branch.as_str(), landed));
+        let landed = landing.map(|(worktree, (_, landed))| (&*worktree.repository.branch, landed));
         Ok(verdicts::closed(&self.bead.id, proof, landed))
+    }
+
+    /// Shows on the card that the verdict is under way. Each verdict clears that.
+    pub async fn begin(&self) {
+        // An approval may have taken hours.
+        if self.still_open().await.is_err() {
+            return;
+        }
+        let work = Work { is_verifying: true, ..self.work.clone() };
+        let _ = self.autopilot.board.update(&self.bead.id, work.into()).await;
     }
 
     /// Records a verdict that costs no try, and returns what to tell the caller.
     pub async fn send_back(&self, problem: &str, proof: Option<Proof>) -> String {
-        if proof.is_some() && self.still_open().await.is_ok() {
-            let work = Work { proof, ..self.work.clone() };
+        if let Ok(now) = self.still_open().await {
+            let work = match proof {
+                Some(_) => Work { proof, ..self.work.clone() },
+                None => Work { is_verifying: false, ..now.work },
+            };
             let _ = self.autopilot.board.update(&self.bead.id, work.into()).await;
         }
         format!("{} is not closed. {problem}", self.bead.id)

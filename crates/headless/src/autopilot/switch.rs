@@ -150,7 +150,7 @@ impl Autopilot {
         let Some(repository) = Repository::find(&self.runner) else {
             return Ok(Start { branch: None, warning: None });
         };
-        let readiness = repository.prepare().await.map_err(|why| refuse(&why))?;
+        let readiness = self.prepare_branch(&repository).await.map_err(|why| refuse(&why))?;
         let warning = messages::start_warning(&readiness, &repository.branch);
         let has_worktrees = matches!(readiness, Readiness::Ready | Readiness::Diverged);
         Ok(Start { branch: has_worktrees.then_some(repository.branch), warning })

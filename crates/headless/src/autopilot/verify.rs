@@ -3,11 +3,12 @@
 use async_trait::async_trait;
 use planck_agent::{Permission, ToolContext};
 use planck_config::{Level, lock};
-use planck_protocol::board::{Proof, ProofLevel, RunKind};
+use planck_protocol::board::{ConcernKind, Proof, ProofLevel, RunKind, RunOutcome};
 use planck_protocol::git::{Obstacle, Prepared};
 use serde_json::json;
 
 use super::git::{self, Repository, Worktree};
+use super::landed::Branch;
 use super::proof::{self, Candidate, Receipt};
 use super::queue::{Outcome, Ticket};
 use super::review::Review;
@@ -21,9 +22,8 @@ const MAX_RACES: u32 = 5;
 
 struct Verification {
     submission: Submission,
-    context: ToolContext,
-    /// None if the work was done in the workspace itself.
-    place: Option<(Repository, Worktree)>,
+    /// The call of `bd_done`. None if kept work is submitted with no worker.
+    context: Option<ToolContext>,
     /// The receipt after this call's review. It is stored with any refusal, so that the round counts.
     reviewed: Option<Proof>,
 }
@@ -31,6 +31,8 @@ struct Verification {
 /// Why a bead stays open.
 struct Refusal {
     problem: String,
+    /// What a worker is to do about it, if `problem` does not say.
+    advice: &'static str,
     proof: Option<Box<Proof>>,
     /// Only a fault of the work costs one.
     costs_a_try: bool,
@@ -38,7 +40,7 @@ struct Refusal {
 
 impl From<String> for Refusal {
     fn from(problem: String) -> Self {
-        Self { problem, proof: None, costs_a_try: false }
+        Self { problem, advice: "", proof: None, costs_a_try: false }
     }
 }
 
@@ -55,17 +57,19 @@ impl Verifier for Autopilot {
         context: ToolContext,
     ) -> Result<String, String> {
         lock(&self.trials.unavailable).remove(&bead.id);
-        let mut it = Verification::new(self.clone(), bead, reason, context).await;
-        it.require_permission().await?;
+        let mut it = Verification::new(self.clone(), bead, reason, &context).await;
+        it.require_permission(&context).await?;
         it.warn_of_ignored_files().await?;
-        let verdict = match it.place.clone() {
-            Some((repository, worktree)) => Box::pin(it.land(repository, &worktree)).await,
-            None => it.close_in_place().await,
+        it.submission.begin().await;
+        let verdict = match it.submission.place.clone() {
+            Some(worktree) => Box::pin(it.land(&worktree)).await,
+            None => it.close_in_place(context.caller.root.as_deref()).await,
         };
-        let Refusal { problem, proof, costs_a_try } = match verdict {
+        let Refusal { problem, advice, proof, costs_a_try } = match verdict {
             Ok(text) => return Ok(text),
             Err(refusal) => refusal,
         };
+        let problem = format!("{problem}\n{advice}").trim_end().to_owned();
         let unlanded = |proof| Proof { failed: true, level: ProofLevel::Unchecked, ..proof };
         let proof = proof.map(|proof| *proof).or(it.reviewed).map(unlanded);
         Err(match costs_a_try {
@@ -76,6 +80,18 @@ impl Verifier for Autopilot {
 }
 
 impl Autopilot {
+    /// Lands kept work as `bd_done` would, but with no reviewer. A refusal changes no card.
+    pub(super) async fn verify_unattended(&self, submission: Submission) -> Result<(), String> {
+        let worktree = submission.place.clone().ok_or("It has no sandbox.")?;
+        let mut it = Verification { submission, context: None, reviewed: None };
+        let Err(Refusal { problem, proof, .. }) = it.land(&worktree).await else { return Ok(()) };
+        let mut runs = proof.iter().flat_map(|proof| &proof.runs);
+        Err(match runs.find(|run| run.is_on_the_work() && run.outcome == RunOutcome::Failed) {
+            Some(run) => format!("{}:\n$ {}\n{}", run.in_words(), run.command, run.output),
+            None => problem,
+        })
+    }
+
     /// Whether the configuration lets any command run with no approval. `--yes` is left out, since
     /// `planck autopilot merge` sets it only for git.
     pub(super) async fn may_run_unasked(&self) -> bool {
@@ -94,7 +110,7 @@ impl Autopilot {
 }
 
 impl Verification {
-    async fn new(autopilot: Autopilot, bead: Bead, reason: String, context: ToolContext) -> Self {
+    async fn new(autopilot: Autopilot, bead: Bead, reason: String, context: &ToolContext) -> Self {
         let caller = &context.caller;
         let info = context.caller_info().await;
         let assignee = assignee_id(&caller.session, &caller.name);
@@ -105,12 +121,12 @@ impl Verification {
             work.cost = assignment.cost;
             let repository =
                 info.branch.map(|branch| Repository { runner: autopilot.runner.clone(), branch });
-            place = repository
-                .map(|repository| (repository.clone(), repository.worktree(&bead.id, &assignee)));
+            place = repository.map(|repository| repository.worktree(&bead.id, &assignee));
         }
-        let lands = place.clone().map(|(repository, worktree)| (repository.branch, worktree));
-        let submission = Submission { autopilot, bead, assignee, reason, work, place: lands };
-        Self { submission, context, place, reviewed: None }
+        // No acceptance of earlier work holds for this.
+        let review = bead.review.reopened();
+        let submission = Submission { autopilot, bead, assignee, reason, work, review, place };
+        Self { submission, context: Some(context.clone()), reviewed: None }
     }
 
     /// A receipt with no run yet. What the reviewer has added stays, until the card's check is
@@ -140,7 +156,7 @@ impl Verification {
 
     /// The board does not say who wrote a check, and any check runs what agents have written. So
     /// it needs the same permission as a command of the caller's own.
-    async fn require_permission(&self) -> Result<(), String> {
+    async fn require_permission(&self, context: &ToolContext) -> Result<(), String> {
         let (autopilot, id) = (&self.submission.autopilot, &self.submission.bead.id);
         let mut checks = self.checks();
         if checks.is_empty() {
@@ -158,9 +174,7 @@ impl Verification {
             Permission::Allow => Ok(()),
             Permission::Ask(why) => {
                 let reason = format!("it is the check of {id}, and {why}");
-                self.context
-                    .seek_approval("bash", json!({"command": commands.join("\n")}), reason)
-                    .await
+                context.seek_approval("bash", json!({"command": commands.join("\n")}), reason).await
             }
             Permission::Deny(why) => Err(not_run(why)),
             _ => Err(not_run("`bash` is not allowed".to_owned())),
@@ -171,7 +185,7 @@ impl Verification {
     /// worker is warned once, which does not count as a failed try.
     async fn warn_of_ignored_files(&self) -> Result<(), String> {
         let bead = &self.submission.bead;
-        let (Some((_, worktree)), None) = (&self.place, &bead.check) else { return Ok(()) };
+        let (Some(worktree), None) = (&self.submission.place, &bead.check) else { return Ok(()) };
         match worktree.ignored_files_once().await {
             Some(files) => Err(verdicts::ignored_files_warning(&bead.id, &files)),
             None => Ok(()),
@@ -182,11 +196,9 @@ impl Verification {
     async fn standing_checks(&self) -> Result<Vec<Check>, String> {
         let Submission { autopilot, work, .. } = &self.submission;
         let may_run_unasked = autopilot.may_run_unasked().await;
-        if let Some((repository, _)) = &self.place {
-            return Ok(landed::checks_of(
-                &landed::list(repository, &autopilot.board).await?,
-                may_run_unasked,
-            ));
+        if let Some(worktree) = &self.submission.place {
+            let branch = Branch::read(&worktree.repository, &autopilot.board).await?;
+            return Ok(landed::checks_of(&branch.commits, may_run_unasked));
         }
         if !work.autopilot {
             return Ok(Vec::new());
@@ -198,28 +210,28 @@ impl Verification {
     }
 
     /// The checks of the other beads that are still to do. The work must not move their goals either.
-    async fn open_checks(&self) -> Result<Vec<Check>, Refusal> {
+    async fn open_checks(&self, branch: &Branch) -> Vec<Check> {
         let Submission { autopilot, bead, .. } = &self.submission;
         if !autopilot.may_run_unasked().await {
-            return Ok(Vec::new());
+            return Vec::new();
         }
-        let cards = autopilot.board.list_briefly().await.map_err(|why| self.could_not_run(why))?;
-        let open = cards.into_iter().filter(|card| !card.is_closed() && card.id != bead.id);
+        let open = branch.cards.values().filter(|card| !card.is_closed() && card.id != bead.id);
+        let mut open: Vec<_> = open.cloned().collect();
+        open.sort_by_key(|card| card.rank);
         let check = |card: Bead| {
             Some(Check { kind: RunKind::Standing, command: card.check?, bead: card.id })
         };
         let timed_out = lock(&autopilot.trials.timed_out);
-        Ok(open.filter_map(check).filter(|it| !timed_out.contains(&it.command)).collect())
+        open.into_iter().filter_map(check).filter(|it| !timed_out.contains(&it.command)).collect()
     }
 
-    async fn close_in_place(&self) -> Result<String, Refusal> {
+    async fn close_in_place(&self, root: Option<&str>) -> Result<String, Refusal> {
         let (autopilot, mut receipt) = (&self.submission.autopilot, self.blank_receipt());
         let checks =
             [self.checks(), self.standing_checks().await.map_err(|why| self.could_not_run(why))?]
                 .concat();
         for check in distinct(checks) {
-            let trial =
-                Trial::in_place(&autopilot.runner, &check, self.context.caller.root.as_deref());
+            let trial = Trial::in_place(&autopilot.runner, &check, root);
             receipt.add(&check, &trial.await.map_err(|why| self.could_not_run(why))?);
             self.refuse_if_failed(&receipt, true).await?;
         }
@@ -230,29 +242,26 @@ impl Verification {
         Ok(self.submission.close(&receipt.proof, None).await?)
     }
 
-    async fn land(
-        &mut self,
-        repository: Repository,
-        worktree: &Worktree,
-    ) -> Result<String, Refusal> {
-        let autopilot = self.submission.autopilot.clone();
+    async fn land(&mut self, worktree: &Worktree) -> Result<String, Refusal> {
+        let (autopilot, repository) = (self.submission.autopilot.clone(), &worktree.repository);
         let trials = Trials::new(repository.clone(), &autopilot.trials);
         let (checks, mut review) = (self.checks(), None::<Review>);
         for _ in 0..MAX_RACES {
             let work = self.prepare(&trials, worktree).await?;
-            let standing = landed::list(&repository, &autopilot.board)
-                .await
-                .map_err(|why| self.could_not_run(why))?;
-            let earlier = self.landed_proof(&standing).filter(|_| work.is_empty());
-            let standing = landed::checks_of(&standing, autopilot.may_run_unasked().await);
+            let branch = Branch::read(repository, &autopilot.board).await;
+            let branch = branch.map_err(|why| self.could_not_run(why))?;
+            let earlier = self.landed_proof(&branch.commits).filter(|_| work.is_empty());
+            let standing = landed::checks_of(&branch.commits, autopilot.may_run_unasked().await);
             let mut receipt = earlier.clone().map_or_else(|| self.blank_receipt(), Receipt::new);
             if earlier.is_none() {
                 receipt.proof.commit = Some(work.after.commit.clone());
-                let others = [standing.clone(), self.open_checks().await?].concat();
+                let others = [standing.clone(), self.open_checks(&branch).await].concat();
                 let examined = proof::examine(&trials, &work, &checks, &others, &mut receipt);
                 Box::pin(examined).await.map_err(|why| self.could_not_run(why))?;
                 self.refuse_if_failed(&receipt, true).await?;
-                if review.is_none() {
+                if self.context.is_none() {
+                    self.repeat_objection(&mut receipt);
+                } else if review.is_none() {
                     review = Some(self.review(&trials, &work, &receipt).await);
                 }
             }
@@ -314,38 +323,57 @@ impl Verification {
             Prepared::Ready(change) => {
                 Ok(Candidate::of(trials, change).await.map_err(|why| self.could_not_run(why))?)
             }
-            Prepared::Blocked(obstacle) => Err(Refusal {
-                costs_a_try: !matches!(obstacle, Obstacle::Conflict(_)),
-                ..messages::obstacle(&obstacle).into()
-            }),
+            Prepared::Blocked(obstacle) => {
+                let (problem, advice) = messages::obstacle(&obstacle);
+                let costs_a_try = !matches!(obstacle, Obstacle::Conflict(_));
+                Err(Refusal { problem, advice, proof: None, costs_a_try })
+            }
         }
     }
 
     async fn review(&mut self, trials: &Trials, work: &Candidate, receipt: &Receipt) -> Review {
         let Submission { autopilot, bead, .. } = &self.submission;
-        let review =
-            Box::pin(autopilot.review(&self.context, trials, bead, work, &receipt.proof)).await;
+        let Some(context) = &self.context else { return Review::None };
+        let review = Box::pin(autopilot.review(context, trials, bead, work, &receipt.proof)).await;
         // The reviewer's cost is the bead's.
-        if let Some(assignment) = self.context.caller_info().await.assignment {
+        if let Some(assignment) = context.caller_info().await.assignment {
             self.submission.work.cost = assignment.cost;
         }
         review
+    }
+
+    /// No reviewer sees this submission, so what one has objected to still stands.
+    fn repeat_objection(&self, receipt: &mut Receipt) {
+        let Some(earlier) = &self.submission.bead.work.proof else { return };
+        let objected = earlier.concerns.iter().any(|it| it.kind == ConcernKind::ReviewerObjects);
+        if objected || earlier.is_disputed {
+            receipt.raise(ConcernKind::ReviewerObjects, []);
+            let notes = &mut receipt.proof.notes;
+            let new: Vec<_> = earlier.notes.iter().filter(|it| !notes.contains(it)).collect();
+            notes.extend(new.into_iter().cloned());
+        }
     }
 
     /// If the worker now ends its turn, the run stops, since the next bead would fare no better.
     fn could_not_run(&self, why: impl std::fmt::Display) -> Refusal {
         let Submission { autopilot, bead, .. } = &self.submission;
         lock(&autopilot.trials.unavailable).insert(bead.id.clone(), why.to_string());
-        format!("The checks could not be run: {why}. Call bd_done again, or end your turn if this lasts.").into()
+        let advice = "Call bd_done again, or end your turn if this lasts.";
+        Refusal { advice, ..format!("The checks could not be run: {why}.").into() }
     }
 
     async fn refuse_if_failed(&self, receipt: &Receipt, costs_a_try: bool) -> Result<(), Refusal> {
         let Some((check, trial)) = &receipt.failure else { return Ok(()) };
         let mut ignored = None;
-        if let Some((_, worktree)) = &self.place {
+        if let Some(worktree) = &self.submission.place {
             ignored = Some(worktree.ignored_files().await.unwrap_or_default());
         }
         let problem = verdicts::check_failed(check, trial, ignored.as_deref());
-        Err(Refusal { problem, proof: Some(Box::new(receipt.proof.clone())), costs_a_try })
+        Err(Refusal {
+            problem,
+            advice: "",
+            proof: Some(Box::new(receipt.proof.clone())),
+            costs_a_try,
+        })
     }
 }

@@ -19,7 +19,7 @@ const LOCK_ATTEMPTS: u32 = 20;
 
 #[derive(Clone)]
 pub(super) struct Worktree {
-    repository: Repository,
+    pub repository: Repository,
     bead: String,
     slug: String,
     holder: String,
@@ -141,7 +141,7 @@ impl Worktree {
     }
 
     /// Fails if the clone is gone, or has another holder by now.
-    pub async fn verify_holder(&self) -> Result<(), String> {
+    pub fn verify_holder(&self) -> Result<(), String> {
         self.is_held().then_some(()).ok_or_else(|| GONE.to_owned())
     }
 
@@ -152,6 +152,17 @@ impl Worktree {
         let clone = self.sandbox()?;
         repository.run(|| self.set_position(clone, &commit, &commit)).await?;
         repository.ask(git::MarkLanded { bead: self.branches(), commit }).await
+    }
+
+    /// The work on the bead's branch that has not landed.
+    pub async fn kept_change(&self) -> Result<Option<Change>, String> {
+        self.repository.ask(git::CloseBranch { bead: self.branches() }).await
+    }
+
+    /// Makes `change` the work on the bead's branch.
+    pub async fn keep_change(&self, change: &Change) -> Result<(), String> {
+        let position = Position { tip: change.commit.clone(), footing: change.base.clone() };
+        self.repository.ask(git::KeepChange { bead: self.branches(), position }).await
     }
 
     /// Removes the clone, and returns the work that has not landed, committed with `message`. A
@@ -176,7 +187,7 @@ impl Worktree {
         };
         let closed = if stays { clone.release().await } else { clone.remove().await };
         closed.map_err(|error| error.to_string())?;
-        self.repository.ask(git::CloseBranch { bead: self.branches() }).await
+        self.kept_change().await
     }
 
     /// Saves the commits and the ignored files, and says whether that is all the work.

@@ -50,7 +50,7 @@ impl Backend {
         Self::open(Builder { monitor: Some(monitor), ..builder }).await
     }
 
-    fn parts(&self) -> &Parts {
+    pub(super) fn parts(&self) -> &Parts {
         &self.0.0
     }
 
@@ -140,13 +140,6 @@ impl Backend {
     /// The unified diff of what has landed for a bead, or else of the work that is kept for it.
     pub async fn bead_diff(&self, id: &str) -> Result<String, Error> {
         self.parts().autopilot.bead_diff(id).await
-    }
-
-    /// Brings landed work into the branch that is checked out, and says what it did. With no `ids`,
-    /// it takes all that needs no person's decision. If a check fails on the result, or the merge
-    /// would touch uncommitted work, nothing changes.
-    pub async fn merge_autopilot(&self, ids: &[String]) -> Result<String, Error> {
-        self.parts().autopilot.merge(ids).await
     }
 
     /// Tries autopilot's set-up and every check, and lists what would go wrong in a run.

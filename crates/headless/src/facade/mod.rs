@@ -5,6 +5,7 @@ mod blocking;
 mod builder;
 mod parts;
 mod planck;
+mod review;
 
 pub use backend::Backend;
 pub use blocking::{BlockingPlanck, BlockingSession};

@@ -94,11 +94,12 @@ impl Parts {
                 workbench: workbench.clone(),
                 permissions: permissions.clone(),
             },
-            board: board.clone(),
+            board: board.acting_as("planck".to_owned()),
             sidecars: sidecars.clone(),
             jobs: jobs.clone(),
             trials: Arc::default(),
             queue: Arc::default(),
+            unknown_commits: Arc::default(),
         });
         let extensions: Vec<Arc<dyn Extension>> = vec![
             jobs.clone(),

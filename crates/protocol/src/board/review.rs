@@ -131,8 +131,11 @@ impl Stage {
         if bead.status == Status::InProgress && bead.assignee.as_ref().is_some_and(is_agents) {
             return Some(if work.is_verifying { Self::Verifying } else { Self::Working });
         }
-        if review.is(DecisionKind::Reject) && bead.status == Status::Deferred {
+        if review.is(DecisionKind::Reject) && !bead.status.is_active() {
             return Some(Self::Rejected);
+        }
+        if review.is_merged_on_forge && bead.is_closed() {
+            return Some(Self::Merged);
         }
         let is_kept = work.branch.as_ref().is_some_and(|branch| is_branch_of(&bead.id, branch));
         // A bead that has changed no file has only its receipt.

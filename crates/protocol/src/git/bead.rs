@@ -47,6 +47,15 @@ pub struct KeepWork {
     pub position: Position,
 }
 
+/// Puts work that leaves the integration branch on the bead's own, for the next worker to start from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KeepChange {
+    /// The bead's branches.
+    pub bead: BeadBranch,
+    /// The work's last commit, and the one before its first.
+    pub position: Position,
+}
+
 /// Records that the work up to `commit` is on the integration branch, though as another commit. It
 /// is then neither kept nor landed again.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -71,7 +71,21 @@ pub struct ListLanded {
     pub branch: String,
 }
 
+/// Looks in `HEAD` for a change that has landed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FindChange {
+    /// The integration branch.
+    pub branch: String,
+    /// The commit before the change.
+    pub base: String,
+    /// The commit with the change.
+    pub commit: String,
+    /// A line of its message, which a squash or a rebase would have kept.
+    pub trailer: String,
+}
+
 /// Returns the commit that merges all of a branch into the user's. It moves no branch.
+/// Returns nothing if they conflict, or if the user's lacks the commit that the other started from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildMerge {
     /// The integration branch.
@@ -134,6 +148,30 @@ pub enum Replayed {
     Conflict(Vec<FilePath>),
 }
 
+/// The result of [`FindChange`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Presence {
+    /// `HEAD` has the change.
+    Present,
+    /// It does not.
+    Absent,
+    /// The same lines have been changed in another way, perhaps after it was taken.
+    Conflicts,
+    /// It does not, but another of the user's branches does. Or the commit is of another clone.
+    Elsewhere,
+}
+
+/// The result of [`ListLanded`].
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Integration {
+    /// The oldest first.
+    pub commits: Vec<Landed>,
+    /// Whether Planck made the branch, and not the user.
+    pub is_own: bool,
+    /// The branch that is checked out, unless `HEAD` is detached.
+    pub target: Option<String>,
+}
+
 /// A commit of the integration branch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Landed {
@@ -145,7 +183,7 @@ pub struct Landed {
     pub message: String,
     /// Whether the user's branch has it.
     pub is_merged: bool,
-    /// Whether the user's branch has a cherry-pick that names it.
+    /// Whether the user's branch has its change under another hash: picked, rebased or squashed.
     pub is_copied: bool,
 }
 

@@ -70,9 +70,11 @@ operations! {
     ReadBranch -> String,
     MoveBranch -> Moved,
     CompareBranch -> Option<Comparison>,
-    BuildMerge -> Snapshot,
+    SetStart -> (),
+    BuildMerge -> Option<Snapshot>,
     AdvanceHead -> (),
-    ListLanded -> Vec<Landed>,
+    ListLanded -> Integration,
+    FindChange -> Presence,
     Resolve -> Snapshot,
     ListChanges -> Changes,
     ListFiles -> Vec<String>,
@@ -89,6 +91,7 @@ operations! {
     OpenBranch -> Start,
     ImportWork -> Prepared<Change>,
     KeepWork -> (),
+    KeepChange -> (),
     MarkLanded -> (),
     CloseBranch -> Option<Change>,
     RemoveWorktree -> (),
@@ -120,6 +123,15 @@ pub struct MoveBranch {
     pub from: String,
     /// Where it goes.
     pub to: String,
+}
+
+/// Records the commit of the user's on which the integration branch has been rebuilt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SetStart {
+    /// The integration branch.
+    pub branch: String,
+    /// Its new base.
+    pub commit: String,
 }
 
 /// Compares a branch with `HEAD`. Returns nothing if either has no commit.
@@ -235,13 +247,6 @@ pub enum GitError {
     HeadMoved,
     #[error("no branch is checked out")]
     DetachedHead,
-    #[error(
-        "{branch} starts from your commit {start}, which {target} does not have and a merge would \
-         bring in; for the beads alone, run `git cherry-pick {start}..{branch}`"
-    )]
-    StartDropped { branch: String, start: String, target: String },
-    #[error("{target} has commits that do not merge cleanly; run `git merge {branch}` yourself")]
-    WouldConflict { branch: String, target: String },
     #[error(
         "it changes files that Planck may not write ({}); read the diff, then run \
          `git merge {branch}` yourself",

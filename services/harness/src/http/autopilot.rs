@@ -3,25 +3,12 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use planck_headless::unstable::Backend;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::error::{ApiResult, Body};
-use super::sessions::run_detached;
-
-#[derive(Deserialize, ToSchema)]
-struct MergeRequest {
-    /// The beads to take. With none, all but those that need a person's decision.
-    #[serde(default)]
-    ids: Vec<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct Merged {
-    message: String,
-}
+use super::error::ApiResult;
 
 #[derive(Serialize, ToSchema)]
 struct BeadDiff {
@@ -30,23 +17,7 @@ struct BeadDiff {
 }
 
 pub fn routes() -> OpenApiRouter<Backend> {
-    OpenApiRouter::new().routes(routes!(merge_autopilot)).routes(routes!(bead_diff))
-}
-
-/// Check landed work on top of the branch that is checked out, and bring it in. After a 409,
-/// nothing has changed.
-#[utoipa::path(
-    post,
-    path = "/api/autopilot/merge",
-    request_body = Option<MergeRequest>,
-    responses((status = OK, body = Merged)),
-)]
-async fn merge_autopilot(
-    State(planck): State<Backend>,
-    Body(MergeRequest { ids }): Body<MergeRequest>,
-) -> ApiResult<Merged> {
-    let message = run_detached(async move { planck.merge_autopilot(&ids).await }).await?;
-    Ok(Json(Merged { message }))
+    OpenApiRouter::new().routes(routes!(bead_diff))
 }
 
 /// Show what has landed for a bead, or else the work that is kept for it.

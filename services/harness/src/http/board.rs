@@ -196,7 +196,7 @@ pub fn routes() -> OpenApiRouter<Backend> {
 /// List every bead, closed ones too, by priority and then the oldest first.
 #[utoipa::path(get, path = "/api/board", operation_id = "board", responses((status = OK, description = "The beads", body = Vec<BeadView>)))]
 async fn list(State(planck): State<Backend>) -> ApiResult<Vec<BeadView>> {
-    Ok(Json(planck.board().list().await?.into_iter().map(BeadView::from).collect()))
+    Ok(Json(planck.cards().await?.into_iter().map(BeadView::from).collect()))
 }
 
 /// Add a bead.
@@ -211,7 +211,7 @@ async fn create(State(planck): State<Backend>, Body(given): Body<NewBead>) -> Ap
 /// Read a bead.
 #[utoipa::path(get, path = "/api/board/{id}", operation_id = "bead", params(("id" = String, Path)), responses((status = OK, description = "The bead", body = BeadView)))]
 async fn show(State(planck): State<Backend>, Path(id): Path<String>) -> ApiResult<BeadView> {
-    Ok(Json(planck.board().get(&id).await?.into()))
+    Ok(Json(planck.card(&id).await?.into()))
 }
 
 /// Edit, move or reopen a bead. Dependencies that would make a cycle are refused with 409.
@@ -241,7 +241,7 @@ async fn change(
 /// Erase a bead. Those that waited for it wait no longer.
 #[utoipa::path(delete, path = "/api/board/{id}", operation_id = "delete_bead", params(("id" = String, Path)), responses((status = OK, description = "It is gone", body = Done)))]
 async fn delete(State(planck): State<Backend>, Path(id): Path<String>) -> ApiResult<Done> {
-    planck.board().delete(&id).await?;
+    planck.delete_card(&id).await?;
     Ok(Json(Done::OK))
 }
 

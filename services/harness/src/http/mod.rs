@@ -13,6 +13,7 @@ mod metrics;
 mod oversize;
 mod pages;
 mod proposals;
+mod review;
 mod schedules;
 mod sessions;
 mod settings;
@@ -66,6 +67,7 @@ pub fn app(
         .merge(sessions::routes())
         .merge(autopilot::routes())
         .merge(board::routes())
+        .merge(review::routes())
         .merge(undo::routes())
         .merge(schedules::routes())
         .merge(settings::routes())

@@ -15,16 +15,10 @@ async fn a_commit_that_the_user_has_dropped_does_not_come_back() {
         yard.sh("git reset -q --hard HEAD~1").await;
         yard.titled("late").await;
         yard.fly().await.ok();
-        let merged = yard.project.planck(&["autopilot", "merge"]).await;
-        assert_eq!(merged.stderr.contains("git cherry-pick"), lands_first, "{merged:?}");
-        assert!(
-            !yard.project.path("password").exists()
-                && yard.project.path("work").exists() != lands_first
-        );
-        if !lands_first {
-            yard.sh("rm work").await;
-            yard.commit().await;
-        }
+        yard.merge(&[]).await.ok();
+        assert!(!yard.project.path("password").exists() && yard.project.path("work").exists());
+        yard.sh("rm work").await;
+        yard.commit().await;
     }
 }
 
@@ -39,8 +33,8 @@ async fn nor_does_one_that_the_integration_branch_was_reset_to() {
     yard.titled("again").await;
     yard.fly().await.ok();
     yard.sh("git reset -q --hard HEAD~1").await;
-    assert_has(&yard.project.planck(&["autopilot", "merge"]).await.stderr, "git cherry-pick");
-    assert!(!yard.project.path("password").exists());
+    yard.merge(&[]).await.ok();
+    assert!(!yard.project.path("password").exists() && yard.project.path("work").exists());
 }
 
 #[tokio::test]

@@ -10,17 +10,20 @@ mod beads;
 mod cheats;
 mod checks;
 mod crashes;
+mod decisions;
 mod dependencies;
 mod kills;
 mod losses;
 mod merges;
 mod night;
+mod orders;
 mod people;
 mod preflight;
 mod proofs;
 mod repositories;
 mod reviewer;
 mod sandboxes;
+mod stages;
 mod switch;
 mod upgrade;
 mod worktrees;
@@ -121,6 +124,23 @@ impl Yard {
 
     async fn fly(&self) -> Run {
         self.project.planck(&["run", "--autopilot"]).await
+    }
+
+    async fn review(&self, args: &[&str]) -> Run {
+        self.project.planck(&[&["review"], args].concat()).await
+    }
+
+    async fn merge(&self, ids: &[&str]) -> Run {
+        self.project.planck(&[&["autopilot", "merge"], ids].concat()).await
+    }
+
+    /// As the cards have them stored, with a space between two.
+    async fn stages(&self, ids: &[&str]) -> String {
+        let mut stages = Vec::new();
+        for id in ids {
+            stages.push(self.card(id).await["stage"].as_str().unwrap_or("none").to_owned());
+        }
+        stages.join(" ")
     }
 
     async fn assert_tidy(&self) {

@@ -101,7 +101,7 @@ async fn the_users_branch_moves_when_they_say_so_and_only_if_that_is_safe() {
     let state = || yard.sh("git rev-parse HEAD; git status --porcelain; cat task");
 
     yard.project.write("task", "mine\n");
-    for fault in ["would be overwritten", "do not merge cleanly"] {
+    for fault in ["would be overwritten", "conflicts with newer commits in task"] {
         let (before, (status, refusal)) = (state().await, merge().await);
         assert_eq!((status, state().await), (409, before));
         assert_has(&refusal["error"], fault);

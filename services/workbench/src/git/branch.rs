@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use planck_protocol::git::{
-    AdvanceHead, BuildMerge, CompareBranch, Comparison, FilePath, GitError, Landed, MoveBranch,
-    Moved, PICKED_FROM, PrepareBranch, ReadBranch, Readiness, Snapshot,
+    AdvanceHead, BuildMerge, CompareBranch, Comparison, FilePath, GitError, Integration, Landed,
+    MoveBranch, Moved, PICKED_FROM, PrepareBranch, ReadBranch, Readiness, SetStart, Snapshot,
 };
 use rustix::fs::{Access, access};
 
@@ -81,18 +81,7 @@ async fn can_restart(git: &Git<'_>, branch: &str) -> Result<bool> {
     if current_branch(git).await?.is_none() {
         return Ok(false);
     }
-    if landed(git, branch).await?.iter().all(|commit| commit.is_merged || commit.is_copied) {
-        return Ok(true);
-    }
-    // `git cherry` puts `+` before each commit for which `HEAD` has no equivalent.
-    match git.command(&["cherry", "HEAD", integration, start_ref]).optional_text().await? {
-        None => Ok(false),
-        Some(commits) if !commits.contains('+') => Ok(true),
-        Some(_) => {
-            Ok(merged_tree(git, "HEAD", integration).await?
-                == Some(git.resolve("HEAD^{tree}").await?))
-        }
-    }
+    Ok(unmerged(git, branch).await?.values().all(|is_copied| *is_copied))
 }
 
 /// Whether the user's branch lacks the commit that the integration branch started from.
@@ -109,25 +98,45 @@ async fn current_branch(git: &Git<'_>) -> Result<Option<String>> {
     git.command(&["symbolic-ref", "--quiet", "--short", "HEAD"]).optional_text().await
 }
 
-/// The commits of the branch that `HEAD` lacks, each with whether it has a cherry-pick that names it.
+/// The branch's own commits that `HEAD` lacks, each with whether `HEAD` has its change all the same.
 async fn unmerged(git: &Git<'_>, branch: &str) -> Result<HashMap<String, bool>> {
-    let integration = branch_ref(branch);
-    let ahead = git.command(&["rev-list", &format!("HEAD..{integration}")]).text().await?;
+    let (integration, start_ref) = (branch_ref(branch), start_ref_of(branch));
+    let ahead = git.command(&["rev-list", "--right-only", "--cherry-mark"]);
+    let ahead = ahead.arg(format!("HEAD...{integration}"));
+    let ahead = ahead.args(git.is_commit(&start_ref).await?.then(|| format!("^{start_ref}")));
+    let ahead = ahead.text().await?;
+    // Git puts `=` before a commit whose patch `HEAD` has too, and `+` before the others.
+    let marked = ahead.lines().filter_map(|line| line.split_at_checked(1));
+    let mut commits: HashMap<_, _> =
+        marked.map(|(mark, commit)| (commit.to_owned(), mark == "=")).collect();
+    if commits.values().all(|is_copied| *is_copied) || git.is_ancestor("HEAD", &integration).await?
+    {
+        return Ok(commits);
+    }
     let picks = git.command(&["rev-list", "--format=%B", "--fixed-strings", "--grep", PICKED_FROM]);
     let picks = picks.arg(format!("{integration}..HEAD")).text().await?;
     let picked: HashSet<_> = picks
         .lines()
         .filter_map(|line| line.strip_prefix(PICKED_FROM)?.strip_suffix(')'))
         .collect();
-    Ok(ahead.lines().map(|commit| (commit.to_owned(), picked.contains(commit))).collect())
+    let is_squashed =
+        merged_tree(git, "HEAD", &integration).await? == Some(git.resolve("HEAD^{tree}").await?);
+    for (commit, is_copied) in &mut commits {
+        *is_copied |= is_squashed || picked.contains(&**commit);
+    }
+    Ok(commits)
 }
 
-pub async fn landed(git: &Git<'_>, branch: &str) -> Result<Vec<Landed>> {
+pub async fn landed(git: &Git<'_>, branch: &str) -> Result<Integration> {
     let (integration, start_ref) = (branch_ref(branch), start_ref_of(branch));
-    if !git.is_commit(&integration).await? || !git.is_commit("HEAD").await? {
-        return Ok(Vec::new());
+    if !git.is_commit("HEAD").await? {
+        return Ok(Integration::default());
     }
-    let start = if git.is_commit(&start_ref).await? { &start_ref } else { "HEAD" };
+    let (is_own, target) = (git.is_commit(&start_ref).await?, current_branch(git).await?);
+    if !git.is_commit(&integration).await? {
+        return Ok(Integration { commits: Vec::new(), is_own, target });
+    }
+    let start = if is_own { &start_ref } else { "HEAD" };
     let log = git.command(&["rev-list", "--first-parent", "--reverse", "--format=%P%n%B%x00"]);
     let log = log.arg(format!("{start}..{integration}")).text().await?;
     let unmerged = unmerged(git, branch).await?;
@@ -142,7 +151,11 @@ pub async fn landed(git: &Git<'_>, branch: &str) -> Result<Vec<Landed>> {
             is_copied: unmerged.get(commit) == Some(&true),
         })
     });
-    Ok(commits.collect())
+    Ok(Integration { commits: commits.collect(), is_own, target })
+}
+
+pub async fn set_start(repository: &Repository<'_>, request: &SetStart) -> Result<()> {
+    repository.set_ref(&start_ref_of(&request.branch), &request.commit).await
 }
 
 pub async fn read(repository: &Repository<'_>, request: &ReadBranch) -> Result<String> {
@@ -175,22 +188,20 @@ pub async fn compare(
     Ok(Some(Comparison { ahead, target: current_branch(git).await? }))
 }
 
-pub async fn build_merge(repository: &Repository<'_>, request: &BuildMerge) -> Result<Snapshot> {
+pub async fn build_merge(
+    repository: &Repository<'_>,
+    request: &BuildMerge,
+) -> Result<Option<Snapshot>> {
     let (git, BuildMerge { branch, tip, head }) = (&repository.git, request);
-    let (start_ref, branch) = (&start_ref_of(branch), branch.clone());
-    let target = current_branch(git).await?.ok_or(GitError::DetachedHead)?;
-    if is_start_dropped(git, start_ref).await? {
-        let start = git.command(&["rev-parse", "--short", start_ref]).text().await?;
-        return Err(GitError::StartDropped { branch, start, target });
+    if is_start_dropped(git, &start_ref_of(branch)).await? {
+        return Ok(None);
     }
     if git.is_ancestor(head, tip).await? {
-        return history::snapshot(git, tip).await;
+        return history::snapshot(git, tip).await.map(Some);
     }
-    let Some(tree) = merged_tree(git, head, tip).await? else {
-        return Err(GitError::WouldConflict { branch, target });
-    };
+    let Some(tree) = merged_tree(git, head, tip).await? else { return Ok(None) };
     let commit = git.commit_tree(&tree, &[head, tip], &format!("Merge branch '{branch}'")).await?;
-    Ok(Snapshot { commit, tree })
+    Ok(Some(Snapshot { commit, tree }))
 }
 
 pub async fn advance_head(repository: &Repository<'_>, request: &AdvanceHead) -> Result<()> {

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use planck_protocol::board::KEPT_BRANCH_PREFIX;
 use planck_protocol::git::{
-    Changes, Compose, FileChange, FilePath, GitError, ListChanges, ReadFiles, Replay, Replayed,
-    Snapshot,
+    Changes, Compose, FileChange, FilePath, FindChange, GitError, ListChanges, Presence, ReadFiles,
+    Replay, Replayed, Snapshot,
 };
 
 use super::process::{Git, joined, split_paths};
@@ -121,6 +122,9 @@ pub async fn replay(repository: &Repository<'_>, request: &Replay) -> Result<Rep
     if onto_tree != base_tree {
         // With `base` as its parent, this stands in for `onto`, and the merge starts from `base`.
         let other = git.commit_tree(onto_tree, &[base], "Trial").await?;
+        // Git names the files from the folder that it runs in.
+        let top = repository.prefix.iter().fold(git.folder.clone(), |folder, _| folder.join(".."));
+        let git = git.in_folder(top);
         let merge = git.command(&["merge-tree", "--write-tree", "-z", "--name-only"]);
         let mut output = Vec::new();
         let merged = merge.args(["--no-messages", &other, commit]).stream(&mut output).await;
@@ -138,4 +142,30 @@ pub async fn replay(repository: &Repository<'_>, request: &Replay) -> Result<Rep
         false => git.commit_tree(&tree, &[onto], message).await?,
     };
     Ok(Replayed::Clean { change: repository.describe(onto.clone(), replayed).await?, tree })
+}
+
+pub async fn find_change(repository: &Repository<'_>, request: &FindChange) -> Result<Presence> {
+    let (git, FindChange { branch, base, commit, trailer }) = (&repository.git, request.clone());
+    if !git.is_commit(&base).await? || !git.is_commit(&commit).await? {
+        return Ok(Presence::Elsewhere);
+    }
+    if git.is_ancestor(&commit, "HEAD").await? {
+        return Ok(Presence::Present);
+    }
+    let log = git.command(&["rev-list", "--format=%B", "--fixed-strings", "--grep", &trailer]);
+    let log = log.arg(format!("{base}..HEAD")).text().await?;
+    if log.lines().any(|line| line.trim() == trailer) {
+        return Ok(Presence::Present);
+    }
+    let holders = git.command(&["for-each-ref", "--format=%(refname:lstrip=2)", "--contains"]);
+    let holders = holders.args([&commit, "refs/heads"]).text().await?;
+    let is_elsewhere =
+        holders.lines().any(|it| it != branch && !it.starts_with(KEPT_BRANCH_PREFIX));
+    let (onto, message) = (git.resolve("HEAD").await?, "Trial".to_owned());
+    Ok(match replay(repository, &Replay { base, commit, onto, message }).await? {
+        Replayed::Clean { change, .. } if change.base == change.commit => Presence::Present,
+        _ if is_elsewhere => Presence::Elsewhere,
+        Replayed::Clean { .. } => Presence::Absent,
+        Replayed::Conflict(_) => Presence::Conflicts,
+    })
 }

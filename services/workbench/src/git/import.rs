@@ -49,6 +49,10 @@ pub async fn import(repository: &Repository<'_>, request: &ImportWork) -> Result
 
 pub async fn keep(repository: &Repository<'_>, request: &KeepWork) -> Result<()> {
     let KeepWork { bead, outbox, position } = request;
+    // All its work has landed. The branch may hold that again by now, if it was rejected at once.
+    if position.tip == position.footing {
+        return Ok(());
+    }
     unpack(&repository.git, outbox.as_path(), &[&position.tip, &position.footing]).await?;
     let refs = Refs::of(bead);
     if repository.git.resolve(&refs.own).await.ok().as_ref() != Some(&position.tip) {

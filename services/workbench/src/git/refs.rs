@@ -1,6 +1,8 @@
 //! A bead's refs. Its clone and the user's repository have them under the same names.
 
-use planck_protocol::git::{BeadBranch, Change, MarkLanded, OpenBranch, Position, Start};
+use planck_protocol::git::{
+    BeadBranch, Change, KeepChange, MarkLanded, OpenBranch, Position, Start,
+};
 
 use super::Result;
 use super::process::Git;
@@ -69,6 +71,11 @@ pub async fn open(repository: &Repository<'_>, request: &OpenBranch) -> Result<S
     let position = Position { footing: tip.clone(), tip };
     refs.set(repository, &position).await?;
     Ok(Start { position, has_earlier_work: false })
+}
+
+pub async fn keep_change(repository: &Repository<'_>, request: &KeepChange) -> Result<()> {
+    repository.refuse_if_checked_out(&request.bead.branch).await?;
+    Refs::of(&request.bead).set(repository, &request.position).await
 }
 
 pub async fn mark_landed(repository: &Repository<'_>, request: &MarkLanded) -> Result<()> {

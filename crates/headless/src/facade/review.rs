@@ -1,0 +1,71 @@
+//! The part of [`Backend`] that reviews and merges autopilot's work.
+
+use planck_config::Error;
+
+use super::Backend;
+use crate::autopilot::{Decided, MergePlan, ReviewRequest};
+use crate::board::Bead;
+
+impl Backend {
+    /// The whole board, once the cards and the integration branch have been made to agree.
+    pub async fn cards(&self) -> Result<Vec<Bead>, Error> {
+        self.parts().autopilot.cards().await
+    }
+
+    /// One of [`cards`](Self::cards).
+    pub async fn card(&self, id: &str) -> Result<Bead, Error> {
+        self.parts().autopilot.card(id).await
+    }
+
+    /// Erases a card, and takes its work off the integration branch.
+    pub async fn delete_card(&self, id: &str) -> Result<(), Error> {
+        let has_work = self.board().get(id).await?.work.commit.is_some();
+        self.board().delete(id).await?;
+        if has_work {
+            self.parts().autopilot.reconcile_if_idle().await;
+        }
+        Ok(())
+    }
+
+    /// The cards whose work waits for a decision, the riskiest first.
+    pub async fn review_queue(&self) -> Result<Vec<Bead>, Error> {
+        self.parts().autopilot.review_queue().await
+    }
+
+    /// Accepts, rejects or sends back a card's work, in the name of `by`.
+    pub async fn decide(
+        &self,
+        id: &str,
+        request: ReviewRequest,
+        by: &str,
+    ) -> Result<Decided, Error> {
+        self.parts().autopilot.decide(id, request, by).await
+    }
+
+    /// Checks a card's kept work, and lands it if it passes.
+    pub async fn land_kept(&self, id: &str) -> Result<String, Error> {
+        self.parts().autopilot.land_kept(id).await
+    }
+
+    /// What is new in a card's work since it was last sent back, as a unified diff.
+    pub async fn bead_diff_since_review(&self, id: &str) -> Result<Option<String>, Error> {
+        self.parts().autopilot.bead_diff_since_review(id).await
+    }
+
+    /// What [`merge_autopilot`](Self::merge_autopilot) would take and leave. It runs no check.
+    pub async fn merge_plan(&self, ids: &[String]) -> Result<MergePlan, Error> {
+        self.parts().autopilot.merge_plan(ids).await
+    }
+
+    /// Brings landed work into the branch that is checked out, and says what it did. With no `ids`,
+    /// it takes all that needs no person's decision. If a check fails on the result, or the merge
+    /// would touch uncommitted work, nothing changes.
+    pub async fn merge_autopilot(&self, ids: &[String]) -> Result<String, Error> {
+        self.parts().autopilot.merge(ids).await
+    }
+
+    /// Moves the integration branch onto `HEAD`, and reopens the cards that conflict with that.
+    pub async fn update_branch(&self) -> Result<String, Error> {
+        self.parts().autopilot.update_branch().await
+    }
+}
