@@ -313,6 +313,8 @@ impl Coordinator {
         if assignment.briefed {
             // The worker's system prompt names the bead's folder, which no longer exists.
             self.record_change(agent, Change::ResetDue);
+        }
+        if assignment.briefed || outcome == BeadOutcome::NeedsPerson {
             self.emit(agent, EventKind::BeadReleased { bead: assignment.bead, outcome });
         }
         self.record_step(agent, AutopilotStep::Released(outcome));

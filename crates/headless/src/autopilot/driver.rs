@@ -13,7 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::card::BoardWatch;
 use super::git::Repository;
-use super::switch::release_orphaned_beads;
+use super::off_request::OffRequest;
+use super::switch::{SWITCHED_OFF, release_orphaned_beads};
 use super::{Autopilot, assignment, messages, report};
 use crate::board::{self, Bead, BoardError, DONE, Work, assignee_id};
 use crate::session::Session;
@@ -118,6 +119,12 @@ impl Run {
     /// Takes one step, if there is one to take.
     async fn advance(&self, view: &AutopilotView) -> Result<bool, TeamError> {
         let run = &view.run;
+        let off_request = OffRequest::of(&self.session);
+        if run.enabled && off_request.is_made() {
+            self.controls.switch_off(SWITCHED_OFF).await?;
+            off_request.clear();
+            return Ok(true);
+        }
         if run.check_limits().is_err() && self.controls.stop_at_limits().await? {
             return Ok(true);
         }

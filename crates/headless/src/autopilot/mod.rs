@@ -16,6 +16,7 @@ mod landed;
 mod limits;
 mod merge;
 mod messages;
+mod off_request;
 mod preflight;
 mod proof;
 mod queue;

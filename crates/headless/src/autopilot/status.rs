@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::Autopilot;
 use super::git::Repository;
+use super::off_request::OffRequest;
 use crate::session::Sessions;
 
 /// Where autopilot runs in a workspace, and what it has landed.
@@ -92,11 +93,16 @@ pub(crate) async fn runs(sessions: &Arc<Sessions>) -> Result<Vec<RunInProgress>,
     let (database, mut runs) = (sessions.database(), Vec::new());
     for session in sessions.unfinished().await? {
         let team = session.state().await?;
-        if let Some(state) = team.autopilot.filter(|_| team.busy)
+        if let Some(mut state) = team.autopilot.filter(|_| team.busy)
             && (database.is_shared() || database.is_locked(session.id()).await?)
             // It may have been erased since it was listed.
             && let Ok(info) = session.info().await
         {
+            state.enabled &= !OffRequest::of(&session).is_made();
+            if let Some((of_schedule, false)) = database.run_budget(session.id()).await? {
+                let own = state.limits.budget_usd;
+                state.limits.budget_usd = Some(own.map_or(of_schedule, |own| own.min(of_schedule)));
+            }
             let model = session.project().config().models.resolve(&team.default_model);
             let model = model.ok().map(|entry| entry.id);
             let (session, name, team) = (info.id, info.name, info.team);

@@ -13,6 +13,7 @@ use planck_protocol::git::Readiness;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::git::Repository;
+use super::off_request::OffRequest;
 use super::{Autopilot, driver, messages, status};
 use crate::board::DONE;
 use crate::session::{
@@ -21,6 +22,7 @@ use crate::session::{
 
 /// The name of a session that has had no prompt, with the time at which its first run starts.
 const SESSION_NAME: &str = "Autopilot %H:%M:%S, %b %-d";
+pub(super) const SWITCHED_OFF: &str = "it was switched off";
 /// How often to try for the lock of the workspace's switch, while someone else is using it.
 const SWITCH_ATTEMPTS: u32 = 200;
 /// How long an aborted run may take to give its beads back.
@@ -34,8 +36,8 @@ pub struct NewRun {
     pub team: Option<String>,
     /// The model of its agents that name none; `default_model` if absent.
     pub model: Option<String>,
-    /// Whether it waits for new beads when none is ready.
-    pub stays_on: bool,
+    /// Whether it waits for new beads when none is ready. If absent, a new run does not.
+    pub stays_on: Option<bool>,
     /// What ends it early.
     pub limits: RunLimits,
 }
@@ -60,8 +62,9 @@ impl Extension for Autopilot {
                 self.start(session, prompt.as_deref(), *stays_on, *limits).await.map(Some)
             }
             Command::StopAutopilot => {
-                let reason = "it was switched off";
-                session.with_team(async |team| team.autopilot().switch_off(reason).await).await?;
+                let switch_off =
+                    async |team: &Team| team.autopilot().switch_off(SWITCHED_OFF).await;
+                session.with_team(switch_off).await?;
                 Ok(Some(Receipt::Done))
             }
             _ => Ok(None),
@@ -94,6 +97,8 @@ impl Autopilot {
             self.require_prices(session).await?;
         }
         let start = self.prepare().await?;
+        // One may be left from an earlier run, which ended before it saw the request.
+        OffRequest::of(session).clear();
         let mut options = RunOptions::default();
         options.limits = limits;
         (options.stays_on, options.is_prompted) = (stays_on, prompt.is_some());
@@ -186,11 +191,11 @@ pub(crate) async fn switch_workspace_on(
             )));
         }
         let session = sessions.open(&run.session).await?;
-        session.start_autopilot(stays_on, limits).await?;
+        session.start_autopilot(stays_on.unwrap_or(run.state.stays_on), limits).await?;
         return Ok(session);
     }
     let session = sessions.create(NewSession { team, model, ..NewSession::default() }).await?;
-    if let Err(refusal) = session.start_autopilot(stays_on, limits).await {
+    if let Err(refusal) = session.start_autopilot(stays_on == Some(true), limits).await {
         // The refusal matters more than a failure to tidy up.
         let _ = session.purge().await;
         return Err(refusal);
@@ -202,7 +207,13 @@ pub(crate) async fn switch_workspace_on(
 pub(crate) async fn switch_all_off(sessions: &Arc<Sessions>) -> Result<(), Error> {
     let mut outcome = Ok(());
     for run in status::runs(sessions).await?.iter().filter(|run| run.state.enabled) {
-        let stopped = async { sessions.open(&run.session).await?.set_autopilot(false).await };
+        let stopped = async {
+            let session = sessions.open(&run.session).await?;
+            match session.set_autopilot(false).await {
+                Err(Error::InUse(_)) => OffRequest::of(&session).make(),
+                stopped => stopped,
+            }
+        };
         outcome = outcome.and(stopped.await);
     }
     outcome

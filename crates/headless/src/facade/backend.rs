@@ -174,7 +174,13 @@ impl Backend {
 
     /// All that waits for a person, and the reports of the latest runs.
     pub async fn inbox(&self) -> Result<Inbox, Error> {
-        Inbox::read(&self.parts().sessions, &self.parts().autopilot).await
+        Inbox::read(&self.parts().sessions, &self.parts().autopilot, true).await
+    }
+
+    /// As [`inbox`](Self::inbox), but cheap enough to poll. It runs no git, and so does not notice
+    /// work that a person has merged by hand.
+    pub async fn inbox_without_git(&self) -> Result<Inbox, Error> {
+        Inbox::read(&self.parts().sessions, &self.parts().autopilot, false).await
     }
 
     /// Takes a run's report out of the inbox. Its session keeps it.

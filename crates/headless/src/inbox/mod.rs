@@ -15,7 +15,7 @@ use planck_store::SessionInfo;
 use tokio::time::timeout;
 
 pub use self::reports::{Progress, RunReport};
-use crate::autopilot::Autopilot;
+use crate::autopilot::{Autopilot, risk_order};
 use crate::board::{Bead, BoardError};
 use crate::session::{Session, Sessions};
 
@@ -59,13 +59,15 @@ pub struct Waiting<T> {
 }
 
 impl Inbox {
+    /// With `asks_git`, the cards' stages are first made true against git.
     pub(crate) async fn read(
         sessions: &Arc<Sessions>,
         autopilot: &Autopilot,
+        asks_git: bool,
     ) -> Result<Self, Error> {
         let mut inbox =
             Self { proposals: autopilot.project.workspace.proposals(), ..Self::default() };
-        let cards = read_cards(autopilot).await.unwrap_or_else(|error| {
+        let cards = read_cards(autopilot, asks_git).await.unwrap_or_else(|error| {
             inbox.board_problem = Some(format!("The board cannot be read: {error}"));
             Vec::new()
         });
@@ -122,24 +124,22 @@ impl Inbox {
 }
 
 /// Git is asked only if some card's stage depends on it, since that starts the workbench. If git
-/// does not answer, the cards are shown as the board has them.
-async fn read_cards(autopilot: &Autopilot) -> Result<Vec<Bead>, BoardError> {
-    let stored = match timeout(TIMEOUT, autopilot.board.list_briefly()).await {
-        Ok(Err(BoardError::NoBoard)) => Vec::new(),
-        Ok(answer) => answer?,
-        Err(_) => return Err(BoardError::Unavailable(format!("no answer in {TIMEOUT:?}"))),
+/// is slow, the cards are shown as the board has them.
+async fn read_cards(autopilot: &Autopilot, asks_git: bool) -> Result<Vec<Bead>, BoardError> {
+    let list = async || match timeout(TIMEOUT, autopilot.board.list_briefly()).await {
+        Ok(Err(BoardError::NoBoard)) => Ok(Vec::new()),
+        Ok(answer) => answer,
+        Err(_) => Err(BoardError::Unavailable(format!("no answer in {TIMEOUT:?}"))),
     };
-    if !stored.iter().any(|card| matches!(card.stage, Some(Stage::Landed | Stage::Accepted))) {
+    let stored = list().await?;
+    if !asks_git || stored.iter().all(|card| card.work.commit.is_none()) {
         return Ok(stored);
     }
-    let autopilot = autopilot.clone();
-    // In a task, so that its corrections are finished even if they come too late for this reader.
-    match timeout(TIMEOUT, tokio::spawn(async move { autopilot.board.list().await })).await {
-        Ok(Ok(Ok(corrected))) => Ok(corrected),
+    // In a task, so that it is finished even if that is too late for this reader.
+    let reconciler = autopilot.clone();
+    let reconciled = tokio::spawn(async move { reconciler.reconcile_if_idle().await });
+    match timeout(TIMEOUT, reconciled).await {
+        Ok(Ok(true)) => list().await,
         _ => Ok(stored),
     }
-}
-
-fn risk_order(cards: &mut [Bead]) {
-    cards.sort_by_key(|card| card.work.proof.as_ref().map(|it| (it.concerns.is_empty(), it.level)));
 }

@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use planck_agent::{EventKind, RunSummary};
 use planck_config::Error;
 
-use super::risk_order;
-use crate::autopilot::{self, RunInProgress};
+use crate::autopilot::{self, RunInProgress, risk_order};
 use crate::board::Bead;
 use crate::session::Sessions;
 

@@ -8,15 +8,20 @@ import { byId, element, showToast } from "../dom.js";
 import { keepCurrent, showCount } from "../inbox-count.js";
 
 const PAUSE_MS = 3000;
+/** Asking git, for work that was merged by hand, costs far more than the rest. */
+const GIT_PAUSE_MS = 60_000;
 /** For so long, an approval that has appeared or moved cannot be allowed. */
 const SETTLE_MS = 700;
 const inbox = byId("inbox", HTMLElement);
 const outdated = element("p", "callout warning");
 let latestRequest = 0;
+let askedGitAt = 0;
 
 async function refresh() {
   const thisRequest = ++latestRequest;
-  const html = await fragment("/page/inbox").catch((error) => {
+  const asksGit = Date.now() - askedGitAt > GIT_PAUSE_MS;
+  if (asksGit) askedGitAt = Date.now();
+  const html = await fragment(`/page/inbox?git=${asksGit}`).catch((error) => {
     outdated.textContent = `The inbox may be out of date. ${error.message}`;
     if (thisRequest === latestRequest) inbox.before(outdated);
     throw error;

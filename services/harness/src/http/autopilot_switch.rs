@@ -152,7 +152,7 @@ async fn switch_autopilot(
     }
     let mut new = NewRun::default();
     new.limits = run_limits(body.budget_usd, body.deadline.as_deref())?;
-    new.stays_on = body.stay_on == Some(true);
+    new.stays_on = body.stay_on;
     new.team = body.team;
     new.model = body.model;
     let session = run_detached(async move { planck.switch_autopilot_on(new).await }).await?;

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use askama::Template;
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use planck_headless::unstable::{Backend, Bead, Inbox, Progress, ProofLevel, RunReport, Stage};
+use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::calls::CallDetails;
@@ -37,18 +38,29 @@ struct Report<'a> {
     report: &'a RunReport,
 }
 
-pub async fn fragment(State(planck): State<Backend>) -> Result<Page<InboxView>, ApiError> {
-    Ok(Page(InboxView { inbox: planck.inbox().await? }))
+#[derive(Deserialize)]
+pub struct Freshness {
+    /// Whether to look in git for work that was merged by hand.
+    #[serde(default)]
+    git: bool,
+}
+
+pub async fn fragment(
+    State(planck): State<Backend>,
+    Query(Freshness { git }): Query<Freshness>,
+) -> Result<Page<InboxView>, ApiError> {
+    let inbox = if git { planck.inbox().await } else { planck.inbox_without_git().await };
+    Ok(Page(InboxView { inbox: inbox? }))
 }
 
 pub async fn count(State(planck): State<Backend>) -> ApiResult<usize> {
-    Ok(Json(planck.inbox().await?.count()))
+    Ok(Json(planck.inbox_without_git().await?.count()))
 }
 
 impl InboxView {
     /// None if it is slow or fails, which must keep nobody from starting a chat.
     pub async fn if_quick(planck: &Backend) -> Option<Self> {
-        let inbox = timeout(FIRST_RENDER_TIMEOUT, planck.inbox()).await.ok()?.ok()?;
+        let inbox = timeout(FIRST_RENDER_TIMEOUT, planck.inbox_without_git()).await.ok()?.ok()?;
         Some(Self { inbox })
     }
 }

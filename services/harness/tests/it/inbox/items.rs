@@ -61,6 +61,20 @@ async fn a_run_with_no_server_leaves_a_report_that_follows_its_cards() {
 }
 
 #[tokio::test]
+async fn accepted_work_waits_until_it_is_merged_even_by_hand() {
+    let (_model, project) = repository().await;
+    let one = add(&project, &["one"]).await;
+    project.run(&["--autopilot"]).await.ok();
+    project.planck(&["review", "accept", &one]).await.ok();
+    let server = project.serve().await;
+    assert_eq!(inbox_of(&server, &["merge"]).await[0]["bead"], one);
+    let merge = project.program("git", &["merge", "planck/integration"]).output().await;
+    Run::from(merge.unwrap()).ok();
+    inbox_of(&server, &[]).await;
+    assert_eq!(server.get("/api/inbox/reports").await[0]["cards"][0]["stage"], "merged");
+}
+
+#[tokio::test]
 async fn with_no_git_and_a_board_that_is_down_it_still_lists_a_question() {
     let (model, port) = (ScriptedModel::serve(worker).await, ReservedPort::new());
     let project = Project::new(&model).with_env("BEADS_URL", &port.url());

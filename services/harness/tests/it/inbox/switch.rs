@@ -14,7 +14,7 @@ async fn everyone_sees_one_run_with_its_options_and_why_it_stopped() {
     assert_eq!(first, second);
     let other = json!({"enabled": true, "team": "dev-team"});
     assert_eq!(server.send(Method::POST, "/api/autopilot", other).await.0, 409);
-    switch_on(&server, json!({"stay_on": true, "budget_usd": 7})).await;
+    switch_on(&server, json!({"budget_usd": 7})).await;
     server.kill().await;
 
     assert_has(&project.planck(&["autopilot"]).await.ok().stdout, "Autopilot is off");
@@ -29,6 +29,30 @@ async fn everyone_sees_one_run_with_its_options_and_why_it_stopped() {
     server.ok(Method::POST, "/api/autopilot", json!({"enabled": false})).await;
     assert_eq!(stopped(&server).await["reason"], "it was switched off");
     assert_has(&project.planck(&["autopilot"]).await.ok().stdout, ": it was switched off.");
+}
+
+#[tokio::test]
+async fn the_switch_shows_and_stops_a_run_of_another_process() {
+    let (gate, (_, project)) = (Gate::default(), repository().await);
+    let held = gate.clone();
+    let model = ScriptedModel::serve(move |request| worker(request).after(&held)).await;
+    project.configure(|config| {
+        config["providers"]["anthropic"]["base_url"] = json!(model.url());
+        config["autopilot"] = json!({"workers": 1});
+    });
+    add(&project, &["one"]).await;
+    add(&project, &["two"]).await;
+    let server = project.serve().await;
+    let (run, ()) = tokio::join!(project.planck(&["run", "--autopilot"]), async {
+        model.wait_for("claude", 1).await;
+        let is_stopping =
+            async || server.get("/api/autopilot").await["runs"][0]["is_stopping"].clone();
+        assert_eq!(is_stopping().await, false);
+        server.ok(Method::POST, "/api/autopilot", json!({"enabled": false})).await;
+        assert_eq!(is_stopping().await, true);
+        gate.open();
+    });
+    assert_has(&run.exited(1).stdout, "it was switched off.\nIt closed 1 bead");
 }
 
 #[tokio::test]
