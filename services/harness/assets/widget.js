@@ -3,8 +3,9 @@
 // more.
 
 import { api } from "./api.js";
-import { BOARD, runHostAction } from "./board/host-actions.js";
 import { element } from "./dom.js";
+
+export const BOARD = { sidecar: "batteries", uri: "ui://widgets/board" };
 
 /**
  * @typedef {object} Offer
@@ -96,7 +97,9 @@ function watch(query, signal, onChange) {
  * @returns {Promise<object>}
  */
 async function handleRequest(method, params, uri, query, isBoard) {
-  if (method === "planck/board" && isBoard) return runHostAction(params);
+  if (method === "planck/board" && isBoard) {
+    return (await import("./board/host-actions.js")).runHostAction(params);
+  }
   if (method === "ping") return {};
   if (method === "ui/initialize") {
     const { theme } = document.documentElement.dataset;

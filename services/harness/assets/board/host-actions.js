@@ -3,34 +3,38 @@
 import { api, request } from "../api.js";
 import { element } from "../dom.js";
 
-export const BOARD = { sidecar: "batteries", uri: "ui://widgets/board" };
-const LISTED_SESSIONS = 20;
+/** The pages of Planck to which the board links. */
+const PAGES = /^\/(board\/[^/]+(\/messages)?|sessions\/\w+)?$/;
 
 /**
  * @param {any} params
  * @returns {Promise<object>}
  */
-export async function runHostAction({ wish: action, id, session, agent, enabled, stay_on, bytes }) {
+export async function runHostAction({ wish: action, id, ...fields }) {
   switch (action) {
     case "autopilot":
-      return autopilotStatus();
-    case "new-session":
-      return api("POST", "/sessions", { name: "Backlog" });
+      return api("GET", "/autopilot");
+    case "choices":
+      return choices();
     case "switch":
-      return api("POST", `/sessions/${pathSegment(session)}/autopilot`, { enabled, stay_on });
+      return api("POST", "/autopilot", fields);
     case "merge":
-      return api("POST", "/autopilot/merge");
-    case "diff":
-      return api("GET", `/board/${pathSegment(id)}/diff`);
+      await (await import("./merge-dialog.js")).openMergeDialog();
+      return {};
+    case "review":
+      return api("POST", `/board/${pathSegment(id)}/review`, fields);
+    case "land":
+      return api("POST", `/board/${pathSegment(id)}/land`);
+    case "delete":
+      return api("DELETE", `/board/${pathSegment(id)}`);
     case "import":
-      return (await request("POST", "/api/board/import", bytes, "application/jsonl")).json();
+      return (await request("POST", "/api/board/import", fields.bytes, "application/jsonl")).json();
     case "export":
       return download(await request("GET", "/api/board/export"));
-    case "conversation":
-      location.assign(
-        `/sessions/${pathSegment(session)}${agent ? `/agents/${pathSegment(agent)}` : ""}`,
-      );
-      return {};
+    case "linked-card":
+      return { id: takeLinkedCard() };
+    case "go":
+      return go(fields.href, fields.inNewTab);
     default:
       throw new Error(`The board cannot ask for ${action}.`);
   }
@@ -42,17 +46,34 @@ function pathSegment(id) {
   throw new Error("That is no id.");
 }
 
-/** The sessions in which autopilot runs or could run, and the one that this page shows, if any. */
-async function autopilotStatus() {
-  const [{ sessions: running, ...status }, latest] = await Promise.all([
-    api("GET", "/autopilot"),
-    api("GET", `/sessions?limit=${LISTED_SESSIONS}`),
-  ]);
-  const names = new Map(running.map((/** @type {string} */ id) => [id, id]));
-  for (const { id, name } of latest) names.set(id, name ? `“${name}”` : "an unnamed session");
-  const sessions = [...names].map(([id, name]) => ({ id, name }));
-  const session = location.pathname.match(/^\/sessions\/(\w+)/)?.[1];
-  return { ...status, running, sessions, session };
+/** The teams and models that a run can have. */
+async function choices() {
+  /** @type {[{alias: string}[], {id: string}[]]} */
+  const [teams, models] = await Promise.all([api("GET", "/teams"), api("GET", "/models")]);
+  return { teams: teams.map(({ alias }) => alias), models: models.map(({ id }) => id) };
+}
+
+/** The id in the address `/board#ID`. It is removed, so that a reload opens no editor. */
+function takeLinkedCard() {
+  if (location.pathname !== "/board" || !location.hash) return "";
+  const id = decodeURIComponent(location.hash.slice(1));
+  history.replaceState(null, "", location.pathname);
+  return id;
+}
+
+/**
+ * @param {string} href One of Planck's pages, or a pull request.
+ * @param {boolean} inNewTab
+ */
+function go(href, inNewTab) {
+  const url = new URL(href, location.href);
+  const isOwn = url.origin === location.origin;
+  if (isOwn ? !PAGES.test(url.pathname) : !/^https?:$/.test(url.protocol)) {
+    throw new Error("The board cannot open that address.");
+  }
+  if (isOwn && !inNewTab) location.assign(url.pathname);
+  else open(url, "_blank", "noreferrer");
+  return {};
 }
 
 /** @param {Response} response */

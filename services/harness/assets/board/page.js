@@ -1,8 +1,7 @@
 // The board's own page, which mounts the same widget that the chat opens.
 
 import { byId } from "../dom.js";
-import { mountWidget } from "../widget.js";
-import { BOARD } from "./host-actions.js";
+import { BOARD, mountWidget } from "../widget.js";
 
 const offer = { ui: { ...BOARD, label: "Board" }, input: {}, text: "" };
 byId("board", HTMLElement).append(mountWidget(offer, new AbortController().signal));

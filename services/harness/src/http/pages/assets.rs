@@ -38,6 +38,8 @@ const PRIVATE: Files = files![
     "board/page.css",
     "board/page.js",
     "board/host-actions.js",
+    "board/merge-dialog.css",
+    "board/merge-dialog.js",
     "settings/forms.js",
     "settings/schedules.js",
     "settings/settings.css",
@@ -93,9 +95,7 @@ pub fn asset(name: &str) -> String {
 /// The URLs of the scripts of a session's page, so that the browser can preload them in parallel.
 pub fn session_modules() -> impl Iterator<Item = String> {
     let names = PRIVATE.iter().map(|(name, _)| *name).filter(|name| name.ends_with(".js"));
-    let is_used = |name: &&str| {
-        !name.contains('/') || name.starts_with("chat/") || *name == "board/host-actions.js"
-    };
+    let is_used = |name: &&str| !name.contains('/') || name.starts_with("chat/");
     names.filter(is_used).filter(|name| *name != "chat/start.js").map(asset)
 }
 

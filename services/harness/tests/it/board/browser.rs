@@ -112,7 +112,7 @@ async fn another_processes_change_spoils_no_drag_and_no_editor() {
     browser.lift(&card("p-a")).await;
     project.import_beads(&[bead("p-d", "Delta", &[])]).await;
     server.edit_card("p-b", json!({"status": "blocked"})).await;
-    browser.shows("[role=status]", "Bravo is now in Blocked").await;
+    browser.shows("[role=status]", "Bravo is now in Waiting").await;
     browser.drop_on(&column("in_progress")).await;
     browser.sees_in("in_progress", "p-a").await;
     browser.sees_in("open", "p-d").await;
@@ -135,6 +135,32 @@ async fn another_processes_change_spoils_no_drag_and_no_editor() {
     let saved = server.card("p-d").await;
     assert_eq!((&saved["description"], &saved["priority"]), (&json!("Mine"), &json!(4)));
     browser.assert_no_errors("board-drag").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn typed_text_is_understood_kept_and_found() {
+    let project = Project::bare();
+    let beads = [bead("p-a", "Paint the shed", &[]), bead("p-b", "Paint the fence", &[])];
+    let (server, browser) = board_of(&project, &beads).await;
+    browser.click("#new").await;
+    browser.write("#title", "Tidy up").await;
+    browser.write("#description", "Wash the Brushes").await;
+    browser.click("#cancel").await;
+    browser.click("#confirm[open] #no").await;
+    browser.write("#dependency", "paint the").await;
+    browser.click("#save").await;
+    browser.shows("#complaint", "Several cards match “paint the”").await;
+    browser.write("#dependency", " fence").await;
+    browser.click("#save").await;
+    browser.shows(&column("blocked"), "Waits for “Paint the fence”").await;
+
+    browser.write("#filter", "brushes").await;
+    browser.counts(&format!("{} .card", column("open")), 0).await;
+    browser.shows(".card", "Tidy up").await;
+    server.edit_card("p-a", json!({"notes": "Buy brushes"})).await;
+    browser.sees_in("open", "p-a").await;
+    browser.assert_no_errors("board-filter").await;
 }
 
 #[tokio::test]
@@ -166,14 +192,12 @@ async fn on_a_phone_a_finger_moves_a_card_and_text_stays_text() {
     browser.prefer("dark").await;
     browser.wait("document.documentElement.dataset.theme == 'dark' && innerWidth == 360").await;
     browser.shows(".plea", &markup).await;
-    browser.click("[data-part=chat]").await;
-    browser.shows("#toast", "That is no id").await;
     browser.click(&format!("{} .title", card("p-x"))).await;
     browser.shows("#facts", &markup).await;
     browser.counts("img", 0).await;
     browser.assert_no_sideways_scrolling().await;
     browser.assert_no_errors("board-phone-editor").await;
-    browser.click("#editor [data-closes]").await;
+    browser.click("#cancel").await;
 
     browser.swipe_down(&format!("{} .grip", card("p-x")), 0.9).await;
     browser.sees_in("closed", "p-x").await;

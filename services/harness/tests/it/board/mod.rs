@@ -9,8 +9,10 @@ mod editing;
 mod flight;
 mod gestures;
 mod jsonl;
+mod merging;
 mod outages;
 mod proofs;
+mod stages;
 
 use reqwest::Method;
 use stand_ins::beads::FakeBeads;

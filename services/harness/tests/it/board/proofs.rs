@@ -86,8 +86,9 @@ async fn the_kanban_keeps_autopilot_on_and_says_when_it_is_paused() {
     let server = project.serve().await;
     let browser = Browser::at_board(&server).await;
     browser.counts("#autopilot:not([hidden])", 1).await;
-    browser.click("#stay").await;
     browser.click("#pilot").await;
+    browser.click("#options[open] #stay").await;
+    browser.click("#start").await;
     browser.counts("#pilot[aria-checked=true]:not([aria-busy])", 1).await;
     server.ok(Method::POST, "/api/board", json!({"title": "Late"})).await;
     browser.shows("#paused", "slow down").await;

@@ -1,9 +1,10 @@
 // Keeps the cards current, and makes a person's changes in the order in which they were asked for.
 
-import { COLUMNS, cards, columnOf } from "./cards.js";
-import { draw, keepInView } from "./columns.js";
+import { awaitsMerge, COLUMNS, cards, columnOf } from "./cards.js";
+import { draw, filter, keepInView, longTexts } from "./columns.js";
 import { announce, byId, coalesced, confirmed, messageText, pluralize, showToast } from "./dom.js";
-import { callBoard } from "./host.js";
+import { callBoard, callHostAction, host } from "./host.js";
+import { changeStatus } from "./moves.js";
 
 /** @import { Card } from "./cards.js" */
 
@@ -14,23 +15,42 @@ export const refresh = coalesced(async () => {
   const problem = byId("problem", HTMLElement);
   try {
     await callBoard("watch");
-    /** @type {Card[]} */
-    let latest = [];
-    for (let after; after !== null; ) {
-      const page = await callBoard("list", { after, brief: true });
-      latest = latest.concat(page.items);
-      after = page.next;
-    }
+    const latest = await listCards(true);
     announceMoves(latest);
     cards.clear();
     for (const card of latest) cards.set(card.id, card);
     problem.replaceChildren();
+    if (lacksLongTexts()) {
+      for (const { id, updated_at, description = "", notes = "" } of await listCards(false)) {
+        longTexts.set(id, { updated_at, text: `${description} ${notes}`.toLowerCase() });
+      }
+    }
     draw();
   } catch (error) {
     if (problem.textContent !== messageText(error)) problem.textContent = messageText(error);
   }
   byId("columns", HTMLElement).ariaBusy = null;
 });
+
+filter.addEventListener("input", () => lacksLongTexts() && refresh());
+
+function lacksLongTexts() {
+  const isStale = (/** @type {Card} */ card) =>
+    longTexts.get(card.id)?.updated_at !== card.updated_at;
+  return filter.value.trim() !== "" && [...cards.values()].some(isStale);
+}
+
+/** @param {boolean} brief Whether to leave out the long texts. */
+async function listCards(brief) {
+  /** @type {Card[]} */
+  let all = [];
+  for (let after; after !== null; ) {
+    const page = await callBoard("list", { after, brief });
+    all = all.concat(page.items);
+    after = page.next;
+  }
+  return all;
+}
 
 /** @param {Card[]} latest */
 function announceMoves(latest) {
@@ -57,19 +77,12 @@ function enqueueChange(id, change) {
 
 /**
  * @param {string} id
- * @param {(from: string) => string | undefined} choose Picks a column, given the current one.
+ * @param {(card: Card) => string | undefined} choose Picks its new status, if any.
  */
 export function move(id, choose) {
   return enqueueChange(id, async (card) => {
-    const status = choose(columnOf(card));
-    if (!status || status === columnOf(card)) return;
-    /** @type {Card} */
-    const moved = await callBoard("update", { id, edit: { status } });
-    if (status !== "open" || moved.ready) return;
-    const blockers = moved.blocked_by.join(", ");
-    showToast(
-      blockers ? `${id} waits for ${blockers}, so it is not ready yet.` : `${id} is not due.`,
-    );
+    const status = choose(card);
+    if (status) await changeStatus(card, status);
   });
 }
 
@@ -89,14 +102,19 @@ export function prioritise(id, choose) {
  * @param {Card} card
  * @returns {Promise<boolean>} Whether the person went through with it.
  */
-export async function erase({ id, title }) {
-  const waiting = [...cards.values()].filter((card) => card.depends_on.includes(id)).length;
-  const freed = waiting ? ` ${pluralize(waiting, "card")} will no longer wait for it.` : "";
-  if (!(await confirmed(`Delete “${title}”?`, `This cannot be undone.${freed}`, "Delete"))) {
-    return false;
-  }
-  await enqueueChange(id, () =>
-    callBoard("delete", { id }).then(() => announce(`${title} is deleted.`)),
-  );
+export async function erase(card) {
+  const { id, title } = card;
+  const waiting = [...cards.values()].filter((other) => other.depends_on.includes(id)).length;
+  const consequences = [
+    "This cannot be undone.",
+    awaitsMerge(card) && "Its work leaves the next merge, with all that builds on it.",
+    waiting && `${pluralize(waiting, "card")} will no longer wait for it.`,
+  ];
+  const detail = consequences.filter(Boolean).join(" ");
+  if (!(await confirmed(`Delete “${title}”?`, detail, "Delete"))) return false;
+  await enqueueChange(id, async () => {
+    await (host.isPlanck ? callHostAction : callBoard)("delete", { id });
+    announce(`${title} is deleted.`);
+  });
   return true;
 }

@@ -3,18 +3,31 @@
 
 import { COLUMNS, cards, columnOf, drawCard, renderKey } from "./cards.js";
 import { byId, closest, element } from "./dom.js";
+import { risk } from "./proof.js";
 
 /** @import { Card } from "./cards.js" */
 
 const STEP = 50;
-const stacked = matchMedia("(width < 46rem)");
-const filter = byId("filter", HTMLInputElement);
+const stacked = matchMedia("(width < 64rem)");
+export const filter = byId("filter", HTMLInputElement);
 const EMPTY = new Map([
   ["blocked", "Nothing is waiting"],
   ["open", "Nothing is ready"],
   ["in_progress", "Nobody is working"],
+  ["needs_you", "Nothing needs you"],
+  ["review", "Nothing to review"],
   ["closed", "Nothing is done yet"],
 ]);
+/** @type {Record<string, ((a: Card, b: Card) => number) | undefined>} The others go by rank. */
+const ORDERS = {
+  review: (a, b) => risk(b) - risk(a) || a.rank - b.rank,
+  closed: (a, b) => finishedAt(b) - finishedAt(a),
+};
+/**
+ * The cards' descriptions and notes, which are read only while the filter has text.
+ * @type {Map<string, {updated_at: string, text: string}>}
+ */
+export const longTexts = new Map();
 /** @type {Map<string, {key: string, node: HTMLElement}>} */
 let drawn = new Map();
 let isFrozen = false;
@@ -68,7 +81,9 @@ export function focusCard(id, part = "open") {
 
 export function draw() {
   if (isFrozen) return;
-  const focused = document.hasFocus() ? closest(document.activeElement, ".card button") : undefined;
+  const focused = document.hasFocus()
+    ? closest(document.activeElement, ".card [data-part]")
+    : undefined;
   const focusedCard = closest(focused ?? null, ".card");
   const neighbour = closest(
     focusedCard?.nextElementSibling ?? focusedCard?.previousElementSibling ?? null,
@@ -80,7 +95,7 @@ export function draw() {
   drawn = new Map();
   for (const { status, count, list, empty, more, extra } of columns) {
     const all = wanted.filter((card) => columnOf(card) === status);
-    all.sort(status === "closed" ? latestFirst : (a, b) => a.rank - b.rank);
+    all.sort(ORDERS[status] ?? ((a, b) => a.rank - b.rank));
     const limit = (stacked.matches ? 6 : STEP) + extra;
     const shown = all.filter(
       ({ id }, at) => at < limit || [followed, focusedCard?.dataset.id].includes(id),
@@ -104,16 +119,15 @@ export function draw() {
  * @param {Card} card
  * @param {string[]} words
  */
-function matches({ id, title, holder }, words) {
-  return words.every((word) => `${id} ${title} ${holder ?? ""}`.toLowerCase().includes(word));
+function matches({ id, title, holder, stage }, words) {
+  if (!words.length) return true;
+  const short = `${id} ${title} ${holder ?? ""} ${stage ?? ""}`.toLowerCase();
+  return words.every((word) => short.includes(word) || longTexts.get(id)?.text.includes(word));
 }
 
-/**
- * @param {Card} a
- * @param {Card} b
- */
-function latestFirst(a, b) {
-  return (Date.parse(b.closed_at ?? "") || 0) - (Date.parse(a.closed_at ?? "") || 0);
+/** @param {Card} card A rejected card is not closed. */
+function finishedAt({ closed_at, updated_at }) {
+  return Date.parse(closed_at ?? updated_at) || 0;
 }
 
 /**

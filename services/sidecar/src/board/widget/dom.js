@@ -64,25 +64,69 @@ export function pluralize(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** @param {number} cost */
+export function dollars(cost) {
+  return cost > 0 && cost < 0.01 ? "<$0.01" : `$${cost.toFixed(2)}`;
+}
+
 /**
- * @param {string} question
- * @param {string} detail
- * @param {string} verb
- * @returns {Promise<boolean>}
+ * @typedef {object} Question
+ * @property {string} title
+ * @property {string} detail
+ * @property {string} [yes] The main button. Without it, the dialog only informs.
+ * @property {string} [other] A second way to go on.
+ * @property {boolean} [isDangerous] Whether `yes` destroys something.
+ * @property {boolean} [takesRemark]
+ * @property {string} [output] What a command printed.
  */
-export function confirmed(question, detail, verb) {
+
+/**
+ * @param {Question} question
+ * @returns {Promise<{choice: string, remark: string}>} The choice is `yes`, `other` or empty.
+ */
+export function ask({ title, detail, yes, other, isDangerous, takesRemark, output }) {
   const dialog = byId("confirm", HTMLDialogElement);
-  byId("question", HTMLElement).textContent = question;
+  const remark = byId("remark", HTMLTextAreaElement);
+  const printed = byId("output", HTMLElement);
+  byId("question", HTMLElement).textContent = title;
   byId("consequence", HTMLElement).textContent = detail;
-  const yes = byId("yes", HTMLButtonElement);
-  yes.textContent = verb;
-  yes.classList.toggle("danger", verb !== "Merge");
-  yes.onclick = () => dialog.close("yes");
-  dialog.returnValue = "";
+  byId("no", HTMLElement).textContent = yes ? "Cancel" : "Close";
+  for (const [choice, label] of Object.entries({ yes, other })) {
+    const button = byId(choice, HTMLButtonElement);
+    [button.textContent, button.hidden] = [label ?? "", !label];
+    button.onclick = () => dialog.close(choice);
+  }
+  byId("yes", HTMLElement).classList.toggle("danger", Boolean(isDangerous));
+  byId("remarks", HTMLElement).hidden = !takesRemark;
+  [printed.textContent, printed.hidden] = [output ?? "", !output];
+  [remark.value, dialog.returnValue] = ["", ""];
   dialog.showModal();
+  // Test runners sum up at the end.
+  printed.scrollTo(0, printed.scrollHeight);
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === "yes");
+    dialog.onclose = () => resolve({ choice: dialog.returnValue, remark: remark.value.trim() });
   });
+}
+
+/**
+ * @param {string} title
+ * @param {string} detail
+ * @param {string} yes
+ */
+export async function confirmed(title, detail, yes) {
+  return (await ask({ title, detail, yes, isDangerous: true })).choice === "yes";
+}
+
+/**
+ * Runs `job`, unless the control's last job is still running.
+ * @param {HTMLElement} control
+ * @param {() => Promise<unknown>} job
+ */
+export async function busyWith(control, job) {
+  if (control.ariaBusy) return;
+  control.ariaBusy = "true";
+  await job().catch(showToast);
+  control.ariaBusy = null;
 }
 
 /**

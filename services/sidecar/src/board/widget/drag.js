@@ -2,7 +2,7 @@
 // the same column copies that card's priority. Touch drags only by the grip, so that it can still
 // scroll.
 
-import { COLUMNS, cards, columnOf } from "./cards.js";
+import { COLUMNS, cards, columnOf, DESTINATIONS } from "./cards.js";
 import { move, prioritise } from "./changes.js";
 import { freeze } from "./columns.js";
 import { byId, closest, element } from "./dom.js";
@@ -10,10 +10,15 @@ import { byId, closest, element } from "./dom.js";
 /** @import { Card } from "./cards.js" */
 
 const DRAG_THRESHOLD_PX = 5;
+/** What a drop on these columns does to a card from Review. */
+const DECISIONS = new Map([
+  ["closed", "Accept"],
+  ["open", "Send back"],
+]);
 
 // Stacked columns are too far apart to drag between, so these stand in for them.
-for (const [status, name] of COLUMNS) {
-  const dropZone = element("div", "", name);
+for (const status of DESTINATIONS) {
+  const dropZone = element("div", "", COLUMNS.get(status));
   dropZone.dataset.status = status;
   byId("dock", HTMLElement).append(dropZone);
 }
@@ -77,11 +82,16 @@ function dropActionAt(card, under) {
   const column = closest(under, "[data-status]");
   const status = column?.dataset.status;
   if (column && status && status !== columnOf(card)) {
-    const label = `Move to ${COLUMNS.get(status)}`;
-    return { target: column, label, run: () => move(card.id, () => status) };
+    // Kept work gets to Review by landing, which a move to Done offers.
+    const to = status === "review" && card.stage === "kept" ? "closed" : status;
+    if (!DESTINATIONS.includes(to)) return undefined;
+    const decision = card.stage === "landed" && DECISIONS.get(to);
+    const label = decision || `Move to ${COLUMNS.get(status)}`;
+    return { target: column, label, run: () => move(card.id, () => to) };
   }
   const target = closest(under, ".card");
   const priority = cards.get(target?.dataset.id ?? "")?.priority ?? card.priority;
-  if (!target || priority === card.priority || status === "closed") return undefined;
+  const isRanked = status !== "closed" && status !== "review";
+  if (!target || priority === card.priority || !isRanked) return undefined;
   return { target, label: `Make it P${priority}`, run: () => prioritise(card.id, () => priority) };
 }

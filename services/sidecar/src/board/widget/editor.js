@@ -1,7 +1,7 @@
 // The dialog in which a card is made or changed. Updates of the board never touch it.
 
-import { cardFooter, cards, needsPerson, pleas } from "./cards.js";
-import { erase, refresh } from "./changes.js";
+import { address, cardFooter, cards, needsPerson, pleas, reviewNote, stageBadge } from "./cards.js";
+import { erase, move, refresh } from "./changes.js";
 import { focusCard, keepInView } from "./columns.js";
 import { announce, byId, confirmed, element, messageText, showToast } from "./dom.js";
 import { callBoard } from "./host.js";
@@ -37,10 +37,18 @@ export async function edit(id) {
   edited = card;
   editor.dataset.id = id ?? "";
   editor.classList.toggle("fresh", !card);
-  byId("heading", HTMLElement).textContent = id ?? "New card";
+  const heading = card ? [address(card), " ", stageBadge(card)] : ["New card"];
+  byId("heading", HTMLElement).replaceChildren(element("span", "", ...heading));
   const closed = card?.close_reason && element("p", "muted", `Closed: ${card.close_reason}`);
   const facts = card
-    ? [cardFooter(card), closed, ...pleas(card), ...concernNotes(card), ...proofDetails(card)]
+    ? [
+        cardFooter(card),
+        closed,
+        reviewNote(card),
+        ...pleas(card),
+        ...concernNotes(card),
+        ...proofDetails(card),
+      ]
     : [];
   byId("facts", HTMLElement).replaceChildren(element("div", "", ...facts));
   byId("reply", HTMLElement).hidden = !(card && needsPerson(card));
@@ -58,7 +66,7 @@ export async function edit(id) {
 /** @returns {Record<string, unknown>} */
 function entered() {
   const texts = Object.entries(inputs).map(([name, input]) => [name, input.value]);
-  const depends_on = [...dependencies, ...picker.value.split(/[\s,]+/).filter(Boolean)];
+  const depends_on = [...dependencies, picker.value.trim()].filter(Boolean);
   return { ...Object.fromEntries(texts), priority: Number(inputs.priority.value), depends_on };
 }
 
@@ -103,6 +111,22 @@ function pick(id) {
   picker.value = "";
 }
 
+/** Takes what is typed as one card's title, or as a list of ids. Throws unless that is clear. */
+function pickTyped() {
+  const text = picker.value.trim();
+  if (!text) return;
+  const ids = text.split(/[\s,]+/).filter(Boolean);
+  if (ids.every((id) => cards.has(id))) return ids.forEach(pick);
+  const titled = [...cards.values()].filter(
+    ({ title }) => title.toLowerCase() === text.toLowerCase(),
+  );
+  const fitting = titled.length ? titled : suggestions();
+  if (fitting.length === 1) return pick(fitting[0].id);
+  picker.focus();
+  const problem = fitting.length ? "Several cards match" : "No card matches";
+  throw new Error(`${problem} “${text}”. Choose the one to wait for from the list.`);
+}
+
 picker.onfocus = picker.oninput = (/** @type {Event} */ event) => {
   // Accept only a choice from the list: typed text could be the start of a longer id.
   if (!(event instanceof InputEvent) || event.inputType === "insertReplacementText") {
@@ -121,9 +145,11 @@ picker.addEventListener("keydown", (event) => {
 
 /**
  * Sends only what the person has changed, and asks before that overwrites someone else's change.
+ * A new status is left to the caller, since that may need a question.
  * @returns {Promise<Card>}
  */
 async function save() {
+  pickTyped();
   const values = entered();
   if (!edited) {
     const { status: _status, notes: _notes, answer: _answer, ...draft } = values;
@@ -141,7 +167,9 @@ async function save() {
     const names = conflicting.join(" and ").replace("depends_on", "dependencies");
     throw new Error(`Someone has changed the ${names} meanwhile. Save again to overwrite that.`);
   }
-  const changes = Object.fromEntries(changed.map((name) => [name, values[name]]));
+  const { status: _status, ...changes } = Object.fromEntries(
+    changed.map((name) => [name, values[name]]),
+  );
   return callBoard("update", { id: known.id, edit: changes });
 }
 
@@ -156,6 +184,9 @@ byId("form", HTMLFormElement).onsubmit = async (event) => {
     editor.close();
     announce(`${title} is saved.`);
     focusCard(id);
+    const status = inputs.status.value;
+    if (edited && status !== initial.status)
+      move(id, (now) => (now.status === status ? undefined : status));
   } catch (error) {
     errorMessage.textContent = messageText(error);
   } finally {
@@ -169,12 +200,21 @@ editor.addEventListener("keydown", (event) => {
   }
 });
 
-editor.addEventListener("cancel", async (event) => {
-  if (!event.cancelable || !differences(initial, entered()).length) return;
-  event.preventDefault();
-  if (await confirmed("Discard your changes?", "They have not been saved.", "Discard")) {
+async function cancel() {
+  const isChanged = differences(initial, entered()).length > 0;
+  if (
+    !isChanged ||
+    (await confirmed("Discard your changes?", "They have not been saved.", "Discard"))
+  ) {
     editor.close();
   }
+}
+
+byId("cancel", HTMLElement).onclick = cancel;
+editor.addEventListener("cancel", (event) => {
+  if (!event.cancelable) return;
+  event.preventDefault();
+  cancel();
 });
 
 // The card's node may have been replaced since it opened the dialog.

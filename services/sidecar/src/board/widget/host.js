@@ -4,7 +4,7 @@
 const waiting = new Map();
 let lastId = 0;
 
-/** What the host can do beyond MCP Apps: only Planck's own pages open diffs and run autopilot. */
+/** What the host can do beyond MCP Apps: only Planck's own pages review work and run autopilot. */
 export const host = { isPlanck: false };
 
 /**
@@ -31,8 +31,13 @@ function request(method, params) {
 export async function callBoard(op, fields) {
   const result = await request("tools/call", { name: "board", arguments: { op, ...fields } });
   const text = result.content[0].text;
-  if (result.isError) throw new Error(text.startsWith("{") ? JSON.parse(text).message : text);
-  return JSON.parse(text);
+  if (!result.isError) return JSON.parse(text);
+  throw new Error(inPageWords(text.startsWith("{") ? JSON.parse(text).message : text));
+}
+
+/** @param {string} message The server says "bead" where the page says "card". */
+export function inPageWords(message) {
+  return message.replace(/\bbead(s?)\b/g, "card$1");
 }
 
 /**

@@ -32,6 +32,13 @@ export function checkBadge(card) {
   return badge;
 }
 
+/** @param {Card} card The higher, the sooner its work should be read. */
+export function risk(card) {
+  const proof = proofOf(card);
+  const concerns = (proof?.concerns.length ?? 0) + Number("replaced_check" in card.work);
+  return concerns * 3 + { unchecked: 2, passed: 1, proven: 0 }[proof?.level ?? "unchecked"];
+}
+
 /** @param {Card} card The reasons to read its work before merging that. */
 export function concernNotes(card) {
   const [proof, replaced] = [proofOf(card), card.work.replaced_check];
