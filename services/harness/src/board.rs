@@ -122,7 +122,7 @@ impl Command {
     pub async fn run(self, workspace: Workspace) -> anyhow::Result<()> {
         let planck = Backend::open(crate::builder(workspace, false)?).await?;
         let action = self.action.unwrap_or(Action::List { all: false, ready: false });
-        let outcome = action.run(&planck.board()).await;
+        let outcome = action.run(&planck).await;
         planck.shutdown().await;
         // The exit code is chosen by the kind of `Error`.
         let outcome = outcome.map_err(|error| match error.downcast::<BoardError>() {
@@ -134,11 +134,12 @@ impl Command {
 }
 
 impl Action {
-    async fn run(self, board: &Board) -> anyhow::Result<String> {
+    async fn run(self, planck: &Backend) -> anyhow::Result<String> {
+        let board = &planck.board();
         Ok(match self {
             Self::List { all, ready } => {
-                let mut beads = if ready { board.ready().await? } else { board.list().await? };
-                beads.retain(|bead| all || !bead.is_closed());
+                let mut beads = planck.cards().await?;
+                beads.retain(|bead| if ready { bead.ready } else { all || !bead.is_closed() });
                 let width = beads.iter().map(|bead| bead.id.len()).max().unwrap_or_default();
                 beads.iter().map(|bead| row(bead, width)).collect()
             }
@@ -146,13 +147,14 @@ impl Action {
                 let new = NewBead { title, description, priority, depends_on: Some(after), check };
                 board.create(new).await?.id
             }
-            Self::Show { id } => in_full(&board.get(&id).await?) + &activity(board, &id).await?,
+            Self::Show { id } => in_full(&planck.card(&id).await?) + &activity(board, &id).await?,
             Self::Comment { id, text } => {
                 board.comment(&id, &text).await?;
                 row(&board.get(&id).await?, 0)
             }
             Self::Edit { id, edit } => {
-                let bead = board.update(&id, edit.into()).await?;
+                board.update(&id, edit.into()).await?;
+                let bead = planck.card(&id).await?;
                 row(&bead, 0) + &unlanded_warning(&bead).unwrap_or_default()
             }
             Self::Import { file } => {

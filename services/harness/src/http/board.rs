@@ -235,7 +235,8 @@ async fn change(
         answer,
         ..BeadEdit::default()
     };
-    Ok(Json(planck.board().update(&id, edit).await?.into()))
+    planck.board().update(&id, edit).await?;
+    Ok(Json(planck.card(&id).await?.into()))
 }
 
 /// Erase a bead. Those that waited for it wait no longer.

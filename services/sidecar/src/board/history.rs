@@ -120,11 +120,16 @@ fn outcomes(before: &Bead, after: &Bead) -> Vec<String> {
         DecisionKind::Reject => "rejected the work",
         DecisionKind::Rework => "sent the work back",
     });
+    let pull_request = changed(&before.pull_request, &after.pull_request).map(|it| {
+        let state = it.state.as_str();
+        format!("noted that its pull request #{} is {state}", it.number)
+    });
     let is_left = after.needs_person() && !before.needs_person();
     let plea = after.work.needs_person.as_deref().filter(|_| is_left);
     let texts = [
         (has_landed(after) && !has_landed(before)).then(|| "landed the work".to_owned()),
         decision.map(str::to_owned),
+        pull_request,
         changed(&old.held_back, &new.held_back).map(|why| format!("held the work back: {why}")),
         changed(&old.merged_into, &new.merged_into).map(|it| format!("merged the work into {it}")),
         plea.map(|why| format!("left it to a person: {}", why.lines().next().unwrap_or_default())),

@@ -132,6 +132,8 @@ async fn the_history_tells_a_card_s_life(board: &Batteries) {
     planck(json!({"work": {"commit": "c0ffee", "branch": format!("autopilot/{id}")}})).await;
     board.edit(id, json!({"status": "closed"})).await.unwrap();
     planck(json!({"work": landed, "review": decided("accept")})).await;
+    planck(json!({"pull_request": {"number": 7, "url": "https://forge.test/7", "state": "open"}}))
+        .await;
     planck(json!({"review": with(decided("accept"), json!({"merged_into": "main"}))})).await;
     let expected = [
         "lead created the card",
@@ -151,6 +153,7 @@ async fn the_history_tells_a_card_s_life(board: &Batteries) {
         "person closed the card, and left its work unlanded",
         "zoë landed the work",
         "zoë accepted the work",
+        "planck noted that its pull request #7 is open",
         "planck merged the work into main",
     ];
     assert_eq!(board.history(id).await, expected);
