@@ -16,6 +16,7 @@ mod budget;
 mod checkpoints;
 mod doctor;
 mod facade;
+mod forge;
 mod guest;
 mod host;
 mod inbox;

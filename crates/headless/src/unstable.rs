@@ -25,6 +25,7 @@ pub use crate::board::{
 pub use crate::budget::Budget;
 pub use crate::doctor::Doctor;
 pub use crate::facade::Backend;
+pub use crate::forge::{Forge, ForgeStatus, Published, PullStatus, WaitingIssue};
 pub use crate::guest::GuestTools;
 pub use crate::inbox::{Inbox, Progress, RunReport, Waiting};
 pub use crate::monitor::Monitor;

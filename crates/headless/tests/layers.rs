@@ -28,6 +28,7 @@ const MODULES: &[&[&str]] = &[
     &["notifications"],
     &["guest", "jobs", "path_completion", "schedules"],
     &["autopilot", "tools", "undo"],
+    &["forge"],
     &["doctor", "inbox", "settings", "team"],
     &["batteries_server", "facade"],
     &["unstable"],

@@ -17,6 +17,14 @@ pub enum Command {
     },
     /// Move the landed work onto your latest commit, and reopen what conflicts for a worker
     Update,
+    /// Check the landed work on the forge's branch, push it, and open or update a pull request
+    Pr {
+        /// Only these beads. Without any: all but those that need your decision
+        ids: Vec<String>,
+        /// Open one for each bead
+        #[arg(long)]
+        each: bool,
+    },
     /// Try the set-up and every check, and list what would go wrong in a run
     Preflight {
         /// As if the run were started with `--yes`
@@ -38,6 +46,10 @@ async fn execute(planck: &Backend, command: Option<Command>) -> Result<String, E
     match command {
         None => planck.autopilot().await.map(describe),
         Some(Command::Diff { id }) => planck.bead_diff(&id).await,
+        Some(Command::Pr { ids, each }) => {
+            let published = planck.forge().publish(&ids, each).await;
+            published.map(|it| it.message).map_err(as_failure)
+        }
         Some(Command::Preflight { .. }) => match planck.preflight().await? {
             found if found.problems.is_empty() => Ok(found.to_string()),
             found => Err(Error::Failed(format!("a run would not go well.\n{found}"))),

@@ -44,6 +44,11 @@ pub enum Action {
     },
     /// List the work that waits for you, and accept it, reject it or send it back
     Review(crate::review::Command),
+    /// Catch up with the forge, and show its pull requests and the issues that wait for you
+    Forge {
+        #[command(subcommand)]
+        command: Option<crate::forge::Command>,
+    },
     /// Print the link that logs a browser in
     LoginLink,
     /// Print a key that opens one route of the server, and nothing else

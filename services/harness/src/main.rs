@@ -5,6 +5,7 @@ mod board;
 mod cli;
 mod database;
 mod doctor;
+mod forge;
 mod http;
 mod logs;
 mod mcp;
@@ -81,6 +82,9 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             &mut runtime::Builder::new_current_thread(),
             autopilot::run(workspace()?, command),
         ),
+        Action::Forge { command } => {
+            block_on(&mut runtime::Builder::new_current_thread(), forge::run(workspace()?, command))
+        }
         Action::LoginLink => terminal::println(&serve::saved_login_link(&workspace()?)?),
         Action::Key { route } => terminal::println(&route.key(&workspace()?.api_key()?)),
         Action::Trust => trust(&workspace()?),

@@ -54,6 +54,7 @@ pub async fn serve(workspace: Workspace, options: Serve) -> anyhow::Result<()> {
     planck.resume_unfinished().await?;
     planck.schedules().start();
     planck.notifications().start();
+    planck.forge().start();
     if let Err(error) = planck.model(&ModelChoice::default()) {
         tracing::warn!("{error}");
     }

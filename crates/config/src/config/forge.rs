@@ -267,6 +267,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_public_forge_needs_only_its_token() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, home) = (folder.path().join("work"), folder.path().join("home"));
+        std::fs::create_dir_all(root.join(".git")).unwrap();
+        crate::private::save(&home.join(".planck/.env"), "GITLAB_TOKEN=dummy-0123").unwrap();
+        let workspace = Workspace::with_home(&root, home).unwrap();
+        let with_origin = |url: &str| {
+            let text = format!("[remote \"origin\"]\nurl = {url}");
+            std::fs::write(root.join(".git/config"), text).unwrap();
+            let forge = Config::read(&workspace).unwrap().forge(&workspace).unwrap();
+            forge.map(|it| format!("{}{}", it.url, it.repository))
+        };
+        let found = with_origin("git@gitlab.com:shop/web/site.git");
+        assert_eq!(found.as_deref(), Some("https://gitlab.com/shop/web/site"));
+        assert_eq!(with_origin("https://gitlab.com.example.org/shop/site.git"), None);
+    }
+
+    #[test]
     fn origin_is_read_in_each_of_gits_forms() {
         let of = |url: &str| {
             let other = "[remote \"up\"]\n\turl = https://example.org/a/b\n";

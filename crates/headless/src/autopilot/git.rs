@@ -21,6 +21,13 @@ pub(super) struct Repository {
     pub branch: String,
 }
 
+impl Runner {
+    /// Sends an operation on the user's repository, for a caller outside autopilot.
+    pub async fn git<O: Operation + Clone>(&self, operation: O) -> Result<O::Output, String> {
+        Repository::find(self).ok_or("the workspace is in no git repository")?.ask(operation).await
+    }
+}
+
 impl Repository {
     /// With the configured branch. None in a plain folder.
     pub fn find(runner: &Runner) -> Option<Self> {

@@ -40,6 +40,16 @@ impl Autopilot {
         Box::pin(plan).await.map_err(Error::InUse)
     }
 
+    /// What [`build_checked`](Self::build_checked) would take and leave.
+    pub(crate) async fn plan_onto(&self, ids: &[String], onto: &str) -> Result<MergePlan, Error> {
+        let repository = &self.repository().await?;
+        let plan = async {
+            let (branch, _) = self.read_for_merge(repository).await?;
+            Ok(Selection::build(repository, &branch, ids, (onto, Destination::Other)).await?.plan())
+        };
+        Box::pin(plan).await.map_err(Error::InUse)
+    }
+
     /// Builds what a merge would take on the commit `onto`, and checks it. No branch moves.
     pub(crate) async fn build_checked(&self, ids: &[String], onto: &str) -> Result<Built, Error> {
         let trials = &Trials::new(self.repository().await?, &self.trials);

@@ -256,7 +256,7 @@ impl PlannedCard {
         })
     }
 
-    fn excuse(&self) -> String {
+    pub(crate) fn excuse(&self) -> String {
         let (title, why) = (one_line(&self.title), self.why.as_deref().unwrap_or_default());
         format!("{} ({title}) is left out: {why}.", self.id)
     }

@@ -12,6 +12,7 @@ use planck_sandbox::{Vault, Workbench};
 use planck_store::Database;
 
 use crate::board::Board;
+use crate::forge::Forge;
 use crate::sidecars::Sidecars;
 use crate::tools::ToolNames;
 
@@ -29,6 +30,7 @@ pub struct Doctor<'a> {
     pub(crate) sidecars: &'a Arc<Sidecars>,
     pub(crate) board: &'a Board,
     pub(crate) tool_names: &'a ToolNames,
+    pub(crate) forge: Forge,
 }
 
 impl Doctor<'_> {
@@ -48,7 +50,8 @@ impl Doctor<'_> {
         });
         checks
             .extend(self.database.notices(self.project).await.into_iter().map(warning("database")));
-        let (models, batteries, confinement) = tokio::join!(
+        let (forge, models, batteries, confinement) = tokio::join!(
+            Box::pin(self.forge.check()),
             models::check(&snapshot, stack.is_some()),
             self.check_batteries(),
             self.check_confinement()
@@ -56,7 +59,7 @@ impl Doctor<'_> {
         let names = self.tool_names;
         let of_teams = snapshot.teams().flat_map(|team| names.unknown_in_team(&team.alias, true));
         checks.extend(names.unknown_in_config().into_iter().chain(of_teams).map(warning("tools")));
-        checks.extend([models, batteries, confinement].concat());
+        checks.extend([forge, models, batteries, confinement].concat());
         for check in &mut checks {
             check.detail = snapshot.config.credentials.mask(&check.detail).into_owned();
             if stack.is_some() {

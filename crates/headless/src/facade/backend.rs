@@ -13,6 +13,7 @@ use crate::autopilot::{self, AutopilotStatus, NewRun, Preflight};
 use crate::board::Board;
 use crate::budget::Budget;
 use crate::doctor::Doctor;
+use crate::forge::Forge;
 use crate::guest::GuestTools;
 use crate::inbox::Inbox;
 use crate::monitor::Monitor;
@@ -156,6 +157,12 @@ impl Backend {
         });
     }
 
+    /// Pull requests and issues.
+    pub fn forge(&self) -> Forge {
+        let Parts { autopilot, background, .. } = self.parts();
+        Forge { autopilot: autopilot.clone(), stop: background.stop.clone() }
+    }
+
     /// The tools for outside agents.
     pub fn guest_tools(&self) -> GuestTools<'_> {
         let Parts { permissions, sidecars, board, .. } = self.parts();
@@ -236,6 +243,7 @@ impl Backend {
             sidecars,
             board,
             tool_names,
+            forge: self.forge(),
         }
     }
 }

@@ -7,6 +7,7 @@ mod board;
 mod catalog;
 mod error;
 mod events;
+mod forge;
 mod health;
 mod inbox;
 mod metrics;
@@ -68,6 +69,7 @@ pub fn app(
         .merge(autopilot::routes())
         .merge(board::routes())
         .merge(review::routes())
+        .merge(forge::routes())
         .merge(undo::routes())
         .merge(schedules::routes())
         .merge(settings::routes())

@@ -52,6 +52,12 @@ async fn run_session(
     let mut stop = pin!(crate::stop_signal()?);
     let limits = run_limits(options.budget_usd, options.deadline.as_deref())?;
     let autopilot = options.autopilot.then_some(limits);
+    if options.autopilot {
+        tokio::select! {
+            () = crate::forge::catch_up(planck, false) => {}
+            () = &mut stop => return Err(Error::Interrupted.into()),
+        }
+    }
     let session = open_session(planck, options).await?;
     let mut display = match options.json {
         true => Display::Json(terminal::println(
@@ -86,8 +92,14 @@ async fn run_session(
     let printed = display.print_result(answer, report);
     if let Some(idle) = idle.filter(|_| !was_interrupted) {
         // The answer is out, so a signal now only cuts short what follows the turn.
+        let finish = async {
+            planck.settle().await;
+            if options.autopilot {
+                crate::forge::catch_up(planck, true).await;
+            }
+        };
         tokio::select! {
-            () = planck.settle() => {}
+            () = finish => {}
             () = stop => {}
         }
         show_late_events(&session, &idle, &mut display).await?;

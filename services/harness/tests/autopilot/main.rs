@@ -12,6 +12,7 @@ mod checks;
 mod crashes;
 mod decisions;
 mod dependencies;
+mod forge;
 mod kills;
 mod losses;
 mod merges;
