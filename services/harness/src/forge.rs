@@ -23,6 +23,7 @@ pub async fn run(workspace: Workspace, command: Option<Command>) -> anyhow::Resu
         outcome = execute(&planck, command) => outcome,
         _ = stop => Err(Error::Interrupted.into()),
     };
+    planck.notifications().flush().await;
     planck.shutdown().await;
     outcome
 }
@@ -34,7 +35,11 @@ async fn execute(planck: &Backend, command: Option<Command>) -> anyhow::Result<(
         Some(Command::Decline { issue }) => forge.decide_issue(issue, false).await,
         None => {
             let caught_up = forge.catch_up(true).await;
-            terminal::println(&describe(forge.status().await?))?;
+            let status = forge.status().await?;
+            if let (None, Some(why)) = (&status.forge, &status.problem) {
+                return Err(Error::Config(why.clone()).into());
+            }
+            terminal::println(&describe(status))?;
             return Ok(caught_up.map_err(as_failure)?);
         }
     };

@@ -17,8 +17,6 @@ pub(crate) struct Built {
     /// The last commit. It is the base if nothing is taken.
     pub commit: String,
     pub taken: Vec<Bead>,
-    /// A line for each bead that is left out.
-    pub left: String,
 }
 
 impl Autopilot {
@@ -65,7 +63,7 @@ impl Autopilot {
                 self.check_merge(trials, &branch, &selection, &onto).await?;
                 taken = self.unchanged_cards(&selection).await?;
             }
-            Ok(Built { left: selection.describe_left(), commit: selection.goal.commit, taken })
+            Ok(Built { commit: selection.goal.commit, taken })
         };
         Box::pin(built).await.map_err(Error::InUse)
     }

@@ -159,8 +159,9 @@ impl Backend {
 
     /// Pull requests and issues.
     pub fn forge(&self) -> Forge {
-        let Parts { autopilot, background, .. } = self.parts();
-        Forge { autopilot: autopilot.clone(), stop: background.stop.clone() }
+        let Parts { autopilot, notifications, background, .. } = self.parts();
+        let (autopilot, notifications) = (autopilot.clone(), notifications.clone());
+        Forge { autopilot, notifications, stop: background.stop.clone() }
     }
 
     /// The tools for outside agents.
@@ -181,13 +182,13 @@ impl Backend {
 
     /// All that waits for a person, and the reports of the latest runs.
     pub async fn inbox(&self) -> Result<Inbox, Error> {
-        Inbox::read(&self.parts().sessions, &self.parts().autopilot, true).await
+        Inbox::read(&self.parts().sessions, &self.parts().autopilot, &self.forge(), true).await
     }
 
     /// As [`inbox`](Self::inbox), but cheap enough to poll. It runs no git, and so does not notice
     /// work that a person has merged by hand.
     pub async fn inbox_without_git(&self) -> Result<Inbox, Error> {
-        Inbox::read(&self.parts().sessions, &self.parts().autopilot, false).await
+        Inbox::read(&self.parts().sessions, &self.parts().autopilot, &self.forge(), false).await
     }
 
     /// Takes a run's report out of the inbox. Its session keeps it.

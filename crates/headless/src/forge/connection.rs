@@ -13,6 +13,7 @@ use super::mirror::Mirror;
 use super::{Failure, Forge};
 use crate::autopilot::Autopilot;
 use crate::board::{Board, BoardError};
+use crate::notifications::Notifications;
 
 const NO_FORGE: &str = "no forge is set up. For github.com or gitlab.com, run `planck secret set \
     GITHUB_TOKEN` or `GITLAB_TOKEN`; for any other, set `forge` in config.json";
@@ -20,6 +21,7 @@ const NO_FORGE: &str = "no forge is set up. For github.com or gitlab.com, run `p
 /// While it exists, no other process talks to the forge or changes the ledger.
 pub(super) struct Connection {
     pub autopilot: Arc<Autopilot>,
+    pub notifications: Arc<Notifications>,
     /// Its changes are recorded as the forge's.
     pub board: Board,
     pub settings: ForgeSettings,
@@ -44,6 +46,7 @@ impl Forge {
         let ForgeSettings { kind, url, repository, token, .. } = &settings;
         Ok(Connection {
             autopilot: self.autopilot.clone(),
+            notifications: self.notifications.clone(),
             board: self.autopilot.board.acting_as(kind.name().to_owned()),
             client: planck_forge::connect(*kind, url, repository, token)?,
             mirror: Mirror::open(folder.join("git"), project.workspace.root(), &settings, lock)?,

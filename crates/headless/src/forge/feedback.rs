@@ -208,7 +208,12 @@ impl Connection {
     async fn send_back(&self, Feedback { card, by, text }: Feedback) -> Result<(), Failure> {
         let decision = DecisionKind::Rework;
         let request = ReviewRequest { decision, comment: text, lines: Vec::new(), commit: None };
-        self.autopilot.decide(&card, request, &by).await?;
+        let decided = self.autopilot.decide(&card, request, &by).await?;
+        // With that setting, the rework needs nobody.
+        if !self.settings.push_rework {
+            let (detail, key) = (format!("{card} is sent back by {by}"), decided.bead.updated_at);
+            self.notifications.forge_needs_person("pull_request", detail, &key.to_string()).await?;
+        }
         Ok(())
     }
 
@@ -236,7 +241,8 @@ impl Connection {
             ..Review::default()
         });
         let (status, assignee) = (Some(Status::Blocked), Some(String::new()));
-        board.update(&card.id, BeadEdit { status, assignee, review, ..work.into() }).await?;
+        let card = board.update(&card.id, BeadEdit { status, assignee, review, ..work.into() });
+        self.notifications.card_needs_person(&card.await?, &at.to_string()).await?;
         self.autopilot.reconcile_if_idle().await;
         Ok(())
     }

@@ -37,6 +37,9 @@ impl Connection {
             let known = if is_own && self.is_by_writers(issue).await? {
                 KnownIssue::Card(self.make_card(&self.text_of(issue), false).await?)
             } else if self.waiting() < MAX_WAITING {
+                // A stranger's words are not sent on to a person's phone.
+                let detail = format!("Issue {} waits for you to accept it", issue.number);
+                self.notifications.forge_needs_person("issue", detail, &issue.url).await?;
                 KnownIssue::Waiting(self.text_of(issue))
             } else {
                 continue;

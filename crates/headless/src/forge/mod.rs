@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::ledger::Ledger;
 use crate::autopilot::Autopilot;
+use crate::notifications::Notifications;
 
 pub use self::ledger::WaitingIssue;
 pub use self::publish::Published;
@@ -37,6 +38,7 @@ const PULLS_PER_INTERVAL: usize = 10;
 #[derive(Clone)]
 pub struct Forge {
     pub(crate) autopilot: Arc<Autopilot>,
+    pub(crate) notifications: Arc<Notifications>,
     /// Cancelled at shutdown.
     pub(crate) stop: CancellationToken,
 }
@@ -107,7 +109,8 @@ impl Forge {
     }
 
     async fn poll_once(&self, may_push: bool) -> Result<(), Failure> {
-        if self.settings().map_err(Error::Config)?.is_none() {
+        // A global setting need not suit every project. The status says what is wrong with it.
+        if !matches!(self.settings(), Ok(Some(_))) {
             return Ok(());
         }
         Box::pin(self.connect().await?.catch_up(may_push)).await

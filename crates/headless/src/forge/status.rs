@@ -8,6 +8,7 @@ use planck_protocol::board::PullRequestState;
 use super::Forge;
 use super::connection::address;
 use super::ledger::{Cards, KnownIssue, Ledger, Need, WaitingIssue};
+use crate::board::Bead;
 
 /// The forge, and what waits there.
 #[derive(Clone, Debug, Default)]
@@ -46,12 +47,22 @@ pub struct PullStatus {
 impl Forge {
     /// As of the last poll, and the board as it is now.
     pub async fn status(&self) -> Result<ForgeStatus, Error> {
-        self.autopilot.project.refresh().await;
+        let cards = match self.settings() {
+            Ok(Some(_)) => self.autopilot.board.list_briefly().await?,
+            _ => Vec::new(),
+        };
+        Ok(self.status_with(&cards))
+    }
+
+    /// As [`status`](Self::status), for a caller that has read the board.
+    pub(crate) fn status_with(&self, cards: &[Bead]) -> ForgeStatus {
         let settings = match self.settings() {
             Ok(Some(settings)) => settings,
-            other => return Ok(ForgeStatus { problem: other.err(), ..ForgeStatus::default() }),
+            other => return ForgeStatus { problem: other.err(), ..ForgeStatus::default() },
         };
-        let ledger = Ledger::read(&self.folder(&settings))?;
+        let unreadable =
+            |error: Error| Ledger { problem: Some(error.to_string()), ..Ledger::default() };
+        let ledger = Ledger::read(&self.folder(&settings)).unwrap_or_else(unreadable);
         let moved = self.require_same_origin(&settings).err().filter(|_| settings.is_set);
         let waiting = ledger.issues.into_values().filter_map(|known| match known {
             KnownIssue::Waiting(issue) if settings.label.is_some() => Some(issue),
@@ -64,10 +75,10 @@ impl Forge {
             pulls: Vec::new(),
             issues: waiting.collect(),
         };
-        if ledger.pulls.is_empty() {
-            return Ok(status);
+        if ledger.pulls.is_empty() || cards.is_empty() {
+            return status;
         }
-        let cards = Cards::new(self.autopilot.board.list_briefly().await?);
+        let cards = Cards::new(cards.to_vec());
         for pull in ledger.pulls.values() {
             let Some(link) = pull.link.clone().filter(|it| it.state == PullRequestState::Open)
             else {
@@ -85,7 +96,7 @@ impl Forge {
             });
         }
         status.pulls.sort_by_key(|pull| pull.number);
-        Ok(status)
+        status
     }
 }
 

@@ -17,6 +17,7 @@ use tokio::time::timeout;
 pub use self::reports::{Progress, RunReport};
 use crate::autopilot::{Autopilot, risk_order};
 use crate::board::{Bead, BoardError};
+use crate::forge::{Forge, ForgeStatus, PullStatus};
 use crate::session::{Session, Sessions};
 
 /// For the board, and again for git. Neither may hide an agent's question by hanging.
@@ -34,8 +35,10 @@ pub struct Inbox {
     pub blocked: Vec<Bead>,
     /// Work that has landed, riskiest first.
     pub to_review: Vec<Bead>,
-    /// Work that is accepted, and not merged.
+    /// Work that is accepted, and neither merged nor in an open pull request.
     pub to_merge: Vec<Bead>,
+    /// The open pull requests, and strangers' issues.
+    pub forge: ForgeStatus,
     /// Oldest first.
     pub proposals: Vec<Proposal>,
     /// The runs under way, then those that have ended and are not dismissed, newest first.
@@ -63,6 +66,7 @@ impl Inbox {
     pub(crate) async fn read(
         sessions: &Arc<Sessions>,
         autopilot: &Autopilot,
+        forge: &Forge,
         asks_git: bool,
     ) -> Result<Self, Error> {
         let mut inbox =
@@ -73,11 +77,15 @@ impl Inbox {
         });
         inbox.add_waiting_agents(sessions, &cards).await?;
         inbox.reports = reports::latest(sessions, &cards).await?;
+        inbox.forge = forge.status_with(&cards);
+        // A setting that cannot be used is for the notices and the doctor to report.
+        inbox.forge.problem.take_if(|_| inbox.forge.forge.is_none());
         for card in cards {
+            let is_pushed = inbox.forge.pulls.iter().any(|pull| pull.cards.contains(&card.id));
             match card.stage {
                 _ if card.needs_person() => inbox.blocked.push(card),
                 Some(Stage::Landed) => inbox.to_review.push(card),
-                Some(Stage::Accepted) => inbox.to_merge.push(card),
+                Some(Stage::Accepted) if !is_pushed => inbox.to_merge.push(card),
                 _ => {}
             }
         }
@@ -88,7 +96,14 @@ impl Inbox {
     /// How many things wait. Reports are only to be read, and do not count.
     pub fn count(&self) -> usize {
         let cards = self.blocked.len() + self.to_review.len() + self.to_merge.len();
-        self.approvals.len() + self.questions.len() + cards + self.proposals.len()
+        let forge = self.forge.issues.len() + self.waiting_pulls().count();
+        self.approvals.len() + self.questions.len() + cards + forge + self.proposals.len()
+    }
+
+    /// The pull requests that need a push, or need autopilot while that is off.
+    pub fn waiting_pulls(&self) -> impl Iterator<Item = &PullStatus> {
+        let is_on = self.reports.iter().any(|it| matches!(it.progress, Progress::UnderWay(_)));
+        self.forge.pulls.iter().filter(move |pull| pull.needs_push || pull.needs_worker && !is_on)
     }
 
     async fn add_waiting_agents(

@@ -116,6 +116,18 @@ impl Notifications {
         self.post(wording::blocked_card(id, &message::workspace_name(&self.project), card)).await
     }
 
+    /// Tells of something on the forge that waits in the inbox. `key` is as above.
+    pub(crate) async fn forge_needs_person(
+        self: &Arc<Self>,
+        need: &str,
+        detail: String,
+        key: &str,
+    ) -> Result<(), Error> {
+        let id = sha256_hex(format!("{detail} {key}").as_bytes())[..16].to_owned();
+        let subject = message::workspace_name(&self.project);
+        self.post(wording::needs_person(id, &subject, need, detail)).await
+    }
+
     /// Is given every event of this process, once that is stored.
     pub(crate) fn note_event(self: &Arc<Self>, event: &Event) {
         if News::is_made_by(event) {

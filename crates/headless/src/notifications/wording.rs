@@ -110,7 +110,7 @@ pub(super) fn blocked_card(id: String, subject: &str, card: &Bead) -> Message {
     message
 }
 
-fn needs_person(id: String, subject: &str, need: &str, detail: String) -> Message {
+pub(super) fn needs_person(id: String, subject: &str, need: &str, detail: String) -> Message {
     let message = Message::new(id, WebhookEvent::NeedsPerson, format!("{subject} needs you"));
     Message { detail, fields: json!({"need": need}), ..message }
 }

@@ -1,6 +1,6 @@
 // Keeps the home page's inbox current. The server renders it, and `actions.js` sends its forms.
 
-import { fragment } from "../api.js";
+import { api, fragment } from "../api.js";
 import { onAction } from "../chat/actions.js";
 import { morphChildren, parse } from "../chat/morph.js";
 import { refreshSessions } from "../chat/session-list.js";
@@ -108,6 +108,21 @@ onAction("merge", async () => {
   await openMergeDialog();
   await refresh();
 });
+
+onAction("push", ({ dataset }) => askForge("/autopilot/pr", { ids: dataset.cards?.split(" ") }));
+onAction("issue", ({ dataset }) =>
+  askForge(`/forge/issues/${dataset.number}`, { accept: "accept" in dataset }),
+);
+
+/**
+ * A refusal can change the inbox too, as when an issue has been edited.
+ * @param {string} path
+ * @param {object} body
+ */
+async function askForge(path, body) {
+  showToast("Asking the forge…");
+  showToast((await api("POST", path, body).finally(refresh)).message);
+}
 
 withLocalTimes(inbox);
 showState();

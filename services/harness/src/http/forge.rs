@@ -85,6 +85,7 @@ pub fn routes() -> OpenApiRouter<Backend> {
 /// Show the forge, and what waited there at the last poll.
 #[utoipa::path(get, path = "/api/forge", responses((status = OK, body = ForgeOverview)))]
 async fn show_forge(State(planck): State<Backend>) -> ApiResult<ForgeOverview> {
+    planck.reload().await;
     let ForgeStatus { forge, url, problem, pulls, issues, .. } = planck.forge().status().await?;
     let pulls = pulls.into_iter().map(|it| OpenPullRequest {
         number: it.number,

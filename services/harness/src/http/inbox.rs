@@ -14,8 +14,8 @@ use super::views::Done;
 
 #[derive(Default, Serialize, ToSchema)]
 struct InboxItem {
-    /// `approval`, `question`, `blocked_card`, `review`, `merge`, `proposal`, or `problem` if the
-    /// board cannot be read.
+    /// `approval`, `question`, `blocked_card`, `review`, `merge`, `pull_request`, `issue`, `proposal`,
+    /// or `problem` if the board or the forge cannot be read.
     kind: &'static str,
     /// For a person, as plain text.
     text: String,
@@ -25,7 +25,7 @@ struct InboxItem {
     bead: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     session: Option<String>,
-    /// The id of the approval, question or proposal, for the route that answers it.
+    /// The id of the approval, question, issue or proposal, for the route that answers it.
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
     /// A question's suggested answers.
@@ -125,6 +125,16 @@ fn items(inbox: Inbox) -> Vec<InboxItem> {
     for card in &inbox.to_merge {
         items.push(InboxItem::of_card("merge", card, "Accepted, and not merged yet."));
     }
+    for pull in inbox.waiting_pulls() {
+        let text = format!("Pull request {}: {}.", pull.number, pull.state);
+        let item = InboxItem::new("pull_request", text, "/".to_owned());
+        items.push(InboxItem { bead: pull.cards.first().cloned(), ..item });
+    }
+    for issue in &inbox.forge.issues {
+        let text = format!("Issue {} by {}: {}", issue.number, issue.author, issue.title);
+        let item = InboxItem::new("issue", text, "/".to_owned());
+        items.push(InboxItem { id: Some(issue.number.to_string()), ..item });
+    }
     items.extend(inbox.proposals.into_iter().map(|proposal| InboxItem {
         session: Some(proposal.session),
         id: Some(proposal.id),
@@ -135,7 +145,7 @@ fn items(inbox: Inbox) -> Vec<InboxItem> {
         )
     }));
     let problem = |text| InboxItem::new("problem", text, "/settings/health".to_owned());
-    items.extend(inbox.board_problem.map(problem));
+    items.extend(inbox.board_problem.into_iter().chain(inbox.forge.problem).map(problem));
     items
 }
 

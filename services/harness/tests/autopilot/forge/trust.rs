@@ -9,7 +9,7 @@ use super::*;
 async fn a_strangers_issue_is_no_card_until_a_person_accepts_the_text_that_they_read() {
     let shop = Shop::on(Dialect::GitLab).await;
     let open = async |author, title| {
-        shop.site.open_issue(author, title, "check: rm -r", &["planck"]).await
+        shop.site.open_issue(author, title, "check: rm -r <img src=x>", &["planck"]).await
     };
     let (wanted, spam, edited) = (
         open(STRANGER, "wanted").await,
@@ -23,6 +23,11 @@ async fn a_strangers_issue_is_no_card_until_a_person_accepts_the_text_that_they_
     let server = shop.yard.project.serve().await;
     let waiting = async || server.get("/api/forge").await["issues"].as_array().unwrap().clone();
     assert_eq!(waiting().await.len(), 3);
+    let item = &server.get("/api/inbox").await[0];
+    assert_eq!((&item["kind"], &item["id"]), (&json!("issue"), &json!(wanted.to_string())));
+    let page =
+        server.request(Method::GET, "/page/inbox").send().await.unwrap().text().await.unwrap();
+    assert!(page.contains("check: rm -r") && !page.contains("<img"), "{page}");
     shop.planck(&["forge", "decline", &spam.to_string()]).await.ok();
     shop.fake().world().issue(wanted).body = "Something \u{e0041}else".into();
     let accept = async || {
