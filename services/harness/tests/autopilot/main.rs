@@ -32,6 +32,9 @@ mod worktrees;
 #[path = "../it/batteries/documents/build.rs"]
 #[allow(dead_code, reason = "the other binary uses the rest")]
 mod documents;
+#[path = "../it/browser/driver.rs"]
+#[allow(dead_code, reason = "the other binary uses the rest")]
+mod driver;
 #[path = "../it/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the other binary uses the rest")]
 mod support;

@@ -3,6 +3,7 @@
 mod contract;
 mod gitea;
 mod outages;
+mod page;
 mod pushes;
 mod reviews;
 mod site;

@@ -95,6 +95,29 @@ async fn each_card_gets_a_pull_request_and_a_dependant_waits_for_the_merge() {
 }
 
 #[tokio::test]
+async fn the_next_night_goes_on_after_a_squash_whether_or_not_the_person_has_pulled() {
+    let shop = Shop::on(Dialect::GitLab).await;
+    let mut ids = Vec::new();
+    for (number, title, pulls) in [(1, "a", false), (2, "b", true), (3, "c", true)] {
+        ids.extend(shop.land([title]).await);
+        shop.pr(&[]).await.ok();
+        let head = shop.fake().world().pull(number).head.clone();
+        let subjects = shop.fake().world().git(&["log", "--format=%s", &format!("main..{head}")]);
+        assert_eq!(subjects.unwrap(), title);
+        shop.site.merge(number).await;
+        if pulls {
+            shop.git("pull -q --ff-only origin main").await;
+        }
+    }
+    shop.catch_up().await;
+    assert_has(&shop.planck(&["autopilot", "merge"]).await.ok().stdout, "already has all");
+    assert_eq!(shop.git("log --format=%s").await, "c\nb\na\nmine\n");
+    for id in &ids {
+        assert_eq!(shop.stage(id).await, "merged");
+    }
+}
+
+#[tokio::test]
 async fn a_rejected_card_leaves_its_pull_request_and_the_last_closes_it() {
     let shop = Shop::on(Dialect::GitLab).await;
     let issue = shop.site.open_issue(WRITER, "bad", "", &["planck"]).await;
