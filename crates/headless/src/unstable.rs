@@ -6,9 +6,10 @@ pub use planck_config::{
 };
 pub use planck_protocol::board::{
     CheckRun, Comment, ConcernKind, Decision, DecisionKind, HistoryEntry, Proof, ProofLevel,
-    RunOutcome, Stage,
+    RunKind, RunOutcome, Stage,
 };
 pub use planck_protocol::check::{Area, Check, CheckStatus};
+pub use planck_protocol::git::{DiffPart, FileDiff};
 pub use planck_sandbox::{claim_vault, prepare_mounts, probe_socket};
 pub use planck_store::{RunStatus, ScheduleRun, StoreCopy, WebhookMessage, copy_store};
 pub use planck_vault::AuditEntry;

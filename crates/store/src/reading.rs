@@ -36,15 +36,16 @@ impl Database {
         Ok(LogPosition { before, last_event })
     }
 
-    /// The first result of `pick` over a session's prompts and replies, newest first. Only rows
-    /// whose JSON passes `may_match` are decoded. Stops when the `remaining` bytes are used up.
+    /// The first result of `pick` over a session's prompts and replies, newest first, with that
+    /// message's id. Only rows whose JSON passes `may_match` are decoded. Stops when the
+    /// `remaining` bytes are used up.
     pub async fn find_message<T>(
         &self,
         session: &str,
         remaining: &mut usize,
         may_match: impl Fn(&str) -> bool,
         pick: impl Fn(&TranscriptMessage) -> Option<T>,
-    ) -> Result<Option<T>, Error> {
+    ) -> Result<Option<(u64, T)>, Error> {
         let text = r#"SELECT seq, octet_length(body),
             CASE WHEN substr(body, 1, 200) LIKE '%"entry":{"result":%' THEN '' ELSE body END
             FROM log WHERE session = (SELECT key FROM sessions WHERE id = $1) AND kind = 'message'
@@ -63,7 +64,7 @@ impl Database {
                     let message = if may_match(&body) { decode(&body)?.message() } else { None };
                     let said = message.filter(|it| matches!(it.role, Role::User | Role::Assistant));
                     if let Some(found) = said.as_ref().and_then(&pick) {
-                        return Ok(Some(found));
+                        return Ok(Some((seq as u64, found)));
                     }
                 }
                 Ok(None)

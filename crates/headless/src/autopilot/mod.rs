@@ -8,6 +8,7 @@ mod assignment;
 mod card;
 mod checkout;
 mod decisions;
+mod diff;
 mod driver;
 mod git;
 mod judges;

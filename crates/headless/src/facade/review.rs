@@ -1,6 +1,7 @@
 //! The part of [`Backend`] that reviews and merges autopilot's work.
 
 use planck_config::Error;
+use planck_protocol::git::{DiffPart, FileDiff};
 
 use super::Backend;
 use crate::autopilot::{Decided, MergePlan, ReviewRequest};
@@ -45,6 +46,17 @@ impl Backend {
     /// Checks a card's kept work, and lands it if it passes.
     pub async fn land_kept(&self, id: &str) -> Result<String, Error> {
         self.parts().autopilot.land_kept(id).await
+    }
+
+    /// A card's changes file by file: all of them, or those since it was last sent back. With
+    /// `part`, it gives more lines of one file.
+    pub async fn card_diff(
+        &self,
+        card: &Bead,
+        is_since_review: bool,
+        part: Option<DiffPart>,
+    ) -> Result<Vec<FileDiff>, Error> {
+        self.parts().autopilot.card_diff(card, is_since_review, part).await
     }
 
     /// What is new in a card's work since it was last sent back, as a unified diff.

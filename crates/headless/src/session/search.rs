@@ -31,6 +31,8 @@ pub struct SessionHit {
     pub session: SessionInfo,
     /// A line around its latest match; its name, if only that matches.
     pub excerpt: String,
+    /// The id of the message with that match.
+    pub message: Option<u64>,
 }
 
 impl Sessions {
@@ -57,8 +59,9 @@ impl Sessions {
                     |json| fold(json).contains(in_json),
                     |message| excerpt(&message.text, &wanted),
                 );
-                let found = said.await?.or_else(|| excerpt(&session.name, &wanted));
-                hits.extend(found.map(|excerpt| SessionHit { session, excerpt }));
+                let (message, found) = said.await?.unzip();
+                let found = found.or_else(|| excerpt(&session.name, &wanted));
+                hits.extend(found.map(|excerpt| SessionHit { session, excerpt, message }));
                 if hits.len() == limit as usize {
                     break;
                 }

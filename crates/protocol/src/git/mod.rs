@@ -5,6 +5,7 @@
 //! and branches by their short names.
 
 mod bead;
+mod diff;
 mod history;
 mod transfer;
 
@@ -17,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use bead::*;
+pub use diff::*;
 pub use history::*;
 pub use transfer::*;
 
@@ -82,6 +84,7 @@ operations! {
     Compose -> Snapshot,
     Replay -> Replayed,
     Diff -> String,
+    DiffFiles -> Vec<FileDiff>,
     Survey -> Source,
     FindCommit -> Option<String>,
     WritePack -> (),

@@ -10,7 +10,7 @@ const FAR_PX = 100;
 const scroller = byId("scroller", HTMLElement);
 const latest = byId("latest", HTMLButtonElement);
 
-let following = true;
+let following = !byId("main", HTMLElement).hasAttribute("data-excerpt");
 let lastTop = 0;
 
 const distanceToEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
@@ -57,5 +57,12 @@ onAction("earlier", async (button) => {
   following = false;
   button.replaceWith(page);
   scroller.scrollTop += anchor.getBoundingClientRect().top - top;
+  scroller.focus({ preventScroll: true });
+});
+
+onAction("later", async (button) => {
+  const page = parse(await fragment(button.dataset.source ?? ""));
+  following = false;
+  button.replaceWith(page);
   scroller.focus({ preventScroll: true });
 });

@@ -131,11 +131,16 @@ onAction("delete", async () => {
   // Otherwise the end of the stream would reload this page before it navigates away.
   stopFollowing();
   await api("DELETE", `${path}?purge=true`).catch((error) => {
-    stopFollowing = follow({ ...main.dataset, from: "" }, showStatus);
+    stopFollowing = start({ ...main.dataset, from: "" });
     throw error;
   });
   composer?.clear();
   location.replace("/");
 });
 
-let stopFollowing = follow(main.dataset, showStatus);
+/** @param {DOMStringMap} dataset An excerpt stays as it is, since its end is not the session's. */
+function start(dataset) {
+  return "excerpt" in dataset ? () => {} : follow(dataset, showStatus);
+}
+
+let stopFollowing = start(main.dataset);

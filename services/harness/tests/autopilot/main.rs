@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod beads;
+mod card_page;
 mod cheats;
 mod checks;
 mod crashes;
@@ -16,6 +17,7 @@ mod forge;
 mod kills;
 mod losses;
 mod merges;
+mod morning;
 mod night;
 mod orders;
 mod people;

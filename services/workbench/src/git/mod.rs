@@ -5,6 +5,7 @@
 
 mod branch;
 mod clone;
+mod diff;
 mod history;
 mod import;
 mod process;
@@ -83,6 +84,7 @@ async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> R
         Compose(it) => output(it, history::compose(repository, it).await?),
         Replay(it) => output(it, history::replay(repository, it).await?),
         Diff(it) => output(it, repository.diff(it, scratch).await?),
+        DiffFiles(it) => output(it, diff::files(&repository.git, it).await?),
         Survey(it) => output(it, survey::survey(repository, it).await?),
         FindCommit(it) => output(it, transfer::find_commit(repository, it).await?),
         WritePack(it) => output(it, transfer::write(repository, it)?),

@@ -44,6 +44,8 @@ struct Conversation {
     context: ChatContext,
     transcript: Transcript,
     panels: Panels,
+    /// Whether it starts at a given message. Such a page does not follow the session.
+    is_excerpt: bool,
 }
 
 #[derive(Template)]
@@ -57,9 +59,21 @@ struct ConversationPath {
 }
 
 #[derive(Deserialize)]
+struct ConversationQuery {
+    /// The id of the message to start at.
+    at: Option<u64>,
+}
+
+#[derive(Deserialize)]
 struct EarlierQuery {
     agent: String,
     before: u64,
+}
+
+#[derive(Deserialize)]
+struct LaterQuery {
+    agent: String,
+    at: u64,
 }
 
 pub fn routes() -> Router<Backend> {
@@ -67,6 +81,7 @@ pub fn routes() -> Router<Backend> {
         .route("/", get(start))
         .route("/sessions/{id}", get(conversation))
         .route("/sessions/{id}/agents/{agent}", get(conversation))
+        .route("/sessions/{id}/messages/{message}", get(go_to_message))
         .route("/page/attention", get(session_list::attention))
         .route("/page/inbox", get(inbox::fragment))
         .route("/page/inbox/count", get(inbox::count))
@@ -74,6 +89,7 @@ pub fn routes() -> Router<Backend> {
         .route("/page/sessions/{id}/live", get(live::follow))
         .route("/page/sessions/{id}/changes/{message}", get(changes::file))
         .route("/page/sessions/{id}/earlier", get(earlier))
+        .route("/page/sessions/{id}/later", get(later))
         .route("/page/sessions/{id}/messages/{message}", get(expanded_message))
         .route("/page/sessions/{id}/messages/{message}/calls/{index}", get(call))
         .route("/page/sessions/{id}/messages/{message}/calls/{index}/widget", get(widget))
@@ -107,14 +123,44 @@ async fn start(State(planck): State<Backend>) -> Result<Response, Failure> {
 async fn conversation(
     State(planck): State<Backend>,
     Path(ConversationPath { id, agent }): Path<ConversationPath>,
+    Query(ConversationQuery { at }): Query<ConversationQuery>,
 ) -> Result<Page<Conversation>, Failure> {
     let context = ChatContext::read(planck.session(&id).await?, agent.as_deref()).await?;
     Ok(Page(Conversation {
         sessions: Sessions::latest(&planck, &id).await?,
-        transcript: Transcript::read(&context, None).await?,
+        transcript: match at {
+            Some(at) => {
+                Transcript::starting_at(&context, at).await?.with_earlier(&context, at).await?
+            }
+            None => Transcript::read(&context, None).await?,
+        },
+        is_excerpt: at.is_some(),
         panels: Panels::read(&planck, &context, &Activity::default()).await?,
         context,
     }))
+}
+
+/// Opens a worker's conversation at this message. The lead's opens at its end, where one can reply.
+async fn go_to_message(
+    State(planck): State<Backend>,
+    Path((id, message)): Path<(String, u64)>,
+) -> Result<Redirect, Failure> {
+    let context = ChatContext::read(planck.session(&id).await?, None).await?;
+    let entry = Entry::read(&context.session, message).await?;
+    let worker = context.find(&entry.message.agent_id).filter(|agent| agent.id != context.agent);
+    Ok(Redirect::to(&match worker {
+        Some(worker) => format!("{}?at={message}", context.link(worker)),
+        None => context.path(),
+    }))
+}
+
+async fn later(
+    State(planck): State<Backend>,
+    Path(id): Path<String>,
+    Query(LaterQuery { agent, at }): Query<LaterQuery>,
+) -> Result<Page<Transcript>, ApiError> {
+    let context = ChatContext::read(planck.session(&id).await?, Some(&agent)).await?;
+    Ok(Page(Transcript::starting_at(&context, at).await?))
 }
 
 async fn earlier(

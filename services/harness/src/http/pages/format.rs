@@ -61,17 +61,22 @@ pub fn percent(part: u64, whole: u64) -> u64 {
     (part.saturating_mul(100) / whole.max(1)).min(100)
 }
 
-/// Escapes the characters that are invisible, or that reorder their neighbours.
+/// Whether it is invisible, or reorders its neighbours. Line breaks and tabs do not count.
+pub fn is_invisible(letter: char) -> bool {
+    let hides = matches!(
+        letter,
+        '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}'
+            | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
+            | '\u{3164}' | '\u{feff}' | '\u{ffa0}' | '\u{e0000}'..='\u{e01ef}'
+    );
+    hides || (letter.is_control() && !matches!(letter, '\n' | '\t'))
+}
+
+/// Escapes the characters that are [invisible](is_invisible).
 pub fn escape_invisible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for letter in text.chars() {
-        let hides = matches!(
-            letter,
-            '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}'
-                | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
-                | '\u{3164}' | '\u{feff}' | '\u{ffa0}' | '\u{e0000}'..='\u{e01ef}'
-        );
-        if hides || (letter.is_control() && !matches!(letter, '\n' | '\t')) {
+        if is_invisible(letter) {
             shown.extend(letter.escape_default());
         } else {
             shown.push(letter);

@@ -9,7 +9,7 @@ use super::languages::{LANGUAGES, Language};
 const RUN_LINES: usize = 20;
 
 /// A class, which is empty for plain text, and the text.
-type Token<'a> = (&'static str, &'a str);
+pub type Token<'a> = (&'static str, &'a str);
 
 #[derive(Template)]
 #[template(path = "code.html")]
@@ -22,13 +22,29 @@ struct Block<'a> {
 pub fn code_block(caption: &str, language: &str, code: &str) -> String {
     let name = language.to_ascii_lowercase();
     let code = code.trim_end_matches(['\r', '\n']);
-    let known = LANGUAGES.iter().find(|language| has_word(language.names, &name));
-    let tokens = match (known, name.as_str()) {
+    let tokens = match (language_named(&name), name.as_str()) {
         (Some(language), _) => tokens(language, code),
         (None, "diff" | "patch") => code.split_inclusive('\n').map(diff_line).collect(),
         (None, _) => vec![("", code)],
     };
     Block { caption, runs: runs(tokens) }.to_string()
+}
+
+/// The tokens of each line of `code`, in the language that the file's name suggests. Every line
+/// must end with a line break, which the tokens leave out.
+pub fn lines_of_file<'a>(path: &str, code: &'a str) -> Vec<Vec<Token<'a>>> {
+    let ending = path.rsplit(['/', '.']).next().unwrap_or_default().to_ascii_lowercase();
+    let all = language_named(&ending).map_or_else(|| vec![("", code)], |it| tokens(it, code));
+    let (mut lines, mut line) = (Vec::new(), Vec::new());
+    for (class, text) in all {
+        for piece in text.split_inclusive('\n') {
+            line.push((class, piece.trim_end_matches('\n')));
+            if piece.ends_with('\n') {
+                lines.push(std::mem::take(&mut line));
+            }
+        }
+    }
+    lines
 }
 
 /// The HTML of each run, if `html` is one code block and no more.
@@ -157,6 +173,6 @@ fn string_length(rest: &str, quote: &str) -> usize {
     rest.len()
 }
 
-fn has_word(words: &str, word: &str) -> bool {
-    words.split(' ').any(|known| known == word)
+fn language_named(name: &str) -> Option<&'static Language> {
+    LANGUAGES.iter().find(|language| language.names.split(' ').any(|known| known == name))
 }

@@ -1,7 +1,7 @@
 //! What the highlighter knows of each language.
 
 pub struct Language {
-    /// The names that may follow a code fence, separated by spaces.
+    /// The names that may follow a code fence or end a file's name, separated by spaces.
     pub names: &'static str,
     pub keywords: &'static str,
     /// The opening and closing delimiter of each kind of comment.
@@ -40,7 +40,7 @@ pub const LANGUAGES: &[Language] = &[
         ..SLASHES
     },
     Language {
-        names: "javascript js jsx mjs typescript ts tsx",
+        names: "javascript js jsx mjs cjs typescript ts tsx mts",
         keywords: "as async await break case catch class const continue default delete do else \
             enum export extends false finally for from function if implements import in instanceof \
             interface let new null of private readonly return static switch this throw true try \
@@ -54,7 +54,7 @@ pub const LANGUAGES: &[Language] = &[
         ..SLASHES
     },
     Language {
-        names: "c h cpp c++ cc cs csharp java kotlin kt swift scala dart php zig",
+        names: "c h hpp cpp c++ cc cs csharp java kotlin kt swift scala dart php zig",
         keywords: "abstract async auto await bool boolean break case catch char class const \
             continue default define do double else enum extends false final finally float fn for \
             foreach fun func function guard if implements import in include int interface let long \

@@ -60,6 +60,6 @@ async fn log_in(
 /// Whether a person, and not a script, is expected at this path.
 pub fn is_own_page(path: &str) -> bool {
     let section = path.strip_prefix('/').and_then(|rest| rest.split('/').next());
-    (path == "/" || matches!(section, Some("board" | "sessions" | "settings" | "setup")))
+    (path == "/" || matches!(section, Some("board" | "review" | "sessions" | "settings" | "setup")))
         && path.bytes().all(|byte| byte.is_ascii_graphic())
 }

@@ -3,6 +3,7 @@
 mod activity;
 mod assets;
 mod calls;
+mod card;
 mod changes;
 mod chat;
 mod context;
@@ -51,7 +52,7 @@ struct ErrorPage<'a> {
 }
 
 pub fn private(planck: Backend) -> Router {
-    chat::routes().with_state(planck).merge(assets::private())
+    chat::routes().merge(card::routes()).with_state(planck).merge(assets::private())
 }
 
 pub fn public(access: Arc<Access>) -> Router {

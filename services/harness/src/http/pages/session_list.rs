@@ -27,8 +27,9 @@ pub struct Listing {
 #[template(path = "chat/sessions.html")]
 pub struct Sessions {
     listing: Listing,
-    /// Each session with its matching excerpt, which is empty without a search.
-    found: Vec<(SessionInfo, String)>,
+    /// Each session with its matching excerpt, which is empty without a search, and the id of the
+    /// message that has the match.
+    found: Vec<(SessionInfo, String, Option<u64>)>,
     is_complete: bool,
 }
 
@@ -65,13 +66,14 @@ impl Sessions {
         if !listing.q.trim().is_empty() {
             let search = planck.search_sessions(&listing.q, PAGE_SESSIONS).await?;
             let is_complete = search.complete && search.hits.len() < PAGE_SESSIONS as usize;
-            let found = search.hits.into_iter().map(|hit| (hit.session, hit.excerpt)).collect();
+            let hits = search.hits.into_iter();
+            let found = hits.map(|hit| (hit.session, hit.excerpt, hit.message)).collect();
             return Ok(Self { listing, found, is_complete });
         }
         let mut sessions = planck.sessions(PAGE_SESSIONS + 1, listing.before.as_deref()).await?;
         let is_complete = sessions.len() <= PAGE_SESSIONS as usize;
         sessions.truncate(PAGE_SESSIONS as usize);
-        let found = sessions.into_iter().map(|session| (session, String::new())).collect();
+        let found = sessions.into_iter().map(|session| (session, String::new(), None)).collect();
         Ok(Self { listing, found, is_complete })
     }
 }

@@ -37,6 +37,8 @@ struct EntryView<'a> {
 pub struct Transcript {
     /// The URL of the page before this one.
     earlier: Option<String>,
+    /// The URL of the page after this one, if this one was read forwards.
+    later: Option<String>,
     /// As HTML, the latest first.
     entries: Vec<String>,
     /// The last entry, or the reply before it that waits for results.
@@ -176,6 +178,45 @@ impl Transcript {
         }
     }
 
+    /// The page that starts at that message.
+    pub async fn starting_at(context: &ChatContext, at: u64) -> Result<Self, Error> {
+        let mut query = MessageQuery {
+            agent_id: Some(context.agent.clone()),
+            after: Some(at.saturating_sub(1)),
+            limit: PAGE_MESSAGES,
+            ..MessageQuery::default()
+        };
+        let mut page = Self { earlier: None, later: None, entries: Vec::new(), last: None };
+        let mut bytes = 0;
+        loop {
+            let messages = context.session.messages(&query).await?;
+            let Some(last) = messages.last() else { return Ok(page) };
+            query.after = Some(last.id);
+            for mut entry in entries(messages) {
+                if bytes > PAGE_BYTES {
+                    let (path, agent) = (context.path(), &context.agent);
+                    page.later = Some(format!("/page{path}/later?agent={agent}&at={}", entry.id));
+                    return Ok(page);
+                }
+                if entry.awaits_results() {
+                    entry.read_results(&context.session).await?;
+                }
+                let html = entry.card(context).await? + &entry.html(context);
+                bytes += html.len();
+                page.entries.insert(0, html);
+            }
+        }
+    }
+
+    /// Offers the messages before `at`, if there are any.
+    pub async fn with_earlier(self, context: &ChatContext, at: u64) -> Result<Self, Error> {
+        let agent_id = Some(context.agent.clone());
+        let query =
+            MessageQuery { agent_id, before: Some(at), limit: 1, ..MessageQuery::default() };
+        let before = context.session.messages(&query).await?;
+        Ok(Self { earlier: before.first().map(|_| earlier_source(context, at)), ..self })
+    }
+
     async fn of(context: &ChatContext, mut all: Vec<Entry>, has_more: bool) -> Result<Self, Error> {
         let mut entries = Vec::new();
         let mut bytes = 0;
@@ -188,12 +229,15 @@ impl Transcript {
             }
         }
         let left_out = all.len() - entries.len();
-        let earlier = all.get(left_out).filter(|_| has_more || left_out > 0).map(|first| {
-            format!("/page{}/earlier?agent={}&before={}", context.path(), context.agent, first.id)
-        });
+        let first = all.get(left_out).filter(|_| has_more || left_out > 0);
+        let earlier = first.map(|first| earlier_source(context, first.id));
         all.truncate(last_awaiting_results(&all).map_or(all.len(), |reply| reply + 1));
-        Ok(Self { earlier, entries, last: all.pop() })
+        Ok(Self { earlier, later: None, entries, last: all.pop() })
     }
+}
+
+fn earlier_source(context: &ChatContext, before: u64) -> String {
+    format!("/page{}/earlier?agent={}&before={before}", context.path(), context.agent)
 }
 
 /// Groups tool results with their replies. Leading results, whose reply is on the previous page,
