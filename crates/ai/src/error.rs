@@ -48,6 +48,7 @@ pub struct Error {
     /// The message mentions images. That matters only if the request had some.
     pub(crate) mentions_images: bool,
     pub(crate) unreachable: bool,
+    pub(crate) rate_limited: bool,
     /// What [`Self::outage`] gives, if the error is transient.
     pub(crate) outage: Outage,
 }
@@ -62,6 +63,11 @@ impl Error {
     /// address.
     pub fn is_unreachable(&self) -> bool {
         self.unreachable
+    }
+
+    /// Whether the request is over a rate limit, which a smaller one may be within.
+    pub fn is_rate_limited(&self) -> bool {
+        self.rate_limited
     }
 
     /// Whether other requests to the model would fail too, for a while.
@@ -87,6 +93,7 @@ impl Error {
             cut: false,
             mentions_images: false,
             unreachable: false,
+            rate_limited: false,
             outage: Outage::Possible,
         }
     }

@@ -134,7 +134,10 @@ fn parse(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> Er
         && matches!(status, None | Some(400 | 404 | 415 | 422 | 500))
         && text.split(|c: char| !c.is_alphanumeric()).any(|word| IMAGE_WORDS.contains(&word));
     message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-    Error { retry_after, model_fault, mentions_images, outage, ..Error::new(kind, message) }
+    let rate_limited = kind == ErrorKind::Transient
+        && (status == Some(429) || has_code(&["rate_limit_error", "rate_limit_exceeded"]));
+    let error = Error::new(kind, message);
+    Error { retry_after, model_fault, mentions_images, rate_limited, outage, ..error }
 }
 
 fn details(body: &Value) -> impl Iterator<Item = &Value> {

@@ -35,6 +35,7 @@ impl Agent {
             self.wait_if_paused(turn, &mut attempts).await?;
             self.pause_if_winding_down(turn).await?;
             self.check_budget().await?;
+            self.test_if_long_limited(turn, &mut attempts).await?;
             let error = match self.stream_reply(turn).await? {
                 Ok(reply) => {
                     if reply.stop != Stop::Interrupted {

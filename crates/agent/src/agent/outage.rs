@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use planck_ai::{Error, Message, Outage, Request};
 use tokio::sync::OwnedMutexGuard;
+use tokio::time::Instant;
 
 use super::{Agent, Turn, TurnError};
 use crate::team::{PauseGate, PauseState};
 
 /// A longer wait for a retry becomes a pause, which the other agents share and people are told of.
 const LONGEST_PRIVATE_WAIT: Duration = Duration::from_secs(10);
+/// Limits on tokens are counted by the minute or the hour. A request that is refused for longer than
+/// that, while the model takes others, is too large to ever get through.
+const LONGEST_RATE_WINDOW: Duration = Duration::from_secs(3_600);
 /// The smallest request that shows whether a model answers at all.
 const TEST_PROMPT: &str = "Reply with the word OK.";
 
@@ -20,6 +24,10 @@ pub(super) struct Attempts {
     probe: Option<OwnedMutexGuard<()>>,
     /// Whether the model answered a test request after this one's last failure.
     has_failed_alone: bool,
+    /// Since when it has met nothing but a rate limit.
+    limited_since: Option<Instant>,
+    /// Whether the model answered the test request just before this try, if one was sent.
+    test_before_try: Option<bool>,
 }
 
 impl Agent {
@@ -40,6 +48,19 @@ impl Agent {
             }
         }
         attempts.probe = None;
+        Ok(())
+    }
+
+    /// Before another try of a request that a rate limit has refused for long, finds out whether the
+    /// model takes a small one. After the try, that would come before the provider's `Retry-After`.
+    pub(super) async fn test_if_long_limited(
+        &self,
+        turn: &Turn,
+        attempts: &mut Attempts,
+    ) -> Result<(), TurnError> {
+        if attempts.limited_since.is_some_and(|since| since.elapsed() >= LONGEST_RATE_WINDOW) {
+            attempts.test_before_try = Some(self.answers_test(turn).await?);
+        }
         Ok(())
     }
 
@@ -64,6 +85,7 @@ impl Agent {
         attempts: &mut Attempts,
     ) -> Result<bool, TurnError> {
         if error.outage() == Outage::No
+            || error.is_rate_limited() && attempts.test_before_try == Some(true)
             || !turn.start.pause_keeper.ask(|team| team.has_autopilot()).await?
         {
             self.note_answer(turn, attempts).await?;
@@ -79,7 +101,10 @@ impl Agent {
         let asked = error.retry_after();
         let is_paused =
             turn.start.pause_keeper.ask(move |team| team.pause(&model, &reason, asked)).await?;
-        *attempts = Attempts::default();
+        // A refused test shows a real outage, so the hour starts again.
+        let since = attempts.limited_since.filter(|_| attempts.test_before_try.is_none());
+        let limited_since = error.is_rate_limited().then(|| since.unwrap_or_else(Instant::now));
+        *attempts = Attempts { limited_since, ..Attempts::default() };
         if is_paused {
             // A fallback may have taken over, and the first model may be the first to come back.
             let first = self.resources.model(&turn.start.spec.model).map_err(TurnError::Failed)?;

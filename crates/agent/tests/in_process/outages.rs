@@ -111,3 +111,37 @@ async fn a_model_that_comes_back_is_used_though_its_fallback_stays_down() {
     assert_eq!(host.event("turn_end", 1).await["text"], "Hello");
     assert_eq!(host.models.requests_for("spare").len(), 1);
 }
+
+/// A provider whose rate limit refuses the lead's request, and that gives this to a one-line one.
+async fn rate_limited(to_small_request: Reply) -> Host {
+    let mut host = Host::new([]).await;
+    let (clock, follows_small) = (host.clock.clone(), AtomicBool::new(false));
+    host.models = ScriptedModel::serve(move |request| {
+        let is_small = request.mentions("the word OK");
+        // No `retry` event follows a small request, so its hold on the clock ends here.
+        if follows_small.swap(is_small, Ordering::SeqCst) {
+            clock.release_one();
+        }
+        if is_small { to_small_request.clone() } else { asks_to_wait(600) }
+    })
+    .await;
+    host
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_alone_is_over_the_rate_limit_fails_after_an_hour() {
+    let (began, (host, team)) = (Instant::now(), start(rate_limited(says("OK")).await).await);
+    sleep(HOUR - MINUTE).await;
+    assert!(host.events("turn_end").is_empty());
+    assert_eq!(host.event("turn_end", 1).await["outcome"], "failed");
+    assert!(began.elapsed() < HOUR + 30 * MINUTE);
+    let run = run_of(&team).await;
+    assert!(run.enabled && run.pauses.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_that_every_request_gets_is_waited_out_for_hours() {
+    let (host, team) = start(rate_limited(asks_to_wait(600)).await).await;
+    sleep(3 * HOUR).await;
+    assert!(host.events("turn_end").is_empty() && run_of(&team).await.enabled);
+}
