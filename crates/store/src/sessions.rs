@@ -1,6 +1,6 @@
 //! The list of sessions.
 
-use planck_agent::Record;
+use planck_agent::{Actor, Record};
 use planck_config::{Error, random_hex};
 use serde::Serialize;
 
@@ -133,6 +133,15 @@ impl Database {
         let text = "UPDATE sessions SET name = $1, name_is_provisional = FALSE \
             WHERE key = $2 AND ($3 OR name_is_provisional) RETURNING unfinished";
         Ok(self.returning(sql(text).bind(name).bind(key).bind(by_person)).await?.pop())
+    }
+
+    /// Adds to the session's log what an actor has done to it from outside its team, such as
+    /// `closed`. No team replays these rows, so this needs no lock.
+    pub async fn note_action(&self, key: i64, action: &str, actor: &Actor) -> Result<(), Error> {
+        let text = "INSERT INTO log (session, at, kind, body) \
+            SELECT key, $2, 'action', $3 FROM sessions WHERE key = $1";
+        let body = serde_json::json!({"action": action, "actor": actor}).to_string();
+        self.update(sql(text).bind(key).bind(now()).bind(body)).await.map(drop)
     }
 
     pub async fn close_session(&self, key: i64) -> Result<(), Error> {

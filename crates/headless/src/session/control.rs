@@ -138,7 +138,8 @@ impl Session {
     pub async fn close(&self) -> Result<(), Error> {
         self.abort().await?;
         self.stop_background_work().await;
-        self.database().close_session(self.key()).await
+        self.database().close_session(self.key()).await?;
+        self.database().note_action(self.key(), "closed", &self.actor).await
     }
 
     /// Stops it and deletes all that is stored of it, attachments and checkpoints included, for good.

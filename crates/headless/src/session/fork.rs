@@ -25,6 +25,7 @@ impl Session {
         let stem = info.name.trim_end_matches(SUFFIX).chars().take(MAX_NAME_CHARS - SUFFIX.len());
         let (name, records) = (String::from_iter(stem) + SUFFIX, Team::forked_records(records));
         let (key, id) = database.create_session(&info.team, Some(&name), &records).await?;
+        database.note_action(key, "forked", &self.actor).await?;
         Ok(self.sessions().handle(key, &id).acting_as(self.actor.clone()))
     }
 }

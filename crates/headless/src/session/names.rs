@@ -40,6 +40,7 @@ impl Session {
         else {
             return Ok(());
         };
+        self.database().note_action(slot.key, "renamed", &self.actor).await?;
         // Do not start the team just to announce the name: that would resume an abandoned turn.
         if unfinished && running.is_none() {
             return Ok(());

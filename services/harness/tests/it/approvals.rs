@@ -257,3 +257,17 @@ async fn the_log_names_the_person_behind_a_prompt_and_a_decision_and_nobody_behi
     }
     assert_eq!(project.actors_of("A reply.").await, [] as [Value; 0]);
 }
+
+#[tokio::test]
+async fn the_log_names_the_person_who_forks_renames_or_closes_a_session() {
+    let project = Project::new(&ScriptedModel::sequence([]).await);
+    let server = project.serve().await;
+    let chat = server.chat().await;
+    chat.post("/fork", Value::Null).await;
+    server.ok(Method::PATCH, &chat.path(""), json!({"name": "Tides"})).await;
+    server.ok(Method::DELETE, &chat.path(""), Value::Null).await;
+    for action in ["forked", "renamed", "closed"] {
+        let actors = project.actors_of(&format!(r#""action":"{action}""#)).await;
+        assert_eq!(actors, [json!({"kind": "person"})], "{action}");
+    }
+}
