@@ -107,18 +107,18 @@ pub fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Str
 
 fn syntax_fix(text: &str, error: &serde_json::Error) -> &'static str {
     let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-    let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+    let (start, rest) = line.split_at(line.floor_char_boundary(error.column().saturating_sub(1)));
+    let before = text.lines().take(error.line().saturating_sub(1)).chain([start]);
+    let previous = before.filter_map(|line| line.trim_end().chars().next_back()).last();
     match rest.chars().next() {
         _ if text.trim().is_empty() => "the file is empty",
         _ if error.is_eof() => "close every brace, bracket and quote",
         Some('/' | '#') => "JSON has no comments, so remove this one",
         Some('\'' | '\u{201c}' | '\u{201d}') => "use straight double quotes",
         Some('\u{a0}') => "replace the no-break space with a plain one",
-        Some('}' | ']') if error.to_string().starts_with("trailing comma") => {
-            "remove the comma before this"
-        }
+        Some('}' | ']') if previous == Some(',') => "remove the comma before this",
         Some('`') => "remove the Markdown fence around the JSON",
-        _ if error.to_string().starts_with("expected value") => {
+        _ if matches!(previous, None | Some(':' | '[')) => {
             "write a value that this setting takes, with text in double quotes"
         }
         _ => "check the commas and quotes just before this",

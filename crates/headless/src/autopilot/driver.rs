@@ -18,6 +18,7 @@ use super::switch::{SWITCHED_OFF, release_orphaned_beads};
 use super::{Autopilot, assignment, messages, report};
 use crate::board::{self, Bead, BoardError, DONE, Work, assignee_id};
 use crate::session::Session;
+use crate::sidecars::MAX_IMPLIED_TOOLS;
 
 const MAX_BOARD_OUTAGE: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -25,8 +26,6 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const MAX_BEADS: usize = 2_000;
 /// How many more workers there may be than `autopilot.workers`, while others wait for approvals.
 const MAX_EXTRA_WORKERS: usize = 16;
-/// With the built-in ones, this stays under the 128 tools that OpenAI takes in a request.
-const MAX_SIDECAR_TOOLS: usize = 100;
 const WORKER_TOOLS: [&str; 8] =
     ["read", "write", "edit", "bash", "grep", "glob", "todo", "subagent"];
 /// A worker has each of these that a sidecar offers.
@@ -254,7 +253,7 @@ impl Run {
         let mut spec = AgentSpec::new("worker", messages::WORKER);
         spec.description = "Works the board for autopilot.".to_owned();
         let of_user = sidecars.user_tool_names().into_iter();
-        let of_user = of_user.filter(|tool| board::role_of(tool).is_none()).take(MAX_SIDECAR_TOOLS);
+        let of_user = of_user.filter(|tool| board::role_of(tool).is_none()).take(MAX_IMPLIED_TOOLS);
         spec.tools = tools.map(str::to_owned).chain(of_user).collect();
         spec
     }

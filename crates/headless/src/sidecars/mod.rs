@@ -33,6 +33,7 @@ pub(crate) use container::{ANSWER_TIMEOUT, Purpose, Request as ContainerRequest,
 pub(crate) use handle::ResourceChanges;
 pub(crate) use http::client as http_client;
 pub(crate) use persistence::Scope;
+pub(crate) use tool::MAX_IMPLIED_TOOLS;
 pub use widgets::{Widget, WidgetChanges};
 
 const PIPE_BYTES: usize = 64 << 10;

@@ -18,6 +18,10 @@ use super::connection::CallError;
 use super::supervisor::Sidecar;
 use super::{Scope, Sidecars};
 
+/// How many of the sidecars' tools an agent gets without naming them. With the built-in ones, this
+/// stays under the 128 tools that OpenAI takes in a request.
+pub(crate) const MAX_IMPLIED_TOOLS: usize = 100;
+
 /// A widget's data is stored with the result, and sent with its event.
 const MAX_WIDGET_DATA_BYTES: usize = 64_000;
 

@@ -16,11 +16,10 @@ use super::TeamServices;
 use crate::board;
 use crate::budget::SessionBudget;
 use crate::session::Session;
+use crate::sidecars::MAX_IMPLIED_TOOLS;
 use crate::tools::{SessionToolHost, classify, skills};
 
 const TOP_SKILLS: usize = 5;
-/// With the built-in ones, this stays under the 128 tools that OpenAI takes in a request.
-const MAX_IMPLIED_TOOLS: usize = 100;
 
 pub(super) struct TeamResources {
     pub services: Arc<TeamServices>,

@@ -105,7 +105,7 @@ impl Dialer {
         let name = host.trim_matches(['[', ']']).to_owned().try_into()?;
         match connector.connect(name, stream).await {
             Ok(stream) => Ok(Box::new(stream)),
-            Err(error) if error.to_string().contains("peer certificate") => Err(format!(
+            Err(error) if is_bad_certificate(&error) => Err(format!(
                 "{error}. If it is from a private authority, the user can name that in \
                  SSL_CERT_FILE when starting Planck"
             )
@@ -113,6 +113,11 @@ impl Dialer {
             Err(error) => Err(format!("TLS failed: {error}").into()),
         }
     }
+}
+
+fn is_bad_certificate(error: &std::io::Error) -> bool {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    matches!(cause, Some(rustls::Error::InvalidCertificate(_)))
 }
 
 /// Reads the system's certificates.

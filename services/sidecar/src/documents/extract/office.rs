@@ -3,10 +3,15 @@
 use std::collections::HashMap;
 use std::io::Cursor;
 
+use office_oxide::OfficeError;
 use office_oxide::cfb::CfbReader;
-use office_oxide::pptx::PptxDocument;
+use office_oxide::core::Error as CoreError;
+use office_oxide::docx::DocxError;
+use office_oxide::ppt::PptError;
+use office_oxide::pptx::{PptxDocument, PptxError};
+use office_oxide::xls::XlsError;
 use office_oxide::xlsx::worksheet::HyperlinkTarget;
-use office_oxide::xlsx::{Cell, CellValue, SheetState, Worksheet, XlsxDocument, numfmt};
+use office_oxide::xlsx::{Cell, CellValue, SheetState, Worksheet, XlsxDocument, XlsxError, numfmt};
 
 use super::extras::Extras;
 use super::office_repair::repaired;
@@ -52,7 +57,7 @@ pub fn xlsx(
     let content = repaired(content, package, &mut Lists::default(), extras)?;
     let book = XlsxDocument::from_reader(Cursor::new(&*content)).map_err(open_error)?;
     if let ([], [(_, why), ..]) = (&book.worksheets[..], &book.unreadable_sheets[..]) {
-        return Err(open_error(why));
+        return Err(ExtractError::corrupt(why));
     }
     let (mut blocks, anchors) = (Vec::new(), comment_anchors(package));
     let parts = sheet_parts(package);
@@ -183,13 +188,18 @@ pub fn built_in_format(id: u32) -> Option<&'static str> {
     if matches!(id, 32 | 33) { Some("h:mm:ss") } else { numfmt::builtin_format_code(id) }
 }
 
-pub fn open_error(error: impl std::fmt::Display) -> ExtractError {
-    match error.to_string() {
-        // Each format's error type wraps these in its own way.
-        why if why.contains("limit exceeded") => {
+pub fn open_error(error: impl Into<OfficeError>) -> ExtractError {
+    use CoreError::{DecompressionLimit, PackageLimit};
+    match error.into() {
+        OfficeError::Docx(DocxError::Core(DecompressionLimit { .. } | PackageLimit(_)))
+        | OfficeError::Pptx(PptxError::Core(DecompressionLimit { .. } | PackageLimit(_)))
+        | OfficeError::Xlsx(XlsxError::Core(DecompressionLimit { .. } | PackageLimit(_))) => {
             ExtractError::Excessive("the memory allowed for unpacking it".to_owned())
         }
-        why if why.starts_with("file is encrypted") => ExtractError::Encrypted,
+        OfficeError::Ppt(PptError::Encrypted)
+        | OfficeError::Xls(XlsError::Encrypted | XlsError::EncryptionNotSupported(_)) => {
+            ExtractError::Encrypted
+        }
         why => ExtractError::corrupt(why),
     }
 }
