@@ -180,6 +180,9 @@ pub struct Assignment {
     /// How the worker's last turn on it ended, and the error if it failed.
     #[serde(skip)]
     pub ending: Option<(TurnOutcome, String)>,
+    /// How many of the worker's turns on it have ended.
+    #[serde(skip)]
+    pub turns_ended: u32,
 }
 
 impl Assignment {

@@ -80,6 +80,7 @@ impl Ledger {
             }
             (AutopilotStep::TurnEnded { outcome, reason, last_words }, Some(assignment)) => {
                 assignment.ending = Some((*outcome, reason.clone()));
+                assignment.turns_ended += 1;
                 if !last_words.is_empty() {
                     assignment.last_words.clone_from(last_words);
                 }

@@ -230,6 +230,8 @@ impl AssignmentTask {
     /// Counts a turn that left the bead open as a try. None if this worker gets the next turn.
     async fn judge_last_turn(&self, assignment: &Assignment, work: &mut Work) -> Option<Verdict> {
         let settings = &self.run.session.project().config().autopilot;
+        let is_counted = work.turns_counted == assignment.turns_ended;
+        work.turns_counted = assignment.turns_ended;
         let Some((outcome, error)) = &assignment.ending else {
             work.attempts.get_or_insert(0);
             work.model = card::model_for(work, settings);
@@ -239,7 +241,11 @@ impl AssignmentTask {
         if *outcome == TurnOutcome::Interrupted {
             return Some(Verdict::AskPerson(reason));
         }
-        match card::count_failed_try(work, settings) {
+        let next = match is_counted {
+            true => card::next_try(work, settings),
+            false => card::count_failed_try(work, settings),
+        };
+        match next {
             NextTry::SameWorker => None,
             NextTry::NextModel => {
                 // A check's output, if there is any, tells the next model more.

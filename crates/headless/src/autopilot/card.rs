@@ -68,11 +68,14 @@ pub(super) fn model_for(work: &Work, settings: &AutopilotSettings) -> Option<Str
     settings.models.get(place).or(settings.models.last()).cloned()
 }
 
-/// Counts a failed try in `work`, and moves it to the next model if it is that one's turn.
 pub(super) fn count_failed_try(work: &mut Work, settings: &AutopilotSettings) -> NextTry {
-    let attempts = work.attempts.unwrap_or(0).saturating_add(1);
-    work.attempts = Some(attempts);
-    if attempts >= all_tries(work, settings) {
+    work.attempts = Some(work.attempts.unwrap_or(0).saturating_add(1));
+    next_try(work, settings)
+}
+
+/// What follows the tries that `work` counts. Moves it to the next model if it is that one's turn.
+pub(super) fn next_try(work: &mut Work, settings: &AutopilotSettings) -> NextTry {
+    if work.attempts.unwrap_or(0) >= all_tries(work, settings) {
         return NextTry::Person;
     }
     let model = model_for(work, settings);

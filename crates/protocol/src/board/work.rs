@@ -59,6 +59,9 @@ pub struct Work {
     /// How many tries have failed. None before the first try begins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempts: Option<u32>,
+    /// How many turns of its latest worker `attempts` takes into account, so that none counts twice.
+    #[serde(skip_serializing_if = "is_default")]
+    pub turns_counted: u32,
     /// Why it waits for a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs_person: Option<String>,
@@ -111,6 +114,7 @@ impl From<Map<String, Value>> for Work {
             commit: take(&mut fields, "commit"),
             diff_summary: take(&mut fields, "diff_summary"),
             attempts: take(&mut fields, "attempts"),
+            turns_counted: take(&mut fields, "turns_counted"),
             needs_person: take(&mut fields, "needs_person"),
             question: take(&mut fields, "question"),
             last_words: take(&mut fields, "last_words"),
