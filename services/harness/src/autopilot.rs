@@ -37,7 +37,12 @@ pub async fn run(workspace: Workspace, command: Option<Command>) -> anyhow::Resu
     // No agent runs, so the git commands that the person has asked for need no approval.
     let approves_all = !matches!(command, Some(Command::Preflight { yes: false }));
     let planck = Backend::open(crate::builder(workspace, false)?.approve_all(approves_all)).await?;
-    let output = execute(&planck, command).await;
+    // To die of a signal would kill the workbench, perhaps in the middle of a merge.
+    let stop = crate::stop_signal()?;
+    let output = tokio::select! {
+        output = execute(&planck, command) => output,
+        () = stop => Err(Error::Interrupted),
+    };
     planck.shutdown().await;
     terminal::println(output?.trim_end_matches('\n'))
 }

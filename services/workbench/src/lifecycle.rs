@@ -79,7 +79,7 @@ async fn run(
         () = signalled => Ok(()),
     };
     drop(cleanup);
-    // Exiting in the middle of a save would leave half a file, or a temporary one.
+    // Exiting in the middle of a save or a merge would leave half a file, or a temporary one.
     workbench.write_queue.finished().await;
     result
 }

@@ -91,7 +91,8 @@ impl Workbench {
         let scratch = &self.scratch;
         Ok(match name {
             planck_protocol::git::TOOL => {
-                Response::Data(git::serve(parse_arguments(arguments)?, &call, shell, scratch).await)
+                let serving = git::serve(parse_arguments(arguments)?, &call, shell, scratch);
+                Response::Data(self.write_queue.track(serving).await)
             }
             planck_protocol::git::clone::TOOL => {
                 Response::Data(git::serve_clone(parse_arguments(arguments)?, &call, shell).await)

@@ -27,6 +27,8 @@ pub use transfer::*;
 pub const TOOL: &str = "planck_git";
 /// Starts the name of each bead's clone, and of the work trees that earlier versions made.
 pub const TREE_PREFIX: &str = "autopilot-";
+/// The folder in the project where [`AdvanceHead`] prepares its files. Git ignores it.
+pub const MERGE_FOLDER: &str = ".planck-merge";
 
 /// One operation on one repository.
 #[derive(Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use planck_config::{Covers, absolute_path};
-use planck_protocol::git::FilePath;
+use planck_protocol::git::{FilePath, MERGE_FOLDER};
 use rustix::fs::FileType;
 
 use super::files::{Allowance, CopyRules, Folder};
@@ -153,7 +153,8 @@ impl<'a> Supply<'a> {
 
 impl CopyRules for Supply<'_> {
     fn skips(&self, path: &Path) -> bool {
-        let is_plancks = |name: &OsStr| name == ".planck" || name == ".worktrees";
+        let is_plancks =
+            |name: &OsStr| [".planck", ".worktrees", MERGE_FOLDER].iter().any(|it| name == *it);
         path.strip_prefix(&self.tree).is_ok_and(|path| path.iter().any(is_plancks))
             || self.is_hidden(path)
     }

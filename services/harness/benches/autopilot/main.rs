@@ -1,7 +1,7 @@
 //! What autopilot adds to a bead: its sandbox, its proof and its landing.
 //!
-//! Run with `cargo bench -p planck --bench autopilot`, and name `ready`, `parallel` or `scale` for
-//! one part. The model answers at once.
+//! Run with `cargo bench -p planck --bench autopilot`, and name `ready`, `parallel`, `scale` or
+//! `merge` for one part. The model answers at once.
 
 // It borrows the tests' helpers, and needs only some.
 #![allow(dead_code, unused_imports, clippy::unwrap_used)]
@@ -15,6 +15,7 @@ use reqwest::Method;
 use support::*;
 
 const IGNORED_FILES: usize = 100_000;
+const MERGED_FILES: usize = 1_000;
 
 #[tokio::main]
 async fn main() {
@@ -38,6 +39,9 @@ async fn main() {
             (night(&json!({}), 20, shared).await, night(&json!({}), 200, shared).await);
         let ratio = many.as_secs_f64() / few.as_secs_f64();
         println!("20 and 200 beads with one shared check: {few:.1?}, {many:.1?}; {ratio:.1} times");
+    }
+    if is_wanted("merge") {
+        merge_against_git().await;
     }
 }
 
@@ -109,5 +113,54 @@ async fn sandbox_is_ready() {
     println!(
         "A bead's first command has run, beside {IGNORED_FILES} ignored files: {:.0?} (median); {first:.0?} from the switch",
         times[times.len() / 2]
+    );
+}
+
+/// Merges one bead that has no check, changes half of its files and adds the others.
+async fn merge_against_git() {
+    const ROUNDS: usize = 7;
+    let write = |count| {
+        format!(
+            "for n in $(seq {count}); do mkdir -p d$((n % 20)); seq $n $((n + 999)) >> d$((n % 20))/f$n; done"
+        )
+    };
+    let all = write(MERGED_FILES);
+    let model = ScriptedModel::serve(move |request| match request.replies() {
+        0 => bash(&all),
+        _ => work(request),
+    })
+    .await;
+    let project = repository(&model, &json!({})).await;
+    let sh = async |script: &str| {
+        Run::from(project.program("sh", &["-ec", script]).output().await.unwrap()).ok();
+    };
+    let commit = "git add -A; git -c user.name=t -c user.email=t@example.org commit -qm more";
+    let (mut ours, mut gits) = (Vec::new(), Vec::new());
+    let server = project.serve().await;
+    for _ in 0..ROUNDS {
+        sh(&format!("rm -rf d*; {}; {commit}", write(MERGED_FILES / 2))).await;
+        add_beads(&server, 1, |_| String::new()).await;
+        let mut chat = server.chat().await;
+        chat.post("/autopilot", json!({"enabled": true})).await;
+        chat.through("autopilot_stopped").await;
+
+        let copy = "rm -rf ../copy; cp -a . ../copy; git -C ../copy status -s; git status -s; sync";
+        sh(copy).await;
+        let started = Instant::now();
+        sh("exec git -C ../copy merge -q --ff-only planck/integration").await;
+        gits.push(started.elapsed());
+        sh("sync").await;
+        let started = Instant::now();
+        server.ok(Method::POST, "/api/autopilot/merge", json!({})).await;
+        ours.push(started.elapsed());
+        sh("diff -r -x .git -x .planck . ../copy").await;
+    }
+    let [ours, gits] = [ours, gits].map(|mut times| {
+        times.sort();
+        times[ROUNDS / 2]
+    });
+    let ratio = ours.as_secs_f64() / gits.as_secs_f64();
+    println!(
+        "Merging {MERGED_FILES} files: {ours:.0?}, against {gits:.0?} for `git merge --ff-only` (medians); {ratio:.1} times"
     );
 }

@@ -63,6 +63,11 @@ impl WriteQueue {
         .await
     }
 
+    /// Makes [`finished`](Self::finished) wait for other work that has files to clean up.
+    pub fn track<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        self.in_progress.track_future(work)
+    }
+
     /// Waits for the changes that have begun.
     pub async fn finished(&self) {
         self.in_progress.close();

@@ -1,19 +1,15 @@
 //! The integration branch, and how it relates to the branch that the user has checked out.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
 use planck_protocol::git::{
-    AdvanceHead, BuildMerge, CompareBranch, Comparison, FilePath, GitError, Integration, Landed,
-    MoveBranch, Moved, PICKED_FROM, PrepareBranch, ReadBranch, Readiness, SetStart, Snapshot,
+    BuildMerge, CompareBranch, Comparison, GitError, Integration, Landed, MoveBranch, Moved,
+    PICKED_FROM, PrepareBranch, ReadBranch, Readiness, SetStart, Snapshot,
 };
-use rustix::fs::{Access, access};
 
 use super::process::{Git, joined};
 use super::repository::{Repository, branch_ref};
 use super::{Result, history};
-
-const MAX_UNWRITABLE_LISTED: usize = 5;
 
 /// The ref of the user's commit from which the integration branch was last started. An integration
 /// branch that the user created has no such ref, so it is never restarted and only gains the work
@@ -202,37 +198,4 @@ pub async fn build_merge(
     let Some(tree) = merged_tree(git, head, tip).await? else { return Ok(None) };
     let commit = git.commit_tree(&tree, &[head, tip], &format!("Merge branch '{branch}'")).await?;
     Ok(Some(Snapshot { commit, tree }))
-}
-
-pub async fn advance_head(repository: &Repository<'_>, request: &AdvanceHead) -> Result<()> {
-    let (git, AdvanceHead { branch, from, to }) = (&repository.git, request);
-    current_branch(git).await?.ok_or(GitError::DetachedHead)?;
-    match git.resolve("HEAD").await? {
-        head if head == *to => return Ok(()),
-        head if head != *from => return Err(GitError::HeadMoved),
-        _ => {}
-    }
-    let files = unwritable_files(repository, to).await?;
-    if !files.is_empty() {
-        return Err(GitError::Unwritable { branch: branch.clone(), files });
-    }
-    git.command(&["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", to]).run().await
-}
-
-/// The first few files that differ in `goal` and cannot be written. Git would give up halfway at
-/// such a file, and leave the others changed.
-async fn unwritable_files(repository: &Repository<'_>, goal: &str) -> Result<Vec<FilePath>> {
-    let git = &repository.git;
-    let top = git.command(&["rev-parse", "--show-toplevel"]).path().await?;
-    let changed = git.command(&["diff-tree", "-r", "-z", "--name-only", "HEAD", goal]);
-    let unwritable = changed.paths().await?.into_iter().filter(|file| {
-        file.starts_with(repository.planck_folder()) || !can_replace(&top.join(file))
-    });
-    Ok(unwritable.take(MAX_UNWRITABLE_LISTED).map(FilePath::from).collect())
-}
-
-fn can_replace(file: &Path) -> bool {
-    let is_writable = |path: &Path| access(path, Access::WRITE_OK).is_ok();
-    let folder = file.ancestors().skip(1).find(|folder| folder.is_dir());
-    folder.is_some_and(is_writable) && (!file.is_file() || is_writable(file))
 }

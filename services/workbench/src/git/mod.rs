@@ -3,6 +3,7 @@
 //! An operation can be killed between any two steps, or in the middle of one, and is then sent
 //! again. So each step looks at what is there, and clears the locks that a killed git left.
 
+mod advance;
 mod branch;
 mod clone;
 mod diff;
@@ -67,6 +68,7 @@ async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> R
         }
         (opened, _) => opened?,
     };
+    advance::recover(repository);
     Ok(match operation {
         PrepareBranch(it) => output(it, branch::prepare(repository, it).await?),
         ReadBranch(it) => output(it, branch::read(repository, it).await?),
@@ -75,7 +77,7 @@ async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> R
         SetStart(it) => output(it, branch::set_start(repository, it).await?),
         FindChange(it) => output(it, history::find_change(repository, it).await?),
         BuildMerge(it) => output(it, branch::build_merge(repository, it).await?),
-        AdvanceHead(it) => output(it, branch::advance_head(repository, it).await?),
+        AdvanceHead(it) => output(it, advance::advance_head(repository, it).await?),
         ListLanded(it) => output(it, branch::landed(&repository.git, &it.branch).await?),
         Resolve(it) => output(it, history::snapshot(&repository.git, &it.name).await?),
         ListChanges(it) => output(it, history::list_changes(repository, it).await?),

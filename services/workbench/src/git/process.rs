@@ -161,6 +161,17 @@ impl Process<'_> {
         Ok(self.optional_path().await?.map(|path| path.to_string_lossy().into_owned()))
     }
 
+    /// As [`text`](Self::text), but it blocks the thread, so that nothing can interrupt it.
+    pub fn blocking_text(self) -> Result<String> {
+        let output = self.command?.into_std().output().map_err(not_run)?;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes.trim_ascii()).into_owned();
+        match output.status.code() {
+            Some(0) => Ok(text(&output.stdout)),
+            Some(_) => Err(GitError::Failed(text(&output.stderr))),
+            None => Err(GitError::Failed(format!("git was killed ({})", output.status))),
+        }
+    }
+
     /// The one path that it prints.
     pub async fn path(self) -> Result<PathBuf> {
         Ok(OsStr::from_bytes(line(&self.bytes().await?)).into())

@@ -1,6 +1,8 @@
 //! The repository that a request names: its folders, its refs and its commits.
 
+use std::ffi::OsStr;
 use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use planck_protocol::git::{Change, Diff, GitError};
@@ -21,6 +23,8 @@ const FALLBACK_IDENTITY: [(&str, &str); 4] = [
 pub struct Repository<'a> {
     /// Runs in the project's folder, which is a real path.
     pub git: Git<'a>,
+    /// The git folder of this work tree, which has its index.
+    pub git_dir: PathBuf,
     /// The git folder that all work trees share.
     pub common_dir: PathBuf,
     /// The project's folder, relative to the top of the checkout.
@@ -30,17 +34,26 @@ pub struct Repository<'a> {
 impl<'a> Repository<'a> {
     pub async fn open(mut git: Git<'a>) -> Result<Self> {
         git.folder = real_path(&git.folder)?;
-        let common_dir = git.command(&["rev-parse", "--git-common-dir"]).path().await?;
-        let common_dir = real_path(&git.folder.join(common_dir))?;
-        let prefix = git.command(&["rev-parse", "--show-prefix"]).path().await?;
-        for setting in ["user.name", "user.email"] {
-            let value = git.command(&["config", setting]).optional_text().await?;
-            if value.unwrap_or_default().is_empty() {
-                git.variables.extend(FALLBACK_IDENTITY.map(|(name, value)| (name, value.into())));
-                break;
-            }
+        let identity = git.command(&["config", "--null", "--get-regexp", r"^user\.(name|email)$"]);
+        let ([git_dir, common_dir, prefix], identity) =
+            tokio::try_join!(folders(&git), identity.optional_text())?;
+        let identity = identity.unwrap_or_default();
+        let value_of = |key| identity.rsplit('\0').find_map(|setting| setting.strip_prefix(key));
+        if ["user.name\n", "user.email\n"]
+            .into_iter()
+            .any(|key| value_of(key).is_none_or(str::is_empty))
+        {
+            git.variables.extend(FALLBACK_IDENTITY.map(|(name, value)| (name, value.into())));
         }
-        Ok(Self { git, common_dir, prefix })
+        let (git_dir, common_dir) =
+            (real_path(&git.folder.join(git_dir))?, real_path(&git.folder.join(common_dir))?);
+        Ok(Self { git, git_dir, common_dir, prefix })
+    }
+
+    /// The top of the checkout.
+    pub fn top(&self) -> PathBuf {
+        let folder = &self.git.folder;
+        folder.ancestors().nth(self.prefix.iter().count()).unwrap_or(folder).to_owned()
     }
 
     /// Planck's own folder in the project, relative to the top of the checkout.
@@ -108,6 +121,18 @@ impl<'a> Repository<'a> {
         diff.args([&request.base, &request.commit]).stream(&mut capture).await?;
         Ok(capture.into_output())
     }
+}
+
+/// The git folder, the common one and the prefix. One process prints all three, a line for each.
+async fn folders(git: &Git<'_>) -> Result<[PathBuf; 3]> {
+    const OPTIONS: [&str; 3] = ["--git-dir", "--git-common-dir", "--show-prefix"];
+    let all = git.command(&["rev-parse"]).args(OPTIONS).bytes().await?;
+    if let [own, common, prefix, []] = Vec::from_iter(all.split(|byte| *byte == b'\n'))[..] {
+        return Ok([own, common, prefix].map(|line| OsStr::from_bytes(line).into()));
+    }
+    // A name has a line break in it.
+    let [own, common, prefix] = OPTIONS.map(|option| git.command(&["rev-parse", option]).path());
+    Ok(tokio::try_join!(own, common, prefix)?.into())
 }
 
 pub fn branch_ref(branch: &str) -> String {

@@ -27,7 +27,7 @@ const SECTIONS: [&str; 2] = ["filter.", "merge."];
 const OF_REMOTES: [&str; 4] = [".url", ".fetch", ".promisor", ".partialclonefilter"];
 
 pub async fn survey(repository: &Repository<'_>, request: &Survey) -> Result<Source> {
-    let top = repository.git.command(&["rev-parse", "--show-toplevel"]).path().await?;
+    let top = repository.top();
     let mut source = Source { repositories: vec![], ignored: vec![], cargo_locks: vec![] };
     let mut waiting = VecDeque::from([(PathBuf::new(), request.commit.clone())]);
     while let Some((path, commit)) = waiting.pop_front() {

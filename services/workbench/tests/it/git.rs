@@ -159,7 +159,7 @@ fn write_odd_names(folder: &Path, content: &str) {
     }
 }
 
-fn sh(folder: &Path, script: &str) -> String {
+pub fn sh(folder: &Path, script: &str) -> String {
     let script =
         format!("git() {{ command git -c user.name=t -c user.email=t@t \"$@\"; }}\n{script}");
     let mut shell = Command::new("sh");

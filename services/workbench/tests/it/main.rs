@@ -3,6 +3,7 @@
 // Helpers are test code too, though clippy only knows that of `#[test]` functions.
 #![allow(clippy::unwrap_used)]
 
+mod advance;
 mod bash;
 mod contract;
 mod documents;

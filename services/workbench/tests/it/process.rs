@@ -17,7 +17,7 @@ const SERVER: &str = "WORKBENCH_TEST_SERVER";
 const READY: &str = "the server starts here";
 
 /// Starts a server, after `setup` has run in its shell. In the server this never returns.
-async fn start(setup: &str) -> (Bench, Child) {
+pub async fn start(setup: &str) -> (Bench, Child) {
     if std::env::var_os(SERVER).is_some() {
         println!("\n{READY}");
         planck_workbench::serve_stdio(".".into()).await.unwrap();
