@@ -66,8 +66,8 @@ pub(crate) fn arguments(
     for (path, access) in mounts(layout, mirror.map(|(project, _)| project)) {
         let copy = mirror.filter(|(project, _)| *project == path).map(|(_, copy)| copy);
         let source = match layout.sources.get(path) {
-            Some(Source::Overlay { upper, work }) => {
-                add("--overlay-src", &[path]);
+            Some(Source::Overlay { lower, upper, work }) => {
+                add("--overlay-src", &[lower]);
                 add("--overlay", &[upper, work, path]);
                 continue;
             }

@@ -21,8 +21,9 @@ const NEWEST: ABI = ABI::V9;
 /// From this version on, Landlock itself keeps a process from other programs' sockets.
 const GUARDS_SOCKETS: u8 = 9;
 /// Not `/dev/pts`, which has the user's terminals.
-const DEVICES: [&str; 7] =
-    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/shm"];
+const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const SHARED_MEMORY: &str = "/dev/shm";
 /// x32 system calls have their own numbers, but seccomp reports their architecture as x86-64.
 const X32: i64 = 0x4000_0000;
 
@@ -38,17 +39,20 @@ pub(crate) fn probe() -> Result<u8, String> {
     }
 }
 
-/// Returns a function that confines the calling thread, and everything that thread starts.
+/// Returns a function that confines the calling thread, and everything that thread starts. With
+/// `is_offline` they also lose what sandboxes share: the network, and shared memory.
 pub(crate) fn restriction(
     layout: &Layout,
     root: &Path,
     version: u8,
     closed_port: Option<u16>,
+    is_offline: bool,
 ) -> Restriction {
     let mut readable = vec!["/proc".into()];
     let mut writable = Vec::from(DEVICES.map(PathBuf::from));
     let mut listable = Vec::new();
     writable.push(root.to_owned());
+    writable.extend((!is_offline).then(|| SHARED_MEMORY.into()));
     for (path, access) in layout.paths.iter().filter(|(path, _)| !path.starts_with(root)) {
         match access {
             Access::Hidden => {}
@@ -81,7 +85,7 @@ pub(crate) fn restriction(
             None,
             CapabilitySets { effective: none, permitted: none, inheritable: none },
         )?;
-        Ok(seccompiler::apply_filter(&filter(version)?)?)
+        Ok(seccompiler::apply_filter(&filter(version, is_offline)?)?)
     })
 }
 
@@ -111,10 +115,13 @@ fn open(
 
 /// A seccomp filter against ways around Landlock: socket types that it does not check, io_uring,
 /// whose calls bypass this filter, and the kernel's keyring.
-fn filter(version: u8) -> Result<BpfProgram, Failure> {
+fn filter(version: u8, is_offline: bool) -> Result<BpfProgram, Failure> {
     let when =
         |argument, test, value: i32| SeccompCondition::new(argument, Dword, test, value as u64);
-    let families = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK, libc::AF_UNIX];
+    let mut families = vec![libc::AF_NETLINK, libc::AF_UNIX];
+    if !is_offline {
+        families.extend([libc::AF_INET, libc::AF_INET6]);
+    }
     let mut sockets = vec![
         SeccompRule::new(
             families.into_iter().map(|known| when(0, Ne, known)).collect::<Result<_, _>>()?,

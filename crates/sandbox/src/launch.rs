@@ -21,6 +21,8 @@ use crate::sandbox::{Downgrade, Mechanism, Sandbox};
 use crate::{Link, WorkbenchSetup, bubblewrap};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// The main workbench may be moving the files of a merge into place, and finishes that first.
+const MAIN_STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const STDERR_BYTES: u64 = 1_000;
 const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) const INSTALL: &str =
@@ -64,14 +66,15 @@ impl Launched {
     /// Returns once its commands have been killed.
     pub async fn stop(&mut self) {
         self.client.cancellation_token().cancel();
+        let limit = if self.sandbox.view.is_some() { STOP_TIMEOUT } else { MAIN_STOP_TIMEOUT };
         match &mut self.process {
             Process::Child { child, .. } => {
-                if timeout(STOP_TIMEOUT, child.wait()).await.is_err() {
+                if timeout(limit, child.wait()).await.is_err() {
                     let _ = child.kill().await;
                 }
             }
             Process::InContainer(link, lease) => {
-                let _ = timeout(STOP_TIMEOUT, link.hang_up()).await;
+                let _ = timeout(limit, link.hang_up()).await;
                 let lease = lease.take();
                 let _ = tokio::task::spawn_blocking(move || lease.map(Lease::end)).await;
             }
@@ -207,11 +210,17 @@ async fn spawn(
     let restrict = match sandbox.mechanism {
         #[cfg(target_os = "linux")]
         Mechanism::Landlock(version, _) => {
-            Some(crate::landlock::restriction(&sandbox.layout, sandbox.top(), version, api_port))
+            let is_offline = sandbox.view.as_ref().is_some_and(|view| view.is_offline);
+            let (layout, top) = (&sandbox.layout, sandbox.top());
+            Some(crate::landlock::restriction(layout, top, version, api_port, is_offline))
         }
         _ => None::<Restriction>,
     };
     let stays = matches!(sandbox.mechanism, Mechanism::Bubblewrap(_));
+    if stays {
+        // A terminal's Ctrl-C goes to our whole group, and would kill the sandbox in mid-step.
+        command.process_group(0);
+    }
     let ((spawned, child), (parent, released)) = (oneshot::channel(), mpsc::channel());
     let runtime = Handle::current();
     std::thread::Builder::new().spawn(move || {

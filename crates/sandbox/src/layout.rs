@@ -42,8 +42,9 @@ pub(crate) enum Access {
 #[derive(Clone)]
 pub(crate) enum Source {
     Folder(PathBuf),
-    /// The folder at that path, with all changes going to `upper`.
+    /// The folder `lower`, with all changes going to `upper`.
     Overlay {
+        lower: PathBuf,
         upper: PathBuf,
         work: PathBuf,
     },

@@ -125,6 +125,12 @@ impl Workbench {
         }
     }
 
+    /// Whether a bead's server can answer a check that is not [offline](crate::Contents::is_offline).
+    pub async fn clones_share_localhost(&self) -> bool {
+        let running = self.running(false).await;
+        running.is_ok_and(|it| matches!(it.sandbox.mechanism, Mechanism::Landlock(..)))
+    }
+
     /// Which confinement guarantees hold.
     pub async fn checks(&self) -> Vec<Check> {
         let failed = match self.running(false).await {

@@ -32,8 +32,18 @@ pub(super) enum CheckoutError {
 impl Repository {
     /// `bead` is what its commands get as `PLANCK_BEAD`.
     pub async fn checkout(&self, commit: &str, bead: &str) -> Result<Checkout, CheckoutError> {
+        self.checkout_with(commit, bead, false).await
+    }
+
+    /// See [`Contents::is_offline`].
+    pub async fn checkout_with(
+        &self,
+        commit: &str,
+        bead: &str,
+        is_offline: bool,
+    ) -> Result<Checkout, CheckoutError> {
         let checkout = Checkout::new(self).map_err(CheckoutError::Unavailable)?;
-        let error = match checkout.fill(commit, bead).await {
+        let error = match checkout.fill(commit, bead, is_offline).await {
             Ok(Ok(())) => return Ok(checkout),
             Ok(Err(why)) => CheckoutError::Setup(why),
             Err(why) => CheckoutError::Unavailable(why),
@@ -46,6 +56,12 @@ impl Repository {
     pub async fn shared_because(&self) -> Option<String> {
         let why = self.runner.workbench.as_ref()?.clones_shared_because().await?;
         Some(format!("no sandbox keeps workers from the checks, as {why}"))
+    }
+
+    /// Whether a worker's server can answer a check that is not run offline.
+    pub async fn shares_localhost(&self) -> bool {
+        let Some(workbench) = &self.runner.workbench else { return false };
+        workbench.clones_share_localhost().await
     }
 
     /// Runs `autopilot.setup` in a new clone. The inner error is that command's.
@@ -75,10 +91,15 @@ impl Checkout {
     }
 
     /// The inner error is set-up's.
-    async fn fill(&self, commit: &str, bead: &str) -> Result<Result<(), String>, String> {
+    async fn fill(
+        &self,
+        commit: &str,
+        bead: &str,
+        is_offline: bool,
+    ) -> Result<Result<(), String>, String> {
         let (repository, clone) = (&self.repository, &self.clone);
         let source = repository.ask(Survey { commit: commit.to_owned() }).await?;
-        let contents = Contents { bead: bead.to_owned(), source, kept: None };
+        let contents = Contents { bead: bead.to_owned(), source, kept: None, is_offline };
         repository.run(|| clone.open(contents.clone(), None)).await?;
         clone.mark_ready().map_err(|error| error.to_string())?;
         repository.set_up(clone).await

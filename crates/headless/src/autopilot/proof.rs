@@ -13,6 +13,8 @@ use super::trials::{Check, Trial, Trials, distinct};
 /// A receipt lists every run that did not simply pass, and passes up to this many runs.
 const MAX_PASSES_LISTED: usize = 12;
 const MAX_PATHS_LISTED: usize = 20;
+const NEEDS_NETWORK: &str = "No proof is claimed, because its check passes only with the network. \
+    Landlock shares `localhost`, so a worker's server could have answered it. Install bubblewrap.";
 
 /// A receipt that is being written.
 #[derive(Clone)]
@@ -106,13 +108,27 @@ pub(super) async fn examine(
         ));
     }
     let on_work = checks.iter().map(|check| trials.run_against(&work.after, &work.before, check));
-    let without = control.as_ref().map(|(check, tree)| trials.run_once(tree, check));
+    // Where a worker's server could answer a check, only runs without the network prove anything.
+    let is_offline = trials.repository.shares_localhost().await;
+    let without = control.as_ref().map(|(check, tree)| async move {
+        match is_offline {
+            true => trials.run_offline(tree, check).await,
+            false => trials.run_once(tree, check).await,
+        }
+    });
     let (results, without) = tokio::join!(try_join_all(on_work), OptionFuture::from(without));
     checks.iter().zip(&results?).for_each(|(check, trial)| receipt.add(check, trial));
     if receipt.proof.failed {
         return Ok(());
     }
     match (own, without.transpose()?) {
+        (Some(check), Some(without))
+            if is_offline
+                && without.has_failed()
+                && trials.run_offline(&work.after, check).await?.has_failed() =>
+        {
+            receipt.note(NEEDS_NETWORK)
+        }
         (Some(check), Some(without)) => judge_control(check, &without, receipt),
         (Some(_), None) => receipt
             .proof

@@ -50,8 +50,15 @@ pub(crate) struct TrialPool {
     pub unavailable: Mutex<HashMap<String, String>>,
 }
 
-/// The tree, the command, the bead if the command can tell, and whether this is the second run.
-type Key = (String, String, Option<String>, bool);
+/// The tree, the command, the bead if the command can tell, and which run it is.
+type Key = (String, String, Option<String>, Attempt);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Attempt {
+    First,
+    Second,
+    Offline,
+}
 
 /// The trials of one task, such as a bead's verification.
 pub(super) struct Trials {
@@ -181,12 +188,17 @@ impl Trials {
         if !first.deserves_second_run() {
             return Ok(first);
         }
-        Ok(first.then(self.shared(at, check, true).await?))
+        Ok(first.then(self.shared(at, check, Attempt::Second).await?))
     }
 
     /// For a check that is expected to fail.
     pub async fn run_once(&self, at: &Snapshot, check: &Check) -> Result<Trial, String> {
-        self.shared(at, check, false).await
+        self.shared(at, check, Attempt::First).await
+    }
+
+    /// Runs a check where no worker's server can answer it, though sandboxes share `localhost`.
+    pub async fn run_offline(&self, at: &Snapshot, check: &Check) -> Result<Trial, String> {
+        self.shared(at, check, Attempt::Offline).await
     }
 
     /// As [`run`](Self::run), but a failure that `before` has too is not the work's. That excuses
@@ -212,26 +224,38 @@ impl Trials {
         Ok(trial)
     }
 
-    async fn shared(&self, at: &Snapshot, check: &Check, is_second: bool) -> Result<Trial, String> {
+    async fn shared(
+        &self,
+        at: &Snapshot,
+        check: &Check,
+        attempt: Attempt,
+    ) -> Result<Trial, String> {
         let (command, bead) = check.key();
-        let key = (at.tree.clone(), command.to_owned(), bead.map(str::to_owned), is_second);
+        let key = (at.tree.clone(), command.to_owned(), bead.map(str::to_owned), attempt);
         let result = self.pool.result(key);
         lock(&self.used).push(result.clone());
-        result.get_or_try_init(|| Box::pin(self.in_fresh_sandbox(at, check))).await.cloned()
+        let run = || Box::pin(self.in_fresh_sandbox(at, check, attempt == Attempt::Offline));
+        result.get_or_try_init(run).await.cloned()
     }
 
-    async fn in_fresh_sandbox(&self, at: &Snapshot, check: &Check) -> Result<Trial, String> {
+    async fn in_fresh_sandbox(
+        &self,
+        at: &Snapshot,
+        check: &Check,
+        is_offline: bool,
+    ) -> Result<Trial, String> {
         let runner = &self.repository.runner;
         let slots = self.pool.slots(runner.project.config().autopilot.parallel_checks);
         let _slot = slots.acquire().await;
-        let checkout = match self.repository.checkout(&at.commit, &check.bead).await {
-            Ok(checkout) => checkout,
-            Err(CheckoutError::Unavailable(why)) => return Err(why),
-            Err(CheckoutError::Setup(why)) => {
-                let output = runner.project.mask(&format!("Before it, {why}")).into_owned();
-                return Ok(Trial { outcome: RunOutcome::Failed, exit: None, output });
-            }
-        };
+        let checkout =
+            match self.repository.checkout_with(&at.commit, &check.bead, is_offline).await {
+                Ok(checkout) => checkout,
+                Err(CheckoutError::Unavailable(why)) => return Err(why),
+                Err(CheckoutError::Setup(why)) => {
+                    let output = runner.project.mask(&format!("Before it, {why}")).into_owned();
+                    return Ok(Trial { outcome: RunOutcome::Failed, exit: None, output });
+                }
+            };
         let finished = checkout.run(&check.command).await;
         checkout.close().await;
         let trial = Trial::of(runner, finished?)?;

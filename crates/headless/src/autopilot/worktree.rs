@@ -65,7 +65,8 @@ impl Worktree {
         let start = repository.ask(git::OpenBranch { bead: self.branches(), has_worktree }).await?;
         clone.hold(&self.holder).await.map_err(|error| error.to_string())?;
         let source = repository.ask(git::Survey { commit: start.position.tip.clone() }).await?;
-        let contents = Contents { bead: self.bead.clone(), source, kept: Some(self.kept_folder()) };
+        let (bead, kept) = (self.bead.clone(), Some(self.kept_folder()));
+        let contents = Contents { bead, source, kept, is_offline: false };
         let branch = (self.branches(), start.position);
         repository.run(|| clone.open(contents.clone(), Some(branch.clone()))).await?;
         if has_worktree {

@@ -32,6 +32,8 @@ pub struct Contents {
     pub source: Source,
     /// The folder of the git-ignored files that an earlier worker on the bead made.
     pub kept: Option<PathBuf>,
+    /// Under Landlock, takes away the network and `/dev/shm`, which all sandboxes share there.
+    pub is_offline: bool,
 }
 
 /// The folder must be empty.
@@ -66,7 +68,8 @@ pub(super) fn create(
             .iter()
             .try_for_each(|it| git_dir.copy(it.as_ref(), &to.join(it), &NoLinks))?;
     }
-    let plan = Plan { bead: contents.bead.clone(), borrowed, overlays };
+    let plan =
+        Plan { bead: contents.bead.clone(), borrowed, overlays, is_offline: contents.is_offline };
     clone.save_plan(&plan).map(|()| plan)
 }
 

@@ -33,6 +33,8 @@ pub(crate) struct Plan {
     /// The ignored folders that are shown copy-on-write, and the large files that are shown
     /// read-only, from the top of the checkout.
     pub overlays: Vec<FilePath>,
+    #[serde(default)]
+    pub is_offline: bool,
 }
 
 impl CloneFolder {
@@ -66,6 +68,12 @@ impl CloneFolder {
     /// Where an overlay's changes go, and its work folder.
     pub fn layers(&self, overlay: &Path) -> [PathBuf; 2] {
         [UPPER, "work"].map(|layer| self.path.join(layer).join(overlay))
+    }
+
+    /// An empty folder, for an overlay to lie on when the user's own is gone.
+    pub fn empty_layer(&self) -> io::Result<PathBuf> {
+        let folder = self.path.join("empty");
+        fs::create_dir_all(&folder).map(|()| folder)
     }
 
     pub fn plan(&self) -> io::Result<Plan> {

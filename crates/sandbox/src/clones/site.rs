@@ -84,9 +84,8 @@ impl Site {
         let program = Some(workbench.get_program().as_ref());
         let own = sandbox.for_clone(&self.folder, sandbox.mechanism.clone(), program)?;
         let top = top_and_prefix(sandbox.workspace()).0;
-        let mounted = own.layout.sources.iter().map(|(path, source)| match source {
-            Source::Folder(source) => source,
-            Source::Overlay { .. } => path,
+        let mounted = own.layout.sources.values().map(|source| match source {
+            Source::Folder(folder) | Source::Overlay { lower: folder, .. } => folder,
         });
         let in_checkout =
             mounted.flat_map(|path| path.ancestors()).filter(|it| it.starts_with(top));

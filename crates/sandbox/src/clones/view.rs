@@ -34,6 +34,8 @@ pub(crate) struct View {
     pub root: PathBuf,
     /// The folder of the clone's other files.
     pub own: PathBuf,
+    /// See [`Contents::is_offline`](super::Contents::is_offline).
+    pub is_offline: bool,
     /// The top of the user's checkout.
     users_top: PathBuf,
     /// Where the clone's own Cargo home is shown, if not in its home.
@@ -116,15 +118,17 @@ impl Sandbox {
             _ => clone.home(),
         };
         let overlays = plan.overlays.iter().map(FilePath::as_path);
-        let overlays = overlays.filter(|it| has_gateway && can_mount(clone, users_top, it));
+        let (overlays, orphans): (Vec<_>, Vec<_>) =
+            overlays.filter(|_| has_gateway).partition(|it| can_mount(clone, users_top, it));
         let mut view = View {
             bead: plan.bead.clone(),
             root: under(&top, prefix),
             top,
             own: home.join(OWN),
+            is_offline: plan.is_offline,
             users_top: users_top.to_owned(),
             cargo_home: None,
-            overlays: overlays.map(|overlay| users_top.join(overlay)).collect(),
+            overlays: overlays.iter().map(|overlay| users_top.join(overlay)).collect(),
         };
         let mut layout = self.layout_without_checkout(&view);
         if !matches!(mechanism, Mechanism::Container(_)) {
@@ -139,6 +143,13 @@ impl Sandbox {
         let mut covers = view.covers(self.layout.visible_covers(self.project.app_secrets.covers()));
         if has_gateway {
             self.mount_clone(&mut layout, &mut view, clone);
+            // The user has removed these folders, but what the worker wrote in them is still its own.
+            for orphan in orphans.into_iter().filter(|it| is_real_folder(&clone.tree().join(it))) {
+                let (lower, [upper, work]) = (clone.empty_layer()?, clone.layers(orphan));
+                if upper.is_dir() {
+                    layout.mount(&view.top.join(orphan), Source::Overlay { lower, upper, work });
+                }
+            }
             layout.paths.retain(|path, _| shows_through(clone, &view, path));
         }
         let needed = covers.clone();
@@ -188,17 +199,20 @@ impl Sandbox {
                 continue;
             }
             let [upper, work] = clone.layers(overlay.strip_prefix(&view.top).unwrap_or(overlay));
-            layout.mount(overlay, Source::Overlay { upper, work });
+            layout.mount(overlay, Source::Overlay { lower: overlay.clone(), upper, work });
         }
         // Cargo builds a dependency again if its path differs from that in the user's `target`.
         let (users, own) = (cargo::users_home(self.workspace()), clone.home().join(".cargo"));
-        let is_real = |folder: &Path| folder.canonicalize().is_ok_and(|real| real == folder);
         let is_free = !layout.paths.contains_key(&users) && !users.starts_with(&view.top);
-        if is_free && is_real(&own) && is_real(&users) && has_no_link(&own) {
+        if is_free && is_real_folder(&own) && is_real_folder(&users) && has_no_link(&own) {
             layout.mount(&users, Source::Folder(own));
             view.cargo_home = Some(users);
         }
     }
+}
+
+fn is_real_folder(path: &Path) -> bool {
+    path.is_dir() && path.canonicalize().is_ok_and(|real| real == path)
 }
 
 /// Bubblewrap would follow a link at either end, and commands can make those.

@@ -213,3 +213,26 @@ async fn a_worker_cannot_commit_the_users_env_file() {
     yard.titled("task").await;
     assert_has(&yard.fly().await.exited(1).stdout, "the `.env` files that you were given");
 }
+
+#[tokio::test]
+async fn files_of_a_filter_whose_key_is_in_the_git_folder_stay_locked() {
+    let work = "cat key.secret; touch key.secret work; [ ! -e spoil ] || echo plain > new.secret";
+    let (model, yard) = one_try(work).await;
+    // As git-crypt is set up.
+    yard.sh(r#"echo 'tr a-z n-za-m' > .git/key; git config filter.crypt.required true
+        for way in clean smudge; do git config filter.crypt.$way 'sh "$(git rev-parse --git-dir)/key"'; done
+        echo '*.secret filter=crypt' > .gitattributes; echo hush > key.secret"#)
+        .await;
+    yard.commit().await;
+    yard.checked("task", "ls work", &[]).await;
+    yard.fly().await.ok();
+    assert_eq!((printed(&model).trim(), &*yard.changed().await), ("uhfu", "work\n"));
+    yard.project.planck(&["autopilot", "merge"]).await.ok();
+
+    yard.project.write("spoil", "");
+    yard.commit().await;
+    yard.titled("leak").await;
+    yard.fly().await.exited(1);
+    assert_has(model.requests().last().unwrap().last_result(), "new.secret cannot be changed here");
+    assert_eq!(yard.changed().await, "");
+}

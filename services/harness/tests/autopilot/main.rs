@@ -14,6 +14,7 @@ mod crashes;
 mod decisions;
 mod dependencies;
 mod forge;
+mod interruptions;
 mod kills;
 mod losses;
 mod merges;

@@ -193,6 +193,21 @@ async fn a_worker_has_the_projects_path_and_its_server_answers_no_check() {
 }
 
 #[tokio::test]
+async fn under_landlock_a_check_that_a_server_could_answer_proves_nothing() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let connect = format!("(exec 3<>/dev/tcp/127.0.0.1/{})", server.local_addr().unwrap().port());
+    let (_model, yard) = one_try("touch $PLANCK_BEAD").await;
+    yard.project.configure(|config| config["sandbox"] = json!("landlock"));
+    let alone = yard.checked("alone", "ls $PLANCK_BEAD", &[]).await;
+    let served = yard.checked("served", &format!("ls $PLANCK_BEAD && {connect}"), &[]).await;
+    yard.fly().await.ok();
+    assert_eq!(yard.card(&alone).await["work"]["proof"]["level"], "proven");
+    let proof = &yard.card(&served).await["work"]["proof"];
+    assert_eq!(proof["level"], "passed");
+    assert_has(&proof["notes"][0], "a worker's server could have answered it");
+}
+
+#[tokio::test]
 #[ignore = "needs bubblewrap"]
 async fn env_files_have_placeholders_wherever_they_are_and_edits_stay_in_the_clone() {
     const SECRET: &str = "sk_live_dummy0123456789abcdef";

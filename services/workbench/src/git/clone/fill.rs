@@ -15,6 +15,10 @@ use crate::git::process::Git;
 use crate::git::refs::Refs;
 use crate::git::{Result, failed_on};
 
+/// A clean filter that passes only what the repository has already.
+const ONLY_KNOWN_CONTENT: &str = "git cat-file blob \"$(git hash-object --stdin)\" 2>/dev/null || \
+    { echo %f cannot be changed here, as its git filter has no key. Undo that change. >&2; exit 1; }";
+
 pub async fn fill(tree: &Tree<'_>, request: &Fill) -> Result<()> {
     let Some((project, submodules)) = request.repositories.split_first() else { return Ok(()) };
     let (top, git_dir) = (&tree.git.folder, &tree.git_dir);
@@ -70,7 +74,33 @@ async fn check_out(git: &Git<'_>, git_dir: &Path, head: &str) -> Result<()> {
         return Ok(());
     }
     write(&git_dir.join("HEAD"), format!("{head}\n"))?;
-    git.command(&["-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD"]).run().await
+    let read_tree =
+        || git.command(&["-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD"]);
+    match read_tree().run().await {
+        Err(_) if lock_filtered_files(git).await? => read_tree().run().await,
+        checked_out => checked_out,
+    }
+}
+
+/// A required filter, such as git-crypt, may need a key that no clone has. Its files then stay as
+/// they are in the commit, and take no changes, which would be committed unencrypted. Git LFS needs
+/// no key, so its failure is a real one. Returns whether there is such a filter.
+async fn lock_filtered_files(git: &Git<'_>) -> Result<bool> {
+    let required =
+        git.command(&["config", "--type=bool", "--get-regexp", r"^filter\..*\.required$"]);
+    let required = required.optional_text().await?.unwrap_or_default();
+    let filters = required.lines().filter_map(|line| line.strip_suffix(".required true"));
+    let filters = Vec::from_iter(filters.filter(|filter| *filter != "filter.lfs"));
+    for filter in &filters {
+        let set = |key, value| {
+            git.command(&["config", "--replace-all", &format!("{filter}.{key}"), value])
+        };
+        // An empty `process` would turn the other two off.
+        git.command(&["config", "--unset-all", &format!("{filter}.process")]).succeeds().await?;
+        set("smudge", "cat").run().await?;
+        set("clean", ONLY_KNOWN_CONTENT).run().await?;
+    }
+    Ok(!filters.is_empty())
 }
 
 fn write(file: &Path, content: impl AsRef<[u8]>) -> Result<()> {
