@@ -157,9 +157,7 @@ impl Extension for Jobs {
 pub(crate) async fn what_to_expect(session: &Session, caller: &Caller) -> &'static str {
     let is_woken = session.host().attended && !session.host().exits_at_rest;
     // A bead's jobs end with its assignment, and those of a schedule with its run.
-    let is_scheduled =
-        async || matches!(session.database().run_budget(session.id()).await, Ok(Some((_, false))));
-    match is_woken && caller.root.is_none() && !is_scheduled().await {
+    match is_woken && caller.root.is_none() && !session.is_in_scheduled_run().await {
         true => "[A notice will come when it ends.]",
         false => {
             "[Nothing will wake you when it ends, and it may be killed once you have given your \

@@ -48,6 +48,7 @@ pub(crate) fn restriction(
     closed_port: Option<u16>,
     is_offline: bool,
 ) -> Restriction {
+    let closed_port = closed_port.filter(|_| !is_offline);
     let mut readable = vec!["/proc".into()];
     let mut writable = Vec::from(DEVICES.map(PathBuf::from));
     let mut listable = Vec::new();

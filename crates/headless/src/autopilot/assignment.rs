@@ -176,7 +176,7 @@ impl AssignmentTask {
         assignment: &Assignment,
         mut bead: Bead,
     ) -> Result<Option<Verdict>, String> {
-        let (run, settings) = (&self.run, &self.run.session.project().config().autopilot);
+        let (run, settings) = (&self.run, &self.run.autopilot.project.config().autopilot);
         // A bead that is now blocked by another cannot be closed, however often it is tried.
         if view.run.aborted || !view.workers.contains(&self.agent) || !bead.blocked_by.is_empty() {
             return Ok(Some(Verdict::GiveBack));
@@ -229,7 +229,7 @@ impl AssignmentTask {
 
     /// Counts a turn that left the bead open as a try. None if this worker gets the next turn.
     async fn judge_last_turn(&self, assignment: &Assignment, work: &mut Work) -> Option<Verdict> {
-        let settings = &self.run.session.project().config().autopilot;
+        let settings = &self.run.autopilot.project.config().autopilot;
         let is_counted = work.turns_counted == assignment.turns_ended;
         work.turns_counted = assignment.turns_ended;
         let Some((outcome, error)) = &assignment.ending else {
@@ -328,7 +328,7 @@ impl AssignmentTask {
         }
         let edit = match verdict {
             Verdict::AskPerson(reason) if is_held => {
-                card::leave_to_person(work, &run.session.project().mask(&reason))
+                card::leave_to_person(work, &run.autopilot.project.mask(&reason))
             }
             _ => work.into(),
         };

@@ -13,8 +13,7 @@ pub(super) struct OffRequest(PathBuf);
 
 impl OffRequest {
     pub fn of(session: &Session) -> Self {
-        let name = format!("autopilot-off-{}", session.id());
-        Self(session.project().workspace.state_dir().join(name))
+        Self(session.state_file("autopilot-off"))
     }
 
     pub fn make(&self) -> Result<(), Error> {

@@ -94,7 +94,7 @@ pub(crate) async fn runs(sessions: &Arc<Sessions>) -> Result<Vec<RunInProgress>,
     for session in sessions.unfinished().await? {
         let team = session.state().await?;
         if let Some(mut state) = team.autopilot.filter(|_| team.busy)
-            && (database.is_shared() || database.is_locked(session.id()).await?)
+            && (database.is_shared() || session.has_owner().await?)
             // It may have been erased since it was listed.
             && let Ok(info) = session.info().await
         {
@@ -103,8 +103,7 @@ pub(crate) async fn runs(sessions: &Arc<Sessions>) -> Result<Vec<RunInProgress>,
                 let own = state.limits.budget_usd;
                 state.limits.budget_usd = Some(own.map_or(of_schedule, |own| own.min(of_schedule)));
             }
-            let model = session.project().config().models.resolve(&team.default_model);
-            let model = model.ok().map(|entry| entry.id);
+            let model = session.model_id(&team.default_model);
             let (session, name, team) = (info.id, info.name, info.team);
             runs.push(RunInProgress { session, name, team, model, state });
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::ZonedDateTime;
-use planck_agent::{Actor, ModelChoice, RunLimits, RunOptions, Team, TeamError, TeamState};
+use planck_agent::{Actor, ModelChoice, RunLimits, RunOptions, Team, TeamError};
 use planck_config::{Error, Level};
 use planck_protocol::git::Readiness;
 use tokio_util::task::AbortOnDropHandle;
@@ -110,7 +110,7 @@ impl Autopilot {
         }
         let definition = self.project.snapshot().team(&session.info().await?.team);
         let name = ZonedDateTime::now().strftime(SESSION_NAME).to_string();
-        session.database().note_prompt(session.key(), Some(&name)).await?;
+        session.reopen_as(&name).await?;
         let switch_on = async |team: &Team| {
             if let Ok(definition) = definition {
                 team.acting_as(Actor::Harness).redefine(&definition.members).await?;
@@ -225,7 +225,7 @@ pub(super) async fn release_orphaned_beads(session: &Session) -> bool {
     let mut found = false;
     session.sessions().resumed().await;
     for other in session.sessions().unfinished().await.unwrap_or_default() {
-        let is_dead = matches!(session.database().is_locked(other.id()).await, Ok(false));
+        let is_dead = matches!(other.has_owner().await, Ok(false));
         if other.id() != session.id() && is_dead && holds_beads(&other).await {
             found |= other.abort_within(RELEASE_TIMEOUT).await.is_ok();
             let id = session.id();
@@ -238,7 +238,6 @@ pub(super) async fn release_orphaned_beads(session: &Session) -> bool {
 }
 
 async fn holds_beads(session: &Session) -> bool {
-    let records = session.database().team_records(session.key(), u64::MAX).await;
-    let run = TeamState::of(&records.unwrap_or_default()).autopilot;
+    let run = session.state().await.ok().and_then(|state| state.autopilot);
     run.is_some_and(|run| !run.assignments.is_empty())
 }

@@ -104,15 +104,23 @@ impl Parts {
         let extensions: Vec<Arc<dyn Extension>> = vec![
             jobs.clone(),
             autopilot.clone(),
-            Arc::new(UndoExtension { checkpoints: checkpoints.clone(), jobs: jobs.clone() }),
+            Arc::new(UndoExtension {
+                project: project.clone(),
+                database: database.clone(),
+                checkpoints: checkpoints.clone(),
+                jobs: jobs.clone(),
+            }),
             Arc::new(PersistenceExtension(sidecars.clone())),
         ];
         let team_services = Arc::new(TeamServices {
+            project: project.clone(),
+            database: database.clone(),
             workbench: workbench.clone(),
             vault: vault.clone(),
             jobs: jobs.clone(),
             sidecars: sidecars.clone(),
             side_agents: SideAgents::new(
+                database.clone(),
                 sidecars.clone(),
                 permissions.clone(),
                 tool_names.clone(),

@@ -4,6 +4,7 @@
 //! background commands join in as an [`Extension`].
 
 mod attachments;
+mod changes;
 mod command;
 mod control;
 mod export;
@@ -23,10 +24,11 @@ mod slash;
 mod slot;
 mod snapshot;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use planck_agent::{Actor, AgentStatus, Team, TeamError, TeamState};
+use planck_agent::{Actor, AgentStatus, ModelChoice, Team, TeamError, TeamState};
 use planck_ai::{Model, Usage};
 use planck_config::{Error, Project, lock};
 use planck_store::{Database, MessageQuery, SessionInfo, SignalKind, StoredMessage};
@@ -38,6 +40,7 @@ use crate::monitor::Monitoring;
 
 pub(crate) use self::attachments::FOLDER as ATTACHMENTS_FOLDER;
 pub use self::attachments::MAX_ATTACHMENT_BYTES;
+pub(crate) use self::changes::mask_paths;
 pub use self::command::{Command, Receipt, Submission};
 pub(crate) use self::extension::Extension;
 pub use self::feed::Events;
@@ -97,7 +100,7 @@ impl Session {
         let mut state = TeamState::of(&self.database().team_records(self.slot.key, before).await?);
         if state.busy
             && !self.slot.sessions.peers.takes_over.load(Ordering::SeqCst)
-            && !self.database().is_locked(self.id()).await?
+            && !self.has_owner().await?
             && self.database().is_unfinished(self.slot.key).await?
         {
             // Its owner died. The turn goes on at the next prompt, or when a server starts.
@@ -165,6 +168,31 @@ impl Session {
         Ok(())
     }
 
+    /// Whether some process holds its lock.
+    pub(crate) async fn has_owner(&self) -> Result<bool, Error> {
+        self.database().is_locked(self.id()).await
+    }
+
+    /// Reopens it as a prompt would, and gives it this provisional name if it has none.
+    pub(crate) async fn reopen_as(&self, name: &str) -> Result<(), Error> {
+        self.database().note_prompt(self.key(), Some(name)).await.map(drop)
+    }
+
+    /// The id of the configured model that `choice` stands for.
+    pub(crate) fn model_id(&self, choice: &ModelChoice) -> Option<String> {
+        self.project().config().models.resolve(choice).ok().map(|entry| entry.id)
+    }
+
+    /// The path of its file of this kind in the state folder.
+    pub(crate) fn state_file(&self, kind: &str) -> PathBuf {
+        self.project().workspace.state_dir().join(format!("{kind}-{}", self.id()))
+    }
+
+    /// Whether it is the run of a schedule, and that run has not ended.
+    pub(crate) async fn is_in_scheduled_run(&self) -> bool {
+        matches!(self.database().run_budget(self.id()).await, Ok(Some((_, false))))
+    }
+
     /// True the first time that this process is asked about this warning.
     pub(crate) fn is_new_warning(&self, warning: &str) -> bool {
         lock(&self.slot.warned).insert(warning.to_owned())
@@ -184,11 +212,11 @@ impl Session {
         self.slot.key
     }
 
-    pub(crate) fn project(&self) -> &Arc<Project> {
+    fn project(&self) -> &Arc<Project> {
         &self.slot.sessions.setup.project
     }
 
-    pub(crate) fn database(&self) -> &Arc<Database> {
+    fn database(&self) -> &Arc<Database> {
         &self.slot.sessions.setup.database
     }
 

@@ -7,7 +7,9 @@ mod side_agent;
 use std::sync::Arc;
 
 use planck_agent::{Resources, Tool};
+use planck_config::Project;
 use planck_sandbox::{Vault, Workbench};
+use planck_store::Database;
 
 use self::resources::TeamResources;
 use crate::background::Background;
@@ -23,6 +25,8 @@ pub(crate) use self::side_agent::SideAgents;
 
 /// What every team of a workspace is equipped from.
 pub(crate) struct TeamServices {
+    pub project: Arc<Project>,
+    pub database: Arc<Database>,
     pub workbench: Option<Arc<Workbench>>,
     pub vault: Arc<Vault>,
     pub jobs: Arc<Jobs>,

@@ -31,7 +31,7 @@ pub(super) struct TeamResources {
 
 impl TeamResources {
     fn project(&self) -> &Project {
-        self.session.project()
+        &self.services.project
     }
 
     /// `worktree` is the agent's folder, if that is not the workspace.
@@ -67,8 +67,8 @@ impl TeamResources {
 
     async fn skill_index(&self, agent: &AgentSpec) -> Option<String> {
         let weights = self
-            .session
-            .database()
+            .services
+            .database
             .skill_weights(&self.alias, &agent.name)
             .await
             .unwrap_or_default();
@@ -120,12 +120,12 @@ impl Resources for TeamResources {
         if let Some(problem) = self.project().snapshot().unapplied_restriction(&self.alias) {
             return Err(problem.clone());
         }
-        let host =
-            Arc::new(SessionToolHost { session: session.clone(), jobs: services.jobs.clone() });
+        let (workspace, jobs) = (self.project().workspace.clone(), services.jobs.clone());
+        let host = Arc::new(SessionToolHost { session: session.clone(), workspace, jobs });
         let workbench = OptionFuture::from(services.workbench.as_ref().map(|it| it.tools(host)));
         let (built_in, ()) = tokio::join!(workbench, services.sidecars.ready());
         let mut built_in = built_in.transpose()?.unwrap_or_default();
-        built_in.extend(skills::tools(session, &self.alias));
+        built_in.extend(skills::tools(&services.project, &services.database, &self.alias));
         if services.sidecars.has_bundled() {
             built_in.extend(board::tools(services.board.clone(), services.verifier.clone()));
         }

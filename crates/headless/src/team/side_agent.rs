@@ -14,6 +14,7 @@ use planck_agent::{
 use planck_config::lock;
 use planck_sandbox::Vault;
 use planck_sidecar_kit::SideAgent;
+use planck_store::Database;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -28,6 +29,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(180);
 
 /// Runs the side agents of a workspace.
 pub(crate) struct SideAgents {
+    database: Arc<Database>,
     sidecars: Arc<Sidecars>,
     permissions: Permissions,
     tool_names: ToolNames,
@@ -59,13 +61,14 @@ struct SideAgentHost {
 
 impl SideAgents {
     pub fn new(
+        database: Arc<Database>,
         sidecars: Arc<Sidecars>,
         permissions: Permissions,
         tool_names: ToolNames,
         vault: Arc<Vault>,
     ) -> Arc<Self> {
         let (one_at_a_time, queue) = (Semaphore::new(1), Semaphore::new(MAX_WAITING));
-        Arc::new(Self { sidecars, permissions, tool_names, vault, one_at_a_time, queue })
+        Arc::new(Self { database, sidecars, permissions, tool_names, vault, one_at_a_time, queue })
     }
 
     /// An error is a notice for the session.
@@ -88,7 +91,8 @@ impl SideAgents {
     /// `None` if the agent must not run: its session has been erased, or one of its tools is denied
     /// or needs approval, which nobody can give.
     async fn host_for(&self, job: SideAgentJob) -> Result<Option<Arc<SideAgentHost>>, String> {
-        let (session, config) = (&job.session, job.session.project().config());
+        let (session, project) = (&job.session, &self.permissions.project);
+        let config = project.config();
         if session.info().await.is_err() {
             return Ok(None);
         }
@@ -106,7 +110,7 @@ impl SideAgents {
         let utility = config.utility_model.as_deref().map(ModelChoice::named);
         let utility = utility.and_then(|choice| config.models.resolve(&choice).ok());
         let model = utility.map_or_else(|| config.models.resolve(default), Ok)?;
-        let mut own = skills::tools(session, &job.team).to_vec();
+        let mut own = skills::tools(project, &self.database, &job.team).to_vec();
         own.push(write_skill::tool(session.clone(), self.tool_names.clone(), self.vault.clone()));
         let tools = self.sidecars.add_tools(own, &job.team, Some(&job.sidecar));
         let is_there = |name: &&String| tools.iter().any(|tool| tool.spec().name == **name);
@@ -164,7 +168,7 @@ impl Resources for SideAgentHost {
     }
 
     fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.job.session.project().mask(text)
+        self.permissions.project.mask(text)
     }
 
     fn call_ended(&self, report: &CallReport<'_>) {

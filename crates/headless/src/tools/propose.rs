@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use planck_agent::{Caller, ToolOutput};
+use planck_config::Workspace;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,6 +18,7 @@ enum Change {
 
 pub(super) async fn propose(
     session: &Session,
+    workspace: &Workspace,
     target: PathBuf,
     arguments: Value,
     caller: &Caller,
@@ -26,16 +28,14 @@ pub(super) async fn propose(
             "Bad arguments: give `content`, or `old_string` and `new_string`.",
         );
     };
-    let workspace = session.project().workspace.clone();
-    let author = caller.clone();
-    let path = target.clone();
-    let proposing = move || workspace.propose(&path, &author, false, |text| change.apply(text));
+    let (own, author, path) = (workspace.clone(), caller.clone(), target.clone());
+    let proposing = move || own.propose(&path, &author, false, |text| change.apply(text));
     let id = match tokio::task::spawn_blocking(proposing).await {
         Ok(Ok(id)) => id,
         Ok(Err(problem)) => return ToolOutput::error(format!("Not proposed: {problem}.")),
         Err(crash) => return ToolOutput::error(crash),
     };
-    let path = target.strip_prefix(session.project().workspace.root()).unwrap_or(&target).display();
+    let path = target.strip_prefix(workspace.root()).unwrap_or(&target).display();
     session
         .notify(&format!(
             "{} proposes a change to {path}; see `planck proposals`, or the settings page",

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use planck_agent::{Tool, ToolContext, read_only, tool};
 use planck_config::Project;
+use planck_store::Database;
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::session::Session;
 
 pub(crate) const LOAD: &str = "load_skill";
 pub(crate) const LIST: &str = "list_skills";
@@ -24,13 +23,16 @@ struct Load {
 struct List {}
 
 /// Loads are counted for each agent of `team`.
-pub(crate) fn tools(session: &Session, team: &str) -> [Arc<dyn Tool>; 2] {
-    let loader = session.clone();
-    let lister = session.project().clone();
+pub(crate) fn tools(
+    project: &Arc<Project>,
+    database: &Arc<Database>,
+    team: &str,
+) -> [Arc<dyn Tool>; 2] {
+    let (lister, project, database) = (project.clone(), project.clone(), database.clone());
     let team = team.to_owned();
     [
         tool(LOAD, "Read a skill before work that it covers.", move |arguments, context| {
-            load(loader.clone(), team.clone(), arguments, context)
+            load(project.clone(), database.clone(), team.clone(), arguments, context)
         }),
         tool(LIST, "List all skills.", move |_: List, context: ToolContext| {
             list(lister.clone(), context.max_bytes)
@@ -40,12 +42,13 @@ pub(crate) fn tools(session: &Session, team: &str) -> [Arc<dyn Tool>; 2] {
 }
 
 async fn load(
-    session: Session,
+    project: Arc<Project>,
+    database: Arc<Database>,
     team: String,
     Load { name }: Load,
     context: ToolContext,
 ) -> Result<String, String> {
-    let snapshot = session.project().refresh_except_config().await;
+    let snapshot = project.refresh_except_config().await;
     let Some(skill) = snapshot.skills.get(&name).filter(|skill| !skill.hidden) else {
         let names: Vec<_> = snapshot
             .skills
@@ -55,8 +58,7 @@ async fn load(
             .collect();
         return Err(format!("There is no skill `{name}`. There are: {}.", names.join(", ")));
     };
-    session
-        .database()
+    database
         .note_skill_load(&team, &context.caller.name, &skill.name)
         .await
         .map_err(|error| error.to_string())?;

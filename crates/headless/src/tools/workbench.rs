@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use planck_agent::{Caller, ToolOutput};
+use planck_config::Workspace;
 use planck_sandbox::ToolHost;
 use serde_json::Value;
 
@@ -14,13 +15,14 @@ use crate::session::Session;
 
 pub(crate) struct SessionToolHost {
     pub session: Session,
+    pub workspace: Workspace,
     pub jobs: Arc<Jobs>,
 }
 
 #[async_trait]
 impl ToolHost for SessionToolHost {
     async fn propose(&self, target: PathBuf, arguments: Value, caller: &Caller) -> ToolOutput {
-        propose(&self.session, target, arguments, caller).await
+        propose(&self.session, &self.workspace, target, arguments, caller).await
     }
 
     async fn job_started(&self, id: &str, command: &str, caller: &Caller) -> &'static str {

@@ -48,7 +48,7 @@ async fn write(
     draft: Draft,
     author: Caller,
 ) -> Result<String, String> {
-    let project = session.project();
+    let project = &names.project;
     let draft = draft.checked()?;
     let workspace = project.workspace.clone();
     let outside = outside::source(session, names, vault).await;

@@ -6,16 +6,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use planck_agent::{Team, TeamState};
-use planck_config::Error;
+use planck_config::{Error, Project};
 use planck_store::change::Change;
-use planck_store::{ReadSteps, Stage, Undo};
+use planck_store::{Database, ReadSteps, Stage, Undo};
 
-use super::changes::mask_paths;
 use crate::checkpoints::{
     self, CheckpointStore, Checkpoints, KeptFile, Plan, RunningCall, UndoOptions, Undone, blocking,
 };
 use crate::jobs::Jobs;
-use crate::session::Session;
+use crate::session::{Session, mask_paths};
 
 /// The file half of an undo, with the checkpoint store locked until it is done.
 #[derive(Default)]
@@ -28,6 +27,8 @@ struct FileWork {
 /// An undo or a redo in one session.
 pub(super) struct SessionUndo<'a> {
     pub session: &'a Session,
+    pub project: &'a Project,
+    pub database: &'a Database,
     pub checkpoints: &'a Checkpoints,
     pub jobs: &'a Jobs,
 }
@@ -51,7 +52,7 @@ impl SessionUndo<'_> {
 
     /// A turn whose process died would otherwise go on as soon as its team is started.
     async fn end_abandoned_turn(&self) -> Result<(), Error> {
-        let records = self.session.database().team_records(self.session.key(), u64::MAX).await?;
+        let records = self.database.team_records(self.session.key(), u64::MAX).await?;
         let is_abandoned = TeamState::of(&records).busy && !self.session.state().await?.busy;
         if is_abandoned { self.session.abort().await } else { Ok(()) }
     }
@@ -62,7 +63,7 @@ impl SessionUndo<'_> {
         stage: Stage,
         options: &UndoOptions,
     ) -> Result<Option<Undone>, Error> {
-        let (database, key) = (self.session.database(), self.session.key());
+        let (database, key) = (self.database, self.session.key());
         let unreported = match stage {
             Stage::Redoing => database.unreported_redo(key).await?,
             _ => None,
@@ -100,7 +101,7 @@ impl SessionUndo<'_> {
     }
 
     async fn undo_in(&self, team: &Team, options: &UndoOptions) -> Result<Undone, Error> {
-        let (database, key) = (self.session.database(), self.session.key());
+        let (database, key) = (self.database, self.session.key());
         let last = database.last_prompt(self.session.id(), u64::MAX).await?;
         let prompt = options.message.or(last).ok_or_else(nothing_to_undo)?;
         let text = self.session.own_prompt(prompt).await?.message.text;
@@ -126,7 +127,7 @@ impl SessionUndo<'_> {
     }
 
     async fn redo_in(&self, team: &Team, options: &UndoOptions) -> Result<Undone, Error> {
-        let (database, key) = (self.session.database(), self.session.key());
+        let (database, key) = (self.database, self.session.key());
         let is_target = |undo: &Undo| options.message.is_none_or(|id| id == undo.prompt);
         let mut undo = database
             .last_undo(key, ReadSteps::Always)
@@ -147,7 +148,7 @@ impl SessionUndo<'_> {
     }
 
     async fn lock_store(&self) -> Result<Arc<CheckpointStore>, Error> {
-        checkpoints::lock_store(&self.session.project().workspace).await.map_err(restore_error)
+        checkpoints::lock_store(&self.project.workspace).await.map_err(restore_error)
     }
 
     async fn plan(&self, changes: Vec<Change>, options: &UndoOptions) -> Result<FileWork, Error> {
@@ -178,9 +179,8 @@ impl SessionUndo<'_> {
     ) -> Undone {
         let Plan { steps, not_restored: mut kept, problem } = plan;
         let mut files = checkpoints::listed(&steps);
-        mask_paths(self.session.project(), &mut files);
-        kept.iter_mut()
-            .for_each(|file| file.path = self.session.project().mask(&file.path).into_owned());
+        mask_paths(self.project, &mut files);
+        kept.iter_mut().for_each(|file| file.path = self.project.mask(&file.path).into_owned());
         Undone {
             message_id: undo.prompt,
             text: String::new(),
@@ -204,7 +204,7 @@ impl SessionUndo<'_> {
         store: Option<Arc<CheckpointStore>>,
     ) -> Result<Plan, Error> {
         if let Some(store) = store {
-            let workspace = self.session.project().workspace.clone();
+            let workspace = self.project.workspace.clone();
             let session = self.session.id().to_owned();
             let apply = move || {
                 let _running = RunningCall::start(&workspace, &session, None);
@@ -217,7 +217,7 @@ impl SessionUndo<'_> {
             true => team.redo(undo.prompt, undo.newcomers.clone()).await?,
             false => team.undo(undo.prompt, undo.newcomers.clone()).await?,
         }
-        self.session.database().end_undo(self.session.key(), undo).await?;
+        self.database.end_undo(self.session.key(), undo).await?;
         self.checkpoints.restart_job_checkpoint(self.session.id()).await;
         Ok(plan)
     }
@@ -225,7 +225,7 @@ impl SessionUndo<'_> {
     /// For a team that has just been started. True if a crash had cut an undo or a redo short: the
     /// team must then be started anew.
     pub async fn finish_interrupted(&self, team: &Team) -> Result<bool, Error> {
-        let database = self.session.database();
+        let database = self.database;
         self.checkpoints.forget(self.session.id());
         let last = database.last_undo(self.session.key(), ReadSteps::IfUnfinished).await?;
         let is_unfinished = |undo: &Undo| matches!(undo.stage, Stage::Undoing | Stage::Redoing);

@@ -1,13 +1,13 @@
 //! Undo and redo. This joins [`checkpoints`](crate::checkpoints), which keep the files, to sessions.
 
 mod apply;
-mod changes;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use planck_agent::{Team, Tool};
-use planck_config::Error;
+use planck_config::{Error, Project};
+use planck_store::Database;
 
 use self::apply::{SessionUndo, nothing_to_redo, nothing_to_undo};
 use crate::checkpoints::Checkpoints;
@@ -15,13 +15,16 @@ use crate::jobs::Jobs;
 use crate::session::{Command, Extension, Receipt, Session, Sessions};
 
 pub(crate) struct UndoExtension {
+    pub project: Arc<Project>,
+    pub database: Arc<Database>,
     pub checkpoints: Arc<Checkpoints>,
     pub jobs: Arc<Jobs>,
 }
 
 impl UndoExtension {
     fn of<'a>(&'a self, session: &'a Session) -> SessionUndo<'a> {
-        SessionUndo { session, checkpoints: &self.checkpoints, jobs: &self.jobs }
+        let Self { project, database, checkpoints, jobs } = self;
+        SessionUndo { session, project, database, checkpoints, jobs }
     }
 }
 

@@ -40,6 +40,7 @@ async fn a_server_that_cannot_prove_its_name_gets_no_credential() {
     let (model, api) = (fetching().await, Echo::start().await);
     let run = project(&model, &[&api]).run(&[&api.url("/")]).await.ok();
     assert_has(&run.answer(), "invalid peer certificate");
+    assert_has(&run.answer(), "SSL_CERT_FILE");
     assert_eq!(api.received("host"), [""; 0]);
 }
 

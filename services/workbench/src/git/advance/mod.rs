@@ -59,7 +59,8 @@ pub async fn advance_head(repository: &Repository<'_>, request: &AdvanceHead) ->
 
     let mut aside = git.at(&journal.make_staging()?, &repository.git_dir);
     aside.variables.push(("PLANCK_CHECKOUT", git.folder.clone().into()));
-    let check_out = with_filters(aside.command(&[]), &filters.unwrap_or_default());
+    let check_out =
+        with_filters(aside.command(&["-c", "checkout.workers=0"]), &filters.unwrap_or_default());
     check_out.args(["read-tree", "-m", "-u", from, to]).run().await?;
     journal.add_new_files(&changed);
     transaction.commit(&journal)

@@ -6,8 +6,8 @@ use planck_config::{Error, Project};
 use planck_store::ReadSteps;
 use planck_store::change::Change;
 
+use super::Session;
 use crate::checkpoints::{self, ChangedFile, TurnChanges, blocking};
-use crate::session::Session;
 
 impl Session {
     /// The changes of each prompt that changed files, oldest first. A turn's are listed once the
@@ -67,7 +67,7 @@ impl Session {
     }
 }
 
-pub(super) fn mask_paths(project: &Project, files: &mut [ChangedFile]) {
+pub(crate) fn mask_paths(project: &Project, files: &mut [ChangedFile]) {
     let paths = files.iter_mut().flat_map(|file| file.from.iter_mut().chain([&mut file.path]));
     paths.for_each(|path| *path = project.mask(path).into_owned());
 }
