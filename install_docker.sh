@@ -27,7 +27,7 @@ Commands
   restore FILE        also on a machine that has no Planck yet
   uninstall [--purge] keeps data and secrets; --purge keeps only the backups
   compose ARG...      Docker Compose, on this stack
-  doctor, run, login-link, secret, credential, trust, proposals, board,
+  doctor, run, login-link, secret, credential, trust, proposals, board, review, forge,
   autopilot, undo, schedule, database, adopt, mcp   Planck's own, in the stack
 
 PLANCK_HOME (~/planck-stack) holds the data, the secrets and the settings.
@@ -874,7 +874,7 @@ main() {
     install | start | restore) deploy "$@" </dev/null ;;
     uninstall) check_docker && uninstall "$@" </dev/null ;;
     status | logs | stop | backup | compose | doctor | run | login-link | secret | credential | \
-      trust | proposals | board | autopilot | undo | schedule | database | adopt | mcp)
+      trust | proposals | board | review | forge | autopilot | undo | schedule | database | adopt | mcp)
       check_docker </dev/null
       need_installation
       operate "$@" ;;
