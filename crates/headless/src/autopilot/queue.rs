@@ -6,12 +6,13 @@
 
 use std::fs::File;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
 use planck_config::lock;
 use planck_protocol::board::RunKind;
 use planck_protocol::git::{MoveBranch, Moved, Replay, Replayed, Resolve, Snapshot};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::git::Repository;
 use super::judges::Judges;
@@ -20,8 +21,36 @@ use super::submission::Submission;
 use super::trials::{Check, Trial, Trials, distinct};
 use super::{Autopilot, landed};
 
+/// The longest that a batch waits for more beads.
+const MAX_GATHERING: Duration = Duration::from_secs(60);
+
 #[derive(Default)]
-pub(crate) struct MergeQueue(Mutex<State>);
+pub(crate) struct MergeQueue {
+    state: Mutex<State>,
+    /// Has a receiver for each [`Approaching`].
+    approaching: watch::Sender<()>,
+}
+
+/// Held while a bead's own checks run. A batch waits a little for such beads, because every batch
+/// has to run all the checks that stand.
+pub(super) struct Approaching {
+    since: Instant,
+    _counted: watch::Receiver<()>,
+}
+
+impl MergeQueue {
+    pub(super) fn approach(&self) -> Approaching {
+        Approaching { since: Instant::now(), _counted: self.approaching.subscribe() }
+    }
+}
+
+impl Approaching {
+    /// Returns until when this bead will wait for others: for twice what its own checks took, since
+    /// theirs may have waited for a turn.
+    pub fn arrive(self) -> Instant {
+        Instant::now() + (self.since.elapsed() * 2).min(MAX_GATHERING)
+    }
+}
 
 #[derive(Default)]
 struct State {
@@ -40,6 +69,8 @@ pub(super) struct Ticket {
     /// The checks whose goals it is known not to have moved unnoticed.
     pub examined: Vec<Check>,
     pub receipt: Receipt,
+    /// Until when its batch may wait for more beads.
+    pub waits_until: Instant,
 }
 
 struct Entry {
@@ -80,7 +111,7 @@ impl Autopilot {
     pub(super) async fn land(&self, ticket: Ticket) -> Outcome {
         let (answer, answered) = oneshot::channel();
         {
-            let mut state = lock(&self.queue.0);
+            let mut state = lock(&self.queue.state);
             state.waiting.push(Entry { ticket, answer });
             if !std::mem::replace(&mut state.has_task, true) {
                 tokio::spawn(self.clone().empty_queue());
@@ -91,13 +122,14 @@ impl Autopilot {
 
     async fn empty_queue(self) {
         loop {
-            let repository = {
-                let mut state = lock(&self.queue.0);
+            let (repository, deadline) = {
+                let mut state = lock(&self.queue.state);
                 state.waiting.retain(|entry| !entry.answer.is_closed());
                 state.has_task = !state.waiting.is_empty();
                 let Some(first) = state.waiting.first() else { return };
-                first.ticket.repository.clone()
+                (first.ticket.repository.clone(), first.ticket.waits_until)
             };
+            let _ = tokio::time::timeout_at(deadline.into(), self.queue.approaching.closed()).await;
             let batch = Batch {
                 autopilot: self.clone(),
                 trials: Trials::new(repository, &self.trials),
@@ -123,7 +155,8 @@ impl Batch {
         let landing = self.trials.repository.landing_lock().await;
         let branch = &self.trials.repository.branch;
         let is_for_branch = |entry: &mut Entry| entry.ticket.repository.branch == *branch;
-        self.later = lock(&self.autopilot.queue.0).waiting.extract_if(.., is_for_branch).collect();
+        self.later =
+            lock(&self.autopilot.queue.state).waiting.extract_if(.., is_for_branch).collect();
         let result = match &landing {
             Ok(lock) => Box::pin(self.check_and_land(lock)).await,
             Err(why) => Err(why.clone()),
@@ -133,7 +166,7 @@ impl Batch {
         if let Err(why) = result {
             left.drain(..).for_each(|entry| entry.answer(Outcome::Error(why.clone())));
         }
-        lock(&self.autopilot.queue.0).waiting.splice(..0, left);
+        lock(&self.autopilot.queue.state).waiting.splice(..0, left);
     }
 
     async fn check_and_land(&mut self, landing: &File) -> Result<(), String> {

@@ -247,6 +247,7 @@ impl Verification {
         let trials = Trials::new(repository.clone(), &autopilot.trials);
         let (checks, mut review) = (self.checks(), None::<Review>);
         for _ in 0..MAX_RACES {
+            let approaching = autopilot.queue.approach();
             let work = self.prepare(&trials, worktree).await?;
             let branch = Branch::read(repository, &autopilot.board).await;
             let branch = branch.map_err(|why| self.could_not_run(why))?;
@@ -259,6 +260,9 @@ impl Verification {
                 let examined = proof::examine(&trials, &work, &checks, &others, &mut receipt);
                 Box::pin(examined).await.map_err(|why| self.could_not_run(why))?;
                 self.refuse_if_failed(&receipt, true).await?;
+            }
+            let waits_until = approaching.arrive();
+            if earlier.is_none() {
                 if self.context.is_none() {
                     self.repeat_objection(&mut receipt);
                 } else if review.is_none() {
@@ -272,8 +276,15 @@ impl Verification {
             }
             let examined = [&checks[..], &standing].concat();
             let (submission, repository) = (self.submission.clone(), repository.clone());
-            let ticket =
-                Ticket { submission, repository, work, checks: checks.clone(), examined, receipt };
+            let ticket = Ticket {
+                submission,
+                repository,
+                work,
+                checks: checks.clone(),
+                examined,
+                receipt,
+                waits_until,
+            };
             match autopilot.land(ticket).await {
                 Outcome::Landed(text) => return Ok(text),
                 Outcome::Behind => {}
