@@ -214,12 +214,17 @@ fn require_decidable(card: &Bead, request: &ReviewRequest) -> Result<(), Error> 
                 "the work on {id} has not landed; `planck review land {id}` checks and lands it"
             )
         }
-        _ if request.commit.is_some() && request.commit != card.work.commit => {
-            format!("the work on {id} has changed since you read it; read it again")
-        }
-        _ => return Ok(()),
+        _ => return request.commit.iter().try_for_each(|seen| require_seen(card, seen)),
     };
     Err(Error::InUse(why))
+}
+
+/// `seen` is the card's commit as a person was shown it, or empty if it had none.
+pub(crate) fn require_seen(card: &Bead, seen: &str) -> Result<(), Error> {
+    if card.work.commit.as_deref().unwrap_or_default() == seen {
+        return Ok(());
+    }
+    Err(Error::InUse(format!("the work on {} has changed since you saw it; look again", card.id)))
 }
 
 fn edit_for(card: &Bead, mut decision: Decision) -> BeadEdit {

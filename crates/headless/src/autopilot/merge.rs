@@ -103,7 +103,8 @@ impl Autopilot {
         let cards = self.unchanged_cards(&selection).await?;
         let (from, to) = (head.commit.clone(), selection.goal.commit.clone());
         if from != to {
-            repository.ask(AdvanceHead { branch: name.clone(), from, to }).await?;
+            let (branch, target) = (name.clone(), target.clone());
+            repository.ask(AdvanceHead { branch, target, from, to }).await?;
         }
         for Bead { id, review, .. } in cards {
             let review = Some(Review { merged_into: Some(target.clone()), ..review });

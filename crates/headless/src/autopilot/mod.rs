@@ -46,6 +46,7 @@ use crate::board::Board;
 use crate::jobs::Jobs;
 use crate::sidecars::Sidecars;
 
+pub(crate) use self::decisions::require_seen;
 pub use self::decisions::{Decided, LineComment, ReviewRequest, risk_order};
 pub use self::limits::run_limits;
 pub use self::preflight::Preflight;

@@ -31,6 +31,8 @@ pub struct PlannedCard {
     pub title: String,
     /// None if there is no card.
     pub stage: Option<Stage>,
+    /// The commit with its work. Empty if it has changed no file.
+    pub commit: String,
     /// Its level of proof and its concerns, in words.
     pub proof: String,
     /// Why it is left out.
@@ -239,6 +241,7 @@ impl PlannedCard {
             id: card.id.clone(),
             title: card.title.clone(),
             stage: card.stage,
+            commit: card.work.commit.clone().unwrap_or_default(),
             proof: card.work.proof.clone().unwrap_or_default().in_words(),
             why: None,
             conflicts: Vec::new(),
@@ -250,6 +253,7 @@ impl PlannedCard {
             id: work.id.clone().unwrap_or_else(|| work.git.commit.clone()),
             title: one_line(work.git.message.lines().next().unwrap_or_default()),
             stage: None,
+            commit: work.git.commit.clone(),
             proof: Proof::default().in_words(),
             why: None,
             conflicts: Vec::new(),

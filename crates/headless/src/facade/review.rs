@@ -1,10 +1,12 @@
 //! The part of [`Backend`] that reviews and merges autopilot's work.
 
+use std::collections::HashMap;
+
 use planck_config::Error;
 use planck_protocol::git::{DiffPart, FileDiff};
 
 use super::Backend;
-use crate::autopilot::{Decided, MergePlan, ReviewRequest};
+use crate::autopilot::{Decided, MergePlan, ReviewRequest, require_seen};
 use crate::board::Bead;
 
 impl Backend {
@@ -67,6 +69,16 @@ impl Backend {
     /// What [`merge_autopilot`](Self::merge_autopilot) would take and leave. It runs no check.
     pub async fn merge_plan(&self, ids: &[String]) -> Result<MergePlan, Error> {
         self.parts().autopilot.merge_plan(ids).await
+    }
+
+    /// Fails if one of these cards has another commit than a [`MergePlan`] gave for it.
+    pub async fn require_seen(&self, commits: &HashMap<String, String>) -> Result<(), Error> {
+        if commits.is_empty() {
+            return Ok(());
+        }
+        let cards = self.cards().await?;
+        let seen = cards.iter().filter_map(|card| Some((card, commits.get(&card.id)?)));
+        seen.into_iter().try_for_each(|(card, commit)| require_seen(card, commit))
     }
 
     /// Brings landed work into the branch that is checked out, and says what it did. With no `ids`,

@@ -101,6 +101,8 @@ pub struct BuildMerge {
 pub struct AdvanceHead {
     /// The integration branch, for messages.
     pub branch: String,
+    /// The branch that must be checked out.
+    pub target: String,
     /// Where `HEAD` must be now.
     pub from: String,
     /// Where it goes.

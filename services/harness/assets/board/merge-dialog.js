@@ -8,6 +8,7 @@ import { element, showToast } from "../dom.js";
  * @property {string} id
  * @property {string} title
  * @property {string | null} stage
+ * @property {string} commit
  * @property {string} proof
  * @property {string | null} why
  * @property {string[]} conflicts
@@ -91,9 +92,20 @@ class MergeDialog {
     this.lastJob = this.lastJob.then(run);
   }
 
+  /** What the person has unticked stays so. */
   async load() {
+    const unticked = this.usual.taken.map(({ id }) => id).filter((id) => !this.ticked.has(id));
     this.plan = this.usual = await api("GET", "/autopilot/merge");
-    this.ticked = new Set(this.plan.taken.map(({ id }) => id));
+    const ids = this.plan.taken.map(({ id }) => id);
+    this.ticked = new Set(ids.filter((id) => !unticked.includes(id)));
+    if (this.ticked.size < ids.length) await this.planTicked();
+  }
+
+  async planTicked() {
+    const query = new URLSearchParams({ ids: [...this.ticked].join(",") });
+    // No ids would mean all of them.
+    this.plan = { ...this.usual, taken: [], left: [] };
+    if (this.ticked.size) this.plan = await api("GET", `/autopilot/merge?${query}`);
   }
 
   cards() {
@@ -107,16 +119,13 @@ class MergeDialog {
   tick(id, isTicked) {
     this.enqueue(async () => {
       this.ticked[isTicked ? "add" : "delete"](id);
-      const query = new URLSearchParams({ ids: [...this.ticked].join(",") });
-      // No ids would mean all of them.
-      this.plan = { ...this.usual, taken: [], left: [] };
-      if (this.ticked.size) this.plan = await api("GET", `/autopilot/merge?${query}`);
+      await this.planTicked();
       this.outcome.replaceChildren();
     });
   }
 
   /**
-   * Names the cards, so that work which lands meanwhile is not taken unseen.
+   * Names the cards and their commits, so that work which lands meanwhile is not taken unseen.
    * @param {string} path
    * @param {object} fields
    */
@@ -124,7 +133,9 @@ class MergeDialog {
     this.whileSending("Running the checks on the result…", async () => {
       const ids = this.plan.taken.map(({ id }) => id);
       if (!ids.length) return this.outcome.replaceChildren();
-      const { message, urls = [] } = await api("POST", path, { ids, ...fields });
+      const shown = this.cards().filter(({ id }) => ids.includes(id));
+      const commits = Object.fromEntries(shown.map(({ id, commit }) => [id, commit]));
+      const { message, urls = [] } = await api("POST", path, { ids, commits, ...fields });
       this.plan = this.usual = { ...this.usual, taken: [], left: [] };
       this.tell("callout ok", message, urls);
     });

@@ -66,7 +66,8 @@ function boxUnder(row) {
 /** Makes the comment boxes match the stored drafts. */
 export function showLineDrafts() {
   if (!takesComments) return;
-  for (const box of document.querySelectorAll(".lines .draft")) box.remove();
+  // The box that is being typed in stays, or the next letter could be taken for a decision.
+  for (const box of document.querySelectorAll(".lines .draft:not(:focus-within)")) box.remove();
   for (const draft of readDrafts().lines) {
     const file = files.find(({ dataset }) => dataset.path === draft.path);
     const number = draft.removed ? `old="${Number(draft.removed)}"` : `new="${Number(draft.line)}"`;

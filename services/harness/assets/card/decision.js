@@ -57,10 +57,11 @@ export function offerDecisions(path, card) {
   const decide = (decision) =>
     exclusively(async () => {
       const lines = sortedDrafts().map(toComment);
-      const body = { decision, comment: comment.value, lines, commit: card.commit };
+      const body = { decision, comment: comment.value, lines, commit: card.commit ?? "" };
       const { message } = await api("POST", `${path}/review`, body);
       changeDrafts((drafts) => {
         [drafts.lines, drafts.fields.decision] = [[], ""];
+        if (comment.value.includes(unsent())) drafts.fields.comment = "";
       });
       if (!("waits" in card)) return reloadWith(message);
       const done = String(Number(card.done) + 1);
@@ -78,6 +79,7 @@ export function offerDecisions(path, card) {
 
   onAction("decide", (button) => {
     const decision = button.getAttribute("value") ?? "";
+    if (!comment.value.includes(unsent())) comment.value = `${comment.value}\n${unsent()}`.trim();
     const hasWords = readDrafts().lines.length || comment.value.trim();
     if (decision === "accept" && !hasWords) return decide(decision);
     const { verb, effect, hint } = WORDS[decision];
@@ -109,6 +111,11 @@ export function offerDecisions(path, card) {
   setTimeout(() => {
     choices.disabled = false;
   }, ARMING_MS);
+}
+
+/** What is typed under "Add a comment" goes with the decision, which leaves the page. */
+function unsent() {
+  return readDrafts().fields.comment?.trim() ?? "";
 }
 
 function sortedDrafts() {

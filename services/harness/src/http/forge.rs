@@ -1,5 +1,7 @@
 //! The forge: pull requests, and issues that wait for a person.
 
+use std::collections::HashMap;
+
 use axum::Json;
 use axum::extract::{Path, State};
 use planck_headless::unstable::{Backend, ForgeStatus, Published};
@@ -51,6 +53,9 @@ struct PublishRequest {
     /// The beads to take. With none, all but those that need a person's decision.
     #[serde(default)]
     ids: Vec<String>,
+    /// For each id, the `commit` that the plan gave. If a card has another by now, the answer is 409.
+    #[serde(default)]
+    commits: HashMap<String, String>,
     /// Whether each bead gets a pull request of its own.
     #[serde(default)]
     each: bool,
@@ -139,8 +144,9 @@ async fn decide_issue(
 )]
 async fn open_pull_requests(
     State(planck): State<Backend>,
-    Body(PublishRequest { ids, each }): Body<PublishRequest>,
+    Body(PublishRequest { ids, commits, each }): Body<PublishRequest>,
 ) -> ApiResult<PullRequests> {
+    planck.require_seen(&commits).await?;
     let published = run_detached(async move { planck.forge().publish(&ids, each).await });
     let Published { message, urls, .. } = published.await?;
     Ok(Json(PullRequests { message, urls }))

@@ -1,5 +1,7 @@
 //! Decisions on a card's work, and the merge.
 
+use std::collections::HashMap;
+
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use planck_headless::unstable::{
@@ -50,6 +52,9 @@ struct MergeRequest {
     /// The beads to take. With none, all but those that need a person's decision.
     #[serde(default)]
     ids: Vec<String>,
+    /// For each id, the `commit` that the plan gave. If a card has another by now, the answer is 409.
+    #[serde(default)]
+    commits: HashMap<String, String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -62,7 +67,7 @@ struct PlanQuery {
 struct Plan {
     /// The branch that is checked out.
     target: Option<String>,
-    /// Each is `{id, title, stage, proof, why, conflicts}`.
+    /// Each is `{id, title, stage, commit, proof, why, conflicts}`.
     #[schema(value_type = Vec<Object>)]
     taken: Vec<PlannedCard>,
     /// `why` says why. `conflicts` lists the files that conflict with newer commits.
@@ -144,8 +149,9 @@ async fn plan_merge(
 )]
 async fn merge_autopilot(
     State(planck): State<Backend>,
-    Body(MergeRequest { ids }): Body<MergeRequest>,
+    Body(MergeRequest { ids, commits }): Body<MergeRequest>,
 ) -> ApiResult<BranchChanged> {
+    planck.require_seen(&commits).await?;
     let message = run_detached(async move { planck.merge_autopilot(&ids).await }).await?;
     Ok(Json(BranchChanged { message }))
 }

@@ -123,6 +123,9 @@ async fn a_conflict_with_newer_commits_stops_the_merge_and_can_be_handed_to_a_wo
         (&plan["taken"][0]["id"], &plan["left"][0]["conflicts"]),
         (&json!(free), &json!(["clash"]))
     );
+    let stale = json!({"ids": [free], "commits": {&free: plan["left"][0]["commit"]}});
+    let (_, refusal) = server.send(reqwest::Method::POST, "/api/autopilot/merge", stale).await;
+    assert_has(&refusal["error"], "has changed since you saw it");
     let updated = server.ok(reqwest::Method::POST, "/api/autopilot/update", json!({})).await;
     assert_has(&updated["message"], &format!("{clash} (clash) is reopened"));
     assert_eq!(yard.stages(&[&clash, &free]).await, "kept accepted");

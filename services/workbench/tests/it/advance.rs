@@ -88,7 +88,7 @@ impl Checkout {
     async fn start_merge(&self) -> Pending {
         let [from, to] =
             ["main", "next"].map(|it| self.sh(&format!("git rev-parse {it}")).trim().to_owned());
-        self.send(AdvanceHead { branch: "next".into(), from, to }).await
+        self.send(AdvanceHead { branch: "next".into(), target: "main".into(), from, to }).await
     }
 
     async fn merge(&self) -> Result<(), GitError> {
@@ -157,6 +157,7 @@ async fn a_failure_at_any_step_changes_nothing() {
         ("touch .git/index.lock", "another git is at work"),
         ("touch .git/refs/heads/main.lock", "main.lock"),
         ("git rev-parse next > .git/MERGE_HEAD", "in the middle of a merge"),
+        ("git switch -qc experiment", "switched branches"),
         ("git switch -q --detach", "no branch is checked out"),
     ] {
         Checkout::new(more).await.assert_refused(words).await;
@@ -230,6 +231,18 @@ async fn the_next_request_undoes_a_killed_merge_and_keeps_later_edits() {
 }
 
 #[tokio::test]
+async fn a_journal_that_names_a_file_outside_the_checkout_is_not_followed() {
+    let checkout = Checkout::new("echo mine > ../outside; touch -d @1 ../outside").await;
+    let from = checkout.sh("git rev-parse HEAD").trim().to_owned();
+    let (outside, here) = (git::FilePath::from("../outside"), git::FilePath::from(""));
+    let journal = json!({"from": from, "to": from, "branch": "refs/heads/main", "prefix": here,
+        "old": [], "new": [[outside, [1, 0]]], "folders": [], "deleted": []});
+    checkout.0.put("project/.git/planck-merge/journal", &json!({"journal": journal}).to_string());
+    checkout.send(Resolve { name: "HEAD".into() }).await.answer().await;
+    assert_eq!(checkout.sh("cat ../outside"), "mine\n");
+}
+
+#[tokio::test]
 #[ignore = "needs the right to mount a tmpfs"]
 async fn a_full_disk_changes_nothing_however_little_is_missing() {
     // The mounts are the server's own, so all that looks at them goes through the server.
@@ -247,7 +260,12 @@ async fn a_full_disk_changes_nothing_however_little_is_missing() {
         .await;
     let commits = run("git rev-parse main next").await;
     let (from, to) = commits.trim().split_once('\n').unwrap();
-    let merge = AdvanceHead { branch: "next".into(), from: from.into(), to: to.into() };
+    let merge = AdvanceHead {
+        branch: "next".into(),
+        target: "main".into(),
+        from: from.into(),
+        to: to.into(),
+    };
     run("cat /dev/zero > room || :").await;
     for failures in 0.. {
         let before = run(STATE).await;

@@ -117,7 +117,7 @@ impl Project {
     async fn merge(&self) -> Result<(), GitError> {
         let from = self.ask(Resolve { name: "HEAD".into() }).await?.commit;
         let to = self.ask(Resolve { name: BRANCH.into() }).await?.commit;
-        self.ask(AdvanceHead { branch: BRANCH.into(), from, to }).await
+        self.ask(AdvanceHead { branch: BRANCH.into(), target: "main".into(), from, to }).await
     }
 
     async fn land(&self, name: &str) -> Change {

@@ -76,7 +76,7 @@ export function dollars(cost) {
  * @property {string} [yes] The main button. Without it, the dialog only informs.
  * @property {string} [other] A second way to go on.
  * @property {boolean} [isDangerous] Whether `yes` destroys something.
- * @property {boolean} [takesRemark]
+ * @property {string} [draft] What its field for a remark starts with. Without it, there is no field.
  * @property {string} [output] What a command printed.
  */
 
@@ -84,7 +84,7 @@ export function dollars(cost) {
  * @param {Question} question
  * @returns {Promise<{choice: string, remark: string}>} The choice is `yes`, `other` or empty.
  */
-export function ask({ title, detail, yes, other, isDangerous, takesRemark, output }) {
+export function ask({ title, detail, yes, other, isDangerous, draft, output }) {
   const dialog = byId("confirm", HTMLDialogElement);
   const remark = byId("remark", HTMLTextAreaElement);
   const printed = byId("output", HTMLElement);
@@ -97,9 +97,9 @@ export function ask({ title, detail, yes, other, isDangerous, takesRemark, outpu
     button.onclick = () => dialog.close(choice);
   }
   byId("yes", HTMLElement).classList.toggle("danger", Boolean(isDangerous));
-  byId("remarks", HTMLElement).hidden = !takesRemark;
+  byId("remarks", HTMLElement).hidden = draft === undefined;
   [printed.textContent, printed.hidden] = [output ?? "", !output];
-  [remark.value, dialog.returnValue] = ["", ""];
+  [remark.value, dialog.returnValue] = [draft ?? "", ""];
   dialog.showModal();
   // Test runners sum up at the end.
   printed.scrollTo(0, printed.scrollHeight);

@@ -70,6 +70,9 @@ export async function land({ id, title }) {
   draw();
 }
 
+/** @type {Map<string, string>} By card, so that a refusal or Cancel loses no typed text. */
+const unsentRemarks = new Map();
+
 /** @param {Card} card */
 async function accept(card) {
   const { proof, replaced_check } = /** @type {any} */ (card.work);
@@ -95,8 +98,9 @@ async function withdraw(card, status) {
     return isSure ? setStatus(card, status) : undefined;
   }
   const title = `Send “${card.title}” back?`;
-  const question = { title, detail, yes: "Send back", other: "Reject", takesRemark: true };
-  const { choice, remark } = await ask(question);
+  const draft = unsentRemarks.get(card.id) ?? "";
+  const { choice, remark } = await ask({ title, detail, yes: "Send back", other: "Reject", draft });
+  unsentRemarks.set(card.id, remark);
   if (choice === "other") await decide(card, "reject", remark);
   if (choice === "yes") await (remark ? decide(card, "rework", remark) : setStatus(card, status));
 }
@@ -106,6 +110,7 @@ async function withdraw(card, status) {
  * @param {string} decision
  * @param {string} comment
  */
-async function decide({ id, work: { commit } }, decision, comment) {
+async function decide({ id, work: { commit = "" } }, decision, comment) {
   showToast((await callHostAction("review", { id, decision, comment, commit })).message);
+  unsentRemarks.delete(id);
 }

@@ -3,11 +3,11 @@
 //! The new files wait in the staging folder's `new`, and the old ones go to its `old`. So each file
 //! is whole at all times, and the way back needs no git and no room.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use planck_protocol::git::{AdvanceHead, FilePath, GitError, MERGE_FOLDER};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
@@ -92,6 +92,15 @@ impl Journal {
         }
     }
 
+    /// An agent may have written the stored journal, so its paths must not lead anywhere else.
+    pub fn stays_in_checkout(&self) -> bool {
+        let files = self.old.iter().chain(&self.new).map(|(path, _)| path);
+        let paths = files.chain(&self.folders).chain(&self.deleted).chain([&self.prefix]);
+        let mut parts =
+            paths.map(FilePath::as_path).chain([self.branch.as_ref()]).flat_map(Path::components);
+        parts.all(|part| matches!(part, Component::Normal(name) if name != ".git"))
+    }
+
     /// It is in the checkout and not in the git folder, since a rename cannot leave its mount.
     pub fn staging(&self) -> PathBuf {
         self.top.join(self.prefix.as_path()).join(MERGE_FOLDER)
@@ -111,14 +120,19 @@ impl Journal {
     /// a sparse checkout.
     pub fn add_new_files(&mut self, changed: &[ChangedFile]) {
         let (staged, mut needed) = (self.staging().join("new"), Vec::new());
+        let mut skipped = HashSet::new();
         for ChangedFile { path, .. } in changed.iter().filter(|file| !file.is_deleted) {
             if let Some(modified) = Modified::of(&staged.join(path)) {
                 self.new.push((path.into(), modified));
                 needed.extend(path.parent());
             } else if staged.join(path).is_dir() {
                 needed.push(path.as_path());
+            } else {
+                skipped.insert(path.as_path());
             }
         }
+        // Git has not compared a file outside a sparse checkout, so one that is there stays.
+        self.old.retain(|(path, _)| !skipped.contains(path.as_path()));
         self.folders = missing_folders(&self.top, needed).into_iter().map(FilePath::from).collect();
     }
 

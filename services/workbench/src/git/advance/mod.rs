@@ -17,7 +17,7 @@ use rustix::fs::{Access, access};
 
 use super::Result;
 use super::process::{Git, Process};
-use super::repository::Repository;
+use super::repository::{Repository, branch_ref};
 use journal::{ChangedFile, Journal};
 use transaction::Transaction;
 
@@ -40,6 +40,7 @@ pub async fn advance_head(repository: &Repository<'_>, request: &AdvanceHead) ->
         tokio::try_join!(head, changed_files(&git, request), filters.optional_text())?;
     let branch = match head.split_once('\n') {
         Some((_, "HEAD")) | None => return Err(GitError::DetachedHead),
+        Some((_, name)) if name != branch_ref(&request.target) => return Err(GitError::HeadMoved),
         Some((commit, _)) if commit == to => return Ok(()),
         Some((commit, _)) if commit != from => return Err(GitError::HeadMoved),
         Some((_, branch)) => branch,

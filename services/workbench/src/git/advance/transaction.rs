@@ -41,8 +41,11 @@ struct Stored<J> {
 /// Settles a merge that was killed, if there is one. If that fails, the next merge says why.
 pub fn recover(repository: &Repository<'_>) {
     if repository.git_dir.join(STATE).exists()
-        && let Ok(Some(transaction)) = Transaction::take_turn(repository)
+        && let Ok(turn) = File::open(&repository.git_dir)
+        // Where there are no locks, the merge may be alive. Only the next merge settles it.
+        && turn.try_lock().is_ok()
     {
+        let transaction = Transaction { repository, _turn: turn };
         let _ = transaction.settle_killed();
     }
 }
@@ -76,7 +79,10 @@ impl<'a> Transaction<'a> {
     pub fn commit(self, journal: &Journal) -> Result<()> {
         let (stored, file) =
             (Stored { journal, new_index: Modified::of(&self.new_index()) }, self.state(JOURNAL));
-        let moved = write_durably(&file, &stored)
+        // After a power cut, this copy may become the index again.
+        let moved = File::open(self.state(OLD_INDEX))
+            .and_then(|copy| copy.sync_all())
+            .and_then(|()| write_durably(&file, &stored))
             .map_err(failed_on(&file))
             .and_then(|()| journal.apply())
             .and_then(|()| {
@@ -131,6 +137,9 @@ impl<'a> Transaction<'a> {
         let Ok(Stored::<Journal> { mut journal, new_index }) = serde_json::from_slice(&text) else {
             return remove_file(&file);
         };
+        if !journal.stays_in_checkout() {
+            return remove_file(&file);
+        }
         journal.top = self.repository.top();
         if self.has_index_lock() {
             self.unlock_refs(&journal)?;

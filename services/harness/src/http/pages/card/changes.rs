@@ -78,12 +78,11 @@ impl Changes {
 impl File {
     /// What has happened to it, beyond changes to its lines.
     fn remarks(&self) -> Vec<&'static str> {
-        let FileDiff { old_mode, new_mode, counts, .. } = self.diff;
+        let FileDiff { old_mode, new_mode, .. } = self.diff;
         let remarks = [
             (old_mode == 0, "new"),
             (new_mode == 0, "deleted"),
             (self.diff.renamed_from.is_some(), "renamed"),
-            (counts.is_none(), "binary"),
             (new_mode == LINK, "symbolic link"),
             (old_mode == LINK && new_mode != LINK, "was a symbolic link"),
             (old_mode == SUBMODULE || new_mode == SUBMODULE, "submodule"),
