@@ -73,12 +73,12 @@ impl<'a> Selection<'a> {
     ) -> Result<Self, String> {
         let mut rebuild = Rebuild::onto(repository, branch, base);
         rebuild.names_originals = destination == Destination::Head;
-        let mut present = Vec::new();
+        let (mut present, mut goal) = (Vec::new(), None);
         if destination == Destination::Head
             && let Some(merge) = merge_whole(repository, branch, ids, base).await?
         {
             (present, rebuild.taken) = branch.commits.iter().partition(|it| it.is_in_head());
-            rebuild.tip = merge.commit;
+            goal = Some(merge);
         } else {
             for work in &branch.commits {
                 if destination == Destination::Head && work.is_in_head()
@@ -102,7 +102,10 @@ impl<'a> Selection<'a> {
         let mut unchanged: Vec<_> = branch.cards.values().filter(is_taken_unchanged).collect();
         unchanged.sort_by_key(|card| card.rank);
         let Rebuild { tip, taken, left, .. } = rebuild;
-        let goal = repository.ask(Resolve { name: tip }).await?;
+        let goal = match goal {
+            Some(merge) => merge,
+            None => repository.ask(Resolve { name: tip }).await?,
+        };
         Ok(Self { branch, ids, goal, taken, unchanged, left, present })
     }
 

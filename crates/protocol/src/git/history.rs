@@ -164,7 +164,7 @@ pub enum Presence {
 }
 
 /// The result of [`ListLanded`].
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Integration {
     /// The oldest first.
     pub commits: Vec<Landed>,

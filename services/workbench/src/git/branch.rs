@@ -125,17 +125,19 @@ async fn unmerged(git: &Git<'_>, branch: &str) -> Result<HashMap<String, bool>> 
 
 pub async fn landed(git: &Git<'_>, branch: &str) -> Result<Integration> {
     let (integration, start_ref) = (branch_ref(branch), start_ref_of(branch));
-    if !git.is_commit("HEAD").await? {
-        return Ok(Integration::default());
-    }
-    let (is_own, target) = (git.is_commit(&start_ref).await?, current_branch(git).await?);
-    if !git.is_commit(&integration).await? {
+    let (has_head, exists, is_own, target) = tokio::try_join!(
+        git.is_commit("HEAD"),
+        git.is_commit(&integration),
+        git.is_commit(&start_ref),
+        current_branch(git)
+    )?;
+    if !has_head || !exists {
         return Ok(Integration { commits: Vec::new(), is_own, target });
     }
     let start = if is_own { &start_ref } else { "HEAD" };
     let log = git.command(&["rev-list", "--first-parent", "--reverse", "--format=%P%n%B%x00"]);
-    let log = log.arg(format!("{start}..{integration}")).text().await?;
-    let unmerged = unmerged(git, branch).await?;
+    let log = log.arg(format!("{start}..{integration}")).text();
+    let (log, unmerged) = tokio::try_join!(log, unmerged(git, branch))?;
     let commits = log.split('\0').filter_map(|entry| {
         let (commit, rest) = entry.trim_start().strip_prefix("commit ")?.split_once('\n')?;
         let (parents, message) = rest.split_once('\n')?;
