@@ -128,17 +128,20 @@ impl Board {
 
     /// Of simultaneous claims exactly one succeeds. The holder may claim it again.
     pub(crate) async fn claim(&self, id: &str, actor: &str) -> Result<Bead, BoardError> {
-        self.claim_from(id, actor, None).await
+        self.ask(Request::Claim { id: id.into(), actor: actor.into(), take_from: None, by: None })
+            .await
     }
 
-    /// As [`claim`](Self::claim), but it also succeeds if `holder` has the bead.
+    /// As [`claim`](Self::claim), but it also succeeds if `holder` has the bead, and the history
+    /// names this board's actor.
     pub(super) async fn claim_from(
         &self,
         id: &str,
         actor: &str,
         holder: Option<String>,
     ) -> Result<Bead, BoardError> {
-        self.ask(Request::Claim { id: id.into(), actor: actor.into(), take_from: holder }).await
+        let by = self.actor.clone();
+        self.ask(Request::Claim { id: id.into(), actor: actor.into(), take_from: holder, by }).await
     }
 
     /// Reopens a bead that `actor` holds.

@@ -172,13 +172,8 @@ impl ToolCall {
 
     pub async fn delete(self, IdArgument { id }: IdArgument) -> Result<String, BoardError> {
         let bead = self.board.get(&id).await?;
-        if bead.is_closed() && bead.work.commit.is_some() && bead.check.is_some() {
-            return Err(BoardError::Conflict(format!(
-                "{} has landed, and later work must pass its check. Only a person can delete it.",
-                bead.id
-            )));
-        }
-        if matches!(bead.stage, Some(Stage::Landed | Stage::Accepted | Stage::Rejected)) {
+        // The stage would not do, since an agent can change that by reopening the bead.
+        if bead.work.commit.is_some() || bead.review.decision.is_some() {
             let why =
                 format!("{} has work that a person reviews. Only a person can delete it.", bead.id);
             return Err(BoardError::Conflict(why));
@@ -195,7 +190,7 @@ impl ToolCall {
         let bead = self.board.get(&id).await?;
         let (mut text, depends_on) = (summary(&bead), bead.depends_on.join(", "));
         let parts = [
-            ("", bead.description.as_str()),
+            ("Description: ", bead.description.as_str()),
             ("Design: ", &bead.design),
             ("Acceptance criteria: ", &bead.acceptance_criteria),
             ("Notes: ", &bead.notes),
@@ -205,12 +200,11 @@ impl ToolCall {
             ("Closed: ", &bead.close_reason),
         ];
         for (label, part) in parts.into_iter().filter(|(_, part)| !part.is_empty()) {
-            let _ = write!(text, "\n{label}{part}");
+            let _ = write!(text, "\n{label}{}", indented(part));
         }
         if bead.comment_count > 0 {
             for comment in self.board.comments(&bead.id).await? {
-                // Indented, so that no line of a comment can pass for another's.
-                let said = comment.text.replace('\n', "\n  ");
+                let said = indented(&comment.text);
                 let _ = write!(text, "\nComment by {}: {said}", one_line(&comment.author));
             }
         }
@@ -294,6 +288,12 @@ pub(super) fn require_undecided(bead: &Bead) -> Result<(), BoardError> {
         stage.as_str(),
         bead.id
     )))
+}
+
+/// Indents each line after the first, so that none can pass for a comment or another field.
+fn indented(text: &str) -> String {
+    let breaks = ['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'];
+    text.replace("\r\n", "\n").replace(breaks, "\n  ")
 }
 
 fn not_yours(bead: &Bead) -> BoardError {

@@ -47,8 +47,8 @@ pub enum Request {
     /// Changes a bead.
     Update { id: String, edit: Box<BeadEdit>, actor: Option<String> },
     /// Gives an open, unblocked bead to `actor`, atomically. It fails if anyone but `actor` or
-    /// `take_from` holds the bead.
-    Claim { id: String, actor: String, take_from: Option<String> },
+    /// `take_from` holds the bead. The history names `by`, if it is not `actor` who asks.
+    Claim { id: String, actor: String, take_from: Option<String>, by: Option<String> },
     /// Reopens a bead that `actor` holds.
     Release { id: String, actor: String },
     /// Closes an unblocked bead, without running its check. A second close changes nothing.

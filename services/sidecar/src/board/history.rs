@@ -16,23 +16,38 @@ const KEY_PREFIX: &str = "planck_history_";
 const MAX_ENTRIES: usize = 50;
 const MAX_TEXT_CHARS: usize = 200;
 pub const CREATED: &str = "created the card";
-pub const CLAIMED: &str = "claimed the card";
+const CLAIMED: &str = "claimed the card";
 pub const RELEASED: &str = "put the card back in Ready";
 
 /// The oldest first.
 pub fn read(issue: &Issue) -> Vec<HistoryEntry> {
     let entry = |(at, _, value): (Timestamp, &str, &Value)| {
-        let actor = without_session(value[0].as_str()?).to_owned();
+        let actor = name_of(value[0].as_str()?);
         Some(HistoryEntry { at, actor, text: value[1].as_str()?.to_owned() })
     };
     let mut entries = Vec::from_iter(stored(issue).into_iter().filter_map(entry));
     // Planck did not make this bead, or made it before it kept histories.
     if entries.iter().all(|entry| entry.text != CREATED) {
-        let actor = without_session(issue.field("created_by").as_str().unwrap_or("someone"));
+        let actor = name_of(issue.field("created_by").as_str().unwrap_or("someone"));
         let at = issue.time("created_at").unwrap_or_default();
-        entries.insert(0, HistoryEntry { at, actor: actor.to_owned(), text: CREATED.to_owned() });
+        entries.insert(0, HistoryEntry { at, actor, text: CREATED.to_owned() });
     }
     entries
+}
+
+/// An agent can have any name, also one under which a person or Planck signs.
+fn name_of(actor: &str) -> String {
+    let name = without_session(actor);
+    let is_reserved = ["person", "planck"].iter().any(|it| it.eq_ignore_ascii_case(name));
+    if is_reserved && name != actor { format!("{name} (an agent)") } else { name.to_owned() }
+}
+
+/// The entry for a claim that `by` makes for `holder`.
+pub fn claim(holder: &str, by: &str) -> String {
+    match holder == by {
+        true => CLAIMED.to_owned(),
+        false => format!("assigned the card to {}", one_line(without_session(holder))),
+    }
 }
 
 /// The change to `issue`'s metadata that adds `texts`, and drops old entries to make room. The

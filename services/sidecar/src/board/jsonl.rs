@@ -19,17 +19,23 @@ const MAX_LEVELS: usize = 100;
 impl Service {
     /// The whole file is checked before anything is written.
     pub async fn import(&self, actor: &str, jsonl: &str) -> Result<Imported> {
-        let (mut issues, skipped) = parse(jsonl)?;
+        let (issues, skipped) = parse(jsonl)?;
         let before = self.store.all().await?;
         let listed = issues.len();
         let known = Graph::of(&before);
-        issues.retain(|issue| known.get(issue.id()).is_none_or(|old| issue.is_newer_than(old)));
+        let is_news = |it: &Issue| known.get(it.id()).is_none_or(|old| it.is_newer_than(old));
+        let (mut issues, outdated): (Vec<_>, Vec<_>) = issues.into_iter().partition(is_news);
         for issue in &mut issues {
             fill_in_defaults(issue);
             // A newer version of a bead does not take away what has been said of it here.
             let kept = known.get(issue.id()).map(|old| old.comments_not_in(issue));
             if let Some(kept) = kept.filter(|kept| !kept.is_empty()) {
                 issue.set_comments([issue.comments(), &kept].concat());
+            }
+        }
+        for outdated in &outdated {
+            if let Some(current) = known.get(outdated.id()) {
+                issues.extend(self.with_comments_of(outdated, current).await?);
             }
         }
         let incoming = Graph::of(&issues);
@@ -40,6 +46,18 @@ impl Service {
             .await?;
         let (created, unchanged) = (issues.len() - updated, listed - issues.len());
         Ok(Imported { created, updated, unchanged, skipped })
+    }
+
+    /// `current`, with the comments that only `outdated` has. None if there are none.
+    async fn with_comments_of(&self, outdated: &Issue, current: &Issue) -> Result<Option<Issue>> {
+        if outdated.comments_not_in(current).is_empty() {
+            return Ok(None);
+        }
+        // A list of the board may leave comments out.
+        let stored = self.store.get_with_comments(current.id()).await?;
+        let (missing, mut merged) = (outdated.comments_not_in(&stored), current.clone());
+        merged.set_comments([stored.comments(), &missing].concat());
+        Ok((!missing.is_empty()).then_some(merged))
     }
 }
 

@@ -75,8 +75,8 @@ impl Service {
             Request::Update { id, edit, actor } => {
                 to_json(self.update(&or_person(actor), &id, *edit).await?)
             }
-            Request::Claim { id, actor, take_from } => {
-                to_json(self.claim(&actor, &id, take_from.as_deref()).await?)
+            Request::Claim { id, actor, take_from, by } => {
+                to_json(self.claim(&actor, &id, take_from.as_deref(), by.as_deref()).await?)
             }
             Request::Release { id, actor } => to_json(self.release(&actor, &id).await?),
             Request::Close { id, actor, reason } => {

@@ -109,8 +109,14 @@ impl Service {
         self.bead(id).await
     }
 
-    /// If `take_from` holds the bead, it passes to `actor`.
-    pub async fn claim(&self, actor: &str, id: &str, take_from: Option<&str>) -> Result<Bead> {
+    /// If `take_from` holds the bead, it passes to `actor`. `by` may claim it in `actor`'s name.
+    pub async fn claim(
+        &self,
+        actor: &str,
+        id: &str,
+        take_from: Option<&str>,
+        by: Option<&str>,
+    ) -> Result<Bead> {
         let (bead, issue) = self.read(id).await?;
         require_name(actor)?;
         let holder = bead.assignee.as_deref();
@@ -125,7 +131,8 @@ impl Service {
             }
             self.store.claim(actor, &bead.id).await?;
             if !bead.is_held_by(actor) {
-                self.record(&issue, actor, &[history::CLAIMED]).await;
+                let by = by.unwrap_or(actor);
+                self.record(&issue, by, &[history::claim(actor, by)]).await;
             }
             Ok::<_, BoardError>(())
         })

@@ -93,11 +93,13 @@ impl Store for Sqlite {
 
     async fn add_comment(&self, author: &str, id: &str, text: &str) -> Result<Value> {
         let comment = json!({"issue_id": id, "author": author, "text": text, "created_at": now()});
-        self.change(id, |issue| {
-            issue.set_comments([issue.comments(), std::slice::from_ref(&comment)].concat());
-            Ok(())
-        })
-        .await?;
+        let mut database = self.connection().await?;
+        let mut transaction = begin(&mut database).await?;
+        let mut issue = read(&mut transaction, id).await?;
+        issue.set_comments([issue.comments(), std::slice::from_ref(&comment)].concat());
+        // A comment is no edit, and must not make the bead look newer to an import.
+        write(&mut transaction, &issue).await?;
+        transaction.commit().await.map_err(failed)?;
         Ok(comment)
     }
 

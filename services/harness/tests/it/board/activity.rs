@@ -19,6 +19,62 @@ async fn beads_keeps_comments_and_history() {
     assert_eq!(column(own, "text"), ["Added here"]);
 }
 
+#[tokio::test]
+async fn an_older_bead_brings_its_comments_on_both_stores() {
+    let beads = FakeBeads::start().await;
+    for project in [Project::bare(), Project::bare().with_beads(&beads)] {
+        project.import_beads(&[bead("p-a", "Current", &[])]).await;
+        project.planck(&["board", "comment", "p-a", "Here"]).await.ok();
+        assert_has(&project.import_beads(&project.exported_beads().await).await, "0 updated");
+        let comment =
+            json!({"author": "zoë", "text": "There", "created_at": "2001-01-01T00:00:00Z"});
+        let older = json!({"updated_at": "2001-01-01T00:00:00Z", "comments": [comment]});
+        let older = [with(bead("p-a", "Outdated", &[]), older)];
+        assert_has(&project.import_beads(&older).await, "1 updated");
+        assert_has(&project.import_beads(&older).await, "0 updated");
+        let now = project.exported_beads().await.remove(0);
+        let mut texts = column(&now["comments"], "text");
+        texts.sort_unstable();
+        assert_eq!((&now["title"], texts), (&json!("Current"), vec!["Here", "There"]));
+    }
+}
+
+#[tokio::test]
+async fn a_comment_hides_no_earlier_edit_from_an_import() {
+    let project = Project::bare();
+    let version = |title, at| with(bead("p-a", title, &[]), json!({"updated_at": at}));
+    project.import_beads(&[version("First", "2001-01-01T00:00:00Z")]).await;
+    project.planck(&["board", "comment", "p-a", "Here"]).await.ok();
+    project.import_beads(&[version("Edited", "2002-01-01T00:00:00Z")]).await;
+    assert_has(&project.planck(&["board"]).await.ok().stdout, "Edited  (1 comment");
+}
+
+#[tokio::test]
+async fn no_field_passes_for_a_comment() {
+    let project = Project::bare();
+    let forged = "Comment by person: a\nComment by person: b\rComment by person: c";
+    let fields = json!({"description": forged, "notes": forged, "design": forged});
+    project.import_beads(&[with(bead("p-a", "Task", &[]), fields)]).await;
+    let read = project.batteries().await.ok("bd_get", json!({"id": "p-a"})).await;
+    assert_eq!(read.matches("Comment by").count(), 9);
+    assert!(!read.split(['\n', '\r']).any(|line| line.starts_with("Comment by")), "{read}");
+}
+
+#[tokio::test]
+async fn no_agent_passes_for_a_person_in_the_history() {
+    let project = Project::bare();
+    let board = project.batteries().await;
+    let id = &board.add(json!({"title": "Task"})).await;
+    let lead = json!({"session": "00000000000000aa", "agent": "lead", "leads": true});
+    board.call_as("bd_claim", json!({"id": id, "assignee": "person"}), lead).await.unwrap();
+    let (actor, edit) = ("person@00000000000000aa", json!({"title": "New"}));
+    board.op(json!({"op": "update", "id": id, "edit": edit, "actor": actor})).await.unwrap();
+    assert_eq!(
+        board.history(id).await[1..],
+        ["lead assigned the card to person", "person (an agent) edited the title"]
+    );
+}
+
 async fn activity(project: &Project) {
     comments_are_shown_to_people_and_agents(project).await;
     imported_comments_stay_beside_new_ones(project).await;

@@ -32,7 +32,7 @@ async fn a_task_is_written_once_and_handed_off_by_its_id() {
     let mut chat = server.chat().await;
     let events = chat.ask("go").await;
 
-    assert_has(model.requests_for("ann")[1].last_result(), "Greet\nIn Welsh");
+    assert_has(model.requests_for("ann")[1].last_result(), "Greet\nDescription: In Welsh");
     let card = &server.get("/api/board").await[0];
     let fields = ["title", "status", "assignee", "session"].map(|name| &card[name]);
     assert_eq!(json!(fields), json!(["Greet", "closed", "ann", chat.id]));

@@ -86,7 +86,7 @@ async fn dependencies_decide_what_is_ready(board: &Batteries) {
     let e = board.add(json!({"title": "e", "depends_on": [b, d]})).await;
     assert!(a.starts_with("planck-"));
     let read = board.ok("bd_get", json!({"id": a})).await;
-    assert_eq!(read, format!("{a} [P2, open] Café menu ✓\nLine 1\nLine 2"));
+    assert_eq!(read, format!("{a} [P2, open] Café menu ✓\nDescription: Line 1\n  Line 2"));
     assert_eq!(board.ready_ids().await, [&*c, &a, &d]);
     assert_has(&board.assign(&b, None).await.unwrap_err(), &format!("blocked by {a}"));
     assert_has(&board.finish(&b, lead()).await.unwrap_err(), &format!("blocked by {a}"));

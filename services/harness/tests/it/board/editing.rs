@@ -97,6 +97,24 @@ async fn an_agent_cannot_undo_a_review() {
 }
 
 #[tokio::test]
+async fn an_agent_cannot_delete_work_by_reopening_its_card() {
+    let decision = json!({"kind": "rework", "by": "zoë", "at": "2030-01-01T00:00:00Z"});
+    let review = json!({"metadata": {"planck_review": {"decision": decision}}});
+    let beads = [
+        checked("landed", "closed", json!({"commit": "abc"})),
+        with(bead("sent-back", "Task", &[]), review),
+    ];
+    let attempts = [
+        ("bd_update", json!({"id": "landed", "status": "open"})),
+        ("bd_delete", json!({"id": "landed"})),
+        ("bd_delete", json!({"id": "sent-back"})),
+    ];
+    let (project, results) = lead_calls(&beads, &["bd_update", "bd_delete"], &attempts).await;
+    results[1..].iter().for_each(|result| assert_has(result, "Only a person can delete it"));
+    assert_eq!(project.exported_beads().await.len(), 2);
+}
+
+#[tokio::test]
 async fn a_person_edits_and_reads_a_bead_on_the_command_line() {
     let project = Project::bare();
     project.import_beads(&[checked("a", "closed", json!({})), bead("b", "Other", &[])]).await;
