@@ -244,7 +244,8 @@ impl AutopilotHandle {
         self.link.ask(move |team| team.switch_off(reason, false)).await
     }
 
-    /// Switches the run off if it has reached one of its limits. False if that changes nothing.
+    /// Switches the run off if it has reached one of its limits, and stops the lead's work on its
+    /// prompt. False if the run itself stays as it is.
     pub async fn stop_at_limits(&self) -> Result<bool, TeamError> {
         self.link.ask(|team| team.stop_at_limits()).await
     }

@@ -15,8 +15,9 @@ pub use planck_store::{RunStatus, ScheduleRun, StoreCopy, WebhookMessage, copy_s
 pub use planck_vault::AuditEntry;
 
 pub use crate::autopilot::{
-    AutopilotStatus, Decided, LastStop, LineComment, MergePlan, NewRun, PlannedCard, Preflight,
-    ReviewRequest, RunInProgress, risk_order, run_limits,
+    AutopilotStatus, Decided, InterruptedRun, LastStop, LineComment, MergePlan, NewRun,
+    PlannedCard, Preflight, ReviewRequest, RunInProgress, UnreadableSession, risk_order,
+    run_limits,
 };
 pub use crate::batteries_server::serve_batteries;
 pub use crate::board::{

@@ -182,6 +182,14 @@ impl Database {
         self.decode_all(sql(text).bind(session).bind(before)).await
     }
 
+    /// When the last of its [`team_records`](Self::team_records) was stored.
+    pub async fn last_team_record_at(&self, session: i64) -> Result<jiff::Timestamp, Error> {
+        let text = "SELECT coalesce(max(at), 0) FROM log \
+            WHERE session = $1 AND kind = 'team' AND last_event IS NULL";
+        let at = self.one::<i64>(sql(text).bind(session)).await?;
+        Ok(jiff::Timestamp::from_millisecond(at).unwrap_or_default())
+    }
+
     async fn decode_all(&self, query: Sql) -> Result<Vec<Record>, Error> {
         self.read(async |db| {
             db.all::<String>(query).await?.iter().map(|body| decode(body)).collect()

@@ -49,9 +49,9 @@ impl News {
 }
 
 impl Database {
-    /// The oldest news that has not been [marked as told](Self::mark_told).
-    pub async fn untold_news(&self) -> Result<Vec<News>, Error> {
-        self.news(UNTOLD, "ASC", UNTOLD_PER_READ).await
+    /// The oldest news past the id `after` that has not been [marked as told](Self::mark_told).
+    pub async fn untold_news(&self, after: u64) -> Result<Vec<News>, Error> {
+        self.news(UNTOLD, after, "ASC", UNTOLD_PER_READ).await
     }
 
     pub async fn mark_told(&self, id: u64) -> Result<(), Error> {
@@ -61,12 +61,13 @@ impl Database {
 
     /// The latest ends of runs that have not been dismissed, newest first.
     pub async fn reports(&self, limit: u32) -> Result<Vec<News>, Error> {
-        self.news(REPORT, "DESC", limit).await
+        self.news(REPORT, 0, "DESC", limit).await
     }
 
     /// The latest end of a run, dismissed or not.
     pub async fn last_report(&self) -> Result<Option<News>, Error> {
-        let (shown, dismissed) = (self.reports(1).await?, self.news(DISMISSED, "DESC", 1).await?);
+        let (shown, dismissed) =
+            (self.reports(1).await?, self.news(DISMISSED, 0, "DESC", 1).await?);
         Ok(shown.into_iter().chain(dismissed).max_by_key(|news| news.id))
     }
 
@@ -76,21 +77,28 @@ impl Database {
         Ok(self.update(sql(text).bind(id).bind(DISMISSED).bind(REPORT)).await? > 0)
     }
 
-    async fn news(&self, kind: &str, order: &str, limit: u32) -> Result<Vec<News>, Error> {
+    /// Leaves out a row that cannot be decoded, which would otherwise hide all the rest.
+    async fn news(
+        &self,
+        kind: &str,
+        after: u64,
+        order: &str,
+        limit: u32,
+    ) -> Result<Vec<News>, Error> {
         let text = format!(
             "SELECT seq, at, key, id, body FROM (SELECT seq, at, agent, body FROM log \
-            WHERE session = 0 AND kind = $1 AND last_event IS NULL ORDER BY seq {order} LIMIT $2) \
+            WHERE session = 0 AND kind = $1 AND last_event IS NULL AND seq > $2 \
+            ORDER BY seq {order} LIMIT $3) \
             AS news JOIN sessions ON key = CAST(agent AS BIGINT) ORDER BY seq {order}"
         );
-        let rows = self.all::<(u64, i64, i64, String, String)>(sql(text).bind(kind).bind(limit));
-        let mut all = Vec::new();
-        for (id, at, session_key, session, body) in rows.await? {
-            let (event_id, mut event): (u64, Event) =
-                serde_json::from_str(&body).map_err(|error| Error::Storage(error.to_string()))?;
+        let query = sql(text).bind(kind).bind(after).bind(limit);
+        let rows = self.all::<(u64, i64, i64, String, String)>(query).await?;
+        let all = rows.into_iter().filter_map(|(id, at, session_key, session, body)| {
+            let (event_id, mut event): (u64, Event) = serde_json::from_str(&body).ok()?;
             event.id = event_id;
             let at = Timestamp::from_millisecond(at).unwrap_or_default();
-            all.push(News { id, at, session_key, session, event });
-        }
-        Ok(all)
+            Some(News { id, at, session_key, session, event })
+        });
+        Ok(all.collect())
     }
 }

@@ -233,15 +233,36 @@ impl Database {
         self.update(sql(blank)).await.map(drop)
     }
 
-    /// Does nothing if there is one of this id. It is erased with the schedule's `run`, or with the
-    /// session whose id and a `-` start `id`.
-    pub async fn add_message(&self, id: &str, run: Option<&str>, body: &str) -> Result<(), Error> {
-        let add = "INSERT INTO webhook_messages (id, run, at, body, try_at) \
-            VALUES ($1, $2, $3, $4, $3) ON CONFLICT DO NOTHING";
-        self.update(sql(add).bind(id).bind(run).bind(now()).bind(body)).await?;
+    /// Does nothing if there is one of this id, or if `session` has been erased. It is erased with
+    /// the schedule's `run`, or with the session whose id and a `-` start `id`.
+    pub async fn add_message(
+        &self,
+        id: &str,
+        session: Option<&str>,
+        run: Option<&str>,
+        body: &str,
+    ) -> Result<(), Error> {
+        // The lock puts this wholly before or after an erasure that is under way.
+        let lock = if self.is_shared() { " FOR KEY SHARE" } else { "" };
+        let add = format!(
+            "INSERT INTO webhook_messages (id, run, at, body, try_at) SELECT $1, $2, $3, $4, $3 \
+            WHERE $5 IS NULL OR EXISTS (SELECT 1 FROM sessions WHERE id = $5{lock}) \
+            ON CONFLICT DO NOTHING"
+        );
+        self.update(sql(add).bind(id).bind(run).bind(now()).bind(body).bind(session)).await?;
         let trim = "DELETE FROM webhook_messages WHERE id NOT IN \
             (SELECT id FROM webhook_messages ORDER BY at DESC LIMIT $1)";
         self.update(sql(trim).bind(MESSAGES_KEPT)).await.map(drop)
+    }
+
+    /// When the latest message was added whose id starts with `prefix`, which has no wildcard.
+    pub async fn latest_message_at(&self, prefix: &str) -> Result<Option<Timestamp>, Error> {
+        let query = sql("SELECT max(at) FROM webhook_messages WHERE id LIKE $1");
+        Ok(self.one::<Time>(query.bind(format!("{prefix}%"))).await?.map(timestamp))
+    }
+
+    pub async fn drop_message(&self, id: &str) -> Result<(), Error> {
+        self.update(sql("DELETE FROM webhook_messages WHERE id = $1").bind(id)).await.map(drop)
     }
 
     pub async fn next_webhook_retry(&self) -> Result<Option<Timestamp>, Error> {

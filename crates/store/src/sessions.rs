@@ -158,12 +158,13 @@ impl Database {
         let news = sql("DELETE FROM log WHERE session = 0 AND agent = $1").bind(key.to_string());
         let messages = sql("DELETE FROM webhook_messages WHERE id LIKE $1").bind(format!("{id}-%"));
         // The order matters. SQLite would reuse a deleted `seq`, so the note goes first. On
-        // PostgreSQL an uncommitted note blocks deliveries, so it goes last.
+        // PostgreSQL an uncommitted note blocks deliveries, so it goes last, and a message can be
+        // added until the session is deleted.
         let [first, second] = if self.is_shared() { [delete, note] } else { [note, delete] };
         self.transaction(async |db| {
             db.execute(news).await?;
-            db.execute(messages).await?;
             db.execute(first).await?;
+            db.execute(messages).await?;
             db.execute(second).await
         })
         .await?;

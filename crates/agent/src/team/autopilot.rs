@@ -127,7 +127,7 @@ impl Ledger {
         true
     }
 
-    fn is_occupied(&self, agent: &str) -> bool {
+    pub(super) fn is_occupied(&self, agent: &str) -> bool {
         let waits =
             self.delegations.values().any(|open| open.details.from == agent || open.to == agent);
         self.members[agent].turn.is_some() || waits && self.has_turns()
@@ -178,6 +178,7 @@ impl Coordinator {
         // A paused run could take hours to finish its beads.
         let (was_enabled, abort) = (run.enabled, abort || !run.pauses.is_empty());
         if was_enabled || abort && !run.aborted {
+            let reason = self.resources.mask(&reason).into_owned();
             self.record_step(&lead, AutopilotStep::Off { reason, abort });
             self.wake_paused_agents();
         }

@@ -16,18 +16,17 @@ impl Coordinator {
         let Some(run) = &self.ledger.autopilot else { return false };
         let Err(reason) = run.check_limits() else { return false };
         let abort = run.passed_deadline().is_some() && !run.assignments.is_empty() && !run.aborted;
-        if !run.enabled && !abort {
-            return false;
-        }
+        let (is_step, lead) = (run.enabled || abort, self.lead.clone());
         // The lead's work on the run's prompt would go on after the run, where no limit holds.
-        let lead = (run.enabled && run.prompted_at.is_some()).then(|| self.lead.clone());
+        let stops_lead =
+            run.prompted_at.is_some() && (run.enabled || self.ledger.is_occupied(&lead));
         self.switch_off(reason, abort);
-        if let Some(lead) = lead {
+        if stops_lead {
             self.cancel_sent_delegations(&lead);
             self.interrupt(&lead);
             self.mute_all(&lead);
         }
-        true
+        is_step
     }
 
     /// Fails if a run has reached a limit, and then stops that run.

@@ -310,7 +310,7 @@ impl AssignmentTask {
         let is_held = bead.is_held_by(&self.assignee);
         let is_anothers = !is_held && bead.status == Status::InProgress;
         if is_anothers || !is_held && !assignment.briefed && !matches!(verdict, Verdict::Landed) {
-            return Ok(BeadOutcome::Returned);
+            return Ok(outcome_of_unfinished(&bead));
         }
         let mut work = Work { autopilot: false, cost: assignment.cost, ..bead.work.clone() };
         work.is_verifying = false;
@@ -342,6 +342,10 @@ impl AssignmentTask {
         if bead.is_held_by(&self.assignee) {
             run.ask(|| run.autopilot.board.release(&self.bead, &self.assignee)).await?;
         }
-        Ok(if bead.needs_person() { BeadOutcome::NeedsPerson } else { BeadOutcome::Returned })
+        Ok(outcome_of_unfinished(&bead))
     }
+}
+
+fn outcome_of_unfinished(bead: &Bead) -> BeadOutcome {
+    if bead.needs_person() { BeadOutcome::NeedsPerson } else { BeadOutcome::Returned }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use planck_agent::{AgentSpec, AutopilotHandle, AutopilotView, BeadOutcome, TeamError};
+use planck_agent::{AgentSpec, AutopilotHandle, AutopilotView, BeadOutcome, RunLimits, TeamError};
 use planck_config::{Error, lock};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
@@ -134,8 +134,11 @@ impl Run {
                 Err(reason) => return self.controls.switch_off(&reason).await.map(|()| true),
             }
         }
-        // An agent that is still at work may add beads.
-        if !run.assignments.is_empty() || run.enabled && !view.occupied.is_empty() {
+        // An agent that is still at work may add beads. And the limits end with the run, so that
+        // lasts as long as the work on its prompt, even when it is off.
+        let limits_prompt = run.prompted_at.is_some() && run.limits != RunLimits::default();
+        let awaits_agents = (run.enabled || limits_prompt) && !view.occupied.is_empty();
+        if !run.assignments.is_empty() || awaits_agents {
             return Ok(false);
         }
         if run.enabled && release_orphaned_beads(&self.session).await {

@@ -32,6 +32,7 @@ mod status;
 mod submission;
 mod switch;
 mod trials;
+mod unfinished;
 mod verdicts;
 mod verify;
 mod withdraw;
@@ -44,6 +45,7 @@ use planck_config::{Error, Project};
 use self::git::Repository;
 use crate::board::Board;
 use crate::jobs::Jobs;
+use crate::notifications::Notifications;
 use crate::sidecars::Sidecars;
 
 pub(crate) use self::decisions::require_seen;
@@ -52,10 +54,11 @@ pub use self::limits::run_limits;
 pub use self::preflight::Preflight;
 pub(crate) use self::runner::Runner;
 pub use self::selection::{MergePlan, PlannedCard};
-pub(crate) use self::status::runs;
 pub use self::status::{AutopilotStatus, LastStop, RunInProgress};
 pub use self::switch::NewRun;
 pub(crate) use self::switch::{switch_all_off, switch_workspace_on};
+pub(crate) use self::unfinished::Unfinished;
+pub use self::unfinished::{InterruptedRun, UnreadableSession};
 
 /// Joins sessions as an extension, and verifies the beads that agents finish. Cheap to clone.
 #[derive(Clone)]
@@ -65,6 +68,7 @@ pub(crate) struct Autopilot {
     pub board: Board,
     pub sidecars: Arc<Sidecars>,
     pub jobs: Arc<Jobs>,
+    pub notifications: Arc<Notifications>,
     pub trials: Arc<trials::TrialPool>,
     pub queue: Arc<queue::MergeQueue>,
     pub unknown_commits: Arc<reconcile::UnknownCommits>,

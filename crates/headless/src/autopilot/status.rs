@@ -7,9 +7,8 @@ use planck_agent::{EventKind, Pause};
 use planck_config::Error;
 use serde::Serialize;
 
-use super::Autopilot;
 use super::git::Repository;
-use super::off_request::OffRequest;
+use super::{Autopilot, InterruptedRun, Unfinished};
 use crate::session::Sessions;
 
 /// Where autopilot runs in a workspace, and what it has landed.
@@ -22,7 +21,7 @@ pub struct AutopilotStatus {
     pub staying_on: Vec<String>,
     /// Every run, also one that is off and still finishes its beads.
     pub runs: Vec<RunInProgress>,
-    /// How the latest run ended.
+    /// How the latest run ended, or that its process died.
     pub last_stop: Option<LastStop>,
     /// The outage that a run is waiting out.
     pub paused: Option<Pause>,
@@ -66,9 +65,14 @@ impl Autopilot {
     pub async fn status(&self, sessions: &Arc<Sessions>) -> Result<AutopilotStatus, Error> {
         self.project.refresh().await;
         // The runs are read first, so that one which ends meanwhile is not missing from both.
-        let runs = runs(sessions).await?;
-        let mut status =
-            AutopilotStatus { last_stop: last_stop(sessions).await?, ..Default::default() };
+        let Unfinished { runs, interrupted, .. } = Unfinished::read(sessions).await?;
+        let died = interrupted.into_iter().map(|InterruptedRun { session, at, .. }| LastStop {
+            session,
+            reason: "its process died".to_owned(),
+            at,
+        });
+        let last_stop = died.chain(last_stop(sessions).await?).max_by_key(|stop| stop.at);
+        let mut status = AutopilotStatus { last_stop, ..Default::default() };
         for RunInProgress { session, state, .. } in runs.iter().filter(|run| run.state.enabled) {
             status.sessions.push(session.clone());
             status.staying_on.extend(state.stays_on.then(|| session.clone()));
@@ -85,30 +89,6 @@ impl Autopilot {
         }
         Ok(status)
     }
-}
-
-/// The runs that some process works on. One whose process has died is not on, unless the store is
-/// shared, where another harness is about to take it over.
-pub(crate) async fn runs(sessions: &Arc<Sessions>) -> Result<Vec<RunInProgress>, Error> {
-    let (database, mut runs) = (sessions.database(), Vec::new());
-    for session in sessions.unfinished().await? {
-        let team = session.state().await?;
-        if let Some(mut state) = team.autopilot.filter(|_| team.busy)
-            && (database.is_shared() || session.has_owner().await?)
-            // It may have been erased since it was listed.
-            && let Ok(info) = session.info().await
-        {
-            state.enabled &= !OffRequest::of(&session).is_made();
-            if let Some((of_schedule, false)) = database.run_budget(session.id()).await? {
-                let own = state.limits.budget_usd;
-                state.limits.budget_usd = Some(own.map_or(of_schedule, |own| own.min(of_schedule)));
-            }
-            let model = session.model_id(&team.default_model);
-            let (session, name, team) = (info.id, info.name, info.team);
-            runs.push(RunInProgress { session, name, team, model, state });
-        }
-    }
-    Ok(runs)
 }
 
 async fn last_stop(sessions: &Sessions) -> Result<Option<LastStop>, Error> {

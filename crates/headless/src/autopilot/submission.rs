@@ -1,5 +1,6 @@
 //! A bead whose work has been submitted, and what its verdict does to the card.
 
+use planck_config::random_hex;
 use planck_protocol::board::{Proof, Review};
 
 use super::git::{Change, Worktree};
@@ -120,7 +121,15 @@ impl Submission {
         let project = &self.autopilot.project;
         let (edit, told) =
             card::failed_try(id, work, &project.mask(problem), &project.config().autopilot);
-        let _ = board.update(id, edit).await;
+        // A run tells of its own cards, once their workers have stopped.
+        if let Ok(card) = board.update(id, edit).await
+            && card.needs_person()
+            && !card.work.autopilot
+            && let Err(error) =
+                self.autopilot.notifications.card_needs_person(&card, &random_hex::<8>()).await
+        {
+            tracing::warn!("the webhook is not told that {id} needs a person: {error}");
+        }
         told
     }
 }

@@ -8,13 +8,13 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::ZonedDateTime;
 use planck_agent::{Actor, ModelChoice, RunLimits, RunOptions, Team, TeamError};
-use planck_config::{Error, Level};
+use planck_config::{Error, Level, Reviewer};
 use planck_protocol::git::Readiness;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::git::Repository;
 use super::off_request::OffRequest;
-use super::{Autopilot, driver, messages, status};
+use super::{Autopilot, InterruptedRun, Unfinished, driver, messages};
 use crate::board::DONE;
 use crate::session::{
     Command, Extension, NewSession, Preparation, Prompt, Receipt, Session, Sessions,
@@ -125,11 +125,26 @@ impl Autopilot {
 
     /// A budget that could not count a model's requests would only look like a limit.
     async fn require_prices(&self, session: &Session) -> Result<(), Error> {
-        let (config, team) = (self.project.refresh().await.config.clone(), session.state().await?);
-        let of_team = team.agents.into_iter().map(|agent| agent.model).chain([team.default_model]);
-        let choices =
-            of_team.chain(config.autopilot.models.iter().map(|id| ModelChoice::named(id)));
-        let mut entries = choices.filter_map(|choice| config.models.resolve(&choice).ok());
+        let (snapshot, team) = (self.project.refresh().await, session.state().await?);
+        let (config, definition) = (&snapshot.config, snapshot.team(&session.info().await?.team));
+        // A team that has never been started has no agents yet.
+        let defined = definition.iter().flat_map(|team| &team.members);
+        let defined = defined.map(|member| (&member.name, &member.model));
+        let (names, models): (Vec<_>, Vec<_>) =
+            defined.chain(team.agents.iter().map(|agent| (&agent.name, &agent.model))).unzip();
+        let reviewer = match &config.autopilot.reviewer {
+            Reviewer::Named(name) if !names.iter().any(|it| it.eq_ignore_ascii_case(name)) => {
+                Some(name)
+            }
+            _ => None,
+        };
+        let named = config.autopilot.models.iter().chain(reviewer).chain(&config.utility_model);
+        let own = models.into_iter().filter(|it| it.provider.is_some() || it.model_id.is_some());
+        let choices = own.chain([&team.default_model]).cloned();
+        let choices = choices.chain(named.map(|id| ModelChoice::named(id)));
+        let chosen = Vec::from_iter(choices.filter_map(|it| config.models.resolve(&it).ok()));
+        let mut entries =
+            chosen.iter().flat_map(|entry| [entry].into_iter().chain(&entry.fallbacks));
         entries.find(|entry| !entry.model.is_priced()).map_or(Ok(()), |entry| {
             Err(Error::Invalid(format!(
                 "a budget cannot limit `{}`, which has no known price; give that model a `price` \
@@ -183,7 +198,9 @@ pub(crate) async fn switch_workspace_on(
     let NewRun { team, model, stays_on, limits } = new;
     let lock = sessions.database().wait_for_lock("autopilot-switch", SWITCH_ATTEMPTS).await?;
     let _lock = lock.ok_or_else(|| Error::InUse("autopilot is being switched on".to_owned()))?;
-    if let Some(run) = status::runs(sessions).await?.into_iter().find(|run| run.state.enabled) {
+    if let Some(run) =
+        Unfinished::read(sessions).await?.runs.into_iter().find(|it| it.state.enabled)
+    {
         if team.is_some_and(|team| team != run.team) || model.is_some() && model != run.model {
             return Err(Error::InUse(format!(
                 "autopilot is on in session {} with another team or model; switch it off first",
@@ -203,10 +220,11 @@ pub(crate) async fn switch_workspace_on(
     Ok(session)
 }
 
-/// Switches off every run that it can, even if it fails for one.
+/// Switches off every run that it can, even if it fails for one. One whose process has died is
+/// aborted, or the next server would carry it on.
 pub(crate) async fn switch_all_off(sessions: &Arc<Sessions>) -> Result<(), Error> {
-    let mut outcome = Ok(());
-    for run in status::runs(sessions).await?.iter().filter(|run| run.state.enabled) {
+    let (unfinished, mut outcome) = (Unfinished::read(sessions).await?, Ok(()));
+    for run in unfinished.runs.iter().filter(|run| run.state.enabled) {
         let stopped = async {
             let session = sessions.open(&run.session).await?;
             match session.set_autopilot(false).await {
@@ -215,6 +233,9 @@ pub(crate) async fn switch_all_off(sessions: &Arc<Sessions>) -> Result<(), Error
             }
         };
         outcome = outcome.and(stopped.await);
+    }
+    for InterruptedRun { session, .. } in &unfinished.interrupted {
+        outcome = outcome.and(async { sessions.open(session).await?.abort().await }.await);
     }
     outcome
 }

@@ -180,6 +180,14 @@ impl Backend {
         autopilot::switch_all_off(&self.parts().sessions).await
     }
 
+    /// Carries on, in this process, the run of a session whose process has died.
+    pub async fn resume_autopilot(&self, session: &str) -> Result<(), Error> {
+        let session = self.parts().sessions.open(session).await?;
+        let no_run = || Error::NotFound(format!("session {} has no run to resume", session.id()));
+        session.state().await?.autopilot.ok_or_else(no_run)?;
+        session.resume().await
+    }
+
     /// All that waits for a person, and the reports of the latest runs.
     pub async fn inbox(&self) -> Result<Inbox, Error> {
         Inbox::read(&self.parts().sessions, &self.parts().autopilot, &self.forge(), true).await

@@ -97,6 +97,7 @@ impl Parts {
             board: board.acting_as("planck".to_owned()),
             sidecars: sidecars.clone(),
             jobs: jobs.clone(),
+            notifications: notifications.clone(),
             trials: Arc::default(),
             queue: Arc::default(),
             unknown_commits: Arc::default(),

@@ -8,17 +8,17 @@ mod reports;
 use std::sync::Arc;
 use std::time::Duration;
 
-use planck_agent::{OpenApproval, OpenQuestion};
+use planck_agent::{OpenApproval, OpenQuestion, TeamState};
 use planck_config::{Error, Proposal};
 use planck_protocol::board::Stage;
 use planck_store::SessionInfo;
 use tokio::time::timeout;
 
 pub use self::reports::{Progress, RunReport};
-use crate::autopilot::{Autopilot, risk_order};
+use crate::autopilot::{Autopilot, InterruptedRun, Unfinished, UnreadableSession, risk_order};
 use crate::board::{Bead, BoardError};
 use crate::forge::{Forge, ForgeStatus, PullStatus};
-use crate::session::{Session, Sessions};
+use crate::session::Sessions;
 
 /// For the board, and again for git. Neither may hide an agent's question by hanging.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,6 +31,8 @@ pub struct Inbox {
     pub approvals: Vec<Waiting<OpenApproval>>,
     /// Questions that hold up an agent.
     pub questions: Vec<Waiting<OpenQuestion>>,
+    /// Runs that wait to be resumed or stopped.
+    pub interrupted: Vec<InterruptedRun>,
     /// Cards that autopilot has left to a person, by priority.
     pub blocked: Vec<Bead>,
     /// Work that has landed, riskiest first.
@@ -45,6 +47,8 @@ pub struct Inbox {
     pub reports: Vec<RunReport>,
     /// Why no card is listed, if the board could not be read.
     pub board_problem: Option<String>,
+    /// Sessions in which more may wait.
+    pub unreadable: Vec<UnreadableSession>,
 }
 
 /// What an agent waits for.
@@ -75,8 +79,11 @@ impl Inbox {
             inbox.board_problem = Some(format!("The board cannot be read: {error}"));
             Vec::new()
         });
-        inbox.add_waiting_agents(sessions, &cards).await?;
-        inbox.reports = reports::latest(sessions, &cards).await?;
+        let Unfinished { teams, runs, interrupted, unreadable } =
+            Unfinished::read(sessions).await?;
+        (inbox.interrupted, inbox.unreadable) = (interrupted, unreadable);
+        inbox.add_waiting_agents(teams, &cards);
+        inbox.reports = reports::latest(sessions, runs, &cards).await?;
         inbox.forge = forge.status_with(&cards);
         // A setting that cannot be used is for the notices and the doctor to report.
         inbox.forge.problem.take_if(|_| inbox.forge.forge.is_none());
@@ -97,7 +104,8 @@ impl Inbox {
     pub fn count(&self) -> usize {
         let cards = self.blocked.len() + self.to_review.len() + self.to_merge.len();
         let forge = self.forge.issues.len() + self.waiting_pulls().count();
-        self.approvals.len() + self.questions.len() + cards + forge + self.proposals.len()
+        let in_sessions = self.approvals.len() + self.questions.len() + self.interrupted.len();
+        in_sessions + cards + forge + self.proposals.len()
     }
 
     /// The pull requests that need a push, or need autopilot while that is off.
@@ -106,17 +114,8 @@ impl Inbox {
         self.forge.pulls.iter().filter(move |pull| pull.needs_push || pull.needs_worker && !is_on)
     }
 
-    async fn add_waiting_agents(
-        &mut self,
-        sessions: &Arc<Sessions>,
-        cards: &[Bead],
-    ) -> Result<(), Error> {
-        let mut unfinished = sessions.unfinished().await?;
-        unfinished.sort_by_key(Session::key);
-        for session in unfinished {
-            let state = session.state().await?;
-            // It may have been erased since it was listed.
-            let Ok(info) = session.info().await else { continue };
+    fn add_waiting_agents(&mut self, teams: Vec<(SessionInfo, TeamState)>, cards: &[Bead]) {
+        for (info, state) in teams {
             let name_of = |id: &str| {
                 let agent = state.agents.iter().find(|agent| agent.id == id);
                 agent.map_or("An agent", |agent| &agent.name).to_owned()
@@ -134,7 +133,6 @@ impl Inbox {
                 request: question.clone(),
             }));
         }
-        Ok(())
     }
 }
 

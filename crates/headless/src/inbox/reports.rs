@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use planck_agent::{EventKind, RunSummary};
 use planck_config::Error;
 
-use crate::autopilot::{self, RunInProgress, risk_order};
+use crate::autopilot::{RunInProgress, risk_order};
 use crate::board::Bead;
 use crate::session::Sessions;
 
@@ -47,10 +47,11 @@ pub enum Progress {
 
 pub(super) async fn latest(
     sessions: &Arc<Sessions>,
+    runs: Vec<RunInProgress>,
     cards: &[Bead],
 ) -> Result<Vec<RunReport>, Error> {
     let (database, mut reports) = (sessions.database(), Vec::new());
-    for RunInProgress { session, name, state, .. } in autopilot::runs(sessions).await? {
+    for RunInProgress { session, name, state, .. } in runs {
         let summary = state.summary();
         let held = state.assignments.iter().map(|held| &held.bead);
         let cards = cards_of(summary.closed.iter().chain(&summary.blocked).chain(held), cards);

@@ -5,13 +5,14 @@
 //! it. So a crash loses nothing, several harnesses repeat nothing, and no run waits for a receiver.
 
 mod message;
+mod waits;
 mod webhook;
 mod wording;
 
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use planck_agent::Event;
 use planck_config::{Error, Format, Project, WebhookEvent, random_hex, sha256_hex};
 use planck_store::{Database, News, WebhookMessage};
@@ -21,7 +22,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::message::Message;
-use self::webhook::SendError;
+use self::waits::Telling;
 use crate::board::{Bead, Board};
 
 /// How soon what another process has left behind is noticed.
@@ -29,6 +30,10 @@ const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a claimed message is hidden from other processes.
 const LEASE_MS: i64 = 60_000;
 const PAUSES_MS: [i64; 4] = [1_000, 15_000, 300_000, 3_600_000];
+/// How long a process that is about to exit goes on sending.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a process with no webhook leaves news to another, which may have one.
+const NEWS_KEPT: SignedDuration = SignedDuration::from_hours(1);
 const MESSAGES_SHOWN: u32 = 10;
 
 /// A workspace's webhook.
@@ -74,9 +79,12 @@ impl Notifications {
         self.woken.notify_one();
     }
 
-    /// Tries once to send each message that is due. Those that fail stay for a later process.
+    /// If this process has had something to tell, tries once to send each message that is due, for
+    /// up to 10 seconds in all. The rest stay for a later process.
     pub async fn flush(&self) {
-        if let Err(error) = self.send_due().await {
+        if self.started.is_completed()
+            && let Ok(Err(error)) = timeout(FLUSH_TIMEOUT, self.send_due()).await
+        {
             tracing::error!("the webhook's messages cannot be read: {error}");
         }
     }
@@ -146,11 +154,7 @@ impl Notifications {
     async fn keep_sending(self: Arc<Self>) {
         let mut was_well = true;
         loop {
-            let next = async {
-                self.send_due().await?;
-                self.database.next_webhook_retry().await
-            };
-            let next = next.await;
+            let next = self.send_due().await;
             if let (true, Err(error)) = (was_well, &next) {
                 tracing::error!("the webhook's messages cannot be read: {error}");
             }
@@ -162,17 +166,26 @@ impl Notifications {
         }
     }
 
-    async fn queue_news(&self) -> Result<(), Error> {
+    /// Returns when the first news that it has held back is due.
+    async fn queue_news(&self) -> Result<Option<Timestamp>, Error> {
+        let (mut after, mut held_until) = (0, Vec::new());
         loop {
-            let untold = self.database.untold_news().await?;
-            if untold.is_empty() {
-                return Ok(());
-            }
+            let untold = self.database.untold_news(after).await?;
+            let Some(last) = untold.last() else { return Ok(held_until.into_iter().min()) };
+            after = last.id;
             for news in untold {
-                if self.project.config().schedules.webhook.is_some()
-                    && let Some(message) = self.message_for(&news).await?
-                {
-                    self.queue(&message).await?;
+                let telling = match self.project.config().schedules.webhook {
+                    Some(_) => self.telling_of(&news).await?,
+                    None if Timestamp::now().duration_since(news.at) > NEWS_KEPT => Telling::Never,
+                    None => return Ok(None),
+                };
+                match telling {
+                    Telling::Later(due) => {
+                        held_until.push(due);
+                        continue;
+                    }
+                    Telling::Now(message) => self.queue(&message).await?,
+                    Telling::Never => {}
                 }
                 self.database.mark_told(news.id).await?;
             }
@@ -185,23 +198,24 @@ impl Notifications {
             return Ok(());
         }
         let run = message.run.as_ref().map(|run| run.id.as_str());
-        self.database.add_message(&message.id, run, &message.to_json(&self.project)).await
+        let (session, body) = (message.session.as_deref(), message.to_json(&self.project));
+        self.database.add_message(&message.id, session, run, &body).await
     }
 
-    async fn send_due(&self) -> Result<(), Error> {
+    /// Returns when there is more to do.
+    async fn send_due(&self) -> Result<Option<Timestamp>, Error> {
         let _lock = self.sending.lock().await;
-        self.queue_news().await?;
-        while let Some((id, body, tries)) = self.claim_message().await? {
+        let held_until = self.queue_news().await?;
+        loop {
             let config = self.project.config();
-            let sent = match &config.schedules.webhook {
-                Some(webhook) => webhook::send(webhook, &id, &body).await,
-                // Only this process may lack it, so another gets the next try.
-                None => Err(SendError {
-                    reason: "the webhook has been removed".into(),
-                    is_transient: true,
-                }),
-            };
-            let failure = sent.err();
+            // Another process may have the webhook, and needs the messages' tries.
+            let Some(webhook) = &config.schedules.webhook else { return Ok(None) };
+            let Some((id, body, tries)) = self.claim_message().await? else { break };
+            if self.is_answered(&body).await {
+                self.database.drop_message(&id).await?;
+                continue;
+            }
+            let failure = webhook::send(webhook, &id, &body).await.err();
             let pause = PAUSES_MS.get(tries as usize - 1).copied();
             let pause = pause.filter(|_| failure.as_ref().is_some_and(|it| it.is_transient));
             let reason = failure.as_ref().map(|it| it.reason.as_str());
@@ -210,7 +224,7 @@ impl Notifications {
                 tracing::warn!(tries, again = pause.is_some(), "{reason}");
             }
         }
-        Ok(())
+        Ok(held_until.into_iter().chain(self.database.next_webhook_retry().await?).min())
     }
 
     /// Reads first, so that a process with nothing to send writes nothing.

@@ -1,9 +1,9 @@
 //! What a person's phone says of a wait, or of the end of a run.
 
 use planck_agent::{EventKind, RunSummary};
-use planck_config::{Error, WebhookEvent};
+use planck_config::WebhookEvent;
 use planck_protocol::board::{ProofLevel, Stage, one_line};
-use planck_store::{News, RunStatus};
+use planck_store::{News, RunStatus, ScheduleRun};
 use serde_json::json;
 
 use super::message::workspace_name;
@@ -12,8 +12,11 @@ use crate::board::Bead;
 
 impl Notifications {
     /// None for the end of autopilot in a scheduled run, whose own end is told instead.
-    pub(super) async fn message_for(&self, news: &News) -> Result<Option<Message>, Error> {
-        let run = self.database.run_at(&news.session, news.at).await?;
+    pub(super) async fn message_for(
+        &self,
+        news: &News,
+        run: Option<ScheduleRun>,
+    ) -> Option<Message> {
         let (source, subject) = match &run {
             Some(run) => (&run.id, run.schedule.clone()),
             None => (&news.session, workspace_name(&self.project)),
@@ -48,8 +51,10 @@ impl Notifications {
                 };
                 let title = format!("{subject}: autopilot {}", status.in_words());
                 let digest = self.digest(summary).await;
+                // After its first line, a reason may quote a command's output.
+                let reason = summary.reason.lines().next().unwrap_or_default();
                 Message {
-                    detail: format!("{digest} It stopped: {}.", one_line(&summary.reason)),
+                    detail: format!("{digest} It stopped: {}.", reason.trim_end_matches(':')),
                     fields: json!({"status": status.id(), "cost": summary.cost}),
                     ..Message::new(id, event, title)
                 }
@@ -62,9 +67,9 @@ impl Notifications {
                     ..Message::new(id, WebhookEvent::RunDone, title)
                 }
             }
-            _ => return Ok(None),
+            _ => return None,
         };
-        Ok(Some(Message { session: Some(news.session.clone()), run, ..message }))
+        Some(Message { session: Some(news.session.clone()), run, ..message })
     }
 
     /// With only its id if the board does not answer, which is no reason to keep silent.

@@ -14,8 +14,8 @@ use super::views::Done;
 
 #[derive(Default, Serialize, ToSchema)]
 struct InboxItem {
-    /// `approval`, `question`, `blocked_card`, `review`, `merge`, `pull_request`, `issue`, `proposal`,
-    /// or `problem` if the board or the forge cannot be read.
+    /// `approval`, `question`, `interrupted_run`, `blocked_card`, `review`, `merge`, `pull_request`, `issue`, `proposal`,
+    /// or `problem` if the board, the forge or a session cannot be read.
     kind: &'static str,
     /// For a person, as plain text.
     text: String,
@@ -114,6 +114,11 @@ fn items(inbox: Inbox) -> Vec<InboxItem> {
         let item = InboxItem::in_session("question", waiting, &question.id, text);
         items.push(InboxItem { options: Some(question.options.clone()), ..item });
     }
+    for run in &inbox.interrupted {
+        let text = format!("{}: its process died. Resume it, or stop it.", run.name);
+        let item = InboxItem::new("interrupted_run", text, format!("/sessions/{}", run.session));
+        items.push(InboxItem { session: Some(run.session.clone()), ..item });
+    }
     for card in &inbox.blocked {
         let why = card.work.needs_person.as_deref().unwrap_or_default();
         items.push(InboxItem::of_card("blocked_card", card, why));
@@ -143,6 +148,10 @@ fn items(inbox: Inbox) -> Vec<InboxItem> {
             format!("{} proposes {}", proposal.agent, proposal.path),
             "/settings/proposals".to_owned(),
         )
+    }));
+    items.extend(inbox.unreadable.into_iter().map(|it| InboxItem {
+        session: Some(it.session.clone()),
+        ..InboxItem::new("problem", it.problem, format!("/sessions/{}", it.session))
     }));
     let problem = |text| InboxItem::new("problem", text, "/settings/health".to_owned());
     items.extend(inbox.board_problem.into_iter().chain(inbox.forge.problem).map(problem));

@@ -2,7 +2,6 @@
 
 mod access;
 mod autopilot;
-mod autopilot_switch;
 mod board;
 mod catalog;
 mod error;
@@ -77,7 +76,6 @@ pub fn app(
         .merge(usage::routes())
         .merge(proposals::routes())
         .merge(inbox::routes())
-        .merge(autopilot_switch::routes())
         .routes(routes!(events::stream))
         .routes(routes!(catalog::teams))
         .routes(routes!(catalog::team))

@@ -1,4 +1,4 @@
-//! Decisions on a card's work, and the merge.
+//! A card's diff, decisions on its work, and the merge.
 
 use std::collections::HashMap;
 
@@ -80,12 +80,30 @@ struct BranchChanged {
     message: String,
 }
 
+#[derive(Serialize, ToSchema)]
+struct BeadDiff {
+    /// A unified diff, cut in the middle past 1 MB.
+    diff: String,
+}
+
 pub fn routes() -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
+        .routes(routes!(bead_diff))
         .routes(routes!(review_bead))
         .routes(routes!(land_bead))
         .routes(routes!(plan_merge, merge_autopilot))
         .routes(routes!(update_integration_branch))
+}
+
+/// Show what has landed for a bead, or else the work that is kept for it.
+#[utoipa::path(
+    get,
+    path = "/api/board/{id}/diff",
+    params(("id" = String, Path)),
+    responses((status = OK, body = BeadDiff)),
+)]
+async fn bead_diff(State(planck): State<Backend>, Path(id): Path<String>) -> ApiResult<BeadDiff> {
+    Ok(Json(BeadDiff { diff: planck.bead_diff(&id).await? }))
 }
 
 /// Accept, reject or send back a card's work.

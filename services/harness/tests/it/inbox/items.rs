@@ -103,3 +103,24 @@ async fn it_reads_no_old_session() {
     assert_eq!(server.get("/api/inbox").await, json!([]));
     assert_eq!(server.get("/api/inbox/reports").await[0]["complete"], true);
 }
+
+#[tokio::test]
+async fn a_session_that_cannot_be_read_hides_no_other_and_breaks_no_switch() {
+    let (_model, project) = repository().await;
+    project.run(&["--autopilot"]).await.ok();
+    let server = project.serve().await;
+    project
+        .execute(
+            "INSERT INTO sessions (id, team, created_at, unfinished) VALUES ('bad', 'default', 0, 1); \
+            INSERT INTO log (session, at, kind, body) SELECT key, 0, 'team', 'damaged' \
+            FROM sessions WHERE id = 'bad'; UPDATE log SET body = 'damaged' WHERE kind = 'report'",
+        )
+        .await;
+    server.chat().await.prompt("Ask").await;
+    let items = inbox_of(&server, &["question", "problem"]).await;
+    assert_has(&items[1]["text"], "Session bad cannot be read");
+    assert_has(&page(&server, "/page/inbox").await, "Session bad cannot be read");
+    switch_on(&server, json!({"stay_on": true})).await;
+    server.ok(Method::POST, "/api/autopilot", json!({"enabled": false})).await;
+    assert_eq!(stopped(&server).await["reason"], "it was switched off");
+}

@@ -1,6 +1,7 @@
 //! The inbox, the workspace's switch of autopilot, and what the webhook hears of both.
 
 mod browser;
+mod delivery;
 mod items;
 mod notifications;
 pub mod receiver;

@@ -121,6 +121,51 @@ async fn a_run_that_stays_on_tells_of_a_batch_and_not_of_each_later_card() {
 }
 
 #[tokio::test]
+async fn a_card_that_is_blocked_with_no_worker_on_it_is_told() {
+    let ((_model, project), hook) = (repository().await, Receiver::serve(&[]).await);
+    hook.attach(&project, json!({"events": ["needs_person"]}));
+    let id = add(&project, &["one"]).await;
+    project.run(&["--autopilot"]).await.ok();
+    let mine = "git checkout -q planck/integration; touch mine; git add mine; \
+        git -c user.name=t -c user.email=t@example.org commit -qm mine; git checkout -q main";
+    Run::from(project.program("sh", &["-ec", mine]).output().await.unwrap()).ok();
+    project.planck(&["review", "rework", &id, "Again"]).await.ok();
+    assert_has(&project.run(&["--autopilot"]).await.stdout, "Its earlier work cannot leave");
+    assert_eq!(hook.count(), 1);
+    assert_eq!(hook.message(0).await["bead"], id);
+}
+
+#[tokio::test]
+async fn the_last_failed_try_outside_autopilot_is_told() {
+    let done = || calls("bd_done", json!({"id": "a"}));
+    let model = ScriptedModel::sequence([done(), done(), says("It fails.")]).await;
+    let (project, hook) = (Project::new(&model), Receiver::serve(&[]).await);
+    hook.attach(&project, json!({}));
+    project.configure(|config| config["autopilot"] = json!({"tries": 2}));
+    let card = json!({"id": "a", "title": "Task", "metadata": {"planck_check": "false"}});
+    project.write("board.jsonl", card.to_string());
+    project.planck(&["board", "import", "board.jsonl"]).await.ok();
+    project.run(&["Close it"]).await.ok();
+    assert_has(model.requests()[2].last_result(), "asks for a person");
+    assert_eq!(hook.count(), 1);
+    assert_eq!(hook.message(0).await["detail"], "a is blocked: Task");
+}
+
+#[tokio::test]
+async fn the_output_of_a_failed_setup_is_not_sent() {
+    let ((_model, project), hook) = (repository().await, Receiver::serve(&[]).await);
+    hook.attach(&project, json!({}));
+    project
+        .configure(|config| config["autopilot"] = json!({"setup": "echo private-output; false"}));
+    add(&project, &["one"]).await;
+    assert_has(&project.run(&["--autopilot"]).await.exited(1).stdout, "private-output");
+    assert_eq!(
+        hook.message(0).await["detail"],
+        "0 cards closed. It stopped: the command in `autopilot.setup` failed."
+    );
+}
+
+#[tokio::test]
 async fn it_is_set_up_through_the_api_and_its_address_stays_a_secret() {
     let ((_model, project), hook) = (repository().await, Receiver::serve(&[]).await);
     let server = project.serve().await;

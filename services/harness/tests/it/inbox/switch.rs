@@ -114,3 +114,81 @@ async fn the_deadline_takes_a_bead_from_a_worker_that_hangs_and_keeps_its_work()
     assert_eq!((&card["ready"], &card["stage"]), (&json!(true), &json!("kept")));
     assert_has(&server.get(&format!("/api/board/{id}/diff")).await["diff"], "draft");
 }
+
+#[tokio::test]
+async fn the_budget_holds_for_a_lead_that_works_on_after_the_switch_is_off() {
+    let (gate, (_, project)) = (Gate::default(), repository().await);
+    let held = gate.clone();
+    let model = ScriptedModel::serve(move |request| match request.replies() {
+        0..6 => worker(request).after(&held),
+        _ => says("Planned."),
+    })
+    .await;
+    project.configure(|config| config["providers"]["anthropic"]["base_url"] = json!(model.url()));
+    let server = project.serve().await;
+    let args = ["run", "--autopilot", "--budget-usd", "4", "Plan for ever"];
+    tokio::join!(project.planck(&args), async {
+        model.wait_for("claude", 1).await;
+        server.ok(Method::POST, "/api/autopilot", json!({"enabled": false})).await;
+        let is_off = "SELECT count(*) FROM log WHERE kind = 'team' AND instr(body, 'switched off')";
+        until(async || project.number(is_off).await > Some(0)).await;
+        gate.open();
+    });
+    assert_eq!(model.requests().len(), 4);
+}
+
+#[tokio::test]
+async fn a_budget_needs_a_price_for_each_model_that_the_run_may_use() {
+    let changes: [fn(&mut Value); 3] = [
+        |config| config["models"][0]["fallback"] = json!(["chat"]),
+        |config| config["autopilot"] = json!({"reviewer": "chat"}),
+        |config| config["utility_model"] = json!("chat"),
+    ];
+    let mut projects = Vec::new();
+    for change in changes {
+        projects.push(repository().await.1);
+        projects.last().unwrap().configure(change);
+    }
+    let (mut lead, mut helper) = (member("lead", &["read"]), member("helper", &["read"]));
+    lead["model_id"] = json!("claude");
+    (helper["provider"], helper["model_id"]) = (json!("openai"), json!("chat"));
+    projects.push(repository().await.1.with_team(&[lead, helper]));
+    for project in projects {
+        let refused = project.run(&["--autopilot", "--budget-usd", "5"]).await;
+        assert_has(&refused.stderr, "`chat`, which has no known price");
+    }
+}
+
+#[tokio::test]
+async fn a_run_whose_process_died_waits_to_be_resumed_or_stopped() {
+    let (model, project) = repository().await;
+    let (id, server) = (add(&project, &["slow"]).await, project.serve().await);
+    let kill_a_run = async |requests| {
+        let mut run = project.command(&["run", "--autopilot"]).spawn().unwrap();
+        model.wait_for("claude", requests).await;
+        run.kill().await.unwrap();
+        let item = inbox_of(&server, &["interrupted_run"]).await.remove(0);
+        item["session"].as_str().unwrap().to_owned()
+    };
+    let is_ready = async || server.get(&format!("/api/board/{id}")).await["ready"] == true;
+    let session = kill_a_run(2).await;
+    let stop = stopped(&server).await;
+    assert_eq!((&stop["session"], &stop["reason"]), (&json!(session), &json!("its process died")));
+    let html = crate::browser::rendering::page(&server, "/page/inbox").await;
+    let path = |action| format!("/sessions/{session}/{action}");
+    assert!(html.contains(&path("autopilot/resume")) && html.contains(&path("abort")), "{html}");
+
+    server.ok(Method::POST, &format!("/api{}", path("autopilot/resume")), json!({})).await;
+    model.wait_for("claude", 3).await;
+    assert_eq!(server.get("/api/autopilot").await["runs"][0]["session"], session);
+    inbox_of(&server, &[]).await;
+    server.ok(Method::POST, &format!("/api{}", path("abort")), json!({})).await;
+    until(is_ready).await;
+    stopped(&server).await;
+
+    // Otherwise the next server would carry on a run that was switched off.
+    kill_a_run(5).await;
+    server.ok(Method::POST, "/api/autopilot", json!({"enabled": false})).await;
+    until(is_ready).await;
+    inbox_of(&server, &[]).await;
+}
