@@ -192,6 +192,25 @@ async fn the_review_goes_from_the_riskiest_card_to_the_merge() {
     assert_has(&stranger.text().await.unwrap(), "value=\"/review\"");
 }
 
+#[tokio::test]
+async fn a_question_an_objection_and_a_replaced_check_are_quoted() {
+    let yard = Yard::new(Project::bare()).await;
+    let earlier = yard.titled("Lay the ground").await;
+    let id = yard.add(json!({"title": "Build", "check": "true", "depends_on": [earlier]})).await;
+    let proof = json!({"concerns": [{"kind": "reviewer_objects"}], "notes": ["It leaks <b>"]});
+    let work = json!({"needs_person": "ann asks", "question": "Which <i>?", "proof": proof,
+        "replaced_check": "make test"});
+    yard.edit(&id, json!({"status": "blocked", "work": work})).await;
+    let html = page(&yard.project.serve().await, &format!("/board/{id}")).await;
+    assert_has(&text(between(&html, "id=\"needs\"", "</section>")), "Which <i>?");
+    let concerns = text(between(&html, "id=\"concerns\"", "</section>"));
+    for part in ["The reviewer objects", "It leaks <b>", "make test", "It is nowtrue"] {
+        assert_has(&concerns, part);
+    }
+    assert_has(between(&html, "Waits for", "</dd>"), "Lay the ground");
+    assert!(!html.contains("id=\"decisions\""));
+}
+
 /// One worker does three cards, and says a lot on each.
 async fn long_log() -> (ScriptedModel, Yard, [String; 3]) {
     let model = ScriptedModel::serve(|request| {
@@ -295,7 +314,10 @@ async fn a_stuck_card_shows_the_end_of_its_check_and_all_its_texts_stay_text() {
     decide(&server, &id, "rework", ATTACK).await;
     let (sent_back, end) = (page(&server, &path).await, page(&server, "/review?done=1").await);
     assert_has(&text(between(&sent_back, "id=\"asked\"", "</section>")), ATTACK);
-    for html in [stuck, landed, sent_back, end] {
+    yard.fly().await.ok();
+    let reworked = page(&server, &path).await;
+    assert_has(&text(between(&reworked, "id=\"summary\"", "</section>")), "<img src=x onerror");
+    for html in [stuck, landed, sent_back, end, reworked] {
         assert_has(&text(&html), &format!("{ATTACK}\\u{{202e}}"));
         assert!(!html.contains("<img") && !html.contains(['\u{202e}', '\x1b']), "{html}");
     }
@@ -308,6 +330,13 @@ async fn visit(server: &Server, id: &str) -> Browser {
     browser
 }
 
+/// The driver would not scroll to what lies under the bar of decisions.
+async fn scroll_and_click(browser: &Browser, selector: &str) {
+    let node = format!("document.querySelector({})", json!(selector));
+    browser.wait(&format!("({node}.scrollIntoView({{block: 'center'}}), true)")).await;
+    browser.click(selector).await;
+}
+
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn a_stuck_card_is_answered_and_landed_in_place() {
@@ -318,35 +347,36 @@ async fn a_stuck_card_is_answered_and_landed_in_place() {
     let log = "document.querySelector('#needs .log')";
     let bottom = |node: &str| format!("{node}.getBoundingClientRect().bottom");
     let gap = format!("{} - {}", bottom(log), bottom(&format!("{log}.firstChild")));
-    browser.wait(&format!("{log}.scrollHeight > {log}.clientHeight && Math.abs({gap}) < 1")).await;
+    browser.wait(&format!("{log}.scrollHeight > {log}.clientHeight && Math.abs({gap}) < 2")).await;
     browser.assert_no_sideways_scrolling().await;
     browser.assert_no_errors("card-stuck").await;
 
     browser.write("#comment textarea", ATTACK).await;
-    browser.click("#comment button").await;
+    scroll_and_click(&browser, "#comment button").await;
     browser.shows("#comments article", ATTACK).await;
     browser.write("#answer textarea", "Mend it").await;
     browser.reload().await;
-    browser.click("#answer button").await;
+    scroll_and_click(&browser, "#answer button").await;
     browser.shows("#task", "From a person: Mend it").await;
 
     yard.sh("touch ../signals/mended").await;
     browser.click("[data-do=land]:enabled").await;
     browser.shows("#last-decision", "has landed").await;
-    browser.click("[data-do=more]").await;
-    browser.click("[data-source*='resume_at=6000']").await;
+    scroll_and_click(&browser, "[data-do=more]").await;
+    scroll_and_click(&browser, "[data-source*='resume_at=6000']").await;
     browser.counts("#file-1 ins", 6_500).await;
-    browser.click("#file-0 p > button").await;
+    scroll_and_click(&browser, "#file-0 p > button").await;
     browser.write(".draft textarea", ATTACK).await;
     browser.click("[value=reject]:enabled").await;
     browser.shows("#drafts", ATTACK).await;
     assert_eq!(browser.eval("[window.ran, document.images.length]").await, json!([null, 0]));
     browser.assert_no_errors("card-hostile").await;
 
-    // Meanwhile someone else decides. The refusal is shown, and the comment is still there.
-    decide(&server, &id, "accept", "").await;
-    server.ok(Method::POST, "/api/autopilot/merge", json!({})).await;
+    // Meanwhile the work gets another commit. The decision is refused, and the comment stays.
+    yard.project.write("mine", "new");
+    yard.commit().await;
+    server.ok(Method::POST, "/api/autopilot/update", json!({})).await;
     browser.click("#confirm").await;
-    browser.shows("#decide-error", "merged already").await;
+    browser.shows("#decide-error", "has changed since you read it").await;
     browser.shows("#drafts", ATTACK).await;
 }

@@ -3,6 +3,8 @@
 use super::*;
 use crate::driver::Browser;
 
+const ESCAPE: &str = "\u{e00c}";
+
 const PROJECT: &str = r#"mkdir ledger tests && touch ledger/__init__.py tests/__init__.py
 echo __pycache__ >> .gitignore
 cat > ledger/money.py <<'END'
@@ -64,8 +66,8 @@ const NIGHT: [(&str, &str, &str); 4] = [
     (
         "Round totals to whole cents",
         ROUND,
-        "`total` now adds exact decimals and rounds once, half to even. The old test expected a \
-         fraction of a cent, so I changed it.",
+        "`total` now adds exact decimals and rounds once. The old test expected a \
+         fraction of a cent.",
     ),
     ("Cache exchange rates", "echo 'RATES = {}' > ledger/rates.py", "Keeps the rates in memory."),
     ("Show the age of a rate", "echo 'from . import rates' > ledger/age.py", "Shows it."),
@@ -174,7 +176,13 @@ async fn morning(has_phone: bool) {
     browser.shows("#summary ~ #receipt", "With the tests as they were, the check failed").await;
     browser.shows("#receipt ~ #changes #file-1 ins", "3.38").await;
     person.looks("review").await;
-    browser.click("#files a").await;
+    if !has_phone {
+        // The README's picture.
+        browser.resize(width, 1180).await;
+        person.looks("tall").await;
+        browser.resize(width, height).await;
+    }
+    browser.click("#concerns a").await;
     person.looks("diff").await;
     person.choose("a").await;
 
@@ -210,9 +218,18 @@ async fn morning(has_phone: bool) {
     browser.shows("ins", "text.strip()").await;
     browser.counts("#choices:enabled", 1).await;
     person.looks("new").await;
+    person.pick_line(".removed > button").await;
+    browser.write(".draft textarea", &format!("Better now{ESCAPE}")).await;
     person.choose("a").await;
+    browser.click("#decide[open] #confirm").await;
 
-    browser.click("#merge").await;
+    browser.shows("#accepted", "Merge 2 cards").await;
+    person.looks("accepted").await;
+    // The inbox leads to the same dialog.
+    if has_phone {
+        browser.click(".top a[href='/#inbox']").await;
+    }
+    browser.click(if has_phone { "#inbox [data-do=merge]" } else { "#merge" }).await;
     browser.shows("#merge-dialog", "Round totals to whole cents").await;
     browser.shows("#merge-dialog", "Parse ISO dates").await;
     person.looks("merge").await;
@@ -223,6 +240,9 @@ async fn morning(has_phone: bool) {
     let files = "ledger/__init__.py\nledger/dates.py\nledger/money.py\n";
     assert_eq!(yard.sh("git ls-tree -r --name-only main ledger").await, files);
     assert_has(&yard.project.read("ledger/dates.py"), "text.strip()");
+    let comments = server.get(&format!("/api/board/{}/comments", ids[0])).await;
+    let removed = "dates.py:5: On the removed line \"return date.fromisoformat(text)\": Better now";
+    assert_has(&comments[1]["text"], removed);
     for (id, stage) in ids.iter().zip(["Merged", "Merged", "Rejected", "Held back"]) {
         browser.go(server.link.join(&format!("/board/{id}")).unwrap().as_str()).await;
         browser.shows("#stage", stage).await;

@@ -108,6 +108,19 @@ impl CardPage {
         self.proof().map(without_concerns).unwrap_or_default().in_words()
     }
 
+    fn runs(&self) -> impl Iterator<Item = &CheckRun> {
+        self.proof().into_iter().flat_map(|proof| &proof.runs)
+    }
+
+    /// The checks of other cards that passed. A long night has many, so they share one row.
+    fn other_cards_passed(&self) -> Vec<&CheckRun> {
+        self.runs().filter(|run| is_routine(run)).collect()
+    }
+
+    fn notable_runs(&self) -> impl Iterator<Item = &CheckRun> {
+        self.runs().filter(|run| !is_routine(run))
+    }
+
     fn has_concerns(&self) -> bool {
         self.card.work.replaced_check.is_some()
             || self.proof().is_some_and(|proof| !proof.concerns.is_empty())
@@ -184,8 +197,7 @@ impl CardPage {
 
     /// The card's check, unless the receipt shows it.
     fn check_not_run(&self) -> Option<&String> {
-        let mut runs = self.proof().into_iter().flat_map(|proof| &proof.runs);
-        self.card.check.as_ref().filter(|check| !runs.any(|run| run.command == **check))
+        self.card.check.as_ref().filter(|check| !self.runs().any(|run| run.command == **check))
     }
 }
 
@@ -208,6 +220,10 @@ fn stage_label(card: &Bead) -> Label {
         (None, BeadStatus::Deferred | BeadStatus::Other(_)) => ("muted", "Put off"),
     };
     Label { tone, text }
+}
+
+fn is_routine(run: &CheckRun) -> bool {
+    run.kind == RunKind::Standing && run.outcome == RunOutcome::Passed
 }
 
 /// The colour of a run, and the name of its icon. One without the work is meant to fail.
