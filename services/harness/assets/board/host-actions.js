@@ -21,6 +21,9 @@ export async function runHostAction({ wish: action, id, ...fields }) {
     case "merge":
       await (await import("./merge-dialog.js")).openMergeDialog();
       return {};
+    case "recount-inbox":
+      await (await import("../inbox-count.js")).refreshCount();
+      return {};
     case "review":
       return api("POST", `/board/${pathSegment(id)}/review`, fields);
     case "land":

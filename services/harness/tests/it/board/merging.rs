@@ -1,5 +1,7 @@
 //! The merge dialog.
 
+use stand_ins::forge::{Dialect, FakeForge, REPOSITORY, TOKEN};
+
 use super::flight::writer;
 use super::*;
 use crate::browser::Browser;
@@ -67,4 +69,37 @@ async fn it_merges_the_ticked_cards_and_explains_the_rest() {
     browser.click("#merge-dialog footer button").await;
     browser.enter_board().await;
     browser.shows(".stage.merged", "merged into main").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn with_a_forge_it_opens_a_pull_request_for_each_ticked_card() {
+    let model = writer(&Gate::default(), |_| false).await;
+    let forge = FakeForge::start(Dialect::GitHub).await;
+    let beads = ["one", "two", "three"].map(|id| bead(id, id, &[]));
+    let project = Project::after_a_night(&model, &beads).await.with_env("FORGE_PASS", TOKEN);
+    project.configure(|config| {
+        config["forge"] = json!({"type": "github", "url": forge.url(), "secret": "FORGE_PASS"})
+    });
+    let script = format!(
+        "git remote add origin {}/{REPOSITORY}.git && git -c \"http.extraHeader=Authorization: \
+         Basic $(printf x:{TOKEN} | base64 -w0)\" push -q origin main",
+        forge.url()
+    );
+    Run::from(project.program("sh", &["-ec", &script]).output().await.unwrap()).ok();
+    let server = project.serve().await;
+    let browser = Browser::at_merge_dialog(&server).await;
+    browser.resize(390, 844).await;
+    browser.click(&format!("{} input", row("two"))).await;
+    browser.shows(".merge", "Merge 2 cards").await;
+    browser.assert_no_errors("merge-forge-phone").await;
+    browser.click(".pr-each").await;
+    browser.counts(".outcome a", 2).await;
+    browser.assert_no_errors("merge-forge-done-phone").await;
+    assert!(!project.path("one.md").exists());
+
+    browser.click("#merge-dialog footer button").await;
+    browser.enter_board().await;
+    browser.counts("[data-part=forge]", 2).await;
+    browser.counts("[data-id=two] [data-part=forge]", 0).await;
 }

@@ -91,6 +91,9 @@ async fn moves_accept_reject_send_back_and_land() {
     browser.shows(&card("child"), "Held back: ").await;
     browser.drag("redo", "open").await;
     browser.write("#confirm[open] #remark", "Use <b>words").await;
+    browser.click("#no").await;
+    browser.drag("redo", "open").await;
+    browser.counts("#confirm[open]", 1).await;
     browser.assert_no_errors("board-send-back").await;
     browser.click("#yes").await;
     browser.sees_stage("open", "redo", "kept, not landed").await;
@@ -114,6 +117,9 @@ async fn moves_accept_reject_send_back_and_land() {
     browser.click("#save").await;
     browser.click("#confirm[open] #other").await;
     browser.sees_stage("closed", "redo", "kept, not landed").await;
+    browser.leave_frame().await;
+    browser.wait("document.querySelector('[data-inbox-count]').textContent == '1'").await;
+    browser.enter_board().await;
     browser.assert_no_errors("board-decided").await;
     browser.click("[data-part=land]").await;
     browser.sees_stage("review", "redo", "landed").await;

@@ -155,6 +155,7 @@ async function openOptions() {
   byId("start", HTMLElement).focus();
 }
 
+byId("launch", HTMLFormElement).oninput = () => byId("refusal", HTMLElement).replaceChildren();
 byId("launch", HTMLFormElement).onsubmit = (event) => {
   event.preventDefault();
   busyWith(byId("start", HTMLElement), async () => {

@@ -91,8 +91,7 @@ export function drawCard(card) {
     priority,
     address(card),
     isParked && element("span", "badge", card.status),
-    stageBadge(card),
-    checkBadge(card),
+    element("span", "verdicts", stageBadge(card), checkBadge(card)),
   );
   const notes = [blockerNote(card), reviewNote(card), ...pleas(card), ...concernNotes(card)];
   const node = element("li", "card", title, tags, ...notes, cardFooter(card), grip);
@@ -151,7 +150,9 @@ export function pleas(card) {
   }
   if (!needsPerson(card)) return [];
   const quote = typeof last_words === "string" && element("p", "quote", `“${last_words}”`);
-  return [element("p", "plea", `${needs_person}`), quote];
+  // Below its first line is a check's output, which the editor shows.
+  const [reason, ...rest] = `${needs_person}`.split("\n");
+  return [element("p", "plea", reason, element("span", "rest", ["", ...rest].join("\n"))), quote];
 }
 
 /** @param {Card} card Who holds it, what it has cost, and links to what was done for it. */

@@ -17,6 +17,9 @@ export const refresh = coalesced(async () => {
     await callBoard("watch");
     const latest = await listCards(true);
     announceMoves(latest);
+    if (host.isPlanck && cards.size && countWaiting(latest) !== countWaiting([...cards.values()])) {
+      callHostAction("recount-inbox").catch(() => {});
+    }
     cards.clear();
     for (const card of latest) cards.set(card.id, card);
     problem.replaceChildren();
@@ -50,6 +53,11 @@ async function listCards(brief) {
     after = page.next;
   }
   return all;
+}
+
+/** @param {Card[]} list Only those that wait for a person count. */
+function countWaiting(list) {
+  return list.filter((card) => ["needs_you", "review"].includes(columnOf(card))).length;
 }
 
 /** @param {Card[]} latest */

@@ -61,9 +61,11 @@ export async function land({ id, title }) {
   try {
     showToast((await callHostAction("land", { id })).message);
   } catch (error) {
-    const [detail, ...output] = messageText(error).split("\n");
+    const [detail, ...output] = messageText(error)
+      .replace(`${id} has not landed. `, "")
+      .split("\n");
     // The dialog may be asking about another card by now.
-    if (document.querySelector("#confirm[open]")) showToast(detail);
+    if (document.querySelector("#confirm[open]")) showToast(`${id} has not landed. ${detail}`);
     else ask({ title: `“${title}” has not landed`, detail, output: output.join("\n") });
   }
   beingLanded.delete(id);
