@@ -38,7 +38,7 @@ class MergeDialog {
   outcome = element("div", "outcome");
   close = button("", "Cancel", () => this.dialog.close());
   merge = button("primary merge", "Merge", () => this.send("/autopilot/merge", {}));
-  pullRequest = button("pr", "Open a pull request", () => this.send("/autopilot/pr", {}));
+  pullRequest = button("pr", "Pull request", () => this.send("/autopilot/pr", {}));
   each = button("pr-each", "One for each", () => this.send("/autopilot/pr", { each: true }));
   dialog = element(
     "dialog",
@@ -46,7 +46,7 @@ class MergeDialog {
     this.heading,
     element("div", "scroll", this.list),
     this.outcome,
-    element("footer", "row", this.close, this.each, this.pullRequest, this.merge),
+    element("footer", "row", this.close, this.pullRequest, this.each, this.merge),
   );
   /** @type {Plan} What a merge takes and leaves unless it is told otherwise. */
   usual = { target: null, taken: [], left: [] };
@@ -175,9 +175,12 @@ class MergeDialog {
     const isOutput = look.includes("danger") && rest.some((line) => line.startsWith("$ "));
     const output = element("pre", "", rest.join("\n"));
     output.tabIndex = 0;
-    const links = urls.filter((url) => /^https?:\/\//.test(url)).map(linkTo);
-    const said = element("p", look, isOutput ? first : [first, ...rest].join("\n"));
-    this.outcome.replaceChildren(said, ...(isOutput ? [output] : []), ...links);
+    const words = (isOutput ? first : [first, ...rest].join("\n")).split(
+      /(https?:\/\/\S*[^\s.,;:)])/,
+    );
+    const said = element("p", look, ...words.map((it) => (urls.includes(it) ? linkTo(it) : it)));
+    const unsaid = urls.filter((url) => /^https?:\/\//.test(url) && !words.includes(url));
+    this.outcome.replaceChildren(said, ...(isOutput ? [output] : []), ...unsaid.map(linkTo));
     // Test runners sum up at the end.
     output.scrollTo(0, output.scrollHeight);
   }
@@ -194,6 +197,7 @@ class MergeDialog {
     }
     this.merge.textContent = count ? `Merge ${count} card${count > 1 ? "s" : ""}` : "Merge";
     this.merge.hidden = !cards.length;
+    this.pullRequest.textContent = count > 1 ? "One pull request" : "Pull request";
     this.pullRequest.hidden = !cards.length || !this.hasForge;
     this.each.hidden = this.pullRequest.hidden || count < 2;
     for (const action of [this.merge, this.pullRequest, this.each]) {
@@ -227,7 +231,7 @@ class MergeDialog {
       hand.disabled = this.isSending;
       const files = conflicts.map((path) => element("code", "", path));
       row.append(
-        element("small", "why danger", "Left out: it conflicts with your newer commits, in"),
+        element("small", "why danger", "Left out: it conflicts with newer commits."),
         element("div", "row conflicts", ...files, hand),
       );
     } else if (!tick.checked && why) {

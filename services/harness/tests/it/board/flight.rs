@@ -79,7 +79,7 @@ async fn the_board_starts_a_run_with_its_options_and_follows_it_to_its_end() {
     project.import_beads(&backlog()).await;
     let server = Server::start(project.command(&["serve", "--port", "0", "--yes"])).await;
     let browser = Browser::at_board(&server).await;
-    browser.resize(1400, 600).await;
+    browser.resize(1400, 590).await;
     browser.click("#pilot").await;
     browser.click("#model option:last-child").await;
     browser.write("#budget", "20").await;

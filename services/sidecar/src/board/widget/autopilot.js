@@ -49,10 +49,10 @@ export const showAutopilot = coalesced(async () => {
   showPause(state.paused);
   merge.hidden = !state.ahead && ![...cards.values()].some(awaitsMerge);
   merge.textContent = `Merge into ${state.target ?? "your branch"}…`;
-  byId("autopilot", HTMLElement).hidden = false;
+  byId("autopilot", HTMLElement).classList.remove("unknown");
 });
 
-/** @param {(HTMLElement | undefined)[]} lines An equal line is left alone, so it keeps the focus. */
+/** @param {HTMLElement[]} lines An equal line is left alone, so it keeps the focus. */
 function showLines(lines) {
   const [shown, next] = [byId("runs", HTMLElement), element("div", "", ...lines)];
   if (shown.innerHTML !== next.innerHTML) shown.replaceChildren(...next.children);
@@ -81,7 +81,7 @@ function runLine(run) {
 
 /** @param {{session: string, reason: string, at: string} | null} stop */
 function stopLine(stop) {
-  if (!stop) return undefined;
+  if (!stop) return element("p", "", "Autopilot is off.");
   const why = element(
     "span",
     "",

@@ -31,7 +31,7 @@ addEventListener("click", (event) => {
 });
 
 await connect(update);
-byId("transfer", HTMLElement).hidden = !host.isPlanck;
+for (const id of ["transfer", "autopilot", "runs"]) byId(id, HTMLElement).hidden = !host.isPlanck;
 setInterval(() => document.hidden || update(), WATCH_RENEWAL_MS);
 await update();
 const { id: linked } = host.isPlanck ? await callHostAction("linked-card") : { id: "" };
