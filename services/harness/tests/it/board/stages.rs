@@ -117,8 +117,9 @@ async fn moves_accept_reject_send_back_and_land() {
     browser.click("#save").await;
     browser.click("#confirm[open] #other").await;
     browser.sees_stage("closed", "redo", "kept, not landed").await;
+    // Of the five cards, one needs a person and one waits to be merged.
     browser.leave_frame().await;
-    browser.wait("document.querySelector('[data-inbox-count]').textContent == '1'").await;
+    browser.wait("document.querySelector('[data-inbox-count]').textContent == '2'").await;
     browser.enter_board().await;
     browser.assert_no_errors("board-decided").await;
     browser.click("[data-part=land]").await;

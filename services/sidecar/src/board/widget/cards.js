@@ -49,6 +49,8 @@ export const COLUMNS = new Map([
 /** The columns to which a person can move a card. Each key is the status that the card gets. */
 export const DESTINATIONS = ["blocked", "open", "in_progress", "closed"];
 const NAMED_BLOCKERS = 2;
+/** Fields that change with other cards, as when the integration branch is rebuilt. */
+const UNSHOWN = new Set(["rank", "updated_at", "base", "commit", "branch", "checked_tree"]);
 
 /** @type {Map<string, Card>} */
 export const cards = new Map();
@@ -73,7 +75,9 @@ export function awaitsMerge({ stage }) {
 /** @param {Card} card Its key covers all that it shows, so an equal key needs no redraw. */
 export function renderKey(card) {
   const blockers = card.blocked_by.slice(0, NAMED_BLOCKERS).map((id) => cards.get(id)?.title);
-  return JSON.stringify([{ ...card, rank: 0, updated_at: "" }, blockers, beingLanded.has(card.id)]);
+  const ifShown = (/** @type {string} */ name, /** @type {unknown} */ value) =>
+    UNSHOWN.has(name) ? undefined : value;
+  return JSON.stringify([card, blockers, beingLanded.has(card.id)], ifShown);
 }
 
 /** @param {Card} card */

@@ -57,7 +57,7 @@ async function listCards(brief) {
 
 /** @param {Card[]} list Only those that wait for a person count. */
 function countWaiting(list) {
-  return list.filter((card) => ["needs_you", "review"].includes(columnOf(card))).length;
+  return list.filter((card) => awaitsMerge(card) || columnOf(card) === "needs_you").length;
 }
 
 /** @param {Card[]} latest */
