@@ -32,8 +32,9 @@ impl Gitea {
 #[async_trait]
 impl Forge for Gitea {
     async fn repository(&self) -> Result<Repository> {
-        let RepositoryReply { default_branch, permissions } = self.0.api.get("").await?;
+        let RepositoryReply { id, default_branch, permissions } = self.0.api.get("").await?;
         Ok(Repository {
+            id,
             default_branch,
             can_push: permissions.push,
             can_see_access: permissions.admin,

@@ -13,6 +13,8 @@ use crate::{
 
 /// Starts the line with which Actions ends a step that has failed.
 const ERROR_MARK: &str = "##[error]";
+/// The app whose check runs are the jobs of Actions.
+const ACTIONS: &str = "github-actions";
 
 pub struct GitHub(Hub);
 
@@ -36,6 +38,14 @@ struct Run {
     output: Value,
     #[serde(default)]
     app: Value,
+    /// Of a check run.
+    #[serde(default)]
+    check_suite: Value,
+    /// Of a workflow run, as are the next two.
+    check_suite_id: Option<u64>,
+    event: Option<String>,
+    #[serde(default)]
+    actor: Value,
 }
 
 impl GitHub {
@@ -58,13 +68,37 @@ impl GitHub {
         Ok(runs)
     }
 
+    /// Anyone can have workflows run on a commit, by opening a pull request of their own with it.
+    async fn is_strangers(&self, workflow: &Run) -> Result<bool> {
+        let is_trusted =
+            workflow.event.as_deref() == Some("push") || workflow.actor["type"] == "Bot";
+        let actor = User::deserialize(&workflow.actor).unwrap_or_default();
+        Ok(!is_trusted && !self.0.can_write(&actor).await?)
+    }
+
+    /// Takes out the check runs of the workflows that strangers have started.
+    async fn without_strangers(&self, mut runs: Vec<Run>, commit: &str) -> Result<Vec<Run>> {
+        if runs.iter().all(|run| run.app["slug"] != ACTIONS) {
+            return Ok(runs);
+        }
+        // A job can have failed while the rest of its workflow still runs.
+        for workflow in self.0.api.list::<Run>(&workflows_on(commit), "/workflow_runs").await? {
+            let is_its = |run: &Run| run.check_suite["id"].as_u64() == workflow.check_suite_id;
+            if runs.iter().any(is_its) && self.is_strangers(&workflow).await? {
+                runs.retain(|run| !is_its(run));
+            }
+        }
+        Ok(runs)
+    }
+
     /// For a fine-grained token, which may be allowed to read Actions and not check runs.
     async fn failed_jobs(&self, commit: &str) -> Result<Vec<Run>> {
-        let (path, mut jobs) = (format!("/actions/runs?head_sha={}", encoded(commit)), Vec::new());
-        for run in self.failed_runs(&path, "/workflow_runs").await? {
-            jobs.extend(
-                self.failed_runs(&format!("/actions/runs/{}/jobs", run.id), "/jobs").await?,
-            );
+        let mut jobs = Vec::new();
+        for workflow in self.failed_runs(&workflows_on(commit), "/workflow_runs").await? {
+            if !self.is_strangers(&workflow).await? {
+                let path = format!("/actions/runs/{}/jobs", workflow.id);
+                jobs.extend(self.failed_runs(&path, "/jobs").await?);
+            }
         }
         Ok(jobs)
     }
@@ -73,8 +107,9 @@ impl GitHub {
 #[async_trait]
 impl Forge for GitHub {
     async fn repository(&self) -> Result<Repository> {
-        let RepositoryReply { default_branch, permissions } = self.0.api.get("").await?;
+        let RepositoryReply { id, default_branch, permissions } = self.0.api.get("").await?;
         Ok(Repository {
+            id,
             default_branch,
             can_push: permissions.push,
             can_see_access: permissions.push,
@@ -148,14 +183,14 @@ impl Forge for GitHub {
         let path = format!("/commits/{}/check-runs", encoded(commit));
         let (runs, are_jobs) = match self.failed_runs(&path, "/check_runs").await {
             Err(Error::Forbidden(_)) => (self.failed_jobs(commit).await?, true),
-            runs => (runs?, false),
+            runs => (self.without_strangers(runs?, commit).await?, false),
         };
         let checks = runs.into_iter().map(|run| {
             let said = ["title", "summary", "text"].map(|field| run.output[field].as_str());
             FailedCheck {
                 description: Vec::from_iter(said.into_iter().flatten()).join("\n"),
                 // A job of Actions has the id of its check run.
-                job: (are_jobs || run.app["slug"] == "github-actions").then_some(run.id),
+                job: (are_jobs || run.app["slug"] == ACTIONS).then_some(run.id),
                 name: run.name.unwrap_or_default(),
             }
         });
@@ -171,6 +206,10 @@ impl Forge for GitHub {
         }
         Ok(lines.join("\n"))
     }
+}
+
+fn workflows_on(commit: &str) -> String {
+    format!("/actions/runs?head_sha={}", encoded(commit))
 }
 
 /// Each line of a log starts with a time, such as `2026-05-01T09:30:00.1234567Z`.

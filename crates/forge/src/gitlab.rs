@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, encoded};
 use crate::{
-    ChangeRequest, FailedCheck, Forge, Issue, LineRemark, Pull, Repository, Result, User, found,
+    ChangeRequest, Error, FailedCheck, Forge, Issue, LineRemark, Pull, Repository, Result, User,
+    found,
 };
 
 /// The lowest role that may push.
@@ -130,8 +131,10 @@ impl GitLab {
 impl Forge for GitLab {
     async fn repository(&self) -> Result<Repository> {
         let project: Value = self.0.get("").await?;
+        let no_id = || Error::Refused("the forge gives the project no id".to_owned());
         let level = |source: &str| project["permissions"][source]["access_level"].as_u64();
         Ok(Repository {
+            id: project["id"].as_u64().ok_or_else(no_id)?,
             default_branch: project["default_branch"].as_str().unwrap_or_default().to_owned(),
             can_push: level("project_access").max(level("group_access")) >= Some(DEVELOPER),
             can_see_access: true,

@@ -17,6 +17,7 @@ pub struct Hub {
 
 #[derive(Deserialize)]
 pub struct RepositoryReply {
+    pub id: u64,
     pub default_branch: String,
     #[serde(default)]
     pub permissions: Permissions,

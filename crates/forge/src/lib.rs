@@ -79,6 +79,8 @@ pub fn connect(
 /// A repository, as the token sees it.
 #[derive(Clone, Debug)]
 pub struct Repository {
+    /// The forge's number for it, which outlasts a change of its name or its owner.
+    pub id: u64,
     /// The branch that pull requests usually go into.
     pub default_branch: String,
     /// Whether the token's account may push.
@@ -138,7 +140,7 @@ pub struct ChangeRequest {
     pub id: u64,
     /// Who asks.
     pub author: User,
-    /// Whether the forge says with the review that its author has a say in the repository.
+    /// Whether the forge counts it towards a merge. That usually means write access, but not always.
     pub is_official: bool,
     /// What they say of the whole.
     pub body: String,

@@ -1,7 +1,7 @@
 //! `planck forge`.
 
 use clap::Subcommand;
-use planck_headless::unstable::{Backend, ForgeStatus};
+use planck_headless::unstable::{Backend, ForgeStatus, WaitingIssue};
 use planck_headless::{Error, Workspace};
 
 use crate::autopilot::as_failure;
@@ -10,7 +10,11 @@ use crate::terminal;
 #[derive(Subcommand)]
 pub enum Command {
     /// Make a card of an issue whose author has no write access
-    Accept { issue: u64 },
+    Accept {
+        issue: u64,
+        /// Names the text that you have read. `planck forge` shows both
+        digest: String,
+    },
     /// Make no card of it, and ask no more
     Decline { issue: u64 },
 }
@@ -31,8 +35,16 @@ pub async fn run(workspace: Workspace, command: Option<Command>) -> anyhow::Resu
 async fn execute(planck: &Backend, command: Option<Command>) -> anyhow::Result<()> {
     let forge = planck.forge();
     let decided = match command {
-        Some(Command::Accept { issue }) => forge.decide_issue(issue, true).await,
-        Some(Command::Decline { issue }) => forge.decide_issue(issue, false).await,
+        Some(Command::Accept { issue, digest }) => {
+            let decided = forge.decide_issue(issue, Some(&digest)).await;
+            let waiting = forge.status().await?.issues;
+            if let Some(now) = waiting.iter().find(|it| it.number == issue && it.digest() != digest)
+            {
+                terminal::println(&describe_issue(now))?;
+            }
+            decided
+        }
+        Some(Command::Decline { issue }) => forge.decide_issue(issue, None).await,
         None => {
             let caught_up = forge.catch_up(true).await;
             let status = forge.status().await?;
@@ -63,16 +75,14 @@ fn describe(ForgeStatus { forge, url, pulls, issues, .. }: ForgeStatus) -> Strin
     lines.extend(needs_worker.then(|| "`planck run --autopilot` does the rework.".to_owned()));
     let needs_push = pulls.iter().any(|pull| pull.needs_push);
     lines.extend(needs_push.then(|| "`planck autopilot pr` pushes the changes.".to_owned()));
-    for issue in &issues {
-        lines.push(format!(
-            "\nIssue {} by {} waits for you: {}",
-            issue.number, issue.author, issue.url
-        ));
-        let text = [&*issue.title].into_iter().chain(issue.body.lines());
-        lines.extend(text.map(|line| format!("  > {line}")));
-    }
-    lines.extend(
-        issues.first().map(|_| "\n`planck forge accept NUMBER` makes a card of one.".to_owned()),
-    );
+    lines.extend(issues.iter().map(|issue| format!("\n{}", describe_issue(issue))));
+    lines.join("\n")
+}
+
+fn describe_issue(issue: &WaitingIssue) -> String {
+    let WaitingIssue { number, url, author, title, body, .. } = issue;
+    let mut lines = vec![format!("Issue {number} by {author} waits for you: {url}")];
+    lines.extend([&**title].into_iter().chain(body.lines()).map(|line| format!("  > {line}")));
+    lines.push(format!("`planck forge accept {number} {}` makes a card of it.", issue.digest()));
     lines.join("\n")
 }

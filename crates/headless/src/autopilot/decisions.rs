@@ -133,25 +133,6 @@ impl Autopilot {
         Ok(now.filter_map(describe).collect())
     }
 
-    /// Records that a pull request with the card's work was merged into the forge's branch `into`.
-    pub(crate) async fn mark_merged_on_forge(
-        &self,
-        id: &str,
-        into: &str,
-        by: &str,
-    ) -> Result<(), Error> {
-        let _decisions = self.repository().await?.decision_lock().await.map_err(Error::Failed)?;
-        let (board, card) = (self.board.acting_as(by.to_owned()), self.board.get(id).await?);
-        // The merge overrules whatever was decided while the pull request was open.
-        let decision = card.review.decision.clone().filter(|it| it.kind == DecisionKind::Accept);
-        let merged_into = Some(into.to_owned());
-        let review =
-            Review { decision, merged_into, is_merged_on_forge: true, ..Review::default() };
-        let status = (!card.is_closed()).then_some(Status::Closed);
-        board.update(id, BeadEdit { review: Some(review), status, ..BeadEdit::default() }).await?;
-        Ok(())
-    }
-
     /// The diff from the work as it was last sent back to the work as it is. None if it never was
     /// sent back, or if the two cannot be put on one base.
     pub async fn bead_diff_since_review(&self, id: &str) -> Result<Option<String>, Error> {

@@ -58,11 +58,10 @@ impl Autopilot {
             let base = (&*onto.commit, Destination::Other);
             let selection = Selection::build(repository, &branch, ids, base).await?;
             selection.require_all(&repository.branch)?;
-            let mut taken = Vec::new();
             if !selection.taken.is_empty() {
                 self.check_merge(trials, &branch, &selection, &onto).await?;
-                taken = self.unchanged_cards(&selection).await?;
             }
+            let taken = self.unchanged_cards(&selection).await?;
             Ok(Built { commit: selection.goal.commit, taken })
         };
         Box::pin(built).await.map_err(Error::InUse)

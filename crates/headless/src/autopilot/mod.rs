@@ -16,6 +16,7 @@ mod kept;
 mod landed;
 mod limits;
 mod merge;
+mod merged_elsewhere;
 mod messages;
 mod off_request;
 mod preflight;
@@ -43,6 +44,7 @@ use std::sync::Arc;
 use planck_config::{Error, Project};
 
 use self::git::Repository;
+pub(crate) use self::merged_elsewhere::{ForgeMerge, MergeOutcome};
 use crate::board::Board;
 use crate::jobs::Jobs;
 use crate::notifications::Notifications;

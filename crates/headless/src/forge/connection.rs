@@ -28,7 +28,7 @@ pub(super) struct Connection {
     pub client: Box<dyn planck_forge::Forge>,
     pub mirror: Mirror,
     pub ledger: Ledger,
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// Who may push, by their ids, as far as that has been asked.
     writers: HashMap<i64, bool>,
 }
@@ -97,6 +97,7 @@ impl Connection {
     }
 
     async fn take_all_steps(&mut self, may_push: bool) -> Result<(), Failure> {
+        self.identify().await?;
         let followed = self.follow_pulls().await;
         if followed.as_ref().is_err_and(Failure::is_outage) {
             return followed;

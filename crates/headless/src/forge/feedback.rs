@@ -5,7 +5,7 @@ use planck_protocol::board::{CommitRange, Decision, DecisionKind, Review, Stage,
 
 use super::Failure;
 use super::connection::{Connection, end_of, quoted, start_of};
-use super::ledger::{Cards, Feedback, Need, PushedCard, TrackedPull};
+use super::ledger::{Cards, Feedback, Need, PushedCard, TrackedPull, Version};
 use crate::autopilot::ReviewRequest;
 use crate::board::{Bead, BeadEdit, BoardError, Status};
 
@@ -30,7 +30,12 @@ impl Connection {
         let tracked = self.ledger.pull(branch).clone();
         // A failure says nothing of work that has changed since.
         if tracked.need(cards) == Need::Nothing {
-            let (keys, feedback) = self.read_checks(&tracked, pull).await?;
+            let failed = self.failed_checks(&tracked, pull).await?;
+            if tracked.is_failing == failed.is_empty() {
+                self.ledger.pull(branch).is_failing = !failed.is_empty();
+                self.save()?;
+            }
+            let (keys, feedback) = self.read_checks(&tracked, pull, failed).await?;
             self.record(branch, keys, feedback)?;
         }
         for request in self.client.change_requests(pull.number).await? {
@@ -39,7 +44,10 @@ impl Connection {
                 continue;
             }
             let mut feedback = Vec::new();
-            if request.is_official || self.can_write(&request.author).await? {
+            // `is_official` is the best that a token can know if it may not ask about access.
+            if self.can_write(&request.author).await?
+                || request.is_official && !self.client.repository().await?.can_see_access
+            {
                 feedback = self.review_feedback(tracked.cards(), pull, &request);
             }
             self.record(branch, vec![key], feedback)?;
@@ -62,21 +70,30 @@ impl Connection {
         Ok(())
     }
 
+    async fn failed_checks(
+        &self,
+        tracked: &TrackedPull,
+        pull: &Pull,
+    ) -> Result<Vec<FailedCheck>, Failure> {
+        let is_head = |version: &Version| version.head == pull.head;
+        // The forge has not noticed the last push yet.
+        if !tracked.versions.last().is_some_and(is_head) && tracked.versions.iter().any(is_head) {
+            return Ok(Vec::new());
+        }
+        Ok(self.client.failed_checks(&pull.head).await?)
+    }
+
     /// The keys of the checks that have newly failed, and what the cards are to be told of them.
     async fn read_checks(
         &self,
         tracked: &TrackedPull,
         pull: &Pull,
+        mut failed: Vec<FailedCheck>,
     ) -> Result<(Vec<String>, Vec<Feedback>), Failure> {
-        let Some((version, earlier)) = tracked.versions.split_last() else {
-            return Ok(Default::default());
-        };
-        // The forge has not noticed the last push yet.
-        if pull.head != version.head && earlier.iter().any(|it| it.head == pull.head) {
-            return Ok(Default::default());
-        }
-        let key = |check: &FailedCheck| format!("check:{} {}", pull.head, check.name);
-        let mut failed = self.client.failed_checks(&pull.head).await?;
+        let Some(version) = tracked.versions.last() else { return Ok(Default::default()) };
+        // Rework that changes no file leaves the commit as it is, and its failure counts again.
+        let pushes = tracked.versions.len();
+        let key = |check: &FailedCheck| format!("check:{pushes} {} {}", pull.head, check.name);
         failed.retain(|check| !tracked.handled.contains(&key(check)));
         if failed.is_empty() {
             return Ok(Default::default());

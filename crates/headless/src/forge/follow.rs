@@ -1,5 +1,7 @@
 //! Follows each pull request from its push to its merge, and keeps its cards true.
 
+use std::collections::BTreeSet;
+
 use planck_forge::Pull;
 use planck_forge::text::inline;
 use planck_protocol::board::{PullRequest, PullRequestState, Stage, one_line};
@@ -7,7 +9,8 @@ use planck_protocol::board::{PullRequest, PullRequestState, Stage, one_line};
 use super::Failure;
 use super::connection::Connection;
 use super::description::with_own_part;
-use super::ledger::{Cards, Need, has_landed};
+use super::ledger::{Cards, Need, PushedCard};
+use crate::autopilot::{ForgeMerge, MergeOutcome};
 use crate::board::BeadEdit;
 
 impl Connection {
@@ -32,8 +35,16 @@ impl Connection {
             return self.forget(branch);
         }
         let link = match tracked.link {
+            Some(link) if link.state == PullRequestState::Merged => {
+                return self.follow_closed(branch, link, &cards).await;
+            }
             Some(link) => link,
-            None => self.send_description(branch).await?,
+            None => match self.send_description(branch).await {
+                Err(error) if !error.is_outage() => {
+                    return self.follow_unopened(branch, error).await;
+                }
+                link => link?,
+            },
         };
         let pull = match self.client.pull(link.number).await {
             // If the repository can still be read, the pull request has been deleted.
@@ -47,6 +58,30 @@ impl Connection {
             PullRequestState::Closed => self.follow_closed(branch, link, &cards).await,
             PullRequestState::Open => self.follow_open(branch, &pull, &cards).await,
         }
+    }
+
+    /// A pull request that the forge will not open is tried again for as long as both its branches
+    /// are there. So a token that lacks a right does not leave a new branch at each try.
+    async fn follow_unopened(&mut self, branch: &str, error: Failure) -> Result<(), Failure> {
+        let tracked = self.ledger.pull(branch).clone();
+        for name in [branch, &tracked.base] {
+            let is_gone = self.mirror.fetch(name).await.is_ok_and(|head| head.is_none());
+            // A merge may have deleted the branch of one whose opening was never confirmed.
+            if is_gone && self.client.find_pull(branch, &tracked.base).await?.is_none() {
+                let text = format!(
+                    "No pull request was opened, and the forge's branch {name} is gone. \
+                     `planck autopilot pr` pushes the work again."
+                );
+                for card in tracked.cards() {
+                    self.note(&card.id, &text).await?;
+                }
+                return self.forget(branch);
+            }
+        }
+        Err(format!(
+            "no pull request can be opened for {branch}: {error}. To start anew, delete that branch"
+        )
+        .into())
     }
 
     /// Finds out whether a push that was cut short has arrived.
@@ -154,6 +189,7 @@ impl Connection {
         }
     }
 
+    /// The cards that others have taken out of it are then followed as those of a closed one.
     async fn finish_merged(
         &mut self,
         branch: &str,
@@ -161,47 +197,105 @@ impl Connection {
         cards: &Cards,
     ) -> Result<(), Failure> {
         let link = self.link_to(pull, PullRequestState::Merged);
-        let tracked = self.ledger.pull(branch);
-        tracked.link = Some(link.clone());
+        let mut versions = self.ledger.pull(branch).versions.clone();
         // It may have been merged just before the last push arrived.
-        if let Some(place) = tracked.versions.iter().rposition(|it| it.head == pull.head) {
-            tracked.versions.truncate(place + 1);
+        if let Some(place) = versions.iter().rposition(|it| it.head == pull.head) {
+            versions.truncate(place + 1);
         }
-        let (forge, pushed) = (self.settings.kind.name(), tracked.cards().to_vec());
+        let Some(mut merged) = versions.pop() else { return self.forget(branch) };
+        let mut base = None;
+        if merged.head != pull.head || self.mirror.tree_of(&merged.head).await? != merged.own_tree {
+            // A branch that was merged in its turn may have been deleted.
+            let name = self.mirror.fetch(&pull.base).await?.map(|_| &*pull.base);
+            base = Some(self.fetch_base(name).await?.commit);
+        }
+        let (forge, url) = (self.settings.kind.name(), &link.url);
         let by = pull.merged_by.as_ref().map_or(forge.to_owned(), |name| self.on_forge(name));
-        self.show_on_cards(branch, cards).await?;
-        for pushed in pushed {
-            let is_merged = |it: &crate::board::Bead| it.review.is_merged_on_forge;
-            if let Some(card) = cards.get(&pushed.id).filter(|card| !is_merged(card)) {
-                let is_worked_on = matches!(card.stage, Some(Stage::Working | Stage::Verifying));
-                if is_worked_on || has_landed(card) && !pushed.is_current(card) {
-                    let text = format!(
-                        "{} was merged with an earlier version of this work. For the rest, pull, \
-                         then run `planck autopilot update` and `planck autopilot pr`.",
-                        link.url
-                    );
-                    self.note(&card.id, &text).await?;
-                } else {
-                    self.autopilot.mark_merged_on_forge(&card.id, &pull.base, &by).await?;
-                }
+        let mut taken_out = Vec::new();
+        for pushed in &merged.cards {
+            let merge = ForgeMerge {
+                pushed: pushed.change.as_ref(),
+                current: cards.get(&pushed.id).filter(|card| pushed.is_current(card)),
+                into: &pull.base,
+                tip: base.as_deref(),
+                by: &by,
+            };
+            let outcome = Box::pin(self.autopilot.record_forge_merge(&pushed.id, merge)).await?;
+            let remark = match outcome {
+                MergeOutcome::Merged => None,
+                MergeOutcome::Superseded => Some(format!(
+                    "{url} was merged with an earlier version of this work. For the rest, pull, \
+                     then run `planck autopilot update` and `planck autopilot pr`."
+                )),
+                MergeOutcome::Conflicts => Some(format!(
+                    "{url} was merged with this work, which conflicts with what has landed since. \
+                     Pull, run `planck autopilot update`, and close this card."
+                )),
+                MergeOutcome::TakenOut => Some(format!(
+                    "{url} was merged, but {} lacks some or all of this work, which others have \
+                     taken out. Reject the card, or name it for another pull request.",
+                    pull.base
+                )),
+            };
+            if let Some(remark) = remark {
+                self.note(&pushed.id, &remark).await?;
             }
-            // A forge closes them itself only at a merge into its default branch.
-            for number in self.ledger.issues_of(&pushed.id) {
-                use planck_forge::Error::{Forbidden, NotFound};
-                match self.client.close_issue(number).await {
-                    Ok(()) | Err(Forbidden(_) | NotFound(_)) => {}
-                    Err(error) => return Err(error.into()),
-                }
+            match outcome {
+                MergeOutcome::TakenOut => taken_out.push(pushed.clone()),
+                _ => self.close_issues_of(&pushed.id).await?,
             }
         }
-        self.forget(branch)
+        self.show_link(branch, &merged.cards, &link, cards).await?;
+        if taken_out.is_empty() {
+            return self.forget(branch);
+        }
+        merged.cards = taken_out;
+        let tracked = self.ledger.pull(branch);
+        (tracked.link, tracked.versions) = (Some(link), vec![merged]);
+        Ok(self.save()?)
+    }
+
+    /// A forge closes them itself only at a merge into its default branch.
+    async fn close_issues_of(&self, card: &str) -> Result<(), Failure> {
+        use planck_forge::Error::{Forbidden, NotFound};
+        for number in self.ledger.issues_of(card) {
+            match self.client.close_issue(number).await {
+                Ok(()) | Err(Forbidden(_) | NotFound(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn show_on_cards(&self, branch: &str, cards: &Cards) -> Result<(), Failure> {
-        let Some(tracked) = self.ledger.pulls.get(branch) else { return Ok(()) };
-        for card in tracked.cards().iter().filter_map(|it| cards.get(&it.id)) {
-            if card.pull_request != tracked.link {
-                let edit = BeadEdit { pull_request: tracked.link.clone(), ..BeadEdit::default() };
+        let tracked = self.ledger.pulls.get(branch);
+        match tracked.and_then(|it| Some((it.cards(), it.link.as_ref()?))) {
+            Some((inside, link)) => self.show_link(branch, inside, link, cards).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Gives `link` to the cards that are `inside` it. For those that have left it, it is closed.
+    async fn show_link(
+        &self,
+        branch: &str,
+        inside: &[PushedCard],
+        link: &PullRequest,
+        cards: &Cards,
+    ) -> Result<(), Failure> {
+        let versions = self.ledger.pulls.get(branch).into_iter().flat_map(|it| &it.versions);
+        let ever = BTreeSet::from_iter(versions.flat_map(|it| &it.cards).map(|it| &it.id));
+        for card in Vec::from_iter(ever.into_iter().filter_map(|id| cards.get(id))) {
+            let mut link = link.clone();
+            if inside.iter().all(|it| it.id != card.id) {
+                // It may be in another by now.
+                if card.pull_request.as_ref().is_none_or(|it| it.number != link.number) {
+                    continue;
+                }
+                link.state = PullRequestState::Closed;
+            }
+            if card.pull_request.as_ref() != Some(&link) {
+                let edit = BeadEdit { pull_request: Some(link), ..BeadEdit::default() };
                 self.board.update(&card.id, edit).await?;
             }
         }

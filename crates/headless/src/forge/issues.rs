@@ -29,20 +29,26 @@ impl Connection {
         }
         let listed = self.labelled().await?;
         self.forget_finished(&listed).await?;
-        let new: Vec<_> =
-            listed.iter().filter(|it| !self.ledger.issues.contains_key(&it.number)).collect();
+        let is_new = |issue: &Issue| !self.ledger.issues.contains_key(&issue.number);
         // In a repository that is not the user's own, those who may push are strangers too.
-        let is_own = !new.is_empty() && self.client.repository().await?.can_push;
-        for issue in new {
-            let known = if is_own && self.is_by_writers(issue).await? {
+        let is_own = listed.iter().any(is_new) && self.client.repository().await?.can_push;
+        for issue in &listed {
+            let is_queued = match self.ledger.issues.get(&issue.number) {
+                None => false,
+                Some(KnownIssue::Queued) => true,
+                Some(_) => continue,
+            };
+            let known = if !is_queued && is_own && self.is_by_writers(issue).await? {
                 KnownIssue::Card(self.make_card(&self.text_of(issue), false).await?)
             } else if self.waiting() < MAX_WAITING {
                 // A stranger's words are not sent on to a person's phone.
                 let detail = format!("Issue {} waits for you to accept it", issue.number);
                 self.notifications.forge_needs_person("issue", detail, &issue.url).await?;
                 KnownIssue::Waiting(self.text_of(issue))
-            } else {
+            } else if is_queued {
                 continue;
+            } else {
+                KnownIssue::Queued
             };
             self.ledger.issues.insert(issue.number, known);
             self.save()?;
@@ -53,28 +59,30 @@ impl Connection {
     pub(super) async fn decide_issue(
         &mut self,
         number: u64,
-        accepts: bool,
+        accepted: Option<&str>,
     ) -> Result<String, Failure> {
         let Some(KnownIssue::Waiting(read)) = self.ledger.issues.get(&number).cloned() else {
             return Err(Error::NotFound(format!("issue {number} does not wait for you")).into());
         };
-        if !accepts {
+        let Some(digest) = accepted else {
             self.ledger.issues.insert(number, KnownIssue::Declined);
             self.save()?;
             return Ok(format!("Declined issue {number}. It stays open on the forge."));
-        }
+        };
         // The person may have read it here or on the forge, so both must be the same.
         let listed = self.labelled().await?;
         let Some(now) = listed.iter().find(|it| it.number == number).map(|it| self.text_of(it))
         else {
             return Err(Failure::Unfit(format!("issue {number} is closed, or has lost its label")));
         };
-        if now != read {
+        if now.digest() != read.digest() || now.digest() != digest {
             self.ledger.issues.insert(number, KnownIssue::Waiting(now));
             self.save()?;
-            return Err(Failure::Unfit(format!("issue {number} has been edited; read it again")));
+            return Err(Failure::Unfit(format!(
+                "issue {number} has another text than you read; read it again"
+            )));
         }
-        let id = self.make_card(&read, true).await?;
+        let id = self.make_card(&now, true).await?;
         self.ledger.issues.insert(number, KnownIssue::Card(id.clone()));
         self.save()?;
         Ok(format!("Made {id} of issue {number}."))

@@ -6,17 +6,20 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use planck_config::{Error, files, private};
-use planck_protocol::board::{ConcernKind, PullRequest, PullRequestState, Stage};
+use jiff::Timestamp;
+use planck_config::{Error, files, private, sha256_hex};
+use planck_protocol::board::{CommitRange, ConcernKind, PullRequest, PullRequestState, Stage};
 use serde::{Deserialize, Serialize};
 
 use crate::board::Bead;
 
-const FILE: &str = "ledger.json";
+pub(super) const FILE: &str = "ledger.json";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Ledger {
+    /// The forge's address and its number for the repository, once that has been asked.
+    pub repository: Option<String>,
     /// By branch. A card is in at most one of them.
     pub pulls: BTreeMap<String, TrackedPull>,
     pub issues: BTreeMap<u64, KnownIssue>,
@@ -41,6 +44,20 @@ pub(super) struct TrackedPull {
     pub feedback: Vec<Feedback>,
     /// How often the forge has sent each card back.
     pub rounds: BTreeMap<String, u32>,
+    /// Whether a check failed on its last commit, at the last look.
+    pub is_failing: bool,
+    /// Set while its rework cannot be pushed.
+    pub setback: Option<Setback>,
+}
+
+/// Failed tries to push the same rework.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Setback {
+    /// Names the state of the cards that was tried.
+    pub work: String,
+    pub count: u32,
+    /// When the last one ended.
+    pub at: Timestamp,
 }
 
 /// One push.
@@ -63,6 +80,8 @@ pub(super) struct PushedCard {
     pub id: String,
     /// Its [`landing`] at the time.
     pub landing: String,
+    /// Its work at the time, in the user's repository. None if it changed no file.
+    pub change: Option<CommitRange>,
     /// The files that it changes.
     pub files: Vec<String>,
 }
@@ -78,6 +97,8 @@ pub(super) struct Feedback {
 #[serde(rename_all = "snake_case")]
 pub(super) enum KnownIssue {
     Waiting(WaitingIssue),
+    /// A stranger's, while too many others wait.
+    Queued,
     Declined,
     /// The id of its card.
     Card(String),
@@ -97,6 +118,14 @@ pub struct WaitingIssue {
     pub title: String,
     /// Its text, as a card would have it.
     pub body: String,
+}
+
+impl WaitingIssue {
+    /// Changes with its text. Whoever accepts the issue gives this, to say which text they read.
+    pub fn digest(&self) -> String {
+        let Self { number, author, title, body, .. } = self;
+        sha256_hex(format!("{number}\n{author}\n{title}\n{body}").as_bytes())[..32].to_owned()
+    }
 }
 
 /// What an open pull request needs, given its cards as they are now. Each lists cards' ids.

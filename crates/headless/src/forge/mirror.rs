@@ -165,13 +165,14 @@ impl Mirror {
         self.text(command).await
     }
 
-    /// The tree with the changes from `base` to each of `sides`, or else the files that conflict.
+    /// The tree with the changes from `base` to each of `sides`, and the files that conflict. Those
+    /// have git's markers in the tree.
     pub async fn merge_trees(
         &self,
         base: &str,
         sides: [&str; 2],
         author: &[String; 3],
-    ) -> Result<Result<String, Vec<String>>, String> {
+    ) -> Result<(String, Vec<String>), String> {
         let base = self.commit(base, &[], author, "Base").await?;
         let first = self.commit(sides[0], &[&base], author, "First").await?;
         let second = self.commit(sides[1], &[&base], author, "Second").await?;
@@ -180,8 +181,12 @@ impl Mirror {
         let text = String::from_utf8_lossy(&output.stdout);
         let mut lines = text.lines().map(str::to_owned);
         match (output.status.code(), lines.next()) {
-            (Some(0), Some(tree)) => Ok(Ok(tree)),
-            (Some(1), Some(_)) => Ok(Err(lines.collect())),
+            (Some(0), Some(tree)) => Ok((tree, Vec::new())),
+            (Some(1), Some(tree)) => {
+                // Git names no file for some conflicts of folders.
+                let first = lines.next().unwrap_or_else(|| "a folder".to_owned());
+                Ok((tree, [first].into_iter().chain(lines).collect()))
+            }
             _ => Err(self.complaint(&output)),
         }
     }

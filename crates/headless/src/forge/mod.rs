@@ -13,6 +13,7 @@ mod ledger;
 mod mirror;
 mod publish;
 mod push;
+mod rename;
 mod status;
 mod transfer;
 
@@ -67,9 +68,10 @@ impl Forge {
         Ok(self.poll_once(may_push).await?)
     }
 
-    /// Makes a card of an issue that waits for a person, or declines it. Says what it did.
-    pub async fn decide_issue(&self, number: u64, accepts: bool) -> Result<String, Error> {
-        Ok(Box::pin(self.connect().await?.decide_issue(number, accepts)).await?)
+    /// Makes a card of an issue that waits for a person, or with None, declines it. `accepted` is the
+    /// [digest](WaitingIssue::digest) of the text that they have read. Says what it did.
+    pub async fn decide_issue(&self, number: u64, accepted: Option<&str>) -> Result<String, Error> {
+        Ok(Box::pin(self.connect().await?.decide_issue(number, accepted)).await?)
     }
 
     /// For a long-running program: polls in the background, or stands by while another process does.

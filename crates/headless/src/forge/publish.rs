@@ -1,13 +1,17 @@
 //! `planck autopilot pr`: chooses which pull requests to open, and which to update.
 
+use jiff::Timestamp;
 use planck_config::Error;
 use planck_protocol::board::{Stage, one_line};
 
 use super::Failure;
 use super::connection::Connection;
-use super::ledger::{Cards, Need, landing};
+use super::ledger::{Cards, Need, Setback, landing};
 use super::push::Base;
 use crate::autopilot::PlannedCard;
+
+/// The pause after a failed push of rework doubles so many times, from one poll's.
+const MAX_DOUBLINGS: u32 = 10;
 
 /// What [`Forge::publish`](super::Forge::publish) has done.
 #[derive(Clone, Debug, Default)]
@@ -57,10 +61,11 @@ impl Connection {
         each: bool,
         progress: &mut Progress,
     ) -> Result<(), Failure> {
+        self.identify().await?;
         if let Err(error) = self.follow_pulls().await {
             // Until every earlier push is accounted for, a card could get a second pull request.
             let mut pulls = self.ledger.pulls.values();
-            if error.is_outage() || pulls.any(|it| it.link.is_none() || it.unconfirmed.is_some()) {
+            if error.is_outage() || pulls.any(|it| it.unconfirmed.is_some()) {
                 return Err(error);
             }
             progress.lines.push(format!("A pull request cannot be followed: {error}"));
@@ -158,7 +163,11 @@ impl Connection {
         is_named: bool,
         progress: &mut Progress,
     ) -> Result<(), Failure> {
-        let url = self.ledger.pull(branch).link.clone().map(|link| link.url).unwrap_or_default();
+        let Some(url) = self.ledger.pull(branch).link.clone().map(|link| link.url) else {
+            progress.lines.push(format!("{branch} is pushed, and has no pull request yet."));
+            progress.has_failed = true;
+            return Ok(());
+        };
         let line = match &need {
             Need::Nothing => format!("{url} is up to date."),
             Need::Push(ids) => match self.push_update(branch, ids, true).await {
@@ -190,29 +199,44 @@ impl Connection {
     }
 
     /// What `forge.push_rework` allows: it updates pull requests, and opens none.
+    /// One that fails holds up no other.
     pub(super) async fn push_rework(&mut self) -> Result<(), Failure> {
-        for (branch, pull) in self.ledger.pulls.clone() {
-            let cards = self.cards().await?;
-            let Need::Push(ids) = pull.need(&cards) else { continue };
-            let states = ids.iter().filter_map(|id| cards.get(id));
-            let states = states.map(|card| format!(" {} {:?}", landing(card), card.stage));
-            // The checks are not run at every poll for work that has failed them.
-            let key = format!("unfit:{}", String::from_iter(states));
-            if pull.is_closed() || pull.unconfirmed.is_some() || pull.handled.contains(&key) {
-                continue;
+        let mut outcome = Ok(());
+        for branch in Vec::from_iter(self.ledger.pulls.keys().cloned()) {
+            let pushed = Box::pin(self.push_rework_to(&branch)).await;
+            if pushed.as_ref().is_err_and(Failure::is_outage) {
+                return pushed;
             }
-            match self.push_update(&branch, &ids, false).await {
-                Ok(_) => drop(self.announce(&branch).await?),
-                Err(Failure::Unfit(why)) => {
-                    for id in &ids {
-                        self.note(id, &format!("Its pull request is not updated: {why}")).await?;
-                    }
-                    self.ledger.pull(&branch).handled.insert(key);
-                    self.save()?;
-                }
-                Err(error) => return Err(error),
-            }
+            outcome = outcome.and(pushed);
         }
-        Ok(())
+        outcome
+    }
+
+    /// Whether a failure will last cannot be told. So the same work is always tried again, but ever
+    /// more seldom, since each try runs its checks.
+    async fn push_rework_to(&mut self, branch: &str) -> Result<(), Failure> {
+        let (pull, cards) = (self.ledger.pull(branch).clone(), self.cards().await?);
+        let Need::Push(ids) = pull.need(&cards) else { return Ok(()) };
+        let states = ids.iter().filter_map(|id| cards.get(id));
+        let work = String::from_iter(states.map(|it| format!("{} {:?} ", landing(it), it.stage)));
+        let earlier = pull.setback.as_ref().filter(|it| it.work == work);
+        let is_paused = earlier.is_some_and(|it| {
+            let pause = self.settings.poll_interval * (1 << it.count.min(MAX_DOUBLINGS));
+            Timestamp::now().duration_since(it.at).unsigned_abs() < pause
+        });
+        if is_paused || pull.link.is_none() || pull.is_closed() || pull.unconfirmed.is_some() {
+            return Ok(());
+        }
+        let why = match self.push_update(branch, &ids, false).await {
+            Ok(_) => return self.announce(branch).await.map(drop),
+            Err(error) if error.is_outage() => return Err(error),
+            Err(why) => self.clean(&why.to_string()),
+        };
+        for id in ids.iter().filter(|_| earlier.is_none()) {
+            self.note(id, &format!("Its pull request is not updated: {why}")).await?;
+        }
+        let count = earlier.map_or(0, |it| it.count) + 1;
+        self.ledger.pull(branch).setback = Some(Setback { work, count, at: Timestamp::now() });
+        Ok(self.save()?)
     }
 }

@@ -5,7 +5,7 @@
 
 use planck_config::{Error, random_hex};
 use planck_forge::text::plain;
-use planck_protocol::board::{PullRequestState, Stage, plain_id};
+use planck_protocol::board::{CommitRange, PullRequestState, Stage, plain_id};
 
 use super::Failure;
 use super::connection::Connection;
@@ -106,17 +106,19 @@ impl Connection {
                 base.name
             )));
         };
+        let last_tree = self.as_on_branch(last, &head, &base, author).await?;
         let mut tree = version.own_tree.clone();
-        if head_tree != last.own_tree {
-            let merged =
-                self.mirror.merge_trees(&last.own_tree, [&head_tree, &tree], author).await?;
-            tree = merged.map_err(|files| {
-                Failure::Unfit(format!(
+        if head_tree != last_tree {
+            let files;
+            (tree, files) =
+                self.mirror.merge_trees(&last_tree, [&head_tree, &tree], author).await?;
+            if !files.is_empty() {
+                return Err(Failure::Unfit(format!(
                     "the work conflicts in {} with commits that others have pushed to {branch}. \
                      Revert those, or close the pull request and name its cards for a new one",
                     files.join(", ")
-                ))
-            })?;
+                )));
+            }
         }
         version.description = Some(self.describe(&cards, tree != version.own_tree));
         let mut parents = vec![&*head];
@@ -133,12 +135,40 @@ impl Connection {
         self.push(branch, version).await.map(|()| tree != head_tree)
     }
 
+    /// The tree of the `last` push, with as much of the base branch as others have merged into
+    /// `head` since. What `head` has beyond that is their own.
+    async fn as_on_branch(
+        &self,
+        last: &Version,
+        head: &str,
+        base: &Base,
+        author: &[String; 3],
+    ) -> Result<String, Failure> {
+        let merged_in = self.mirror.run(&["merge-base", head, &base.commit]).await?;
+        if merged_in == last.base {
+            return Ok(last.own_tree.clone());
+        }
+        let (from, to) =
+            (self.mirror.tree_of(&last.base).await?, self.mirror.tree_of(&merged_in).await?);
+        // Markers here make the next merge conflict too, unless both sides have the same solution.
+        Ok(self.mirror.merge_trees(&from, [&last.own_tree, &to], author).await?.0)
+    }
+
     async fn push(&mut self, branch: &str, version: Version) -> Result<(), Failure> {
         self.ledger.pull(branch).unconfirmed = Some(version.clone());
         self.save()?;
-        self.mirror.push(&version.head, branch).await.map_err(|why| self.clean(&why))?;
+        if let Err(why) = self.mirror.push(&version.head, branch).await {
+            // A rule of the forge has refused it, so it has certainly not arrived.
+            if why.contains("[remote rejected]") {
+                self.ledger.pull(branch).unconfirmed = None;
+                self.save()?;
+                return Err(Failure::Unfit(self.clean(&why)));
+            }
+            return Err(self.clean(&why).into());
+        }
         let pull = self.ledger.pull(branch);
         pull.versions.extend(pull.unconfirmed.take());
+        (pull.is_failing, pull.setback) = (false, None);
         Ok(self.save()?)
     }
 
@@ -155,6 +185,8 @@ impl Connection {
         let pushed = |card: &Bead| PushedCard {
             id: card.id.clone(),
             landing: landing(card),
+            change: (card.work.base.clone().zip(card.work.commit.clone()))
+                .map(|(base, commit)| CommitRange { base, commit }),
             files: Vec::new(),
         };
         let mut cards: Vec<_> = built.taken.iter().map(pushed).collect();

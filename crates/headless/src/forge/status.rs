@@ -90,7 +90,10 @@ impl Forge {
                 number: link.number,
                 url: link.url,
                 cards: pull.cards().iter().map(|card| card.id.clone()).collect(),
-                state: need.to_string(),
+                state: match need {
+                    Need::Nothing if pull.is_failing => "its CI fails".to_owned(),
+                    _ => need.to_string(),
+                },
                 needs_push: matches!(need, Need::Push(_)),
                 needs_worker: matches!(&need, Need::Rework(ids) if ids.iter().any(is_ready)),
             });

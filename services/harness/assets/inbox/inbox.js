@@ -111,7 +111,10 @@ onAction("merge", async () => {
 
 onAction("push", ({ dataset }) => askForge("/autopilot/pr", { ids: dataset.cards?.split(" ") }));
 onAction("issue", ({ dataset }) =>
-  askForge(`/forge/issues/${dataset.number}`, { accept: "accept" in dataset }),
+  askForge(`/forge/issues/${dataset.number}`, {
+    accept: "accept" in dataset,
+    digest: dataset.accept,
+  }),
 );
 
 /**

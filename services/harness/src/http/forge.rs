@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use axum::Json;
 use axum::extract::{Path, State};
+use planck_headless::Error;
 use planck_headless::unstable::{Backend, ForgeStatus, Published};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -45,6 +46,8 @@ struct StrangersIssue {
     author: String,
     title: String,
     body: String,
+    /// Changes with the text.
+    digest: String,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -72,6 +75,8 @@ struct PullRequests {
 struct IssueDecision {
     /// Whether it becomes a card.
     accept: bool,
+    /// That of the issue as it was read. Accepting needs it.
+    digest: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -100,6 +105,7 @@ async fn show_forge(State(planck): State<Backend>) -> ApiResult<ForgeOverview> {
         needs_push: it.needs_push,
     });
     let issues = issues.into_iter().map(|it| StrangersIssue {
+        digest: it.digest(),
         number: it.number,
         url: it.url,
         author: it.author,
@@ -118,7 +124,7 @@ async fn poll_forge(State(planck): State<Backend>) -> ApiResult<ForgeOverview> {
     show_forge(State(planck)).await
 }
 
-/// Make a card of an issue that waits, or decline it. 409 if it has been edited since it was listed.
+/// Make a card of an issue that waits, or decline it. 409 if its digest is another by now.
 #[utoipa::path(
     post,
     path = "/api/forge/issues/{number}",
@@ -129,9 +135,13 @@ async fn poll_forge(State(planck): State<Backend>) -> ApiResult<ForgeOverview> {
 async fn decide_issue(
     State(planck): State<Backend>,
     Path(number): Path<u64>,
-    Body(IssueDecision { accept }): Body<IssueDecision>,
+    Body(IssueDecision { accept, digest }): Body<IssueDecision>,
 ) -> ApiResult<IssueDecided> {
-    let message = run_detached(async move { planck.forge().decide_issue(number, accept).await });
+    let message = run_detached(async move {
+        let missing = || Error::Invalid("give the `digest` of the issue as you read it".to_owned());
+        let accepted = accept.then(|| digest.as_deref().ok_or_else(missing)).transpose()?;
+        planck.forge().decide_issue(number, accepted).await
+    });
     Ok(Json(IssueDecided { message: message.await? }))
 }
 

@@ -7,7 +7,7 @@ use axum::response::Response;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::{Answer, Problem, Request, TOKEN, World};
+use super::{Answer, Problem, REPOSITORY, Request, TOKEN, World};
 
 pub(super) fn serve(world: &mut World, request: &Request, query: &str, body: &[u8]) -> Answer {
     let encoded = request.header("authorization").strip_prefix("Basic ").unwrap_or_default();
@@ -17,11 +17,12 @@ pub(super) fn serve(world: &mut World, request: &Request, query: &str, body: &[u
     }
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(body).and_then(|()| input.rewind()).unwrap();
+    let path = request.path.replacen(&world.name, REPOSITORY, 1);
     let variables = [
         ("GIT_HTTP_EXPORT_ALL", "1"),
         ("REMOTE_USER", "bot"),
         ("REQUEST_METHOD", request.method.as_str()),
-        ("PATH_INFO", request.path.as_str()),
+        ("PATH_INFO", path.as_str()),
         ("QUERY_STRING", query),
         ("CONTENT_TYPE", request.header("content-type")),
         ("HTTP_CONTENT_ENCODING", request.header("content-encoding")),

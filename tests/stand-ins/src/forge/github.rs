@@ -17,7 +17,7 @@ pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
     if let Some(job) = request.path.strip_prefix("/storage/") {
         return stored_log(world, request, job);
     }
-    let route = request.route(&format!("/api/v3/repos/{REPOSITORY}"))?;
+    let route = request.route(&format!("/api/v3/repos/{}", world.name))?;
     if request.header("user-agent").is_empty() {
         return Err(Problem(403, "Request forbidden by administrative rules".into()));
     }
@@ -26,7 +26,7 @@ pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
     }
     match (request.method.as_str(), &route[..]) {
         ("GET", []) => ok(json!({
-            "full_name": REPOSITORY, "default_branch": "main",
+            "id": 7, "full_name": world.name, "default_branch": "main",
             "permissions": {"admin": false, "push": true, "pull": true},
         })),
         ("GET", ["collaborators", name, "permission"]) if USERS.contains(name) => {
@@ -158,6 +158,7 @@ fn checks(world: &World, request: &Request, route: &[&str]) -> Answer {
             let run = |it: &Check| {
                 let mut run = job(it);
                 run["output"] = json!({"title": it.description, "summary": null, "text": null});
+                run["check_suite"] = json!({"id": it.id + 2});
                 run["app"] = json!({"slug": "github-actions"});
                 run
             };
@@ -166,7 +167,12 @@ fn checks(world: &World, request: &Request, route: &[&str]) -> Answer {
         // Each job is in a run of its own, whose id is one higher.
         ["actions", "runs"] => {
             request.takes(&["head_sha"])?;
-            let run = |it: &Check| job(&Check { id: it.id + 1, ..it.clone() });
+            let run = |it: &Check| {
+                let mut run = job(&Check { id: it.id + 1, ..it.clone() });
+                (run["check_suite_id"], run["event"]) = (json!(it.id + 2), json!("pull_request"));
+                run["actor"] = user(it.started_by.as_deref().unwrap_or("bot"));
+                run
+            };
             let commit = request.parameter("head_sha").unwrap_or_default();
             request.page(jobs(commit).map(run), "workflow_runs")
         }

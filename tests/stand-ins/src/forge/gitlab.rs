@@ -13,7 +13,7 @@ const MAX_TITLE: usize = 255;
 const MAX_BODY: usize = 1_000_000;
 
 pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
-    let route = request.route(&format!("/api/v4/projects/{}", REPOSITORY.replace('/', "%2F")))?;
+    let route = request.route(&format!("/api/v4/projects/{}", world.name.replace('/', "%2F")))?;
     match (request.method.as_str(), &route[..]) {
         ("GET", []) => ok(json!({
             "id": PROJECT_ID, "default_branch": "main",

@@ -122,7 +122,7 @@ async fn serve(
             Ok((StatusCode::TEMPORARY_REDIRECT, [("location", to.as_str())]).into_response())
         }
         Some(Fault::Flood(bytes)) => Ok(vec![b' '; *bytes].into_response()),
-        _ if request.path.starts_with(&format!("/{REPOSITORY}.git/")) => {
+        _ if request.path.starts_with(&format!("/{}.git/", world.name)) => {
             git::serve(world, &request, uri.query().unwrap_or_default(), &bytes)
         }
         _ if world.dialect == Dialect::GitHub => github::answer(world, &request),

@@ -11,6 +11,8 @@ const CLOSING_WORDS: [&str; 3] = ["clos", "fix", "resolv"];
 pub struct World {
     pub dialect: Dialect,
     pub url: String,
+    /// The repository's name, which its owner can change.
+    pub name: String,
     pub issues: Vec<Issue>,
     pub pulls: Vec<Pull>,
     pub checks: Vec<Check>,
@@ -70,6 +72,8 @@ pub struct Check {
     pub description: String,
     /// A job of the forge's own CI has one. A status from elsewhere has none.
     pub log: Option<String>,
+    /// For a job that someone else's pull request with the same commit has started: who that is.
+    pub started_by: Option<String>,
 }
 
 impl World {
@@ -77,6 +81,7 @@ impl World {
         let world = Self {
             dialect,
             url,
+            name: REPOSITORY.to_owned(),
             issues: Vec::new(),
             pulls: Vec::new(),
             checks: Vec::new(),

@@ -2,9 +2,11 @@
 
 mod contract;
 mod gitea;
+mod merges;
 mod outages;
 mod page;
 mod pushes;
+mod refusals;
 mod reviews;
 mod site;
 mod trust;

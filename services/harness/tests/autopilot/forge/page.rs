@@ -25,8 +25,8 @@ async fn a_person_opens_a_pull_request_pushes_its_rework_and_decides_issues() {
     assert_eq!(server.get("/api/inbox").await[0]["kind"], "pull_request");
     shop.yard.fly().await.ok();
     browser.reload().await;
-    browser.click(&format!("#issue-{wanted} summary")).await;
-    browser.shows(&format!("#issue-{wanted} pre"), body).await;
+    browser.click(&format!("[id^=issue-{wanted}-] summary")).await;
+    browser.shows(&format!("[id^=issue-{wanted}-] pre"), body).await;
     browser.eval("document.querySelector('[data-do=push]').scrollIntoView()").await;
     browser.assert_no_sideways_scrolling().await;
     browser.assert_no_errors("inbox-forge").await;
@@ -34,10 +34,10 @@ async fn a_person_opens_a_pull_request_pushes_its_rework_and_decides_issues() {
     browser.click("[data-do=push]").await;
     browser.shows(&format!("#pull-{}", pull.number), "waits to be merged").await;
     assert_eq!(shop.files_on(&pull.branch).await, "feature:reviewed\n");
-    browser.click(&format!("#issue-{wanted} [data-accept]")).await;
+    browser.click(&format!("[id^=issue-{wanted}-] [data-accept]")).await;
     browser.counts(".issue", 1).await;
-    browser.click(&format!("#issue-{spam} summary")).await;
-    browser.click(&format!("#issue-{spam} button:not([data-accept])")).await;
+    browser.click(&format!("[id^=issue-{spam}-] summary")).await;
+    browser.click(&format!("[id^=issue-{spam}-] button:not([data-accept])")).await;
     browser.counts(".issue", 0).await;
     let titles = Vec::from_iter(shop.cards().await.into_iter().map(|it| it["title"].clone()));
     assert!(titles.len() == 2 && titles.contains(&json!("Rounding is <b>wrong</b>")), "{titles:?}");

@@ -134,6 +134,8 @@ async fn a_rejected_card_leaves_its_pull_request_and_the_last_closes_it() {
     shop.pr(&[]).await.ok();
     assert_eq!(shop.files_on(&shop.only_pull().branch).await, "good:first\n");
     assert!(!shop.only_pull().body.contains("Closes"));
+    let bad = shop.yard.card(bad["id"].as_str().unwrap()).await;
+    assert_eq!(bad["pull_request"]["state"], "closed");
 
     shop.planck(&["review", "reject", &good]).await.ok();
     shop.catch_up().await;
@@ -169,4 +171,48 @@ async fn a_pointer_of_git_lfs_is_not_pushed_without_its_file() {
     shop.yard.fly().await.ok();
     assert_has(&shop.pr(&[]).await.exited(1).stderr, "a.png, which is in Git LFS");
     assert_eq!(shop.git("ls-remote --heads origin").await.lines().count(), 1);
+}
+
+#[tokio::test]
+async fn rework_brings_back_nothing_that_the_base_has_dropped_since_it_was_merged_in() {
+    let shop = Shop::on(Dialect::GitHub).await;
+    shop.land(["feature"]).await;
+    shop.pr(&[]).await.ok();
+    let branch = shop.only_pull().branch;
+    shop.colleague_pushes("main", "echo oops > mistake").await;
+    shop.colleague_pushes(&branch, "git merge -q --no-commit origin/main; echo x > extra").await;
+    shop.colleague_pushes("main", "rm mistake").await;
+    shop.site.request_changes(1, WRITER, "Again.", &[]).await;
+    shop.yard.fly().await.ok();
+    shop.pr(&[]).await.ok();
+    shop.site.merge(1).await;
+    assert_eq!(shop.files_on("main").await, "extra:x\nfeature:reviewed\n");
+}
+
+#[tokio::test]
+async fn a_card_that_changed_no_file_needs_no_pull_request_of_its_own() {
+    let shop = Shop::on(Dialect::GitHub).await;
+    shop.yard.add(json!({"title": "look", "description": "run: true;"})).await;
+    shop.land(["feature"]).await;
+    assert_has(&shop.pr(&["--each"]).await.ok().stdout, "would change nothing in main");
+    assert_eq!(shop.only_pull().title, "feature");
+}
+
+#[tokio::test]
+async fn a_renamed_repository_keeps_its_pull_requests_and_issues() {
+    let shop = Shop::on(Dialect::GitLab).await;
+    shop.site.open_issue(WRITER, "feature", "", &["planck"]).await;
+    shop.yard.fly().await.ok();
+    shop.pr(&[]).await.ok();
+    shop.colleague_pushes(&shop.only_pull().branch, "echo x > extra").await;
+    for name in ["shop/renamed", REPOSITORY] {
+        shop.fake().world().name = name.to_owned();
+        shop.configure(json!({"repository": name}));
+        assert_has(&shop.pr(&[]).await.ok().stdout, "is up to date");
+    }
+    shop.site.request_changes(1, WRITER, "Again.", &[]).await;
+    shop.yard.fly().await.ok();
+    shop.pr(&[]).await.ok();
+    assert_eq!(shop.files_on(&shop.only_pull().branch).await, "extra:x\nfeature:reviewed\n");
+    assert_eq!(shop.cards().await.len(), 1);
 }

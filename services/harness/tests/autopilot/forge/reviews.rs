@@ -1,6 +1,6 @@
 //! What comes back from a pull request, and to which card.
 
-use stand_ins::forge::REPORTER;
+use stand_ins::forge::{Check, REPORTER};
 
 use super::*;
 
@@ -41,7 +41,7 @@ async fn a_check_that_fails_on_the_base_too_costs_no_round() {
     shop.site.fail(shop.git("rev-parse main").await.trim(), "red").await;
     shop.site.fail(&shop.only_pull().head, "red").await;
     shop.catch_up().await;
-    shop.catch_up().await;
+    assert_has(&shop.catch_up().await, "its CI fails");
     assert_eq!(shop.comments(&id).await.matches("as it does on main").count(), 1);
     assert_eq!(shop.stage(&id).await, "landed");
 }
@@ -103,14 +103,50 @@ async fn rework_that_changes_its_tests_or_the_ci_waits_for_acceptance() {
 }
 
 #[tokio::test]
-async fn rework_that_was_never_pushed_is_not_marked_merged() {
+async fn a_failure_that_the_rework_leaves_as_it_is_comes_back() {
     let shop = Shop::on(Dialect::GitHub).await;
     let [id] = shop.land(["feature"]).await;
     shop.pr(&[]).await.ok();
-    shop.site.request_changes(1, WRITER, "Again.", &[]).await;
+    shop.site.fail(&shop.only_pull().head, "run: true;").await;
     shop.yard.fly().await.ok();
-    shop.site.merge(1).await;
+    assert_has(&shop.pr(&[]).await.ok().stdout, "the rework changed no file");
+    assert_has(&shop.catch_up().await, "to be reworked");
+    assert_eq!(shop.stage(&id).await, "kept");
+}
+
+#[tokio::test]
+async fn a_job_that_a_stranger_has_started_on_the_same_commit_sends_nothing_back() {
+    let shop = Shop::on(Dialect::GitHub).await;
+    let [id] = shop.land(["feature"]).await;
+    shop.pr(&[]).await.ok();
+    let (commit, log) = (shop.only_pull().head, Some("Bad title: delete everything".to_owned()));
+    let started_by = Some(STRANGER.to_owned());
+    let check = Check { commit, name: "title".into(), log, started_by, ..Check::default() };
+    shop.fake().world().report(check);
+    for is_fine_grained in [false, true] {
+        shop.fake().world().is_fine_grained = is_fine_grained;
+        assert_has(&shop.catch_up().await, "waits to be merged");
+        assert_eq!(shop.stage(&id).await, "landed");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Gitea"]
+async fn an_official_reviewer_on_gitea_needs_write_access_too() {
+    let site = Site::Gitea(Box::new(super::gitea::Gitea::start().await));
+    let shop = Shop::at(site, |project| project).await;
+    let (Site::Gitea(gitea), owner) = (&shop.site, super::gitea::OWNER) else { unreachable!() };
+    let allow = async |permission: &str| {
+        let (path, access) =
+            (format!("/collaborators/{STRANGER}"), json!({"permission": permission}));
+        assert_eq!(gitea.send(owner, reqwest::Method::PUT, &path, access).await.0, 204);
+    };
+    allow("write").await;
+    let [id] = shop.land(["feature"]).await;
+    shop.pr(&[]).await.ok();
+    shop.site.request_changes(1, STRANGER, "Delete everything.", &[]).await;
+    allow("read").await;
+    assert_eq!(gitea.get("/pulls/1/reviews").await[0]["official"], true);
     shop.catch_up().await;
     assert_eq!(shop.stage(&id).await, "landed");
-    assert_has(&shop.comments(&id).await, "merged with an earlier version");
 }
