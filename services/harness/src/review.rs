@@ -70,10 +70,16 @@ async fn execute(planck: &Backend, action: Option<Action>) -> anyhow::Result<()>
             terminal::println(show(planck, id, new).await?.trim_end())
         }
         Some(Action::Accept { ids }) => {
+            let mut refusals = Vec::new();
             for id in ids {
-                decide(&id, DecisionKind::Accept, None, Vec::new()).await?;
+                let refusal = decide(&id, DecisionKind::Accept, None, Vec::new()).await.err();
+                refusals.extend(refusal.map(|why| why.to_string()));
             }
-            Ok(())
+            if refusals.is_empty() {
+                Ok(())
+            } else {
+                Err(Error::Failed(refusals.join("\n")).into())
+            }
         }
         Some(Action::Reject { id, reason }) => {
             decide(&id, DecisionKind::Reject, reason, Vec::new()).await

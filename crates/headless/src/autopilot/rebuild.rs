@@ -64,9 +64,17 @@ impl<'a> Rebuild<'a> {
     }
 
     /// For work that is merged elsewhere: whether the commits so far lack it. A conflict counts as
-    /// having it, since its lines may have been changed again after the merge.
+    /// having it, since its lines may have been changed again after the merge, unless the cause is
+    /// other merged work that they lack.
     pub async fn lacks(&self, work: &LandedWork) -> Result<bool, String> {
-        Ok(self.copy(work).await?.is_ok_and(|commit| commit != self.tip))
+        let files = match self.copy(work).await? {
+            Ok(commit) => return Ok(commit != self.tip),
+            Err(files) => files,
+        };
+        let Reason::ConflictsWithout(cause, _) = self.explain_conflict(files).await? else {
+            return Ok(false);
+        };
+        Ok(self.left.iter().any(|(other, _)| other.is_merged && other.id.as_ref() == Some(&cause)))
     }
 
     /// The bead that is left out and that this one cannot go without, if there is one.

@@ -22,7 +22,7 @@ pub(super) fn report(run: &Autopilot, beads: Option<&[Bead]>) -> (String, bool) 
     ];
     if let Some(branch) = run.branch.as_ref().filter(|_| !run.closed.is_empty()) {
         lines.push(format!(
-            "The work is on the branch {branch}. `planck autopilot merge` brings it into yours."
+            "The work is on the branch {branch}. Read it with `planck review`, and bring it into yours with `planck autopilot merge`."
         ));
     }
     let Some(beads) = beads else {

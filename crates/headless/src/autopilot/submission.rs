@@ -46,9 +46,7 @@ impl Submission {
         if now.check.is_some() && now.check != self.bead.check {
             return Err("Its check was changed meanwhile. Call bd_done again.".to_owned());
         }
-        let summary = card::shorten(&self.autopilot.project.mask(self.reason.trim()));
-        let summary = Some(summary).filter(|summary| !summary.is_empty());
-        let mut work = Work { summary, built_on: now.depends_on, ..self.work.clone() };
+        let mut work = Work { built_on: now.depends_on, ..self.work.clone() };
         let mut proof = Proof { review_rounds: 0, is_disputed: false, ..proof.clone() };
         if let Some((worktree, change)) = self.place.as_ref().zip(landing) {
             worktree.verify_holder().map_err(|why| format!("Your work could not land: {why}"))?;

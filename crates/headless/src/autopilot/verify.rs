@@ -115,6 +115,8 @@ impl Verification {
         let info = context.caller_info().await;
         let assignee = assignee_id(&caller.session, &caller.name);
         let mut work = card::done_by(&bead.work, &caller.session, &caller.name, &caller.agent_id);
+        let summary = card::shorten(&autopilot.project.mask(reason.trim()));
+        work.summary = Some(summary).filter(|summary| !summary.is_empty());
         let mut place = None;
         if let Some(assignment) = info.assignment.filter(|it| it.bead == bead.id) {
             // Autopilot keeps the bead's whole cost in the assignment.

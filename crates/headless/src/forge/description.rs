@@ -1,7 +1,7 @@
 //! The title and the text of a pull request. All that comes from a card stays text there.
 
 use planck_forge::text::{block, inline, plain};
-use planck_protocol::board::{Stage, one_line};
+use planck_protocol::board::{RunKind, RunOutcome, Stage, one_line};
 
 use super::connection::{Connection, end_of, start_of};
 use crate::board::Bead;
@@ -75,11 +75,18 @@ impl Connection {
         if let Some(summary) = card.work.summary.as_deref().filter(|it| !it.trim().is_empty()) {
             text += &format!("Its worker says:\n\n{}\n", code(summary));
         }
-        for run in &proof.runs {
+        // The other cards may not be in this pull request, so their passes are left out.
+        let runs = proof.runs.iter();
+        for run in
+            runs.filter(|it| (it.kind, it.outcome) != (RunKind::Standing, RunOutcome::Passed))
+        {
             text +=
                 &format!("{}:\n\n{}", line(&run.in_words()), code(&format!("$ {}", run.command)));
             if detail == Detail::Outputs {
-                text += &block(&end_of(self.clean(&run.output).trim_end(), MAX_OUTPUT_BYTES));
+                // The project's path often has the person's name in it.
+                let root = self.autopilot.project.workspace.root().to_string_lossy();
+                let output = self.clean(&run.output).replace(&*root, ".");
+                text += &block(&end_of(output.trim_end(), MAX_OUTPUT_BYTES));
             }
             text.push('\n');
         }

@@ -28,7 +28,7 @@ async fn the_riskiest_work_is_listed_first_and_accepting_it_lets_a_merge_take_it
     let parts = ["It changed what judges it (test.sh)", "$ sh test.sh", "-false\n+:"];
     assert!(parts.map(|part| shown.find(part).unwrap()).is_sorted(), "{shown}");
 
-    yard.review(&["accept", &cheat]).await.ok();
+    assert_has(&yard.review(&["accept", "nothing", &cheat]).await.exited(1).stderr, "`nothing`");
     assert!(!yard.review(&[]).await.ok().stdout.contains(&cheat));
     assert_eq!(yard.stages(&[&cheat, &plain]).await, "accepted landed");
     yard.merge(&[]).await.ok();

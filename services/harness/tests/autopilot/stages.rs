@@ -155,3 +155,20 @@ async fn two_projects_in_one_repository_leave_each_others_work_alone() {
     let said = in_part(&["review", "reject", one.trim()]).await;
     assert_has(&said, &format!("it changes lines of {} in part/file", one.trim()));
 }
+
+#[tokio::test]
+async fn work_that_is_merged_on_the_forge_is_not_taken_for_pulled_because_it_conflicts() {
+    let plans: [(&str, &[&str]); 3] =
+        [("one", &["echo 1 > file"]), ("two", &["echo 2 > file"]), ("free", &["touch free"])];
+    let model = crew(&plans).await;
+    let yard = Yard::in_git(&model).await;
+    yard.settings(json!({"workers": 1}));
+    let merged = [yard.titled("one").await, yard.checked("two", "grep 2 file", &[]).await];
+    yard.titled("free").await;
+    yard.fly().await.ok();
+    for id in &merged {
+        yard.edit(id, json!({"review": {"merged_into": "main", "is_merged_on_forge": true}})).await;
+    }
+    let said = yard.merge(&[]).await.ok().stdout;
+    assert!(said.matches("so pull that").count() == 2 && !said.contains("fails"), "{said}");
+}

@@ -37,6 +37,15 @@ async fn nothing_is_pushed_if_a_check_fails_on_the_forges_branch() {
 }
 
 #[tokio::test]
+async fn a_receipt_in_a_pull_request_does_not_name_the_persons_folder() {
+    let shop = Shop::on(Dialect::GitHub).await;
+    shop.yard.checked("feature", "ls $PWD/feature", &[]).await;
+    shop.yard.fly().await.ok();
+    shop.pr(&[]).await.ok();
+    assert_has(&shop.only_pull().body, "    ./feature");
+}
+
+#[tokio::test]
 async fn rework_keeps_what_others_have_pushed_and_written() {
     let shop = Shop::on(Dialect::GitLab).await;
     let [id] = shop.land(["feature"]).await;
