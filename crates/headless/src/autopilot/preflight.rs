@@ -55,7 +55,7 @@ impl Autopilot {
         self.sidecars.ready().await;
         let (mut repository, mut warning) = (Repository::find(&self.runner), None);
         if let Some(found) = &repository {
-            let readiness = self.prepare_branch(&found).await.map_err(Error::Failed)?;
+            let readiness = self.prepare_branch(found).await.map_err(Error::Failed)?;
             warning = messages::start_warning(&readiness, &found.branch);
             repository.take_if(|_| !matches!(readiness, Readiness::Ready | Readiness::Diverged));
         }

@@ -148,3 +148,20 @@ async fn where_nothing_confines_git_it_runs_only_with_leave() {
     yard.project.planck(&["autopilot", "merge"]).await.ok();
     assert_eq!(yard.sh("cat one two").await, "ok\nok\n");
 }
+
+#[tokio::test]
+async fn a_lock_on_packed_refs_stops_no_run_and_is_removed_only_if_a_killed_run_left_it() {
+    let model = ScriptedModel::serve(diligent).await;
+    let yard = Yard::in_git(&model).await;
+    let (lock, of_bead) = (".git/packed-refs.lock", ".git/refs/heads/autopilot/old.lock");
+    yard.project.write(lock, "");
+    yard.titled("first").await;
+    yard.fly().await.ok();
+    assert!(yard.project.path(lock).exists());
+
+    yard.sh(&format!("touch -r {lock} {of_bead}")).await;
+    yard.titled("second").await;
+    yard.fly().await.ok();
+    assert!(!yard.project.path(lock).exists());
+    assert_eq!(yard.landed().await, ["first", "second"]);
+}

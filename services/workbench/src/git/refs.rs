@@ -88,9 +88,11 @@ pub async fn close(repository: &Repository<'_>, bead: &BeadBranch) -> Result<Opt
         let Some(base) = refs.fork_point(git).await? else { return Ok(None) };
         return repository.describe(base, git.resolve(&refs.own).await?).await.map(Some);
     }
-    if repository.checkout_of(&bead.branch).await?.is_none() {
-        repository.delete_ref(&refs.own).await?;
-        repository.delete_ref(&refs.footing).await?;
+    // A branch with no work does no harm, should the user's git keep it from being deleted.
+    if repository.checkout_of(&bead.branch).await?.is_none()
+        && repository.delete_ref(&refs.own).await.is_ok()
+    {
+        let _ = repository.delete_ref(&refs.footing).await;
     }
     Ok(None)
 }

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use planck_protocol::board::KEPT_BRANCH_PREFIX;
 use planck_protocol::git::{Change, Diff, GitError};
 
 use super::process::Git;
@@ -71,7 +72,28 @@ impl<'a> Repository<'a> {
     }
 
     pub async fn delete_ref(&self, name: &str) -> Result<()> {
+        if self.git.command(&["update-ref", "-d", name]).succeeds().await? {
+            return Ok(());
+        }
+        self.unlock_packed_refs()?;
         self.update_ref(name, &["-d", name]).await
+    }
+
+    /// To delete a ref, git locks it and then `packed-refs`. The user's own git may hold the second
+    /// lock for long, so that is removed only if it was taken just after a lock on a bead's ref.
+    fn unlock_packed_refs(&self) -> Result<()> {
+        let packed = self.common_dir.join("packed-refs.lock");
+        let made = |path: &Path| path.metadata().and_then(|status| status.modified()).ok();
+        let folders = ["refs/heads", "refs/planck/footing"]
+            .map(|refs| self.common_dir.join(refs).join(KEPT_BRANCH_PREFIX));
+        let files = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let mut locks =
+            files.map(|it| it.path()).filter(|it| it.extension() == Some("lock".as_ref()));
+        let gap = |lock: PathBuf| made(&packed)?.duration_since(made(&lock)?).ok();
+        match locks.any(|lock| gap(lock).is_some_and(|gap| gap.as_secs() < 2)) {
+            true => remove_file(&packed),
+            false => Ok(()),
+        }
     }
 
     /// A lock that outlasts git's wait for it was left by a git that was killed.
