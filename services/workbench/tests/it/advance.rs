@@ -237,7 +237,7 @@ async fn a_journal_that_names_a_file_outside_the_checkout_is_not_followed() {
     let (outside, here) = (git::FilePath::from("../outside"), git::FilePath::from(""));
     let journal = json!({"from": from, "to": from, "branch": "refs/heads/main", "prefix": here,
         "old": [], "new": [[outside, [1, 0]]], "folders": [], "deleted": []});
-    checkout.0.put("project/.git/planck-merge/journal", &json!({"journal": journal}).to_string());
+    checkout.0.put("project/.git/planck-merge/journal", json!({"journal": journal}).to_string());
     checkout.send(Resolve { name: "HEAD".into() }).await.answer().await;
     assert_eq!(checkout.sh("cat ../outside"), "mine\n");
 }

@@ -7,7 +7,8 @@ async fn work_is_built_on_the_forges_branch_without_the_persons_own() {
     let shop = Shop::on(Dialect::GitHub).await;
     // More than one piece of a pack, each way.
     let noise = "head -c 700000 /dev/urandom";
-    shop.colleague_pushes("main", &format!("echo theirs > newer; {noise} > .gitignore")).await;
+    shop.colleague_pushes("main", &format!("echo theirs > newer; {noise} | base64 > .gitignore"))
+        .await;
     shop.yard.project.write("private", "unpushed\n");
     shop.yard.commit().await;
     shop.yard.project.write("draft", "uncommitted\n");
