@@ -24,7 +24,7 @@ pub(crate) struct ForgeMerge<'a> {
 pub(crate) enum MergeOutcome {
     /// It is merged, or has been deleted.
     Merged,
-    /// It has other work than what was pushed, or a worker is on it.
+    /// It has other work than what was pushed, a worker is on it, or it waits for such a card.
     Superseded,
     /// The forge's branch lacks some of its work.
     TakenOut,
@@ -62,12 +62,19 @@ impl Autopilot {
         {
             return Ok(MergeOutcome::Superseded);
         }
-        // A conflict counts as having it, since a reviewer may have improved its lines.
-        if let Some((change, tip)) = change.as_ref().zip(merge.tip)
-            && let Replayed::Clean { change, .. } = replay(repository, change, tip, "Trial").await?
-            && change.base != change.commit
-        {
-            return Ok(MergeOutcome::TakenOut);
+        if let Some((change, tip)) = change.as_ref().zip(merge.tip) {
+            let is_taken_out = match replay(repository, change, tip, "Trial").await? {
+                Replayed::Clean { change, .. } => change.base != change.commit,
+                // A reviewer may have improved its lines, unless the work was not wanted.
+                Replayed::Conflict(_) => card.review.is(DecisionKind::Reject),
+            };
+            if is_taken_out {
+                return Ok(MergeOutcome::TakenOut);
+            }
+        }
+        // It must not be put back without what it builds on.
+        if has_left(&card) && !card.blocked_by.is_empty() {
+            return Ok(MergeOutcome::Superseded);
         }
         let mut edit = BeadEdit::default();
         // Closing the card lets its dependants start, and they start from the integration branch.

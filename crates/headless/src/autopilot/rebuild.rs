@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use planck_protocol::git::{FilePath, ListChanges, PICKED_FROM, Replay, Replayed};
+use planck_protocol::git::{FilePath, ListChanges, PICKED_FROM, Replay, Replayed, Resolve};
 
 use super::git::Repository;
 use super::landed::{Branch, LandedWork};
@@ -14,6 +14,8 @@ pub(super) struct Rebuild<'a> {
     branch: &'a Branch,
     /// Whether each copy names its original, as `git cherry-pick -x` does.
     pub names_originals: bool,
+    /// Whether the base has all the merged work, once that has been asked.
+    has_all_merged: Option<bool>,
     /// The last commit so far.
     pub tip: String,
     pub taken: Vec<&'a LandedWork>,
@@ -37,7 +39,15 @@ pub(super) enum Reason {
 impl<'a> Rebuild<'a> {
     pub fn onto(repository: &'a Repository, branch: &'a Branch, base: &str) -> Self {
         let (taken, left) = (Vec::new(), Vec::new());
-        Self { repository, branch, names_originals: false, tip: base.to_owned(), taken, left }
+        Self {
+            repository,
+            branch,
+            names_originals: false,
+            has_all_merged: None,
+            tip: base.to_owned(),
+            taken,
+            left,
+        }
     }
 
     /// Adds `work`, unless it builds on what is left out, or conflicts.
@@ -66,15 +76,32 @@ impl<'a> Rebuild<'a> {
     /// For work that is merged elsewhere: whether the commits so far lack it. A conflict counts as
     /// having it, since its lines may have been changed again after the merge, unless the cause is
     /// other merged work that they lack.
-    pub async fn lacks(&self, work: &LandedWork) -> Result<bool, String> {
+    pub async fn lacks(&mut self, work: &LandedWork) -> Result<bool, String> {
         let files = match self.copy(work).await? {
-            Ok(commit) => return Ok(commit != self.tip),
+            Ok(commit) => return Ok(commit != self.tip && !self.has_all_merged().await?),
             Err(files) => files,
         };
         let Reason::ConflictsWithout(cause, _) = self.explain_conflict(files).await? else {
             return Ok(false);
         };
         Ok(self.left.iter().any(|(other, _)| other.is_merged && other.id.as_ref() == Some(&cause)))
+    }
+
+    /// Whether all the merged work together changes nothing. One commit alone may seem to be
+    /// missing, because a later one has removed its file.
+    async fn has_all_merged(&mut self) -> Result<bool, String> {
+        if let Some(known) = self.has_all_merged {
+            return Ok(known);
+        }
+        let mut trial = Self::onto(self.repository, self.branch, &self.tip);
+        for work in self.branch.commits.iter().filter(|work| work.is_merged) {
+            if let Ok(commit) = trial.copy(work).await? {
+                trial.tip = commit;
+            }
+        }
+        let resolve = |name: &String| self.repository.ask(Resolve { name: name.clone() });
+        let (before, after) = tokio::try_join!(resolve(&self.tip), resolve(&trial.tip))?;
+        Ok(*self.has_all_merged.insert(before.tree == after.tree))
     }
 
     /// The bead that is left out and that this one cannot go without, if there is one.

@@ -172,3 +172,21 @@ async fn work_that_is_merged_on_the_forge_is_not_taken_for_pulled_because_it_con
     let said = yard.merge(&[]).await.ok().stdout;
     assert!(said.matches("so pull that").count() == 2 && !said.contains("fails"), "{said}");
 }
+
+#[tokio::test]
+async fn a_squash_has_the_card_whose_file_a_later_card_renamed() {
+    let plans: [(&str, &[&str]); 3] =
+        [("one", &["echo 1 > old"]), ("two", &["mv old new"]), ("child", &["touch child"])];
+    let model = crew(&plans).await;
+    let yard = Yard::in_git(&model).await;
+    yard.settings(json!({"workers": 1}));
+    let merged = [yard.titled("one").await, yard.titled("two").await];
+    yard.checked("child", "", &[&merged[0]]).await;
+    yard.fly().await.ok();
+    for id in &merged {
+        yard.edit(id, json!({"review": {"merged_into": "main", "is_merged_on_forge": true}})).await;
+    }
+    yard.sh(&format!("git merge -q --squash {BRANCH}~; {GIT} commit -qm both")).await;
+    assert_has(&yard.merge(&[]).await.ok().stdout, "Merged 1 commit");
+    assert_eq!(yard.sh("ls").await, "README.md\nchild\nnew\n");
+}
