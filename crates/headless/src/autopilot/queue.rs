@@ -31,8 +31,8 @@ pub(crate) struct MergeQueue {
     approaching: watch::Sender<()>,
 }
 
-/// Held while a bead's own checks run. A batch waits a little for such beads, because every batch
-/// has to run all the checks that stand.
+/// Held from when a bead's own checks start until it is in the queue. A batch waits a little
+/// for such beads, because every batch has to run all the checks that stand.
 pub(super) struct Approaching {
     since: Instant,
     _counted: watch::Receiver<()>,
@@ -45,9 +45,9 @@ impl MergeQueue {
 }
 
 impl Approaching {
-    /// Returns until when this bead will wait for others: for twice what its own checks took, since
+    /// Until when this bead will wait for others: for twice what its own checks took, since
     /// theirs may have waited for a turn.
-    pub fn arrive(self) -> Instant {
+    pub fn patience(&self) -> Instant {
         Instant::now() + (self.since.elapsed() * 2).min(MAX_GATHERING)
     }
 }
@@ -108,7 +108,7 @@ struct Link {
 impl Autopilot {
     /// Waits for the work's turn and its verdict. Dropping the future takes it out of the queue,
     /// unless it is landing already.
-    pub(super) async fn land(&self, ticket: Ticket) -> Outcome {
+    pub(super) async fn land(&self, ticket: Ticket, approaching: Option<Approaching>) -> Outcome {
         let (answer, answered) = oneshot::channel();
         {
             let mut state = lock(&self.queue.state);
@@ -117,6 +117,7 @@ impl Autopilot {
                 tokio::spawn(self.clone().empty_queue());
             }
         }
+        drop(approaching);
         answered.await.unwrap_or_else(|_| Outcome::Error("The merge queue has crashed".to_owned()))
     }
 

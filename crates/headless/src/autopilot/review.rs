@@ -104,7 +104,7 @@ impl Autopilot {
         round.await.unwrap_or_else(Review::Unfinished)
     }
 
-    async fn reviewer(&self, context: &ToolContext) -> Option<AgentSpec> {
+    pub(super) async fn reviewer(&self, context: &ToolContext) -> Option<AgentSpec> {
         let members = context.members().await;
         let of_the_team = members.iter().find(|member| member.role == REVIEWER).cloned();
         let mut reviewer = match &self.project.config().autopilot.reviewer {

@@ -263,12 +263,16 @@ impl Verification {
                 Box::pin(examined).await.map_err(|why| self.could_not_run(why))?;
                 self.refuse_if_failed(&receipt, true).await?;
             }
-            let waits_until = approaching.arrive();
+            let (waits_until, mut approaching) = (approaching.patience(), Some(approaching));
             if earlier.is_none() {
-                if self.context.is_none() {
-                    self.repeat_objection(&mut receipt);
-                } else if review.is_none() {
-                    review = Some(self.review(&trials, &work, &receipt).await);
+                match &self.context {
+                    None => self.repeat_objection(&mut receipt),
+                    Some(it) if review.is_none() && autopilot.reviewer(it).await.is_some() => {
+                        // No batch waits for a review, which may take long.
+                        approaching = None;
+                        review = Some(self.review(&trials, &work, &receipt).await);
+                    }
+                    Some(_) => {}
                 }
             }
             if let Some(review) = review.as_ref().filter(|it| !matches!(it, Review::None)) {
@@ -287,7 +291,7 @@ impl Verification {
                 receipt,
                 waits_until,
             };
-            match autopilot.land(ticket).await {
+            match autopilot.land(ticket, approaching).await {
                 Outcome::Landed(text) => return Ok(text),
                 Outcome::Behind => {}
                 Outcome::Refused(why) => return Err(why.into()),
