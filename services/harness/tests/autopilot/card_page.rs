@@ -377,6 +377,6 @@ async fn a_stuck_card_is_answered_and_landed_in_place() {
     yard.commit().await;
     server.ok(Method::POST, "/api/autopilot/update", json!({})).await;
     browser.click("#confirm").await;
-    browser.shows("#decide-error", "has changed since you read it").await;
+    browser.shows("#decide-error", "has changed since you saw it").await;
     browser.shows("#drafts", ATTACK).await;
 }

@@ -5,7 +5,7 @@ use std::fs;
 use crate::batteries::documents::build::{pdf, showing};
 use crate::support::*;
 
-const REFUSED: &str = "has changed since you read it";
+const REFUSED: &str = "has changed since you saw it";
 
 /// Makes the calls that a prompt lists, one at a time. It answers with the last result.
 async fn obedient() -> ScriptedModel {

@@ -59,7 +59,7 @@ fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &CommandHi
     }
     if known.is_stale(path, version, commands) {
         return Err(format!(
-            "Not written: `{given}` has changed since you read it, or you have not read what was \
+            "Not written: `{given}` has changed since you saw it, or you have not read what was \
              just saved there. Read it from its start with no `limit`, and keep those changes."
         )
         .into());
