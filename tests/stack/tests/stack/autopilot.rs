@@ -49,9 +49,8 @@ fn a_right_fix_lands_and_a_broken_one_does_not_with_an_editable_install() {
         "echo 'BROKEN =' > src/other.py",
         &check.replace("import", "import other,"),
     );
-    for name in ["a", "b", "c", "d"] {
-        add_bead(stack, name, &format!("touch {name}"), &format!("test -e {name}"));
-    }
+    let [a, b, c, d] = ["a", "b", "c", "d"]
+        .map(|name| add_bead(stack, name, &format!("touch {name}"), &format!("test -e {name}")));
     let run = stack.manage(&["run", "--autopilot"]);
     assert_eq!(run.code, Some(1), "{run:?}");
     assert_has(&run.stdout, &format!("{broken} (spoil) needs a person"));
@@ -74,4 +73,15 @@ fn a_right_fix_lands_and_a_broken_one_does_not_with_an_editable_install() {
         let processes = docker(&["top", &stack.container(service)]);
         assert!(!processes.contains("python"), "{processes}");
     }
+
+    for id in [&a, &b] {
+        stack.manage(&["review", "reject", id, "--reason", "Not today"]).ok();
+    }
+    stack.manage(&["review", "land", &b]).ok();
+    assert_has(&stack.manage(&["autopilot", "merge"]).stderr, "would be overwritten");
+    stack.manage(&["autopilot", "merge", &b, &c, &d]).ok();
+    assert_eq!(stack.sh("ls [a-d]; git status --porcelain"), "b\nc\nd\n M src/calc.py\n");
+    let card = stack.manage(&["board", "show", &a]).ok().stdout;
+    assert!(card.contains("[rejected]") && card.contains("Not today"), "{card}");
+    assert_has(&stack.manage(&["board", "show", &b]).ok().stdout, "[merged]");
 }
