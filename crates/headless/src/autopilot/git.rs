@@ -42,6 +42,11 @@ impl Repository {
         self.lock("landing").await
     }
 
+    /// The landing lock, unless another holds it.
+    pub async fn try_landing_lock(&self) -> Result<Option<File>, String> {
+        self.runner.try_lock("landing", 1).await
+    }
+
     /// Held while a card's review is read and written. Take it after the landing lock.
     pub async fn decision_lock(&self) -> Result<File, String> {
         self.lock("decisions").await

@@ -68,7 +68,7 @@ impl Autopilot {
     }
 
     async fn read_for_merge(&self, repository: &Repository) -> Result<(Branch, Snapshot), String> {
-        let branch = match self.runner.try_lock("landing", 1).await? {
+        let branch = match repository.try_landing_lock().await? {
             Some(landing) => self.reconcile(repository, &landing).await?.branch,
             None => Branch::read(repository, &self.board).await?,
         };

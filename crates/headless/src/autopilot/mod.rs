@@ -43,7 +43,7 @@ use std::sync::Arc;
 
 use planck_config::{Error, Project};
 
-use self::git::Repository;
+use self::git::{Change, Repository};
 pub(crate) use self::merged_elsewhere::{ForgeMerge, MergeOutcome};
 use crate::board::Board;
 use crate::jobs::Jobs;
@@ -86,9 +86,8 @@ impl Autopilot {
 
     pub async fn bead_diff(&self, id: &str) -> Result<String, Error> {
         let work = self.board.get(id).await?.work;
-        let is_hash = |name: &String| name.chars().all(|c| c.is_ascii_hexdigit());
-        let range = work.base.filter(is_hash).zip(work.commit.filter(is_hash));
-        let (Some((base, commit)), Some(repository)) = (range, Repository::find(&self.runner))
+        let (Some(Change { base, commit, .. }), Some(repository)) =
+            (card::change_of(&work), Repository::find(&self.runner))
         else {
             return Err(Error::NotFound(format!("{id} has no diff: autopilot has no work of it")));
         };

@@ -40,7 +40,7 @@ impl Autopilot {
     /// whether a card may have changed.
     pub async fn reconcile_if_idle(&self) -> bool {
         let Some(repository) = Repository::find(&self.runner) else { return false };
-        let Ok(Some(landing)) = self.runner.try_lock("landing", 1).await else { return false };
+        let Ok(Some(landing)) = repository.try_landing_lock().await else { return false };
         self.reconcile(&repository, &landing).await.is_ok_and(|it| it.has_changed)
     }
 
@@ -49,7 +49,7 @@ impl Autopilot {
         &self,
         repository: &Repository,
     ) -> Result<Readiness, String> {
-        if let Some(landing) = self.runner.try_lock("landing", 1).await? {
+        if let Some(landing) = repository.try_landing_lock().await? {
             // If the repository cannot be read, `prepare` says why.
             let _ = self.reconcile(repository, &landing).await;
         }

@@ -90,7 +90,7 @@ pub async fn compose(repository: &Repository<'_>, request: &Compose) -> Result<S
     let Compose { onto, from, take, write } = request;
     let scratch = tempfile::tempdir().map_err(failed_on(&std::env::temp_dir()))?;
     let mut git = repository.git.clone();
-    git.folder = git.command(&["rev-parse", "--show-toplevel"]).path().await?;
+    git.folder = repository.top();
     git.variables.push(("GIT_INDEX_FILE", scratch.path().join("index").into()));
 
     let wanted: HashSet<_> = take.iter().map(FilePath::as_path).collect();
@@ -123,8 +123,7 @@ pub async fn replay(repository: &Repository<'_>, request: &Replay) -> Result<Rep
         // With `base` as its parent, this stands in for `onto`, and the merge starts from `base`.
         let other = git.commit_tree(onto_tree, &[base], "Trial").await?;
         // Git names the files from the folder that it runs in.
-        let top = repository.prefix.iter().fold(git.folder.clone(), |folder, _| folder.join(".."));
-        let git = git.in_folder(top);
+        let git = git.in_folder(repository.top());
         let merge = git.command(&["merge-tree", "--write-tree", "-z", "--name-only"]);
         let mut output = Vec::new();
         let merged = merge.args(["--no-messages", &other, commit]).stream(&mut output).await;

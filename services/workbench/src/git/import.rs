@@ -23,8 +23,7 @@ pub async fn import(repository: &Repository<'_>, request: &ImportWork) -> Result
     let ImportWork { bead, outbox, commit, onto, message } = request;
     let git = &repository.git;
     unpack(git, outbox.as_path(), &[commit]).await?;
-    let top = git.command(&["rev-parse", "--show-toplevel"]).path().await?;
-    let git = &git.in_folder(top);
+    let git = &git.in_folder(repository.top());
     let diff = |options: &[&str]| {
         git.command(&["diff-tree", "-r", "-z", "--name-only"]).args(options).args([onto, commit])
     };
