@@ -24,6 +24,7 @@ mod attempt;
 mod catalog;
 mod classify;
 mod deadline;
+mod effort;
 mod error;
 mod error_parsing;
 mod http;
@@ -42,6 +43,7 @@ mod usage;
 
 pub use attempt::{AttemptOutcome, AttemptReport};
 pub use classify::{Answer, Classification, Question, QuestionKind};
+pub use effort::Effort;
 pub use error::{Error, ErrorKind, Outage};
 pub use http::Gateway;
 pub use listing::ListedModel;

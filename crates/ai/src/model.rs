@@ -7,7 +7,9 @@ use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
 use crate::attempt::Observer;
-use crate::{AttemptReport, Price, Provider, ReplyStream, Request, Usage, catalog, listing};
+use crate::{
+    AttemptReport, Effort, Price, Provider, ReplyStream, Request, Usage, catalog, listing,
+};
 
 /// Assumed when neither the options, the server nor the catalog gives a window.
 const ASSUMED_WINDOW: u64 = 128_000;
@@ -21,6 +23,8 @@ pub struct ModelOptions {
     pub context_window: Option<u64>,
     /// The longest reply, in tokens.
     pub max_tokens: Option<u64>,
+    /// How hard it thinks. See [`Model::effort`] for the default.
+    pub effort: Option<Effort>,
     /// Further fields of the request, in the provider's own terms.
     pub params: Map<String, Value>,
     /// Its price, where the catalog's is missing or wrong.
@@ -90,6 +94,14 @@ impl Model {
     /// Its options.
     pub fn options(&self) -> &ModelOptions {
         &self.options
+    }
+
+    /// The effort that it is asked for: that of the options, else medium if it is known to reason.
+    pub fn effort(&self) -> Option<Effort> {
+        let name = catalog::base_name(&self.name);
+        let reasons =
+            ["claude-", "gpt-5", "gpt-6", "gemini-"].iter().any(|it| name.starts_with(it));
+        self.options.effort.or(reasons.then_some(Effort::Medium))
     }
 
     /// Protocol, provider and model in one string: the identity that seals are bound to.
