@@ -17,7 +17,6 @@ pub(crate) const UNREPEATABLE: [&str; 3] = ["ask_user", "call_agent", "subagent"
 const MAX_TOKEN_RATIO: f64 = 4.0;
 /// Prompts of this size or more are kept word for word through compaction. A summary can quote a
 /// shorter one in full.
-const LONG_PROMPT_BYTES: usize = 2_000;
 
 /// Changed only by entries that are in the log, so that a restart rebuilds it exactly.
 #[derive(Debug, Default)]
@@ -44,8 +43,8 @@ pub(crate) struct History {
     /// The agent's latest instruction, and the index of its message. The index is `None` once that
     /// message has been summarised.
     pub task: Option<(Option<usize>, String)>,
-    /// The person's long prompts that the context still has word for word, oldest first.
-    pub long_prompts: Vec<String>,
+    /// The person's prompts that the context still has word for word, oldest first.
+    pub prompts: Vec<String>,
     pub todo: Vec<TodoItem>,
     pub replies_since_todo: u32,
     pub compaction_asked: bool,
@@ -85,7 +84,7 @@ impl History {
             Entry::Summarized { summary, keep_from } => self.rewrite(|history| {
                 let end = keep_from.min(history.messages.len());
                 let tail = &history.messages[end..];
-                history.long_prompts.retain(|it| summary.contains(it) || has_prompt(tail, it));
+                history.prompts.retain(|it| summary.contains(it) || has_prompt(tail, it));
                 history.messages.splice(..end, [Message::user(summary)]);
                 history.repeatable.splice(..end, [false]);
                 history.turn_start = (history.turn_start + 1).saturating_sub(end);
@@ -95,7 +94,7 @@ impl History {
             }),
             Entry::Retracted => self.rewrite(|history| {
                 let retracted = history.task.take().map(|(_, task)| task);
-                history.long_prompts.retain(|prompt| Some(prompt) != retracted.as_ref());
+                history.prompts.retain(|prompt| Some(prompt) != retracted.as_ref());
                 history
                     .messages
                     .last_mut()
@@ -202,9 +201,9 @@ impl History {
     fn push_input(&mut self, message: InputMessage) {
         let (is_task, is_from_person, text) =
             (message.is_task, message.from.is_none(), message.text_for_model());
-        if is_task && is_from_person && text.len() >= LONG_PROMPT_BYTES {
-            self.long_prompts.retain(|earlier| *earlier != text);
-            self.long_prompts.push(text.clone());
+        if is_task && is_from_person {
+            self.prompts.retain(|earlier| *earlier != text);
+            self.prompts.push(text.clone());
         }
         if is_task {
             self.task = Some((Some(self.messages.len()), text.clone()));

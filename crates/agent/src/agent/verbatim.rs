@@ -7,6 +7,10 @@ use crate::tools;
 
 /// Every later request pays for earlier prompts, so they get little room even in a large window.
 const MAX_EARLIER_BYTES: usize = 64_000;
+/// A prompt of this size is likely to be a list of rules, so it is kept before shorter ones.
+const LONG_PROMPT_BYTES: usize = 2_000;
+const MAX_SHORT_PROMPTS_BYTES: usize = 8_000;
+const EARLIER_PROMPT: &str = "\n\n[An earlier prompt, word for word. Do not redo what is done]\n";
 const MIN_INSTRUCTION_BYTES: usize = 500;
 const QUOTED_CHARS: usize = 40;
 
@@ -25,7 +29,7 @@ impl Agent {
         let taken = latest.map_or(0, |(_, task)| task.len());
         let earlier = self.earlier_prompts(keep_from, room.saturating_sub(taken)).await?;
         for prompt in earlier {
-            text += &format!("\n\n[An earlier prompt, word for word]\n{prompt}");
+            text.extend([EARLIER_PROMPT, prompt]);
         }
         if let Some((_, task)) = latest.filter(|(at, _)| at.is_none_or(|at| at < keep_from)) {
             text += &self.latest_instruction(turn, task, room).await?;
@@ -67,24 +71,23 @@ impl Agent {
         Ok(format!("\n\n[Your latest instruction, without its middle]\n{cut}"))
     }
 
-    /// The long prompts before the latest that fit in `room`, oldest first. Newer ones win.
+    /// The prompts before the latest that fit in `room`, oldest first. Newer ones win.
     async fn earlier_prompts(&self, keep_from: usize, room: usize) -> Result<Vec<&str>, TurnError> {
         let tail = &self.history.messages()[keep_from..];
         let stays = |prompt: &str| {
             self.history.task.as_ref().is_some_and(|(_, task)| task == prompt)
                 || has_prompt(tail, prompt)
         };
-        let (mut room, mut kept, mut lost) = (room.min(MAX_EARLIER_BYTES), Vec::new(), Vec::new());
-        for prompt in self.history.long_prompts.iter().rev().filter(|prompt| !stays(prompt)) {
-            match room.checked_sub(prompt.len()) {
-                Some(left) => {
-                    room = left;
-                    kept.push(prompt.as_str());
-                }
-                None => lost.push(prompt),
-            }
-        }
-        if let Some(newest) = lost.first() {
+        let newest_first = self.history.prompts.iter().enumerate().rev();
+        let (long, short): (Vec<_>, Vec<_>) = newest_first
+            .filter(|(_, prompt)| !stays(prompt))
+            .partition(|(_, prompt)| prompt.len() >= LONG_PROMPT_BYTES);
+        let mut room = room.min(MAX_EARLIER_BYTES);
+        let (mut kept, lost): (Vec<_>, Vec<_>) =
+            long.into_iter().partition(|(_, prompt)| take_room(&mut room, prompt));
+        room = room.min(MAX_SHORT_PROMPTS_BYTES);
+        kept.extend(short.into_iter().filter(|(_, prompt)| take_room(&mut room, prompt)));
+        if let Some((_, newest)) = lost.first() {
             let start: String = newest.chars().take(QUOTED_CHARS).collect();
             self.notify(format!(
                 "compaction had no room for {} of your earlier long prompts, such as {start:?}, so \
@@ -93,7 +96,14 @@ impl Agent {
             ))
             .await?;
         }
-        kept.reverse();
-        Ok(kept)
+        kept.sort();
+        Ok(kept.into_iter().map(|(_, prompt)| prompt.as_str()).collect())
     }
+}
+
+/// Whether `prompt` fits. If so, `room` shrinks by its size.
+fn take_room(room: &mut usize, prompt: &str) -> bool {
+    let left = room.checked_sub(EARLIER_PROMPT.len() + prompt.len());
+    *room = left.unwrap_or(*room);
+    left.is_some()
 }

@@ -3,6 +3,7 @@
 mod hooks;
 mod resources;
 mod side_agent;
+mod situation;
 
 use std::sync::Arc;
 

@@ -12,7 +12,7 @@ use planck_ai::{Model, Usage};
 use planck_config::{Config, Project, Reviewer, instructions};
 use serde_json::Value;
 
-use super::TeamServices;
+use super::{TeamServices, situation};
 use crate::board;
 use crate::budget::SessionBudget;
 use crate::session::Session;
@@ -34,15 +34,18 @@ impl TeamResources {
         &self.services.project
     }
 
-    /// `worktree` is the agent's folder, if that is not the workspace.
+    /// `root` names the agent's folder, if that is not the workspace.
     async fn system_prompt_end(
         &self,
         agent: &AgentSpec,
         tools: &[&str],
-        worktree: Option<&str>,
+        root: Option<&str>,
     ) -> String {
-        let mut sections = instructions::of(&self.project().workspace, worktree);
-        sections.extend(self.services.vault.instructions(tools));
+        let shown =
+            self.services.workbench.as_ref().zip(root).map(|(it, root)| it.shown_path(root));
+        let shown = OptionFuture::from(shown).await.flatten();
+        let mut sections = instructions::of(&self.project().workspace, shown.as_deref().or(root));
+        sections.push(situation::describe(&self.services, tools, root).await);
         if tools.contains(&skills::LOAD) {
             sections.extend(self.skill_index(agent).await);
         }
@@ -204,9 +207,7 @@ impl Resources for TeamResources {
     }
 
     async fn instructions_at(&self, agent: &AgentSpec, tools: &[&str], root: &str) -> String {
-        let shown = self.services.workbench.as_ref().map(|it| it.shown_path(root));
-        let shown = OptionFuture::from(shown).await.flatten();
-        self.system_prompt_end(agent, tools, Some(shown.as_deref().unwrap_or(root))).await
+        self.system_prompt_end(agent, tools, Some(root)).await
     }
 
     async fn news(&self, tools: &[&str], known: &mut Value) -> Option<String> {
@@ -214,7 +215,8 @@ impl Resources for TeamResources {
             .contains(&skills::LOAD)
             .then(|| self.project().snapshot().skills.change_notice(&mut known["skills"]));
         let moved = instructions::move_notice(&self.project().workspace, known);
-        moved.into_iter().chain(skills.flatten()).reduce(|all, more| format!("{all}\n\n{more}"))
+        let notices = [moved, situation::date_notice(known), skills.flatten()];
+        notices.into_iter().flatten().reduce(|all, more| format!("{all}\n\n{more}"))
     }
 
     async fn check_budget(&self, spent: f64) -> Result<(), String> {

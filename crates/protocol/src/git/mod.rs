@@ -1,4 +1,4 @@
-//! The git operations that autopilot asks of the workbench, and their results.
+//! The git operations that the harness asks of the workbench, and their results.
 //!
 //! Git obeys files that agents can write, so it runs only inside the confined workbench. Every
 //! operation can be killed at any point and sent again. Commits are named by their full hashes,
@@ -7,6 +7,7 @@
 mod bead;
 mod diff;
 mod history;
+mod status;
 mod transfer;
 
 use std::ffi::OsString;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use bead::*;
 pub use diff::*;
 pub use history::*;
+pub use status::*;
 pub use transfer::*;
 
 /// The workbench's tool that takes a [`Request`]. It is not listed, so no model can call it. Its
@@ -72,6 +74,7 @@ macro_rules! operations {
 operations! {
     PrepareBranch -> Readiness,
     ReadBranch -> String,
+    ReadStatus -> Status,
     MoveBranch -> Moved,
     CompareBranch -> Option<Comparison>,
     SetStart -> (),

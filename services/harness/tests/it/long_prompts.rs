@@ -39,6 +39,25 @@ async fn a_long_prompts_rules_outlast_compaction_and_later_prompts() {
 }
 
 #[tokio::test]
+async fn short_prompts_outlast_summaries_that_leave_them_out_newest_first() {
+    let (model, project) = worker().await;
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    for number in 0..6 {
+        chat.ask(&format!("Note {number}: {}", "so ".repeat(600))).await;
+    }
+    chat.ask("Never touch the vendor folder.").await;
+    for prompt in ["work", "more work"] {
+        only(&chat.ask(prompt).await, "compacted");
+        let request = model.requests().pop().unwrap();
+        let Item::User(kept) = &request.items[0] else { panic!("{:?}", request.items) };
+        let order = ["A summary.", "Note 2:", "Note 5:", "Never touch the vendor folder."];
+        assert!(order.map(|text| kept.find(text).expect(text)).is_sorted());
+        assert!(!request.mentions("Note 1:"));
+    }
+}
+
+#[tokio::test]
 async fn the_person_is_told_of_rules_that_compaction_has_no_room_for() {
     let (model, project) = worker().await;
     let server = project.serve().await;

@@ -45,6 +45,7 @@ mod schedules;
 mod sessions;
 mod settings;
 mod sidecars;
+mod situation;
 mod skills;
 mod stores;
 mod streams;

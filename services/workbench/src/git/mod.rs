@@ -1,4 +1,4 @@
-//! Serves autopilot's git operations, which `planck_protocol::git` describes.
+//! Serves the harness's git operations, which `planck_protocol::git` describes.
 //!
 //! An operation can be killed between any two steps, or in the middle of one, and is then sent
 //! again. So each step looks at what is there, and clears the locks that a killed git left.
@@ -12,6 +12,7 @@ mod import;
 mod process;
 mod refs;
 mod repository;
+mod status;
 mod survey;
 mod transfer;
 
@@ -62,6 +63,9 @@ async fn limited(
 
 async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> Result<Value> {
     use AnyOperation::*;
+    if let ReadStatus(it) = operation {
+        return Ok(output(it, status::read(&git, it).await?));
+    }
     let repository = &match (Repository::open(git).await, operation) {
         (Err(GitError::NotInstalled), PrepareBranch(it)) => {
             return Ok(output(it, planck_protocol::git::Readiness::NoGit));
@@ -73,6 +77,7 @@ async fn perform(git: Git<'_>, operation: &AnyOperation, scratch: &Scratch) -> R
         PrepareBranch(it) => output(it, branch::prepare(repository, it).await?),
         ReadBranch(it) => output(it, branch::read(repository, it).await?),
         MoveBranch(it) => output(it, branch::move_branch(repository, it).await?),
+        ReadStatus(_) => unreachable!("it needs no open repository, and was answered above"),
         CompareBranch(it) => output(it, branch::compare(repository, it).await?),
         SetStart(it) => output(it, branch::set_start(repository, it).await?),
         FindChange(it) => output(it, history::find_change(repository, it).await?),
