@@ -115,6 +115,16 @@ async fn a_worker_is_told_of_ignored_files_and_no_check_passes_on_them() {
 }
 
 #[tokio::test]
+async fn the_caches_of_a_test_run_hold_no_bead_back() {
+    let caches =
+        "for it in __pycache__ .pytest_cache; do mkdir $it; echo '*' > $it/.gitignore; done";
+    let (model, yard) = yard_with(&format!("{caches}; touch work")).await;
+    yard.titled("task").await;
+    yard.fly().await.ok();
+    assert_eq!((model.requests().len(), &*yard.changed().await), (3, "work\n"));
+}
+
+#[tokio::test]
 async fn ignored_files_hold_a_bead_with_no_check_back_only_once() {
     let (model, yard) = yard_with("mkdir signals; touch signals/cache work").await;
     yard.settings(json!({"tries": 1}));

@@ -33,11 +33,11 @@ pub use clone::serve as serve_clone;
 type Result<T> = std::result::Result<T, GitError>;
 
 /// Folders that package managers and compilers fill, and that can be made again.
-#[rustfmt::skip]
-const GENERATED_FOLDERS: &[&str] = &[
-    "node_modules", "site-packages", "target", "_build", "__pycache__", ".venv", ".tox", ".nox",
-    ".pytest_cache", ".mypy_cache", ".ruff_cache", ".gradle", ".next", ".turbo", ".cache",
-];
+const GENERATED_FOLDERS: &[&str] =
+    &["node_modules", "site-packages", "target", "_build", ".venv", ".tox", ".nox", ".next"];
+/// Generated folders that merely running the tests leaves behind. They are never part of the work.
+const CACHES: &[&str] =
+    &["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".gradle", ".turbo", ".cache"];
 
 /// Returns the operation's `Result` as JSON.
 pub async fn serve(request: Request, call: &Call, shell: &Shell, scratch: &Scratch) -> Value {
@@ -120,5 +120,10 @@ fn failed_on(path: &Path) -> impl Fn(std::io::Error) -> GitError {
 
 fn is_generated(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| GENERATED_FOLDERS.iter().any(|it| name == *it))
+        || is_cache(folder)
         || folder.join("pyvenv.cfg").is_file()
+}
+
+fn is_cache(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| CACHES.iter().any(|it| name == *it))
 }

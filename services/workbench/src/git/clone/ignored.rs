@@ -12,7 +12,7 @@ use planck_protocol::git::{FilePath, GitError};
 
 use super::tree::{StateFile, Tree};
 use crate::git::process::Git;
-use crate::git::{Result, failed_on, is_generated};
+use crate::git::{Result, failed_on, is_cache, is_generated};
 
 const MAX_LISTED: usize = 20;
 /// What is in these can be built again, so it is kept last.
@@ -36,7 +36,7 @@ pub async fn list(tree: &Tree<'_>, once: bool) -> Result<Vec<FilePath>> {
     let (top, since) = (tree.git.folder.clone(), tree.ready_since());
     let workers = blocking(move || {
         let is_workers = |entry: &PathBuf| match is_generated(&top.join(entry)) {
-            true => !given.contains(entry),
+            true => !given.contains(entry) && !is_cache(entry),
             false => written_since(&top, entry, since).next().is_some(),
         };
         Ok(all.into_iter().filter(is_workers).take(MAX_LISTED).map(FilePath::from).collect())
