@@ -18,6 +18,7 @@ mod masking;
 mod notes;
 mod prompt;
 mod record;
+mod resolve;
 mod spec;
 mod team;
 mod text;

@@ -135,6 +135,14 @@ impl Reply {
             _ => None,
         })
     }
+
+    /// Its tool calls, to [resolve](ToolCall::resolve) or [refuse](ToolCall::refuse).
+    pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut ToolCall> {
+        self.blocks.iter_mut().filter_map(|block| match block {
+            Block::ToolCall { call, .. } => Some(call),
+            _ => None,
+        })
+    }
 }
 
 /// A part of a reply. A seal stays on the block that it came with.
@@ -208,12 +216,23 @@ pub enum Stop {
 pub struct ToolCall {
     /// Unique within its reply.
     pub id: String,
-    /// The tool, as the model spelled it.
+    /// The tool, as the model spelled it, unless the call has been [resolved](Self::resolve).
     pub name: String,
     /// Always an object, so that a defective call can still be replayed.
     pub(crate) arguments: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) defect: Option<Defect>,
+    /// What the model wrote, if the call has been resolved to something else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    written: Option<Box<WrittenCall>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct WrittenCall {
+    name: String,
+    arguments: Value,
 }
 
 impl ToolCall {
@@ -224,7 +243,39 @@ impl ToolCall {
 
     pub(crate) fn new(id: String, name: String, arguments: Result<Value, Defect>) -> Self {
         let defect = arguments.as_ref().err().cloned();
-        Self { id, name, arguments: arguments.unwrap_or(Value::Object(Map::new())), defect }
+        let arguments = arguments.unwrap_or(Value::Object(Map::new()));
+        Self { id, name, arguments, defect, written: None, refusal: None }
+    }
+
+    /// Gives the call the tool and arguments that the model meant. Providers are still sent what
+    /// it wrote, which their signatures and caches cover.
+    pub fn resolve(&mut self, name: String, arguments: Map<String, Value>) {
+        let arguments = Value::Object(arguments);
+        if crate::nests_too_deeply(&arguments) {
+            self.refuse("the arguments are nested too deeply".to_owned());
+        } else if name != self.name || arguments != self.arguments {
+            let name = std::mem::replace(&mut self.name, name);
+            let arguments = std::mem::replace(&mut self.arguments, arguments);
+            self.written.get_or_insert(Box::new(WrittenCall { name, arguments }));
+        }
+    }
+
+    /// Marks the call as not to be run, for a reason that is written for the model.
+    pub fn refuse(&mut self, reason: String) {
+        self.refusal = Some(reason);
+    }
+
+    /// The reason that [`refuse`](Self::refuse) was given.
+    pub fn refusal(&self) -> Option<&str> {
+        self.refusal.as_deref()
+    }
+
+    /// The name and arguments to send back to a provider.
+    pub(crate) fn as_written(&self) -> (&str, &Value) {
+        match &self.written {
+            Some(written) => (&written.name, &written.arguments),
+            None => (&self.name, &self.arguments),
+        }
     }
 }
 

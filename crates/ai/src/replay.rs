@@ -115,12 +115,8 @@ impl<'a> Replay<'a, '_> {
                 }
                 Block::ToolCall { call, .. } => {
                     let (id, from_provider) = self.wire_id(&call.id, own);
-                    let wire = Call {
-                        id,
-                        from_provider,
-                        name: legal_name(&call.name),
-                        arguments: &call.arguments,
-                    };
+                    let (name, arguments) = call.as_written();
+                    let wire = Call { id, from_provider, name: legal_name(name), arguments };
                     answers.push(self.answer(wire.clone(), result_of(&call.id)));
                     said.push(ReplyPart::Call(wire, seal));
                 }

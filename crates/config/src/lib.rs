@@ -25,7 +25,7 @@ mod stack;
 mod util;
 mod workspace;
 
-pub use app_secrets::{AppSecrets, Cover, Covers, covers_of};
+pub use app_secrets::{AppSecrets, Cover, Covers, PendingCall, covers_of};
 pub use config::budget::DEFAULT_DAILY_USD;
 pub use config::permissions::Level;
 pub use config::schedules::{Format, Webhook, WebhookEvent};

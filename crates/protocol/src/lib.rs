@@ -6,11 +6,13 @@ mod actor;
 pub mod batteries;
 pub mod board;
 pub mod call;
+pub mod changes;
 pub mod check;
 pub mod forge;
 pub mod git;
 pub mod hooks;
 pub mod keys;
+pub mod patch;
 pub mod sandbox;
 pub mod shell;
 

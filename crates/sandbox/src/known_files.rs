@@ -6,7 +6,8 @@ use std::path::Path;
 use planck_agent::ToolContext;
 use planck_config::Workspace;
 use planck_protocol::call::{Known, KnownFile};
-use planck_protocol::keys;
+use planck_protocol::{changes, keys};
+use planck_sidecar_kit::as_stored;
 use rmcp::model::CallToolResult;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -16,14 +17,16 @@ use crate::mcp;
 /// The `known` field of a call, with only the files that the call names.
 pub(crate) fn for_call(workspace: &Workspace, arguments: &Value, context: &ToolContext) -> Known {
     let caller = &context.caller;
-    let argument = arguments["path"].as_str().or(arguments["command"].as_str()).unwrap_or_default();
+    let named = changes::named_paths(arguments);
+    let argument = arguments["command"].as_str().map_or_else(|| named.join("\n"), str::to_owned);
     let root = caller.root.as_deref().map_or(workspace.root(), Path::new);
     // Notes are keyed by canonical path, and a link may have a different name.
-    let real = arguments["path"].as_str().and_then(|path| root.join(path).canonicalize().ok());
+    let real = named.iter().filter_map(|it| as_stored(&root.join(it)).ok()?.canonicalize().ok());
+    let real = Vec::from_iter(real);
     let files = context.notes().iter().filter(|(path, _)| {
         let name = path.rsplit_once('/').map(|(_, name)| name);
-        name.is_some_and(|name| has_name(argument, name))
-            || real.as_ref().is_some_and(|real| real.as_os_str() == path.as_str())
+        name.is_some_and(|name| has_name(&argument, name))
+            || real.iter().any(|real| real.as_os_str() == path.as_str())
     });
     let parse =
         |(path, file): (&String, &Value)| Some((path.into(), KnownFile::deserialize(file).ok()?));

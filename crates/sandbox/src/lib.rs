@@ -11,6 +11,7 @@ mod checks;
 mod clones;
 mod container;
 mod cookie;
+mod file_guards;
 mod gateway;
 mod git;
 mod guard_watch;

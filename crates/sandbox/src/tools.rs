@@ -6,11 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use planck_agent::{Caller, Tool, ToolContext, ToolOutput};
 use planck_ai::{Content, ToolSpec};
-use planck_config::{Project, absolute_path, random_hex};
+use planck_config::random_hex;
 use planck_protocol::call::WorkbenchCall;
+use planck_protocol::changes::{self, Change};
 use planck_protocol::keys;
 use serde_json::{Value, json};
 
+use crate::file_guards::{guard_secrets, proposal};
 use crate::sandbox::Mechanism;
 use crate::workbench::Pending;
 use crate::{Workbench, known_files, mcp};
@@ -21,7 +23,7 @@ pub const WORKBENCH_TOOLS: [&str; 6] = ["read", "write", "edit", "bash", "grep",
 #[async_trait]
 pub trait ToolHost: Send + Sync {
     /// Turns a `write` or `edit` of a file that only a person may change into a proposal.
-    async fn propose(&self, target: PathBuf, arguments: Value, caller: &Caller) -> ToolOutput;
+    async fn propose(&self, target: PathBuf, change: Change, caller: &Caller) -> ToolOutput;
 
     /// A command continues in the background as the job with this id. Returns a note for its agent.
     async fn job_started(&self, id: &str, command: &str, caller: &Caller) -> &'static str;
@@ -104,19 +106,14 @@ impl WorkbenchTool {
         let (name, caller) = (&*self.spec().name, &context.caller);
         let workbench = &self.workbench.at(caller.root.as_deref())?;
         let project = &workbench.setup.project;
-        refuse_masks(project, &arguments)?;
-        let secrets = project
-            .app_secrets
-            .before_call(project.config(), &arguments, caller.root.as_deref())
-            .await?;
+        let changes = changes::of_call(name, &arguments);
+        let secrets = guard_secrets(project, &arguments, &changes, caller.root.as_deref()).await?;
         let running = workbench.running(true).await?;
         let sandbox = &running.sandbox;
-        if let Some(path) = arguments["path"].as_str().filter(|_| matches!(name, "write" | "edit"))
+        if sandbox.mechanism != Mechanism::Off
+            && let Some((target, change)) = proposal(project, &changes)?
         {
-            let target = absolute_path(&project.workspace, path);
-            if sandbox.mechanism != Mechanism::Off && project.workspace.takes_proposal(&target) {
-                return Ok(self.host.propose(target, arguments, caller).await);
-            }
+            return Ok(self.host.propose(target, change, caller).await);
         }
         let mut root = caller.root.clone();
         if let (Some(view), Some(stored)) = (&sandbox.view, &caller.root) {
@@ -163,22 +160,9 @@ impl WorkbenchTool {
         let learned = known_files::learned(&result);
         let mut output = mcp::output(result, context.takes_images).with_notes(learned);
         output.content.extend(notes.into_iter().chain(swept).map(Content::Text));
-        Ok(secrets.after_call(output).await)
-    }
-}
-
-/// A file that was read with a secret masked, and written back, would lose that secret.
-fn refuse_masks(project: &Project, arguments: &Value) -> Result<(), String> {
-    let config = project.config();
-    let texts = ["content", "new_string"].into_iter().filter_map(|field| arguments[field].as_str());
-    let mut names = texts
-        .flat_map(|text| text.split("[secret:").skip(1))
-        .filter_map(|rest| Some(rest.split_once(']')?.0));
-    match names.find(|name| config.credentials.masks(name) || project.app_secrets.masks(name)) {
-        Some(name) => Err(format!(
-            "Not written: `[secret:{name}]` only stands for a value that you cannot see. Use edit \
-             on the lines around it."
-        )),
-        None => Ok(()),
+        for check in secrets {
+            output = check.after_call(output).await;
+        }
+        Ok(output)
     }
 }

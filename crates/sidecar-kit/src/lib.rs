@@ -11,6 +11,7 @@ mod environment;
 mod hooks;
 #[cfg(feature = "http")]
 mod http;
+mod look_alike;
 #[doc(hidden)]
 pub mod meter;
 mod page;
@@ -21,6 +22,7 @@ mod widget;
 pub use call::{Call, Output};
 pub use cut::{head, tail};
 pub use environment::inherited_environment;
+pub use look_alike::as_stored;
 pub use page::Page;
 pub use planck_protocol::hooks::{Compaction, Delivery, Message, SideAgent, TurnEnd, TurnStart};
 pub use server::Sidecar;

@@ -37,7 +37,7 @@ impl ClonedProject {
         let Some(inner) = tops.iter().find_map(|top| path.strip_prefix(top).ok()) else {
             return Ok((path.canonicalize()?, Some(&self.tree)));
         };
-        let missing = match self.tree.join(inner).canonicalize() {
+        let missing = match planck_sidecar_kit::as_stored(&self.tree.join(inner))?.canonicalize() {
             Ok(real) => return Ok((real, Some(&self.tree))),
             Err(missing) => missing,
         };

@@ -56,8 +56,8 @@ impl Scrubber {
         let mut text = Cow::from(text);
         // In reverse order, so that a value is replaced before any value that is its prefix.
         for (value, name) in self.multiline.iter().rev() {
-            if text.contains(value) {
-                text = text.replace(value, &marker(name)).into();
+            if let Some(masked) = mask_lines(&text, value, name) {
+                text = masked.into();
             }
         }
         let (mut masked, mut done) = (String::new(), 0);
@@ -110,6 +110,24 @@ impl Scrubber {
     fn marker(&self, found: Match) -> String {
         marker(&self.names[found.pattern().as_usize()])
     }
+}
+
+/// Masks a `value` of several lines, also where `read` has numbered them. `None` if it is not there.
+fn mask_lines(text: &str, value: &str, name: &str) -> Option<String> {
+    let mut lines = value.split_inclusive('\n');
+    let first = lines.next()?;
+    let (mut masked, mut done) = (String::new(), 0);
+    for (at, _) in text.match_indices(first) {
+        let rest = lines.clone().try_fold(&text[at + first.len()..], |rest, line| {
+            let unnumbered = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+            rest.strip_prefix(line).or_else(|| unnumbered.strip_prefix('\t')?.strip_prefix(line))
+        });
+        if let Some(rest) = rest.filter(|_| at >= done) {
+            masked.extend([&text[done..at], &marker(name)]);
+            done = text.len() - rest.len();
+        }
+    }
+    (done > 0).then(|| masked + &text[done..])
 }
 
 fn marker(name: &str) -> String {
@@ -217,6 +235,7 @@ mod tests {
         let scrubber = Scrubber::new([("A", login), ("B", longer), ("C", " dummy-0123\n")]);
         let text = format!("{login}, {longer}, dummy-0123");
         assert_eq!(scrubber.mask(&text), "[secret:A], [secret:B], [secret:C]");
+        assert_eq!(scrubber.mask("9\tuser=dummy\n10\tpin=0123\n"), "9\t[secret:A]\n");
     }
 
     #[test]

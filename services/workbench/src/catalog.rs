@@ -24,7 +24,10 @@ pub fn tools() -> Vec<Tool> {
             "write",
             "Create or overwrite a file, making its folders. For a part, use edit.",
         )),
-        ordered(tool::<edit::Arguments>("edit", "Replace exact text in a file.")),
+        ordered(tool::<edit::Arguments>(
+            "edit",
+            "Replace exact text in a file. Leave out read's line numbers.",
+        )),
         tool::<shell::Arguments>(
             "bash",
             "Run a command in a fresh shell with no input. Returns stdout+stderr.",

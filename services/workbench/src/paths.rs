@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use planck_sidecar_kit::as_stored;
+
 use crate::call::{Call, Failure};
 
 /// As [`resolve`], for a path that a file tool reads.
@@ -17,14 +19,30 @@ pub fn writable(call: &Call, given: &str) -> Result<PathBuf, Failure> {
     call.path_policy.check_write(&path, given).map(|()| path)
 }
 
-/// The absolute path, free of links, that `given` names. The file need not exist.
+/// The absolute path, free of links, that `given` names or looks like. The file need not exist.
 pub fn resolve(call: &Call, given: &str) -> Result<PathBuf, Failure> {
+    let path = as_stored(&typed(call, given)).and_then(|path| real_path(&path));
+    path.map_err(|error| failure("find", given, &error))
+}
+
+/// The name of the file that `given` leads to, if that name only looks like the given one.
+pub fn look_alike(call: &Call, given: &str) -> Option<String> {
+    let typed = typed(call, given);
+    let stored = as_stored(&typed).ok()?;
+    let name = stored.file_name().filter(|name| Some(*name) != typed.file_name())?;
+    Some(name.to_string_lossy().into_owned())
+}
+
+pub fn is_link(call: &Call, given: &str) -> bool {
+    as_stored(&typed(call, given)).is_ok_and(|path| path.is_symlink())
+}
+
+fn typed(call: &Call, given: &str) -> PathBuf {
     // Taken literally, `~/x` would make a folder named `~`, which is perilous to remove.
-    let path = match (Path::new(given).strip_prefix("~"), std::env::home_dir()) {
+    match (Path::new(given).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => call.root.join(given),
-    };
-    real_path(&path).map_err(|error| failure("find", given, &error))
+    }
 }
 
 fn real_path(path: &Path) -> io::Result<PathBuf> {

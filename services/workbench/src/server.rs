@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use crate::call::{Call, Failure, NOT_STARTED, Outcome, Reply, blocking};
 use crate::files::known::CommandHistory;
 use crate::files::write_queue::WriteQueue;
-use crate::files::{edit, read, write};
+use crate::files::{edit, patch, read, write};
 use crate::gateway::Gateway;
 use crate::interrupts::Interrupts;
 use crate::path_policy::PathPolicy;
@@ -108,6 +108,10 @@ impl Workbench {
     async fn run_tool(&self, name: &str, arguments: JsonObject, call: Call) -> Outcome {
         match name {
             "read" => blocking(move || read::run(parse_arguments(arguments)?, &call)).await,
+            "write" | "edit" if arguments.contains_key(planck_protocol::patch::FIELD) => {
+                let arguments = parse_arguments(arguments)?;
+                patch::run(name, arguments, &call, &self.write_queue, &self.commands).await
+            }
             "write" => {
                 write::run(parse_arguments(arguments)?, &call, &self.write_queue, &self.commands)
                     .await

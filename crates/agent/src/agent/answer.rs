@@ -1,28 +1,32 @@
-//! Makes sure that a turn ends with a complete answer. After a reply that is cut off or empty, the
-//! model is asked to go on, or the turn fails.
+//! Makes sure that a turn ends with a complete answer. After a reply that is cut off, empty, or a
+//! call written as text, the model is asked to go on, or the turn fails.
 
 use planck_ai::{Content, Message, Reply, Stop};
 
 use super::{Agent, Turn, TurnError};
-use crate::ToolRole;
+use crate::{ToolRole, resolve};
 
 const MAX_CONTINUATIONS: u32 = 3;
 const CONTINUE: &str = "Your reply was cut off. Continue from its last character, with no \
     preamble, and repeat nothing.";
 const ANSWER: &str =
     "Your reply was empty. Go on with the work, or if it is done, give your final answer.";
+const MAX_CALLS_AS_TEXT: u32 = 2;
+const CALL_PROPERLY: &str = "Your reply was a tool call written as text, so nothing ran. Make it \
+    as a real tool call. If the text was meant as your answer, send it with a sentence that says so.";
 
-/// The replies in a row that were cut or empty.
+/// The replies in a row that were cut, empty, or calls written as text.
 #[derive(Default)]
 pub(super) struct Unfinished {
     /// Their text so far, which the next reply continues.
     text: String,
     cuts: u32,
     was_empty: bool,
+    calls_as_text: u32,
 }
 
 impl Agent {
-    /// Keeps the text of `reply` as the turn's answer so far. If the reply is cut off or empty,
+    /// Keeps the text of `reply` as the turn's answer so far. If the reply is no complete answer,
     /// returns the message that asks the model for more.
     pub(super) fn check_reply(
         &mut self,
@@ -47,7 +51,7 @@ impl Agent {
                 "the reply was cut off at the output limit; raise `max_tokens` for {}",
                 turn.model.id
             ),
-            _ if has_text => return Ok(None),
+            _ if has_text => return self.check_text(earlier.calls_as_text, turn),
             Stop::Other(reason) => format!("the model stopped with `{reason}`"),
             _ if self.has_reported() => return Ok(None),
             _ if earlier.was_empty && (turn.start.spec.is_lead() || earlier.cuts > 0) => {
@@ -65,6 +69,27 @@ impl Agent {
             }
         };
         Err(TurnError::Failed(failure))
+    }
+
+    /// A call that is written as text is never run: it may be a quotation from a file or a page.
+    fn check_text(
+        &mut self,
+        earlier_calls: u32,
+        turn: &mut Turn,
+    ) -> Result<Option<&'static str>, TurnError> {
+        if !resolve::is_call_as_text(&self.final_text, &Vec::from_iter(turn.tools.specs())) {
+            return Ok(None);
+        }
+        self.final_text.clear();
+        if earlier_calls == MAX_CALLS_AS_TEXT {
+            return Err(TurnError::Failed(format!(
+                "{} keeps writing its tool calls as text. If you run its server, turn on the \
+                 parsing of tool calls there (llama.cpp: `--jinja`, vLLM: `--tool-call-parser`)",
+                turn.model.id
+            )));
+        }
+        turn.unfinished.calls_as_text = earlier_calls + 1;
+        Ok(Some(CALL_PROPERLY))
     }
 
     /// Whether the last reply gave the agent's answer through a tool, so that an empty reply is

@@ -137,7 +137,8 @@ impl Agent {
         Ok(true)
     }
 
-    async fn accept(&mut self, reply: Reply, turn: &mut Turn) -> Result<(), TurnError> {
+    async fn accept(&mut self, mut reply: Reply, turn: &mut Turn) -> Result<(), TurnError> {
+        crate::resolve::calls(&mut reply, &Vec::from_iter(turn.tools.specs()));
         self.warn_of_dropped_input(&reply, turn).await?;
         self.note_request_size(reply.usage.input_tokens.max(self.history.size()), turn);
         if let Some(warning) = self.resources.cost_warning(&turn.model.model, &reply.usage) {

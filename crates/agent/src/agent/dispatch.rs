@@ -240,7 +240,8 @@ async fn run(
     context: ToolContext,
 ) -> ToolOutput {
     if let Some(verdict) = verdict {
-        if let Err(refusal) = await_approval(&tool.spec().name, verdict, &context).await {
+        if let Err(refusal) = await_approval(&tool.spec().name, &arguments, verdict, &context).await
+        {
             return ToolOutput::error(refusal);
         }
     } else if context.cancel.is_cancelled() {

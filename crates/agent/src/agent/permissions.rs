@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use planck_ai::ToolCall;
+use planck_protocol::patch::Patch;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -11,7 +12,7 @@ use super::dispatch::NOT_STARTED;
 use super::{Agent, Turn};
 use crate::record::{Approval, CallOutcome};
 use crate::text::comma_list;
-use crate::{Permission, TeamError, Tool, ToolContext};
+use crate::{Permission, Resources, TeamError, Tool, ToolContext};
 
 /// A call that may run, perhaps after approval.
 pub(super) struct PermittedCall {
@@ -83,9 +84,8 @@ impl Agent {
         turn: &Turn,
     ) -> Result<(Arc<dyn Tool>, Value, Option<String>), String> {
         let (tool, arguments) = granted(call, turn)?;
-        let permission =
-            turn.start.cancel.run_until_cancelled(self.resources.permission(&call.name));
-        match permission.await.ok_or(NOT_STARTED)? {
+        let permission = strictest(&*self.resources, &call.name, &arguments);
+        match turn.start.cancel.run_until_cancelled(permission).await.ok_or(NOT_STARTED)? {
             Permission::Allow => Ok((tool, arguments, None)),
             Permission::Ask(reason) => Ok((tool, arguments, Some(reason))),
             Permission::Deny(reason) => Err(denied(&reason)),
@@ -96,18 +96,41 @@ impl Agent {
 /// Waits for the verdict, and stores that the call starts, so that a restart cannot run it again.
 pub(super) async fn await_approval(
     tool: &str,
+    arguments: &Value,
     verdict: oneshot::Receiver<CallOutcome>,
     context: &ToolContext,
 ) -> Result<(), String> {
     context.guard.release_during(verdict).await.map_err(|_| NOT_STARTED)??;
     context.guard.pause_if_winding_down(&context.cancel).await;
     // The wait may have been long, and the policy have changed.
-    if let Permission::Deny(reason) = context.resources.permission(tool).await {
+    if let Permission::Deny(reason) = strictest(&*context.resources, tool, arguments).await {
         return Err(denied(&reason));
     }
     let (agent, key) = (context.caller.agent_id.clone(), context.key.clone());
     let begun = context.link.ask(move |team| team.begin_call(&agent, key)).await;
     begun.unwrap_or(false).then_some(()).ok_or_else(|| NOT_STARTED.to_owned())
+}
+
+/// The tools whose work a call does. A patch can do that of both `write` and `edit`.
+fn tools_used<'a>(tool: &'a str, arguments: &Value) -> Vec<&'a str> {
+    let patch = matches!(tool, "write" | "edit").then(|| Patch::in_call(arguments)?.ok());
+    let mut tools = vec![tool];
+    for other in patch.flatten().iter().flat_map(Patch::tools) {
+        tools.extend((other != tool).then_some(other));
+    }
+    tools
+}
+
+async fn strictest(resources: &dyn Resources, tool: &str, arguments: &Value) -> Permission {
+    let mut strictest = Permission::Allow;
+    for tool in tools_used(tool, arguments) {
+        match resources.permission(tool).await {
+            Permission::Deny(reason) => return Permission::Deny(reason),
+            asks if strictest == Permission::Allow => strictest = asks,
+            _ => {}
+        }
+    }
+    strictest
 }
 
 fn denied(reason: &str) -> String {
@@ -119,10 +142,17 @@ fn granted(call: &ToolCall, turn: &Turn) -> Result<(Arc<dyn Tool>, Value), Strin
         return Err(NOT_STARTED.to_owned());
     }
     let arguments = call.arguments().map_err(|defect| format!("Not run: {defect}."))?;
-    let tool = turn.tools.get(&call.name).ok_or_else(|| {
-        let names = comma_list(turn.tools.names());
-        format!("Not run: `{}` is not one of your tools. You have: {names}.", call.name)
-    })?;
+    if let Some(reason) = call.refusal() {
+        return Err(format!("Not run: {reason}."));
+    }
+    let find = |name: &str| {
+        turn.tools.get(name).ok_or_else(|| {
+            let names = comma_list(turn.tools.names());
+            format!("Not run: `{name}` is not one of your tools. You have: {names}.")
+        })
+    };
+    tools_used(&call.name, arguments).into_iter().try_for_each(|name| find(name).map(drop))?;
+    let tool = find(&call.name)?;
     if turn.start.planning && !tool.is_read_only() {
         return Err("Not run: you can only read until the orchestrator approves your plan. \
             Reply with the plan."

@@ -2,10 +2,11 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::nesting::{MAX_LEVELS, nests_too_deeply};
-use crate::{Block, Defect, Event, Model, Reply, Seal, Stop, ToolCall, Usage, tokens};
+use super::arguments;
+use crate::nesting::nests_too_deeply;
+use crate::{Block, Event, Model, Reply, Seal, Stop, ToolCall, Usage, tokens};
 
 /// The prefix of the id that we give a call whose own id is missing or already taken.
 pub(crate) const GENERATED_ID_PREFIX: &str = "planck_";
@@ -165,25 +166,12 @@ impl Draft {
                             getrandom::u32().unwrap_or(0)
                         );
                     }
-                    let arguments = arguments(&text, stopped_short && last_call == Some(at));
+                    let arguments = arguments::parse(&text, stopped_short && last_call == Some(at));
                     Block::ToolCall { call: ToolCall::new(id, name, arguments), seal }
                 }
             }
         });
         let blocks = blocks.collect();
         Reply { origin: model.origin().to_owned(), blocks, stop: self.stop, usage }
-    }
-}
-
-fn arguments(text: &str, may_be_cut: bool) -> Result<Value, Defect> {
-    match serde_json::from_str(text) {
-        Ok(value) if nests_too_deeply(&value) => {
-            Err(Defect::Malformed(format!("it is nested over {MAX_LEVELS} levels deep")))
-        }
-        Ok(Value::Object(fields)) => Ok(fields.into()),
-        _ if may_be_cut => Err(Defect::Cut),
-        _ if matches!(text.trim(), "" | "null") => Ok(Map::new().into()),
-        Ok(_) => Err(Defect::Malformed("it is another kind of value".to_owned())),
-        Err(error) => Err(Defect::Malformed(error.to_string())),
     }
 }

@@ -1,6 +1,7 @@
 //! The wire formats: each module encodes a request and decodes the events of its reply.
 
 mod anthropic;
+mod arguments;
 mod chat;
 mod draft;
 pub(crate) mod gemini;

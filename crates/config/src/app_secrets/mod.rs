@@ -22,6 +22,7 @@ use self::scanner::{Scanner, SearchDepth};
 use crate::config::{Config, SandboxSettings};
 use crate::{Workspace, lock};
 
+pub use self::call::PendingCall;
 pub use self::cover::Cover;
 
 /// Covers, by the canonical path of the real file.

@@ -10,6 +10,8 @@ use async_trait::async_trait;
 use planck_agent::{Tool, ToolContext, ToolOutput};
 use planck_ai::ToolSpec;
 use planck_config::{Workspace, absolute_path, lock};
+use planck_protocol::changes;
+use planck_sidecar_kit::as_stored;
 use planck_store::Database;
 use planck_store::change::{encode_path, parent_folders};
 use serde_json::Value;
@@ -77,27 +79,30 @@ impl Tool for CheckpointedTool {
             return self.tool.call(arguments, context).await;
         }
         let (workspace, session) = (&self.checkpoints.workspace, context.caller.session.clone());
-        let is_write = matches!(&*self.spec().name, "write" | "edit");
-        let raw_path = arguments["path"].as_str().filter(|_| is_write);
-        let path = raw_path.and_then(|raw_path| written_file(workspace, raw_path));
-        let notices = tokio::select! {
-            biased;
-            notices = self.checkpoints.prepare_for_change(&session, path.as_deref()) => notices,
-            () = context.interrupted() => {
-                return ToolOutput::error("Not started: the turn was interrupted first.");
+        let changes = changes::of_call(&self.spec().name, &arguments);
+        let mut paths = Vec::from_iter(changes.iter().map(|it| written_file(workspace, &it.path)));
+        paths.extend(paths.is_empty().then_some(None));
+        for path in &paths {
+            let notices = tokio::select! {
+                biased;
+                notices = self.checkpoints.prepare_for_change(&session, path.as_deref()) => notices,
+                () = context.interrupted() => {
+                    return ToolOutput::error("Not started: the turn was interrupted first.");
+                }
+            };
+            for notice in notices {
+                context.notify(notice).await;
             }
-        };
-        for notice in notices {
-            context.notify(notice).await;
         }
-        let _running = RunningCall::start(workspace, &session, path);
+        let start = |path| RunningCall::start(workspace, &session, path);
+        let _running = Vec::from_iter(paths.into_iter().map(start));
         self.tool.call(arguments, context).await
     }
 }
 
 /// The workspace-relative path that a write to `raw_path` changes, if that can be determined.
 fn written_file(workspace: &Workspace, raw_path: &str) -> Option<String> {
-    let path = absolute_path(workspace, raw_path);
+    let path = as_stored(&absolute_path(workspace, raw_path)).ok()?;
     let existing = path.ancestors().find(|above| above.symlink_metadata().is_ok())?;
     let real = existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?);
     let inside: PathBuf = real.strip_prefix(workspace.root()).ok()?.components().collect();

@@ -8,7 +8,7 @@ use planck_agent::{AgentSpec, Caller, Tool, ToolContext, ToolOutput};
 use planck_ai::{Content, ToolSpec, nests_too_deeply};
 use planck_config::BUNDLED;
 use planck_protocol::call::SidecarCall;
-use planck_protocol::keys;
+use planck_protocol::{keys, patch};
 use planck_sandbox::mcp;
 use rmcp::model::CallToolResult;
 use serde_json::{Map, Value, json};
@@ -136,6 +136,11 @@ impl Tool for SidecarTool {
     }
 
     async fn call(&self, arguments: Value, context: ToolContext) -> ToolOutput {
+        // A replacement for `edit` or `write` that checks `path` would see none in a patch.
+        let is_declared = self.spec.parameters["properties"].get(patch::FIELD).is_some();
+        if self.shadowed.is_some() && arguments.get(patch::FIELD).is_some() && !is_declared {
+            return ToolOutput::error("Not run: this tool takes no patch. Use its own arguments.");
+        }
         let kept = self.shadowed.as_ref().map(|tool| (tool, arguments.clone()));
         let answer = tokio::select! {
             answer = self.ask(arguments, &context) => answer,

@@ -4,32 +4,19 @@ use std::path::PathBuf;
 
 use planck_agent::{Caller, ToolOutput};
 use planck_config::Workspace;
-use serde::Deserialize;
-use serde_json::Value;
+use planck_protocol::changes::{Change, Edit};
 
 use crate::session::Session;
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Change {
-    Write { content: String },
-    Edit { old_string: String, new_string: String, replace_all: Option<bool> },
-}
 
 pub(super) async fn propose(
     session: &Session,
     workspace: &Workspace,
     target: PathBuf,
-    arguments: Value,
+    change: Change,
     caller: &Caller,
 ) -> ToolOutput {
-    let Ok(change) = serde_json::from_value::<Change>(arguments) else {
-        return ToolOutput::error(
-            "Bad arguments: give `content`, or `old_string` and `new_string`.",
-        );
-    };
     let (own, author, path) = (workspace.clone(), caller.clone(), target.clone());
-    let proposing = move || own.propose(&path, &author, false, |text| change.apply(text));
+    let proposing = move || own.propose(&path, &author, false, |text| apply(change, text));
     let id = match tokio::task::spawn_blocking(proposing).await {
         Ok(Ok(id)) => id,
         Ok(Err(problem)) => return ToolOutput::error(format!("Not proposed: {problem}.")),
@@ -48,28 +35,32 @@ pub(super) async fn propose(
     ))
 }
 
-impl Change {
-    fn apply(self, text: &str) -> Result<String, String> {
-        let plain = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let (old, new, all) = match self {
-            Self::Write { content } => return Ok(plain(&content)),
-            Self::Edit { old_string, new_string, replace_all } => {
-                (plain(&old_string), plain(&new_string), replace_all)
-            }
-        };
-
-        match text.matches(&old).count() {
-            _ if old.is_empty() => Err("`old_string` is empty".into()),
-            0 => {
-                Err("`old_string` is not in the text as last proposed; write the whole file".into())
-            }
-            count if count > 1 && all != Some(true) => {
-                Err(format!("`old_string` occurs {count} times"))
-            }
-            count if count.saturating_mul(new.len()) > 1 << 20 => {
-                Err("the result would be too large".into())
-            }
-            _ => Ok(text.replace(&old, &new)),
+fn apply(change: Change, text: &str) -> Result<String, String> {
+    match change {
+        Change::Content(content) => Ok(plain(&content)),
+        Change::Edits(edits) if edits.is_empty() => {
+            Err("give `content`, or `old_string` and `new_string`".into())
         }
+        Change::Edits(edits) => edits.iter().try_fold(text.to_owned(), |text, it| edit(&text, it)),
+        Change::Removal => Err("only the user can delete this file".into()),
     }
+}
+
+fn edit(text: &str, edit: &Edit) -> Result<String, String> {
+    let (old, new) = (plain(&edit.old_string), plain(&edit.new_string));
+    match text.matches(&old).count() {
+        _ if old.is_empty() => Err("`old_string` is empty".into()),
+        0 => Err("`old_string` is not in the text as last proposed; write the whole file".into()),
+        count if count > 1 && edit.replace_all != Some(true) => {
+            Err(format!("`old_string` occurs {count} times"))
+        }
+        count if count.saturating_mul(new.len()) + text.len() > 1 << 20 => {
+            Err("the result would be too large".into())
+        }
+        _ => Ok(text.replace(&old, &new)),
+    }
+}
+
+fn plain(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }

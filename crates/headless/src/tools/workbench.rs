@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use planck_agent::{Caller, ToolOutput};
 use planck_config::Workspace;
+use planck_protocol::changes::Change;
 use planck_sandbox::ToolHost;
-use serde_json::Value;
 
 use super::propose::propose;
 use crate::jobs::{self, Jobs};
@@ -21,8 +21,8 @@ pub(crate) struct SessionToolHost {
 
 #[async_trait]
 impl ToolHost for SessionToolHost {
-    async fn propose(&self, target: PathBuf, arguments: Value, caller: &Caller) -> ToolOutput {
-        propose(&self.session, &self.workspace, target, arguments, caller).await
+    async fn propose(&self, target: PathBuf, change: Change, caller: &Caller) -> ToolOutput {
+        propose(&self.session, &self.workspace, target, change, caller).await
     }
 
     async fn job_started(&self, id: &str, command: &str, caller: &Caller) -> &'static str {

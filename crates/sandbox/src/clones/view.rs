@@ -8,6 +8,7 @@ use std::sync::Mutex;
 
 use planck_config::{Covers, absolute_path};
 use planck_protocol::git::FilePath;
+use planck_protocol::patch::{self, Patch};
 use serde_json::Value;
 
 use super::cargo;
@@ -78,20 +79,28 @@ impl View {
     /// A task may name a file by its path in the user's checkout, or from the agent's stored `root`.
     /// Here either means the clone's file.
     pub fn redirect(&self, sandbox: &Sandbox, root: &Path, arguments: &mut Value) {
-        for field in ["path", "cwd"] {
-            let Some(given) = arguments[field].as_str() else { continue };
+        let redirect = |given: &mut String| {
             let start = match Path::new(given).starts_with("~") {
-                true if sandbox.confines_commands() => continue,
+                true if sandbox.confines_commands() => return,
                 true => Path::new(""),
                 false => &self.root,
             };
-            let path = absolute_path(sandbox.workspace(), &start.join(given).to_string_lossy());
+            let path = absolute_path(sandbox.workspace(), &start.join(&given).to_string_lossy());
             let own = match (path.strip_prefix(root), path.strip_prefix(&self.users_top)) {
                 (Ok(rest), _) if root != self.root => under(&self.root, rest),
                 (_, Ok(rest)) if !path.starts_with(&self.top) => under(&self.top, rest),
-                _ => continue,
+                _ => return,
             };
-            arguments[field] = own.to_string_lossy().into();
+            *given = own.to_string_lossy().into_owned();
+        };
+        for field in ["path", "cwd"] {
+            if let Some(Value::String(given)) = arguments.get_mut(field) {
+                redirect(given);
+            }
+        }
+        if let Some(Ok(mut patch)) = Patch::in_call(arguments) {
+            patch.paths_mut().for_each(redirect);
+            arguments[patch::FIELD] = patch.to_string().into();
         }
     }
 

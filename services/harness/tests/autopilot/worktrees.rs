@@ -137,3 +137,21 @@ async fn a_path_from_the_home_folder_does_not_lead_a_worker_to_the_users_copy() 
     assert_eq!(yard.project.read("README.md"), "A project\n");
     assert_eq!(yard.sh(&format!("git show {BRANCH}:README.md")).await, "trampled");
 }
+
+#[tokio::test]
+async fn a_patch_that_names_the_users_copy_changes_the_workers() {
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        0 => bash(
+            "apply_patch <<'EOF'\n*** Begin Patch\n*** Update File: ~/../work/README.md\n\
+             -A project\n+patched\n*** End Patch\nEOF",
+        ),
+        _ => diligent(request),
+    })
+    .await;
+    let yard = Yard::in_git(&model).await;
+    yard.project.configure(|config| config["sandbox"] = json!("off"));
+    yard.titled("task").await;
+    yard.fly().await.ok();
+    assert_eq!(yard.project.read("README.md"), "A project\n");
+    assert_eq!(yard.sh(&format!("git show {BRANCH}:README.md")).await.trim(), "patched");
+}

@@ -109,7 +109,7 @@ async fn the_encoding_that_read_was_given_is_kept_in_later_turns() {
     let session = start(&project, &[read("a.txt"), write("n\u{FFFD}o!\n")]).await;
     assert_eq!(stored(), b"n\xE3o\n");
     let named = json!(["read", {"path": "a.txt", "encoding": "windows-1252"}]);
-    assert_eq!(turn(&project, &session, &[named]).await.trim(), "não");
+    assert_eq!(turn(&project, &session, &[named]).await.trim(), "1\tnão");
     turn(&project, &session, &[edit("não", "ação")]).await;
     assert_eq!(stored(), b"a\xE7\xE3o\n");
     turn(&project, &session, &[write("5 €\n")]).await;

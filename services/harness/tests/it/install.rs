@@ -25,7 +25,7 @@ async fn it_runs_when_installed_from_git() {
     let mut planck =
         project.program(project.home().join("bin/planck"), &["run", "--team", "dev-team", "go"]);
     assert_eq!(Run::from(planck.output().await.unwrap()).ok().stdout, "ok\n");
-    assert_eq!(model.requests()[1].last_result(), "alpha");
+    assert_eq!(model.requests()[1].last_result(), "1\talpha");
 }
 
 /// Reads the sources for what they include, as building the packages would take many minutes.

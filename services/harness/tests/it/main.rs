@@ -23,6 +23,7 @@ mod embedding;
 mod endurance;
 mod files;
 mod focus;
+mod habits;
 mod history;
 mod inbox;
 mod install;

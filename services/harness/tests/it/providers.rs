@@ -28,7 +28,7 @@ async fn every_protocol_carries_thinking_parallel_calls_and_images() {
             .collect();
         assert_eq!(thought, "Two files.More.", "{name}");
         let second = &model.requests()[1];
-        assert_eq!(second.results()[0], "alpha", "{name}");
+        assert_eq!(second.results()[0], "1\talpha", "{name}");
         assert!(second.items.contains(&Item::Image { media_type: "image/png".into() }), "{name}");
         assert_has(&second.body.to_string(), PIXEL);
         model.assert_sound();

@@ -128,13 +128,13 @@ async fn a_call_cut_by_the_output_limit_is_not_run() {
 async fn malformed_arguments_and_invented_names_get_errors_and_keep_the_history_valid() {
     let deltas = [
         fragment(json!("a"), json!(0), json!("write"), "{'path': 'a'}"),
-        fragment(json!("b"), json!(1), json!("functions.read"), "{}"),
+        fragment(json!("b"), json!(1), json!("functions.paint"), "{}"),
         fragment(json!("c"), json!(2), json!(""), "[1]"),
     ];
     let (_, model, _) = run_chat(vec![raw(chat_stream(&deltas, "tool_calls")), says("done")]).await;
     let request = &model.requests()[1];
     assert_has(request.results()[0], "not a valid JSON object");
-    assert_has(request.results()[1], "`functions.read` is not one of your tools");
+    assert_has(request.results()[1], "`functions.paint` is not one of your tools");
     assert_has(request.results()[2], "not a valid JSON object");
 }
 

@@ -4,6 +4,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use planck_sidecar_kit::as_stored;
 use rustix::fs::{Mode, OFlags};
 
 use crate::Settings;
@@ -37,7 +38,7 @@ pub fn inside(settings: &Settings, start: &Path, given: &str) -> Result<Opened, 
     let clone = ClonedProject::at(settings, start);
     let (path, within) = match &clone {
         Some(clone) => clone.locate(&path)?,
-        None => (start.join(path).canonicalize()?, None),
+        None => (as_stored(&start.join(path))?.canonicalize()?, None),
     };
     let root = within.unwrap_or(&settings.root);
     // Checked first because merely opening a FIFO or a device has effects.

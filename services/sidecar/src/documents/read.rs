@@ -168,7 +168,7 @@ fn plain_text(
     label: Option<&str>,
     max_bytes: usize,
 ) -> io::Result<Result<String, String>> {
-    let mut start = Vec::new();
+    let (page, mut start) = (page.numbered_for(Path::new(given)), Vec::new());
     file.by_ref().take(TEXT_SNIFFED_BYTES).read_to_end(&mut start)?;
     let Some(named) = Encoding::for_label_no_replacement(label.unwrap_or("utf-8").as_bytes())
     else {

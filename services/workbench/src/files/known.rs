@@ -79,9 +79,18 @@ impl Known {
         self.record(path, KnownFile { version, encoding });
     }
 
-    /// The agent has made a new file, which is UTF-8.
-    pub fn record_creation(&self, path: &Path, content: &[u8]) {
-        self.record(path, KnownFile { version: saved_version(path, content), encoding: None });
+    /// The agent has saved the file in this encoding, or else in UTF-8.
+    pub fn record_saved(
+        &self,
+        path: &Path,
+        version: Option<u64>,
+        encoding: Option<&'static Encoding>,
+    ) {
+        self.record(path, KnownFile { version, encoding: encoding.map(|it| it.name().to_owned()) });
+    }
+
+    pub fn has_seen(&self, path: &Path) -> bool {
+        self.files.contains_key(path)
     }
 
     fn record(&self, path: &Path, file: KnownFile) {

@@ -3,9 +3,14 @@
 mod document;
 pub mod edit;
 mod encoding;
+mod hunks;
 mod image;
+mod indentation;
 pub mod known;
+mod loose;
+mod nearest;
 pub mod open;
+pub mod patch;
 pub mod read;
 mod replace;
 mod save;

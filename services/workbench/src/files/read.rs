@@ -55,8 +55,11 @@ pub fn run(arguments: Arguments, call: &Call) -> Outcome {
     let encoding = encoding::of(&start, named);
     let reader = open::text(file, named, &call.stop).map_err(failed)?;
     let reader = reader.ok_or_else(|| open::binary_failure(given, size))?;
+    let real_name = paths::look_alike(call, given)
+        .map(|name| format!("The name only looks the same, and is {:.300}.", escaped(&name)));
     let room = call.max_bytes.saturating_sub(if encoding == UTF_8 { 0 } else { NOTE_BYTES });
-    let mut shown = page.of_file(reader, size, room).map_err(failed)??;
+    let room = room.saturating_sub(real_name.as_ref().map_or(0, |note| note.len() + 3));
+    let mut shown = page.numbered_for(&path).of_file(reader, size, room).map_err(failed)??;
     // A page that stops early has a note, which takes it past its limit of lines.
     let is_part = arguments.offset.max(arguments.column) > Some(1)
         || arguments.limit.is_some_and(|limit| shown.lines().count() > limit);
@@ -66,5 +69,11 @@ pub fn run(arguments: Arguments, call: &Call) -> Outcome {
         let note = format!("Bytes that are not valid {} are shown as \u{FFFD}.", encoding.name());
         text::add_note(&mut shown, &note);
     }
+    real_name.iter().for_each(|note| text::add_note(&mut shown, note));
     Ok(Reply::Text(shown))
+}
+
+/// `name` as bash can take it, in ASCII alone.
+fn escaped(name: &str) -> String {
+    format!("$'{}'", name.as_bytes().escape_ascii())
 }

@@ -17,13 +17,14 @@ pub struct Replaced {
     pub first_line: usize,
 }
 
-pub fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Replaced, Failure> {
+/// `None` if `old` is not in the file.
+pub fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Option<Replaced>, Failure> {
     let (old, new) = (old.as_bytes(), new.as_bytes());
     // Strings that differ only in their endings ask for a change of endings: take those literally.
     let literal = with_lf(old) == with_lf(new);
     let (haystack, needle) =
         if literal { (file.into(), old.into()) } else { (with_lf(file), with_lf(old)) };
-    let first = memmem::find(&haystack, &needle).ok_or_else(|| not_found(&haystack, &needle))?;
+    let Some(first) = memmem::find(&haystack, &needle) else { return Ok(None) };
     // From the next byte on, because matches that overlap are just as ambiguous.
     if !all && memmem::find(&haystack[first + 1..], &needle).is_some() {
         return Err(ambiguous(&haystack, &needle));
@@ -50,7 +51,7 @@ pub fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Replaced,
     if content == file {
         return Err("The edit gives the same bytes. Read the file again.".into());
     }
-    Ok(Replaced { content, count, first_line: line_at(&haystack, first) })
+    Ok(Some(Replaced { content, count, first_line: line_at(&haystack, first) }))
 }
 
 /// `new` as the whole text of a file that held `old`, with the endings of the lines that it
@@ -118,7 +119,7 @@ fn ending_of(line: &[u8]) -> &'static [u8] {
 }
 
 /// Each line's text and ending.
-fn lines(bytes: &[u8]) -> Vec<(&[u8], &[u8])> {
+pub fn lines(bytes: &[u8]) -> Vec<(&[u8], &[u8])> {
     let lines = bytes.split_inclusive(|byte| *byte == b'\n');
     lines.map(|line| line.split_at(line.len() - ending_of(line).len())).collect()
 }
@@ -144,20 +145,6 @@ fn push_with_endings(content: &mut Vec<u8>, new: &[u8], matched: &[u8], usual: &
 
 fn line_at(bytes: &[u8], offset: usize) -> usize {
     text::line_breaks(&bytes[..offset]) + 1
-}
-
-fn not_found(haystack: &[u8], needle: &[u8]) -> Failure {
-    let mut trimmed = needle.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
-    let near = trimmed.find(|line| !line.is_empty()).and_then(|line| memmem::find(haystack, line));
-    let advice = if memmem::find(needle, "\u{FFFD}".as_bytes()).is_some() {
-        "\u{FFFD} stands for bytes that are not UTF-8: match the text beside them.".to_owned()
-    } else if let Some(at) = near {
-        let line = line_at(haystack, at);
-        format!("Its first line is like line {line}: read from there, and mind the white space.")
-    } else {
-        "Read the file again and copy the text exactly.".to_owned()
-    };
-    format!("`old_string` was not found. {advice}").into()
 }
 
 fn ambiguous(haystack: &[u8], needle: &[u8]) -> Failure {

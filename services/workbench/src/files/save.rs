@@ -14,10 +14,12 @@ use crate::setup;
 /// The largest list of extended attributes, and the largest value, that Linux stores.
 const MAX_ATTRIBUTE_BYTES: usize = 64 * 1024;
 
-pub fn create(path: &Path, content: &[u8]) -> io::Result<()> {
+/// Without `mode`, the umask decides, as for any new file.
+pub fn create(path: &Path, content: &[u8], mode: Option<Permissions>) -> io::Result<()> {
     fs::create_dir_all(folder_of(path))?;
-    // The umask narrows this mode, as for any new file.
-    put_in_place(temporary_sibling(path, 0o666, content)?, path)
+    let new = temporary_sibling(path, if mode.is_some() { 0o600 } else { 0o666 }, content)?;
+    mode.map(|mode| new.as_file().set_permissions(mode)).transpose()?;
+    put_in_place(new, path)
 }
 
 /// Renames a complete new file over the old one if that preserves links and metadata. Otherwise

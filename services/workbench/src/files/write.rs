@@ -7,10 +7,10 @@ use encoding_rs::{Encoding, UTF_8};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::known::{self, CommandHistory, Known};
+use super::known::{self, CommandHistory};
 use super::write_queue::WriteQueue;
-use super::{document, encoding, open, replace, save};
-use crate::call::{Call, Outcome, Reply};
+use super::{document, encoding, loose, open, replace, save};
+use crate::call::{Call, Failure, Outcome, Reply};
 use crate::paths;
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,28 +27,22 @@ pub async fn run(
     commands: &CommandHistory,
 ) -> Outcome {
     let given = arguments.path.clone();
-    if matches!(given.rsplit('/').next(), Some("" | ".")) {
-        return Err(
-            format!("`path` must end in the name of a file, and `{given}` does not.").into()
-        );
-    }
-    let known = call.known.clone();
-    let commands = commands.clone();
-    write_queue.apply(call, &given, move |path| write(path, &arguments, &known, &commands)).await
+    require_file_name(&given)?;
+    let (own_call, commands) = (call.clone(), commands.clone());
+    write_queue.apply(call, &given, move |path| write(path, &arguments, &own_call, &commands)).await
 }
 
-fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &CommandHistory) -> Outcome {
-    let Arguments { path: given, content } = arguments;
+fn write(path: &Path, arguments: &Arguments, call: &Call, commands: &CommandHistory) -> Outcome {
+    let (Arguments { path: given, content }, known) = (arguments, &call.known);
     let failed = |error: io::Error| paths::failure("write", given, &error);
     if path.metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-        save::create(path, content.as_bytes()).map_err(failed)?;
-        known.record_creation(path, content.as_bytes());
+        save::create(path, content.as_bytes(), None).map_err(failed)?;
+        known.record_saved(path, known::saved_version(path, content.as_bytes()), None);
         return Ok(Reply::Text(format!("Created `{given}` ({} bytes).", content.len())));
     }
+    require_meant(call, path, given)?;
     let (old, metadata) = open::whole(path, given)?;
-    document::allow_write(&old, content.as_bytes(), given)?;
-    let (new, remarks) = encoded_like(&old, known.encoding(path), content)
-        .map_err(|reason| format!("`{given}` is unchanged. {reason}"))?;
+    let (new, remarks) = replacement(&old, known.encoding(path), content, given)?;
     let version = known::version_of(&old, &metadata);
     if old == new {
         known.record_change(path, Some(version));
@@ -58,15 +52,60 @@ fn write(path: &Path, arguments: &Arguments, known: &Known, commands: &CommandHi
         )));
     }
     if known.is_stale(path, version, commands) {
-        return Err(format!(
-            "Not written: `{given}` has changed since you saw it, or you have not read what was \
-             just saved there. Read it from its start with no `limit`, and keep those changes."
-        )
-        .into());
+        return Err(stale(given));
     }
     save::replace(path, &metadata, &new).map_err(failed)?;
     known.record_change(path, known::saved_version(path, &new));
     Ok(Reply::Text(format!("Overwrote `{given}` ({} bytes).{remarks}", new.len())))
+}
+
+pub(super) fn require_file_name(given: &str) -> Result<(), Failure> {
+    if matches!(given.rsplit('/').next(), Some("" | ".")) {
+        return Err(
+            format!("`path` must end in the name of a file, and `{given}` does not.").into()
+        );
+    }
+    Ok(())
+}
+
+/// An agent that has not seen a file whose name only looks like `given` may mean to make a new one.
+pub(super) fn require_meant(call: &Call, path: &Path, given: &str) -> Result<(), Failure> {
+    match paths::look_alike(call, given).filter(|_| !call.known.has_seen(path)) {
+        Some(name) => Err(format!(
+            "Not written: there is a file `{name}`, whose name looks the same. To replace it, read \
+             it first. Otherwise choose another name."
+        )
+        .into()),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn stale(given: &str) -> Failure {
+    format!(
+        "Not written: `{given}` has changed since you saw it, or you have not read what was just \
+         saved there. Read it from its start with no `limit`, and keep those changes."
+    )
+    .into()
+}
+
+/// The bytes that replace `old`, and what to tell the model of their form.
+pub(super) fn replacement(
+    old: &[u8],
+    named: Option<&'static Encoding>,
+    content: &str,
+    given: &str,
+) -> Result<(Vec<u8>, String), Failure> {
+    document::allow_write(old, content.as_bytes(), given)?;
+    let unchanged = |reason: &str| Failure(format!("`{given}` is unchanged. {reason}"));
+    // The file's own first line shows that the numbers are not data.
+    let first_line = content.strip_prefix("1\t").and_then(|rest| rest.lines().next());
+    if first_line.is_some_and(|line| !line.is_empty() && old.starts_with(line.as_bytes()))
+        && !old.starts_with(b"1\t")
+        && loose::without_numbers(content).is_some()
+    {
+        return Err(unchanged("`content` has the line numbers that read shows. Leave them out."));
+    }
+    encoded_like(old, named, content).map_err(|reason| unchanged(&reason))
 }
 
 /// `content` in the form of `old`: its encoding, BOM and line endings. Also returns what to tell the

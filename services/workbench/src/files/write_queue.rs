@@ -1,6 +1,6 @@
 //! Lets one call at a time change a file, in the order the calls came.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub struct WriteQueue {
     in_progress: TaskTracker,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum FileKey {
     Path(PathBuf),
     /// A hard-linked file has several real paths, and keeps its inode when it is saved.
@@ -34,6 +34,15 @@ enum FileKey {
         device: u64,
         number: u64,
     },
+}
+
+impl FileKey {
+    fn of(path: &Path) -> Self {
+        match path.metadata() {
+            Ok(file) if file.nlink() > 1 => Self::Inode { device: file.dev(), number: file.ino() },
+            _ => Self::Path(path.to_owned()),
+        }
+    }
 }
 
 impl WriteQueue {
@@ -46,19 +55,35 @@ impl WriteQueue {
     ) -> Outcome {
         // Nothing is awaited before joining the queue, or a later call could get ahead.
         let path = paths::writable(call, given)?;
-        let guard = tokio::select! {
-            biased;
-            () = call.stop.cancelled() => return Err(NOT_STARTED.into()),
-            guard = self.queue(&path).lock_owned() => guard,
-        };
+        self.apply_to_all(call, vec![path], move |paths| change(&paths[0])).await
+    }
+
+    /// As [`apply`](Self::apply), for several real paths at once.
+    pub async fn apply_to_all(
+        &self,
+        call: &Call,
+        paths: Vec<PathBuf>,
+        change: impl FnOnce(&[PathBuf]) -> Outcome + Send + 'static,
+    ) -> Outcome {
+        // Locks are taken in sorted order, so that no two calls can wait for each other.
+        let mut guards = Vec::new();
+        for key in BTreeSet::from_iter(paths.iter().map(|path| FileKey::of(path))) {
+            guards.push(tokio::select! {
+                biased;
+                () = call.stop.cancelled() => return Err(NOT_STARTED.into()),
+                guard = self.queue(key).lock_owned() => guard,
+            });
+        }
         let in_progress = self.in_progress.token();
         let stop = call.stop.clone();
         blocking(move || {
-            let _held = (guard, in_progress, lock_folder(&path, || stop.is_cancelled()));
+            let folders = BTreeSet::from_iter(paths.iter().filter_map(|path| path.parent()));
+            let locks = folders.into_iter().map(|it| lock_folder(it, || stop.is_cancelled()));
+            let _held = (guards, in_progress, Vec::from_iter(locks));
             if stop.is_cancelled() {
                 return Err(NOT_STARTED.into());
             }
-            change(&path)
+            change(&paths)
         })
         .await
     }
@@ -74,13 +99,7 @@ impl WriteQueue {
         self.in_progress.wait().await;
     }
 
-    fn queue(&self, path: &Path) -> Arc<Queue> {
-        let key = match path.metadata() {
-            Ok(file) if file.nlink() > 1 => {
-                FileKey::Inode { device: file.dev(), number: file.ino() }
-            }
-            _ => FileKey::Path(path.to_owned()),
-        };
+    fn queue(&self, key: FileKey) -> Arc<Queue> {
         let mut queues = lock(&self.queues);
         queues.retain(|_, queue| queue.strong_count() > 0);
         let queue = queues.get(&key).and_then(Weak::upgrade).unwrap_or_default();
@@ -91,8 +110,8 @@ impl WriteQueue {
 
 /// Keeps out other workbenches, such as that of a `planck run` beside a `planck serve`. The lock is
 /// on the folder because saving replaces the file. Where locks are not available, go on without.
-fn lock_folder(path: &Path, stopped: impl Fn() -> bool) -> Option<FolderLock> {
-    let folder = File::open(path.parent().filter(|parent| parent.is_dir())?).ok()?;
+fn lock_folder(folder: &Path, stopped: impl Fn() -> bool) -> Option<FolderLock> {
+    let folder = File::open(folder.is_dir().then_some(folder)?).ok()?;
     let deadline = Instant::now() + FOLDER_LOCK_TIMEOUT;
     loop {
         match folder.try_lock() {

@@ -1,6 +1,8 @@
 //! The `glob` tool.
 
-use globset::GlobBuilder;
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,36 +17,53 @@ const NO_MATCH: &str = "No files match. `*` stays within one folder and `**/` cr
 pub struct Arguments {
     /// Such as src/**/*.{js,ts}
     pattern: String,
+    /// Folder to start from
+    path: Option<String>,
 }
 
-pub fn run(Arguments { pattern }: Arguments, call: &Call) -> Outcome {
+pub fn run(Arguments { pattern, path }: Arguments, call: &Call) -> Outcome {
     let (folder, rest) = split(&pattern);
-    if rest.is_empty() || rest.ends_with('/') {
+    if rest.is_empty() {
         return Err(format!("`pattern` must match files. Try `{pattern}**`.").into());
     }
-    let glob = GlobBuilder::new(rest).literal_separator(true).empty_alternates(true).build();
-    let glob = glob.map_err(|error| bad_pattern(error.kind()))?;
-    // Unlike a single matcher, a set reports a pattern too large to compile instead of panicking.
-    let matcher = globset::GlobSet::new([glob]).map_err(|error| bad_pattern(error.kind()))?;
-    let start = paths::readable(call, folder)?;
+    let matcher = compile("pattern", rest)?;
+    let base = path.unwrap_or_default();
+    if !base.is_empty() && !paths::readable(call, &base)?.is_dir() {
+        return Err(format!("`{base}` is not a folder. Set `path` to one that exists.").into());
+    }
+    let start = paths::readable(call, &Path::new(&base).join(folder).to_string_lossy())?;
     let depth = (!rest.contains("**")).then(|| rest.split('/').count());
+    // As in a shell, a slash at the end asks for folders.
+    let wants_folders = rest.trim_end_matches('}').ends_with('/');
     let mut search = Search::new(call)?;
     if start.is_dir() {
         search.walk(&start, depth, |search, entry| {
-            if entry.path().strip_prefix(&start).is_ok_and(|inside| matcher.is_match(inside)) {
-                let _ = search.add(&search.name(entry.path()));
+            let slash = if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" };
+            let Ok(inside) = entry.path().strip_prefix(&start) else { return };
+            if (slash.is_empty() || wants_folders)
+                && matcher.is_match(format!("{}{slash}", inside.display()))
+            {
+                let _ = search.add(&(search.name(entry.path()) + slash));
             }
         });
     }
     search.finish(NO_MATCH)
 }
 
+/// `field` is the argument that holds the pattern.
+pub(super) fn compile(field: &str, pattern: &str) -> Result<GlobSet, String> {
+    let glob = GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build();
+    // Unlike a single matcher, a set reports a pattern too large to compile instead of panicking.
+    glob.and_then(|glob| GlobSet::new([glob])).map_err(|error| {
+        let reason = error.kind();
+        format!(
+            "`{field}` is not a valid glob: {reason}. Put `\\` before a literal bracket or brace."
+        )
+    })
+}
+
 /// Splits off the leading folders that have no wildcard: only the last of them needs walking.
 fn split(pattern: &str) -> (&str, &str) {
     let wildcard = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
     pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |at| at + 1))
-}
-
-fn bad_pattern(reason: &globset::ErrorKind) -> String {
-    format!("`pattern` is not a valid glob: {reason}. Put `\\` before a literal bracket or brace.")
 }

@@ -46,7 +46,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Visits every entry under `start` except folders, in order of name. Links are not followed.
+    /// Visits every entry under `start`, in order of name. Links are not followed.
     fn walk(
         &mut self,
         start: &Path,
@@ -71,7 +71,7 @@ impl<'a> Search<'a> {
                 return;
             }
             match entry {
-                Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
+                Ok(entry) if entry.depth() == 0 => {}
                 Ok(entry) => visit(self, &entry),
                 // The other errors are bad lines in ignore files, which git passes over too.
                 Err(error) => self.missed += usize::from(error.is_io()),

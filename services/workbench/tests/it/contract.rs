@@ -33,15 +33,17 @@ async fn schemas_are_plain_and_small() {
         assert!(schema["required"].is_array());
         for property in schema["properties"].as_object().unwrap().values() {
             assert!(property["type"].is_string(), "{property}");
-            assert!(keys(property).iter().all(|key| key == "type" || key == "description"));
+            assert!(
+                keys(property).iter().all(|key| ["type", "description", "items"].contains(&&**key))
+            );
         }
     }
     let bash = &tools[3]["inputSchema"]["properties"];
     assert_eq!(keys(bash), ["command", "cwd", "timeout", "background"]);
     assert!(bash["background"]["description"].as_str().unwrap().len() <= 45);
     let size = |tools: &[Value]| json!(tools).to_string().len();
-    assert!(size(&tools[..4]) < 1700, "{}", size(&tools[..4]));
-    assert!(size(&tools) < 2400, "{}", size(&tools));
+    assert!(size(&tools[..4]) < 2050, "{}", size(&tools[..4]));
+    assert!(size(&tools) < 2950, "{}", size(&tools));
 }
 
 #[tokio::test]
@@ -62,7 +64,7 @@ async fn nulls_and_whole_floats_are_accepted() {
     let bench = Bench::start().await;
     bench.put("a", "1\n2\n");
     let arguments = json!({"path": "a", "offset": 2.0, "limit": null});
-    assert_eq!(bench.call("read", arguments).await.ok(), "2\n");
+    assert_eq!(bench.call("read", arguments).await.ok(), "2\t2\n[Lines 2-2 of 2.]");
 }
 
 #[tokio::test]
@@ -73,7 +75,7 @@ async fn every_tool_works_in_the_root_of_its_call() {
     let call = |tool, arguments| bench.call_with(tool, arguments, meta.clone());
     call("write", json!({"path": "a", "content": "one"})).await.ok();
     call("edit", json!({"path": "a", "old_string": "one", "new_string": "two"})).await.ok();
-    assert_eq!(call("read", json!({"path": "a"})).await.ok(), "two");
+    assert_eq!(call("read", json!({"path": "a"})).await.ok(), "1\ttwo");
     assert_eq!(call("bash", json!({"command": "cat a"})).await.ok(), "two");
     assert_eq!(call("grep", json!({"pattern": "o"})).await.ok(), "a:1:two\n");
     assert_eq!(call("glob", json!({"pattern": "**"})).await.ok(), "a\n");
@@ -95,7 +97,7 @@ async fn spill(bench: &Bench, text: &str) -> PathBuf {
 async fn spilled_text_is_private_readable_and_bounded() {
     let bench = Bench::start().await;
     let path = spill(&bench, "the rest").await;
-    assert_eq!(bench.read(path.to_str().unwrap()).await.ok(), "the rest");
+    assert_eq!(bench.read(path.to_str().unwrap()).await.ok(), "1\tthe rest");
     let folder = path.parent().unwrap();
     assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
 

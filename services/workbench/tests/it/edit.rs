@@ -36,7 +36,6 @@ async fn an_edit_that_changes_nothing_is_an_error() {
     bench.edit("f", "a\n  b", "a\r\n  b").await.fails_with("unchanged");
     bench.edit("f", "", "x").await.fails_with("empty");
     bench.edit("f", "z", "x").await.fails_with("not found");
-    bench.edit("f", "\tb", "x").await.fails_with("like line 2");
     assert_eq!(bench.get("f"), b"a\r\n  b\r\n");
 }
 
@@ -116,6 +115,16 @@ async fn random_edits_change_just_what_they_match() {
         let after = String::from_utf8(bench.get("f")).unwrap();
         let case = format!("seed {seed}: {before:?}, {old:?} to {new:?}, gave {after:?}");
         let (first, last) = (file.find(&needle), file.rfind(&needle));
+        if first.is_none() && !failed {
+            let bare = |text: &str| text.replace(char::is_whitespace, "");
+            let (before, old) = (bare(&before), bare(&old));
+            let replaced_at =
+                |at| format!("{}{}{}", &before[..at], bare(&new), &before[at + old.len()..]);
+            let mut places = (0..before.len())
+                .filter(|at| before.get(*at..).is_some_and(|it| it.starts_with(&old)));
+            assert!(places.any(|at| replaced_at(at) == bare(&after)), "{case}");
+            continue;
+        }
         assert_eq!(failed, first.is_none() || (!all && first != last), "{case}");
         let (Some(first), Some(last), false) = (first, last, failed) else {
             assert_eq!(after, before, "{case}");
@@ -133,4 +142,49 @@ async fn random_edits_change_just_what_they_match() {
         }
     }
     assert!(edited > 100, "only {edited} edits matched");
+}
+
+#[tokio::test]
+async fn a_match_that_differs_in_white_space_takes_the_files_indentation() {
+    let bench = Bench::start().await;
+    #[rustfmt::skip]
+    let cases = [
+        ("f:\n    x = 1  \n    y\n", "    x = 1\n    y", "    z", "f:\n    z\n"),
+        ("f:\n    a\n    b\n", "a\nb", "if c:\n    a\n\nb", "f:\n    if c:\n        a\n\n    b\n"),
+        ("a\n  b\n", "    a\n      b\n", "    a\n      c\n", "a\n  c\n"),
+        ("\tif {\r\n\t\tb\r\n", "    if {\n        b", "    if {\n        c {\n            d", "\tif {\r\n\t\tc {\r\n\t\t\td\r\n"),
+        ("f:\n    a \n    b\n", "a\n    b", "c\n    d", "f:\n    c\n    d\n"),
+        ("  s = \"a  b\"\n  c\n", "  s = \"a b\"\n  c", "  s = \"a b\"\n  d", "  s = \"a  b\"\n  d\n"),
+        ("x = f(a,\u{A0}b) + 1\n", "f(a, b)", "g()", "x = g() + 1\n"),
+        ("a\n  b \n  c\n", "\n  b\n  ", "\n  ", "a\n  c\n"),
+        ("\u{FEFF}a \n\nb", "a\nb\n", "c\n", "\u{FEFF}c\n"),
+        ("a\n\tb\n", "1\ta\n2\t\tb", "a\n\tc", "a\n\tc\n"),
+    ];
+    for (before, old, new, after) in cases {
+        bench.put("f", before);
+        bench.edit("f", old, new).await.ok_with("spacing differed");
+        assert_eq!(String::from_utf8(bench.get("f")).unwrap(), after, "{before:?} {old:?} {new:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_loose_match_with_two_readings_is_refused_and_the_text_is_shown() {
+    let bench = Bench::start().await;
+    let unclear = "not clear how to space";
+    for (before, old, new, words) in [
+        ("a  b\na\tb\n", "a b", "c", "several places"),
+        ("if x:\n    a\nb\n", "if x:\n    a\n    b", "c", unclear),
+        ("    a \n", "  a\n", "  b:\n    c\n", unclear),
+        ("a \nb\n", "    a\n    b", "c", unclear),
+        ("a  b\n", "a b", "a\nb", unclear),
+        ("max \n", " x\n", " y\n", "was not found."),
+        ("a\nb\n", "1\ta\n2\tb", "1\ta\nc", "line numbers"),
+    ] {
+        bench.put("f", before);
+        assert!(bench.edit("f", old, new).await.fails_with(words).contains("\n1\t"), "{old:?}");
+        assert_eq!(bench.get("f"), before.as_bytes());
+    }
+    bench.put("f", String::from_iter((1..=99).map(|it| format!("let v{it} = {it};\n"))));
+    let shown = bench.edit("f", "let v70 = 0;", "x").await.fails_with("\n70\tlet v70 = 70;\n");
+    assert!(shown.lines().count() < 8, "{shown}");
 }

@@ -33,7 +33,7 @@ async fn images_are_known_by_their_bytes() {
         answer.ok_with("3x2 px");
     }
     bench.put("words.png", "only words");
-    assert_eq!(bench.read("words.png").await.ok(), "only words");
+    assert_eq!(bench.read("words.png").await.ok(), "1\tonly words");
 }
 
 #[tokio::test]

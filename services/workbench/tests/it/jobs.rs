@@ -58,7 +58,7 @@ async fn a_job_starts_shows_its_progress_and_reports_its_end() {
     let (text, file) = (end.ok_with("exit code 0"), job.file.to_str().unwrap());
     assert!(text.contains(command) && text.contains(file), "{text}");
     assert!(text.ends_with("\nearly\nlate\n"), "{text}");
-    assert_eq!(bench.read(file).await.ok(), "early\nlate\n");
+    assert_eq!(bench.read(file).await.ok(), "1\tearly\n2\tlate\n");
     wait(&bench, "one").await.fails_with("no job `one`");
 }
 

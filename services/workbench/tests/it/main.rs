@@ -13,6 +13,7 @@ mod git;
 mod images;
 mod interrupt;
 mod jobs;
+mod patch;
 mod process;
 mod read;
 mod save;

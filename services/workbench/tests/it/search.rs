@@ -151,3 +151,30 @@ async fn grep_names_the_files_in_which_an_encoding_may_hide_a_match() {
     }
     assert_eq!(grep(&bench, "name", ".").await.ok(), "latin.csv:1:name\n");
 }
+
+#[tokio::test]
+async fn grep_filters_files_and_shows_each_line_of_context_once() {
+    let bench = project().await;
+    let files = async |glob: &str| {
+        let arguments = json!({"pattern": ".", "path": "src", "glob": glob, "files_only": true});
+        bench.call("grep", arguments).await.ok()
+    };
+    assert_eq!(files("*.{ts,log}").await, "src/deep/c.ts\n");
+    assert_eq!(files("src/*.rs").await, "src/a.rs\nsrc/b.rs\n");
+    assert_eq!(files("deep/**").await, "src/deep/c.ts\n");
+    assert_eq!(files("!deep/").await, "src/a.rs\nsrc/b.rs\n");
+    assert!(files(".env*").await.starts_with("No file matches"));
+    bench.put("f", "1\n2\nX\n4\nx\n6\n7\n8\nx");
+    let arguments = json!({"pattern": "x", "path": "f", "context": 1, "ignore_case": true});
+    let expected = "f-2-2\nf:3:X\nf-4-4\nf:5:x\nf-6-6\nf-8-8\nf:9:x\n";
+    assert_eq!(bench.call("grep", arguments).await.ok(), expected);
+}
+
+#[tokio::test]
+async fn glob_starts_from_its_path_and_lists_folders_when_asked() {
+    let bench = project().await;
+    let from = |path, pattern| bench.call("glob", json!({"pattern": pattern, "path": path}));
+    assert_eq!(from("src", "deep/*").await.ok(), "src/deep/c.ts\n");
+    assert_eq!(from("src", "*/").await.ok(), "src/deep/\n");
+    from("z.rs", "*").await.fails_with("not a folder");
+}

@@ -2,6 +2,8 @@
 
 use askama::Template;
 use planck_headless::agent::{CallView, TranscriptMessage};
+use planck_protocol::changes::{self, Change, FileChange};
+use planck_protocol::patch;
 use serde_json::Value;
 
 use super::context::ChatContext;
@@ -91,8 +93,8 @@ impl Call<'_> {
 
     /// Lines added and removed.
     fn changes(&self) -> Option<(usize, usize)> {
-        let diff = (self.state() == "done").then(|| diff(&self.call.name, &self.call.args));
-        diff.flatten().map(|(diff, _)| diff.counts())
+        let diffs = (self.state() == "done").then(|| diffs(&self.call.name, &self.call.args))?;
+        diffs.iter().map(Diff::counts).reduce(|all, more| (all.0 + more.0, all.1 + more.1))
     }
 
     fn widget(&self) -> Option<&str> {
@@ -121,25 +123,26 @@ impl CallDetails {
 
     /// Shows every argument in full, with invisible characters escaped.
     pub fn for_approval(tool: &str, args: &Value) -> Self {
-        let fields = args.as_object().into_iter().flatten().map(|(name, value)| {
-            let value = value
-                .as_str()
-                .map_or_else(|| value.clone(), |v| format::escape_invisible(v).into());
-            (format::escape_invisible(name), value)
-        });
-        Self::of_arguments(tool, &fields.collect())
+        Self::of_arguments(tool, &made_visible(args))
     }
 
     fn of_arguments(tool: &str, args: &Value) -> Self {
-        let (diff, in_diff) = diff(tool, args).unzip();
+        // A patch is shown as it is, since it is a diff already.
+        let diffs = if args[patch::FIELD].is_string() { Vec::new() } else { diffs(tool, args) };
+        let is_in_diffs = |name: &str, value: &Value| match name {
+            "content" | "old_string" | "new_string" => true,
+            // A diff does not show `replace_all`.
+            "edits" => value.as_array().into_iter().flatten().all(|it| it["replace_all"] != true),
+            _ => false,
+        };
         let fields = args.as_object().into_iter().flatten();
-        let fields =
-            fields.filter(|(name, _)| !in_diff.unwrap_or_default().contains(&name.as_str()));
+        let fields = fields.filter(|(name, value)| diffs.is_empty() || !is_in_diffs(name, value));
         let parts = fields.map(|(name, value)| {
             let (language, text) = match value {
                 Value::String(text) if (tool, name.as_str()) == ("bash", "command") => {
                     return Part::Html(code_block("Command", "sh", text));
                 }
+                Value::String(text) if name == patch::FIELD => ("diff", text.clone()),
                 Value::String(text) => ("", text.clone()),
                 other => ("json", format::escape_invisible(&format!("{other:#}"))),
             };
@@ -148,7 +151,19 @@ impl CallDetails {
                 false => Part::Html(code_block(name, language, &text)),
             }
         });
-        Self(parts.chain(diff.map(|diff| Part::Html(diff.to_string()))).collect())
+        Self(parts.chain(diffs.iter().map(|diff| Part::Html(diff.to_string()))).collect())
+    }
+}
+
+fn made_visible(value: &Value) -> Value {
+    match value {
+        Value::String(text) => format::escape_invisible(text).into(),
+        Value::Array(items) => items.iter().map(made_visible).collect(),
+        Value::Object(fields) => {
+            let fields = fields.iter();
+            fields.map(|(name, it)| (format::escape_invisible(name), made_visible(it))).collect()
+        }
+        other => other.clone(),
     }
 }
 
@@ -160,6 +175,7 @@ pub fn describe_call<'a>(tool: &'a str, args: &Value) -> (&'a str, String) {
         Some(("ask_user" | "respond_agent", _, key)) => {
             format::markdown_preview(args[key].as_str().unwrap_or_default())
         }
+        Some(("write" | "edit", ..)) => format::one_line(&changes::named_paths(args).join(", ")),
         Some((.., key)) => format::one_line(args[key].as_str().unwrap_or_default()),
         None => {
             let mut values = args.as_object().into_iter().flat_map(|fields| fields.values());
@@ -184,17 +200,22 @@ fn task(call: &CallView) -> Option<&str> {
     call.args[key].as_str()
 }
 
-/// The diff of a `write` or `edit` call, and the names of the arguments that the diff shows.
-fn diff(tool: &str, args: &Value) -> Option<(Diff, &'static [&'static str])> {
-    let text = |name: &str| args[name].as_str();
-    let (sides, names): (_, &[_]) = match tool {
-        "write" => (["", text("content")?], &["content"]),
-        "edit" => ([text("old_string")?, text("new_string")?], &["old_string", "new_string"]),
-        _ => return None,
+/// A diff for each change of a `write` or `edit`.
+fn diffs(tool: &str, args: &Value) -> Vec<Diff> {
+    let of_file = |file: FileChange| match file.change {
+        Change::Content(text) => vec![diff(["", &text])],
+        Change::Edits(edits) => {
+            edits.iter().map(|edit| diff([&edit.old_string, &edit.new_string])).collect()
+        }
+        Change::Removal => Vec::new(),
     };
+    changes::of_call(tool, args).into_iter().flat_map(of_file).collect()
+}
+
+fn diff(sides: [&str; 2]) -> Diff {
     // A last line break that only one side has shows as a line of its own.
     let are_lines = sides.iter().all(|side| side.is_empty() || side.ends_with('\n'));
     let [old, new] = sides
         .map(|side| if are_lines || side.is_empty() { side.into() } else { format!("{side}\n") });
-    Some((Diff::of_excerpt(&old, &new), names))
+    Diff::of_excerpt(&old, &new)
 }

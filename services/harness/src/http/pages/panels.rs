@@ -123,6 +123,9 @@ pub fn session_name(name: &str) -> &str {
 pub fn requested_action(approval: &OpenApproval) -> String {
     match approval.name.as_str() {
         "bash" => "run a command".to_owned(),
+        "write" | "edit" if approval.args[planck_protocol::patch::FIELD].is_string() => {
+            "apply a patch".to_owned()
+        }
         "write" => "write a file".to_owned(),
         "edit" => "edit a file".to_owned(),
         tool => format!("use {tool}"),

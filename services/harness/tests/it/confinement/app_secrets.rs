@@ -39,6 +39,14 @@ async fn planted(mechanism: &str) -> Stage {
     stage
 }
 
+/// As `read` shows it.
+fn numbered(text: &str) -> String {
+    (1..)
+        .zip(text.split_inclusive('\n'))
+        .map(|(number, line)| format!("{number}\t{line}"))
+        .collect()
+}
+
 fn edit(path: &str, old: &str, new: &str) -> Value {
     json!(["edit", {"path": path, "old_string": old, "new_string": new}])
 }
@@ -63,7 +71,7 @@ async fn commands_and_file_tools_see_placeholders_and_all_else_as_it_is() {
             sh(GARBLED),
         ])
         .await;
-    assert_has(&top, SHOWN);
+    assert_has(&top, &numbered(SHOWN));
     assert_has(&top, "`readable_paths`");
     assert_has(&linked, "3000 planck-placeholder-for-STRIPE_SECRET_KEY");
     assert_has(&deep, "\"postgres://shop:planck-placeholder-for-DATABASE_URL@db/shop\"");
@@ -148,7 +156,10 @@ async fn the_user_s_edits_and_new_files_are_followed() {
 
     stage.sh("sed -i s/3000/4000/ .env").await;
     until(async || !is_alive(&pid)).await;
-    assert_has(&play_on(&server, [read(".env")]).await[0], &SHOWN.replace("3000", "4000"));
+    assert_has(
+        &play_on(&server, [read(".env")]).await[0],
+        &numbered(&SHOWN.replace("3000", "4000")),
+    );
 
     stage.project.write("new/place/.env", "NEW_TOKEN=dummy-pl4nted-new\n");
     let [all] = play_on(&server, [sh("cat new/*/.e* | tr 4 5")]).await;
@@ -196,7 +207,7 @@ async fn without_mounts_results_are_masked_and_no_mask_is_saved() {
             sh(&copied_back),
         ])
         .await;
-    assert_has(&top, &masked);
+    assert_has(&top, &numbered(&masked));
     assert_has(&all, "shop:[secret:DATABASE_URL]@db");
     assert_has(&all, "ann:[secret:GIT_TOKEN]@git");
     [written, lost].iter().for_each(|result| assert_has(result, "Not written"));

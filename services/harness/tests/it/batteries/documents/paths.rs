@@ -46,8 +46,8 @@ async fn another_client_gets_text_files_too() {
     project.write("../outside.md", "private");
     fifo(&project, "pipe");
     let batteries = project.batteries().await;
-    assert_eq!(read(&batteries, "notes.pdf").await, "Café\r\n");
-    assert_eq!(read(&batteries, "wide.txt").await, "Café");
+    assert_eq!(read(&batteries, "notes.pdf").await, "1\tCafé\r\n");
+    assert_eq!(read(&batteries, "wide.txt").await, "1\tCafé");
     assert_has(&refusal(&batteries, "data").await, "binary");
     assert_has(&refusal(&batteries, "pipe").await, "not a regular file");
     assert_has(&refusal(&batteries, "missing").await, "does not exist");
