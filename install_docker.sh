@@ -845,7 +845,7 @@ status() {
 
 run_planck() {
   running_services | grep -qx harness || die "Planck is not running." "Run: planck-stack start"
-  if [ -t 0 ] && [ -t 1 ] && [ "$1" != mcp ]; then
+  if [ -t 0 ] && [ -t 1 ] && { [ "$1" != mcp ] || [ "${2-}" = login ]; }; then
     compose exec harness planck "$@"
   elif [ -t 0 ] && [ "$1" = run ] && ! matches "$*" ' -( |$)'; then
     # Docker would turn the terminal into a pipe, which `run` waits for.

@@ -21,6 +21,7 @@ mod schedule;
 mod scope;
 mod secret_store;
 mod secrets;
+mod sign_ins;
 mod stack;
 mod util;
 mod workspace;
@@ -34,6 +35,7 @@ pub use config::{
     ForgeSettings, Program, ProviderInfo, Reviewer, RuleLayer, SIDECAR_BUILD_FOLDERS, SandboxMode,
     SandboxSettings, Secrets, SidecarConfig, Sources, credentials, looks_secret,
 };
+pub use config::{OAuthSettings, OLD_TRANSPORT_ADVICE};
 pub use cron::CronSchedule;
 pub use editable::{EditableFile, FileText};
 pub use error::{Error, LoadError};
@@ -52,6 +54,7 @@ pub use scope::SettingScope;
 pub(crate) use secret_store::SecretStore;
 pub use secret_store::{SecretInfo, SecretSource};
 pub use secrets::checked_value;
+pub use sign_ins::{OAuthClient, SignIn, SignIns, Tokens};
 pub use stack::{REINSTALL, Stack, with_localhost_at};
 pub use util::{lock, random_hex, sha256_hex};
 pub use workspace::Workspace;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, watch};
 
 use crate::loader::Loader;
-use crate::{AppSecrets, Config, ConfigSnapshot, Error, Sources, Workspace};
+use crate::{AppSecrets, Config, ConfigSnapshot, Error, SignIns, Sources, Workspace};
 
 /// The files are read again whenever they are about to be used, so edits apply with no restart and
 /// no watcher.
 pub struct Project {
     pub workspace: Workspace,
     pub app_secrets: AppSecrets,
+    pub sign_ins: SignIns,
     loader: Arc<Loader>,
     snapshot: watch::Sender<Arc<ConfigSnapshot>>,
     /// Keeps an older scan from replacing a newer one.
@@ -29,7 +30,8 @@ impl Project {
         let loader = Arc::new(Loader::new(workspace.clone(), host_config, tools));
         let snapshot = watch::Sender::new(Arc::new(loader.first_snapshot()?));
         let app_secrets = AppSecrets::new(&workspace);
-        Ok(Arc::new(Self { workspace, app_secrets, loader, snapshot, scanning: Mutex::default() }))
+        let (sign_ins, scanning) = (SignIns::new(&workspace), Mutex::default());
+        Ok(Arc::new(Self { workspace, app_secrets, sign_ins, loader, snapshot, scanning }))
     }
 
     /// What the latest scan loaded.
@@ -60,7 +62,7 @@ impl Project {
 
     /// `text` with `[secret:NAME]` for each known secret, the user's or the application's.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.app_secrets.mask(self.config().credentials.mask(text))
+        self.app_secrets.mask(self.sign_ins.mask(self.config().credentials.mask(text)))
     }
 
     /// Scans the files, unless a scan has been done.

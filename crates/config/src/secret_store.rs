@@ -1,4 +1,5 @@
 //! `secrets.json`, a stored format: `{"version": 1, "secrets": {NAME: {"value", "address"?}}}`.
+//! The global one may also have `"sign_ins": {URL: SignIn}`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,8 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::SettingScope;
-use crate::Workspace;
+use crate::{SettingScope, SignIn, Workspace};
 
 const VERSION: u64 = 1;
 
@@ -16,6 +16,9 @@ const VERSION: u64 = 1;
 #[derive(Default, Deserialize)]
 pub(crate) struct SecretStore {
     pub secrets: BTreeMap<String, Saved>,
+    /// By the address of their MCP server.
+    #[serde(default)]
+    pub sign_ins: BTreeMap<String, SignIn>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,7 +57,11 @@ impl SecretStore {
     }
 
     pub fn text(&self) -> String {
-        format!("{:#}\n", json!({"version": VERSION, "secrets": self.secrets}))
+        let mut file = json!({"version": VERSION, "secrets": self.secrets});
+        if !self.sign_ins.is_empty() {
+            file["sign_ins"] = json!(self.sign_ins);
+        }
+        format!("{file:#}\n")
     }
 
     /// The value, unless it is bound to some address other than `address`.

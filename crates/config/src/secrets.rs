@@ -67,7 +67,10 @@ impl Workspace {
         }))
     }
 
-    fn open_store(&self, scope: SettingScope) -> Result<(EditableFile, SecretStore), Error> {
+    pub(crate) fn open_store(
+        &self,
+        scope: SettingScope,
+    ) -> Result<(EditableFile, SecretStore), Error> {
         let path = SecretStore::path(self, scope);
         let file = EditableFile::open(self, &path)?;
         let store = SecretStore::parse(&path, &file.text()).map_err(Error::Config)?;

@@ -38,4 +38,7 @@ pub use crate::session::{
     SessionSearch, SlashCommand, Snapshot, Submission,
 };
 pub use crate::settings::{Connection, Defaults, ModelInfo, Settings, SkillVersion};
+pub use crate::sidecars::{
+    McpServer, McpServerState, McpServers, SIGN_IN_PAGE_NAME, SIGN_IN_TIME_LIMIT, SignInState,
+};
 pub use crate::usage::UsageReports;

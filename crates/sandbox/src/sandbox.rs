@@ -335,9 +335,9 @@ fn may_hold_secret(file: &Path, config: &Config) -> bool {
     let Ok(settings) = serde_json::from_str::<Value>(&text) else { return true };
     let sidecars =
         ["sidecars", "mcpServers"].into_iter().filter_map(|name| settings[name].as_object());
-    let configured = sidecars
-        .flatten()
-        .flat_map(|(_, sidecar)| ["env", "headers"].map(|part| (part, sidecar[part].as_object())));
+    let configured = sidecars.flatten().flat_map(|(_, sidecar)| {
+        ["env", "headers", "oauth"].map(|part| (part, sidecar[part].as_object()))
+    });
     let mut configured = configured
         .flat_map(|(part, entries)| entries.into_iter().flatten().map(move |entry| (part, entry)));
     config.credentials.mask(&text) != text

@@ -74,7 +74,8 @@ pub enum Action {
     Schedule(crate::schedules::Command),
     /// Copy the store to PostgreSQL
     Database(crate::database::Command),
-    /// Serve the teams and the batteries to another agent, over MCP on standard input and output
+    /// Serve the teams and the batteries to another agent, over MCP on standard input and output.
+    /// With a command: list the MCP servers that Planck uses, or sign in to one
     Mcp(crate::mcp::Command),
     /// Serve the file and shell tools over MCP on standard input and output
     Workbench,

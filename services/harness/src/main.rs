@@ -9,6 +9,7 @@ mod forge;
 mod http;
 mod logs;
 mod mcp;
+mod mcp_servers;
 mod metrics;
 mod proposals;
 mod review;

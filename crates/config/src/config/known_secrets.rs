@@ -7,7 +7,7 @@ use planck_vault::{Rule, Scrubber};
 
 use super::variables::{Environment, looks_secret};
 use super::{Address, Config, DatabaseUrl, Sources};
-use crate::files;
+use crate::{files, sign_ins};
 
 /// Dummy keys, used for servers that need none or left in from an example.
 const PLACEHOLDERS: [&str; 12] = [
@@ -51,6 +51,10 @@ impl KnownSecrets {
         let others =
             providers.chain(environment.secrets()).chain(sidecars).chain(database).chain(webhook);
         let others = others.chain(config.forge.secrets());
+        let clients =
+            config.sidecars.values().filter_map(|it| it.oauth.as_ref()?.client_secret.as_ref());
+        let oauth = environment.sign_in_secrets().chain(clients);
+        let others = others.chain(oauth.map(|it| (sign_ins::MASK_NAME.to_owned(), it.clone())));
         let injected = rules.iter().filter_map(|it| Some((it.secret.clone(), it.value.clone()?)));
         Self {
             named: injected.chain(others.filter(|(_, value)| !is_ordinary(value))).collect(),

@@ -45,7 +45,9 @@ pub use forge::ForgeSettings;
 pub use programs::SIDECAR_BUILD_FOLDERS;
 pub use sandbox::{SandboxMode, SandboxSettings};
 pub use schema::UnknownFields;
-pub use sidecars::{Address, BUNDLED, Program, Secrets, SidecarConfig};
+pub use sidecars::{
+    Address, BUNDLED, OAuthSettings, OLD_TRANSPORT_ADVICE, Program, Secrets, SidecarConfig,
+};
 pub use sources::Sources;
 pub use variables::looks_secret;
 

@@ -1,5 +1,6 @@
 //! The MCP servers that the user has added.
 
+mod oauth;
 mod tool_filter;
 
 use std::cell::RefCell;
@@ -13,12 +14,17 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::oauth::OAuthEntry;
 use self::tool_filter::ToolFilter;
 use super::values::{expand, type_error, web_address};
 use super::variables::Environment;
 use super::{Config, Layer, Sources, UnknownFields};
 use crate::restrictions;
 
+pub use oauth::OAuthSettings;
+
+pub const OLD_TRANSPORT_ADVICE: &str =
+    "MCP's old SSE transport is not supported; give the server's streamable HTTP address";
 /// The name under which the bundled sidecar runs.
 pub const BUNDLED: &str = "batteries";
 /// The name under which `.planck/sidecar/run` runs.
@@ -34,6 +40,8 @@ pub struct SidecarConfig {
     pub timeout: Duration,
     pub secrets: Secrets,
     pub tools: ToolFilter,
+    /// None if nobody can sign in to it.
+    pub oauth: Option<OAuthSettings>,
 }
 
 /// The values passed to a sidecar that may be keys.
@@ -153,6 +161,7 @@ impl Config {
             return Ok(None);
         }
         let tools = ToolFilter::take(&mut entry.unknown)?;
+        let oauth = OAuthEntry::take(&mut entry.unknown)?;
         restrictions::refuse(&entry.unknown).map_err(|(_, problem)| problem)?;
         self.notices.extend(entry.unknown.keys().map(|field| {
             layer.error_at(
@@ -179,7 +188,7 @@ impl Config {
                 return Err("that is the bundled one's name; choose another".into());
             }
             _ if entry.transport.as_deref() == Some("sse") => {
-                return Err("MCP's old SSE transport is not supported; give the server's streamable HTTP address".into());
+                return Err(OLD_TRANSPORT_ADVICE.into());
             }
             (Some(command), None) => {
                 // Launchers such as `python -m` run code from their working directory, so only a
@@ -206,10 +215,11 @@ impl Config {
             }
             _ => return Err("give it either `command` or `url`".into()),
         };
+        let oauth = oauth.settings(&address, environment, expand)?;
         let timeout = Duration::from_millis(entry.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
         let mut secrets = secrets.into_inner();
         entry.env.values().chain(entry.headers.values()).for_each(|value| secrets.add(value));
-        Ok(Some(SidecarConfig { address, timeout, secrets, tools }))
+        Ok(Some(SidecarConfig { address, timeout, secrets, tools, oauth }))
     }
 }
 

@@ -1,9 +1,11 @@
 //! The environment, then the project's `.env`, the workspace's saved secrets, the global ones and
 //! the global `.env`. Values from the files stay in here, and so reach no child process.
 
+use reqwest::Url;
+
 use super::Sources;
 use super::dotenv::{self, Variables};
-use crate::{SecretInfo, SecretSource, SecretStore};
+use crate::{SecretInfo, SecretSource, SecretStore, SignIn};
 
 /// What an untrusted project may set, besides keys of its own.
 const HARMLESS: [&str; 3] = ["PLANCK_DEFAULT_MODEL", "PLANCK_PROTOCOL", "PLANCK_BASE_URL"];
@@ -79,6 +81,15 @@ impl Environment {
     /// including shadowed ones.
     pub fn secrets(&self) -> Vec<(String, String)> {
         self.entries().into_iter().map(|(secret, value)| (secret.name, value)).collect()
+    }
+
+    pub fn sign_in(&self, server: &Url) -> Option<&SignIn> {
+        self.stores.iter().find_map(|(_, store)| store.sign_ins.get(server.as_str()))
+    }
+
+    /// The tokens and client secrets of every sign-in.
+    pub fn sign_in_secrets(&self) -> impl Iterator<Item = &String> {
+        self.stores.iter().flat_map(|(_, store)| store.sign_ins.values()).flat_map(SignIn::secrets)
     }
 
     fn of_user(&self, name: &str, address: Option<&str>) -> Option<String> {

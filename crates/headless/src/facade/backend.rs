@@ -21,7 +21,7 @@ use crate::notifications::Notifications;
 use crate::schedules::Schedules;
 use crate::session::{Session, SessionSearch, SlashCommand, slash_commands};
 use crate::settings::Settings;
-use crate::sidecars::Scope;
+use crate::sidecars::{McpServers, Scope};
 use crate::usage::UsageReports;
 use crate::{path_completion, undo};
 
@@ -155,6 +155,11 @@ impl Backend {
         self.parts().background.spawn(async move {
             sidecars.deliver_now(Scope::All).await;
         });
+    }
+
+    /// The MCP servers that the user has added, and the sign-ins to them.
+    pub fn mcp_servers(&self) -> McpServers {
+        McpServers(self.parts().sidecars.clone())
     }
 
     /// Pull requests and issues.

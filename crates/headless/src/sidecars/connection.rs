@@ -126,7 +126,7 @@ impl Instance {
             (Err(cause), Some(process)) => Err(process.explain(cause).await),
             (outcome, _) => outcome,
         };
-        outcome.map_err(|cause| self.config.secrets.mask(&cause))
+        outcome.map_err(|cause| self.host.authorizer.mask(&self.config.secrets.mask(&cause)))
     }
 
     async fn handshake(
@@ -145,7 +145,11 @@ impl Instance {
                     () = process.exited() => return Err("it stopped".to_owned()),
                 }
             }
-            Address::Url(url, headers) => notifications.serve(http::transport(url, headers)?).await,
+            Address::Url(url, headers) => {
+                let transport =
+                    http::transport(&self.host, &self.name, &self.config, url, headers)?;
+                notifications.serve(transport).await
+            }
             Address::InProcess(settings) => {
                 notifications.serve(self.start_bundled((**settings).clone()).await?).await
             }

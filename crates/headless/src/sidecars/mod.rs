@@ -8,6 +8,8 @@ mod guest;
 mod handle;
 mod hooks;
 mod http;
+mod http_client;
+mod oauth;
 mod persistence;
 mod process;
 mod supervisor;
@@ -24,6 +26,7 @@ use planck_store::Database;
 use tokio_util::task::TaskTracker;
 
 use self::catalog::ListedTool;
+use self::oauth::Authorizer;
 use self::supervisor::Sidecar;
 use crate::background::Background;
 
@@ -31,7 +34,10 @@ pub(crate) use board_storage::BoardStorage;
 pub(crate) use connection::InProcess;
 pub(crate) use container::{ANSWER_TIMEOUT, Purpose, Request as ContainerRequest, check_batteries};
 pub(crate) use handle::ResourceChanges;
-pub(crate) use http::client as http_client;
+pub(crate) use http_client::client as http_client;
+pub use oauth::{
+    McpServer, McpServerState, McpServers, SIGN_IN_PAGE_NAME, SIGN_IN_TIME_LIMIT, SignInState,
+};
 pub(crate) use persistence::Scope;
 pub(crate) use tool::MAX_IMPLIED_TOOLS;
 pub use widgets::{Widget, WidgetChanges};
@@ -49,6 +55,7 @@ pub(super) struct SidecarHost {
     pub bundled: Option<InProcess>,
     /// Holds each sidecar's task, until its process has ended.
     pub supervision: TaskTracker,
+    authorizer: Arc<Authorizer>,
 }
 
 /// Keeps the running sidecars in line with the configuration.
@@ -71,7 +78,8 @@ impl Sidecars {
         bundled: Option<InProcess>,
     ) -> Arc<Self> {
         let (workspace, supervision) = (project.workspace.clone(), TaskTracker::new());
-        let host = SidecarHost { workspace, vault, bundled, supervision };
+        let authorizer = Authorizer::new(project.clone(), supervision.clone());
+        let host = SidecarHost { workspace, vault, bundled, supervision, authorizer };
         Arc::new(Self { project, database, background, host, running: Mutex::default() })
     }
 
@@ -116,12 +124,12 @@ impl Sidecars {
 
     /// The sidecars that are not running, and the tools that were left out, each with the cause.
     pub fn problems(&self) -> Vec<String> {
-        self.configured().iter().flat_map(|sidecar| sidecar.problems()).collect()
+        self.configured().iter().flat_map(|sidecar| self.problems_of(sidecar)).collect()
     }
 
     /// Whether the sidecar of this name has no [`problems`](Self::problems).
     pub fn is_healthy(&self, name: &str) -> bool {
-        self.named(name).is_some_and(|sidecar| sidecar.problems().is_empty())
+        self.named(name).is_some_and(|sidecar| self.problems_of(&sidecar).is_empty())
     }
 
     /// Also cancels all background work. Returns once the sidecars' processes have ended.
@@ -138,7 +146,10 @@ impl Sidecars {
         let bundled = self.has_bundled().then(|| {
             let address = Address::InProcess(config.battery_settings(&self.host.workspace).into());
             let (timeout, secrets) = (BUNDLED_TIMEOUT, Secrets::default());
-            (BUNDLED, SidecarConfig { address, timeout, secrets, tools: Default::default() })
+            (
+                BUNDLED,
+                SidecarConfig { address, timeout, secrets, tools: Default::default(), oauth: None },
+            )
         });
         let users = config.sidecars.iter().map(|(name, config)| (name.as_str(), config.clone()));
         let mut before = std::mem::take(&mut *running);

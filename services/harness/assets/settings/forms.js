@@ -1,7 +1,8 @@
 // Sends each form that has `data-send="METHOD /path"` to the API, then shows the page afresh.
 //
 // `:name` in that path, or in `data-next`, is replaced by the field of that name. `data-confirm` is
-// a question to ask first, and `data-done` is the message shown on success.
+// a question to ask first, and `data-done` is the message shown on success. With `data-leave`, the
+// browser goes to the reply's `url` instead.
 
 import { api, request } from "../api.js";
 import { byId, element, showToast } from "../dom.js";
@@ -98,6 +99,7 @@ async function send(form) {
   const body = readFields(form);
   const reply = await api(method, fillPath(path, body), body);
   unsaved.delete(form);
+  if ("leave" in form.dataset) return location.assign(reply.url);
   if (next) history.replaceState(null, "", fillPath(next, { ...readFields(form), ...reply }));
   await loadPage(location.href);
   showToast(done);

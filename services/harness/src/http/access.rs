@@ -14,6 +14,7 @@ use subtle::ConstantTimeEq;
 
 use super::error::ApiError;
 use super::pages;
+use super::settings::SIGN_IN_CALLBACK;
 
 const COOKIE_SECONDS: u32 = 365 * 24 * 3600;
 
@@ -146,10 +147,13 @@ pub(super) async fn require_own_site(
             "this Host is not the server's; start it with --public-url to accept another",
         );
     };
-    if request
-        .headers()
-        .get(header::ORIGIN)
-        .is_some_and(|origin| !access.is_own_origin(origin.as_bytes(), &host))
+    // A redirect from another site's form may keep that form's Origin. The `state` guards this one.
+    let is_callback = request.method() == Method::GET && request.uri().path() == SIGN_IN_CALLBACK;
+    if !is_callback
+        && request
+            .headers()
+            .get(header::ORIGIN)
+            .is_some_and(|origin| !access.is_own_origin(origin.as_bytes(), &host))
     {
         return refuse(
             "this Origin is not the server's; start it with --public-url to accept another",

@@ -71,7 +71,7 @@ pub fn app(
         .merge(forge::routes())
         .merge(undo::routes())
         .merge(schedules::routes())
-        .merge(settings::routes())
+        .merge(settings::routes(address.clone()))
         .merge(health::routes())
         .merge(usage::routes())
         .merge(proposals::routes())

@@ -32,10 +32,15 @@ pub struct Command {
     yes: bool,
     #[command(flatten)]
     grace: Grace,
+    #[command(subcommand)]
+    servers: Option<crate::mcp_servers::Command>,
 }
 
 impl Command {
     pub async fn run(self, workspace: Workspace) -> anyhow::Result<()> {
+        if let Some(command) = self.servers {
+            return command.run(workspace).await;
+        }
         let mut signals = Signals::listen()?;
         let stop = Stop::default();
         let grace = self.grace.duration();

@@ -1,6 +1,7 @@
 //! Formats text and numbers for display.
 
 use askama::Template;
+use planck_headless::unstable::SIGN_IN_PAGE_NAME;
 
 const LINE_CHARS: usize = 200;
 
@@ -12,6 +13,12 @@ struct InlineCode<'a>(&'a str);
 /// Escapes `text` as HTML, and turns its backticks into `<code>`.
 pub fn inline_code(text: &str) -> String {
     InlineCode(text).to_string()
+}
+
+/// As [`inline_code`], with a link where the notice names the page for signing in.
+pub fn notice(text: &str) -> String {
+    let link = format!(r#"<a href="/settings/mcp">{}</a>"#, inline_code(SIGN_IN_PAGE_NAME));
+    text.split(SIGN_IN_PAGE_NAME).map(inline_code).collect::<Vec<_>>().join(&link)
 }
 
 /// The start of `text` with an ellipsis, or `None` if it has at most `chars` characters.

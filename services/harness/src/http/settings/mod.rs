@@ -1,6 +1,7 @@
 //! Settings, as an API and as pages.
 
 mod defaults;
+mod mcp_servers;
 mod memory;
 mod models;
 mod pages;
@@ -15,6 +16,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use planck_headless::unstable::{Backend, FileText, SettingScope};
 use planck_headless::{Error, Workspace};
+use reqwest::Url;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -22,13 +24,18 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::error::{ApiError, ApiResult, Body};
 
-pub fn routes() -> OpenApiRouter<Backend> {
+/// Where an authorization server sends the browser back to. People register this, so it must stay.
+pub const SIGN_IN_CALLBACK: &str = "/settings/mcp/callback";
+
+/// `address` is the URL of the server's web page.
+pub fn routes(address: Url) -> OpenApiRouter<Backend> {
     OpenApiRouter::new()
         .merge(secrets::routes())
         .merge(models::routes())
         .merge(defaults::routes())
         .merge(skills::routes())
         .merge(teams::routes())
+        .merge(mcp_servers::routes(address))
         .merge(memory::routes())
         .merge(webhook::routes())
         .merge(pages::routes().into())

@@ -34,7 +34,7 @@ impl Browser {
             "--disable-background-networking",
             "--disable-dev-shm-usage",
             "--force-prefers-reduced-motion",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
             "--window-size=1280,900",
         ];
         let wanted = json!({"goog:chromeOptions": {"args": args}, "goog:loggingPrefs": {"browser": "SEVERE"}});

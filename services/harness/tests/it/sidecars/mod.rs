@@ -1,6 +1,7 @@
 //! Sidecars: MCP servers that extend the harness.
 
 mod hooks;
+mod oauth;
 mod persistence;
 mod processes;
 mod python;

@@ -7,7 +7,7 @@ use super::*;
 const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/server.py");
 const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python/client.py");
 
-fn python() -> String {
+pub fn python() -> String {
     std::env::var("PLANCK_TEST_PYTHON").expect("PLANCK_TEST_PYTHON names a Python that has `mcp`")
 }
 

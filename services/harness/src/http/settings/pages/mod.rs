@@ -2,6 +2,7 @@
 
 mod health;
 mod library;
+mod mcp_servers;
 mod models;
 mod notifications;
 mod schedules;
@@ -15,12 +16,14 @@ use axum::routing::get;
 use planck_headless::unstable::Backend;
 use serde::Deserialize;
 
+use super::SIGN_IN_CALLBACK;
 use crate::http::pages::{Failure, Page};
 
 /// The last part of each section's address, and its name.
-const SECTIONS: [(&str, &str); 10] = [
+const SECTIONS: [(&str, &str); 11] = [
     ("models", "Models"),
     ("secrets", "Secrets"),
+    ("mcp", "MCP servers"),
     ("teams", "Teams"),
     ("skills", "Skills"),
     ("memory", "Memory"),
@@ -52,6 +55,8 @@ pub fn routes() -> Router<Backend> {
         .route("/settings", get(Redirect::to("/settings/models")))
         .route("/settings/models", get(models::models))
         .route("/settings/secrets", get(secrets::secrets))
+        .route("/settings/mcp", get(mcp_servers::servers))
+        .route(SIGN_IN_CALLBACK, get(mcp_servers::callback))
         .route("/settings/teams", get(library::teams))
         .route("/settings/teams/{alias}", get(library::team))
         .route("/settings/skills", get(library::skills))
