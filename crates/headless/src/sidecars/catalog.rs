@@ -5,12 +5,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use planck_ai::{ToolSpec, nests_too_deeply};
+use planck_ai::ToolSpec;
 use planck_config::sha256_hex;
 use planck_protocol::hooks::HookKind;
 use planck_protocol::keys;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
+
+use super::schema;
 
 pub(super) const MAX_TOOLS: usize = 1_000;
 const MAX_NAME_BYTES: usize = 64;
@@ -105,7 +107,7 @@ fn spec(name: &str, tool: &Value) -> Result<ToolSpec, String> {
         return Err(format!("its definition is over {MAX_DEFINITION_BYTES} bytes"));
     }
     let description = tool["description"].as_str().unwrap_or_default();
-    Ok(ToolSpec::new(portable_name(name), description, portable_schema(&tool["inputSchema"])?))
+    Ok(ToolSpec::new(portable_name(name), description, schema::portable(&tool["inputSchema"])?))
 }
 
 /// `name`, if every provider accepts it. Otherwise a sanitised form, with a hash to keep it unique.
@@ -116,79 +118,5 @@ pub(super) fn portable_name(name: &str) -> String {
     match prefix.is_empty() && plain.len() <= MAX_NAME_BYTES && name.is_ascii() {
         true => plain,
         false => format!("{prefix}{plain:.54}_{}", &sha256_hex(name.as_bytes())[..8]),
-    }
-}
-
-/// An object with properties. The server still checks the arguments against its own schema.
-fn portable_schema(original: &Value) -> Result<Value, &'static str> {
-    if !original.is_null() && !original.is_object()
-        || original.get("type").is_some_and(|kind| kind != "object")
-    {
-        return Err("its schema is not that of an object");
-    }
-    let mut root = original.as_object().cloned().unwrap_or_default();
-    let mut properties =
-        root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-    let mut required = root.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
-    let reference = root.shift_remove("$ref").map(|target| json!([{"$ref": target}]));
-    let parts =
-        ["allOf", "anyOf", "oneOf"].map(|keyword| (keyword == "allOf", root.shift_remove(keyword)));
-    for (all_apply, branches) in parts.into_iter().chain([(true, reference)]) {
-        for branch in branches.iter().filter_map(Value::as_array).flatten() {
-            let target =
-                branch["$ref"].as_str().and_then(|to| original.pointer(to.strip_prefix('#')?));
-            let branch = target.unwrap_or(branch);
-            merge(&mut properties, &branch["properties"]);
-            let needs = branch["required"].as_array().filter(|_| all_apply).into_iter().flatten();
-            required
-                .extend(needs.filter(|name| !required.contains(name)).cloned().collect::<Vec<_>>());
-        }
-    }
-    let is_legal = |name: &String| {
-        (1..=MAX_NAME_BYTES).contains(&name.len())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
-    };
-    if !properties.keys().all(is_legal) {
-        return Err("an argument's name is not 1 to 64 letters, digits, `_`, `.` or `-`");
-    }
-    root.retain(|keyword, _| !["$schema", "enum", "not", "required"].contains(&keyword.as_str()));
-    required.retain(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));
-    root.extend([("type".into(), "object".into()), ("properties".into(), properties.into())]);
-    root.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
-    let mut schema = Value::Object(root);
-    give_arrays_items(&mut schema);
-    if nests_too_deeply(&schema) {
-        return Err("its schema is nested too deeply");
-    }
-    Ok(schema)
-}
-
-/// If alternatives define a property differently, as with a tag, it accepts any of those forms.
-fn merge(properties: &mut Map<String, Value>, more: &Value) {
-    for (name, schema) in more.as_object().into_iter().flatten() {
-        let known = properties.entry(name).or_insert_with(|| schema.clone());
-        if known != schema {
-            match known.get_mut("anyOf").and_then(Value::as_array_mut) {
-                Some(forms) => forms.push(schema.clone()),
-                None => *known = json!({"anyOf": [known.take(), schema]}),
-            }
-        }
-    }
-}
-
-/// OpenAI refuses an array that does not say what it holds.
-fn give_arrays_items(schema: &mut Value) {
-    match schema {
-        Value::Object(fields) => {
-            let kinds = fields
-                .get("type")
-                .map(|kind| kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice));
-            if kinds.is_some_and(|kinds| kinds.iter().any(|kind| kind == "array")) {
-                fields.entry("items").or_insert_with(|| json!({}));
-            }
-            fields.values_mut().for_each(give_arrays_items);
-        }
-        Value::Array(items) => items.iter_mut().for_each(give_arrays_items),
-        _ => {}
     }
 }

@@ -12,6 +12,7 @@ mod http_client;
 mod oauth;
 mod persistence;
 mod process;
+mod schema;
 mod supervisor;
 mod tool;
 mod widgets;

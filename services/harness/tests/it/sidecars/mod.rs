@@ -5,6 +5,7 @@ mod oauth;
 mod persistence;
 mod processes;
 mod python;
+mod schemas;
 mod tools;
 mod trust;
 mod widgets;
