@@ -103,6 +103,10 @@ impl Resources for Host {
         Ok(self.tools.clone())
     }
 
+    fn tool_groups(&self) -> Vec<crate::ToolGroup> {
+        self.context.resources.tool_groups()
+    }
+
     fn allows(&self, name: &str) -> bool {
         self.tools.iter().any(|tool| tool.spec().name == name)
     }

@@ -43,6 +43,9 @@ pub enum EventKind {
     /// The model has called a tool, which may yet be refused.
     #[non_exhaustive]
     ToolStart { id: String, name: String, args: Value },
+    /// A tool says how far the call with this id has got.
+    #[non_exhaustive]
+    ToolProgress { id: String, text: String },
     /// A tool call has its result. `ui` is extra content for people, such as a widget.
     #[non_exhaustive]
     ToolEnd {

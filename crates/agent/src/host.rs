@@ -8,7 +8,9 @@ use async_trait::async_trait;
 use planck_ai::{Message, Model, Usage};
 use serde_json::Value;
 
-use crate::{AgentSpec, Event, Hooks, ModelChoice, Permission, Record, Tool, ToolRole, Worker};
+use crate::{
+    AgentSpec, Event, Hooks, ModelChoice, Permission, Record, Tool, ToolGroup, ToolRole, Worker,
+};
 
 /// A model, under the name by which it is configured.
 #[derive(Clone, Debug)]
@@ -73,6 +75,17 @@ pub trait Resources: Send + Sync {
 
     /// Every tool that can be granted. Asked at the start of each turn.
     async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, String>;
+
+    /// Asked before each request. If it differs from the last answer, [`tools`](Self::tools) is
+    /// asked again in the middle of the turn.
+    async fn tools_revision(&self) -> u64 {
+        0
+    }
+
+    /// Those of [`tools`](Self::tools) that an agent finds by a search, if it has many of them.
+    fn tool_groups(&self) -> Vec<ToolGroup> {
+        Vec::new()
+    }
 
     /// Those of [`tools`](Self::tools) that this agent has without listing them.
     fn implied_tools(&self, _agent: &AgentSpec) -> Vec<String> {

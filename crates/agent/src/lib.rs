@@ -26,6 +26,7 @@ mod tool;
 mod tool_list;
 mod tools;
 mod transcript;
+mod unlisted;
 mod worker;
 
 pub use approval::{Decision, OpenApproval, Permission};
@@ -44,11 +45,13 @@ pub use prompt::{Attachment, Prompt};
 pub use record::{Command, Record, RecordKind};
 pub use spec::{AgentSpec, ModelChoice};
 pub use team::{
-    AgentState, AgentStatus, OpenQuestion, QueuedPrompt, Team, TeamError, TeamSetup, TeamState,
+    AgentState, AgentStatus, NO_ANSWER, OpenQuestion, QueuedPrompt, Team, TeamError, TeamSetup,
+    TeamState,
 };
 pub use tool::{
     Caller, Tool, ToolContext, ToolOutput, ToolRole, blocking_tool, ordered, read_only, tool,
 };
 pub use tools::{FOCUS_TOOLS, core_tools};
 pub use transcript::{CallView, Role, TranscriptMessage};
+pub use unlisted::{SEARCH_TOOLS, ToolGroup};
 pub use worker::{TurnCause, TurnEnd, TurnStart, Worker};

@@ -39,6 +39,7 @@ pub use crate::session::{
 };
 pub use crate::settings::{Connection, Defaults, ModelInfo, Settings, SkillVersion};
 pub use crate::sidecars::{
-    McpServer, McpServerState, McpServers, SIGN_IN_PAGE_NAME, SIGN_IN_TIME_LIMIT, SignInState,
+    ArgumentCompletion, McpServer, McpServerState, McpServers, SIGN_IN_PAGE_NAME,
+    SIGN_IN_TIME_LIMIT, SignInState,
 };
 pub use crate::usage::UsageReports;

@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 mod compact;
 mod dispatch;
+mod granted;
 mod hooks;
 mod outage;
 mod permissions;
@@ -21,8 +22,8 @@ use futures::FutureExt;
 
 use self::answer::Unfinished;
 use self::compact::SummaryReason;
+use self::granted::GrantedTools;
 use self::progress::Progress;
-use self::setup::GrantedTools;
 use crate::history::History;
 use crate::record::{Command, Entry};
 use crate::spec::AgentKind;
@@ -155,6 +156,7 @@ impl Agent {
             }
             self.pause_if_winding_down(turn).await?;
             self.check_progress().await?;
+            self.refresh_tools(turn).await?;
             self.compact_if_full(turn, &mut Default::default()).await?;
             self.ask_model(turn).await?;
             self.run_open_calls(turn).await?;

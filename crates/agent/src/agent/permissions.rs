@@ -147,7 +147,7 @@ fn granted(call: &ToolCall, turn: &Turn) -> Result<(Arc<dyn Tool>, Value), Strin
     }
     let find = |name: &str| {
         turn.tools.get(name).ok_or_else(|| {
-            let names = comma_list(turn.tools.names());
+            let names = comma_list(turn.tools.listed().map(|spec| spec.name.as_str()));
             format!("Not run: `{name}` is not one of your tools. You have: {names}.")
         })
     };

@@ -4,43 +4,22 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use planck_ai::ToolSpec;
 use serde_json::Value;
 
+use super::granted::GrantedTools;
 use super::{Agent, Turn, TurnError};
 use crate::record::{Briefings, Entry, InputMessage, Prefix};
 use crate::spec::AgentKind;
+use crate::text::head_and_tail;
 use crate::tool_list::ToolList;
 use crate::{ModelEntry, Tool, ToolRole, TurnStart, tools};
 
-/// The tools that an agent has been granted. Nothing else can be called.
-pub(super) struct GrantedTools(Vec<Arc<dyn Tool>>);
-
-impl GrantedTools {
-    pub fn get(&self, name: &str) -> Option<&Arc<dyn Tool>> {
-        self.0.iter().find(|tool| tool.spec().name == name)
-    }
-
-    pub fn names(&self) -> Vec<&str> {
-        self.specs().map(|spec| spec.name.as_str()).collect()
-    }
-
-    pub fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
-        self.0.iter().map(|tool| tool.spec())
-    }
-}
+const MAX_NEW_NAMES_BYTES: usize = 1_000;
 
 impl Agent {
     pub(super) async fn prepare_turn(&mut self, start: TurnStart) -> Result<Turn, TurnError> {
         let model = self.resources.model(&start.spec.model).map_err(TurnError::Failed)?;
-        let available = start.cancel.run_until_cancelled(self.resources.tools()).await;
-        let available = available.ok_or(TurnError::Interrupted)?.map_err(TurnError::Failed)?;
-        let (tools, warnings) = self.grant(&start, &available);
-        let are_new = self.history.prefix().is_none_or(|prefix| tools.specs().ne(&*prefix.tools));
-        let warnings = warnings.into_iter().filter(|_| are_new);
-        for warning in self.resources.warnings(&start.spec).into_iter().chain(warnings) {
-            self.notify(warning).await?;
-        }
+        let tools = self.current_tools(&start).await?;
         let mut turn = Turn {
             start,
             model,
@@ -51,6 +30,41 @@ impl Agent {
         };
         turn.began_context = self.keep_or_renew_prefix(&turn).await?;
         Ok(turn)
+    }
+
+    /// Takes up a change to the host's tools between two rounds. A new context starts only if the
+    /// listed tools differ.
+    pub(super) async fn refresh_tools(&mut self, turn: &mut Turn) -> Result<(), TurnError> {
+        let revision = turn.start.cancel.run_until_cancelled(self.resources.tools_revision()).await;
+        if revision.ok_or(TurnError::Interrupted)? == turn.tools.revision {
+            return Ok(());
+        }
+        let tools = self.current_tools(&turn.start).await?;
+        let new = Vec::from_iter(tools.unlisted_since(&turn.tools)).join(", ");
+        turn.tools = tools;
+        self.keep_or_renew_prefix(turn).await?;
+        if !new.is_empty() {
+            let new = head_and_tail(&new, MAX_NEW_NAMES_BYTES, "");
+            let notice = InputMessage::notice(format!("find_tools now also finds: {new}."));
+            self.record(Entry::Input(notice)).await?;
+        }
+        Ok(())
+    }
+
+    /// Also shows the warnings that are new.
+    async fn current_tools(&self, start: &TurnStart) -> Result<GrantedTools, TurnError> {
+        let asked = async { (self.resources.tools_revision().await, self.resources.tools().await) };
+        let asked = start.cancel.run_until_cancelled(asked).await;
+        let (revision, available) = asked.ok_or(TurnError::Interrupted)?;
+        let (mut tools, warnings) = self.grant(start, &available.map_err(TurnError::Failed)?);
+        tools.revision = revision;
+        tools.search_if_many(self.resources.tool_groups());
+        let are_new = self.history.prefix().is_none_or(|prefix| tools.listed().ne(&*prefix.tools));
+        let warnings = warnings.into_iter().filter(|_| are_new);
+        for warning in self.resources.warnings(&start.spec).into_iter().chain(warnings) {
+            self.notify(warning).await?;
+        }
+        Ok(tools)
     }
 
     pub(super) async fn switch_model(
@@ -65,7 +79,7 @@ impl Agent {
     /// Starts a new context if the model or the tools have changed, and returns whether it did.
     async fn keep_or_renew_prefix(&mut self, turn: &Turn) -> Result<bool, TurnError> {
         let holds = |prefix: &Prefix| {
-            prefix.origin == turn.model.model.origin() && turn.tools.specs().eq(&*prefix.tools)
+            prefix.origin == turn.model.model.origin() && turn.tools.listed().eq(&*prefix.tools)
         };
         if self.history.prefix().is_some_and(holds) {
             return Ok(false);
@@ -85,7 +99,7 @@ impl Agent {
         let briefings = self.briefings(turn, Briefings::new()).await?;
         let system = system_prompt(&turn.start, &instructions, &briefings);
         let (origin, tools) =
-            (turn.model.model.origin().to_owned(), ToolList::of(turn.tools.specs()));
+            (turn.model.model.origin().to_owned(), ToolList::of(turn.tools.listed()));
         let mut known = Value::Null;
         self.resources.news(&turn.tools.names(), &mut known).await;
         let mut entries =
@@ -126,7 +140,7 @@ impl Agent {
             .chain(&implied)
             .map(String::as_str)
             .filter(|name| !by_role.contains(name));
-        let (mut granted, mut warnings) = (GrantedTools(Vec::new()), Vec::new());
+        let (mut granted, mut warnings) = (GrantedTools::default(), Vec::new());
         for name in listed.chain(by_role.iter().copied()).filter(|name| self.resources.allows(name))
         {
             let found = available.iter().chain(&*tools::CORE).find(|tool| tool.spec().name == name);
@@ -140,7 +154,7 @@ impl Agent {
                 None => "there is no such tool",
                 Some((_, Some(problem))) => problem,
                 Some((tool, None)) => {
-                    granted.0.extend(granted.get(name).is_none().then(|| tool.clone()));
+                    granted.add(tool);
                     continue;
                 }
             };

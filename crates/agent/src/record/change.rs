@@ -184,6 +184,12 @@ pub(crate) struct Question {
     pub call: String,
     pub text: String,
     pub options: Vec<String>,
+    /// The id of the call, if a tool asks in the middle of it. The answer is then not its result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub during: Option<String>,
+    /// An address that the person is asked to open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

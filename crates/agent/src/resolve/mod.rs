@@ -21,6 +21,7 @@ pub(crate) use self::as_text::is_call_as_text;
 use self::fields::{Fields, fold};
 use self::habits::Habit;
 use self::schema::Fitter;
+use crate::unlisted;
 
 pub(crate) fn calls(reply: &mut Reply, tools: &[&ToolSpec]) {
     for call in reply.calls_mut() {
@@ -40,6 +41,10 @@ fn resolve(
 ) -> Result<(String, Fields), String> {
     let name = names::bare(written);
     let tool = match names::own(tools, name)? {
+        Some(tool) if tool.name == unlisted::USE => {
+            let (inner, arguments) = unlisted::unwrap_call(fields)?;
+            return resolve(tools, &inner, arguments);
+        }
         Some(tool) => tool,
         None if patches::is_tool(name) => return patches::of_tool(fields),
         None => {

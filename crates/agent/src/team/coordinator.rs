@@ -182,6 +182,7 @@ impl Coordinator {
             }
             Entry::Result { name, result, ui } => {
                 self.withdraw_approvals(agent, Some(&result.call_id));
+                self.withdraw_questions_during(agent, &result.call_id);
                 let (id, name, error) = (result.call_id.clone(), name.clone(), result.is_error);
                 let result = planck_ai::Content::to_text(&result.content);
                 self.emit(agent, EventKind::ToolEnd { id, name, result, error, ui: ui.clone() });

@@ -36,6 +36,16 @@ impl Coordinator {
         }
     }
 
+    /// Withdraws the questions that a tool has asked in the middle of this call.
+    pub(super) fn withdraw_questions_during(&mut self, agent: &str, call_id: &str) {
+        let asked = self.ledger.questions.iter().filter(|(_, (asker, question))| {
+            asker == agent && question.during.as_deref() == Some(call_id)
+        });
+        for id in asked.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.close_question(id, Err(WITHDRAWN.to_owned()));
+        }
+    }
+
     fn close_question(&mut self, id: u64, result: CallOutcome) {
         let (agent, question) = self.ledger.questions[&id].clone();
         self.record_change(&agent, Change::Answered { id, result: result.clone() });

@@ -8,7 +8,7 @@ use crate::history::History;
 use crate::record::{Body, Change, InputMessage};
 use crate::spec::AgentKind;
 use crate::text::comma_list;
-use crate::{AgentSpec, CallerInfo, EventKind, ModelChoice, Record, ToolRole, tools};
+use crate::{AgentSpec, CallerInfo, EventKind, ModelChoice, Record, SEARCH_TOOLS, ToolRole, tools};
 
 const MAX_AGENTS: usize = 64;
 const MAX_NAME_CHARS: usize = 64;
@@ -132,11 +132,16 @@ impl Coordinator {
             .collect()
     }
 
-    pub fn spawn_worker(&mut self, by: &str, spec: AgentSpec) -> Result<String, String> {
+    pub fn spawn_worker(&mut self, by: &str, mut spec: AgentSpec) -> Result<String, String> {
         if spec.is_lead() {
             return Err("The team already has its orchestrator. Choose another `type`.".to_owned());
         }
         let (grantable, implied) = (self.grantable(by), self.resources.implied_tools(&spec));
+        // The search tools stand for all that they find, since a lead cannot name hundreds.
+        if spec.tools.extract_if(.., |tool| SEARCH_TOOLS.contains(&tool.as_str())).count() > 0 {
+            let found = self.resources.tool_groups().into_iter().flat_map(|group| group.tools);
+            spec.tools.extend(found.filter(|tool| grantable.contains(tool)));
+        }
         let allowed = |tool: &String| {
             grantable.contains(tool)
                 || implied.contains(tool)

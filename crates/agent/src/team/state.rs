@@ -76,7 +76,7 @@ pub struct QueuedPrompt {
     pub text: String,
 }
 
-/// A question from `ask_user` that has no answer yet.
+/// A question from `ask_user` or another tool that has no answer yet.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct OpenQuestion {
@@ -88,6 +88,10 @@ pub struct OpenQuestion {
     pub question: String,
     /// Suggested answers. Any other will do too.
     pub options: Vec<String>,
+    /// Whether it is plain text from a tool, and not an agent's Markdown.
+    pub is_plain: bool,
+    /// An address that the person is asked to open. The question names it too.
+    pub link: Option<String>,
 }
 
 impl TeamState {
@@ -129,6 +133,8 @@ impl Ledger {
             agent_id: agent.clone(),
             question: question.text.clone(),
             options: question.options.clone(),
+            is_plain: question.during.is_some(),
+            link: question.link.clone(),
         });
         let approvals = self.approvals.iter().map(|(id, (agent, approval))| OpenApproval {
             id: id.to_string(),

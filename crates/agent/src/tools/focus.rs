@@ -140,7 +140,7 @@ async fn ask_user(Ask { question, options }: Ask, context: ToolContext) -> CallO
             .to_owned());
     }
     wait_on_team(&context, move |team, me, call| {
-        team.ask_person(me, Question { call, text: question, options })
+        team.ask_person(me, Question { call, text: question, options, during: None, link: None })
     })
     .await
 }

@@ -18,7 +18,6 @@ use super::switch::{SWITCHED_OFF, release_orphaned_beads};
 use super::{Autopilot, assignment, messages, report};
 use crate::board::{self, Bead, BoardError, DONE, Work, assignee_id};
 use crate::session::Session;
-use crate::sidecars::MAX_IMPLIED_TOOLS;
 
 const MAX_BOARD_OUTAGE: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -256,7 +255,7 @@ impl Run {
         let mut spec = AgentSpec::new("worker", messages::WORKER);
         spec.description = "Works the board for autopilot.".to_owned();
         let of_user = sidecars.user_tool_names().into_iter();
-        let of_user = of_user.filter(|tool| board::role_of(tool).is_none()).take(MAX_IMPLIED_TOOLS);
+        let of_user = of_user.filter(|tool| board::role_of(tool).is_none());
         spec.tools = tools.map(str::to_owned).chain(of_user).collect();
         spec
     }

@@ -19,9 +19,9 @@ use crate::inbox::Inbox;
 use crate::monitor::Monitor;
 use crate::notifications::Notifications;
 use crate::schedules::Schedules;
-use crate::session::{Session, SessionSearch, SlashCommand, slash_commands};
+use crate::session::{Session, SessionSearch, SlashCommand};
 use crate::settings::Settings;
-use crate::sidecars::{McpServers, Scope};
+use crate::sidecars::{ArgumentCompletion, McpServers, Scope};
 use crate::usage::UsageReports;
 use crate::{path_completion, undo};
 
@@ -82,7 +82,12 @@ impl Backend {
 
     /// All that can be typed after a `/`.
     pub async fn commands(&self) -> Vec<SlashCommand> {
-        slash_commands(&*self.parts().project.refresh().await)
+        self.parts().sessions.commands(&*self.parts().project.refresh().await).await
+    }
+
+    /// What an MCP server suggests for the last word of `typed`, which starts with its prompt.
+    pub async fn complete_argument(&self, typed: &str) -> Vec<ArgumentCompletion> {
+        self.parts().sidecars.complete_argument(typed).await.unwrap_or_default()
     }
 
     /// The configured models.

@@ -138,6 +138,7 @@ impl Parts {
         let sessions = Sessions::start(SessionsSetup {
             project: project.clone(),
             database: database.clone(),
+            sidecars: sidecars.clone(),
             host,
             background: background.clone(),
             monitoring: Monitoring { project: project.clone(), monitor: builder.monitor },

@@ -51,7 +51,6 @@ pub use self::registry::NewSession;
 pub(crate) use self::registry::{EventSink, Sessions, SessionsSetup};
 pub use self::search::{SessionHit, SessionSearch};
 pub use self::slash::SlashCommand;
-pub(crate) use self::slash::commands as slash_commands;
 pub use self::snapshot::{Draft, MessagePage, Snapshot};
 
 /// The longest prompt that is taken.

@@ -7,8 +7,8 @@ use planck_config::{ConfigSnapshot, Error, sha256_hex};
 use planck_store::{MessageQuery, StoredMessage};
 use serde::{Deserialize, Serialize};
 
-use super::slash::{self, Intent};
-use super::{MAX_PROMPT_BYTES, Receipt, Session};
+use super::slash::{self, Intent, SlashCommand};
+use super::{MAX_PROMPT_BYTES, Receipt, Session, Sessions};
 use crate::checkpoints::UndoOptions;
 use crate::text::first_line;
 
@@ -170,8 +170,15 @@ impl Session {
                 "this command takes no attachments, and cannot replace a message".to_owned(),
             ));
         }
+        let mut images = Vec::new();
         let text = match intent {
-            None => text.to_owned(),
+            None => match self.sessions().setup.sidecars.expand_prompt(text).await? {
+                Some((expanded, shown)) => {
+                    images = shown;
+                    expanded
+                }
+                None => text.to_owned(),
+            },
             Some(Intent::Prompt(prompt)) => prompt,
             Some(Intent::Skill(skill, prompt)) => {
                 self.database()
@@ -196,7 +203,10 @@ impl Session {
                 return Ok(TeamInput::Command(Command::Show(undone?.summary())));
             }
             Some(Intent::Help) => {
-                let lines: Vec<_> = slash::commands(snapshot)
+                let lines: Vec<_> = self
+                    .sessions()
+                    .commands(snapshot)
+                    .await
                     .iter()
                     .map(|c| format!("/{}: {}", c.name, c.description))
                     .collect();
@@ -204,7 +214,9 @@ impl Session {
             }
         };
         check(&text)?;
-        self.with_attachments(text, attachments).await.map(TeamInput::Prompt)
+        let mut prompt = self.with_attachments(text, attachments).await?;
+        prompt.images.extend(images);
+        Ok(TeamInput::Prompt(prompt))
     }
 
     async fn has_used(&self, key: &str) -> Result<bool, Error> {
@@ -229,6 +241,19 @@ impl Session {
 
     async fn lead_name(&self) -> Result<String, Error> {
         Ok(self.state().await?.lead().map(|lead| lead.name.clone()).unwrap_or_default())
+    }
+}
+
+impl Sessions {
+    /// All that can be typed after a `/`. The prompts of MCP servers come last.
+    pub async fn commands(&self, snapshot: &ConfigSnapshot) -> Vec<SlashCommand> {
+        let mut commands = slash::commands(snapshot);
+        for (name, description) in self.setup.sidecars.prompt_commands().await {
+            if commands.iter().all(|command| command.name != name) {
+                commands.push(SlashCommand { name, description });
+            }
+        }
+        commands
     }
 }
 

@@ -16,6 +16,7 @@ use super::{Extension, Session};
 use crate::background::Background;
 use crate::host::HostOptions;
 use crate::monitor::Monitoring;
+use crate::sidecars::Sidecars;
 
 /// Is given every event, with its session's id.
 pub(crate) type EventSink = Box<dyn Fn(&str, &Event) + Send + Sync>;
@@ -40,6 +41,7 @@ pub struct NewSession {
 pub(crate) struct SessionsSetup {
     pub project: Arc<Project>,
     pub database: Arc<Database>,
+    pub sidecars: Arc<Sidecars>,
     pub host: HostOptions,
     pub background: Background,
     pub monitoring: Monitoring,

@@ -1,4 +1,4 @@
-//! Reads a sidecar's list of tools. One tool that a provider refuses would fail every request, so
+//! Reads a sidecar's lists. One tool that a provider refuses would fail every request, so
 //! each tool is adapted to what all providers accept, or left out.
 
 use std::collections::HashSet;
@@ -10,7 +10,7 @@ use planck_config::sha256_hex;
 use planck_protocol::hooks::HookKind;
 use planck_protocol::keys;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::schema;
 
@@ -37,10 +37,34 @@ pub(super) struct ListedTool {
     pub title: Option<String>,
     /// The URI of the widget that goes with its results.
     pub widget: Option<String>,
+    /// It is Planck's own tool for the server's resources, which the server does not know.
+    pub reads_resources: bool,
+}
+
+#[derive(Clone, Deserialize)]
+pub(super) struct ListedPrompt {
+    pub name: String,
+    pub title: Option<String>,
+    pub description: Option<String>,
+    arguments: Option<Vec<PromptArgument>>,
+}
+
+#[derive(Clone, Deserialize)]
+pub(super) struct PromptArgument {
+    pub name: String,
+    pub required: Option<bool>,
+}
+
+impl ListedPrompt {
+    pub fn arguments(&self) -> &[PromptArgument] {
+        self.arguments.as_deref().unwrap_or_default()
+    }
 }
 
 pub(super) struct Catalog {
     pub listed_tools: Vec<Arc<ListedTool>>,
+    pub prompts: Vec<ListedPrompt>,
+    pub instructions: String,
     /// Each reads as the end of "sidecar `x` ...".
     pub left_out: Vec<String>,
 }
@@ -62,7 +86,37 @@ impl Catalog {
                 None => {}
             }
         }
-        Self { listed_tools, left_out }
+        Self { listed_tools, prompts: Vec::new(), instructions: String::new(), left_out }
+    }
+
+    pub fn add_prompts(&mut self, listed: Vec<Value>) {
+        for prompt in listed {
+            match ListedPrompt::deserialize(&prompt) {
+                Ok(prompt) => self.prompts.push(prompt),
+                Err(problem) => self.left_out.push(format!("goes without a prompt: {problem}")),
+            }
+        }
+    }
+
+    /// As one more of the server's tools, resources come under the same grants, permissions and
+    /// lists of enabled tools.
+    pub fn add_resource_tool(&mut self, server: &str) {
+        let mut name = format!("{server}_resources");
+        while self.listed_tools.iter().any(|tool| tool.name == name) {
+            name.push('_');
+        }
+        let tool = json!({
+            "description": format!(
+                "Read a resource or link of the MCP server {server}. Without `uri`, list its \
+                 resources and URI templates."
+            ),
+            "inputSchema": {"properties": {"uri": {"type": "string"}}},
+            "annotations": {"readOnlyHint": true},
+            "_meta": {"ui": {"visibility": ["model"]}},
+        });
+        let tool =
+            ListedTool::of(&name, &tool).map(|it| ListedTool { reads_resources: true, ..it });
+        self.listed_tools.extend(tool.map(Arc::new));
     }
 }
 
@@ -92,6 +146,7 @@ impl ListedTool {
             read_only: tool["annotations"]["readOnlyHint"] == true,
             title: tool["title"].as_str().map(str::to_owned),
             widget: widget_uri(meta),
+            reads_resources: false,
         })
     }
 }

@@ -1,8 +1,6 @@
 //! One MCP connection to a sidecar, over any transport.
 
-use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -10,15 +8,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use planck_config::{Address, SidecarConfig};
 use planck_protocol::batteries::{BatterySettings, Proxy};
-use planck_protocol::call::SidecarCall;
-use planck_sandbox::mcp;
-use rmcp::model::{
-    CallToolResult, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
-    ListToolsRequest, PaginatedRequestParams, PingRequest, ProtocolVersion,
-    ResourceUpdatedNotificationParam,
-};
-use rmcp::service::{NotificationContext, RunningService};
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
+use rmcp::model::{ClientRequest, PingRequest, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::sync::broadcast;
@@ -26,25 +18,42 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::catalog::{Catalog, MAX_TOOLS};
+use super::catalog::Catalog;
+use super::client::Client;
 use super::process::Process;
-use super::widgets::MEDIA_TYPE;
 use super::{PIPE_BYTES, SidecarHost, container, http};
 
 /// Over HTTP, only a ping can detect that a server has died in the middle of a call.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
+/// The last answer of a program that has exited may still be in the pipe.
+const LAST_ANSWER_WAIT: Duration = Duration::from_millis(200);
 const VAULT_RECHECK: Duration = Duration::from_secs(5);
 /// The reference count of `calls` when no call is open: the instance and its connection.
 const IDLE: usize = 2;
-const MAX_PAGES: usize = 1_000;
-const QUEUED_CHANGES: usize = 64;
+/// A server that has refused `initialize` for its own reasons may ignore `server/discover`.
+const DISCOVER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Serves the bundled sidecar, with these settings, on this stream.
 pub(crate) type InProcess =
     Arc<dyn Fn(Value, DuplexStream) -> BoxFuture<'static, io::Result<()>> + Send + Sync>;
 
 type Pipes = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
+
+type Service = RunningService<RoleClient, Arc<Client>>;
+
+/// Why a sidecar has not started.
+enum StartError {
+    /// It has answered the handshake with this error.
+    Refused(String),
+    Other(String),
+}
+
+impl From<String> for StartError {
+    fn from(cause: String) -> Self {
+        Self::Other(cause)
+    }
+}
 
 /// Why a request has no answer. It reads as the end of "sidecar `x` ...".
 pub(super) enum CallError {
@@ -102,37 +111,64 @@ impl Instance {
 
     pub async fn open(&mut self) -> Result<(Arc<Connection>, Catalog), String> {
         let opened = async {
-            let notifications = Arc::new(Notifications {
-                tools_changed: AtomicBool::new(false),
-                resources: broadcast::Sender::new(QUEUED_CHANGES),
-            });
-            let service = self.handshake(notifications.clone()).await?;
+            let client = Client::new(self.host.workspace.root());
+            let service = self.connect(&client).await?;
             let (peer, closed) = (service.peer().clone(), self.closed.clone());
             let is_remote = matches!(self.config.address, Address::Url(..));
             let connection = Arc::new(Connection {
+                name: self.name.clone(),
                 peer,
-                notifications,
+                client,
                 closed: closed.clone(),
                 is_remote,
                 proxy: self.proxy.clone(),
                 calls: self.calls.clone(),
             });
-            let serving = service.waiting().map(move |_| closed.cancel());
-            self.service = Some(AbortOnDropHandle::new(tokio::spawn(serving)));
+            let (listener, serving) = (connection.clone(), service.waiting());
+            self.service = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                let listening = closed.run_until_cancelled(listener.listen(None));
+                tokio::join!(serving.map(|_| closed.cancel()), listening);
+            })));
             let catalog = connection.catalog().await;
             Ok((connection, catalog.map_err(|fault| format!("asked for its tools, it {fault}"))?))
         };
         let outcome = match (opened.await, &mut self.process) {
-            (Err(cause), Some(process)) => Err(process.explain(cause).await),
-            (outcome, _) => outcome,
+            (Ok(opened), _) => Ok(opened),
+            (Err(StartError::Refused(error)), _) => Err(format!("it answered: {error:.600}")),
+            (Err(StartError::Other(cause)), Some(process)) => Err(process.explain(cause).await),
+            (Err(StartError::Other(cause)), None) => Err(cause),
         };
         outcome.map_err(|cause| self.host.authorizer.mask(&self.config.secrets.mask(&cause)))
     }
 
+    /// Opens with `initialize`, and only if that is refused in the way of 2026-07-28. In the other
+    /// order, the many older servers that ignore or die of an unknown request would suffer.
+    async fn connect(&mut self, client: &Arc<Client>) -> Result<Service, StartError> {
+        let first = match self.handshake(client.clone(), ClientLifecycleMode::Initialize).await {
+            Err(StartError::Refused(first)) => first,
+            outcome => return outcome,
+        };
+        // A program may keep to the revision of its first request, so it is started afresh.
+        if let Some(process) = self.process.take() {
+            process.end().await;
+        }
+        let mode = ClientLifecycleMode::Discover {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+        };
+        match timeout(DISCOVER_TIMEOUT, self.handshake(client.clone(), mode)).await {
+            Ok(Ok(service)) => Ok(service),
+            Ok(Err(StartError::Refused(second))) if second != first => {
+                Err(StartError::Refused(format!("{first}; and to `server/discover`: {second}")))
+            }
+            _ => Err(StartError::Refused(first)),
+        }
+    }
+
     async fn handshake(
         &mut self,
-        notifications: Arc<Notifications>,
-    ) -> Result<RunningService<RoleClient, Arc<Notifications>>, String> {
+        client: Arc<Client>,
+        mode: ClientLifecycleMode,
+    ) -> Result<Service, StartError> {
         let service = match &self.config.address {
             Address::Command(program) => {
                 let (process, pipes) =
@@ -140,23 +176,32 @@ impl Instance {
                         .await?;
                 let process = self.process.insert(process);
                 tokio::select! {
-                    service = notifications.serve(pipes) => service,
+                    biased;
+                    service = client.serve_with_lifecycle(pipes, mode) => service,
                     // Also watch for exit, since a child of the program may keep its output open.
-                    () = process.exited() => return Err("it stopped".to_owned()),
+                    () = process.exited().then(|()| sleep(LAST_ANSWER_WAIT)) => {
+                        return Err("it stopped".to_owned().into());
+                    }
                 }
             }
             Address::Url(url, headers) => {
                 let transport =
                     http::transport(&self.host, &self.name, &self.config, url, headers)?;
-                notifications.serve(transport).await
+                client.serve_with_lifecycle(transport, mode).await
             }
             Address::InProcess(settings) => {
-                notifications.serve(self.start_bundled((**settings).clone()).await?).await
+                client
+                    .serve_with_lifecycle(self.start_bundled((**settings).clone()).await?, mode)
+                    .await
             }
         };
-        service.map_err(|error| match &self.config.address {
-            Address::Url(url, _) => http::refusal(&error, url),
-            _ => "it did not answer as an MCP server".to_owned(),
+        service.map_err(|error| match (error, &self.config.address) {
+            (ClientInitializeError::JsonRpcError(error), _) => StartError::Refused(describe(error)),
+            (error @ ClientInitializeError::NoCompatibleProtocolVersion { .. }, _) => {
+                StartError::Refused(error.to_string())
+            }
+            (error, Address::Url(url, _)) => http::refusal(&error, url).into(),
+            _ => "it did not answer as an MCP server".to_owned().into(),
         })
     }
 
@@ -196,8 +241,7 @@ impl Instance {
     pub async fn ended(&mut self) {
         if let Some(process) = &mut self.process {
             self.closed.run_until_cancelled(process.exited()).await;
-            // Its last answer may still be in the pipe.
-            let _ = timeout(Duration::from_millis(200), self.closed.cancelled()).await;
+            let _ = timeout(LAST_ANSWER_WAIT, self.closed.cancelled()).await;
         } else if self.lacks_egress {
             self.closed.run_until_cancelled(self.egress_opens()).await;
         } else {
@@ -214,37 +258,11 @@ impl Instance {
     }
 }
 
-/// Receives a server's notifications.
-struct Notifications {
-    tools_changed: AtomicBool,
-    resources: broadcast::Sender<String>,
-}
-
-impl ClientHandler for Notifications {
-    fn get_info(&self) -> ClientConfig {
-        let apps =
-            json!({"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": [MEDIA_TYPE]}}});
-        let capabilities: ClientCapabilities = serde_json::from_value(apps).unwrap_or_default();
-        ClientConfig::new(capabilities, Implementation::new("planck", env!("CARGO_PKG_VERSION")))
-            .with_protocol_version(ProtocolVersion::V_2025_11_25)
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.tools_changed.store(true, Ordering::SeqCst);
-    }
-
-    async fn on_resource_updated(
-        &self,
-        updated: ResourceUpdatedNotificationParam,
-        _: NotificationContext<RoleClient>,
-    ) {
-        let _ = self.resources.send(updated.uri);
-    }
-}
-
 pub(super) struct Connection {
+    /// The sidecar's.
+    pub name: String,
     pub peer: Peer<RoleClient>,
-    notifications: Arc<Notifications>,
+    pub client: Arc<Client>,
     closed: CancellationToken,
     is_remote: bool,
     proxy: Option<Proxy>,
@@ -267,56 +285,14 @@ impl Connection {
         Err(CallError::Restarted)
     }
 
-    /// The sidecar's tools, if it has announced a change and lists them within `limit`.
-    pub async fn changed_catalog(&self, limit: Duration) -> Option<Catalog> {
-        let changed = &self.notifications.tools_changed;
-        changed.swap(false, Ordering::SeqCst).then_some(())?;
-        let catalog = timeout(limit, self.catalog()).await.ok().and_then(Result::ok);
-        changed.fetch_or(catalog.is_none(), Ordering::SeqCst);
-        catalog
-    }
-
     /// The URIs of the resources that change from now on.
     pub fn changes(&self) -> broadcast::Receiver<String> {
-        self.notifications.resources.subscribe()
+        self.client.updated_resources.subscribe()
     }
 
-    async fn catalog(&self) -> Result<Catalog, CallError> {
-        let mut listed = Vec::new();
-        let mut cursors = HashSet::new();
-        let mut cursor = None;
-        let offers_tools =
-            self.peer.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
-        // Some servers give the same cursor for ever.
-        while cursors.insert(cursor.clone())
-            && cursors.len() <= MAX_PAGES
-            && listed.len() <= MAX_TOOLS
-        {
-            let request =
-                ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-            let page = match self
-                .answer(self.peer.send_request(ClientRequest::ListToolsRequest(request)))
-                .await
-            {
-                Err(CallError::Refused(_)) if !offers_tools => break,
-                // As plain JSON, so that one malformed tool does not lose the others.
-                page => json!(page?),
-            };
-            listed.extend(page["tools"].as_array().into_iter().flatten().cloned());
-            cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(str::to_owned);
-        }
-        Ok(Catalog::of(listed))
-    }
-
-    /// Dropping the future cancels the call at the server.
-    pub async fn call(
-        &self,
-        name: &str,
-        arguments: Value,
-        call_meta: SidecarCall,
-    ) -> Result<CallToolResult, CallError> {
-        let _open = self.calls.clone();
-        self.answer(self.peer.call_tool(mcp::request(name, arguments, Some(call_meta)))).await
+    /// The server counts as busy for as long as the result is held.
+    pub fn count_as_open(&self) -> Arc<()> {
+        self.calls.clone()
     }
 
     /// Waits for the answer to `request`, for as long as the server lives.
@@ -364,11 +340,7 @@ impl Connection {
 
     fn fault(&self, error: ServiceError) -> CallError {
         let fault = match error {
-            ServiceError::McpError(error) => {
-                let details =
-                    error.data.filter(|data| !data.is_null()).map(|data| format!(" {data}"));
-                CallError::Refused(error.message.into_owned() + &details.unwrap_or_default())
-            }
+            ServiceError::McpError(error) => CallError::Refused(describe(error)),
             ServiceError::TransportSend(failure) => {
                 failure.error.downcast_ref().map_or(CallError::Died, http::fault)
             }
@@ -380,4 +352,9 @@ impl Connection {
         }
         fault
     }
+}
+
+fn describe(error: rmcp::ErrorData) -> String {
+    let details = error.data.filter(|data| !data.is_null()).map(|data| format!(" {data}"));
+    error.message.into_owned() + &details.unwrap_or_default()
 }

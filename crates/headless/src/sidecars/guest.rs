@@ -8,6 +8,7 @@ use planck_protocol::call::SidecarCall;
 use planck_sandbox::mcp;
 use serde_json::Value;
 
+use super::client::Job;
 use super::supervisor::Sidecar;
 use super::{Scope, Sidecars};
 use crate::sessionless_usage::collect_embeddings;
@@ -40,7 +41,8 @@ impl Sidecars {
             leads: Some(true),
             ..SidecarCall::default()
         };
-        let called = sidecar.call(&listed_tool, arguments, call_meta, sidecar.config.timeout).await;
+        let job = Job::new(sidecar.config.timeout, None);
+        let called = sidecar.call(&listed_tool, arguments, call_meta, &job).await;
         let result = called.map_err(|fault| Error::Failed(format!("the sidecar {fault}")))?;
         let text = self.project.mask(&mcp::text(&result)).into_owned();
         match result.is_error {

@@ -10,9 +10,11 @@ use serde_json::Value;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Sidecars;
 use super::catalog::ListedTool;
+use super::client::Job;
 use super::connection::{CallError, Connection};
 use super::supervisor::Sidecar;
 
@@ -31,6 +33,7 @@ pub(crate) struct ResourceChanges {
     sidecar: SidecarHandle,
     uri: String,
     subscription: Option<(Arc<Connection>, Receiver<String>)>,
+    listening: Option<AbortOnDropHandle<()>>,
 }
 
 impl SidecarHandle {
@@ -59,13 +62,19 @@ impl SidecarHandle {
         let sidecar = self.current()?;
         let root = Some(self.sidecars.host.workspace.root().to_string_lossy().into_owned());
         let call_meta = SidecarCall { root, may_run: Some(true), ..SidecarCall::default() };
-        let result = sidecar.call(tool, arguments, call_meta, sidecar.config.timeout).await;
+        let job = Job::new(sidecar.config.timeout, None);
+        let result = sidecar.call(tool, arguments, call_meta, &job).await;
         result.map_err(|fault| self.failure(fault))
     }
 
     /// Subscribes to the resource with this URI.
     pub fn changes(&self, uri: &str) -> ResourceChanges {
-        ResourceChanges { sidecar: self.clone(), uri: uri.to_owned(), subscription: None }
+        ResourceChanges {
+            sidecar: self.clone(),
+            uri: uri.to_owned(),
+            subscription: None,
+            listening: None,
+        }
     }
 
     pub fn current(&self) -> Result<Arc<Sidecar>, Error> {
@@ -103,7 +112,8 @@ impl ResourceChanges {
             }
         }
         while self.subscription.is_none() {
-            match self.subscribe(self.sidecar.current()?).await {
+            let sidecar = self.sidecar.current()?;
+            match self.subscribe(sidecar).await {
                 Ok(subscription) => self.subscription = Some(subscription),
                 Err(_) => sleep(RECONNECT_PAUSE).await,
             }
@@ -112,12 +122,18 @@ impl ResourceChanges {
     }
 
     async fn subscribe(
-        &self,
+        &mut self,
         sidecar: Arc<Sidecar>,
     ) -> Result<(Arc<Connection>, Receiver<String>), CallError> {
         let connection = sidecar.connection(false).await?;
         let changes = connection.changes();
-        #[allow(deprecated, reason = "it is how the revision of MCP that we ask for subscribes")]
+        if connection.needs_listening() {
+            let (listener, uri) = (connection.clone(), self.uri.clone());
+            let listening = tokio::spawn(async move { listener.listen(Some(&uri)).await });
+            self.listening = Some(AbortOnDropHandle::new(listening));
+            return Ok((connection, changes));
+        }
+        #[allow(deprecated, reason = "it is how MCP subscribes before 2026-07-28")]
         let asked = connection.peer.subscribe(SubscribeRequestParams::new(&self.uri));
         match timeout(TIME_LIMIT, connection.answer(asked)).await {
             Ok(Err(fault @ (CallError::Died | CallError::Restarted))) => Err(fault),

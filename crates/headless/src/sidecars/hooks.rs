@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::Sidecars;
 use super::catalog::ListedTool;
+use super::client::Job;
 use super::supervisor::Sidecar;
 
 const MAX_TASK_BYTES: usize = 16_000;
@@ -66,7 +67,11 @@ impl Hook {
 
     async fn text(&self, arguments: Value, call_meta: SidecarCall) -> Result<String, String> {
         let limit = time_limit(self.kind).min(self.sidecar.config.timeout);
-        match self.sidecar.call(&self.listed_tool, arguments, call_meta, limit).await {
+        match self
+            .sidecar
+            .call(&self.listed_tool, arguments, call_meta, &Job::new(limit, None))
+            .await
+        {
             Ok(result) if result.is_error != Some(true) => Ok(mcp::text(&result)),
             Ok(result) => {
                 let complaint = self.sidecar.config.secrets.mask(&mcp::text(&result));

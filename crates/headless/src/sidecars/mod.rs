@@ -1,17 +1,27 @@
 //! The MCP servers that extend the harness: the user's, and the bundled one.
 
 mod board_storage;
+mod card_answers;
 mod catalog;
+mod client;
 mod connection;
 mod container;
+mod deadline;
+mod elicitation;
+mod form;
 mod guest;
 mod handle;
 mod hooks;
 mod http;
 mod http_client;
+mod instructions;
+mod listing;
 mod oauth;
 mod persistence;
 mod process;
+mod prompts;
+mod requests;
+mod resources;
 mod schema;
 mod supervisor;
 mod tool;
@@ -40,7 +50,7 @@ pub use oauth::{
     McpServer, McpServerState, McpServers, SIGN_IN_PAGE_NAME, SIGN_IN_TIME_LIMIT, SignInState,
 };
 pub(crate) use persistence::Scope;
-pub(crate) use tool::MAX_IMPLIED_TOOLS;
+pub use prompts::ArgumentCompletion;
 pub use widgets::{Widget, WidgetChanges};
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -121,6 +131,14 @@ impl Sidecars {
     /// Starts the configured sidecars, and waits a while for new ones to list their tools.
     pub async fn ready(&self) {
         join_all(self.configured().iter().map(Sidecar::ready)).await;
+    }
+
+    /// Fetches the lists that servers have said are changed. The result differs from the last if
+    /// any of their tools may do so.
+    pub async fn tools_revision(&self) -> u64 {
+        let all = self.all();
+        join_all(all.iter().map(|sidecar| sidecar.refresh())).await;
+        all.iter().map(|sidecar| sidecar.revision()).sum()
     }
 
     /// The sidecars that are not running, and the tools that were left out, each with the cause.

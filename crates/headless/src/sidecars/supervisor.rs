@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use planck_config::{BUNDLED, SidecarConfig};
+use planck_config::{Address, BUNDLED, SidecarConfig};
 use planck_protocol::call::SidecarCall;
 use rmcp::model::CallToolResult;
 use serde_json::Value;
@@ -12,8 +12,10 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::SidecarHost;
-use super::catalog::{Catalog, ListedTool};
+use super::catalog::{Catalog, ListedPrompt, ListedTool};
+use super::client::Job;
 use super::connection::{CallError, Connection, Instance};
+use super::deadline::Deadline;
 
 /// The one bundled tool that goes through the vault.
 const FETCH: &str = "web_fetch";
@@ -21,8 +23,8 @@ const FETCH: &str = "web_fetch";
 const START_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long after a sidecar starts a turn will wait for its tools.
 const TOOL_LIST_WAIT: Duration = Duration::from_secs(20);
-/// A deadline much further off could overflow.
-const LONGEST_CALL: Duration = Duration::from_secs(365 * 86_400);
+/// How long a round waits for a list that has changed.
+const CHANGED_LIST_WAIT: Duration = Duration::from_secs(12);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
 pub(super) struct Sidecar {
@@ -34,12 +36,16 @@ pub(super) struct Sidecar {
     /// Held while the sidecar's process lives. Its replacement inherits this lock, so they never
     /// overlap.
     process_lock: Arc<Mutex<()>>,
+    /// Held while a changed list is fetched, so that no agent goes on with the old one.
+    refreshing: Mutex<()>,
 }
 
 #[derive(Default)]
 struct State {
     phase: Phase,
     catalog: Option<Catalog>,
+    /// Counts the changes to the catalog of a running sidecar.
+    revision: u64,
     /// Starts that have failed in a row, and why the last did.
     failures: u32,
     cause: Option<String>,
@@ -70,6 +76,7 @@ impl Sidecar {
             state: watch::Sender::default(),
             retired,
             process_lock: replaced.map(|old| old.process_lock.clone()).unwrap_or_default(),
+            refreshing: Mutex::default(),
         })
     }
 
@@ -89,6 +96,23 @@ impl Sidecar {
             .filter(|it| it.hook.is_some() || self.config.tools.admits(&it.name))
             .cloned()
             .collect()
+    }
+
+    pub fn prompts(&self) -> Vec<ListedPrompt> {
+        self.state.borrow().catalog.iter().flat_map(|it| it.prompts.clone()).collect()
+    }
+
+    pub fn instructions(&self) -> String {
+        self.state.borrow().catalog.iter().map(|it| it.instructions.as_str()).collect()
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.state.borrow().revision
+    }
+
+    /// Whether it is a program that starts in its own data folder.
+    pub fn starts_elsewhere(&self) -> bool {
+        matches!(&self.config.address, Address::Command(program) if program.cwd.is_none())
     }
 
     /// A notice for each name in the sidecar's tool filter that matches none of its tools.
@@ -121,18 +145,28 @@ impl Sidecar {
     /// Returns when its list of tools is current, or is not worth a longer wait.
     pub async fn ready(self: &Arc<Self>) {
         self.wake(false);
-        let (connection, starting) = match &*self.state.borrow() {
-            State { phase: Phase::Up(connection), .. } => (Some(connection.clone()), None),
-            State { phase: Phase::Starting(since), catalog: None, .. } => (None, Some(*since)),
-            _ => (None, None),
+        let starting = match &*self.state.borrow() {
+            State { phase: Phase::Starting(since), catalog: None, .. } => Some(*since),
+            _ => None,
         };
         if let Some(since) = starting {
             let _ = timeout_at(since + TOOL_LIST_WAIT, self.started()).await;
         }
-        if let Some(connection) = connection
-            && let Some(catalog) = connection.changed_catalog(TOOL_LIST_WAIT).await
-        {
-            self.state.send_modify(|state| state.catalog = Some(catalog));
+        self.refresh().await;
+    }
+
+    /// Fetches its lists again, if it runs and has said that they have changed.
+    pub async fn refresh(&self) {
+        let connection = match &self.state.borrow().phase {
+            Phase::Up(connection) if !connection.is_closed() => connection.clone(),
+            _ => return,
+        };
+        let Ok(_alone) = timeout(CHANGED_LIST_WAIT, self.refreshing.lock()).await else { return };
+        if let Some(catalog) = connection.changed_catalog(CHANGED_LIST_WAIT).await {
+            self.state.send_modify(|state| {
+                state.catalog = Some(catalog);
+                state.revision += 1;
+            });
         }
     }
 
@@ -150,17 +184,20 @@ impl Sidecar {
         listed_tool: &ListedTool,
         arguments: Value,
         call_meta: SidecarCall,
-        limit: Duration,
+        job: &Arc<Job>,
     ) -> Result<CallToolResult, CallError> {
         let proxy = &match self.name == BUNDLED && listed_tool.name == FETCH {
             true => Some(self.host.vault.proxy().await.map_err(CallError::Refused)?),
             false => None,
         };
-        self.ask(limit, listed_tool.hook.is_none(), |connection| {
+        self.ask_until(&job.deadline, listed_tool.hook.is_none(), |connection| {
             let (arguments, call_meta) = (arguments.clone(), call_meta.clone());
             async move {
                 proxy.iter().try_for_each(|proxy| connection.require_proxy(proxy))?;
-                connection.call(&listed_tool.name, arguments, call_meta).await
+                match listed_tool.reads_resources {
+                    true => connection.call_resource_tool(&arguments, job).await,
+                    false => connection.call(&listed_tool.name, arguments, call_meta, job).await,
+                }
             }
         })
         .await
@@ -174,17 +211,25 @@ impl Sidecar {
         skips_backoff: bool,
         request: impl Fn(Arc<Connection>) -> F,
     ) -> Result<T, CallError> {
-        let deadline = Instant::now() + limit.min(LONGEST_CALL);
+        self.ask_until(&Deadline::new(limit), skips_backoff, request).await
+    }
+
+    pub async fn ask_until<T, F: Future<Output = Result<T, CallError>>>(
+        self: &Arc<Self>,
+        deadline: &Deadline,
+        skips_backoff: bool,
+        request: impl Fn(Arc<Connection>) -> F,
+    ) -> Result<T, CallError> {
         for _ in 0..2 {
-            let connection = timeout_at(deadline, self.connection(skips_backoff)).await;
+            let connection = deadline.run(self.connection(skips_backoff)).await;
             let connection = connection.unwrap_or(Err(CallError::NotRunning))?;
-            match timeout_at(deadline, request(connection.clone())).await {
+            match deadline.run(request(connection.clone())).await {
                 Ok(Err(CallError::Restarted)) => {}
                 Ok(Err(CallError::Refused(why))) => {
                     return Err(CallError::Refused(self.config.secrets.mask(&why)));
                 }
                 Ok(answer) => return answer,
-                Err(_) => {
+                Err(limit) => {
                     tokio::spawn(connection.close_if_stuck());
                     return Err(CallError::TimedOut(limit));
                 }
@@ -235,6 +280,7 @@ impl Sidecar {
                 *state = State {
                     phase: Phase::Up(connection),
                     catalog: Some(catalog),
+                    revision: state.revision,
                     ..State::default()
                 }
             }

@@ -4,23 +4,24 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use planck_agent::{AgentSpec, Caller, Tool, ToolContext, ToolOutput};
+use planck_agent::{AgentSpec, Caller, SEARCH_TOOLS, Tool, ToolContext, ToolOutput};
 use planck_ai::{Content, ToolSpec, nests_too_deeply};
-use planck_config::BUNDLED;
+use planck_config::{BUNDLED, lock};
+use planck_protocol::board::BoardService;
 use planck_protocol::call::SidecarCall;
 use planck_protocol::{keys, patch};
 use planck_sandbox::mcp;
 use rmcp::model::CallToolResult;
 use serde_json::{Map, Value, json};
 
+use super::card_answers::CardAnswers;
 use super::catalog::{ListedTool, portable_name, widget_uri};
+use super::client::Job;
 use super::connection::CallError;
+use super::elicitation::Asker;
+use super::instructions::ABSOLUTE_PATHS;
 use super::supervisor::Sidecar;
-use super::{Scope, Sidecars};
-
-/// How many of the sidecars' tools an agent gets without naming them. With the built-in ones, this
-/// stays under the 128 tools that OpenAI takes in a request.
-pub(crate) const MAX_IMPLIED_TOOLS: usize = 100;
+use super::{BoardStorage, Scope, Sidecars};
 
 /// A widget's data is stored with the result, and sent with its event.
 const MAX_WIDGET_DATA_BYTES: usize = 64_000;
@@ -30,7 +31,8 @@ impl Sidecars {
     /// the later one's is prefixed with its sidecar's name.
     fn named_tools(&self) -> Vec<(Arc<Sidecar>, Arc<ListedTool>, ToolSpec)> {
         let (config, mut tools) = (self.project.config(), Vec::new());
-        let (mut taken, mut follows_unlisted) = (HashSet::new(), false);
+        let (mut taken, mut follows_unlisted) =
+            (HashSet::from(SEARCH_TOOLS.map(str::to_owned)), false);
         for sidecar in self.all() {
             // Read `has_listed` first, as the sidecar may come up between the two calls.
             let (has_listed, listed_tools) = (sidecar.has_listed(), sidecar.listed_tools());
@@ -61,8 +63,12 @@ impl Sidecars {
 
     /// Those of the servers that the user has added.
     pub fn user_tool_names(&self) -> Vec<String> {
-        let tools = self.named_tools().into_iter();
-        tools.filter(|(sidecar, ..)| sidecar.name != BUNDLED).map(|(.., spec)| spec.name).collect()
+        self.user_tools().into_iter().map(|(_, name)| name).collect()
+    }
+
+    pub(super) fn user_tools(&self) -> Vec<(Arc<Sidecar>, String)> {
+        let tools = self.named_tools().into_iter().filter(|(sidecar, ..)| sidecar.name != BUNDLED);
+        tools.map(|(sidecar, _, spec)| (sidecar, spec.name)).collect()
     }
 
     /// `tools`, with the sidecars' added or put in their place. A side agent gets only its `owner`'s.
@@ -141,9 +147,52 @@ impl Tool for SidecarTool {
         if self.shadowed.is_some() && arguments.get(patch::FIELD).is_some() && !is_declared {
             return ToolOutput::error("Not run: this tool takes no patch. Use its own arguments.");
         }
+        let Some(sidecar) = self.sidecars.named(&self.sidecar) else {
+            return ToolOutput::error(self.explain(&CallError::NotRunning));
+        };
+        let job = Job::new(sidecar.config.timeout, self.asker(&sidecar, &arguments, &context));
+        let is_misled = sidecar.starts_elsewhere() && has_relative_path(&arguments);
+        let mut output = tokio::select! {
+            biased;
+            never = job.show_progress() => never,
+            output = self.run(&sidecar, arguments, context, &job) => output,
+        };
+        let notes = job.asker.iter().flat_map(|asker| std::mem::take(&mut *lock(&asker.notes)));
+        let advice = (is_misled && output.is_error).then(|| format!("[{ABSOLUTE_PATHS}]"));
+        output.content.extend(notes.chain(advice).map(Content::Text));
+        output
+    }
+}
+
+impl SidecarTool {
+    /// None for the bundled sidecar, which neither asks nor reports progress.
+    fn asker(&self, sidecar: &Sidecar, arguments: &Value, context: &ToolContext) -> Option<Asker> {
+        (sidecar.name != BUNDLED).then_some(())?;
+        let board =
+            BoardStorage::of(&self.sidecars).map(|it| Box::new(it) as Box<dyn BoardService>);
+        // Sorted, since a later worker may give the same arguments in another order.
+        let mut arguments = arguments.clone();
+        arguments.sort_all_objects();
+        Some(Asker {
+            context: context.clone(),
+            server: sidecar.name.clone(),
+            secrets: sidecar.config.secrets.clone(),
+            call: format!("{} {arguments}", self.spec.name),
+            card_answers: CardAnswers::new(self.sidecars.project.clone(), board),
+            notes: Default::default(),
+        })
+    }
+
+    async fn run(
+        &self,
+        sidecar: &Arc<Sidecar>,
+        arguments: Value,
+        context: ToolContext,
+        job: &Arc<Job>,
+    ) -> ToolOutput {
         let kept = self.shadowed.as_ref().map(|tool| (tool, arguments.clone()));
         let answer = tokio::select! {
-            answer = self.ask(arguments, &context) => answer,
+            answer = self.ask(sidecar, arguments, &context, job) => answer,
             () = context.interrupted() => {
                 return ToolOutput::error("Interrupted while running. It may have had effects.");
             }
@@ -182,18 +231,19 @@ impl Tool for SidecarTool {
             (Err(fault), _) => ToolOutput::error(self.explain(&fault)),
         }
     }
-}
 
-impl SidecarTool {
     /// Also says whether the sidecar had all the stored messages that the tool needs.
     async fn ask(
         &self,
+        sidecar: &Arc<Sidecar>,
         arguments: Value,
         context: &ToolContext,
+        job: &Arc<Job>,
     ) -> Result<(CallToolResult, bool), CallError> {
-        let sidecar = self.sidecars.named(&self.sidecar).ok_or(CallError::NotRunning)?;
         let is_caught_up = !self.listed_tool.after_persistence
             || self.sidecars.deliver_now(Scope::Of(self.sidecar.clone())).await;
+        // The wait for those messages does not count against the call.
+        job.deadline.extend();
         let mut call_meta = SidecarCall {
             max_bytes: Some(context.max_bytes),
             images: Some(context.takes_images),
@@ -207,10 +257,7 @@ impl SidecarTool {
             call_meta.may_run = Some(self.sidecars.project.config().may_run_commands(&info.tools));
             (call_meta.task, call_meta.task_cost) = (Some(info.task), Some(info.task_cost));
         }
-        Ok((
-            sidecar.call(&self.listed_tool, arguments, call_meta, sidecar.config.timeout).await?,
-            is_caught_up,
-        ))
+        Ok((sidecar.call(&self.listed_tool, arguments, call_meta, job).await?, is_caught_up))
     }
 
     fn widget(&self, result: &CallToolResult) -> Option<Value> {
@@ -257,4 +304,9 @@ fn seen_files(
     let mut files = files.cloned().unwrap_or_default();
     files.retain(|path, _| !is_part || !context.notes().contains_key(path));
     files
+}
+
+fn has_relative_path(arguments: &Value) -> bool {
+    let mut texts = arguments.as_object().into_iter().flatten().filter_map(|(_, it)| it.as_str());
+    texts.any(|text| text == "." || text.starts_with("./") || text.starts_with("../"))
 }

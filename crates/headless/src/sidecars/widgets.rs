@@ -10,8 +10,6 @@ use serde_json::{Value, json};
 use super::handle::{ResourceChanges, SidecarHandle, TIME_LIMIT};
 use super::{BoardStorage, Sidecars};
 
-pub(super) const MEDIA_TYPE: &str = "text/html;profile=mcp-app";
-
 /// An MCP App that a sidecar renders. A `tool_end` event's `ui` names one.
 #[derive(Clone)]
 pub struct Widget {

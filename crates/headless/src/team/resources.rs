@@ -6,7 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::OptionFuture;
 use planck_agent::{
-    AgentSpec, CallReport, Hooks, ModelChoice, ModelEntry, Permission, Resources, Tool, ToolRole,
+    AgentSpec, CallReport, Hooks, ModelChoice, ModelEntry, Permission, Resources, SEARCH_TOOLS,
+    Tool, ToolGroup, ToolRole,
 };
 use planck_ai::{Model, Usage};
 use planck_config::{Config, Project, Reviewer, instructions};
@@ -16,7 +17,6 @@ use super::{TeamServices, situation};
 use crate::board;
 use crate::budget::SessionBudget;
 use crate::session::Session;
-use crate::sidecars::MAX_IMPLIED_TOOLS;
 use crate::tools::{SessionToolHost, classify, skills};
 
 const TOP_SKILLS: usize = 5;
@@ -49,6 +49,7 @@ impl TeamResources {
         if tools.contains(&skills::LOAD) {
             sections.extend(self.skill_index(agent).await);
         }
+        sections.extend(self.services.sidecars.instructions(tools));
         sections.extend(self.services.host_instructions.iter().cloned());
         self.mask(&sections.join("\n\n")).into_owned()
     }
@@ -142,6 +143,14 @@ impl Resources for TeamResources {
         Ok(tools.map(wrapped).collect())
     }
 
+    async fn tools_revision(&self) -> u64 {
+        self.services.sidecars.tools_revision().await
+    }
+
+    fn tool_groups(&self) -> Vec<ToolGroup> {
+        self.services.tool_names.searchable()
+    }
+
     fn implied_tools(&self, agent: &AgentSpec) -> Vec<String> {
         let implied = [
             (skills::LOAD, true),
@@ -149,7 +158,7 @@ impl Resources for TeamResources {
             (classify::NAME, agent.is_lead() && self.config().models.has_classifier()),
         ];
         let implied = implied.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.to_owned());
-        self.sidecar_tools_of(agent).into_iter().take(MAX_IMPLIED_TOOLS).chain(implied).collect()
+        self.sidecar_tools_of(agent).into_iter().chain(implied).collect()
     }
 
     fn tool_role(&self, tool: &str) -> ToolRole {
@@ -167,12 +176,6 @@ impl Resources for TeamResources {
         if agent.is_lead() {
             warnings.extend(self.services.tool_names.unknown_in_config());
             warnings.extend(self.services.tool_names.unknown_in_team(&self.alias, false));
-        }
-        if self.sidecar_tools_of(agent).len() > MAX_IMPLIED_TOOLS {
-            warnings.push(format!(
-                "the default team has only the first {MAX_IMPLIED_TOOLS} of the sidecars' tools; \
-                 choose among them in a TEAM.json"
-            ));
         }
         warnings.retain(|warning| self.session.is_new_warning(warning));
         warnings
@@ -195,6 +198,10 @@ impl Resources for TeamResources {
     }
 
     async fn permission(&self, tool: &str) -> Permission {
+        // These do nothing by themselves: the rules apply to the tool that is called through them.
+        if SEARCH_TOOLS.contains(&tool) {
+            return Permission::Allow;
+        }
         self.services.permissions.of(tool).await
     }
 

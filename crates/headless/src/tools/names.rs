@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::sync::Arc;
 
+use planck_agent::ToolGroup;
 use planck_config::{Project, restrictions};
 use planck_sandbox::WORKBENCH_TOOLS;
 
@@ -25,20 +26,35 @@ pub(crate) struct ToolNames {
 impl ToolNames {
     /// The batteries' tools, then the board's, then those of the user's sidecars.
     pub fn of_sidecars_and_board(&self) -> Vec<String> {
+        [self.of_batteries_and_board(), self.sidecars.user_tool_names()].concat()
+    }
+
+    pub fn all(&self) -> Vec<String> {
+        [self.own(), self.sidecars.user_tool_names()].concat()
+    }
+
+    /// The tools of the user's sidecars, less those that replace one of Planck's own. Prompts name
+    /// those, so they are always listed.
+    pub fn searchable(&self) -> Vec<ToolGroup> {
+        let (mut groups, own) = (self.sidecars.tool_groups(), LazyCell::new(|| self.own()));
+        groups.iter_mut().for_each(|group| group.tools.retain(|tool| !own.contains(tool)));
+        groups
+    }
+
+    fn of_batteries_and_board(&self) -> Vec<String> {
         let mut names = self.sidecars.bundled_tool_names();
         if self.sidecars.has_bundled() {
             names.extend(board::tool_names().map(str::to_owned));
         }
-        names.extend(self.sidecars.user_tool_names());
         names
     }
 
-    pub fn all(&self) -> Vec<String> {
+    fn own(&self) -> Vec<String> {
         let built_in = WORKBENCH_TOOLS.into_iter().chain(CONDITIONAL_TOOLS);
         let built_in =
             built_in.chain([skills::LOAD, skills::LIST]).chain(planck_agent::core_tools());
         let hosts = self.of_host.iter().cloned();
-        built_in.map(str::to_owned).chain(hosts).chain(self.of_sidecars_and_board()).collect()
+        built_in.map(str::to_owned).chain(hosts).chain(self.of_batteries_and_board()).collect()
     }
 
     /// A notice for each name in `permissions` or a sidecar's lists that matches no tool.

@@ -19,7 +19,7 @@ pub use review::{
     Comment, CommitRange, Decision, DecisionKind, HistoryEntry, KEPT_BRANCH_PREFIX, Review, Stage,
     plain_id,
 };
-pub use work::Work;
+pub use work::{ServerAnswer, Work};
 
 /// Whether a bead's id can have this character.
 pub fn is_id_character(c: char) -> bool {

@@ -68,6 +68,9 @@ pub struct Work {
     /// What its worker has asked a person, until that is answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
+    /// The answers to MCP servers' questions that no call has used yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub server_answers: Vec<ServerAnswer>,
     /// The last thing that its worker said before leaving it unfinished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_words: Option<String>,
@@ -88,7 +91,31 @@ pub struct Work {
     pub proof: Option<Proof>,
 }
 
+/// A person's answer to a question that an MCP server asked during a worker's call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServerAnswer {
+    /// As the card showed it.
+    pub question: String,
+    /// As the person typed it.
+    pub answer: String,
+}
+
 impl Work {
+    /// How a server's question starts.
+    pub const FROM_SERVER: &str = "The MCP server ";
+    const MAX_SERVER_ANSWERS: usize = 10;
+
+    /// Takes the question that `answer` settles. A server's is kept, for the call that asks again.
+    pub fn take_question(&mut self, answer: &str) -> Option<String> {
+        let question = self.question.take()?;
+        if question.starts_with(Self::FROM_SERVER) {
+            let answers = &mut self.server_answers;
+            answers.push(ServerAnswer { question: question.clone(), answer: answer.to_owned() });
+            answers.drain(..answers.len().saturating_sub(Self::MAX_SERVER_ANSWERS));
+        }
+        Some(question)
+    }
+
     /// As it is once its bead is reopened: free for any worker, with all its tries.
     pub fn reopened(&self) -> Self {
         // The receipt stays to be read, but no longer vouches for a commit.
@@ -117,6 +144,7 @@ impl From<Map<String, Value>> for Work {
             turns_counted: take(&mut fields, "turns_counted"),
             needs_person: take(&mut fields, "needs_person"),
             question: take(&mut fields, "question"),
+            server_answers: take(&mut fields, "server_answers"),
             last_words: take(&mut fields, "last_words"),
             failure: take(&mut fields, "failure"),
             model: take(&mut fields, "model"),

@@ -1,4 +1,5 @@
-// Completes a `/` command at the start of a message, and a file after `@`.
+// Completes a `/` command at the start of a message, an argument of an MCP server's prompt, and a
+// file after `@`.
 
 import { api } from "../api.js";
 import { byId, element } from "../dom.js";
@@ -26,6 +27,16 @@ async function files(typed) {
     return { text, label: path };
   });
 }
+
+/** @param {string} text The message up to the cursor. */
+async function promptArguments(text) {
+  /** @type {{text: string, argument: string}[]} */
+  const all = await api("GET", `/commands/completions?${new URLSearchParams({ text })}`);
+  return all.map(({ text, argument }) => ({ text: `${text} `, label: text, hint: argument }));
+}
+
+/** One short line that starts with `/server:prompt` and a space. */
+const IN_PROMPT = /^\/[^\s/:]+:\S+ .{0,500}$/;
 
 export class Completion {
   #list = byId("completions", HTMLElement);
@@ -56,18 +67,23 @@ export class Completion {
     const count = this.#choices.length;
     if (count === 0 || shiftKey) return false;
     const choice = this.#choices[this.#active];
+    const isPartial = !["", choice.text.trim()].includes(this.#word());
     if (key === "ArrowDown") this.#activate((this.#active + 1) % count);
     else if (key === "ArrowUp") this.#activate((this.#active + count - 1) % count);
     else if (key === "Escape") this.close();
-    else if (key === "Tab" || (key === "Enter" && choice.text.trim() !== this.#word()))
-      this.#accept(choice);
+    else if (key === "Tab" || (key === "Enter" && isPartial)) this.#accept(choice);
     else return false;
     return true;
   }
 
+  #beforeCursor() {
+    return this.field.value.slice(0, this.field.selectionStart);
+  }
+
   /** The word being completed, with its `/` or `@`; empty if there is none. */
   #word() {
-    const before = this.field.value.slice(0, this.field.selectionStart);
+    const before = this.#beforeCursor();
+    if (IN_PROMPT.test(before)) return before.slice(before.lastIndexOf(" ") + 1);
     return (
       before.match(/^\/[^\s/]*$/)?.[0] ?? before.slice(-500).match(/(?:^|\s)(@\S*)$/)?.[1] ?? ""
     );
@@ -75,9 +91,13 @@ export class Completion {
 
   async #suggest() {
     const word = this.#word();
-    if (!word) return this.close();
+    const before = this.#beforeCursor();
+    const isArgument = IN_PROMPT.test(before) && word[0] !== "@";
+    if (!word && !isArgument) return this.close();
     const request = ++this.#latestRequest;
-    const choices = await (word[0] === "/" ? commands : files)(word.slice(1)).catch(() => []);
+    const source = word[0] === "/" ? commands : files;
+    const found = isArgument ? promptArguments(before) : source(word.slice(1));
+    const choices = await found.catch(() => []);
     if (request === this.#latestRequest) this.#show(choices);
   }
 

@@ -1,11 +1,11 @@
 //! What is configured: teams, models, skills and commands.
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use planck_headless::agent::ModelEntry;
 use planck_headless::unstable::{Backend, TeamDefinition};
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::error::ApiResult;
 
@@ -149,4 +149,33 @@ pub async fn commands(State(planck): State<Backend>) -> Json<Vec<Command>> {
             .map(|command| Command { name: command.name, description: command.description })
             .collect(),
     )
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Typed {
+    /// The message so far, such as `/docs:explain ti`.
+    text: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Completion {
+    /// What replaces the last word.
+    text: String,
+    argument: String,
+}
+
+/// List what an MCP server suggests for the argument of its prompt that is being typed.
+#[utoipa::path(
+    get,
+    path = "/api/commands/completions",
+    params(Typed),
+    responses((status = OK, body = Vec<Completion>)),
+)]
+pub async fn completions(
+    State(planck): State<Backend>,
+    Query(typed): Query<Typed>,
+) -> Json<Vec<Completion>> {
+    let found = planck.complete_argument(&typed.text).await.into_iter();
+    Json(found.map(|it| Completion { text: it.text, argument: it.argument }).collect())
 }

@@ -82,6 +82,7 @@ pub fn app(
         .routes(routes!(catalog::models))
         .routes(routes!(catalog::skills))
         .routes(routes!(catalog::commands))
+        .routes(routes!(catalog::completions))
         .routes(routes!(catalog::notices))
         .routes(routes!(widgets::show))
         .routes(routes!(widgets::frame))

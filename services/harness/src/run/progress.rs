@@ -40,6 +40,7 @@ impl Progress {
             EventKind::ToolStart { name, args, .. } => {
                 format!("{name} {}", brief(&arguments(args)))
             }
+            EventKind::ToolProgress { text, .. } => format!("progress: {}", brief(text)),
             EventKind::ToolEnd { name, result, error: true, .. } => {
                 format!("{name} failed: {}", brief(&terminal::without_escapes(result)))
             }

@@ -68,7 +68,7 @@ async fn answer(
     terminal::eprintln(&format!("{}{}", question.question, numbered.collect::<String>()));
     let answer = match line_for(session, &question.id, changes).await? {
         Some(line) => chosen(question, line.trim()),
-        None => "The user has left without answering.".to_owned(),
+        None => planck_headless::agent::NO_ANSWER.to_owned(),
     };
     if answer.is_empty() { Ok(()) } else { session.answer(Some(&question.id), &answer).await }
 }

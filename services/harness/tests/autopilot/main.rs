@@ -27,6 +27,7 @@ mod proofs;
 mod repositories;
 mod reviewer;
 mod sandboxes;
+mod servers;
 mod stages;
 mod switch;
 mod upgrade;

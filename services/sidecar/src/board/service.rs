@@ -252,7 +252,7 @@ fn patch(mut edit: BeadEdit, actor: &str, bead: &Bead) -> Result<Patch> {
     let mut work = bead.work.clone();
     if let Some(answer) = edit.answer.take() {
         let notes = edit.notes.as_ref().unwrap_or(&bead.notes);
-        edit.notes = Some(with_answer(notes, work.question.take(), &answer, bead)?);
+        edit.notes = Some(with_answer(notes, work.take_question(&answer), &answer, bead)?);
         edit.status.get_or_insert(Status::Open);
     }
     if edit.check.is_some() {

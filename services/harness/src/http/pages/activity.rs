@@ -24,6 +24,7 @@ enum AgentActivity {
     Thinking,
     Writing,
     Calling(String),
+    Reporting(String),
     Compacting,
     Retrying(String),
 }
@@ -67,6 +68,7 @@ impl Activity {
                 let (verb, subject) = describe_call(name, args);
                 AgentActivity::Calling(format!("{verb} {subject}"))
             }
+            EventKind::ToolProgress { text, .. } => AgentActivity::Reporting(text.clone()),
             EventKind::Compacting { .. } => AgentActivity::Compacting,
             EventKind::Retry { attempt, wait_ms, reason, .. } => {
                 let pause = match wait_ms.div_ceil(1_000) {
@@ -108,7 +110,7 @@ impl ActivityView<'_> {
             Some(AgentActivity::Thinking) => "Thinking",
             Some(AgentActivity::Writing) => "Writing",
             Some(AgentActivity::Compacting) => "Making room: summarising older messages",
-            Some(AgentActivity::Retrying(label)) => label,
+            Some(AgentActivity::Retrying(label) | AgentActivity::Reporting(label)) => label,
             // The watched agent's calls are in view already.
             Some(AgentActivity::Calling(label)) if agent.id != self.context.agent => label,
             _ => "Working",

@@ -1,11 +1,14 @@
 //! Sidecars: MCP servers that extend the harness.
 
+mod features;
 mod hooks;
 mod oauth;
 mod persistence;
 mod processes;
 mod python;
+mod questions;
 mod schemas;
+mod search;
 mod tools;
 mod trust;
 mod widgets;

@@ -158,21 +158,39 @@ async fn a_tool_that_providers_refuse_is_adapted_or_left_out_with_a_warning() {
 }
 
 #[tokio::test]
-async fn the_default_team_is_not_given_more_tools_than_a_provider_takes() {
+async fn a_server_that_refuses_to_start_is_quoted() {
     let model = ScriptedModel::sequence([says("ok")]).await;
     let project = Project::new(&model);
-    let tools: Vec<_> = (0..150).map(|number| listing(&format!("t{number}"))).collect();
-    project.add_script("many", &script("", &tools, ""));
-    assert_has(
-        &notices(&project.run(&["go"]).await.ok().events()),
-        "choose among them in a TEAM.json",
-    );
-    assert!(model.requests()[0].tools.len() <= 128);
+    let error = json!({"jsonrpc": "2.0", "id": 0, "error": {"code": 1, "message": "No licence"}});
+    project.add_script("strict", &format!("read -r line; echo '{error}'"));
+    let events = project.run(&["go"]).await.ok().events();
+    assert_eq!(notices(&events), "sidecar `strict` could not be started: it answered: No licence");
 }
 
 #[tokio::test]
-async fn a_changed_list_of_tools_is_in_force_at_the_next_turn() {
-    let model = ScriptedModel::sequence([call("grow"), says("one"), says("two")]).await;
+async fn a_server_has_a_tool_for_resources_once_it_links_to_one() {
+    let reads = calls("shed_resources", json!({"uri": "shed://plan"}));
+    let model = ScriptedModel::sequence([call("draw"), reads, says("ok")]).await;
+    let project = Project::new(&model);
+    let link =
+        json!({"content": [{"type": "resource_link", "name": "plan", "uri": "shed://plan"}]});
+    let image =
+        json!({"contents": [{"uri": "shed://plan", "mimeType": "image/png", "blob": PIXEL}]});
+    let cases = format!(
+        r#"*tools/call*) reply '{link}' ;;
+        *resources/read*) reply '{image}' ;;
+        *resources/list*) reply '{{"resources":[{{"name":"w","uri":"ui://widget"}}]}}' ;;
+        *templates/list*) reply '{{"resourceTemplates":[]}}' ;;"#
+    );
+    let script = script("", &[listing("draw")], &cases);
+    project.add_script("shed", &script.replace(r#""tools":{}"#, r#""tools":{},"resources":{}"#));
+    assert_eq!(results(&project.run(&["go"]).await.ok().events())[1], "[image/png]");
+    assert!(!model.requests()[0].tools.contains(&"shed_resources".to_owned()));
+}
+
+#[tokio::test]
+async fn a_changed_list_of_tools_is_in_force_in_the_same_turn() {
+    let model = ScriptedModel::sequence([call("grow"), call("fresh"), says("ok")]).await;
     let project = Project::new(&model);
     let cases = format!(
         r#"*tools/call*) grown=1; echo '{{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}}'; say grown ;;
@@ -181,16 +199,13 @@ async fn a_changed_list_of_tools_is_in_force_at_the_next_turn() {
         json!({"tools": [listing("grow")]}),
     );
     project.add_script("growing", &script("", &[], &cases));
-    let server = project.serve().await;
-    let mut chat = server.chat().await;
-    chat.ask("one").await;
-    chat.ask("two").await;
+    assert_eq!(results(&project.run(&["go"]).await.ok().events()), ["grown", "grown"]);
     let has_fresh: Vec<_> = model
         .requests()
         .iter()
         .map(|request| request.tools.contains(&"fresh".to_owned()))
         .collect();
-    assert_eq!(has_fresh, [false, false, true]);
+    assert_eq!(has_fresh, [false, true, true]);
 }
 
 #[tokio::test]

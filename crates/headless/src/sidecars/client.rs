@@ -1,0 +1,237 @@
+//! Planck's side of a connection: what it tells a server of itself, and how it meets the server's
+//! notifications and requests.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use planck_config::lock;
+use reqwest::Url;
+use rmcp::model::{
+    ClientCapabilities, ClientConfig, CustomRequest, CustomResult, ElicitRequestParams,
+    ElicitResult, ErrorCode, Implementation, ProgressNotificationParam, ProgressToken,
+    ProtocolVersion, RequestId, ResourceUpdatedNotificationParam,
+};
+use rmcp::service::{InboundStreamOrigin, NotificationContext, RequestContext};
+use rmcp::{ClientHandler, ErrorData, RoleClient};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::{broadcast, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::deadline::Deadline;
+use super::elicitation::{Asker, declined};
+use crate::text::truncate;
+
+pub(super) const WIDGET_MEDIA_TYPE: &str = "text/html;profile=mcp-app";
+pub(super) const ELICIT: &str = "elicitation/create";
+const QUEUED_CHANGES: usize = 64;
+const MAX_PROGRESS_CHARS: usize = 200;
+/// Each report is an event in the store.
+const PAUSE_BETWEEN_REPORTS: Duration = Duration::from_secs(1);
+
+/// One thing that is wanted of a server. It may take several requests.
+pub(super) struct Job {
+    pub deadline: Deadline,
+    /// Only an agent's call has one. Any other job declines questions, and ignores progress.
+    pub asker: Option<Asker>,
+    progress: watch::Sender<String>,
+}
+
+impl Job {
+    pub fn new(limit: Duration, asker: Option<Asker>) -> Arc<Self> {
+        Arc::new(Self { deadline: Deadline::new(limit), asker, progress: watch::Sender::default() })
+    }
+
+    /// The result for an `elicitation/create` with these `params`.
+    pub async fn elicit(&self, params: &Value) -> Value {
+        let Some(asker) = &self.asker else { return declined() };
+        let _thinking = self.deadline.pause();
+        asker.answer(params).await
+    }
+
+    /// Passes the latest progress on to people, for as long as it is polled.
+    pub async fn show_progress(&self) -> ! {
+        let mut reports = self.progress.subscribe();
+        while let Some(asker) = &self.asker
+            && reports.changed().await.is_ok()
+        {
+            let text = asker.secrets.mask(&reports.borrow_and_update());
+            let text = truncate(&text.replace(char::is_control, " "), MAX_PROGRESS_CHARS);
+            asker.context.report_progress(&text).await;
+            tokio::time::sleep(PAUSE_BETWEEN_REPORTS).await;
+        }
+        std::future::pending().await
+    }
+}
+
+/// A request that the server has not answered yet.
+pub(super) struct OpenRequest {
+    job: Arc<Job>,
+    /// Set once it has been sent.
+    pub ids: OnceLock<(RequestId, ProgressToken)>,
+    ended: CancellationToken,
+    is_asking: AtomicBool,
+}
+
+pub(super) struct Client {
+    roots: Value,
+    /// The server has said that its tools, prompts or resources have changed.
+    pub lists_changed: AtomicBool,
+    /// A result has linked to a resource. Such a resource need not be in any list.
+    pub has_links: AtomicBool,
+    pub updated_resources: broadcast::Sender<String>,
+    /// The oldest first.
+    open: Mutex<Vec<Arc<OpenRequest>>>,
+}
+
+impl Client {
+    pub fn new(workspace: &Path) -> Arc<Self> {
+        let name = workspace.file_name().unwrap_or_default().to_string_lossy();
+        let root =
+            Url::from_file_path(workspace).map(|uri| json!({"uri": uri.as_str(), "name": name}));
+        Arc::new(Self {
+            roots: json!({"roots": Vec::from_iter(root)}),
+            lists_changed: AtomicBool::new(false),
+            has_links: AtomicBool::new(false),
+            updated_resources: broadcast::Sender::new(QUEUED_CHANGES),
+            open: Mutex::default(),
+        })
+    }
+
+    /// The result for `roots/list`.
+    pub fn roots(&self) -> Value {
+        self.roots.clone()
+    }
+
+    pub fn note_change(&self) {
+        self.lists_changed.store(true, Ordering::SeqCst);
+    }
+
+    pub fn begin(&self, job: &Arc<Job>) -> Arc<OpenRequest> {
+        let (ids, ended, is_asking) = Default::default();
+        let request = Arc::new(OpenRequest { job: job.clone(), ids, ended, is_asking });
+        lock(&self.open).push(request.clone());
+        request
+    }
+
+    pub fn end(&self, request: &Arc<OpenRequest>) {
+        request.ended.cancel();
+        lock(&self.open).retain(|open| !Arc::ptr_eq(open, request));
+    }
+
+    /// Before 2026-07-28, a server asks with a request of its own. Only HTTP says which call that
+    /// belongs to. Otherwise it may be any open call, so none of their deadlines runs, and the
+    /// question goes with the newest. If that call ends first, it was not the one.
+    async fn elicit(&self, params: &Value, context: RequestContext<RoleClient>) -> Value {
+        let mut candidates = lock(&self.open).clone();
+        if let Some(InboundStreamOrigin::OutboundRequest(origin)) = context.extensions.get() {
+            candidates.retain(|open| open.ids.get().is_none_or(|(id, _)| id == origin));
+        }
+        candidates.retain(|open| open.job.asker.is_some());
+        let _paused = Vec::from_iter(candidates.iter().map(|open| open.job.deadline.pause()));
+        let mut in_order = Vec::from_iter(candidates.iter().rev());
+        in_order.sort_by_cached_key(|open| open.is_asking.load(Ordering::SeqCst));
+        for open in in_order {
+            open.is_asking.store(true, Ordering::SeqCst);
+            let answer = tokio::select! {
+                biased;
+                () = context.ct.cancelled() => Some(json!({"action": "cancel"})),
+                () = open.ended.cancelled() => None,
+                answer = open.job.elicit(params) => Some(answer),
+            };
+            open.is_asking.store(false, Ordering::SeqCst);
+            if let Some(answer) = answer {
+                return answer;
+            }
+        }
+        declined()
+    }
+}
+
+impl ClientHandler for Client {
+    fn get_info(&self) -> ClientConfig {
+        let capabilities = json!({
+            "elicitation": {"form": {}, "url": {}},
+            "roots": {},
+            "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": [WIDGET_MEDIA_TYPE]}},
+        });
+        let capabilities: ClientCapabilities = typed(capabilities).unwrap_or_default();
+        ClientConfig::new(capabilities, Implementation::new("planck", env!("CARGO_PKG_VERSION")))
+            .with_protocol_version(ProtocolVersion::V_2025_11_25)
+    }
+
+    #[allow(deprecated, reason = "MCP is phasing roots out, and servers still ask for them")]
+    async fn list_roots(
+        &self,
+        _: RequestContext<RoleClient>,
+    ) -> Result<rmcp::model::ListRootsResult, ErrorData> {
+        typed(self.roots())
+    }
+
+    async fn create_elicitation(
+        &self,
+        request: ElicitRequestParams,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        typed(self.elicit(&json!(request), context).await)
+    }
+
+    /// A form that is not quite to the specification arrives here.
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        context: RequestContext<RoleClient>,
+    ) -> Result<CustomResult, ErrorData> {
+        if request.method != ELICIT {
+            return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None));
+        }
+        Ok(CustomResult(self.elicit(&request.params.unwrap_or_default(), context).await))
+    }
+
+    async fn on_progress(
+        &self,
+        report: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        let is_its = |open: &&Arc<OpenRequest>| {
+            open.job.asker.is_some()
+                && open.ids.get().is_some_and(|(_, token)| *token == report.progress_token)
+        };
+        let Some(open) = lock(&self.open).iter().find(is_its).cloned() else { return };
+        let amount = match report.total.filter(|total| *total > 0.0) {
+            Some(total) => format!("{:.0}%", 100.0 * report.progress / total),
+            None => report.progress.to_string(),
+        };
+        open.job.deadline.extend();
+        open.job.progress.send_replace(match report.message {
+            Some(message) => format!("{message} ({amount})"),
+            None => amount,
+        });
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.note_change();
+    }
+
+    async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.note_change();
+    }
+
+    async fn on_resource_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.note_change();
+    }
+
+    async fn on_resource_updated(
+        &self,
+        updated: ResourceUpdatedNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        let _ = self.updated_resources.send(updated.uri);
+    }
+}
+
+fn typed<T: DeserializeOwned>(json: Value) -> Result<T, ErrorData> {
+    serde_json::from_value(json).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+}
