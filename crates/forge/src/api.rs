@@ -78,10 +78,11 @@ impl Api {
             let response = self.request(Method::GET, &paged, None).await?;
             let links = response.headers().get(LINK).and_then(|it| it.to_str().ok());
             let has_next = links.map(|links| links.contains(r#"rel="next""#));
-            let total = number(response.headers(), "x-total-count").unwrap_or(0);
+            let total = number(response.headers(), "x-total-count");
             let bytes = self.read(response, room).await?;
             room -= bytes.len();
             let mut reply: Value = self.parse(&bytes)?;
+            let total = total.or(reply["total_count"].as_u64()).unwrap_or(0);
             let items = reply.pointer_mut(field).map(Value::take);
             let items = items.ok_or_else(|| self.unreadable(&format!("it lacks {field}")))?;
             // Gitea writes an empty list as null.
@@ -89,8 +90,9 @@ impl Api {
                 serde_json::from_value(items).map_err(|error| self.unreadable(&error))?;
             let count = items.as_ref().map_or(0, Vec::len);
             all.extend(items.into_iter().flatten());
-            // Some of Gitea's lists have no links.
-            if count == 0 || !has_next.unwrap_or(count == PAGE_SIZE || total > all.len() as u64) {
+            // Not every list has links. One that has may go on after an empty page, since GitLab
+            // cuts the pages before it takes out what the token may not see.
+            if !has_next.unwrap_or(count == PAGE_SIZE || count > 0 && total > all.len() as u64) {
                 return Ok(all);
             }
         }

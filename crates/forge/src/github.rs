@@ -83,7 +83,8 @@ impl GitHub {
         }
         // A job can have failed while the rest of its workflow still runs.
         for workflow in self.0.api.list::<Run>(&workflows_on(commit), "/workflow_runs").await? {
-            let is_its = |run: &Run| run.check_suite["id"].as_u64() == workflow.check_suite_id;
+            let Some(suite) = workflow.check_suite_id else { continue };
+            let is_its = |run: &Run| run.check_suite["id"] == suite;
             if runs.iter().any(is_its) && self.is_strangers(&workflow).await? {
                 runs.retain(|run| !is_its(run));
             }

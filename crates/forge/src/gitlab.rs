@@ -27,6 +27,14 @@ struct Account {
 }
 
 #[derive(Deserialize)]
+struct Member {
+    access_level: u64,
+    /// Of the account.
+    state: String,
+    membership_state: Option<String>,
+}
+
+#[derive(Deserialize)]
 struct IssueReply {
     iid: u64,
     web_url: String,
@@ -142,8 +150,13 @@ impl Forge for GitLab {
     }
 
     async fn can_write(&self, user: &User) -> Result<bool> {
-        let member = found(self.0.get::<Value>(&format!("/members/all/{}", user.id)).await)?;
-        Ok(member.is_some_and(|it| it["access_level"].as_u64() >= Some(DEVELOPER)))
+        let member = found(self.0.get::<Member>(&format!("/members/all/{}", user.id)).await)?;
+        // Those who are blocked, banned or not approved yet are listed with their role too.
+        Ok(member.is_some_and(|it| {
+            it.access_level >= DEVELOPER
+                && it.state == "active"
+                && it.membership_state.as_deref() != Some("awaiting")
+        }))
     }
 
     async fn issues(&self, label: &str) -> Result<Vec<Issue>> {

@@ -38,14 +38,10 @@ struct IssueReply {
     user: Option<User>,
     title: String,
     body: Option<String>,
-    labels: Vec<Label>,
+    /// On GitHub each is a name, or an object that may have one.
+    labels: Vec<Value>,
     /// Both forges count pull requests among the issues.
     pull_request: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct Label {
-    name: String,
 }
 
 #[derive(Deserialize)]
@@ -130,8 +126,10 @@ impl Hub {
         let listed: Vec<IssueReply> = self.api.list(&path, "").await?;
         // Gitea lists every issue if no label has that name.
         let is_wanted = |issue: &IssueReply| {
+            let mut names =
+                issue.labels.iter().filter_map(|it| it.as_str().or(it["name"].as_str()));
             issue.pull_request.is_none()
-                && issue.labels.iter().any(|it| it.name.to_lowercase() == label.to_lowercase())
+                && names.any(|it| it.to_lowercase() == label.to_lowercase())
         };
         let issues = listed.into_iter().filter(is_wanted).map(|it| Issue {
             number: it.number,

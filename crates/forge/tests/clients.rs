@@ -5,7 +5,10 @@
 
 use planck_forge::{Error, Forge};
 use planck_protocol::forge::ForgeKind;
-use stand_ins::forge::{Check, Dialect, FakeForge, Fault, REPOSITORY, Review, TOKEN, WRITER};
+use stand_ins::forge::{
+    AWAITING, BLOCKED, Check, Dialect, FakeForge, Fault, REPORTER, REPOSITORY, Review, STRANGER,
+    TOKEN, WRITER,
+};
 
 async fn both() -> Vec<(FakeForge, Box<dyn Forge>)> {
     let mut both = Vec::new();
@@ -40,6 +43,42 @@ async fn every_page_of_a_list_is_read() {
         let issues = forge.issues("good & ready").await.unwrap();
         assert_eq!(String::from_iter(issues.into_iter().map(|it| it.title)), "765321");
     }
+}
+
+#[tokio::test]
+async fn only_a_writer_who_has_access_can_write() {
+    for (fake, forge) in both().await {
+        for name in [WRITER, REPORTER, STRANGER, BLOCKED, AWAITING] {
+            fake.world().open_issue(name, "Title", "", &[name]);
+            let author = forge.issues(name).await.unwrap().remove(0).author;
+            assert_eq!(forge.can_write(&author).await.unwrap(), name == WRITER, "{name}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_edit_is_found_behind_a_page_of_hidden_notes() {
+    let (fake, gitlab) = both().await.remove(1);
+    let number = fake.world().open_issue(WRITER, "Title", "", &[]);
+    fake.world().issue(number).editors.push(REPORTER.to_owned());
+    let editors = gitlab.editors(number).await.unwrap();
+    assert_eq!(Vec::from_iter(editors.iter().map(|it| &*it.name)), [REPORTER]);
+}
+
+#[tokio::test]
+async fn a_refusal_names_its_cause_in_whichever_field_that_is() {
+    for (fake, forge) in both().await {
+        add_branches(&fake);
+        let refusal = async |branch: &str, title: &str| {
+            forge.open_pull(branch, "main", title, "").await.unwrap_err().to_string()
+        };
+        assert!(refusal("none", "Title").await.contains("no such branch"));
+        assert!(refusal("a/work", &"x".repeat(300)).await.contains("title"));
+        assert_eq!(forge.open_pull("a/work", "main", "Title", "").await.unwrap().body, "");
+    }
+    let (fake, github) = both().await.remove(0);
+    fake.world().name = "shop/renamed".to_owned();
+    assert!(github.repository().await.unwrap_err().to_string().contains("`forge.repository`"));
 }
 
 #[tokio::test]
@@ -91,21 +130,29 @@ async fn the_token_follows_no_redirect_and_is_in_no_error() {
 #[tokio::test]
 async fn only_the_latest_run_of_a_check_counts_and_a_log_gives_its_end() {
     for (fake, forge) in both().await {
+        add_branches(&fake);
+        let commit = fake.world().git(&["rev-parse", "main"]).unwrap();
         let log = format!("{}the cause", "noise\n".repeat(100_000));
         for (name, passes, log) in [
             ("flaky", false, None),
             ("flaky", true, None),
+            ("docs", true, None),
             ("lint", true, Some(String::new())),
             ("outside", false, None),
             ("test", false, Some(log)),
         ] {
-            let check =
-                Check { commit: "abc".into(), name: name.into(), passes, log, ..Check::default() };
+            let check = Check {
+                commit: commit.clone(),
+                name: name.into(),
+                passes,
+                log,
+                ..Check::default()
+            };
             fake.world().report(check);
         }
         for is_fine_grained in [false, true] {
             fake.world().is_fine_grained = is_fine_grained;
-            let mut failed = forge.failed_checks("abc").await.unwrap();
+            let mut failed = forge.failed_checks(&commit).await.unwrap();
             failed.sort_by(|a, b| a.name.cmp(&b.name));
             assert_eq!(Vec::from_iter(failed.iter().map(|it| &*it.name)), ["outside", "test"]);
             let log = forge.log(failed[1].job.unwrap()).await.unwrap();

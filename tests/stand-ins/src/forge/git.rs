@@ -13,7 +13,7 @@ pub(super) fn serve(world: &mut World, request: &Request, query: &str, body: &[u
     let encoded = request.header("authorization").strip_prefix("Basic ").unwrap_or_default();
     let given = String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap_or_default()).unwrap();
     if !given.split_once(':').is_some_and(|(user, token)| !user.is_empty() && token == TOKEN) {
-        return Err(Problem(401, "Authentication failed".into()));
+        return Err(Problem::new(401, "Authentication failed"));
     }
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(body).and_then(|()| input.rewind()).unwrap();

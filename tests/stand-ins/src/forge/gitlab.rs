@@ -1,11 +1,13 @@
 //! GitLab's REST API.
 
+use std::ops::RangeInclusive;
+
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Check, Issue, Problem, Pull, REPORTER, REPOSITORY, Request, Review, STRANGER, USERS,
-    World, created, not_found, ok, user_id,
+    AWAITING, Answer, BLOCKED, Check, Issue, PAGE_SIZE, Problem, Pull, REPORTER, REPOSITORY,
+    Refusal, Request, Review, STRANGER, USERS, World, created, not_found, ok, routes, user_id,
 };
 
 const PROJECT_ID: u64 = 7;
@@ -13,7 +15,11 @@ const MAX_TITLE: usize = 255;
 const MAX_BODY: usize = 1_000_000;
 
 pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
-    let route = request.route(&format!("/api/v4/projects/{}", world.name.replace('/', "%2F")))?;
+    if !request.has_token() {
+        return Err(Problem::new(401, "401 Unauthorized"));
+    }
+    let root = format!("/api/v4/projects/{}", world.name.replace('/', "%2F"));
+    let route = request.route(&root, routes::GITLAB)?;
     match (request.method.as_str(), &route[..]) {
         ("GET", []) => ok(json!({
             "id": PROJECT_ID, "default_branch": "main",
@@ -22,13 +28,13 @@ pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
         ("GET", ["members", "all", id]) => {
             match USERS.into_iter().find(|name| user_id(name).to_string() == *id) {
                 None | Some(STRANGER) => Err(not_found()),
-                Some(REPORTER) => ok(json!({"username": REPORTER, "access_level": 20})),
-                Some(name) => ok(json!({"username": name, "access_level": 30})),
+                Some(name) => ok(member(name)),
             }
         }
         (_, ["issues", rest @ ..]) => issues(world, request, rest),
         (_, ["merge_requests", rest @ ..]) => merge_requests(world, request, rest),
         ("GET", ["repository", "commits", commit, "statuses"]) => {
+            world.require_commit(commit)?;
             let status = |it: &Check| {
                 json!({
                     "id": it.id, "sha": it.commit, "name": it.name, "description": it.description,
@@ -39,7 +45,7 @@ pub(super) fn answer(world: &mut World, request: &Request) -> Answer {
             let runs = world.checks.iter().filter(|it| it.commit == *commit).map(status);
             let optional =
                 json!({"id": 1, "name": "optional", "status": "failed", "allow_failure": true});
-            request.page(runs.chain([optional]), "")
+            request.page([optional].into_iter().chain(runs), "")
         }
         ("GET", ["jobs", job, "trace"]) => {
             Ok(format!("\u{1b}[0K\u{1b}[31;1m{}\u{1b}[0;m\r\n", world.log(job)?).into_response())
@@ -52,23 +58,20 @@ fn issues(world: &mut World, request: &Request, route: &[&str]) -> Answer {
     let url = world.url.clone();
     match (request.method.as_str(), route) {
         ("GET", []) => {
-            request.takes(&["state", "labels"])?;
-            let label = request.parameter("labels");
-            let has_label = |it: &&Issue| label.is_none_or(|name| it.labels.contains(&name.into()));
-            let listed = world.issues.iter().rev().filter(has_label).map(|it| issue(&url, it));
-            request.page(in_state(request, listed)?, "")
+            let listed = world.issues.iter().rev().filter(|it| request.wants_labels(&it.labels));
+            request.page(in_state(request, listed.map(|it| issue(&url, it)), &[])?, "")
         }
         ("GET", [number]) => ok(issue(&url, world.find_issue(number)?)),
         ("PUT", [number]) => {
-            request.takes(&["state_event"])?;
             let found = world.find_issue(number)?;
             found.is_closed = closes(request)?.unwrap_or(found.is_closed);
             ok(issue(&url, found))
         }
         ("GET", [number, "notes"]) => {
             let editors = world.find_issue(number)?.editors.iter().zip(1..);
-            request
-                .page(editors.map(|(name, id)| note(id, name, "changed the description", true)), "")
+            let edits = editors.map(|(name, id)| note(id, name, "changed the description", true));
+            // The newest come first: a page of mentions in projects that the token cannot see.
+            request.page(std::iter::repeat_n(Value::Null, PAGE_SIZE).chain(edits), "")
         }
         _ => Err(not_found()),
     }
@@ -78,7 +81,6 @@ fn merge_requests(world: &mut World, request: &Request, route: &[&str]) -> Answe
     let url = world.url.clone();
     match (request.method.as_str(), route) {
         ("GET", []) => {
-            request.takes(&["state", "source_branch"])?;
             let branch = request.parameter("source_branch");
             let own =
                 world.pulls.iter().rev().filter(|it| branch.is_none_or(|name| it.branch == name));
@@ -86,32 +88,35 @@ fn merge_requests(world: &mut World, request: &Request, route: &[&str]) -> Answe
             let mut forked = merge_request(&url, &Pull { number: 999, ..Pull::default() });
             forked["source_project_id"] = json!(PROJECT_ID + 1);
             let listed = [forked].into_iter().chain(own.map(|it| merge_request(&url, it)));
-            request.page(in_state(request, listed)?, "")
+            request.page(in_state(request, listed, &["locked", "merged"])?, "")
         }
         ("POST", []) => {
-            request.takes(&["source_branch", "target_branch", "title", "description"])?;
             let texts = [
-                request.text("source_branch", 255)?,
-                request.text("target_branch", 255)?,
-                request.text("title", MAX_TITLE)?,
-                request.text("description", MAX_BODY)?,
+                text(request, "source_branch", 1..=255)?,
+                text(request, "target_branch", 1..=255)?,
+                text(request, "title", 1..=MAX_TITLE)?,
+                text(request, "description", 0..=MAX_BODY)?,
             ];
-            created(merge_request(&url, &world.open_pull(texts, 409)?))
+            let opened = world.open_pull(texts).map_err(|refusal| match refusal {
+                Refusal::Duplicate => {
+                    Problem::new(409, vec!["another one is open for this branch"])
+                }
+                _ => Problem::new(422, vec!["there is no such branch"]),
+            });
+            created(merge_request(&url, &opened?))
         }
         ("GET", [number]) => ok(merge_request(&url, world.find_pull(number)?)),
         ("PUT", [number]) => {
-            request.takes(&["description", "state_event"])?;
             if request.body.get("description").is_some() {
                 world.find_pull(number)?.body =
-                    world.act_on(request.text("description", MAX_BODY)?);
+                    world.act_on(text(request, "description", 0..=MAX_BODY)?);
             }
             let found = world.find_pull(number)?;
             found.is_closed = closes(request)?.unwrap_or(found.is_closed);
             ok(merge_request(&url, found))
         }
         ("POST", [number, "notes"]) => {
-            request.takes(&["body"])?;
-            let text = world.act_on(request.text("body", MAX_BODY)?);
+            let text = world.act_on(text(request, "body", 1..=MAX_BODY)?);
             world.find_pull(number)?.comments.push(text.clone());
             created(note(1, "bot", &text, false))
         }
@@ -148,13 +153,31 @@ fn notes_of(review: &Review) -> Vec<Value> {
         .collect()
 }
 
-fn in_state(request: &Request, all: impl Iterator<Item = Value>) -> Result<Vec<Value>, Problem> {
+/// The cause of a bad parameter is in `error`, and there is no `message`.
+fn invalid(name: &str) -> Problem {
+    Problem(400, json!({"error": format!("{name} does not have a valid value")}))
+}
+
+fn text<'a>(
+    request: &'a Request,
+    name: &str,
+    length: RangeInclusive<usize>,
+) -> Result<&'a str, Problem> {
+    request.text(name, length).ok_or_else(|| invalid(name))
+}
+
+/// `more_states` are those of the list besides `opened` and `closed`.
+fn in_state(
+    request: &Request,
+    all: impl Iterator<Item = Value>,
+    more_states: &[&str],
+) -> Result<Vec<Value>, Problem> {
     match request.parameter("state").unwrap_or("all") {
         "all" => Ok(all.collect()),
-        state @ ("opened" | "closed" | "merged") => {
+        state if matches!(state, "opened" | "closed") || more_states.contains(&state) => {
             Ok(all.filter(|it| it["state"] == state).collect())
         }
-        _ => Err(Problem(400, "state does not have a valid value".into())),
+        _ => Err(invalid("state")),
     }
 }
 
@@ -162,12 +185,23 @@ fn closes(request: &Request) -> Result<Option<bool>, Problem> {
     match request.body["state_event"].as_str() {
         None => Ok(None),
         Some(event @ ("close" | "reopen")) => Ok(Some(event == "close")),
-        Some(_) => Err(Problem(400, "state_event does not have a valid value".into())),
+        Some(_) => Err(invalid("state_event")),
     }
 }
 
 fn user(name: &str) -> Value {
-    json!({"id": user_id(name), "username": name, "name": "Any Name", "state": "active"})
+    let state = if name == BLOCKED { "blocked" } else { "active" };
+    json!({"id": user_id(name), "username": name, "name": "Any Name", "state": state})
+}
+
+fn member(name: &str) -> Value {
+    let mut member = user(name);
+    member["access_level"] = json!(if name == REPORTER { 20 } else { 30 });
+    // Not every edition has this field.
+    if name == AWAITING {
+        member["membership_state"] = json!("awaiting");
+    }
+    member
 }
 
 fn note(id: u64, author: &str, body: &str, system: bool) -> Value {

@@ -6,9 +6,11 @@
 mod git;
 mod github;
 mod gitlab;
+mod routes;
 mod world;
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::body::Bytes;
@@ -20,6 +22,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
+use world::Refusal;
 pub use world::{Check, Issue, Pull, Review, World};
 
 pub const TOKEN: &str = "dummy-forge-token-0123456789";
@@ -28,7 +31,11 @@ pub const REPOSITORY: &str = "shop/site";
 pub const WRITER: &str = "writer";
 pub const REPORTER: &str = "reporter";
 pub const STRANGER: &str = "stranger";
-const USERS: [&str; 4] = ["bot", WRITER, REPORTER, STRANGER];
+/// On GitLab these two have the role of a writer, and no access. One's account is blocked, and the
+/// other's membership awaits approval.
+pub const BLOCKED: &str = "blocked";
+pub const AWAITING: &str = "awaiting";
+const USERS: [&str; 6] = ["bot", WRITER, REPORTER, STRANGER, BLOCKED, AWAITING];
 const PAGE_SIZE: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,8 +73,8 @@ struct Request {
     body: Value,
 }
 
-/// A status and a message.
-struct Problem(u16, String);
+/// A status and a body.
+struct Problem(u16, Value);
 type Answer = Result<Response, Problem>;
 
 impl FakeForge {
@@ -115,7 +122,7 @@ async fn serve(
     world.requests.push(line);
     let answer = match &fault {
         Some(Fault::Status(status)) => {
-            Err(Problem(*status, format!("no luck for {}", request.header("authorization"))))
+            Err(Problem::new(*status, format!("no luck for {}", request.header("authorization"))))
         }
         Some(Fault::RateLimit(seconds)) => Ok(rate_limit(world.dialect, *seconds)),
         Some(Fault::Redirect(to)) => {
@@ -128,9 +135,9 @@ async fn serve(
         _ if world.dialect == Dialect::GitHub => github::answer(world, &request),
         _ => gitlab::answer(world, &request),
     };
-    let lost = matches!(fault, Some(Fault::LostReply)).then(|| Problem(502, "Bad Gateway".into()));
-    lost.map_or(answer, Err).unwrap_or_else(|Problem(status, message)| {
-        (StatusCode::from_u16(status).unwrap(), Json(json!({"message": message}))).into_response()
+    let lost = matches!(fault, Some(Fault::LostReply)).then(|| Problem::new(502, "Bad Gateway"));
+    lost.map_or(answer, Err).unwrap_or_else(|Problem(status, body)| {
+        (StatusCode::from_u16(status).unwrap(), Json(body)).into_response()
     })
 }
 
@@ -146,51 +153,44 @@ fn rate_limit(dialect: Dialect, seconds: u64) -> Response {
     (StatusCode::FORBIDDEN, headers, said).into_response()
 }
 
+impl Problem {
+    fn new(status: u16, message: impl Into<Value>) -> Self {
+        Self(status, json!({"message": message.into()}))
+    }
+}
+
 impl Request {
     fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |it| it.to_str().unwrap())
     }
 
-    /// The segments of the path after `root`, if the request has the token.
-    fn route(&self, root: &str) -> Result<Vec<&str>, Problem> {
-        if self.header("authorization") != format!("Bearer {TOKEN}") {
-            return Err(Problem(401, "Bad credentials".into()));
-        }
-        let rest = self.path.strip_prefix(root).ok_or_else(not_found)?;
-        let mut segments = rest.split('/');
-        segments.next().filter(|it| it.is_empty()).ok_or_else(not_found)?;
-        Ok(segments.collect())
-    }
-
-    /// Fails unless each parameter, in the query or the body, is among these.
-    fn takes(&self, names: &[&str]) -> Result<(), Problem> {
-        let is_json = self.header("content-type") == "application/json" && self.body.is_object();
-        if self.method != Method::GET && !is_json {
-            return Err(Problem(400, "Problems parsing JSON".into()));
-        }
-        let in_body = self.body.as_object().into_iter().flat_map(|fields| fields.keys());
-        let in_query = self.query.keys().filter(|it| !matches!(it.as_str(), "page" | "per_page"));
-        match in_body.chain(in_query).find(|name| !names.contains(&name.as_str())) {
-            Some(name) => Err(Problem(400, format!("{name} is no parameter"))),
-            None => Ok(()),
-        }
+    fn has_token(&self) -> bool {
+        self.header("authorization") == format!("Bearer {TOKEN}")
     }
 
     fn parameter(&self, name: &str) -> Option<&str> {
         self.query.get(name).map(String::as_str)
     }
 
-    /// A field of the body that must hold some text, and at most `limit` characters.
-    fn text(&self, name: &str, limit: usize) -> Result<&str, Problem> {
-        let given = self.body[name].as_str().filter(|it| (1..=limit).contains(&it.chars().count()));
-        given.ok_or_else(|| Problem(422, format!("{name} is missing, or too long")))
+    /// Whether it asks for an issue with these labels. Commas part the names, and all must be there.
+    fn wants_labels(&self, labels: &[String]) -> bool {
+        let mut wanted = self.parameter("labels").into_iter().flat_map(|it| it.split(','));
+        wanted.all(|name| labels.iter().any(|it| it == name))
     }
 
-    /// One page of `all`, in an object under `field` if that is not empty.
+    /// A field of the body, if it is a text of so many characters. One that is absent is empty.
+    fn text(&self, name: &str, length: RangeInclusive<usize>) -> Option<&str> {
+        let given = self.body.get(name).map_or(Some(""), Value::as_str);
+        given.filter(|it| length.contains(&it.chars().count()))
+    }
+
+    /// One page of `all`, in an object under `field` if that is not empty. A null stands for an
+    /// item that the token may not see, which is left out only after the list is cut into pages.
     fn page(&self, all: impl IntoIterator<Item = Value>, field: &str) -> Answer {
         let all = Vec::from_iter(all);
         let page: usize = self.parameter("page").map_or(1, |it| it.parse().unwrap());
         let items = all.chunks(PAGE_SIZE).nth(page - 1).unwrap_or_default();
+        let items = Vec::from_iter(items.iter().filter(|it| !it.is_null()));
         // A client must not need to follow these.
         let link = |page, name| format!("<http://127.0.0.1:1/?page={page}>; rel=\"{name}\"");
         let next = (page * PAGE_SIZE < all.len()).then(|| link(page + 1, "next"));
@@ -204,7 +204,7 @@ impl Request {
 }
 
 fn not_found() -> Problem {
-    Problem(404, "Not Found".into())
+    Problem::new(404, "Not Found")
 }
 
 fn ok(body: Value) -> Answer {

@@ -76,6 +76,14 @@ pub struct Check {
     pub started_by: Option<String>,
 }
 
+/// Why a pull request is not opened.
+pub(super) enum Refusal {
+    NoBranch,
+    /// GitLab opens one all the same.
+    NoCommits,
+    Duplicate,
+}
+
 impl World {
     pub(super) fn new(dialect: Dialect, url: String) -> Self {
         let world = Self {
@@ -156,17 +164,18 @@ impl World {
     pub(super) fn open_pull(
         &mut self,
         [branch, base, title, body]: [&str; 4],
-        duplicate_status: u16,
-    ) -> Result<Pull, Problem> {
+    ) -> Result<Pull, Refusal> {
         let tip = |name: &str| self.git(&["rev-parse", "--verify", &format!("refs/heads/{name}")]);
         let (Some(head), Some(_)) = (tip(branch), tip(base)) else {
-            return Err(Problem(422, "there is no such branch".into()));
+            return Err(Refusal::NoBranch);
         };
-        if self.git(&["merge-base", "--is-ancestor", &head, base]).is_some() {
-            return Err(Problem(422, format!("No commits between {base} and {branch}")));
+        if self.dialect == Dialect::GitHub
+            && self.git(&["merge-base", "--is-ancestor", &head, base]).is_some()
+        {
+            return Err(Refusal::NoCommits);
         }
-        if self.pulls.iter().any(|it| it.branch == branch && !it.is_closed) {
-            return Err(Problem(duplicate_status, "one is open for this branch already".into()));
+        if self.pulls.iter().any(|it| it.branch == branch && it.base == base && !it.is_closed) {
+            return Err(Refusal::Duplicate);
         }
         let number = self.next_number(self.pulls.len());
         let (title, body) = (self.act_on(title), self.act_on(body));
@@ -186,6 +195,12 @@ impl World {
         let commands = text.split(['\n', '\r']).filter(|line| starts(line, '/'));
         self.side_effects.extend(mentions.chain(commands).map(str::to_owned));
         text.to_owned()
+    }
+
+    pub(super) fn require_commit(&self, commit: &str) -> Result<(), Problem> {
+        self.git(&["cat-file", "-e", &format!("{commit}^{{commit}}")])
+            .map(drop)
+            .ok_or_else(not_found)
     }
 
     /// The latest run of each check on a commit.
