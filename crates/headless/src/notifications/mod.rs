@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::message::Message;
 use self::waits::Telling;
+pub(crate) use self::wording::without_output;
 use crate::board::{Bead, Board};
 
 /// How soon what another process has left behind is noticed.

@@ -50,11 +50,8 @@ impl Notifications {
                     false => (WebhookEvent::RunFailed, RunStatus::Incomplete),
                 };
                 let title = format!("{subject}: autopilot {}", status.in_words());
-                let digest = self.digest(summary).await;
-                // After its first line, a reason may quote a command's output.
-                let reason = summary.reason.lines().next().unwrap_or_default();
                 Message {
-                    detail: format!("{digest} It stopped: {}.", reason.trim_end_matches(':')),
+                    detail: self.stop_in_words(summary).await,
                     fields: json!({"status": status.id(), "cost": summary.cost}),
                     ..Message::new(id, event, title)
                 }
@@ -70,6 +67,11 @@ impl Notifications {
             _ => return None,
         };
         Some(Message { session: Some(news.session.clone()), run, ..message })
+    }
+
+    /// What autopilot has done, and why it has stopped. Unlike its report, it quotes no check.
+    pub(crate) async fn stop_in_words(&self, summary: &RunSummary) -> String {
+        format!("{} It stopped: {}.", self.digest(summary).await, without_output(&summary.reason))
     }
 
     /// With only its id if the board does not answer, which is no reason to keep silent.
@@ -103,6 +105,11 @@ impl Notifications {
             count => format!("{text}. {count} need you."),
         }
     }
+}
+
+/// The first line of one of autopilot's reasons. The rest may quote a command's output.
+pub(crate) fn without_output(reason: &str) -> &str {
+    reason.lines().next().unwrap_or_default().trim_end_matches(':')
 }
 
 /// Of why it is blocked, only a question is told. Any other reason may quote a check's output.

@@ -4,14 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use planck_agent::{Event, EventKind, TurnOutcome};
+use planck_agent::{Event, EventKind, RunSummary, TurnOutcome};
 use planck_config::{Error, WebhookEvent, lock, sha256_hex};
 use planck_store::{RunParams, RunStatus, ScheduleRun};
 use serde_json::json;
 use tokio::time::timeout;
 
 use super::Schedules;
-use crate::notifications::Message;
+use crate::notifications::{Message, without_output};
 use crate::session::{Prompt, Session};
 use crate::text::truncate;
 
@@ -32,8 +32,22 @@ struct RunProgress {
     /// The lead's last turn, with its answer or its error.
     turn: Option<TurnOutcome>,
     words: String,
-    /// Autopilot's report, and whether it is complete.
-    report: Option<(String, bool)>,
+    /// Autopilot's report, whether it is complete, and its figures.
+    report: Option<(String, bool, Option<RunSummary>)>,
+}
+
+struct Ending {
+    status: RunStatus,
+    /// The lead's answer, an error, or autopilot's report.
+    words: String,
+    /// Set if `words` is autopilot's report.
+    autopilot: Option<RunSummary>,
+}
+
+impl Ending {
+    fn failed(error: &Error) -> Self {
+        Self { status: RunStatus::Failed, words: error.to_string(), autopilot: None }
+    }
 }
 
 /// Sends the prompt, unless the run has already begun, and follows the run in the background.
@@ -68,6 +82,7 @@ pub(super) fn prompt_and_follow(schedules: &Arc<Schedules>, run: &ScheduleRun) {
 async fn run_to_completion(schedules: &Arc<Schedules>, mut run: ScheduleRun) -> Result<(), Error> {
     let Some(run_params) = schedules.database.run_params(&run.id).await? else { return Ok(()) };
     run.status = run_params.decided_status;
+    let mut autopilot = None;
     if let Some(id) = &run.session {
         let follower = Follower {
             schedules,
@@ -76,7 +91,7 @@ async fn run_to_completion(schedules: &Arc<Schedules>, mut run: ScheduleRun) -> 
         };
         let ending = tokio::select! {
             ending = follower.watch() => ending?,
-            Err(error) = follower.launch(&run_params) => (RunStatus::Failed, error.to_string()),
+            Err(error) = follower.launch(&run_params) => Ending::failed(&error),
         };
         // Erasing its session erases a run.
         let Some(RunParams { decided_status, budget, .. }) =
@@ -85,7 +100,7 @@ async fn run_to_completion(schedules: &Arc<Schedules>, mut run: ScheduleRun) -> 
             return Ok(());
         };
         let cost = follower.session.state().await?.cost;
-        let status = match ending.0 {
+        let status = match ending.status {
             RunStatus::Stopped | RunStatus::Incomplete
                 if decided_status == RunStatus::Unanswered =>
             {
@@ -96,11 +111,17 @@ async fn run_to_completion(schedules: &Arc<Schedules>, mut run: ScheduleRun) -> 
             }
             status => status,
         };
-        (run.status, run.summary, run.cost) = (status, ending.1, cost);
+        (run.status, run.summary, run.cost) = (status, ending.words, cost);
+        autopilot = ending.autopilot;
     }
     run.summary = truncate(schedules.project.mask(&run.summary).trim(), MAX_SUMMARY_CHARS);
+    let detail = match &autopilot {
+        Some(summary) => schedules.notifications.stop_in_words(summary).await,
+        None if run_params.autopilot => without_output(&run.summary).to_owned(),
+        None => run.summary.clone(),
+    };
     // Queue the message first, so that a crash cannot end a run without one.
-    schedules.notifications.post(end_message(&run, run_params.autopilot)).await?;
+    schedules.notifications.post(end_message(&run, detail, run_params.autopilot)).await?;
     schedules.database.end_run(&run).await?;
     let schedule = &run.schedule;
     let session = run.session.as_deref();
@@ -109,7 +130,7 @@ async fn run_to_completion(schedules: &Arc<Schedules>, mut run: ScheduleRun) -> 
     Ok(())
 }
 
-fn end_message(run: &ScheduleRun, is_autopilot: bool) -> Message {
+fn end_message(run: &ScheduleRun, detail: String, is_autopilot: bool) -> Message {
     let is_done = run.status == RunStatus::Done;
     let event = if is_done { WebhookEvent::RunDone } else { WebhookEvent::RunFailed };
     let title = format!("{} {}", run.schedule, run.status.in_words());
@@ -120,7 +141,7 @@ fn end_message(run: &ScheduleRun, is_autopilot: bool) -> Message {
         Some(id) => vec!["sessions".to_owned(), id.clone()],
     };
     Message {
-        detail: run.summary.clone(),
+        detail,
         path,
         session: run.session.clone(),
         run: Some(run.clone()),
@@ -163,7 +184,7 @@ impl Follower<'_> {
     }
 
     /// Reads from the session's first event, so that a takeover misses none.
-    async fn watch(&self) -> Result<(RunStatus, String), Error> {
+    async fn watch(&self) -> Result<Ending, Error> {
         let lead = self.session.state().await?.lead().map(|lead| lead.id.clone());
         let mut events = self.session.events(Some(0)).await?;
         let mut progress = RunProgress::default();
@@ -180,7 +201,7 @@ impl Follower<'_> {
                         Ok(()) => true,
                         // These errors may be temporary.
                         Err(Error::InUse(_) | Error::Storage(_) | Error::ShuttingDown) => false,
-                        Err(error) => return Ok((RunStatus::Failed, error.to_string())),
+                        Err(error) => return Ok(Ending::failed(&error)),
                     }
                 }
                 Err(_) => false,
@@ -223,8 +244,8 @@ impl RunProgress {
     fn add(&mut self, event: &Event, is_of_lead: bool) {
         self.has_begun |= begins(event);
         match &event.kind {
-            EventKind::AutopilotStopped { report, complete, .. } => {
-                self.report = Some((report.clone(), *complete))
+            EventKind::AutopilotStopped { report, complete, summary, .. } => {
+                self.report = Some((report.clone(), *complete, summary.clone()))
             }
             EventKind::Error { reason, .. } if is_of_lead => self.words.clone_from(reason),
             EventKind::TurnEnd { outcome, text, .. } if is_of_lead => {
@@ -237,13 +258,16 @@ impl RunProgress {
         }
     }
 
-    fn ending(self) -> (RunStatus, String) {
-        match (self.turn, self.report) {
-            (Some(TurnOutcome::Failed), _) => (RunStatus::Failed, self.words),
-            (Some(TurnOutcome::Interrupted), _) | (None, None) => (RunStatus::Stopped, self.words),
-            (_, Some((report, true))) => (RunStatus::Done, report),
-            (_, Some((report, false))) => (RunStatus::Incomplete, report),
-            (_, None) => (RunStatus::Done, self.words),
-        }
+    fn ending(self) -> Ending {
+        let (status, words, autopilot) = match (self.turn, self.report) {
+            (Some(TurnOutcome::Failed), _) => (RunStatus::Failed, self.words, None),
+            (Some(TurnOutcome::Interrupted), _) | (None, None) => {
+                (RunStatus::Stopped, self.words, None)
+            }
+            (_, Some((report, true, summary))) => (RunStatus::Done, report, summary),
+            (_, Some((report, false, summary))) => (RunStatus::Incomplete, report, summary),
+            (_, None) => (RunStatus::Done, self.words, None),
+        };
+        Ending { status, words, autopilot }
     }
 }

@@ -73,6 +73,29 @@ async fn a_question_is_told_once_though_the_server_restarts() {
 }
 
 #[tokio::test]
+async fn the_end_of_scheduled_autopilot_quotes_no_output() {
+    let model = ScriptedModel::serve(|request| {
+        let task = request.last_user().lines().find_map(|line| line.strip_prefix("Implement "));
+        match task.and_then(|it| it.split_once(':')).filter(|_| request.replies() == 0) {
+            Some((id, _)) => calls("bd_done", json!({"id": id})),
+            None => says("Done."),
+        }
+    })
+    .await;
+    let (project, hook) =
+        (scheduled(&model, json!({"prompt": null, "autopilot": true})), Receiver::serve(&[]).await);
+    hook.attach(&project, json!({"events": ["run_done", "run_failed"]}));
+    let server = project.serve().await;
+    let card = json!({"title": "Count", "check": "echo customer-$((6 * 7))"});
+    server.ok(Method::POST, "/api/board", card).await;
+    run_now(&server).await;
+    let end = hook.message(0).await;
+    assert!(!end.to_string().contains("customer-42"), "{end}");
+    assert_has(&end["detail"], "1 card closed. It stopped: nothing more is ready.");
+    assert_has(&first_end(&server, "job").await["summary"], "customer-42");
+}
+
+#[tokio::test]
 async fn a_blocked_card_is_told_as_plain_text() {
     let model = ScriptedModel::serve(|_| says("I cannot.")).await;
     let (project, hook) =
