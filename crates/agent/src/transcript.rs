@@ -55,6 +55,9 @@ pub struct TranscriptMessage {
     /// Whether it is the summary that stands in for earlier messages in the agent's context.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub summary: bool,
+    /// The bead that autopilot gives to a worker with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bead: Option<String>,
 }
 
 /// A tool call in a [`TranscriptMessage`].
@@ -92,12 +95,13 @@ impl Record {
             ui: None,
             attachments: Vec::new(),
             summary: false,
+            bead: None,
         };
         Some(match entry {
-            Entry::Input(InputMessage { from: Some(from), text, .. })
+            Entry::Input(InputMessage { from: Some(from), text, bead, .. })
                 if from == InputMessage::HARNESS =>
             {
-                plain(Role::Notice, text)
+                TranscriptMessage { bead: bead.clone(), ..plain(Role::Notice, text) }
             }
             Entry::Input(message) => TranscriptMessage {
                 name: message.from.clone(),

@@ -1,5 +1,7 @@
 //! Who asked for something.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// Who sent a prompt, an answer, a decision or any other command. Its JSON is a stored format.
@@ -30,4 +32,17 @@ pub enum Actor {
 impl Actor {
     /// The owner of the workspace.
     pub const OWNER: Self = Self::Person { name: None };
+}
+
+/// The name under which it signs on the board.
+impl fmt::Display for Actor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Person { name: None } => "person",
+            Self::Person { name: Some(name) } | Self::Agent { name } | Self::Schedule { name } => {
+                name
+            }
+            Self::Harness => "planck",
+        })
+    }
 }

@@ -1,6 +1,7 @@
 //! `planck review`.
 
 use clap::{Args, Subcommand};
+use planck_headless::agent::Actor;
 use planck_headless::unstable::{Backend, Bead, DecisionKind, LineComment, ReviewRequest};
 use planck_headless::{Error, Workspace};
 
@@ -62,7 +63,8 @@ async fn execute(planck: &Backend, action: Option<Action>) -> anyhow::Result<()>
     let decide = async |id: &str, decision, comment: Option<String>, lines| {
         let comment = comment.unwrap_or_default();
         let request = ReviewRequest { decision, comment, lines, commit: None };
-        terminal::println(&planck.decide(id, request, "person").await.map_err(as_failure)?.message)
+        let decided = planck.decide(id, request, &Actor::OWNER).await;
+        terminal::println(&decided.map_err(as_failure)?.message)
     };
     match action {
         None => terminal::println(&list(&planck.review_queue().await?)),
@@ -88,7 +90,7 @@ async fn execute(planck: &Backend, action: Option<Action>) -> anyhow::Result<()>
             decide(&id, DecisionKind::Rework, comment, line).await
         }
         Some(Action::Land { id }) => {
-            terminal::println(&planck.land_kept(&id).await.map_err(as_failure)?)
+            terminal::println(&planck.land_kept(&id, &Actor::OWNER).await.map_err(as_failure)?)
         }
     }
 }

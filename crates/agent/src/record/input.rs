@@ -86,6 +86,9 @@ pub(crate) struct InputMessage {
     /// Whether it is only for the transcript, where it stands for an order that was not typed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_hidden_from_model: bool,
+    /// The bead that autopilot gives to a worker with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bead: Option<String>,
 }
 
 impl InputMessage {

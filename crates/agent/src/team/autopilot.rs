@@ -260,14 +260,15 @@ impl Coordinator {
         if member.has_left || member.turn.is_some() || is_aborted {
             return;
         }
+        let mut message = InputMessage::notice(self.resources.mask(&text));
+        (message.heading, message.is_task) = (Some("[From autopilot]".to_owned()), is_new);
         if is_new {
+            message.bead = Some(bead.clone());
             self.discard_inputs(agent, u64::MAX);
             self.record_change(agent, Change::ResetDue);
             self.emit(agent, EventKind::BeadAssigned { bead, title, model: model.clone() });
         }
         self.record_step(agent, AutopilotStep::Briefed { root, model, max_cost });
-        let mut message = InputMessage::notice(self.resources.mask(&text));
-        (message.heading, message.is_task) = (Some("[From autopilot]".to_owned()), is_new);
         self.queue(agent, Source::Notice, message, false);
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use planck_agent::Actor;
 use planck_config::Error;
 use planck_protocol::board::{
     CommitRange, ConcernKind, Decision, DecisionKind, Review, RunOutcome, Stage, one_line,
@@ -76,20 +76,20 @@ impl Autopilot {
         Ok(cards)
     }
 
-    /// `by` names the person, or what on the forge has sent the work back.
+    /// `by` is the person, or what on the forge has sent the work back.
     pub async fn decide(
         &self,
         id: &str,
         request: ReviewRequest,
-        by: &str,
+        by: &Actor,
     ) -> Result<Decided, Error> {
         let (repository, kind) = (self.repository().await?, request.decision);
-        let comment = self.project.mask(&request.text()?).into_owned();
+        let comment = request.text()?;
         self.reconcile_if_idle().await;
         let decisions = repository.decision_lock().await.map_err(Error::Failed)?;
-        let (board, card) = (self.board.acting_as(by.to_owned()), self.board.get(id).await?);
+        let (board, card) = (self.board.acting_as(by.to_string()), self.board.get(id).await?);
         require_decidable(&card, &request)?;
-        let decision = Decision { kind, by: by.to_owned(), at: Timestamp::now(), comment };
+        let decision = Decision::new(kind, by, comment);
         let bead = board.update(&card.id, edit_for(&card, decision.clone())).await?;
         drop(decisions);
         if !decision.comment.is_empty() {

@@ -1,6 +1,6 @@
 //! Lands a bead's kept work with no worker. It passes the same checks as at `bd_done`.
 
-use planck_agent::Permission;
+use planck_agent::{Actor, Permission};
 use planck_config::Error;
 use planck_protocol::board::{Review, Stage};
 
@@ -9,12 +9,10 @@ use super::submission::Submission;
 use super::{Autopilot, card};
 use crate::board::{Bead, Work};
 
-/// Who holds the bead's clone, and closes its card, when a person lands it.
-const PERSON: &str = "person";
-
 impl Autopilot {
-    /// For a person: checks the card's kept work, and lands it if it passes.
-    pub async fn land_kept(&self, id: &str) -> Result<String, Error> {
+    /// Checks the card's kept work, and lands it if it passes. `by` holds the bead's clone meanwhile,
+    /// and closes its card.
+    pub async fn land_kept(&self, id: &str, by: &Actor) -> Result<String, Error> {
         let (repository, bead) = (self.repository().await?, self.card(id).await?);
         let not_landed = |why: String| Error::InUse(format!("{} has not landed. {why}", bead.id));
         if !matches!(bead.stage, Some(Stage::Kept | Stage::Rejected)) || bead.work.commit.is_none()
@@ -22,14 +20,10 @@ impl Autopilot {
             return Err(Error::InUse(format!("{} has no kept work to land", bead.id)));
         }
         bead.require_unblocked()?;
-        // The person's request stands for any approval.
-        if matches!(self.runner.permissions.of("bash").await, Permission::Deny(_))
-            || !self.project.config().allows("bash")
-        {
-            return Err(not_landed("Its checks must run first, and `bash` is not allowed.".into()));
-        }
+        self.require_checks_allowed().await.map_err(|why| not_landed(format!("Its {why}.")))?;
         self.prepare_branch(&repository).await.map_err(not_landed)?;
-        let worktree = repository.worktree(&bead.id, PERSON);
+        let holder = by.to_string();
+        let worktree = repository.worktree(&bead.id, &holder);
         let landed = async {
             let opened = worktree.open().await?;
             if !opened.has_earlier_work {
@@ -39,7 +33,7 @@ impl Autopilot {
                 worktree.set_up().await??;
             }
             let review = bead.review.reopened();
-            let submission = self.resubmission(&bead, PERSON, review, &worktree);
+            let submission = self.resubmission(&bead, &holder, review, &worktree);
             self.verify_unattended(submission).await
         };
         let landed = Box::pin(landed).await;
@@ -55,8 +49,7 @@ impl Autopilot {
         let review = bead.review.clone();
         let held_back = review.held_back.as_deref().unwrap_or_default();
         let mut failure = format!("It had landed, but had to leave the branch: {held_back}.");
-        let is_allowed = matches!(self.runner.permissions.of("bash").await, Permission::Allow);
-        if is_allowed && self.project.config().allows("bash") {
+        if self.check_permission().await == Permission::Allow {
             let (holder, review) = (bead.assignee.as_deref(), Review { held_back: None, ..review });
             let submission = self.resubmission(bead, holder.unwrap_or_default(), review, worktree);
             match Box::pin(self.verify_unattended(submission)).await {

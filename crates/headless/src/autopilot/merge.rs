@@ -1,7 +1,7 @@
 //! Brings landed work into the person's branch. What is merged is always a tree that was checked.
 
 use futures::future::try_join_all;
-use planck_config::{Error, Level};
+use planck_config::Error;
 use planck_protocol::board::{Review, RunOutcome};
 use planck_protocol::git::{AdvanceHead, GitError, Resolve, Snapshot};
 
@@ -27,23 +27,15 @@ impl Autopilot {
         merged.map_err(|why| Error::InUse(format!("nothing was merged: {why}")))
     }
 
-    /// What [`merge`](Self::merge) would take and leave. It runs no check.
-    pub async fn merge_plan(&self, ids: &[String]) -> Result<MergePlan, Error> {
+    /// What [`merge`](Self::merge) would take and leave, or with `onto`, what
+    /// [`build_checked`](Self::build_checked) would. It runs no check.
+    pub async fn merge_plan(&self, ids: &[String], onto: Option<&str>) -> Result<MergePlan, Error> {
         let repository = &self.repository().await?;
         let plan = async {
             let (branch, head) = self.read_for_merge(repository).await?;
-            let base = (&*head.commit, Destination::Head);
+            let base =
+                onto.map_or((&*head.commit, Destination::Head), |it| (it, Destination::Other));
             Ok(Selection::build(repository, &branch, ids, base).await?.plan())
-        };
-        Box::pin(plan).await.map_err(Error::InUse)
-    }
-
-    /// What [`build_checked`](Self::build_checked) would take and leave.
-    pub(crate) async fn plan_onto(&self, ids: &[String], onto: &str) -> Result<MergePlan, Error> {
-        let repository = &self.repository().await?;
-        let plan = async {
-            let (branch, _) = self.read_for_merge(repository).await?;
-            Ok(Selection::build(repository, &branch, ids, (onto, Destination::Other)).await?.plan())
         };
         Box::pin(plan).await.map_err(Error::InUse)
     }
@@ -154,11 +146,8 @@ impl Autopilot {
         let own = landed::checks_of(selection.taken.iter().copied(), may_run_unasked);
         let earlier = landed::checks_of(selection.present.iter().copied(), may_run_unasked);
         let checks = distinct(own.iter().cloned().chain(project).chain(earlier));
-        let config = self.project.config();
-        if !checks.is_empty()
-            && (!config.allows("bash") || config.permissions.level("bash") == Level::Deny)
-        {
-            return Err("its checks must run first, and `bash` is not allowed".to_owned());
+        if !checks.is_empty() {
+            self.require_checks_allowed().await.map_err(|why| format!("its {why}"))?;
         }
         // The checks of the beads to be merged are meant to fail without them.
         let own = &own;

@@ -15,9 +15,17 @@ pub(crate) struct ForgeMerge<'a> {
     pub current: Option<&'a Bead>,
     /// The forge's branch.
     pub into: &'a str,
-    /// That branch's commit, if others have changed the pull request and may have taken work out.
-    pub tip: Option<&'a str>,
+    /// None unless others have changed the pull request, and so may have taken work out.
+    pub versions: Option<&'a MergedVersions>,
     pub by: &'a str,
+}
+
+/// Two commits in the user's repository.
+pub(crate) struct MergedVersions {
+    /// The work of all the pull request's cards, and nothing by others.
+    pub own: String,
+    /// The forge's branch after the merge.
+    pub tip: String,
 }
 
 /// What has become of the card. Only the first changes it.
@@ -62,15 +70,10 @@ impl Autopilot {
         {
             return Ok(MergeOutcome::Superseded);
         }
-        if let Some((change, tip)) = change.as_ref().zip(merge.tip) {
-            let is_taken_out = match replay(repository, change, tip, "Trial").await? {
-                Replayed::Clean { change, .. } => change.base != change.commit,
-                // A reviewer may have improved its lines, unless the work was not wanted.
-                Replayed::Conflict(_) => card.review.is(DecisionKind::Reject),
-            };
-            if is_taken_out {
-                return Ok(MergeOutcome::TakenOut);
-            }
+        if let Some((change, versions)) = change.as_ref().zip(merge.versions)
+            && is_taken_out(repository, &card, change, versions).await?
+        {
+            return Ok(MergeOutcome::TakenOut);
         }
         // It must not be put back without what it builds on.
         if has_left(&card) && !card.blocked_by.is_empty() {
@@ -106,6 +109,27 @@ impl Autopilot {
 
 fn has_left(card: &Bead) -> bool {
     matches!(card.stage, Some(Stage::Kept | Stage::Rejected))
+}
+
+/// Whether the forge's branch lacks more of `change` than the pull request's later cards have undone.
+async fn is_taken_out(
+    repository: &Repository,
+    card: &Bead,
+    change: &Change,
+    MergedVersions { own, tip }: &MergedVersions,
+) -> Result<bool, String> {
+    let with_all = match replay(repository, change, tip, "Trial").await? {
+        Replayed::Clean { change, .. } if change.base == change.commit => return Ok(false),
+        Replayed::Clean { tree, .. } => tree,
+        // A reviewer may have improved its lines, unless the work was not wanted.
+        Replayed::Conflict(_) => return Ok(card.review.is(DecisionKind::Reject)),
+    };
+    let Replayed::Clean { change: undone, .. } = replay(repository, change, own, "Trial").await?
+    else {
+        return Ok(true);
+    };
+    let with_undone = replay(repository, &undone, tip, "Trial").await?;
+    Ok(!matches!(with_undone, Replayed::Clean { tree, .. } if tree == with_all))
 }
 
 /// Whether the two make the same change, whatever their bases. If git cannot tell, they do not.

@@ -15,6 +15,7 @@ mod judges;
 mod kept;
 mod landed;
 mod limits;
+mod may_run;
 mod merge;
 mod merged_elsewhere;
 mod messages;
@@ -44,7 +45,7 @@ use std::sync::Arc;
 use planck_config::{Error, Project};
 
 use self::git::{Change, Repository};
-pub(crate) use self::merged_elsewhere::{ForgeMerge, MergeOutcome};
+pub(crate) use self::merged_elsewhere::{ForgeMerge, MergeOutcome, MergedVersions};
 use crate::board::Board;
 use crate::jobs::Jobs;
 use crate::notifications::Notifications;

@@ -155,7 +155,7 @@ impl Autopilot {
             found.problems.push(format!("no bead can start.\n{}", failed.output.trim_end()));
             return Ok(());
         }
-        if self.runner.permissions.of("bash").await != Permission::Allow {
+        if self.check_permission().await != Permission::Allow {
             return Ok(());
         }
         let mut by_command = BTreeMap::<_, Vec<_>>::new();

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use planck_agent::{Permission, ToolContext};
-use planck_config::{Level, lock};
+use planck_config::lock;
 use planck_protocol::board::{ConcernKind, Proof, ProofLevel, RunKind, RunOutcome};
 use planck_protocol::git::{Obstacle, Prepared};
 use serde_json::json;
@@ -92,16 +92,6 @@ impl Autopilot {
         })
     }
 
-    /// Whether the configuration lets any command run with no approval. `--yes` is left out, since
-    /// `planck autopilot merge` sets it only for git.
-    pub(super) async fn may_run_unasked(&self) -> bool {
-        let config = self.project.config();
-        config.allows("bash")
-            && config.permissions.level("bash") == Level::Allow
-            && (config.permissions.names("bash")
-                || self.runner.permissions.unconfined_because().await.is_none())
-    }
-
     /// `autopilot.check`, as it is run for this bead.
     pub(super) fn project_check(&self, bead: &str) -> Option<Check> {
         let command = self.project.config().autopilot.check.clone()?;
@@ -169,10 +159,7 @@ impl Verification {
             return Ok(());
         }
         let not_run = |why| format!("{id} stays open: its check is a command, and {why}.");
-        if !autopilot.project.config().allows("bash") {
-            return Err(not_run("PLANCK_TOOLS leaves out `bash`".to_owned()));
-        }
-        match autopilot.runner.permissions.of("bash").await {
+        match autopilot.check_permission().await {
             Permission::Allow => Ok(()),
             Permission::Ask(why) => {
                 let reason = format!("it is the check of {id}, and {why}");

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use planck_agent::Actor;
 use planck_config::Error;
 use planck_protocol::git::{DiffPart, FileDiff};
 
@@ -40,14 +41,14 @@ impl Backend {
         &self,
         id: &str,
         request: ReviewRequest,
-        by: &str,
+        by: &Actor,
     ) -> Result<Decided, Error> {
         self.parts().autopilot.decide(id, request, by).await
     }
 
-    /// Checks a card's kept work, and lands it if it passes.
-    pub async fn land_kept(&self, id: &str) -> Result<String, Error> {
-        self.parts().autopilot.land_kept(id).await
+    /// Checks a card's kept work, and lands it in the name of `by` if it passes.
+    pub async fn land_kept(&self, id: &str, by: &Actor) -> Result<String, Error> {
+        self.parts().autopilot.land_kept(id, by).await
     }
 
     /// A card's changes file by file: all of them, or those since it was last sent back. With
@@ -68,7 +69,7 @@ impl Backend {
 
     /// What [`merge_autopilot`](Self::merge_autopilot) would take and leave. It runs no check.
     pub async fn merge_plan(&self, ids: &[String]) -> Result<MergePlan, Error> {
-        self.parts().autopilot.merge_plan(ids).await
+        self.parts().autopilot.merge_plan(ids, None).await
     }
 
     /// Fails if one of these cards has another commit than a [`MergePlan`] gave for it.

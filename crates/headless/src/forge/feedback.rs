@@ -126,6 +126,7 @@ impl Connection {
         let to = |card: &PushedCard| Feedback {
             card: card.id.clone(),
             by: by.clone(),
+            is_review: false,
             text: text.clone(),
         };
         Ok((keys, concerned.into_iter().map(to).collect()))
@@ -176,7 +177,12 @@ impl Connection {
                 parts.push(format!("{}{line}: {}", one_line(&remark.path), remark.text.trim()));
             }
             let text = start_of(self.clean(&parts.join("\n\n")).trim(), MAX_FEEDBACK_BYTES);
-            Feedback { card: card.id.clone(), by: self.on_forge(&request.author.name), text }
+            Feedback {
+                card: card.id.clone(),
+                by: self.on_forge(&request.author.name),
+                is_review: true,
+                text,
+            }
         });
         feedback.collect()
     }
@@ -222,7 +228,8 @@ impl Connection {
         Ok(())
     }
 
-    async fn send_back(&self, Feedback { card, by, text }: Feedback) -> Result<(), Failure> {
+    async fn send_back(&self, feedback: Feedback) -> Result<(), Failure> {
+        let (by, Feedback { card, text, .. }) = (feedback.actor(), feedback);
         let decision = DecisionKind::Rework;
         let request = ReviewRequest { decision, comment: text, lines: Vec::new(), commit: None };
         let decided = self.autopilot.decide(&card, request, &by).await?;
@@ -241,7 +248,7 @@ impl Connection {
         feedback: Feedback,
         rounds: u32,
     ) -> Result<(), Failure> {
-        let Feedback { by, text, .. } = feedback;
+        let (by, text) = (feedback.actor(), feedback.text);
         let mut work = card.work.reopened();
         work.needs_person = Some(format!(
             "The forge has sent it back again, and workers have had all {rounds} of its rounds \
@@ -249,11 +256,12 @@ impl Connection {
             start_of(&text, MAX_DESCRIPTION_BYTES)
         ));
         let sent_back = work.base.clone().zip(work.commit.clone());
-        let board = self.board.acting_as(by.clone());
+        let board = self.board.acting_as(by.to_string());
         board.comment(&card.id, &text).await?;
-        let at = jiff::Timestamp::now();
+        let decision = Decision::new(DecisionKind::Rework, &by, text);
+        let at = decision.at;
         let review = Some(Review {
-            decision: Some(Decision { kind: DecisionKind::Rework, by, at, comment: text }),
+            decision: Some(decision),
             sent_back: sent_back.map(|(base, commit)| CommitRange { base, commit }),
             ..Review::default()
         });

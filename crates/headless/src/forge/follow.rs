@@ -9,8 +9,8 @@ use planck_protocol::board::{PullRequest, PullRequestState, Stage, one_line};
 use super::Failure;
 use super::connection::Connection;
 use super::description::with_own_part;
-use super::ledger::{Cards, Need, PushedCard};
-use crate::autopilot::{ForgeMerge, MergeOutcome};
+use super::ledger::{Cards, Need, PushedCard, Version};
+use crate::autopilot::{ForgeMerge, MergeOutcome, MergedVersions};
 use crate::board::BeadEdit;
 
 impl Connection {
@@ -203,12 +203,7 @@ impl Connection {
             versions.truncate(place + 1);
         }
         let Some(mut merged) = versions.pop() else { return self.forget(branch) };
-        let mut base = None;
-        if merged.head != pull.head || self.mirror.tree_of(&merged.head).await? != merged.own_tree {
-            // A branch that was merged in its turn may have been deleted.
-            let name = self.mirror.fetch(&pull.base).await?.map(|_| &*pull.base);
-            base = Some(self.fetch_base(name).await?.commit);
-        }
+        let changed = self.versions_if_changed(&merged, pull).await?;
         let (forge, url) = (self.settings.kind.name(), &link.url);
         let by = pull.merged_by.as_ref().map_or(forge.to_owned(), |name| self.on_forge(name));
         let mut taken_out = Vec::new();
@@ -217,7 +212,7 @@ impl Connection {
                 pushed: pushed.change.as_ref(),
                 current: cards.get(&pushed.id).filter(|card| pushed.is_current(card)),
                 into: &pull.base,
-                tip: base.as_deref(),
+                versions: changed.as_ref(),
                 by: &by,
             };
             let outcome = Box::pin(self.autopilot.record_forge_merge(&pushed.id, merge)).await?;
@@ -253,6 +248,23 @@ impl Connection {
         let tracked = self.ledger.pull(branch);
         (tracked.link, tracked.versions) = (Some(link), vec![merged]);
         Ok(self.save()?)
+    }
+
+    /// If others have changed what was `pushed`, gives the user's repository both versions.
+    async fn versions_if_changed(
+        &self,
+        pushed: &Version,
+        pull: &Pull,
+    ) -> Result<Option<MergedVersions>, Failure> {
+        if pushed.head == pull.head && self.mirror.tree_of(&pushed.head).await? == pushed.own_tree {
+            return Ok(None);
+        }
+        let author = ["Planck", "planck@planck.invalid", "2000-01-01T00:00:00Z"].map(str::to_owned);
+        let own = self.mirror.commit(&pushed.own_tree, &[&pushed.base], &author, "Trial").await?;
+        self.mirror.send(&self.autopilot.runner, &own).await?;
+        // A branch that was merged in its turn may have been deleted.
+        let name = self.mirror.fetch(&pull.base).await?.map(|_| &*pull.base);
+        Ok(Some(MergedVersions { own, tip: self.fetch_base(name).await?.commit }))
     }
 
     /// A forge closes them itself only at a merge into its default branch.

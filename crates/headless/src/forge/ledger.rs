@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use jiff::Timestamp;
+use planck_agent::Actor;
 use planck_config::{Error, files, private, sha256_hex};
 use planck_protocol::board::{CommitRange, ConcernKind, PullRequest, PullRequestState, Stage};
 use serde::{Deserialize, Serialize};
@@ -90,7 +91,17 @@ pub(super) struct PushedCard {
 pub(super) struct Feedback {
     pub card: String,
     pub by: String,
+    /// Whether a reviewer has said it, and not the CI.
+    #[serde(default)]
+    pub is_review: bool,
     pub text: String,
+}
+
+impl Feedback {
+    pub fn actor(&self) -> Actor {
+        let name = self.by.clone();
+        if self.is_review { Actor::Person { name: Some(name) } } else { Actor::Agent { name } }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

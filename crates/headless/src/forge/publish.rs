@@ -102,7 +102,7 @@ impl Connection {
         cards: &Cards,
         progress: &mut Progress,
     ) -> Result<Vec<String>, Failure> {
-        let plan = self.autopilot.plan_onto(&[], &base.commit).await?;
+        let plan = self.autopilot.merge_plan(&[], Some(&base.commit)).await?;
         let is_free = |card: &&PlannedCard| self.ledger.pull_of(&card.id).is_none();
         let left = plan.left.iter().filter(is_free).filter(|it| it.stage != Some(Stage::Merged));
         progress.lines.extend(left.map(PlannedCard::excuse));
@@ -127,7 +127,7 @@ impl Connection {
         is_named: bool,
         progress: &mut Progress,
     ) -> Result<(), Failure> {
-        let plan = self.autopilot.plan_onto(ids, &base.commit).await?;
+        let plan = self.autopilot.merge_plan(ids, Some(&base.commit)).await?;
         let taken: Vec<_> = plan.taken.into_iter().map(|card| card.id).collect();
         for id in ids.iter().filter(|id| !taken.contains(id)) {
             let excuse = plan.left.iter().find(|it| it.id == *id).map(PlannedCard::excuse);

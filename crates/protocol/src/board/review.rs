@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Bead, Status};
+use crate::Actor;
 
 /// Starts the name of the branch that keeps a bead's work while that has not landed.
 pub const KEPT_BRANCH_PREFIX: &str = "autopilot/";
@@ -56,13 +57,29 @@ pub struct Review {
 pub struct Decision {
     /// What is to happen.
     pub kind: DecisionKind,
-    /// Who decided.
+    /// The name of who decided, for people and models to read.
     pub by: String,
+    /// Who decided. An older record has only `by`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor: Option<Actor>,
     /// When.
     pub at: Timestamp,
     /// Why, with the comments on lines. After `rework`, the next worker is given it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub comment: String,
+}
+
+impl Decision {
+    /// One that `actor` makes now.
+    pub fn new(kind: DecisionKind, actor: &Actor, comment: String) -> Self {
+        Self {
+            kind,
+            by: actor.to_string(),
+            actor: Some(actor.clone()),
+            at: Timestamp::now(),
+            comment,
+        }
+    }
 }
 
 /// The kinds of [`Decision`].

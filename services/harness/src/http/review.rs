@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use planck_headless::agent::Actor;
 use planck_headless::unstable::{
     Backend, Decided, DecisionKind, LineComment, MergePlan, PlannedCard, ReviewRequest, Stage,
 };
@@ -123,7 +124,7 @@ async fn review_bead(
     let lines = lines.into_iter().flatten().map(on_line).collect();
     let request = ReviewRequest { decision, comment: comment.unwrap_or_default(), lines, commit };
     let reviewed = run_detached(async move {
-        let Decided { bead, message } = planck.decide(&id, request, "person").await?;
+        let Decided { bead, message } = planck.decide(&id, request, &Actor::OWNER).await?;
         let next = planck.review_queue().await?.into_iter().next().map(|card| card.id);
         Ok(Reviewed { message, stage: bead.stage, next })
     });
@@ -141,7 +142,7 @@ async fn land_bead(
     State(planck): State<Backend>,
     Path(id): Path<String>,
 ) -> ApiResult<BranchChanged> {
-    let message = run_detached(async move { planck.land_kept(&id).await }).await?;
+    let message = run_detached(async move { planck.land_kept(&id, &Actor::OWNER).await }).await?;
     Ok(Json(BranchChanged { message }))
 }
 

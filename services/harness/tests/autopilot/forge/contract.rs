@@ -75,6 +75,8 @@ async fn from_issue_to_merge(shop: &Shop) {
     site.fail(&first.head, "expected 2, got 3").await;
     assert_has(&shop.catch_up().await, "to be reworked");
     assert_eq!(shop.stage(id).await, "kept");
+    let decider = async || yard.card(id).await["review"]["decision"]["actor"]["kind"].clone();
+    assert_eq!(decider().await, "agent");
     yard.fly().await.ok();
     assert_has(&shop.task_of(id), "sent back by CI on ");
     assert_has(&shop.task_of(id), "> tests: expected 2, got 3");
@@ -88,6 +90,8 @@ async fn from_issue_to_merge(shop: &Shop) {
     shop.catch_up().await;
     assert_eq!(shop.stage(id).await, "landed");
     site.request_changes(first.number, WRITER, "Name it better.", &["feature"]).await;
+    shop.catch_up().await;
+    assert_eq!(decider().await, "person");
     yard.fly().await.ok();
     assert_has(&shop.task_of(id), "sent back by writer on ");
     assert_has(&shop.task_of(id), "Name it better.\n\nfeature:1: A remark on feature");

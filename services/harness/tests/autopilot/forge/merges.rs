@@ -52,6 +52,23 @@ async fn a_card_that_a_colleague_has_taken_out_is_not_marked_merged() {
 }
 
 #[tokio::test]
+async fn what_a_later_card_has_undone_does_not_count_as_taken_out() {
+    let shop = Shop::on(Dialect::GitHub).await;
+    let mut ids: Vec<String> = Vec::new();
+    for work in ["echo 1 | tee draft kept", "echo 2 | tee scrap lost", "rm draft scrap"] {
+        let card =
+            json!({"title": "card", "description": format!("run: {work};"), "depends_on": ids});
+        ids.push(shop.yard.add(card).await);
+    }
+    shop.yard.fly().await.ok();
+    shop.pr(&[]).await.ok();
+    shop.colleague_pushes(&shop.only_pull().branch, "rm lost").await;
+    shop.site.merge(1).await;
+    shop.catch_up().await;
+    assert_eq!(shop.yard.stages(&[&ids[0], &ids[1], &ids[2]]).await, "merged landed merged");
+}
+
+#[tokio::test]
 async fn a_card_that_is_merged_after_it_was_sent_back_is_there_for_its_dependant() {
     let shop = Shop::on(Dialect::GitHub).await;
     let [base] = shop.land(["base"]).await;

@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, State};
 use axum::response::Redirect;
-use planck_headless::agent::{Role, TranscriptMessage};
+use planck_headless::agent::TranscriptMessage;
 use planck_headless::unstable::Backend;
 use planck_headless::{Error, MessageQuery};
 
@@ -32,8 +32,7 @@ pub async fn go_to_messages(
 
 /// Whether it is autopilot's briefing for this bead, or the agent's own claim of it.
 fn takes_up(message: &TranscriptMessage, id: &str) -> bool {
-    let is_briefing = matches!(message.role, Role::Notice | Role::User)
-        && message.text.starts_with(&format!("Implement {id}: "));
+    let is_briefing = message.bead.as_deref() == Some(id);
     let mut calls = message.tool_calls.iter();
     is_briefing || calls.any(|call| call.name == "bd_claim" && call.args["id"] == id)
 }
