@@ -37,3 +37,26 @@ export async function api(method, path, body) {
 export async function fragment(path) {
   return (await request("GET", path)).text();
 }
+
+/** A slow refresh makes the pause longer, so that a huge board does not keep the server busy. */
+const PAUSE_PER_REFRESH = 10;
+
+/**
+ * Refreshes now, whenever the tab comes back into view, and every so often while it is in view. A
+ * failure is tried again at the next turn.
+ * @param {() => Promise<void>} refresh
+ * @param {number} pauseMs
+ */
+export function keepCurrent(refresh, pauseMs) {
+  let timer = 0;
+  const run = async () => {
+    clearTimeout(timer);
+    if (document.hidden) return;
+    const started = performance.now();
+    await refresh().catch(() => {});
+    clearTimeout(timer);
+    timer = setTimeout(run, Math.max(pauseMs, (performance.now() - started) * PAUSE_PER_REFRESH));
+  };
+  document.addEventListener("visibilitychange", run);
+  run();
+}

@@ -9,8 +9,8 @@ import { isSameLine, readDrafts, saveLineDraft } from "./drafts.js";
 
 const NUMBER = ".lines p > button";
 /** Comments on lines go with a decision, so a card that takes none takes no comments. */
-const takesComments = document.getElementById("decisions") !== null;
-const files = [...document.querySelectorAll("details")].filter((it) => it.matches(".file"));
+const takesComments = () => document.getElementById("decisions") !== null;
+const files = () => [...document.querySelectorAll("details")].filter((it) => it.matches(".file"));
 
 /**
  * @param {HTMLElement} row
@@ -65,11 +65,11 @@ function boxUnder(row) {
 
 /** Makes the comment boxes match the stored drafts. */
 export function showLineDrafts() {
-  if (!takesComments) return;
+  if (!takesComments()) return;
   // The box that is being typed in stays, or the next letter could be taken for a decision.
   for (const box of document.querySelectorAll(".lines .draft:not(:focus-within)")) box.remove();
   for (const draft of readDrafts().lines) {
-    const file = files.find(({ dataset }) => dataset.path === draft.path);
+    const file = files().find(({ dataset }) => dataset.path === draft.path);
     const number = draft.removed ? `old="${Number(draft.removed)}"` : `new="${Number(draft.line)}"`;
     const row = file?.querySelector(`button[data-${number}]`)?.parentElement;
     if (row && isSameLine(lineOf(row), draft)) boxUnder(row);
@@ -79,7 +79,7 @@ export function showLineDrafts() {
 /** @param {Element} file Tab stops at its first line, and the arrows go on from there. */
 function offerToKeyboard(file) {
   const first = file.querySelector(NUMBER);
-  if (takesComments && first instanceof HTMLElement) first.tabIndex = 0;
+  if (takesComments() && first instanceof HTMLElement) first.tabIndex = 0;
 }
 
 onAction("more", async (button) => {
@@ -101,7 +101,7 @@ addEventListener("pointerdown", ({ pointerType }) => {
 
 // A mouse also selects text, so it must hit the line's number. A thumb may hit anywhere on the line.
 addEventListener("click", ({ target }) => {
-  if (!(takesComments && target instanceof Element)) return;
+  if (!(takesComments() && target instanceof Element)) return;
   const row = target.closest(".lines p");
   const isMeant =
     target.matches(NUMBER) || (lastPointer === "touch" && getSelection()?.isCollapsed);
@@ -118,6 +118,9 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-files.forEach(offerToKeyboard);
-showLineDrafts();
+export function prepareDiff() {
+  files().forEach(offerToKeyboard);
+  showLineDrafts();
+}
+
 addEventListener("storage", showLineDrafts);

@@ -35,19 +35,25 @@ const WORDS = {
  * @param {string} path The card's, under `/api`.
  * @param {DOMStringMap} card Its `commit`, whether it `waits` for review, the `next` card that
  *   does, and how many are `done`.
+ * @returns {() => void} Wakes the buttons, which the server renders asleep.
  */
 export function offerDecisions(path, card) {
-  const choices = byId("choices", HTMLFieldSetElement);
   const dialog = byId("decide", HTMLDialogElement);
   const comment = byId("decision-comment", HTMLTextAreaElement);
   const confirm = byId("confirm", HTMLButtonElement);
   const problem = byId("decide-error", HTMLElement);
 
+  /** The buttons come and go with the card's stage. */
+  const showBusy = () =>
+    document.getElementById("choices")?.toggleAttribute("disabled", confirm.disabled);
+
   /** @param {() => Promise<void>} work It leaves the page, so only a failure frees the buttons. */
   const exclusively = async (work) => {
-    choices.disabled = confirm.disabled = true;
+    confirm.disabled = true;
+    showBusy();
     await work().catch((error) => {
-      choices.disabled = confirm.disabled = false;
+      confirm.disabled = false;
+      showBusy();
       [problem.textContent, problem.hidden] = [error.message, false];
       if (!dialog.open) showToast(error);
     });
@@ -72,7 +78,8 @@ export function offerDecisions(path, card) {
   const showDrafts = () => {
     const drafts = sortedDrafts();
     const count = `${drafts.length} comment${drafts.length === 1 ? "" : "s"} on lines`;
-    byId("draft-count", HTMLElement).textContent = drafts.length ? count : "";
+    const counter = document.getElementById("draft-count");
+    if (counter) counter.textContent = drafts.length ? count : "";
     byId("drafts", HTMLElement).replaceChildren(...drafts.map(listed));
     comment.required = confirm.value === "rework" && !drafts.length;
   };
@@ -107,10 +114,10 @@ export function offerDecisions(path, card) {
   });
   addEventListener("drafts", showDrafts);
   addEventListener("storage", showDrafts);
-  showDrafts();
-  setTimeout(() => {
-    choices.disabled = false;
-  }, ARMING_MS);
+  return () => {
+    showDrafts();
+    setTimeout(showBusy, ARMING_MS);
+  };
 }
 
 /** What is typed under "Add a comment" goes with the decision, which leaves the page. */

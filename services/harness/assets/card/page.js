@@ -3,10 +3,11 @@
 import { api } from "../api.js";
 import { runOnce } from "../chat/actions.js";
 import { byId } from "../dom.js";
-import "./changes.js";
+import { prepareDiff } from "./changes.js";
 import { offerDecisions } from "./decision.js";
 import { changeDrafts, readDrafts } from "./drafts.js";
 import { reloadWith, showMessage } from "./last-decision.js";
+import { followCard } from "./live.js";
 
 const card = byId("card", HTMLElement).dataset;
 const path = `/board/${encodeURIComponent(card.id ?? "")}`;
@@ -17,13 +18,14 @@ const path = `/board/${encodeURIComponent(card.id ?? "")}`;
  * @param {() => void} showResult
  */
 function onSubmit(id, send, showResult) {
-  const form = document.getElementById(id);
-  form?.addEventListener("submit", (event) => {
+  addEventListener("submit", (event) => {
+    const form = event.target;
+    if (!(form instanceof HTMLFormElement && form.id === id)) return;
     event.preventDefault();
     runOnce(form, async () => {
       await send(form.querySelector("textarea")?.value.trim() ?? "");
       changeDrafts(({ fields }) => delete fields[id]);
-      if (form instanceof HTMLFormElement) form.reset();
+      form.reset();
       showResult();
     });
   });
@@ -40,19 +42,18 @@ onSubmit(
   () => reloadWith("The card is open again. A worker takes it up while autopilot is on."),
 );
 
-for (const form of document.forms) {
-  const field = form.querySelector("textarea");
-  if (!field) continue;
-  field.value = readDrafts().fields[form.id] ?? "";
-  field.addEventListener("input", () =>
-    changeDrafts(({ fields }) => {
-      fields[form.id] = field.value;
-    }),
-  );
-  field.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
-    if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
+addEventListener("input", ({ target }) => {
+  if (!(target instanceof HTMLTextAreaElement && target.form)) return;
+  const { id } = target.form;
+  changeDrafts(({ fields }) => {
+    fields[id] = target.value;
   });
-}
+});
+
+addEventListener("keydown", ({ target, key, ctrlKey, metaKey }) => {
+  if (target instanceof HTMLTextAreaElement && key === "Enter" && (ctrlKey || metaKey))
+    target.form?.requestSubmit();
+});
 
 addEventListener("keydown", (event) => {
   const { target, key, repeat, ctrlKey, metaKey, altKey } = event;
@@ -67,8 +68,19 @@ addEventListener("keydown", (event) => {
 
 // Only the browser knows the reader's time zone.
 const dates = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-for (const time of document.querySelectorAll("time"))
-  time.textContent = dates.format(new Date(time.dateTime));
+const wakeDecisions = offerDecisions(path, card);
+
+function prepare() {
+  for (const form of document.forms) {
+    const field = form.querySelector("textarea");
+    if (field && field !== document.activeElement) field.value = readDrafts().fields[form.id] ?? "";
+  }
+  for (const time of document.querySelectorAll("time"))
+    time.textContent = dates.format(new Date(time.dateTime));
+  prepareDiff();
+  wakeDecisions();
+}
 
 showMessage();
-if (document.getElementById("decisions")) offerDecisions(path, card);
+prepare();
+followCard(path, prepare);

@@ -35,13 +35,14 @@ export function morphChildren(parent, fresh, cursor = parent.firstChild) {
 
 /**
  * @param {ChildNode} node
- * @param {Node} fresh
+ * @param {Node} fresh With `data-keep`, it leaves `node` as it is.
  */
 export function morph(node, fresh) {
   if (node instanceof Text && fresh instanceof Text) {
     if (!fresh.data.startsWith(node.data)) node.data = fresh.data;
     else if (fresh.length > node.length) node.appendData(fresh.data.slice(node.length));
   } else if (node instanceof Element && fresh instanceof Element) {
+    if (fresh.hasAttribute("data-keep")) return;
     copyAttributes(node, fresh);
     // The body of a lazy `<details>` is fetched separately.
     if (!node.matches("[data-source] > .body")) morphChildren(node, fresh);

@@ -1,11 +1,11 @@
 // Keeps the home page's inbox current. The server renders it, and `actions.js` sends its forms.
 
-import { api, fragment } from "../api.js";
+import { api, fragment, keepCurrent } from "../api.js";
 import { onAction } from "../chat/actions.js";
 import { morphChildren, parse } from "../chat/morph.js";
 import { refreshSessions } from "../chat/session-list.js";
 import { byId, element, showToast } from "../dom.js";
-import { keepCurrent, showCount } from "../inbox-count.js";
+import { showCount } from "../inbox-count.js";
 
 const PAUSE_MS = 3000;
 /** Asking git, for work that was merged by hand, costs far more than the rest. */

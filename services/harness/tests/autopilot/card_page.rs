@@ -174,6 +174,8 @@ async fn the_review_goes_from_the_riskiest_card_to_the_merge() {
     let next = redirect(&server, &format!("/review?done=2&next={proven}")).await;
     assert_eq!(next, format!("/board/{first}?done=2"));
     decide(&server, &first, "reject", "").await;
+    let decision = &yard.card(&first).await["review"]["decision"];
+    assert_eq!(json!([decision["by"], decision["actor"]]), json!(["person", {"kind": "person"}]));
     let end = page(&server, "/review?done=3").await;
     assert_has(between(&end, "id=\"accepted\"", "</section>"), &second);
     assert_has(between(&end, "id=\"returned\"", "</section>"), &proven);
@@ -335,6 +337,47 @@ async fn scroll_and_click(browser: &Browser, selector: &str) {
     let node = format!("document.querySelector({})", json!(selector));
     browser.wait(&format!("({node}.scrollIntoView({{block: 'center'}}), true)")).await;
     browser.click(selector).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn the_page_follows_its_card_and_keeps_what_is_being_typed() {
+    let (_model, yard) = yard_with("echo line >> file").await;
+    let id = yard.titled("Write").await;
+    let server = yard.project.serve().await;
+    let browser = visit(&server, &id).await;
+    let is_typing = async |place: &str, text: &str| {
+        let field = "document.activeElement";
+        browser.wait(&format!("{field}.closest('{place}') && {field}.value == '{text}'")).await;
+    };
+    browser.write("#comment textarea", "Half a tho").await;
+    yard.fly().await.ok();
+    browser.shows("#stage", "To review").await;
+    browser.counts("ins, #choices:enabled", 2).await;
+    is_typing("#comment", "Half a tho").await;
+
+    scroll_and_click(&browser, "#file-0 p > button").await;
+    browser.write(".draft textarea", "Why this").await;
+    server.ok(Method::POST, &format!("/api/board/{id}/comments"), json!({"text": ATTACK})).await;
+    browser.shows("#comments article", ATTACK).await;
+    is_typing(".draft", "Why this").await;
+
+    // Another diff would take the field away, so the page waits.
+    decide(&server, &id, "rework", "Once more").await;
+    yard.fly().await.ok();
+    browser.shows("#toast", "This card has changed").await;
+    is_typing(".draft", "Why this").await;
+    browser.eval("document.activeElement.blur()").await;
+    browser.counts("ins", 2).await;
+    browser.shows("#last-decision", "The work has changed").await;
+    browser.wait("document.querySelector('.draft textarea').value == 'Why this'").await;
+    browser.assert_no_errors("card-followed").await;
+
+    browser.click("[value=accept]:enabled").await;
+    browser.click("#decide[open] #confirm").await;
+    browser.shows("#accepted", "Write").await;
+    let decision = &yard.card(&id).await["review"]["decision"];
+    assert_eq!(decision["comment"], "Half a tho\n\nfile:1: Why this");
 }
 
 #[tokio::test]

@@ -46,6 +46,7 @@ const PRIVATE: Files = files![
     "card/drafts.js",
     "card/finished.js",
     "card/last-decision.js",
+    "card/live.js",
     "card/page.js",
     "settings/forms.js",
     "settings/schedules.js",

@@ -5,6 +5,8 @@ mod lines;
 mod queue;
 mod worker;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use askama::Template;
 use axum::Router;
 use axum::extract::{Path, Query, State};
@@ -20,6 +22,7 @@ use serde::Deserialize;
 use self::changes::Changes;
 use self::queue::Progress;
 use super::{Failure, Page, format, markdown};
+use crate::http::error::ApiError;
 use crate::terminal::without_escapes;
 
 #[derive(Template)]
@@ -55,6 +58,7 @@ pub fn routes() -> Router<Backend> {
         .route("/board/{id}", get(show))
         .route("/board/{id}/messages", get(worker::go_to_messages))
         .route("/page/board/{id}/lines", get(changes::more_lines))
+        .route("/page/board/{id}/version", get(current_version))
         .route("/review", get(queue::go_to_next))
 }
 
@@ -78,6 +82,24 @@ async fn show(
     Ok(Page(CardPage { card, progress, done, changes, dependencies, comments, history }))
 }
 
+/// An open page asks for this again and again, so it does not ask git.
+async fn current_version(
+    State(planck): State<Backend>,
+    Path(id): Path<String>,
+) -> Result<String, ApiError> {
+    let board = planck.board();
+    let (card, comments) =
+        tokio::try_join!(board.get(&id), board.comments(&id)).map_err(Error::from)?;
+    Ok(version(&card, &comments))
+}
+
+/// Changes with the card and its comments.
+fn version(card: &Bead, comments: &[Comment]) -> String {
+    let mut hasher = DefaultHasher::new();
+    (serde_json::json!(card).to_string(), comments.len()).hash(&mut hasher);
+    hasher.finish().to_string()
+}
+
 /// The card with its true stage. The queue takes the whole board, so it is read only if needed.
 async fn read_with_queue(planck: &Backend, id: &str) -> Result<(Bead, Vec<Bead>), Error> {
     if planck.board().get(id).await?.stage != Some(Stage::Landed) {
@@ -88,6 +110,10 @@ async fn read_with_queue(planck: &Backend, id: &str) -> Result<(Bead, Vec<Bead>)
 }
 
 impl CardPage {
+    fn version(&self) -> String {
+        version(&self.card, &self.comments)
+    }
+
     fn proof(&self) -> Option<&Proof> {
         self.card.work.proof.as_ref()
     }
