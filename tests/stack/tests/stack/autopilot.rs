@@ -1,4 +1,8 @@
-//! Beads and checks in the pool of containers.
+//! Beads and checks in the pool of containers, their review, and their pull request.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use stand_ins::forge::{REPOSITORY, TOKEN};
 
 use crate::support::*;
 
@@ -38,7 +42,11 @@ fn a_right_fix_lands_and_a_broken_one_does_not_with_an_editable_install() {
     let mut config: Value = serde_json::from_str(&stack.read(&file)).unwrap();
     // More workers than containers.
     config["autopilot"] = json!({"tries": 1, "workers": 6});
+    let url = format!("http://localhost:{}", stack.host.forge_port);
+    config["forge"] =
+        json!({"type": "github", "url": url, "repository": REPOSITORY, "secret": "FORGE_PASS"});
     stack.write(&file, &config.to_string());
+    stack.sh(&format!("echo {TOKEN} | ../planck-stack/planck-stack secret set FORGE_PASS"));
 
     let check = ".venv/bin/python -c 'import calc; assert calc.add(2, 3) == 5'";
     let fix = "sed -i 's/-/+/' src/calc.py; pwd > seen; cat .env >> seen; echo 5 > result.csv";
@@ -84,4 +92,45 @@ fn a_right_fix_lands_and_a_broken_one_does_not_with_an_editable_install() {
     let card = stack.manage(&["board", "show", &a]).ok().stdout;
     assert!(card.contains("[rejected]") && card.contains("Not today"), "{card}");
     assert_has(&stack.manage(&["board", "show", &b]).ok().stdout, "[merged]");
+    accepted_work_becomes_a_pull_request(stack, &fixed);
+    no_container_of_agents_has_the_forge_s_token(stack);
+}
+
+fn accepted_work_becomes_a_pull_request(stack: &Stack, id: &str) {
+    let (forge, address, port) = (&stack.host.forge, stack.host.address, stack.host.forge_port);
+    let header = format!("http.extraHeader=Authorization: Basic {}", basic_credentials());
+    let remote = format!("http://{address}:{port}/{REPOSITORY}.git");
+    stack.sh(&format!("git -c '{header}' push -q {remote} HEAD:refs/heads/main"));
+    // A commit that the workspace lacks, which has to travel the other way first.
+    let git = |arguments: &[&str]| forge.world().git(arguments).unwrap();
+    let newer = git(&["commit-tree", "-p", "main", "-m", "Theirs", "main^{tree}"]);
+    git(&["update-ref", "refs/heads/main", &newer]);
+
+    stack.manage(&["review", "accept", id]).ok();
+    assert_has(&stack.manage(&["autopilot", "pr"]).ok().stdout, "Opened http");
+    let pulls = forge.world().pulls.clone();
+    let [pull] = &pulls[..] else { panic!("{pulls:?}") };
+    assert_eq!((&*pull.title, git(&["rev-parse", &format!("{}^", pull.head)])), ("fix", newer));
+    assert_eq!(git(&["diff", "--name-only", "main", &pull.branch]), "seen\nsrc/calc.py");
+
+    forge.world().merge(pull.number, "writer");
+    stack.manage(&["forge"]).ok();
+    assert_has(&stack.manage(&["board", "show", id]).ok().stdout, "[merged]");
+}
+
+/// The harness's container shows that the search would find it.
+fn no_container_of_agents_has_the_forge_s_token(stack: &Stack) {
+    let gather =
+        "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; tar -c . /home /run /stack /tmp; true";
+    for service in ["harness", "workbench", "check-1"] {
+        let all = stack.compose(&["exec", "-T", service, "sh", "-c", gather]).ok().stdout;
+        assert!(all.contains("PLANCK_STACK=/stack"), "{service}");
+        let has_token = all.contains(TOKEN) || all.contains(&basic_credentials());
+        assert_eq!(has_token, service == "harness", "{service}");
+    }
+}
+
+/// The token as Planck's git sends it.
+fn basic_credentials() -> String {
+    BASE64_STANDARD.encode(format!("x-access-token:{TOKEN}"))
 }

@@ -12,6 +12,7 @@ use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivateKeyDer;
 use scripted_model::{Item, Reply, Request, ScriptedModel, calls, says};
+use stand_ins::forge::{Dialect, FakeForge};
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
@@ -29,6 +30,8 @@ pub struct Host {
     pub address: IpAddr,
     pub model: ScriptedModel,
     pub model_port: u16,
+    pub forge: FakeForge,
+    pub forge_port: u16,
     /// Plain HTTP: a search engine, which also answers as a proxy, and Beads' release.
     pub site_port: u16,
     /// HTTPS, as [`API_HOST`].
@@ -50,17 +53,31 @@ impl Host {
             listener.set_nonblocking(true).unwrap();
             (listener.local_addr().unwrap().port(), TcpListener::from_std(listener).unwrap())
         };
-        let [(model_port, relay), (site_port, site), (api_port, api)] = [(); 3].map(|()| listen());
-        let model = std::thread::scope(|scope| {
-            scope.spawn(|| runtime.block_on(ScriptedModel::serve(obey))).join().unwrap()
-        });
+        let [(model_port, relay), (site_port, site), (api_port, api), (forge_port, to_forge)] =
+            [(); 4].map(|()| listen());
+        let start =
+            async || (ScriptedModel::serve(obey).await, FakeForge::start(Dialect::GitHub).await);
+        let (model, forge) =
+            std::thread::scope(|scope| scope.spawn(|| runtime.block_on(start())).join().unwrap());
         let authorizations = Arc::default();
         let (authority, tls) = certify();
         runtime.spawn(forward(relay, model.url().replace("http://", ""), None));
+        runtime.spawn(forward(to_forge, forge.url().replace("http://", ""), None));
         runtime.spawn(forward(api, format!("{address}:{site_port}"), Some(tls)));
         runtime.spawn(axum::serve(site, routes(Arc::clone(&authorizations))).into_future());
         let runtime = Some(runtime);
-        Self { address, model, model_port, site_port, api_port, authority, authorizations, runtime }
+        Self {
+            address,
+            model,
+            model_port,
+            forge,
+            forge_port,
+            site_port,
+            api_port,
+            authority,
+            authorizations,
+            runtime,
+        }
     }
 
     /// The `Authorization` of each call of the API since this was last asked.
