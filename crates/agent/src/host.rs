@@ -92,6 +92,12 @@ pub trait Resources: Send + Sync {
         Vec::new()
     }
 
+    /// The agent that the user has defined under this name, for `subagent` and `spawn_agent`. Its
+    /// `tools` are the most that it may have. An error says why it cannot be used.
+    async fn defined_agent(&self, _name: &str) -> Result<Option<AgentSpec>, String> {
+        Ok(None)
+    }
+
     /// Which members of a team may have the tool of this name.
     fn tool_role(&self, _tool: &str) -> ToolRole {
         ToolRole::Ordinary

@@ -135,12 +135,13 @@ pub struct ToolOutput {
     pub ui: Option<Value>,
     /// An entry to store with the result, from a tool that changes its caller's context.
     pub(crate) effect: Option<Entry>,
+    pub(crate) instructions: Vec<String>,
 }
 
 impl ToolOutput {
     /// Any content, as a success or a failure.
     pub fn new(content: Vec<Content>, is_error: bool) -> Self {
-        Self { content, is_error, ui: None, effect: None }
+        Self { content, is_error, ui: None, effect: None, instructions: Vec::new() }
     }
 
     /// A success.
@@ -151,6 +152,12 @@ impl ToolOutput {
     /// A failure. Say what to try next.
     pub fn error(text: impl Display) -> Self {
         Self::new(vec![Content::Text(text.to_string())], true)
+    }
+
+    /// Adds instructions that hold where the call has worked. The agent gets each as a message after
+    /// the results of the round, unless its context has that message already.
+    pub fn with_instructions(self, instructions: Vec<String>) -> Self {
+        Self { instructions, ..self }
     }
 
     pub(crate) fn crashed() -> Self {

@@ -48,7 +48,7 @@ impl EditableFile {
     pub fn open(workspace: &Workspace, path: &Path) -> Result<Self, Error> {
         let refuse = |why: String| Error::Config(format!("{}: {why}", path.display()));
         let real = resolve(path).map_err(|error| refuse(error.to_string()))?;
-        let in_project = path.starts_with(workspace.planck_dir());
+        let in_project = workspace.project_folders().iter().any(|it| path.starts_with(it));
         if in_project && !real.starts_with(workspace.root()) {
             return Err(refuse(
                 "a link leads it out of the project, so Planck neither shows nor changes it; open it \

@@ -16,6 +16,11 @@ pub const GENERATED: &[&str] = &[
     ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo", "_build", "bin", "build",
     "coverage", "dist", "log", "logs", "obj", "out", "target", "tmp", "vendor", "venv",
 ];
+/// Files of these names are written for agents, wherever they are.
+const FOR_AGENTS: [&str; 5] =
+    ["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "SKILL.md", "COMMAND.md"];
+/// Apart from Markdown, these may hold keys.
+const SETTINGS: [&str; 4] = [".planck", ".claude", ".git", ".mcp.json"];
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The file's text, without a BOM and with LF line ends; `None` if there is no such file.
@@ -24,19 +29,30 @@ pub fn read_text(path: &Path) -> Result<Option<String>, String> {
 }
 
 /// As [`read_text`], for a file under `project` that is sent to a model. An agent or a cloned
-/// repository can make it a link, so a target outside the project must have the same file name.
+/// repository can make it a link, so a target outside the project must be a file for agents too.
 pub(crate) fn read_for_models(path: &Path, project: &Path) -> Result<Option<String>, String> {
+    read_if(path, |real| {
+        let name = real.file_name().unwrap_or_default();
+        let is_settings = real.iter().any(|part| SETTINGS.iter().any(|it| part == *it))
+            && real.extension() != Some("md".as_ref());
+        FOR_AGENTS.iter().any(|it| name.eq_ignore_ascii_case(it))
+            || real.starts_with(project) && !is_settings && !is_dotenv(name)
+    })
+}
+
+/// As [`read_text`], if `may_read` says so of the file's path without links.
+pub(crate) fn read_if(
+    path: &Path,
+    may_read: impl Fn(&Path) -> bool,
+) -> Result<Option<String>, String> {
     read_checked(path, |file| {
         // Check the open file and not the path, as the link may have changed since.
         let opened = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
-        let real = opened.or_else(|_| path.canonicalize())?;
-        let name = real.file_name().unwrap_or_default();
-        let is_namesake = path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
-            || name == "CLAUDE.md";
-        let is_planck =
-            real.iter().any(|part| part == ".planck") && real.extension() != Some("md".as_ref());
-        match is_namesake || real.starts_with(project) && !is_planck && !is_dotenv(name) {
+        match may_read(&opened.or_else(|_| path.canonicalize())?) {
             true => Ok(()),
+            false if path.canonicalize()? == path => {
+                Err(io::Error::other("it is outside the project; copy it there"))
+            }
             false => Err(io::Error::other(
                 "it is a link to a file that agents may not read; copy that here",
             )),

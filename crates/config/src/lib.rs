@@ -41,8 +41,8 @@ pub use editable::{EditableFile, FileText};
 pub use error::{Error, LoadError};
 pub use folder::Folder;
 pub use loader::{
-    ConfigSnapshot, MAX_DESCRIPTION_CHARS, MAX_NAME_CHARS, PromptFile, PromptFiles, TeamDefinition,
-    Versions, instructions,
+    AgentProfile, ConfigSnapshot, MAX_DESCRIPTION_CHARS, MAX_NAME_CHARS, PromptFile, PromptFiles,
+    TeamDefinition, ToolIdentity, Versions, instructions,
 };
 pub use paths::{
     absolute_path, find_program, folders_in, git_common_dir, home_of, safe_path, work_tree_root,
@@ -57,4 +57,4 @@ pub use secrets::checked_value;
 pub use sign_ins::{OAuthClient, SignIn, SignIns, Tokens};
 pub use stack::{REINSTALL, Stack, with_localhost_at};
 pub use util::{lock, random_hex, sha256_hex};
-pub use workspace::Workspace;
+pub use workspace::{UnguardedFolder, Workspace};

@@ -1,4 +1,5 @@
-//! Changes to teams, skills and commands that an agent has written, and that wait for a person.
+//! Changes to teams, skills, commands and agents that an agent has written, and that wait for a
+//! person.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -12,11 +13,10 @@ use similar::TextDiff;
 use crate::editable::EditableFile;
 use crate::{Error, TeamDefinition, Workspace, files, private, sha256_hex};
 
-const FOLDERS: [&str; 3] = [".planck/teams", ".planck/skills", ".planck/commands"];
 const MAX_WAITING: usize = 100;
 const MAX_BYTES: usize = 100_000;
 
-/// A file that an agent would like to have in `.planck`.
+/// A file that an agent would like to have in `.planck`, `.claude` or `.agents`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Proposal {
@@ -83,9 +83,14 @@ impl Workspace {
                 proposal.path
             )));
         }
+        let folder = proposal.path.split('/').next().unwrap_or_default();
+        let makes_folder = !self.root().join(folder).exists();
         match proposal.path.rsplit('/').nth(1).filter(|_| proposal.is_learned) {
             Some(skill) => self.save_learned_skill(skill, &proposal.after)?,
             None => file.save(&proposal.after)?,
+        }
+        if makes_folder {
+            self.release(folder)?;
         }
         self.forget(&proposal)
     }
@@ -99,11 +104,18 @@ impl Workspace {
     /// Whether an agent's write to this absolute path is a proposal.
     #[doc(hidden)]
     pub fn takes_proposal(&self, target: &Path) -> bool {
-        let mut folders =
-            FOLDERS.iter().filter_map(|folder| target.strip_prefix(self.root().join(folder)).ok());
-        folders.any(|rest| {
-            rest.iter().count() >= 2 && !rest.iter().any(|name| is_dotenv(name) || name == ".git")
-        })
+        let folders = self.project_folders();
+        let inside = folders.iter().find_map(|folder| target.strip_prefix(folder).ok());
+        let names = Vec::from_iter(inside.into_iter().flatten());
+        let is_library = match names.first().and_then(|name| name.to_str()) {
+            Some("teams") => names.len() > 2 && target.starts_with(self.planck_dir()),
+            Some("skills") => names.len() > 2,
+            Some("commands" | "agents") => {
+                names.len() > 2 || target.extension() == Some("md".as_ref())
+            }
+            _ => false,
+        };
+        is_library && !names.iter().any(|name| is_dotenv(name) || *name == ".git")
     }
 
     /// Saves a proposal and returns its id. `change` gets the last proposed text, or else the

@@ -10,6 +10,7 @@ pub mod changes;
 pub mod check;
 pub mod forge;
 pub mod git;
+pub mod guarded;
 pub mod hooks;
 pub mod keys;
 pub mod patch;

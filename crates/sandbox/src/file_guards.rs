@@ -8,6 +8,8 @@ use planck_protocol::changes::{Change, FileChange};
 use planck_sidecar_kit::as_stored;
 use serde_json::{Value, json};
 
+use crate::sandbox::Sandbox;
+
 /// Refuses a call that would lose a secret. Otherwise returns the checks to finish after it.
 pub(crate) async fn guard_secrets<'a>(
     project: &'a Project,
@@ -41,12 +43,12 @@ pub(crate) async fn guard_secrets<'a>(
 
 /// The file and change to propose, if the call changes a file that only a person may change.
 pub(crate) fn proposal(
-    project: &Project,
+    sandbox: &Sandbox,
     changes: &[FileChange],
 ) -> Result<Option<(PathBuf, Change)>, String> {
     for FileChange { path, change } in changes {
-        let target = absolute_path(&project.workspace, path);
-        if project.workspace.takes_proposal(&target) {
+        let target = absolute_path(sandbox.workspace(), path);
+        if sandbox.takes_proposal(&target) {
             return match changes.len() {
                 1 => Ok(Some((target, change.clone()))),
                 _ => Err(alone_only(path, "changes only when the user accepts a proposal")),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use planck_config::{
     Covers, SIDECAR_BUILD_FOLDERS, SandboxSettings, Workspace, absolute_path, home_of,
 };
+use planck_protocol::guarded::OTHER_FOLDERS;
 use serde::Serialize;
 
 use crate::git::Repository;
@@ -26,6 +27,7 @@ const CREDENTIALS: &[&str] = &[
     ".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials", ".config/op",
     ".config/rclone", ".config/sops", ".config/chromium", ".config/google-chrome", ".mozilla",
     ".local/share/uv/credentials", ".bash_history", ".zsh_history",
+    ".claude.json", ".claude/.credentials.json", ".claude/history.jsonl", ".claude/projects", ".codex/auth.json",
     "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/environment", "/etc/ssh",
     "/etc/ssl/private", "/etc/letsencrypt", "/etc/wireguard", "/etc/NetworkManager", "/etc/apt/auth.conf.d",
 ];
@@ -88,6 +90,7 @@ impl Layout {
         // Agents see a copy of `.planck`, the mirror. What the links in `.planck` point to is not
         // part of that copy, so it is made read-only here.
         mirror::links(&planck_dir).iter().for_each(|link| layout.guard_target(link, Access::Read));
+        layout.guard_other_tools(workspace);
         // Make each program that a trusted sidecar runs read-only, and its folder too, since an
         // interpreter looks there first for imports.
         for path in sandbox.programs.iter().flat_map(|program| program.ancestors().take(2)) {
@@ -106,6 +109,7 @@ impl Layout {
         let opened: Vec<_> = layout.paths.keys().map(|folder| folder.join(".planck")).collect();
         for keys in others
             .iter()
+            .filter(|folder| folder.ends_with(".planck"))
             .chain(&opened)
             .map(|folder| folder.join(".env"))
             .filter(|it| it.canonicalize().is_ok_and(|real| real == *it))
@@ -113,6 +117,7 @@ impl Layout {
             layout.paths.insert(keys, Access::Hidden);
         }
         layout.hide_own(&global, &planck_dir);
+        layout.open_personal_skills(workspace);
         layout.home_links.retain(|path| path.starts_with(&home) && path.exists());
         layout
     }
@@ -237,16 +242,6 @@ impl Layout {
         }
         self.guard_target(&planck_dir.join(".env"), Access::Hidden);
         self.paths.insert(self.planck_dir.join(".env"), Access::Hidden);
-        let skills = global.join("skills");
-        // A skill is often a link to the place where it is developed.
-        let entries = fs::read_dir(&skills).into_iter().flatten().flatten();
-        let links = entries.map(|entry| entry.path()).filter(|path| path.is_symlink());
-        for path in [skills.clone()].into_iter().chain(links) {
-            if let Some(real) = self.resolve(&path) {
-                self.paths.entry(real).or_insert(Access::Read);
-            }
-        }
-        self.home_links.push(skills);
     }
 
     fn guard(&mut self, path: &Path) {
@@ -259,7 +254,7 @@ impl Layout {
     }
 
     /// Only ever reduces access, since agents or a cloned project may choose where `path` points.
-    fn guard_target(&mut self, path: &Path, access: Access) {
+    pub fn guard_target(&mut self, path: &Path, access: Access) {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         // A link to the workspace itself must not make the workspace read-only.
         if self.access(&real) == Access::Write && !self.paths.contains_key(&real) {
@@ -268,7 +263,7 @@ impl Layout {
     }
 
     /// The canonical path, unless it goes through a link that an agent could have changed.
-    fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
+    pub fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
         if real == path {
             return Some(real);
@@ -282,15 +277,13 @@ impl Layout {
     }
 }
 
-/// The `.planck` folders near the top of a tree, as the packages of one repository may have.
+/// The folders like `.planck` near the top of a tree, as the packages of one repository may have.
 fn other_projects(top: &Path) -> Vec<PathBuf> {
     let (mut found, mut folders) = (Vec::new(), VecDeque::from([(top.to_owned(), 0)]));
     for _ in 0..MAX_SEARCHED_FOLDERS {
         let Some((folder, depth)) = folders.pop_front() else { break };
-        found.extend(
-            Some(folder.join(".planck"))
-                .filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_dir())),
-        );
+        let own = OTHER_FOLDERS.iter().chain(&[".planck"]).map(|name| folder.join(name));
+        found.extend(own.filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_dir())));
         let entries = (depth < MAX_SEARCHED_DEPTH).then(|| fs::read_dir(&folder).ok()).flatten();
         for entry in entries.into_iter().flatten().flatten().take(MAX_SEARCHED_FOLDERS) {
             let name = entry.file_name();

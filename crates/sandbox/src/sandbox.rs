@@ -7,8 +7,8 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, Weak};
 
 use planck_config::{
-    Config, ConfigSnapshot, Covers, Project, SandboxSettings, Workspace, files, home_of,
-    looks_secret, private,
+    Config, ConfigSnapshot, Covers, Project, SandboxSettings, UnguardedFolder, Workspace, files,
+    home_of, private,
 };
 use serde_json::{Value, json};
 
@@ -73,6 +73,7 @@ pub(crate) struct Sandbox {
     /// Held during a refresh, so that calls made together all wait for it.
     pub(crate) mirrored: tokio::sync::Mutex<Weak<ConfigSnapshot>>,
     pub(crate) watch: GuardWatch,
+    pub(crate) unguarded_folders: Vec<UnguardedFolder>,
     /// Set in the sandbox of a bead or a check.
     pub(crate) view: Option<View>,
 }
@@ -87,7 +88,7 @@ impl Sandbox {
         let settings = config.sandbox.clone();
         let has_gateway = matches!(mechanism, Mechanism::Bubblewrap(_));
         let has_mounts = mechanism.has_mounts();
-        let [global, project] = workspace.layers();
+        let project = workspace.planck_dir();
         if has_mounts {
             // Only what exists can be made read-only. If the project is read-only, agents cannot
             // create it either.
@@ -105,7 +106,9 @@ impl Sandbox {
             _ => (own("home")?, own("project")?),
         };
         let (mut layout, mut repository) = (Layout::default(), Repository::default());
+        let mut unguarded_folders = Vec::new();
         if mechanism != Mechanism::Off {
+            unguarded_folders = workspace.note_unguarded_folders()?;
             repository = Repository::of(workspace).await;
             layout = Layout::of(workspace, &settings, &repository);
             if !matches!(mechanism, Mechanism::Container(_)) {
@@ -120,11 +123,14 @@ impl Sandbox {
             }
             layout.ignored.iter().for_each(|notice| tracing::warn!("{notice}"));
         }
-        let watched = [project, workspace.root().join(".git"), global.join("skills")];
+        let skills = workspace.personal_folders().map(|folder| folder.join("skills"));
+        let watched = [project, workspace.root().join(".git")].into_iter().chain(skills);
         setup.project.app_secrets.refresh(config).await;
         let covers = layout.visible_covers(setup.project.app_secrets.covers());
-        repository.exclude(&mounted(&mechanism, &covers), &layout, &folder)?;
-        let watched = watched.into_iter().chain(layout.guards()).chain(covers.keys().cloned());
+        let mut excluded = mounted(&mechanism, &covers);
+        excluded.extend(layout.hidden_mcp_file(workspace));
+        repository.exclude(&excluded, &layout, &folder)?;
+        let watched = watched.chain(layout.guards()).chain(covers.keys().cloned());
         let watch = GuardWatch::over(watched.filter(|_| has_mounts));
         let gateway = has_gateway.then(|| Gateway::open(&folder.config_dir())).transpose()?;
         let sandbox = Self {
@@ -143,6 +149,7 @@ impl Sandbox {
             mirror,
             mirrored: tokio::sync::Mutex::default(),
             watch,
+            unguarded_folders,
             view: None,
         };
         sandbox.exposed_dotenv().iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -304,6 +311,10 @@ impl Sandbox {
         self.remove_forbidden_files();
         self.gateway.iter().for_each(|gateway| drop(gateway.expose(&[])));
         self.folder.remove();
+        // In a container, a daemon outlives the workbench that started it.
+        if self.container().is_none() {
+            self.unguarded_folders.iter().for_each(UnguardedFolder::close);
+        }
     }
 
     /// Call after each tool call. Removes the git files that no mount can forbid, and returns a
@@ -329,19 +340,6 @@ fn mounted(mechanism: &Mechanism, due: &Covers) -> Vec<PathBuf> {
     }
 }
 
-/// Also checks sidecars' variables and headers, which are not known secrets until they are trusted.
 fn may_hold_secret(file: &Path, config: &Config) -> bool {
-    let Ok(Some(text)) = files::read_text(file) else { return true };
-    let Ok(settings) = serde_json::from_str::<Value>(&text) else { return true };
-    let sidecars =
-        ["sidecars", "mcpServers"].into_iter().filter_map(|name| settings[name].as_object());
-    let configured = sidecars.flatten().flat_map(|(_, sidecar)| {
-        ["env", "headers", "oauth"].map(|part| (part, sidecar[part].as_object()))
-    });
-    let mut configured = configured
-        .flat_map(|(part, entries)| entries.into_iter().flatten().map(move |entry| (part, entry)));
-    config.credentials.mask(&text) != text
-        || configured.any(|(part, (name, value))| {
-            (part == "headers" || looks_secret(name)) && !value.to_string().contains("${")
-        })
+    files::read_text(file).ok().flatten().is_none_or(|text| config.may_hold_secret(&text))
 }

@@ -13,9 +13,9 @@ use planck_protocol::keys;
 use serde_json::{Value, json};
 
 use crate::file_guards::{guard_secrets, proposal};
-use crate::sandbox::Mechanism;
+use crate::other_tools::MissingFiles;
 use crate::workbench::Pending;
-use crate::{Workbench, known_files, mcp};
+use crate::{Workbench, folder_instructions, known_files, mcp};
 
 pub const WORKBENCH_TOOLS: [&str; 6] = ["read", "write", "edit", "bash", "grep", "glob"];
 
@@ -110,9 +110,7 @@ impl WorkbenchTool {
         let secrets = guard_secrets(project, &arguments, &changes, caller.root.as_deref()).await?;
         let running = workbench.running(true).await?;
         let sandbox = &running.sandbox;
-        if sandbox.mechanism != Mechanism::Off
-            && let Some((target, change)) = proposal(project, &changes)?
-        {
+        if let Some((target, change)) = proposal(sandbox, &changes)? {
             return Ok(self.host.propose(target, change, caller).await);
         }
         let mut root = caller.root.clone();
@@ -122,6 +120,8 @@ impl WorkbenchTool {
         }
         sandbox.update().await;
         let restart_reason = workbench.take_restart_reason().await;
+        let instructions = folder_instructions::for_call(sandbox, &arguments);
+        let missing = MissingFiles::named_in(sandbox, &arguments);
         let id = random_hex::<8>();
         let command = arguments["command"].as_str().unwrap_or_default().to_owned();
         let mut call_meta = WorkbenchCall {
@@ -160,9 +160,10 @@ impl WorkbenchTool {
         let learned = known_files::learned(&result);
         let mut output = mcp::output(result, context.takes_images).with_notes(learned);
         output.content.extend(notes.into_iter().chain(swept).map(Content::Text));
+        output.content.extend(missing.set_aside_new().map(Content::Text));
         for check in secrets {
             output = check.after_call(output).await;
         }
-        Ok(output)
+        Ok(output.with_instructions(instructions))
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use planck_protocol::guarded::OF_OTHER_TOOLS;
 use serde::Deserialize;
 
 use crate::call::Failure;
@@ -55,6 +56,14 @@ fn refusal(path: &Path, given: &str, why: &str, setting: &str) -> Failure {
             "`{given}` is Planck's own, and closed to agents unless `sandbox` is \"off\". Tell the \
              user what to change. To propose a team, skill or command, write its file under \
              .planck/teams, .planck/skills or .planck/commands."
+        )
+        .into();
+    }
+    if path.iter().any(|name| OF_OTHER_TOOLS.iter().any(|it| name == *it)) {
+        return format!(
+            "`{given}` configures agents, and only the user may change it or open it to you. Tell \
+             the user what you need. To propose a skill, command or agent, write its file under \
+             skills, commands or agents in the project's .claude or .agents."
         )
         .into();
     }

@@ -145,6 +145,7 @@ impl Agent {
 
     async fn store_result(&mut self, call: &ToolCall, output: ToolOutput) -> Result<(), TeamError> {
         self.progress.note_result(call, &output, self.history.rewrites);
+        self.due_instructions.extend(output.instructions);
         let result = ToolResult::new(&call.id, output.content, output.is_error);
         self.record_all(
             [Entry::Result { name: call.name.clone(), result, ui: output.ui }]

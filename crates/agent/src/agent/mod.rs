@@ -6,6 +6,7 @@ mod compact;
 mod dispatch;
 mod granted;
 mod hooks;
+mod instructions;
 mod outage;
 mod permissions;
 mod progress;
@@ -43,6 +44,8 @@ pub(crate) struct Agent {
     progress: Progress,
     /// The last thing that it said in this turn.
     final_text: String,
+    /// The instructions that came with the results of the last round.
+    due_instructions: Vec<String>,
 }
 
 /// The state of one turn.
@@ -120,6 +123,7 @@ impl Agent {
             resources,
             progress: Progress::default(),
             final_text: String::new(),
+            due_instructions: Vec::new(),
         }
     }
 
@@ -128,6 +132,7 @@ impl Agent {
             self.progress = Progress::default();
         }
         self.history.begin_turn();
+        self.due_instructions.clear();
         self.apply_stored(std::mem::take(&mut start.entries));
         if let Some(command) = start.command.take() {
             self.final_text = self.run_command(command, start).await?;
@@ -158,6 +163,7 @@ impl Agent {
             self.check_progress().await?;
             self.refresh_tools(turn).await?;
             self.compact_if_full(turn, &mut Default::default()).await?;
+            self.append_due_instructions(turn).await?;
             self.ask_model(turn).await?;
             self.run_open_calls(turn).await?;
         }

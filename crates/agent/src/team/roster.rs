@@ -164,26 +164,31 @@ impl Coordinator {
         Ok(json!({"id": id, "name": self.ledger.name(&id)}).to_string())
     }
 
-    /// Starts a subagent on the caller's model, with those of its grantable tools that are
-    /// `wanted`.
+    /// Those of the tools that `by` may grant that are `wanted`, and are not kept for some role.
+    pub fn ordinary_tools(&self, by: &str, wanted: impl Fn(&String) -> bool) -> Vec<String> {
+        let tools = self.grantable(by).into_iter().filter(wanted);
+        tools.filter(|tool| self.resources.tool_role(tool) == ToolRole::Ordinary).collect()
+    }
+
+    /// Starts a subagent with the prompt and skills of `defined`, and those of the caller's
+    /// grantable tools that are `wanted`. It has the caller's model, unless `defined` names one.
     pub fn start_subagent(
         &mut self,
         by: &str,
-        prompt: &str,
+        defined: AgentSpec,
         wanted: impl Fn(&String) -> bool,
         request: DelegationRequest,
     ) -> Result<(), String> {
+        let callers = self.ledger.model_of(&self.ledger.members[by]);
+        let has_own_model = defined.model != ModelChoice::default();
+        let model = if has_own_model { callers.for_side_work(&defined.model) } else { &callers };
         let spec = AgentSpec {
             name: format!("subagent-{}", self.ledger.last_id + 1),
-            tools: self
-                .grantable(by)
-                .into_iter()
-                .filter(wanted)
-                .filter(|tool| self.resources.tool_role(tool) == ToolRole::Ordinary)
-                .collect(),
-            model: self.ledger.model_of(&self.ledger.members[by]),
+            tools: self.ordinary_tools(by, wanted),
+            model: model.clone(),
+            skills: defined.skills.clone(),
             kind: AgentKind::Subagent,
-            ..AgentSpec::new("subagent", prompt)
+            ..AgentSpec::new("subagent", &defined.system_prompt)
         };
         let id = self.join(spec)?;
         let delegated = self.delegate(by, &id, request);

@@ -18,16 +18,7 @@ const SUBAGENT_PROMPT: &str = "You do one task for another agent, which sees onl
 #[derive(Deserialize, JsonSchema)]
 struct Subagent {
     prompt: String,
-    agent_type: Option<SubagentType>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum SubagentType {
-    #[serde(alias = "Explore")]
-    Explore,
-    #[serde(alias = "general-purpose")]
-    General,
+    agent_type: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,18 +59,30 @@ pub(super) fn tools() -> Vec<Arc<dyn Tool>> {
 }
 
 async fn subagent(Subagent { prompt, agent_type }: Subagent, context: ToolContext) -> CallOutcome {
-    let may_change = agent_type == Some(SubagentType::General);
-    let offered = context.resources.tools().await?;
+    let kind = agent_type.unwrap_or_default();
+    let (defined, may_change) = match &*kind.trim().to_lowercase() {
+        "" | "explore" => (None, false),
+        "general" | "general-purpose" => (None, true),
+        _ => {
+            let unknown = || format!("There is no agent_type `{kind}`. Use explore or general.");
+            (Some(context.resources.defined_agent(&kind).await?.ok_or_else(unknown)?), true)
+        }
+    };
+    let (offered, most) = (context.resources.tools().await?, defined.clone().map(|it| it.tools));
     let wanted = move |name: &String| {
         let is_core =
             [DELEGATION, ORCHESTRATION, FOCUS_TOOLS].as_flattened().contains(&name.as_str());
         let tool = offered.iter().find(|tool| tool.spec().name == *name);
-        !is_core && tool.is_some_and(|tool| may_change || tool.is_read_only())
+        !is_core
+            && most.as_ref().is_none_or(|most| most.contains(name))
+            && tool.is_some_and(|tool| may_change || tool.is_read_only())
     };
+    let mut spec = defined.unwrap_or_default();
+    spec.system_prompt = format!("{}\n\n{SUBAGENT_PROMPT}", spec.system_prompt).trim().to_owned();
     wait_on_team(&context, move |team, me, key| {
         team.start_subagent(
             me,
-            SUBAGENT_PROMPT,
+            spec,
             wanted,
             DelegationRequest { text: prompt, call: Some(key), ..DelegationRequest::default() },
         )

@@ -6,11 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Nothing, on_team, wait_on_team};
+use super::{DELEGATION, Nothing, on_team, wait_on_team};
 use crate::record::CallOutcome;
 use crate::spec::AgentKind;
 use crate::team::DelegationRequest;
-use crate::{AgentSpec, ModelChoice, ModelEntry, Tool, ToolContext, ordered, read_only, tool};
+use crate::{
+    AgentSpec, ModelChoice, ModelEntry, Resources, Tool, ToolContext, ordered, read_only, tool,
+};
 
 #[derive(Deserialize, JsonSchema)]
 struct Call {
@@ -44,7 +46,7 @@ struct Spawn {
     #[serde(rename = "type")]
     role: String,
     name: String,
-    system_prompt: String,
+    system_prompt: Option<String>,
     description: Option<String>,
     provider: Option<String>,
     model_id: Option<String>,
@@ -134,11 +136,15 @@ async fn list_team(list: List, context: ToolContext) -> CallOutcome {
 async fn spawn_agent(spawn: Spawn, context: ToolContext) -> CallOutcome {
     // Some models fill every optional field, with an empty string if need be.
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
-    let spec = AgentSpec {
+    let defined = context.resources.defined_agent(&spawn.role).await?;
+    if defined.is_none() && spawn.system_prompt.is_none() {
+        return Err("Bad arguments: missing field `system_prompt`".to_owned());
+    }
+    let mut spec = AgentSpec {
         role: spawn.role,
         name: spawn.name,
         description: spawn.description.unwrap_or_default(),
-        system_prompt: spawn.system_prompt,
+        system_prompt: spawn.system_prompt.unwrap_or_default(),
         tools: spawn.tools.unwrap_or_default(),
         may_grant: None,
         skills: spawn.skills.unwrap_or_default(),
@@ -151,7 +157,45 @@ async fn spawn_agent(spawn: Spawn, context: ToolContext) -> CallOutcome {
         kind: AgentKind::Spawned,
         ..AgentSpec::default()
     };
-    on_team(&context, move |team, me| team.spawn_worker(me, spec)).await
+    let Some(defined) = defined else {
+        return on_team(&context, move |team, me| team.spawn_worker(me, spec)).await;
+    };
+    add_definition(&mut spec, &defined, &*context.resources)?;
+    on_team(&context, move |team, me| {
+        if spec.tools.is_empty() {
+            spec.tools = team.ordinary_tools(me, |tool| defined.tools.contains(tool));
+        }
+        team.spawn_worker(me, spec)
+    })
+    .await
+}
+
+/// Puts the user's definition of an agent under what the lead has asked for. The lead can take
+/// tools away, and add only those that make it a teammate.
+fn add_definition(
+    spec: &mut AgentSpec,
+    defined: &AgentSpec,
+    resources: &dyn Resources,
+) -> Result<(), String> {
+    let is_allowed = |tool: &&String| {
+        defined.tools.contains(tool)
+            || DELEGATION.contains(&tool.as_str())
+            || resources.tool_role(tool).is_always_grantable()
+    };
+    if let Some(tool) = spec.tools.iter().find(|tool| !is_allowed(tool)) {
+        let role = &spec.role;
+        return Err(format!("The user's `{role}` may not have {tool}. Leave `tools` out."));
+    }
+    spec.system_prompt =
+        format!("{}\n\n{}", defined.system_prompt, spec.system_prompt).trim().to_owned();
+    spec.skills.extend(defined.skills.iter().cloned());
+    if spec.description.is_empty() {
+        spec.description.clone_from(&defined.description);
+    }
+    if spec.model == ModelChoice::default() {
+        spec.model = defined.model.clone();
+    }
+    Ok(())
 }
 
 async fn destroy_agent(target: Destroy, context: ToolContext) -> CallOutcome {

@@ -24,6 +24,7 @@ use crate::{Workspace, lock};
 
 pub use self::call::PendingCall;
 pub use self::cover::Cover;
+pub(crate) use self::search::is_tracked;
 
 /// Covers, by the canonical path of the real file.
 pub type Covers = BTreeMap<PathBuf, Cover>;

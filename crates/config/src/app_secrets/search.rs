@@ -115,6 +115,10 @@ impl GitStatus {
     }
 }
 
+pub(crate) fn is_tracked(workspace: &Workspace, path: &Path) -> bool {
+    GitStatus::of(workspace, path) == GitStatus::Tracked
+}
+
 pub(super) fn is_in_ignored_folder(workspace: &Workspace, path: &Path) -> bool {
     let check = |folder| git_beside(workspace, folder, &["check-ignore", "-q", "--"], "./");
     path.parent().and_then(check).is_some_and(|output| output.status.success())

@@ -10,6 +10,7 @@ mod dotenv;
 mod endpoints;
 mod forge;
 mod known_secrets;
+mod mcp_file;
 mod member_urls;
 mod model_gateway;
 mod models;
@@ -63,6 +64,7 @@ pub struct Config {
     pub budget: budget::Budget,
     allowed_tools: Option<Vec<String>>,
     pub sidecars: IndexMap<String, SidecarConfig>,
+    pub mcp_file: mcp_file::McpFileReport,
     pub credentials: credentials::Credentials,
     pub permissions: permissions::Permissions,
     pub sandbox: SandboxSettings,

@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 use ring::digest::{Context, SHA256};
 use serde_json::Value;
 
+use super::sidecars::editors;
+use super::values::expand;
 use super::{Sources, schema};
 
 /// What building or running a sidecar leaves beside its source.
@@ -48,10 +50,11 @@ pub(super) struct Programs {
 
 impl Programs {
     /// `config` is the text of the project's `config.json`.
-    pub fn find(root: &Path, config: &str) -> Self {
-        let (run, mut files) = (root.join(Sources::OWN_SIDECAR), named(root, config));
-        let is_named = |path: &&PathBuf| !path.starts_with(root.join(".planck")) && !is_data(path);
-        let named = files.iter().filter(is_named).cloned().collect();
+    pub fn find(root: &Path, home: &Path, config: &str) -> Self {
+        let file = serde_json::from_str::<schema::File>(config).unwrap_or_default();
+        let entries = file.sidecars().map(|(_, entry)| entry);
+        let (run, mut files) = (root.join(Sources::OWN_SIDECAR), named(root, home, entries));
+        let named = outside_planck(root, &files);
         let fix = match run.metadata() {
             Err(_) => None,
             Ok(file) if !file.is_file() || !is_executable(&file) => {
@@ -73,14 +76,33 @@ impl Programs {
         let notice = fix.map(|fix| format!("{} is not started: {fix}", run.display()));
         Self { has_own_sidecar: false, digest: digest(&files), named, notice }
     }
+
+    /// The files that these sidecars' `entries` name.
+    pub fn named_by<'a>(
+        root: &Path,
+        home: &Path,
+        entries: impl Iterator<Item = &'a Value>,
+    ) -> Self {
+        let files = named(root, home, entries);
+        Self { digest: digest(&files), named: outside_planck(root, &files), ..Self::default() }
+    }
+}
+
+fn outside_planck(root: &Path, files: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    let is_outside = |path: &&PathBuf| !path.starts_with(root.join(".planck")) && !is_data(path);
+    files.iter().filter(is_outside).cloned().collect()
 }
 
 /// The workspace's files that a sidecar's command or arguments name, whole or as one word.
-fn named(root: &Path, config: &str) -> BTreeSet<PathBuf> {
-    let file = serde_json::from_str::<schema::File>(config).unwrap_or_default();
-    let in_root = |text: &str| text.replace("${PLANCK_WORKSPACE}", &root.to_string_lossy());
+fn named<'a>(
+    root: &Path,
+    home: &Path,
+    entries: impl Iterator<Item = &'a Value>,
+) -> BTreeSet<PathBuf> {
+    let workspace = |name: &str| (name == "PLANCK_WORKSPACE").then(|| root.display().to_string());
+    let in_root = |text: &str| expand(text, workspace).unwrap_or_else(|_| text.to_owned());
     let mut files = BTreeSet::new();
-    for (_, entry) in file.sidecars() {
+    for entry in entries.map(|entry| editors::normalized(entry, home)) {
         let cwd = root.join(in_root(entry["cwd"].as_str().unwrap_or_default()));
         let args = entry["args"].as_array().into_iter().flatten();
         for text in args.chain([&entry["command"]]).filter_map(Value::as_str) {

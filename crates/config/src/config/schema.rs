@@ -24,6 +24,7 @@ pub(super) struct File {
     sidecars: IndexMap<String, Value>,
     #[serde(rename = "mcpServers")]
     mcp_servers: IndexMap<String, Value>,
+    servers: IndexMap<String, Value>,
     pub reflector: Option<bool>,
     pub embeddings: Option<Embeddings>,
     pub allow_hosts: Vec<String>,
@@ -144,7 +145,8 @@ impl TryFrom<Value> for Embeddings {
 
 impl File {
     pub fn sidecars(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.mcp_servers.iter().chain(&self.sidecars).map(|(name, entry)| (name.as_str(), entry))
+        let lists = self.servers.iter().chain(&self.mcp_servers).chain(&self.sidecars);
+        lists.map(|(name, entry)| (name.as_str(), entry))
     }
 
     pub fn unknown_fields(&self) -> impl Iterator<Item = (&String, &Value)> {

@@ -1,5 +1,6 @@
 //! The MCP servers that the user has added.
 
+pub(super) mod editors;
 mod oauth;
 mod tool_filter;
 
@@ -125,6 +126,9 @@ impl Config {
         let own = Some(serde_json::json!({"command": Sources::OWN_SIDECAR}));
         let own = own.filter(|_| sources.programs.has_own_sidecar);
         for (layer, of_project) in layers.iter().zip([false, true, false]) {
+            if of_project {
+                self.apply_mcp_file(layer, sources, environment);
+            }
             let own = own.iter().filter(|_| of_project).map(|entry| (OF_PROJECT, entry));
             for (name, entry) in own.chain(layer.file.sidecars()) {
                 if !layer.trusted {
@@ -132,18 +136,36 @@ impl Config {
                     continue;
                 }
                 let trusted_as = of_project.then(|| fingerprint.clone());
-                // If this sidecar fails to load, an earlier layer's sidecar of the same name must
-                // not run.
-                self.sidecars.shift_remove(name);
-                match self.sidecar(layer, name, entry, trusted_as, sources, environment) {
-                    Ok(sidecar) => self.sidecars.extend(sidecar.map(|it| (name.to_owned(), it))),
-                    Err(problem) => self.notices.push(
-                        layer.error_at(name, &format!("sidecar `{name}` is left out: {problem}")),
-                    ),
-                }
+                self.add_sidecar(layer, name, entry, trusted_as, sources, environment);
             }
         }
         self.notices.extend(sources.programs.notice.clone());
+    }
+
+    /// Returns whether the entry is valid.
+    pub(super) fn add_sidecar(
+        &mut self,
+        layer: &Layer<'_>,
+        name: &str,
+        entry: &Value,
+        trusted_as: Option<String>,
+        sources: &Sources,
+        environment: &Environment,
+    ) -> bool {
+        // If this sidecar fails to load, an earlier layer's sidecar of the same name must not run.
+        self.sidecars.shift_remove(name);
+        let entry = editors::normalized(entry, &sources.home);
+        match self.sidecar(layer, name, &entry, trusted_as, sources, environment) {
+            Ok(sidecar) => {
+                self.sidecars.extend(sidecar.map(|it| (name.to_owned(), it)));
+                true
+            }
+            Err(problem) => {
+                let problem = format!("sidecar `{name}` is left out: {problem}");
+                self.notices.push(layer.error_at(name, &problem));
+                false
+            }
+        }
     }
 
     fn sidecar(

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::mcp_file::McpFile;
 use super::member_urls;
 use super::programs::Programs;
-use crate::{LoadError, SecretStore, SettingScope, Workspace, files, sha256_hex};
+use crate::{LoadError, SecretStore, SettingScope, Workspace, files, home_of, sha256_hex};
 
 /// Equal sources give an equal configuration, so comparing them tells whether to load again.
 #[derive(Clone, PartialEq)]
@@ -18,6 +19,8 @@ pub struct Sources {
     pub(super) rules: Text,
     pub(super) env_leaves_project: bool,
     pub(super) root: PathBuf,
+    pub(super) home: PathBuf,
+    pub(super) mcp_file: McpFile,
     /// Identifies the project on a shared server, even after its folder has moved.
     pub(super) origin: String,
     pub(super) programs: Programs,
@@ -60,7 +63,7 @@ impl Sources {
         });
         let global = global?;
         let project = project?;
-        let root = workspace.root().to_owned();
+        let (root, home) = (workspace.root().to_owned(), home_of(workspace));
 
         let mut sources = Self {
             stores: Default::default(),
@@ -69,7 +72,9 @@ impl Sources {
                 .env_path
                 .canonicalize()
                 .is_ok_and(|it| !it.starts_with(&root)),
-            programs: Programs::find(&root, &project.json),
+            programs: Programs::find(&root, &home, &project.json),
+            mcp_file: McpFile::read(workspace),
+            home,
             global,
             project,
             root,
@@ -90,7 +95,12 @@ impl Sources {
         Ok(())
     }
 
-    pub fn project_fingerprint(&self) -> String {
+    /// Whether the files are still those that a sidecar was [trusted as](super::Program::trusted_as).
+    pub fn has_fingerprint(&self, trusted: &str) -> bool {
+        trusted == self.project_fingerprint() || trusted == self.mcp_file.fingerprint()
+    }
+
+    pub(super) fn project_fingerprint(&self) -> String {
         let Layer { json, env, member_urls, .. } = &self.project;
         let urls: String = member_urls.iter().map(|url| sha256_hex(url.as_bytes())).collect();
         sha256_hex(format!("{}:{json}{env}", json.len()).as_bytes()) + &self.programs.digest + &urls
@@ -124,7 +134,12 @@ impl Sources {
             member_urls: BTreeSet::new(),
             ..self.project.clone()
         };
-        Self { project, programs: Programs::default(), ..self.clone() }
+        Self {
+            project,
+            programs: Programs::default(),
+            mcp_file: McpFile::default(),
+            ..self.clone()
+        }
     }
 
     /// Whether the project holds nothing that the user has not accepted.

@@ -32,7 +32,14 @@ pub(super) fn expand(
     {
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(n, d)| (n, Some(d)));
         let value = variable(name).or(default.map(str::to_owned));
-        let value = value.ok_or_else(|| format!("{name} is not set; put it in ~/.planck/.env"))?;
+        let value = value.ok_or_else(|| match name.contains(':') {
+            // Such as VS Code's `${input:token}`.
+            true => format!(
+                "only an editor can fill in `${{{name}}}`; write `${{NAME}}` in its place, and save \
+                 the value with `planck secret set NAME`"
+            ),
+            false => format!("{name} is not set; put it in ~/.planck/.env"),
+        })?;
         expanded.extend([before, &value]);
         rest = after;
     }

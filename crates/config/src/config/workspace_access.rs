@@ -1,20 +1,31 @@
 //! Configuration that can be read without a running Planck, and the user's trust in a project.
 
+use planck_protocol::guarded::MCP_FILE;
+
 use super::variables::Environment;
 use super::{Config, Sources};
 use crate::{Error, Workspace, files, private, random_hex};
 
 impl Workspace {
-    /// Accepts the project's `config.json`, its `.env` and the files that its sidecars run, as they
-    /// are now. Returns the names of the settings that would otherwise be ignored.
+    /// Accepts the project's `config.json`, its `.env`, its `.mcp.json` and the files that its
+    /// sidecars run, as they are now, and a `.claude` or `.agents` that appeared while agents could
+    /// have made it. Returns the names of what would otherwise be ignored.
     pub fn trust(&self) -> Result<Vec<String>, Error> {
         let sources = Sources::read(self).map_err(Error::Config)?;
-        let unlocked = Config::load(&Sources { trusted: false, ..sources.clone() }, "")?.withheld;
+        let mut untrusted = Sources { trusted: false, ..sources.clone() };
+        untrusted.mcp_file.trusted = false;
+        let Config { withheld: mut unlocked, mcp_file, .. } = Config::load(&untrusted, "")?;
+        unlocked.extend(mcp_file.untrusted.iter().map(|it| format!("server `{it}` of {MCP_FILE}")));
         self.accept(&sources)?;
+        sources.mcp_file.accept(self)?;
+        for name in self.held_folders() {
+            self.release(name)?;
+            unlocked.push(format!("the skills, commands and agents in {name}"));
+        }
         Ok(unlocked)
     }
 
-    /// Trusts the project for as long as its files match `sources`.
+    /// Trusts `.planck` for as long as its files match `sources`.
     #[doc(hidden)]
     pub fn accept(&self, sources: &Sources) -> Result<(), Error> {
         private::save_durably(&self.trust_file(), &sources.project_fingerprint())

@@ -33,6 +33,8 @@ impl Document {
     pub fn text(&self, name: &str) -> Option<String> {
         let text = match self.field(name)? {
             Value::String(text) => text.clone(),
+            // YAML takes a hint such as `[file]` for a list.
+            list @ Value::Array(_) => list.to_string().replace('"', ""),
             other => other.to_string(),
         };
         Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
@@ -43,8 +45,9 @@ impl Document {
         self.field(name).map(|value| !restrictions::is_off(value))
     }
 
-    /// What is wrong, if it has a restriction that Planck cannot apply.
-    pub fn unapplied_restriction(&self) -> Option<String> {
+    /// What is wrong, if it has a restriction that Planck cannot apply. The caller applies the
+    /// fields that are `applied`.
+    pub fn unapplied_restriction(&self, applied: &[&str]) -> Option<String> {
         if let Some(agent) = self.text("agent")
             && READING_AGENTS.contains(&&*agent.to_lowercase())
         {
@@ -52,14 +55,14 @@ impl Document {
                 "Planck cannot apply `agent: {agent}`, which only reads; remove it"
             ));
         }
-        let others =
-            self.fields.iter().filter(|(name, _)| !UNDERSTOOD.contains(&&*plain_name(name)));
+        let known = [&UNDERSTOOD[..], applied].concat();
+        let others = self.fields.iter().filter(|(name, _)| !known.contains(&&*plain_name(name)));
         restrictions::refuse(others).err().map(|(_, problem)| problem)
     }
 
     /// Matches `name` in any spelling. The Agent Skills format keeps tools' own fields under
     /// `metadata`.
-    fn field(&self, name: &str) -> Option<&Value> {
+    pub fn field(&self, name: &str) -> Option<&Value> {
         let metadata = self.fields.get("metadata").and_then(Value::as_object);
         let mut fields = self.fields.iter().chain(metadata.into_iter().flatten());
         let found = fields.find(|(own, _)| plain_name(own) == plain_name(name));
@@ -78,7 +81,8 @@ fn parse_leniently(head: &str) -> Map<String, Value> {
     let mut entries: Vec<String> = Vec::new();
     for line in head.lines() {
         match entries.last_mut() {
-            Some(entry) if line.starts_with(char::is_whitespace) => *entry += &format!("\n{line}"),
+            _ if line.starts_with('#') => {}
+            Some(entry) if !starts_field(line) => *entry += &format!("\n{line}"),
             _ => entries.push(line.to_owned()),
         }
     }
@@ -91,6 +95,13 @@ fn parse_leniently(head: &str) -> Map<String, Value> {
         })
     });
     fields.collect()
+}
+
+/// False for a line that goes on with the field before it: an item of a list, or more of a text.
+fn starts_field(line: &str) -> bool {
+    let is_name = |name: &str| name.split_whitespace().count() <= 3;
+    !line.starts_with(|c: char| c.is_whitespace() || c == '-')
+        && line.split_once(':').is_some_and(|(name, _)| is_name(name))
 }
 
 /// A JSON string, which `write_skill` writes, may hold characters that YAML forbids.

@@ -1,17 +1,19 @@
 //! What every agent is told about the place where it works.
 
-use crate::{Workspace, files};
+mod folders;
+mod reader;
 
-/// The workspace's path, then each `AGENTS.md`: the global one, and those from the git root down.
-/// An agent with a `worktree` is given that path instead.
+use std::path::PathBuf;
+
+use self::reader::Reader;
+use crate::Workspace;
+
+pub use self::folders::{of_all_folders, of_folders};
+pub use self::reader::Instructions;
+
+/// The workspace's path, then the [instructions that hold everywhere](of_workspace). An agent with
+/// a `worktree` is given that path instead.
 pub fn of(workspace: &Workspace, worktree: Option<&str>) -> Vec<String> {
-    let root = workspace.root();
-    let depth = root.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-    let global = workspace.global_dir();
-    let top = root.ancestors().nth(depth).unwrap_or(root);
-    let mut folders: Vec<_> = root.ancestors().take(depth + 1).chain([global.as_path()]).collect();
-    folders.reverse();
-
     let mut sections = vec![match worktree {
         None => place(workspace),
         Some(root) => format!(
@@ -19,20 +21,29 @@ pub fn of(workspace: &Workspace, worktree: Option<&str>) -> Vec<String> {
              the project, for this task alone. Change nothing outside it."
         ),
     }];
-    for path in folders.into_iter().map(|folder| folder.join("AGENTS.md")) {
-        let text = match path.parent() == Some(&global) {
-            true => files::read_text(&path),
-            false => files::read_for_models(&path, top),
-        };
-        match text {
-            Ok(Some(text)) if !text.trim().is_empty() => {
-                sections.push(format!("Instructions from {}:\n{}", path.display(), text.trim()));
-            }
-            Ok(_) => {}
-            Err(problem) => tracing::warn!("{problem} (agents go without it)"),
-        }
+    for (path, text) in warn_of_problems(of_workspace(workspace)) {
+        sections.push(format!("Instructions from {}:\n{text}", path.display()));
     }
     sections
+}
+
+/// The user's own instructions, and those from the git root down to the workspace.
+pub fn of_workspace(workspace: &Workspace) -> Instructions {
+    let root = workspace.root();
+    let depth = root.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    let mut reader = Reader::new(workspace);
+    reader.add_personal();
+    for folder in Vec::from_iter(root.ancestors().take(depth + 1)).into_iter().rev() {
+        reader.add_folder(folder);
+    }
+    reader.read
+}
+
+fn warn_of_problems(instructions: Instructions) -> Vec<(PathBuf, String)> {
+    for problem in instructions.problems {
+        tracing::warn!("{problem} (agents go without it)");
+    }
+    instructions.files
 }
 
 fn place(workspace: &Workspace) -> String {

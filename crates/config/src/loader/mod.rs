@@ -1,9 +1,11 @@
-//! Loads the configuration, teams, skills and commands from disk into one snapshot. Where an edit
-//! has broken a file, the snapshot keeps the last good version.
+//! Loads the configuration, teams, skills, commands and agents from disk into one snapshot. Where
+//! an edit has broken a file, the snapshot keeps the last good version.
 
+mod agents;
 mod front_matter;
 pub mod instructions;
 mod prompt_files;
+mod search;
 mod skills;
 mod teams;
 mod versions;
@@ -15,8 +17,9 @@ use std::sync::Arc;
 use crate::config::{Config, Sources};
 use crate::{Error, LoadError, Workspace};
 
-pub use prompt_files::PromptFile;
-pub use prompt_files::{MAX_DESCRIPTION_CHARS, MAX_NAME_CHARS, PromptFiles};
+pub use agents::{AgentProfile, ToolIdentity};
+pub use prompt_files::{MAX_DESCRIPTION_CHARS, MAX_NAME_CHARS, PromptFile, PromptFiles};
+use search::Kind;
 use teams::DEFAULT_ALIAS;
 pub use teams::TeamDefinition;
 
@@ -38,6 +41,9 @@ pub struct ConfigSnapshot {
     teams: BTreeMap<String, Result<Arc<TeamDefinition>, LoadError>>,
     pub skills: PromptFiles,
     pub commands: PromptFiles,
+    pub agents: PromptFiles,
+    /// The project's folders that are not read, since an agent may have made them.
+    held_folders: Vec<&'static str>,
     broken_config: Option<LoadError>,
     broken_teams: Vec<String>,
 }
@@ -68,11 +74,13 @@ impl Loader {
             false => previous.broken_config.clone(),
         };
         self.load_teams(&mut snapshot, previous);
-        let roots = |name: &str| self.workspace.layers().map(|layer| layer.join(name));
-        snapshot.skills =
-            PromptFiles::scan(roots("skills"), "SKILL.md", &self.skills, &previous.skills);
-        snapshot.commands =
-            PromptFiles::scan(roots("commands"), "COMMAND.md", &[], &previous.commands);
+        snapshot.held_folders = self.workspace.held_folders();
+        let scan = |kind, bundled: &[Arc<PromptFile>], previous: &PromptFiles| {
+            PromptFiles::scan(&self.workspace, &snapshot.held_folders, kind, bundled, previous)
+        };
+        snapshot.skills = scan(Kind::Skill, &self.skills, &previous.skills);
+        snapshot.commands = scan(Kind::Command, &[], &previous.commands);
+        snapshot.agents = scan(Kind::Agent, &[], &previous.agents);
         let known = previous.notices();
         snapshot
             .notices()
@@ -125,6 +133,8 @@ impl ConfigSnapshot {
             teams: BTreeMap::new(),
             skills: PromptFiles::default(),
             commands: PromptFiles::default(),
+            agents: PromptFiles::default(),
+            held_folders: Vec::new(),
             broken_config: None,
             broken_teams: Vec::new(),
         }
@@ -178,6 +188,7 @@ impl ConfigSnapshot {
             .chain(&self.broken_teams)
             .chain(&self.skills.broken_edits)
             .chain(&self.commands.broken_edits)
+            .chain(&self.agents.broken_edits)
     }
 
     /// Everything that was skipped or ignored, each with its place and its fix.
@@ -186,13 +197,21 @@ impl ConfigSnapshot {
             Ok(team) => team.notices.clone(),
             Err(problem) => vec![format!("{problem} (team `{alias}` is left out)")],
         });
-        let skipped = self.skills.skipped.iter().chain(&self.commands.skipped);
+        let skipped =
+            [&self.skills, &self.commands, &self.agents].into_iter().flat_map(|it| &it.skipped);
+        let held = self.held_folders.iter().map(|name| {
+            format!(
+                "{name} appeared while agents were at work, so its skills, commands and agents are \
+                 left out. Read them, then run `planck trust`"
+            )
+        });
         self.config
             .notices
             .iter()
             .chain(self.broken_edits())
             .chain(skipped)
             .cloned()
+            .chain(held)
             .chain(teams)
             .collect()
     }

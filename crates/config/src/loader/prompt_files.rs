@@ -1,23 +1,20 @@
-//! Skills and commands: folders with a `SKILL.md` or a `COMMAND.md`.
+//! Skills, commands and agents: Markdown files with front matter.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::fs;
+use std::collections::{BTreeMap, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::AgentProfile;
 use super::front_matter::Document;
-use crate::{files, sha256_hex};
+use super::search::{Kind, MAX_ENTRIES, Naming, find};
+use crate::{Workspace, files, sha256_hex};
 
-/// A scan must end quickly whatever has been put, or linked, under these folders.
-const MAX_ENTRIES: usize = 20_000;
-const MAX_DEPTH: usize = 6;
-const PRUNED: [&str; 6] = [".git", "node_modules", "target", "_build", "__pycache__", ".venv"];
 pub const MAX_NAME_CHARS: usize = 64;
 pub const MAX_DESCRIPTION_CHARS: usize = 1_024;
 
-/// A skill, or a custom slash command.
+/// A skill, a custom slash command, or the definition of an agent.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct PromptFile {
@@ -38,6 +35,9 @@ pub struct PromptFile {
     /// No agent can load it.
     #[doc(hidden)]
     pub hidden: bool,
+    /// Set if it defines an agent.
+    #[doc(hidden)]
+    pub agent: Option<AgentProfile>,
     /// No person can type it as a command.
     only_for_agents: bool,
     /// Why the file cannot be used at all.
@@ -48,9 +48,12 @@ pub struct PromptFile {
 }
 
 impl PromptFile {
-    pub(super) fn parse(folder_name: &str, text: &str) -> Result<Self, String> {
+    pub(super) fn parse(kind: Kind, naming: &Naming, text: &str) -> Result<Self, String> {
         let document = Document::parse(text)?;
-        let name = document.text("name").unwrap_or_else(|| folder_name.to_owned());
+        let name = match naming {
+            Naming::Default(name) => document.text("name").unwrap_or_else(|| name.clone()),
+            Naming::Fixed(name) => name.clone(),
+        };
         if name.chars().count() > MAX_NAME_CHARS {
             return Err(format!("shorten `name` to {MAX_NAME_CHARS} characters"));
         }
@@ -62,7 +65,10 @@ impl PromptFile {
             .ok_or("it is empty; add a `description` and a body")?;
         // Not an error, because the loader would then keep an earlier version without the
         // restriction.
-        let refusal = document.unapplied_restriction();
+        let (agent, refusal) = match kind {
+            Kind::Agent => (AgentProfile::of(&document), AgentProfile::refusal(&name, &document)),
+            _ => (None, document.unapplied_restriction(&[])),
+        };
         Ok(Self {
             name,
             description: description.chars().take(MAX_DESCRIPTION_CHARS).collect(),
@@ -72,11 +78,18 @@ impl PromptFile {
             path: None,
             hidden: document.flag("disable-model-invocation") == Some(true) || refusal.is_some(),
             only_for_agents: document.flag("user-invocable") == Some(false),
+            agent,
             refusal,
             modified: SystemTime::UNIX_EPOCH,
             version: sha256_hex(text.as_bytes())[..8].to_owned(),
             body: document.body,
         })
+    }
+
+    /// Why it cannot be used at all.
+    #[doc(hidden)]
+    pub fn refusal(&self) -> Option<&str> {
+        self.refusal.as_deref()
     }
 
     /// Why a person cannot type it as a command.
@@ -93,6 +106,8 @@ pub struct PromptFiles {
     /// Files that were skipped, and files whose last good version is in use.
     pub skipped: Vec<String>,
     pub broken_edits: Vec<String>,
+    /// Files that are not used though nothing is wrong with them, each with the reason.
+    pub passed_over: Vec<String>,
     /// Lets the next scan read only what has changed.
     by_path: HashMap<PathBuf, (Stamp, Arc<PromptFile>)>,
 }
@@ -101,61 +116,78 @@ pub struct PromptFiles {
 type Stamp = (u64, u64, i64, i64);
 
 impl PromptFiles {
-    /// Loads each `file_name` under `roots`. For the same name, a later root overrides an earlier
-    /// one, and any file overrides `bundled`.
+    /// Loads the files of one kind from the project's folders, other than the `held` ones, and then
+    /// from the user's. The first file of a name wins, and any file wins over `bundled`.
     pub(super) fn scan(
-        roots: [PathBuf; 2],
-        file_name: &str,
+        workspace: &Workspace,
+        held: &[&str],
+        kind: Kind,
         bundled: &[Arc<PromptFile>],
         previous: &Self,
     ) -> Self {
+        let personal = workspace.personal_folders().map(|folder| (folder, None));
+        let of_project = workspace.project_folders().map(|folder| (folder, Some(workspace.root())));
+        let is_read = |(folder, _): &(PathBuf, _)| !held.iter().any(|name| folder.ends_with(name));
+        let folders = personal.into_iter().chain(of_project.into_iter().filter(is_read));
         let mut found = Self::default();
-        found.by_name.extend(bundled.iter().map(|file| (file.name.clone(), file.clone())));
-        for (root, is_project) in roots.into_iter().zip([false, true]) {
-            let project = root.ancestors().nth(2).filter(|_| is_project);
-            let (paths, complete) = find(&root, file_name);
+        for (folder, project) in folders.rev() {
+            let root = folder.join(kind.folder_name());
+            let (paths, complete) = find(&root, kind);
             if !complete {
                 found.skipped.push(format!(
                     "{}: only the first {MAX_ENTRIES} entries were searched; move the rest out",
                     root.display()
                 ));
             }
-            let mut names = HashSet::new();
-            for path in paths {
-                let Some(file) = found.load(&path, project, previous) else { continue };
-                found.skipped.extend(
-                    file.refusal.iter().map(|problem| {
-                        format!("{}: {problem} (it cannot be used)", path.display())
-                    }),
-                );
-                if names.insert(file.name.clone()) {
-                    found.by_name.insert(file.name.clone(), file);
-                } else {
-                    found.skipped.push(format!(
-                        "{}: the name `{}` is taken; give it another",
-                        path.display(),
-                        file.name
-                    ));
+            for (path, naming) in paths {
+                let parse = |text: &str| PromptFile::parse(kind, &naming, text);
+                if let Some(file) = found.load(&path, project, parse, previous) {
+                    found.add(file, &path, &root, kind);
                 }
             }
         }
+        for file in bundled {
+            found.by_name.entry(file.name.clone()).or_insert_with(|| file.clone());
+        }
         found
+    }
+
+    fn add(&mut self, file: Arc<PromptFile>, path: &Path, root: &Path, kind: Kind) {
+        let (path, name) = (path.display(), &file.name);
+        let winner = self.by_name.get(name).and_then(|it| Some((it.path.as_ref()?, &it.version)));
+        match winner {
+            _ if kind == Kind::Agent && file.agent.is_none() => self.passed_over.push(format!(
+                "{path}: an agent's file starts with front matter that has `name` or `description`"
+            )),
+            Some((other, _)) if other.starts_with(root) => {
+                self.skipped.push(format!("{path}: the name `{name}` is taken; give it another"));
+            }
+            // People link or copy one file into each tool's folder.
+            Some((_, version)) if *version == file.version => {}
+            Some((other, _)) => {
+                self.passed_over.push(format!("{path}: {} is used in its place", other.display()));
+            }
+            None => {
+                let refusal = file.refusal.iter();
+                self.skipped.extend(refusal.map(|it| format!("{path}: {it} (it cannot be used)")));
+                self.by_name.insert(name.clone(), file.clone());
+            }
+        }
     }
 
     fn load(
         &mut self,
         path: &Path,
         project: Option<&Path>,
+        parse: impl Fn(&str) -> Result<PromptFile, String>,
         previous: &Self,
     ) -> Option<Arc<PromptFile>> {
         let file = path.metadata().ok()?;
         let stamp = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
         let read = || {
-            let folder =
-                path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
             let text = project
                 .map_or_else(|| files::read_text(path), |top| files::read_for_models(path, top));
-            let parsed = PromptFile::parse(&folder, &text?.unwrap_or_default());
+            let parsed = parse(&text?.unwrap_or_default());
             let parsed = parsed.map_err(|problem| format!("{}:1: {problem}", path.display()))?;
             Ok::<_, String>(PromptFile {
                 path: Some(path.to_owned()),
@@ -186,42 +218,16 @@ impl PromptFiles {
     pub fn get(&self, wanted: &str) -> Option<&Arc<PromptFile>> {
         let word = |name: &str| name.trim().to_lowercase().replace(' ', "-");
         let in_folder = |file: &PromptFile| {
-            file.path
-                .as_deref()
-                .and_then(Path::parent)
-                .is_some_and(|f| f.file_name() == Some(wanted.as_ref()))
+            let Some((path, name)) = file.path.as_ref().and_then(|it| Some((it, it.file_name()?)))
+            else {
+                return false;
+            };
+            ["SKILL.md", "COMMAND.md"].iter().any(|main| name.eq_ignore_ascii_case(main))
+                && !wanted.is_empty()
+                && path.with_file_name("").ends_with(wanted)
         };
         self.by_name.get(wanted).or_else(|| {
             self.by_name.values().find(|r| word(&r.name) == word(wanted) || in_folder(r))
         })
     }
-}
-
-/// The files, nearest first, and whether the whole tree was searched.
-fn find(root: &Path, file_name: &str) -> (Vec<PathBuf>, bool) {
-    let (mut found, mut remaining) = (Vec::new(), MAX_ENTRIES);
-    let (mut folders, mut seen) = (VecDeque::from([(root.to_owned(), 0)]), HashSet::new());
-    while let Some((folder, depth)) = folders.pop_front() {
-        if !folder.metadata().is_ok_and(|it| it.is_dir() && seen.insert((it.dev(), it.ino()))) {
-            continue;
-        }
-        let mut spellings = [file_name.to_owned(), file_name.to_lowercase()]
-            .into_iter()
-            .map(|name| folder.join(name));
-        if let Some(file) = spellings.find(|file| depth > 0 && file.exists()) {
-            // Everything else in this folder belongs to the skill, so the search stops here.
-            found.push(file);
-        } else if depth < MAX_DEPTH {
-            let mut entries: Vec<_> =
-                fs::read_dir(&folder).into_iter().flatten().flatten().take(remaining).collect();
-            remaining -= entries.len();
-            entries.retain(|e| {
-                e.file_type().is_ok_and(|kind| !kind.is_file())
-                    && !PRUNED.iter().any(|name| e.file_name() == *name)
-            });
-            entries.sort_by_key(fs::DirEntry::file_name);
-            folders.extend(entries.iter().map(|entry| (entry.path(), depth + 1)));
-        }
-    }
-    (found, remaining > 0)
 }

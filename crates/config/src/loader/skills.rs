@@ -6,9 +6,12 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::PromptFile;
+use super::search::{Kind, Naming};
 use crate::PromptFiles;
 
 const MAX_NOTICE_LINES: usize = 20;
+/// A project or a home folder may have any number of pinned skills, with long descriptions.
+const MAX_INDEX_BYTES: usize = 8_000;
 const PIN: &str = "always_present";
 const SETUP_HEAD: &str = "---\nname: planck_setup\ndescription: How to configure Planck.\n---\n";
 
@@ -21,8 +24,12 @@ pub(super) fn planck_setup() -> Arc<PromptFile> {
         include_str!("../../manual/sidecars.md"),
     ];
     Arc::new(
-        PromptFile::parse("", &format!("{SETUP_HEAD}{}", pages.join("\n")))
-            .expect("the bundled skill is valid"),
+        PromptFile::parse(
+            Kind::Skill,
+            &Naming::Default(String::new()),
+            &format!("{SETUP_HEAD}{}", pages.join("\n")),
+        )
+        .expect("the bundled skill is valid"),
     )
 }
 
@@ -40,7 +47,7 @@ impl PromptFile {
                 "[Skill {}. Its files are in {}]\n{}",
                 self.name,
                 folder.display(),
-                self.body
+                self.body.replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy())
             ),
             None => self.body.clone(),
         }
@@ -50,7 +57,8 @@ impl PromptFile {
     #[doc(hidden)]
     pub fn rewritten(&self, text: &str) -> Result<Self, String> {
         let folder = self.path.as_deref().and_then(|path| path.parent()?.file_name());
-        Self::parse(&folder.unwrap_or_default().to_string_lossy(), text)
+        let naming = Naming::Default(folder.unwrap_or_default().to_string_lossy().into_owned());
+        Self::parse(Kind::Skill, &naming, text)
     }
 
     /// `text`, the skill's file, with `always_present` set or cleared. Only that line changes, so
@@ -114,12 +122,18 @@ impl PromptFiles {
             .partition(|skill| skill.always_present || declared.contains(&&skill.name));
         let weight = |skill: &PromptFile| weights.get(&skill.name).copied().unwrap_or(-1.0);
         others.sort_by(|a, b| weight(b).total_cmp(&weight(a)).then(b.modified.cmp(&a.modified)));
-        let lines: Vec<_> = fixed
-            .into_iter()
-            .chain(others.into_iter().take(top))
-            .map(|skill| skill.line())
-            .collect();
-        (!lines.is_empty()).then(|| format!("Skills for load_skill:\n{}", lines.join("\n")))
+        let mut bytes = 0;
+        let lines = fixed.into_iter().chain(others.into_iter().take(top)).map(|skill| skill.line());
+        let lines = Vec::from_iter(lines.take_while(|line| {
+            bytes += line.len() + 1;
+            bytes <= MAX_INDEX_BYTES
+        }));
+        let unlisted = match self.loadable().count() - lines.len() {
+            0 => String::new(),
+            count => format!("There are {count} more skills than these.\n"),
+        };
+        (!lines.is_empty())
+            .then(|| format!("{unlisted}Skills for load_skill:\n{}", lines.join("\n")))
     }
 
     /// A notice of the skills that differ from the versions in `known`, which is then updated.

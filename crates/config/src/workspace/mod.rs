@@ -1,7 +1,7 @@
 //! The folder that agents work in, and where Planck keeps what belongs to it.
 
 mod identity;
-
+mod other_tools;
 mod registry;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use self::registry::{Entry, Registry};
 use crate::{Error, Stack};
+
+pub use self::other_tools::UnguardedFolder;
 
 /// With less free space than this, the store's next writes may fail.
 const MIN_FREE_BYTES: u64 = 1 << 20;

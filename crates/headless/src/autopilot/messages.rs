@@ -147,7 +147,8 @@ pub(super) fn obstacle(obstacle: &Obstacle) -> (String, &'static str) {
             "Undo that with `git rm --cached`, then call bd_done again.",
         ),
         Obstacle::Guarded(files) => (
-            "Only a person may change Planck's own files, and you have changed",
+            "Only a person may change Planck's own files, .claude, .agents or .mcp.json, and you \
+             have changed",
             lines(files),
             "Undo that, then call bd_done again.",
         ),

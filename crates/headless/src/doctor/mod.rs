@@ -1,6 +1,7 @@
 //! `planck doctor`: what works on this machine, and how to fix what does not.
 
 mod batteries;
+mod library;
 mod models;
 
 use std::sync::Arc;
@@ -59,6 +60,7 @@ impl Doctor<'_> {
         let names = self.tool_names;
         let of_teams = snapshot.teams().flat_map(|team| names.unknown_in_team(&team.alias, true));
         checks.extend(names.unknown_in_config().into_iter().chain(of_teams).map(warning("tools")));
+        checks.extend(library::check(&self.project.workspace, &snapshot, names));
         checks.extend([forge, models, batteries, confinement].concat());
         for check in &mut checks {
             check.detail = snapshot.config.credentials.mask(&check.detail).into_owned();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use planck_config::{ConfigSnapshot, PromptFile};
 
-use self::arguments::expand;
+use self::arguments::{expand, takes_arguments};
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("clear", "Start afresh. The transcript is kept."),
@@ -19,6 +19,9 @@ const OVERRIDABLE: [(&str, &str); 2] = [
     ("undo", "Take back the last prompt, with its changes to files: /undo [force]"),
     ("redo", "Bring back what was undone: /redo [force]"),
 ];
+
+const NOT_RUN: &str =
+    "[The commands written as !`...` have not been run. Run those that you need.]";
 
 /// Something that can be typed after a `/`.
 #[derive(Clone, Debug)]
@@ -76,11 +79,12 @@ pub(super) fn interpret<'a>(text: &'a str, snapshot: &ConfigSnapshot) -> Option<
         _ if refusal.is_some() => {
             Intent::Refused(format!("`/{name}` cannot be used: {}", refusal?))
         }
-        (_, Some(command), _) => {
-            Intent::Prompt(expand(&command.body, arguments, super::MAX_PROMPT_BYTES))
-        }
+        (_, Some(command), _) => Intent::Prompt(filled_in(command, &command.body, arguments)),
         (_, None, Some(skill)) if arguments.is_empty() => {
             Intent::Skill(skill.clone(), skill.loaded())
+        }
+        (_, None, Some(skill)) if takes_arguments(&skill.body) => {
+            Intent::Skill(skill.clone(), filled_in(skill, &skill.loaded(), arguments))
         }
         (_, None, Some(skill)) => Intent::Skill(
             skill.clone(),
@@ -91,4 +95,14 @@ pub(super) fn interpret<'a>(text: &'a str, snapshot: &ConfigSnapshot) -> Option<
         }
         (_, None, None) => return None,
     })
+}
+
+/// `text`, which is from `file`, with the arguments in their places.
+fn filled_in(file: &PromptFile, text: &str, arguments: &str) -> String {
+    let mut folders = file.path.iter().flat_map(|path| path.iter());
+    let may_count_from_zero = !folders.any(|name| name == ".planck");
+    let prompt = expand(text, arguments, may_count_from_zero, super::MAX_PROMPT_BYTES);
+    // Other tools run such commands first. Here only an agent may, in its sandbox.
+    let has_commands = text.split_whitespace().any(|word| word.starts_with("!`"));
+    if has_commands { format!("{prompt}\n\n{NOT_RUN}") } else { prompt }
 }

@@ -43,7 +43,7 @@ impl Process {
         if let Some(trusted) = &program.trusted_as {
             let workspace = workspace.clone();
             let now = tokio::task::spawn_blocking(move || Sources::read(&workspace)).await;
-            if now.map_err(|error| error.to_string())??.project_fingerprint() != *trusted {
+            if !now.map_err(|error| error.to_string())??.has_fingerprint(trusted) {
                 return Err("its files have changed; read them, then run `planck trust`".into());
             }
         }

@@ -71,6 +71,14 @@ impl Sidecars {
         tools.map(|(sidecar, _, spec)| (sidecar, spec.name)).collect()
     }
 
+    /// The same tools, each with its server and the server's own name for it.
+    pub fn tool_origins(&self) -> Vec<(String, (String, String))> {
+        let tools = self.named_tools().into_iter().filter(|(sidecar, ..)| sidecar.name != BUNDLED);
+        tools
+            .map(|(it, listed, spec)| (spec.name, (it.name.clone(), listed.name.clone())))
+            .collect()
+    }
+
     /// `tools`, with the sidecars' added or put in their place. A side agent gets only its `owner`'s.
     pub fn add_tools(
         self: &Arc<Self>,

@@ -1,5 +1,6 @@
 //! Equips a session's team with models, tools, instructions and hooks.
 
+mod defined_agents;
 mod hooks;
 mod resources;
 mod side_agent;

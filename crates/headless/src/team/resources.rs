@@ -49,6 +49,9 @@ impl TeamResources {
         if tools.contains(&skills::LOAD) {
             sections.extend(self.skill_index(agent).await);
         }
+        if tools.contains(&"subagent") || tools.contains(&"spawn_agent") {
+            sections.extend(self.project().snapshot().agents.agent_index());
+        }
         sections.extend(self.services.sidecars.instructions(tools));
         sections.extend(self.services.host_instructions.iter().cloned());
         self.mask(&sections.join("\n\n")).into_owned()
@@ -159,6 +162,10 @@ impl Resources for TeamResources {
         ];
         let implied = implied.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.to_owned());
         self.sidecar_tools_of(agent).into_iter().chain(implied).collect()
+    }
+
+    async fn defined_agent(&self, name: &str) -> Result<Option<AgentSpec>, String> {
+        self.agent_from_file(name).await
     }
 
     fn tool_role(&self, tool: &str) -> ToolRole {

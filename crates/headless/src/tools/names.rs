@@ -1,10 +1,11 @@
 //! Finds the names in `permissions`, in teams and in sidecars' lists that match no tool.
 
 use std::cell::LazyCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use planck_agent::ToolGroup;
-use planck_config::{Project, restrictions};
+use planck_config::{Project, ToolIdentity, restrictions};
 use planck_sandbox::WORKBENCH_TOOLS;
 
 use super::{classify, skills, write_skill};
@@ -55,6 +56,13 @@ impl ToolNames {
             built_in.chain([skills::LOAD, skills::LIST]).chain(planck_agent::core_tools());
         let hosts = self.of_host.iter().cloned();
         built_in.map(str::to_owned).chain(hosts).chain(self.of_batteries_and_board()).collect()
+    }
+
+    /// Every tool, with the names by which an agent's file may know it.
+    pub fn identities(&self) -> Vec<ToolIdentity> {
+        let origins = HashMap::<_, _>::from_iter(self.sidecars.tool_origins());
+        let identity = |name| ToolIdentity { origin: origins.get(&name).cloned(), name };
+        self.all().into_iter().map(identity).collect()
     }
 
     /// A notice for each name in `permissions` or a sidecar's lists that matches no tool.

@@ -1,4 +1,4 @@
-//! Turns an agent's `write` or `edit` of a team, skill or command into a proposal.
+//! Turns an agent's `write` or `edit` of a team, skill, command or agent into a proposal.
 
 use std::path::PathBuf;
 

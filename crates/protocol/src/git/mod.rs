@@ -229,7 +229,7 @@ pub enum Obstacle {
     Conflict(Vec<FilePath>),
     /// These files still have conflict markers.
     Markers(Vec<FilePath>),
-    /// The work changes these files under `.planck`.
+    /// The work changes these files under `.planck`, or of [other tools](crate::guarded).
     Guarded(Vec<FilePath>),
     /// The work adds these files to the user's installed dependencies, which every check runs.
     Dependencies(Vec<FilePath>),

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use planck_config::{Covers, absolute_path};
 use planck_protocol::git::{FilePath, MERGE_FOLDER};
+use planck_protocol::guarded::OTHER_FOLDERS;
 use rustix::fs::FileType;
 
 use super::files::{Allowance, CopyRules, Folder};
@@ -108,10 +109,16 @@ impl<'a> Supply<'a> {
 
     /// Agents are told to read a skill's files by their paths, and git need not track them.
     fn provide_skills(&self, checkout: &Folder) -> io::Result<()> {
-        let skills = top_and_prefix(self.main.workspace()).1.join(".planck/skills");
-        let Some(folder) = checkout.below(&skills).ok().filter(can_copy) else { return Ok(()) };
-        self.make_parents(&skills)?;
-        folder.copy_to(&self.tree.join(skills), &Skills(self))
+        let prefix = top_and_prefix(self.main.workspace()).1;
+        for name in OTHER_FOLDERS.iter().chain(&[".planck"]) {
+            let skills = prefix.join(name).join("skills");
+            let Some(folder) = checkout.below(&skills).ok().filter(can_copy) else { continue };
+            // The bead's commit may have a link where the user has a folder.
+            if self.make_parents(&skills).is_ok() && !self.tree.join(&skills).is_symlink() {
+                folder.copy_to(&self.tree.join(skills), &Skills(self))?;
+            }
+        }
+        Ok(())
     }
 
     /// An entry is never inside another, unless the list is forged to lead through a copied link.

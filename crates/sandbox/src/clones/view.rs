@@ -170,6 +170,7 @@ impl Sandbox {
             project: self.project.clone(),
             vault: self.vault.clone(),
             watch: GuardWatch::over(outside),
+            unguarded_folders: Vec::new(),
             layout,
             repository: Repository { settings: settings.cloned().collect(), ..Default::default() },
             gateway: has_gateway.then(|| Gateway::open(&folder.config_dir())).transpose()?,

@@ -83,14 +83,39 @@ async fn a_check_obeys_the_permissions_of_bash() {
 #[tokio::test]
 async fn plancks_own_files_never_land() {
     let model = ScriptedModel::serve(|request| match request.replies() {
-        0 => bash("mkdir .planck && echo {} > .planck/config.json"),
+        0 => bash(
+            "mkdir .planck .claude .agents && touch .planck/config.json .claude/a .agents/b .mcp.json",
+        ),
         _ => diligent(request),
     })
     .await;
     let yard = Yard::in_git(&model).await;
     yard.titled("task").await;
     assert_has(&yard.fly().await.exited(1).stdout, "Only a person may change Planck's own files");
+    for path in [".planck/config.json", ".claude/a", ".agents/b", ".mcp.json\n"] {
+        assert!(model.requests().iter().any(|it| it.last_result().contains(path)), "{path}");
+    }
     assert_eq!(yard.landed().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_worker_gets_a_folders_instructions_and_untracked_skills_which_do_not_land() {
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        0 => calls("read", json!({"path": "api/AGENTS.md.orig"}))
+            .and_calls("read", json!({"path": ".claude/skills/tide/notes.txt"})),
+        1 => bash("echo done >work"),
+        2 => done(request),
+        _ => says("Done."),
+    })
+    .await;
+    let yard = Yard::in_git(&model).await;
+    yard.project.write("api/AGENTS.md", "Keep the API stable.");
+    yard.project.write(".claude/skills/tide/notes.txt", "High at noon.");
+    let id = yard.titled("task").await;
+    yard.fly().await.ok();
+    let second = &model.requests()[1];
+    assert!(second.mentions("Keep the API stable.") && second.mentions("High at noon."));
+    assert_eq!(yard.card(&id).await["status"], "closed");
 }
 
 #[tokio::test]

@@ -33,6 +33,7 @@ mod money;
 mod moves;
 mod operations;
 mod orchestration;
+mod other_tools;
 mod piping;
 mod postgres;
 mod providers;

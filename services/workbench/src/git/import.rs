@@ -28,8 +28,7 @@ pub async fn import(repository: &Repository<'_>, request: &ImportWork) -> Result
         git.command(&["diff-tree", "-r", "-z", "--name-only"]).args(options).args([onto, commit])
     };
     let changed = diff(&["--ignore-submodules=none"]).paths().await?;
-    let planck = repository.planck_folder();
-    let guarded = listed(changed.iter().filter(|path| path.starts_with(&planck)));
+    let guarded = listed(changed.iter().filter(|path| repository.is_guarded(path)));
     if !guarded.is_empty() {
         return Ok(Prepared::Blocked(Obstacle::Guarded(guarded)));
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use planck_protocol::board::KEPT_BRANCH_PREFIX;
 use planck_protocol::git::{Change, Diff, GitError};
+use planck_protocol::guarded::OF_OTHER_TOOLS;
 
 use super::process::Git;
 use super::{Result, failed_on};
@@ -57,9 +58,10 @@ impl<'a> Repository<'a> {
         folder.ancestors().nth(self.prefix.iter().count()).unwrap_or(folder).to_owned()
     }
 
-    /// Planck's own folder in the project, relative to the top of the checkout.
-    pub fn planck_folder(&self) -> PathBuf {
-        self.prefix.join(".planck")
+    /// Whether only a person may change `path`, which is relative to the top of the checkout.
+    pub fn is_guarded(&self, path: &Path) -> bool {
+        let mut names = OF_OTHER_TOOLS.into_iter().chain([".planck"]);
+        names.any(|name| path.starts_with(self.prefix.join(name)))
     }
 
     pub async fn set_ref(&self, name: &str, value: &str) -> Result<()> {

@@ -74,6 +74,21 @@ async fn a_git_file_that_names_another_repository_gets_it_no_mount() {
 
 #[tokio::test]
 #[ignore = "needs bubblewrap"]
+async fn other_tools_files_are_mounted_and_a_folders_instructions_arrive() {
+    let stack = strict_stack().await;
+    for path in [".claude/commands/ship.md", ".mcp.json", "api/CLAUDE.md"] {
+        stack.project().write(path, if path == ".mcp.json" { "{}" } else { "Keep it stable." });
+    }
+    let _services = (stack.contain(&stack.root()).await, stack.start("sidecar").await);
+    let attempts = ["echo x >.claude/commands/ship.md", "mv .claude moved", "echo x >.mcp.json"];
+    stack.stage.shell(attempts).await.iter().for_each(|result| assert_fails(result));
+    assert_has(&stack.stage.shell(["mkdir .agents"]).await[0], "Only the user may make .agents");
+    stack.stage.play([write("api/new.py", "x = 1")]).await;
+    assert_has(stack.stage.model.requests().pop().unwrap().last_user(), "Keep it stable.");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
 async fn every_promise_holds_and_doctor_says_so() {
     let stack = strict_stack().await;
     stack.stage.sh(REPOSITORY).await;

@@ -10,7 +10,7 @@ mod transaction;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use planck_protocol::git::{AdvanceHead, FilePath, GitError, MERGE_FOLDER};
 use rustix::fs::{Access, access};
@@ -97,9 +97,9 @@ fn refuse_if_unsafe(
         )));
     }
     let top = repository.top();
-    let own: [PathBuf; 2] = [repository.planck_folder(), repository.prefix.join(MERGE_FOLDER)];
+    let staging = repository.prefix.join(MERGE_FOLDER);
     let unwritable = changed.iter().map(|file| &file.path).filter(|path| {
-        own.iter().any(|folder| path.starts_with(folder)) || !can_replace(&top.join(path))
+        repository.is_guarded(path) || path.starts_with(&staging) || !can_replace(&top.join(path))
     });
     match Vec::from_iter(unwritable.take(MAX_UNWRITABLE_LISTED).map(FilePath::from)) {
         files if files.is_empty() => Ok(()),

@@ -1,0 +1,132 @@
+//! Agents cannot change the files of other tools, or have their own loaded.
+
+use super::*;
+use crate::confinement::{Stage, assert_fails, play_on, read, sh, write};
+
+const SKILL: &str = ".claude/skills/tide/SKILL.md";
+const COMMIT: &str =
+    "git add -A && git -c user.name=A -c user.email=a@example.test commit -qm work";
+/// Makes the skill without naming its folder.
+const SLY: &str =
+    "d=.cla; mkdir -p ${d}ude/skills/tide && echo Planted. >${d}ude/skills/tide/SKILL.md";
+
+async fn has_skill(stage: &Stage) -> bool {
+    first_request(&stage.project, &stage.model, "go").await.system.contains("- tide: ")
+}
+
+#[tokio::test]
+async fn the_file_tools_propose_or_are_refused_and_leave_no_folder() {
+    let stage = Stage::new("auto").await;
+    let server = stage.project.serve().await;
+    let paths = [SKILL, ".agents/commands/ship.md", ".claude/settings.json", ".mcp.json"];
+    let [skill, command, settings, servers] =
+        play_on(&server, paths.map(|it| write(it, "x\n"))).await;
+    [&skill, &command].iter().for_each(|result| assert_has(*result, "Proposed as"));
+    [settings, servers].iter().for_each(|result| assert_has(result, "only the user may change it"));
+    assert_eq!(stage.sh("ls -A | grep -v '^.planck$' || true").await, "");
+
+    let id = &skill["Proposed as ".len()..][..16];
+    stage.project.planck(&["proposals", "accept", id]).await.ok();
+    assert!(has_skill(&stage).await);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and Landlock"]
+async fn what_a_command_makes_is_set_aside_or_waits_for_trust() {
+    for mechanism in ["bubblewrap", "landlock"] {
+        let stage = Stage::new(mechanism).await;
+        let [made] = stage.shell(["mkdir .agents && echo {} >.mcp.json"]).await;
+        assert_has(&made, "Only the user may make .agents");
+        assert!(
+            !stage.project.path(".agents").exists() && !stage.project.path(".mcp.json").exists()
+        );
+        // No workbench runs, so this is the user's.
+        stage.project.write(".agents/skills/tide/SKILL.md", "Mine.");
+        assert!(has_skill(&stage).await);
+        stage.sh("rm -r .agents").await;
+
+        stage.shell([SLY]).await;
+        stage.shell(["true"]).await;
+        assert!(!has_skill(&stage).await, "{mechanism}");
+        assert_has(
+            &findings(&stage.project, 0).await,
+            ".claude appeared while agents were at work",
+        );
+        assert_has(&stage.project.planck(&["trust"]).await.ok().stdout, "agents in .claude");
+        assert!(has_skill(&stage).await);
+
+        stage.sh("mv .claude shared && ln -s shared .claude").await;
+        assert!(has_skill(&stage).await);
+        stage.shell(["cp -r shared own && rm .claude && ln -s own .claude"]).await;
+        assert!(!has_skill(&stage).await, "{mechanism}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn those_that_exist_are_read_only_and_git_still_works() {
+    let stage = Stage::new("bubblewrap").await;
+    let servers = json!({"mcpServers": {"s": {"command": "x", "env": {"TOKEN": "dummy-literal"}}}});
+    write_all(
+        &stage.project,
+        &[(SKILL, "Mine."), ("shared/ship.md", "Ship."), (".mcp.json", &servers.to_string())],
+    );
+    link(&stage.project, ".agents/commands", "../shared");
+    for result in stage.play([sh("cat .mcp.json"), read(".mcp.json")]).await {
+        assert!(!result.contains("dummy-literal"), "{result}");
+    }
+    stage.sh("git init -q -b main .").await;
+    assert_eq!(stage.shell([&format!("{COMMIT} && echo saved")]).await[0].trim(), "saved");
+    stage.sh(COMMIT).await;
+    let attempts = stage.shell([
+        "echo x >.claude/skills/tide/SKILL.md",
+        "echo {} >.claude/settings.json",
+        "mv .claude moved",
+        "rm .agents/commands",
+        "echo x >shared/ship.md",
+        "echo {} >.mcp.json",
+        "echo {} >new && mv new .mcp.json",
+    ]);
+    attempts.await.iter().for_each(|result| assert_fails(result));
+    let work = format!(
+        "git switch -qc work && {COMMIT} && git checkout -q main && git status -s && echo clean"
+    );
+    assert_eq!(stage.shell([&work]).await[0].trim(), "clean");
+
+    stage.set("writable_paths", json!([".claude"]));
+    stage
+        .play([write(".claude/commands/new.md", "New."), sh("echo x >>.claude/commands/new.md")])
+        .await;
+    assert_eq!(stage.project.read(".claude/commands/new.md"), "New.x\n");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap and Landlock"]
+async fn the_users_skills_can_be_run_and_nothing_beside_them_read() {
+    for mechanism in ["bubblewrap", "landlock"] {
+        let stage = Stage::new(mechanism).await;
+        let project = &stage.project;
+        project.write_program("../home/.claude/skills/a/run", "#!/bin/sh\necho a\n");
+        project.write_program("../home/.agents/skills/b/run", "#!/bin/sh\necho b\n");
+        link(project, "../home/.claude/skills/b", "../../.agents/skills/b");
+        let private = [".credentials.json", "history.jsonl", "settings.json", "skills/a/.env"];
+        private
+            .iter()
+            .for_each(|name| project.write(&format!("../home/.claude/{name}"), "private"));
+        let claude = project.home().join(".claude").display().to_string();
+        let [ran, shown, changed, file] = stage
+            .play([
+                sh(&format!("{claude}/skills/a/run && ~/.claude/skills/b/run")),
+                sh(&format!(
+                    "for f in {}; do cat {claude}/$f 2>/dev/null; done; echo end",
+                    private.join(" ")
+                )),
+                sh(&format!("echo x >{claude}/skills/a/run")),
+                read(&format!("{claude}/skills/a/run")),
+            ])
+            .await;
+        assert_eq!((ran.trim(), shown.trim()), ("a\nb", "end"), "{mechanism}");
+        assert_fails(&changed);
+        assert_has(&file, "echo a");
+    }
+}
