@@ -56,6 +56,7 @@ impl McpFile {
     }
 
     pub fn accept(&self, workspace: &Workspace) -> Result<(), Error> {
+        self.problem.iter().for_each(|problem| tracing::warn!("{problem} (it is not trusted)"));
         match self.servers.is_empty() {
             true => Ok(()),
             false => private::save_durably(&trust_file(workspace), &self.fingerprint()),

@@ -41,6 +41,7 @@ async fn mcp_json_is_trusted_apart_from_the_projects_settings() {
         assert_eq!(servers_tools(&project, &model).await, ["of_config"], "{path}");
     }
     assert_has(&findings(&project, 0).await, "(its servers are left out)");
+    assert_has(&project.planck(&["trust"]).await.ok().stderr, "(it is not trusted)");
 }
 
 #[tokio::test]
