@@ -108,11 +108,18 @@ services:
       BEADS_URL: http://beads:8377
       BEADS_TOKEN: ${BEADS_TOKEN:?run install_docker.sh}
       # Passed on if they are set.
+      GOPROXY:
       HF_ENDPOINT:
+      NPM_CONFIG_REGISTRY:
+      PIP_EXTRA_INDEX_URL:
+      PIP_INDEX_URL:
+      PIP_TRUSTED_HOST:
       PLANCK_DATABASE_URL:
       PLANCK_LOG:
       PLANCK_LOG_FORMAT:
       TZ:
+      UV_DEFAULT_INDEX:
+      UV_INDEX_URL:
     volumes:
       - *workspace
       - *shared

@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ToolContext;
+use crate::record::Approval;
+
 /// What the host's policy allows for a tool. The string is the reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -30,7 +33,7 @@ pub enum Decision {
     Withdrawn,
 }
 
-/// A call that has not started, and waits for a person's [`Decision`].
+/// A call that waits for a person's [`Decision`].
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct OpenApproval {
@@ -40,7 +43,7 @@ pub struct OpenApproval {
     pub agent_id: String,
     /// The `id` of the call's `tool_start`.
     pub call_id: String,
-    /// The tool.
+    /// The tool, or whatever else a running call [asks for](ToolContext::ask_approval).
     pub name: String,
     /// Its arguments, whole.
     pub args: Value,
@@ -48,4 +51,24 @@ pub struct OpenApproval {
     pub reason: String,
     /// The bead that it holds up, under autopilot.
     pub bead: Option<String>,
+}
+
+impl ToolContext {
+    /// Asks a person to approve `name`, which is no tool, in the middle of a call. An error is their
+    /// denial, in words for the model. `None` if nobody is there, or the turn is interrupted.
+    pub async fn ask_approval(
+        &self,
+        name: &str,
+        args: Value,
+        reason: String,
+    ) -> Option<Result<(), String>> {
+        // Under the call's own key, a restart would take the call for one that has not started.
+        let (call, call_id) = (format!("{}/{name}", self.key), self.call_id.clone());
+        let approval = Approval { call, call_id, name: name.to_owned(), args, reason };
+        let agent = self.caller.agent_id.clone();
+        let asked = self.link.ask(move |team| team.seek_optional_approval(&agent, approval));
+        let verdict = self.guard.release_during(asked.await.ok()??).await.ok()?;
+        let verdict = verdict.map(drop).map_err(|why| why.replacen("Not run: ", "", 1));
+        Some(verdict).filter(|_| !self.cancel.is_cancelled())
+    }
 }

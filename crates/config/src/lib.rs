@@ -26,7 +26,9 @@ mod stack;
 mod util;
 mod workspace;
 
-pub use app_secrets::{AppSecrets, Cover, Covers, PendingCall, covers_of};
+pub use app_secrets::{
+    AppSecrets, Cover, Covers, PendingCall, covers_of, read_plain, replace_in_place,
+};
 pub use config::budget::DEFAULT_DAILY_USD;
 pub use config::permissions::Level;
 pub use config::schedules::{Format, Webhook, WebhookEvent};
@@ -35,6 +37,7 @@ pub use config::{
     ForgeSettings, Program, ProviderInfo, Reviewer, RuleLayer, SIDECAR_BUILD_FOLDERS, SandboxMode,
     SandboxSettings, Secrets, SidecarConfig, Sources, credentials, looks_secret,
 };
+pub use config::{BUNDLE_VARIABLES, KEY_PLACEHOLDER, PROXY_VARIABLES};
 pub use config::{OAuthSettings, OLD_TRANSPORT_ADVICE};
 pub use cron::CronSchedule;
 pub use editable::{EditableFile, FileText};

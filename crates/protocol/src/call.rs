@@ -80,6 +80,8 @@ pub struct WorkbenchCall {
     pub env: BTreeMap<String, String>,
     /// The ports of the sandbox's localhost that are forwarded to the harness.
     pub forward: Option<Vec<u16>>,
+    /// The settings files that the workbench's own home is to have, by their paths in it.
+    pub home_files: Option<BTreeMap<PathBuf, String>>,
     /// What the calling agent has seen of the files that the call names.
     pub known: Known,
 }

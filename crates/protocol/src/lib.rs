@@ -16,5 +16,6 @@ pub mod keys;
 pub mod patch;
 pub mod sandbox;
 pub mod shell;
+pub mod tracking;
 
 pub use actor::Actor;

@@ -36,10 +36,22 @@ const IN_CONTAINER: [(&[&str], &str); 3] = [
 ];
 
 impl Sandbox {
-    /// For the output of a command that has failed.
-    pub fn advice(&self, output: &str) -> Option<&'static str> {
+    /// For the output of a command. With `has_met_proxy`, the proxy's own words explain the network.
+    pub fn advice(
+        &self,
+        output: &str,
+        has_failed: bool,
+        has_met_proxy: bool,
+    ) -> Option<&'static str> {
         let lower = output.to_lowercase();
-        let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
+        // A command that succeeds may just have printed the words, as a search does. An error has
+        // them after a path or a code.
+        let is_error =
+            |(at, _)| has_failed || [": ", "] ", ") "].iter().any(|it| lower[..at].ends_with(it));
+        let says = |signs: &[&str]| {
+            (!has_met_proxy || signs == DENIED)
+                && signs.iter().any(|sign| lower.match_indices(sign).any(is_error))
+        };
         let is_isolated = matches!(self.mechanism, Mechanism::Bubblewrap(_));
         if !self.confines_commands() {
             None
@@ -54,7 +66,7 @@ impl Sandbox {
             )
         } else if self.container().is_some() {
             IN_CONTAINER.iter().find(|(signs, _)| says(signs)).map(|(_, note)| *note)
-        } else if says(&DENIED) || is_isolated && self.misses_hidden_path(output) {
+        } else if says(&DENIED) || has_failed && is_isolated && self.misses_hidden_path(output) {
             Some(
                 "[Commands are confined. They write only to the workspace, $TMPDIR and a $HOME of \
                  their own, and never to .planck or to git's hooks and config. The user can open a \

@@ -118,7 +118,12 @@ pub(crate) fn mounts<'a>(
             around.is_none_or(|(_, around)| around == Access::Hidden) && !is_in_scratch(path);
         let is_mirrored = mirrored.is_some_and(|folder| path.starts_with(folder) && path != folder);
         let exists = layout.sources.contains_key(path) || path.exists();
-        if access == Access::Hidden && is_hidden_anyway || is_mirrored || !exists {
+        // Mounted by itself, such a file could not be replaced, which is how git saves.
+        let is_open_anyway = access == Access::Write
+            && around.is_some_and(|(top, it)| it == access && !layout.sources.contains_key(top))
+            && path.is_file();
+        if access == Access::Hidden && is_hidden_anyway || is_open_anyway || is_mirrored || !exists
+        {
             continue;
         }
         // A mount point cannot be renamed, but a folder above it could be. So mount those too.

@@ -35,6 +35,8 @@ pub(crate) struct Repository {
     pub objects: Vec<PathBuf>,
     /// Hooks and configuration.
     pub guarded: Vec<PathBuf>,
+    /// The main configuration file of the repository, and of each submodule.
+    pub configs: Vec<PathBuf>,
     /// Files that would redirect git to other hooks and configuration, and so must never exist.
     pub forbidden: Vec<PathBuf>,
     pub ignore_file: Option<PathBuf>,
@@ -138,6 +140,7 @@ impl Repository {
             // Only what exists can be made read-only.
             let _ = File::create_new(folder.join("config"));
             self.guarded.push(folder.join("config"));
+            self.configs.push(folder.join("config"));
             self.guarded.extend(submodule_entry(&folder).filter(|_| folder != common));
             self.forbidden.push(folder.join("commondir"));
             self.guarded

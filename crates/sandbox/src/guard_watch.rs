@@ -35,6 +35,15 @@ impl GuardWatch {
         }
     }
 
+    /// Accepts that the harness has written to `path`, which keeps its inode and so its mount.
+    pub fn accept_rewrite(&self, path: &Path) {
+        let (now, inode) = (identity(path), |it: Option<Identity>| it.map(|(inode, _)| inode));
+        let has_birth_time = path.metadata().and_then(|status| status.created()).is_ok();
+        for (_, was) in lock(&self.0).iter_mut().filter(|(it, _)| it == path && !has_birth_time) {
+            *was = if inode(now) == inode(*was) { now } else { *was };
+        }
+    }
+
     /// Returns as soon as one of the files that are there now has been replaced, moved or removed.
     #[cfg(target_os = "linux")]
     pub async fn until_replaced(&self) -> io::Result<()> {
@@ -42,6 +51,12 @@ impl GuardWatch {
 
         let mut present = lock(&self.0).clone();
         present.retain(|(_, was)| was.is_some());
+        let is_intact = || {
+            let watched = lock(&self.0);
+            let mut noted =
+                watched.iter().filter(|(path, _)| present.iter().any(|it| it.0 == *path));
+            noted.all(|(path, was)| identity(path) == *was)
+        };
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         // A file that is replaced loses a link, which counts as a change of its attributes.
         let kinds = WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF;
@@ -54,7 +69,7 @@ impl GuardWatch {
         }
         #[allow(deprecated, reason = "it is unsound only for what does not own its descriptor")]
         let events = tokio::io::unix::AsyncFd::new(events)?;
-        while present.iter().all(|(path, was)| identity(path) == *was) {
+        while is_intact() {
             let drain = |events: &_| Ok(rustix::io::read(events, &mut [0; 4096])?);
             events.async_io(tokio::io::Interest::READABLE, drain).await?;
         }

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::clones::Lease;
 use crate::container::Container;
 use crate::sandbox::{Downgrade, Mechanism, Sandbox};
-use crate::{Link, WorkbenchSetup, bubblewrap};
+use crate::{Link, WorkbenchSetup, bubblewrap, tracking};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 /// The main workbench may be moving the files of a merge into place, and finishes that first.
@@ -38,6 +38,7 @@ pub(crate) struct Launched {
     client: RunningService<RoleClient, ()>,
     process: Process,
     pub sandbox: Arc<Sandbox>,
+    _tracking: Option<AbortOnDropHandle<Option<()>>>,
 }
 
 /// When its input closes, the workbench kills its commands and exits.
@@ -51,6 +52,16 @@ enum Process {
 }
 
 impl Launched {
+    fn new(
+        client: RunningService<RoleClient, ()>,
+        process: Process,
+        sandbox: Arc<Sandbox>,
+    ) -> Self {
+        let serving = || tokio::spawn(tracking::serve(client.peer().clone(), sandbox.clone()));
+        let _tracking = sandbox.relays_tracking().then(serving).map(AbortOnDropHandle::new);
+        Self { client, process, sandbox, _tracking }
+    }
+
     pub fn peer(&self) -> Peer<RoleClient> {
         self.client.peer().clone()
     }
@@ -104,7 +115,7 @@ pub(crate) async fn start_in_container(
     let process = Process::InContainer(link.duplicate()?, lease);
     let client = ().serve(link.0.into_split()).await;
     let client = client.map_err(|_| "its container hung up; its log says why")?;
-    Ok(Launched { client, process, sandbox: Arc::new(sandbox) })
+    Ok(Launched::new(client, process, Arc::new(sandbox)))
 }
 
 /// `known_good` has worked before. If it fails now there is no fallback to a weaker mechanism, as
@@ -177,7 +188,7 @@ pub(crate) async fn start_in(
             tokio::spawn(async move { copy(&mut stderr, &mut sink()).await });
             let sandbox = Arc::new(sandbox);
             let _guard = AbortOnDropHandle::new(tokio::spawn(guard(sandbox.clone(), parent)));
-            Ok(Launched { client, process: Process::Child { child, _guard }, sandbox })
+            Ok(Launched::new(client, Process::Child { child, _guard }, sandbox))
         }
         Err(error) => {
             let mut words = Vec::new();

@@ -84,6 +84,7 @@ impl Layout {
         for path in credentials.chain([home.clone()]).filter_map(|path| path.canonicalize().ok()) {
             layout.paths.insert(path, Access::Hidden);
         }
+        layout.paths.extend(sandbox.secret_settings.iter().map(|it| (it.clone(), Access::Hidden)));
         layout.paths.insert(workspace.root().to_owned(), Access::Write);
         layout.open_repository(repository);
         layout.guard(&planck_dir);

@@ -27,11 +27,13 @@ mod mirror;
 mod mounts;
 mod network;
 mod other_tools;
+mod refusals;
 mod routes;
 mod run_folder;
 mod sandbox;
 mod toolchains;
 mod tools;
+mod tracking;
 mod vault;
 mod workbench;
 

@@ -4,31 +4,37 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::{fs, io};
 
-use planck_config::{Config, lock};
+use planck_config::{BUNDLE_VARIABLES, Config, KEY_PLACEHOLDER, PROXY_VARIABLES, lock};
 use planck_protocol::batteries::Proxy;
 use planck_protocol::call::WorkbenchCall;
+use planck_vault::Embedded;
 
 use crate::gateway::{PROXY_PORT, Routes};
 use crate::sandbox::Sandbox;
 
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
-const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"];
-#[rustfmt::skip]
-const BUNDLE_VARIABLES: [&str; 9] = [
-    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO", "PIP_CERT", "AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE",
-];
-/// Clients that want a key in their environment get this, and the proxy replaces it.
-const PLACEHOLDER: &str = "added-by-the-proxy";
 const BUNDLE: &str = "certificates.pem";
 const GIT_CONFIG: &str = "gitconfig";
 
 type Variables = BTreeMap<String, String>;
 
 impl Sandbox {
-    /// Adds the environment variables and the ports to forward to a command's `planck/call`. After
-    /// an error the command can still run, but cannot use the proxy.
+    /// Adds to a command's `planck/call` the user's variables and mirrors, and the way to the proxy.
+    /// After an error the command can still run, but cannot use the proxy.
     pub async fn connect(&self, call_meta: &mut WorkbenchCall) -> Result<(), String> {
+        let config = self.project.config();
+        let in_clone =
+            |value: &String| self.view.as_ref().map_or(value.clone(), |it| it.own_paths(value));
+        call_meta
+            .env
+            .extend(config.env.iter().map(|(name, value)| (name.clone(), in_clone(value))));
+        // Otherwise the home is the user's, with the originals.
+        call_meta.home_files = self.confines_commands().then(|| config.mirrors.home_files.clone());
+        self.connect_to_proxy(call_meta).await
+    }
+
+    /// The part of [`connect`](Self::connect) for autopilot's own git, which `env` must not steer.
+    pub async fn connect_to_proxy(&self, call_meta: &mut WorkbenchCall) -> Result<(), String> {
         if let Some(view) = &self.view {
             let root = view.root.to_string_lossy().into_owned();
             let own = [("PLANCK_BEAD", view.bead.clone()), ("PLANCK_WORKSPACE", root)];
@@ -36,7 +42,8 @@ impl Sandbox {
         }
         let config = self.project.config();
         let rules = config.credentials.rules();
-        if !self.confines_commands() && rules.is_empty() && !config.credentials.denies_unmatched() {
+        let adds_secrets = config.credentials.hosts_with_a_secret().next().is_some();
+        if !self.confines_commands() && !adds_secrets && !config.credentials.denies_unmatched() {
             return Ok(());
         }
         let proxy = self.vault.proxy().await;
@@ -48,22 +55,22 @@ impl Sandbox {
         };
         let keys = rules.iter().map(|rule| &rule.secret).filter(is_key);
         let mut variables: Variables =
-            keys.map(|name| (name.clone(), PLACEHOLDER.to_owned())).collect();
+            keys.map(|name| (name.clone(), KEY_PLACEHOLDER.to_owned())).collect();
         variables.insert("GIT_CONFIG_SYSTEM".into(), config_path(GIT_CONFIG));
         if let Ok(proxy) = &proxy {
             variables.extend(BUNDLE_VARIABLES.map(|name| (name.to_owned(), config_path(BUNDLE))));
-            variables.extend(self.proxy_variables(&config, proxy));
+            variables.extend(self.proxy_variables(&config, proxy, call_meta.id.as_deref()));
         }
         call_meta.env.extend(variables);
         if let Some(gateway) = &self.gateway {
-            let forwarded = forwarded(&config);
+            let forwarded = forwarded(&config, &self.vault.granted_hosts());
             call_meta.forward = Some(forwarded.keys().copied().chain([PROXY_PORT]).collect());
             gateway.route(proxy.clone().ok().map(|proxy| Routes { proxy, forwarded }));
         }
         proxy.map(drop)
     }
 
-    fn proxy_variables(&self, config: &Config, proxy: &Proxy) -> Variables {
+    fn proxy_variables(&self, config: &Config, proxy: &Proxy, call: Option<&str>) -> Variables {
         let (mut address, mut direct) = (format!("127.0.0.1:{PROXY_PORT}"), LOOPBACK.to_vec());
         if self.container().is_some() {
             address = proxy.host_and_port();
@@ -71,10 +78,12 @@ impl Sandbox {
             address = proxy.address.to_string();
             // Without a network namespace, `NO_PROXY` applies to all of a host's ports or to none.
             direct.retain(|name| {
-                config.credentials.rules().iter().all(|rule| !covers(name, &rule.host))
+                config.credentials.hosts_with_a_secret().all(|host| !covers(name, host))
             });
         }
-        let url = format!("http://{}@{address}", proxy.login);
+        let caller = call.filter(|_| config.credentials.remote.is_none());
+        let login = caller.map_or(proxy.login.clone(), |call| Embedded::login_for(proxy, call));
+        let url = format!("http://{login}@{address}");
         let direct = direct.join(",").replace(['[', ']'], "");
         let others = [("NO_PROXY", &*direct), ("no_proxy", &direct), ("NODE_USE_ENV_PROXY", "1")];
         let variables = PROXY_VARIABLES.map(|name| (name, &*url)).into_iter().chain(others);
@@ -128,9 +137,11 @@ impl Sandbox {
     }
 }
 
-/// The ports of this machine that `allow_hosts` names, except those in `expose_ports`.
-fn forwarded(config: &Config) -> BTreeMap<u16, String> {
-    let entries = config.allow_hosts().iter().filter_map(|entry| {
+/// The ports of this machine that the user has opened, except those in `expose_ports`.
+fn forwarded(config: &Config, granted: &[String]) -> BTreeMap<u16, String> {
+    let opened =
+        config.credentials.mirror_hosts().iter().chain(granted).chain(config.allow_hosts());
+    let entries = opened.filter_map(|entry| {
         let (host, port) = entry.rsplit_once(':')?;
         let is_own = config.expose_ports.contains(&port.parse().ok()?);
         (LOOPBACK.iter().any(|name| covers(name, host)) && !is_own)

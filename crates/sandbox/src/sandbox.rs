@@ -118,6 +118,10 @@ impl Sandbox {
             // The launcher may be a script that runs this program.
             let programs = std::env::current_exe().into_iter().chain(program.map(Path::to_owned));
             programs.for_each(|program| layout.open_to_commands(&program));
+            if matches!(mechanism, Mechanism::Landlock(..)) {
+                // Cargo looks for these above the project, and stops at one that it sees but cannot read.
+                settings.cargo_settings.iter().for_each(|file| layout.open_to_commands(file));
+            }
             if has_gateway {
                 bubblewrap::hide_tmp_ancestors(&mut layout);
             }
@@ -226,7 +230,7 @@ impl Sandbox {
         for own in self.container().iter().flat_map(|it| [&it.home, &it.scratch]) {
             reach.insert(own, Access::Write);
         }
-        let mut setup = json!({"reach": reach});
+        let mut setup = json!({"reach": reach, "relays_tracking": self.relays_tracking()});
         if self.confines_commands() {
             let links = self.layout.home_links.iter().filter_map(|path| {
                 let link = self.home.join(path.strip_prefix(&users).ok()?);

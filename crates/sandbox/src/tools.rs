@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::file_guards::{guard_secrets, proposal};
 use crate::other_tools::MissingFiles;
+use crate::refusals::Ended;
 use crate::workbench::Pending;
 use crate::{Workbench, folder_instructions, known_files, mcp};
 
@@ -134,7 +135,7 @@ impl WorkbenchTool {
         };
         let offline =
             if name == "bash" { sandbox.connect(&mut call_meta).await.err() } else { None };
-        let mut pending = Pending(Some((workbench.clone(), id)));
+        let mut pending = Pending(Some((workbench.clone(), id.clone())));
         let mut call = std::pin::pin!(running.call(name, arguments, Some(call_meta)));
         let result = tokio::select! {
             result = &mut call => result,
@@ -152,11 +153,13 @@ impl WorkbenchTool {
         if let Some(job) = mcp::meta(&result, keys::JOB).and_then(Value::as_str) {
             notes.push(self.host.job_started(job, &command, caller).await.to_owned());
         }
-        notes.extend(match offline {
-            _ if name != "bash" || result.is_error != Some(true) => None,
-            Some(cause) => Some(format!("[The proxy to the network is down: {cause}]")),
-            None => sandbox.advice(&mcp::text(&result)).map(str::to_owned),
-        });
+        let has_failed = result.is_error == Some(true);
+        if let Some(cause) = offline.filter(|_| has_failed) {
+            notes.push(format!("[The proxy to the network is down: {cause}]"));
+        } else if name == "bash" {
+            let (id, output, caller) = (&*id, &*mcp::text(&result), Some(caller));
+            notes.extend(sandbox.explain(Ended { id, output, has_failed, caller }).await);
+        }
         let learned = known_files::learned(&result);
         let mut output = mcp::output(result, context.takes_images).with_notes(learned);
         output.content.extend(notes.into_iter().chain(swept).map(Content::Text));

@@ -9,6 +9,8 @@ use planck_protocol::batteries::{BatterySettings, Proxy};
 use planck_vault::{AuditEntry, Embedded, Policy, Vault as Service};
 use tokio::sync::{Mutex, watch};
 
+use crate::refusals::Refusals;
+
 /// After this long a policy is applied again, in case a server has lost it.
 const LEASE: Duration = Duration::from_secs(60);
 const PAUSE_BETWEEN_CLAIMS: Duration = Duration::from_secs(2);
@@ -17,10 +19,11 @@ const NO_VAULT: &str =
 
 /// Starts the proxy at first need, and keeps its rules in line with the configuration.
 pub struct Vault {
-    project: Arc<Project>,
-    embedded: Embedded,
+    pub(crate) project: Arc<Project>,
+    pub(crate) embedded: Embedded,
     /// The harness's own port, which agents must not reach.
-    api_port: Option<u16>,
+    pub(crate) api_port: Option<u16>,
+    pub(crate) refusals: std::sync::Mutex<Refusals>,
     applied: Mutex<Option<Applied>>,
 }
 
@@ -34,7 +37,8 @@ impl Vault {
     pub fn new(project: Arc<Project>, api_port: Option<u16>) -> Arc<Self> {
         let embedded = Embedded::new(Some(project.workspace.state_dir().join("audit.jsonl")));
         let changes = project.changes();
-        let vault = Arc::new(Self { project, embedded, api_port, applied: Mutex::default() });
+        let (refusals, applied) = Default::default();
+        let vault = Arc::new(Self { project, embedded, api_port, refusals, applied });
         tokio::spawn(apply_changes(Arc::downgrade(&vault), changes));
         vault
     }
@@ -111,7 +115,7 @@ impl Vault {
     }
 
     /// Applies the current rules, unless that was done less than `lease` ago.
-    async fn apply(&self, lease: Duration) -> Result<Proxy, String> {
+    pub(crate) async fn apply(&self, lease: Duration) -> Result<Proxy, String> {
         let mut applied = self.applied.lock().await;
         let config = self.project.config();
         if let Some(last) = &*applied {
@@ -126,7 +130,9 @@ impl Vault {
                 self.embedded.apply(closed.into()).await?;
             }
         }
-        let proxy = self.service(&config).apply(config.credentials.policy(self.api_port)).await?;
+        let mut policy = config.credentials.policy(self.api_port);
+        Arc::make_mut(&mut policy).granted_hosts.extend(self.granted_hosts());
+        let proxy = self.service(&config).apply(policy).await?;
         *applied = Some(Applied { config, proxy: proxy.clone(), at: Instant::now() });
         Ok(proxy)
     }

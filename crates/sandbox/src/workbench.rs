@@ -6,7 +6,7 @@ use std::time::Duration;
 use planck_config::{Project, random_hex};
 use planck_protocol::call::WorkbenchCall;
 use planck_protocol::check::{Area, Check};
-use planck_protocol::keys;
+use planck_protocol::{keys, shell};
 use rmcp::model::CallToolResult;
 use rmcp::{Peer, RoleClient};
 use serde::Serialize;
@@ -18,6 +18,7 @@ use tokio::time::timeout;
 
 use crate::clones::{Clones, InUse, Site};
 use crate::launch::{Launched, attach, launch};
+use crate::refusals::Ended;
 use crate::sandbox::{Downgrade, Mechanism, Sandbox};
 use crate::tools::ListedTool;
 use crate::{Vault, mcp};
@@ -84,19 +85,44 @@ impl Workbench {
         self.ask_with(tool, |_| Ok(json!(request))).await
     }
 
+    /// Runs a command of the harness's own, such as a check, as `bash` would.
+    pub async fn run(self: &Arc<Self>, request: shell::Request) -> Result<shell::Finished, String> {
+        let id = random_hex::<8>();
+        let mut finished: shell::Finished =
+            self.ask_as(&id, shell::TOOL, |_| Ok(json!(request))).await?;
+        if finished.exit != shell::Exit::Code(0) {
+            let ended = Ended { id: &id, output: &finished.output, has_failed: true, caller: None };
+            let notes = self.setup.vault.explain(&ended).await;
+            finished.output.extend(notes.iter().flat_map(|note| ["\n", note]));
+        }
+        Ok(finished)
+    }
+
     /// As [`ask`](Self::ask), for a request that depends on the sandbox that it goes to.
     pub(crate) async fn ask_with<T: DeserializeOwned>(
         self: &Arc<Self>,
         tool: &str,
         request: impl FnOnce(&Sandbox) -> Result<Value, String>,
     ) -> Result<T, String> {
+        self.ask_as(&random_hex::<8>(), tool, request).await
+    }
+
+    async fn ask_as<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        id: &str,
+        tool: &str,
+        request: impl FnOnce(&Sandbox) -> Result<Value, String>,
+    ) -> Result<T, String> {
         let running = self.running(true).await?;
-        let (id, request) = (random_hex::<8>(), request(&running.sandbox)?);
+        let (id, request) = (id.to_owned(), request(&running.sandbox)?);
         running.sandbox.update().await;
         let root = running.sandbox.view.as_ref().map(|view| view.root.to_string_lossy().into());
         let mut call_meta = WorkbenchCall { id: Some(id.clone()), root, ..Default::default() };
         // Without the proxy, a command that needs no network still runs.
-        let _ = running.sandbox.connect(&mut call_meta).await;
+        let _ = match tool {
+            shell::TOOL => running.sandbox.connect(&mut call_meta).await,
+            _ => running.sandbox.connect_to_proxy(&mut call_meta).await,
+        };
         let mut pending = Pending(Some((self.clone(), id)));
         let result = running.call(tool, request, Some(call_meta)).await;
         pending.0 = None;
@@ -149,9 +175,14 @@ impl Workbench {
 
     /// How the background job ended, and whether it was stopped on purpose. `None` if it was lost.
     pub async fn wait(&self, job: &str) -> Option<(String, bool)> {
-        let ended = self.call("planck_wait", json!({"id": job})).await.ok()?;
+        let running = self.running(false).await.ok()?;
+        let ended = running.call("planck_wait", json!({"id": job}), None).await.ok()?;
         let stopped = mcp::meta(&ended, keys::STOPPED).is_some();
-        Some((mcp::text(&ended), stopped))
+        let mut text = mcp::text(&ended);
+        let ended = Ended { id: job, output: &text, has_failed: false, caller: None };
+        let notes = running.sandbox.explain(ended).await;
+        text.extend(notes.iter().flat_map(|note| ["\n", note]));
+        Some((text, stopped))
     }
 
     /// Stops the call or job with this id.

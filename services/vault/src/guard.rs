@@ -28,12 +28,16 @@ const PRIVATE_V4: [([u8; 4], u32); 14] = [
     ([224, 0, 0, 0], 3),
 ];
 
+/// Where clouds give their machines credentials, besides the link-local blocks.
+const METADATA_V4: [[u8; 4]; 3] = [[100, 100, 100, 200], [168, 63, 129, 16], [192, 0, 0, 192]];
+const METADATA_NAMES: [&str; 2] = ["metadata", "instance-data"];
+
 /// A target that passed the policy. Connect to these addresses and not to the name, which may
 /// resolve differently next time.
 pub(crate) struct Checked {
     /// Empty if the name does not resolve on this machine.
     pub addresses: Vec<SocketAddr>,
-    /// The target is private, and passed only because of `allow_hosts`.
+    /// The target is private, and passed only because the user has opened it.
     pub is_private: bool,
 }
 
@@ -44,7 +48,7 @@ pub(crate) enum Refusal {
         "{entry} is a private address. If you need it, ask the user to add \"{entry}\" to \
          `allow_hosts` in config.json"
     )]
-    Private { entry: String },
+    Private { entry: String, is_off_limits: bool },
     #[error(
         "{entry} has no rule, and `unmatched_hosts` is \"deny\". If you need it, ask the user to \
          add \"{entry}\" to `allow_hosts` in config.json, or a rule to `credentials`"
@@ -84,15 +88,32 @@ impl Policy {
         if self.closed_port == Some(target.port) && any(is_local_address) {
             return Err(Refusal::OwnApi { entry });
         }
+        let is_off_limits = any(is_off_limits);
+        let is_granted = self.granted_hosts.contains(&entry) && !is_off_limits;
         match any(is_private) {
-            is_private if self.allows(&entry) => Ok(is_private),
-            true => Err(Refusal::Private { entry }),
+            is_private if is_granted || self.allows(&entry) => Ok(is_private),
+            true => Err(Refusal::Private { entry, is_off_limits }),
             false if self.denies_unmatched && self.rules_for(target).is_empty() => {
                 Err(Refusal::Unmatched { entry })
             }
             false => Ok(false),
         }
     }
+}
+
+/// Whether a person may be asked to open this `host:port`, judged without looking its name up.
+pub(crate) fn may_be_granted(entry: &str, closed_port: Option<u16>) -> bool {
+    let Some((host, port)) = entry.rsplit_once(':') else { return false };
+    let is_open = match Host::parse(host) {
+        Ok(Host::Ipv4(address)) => !is_off_limits(address.into()),
+        Ok(Host::Ipv6(address)) => !is_off_limits(address.into()),
+        Ok(Host::Domain(name)) => {
+            name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+                && !METADATA_NAMES.contains(&name.split('.').next().unwrap_or_default())
+        }
+        Err(_) => false,
+    };
+    is_open && port.parse().is_ok_and(|port| Some(port) != closed_port)
 }
 
 async fn resolve(host: &Host, port: u16) -> Vec<SocketAddr> {
@@ -119,23 +140,46 @@ fn is_local_address(address: IpAddr) -> bool {
     address.is_loopback() || !UdpSocket::bind((address, 0)).is_err_and(is_foreign)
 }
 
+/// Mapped, NAT64 and 6to4 addresses lead to the IPv4 address inside them.
+fn destination(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(outer) = address else { return address };
+    match outer.segments() {
+        [0, 0, 0, 0, 0, 0xffff, high, low]
+        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+        | [0x2002, high, low, ..] => {
+            Ipv4Addr::from((u32::from(high) << 16) | u32::from(low)).into()
+        }
+        _ => address,
+    }
+}
+
 fn is_private(address: IpAddr) -> bool {
-    let v4 = |bits: u32| {
-        let holds = |&(first, prefix)| (bits ^ u32::from_be_bytes(first)).leading_zeros() >= prefix;
-        PRIVATE_V4.iter().any(holds)
-    };
-    let pair = |high: u16, low: u16| (u32::from(high) << 16) | u32::from(low);
-    match address {
-        IpAddr::V4(address) => v4(address.to_bits()),
+    match destination(address) {
+        IpAddr::V4(address) => PRIVATE_V4.iter().any(|&(first, prefix)| {
+            (address.to_bits() ^ u32::from_be_bytes(first)).leading_zeros() >= prefix
+        }),
         IpAddr::V6(address) => match address.segments() {
-            // Mapped, NAT64 and 6to4 addresses lead to the IPv4 address inside them.
-            [0, 0, 0, 0, 0, 0xffff, high, low]
-            | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
-            | [0x2002, high, low, ..] => v4(pair(high, low)),
             // Protocol assignments, Teredo among them, and the blocks for documentation.
             [0x2001, 0..0x200 | 0xdb8, ..] | [0x3fff, 0..0x1000, ..] => true,
             [first, ..] => !(0x2000..0x4000).contains(&first),
         },
+    }
+}
+
+/// Link-local and metadata addresses, and those of no one server. Only `allow_hosts` opens these.
+fn is_off_limits(address: IpAddr) -> bool {
+    match destination(address) {
+        IpAddr::V4(address) => {
+            matches!(address.octets(), [0 | 224.., ..] | [169, 254, ..])
+                || METADATA_V4.contains(&address.octets())
+        }
+        IpAddr::V6(address) => {
+            let is_metadata =
+                matches!(address.segments(), [0xfd00, 0xec2, ..] | [0xfd20, 0xce, ..]);
+            let is_server =
+                address.is_loopback() || address.is_unique_local() || !is_private(address.into());
+            is_metadata || !is_server
+        }
     }
 }
 
@@ -174,5 +218,25 @@ mod tests {
         assert!(passes("other", &addresses[..1]));
         assert!(passes("wiki", &addresses) && passes("wiki:80", &addresses));
         assert!(!passes("wiki:8", &addresses) && !passes("wik", &addresses));
+    }
+
+    // Not through the binary, so that nothing could ever be sent to these.
+    #[test]
+    fn link_local_and_metadata_addresses_are_neither_offered_nor_granted() {
+        let closed = "169.254.169.254 169.254.0.1 100.100.100.200 0.0.0.0 224.0.0.1 [fe80::1] [::] \
+            [fd00:ec2::254] [::ffff:169.254.169.254] [64:ff9b::a9fe:a9fe]";
+        let open = "127.0.0.1 10.0.0.1 192.168.1.1 100.64.0.1 [::1] [fd12::1]";
+        let wiki = Target { host: Host::Domain("wiki".into()), port: 80, plain_http: true };
+        let policy = Policy { granted_hosts: vec![wiki.to_string()], ..Policy::default() };
+        for (hosts, expected) in [(closed, false), (open, true)] {
+            for entry in hosts.split_whitespace().map(|host| format!("{host}:80")) {
+                assert_eq!(may_be_granted(&entry, None), expected, "{entry}");
+                let passes = policy.check_addresses(&wiki, &[entry.parse().unwrap()]).is_ok();
+                assert_eq!(passes, expected, "a name at {entry}");
+            }
+        }
+        for entry in ["metadata.google.internal:80", "localhost:4000", "a`b:80", "wiki"] {
+            assert!(!may_be_granted(entry, Some(4000)), "{entry}");
+        }
     }
 }

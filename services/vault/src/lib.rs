@@ -9,6 +9,7 @@ mod embedded;
 pub mod fuzzing;
 mod guard;
 mod policy;
+mod refused;
 mod scrub;
 mod secret_files;
 
@@ -19,7 +20,8 @@ use async_trait::async_trait;
 pub use audit::AuditEntry;
 pub use embedded::{Embedded, INSPECT_HEADER, REFUSAL_HEADER, connect_tls};
 pub use planck_protocol::batteries::Proxy;
-pub use policy::{HostPattern, Injection, Policy, Rule};
+pub use policy::{HostPattern, Injection, MirrorLogin, Policy, Rule};
+pub use refused::Refused;
 pub use scrub::{SHORTEST_SECRET, Scrubber};
 pub use secret_files::{Format, Masks, PLACEHOLDER, SecretText, is_dotenv, is_dotenv_example};
 

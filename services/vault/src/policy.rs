@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use hyper::Method;
 use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use url::{Host, Url};
 
@@ -24,6 +25,11 @@ pub struct Policy {
     pub denies_unmatched: bool,
     /// Each is a `host:port`, or a host with any port, spelled as in a parsed URL.
     pub allow_hosts: Vec<String>,
+    /// Each is a `host:port` that the user has opened without an entry in `allow_hosts`: a package
+    /// mirror, or a host that they allowed when asked. It never opens a link-local address.
+    pub granted_hosts: Vec<String>,
+    /// For the hosts that have no rule.
+    pub mirror_logins: Vec<MirrorLogin>,
     /// A port that is refused on every address of this machine.
     pub closed_port: Option<u16>,
     /// Removes secrets from replies.
@@ -41,6 +47,16 @@ pub struct Rule {
     pub secret: String,
     /// The secret's value. If there is none, requests to the host are refused.
     pub value: Option<String>,
+}
+
+/// A package mirror's credential. The user never gave it to agents, and it may well be able to
+/// publish, so it goes only with requests that read.
+#[derive(Clone, PartialEq)]
+pub struct MirrorLogin {
+    /// The mirror's path. Of several on one host, the nearest to a request's path is used.
+    pub path: String,
+    /// The host and the credential.
+    pub rule: Rule,
 }
 
 /// How a secret becomes a header.
@@ -91,11 +107,43 @@ impl Policy {
         if exact.is_empty() { wild } else { exact }
     }
 
+    /// The rules for `target` or, if it has none, the login of a mirror there.
+    pub(crate) fn rules_for_request(
+        &self,
+        target: &Target,
+        method: &Method,
+        path: &str,
+    ) -> Vec<&Rule> {
+        let rules = self.rules_for(target);
+        // Git fetches with a POST.
+        let reads = [Method::GET, Method::HEAD].contains(method)
+            || method == Method::POST && path.ends_with("/git-upload-pack");
+        if !rules.is_empty() || !reads {
+            return rules;
+        }
+        let is_there = |MirrorLogin { rule: Rule { host, .. }, .. }: &&MirrorLogin| {
+            host.plain_http == target.plain_http
+                && host.covers(&target.host.to_string(), target.port)
+        };
+        let nearness = |login: &&MirrorLogin| {
+            let parts = login.path.trim_end_matches('/').split('/').zip(path.split('/'));
+            let shared = parts.take_while(|(ours, theirs)| ours == theirs).count();
+            (shared, path.starts_with(&login.path))
+        };
+        let nearest = self.mirror_logins.iter().filter(is_there).max_by_key(nearness);
+        Vec::from_iter(nearest.map(|login| &login.rule))
+    }
+
+    /// The mirrors' logins, and then the rules.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.mirror_logins.iter().map(|login| &login.rule).chain(&self.rules)
+    }
+
     /// Whether a tunnel to `target` must be inspected, because a request in it may match a rule.
     /// All loopback names count as one, since a client behind a forwarded port may use another.
     pub(crate) fn intercepts(&self, target: &Target) -> bool {
         let (host, port) = (target.host.to_string(), target.port);
-        self.rules.iter().any(|Rule { host: pattern, .. }| {
+        self.all_rules().any(|Rule { host: pattern, .. }| {
             pattern.covers(&host, port)
                 || (pattern.port == port && pattern.is_loopback() && is_loopback(&target.host))
         })

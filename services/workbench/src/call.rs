@@ -29,6 +29,8 @@ pub struct Call {
     pub env: BTreeMap<String, String>,
     /// The ports of localhost that are forwarded to the harness, if the call names them.
     pub forward: Option<Vec<u16>>,
+    /// The files that the workbench's home is to have, if the call names them.
+    pub home_files: Option<BTreeMap<PathBuf, String>>,
     pub known: Arc<Known>,
     pub stop: CancellationToken,
 }
@@ -53,6 +55,7 @@ impl Call {
             path_policy,
             env: meta.env,
             forward: meta.forward,
+            home_files: meta.home_files,
             known: Arc::new(meta.known.into()),
             stop,
         })

@@ -10,6 +10,7 @@ mod container;
 mod files;
 mod gateway;
 mod git;
+mod home_files;
 mod interrupts;
 mod lifecycle;
 mod path_policy;

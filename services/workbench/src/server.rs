@@ -23,6 +23,7 @@ use crate::files::known::CommandHistory;
 use crate::files::write_queue::WriteQueue;
 use crate::files::{edit, patch, read, write};
 use crate::gateway::Gateway;
+use crate::home_files::HomeFiles;
 use crate::interrupts::Interrupts;
 use crate::path_policy::PathPolicy;
 use crate::scratch::Scratch;
@@ -36,6 +37,7 @@ pub struct Workbench {
     root: PathBuf,
     path_policy: Arc<PathPolicy>,
     gateway: Option<Gateway>,
+    home_files: HomeFiles,
     interrupts: Interrupts,
     commands: CommandHistory,
     pub write_queue: WriteQueue,
@@ -66,11 +68,12 @@ impl Workbench {
             root,
             path_policy: Arc::new(setup.path_policy),
             gateway: setup.gateway.map(Gateway::open),
+            home_files: HomeFiles::default(),
             interrupts: Interrupts::default(),
             commands: CommandHistory::default(),
             write_queue: WriteQueue::default(),
             scratch: Scratch::default(),
-            shell: Shell::new(own_session),
+            shell: Shell::new(own_session, setup.relays_tracking),
         }
     }
 
@@ -87,6 +90,7 @@ impl Workbench {
         if let (Some(gateway), Some(ports)) = (&self.gateway, &call.forward) {
             gateway.forward(ports).await;
         }
+        call.home_files.iter().for_each(|files| self.home_files.provide(files));
         let shell = &self.shell;
         let scratch = &self.scratch;
         Ok(match name {
@@ -100,6 +104,11 @@ impl Workbench {
             planck_protocol::shell::TOOL => {
                 let request = parse_arguments(arguments)?;
                 Response::Data(json!(shell.run_for_harness(request, &call, scratch).await?))
+            }
+            planck_protocol::tracking::TOOL => {
+                let tracking = shell.tracking.as_ref().ok_or("Git is not relayed here.")?;
+                let change = tracking.next(parse_arguments(arguments)?).await;
+                Response::Data(json!(change.map_err(|error| error.to_string())?))
             }
             _ => Response::Reply(self.run_tool(name, arguments, call).await?),
         })

@@ -17,6 +17,8 @@ pub struct Setup {
     pub path_policy: PathPolicy,
     /// The socket that is the only way in and out, where the workbench has a network of its own.
     pub gateway: Option<PathBuf>,
+    /// Git's configuration is read-only, and the harness makes the changes that branches need.
+    pub relays_tracking: bool,
     /// Links and files to create in the workbench's home, each with its target or its text. Agents
     /// can write there, so only a confined process can create them safely.
     links: Vec<(PathBuf, PathBuf)>,

@@ -41,6 +41,17 @@ impl Coordinator {
         verdict
     }
 
+    /// As [`seek_approval`](Self::seek_approval), for something that a running call can do without.
+    /// `None` if nobody is there, or autopilot is on and so nobody may be.
+    pub fn seek_optional_approval(
+        &mut self,
+        agent: &str,
+        approval: Approval,
+    ) -> Option<oneshot::Receiver<CallOutcome>> {
+        let is_attended = self.resources.has_approver() && self.ledger.autopilot.is_none();
+        is_attended.then(|| self.seek_approval(agent, approval, true))
+    }
+
     fn verdict_without_asking(
         &self,
         agent: &str,

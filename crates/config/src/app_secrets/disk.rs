@@ -72,12 +72,13 @@ impl Encoding {
     }
 }
 
-pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
+/// Reads a plain file, by a path that has no link in it.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     content(&open(path, false)?)
 }
 
 /// Writes `new`, but only if the file still holds `old`.
-pub(super) fn replace(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
+pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
     let file = open(path, true)?;
     if new.len() > MAX_BYTES {
         return Err(too_large());

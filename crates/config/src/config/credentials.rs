@@ -120,6 +120,21 @@ impl Credentials {
         self.policy.denies_unmatched
     }
 
+    /// The hosts whose requests must pass the proxy to get a credential, by a rule or for a mirror.
+    pub fn hosts_with_a_secret(&self) -> impl Iterator<Item = &str> {
+        self.policy.all_rules().map(|rule| &*rule.host.name)
+    }
+
+    /// The mirrors' hosts, each as `host:port`.
+    pub fn mirror_hosts(&self) -> &[String] {
+        &self.policy.granted_hosts
+    }
+
+    /// The name of a known secret that `text` holds as it is.
+    pub(super) fn secret_in(&self, text: &str) -> Option<&str> {
+        self.known.name_in(text)
+    }
+
     pub fn policy(&self, closed_port: Option<u16>) -> Arc<Policy> {
         let mut policy = self.policy.clone();
         (policy.closed_port, policy.scrubber) = (closed_port, self.known.scrubber().clone());
@@ -201,6 +216,9 @@ impl Config {
         environment: &Environment,
     ) -> Result<(), LoadError> {
         self.apply_agent_vault(sources, environment)?;
+        self.apply_mirrors(sources, environment);
+        self.credentials.policy.granted_hosts.extend(self.mirrors.hosts());
+        self.credentials.policy.mirror_logins.extend(self.mirrors.logins());
         for layer in [global, project, host] {
             self.apply_allow_hosts(layer);
             self.apply_unmatched_hosts(layer);
@@ -223,6 +241,7 @@ impl Config {
         }
         let rules = &self.credentials.policy.rules;
         self.credentials.known = KnownSecrets::gather(self, rules, sources, environment);
+        self.keep_secrets_from_commands();
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use planck_vault::{Rule, Scrubber};
+use planck_vault::{Rule, SHORTEST_SECRET, Scrubber};
 
 use super::variables::{Environment, looks_secret};
 use super::{Address, Config, DatabaseUrl, Sources};
@@ -55,6 +55,7 @@ impl KnownSecrets {
             config.sidecars.values().filter_map(|it| it.oauth.as_ref()?.client_secret.as_ref());
         let oauth = environment.sign_in_secrets().chain(clients);
         let others = others.chain(oauth.map(|it| (sign_ins::MASK_NAME.to_owned(), it.clone())));
+        let others = others.chain(config.mirrors.secrets());
         let injected = rules.iter().filter_map(|it| Some((it.secret.clone(), it.value.clone()?)));
         Self {
             named: injected.chain(others.filter(|(_, value)| !is_ordinary(value))).collect(),
@@ -65,6 +66,11 @@ impl KnownSecrets {
 
     pub fn has(&self, name: &str) -> bool {
         name == "PLANCK_API_KEY" || self.named.iter().any(|(known, _)| known == name)
+    }
+
+    pub fn name_in(&self, text: &str) -> Option<&str> {
+        let mut long = self.named.iter().filter(|(_, value)| value.len() >= SHORTEST_SECRET);
+        long.find(|(_, value)| text.contains(value)).map(|(name, _)| name.as_str())
     }
 
     pub fn scrubber(&self) -> &Arc<Scrubber> {

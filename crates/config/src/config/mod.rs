@@ -4,6 +4,7 @@ mod agent_vault;
 mod autopilot;
 mod batteries;
 pub mod budget;
+mod command_env;
 pub mod credentials;
 mod database;
 mod dotenv;
@@ -12,6 +13,7 @@ mod forge;
 mod known_secrets;
 mod mcp_file;
 mod member_urls;
+mod mirrors;
 mod model_gateway;
 mod models;
 pub mod permissions;
@@ -27,6 +29,7 @@ mod values;
 mod variables;
 mod workspace_access;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -39,10 +42,12 @@ use self::variables::Environment;
 use crate::{LoadError, Workspace, files, restrictions};
 
 pub use autopilot::{Autopilot as AutopilotSettings, Reviewer};
+pub use command_env::{BUNDLE_VARIABLES, PROXY_VARIABLES};
 pub use credentials::{CredentialRule, RuleLayer};
 pub use database::DatabaseUrl;
 pub use endpoints::{ChatProvider, ProviderInfo};
 pub use forge::ForgeSettings;
+pub use mirrors::KEY_PLACEHOLDER;
 pub use programs::SIDECAR_BUILD_FOLDERS;
 pub use sandbox::{SandboxMode, SandboxSettings};
 pub use schema::UnknownFields;
@@ -68,6 +73,9 @@ pub struct Config {
     pub credentials: credentials::Credentials,
     pub permissions: permissions::Permissions,
     pub sandbox: SandboxSettings,
+    /// The variables for commands: those of `env`, and of the user's mirrors.
+    pub env: BTreeMap<String, String>,
+    pub mirrors: mirrors::Mirrors,
     pub autopilot: autopilot::Autopilot,
     pub schedules: schedules::Schedules,
     pub database_url: Option<DatabaseUrl>,
@@ -130,6 +138,7 @@ impl Config {
         for layer in &layers {
             config.apply_settings(layer);
             config.apply_sandbox(layer);
+            config.apply_env(layer, &environment);
             config.apply_autopilot(layer)?;
             for (name, entry) in &layer.file.providers {
                 let added = config.add_provider(name, entry, &environment, layer.trusted);

@@ -27,6 +27,10 @@ pub struct SandboxSettings {
     pub writable: Vec<String>,
     /// The files of the workspace that trusted sidecars run.
     pub programs: Vec<PathBuf>,
+    /// The settings files of package managers that may hold a credential, wherever they are.
+    pub secret_settings: Vec<PathBuf>,
+    /// Cargo's settings files that hold none.
+    pub cargo_settings: Vec<PathBuf>,
 }
 
 pub type Ports = BTreeSet<NonZeroU16>;

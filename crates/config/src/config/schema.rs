@@ -35,6 +35,7 @@ pub(super) struct File {
     pub readable_paths: Vec<String>,
     pub writable_paths: Vec<String>,
     pub expose_ports: sandbox::Ports,
+    pub env: IndexMap<String, Value>,
     pub titles: Option<bool>,
     pub autopilot: autopilot::Entry,
     pub schedules: Value,

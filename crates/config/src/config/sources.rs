@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::mcp_file::McpFile;
 use super::member_urls;
+use super::mirrors::files::MirrorSources;
 use super::programs::Programs;
 use crate::{LoadError, SecretStore, SettingScope, Workspace, files, home_of, sha256_hex};
 
@@ -24,6 +25,7 @@ pub struct Sources {
     /// Identifies the project on a shared server, even after its folder has moved.
     pub(super) origin: String,
     pub(super) programs: Programs,
+    pub(super) mirrors: MirrorSources,
     /// As [`Stack::host`](crate::stack::Stack::host). None outside the stack.
     pub(super) stack_host: Option<String>,
     pub(super) trusted: bool,
@@ -75,6 +77,7 @@ impl Sources {
             programs: Programs::find(&root, &home, &project.json),
             mcp_file: McpFile::read(workspace),
             home,
+            mirrors: MirrorSources::read(workspace),
             global,
             project,
             root,

@@ -47,7 +47,7 @@ impl Runner {
             let workspace = self.project.workspace.root().to_string_lossy().into_owned();
             request.variables.insert("PLANCK_WORKSPACE".to_owned(), workspace);
         }
-        workbench.ask(shell::TOOL, request).await
+        workbench.run(request).await
     }
 
     /// A clone's sandbox sets the two variables itself. The output names the clone's files by their
@@ -57,7 +57,7 @@ impl Runner {
         clone: &CloneSandbox,
         command: &str,
     ) -> Result<Finished, String> {
-        let finished: Finished = clone.workbench().ask(shell::TOOL, self.request(command)).await?;
+        let finished = clone.workbench().run(self.request(command)).await?;
         let (own, users) = (clone.root(), self.project.workspace.root());
         let output = finished.output.replace(&*own.to_string_lossy(), &users.to_string_lossy());
         Ok(Finished { output, ..finished })

@@ -45,6 +45,7 @@ impl Doctor<'_> {
         if checks.is_empty() {
             checks.push(Check::ok(Area::Configuration, "files", "all load"));
         }
+        checks.extend(snapshot.config.mirror_checks());
         checks.push(match self.database.describe().await {
             Ok(detail) => Check::ok(Area::Configuration, "database", detail),
             Err(error) => Check::failed(Area::Configuration, "database", error.to_string()),

@@ -18,6 +18,7 @@ use crate::board;
 use crate::budget::SessionBudget;
 use crate::session::Session;
 use crate::tools::{SessionToolHost, classify, skills};
+use crate::tools::{SessionToolHost, classify, skills, with_host_approval};
 
 const TOP_SKILLS: usize = 5;
 
@@ -143,7 +144,7 @@ impl Resources for TeamResources {
         let others = services.sidecars.add_tools(built_in, &self.alias, None);
         let tools = services.host_tools.iter().cloned().chain(others);
         let wrapped = |tool| session.extensions().iter().fold(tool, |tool, it| it.wrap_tool(tool));
-        Ok(tools.map(wrapped).collect())
+        Ok(tools.map(|tool| with_host_approval(wrapped(tool), session, &services.vault)).collect())
     }
 
     async fn tools_revision(&self) -> u64 {

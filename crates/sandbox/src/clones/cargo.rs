@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use planck_config::{Workspace, files, home_of};
+use planck_config::{Workspace, home_of};
 use planck_protocol::git::FilePath;
 
 use super::files::Folder;
@@ -51,11 +51,6 @@ pub(super) fn lend(
         symlink(shown(&users.join(path)), link)?;
         borrowed.insert(users.join(if path.starts_with("git") { &**path } else { "registry" }));
     }
-    if !borrowed.is_empty()
-        && let Ok(Some(config)) = files::read_text(&users.join("config.toml"))
-    {
-        fs::write(own.join("config.toml"), sources_in(&config))?;
-    }
     Ok(borrowed.into_iter().map(FilePath::from).collect())
 }
 
@@ -98,22 +93,4 @@ fn of_repository(users: &Path, source: &str) -> Vec<String> {
     };
     let folders = names_in(&users.join("git/db")).into_iter().filter(is_its);
     folders.flat_map(|it| [format!("git/db/{it}"), format!("git/checkouts/{it}")]).collect()
-}
-
-/// The lines of Cargo's settings that say where crates come from, such as a mirror. An address with
-/// a login is left out, and so is every other setting, since those may hold tokens.
-fn sources_in(config: &str) -> String {
-    let (mut kept, mut is_wanted) = (String::new(), false);
-    for line in config.lines().map(str::trim) {
-        let key = line.split(['=', ' ']).next().unwrap_or_default();
-        if line.starts_with('[') {
-            is_wanted = line.starts_with("[source.") || line.starts_with("[registries.");
-        }
-        let is_known =
-            line.starts_with('[') || ["replace-with", "registry", "index"].contains(&key);
-        if is_wanted && is_known && !line.contains('@') {
-            kept.extend([line, "\n"]);
-        }
-    }
-    kept
 }

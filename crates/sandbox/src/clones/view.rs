@@ -66,14 +66,19 @@ impl View {
     /// The variables that differ from the main sandbox's. One that names a folder of the project,
     /// as an active virtual environment does, is made to name the clone's.
     pub fn environment(&self, variables: &[(OsString, OsString)]) -> Vec<(OsString, OsString)> {
-        let (from, to) = (self.users_top.to_string_lossy(), self.top.to_string_lossy());
-        let moved = variables.iter().filter(|_| from != to).filter_map(|(name, value)| {
-            let is_own = name == "HOME" || name == "TMPDIR";
-            let value = value.to_str().filter(|_| !is_own)?;
-            Some((name.clone(), replace_folder(value, &from, &to).into()))
-        });
+        let moved =
+            variables.iter().filter(|_| self.users_top != self.top).filter_map(|(name, value)| {
+                let is_own = name == "HOME" || name == "TMPDIR";
+                let value = value.to_str().filter(|_| !is_own)?;
+                Some((name.clone(), self.own_paths(value).into()))
+            });
         let cargo = self.cargo_home.iter().map(|home| ("CARGO_HOME".into(), home.into()));
         moved.chain(cargo).collect()
+    }
+
+    /// `text`, with the clone's folders in place of those of the user's checkout.
+    pub fn own_paths(&self, text: &str) -> String {
+        replace_folder(text, &self.users_top.to_string_lossy(), &self.top.to_string_lossy())
     }
 
     /// A task may name a file by its path in the user's checkout, or from the agent's stored `root`.

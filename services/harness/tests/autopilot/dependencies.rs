@@ -236,3 +236,16 @@ async fn files_of_a_filter_whose_key_is_in_the_git_folder_stay_locked() {
     assert_has(model.requests().last().unwrap().last_result(), "new.secret cannot be changed here");
     assert_eq!(yard.changed().await, "");
 }
+
+#[tokio::test]
+async fn workers_and_checks_get_the_user_s_variables_and_mirrors() {
+    let shown = "echo $MODE $(cat ~/.npmrc)";
+    for (_model, yard) in each_sandbox(&format!("{shown} > work")).await {
+        yard.project.configure(|config| config["env"] = json!({"MODE": "test"}));
+        yard.project.write("../home/.npmrc", "registry=https://npm.invalid/");
+        let check = format!("{shown} | grep 'test registry=' | cmp - work");
+        yard.add(json!({"title": "task", "check": check})).await;
+        yard.fly().await.ok();
+        assert_eq!(yard.changed().await, "work\n");
+    }
+}

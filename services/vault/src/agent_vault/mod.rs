@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::plan::Plan;
+pub(crate) use self::plan::takes_host;
 pub use self::server::AgentVaultServer;
 use self::server::OwnerSession;
 use crate::{AuditEntry, Policy, Proxy, Rule, Vault};

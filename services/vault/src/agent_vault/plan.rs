@@ -23,23 +23,26 @@ pub fn why_unsupported(rule: &Rule) -> Option<&'static str> {
     (!is_plain).then_some("agent-vault takes only headers of letters, digits and hyphens")
 }
 
+/// Whether it can be told to let this `host:port` pass.
+pub fn takes_host(entry: &str) -> bool {
+    is_host_name(entry.split(':').next().unwrap_or_default())
+}
+
 impl Plan {
     pub fn of(policy: &Policy) -> Self {
         let mut plan = Self::default();
         let mut hosts = BTreeMap::<String, Map<String, Value>>::new();
         let rules =
-            Vec::from_iter(policy.rules.iter().filter(|rule| why_unsupported(rule).is_none()));
+            Vec::from_iter(policy.all_rules().filter(|rule| why_unsupported(rule).is_none()));
         for rule in &rules {
             let (header, template) =
                 (rule.injection.header_name().to_string(), plan.template(rule));
             let host = format!("{}:{}", rule.host.name, rule.host.port);
             hosts.entry(host).or_default().insert(header, template.into());
         }
-        for entry in policy.allow_hosts.iter().filter(|_| policy.denies_unmatched) {
+        let opened = policy.allow_hosts.iter().chain(&policy.granted_hosts);
+        for entry in opened.filter(|entry| policy.denies_unmatched && takes_host(entry)) {
             let name = entry.split(':').next().unwrap_or_default();
-            if !is_host_name(name) {
-                continue;
-            }
             // In agent-vault an exact host overrides a wildcard, so it needs a copy of the
             // wildcard's headers.
             for host in rules.iter().map(|it| &it.host).filter(|it| it.covers(name, it.port)) {

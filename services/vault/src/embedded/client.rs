@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::BoxFuture;
 use hyper::body::Incoming;
 use hyper::header::{HOST, PROXY_AUTHORIZATION};
@@ -18,7 +19,7 @@ use url::Host;
 use super::exchange::ServerConnection;
 use super::reply::{self, Reply};
 use super::tunnel::{self, Tunnel};
-use super::{Shared, Stream};
+use super::{Shared, Stream, USER};
 use crate::guard::Refusal;
 use crate::policy::Target;
 
@@ -27,6 +28,8 @@ pub const HEADERS_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Client {
     pub shared: Arc<Shared>,
+    /// The caller that the login names, if it names one.
+    pub caller: Option<String>,
     /// The tunnel that these requests are inside, if any.
     inside: Option<Tunnel>,
     /// The server connection that the last request used.
@@ -48,7 +51,8 @@ pub fn serve(
 }
 
 async fn serve_requests(shared: Arc<Shared>, stream: Box<dyn Stream>, inside: Option<Tunnel>) {
-    let client = Mutex::new(Client { shared, inside, upstream: None, after_upgrade: None });
+    let caller = inside.as_ref().and_then(|tunnel| tunnel.caller.clone());
+    let client = Mutex::new(Client { shared, caller, inside, upstream: None, after_upgrade: None });
     let service = service_fn(|request| async { client.lock().await.answer(request).await });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADERS_TIMEOUT);
@@ -62,7 +66,7 @@ async fn serve_requests(shared: Arc<Shared>, stream: Box<dyn Stream>, inside: Op
 impl Client {
     /// An error closes the connection with no answer.
     async fn answer(&mut self, request: Request<Incoming>) -> hyper::Result<Response<Reply>> {
-        if self.inside.is_none() && !self.is_logged_in(&request) {
+        if self.inside.is_none() && self.log_in(&request).is_none() {
             return Ok(reply::ask_for_login());
         }
         let Some(target) = self.target(&request) else {
@@ -73,7 +77,7 @@ impl Client {
             Some(Tunnel { refusal: Some(refusal), .. }) => Ok(reply::refuse(refusal)),
             None if request.method() == Method::CONNECT => {
                 let (response, after_upgrade) =
-                    tunnel::open(self.shared.clone(), target, request).await;
+                    tunnel::open(self.shared.clone(), self.caller.clone(), target, request).await;
                 self.after_upgrade = Some(after_upgrade);
                 Ok(response)
             }
@@ -81,10 +85,13 @@ impl Client {
         }
     }
 
-    fn is_logged_in(&self, request: &Request<Incoming>) -> bool {
-        let given = request.headers().get(PROXY_AUTHORIZATION);
-        let given = given.and_then(|value| value.to_str().ok()?.split_once(' '));
-        given.is_some_and(|(_, login)| login.as_bytes().ct_eq(self.shared.login.as_bytes()).into())
+    fn log_in(&mut self, request: &Request<Incoming>) -> Option<()> {
+        let (_, given) =
+            request.headers().get(PROXY_AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        let login = String::from_utf8(BASE64_STANDARD.decode(given).ok()?).ok()?;
+        let (caller, password) = login.strip_prefix(USER)?.split_once(':')?;
+        self.caller = caller.strip_prefix('.').map(str::to_owned);
+        bool::from(password.as_bytes().ct_eq(self.shared.password.as_bytes())).then_some(())
     }
 
     /// Where `request` goes. Inside a tunnel its `Host` header decides, not the CONNECT. So the

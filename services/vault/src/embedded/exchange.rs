@@ -59,7 +59,7 @@ impl Client {
         mut request: Request<Incoming>,
     ) -> hyper::Result<Response<Reply>> {
         let policy = self.shared.policy.borrow().clone();
-        let rules = policy.rules_for(&target);
+        let rules = policy.rules_for_request(&target, request.method(), request.uri().path());
         let mut record = PendingAudit::new(&self.shared, &policy, &target, &request);
         let has_body = !request.body().is_end_stream();
         let takes_body = [Method::POST, Method::PUT, Method::PATCH].contains(request.method());
@@ -93,6 +93,9 @@ impl Client {
         };
         let answer = answering.await;
         record.close(answer.as_ref().map(Response::status)).await;
+        if let (Err(refusal), None) = (&answer, &hang_up) {
+            self.shared.note_refusal(self.caller.as_deref(), &target, refusal);
+        }
         hang_up.map_or_else(|| Ok(answer.unwrap_or_else(|refusal| reply::refuse(&refusal))), Err)
     }
 

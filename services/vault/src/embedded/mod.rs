@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rustls::pki_types::CertificateDer;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
@@ -31,7 +31,10 @@ pub use self::tls_client::connect_tls;
 use self::upstream::Dialer;
 pub use self::websocket::pass_messages;
 use crate::audit::AuditLog;
-use crate::{AuditEntry, Policy, Proxy, Vault};
+use crate::guard::{Refusal, may_be_granted};
+use crate::policy::Target;
+use crate::refused::RefusalLog;
+use crate::{AuditEntry, Policy, Proxy, Refused, Vault};
 
 /// Marks a response in which the proxy refuses a request; the body is the reason, as plain text. On
 /// a CONNECT's response, it means that the requests inside the tunnel will be refused. The value is
@@ -40,6 +43,8 @@ pub const REFUSAL_HEADER: &str = "planck-refusal";
 /// On a CONNECT, asks that the server's certificate be verified even if the host has no rule.
 pub const INSPECT_HEADER: &str = "planck-inspect";
 
+/// The user of the proxy's login. A dot and the name of a caller may follow it.
+const USER: &str = "planck";
 /// Each connection takes two file descriptors, of the 1,024 that a process usually has.
 const MAX_CONNECTIONS: usize = 256;
 const WAIT_FOR_A_SLOT: Duration = Duration::from_secs(5);
@@ -50,6 +55,7 @@ const TOO_MANY_CONNECTIONS: &str = "HTTP/1.1 503 Too many connections through Pl
 pub struct Embedded {
     policy: watch::Sender<Arc<Policy>>,
     audit: Option<AuditLog>,
+    refusals: Arc<RefusalLog>,
     roots: Vec<CertificateDer<'static>>,
     listening: OnceCell<Proxy>,
     stop: CancellationToken,
@@ -59,8 +65,9 @@ pub struct Embedded {
 struct Shared {
     policy: watch::Receiver<Arc<Policy>>,
     audit: Option<AuditLog>,
-    /// The login, as it stands in `Proxy-Authorization`.
-    login: String,
+    refusals: Arc<RefusalLog>,
+    password: String,
+    port: u16,
     authority: Authority,
     dialer: Dialer,
 }
@@ -72,8 +79,18 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 impl Embedded {
     /// It records requests in `audit_file`, if given. Nothing runs until a policy is applied.
     pub fn new(audit_file: Option<PathBuf>) -> Self {
-        let (policy, roots, listening, stop) = Default::default();
-        Self { policy, audit: audit_file.map(AuditLog), roots, listening, stop }
+        let (policy, refusals, roots, listening, stop) = Default::default();
+        Self { policy, audit: audit_file.map(AuditLog), refusals, roots, listening, stop }
+    }
+
+    /// The login by which `caller` uses `proxy`, so that its refusals can be told from others'.
+    pub fn login_for(proxy: &Proxy, caller: &str) -> String {
+        proxy.login.replacen(':', &format!(".{caller}:"), 1)
+    }
+
+    /// What `caller` has been refused since this was last asked.
+    pub fn take_refusals(&self, caller: &str) -> Vec<Refused> {
+        self.refusals.take(caller)
     }
 
     /// Trusts this CA certificate (DER) for servers, in addition to the system's.
@@ -87,11 +104,14 @@ impl Embedded {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let mut password = [0; 18];
         getrandom::fill(&mut password).map_err(|error| error.to_string())?;
-        let login = format!("planck:{}", BASE64_URL_SAFE_NO_PAD.encode(password));
+        let password = BASE64_URL_SAFE_NO_PAD.encode(password);
+        let login = format!("{USER}:{password}");
         let shared = Shared {
             policy: self.policy.subscribe(),
             audit: self.audit.clone(),
-            login: BASE64_STANDARD.encode(&login),
+            refusals: self.refusals.clone(),
+            password,
+            port: listener.local_addr()?.port(),
             authority: Authority::new()?,
             dialer: Dialer::new(self.roots.clone()),
         };
@@ -130,6 +150,20 @@ impl Vault for Embedded {
 
     fn stop(&self) {
         self.stop.cancel();
+    }
+}
+
+impl Shared {
+    fn note_refusal(&self, caller: Option<&str>, target: &Target, refusal: &Refusal) {
+        let Some(caller) = caller else { return };
+        let (host, closed_port) = (target.to_string(), self.policy.borrow().closed_port);
+        let is_unlisted = matches!(
+            refusal,
+            Refusal::Private { is_off_limits: false, .. } | Refusal::Unmatched { .. }
+        );
+        let may_be_granted =
+            is_unlisted && target.port != self.port && may_be_granted(&host, closed_port);
+        self.refusals.record(caller, Refused { host, reason: refusal.to_string(), may_be_granted });
     }
 }
 

@@ -29,12 +29,14 @@ const TLS_HANDSHAKE: u8 = 22;
 /// A tunnel whose requests are inspected.
 pub struct Tunnel {
     pub target: Target,
+    pub caller: Option<String>,
     /// The refusal is sent inside the tunnel, because clients hide the body of a failed CONNECT.
     pub refusal: Option<Refusal>,
 }
 
 pub async fn open(
     shared: Arc<Shared>,
+    caller: Option<String>,
     target: Target,
     request: Request<Incoming>,
 ) -> (Response<Reply>, AfterUpgrade) {
@@ -55,11 +57,15 @@ pub async fn open(
         let record = PendingAudit::new(&shared, &policy, &target, &request);
         record.close(dialed.as_ref().map(|_| StatusCode::OK)).await;
     }
+    if let Err(refusal) = &dialed {
+        shared.note_refusal(caller.as_deref(), &target, refusal);
+    }
     let response = reply::tunnel_is_open(dialed.as_ref().err());
     let after_upgrade = async move {
         let mut client = TokioIo::new(upgrade::on(request).await.ok()?);
         let Ok(Some((mut server, addresses))) = dialed else {
-            return intercept(shared, client, Tunnel { target, refusal: dialed.err() }).await;
+            return intercept(shared, client, Tunnel { target, caller, refusal: dialed.err() })
+                .await;
         };
         tokio::select! {
             copied = copy_bidirectional(&mut client, &mut server) => copied.ok().map(drop),

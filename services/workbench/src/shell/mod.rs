@@ -7,6 +7,7 @@ mod jobs;
 mod kill;
 mod log;
 pub mod running;
+mod tracking;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, PipeWriter};
@@ -29,6 +30,7 @@ use capture::Capture;
 use groups::Groups;
 use jobs::Jobs;
 use running::{End, Running, STILL_RUNNING};
+use tracking::Tracking;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 
@@ -50,10 +52,11 @@ pub struct Shell {
     environment: Vec<(OsString, OsString)>,
     groups: Groups,
     pub jobs: Jobs,
+    pub tracking: Option<Tracking>,
 }
 
 impl Shell {
-    pub fn new(own_session: Option<Pid>) -> Self {
+    pub fn new(own_session: Option<Pid>, relays_tracking: bool) -> Self {
         let mut environment = crate::inherited_environment();
         environment.extend(environment::UNATTENDED.iter().map(|(k, v)| (k.into(), v.into())));
         Self {
@@ -61,6 +64,7 @@ impl Shell {
             environment,
             groups: Groups::new(own_session),
             jobs: Jobs::default(),
+            tracking: relays_tracking.then(Tracking::new).and_then(Result::ok),
         }
     }
 
@@ -108,6 +112,7 @@ impl Shell {
     /// Kills every command and all that they left behind, and starts no more.
     pub fn close(&self) {
         self.groups.close();
+        self.tracking.iter().for_each(Tracking::close);
     }
 
     /// A process with the environment that every command gets, and with no input.
@@ -132,6 +137,10 @@ impl Shell {
     fn script(&self, script: &str, folder: &Path, call: &Call) -> Command {
         let mut command = self.command(&self.program, folder, call);
         command.args(["-c", "--", script]);
+        let path = call.env.get("PATH").map(OsString::from).or_else(|| std::env::var_os("PATH"));
+        if let Some((tracking, path)) = self.tracking.as_ref().zip(path) {
+            command.env("PATH", tracking.search_path(&path));
+        }
         command
     }
 

@@ -51,4 +51,9 @@ pub async fn agents_have_their_tools_and_make_the_user_s_files(stack: &Stack) {
     assert_eq!(stack.workspace.join("made.txt").metadata().unwrap().uid(), stack.uid);
     assert_eq!(stack.sh("git log -1 --format='%an %s'"), "Ann Made\n");
     assert_eq!(stack.sh("git ls-files 'made.*'"), "made.txt\n");
+
+    let script =
+        "git branch -q --track side && git branch -m side aside && git rev-parse aside@{u}";
+    stack.chat().await.bash(script).await.ok();
+    assert_eq!(stack.sh("git config branch.aside.remote"), ".\n");
 }

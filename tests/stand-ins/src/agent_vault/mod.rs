@@ -252,8 +252,10 @@ impl Held {
             }
             ("GET", "logs") => {
                 let logs = self.engine.0.audit(200).await.unwrap().into_iter().map(|it| {
+                    let code = if it.status == 403 { "no_match" } else { "upstream_error" };
+                    let code = it.refusal.map_or("", |_| code);
                     json!({"created_at": it.time, "method": it.method, "host": it.host, "path": it.path,
-                        "status": it.status, "credential_keys": it.secrets, "error_code": ""})
+                        "status": it.status, "credential_keys": it.secrets, "error_code": code})
                 });
                 return Ok(json!({"logs": Value::from_iter(logs), "next_cursor": null}));
             }

@@ -7,9 +7,13 @@ mod file_tools;
 mod git;
 mod guards;
 mod keys;
+mod mirrors;
 mod network;
 mod proposals;
+mod refusals;
 mod toolchains;
+mod tracking;
+mod variables;
 
 use std::os::unix::fs::symlink;
 

@@ -13,7 +13,7 @@ use super::network::with_rule;
 use super::*;
 use crate::vault::Echo;
 
-const WHEEL: &str = r#"
+pub(super) const WHEEL: &str = r#"
 import zipfile
 with zipfile.ZipFile("../served/greeting-1.0-py3-none-any.whl", "w") as wheel:
     wheel.writestr("greeting.py", "print('hello from a wheel')")
@@ -24,23 +24,27 @@ with zipfile.ZipFile("../served/greeting-1.0-py3-none-any.whl", "w") as wheel:
 
 /// A stage whose one rule is for an HTTPS server with these routes, on the folder `../served`.
 async fn with_server(mechanism: &str, rule: Value, routes: fn(PathBuf) -> Router) -> (Stage, Echo) {
-    let mut stage = with_rule(mechanism, Value::Null).await;
+    let stage = with_rule(mechanism, Value::Null).await;
     std::fs::create_dir(stage.project.path("../served")).unwrap();
     let (echo, mut rule) = (Echo::serving(routes(stage.project.path("../served"))).await, rule);
     rule["host"] = json!(echo.host());
     stage.set("credentials", json!([rule]));
     stage.set("allow_hosts", json!([echo.host()]));
-    // The test's home is not the one that has the toolchains.
+    (with_toolchains(stage), echo)
+}
+
+/// The test's home is not the one that has the toolchains.
+pub(super) fn with_toolchains(mut stage: Stage) -> Stage {
     let real_home = std::env::home_dir().unwrap();
     for (variable, folder) in [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
         let folder =
             std::env::var(variable).unwrap_or(real_home.join(folder).display().to_string());
         stage.project = stage.project.with_env(variable, &folder);
     }
-    (stage, echo)
+    stage
 }
 
-fn files(folder: PathBuf) -> Router {
+pub(super) fn files(folder: PathBuf) -> Router {
     Router::new().route(
         "/{*path}",
         any(async move |uri: Uri| {

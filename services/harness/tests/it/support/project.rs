@@ -29,7 +29,10 @@ impl Project {
     pub fn bare() -> Self {
         // Nothing listens there, so no test can download a model by accident.
         let env = vec![("HF_ENDPOINT".to_owned(), "http://127.0.0.1:1".to_owned())];
-        let project = Self { folder: tempfile::tempdir().unwrap(), env };
+        let folder = tempfile::tempdir().unwrap();
+        // This machine's own mirrors stay out of the tests.
+        let root = folder.path().join("system").display().to_string();
+        let project = Self { folder, env }.with_env("PLANCK_SYSTEM_ROOT", &root);
         fs::create_dir_all(project.path("")).unwrap();
         fs::create_dir_all(project.path("../home/.planck")).unwrap();
         project
