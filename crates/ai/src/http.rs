@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
+use planck_protocol::failure::certificate_fix;
+pub(crate) use planck_protocol::failure::cause as root_cause;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, ClientBuilder, Response, Url};
 use serde_json::Value;
@@ -53,7 +55,7 @@ pub(crate) async fn send(
     }
     let response = request.send().await.map_err(|error| {
         let cause = root_cause(&error);
-        let kind = if !may_be_gateways_fault(None) && cause.contains("peer certificate") {
+        let kind = if !may_be_gateways_fault(None) && certificate_fix(&error).is_some() {
             ErrorKind::Rejected
         } else {
             ErrorKind::Transient
@@ -111,13 +113,6 @@ pub(crate) async fn not_a_stream(response: Response) -> Error {
 
 pub(crate) fn timeout_error(waited: Duration) -> Error {
     Error::transient(format!("the server was silent for {waited:?}"))
-}
-
-pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 fn key_header(protocol: Protocol, key: &str) -> Result<(&'static str, HeaderValue), Error> {

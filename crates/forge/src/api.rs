@@ -191,9 +191,7 @@ impl Api {
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Error {
-        let first: &dyn std::error::Error = &error.without_url();
-        let cause = std::iter::successors(Some(first), |it| it.source()).last().unwrap_or(first);
-        let cause = self.quote(&cause.to_string());
+        let cause = self.quote(&planck_protocol::failure::cause(&error.without_url()));
         Error::Unavailable(format!("{} cannot be reached: {cause}", self.host()))
     }
 

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 /// The folders of `crates` and `services`.
 const CRATES: &[&[&str]] = &[
-    &["protocol", "ai"],
+    &["protocol"],
+    &["ai"],
     &["agent", "forge", "sidecar-kit", "vault"],
     &["config"],
     &["store", "sandbox"],

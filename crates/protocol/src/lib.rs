@@ -8,6 +8,8 @@ pub mod board;
 pub mod call;
 pub mod changes;
 pub mod check;
+#[cfg(feature = "tls")]
+pub mod failure;
 pub mod forge;
 pub mod git;
 pub mod guarded;

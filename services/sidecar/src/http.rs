@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub use planck_protocol::failure::cause;
 use planck_vault::Proxy;
 use reqwest::{Certificate, Client, ClientBuilder, Response};
 
@@ -54,9 +55,4 @@ pub async fn body(mut response: Response, max_bytes: usize) -> reqwest::Result<O
         bytes.extend_from_slice(&chunk);
     }
     Ok(Some(bytes))
-}
-
-/// The innermost error, which names the cause and holds no address.
-pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

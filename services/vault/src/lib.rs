@@ -20,6 +20,7 @@ use async_trait::async_trait;
 pub use audit::AuditEntry;
 pub use embedded::{Embedded, INSPECT_HEADER, REFUSAL_HEADER, connect_tls};
 pub use planck_protocol::batteries::Proxy;
+use planck_protocol::failure::cause;
 pub use policy::{HostPattern, Injection, MirrorLogin, Policy, Rule};
 pub use refused::Refused;
 pub use scrub::{SHORTEST_SECRET, Scrubber};
@@ -39,11 +40,6 @@ pub trait Vault: Send + Sync {
 
     /// Stops the proxy, if it runs in this process.
     fn stop(&self) {}
-}
-
-/// The innermost error, which names the cause and holds no address.
-fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum exchange, but builds without aws-lc")]

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use planck_config::{Format, Webhook};
+use planck_protocol::failure;
 use reqwest::StatusCode;
 use reqwest::header::CONTENT_TYPE;
 use ring::hmac;
@@ -23,7 +24,7 @@ pub(super) async fn send(webhook: &Webhook, id: &str, body: &str) -> Result<(), 
     let unreachable = |error: reqwest::Error| {
         let cause = match error.is_timeout() {
             true => format!("no answer in {TIMEOUT:?}"),
-            false => root_cause(&error.without_url()),
+            false => failure::cause(&error.without_url()),
         };
         SendError { reason: format!("the webhook cannot be reached: {cause}"), is_transient: true }
     };
@@ -56,9 +57,4 @@ pub(super) async fn send(webhook: &Webhook, id: &str, body: &str) -> Result<(), 
     let is_busy = matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
     let reason = format!("the webhook answered {status}{hint}");
     Err(SendError { reason, is_transient: is_busy || status.is_server_error() })
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
 }

@@ -186,6 +186,7 @@ fn explain(provider: &Provider, error: &planck_ai::Error, otherwise: &str) -> Er
         ErrorKind::Quota => {
             "The key works, but its account is out of credit. Add some, or choose another provider."
         }
+        ErrorKind::Rejected if is_unreachable => "Its certificate is not accepted.",
         _ if is_unreachable && provider.is_loopback() => {
             "Nothing answers at that address. Start the server, or check its port."
         }

@@ -144,8 +144,8 @@ pub fn refusal(error: &ClientInitializeError, url: &Url) -> String {
         Some(HttpError::Client(error)) => error,
         _ => first,
     };
-    let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
-    let cause = cause.to_string().replace(url.as_str(), &url.origin().ascii_serialization());
+    let cause = planck_protocol::failure::cause(first);
+    let cause = cause.replace(url.as_str(), &url.origin().ascii_serialization());
     cause.split_whitespace().take(40).collect::<Vec<_>>().join(" ")
 }
 

@@ -21,6 +21,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::Stream;
+use crate::cause;
 use crate::guard::{Checked, Refusal};
 use crate::policy::Target;
 
@@ -105,24 +106,15 @@ impl Dialer {
         let name = host.trim_matches(['[', ']']).to_owned().try_into()?;
         match connector.connect(name, stream).await {
             Ok(stream) => Ok(Box::new(stream)),
-            Err(error) if is_bad_certificate(&error) => Err(format!(
-                "{error}. If it is from a private authority, the user can name that in \
-                 SSL_CERT_FILE when starting Planck"
-            )
-            .into()),
-            Err(error) => Err(format!("TLS failed: {error}").into()),
+            Err(error) => Err(format!("TLS failed: {}", cause(&error)).into()),
         }
     }
 }
 
-fn is_bad_certificate(error: &std::io::Error) -> bool {
-    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
-    matches!(cause, Some(rustls::Error::InvalidCertificate(_)))
-}
-
 /// Reads the system's certificates.
 fn connector(roots: Vec<CertificateDer<'static>>) -> Result<TlsConnector, Failure> {
-    let verifier = Verifier::new_with_extra_roots(roots, crate::crypto_provider())?;
+    let verifier = Verifier::new_with_extra_roots(roots, crate::crypto_provider());
+    let verifier = verifier.map_err(|error| cause(&error))?;
     let mut config = ClientConfig::builder_with_provider(crate::crypto_provider())
         .with_safe_default_protocol_versions()?
         .dangerous()
