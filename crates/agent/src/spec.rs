@@ -1,5 +1,6 @@
 //! The definition of an agent. Its JSON is a stored format.
 
+use planck_ai::Effort;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -86,12 +87,20 @@ pub struct ModelChoice {
     /// The server to ask, in place of the provider's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
+    /// How hard it thinks, in place of the model's own setting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
 }
 
 impl ModelChoice {
     /// The model with this alias or name.
     pub fn named(model_id: &str) -> Self {
         Self { model_id: Some(model_id.to_owned()), ..Self::default() }
+    }
+
+    /// The same model, at this effort.
+    pub fn with_effort(self, effort: Option<Effort>) -> Self {
+        Self { effort, ..self }
     }
 
     /// The model for summaries, titles and other side work on the conversation of an agent that

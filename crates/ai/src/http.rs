@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use planck_protocol::failure::certificate_fix;
 pub(crate) use planck_protocol::failure::cause as root_cause;
+use planck_protocol::failure::certificate_fix;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, ClientBuilder, Response, Url};
 use serde_json::Value;

@@ -1,5 +1,6 @@
 //! A schedule, as a person writes it.
 
+use planck_ai::Effort;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,6 +30,9 @@ pub struct ScheduleSpec {
     pub team: Option<String>,
     /// The model of the agents that name none; `default_model` if absent.
     pub model: Option<String>,
+    /// The effort of the agents that name none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
     /// The dollars that one run may spend.
     pub budget_usd: Option<f64>,
     /// How long a run may wait for a person before the next one replaces it; 60 if absent.

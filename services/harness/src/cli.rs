@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use planck_headless::ai::Effort;
 use reqwest::Url;
 
 /// A self-hosted harness for teams of small AI agents. With no command, it serves.
@@ -128,6 +129,9 @@ pub struct Run {
     /// The model of the agents that name none
     #[arg(long)]
     pub model: Option<String>,
+    /// How hard the agents that name no effort think: off, low, medium, high or max
+    #[arg(long, value_name = "LEVEL")]
+    pub effort: Option<Effort>,
     /// Go on with this session
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,

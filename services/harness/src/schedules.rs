@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 use clap::{Args, Subcommand};
+use planck_headless::ai::Effort;
 use planck_headless::unstable::{Backend, RunStatus, Schedule, ScheduleRun, ScheduleSpec};
 use planck_headless::{Error, Workspace};
 
@@ -58,6 +59,9 @@ struct Add {
     /// The model of the agents that name none
     #[arg(long)]
     model: Option<String>,
+    /// How hard the agents that name no effort think: off, low, medium, high or max
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<Effort>,
     /// What one run may spend
     #[arg(long, value_name = "DOLLARS", visible_alias = "budget")]
     budget_usd: Option<f64>,
@@ -117,6 +121,7 @@ impl Add {
         spec.timezone = self.timezone;
         spec.team = self.team;
         spec.model = self.model;
+        spec.effort = self.effort;
         spec.budget_usd = self.budget_usd;
         spec.wait_minutes = self.wait_minutes;
         spec.autopilot = self.autopilot;

@@ -1,7 +1,7 @@
 //! Records of the state that a team shares. Their JSON is a stored format.
 
 use jiff::Timestamp;
-use planck_ai::{Image, Usage};
+use planck_ai::{Effort, Image, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -25,6 +25,10 @@ pub(crate) enum Change {
     ResetDue,
     /// The model of every agent that names none.
     DefaultModel(String),
+    /// A person chose this effort for the agent, or took their choice back.
+    EffortSet(Option<Effort>),
+    /// The effort of every agent that names none.
+    DefaultEffort(Effort),
     Queued(Input),
     /// The images of the queued input `id`.
     ImagesQueued {

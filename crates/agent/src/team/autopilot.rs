@@ -221,6 +221,7 @@ impl Coordinator {
     pub fn copy_worker(&mut self, original: &str) -> Result<(), String> {
         let member = self.ledger.members.get(original).ok_or("there is no such worker")?;
         let model = member.model.as_deref().map_or(member.spec.model.clone(), ModelChoice::named);
+        let model = model.with_effort(member.effort.or(member.spec.model.effort));
         self.join_for_run(AgentSpec { model, ..member.spec.clone() }, 2)
     }
 

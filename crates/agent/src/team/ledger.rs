@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
-use planck_ai::Usage;
+use planck_ai::{Effort, Usage};
 
 use crate::record::{
     Approval, Body, CallOutcome, Change, Command, Delegation, Input, Question, Source,
@@ -27,6 +27,7 @@ pub(super) struct Ledger {
     /// out.
     pub prompt_keys: BTreeSet<String>,
     pub default_model: Option<String>,
+    pub default_effort: Option<Effort>,
     /// The highest id given to an input, a question or an approval so far.
     pub last_id: u64,
     /// Delegations and notices since a person last spoke.
@@ -42,6 +43,8 @@ pub(super) struct Member {
     pub spec: AgentSpec,
     /// The model that a person chose for it.
     pub model: Option<String>,
+    /// The effort that a person chose for it.
+    pub effort: Option<Effort>,
     /// The model that autopilot chose for its current bead.
     pub bead_model: Option<String>,
     pub retiring: bool,
@@ -102,6 +105,8 @@ impl Ledger {
             Change::ContextMeasured(tokens) => member.context_tokens = *tokens,
             Change::Rewound(_) => self.members.values_mut().for_each(|each| each.has_plan = false),
             Change::DefaultModel(model) => self.default_model = Some(model.clone()),
+            Change::EffortSet(effort) => member.effort = *effort,
+            Change::DefaultEffort(effort) => self.default_effort = Some(*effort),
             Change::Queued(input) => {
                 self.last_id = self.last_id.max(input.id);
                 self.wakes_since_prompt = match input.source {
@@ -292,7 +297,12 @@ impl Ledger {
 
     pub fn model_of(&self, member: &Member) -> ModelChoice {
         let chosen = member.model.as_deref().or(member.bead_model.as_deref());
-        chosen.map_or_else(|| self.model_choice(&member.spec), ModelChoice::named)
+        let model = chosen.map_or_else(|| self.model_choice(&member.spec), ModelChoice::named);
+        model.with_effort(self.effort_of(member))
+    }
+
+    pub fn effort_of(&self, member: &Member) -> Option<Effort> {
+        member.effort.or(member.spec.model.effort).or(self.default_effort)
     }
 
     /// The ids of the open delegations that `wanted` picks.

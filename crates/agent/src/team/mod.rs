@@ -26,7 +26,7 @@ pub(crate) use delegation::DelegationRequest;
 pub(crate) use link::Link;
 pub use open_calls::NO_ANSWER;
 pub(crate) use pauses::{PauseGate, PauseState};
-use planck_ai::{Model, Usage};
+use planck_ai::{Effort, Model, Usage};
 pub(crate) use shutdown_guard::ShutdownGuard;
 pub use state::{AgentState, AgentStatus, OpenQuestion, QueuedPrompt, TeamState};
 use tokio::sync::watch;
@@ -107,7 +107,17 @@ impl Team {
         members: &[AgentSpec],
         default_model: Option<&str>,
     ) -> Result<Vec<Record>, TeamError> {
-        roster::founding_records(members, default_model).map_err(TeamError::Refused)
+        Self::founding_records_with_effort(members, default_model, None)
+    }
+
+    /// As [`founding_records`](Self::founding_records), with the effort of the agents that name
+    /// none.
+    pub fn founding_records_with_effort(
+        members: &[AgentSpec],
+        default_model: Option<&str>,
+        effort: Option<Effort>,
+    ) -> Result<Vec<Record>, TeamError> {
+        roster::founding_records(members, default_model, effort).map_err(TeamError::Refused)
     }
 
     /// The first records of a fork of the team that `records` describe. The fork has the same
@@ -243,6 +253,21 @@ impl Team {
     pub async fn set_default_model(&self, model: &str) -> Result<(), TeamError> {
         let model = model.to_owned();
         self.link.ask(move |team| team.set_default_model(model)).await
+    }
+
+    /// Sets the effort of the agent with this id or name, from its next round on. `None` takes an
+    /// earlier choice back.
+    pub async fn set_effort(&self, agent: &str, effort: Option<Effort>) -> Result<(), TeamError> {
+        let agent = agent.to_owned();
+        self.link
+            .ask(move |team| team.set_effort(&agent, effort))
+            .await?
+            .map_err(TeamError::Refused)
+    }
+
+    /// Sets the effort of every agent that names none, from its next round on.
+    pub async fn set_default_effort(&self, effort: Effort) -> Result<(), TeamError> {
+        self.link.ask(move |team| team.set_default_effort(effort)).await
     }
 
     /// Sends the listeners a `notice` event. No model sees it.

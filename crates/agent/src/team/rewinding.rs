@@ -68,7 +68,9 @@ pub(super) fn fork(mut records: Vec<Record>) -> Vec<Record> {
         let changes = [
             Some(Change::Joined(member.spec.clone().into())),
             default_model.map(Change::DefaultModel),
+            ledger.default_effort.filter(|_| member.spec.is_lead()).map(Change::DefaultEffort),
             member.model.clone().map(Change::ModelSet),
+            member.effort.is_some().then_some(Change::EffortSet(member.effort)),
             Some(Change::ContextMeasured(member.context_tokens)),
             member.reset_due.then_some(Change::ResetDue),
             (member.has_left || member.retiring).then_some(Change::Left),

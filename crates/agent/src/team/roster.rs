@@ -1,5 +1,6 @@
 //! Who is on a team.
 
+use planck_ai::Effort;
 use serde_json::{Value, json};
 
 use super::ledger::Ledger;
@@ -16,6 +17,7 @@ const MAX_NAME_CHARS: usize = 64;
 pub(super) fn founding_records(
     members: &[AgentSpec],
     default_model: Option<&str>,
+    default_effort: Option<Effort>,
 ) -> Result<Vec<Record>, String> {
     let leads = members.iter().filter(|member| member.is_lead()).count();
     if leads != 1 {
@@ -26,8 +28,9 @@ pub(super) fn founding_records(
     let (mut ledger, mut records) = (Ledger::default(), Vec::new());
     for spec in members {
         let agent = ledger.new_agent_id(spec)?;
-        let default =
-            default_model.filter(|_| spec.is_lead()).map(|id| Change::DefaultModel(id.to_owned()));
+        let model = default_model.map(|id| Change::DefaultModel(id.to_owned()));
+        let default = model.into_iter().chain(default_effort.map(Change::DefaultEffort));
+        let default = default.filter(|_| spec.is_lead());
         for change in [Change::Joined(spec.clone().into())].into_iter().chain(default) {
             let record = Record { agent: agent.clone(), body: Body::Team(change), actor: None };
             ledger.apply(&record);
@@ -125,11 +128,12 @@ impl Coordinator {
 
     /// The members of the team's definition, each with the model that it uses.
     pub fn defined_members(&self) -> Vec<AgentSpec> {
-        let specs = self.ledger.present().map(|(_, member)| &member.spec);
-        let defined = specs.filter(|spec| spec.kind == AgentKind::Member);
-        defined
-            .map(|spec| AgentSpec { model: self.ledger.model_choice(spec), ..spec.clone() })
-            .collect()
+        let members = self.ledger.present().map(|(_, member)| member);
+        let defined = members.filter(|it| it.spec.kind == AgentKind::Member).map(|it| AgentSpec {
+            model: self.ledger.model_choice(&it.spec).with_effort(self.ledger.effort_of(it)),
+            ..it.spec.clone()
+        });
+        defined.collect()
     }
 
     pub fn spawn_worker(&mut self, by: &str, mut spec: AgentSpec) -> Result<String, String> {
@@ -273,6 +277,20 @@ impl Coordinator {
         let id = self.teammate("", wanted)?;
         self.record_change(&id, Change::ModelSet(model));
         Ok(())
+    }
+
+    pub(super) fn set_effort(
+        &mut self,
+        wanted: &str,
+        effort: Option<Effort>,
+    ) -> Result<(), String> {
+        let id = self.teammate("", wanted)?;
+        self.record_change(&id, Change::EffortSet(effort));
+        Ok(())
+    }
+
+    pub(super) fn set_default_effort(&mut self, effort: Effort) {
+        self.record_change(&self.lead.clone(), Change::DefaultEffort(effort));
     }
 
     pub fn destroy_worker(

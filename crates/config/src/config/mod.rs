@@ -211,6 +211,7 @@ impl Config {
         self.models.default = file.default_model.clone().or(self.models.default.take());
         self.default_team = file.default_team.clone().or(self.default_team.take());
         self.utility_model = file.utility_model.clone().or(self.utility_model.take());
+        self.models.effort = file.effort.or(self.models.effort);
         self.titles = file.titles.or(self.titles);
         self.top_skills = file.top_skills.or(self.top_skills);
         let unknown = file.unknown_fields();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use planck_agent::{ModelChoice, ModelEntry};
-use planck_ai::{Model, ModelOptions, Price, Protocol, Provider};
+use planck_ai::{Effort, Model, ModelOptions, Price, Protocol, Provider};
 use planck_protocol::batteries::{Embeddings, RemoteEmbeddings};
 
 use super::providers::Endpoint;
@@ -22,6 +22,8 @@ pub struct Models {
     /// Fallback model ids, by the id of the primary model.
     pub(super) fallbacks: IndexMap<String, Vec<String>>,
     pub default: Option<String>,
+    /// For the models that set none.
+    pub effort: Option<Effort>,
     /// The provider for unconfigured model names, when models come only from the environment.
     pub(super) open_provider: Option<String>,
     /// What a team member may have as its `base_url`.
@@ -57,7 +59,20 @@ impl Models {
             options.params.extend(choice.params.clone());
             entry.model = entry.model.with_options(lift_max_tokens(options));
         }
+        self.apply_effort(&mut entry, choice.effort);
         Ok(entry)
+    }
+
+    /// `chosen` wins over the model's own effort, and that over the general one.
+    fn apply_effort(&self, entry: &mut ModelEntry, chosen: Option<Effort>) {
+        let own = entry.model.options().effort;
+        let effort = chosen.or(own).or(self.effort);
+        if effort != own {
+            let mut options = entry.model.options().clone();
+            options.effort = effort;
+            entry.model = entry.model.clone().with_options(options);
+        }
+        entry.fallbacks.iter_mut().for_each(|fallback| self.apply_effort(fallback, chosen));
     }
 
     /// The bundled sidecar's setting for embeddings by this provider's model.
@@ -107,6 +122,7 @@ impl Models {
         options.max_tokens = entry.max_tokens.map(Into::into);
         options.params = entry.params.clone().unwrap_or_default();
         options.price = entry.price;
+        options.effort = entry.effort;
         options.text_only = entry.images == Some(false);
         let model =
             self.at(&entry.provider, &entry.model)?.model.with_options(lift_max_tokens(options));

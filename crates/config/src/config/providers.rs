@@ -19,14 +19,14 @@ pub(super) struct Preset {
 }
 
 pub(super) const PRESETS: [Preset; 8] = [
-    preset("anthropic", Kind::Anthropic, None, "claude-sonnet-4-6"),
-    preset("openai", Kind::OpenaiResponses, None, "gpt-5.4"),
-    preset("google", Kind::Google, None, "gemini-3.5-flash"),
+    preset("anthropic", Kind::Anthropic, None, "claude-sonnet-5-6"),
+    preset("openai", Kind::OpenaiResponses, None, "gpt-6.2-sol"),
+    preset("google", Kind::Google, None, "gemini-3.8-flash"),
     preset(
         "openrouter",
         Kind::Openai,
         Some("https://openrouter.ai/api"),
-        "anthropic/claude-sonnet-4.6",
+        "anthropic/claude-sonnet-5.6",
     ),
     preset("deepseek", Kind::Openai, Some("https://api.deepseek.com"), "deepseek-v4-pro"),
     preset("groq", Kind::Openai, Some("https://api.groq.com/openai"), "openai/gpt-oss-120b"),

@@ -1,7 +1,7 @@
 //! `config.json`, as written.
 
 use indexmap::IndexMap;
-use planck_ai::{Price, Protocol};
+use planck_ai::{Effort, Price, Protocol};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -16,6 +16,7 @@ pub(super) struct File {
     pub default_model: Option<String>,
     pub default_team: Option<String>,
     pub utility_model: Option<String>,
+    pub effort: Option<Effort>,
     pub top_skills: Option<usize>,
     pub providers: IndexMap<String, ProviderEntry>,
     pub models: Vec<ModelEntry>,
@@ -110,6 +111,7 @@ pub(super) struct ModelEntry {
     pub params: Option<Map<String, Value>>,
     pub price: Option<Price>,
     pub images: Option<bool>,
+    pub effort: Option<Effort>,
     #[serde(default)]
     pub fallback: Vec<String>,
     #[serde(flatten)]

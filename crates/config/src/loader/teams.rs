@@ -56,6 +56,7 @@ struct Member {
     provider: Option<String>,
     model_id: Option<String>,
     base_url: Option<String>,
+    effort: Option<planck_ai::Effort>,
     system_prompt: String,
     tools: Option<Vec<String>>,
     may_grant: Option<Vec<String>>,
@@ -209,6 +210,7 @@ impl Member {
         spec.model.provider = self.provider;
         spec.model.model_id = self.model_id;
         spec.model.base_url = self.base_url.filter(|url| !url.trim().is_empty());
+        spec.model.effort = self.effort;
         spec.model.params = self.opts.unwrap_or_default();
         spec
     }

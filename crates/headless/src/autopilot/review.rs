@@ -113,7 +113,7 @@ impl Autopilot {
                 let member = members.iter().find(|member| member.name.eq_ignore_ascii_case(name));
                 member.cloned().unwrap_or_else(|| {
                     let mut reviewer = of_the_team.unwrap_or_else(|| plain_reviewer(&members));
-                    reviewer.model = ModelChoice::named(name);
+                    reviewer.model = ModelChoice::named(name).with_effort(reviewer.model.effort);
                     reviewer
                 })
             }

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use jiff::ZonedDateTime;
 use planck_agent::{Actor, ModelChoice, RunLimits, RunOptions, Team, TeamError};
+use planck_ai::Effort;
 use planck_config::{Error, Level, Reviewer};
 use planck_protocol::git::Readiness;
 use tokio_util::task::AbortOnDropHandle;
@@ -36,6 +37,8 @@ pub struct NewRun {
     pub team: Option<String>,
     /// The model of its agents that name none; `default_model` if absent.
     pub model: Option<String>,
+    /// The effort of its agents that name none.
+    pub effort: Option<Effort>,
     /// Whether it waits for new beads when none is ready. If absent, a new run does not.
     pub stays_on: Option<bool>,
     /// What ends it early.
@@ -195,7 +198,7 @@ pub(crate) async fn switch_workspace_on(
     sessions: &Arc<Sessions>,
     new: NewRun,
 ) -> Result<Session, Error> {
-    let NewRun { team, model, stays_on, limits } = new;
+    let NewRun { team, model, effort, stays_on, limits } = new;
     let lock = sessions.database().wait_for_lock("autopilot-switch", SWITCH_ATTEMPTS).await?;
     let _lock = lock.ok_or_else(|| Error::InUse("autopilot is being switched on".to_owned()))?;
     if let Some(run) =
@@ -208,10 +211,14 @@ pub(crate) async fn switch_workspace_on(
             )));
         }
         let session = sessions.open(&run.session).await?;
+        if let Some(effort) = effort {
+            session.set_default_effort(effort).await?;
+        }
         session.start_autopilot(stays_on.unwrap_or(run.state.stays_on), limits).await?;
         return Ok(session);
     }
-    let session = sessions.create(NewSession { team, model, ..NewSession::default() }).await?;
+    let session =
+        sessions.create(NewSession { team, model, effort, ..NewSession::default() }).await?;
     if let Err(refusal) = session.start_autopilot(stays_on == Some(true), limits).await {
         // The refusal matters more than a failure to tidy up.
         let _ = session.purge().await;

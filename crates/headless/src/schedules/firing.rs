@@ -125,7 +125,8 @@ async fn create_session(
     let name = Some(format!("{} · {}", entry.name, entry.parsed.cron.local(time)));
     let (team, model) = (entry.parsed.spec.team.clone(), entry.parsed.spec.model.clone());
     let actor = Some(Actor::Schedule { name: entry.name.clone() });
-    schedules.sessions.create(NewSession { team, name, model, actor }).await
+    let effort = entry.parsed.spec.effort;
+    schedules.sessions.create(NewSession { team, name, model, effort, actor }).await
 }
 
 /// Stores the run, which is what starts it. If `session` is `Err`, records a run that never

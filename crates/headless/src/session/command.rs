@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use planck_agent::{Actor, Decision, ModelChoice, RunLimits};
+use planck_ai::Effort;
 use planck_config::Error;
 use planck_store::SignalKind;
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,11 @@ pub enum Command {
         model: String,
     },
     SetDefaultModel(String),
+    SetEffort {
+        agent: String,
+        effort: Option<Effort>,
+    },
+    SetDefaultEffort(Effort),
     /// With a prompt for the lead, or without. With `stays_on`, the run waits for new beads.
     StartAutopilot {
         prompt: Option<String>,
@@ -165,6 +171,12 @@ impl Session {
             Command::SetDefaultModel(model) => {
                 self.check_model(model).await?;
                 self.with_team(async |team| team.set_default_model(model).await).await
+            }
+            Command::SetEffort { agent, effort } => {
+                self.with_team(async |team| team.set_effort(agent, *effort).await).await
+            }
+            Command::SetDefaultEffort(effort) => {
+                self.with_team(async |team| team.set_default_effort(*effort).await).await
             }
             Command::SetName { name, by_person } => self.store_name(name, *by_person).await,
             Command::Tell { agent, text, wake } => {

@@ -1,6 +1,7 @@
 //! A method for each command, so that callers need not build a submission.
 
 use planck_agent::{Decision, Event, EventKind, RunLimits, TurnOutcome};
+use planck_ai::Effort;
 use planck_config::Error;
 
 use super::{Command, Prompt, Receipt, Session};
@@ -64,6 +65,17 @@ impl Session {
     pub async fn set_model(&self, agent: &str, model: &str) -> Result<(), Error> {
         let (agent, model) = (agent.to_owned(), model.to_owned());
         self.command(Command::SetModel { agent, model }).await.map(drop)
+    }
+
+    /// Sets the effort of every agent that names none, from its next round on.
+    pub async fn set_default_effort(&self, effort: Effort) -> Result<(), Error> {
+        self.command(Command::SetDefaultEffort(effort)).await.map(drop)
+    }
+
+    /// Sets the effort of the agent with this id or name, from its next round on. `None` takes an
+    /// earlier choice back.
+    pub async fn set_effort(&self, agent: &str, effort: Option<Effort>) -> Result<(), Error> {
+        self.command(Command::SetEffort { agent: agent.to_owned(), effort }).await.map(drop)
     }
 
     /// Interrupts every agent and switches autopilot off, and returns when they have stopped.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use futures::future::join_all;
 use planck_agent::{Actor, Event, ModelChoice, Resources, Team, TeamState};
+use planck_ai::Effort;
 use planck_config::{Error, Project, lock};
 use planck_store::{Database, SessionInfo};
 
@@ -33,6 +34,8 @@ pub struct NewSession {
     pub name: Option<String>,
     /// The model of its agents that name none; `default_model` if absent.
     pub model: Option<String>,
+    /// The effort of its agents that name none.
+    pub effort: Option<Effort>,
     /// Who starts it, and who the handle then acts as; the workspace's owner if absent.
     pub actor: Option<Actor>,
 }
@@ -87,7 +90,8 @@ impl Sessions {
         }
         let name = new.name.as_deref().map(|name| project.mask(name));
         let name = name.as_deref().map(checked_name).transpose()?.flatten();
-        let records = Team::founding_records(&team.members, new.model.as_deref())?;
+        let records =
+            Team::founding_records_with_effort(&team.members, new.model.as_deref(), new.effort)?;
         let actor = new.actor.unwrap_or(Actor::OWNER);
         let records: Vec<_> = records.into_iter().map(|it| it.with_actor(actor.clone())).collect();
         let (key, id) = self.database().create_session(&team.alias, name, &records).await?;

@@ -1,13 +1,14 @@
 //! The default models and team, and the budget.
 
 use planck_agent::ModelChoice;
+use planck_ai::Effort;
 use planck_config::{Config, DEFAULT_DAILY_USD, Error, Project, SettingScope};
 use serde_json::{Map, Value};
 
 use super::Settings;
 use super::config_edit::ConfigEdit;
 
-const NAMES: [&str; 3] = ["default_model", "utility_model", "default_team"];
+const NAMES: [&str; 4] = ["default_model", "utility_model", "default_team", "effort"];
 const LIMITS: [&str; 2] = ["session_usd", "daily_usd"];
 
 /// The defaults that one `config.json` sets.
@@ -20,6 +21,8 @@ pub struct Defaults {
     pub utility_model: Option<String>,
     /// For sessions that name no team.
     pub default_team: Option<String>,
+    /// For models that set none.
+    pub effort: Option<Effort>,
     /// The budget of a session.
     pub session_usd: Option<f64>,
     /// The budget of a day. For the global file, the default if it sets none.
@@ -39,6 +42,7 @@ impl Settings {
                 default_model: name("default_model"),
                 utility_model: name("utility_model"),
                 default_team: name("default_team"),
+                effort: name("effort").and_then(|it| it.parse().ok()),
                 session_usd: limit("session_usd"),
                 daily_usd: limit("daily_usd"),
                 version: edit.file().version(),
@@ -95,6 +99,12 @@ fn apply(
 ) -> Result<Vec<(String, Value)>, Error> {
     let mut changed = Vec::new();
     for (name, value) in changes {
+        let value = match value.as_str() {
+            Some(text) if name == "effort" => {
+                text.parse::<Effort>().map_err(Error::Invalid)?.as_str().into()
+            }
+            _ => value,
+        };
         match value {
             Value::String(_) | Value::Null if NAMES.contains(&name.as_str()) => {
                 let earlier = match value {
@@ -142,7 +152,7 @@ fn check(
     name: &str,
     value: &Value,
 ) -> Result<(), Error> {
-    let Some(value) = value.as_str() else { return Ok(()) };
+    let Some(value) = value.as_str().filter(|_| name != "effort") else { return Ok(()) };
     let is_projects = |problem: &str| {
         Error::Invalid(format!(
             "{problem} `{value}` is this project's own, so choose it for this workspace alone"
@@ -179,6 +189,7 @@ pub(super) fn is_in_force(config: &Config, name: &str, value: &Value) -> bool {
         }
         "utility_model" => config.utility_model.as_deref() == value.as_str(),
         "default_team" => config.default_team.as_deref() == value.as_str(),
+        "effort" => config.models.effort.map(Effort::as_str) == value.as_str(),
         "session_usd" => config.budget.session.usd == value.as_f64(),
         _ => config.budget.daily.usd == value.as_f64(),
     }

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
+use planck_headless::ai::Effort;
 use planck_headless::unstable::{AutopilotStatus, Backend, NewRun, RunInProgress, run_limits};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -30,6 +31,9 @@ struct WorkspaceSwitch {
     team: Option<String>,
     /// The model of the agents that name none.
     model: Option<String>,
+    /// `off`, `low`, `medium`, `high` or `max`, for the agents that name none.
+    #[schema(value_type = Option<String>)]
+    effort: Option<Effort>,
     /// What the run may spend.
     budget_usd: Option<f64>,
     /// When the run stops, in RFC 3339.
@@ -173,6 +177,7 @@ async fn switch_autopilot(
     new.stays_on = body.stay_on;
     new.team = body.team;
     new.model = body.model;
+    new.effort = body.effort;
     let session = run_detached(async move { planck.switch_autopilot_on(new).await }).await?;
     Ok(Json(Switched { session: Some(session.id().to_owned()) }))
 }

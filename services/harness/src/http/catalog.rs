@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use planck_headless::agent::ModelEntry;
+use planck_headless::ai::Effort;
 use planck_headless::unstable::{Backend, TeamDefinition};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -31,6 +32,8 @@ struct Member {
     description: String,
     provider: Option<String>,
     model_id: Option<String>,
+    #[schema(value_type = Option<String>)]
+    effort: Option<Effort>,
     tools: Vec<String>,
     may_grant: Option<Vec<String>>,
     skills: Vec<String>,
@@ -107,6 +110,7 @@ pub async fn team(
         description: spec.description,
         provider: spec.model.provider,
         model_id: spec.model.model_id,
+        effort: spec.model.effort,
         tools: spec.tools,
         may_grant: spec.may_grant,
         skills: spec.skills,

@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use planck_headless::Error;
+use planck_headless::ai::Effort;
 use planck_headless::unstable::{Backend, Schedule, ScheduleRun, ScheduleSpec};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -28,6 +29,9 @@ struct ScheduleBody {
     autopilot: Option<bool>,
     team: Option<String>,
     model: Option<String>,
+    /// `off`, `low`, `medium`, `high` or `max`, for the agents that name none.
+    #[schema(value_type = Option<String>)]
+    effort: Option<Effort>,
     /// The dollars that one run may spend.
     budget_usd: Option<f64>,
     /// How long a run may wait for a person before the next one replaces it; 60 by default.
@@ -89,6 +93,7 @@ impl ScheduleBody {
         spec.paused = self.paused;
         spec.team = self.team;
         spec.model = self.model;
+        spec.effort = self.effort;
         spec.budget_usd = self.budget_usd;
         spec.wait_minutes = self.wait_minutes;
         spec.autopilot = self.autopilot == Some(true);

@@ -7,6 +7,7 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use planck_headless::agent::Decision;
+use planck_headless::ai::Effort;
 use planck_headless::unstable::Backend;
 use planck_headless::{Error, NewSession};
 use serde::Deserialize;
@@ -25,6 +26,7 @@ pub fn routes() -> OpenApiRouter<Backend> {
         .routes(routes!(cancel_prompt))
         .routes(routes!(answer))
         .routes(routes!(set_model))
+        .routes(routes!(set_effort))
         .routes(routes!(abort))
         .routes(routes!(interrupt))
         .routes(routes!(decide))
@@ -57,6 +59,9 @@ pub struct Creation {
     name: Option<String>,
     /// The model of the agents that name none.
     model: Option<String>,
+    /// `off`, `low`, `medium`, `high` or `max`, for the agents that name none.
+    #[schema(value_type = Option<String>)]
+    effort: Option<Effort>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -107,6 +112,15 @@ pub struct Reply {
 #[derive(Deserialize, ToSchema)]
 pub struct ModelChange {
     model: String,
+}
+
+// An unknown field is refused, since a misspelt `effort` would take a choice back.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EffortChange {
+    /// `off`, `low`, `medium`, `high` or `max`. Without it, an earlier choice is taken back.
+    #[schema(value_type = Option<String>)]
+    effort: Option<Effort>,
 }
 
 /// Runs `work` on its own task, so that a client that disconnects cannot leave it half done.
@@ -167,6 +181,7 @@ pub async fn create(
     new.team = body.template;
     new.name = body.name;
     new.model = body.model;
+    new.effort = body.effort;
     let session = planck.create_session(new).await?;
     Ok((StatusCode::CREATED, Json(SessionDetail::of(&planck, &session).await?)))
 }
@@ -291,6 +306,23 @@ pub async fn set_model(
     Body(body): Body<ModelChange>,
 ) -> ApiResult<Done> {
     planck.session(&id).await?.set_model(&agent, &body.model).await?;
+    Ok(Json(Done::OK))
+}
+
+/// Change how hard an agent thinks, from its next round on.
+#[utoipa::path(
+    post,
+    path = "/api/sessions/{id}/agents/{agent}/effort",
+    params(("id" = String, Path), ("agent" = String, Path)),
+    request_body = EffortChange,
+    responses((status = OK, body = Done)),
+)]
+pub async fn set_effort(
+    State(planck): State<Backend>,
+    Path((id, agent)): Path<(String, String)>,
+    Body(body): Body<EffortChange>,
+) -> ApiResult<Done> {
+    planck.session(&id).await?.set_effort(&agent, body.effort).await?;
     Ok(Json(Done::OK))
 }
 

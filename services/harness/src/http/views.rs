@@ -157,6 +157,9 @@ struct Agent {
     status: planck_headless::agent::AgentStatus,
     /// Null while its model cannot be used.
     model: Option<String>,
+    /// Null if none is set, and its model is not known to reason.
+    #[schema(value_type = Option<String>)]
+    effort: Option<ai::Effort>,
     usage: Usage,
     context: Context,
 }
@@ -172,6 +175,7 @@ impl Agent {
             name,
             role,
             status,
+            effort: entry.as_ref().and_then(|entry| entry.model.effort()),
             model: entry.map(|entry| entry.id),
             usage: usage.into(),
             context,

@@ -36,6 +36,8 @@ impl Server {
         new.name = start.name;
         new.actor = Some(client);
         new.model = non_empty(start.model);
+        let effort = non_empty(start.effort).map(|it| it.parse());
+        new.effort = effort.transpose().map_err(Error::Invalid)?;
         if new.model.is_none() {
             // Report an unusable model now, and not as the failure of the first turn.
             let team = self.planck.team(new.team.as_deref()).await?;

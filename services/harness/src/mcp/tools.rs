@@ -48,6 +48,8 @@ pub struct Start {
     pub name: Option<String>,
     /// A model from list_teams, for the agents that name none
     pub model: Option<String>,
+    /// off, low, medium, high or max
+    pub effort: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

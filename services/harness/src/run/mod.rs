@@ -179,6 +179,9 @@ async fn open_session(planck: &Backend, options: &Run) -> Result<Session, Error>
         if let Some(model) = &options.model {
             session.set_default_model(model).await?;
         }
+        if let Some(effort) = options.effort {
+            session.set_default_effort(effort).await?;
+        }
         if let Some(lead) = session.state().await?.lead() {
             planck.model(&lead.model)?;
         }
@@ -198,6 +201,7 @@ async fn open_session(planck: &Backend, options: &Run) -> Result<Session, Error>
     let mut new = NewSession::default();
     new.team = options.team.clone();
     new.model = options.model.clone();
+    new.effort = options.effort;
     planck.create_session(new).await
 }
 

@@ -1,7 +1,10 @@
 //! Formats text and numbers for display.
 
+use std::borrow::Borrow;
+
 use askama::Template;
 use planck_headless::unstable::SIGN_IN_PAGE_NAME;
+use planck_headless::ai::Effort;
 
 const LINE_CHARS: usize = 200;
 
@@ -90,4 +93,13 @@ pub fn escape_invisible(text: &str) -> String {
         }
     }
     shown
+}
+
+/// The `<option>` of each effort, with `chosen` selected.
+pub fn effort_options(chosen: impl Borrow<Option<Effort>>) -> String {
+    let option = |effort: Effort| {
+        let selected = if *chosen.borrow() == Some(effort) { " selected" } else { "" };
+        format!("<option value=\"{effort}\"{selected}>{effort}</option>")
+    };
+    Effort::ALL.map(option).concat()
 }

@@ -160,6 +160,13 @@ impl Team<'_> {
         (entry.map(|entry| entry.id), window)
     }
 
+    /// Names the option that leaves the effort to the agent's model.
+    fn usual_effort(&self, agent: &AgentState) -> String {
+        let entry = self.planck.model(&agent.model).ok().filter(|_| agent.model.effort.is_none());
+        let effort = entry.and_then(|entry| entry.model.effort());
+        effort.map_or("default effort".to_owned(), |effort| format!("{effort} (default)"))
+    }
+
     fn cost_of(&self, agent: &AgentState) -> String {
         let cost = format::cost(agent.usage.cost, self.planck.usage_reports().is_unpriced(agent));
         format::mark_estimated(cost, agent.usage.is_estimated())

@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use planck_headless::Error;
+use planck_headless::ai::Effort;
 use planck_headless::unstable::Backend;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -22,6 +23,8 @@ struct Defaults {
     default_model: Option<String>,
     utility_model: Option<String>,
     default_team: Option<String>,
+    #[schema(value_type = Option<String>)]
+    effort: Option<Effort>,
     #[schema(required = false)]
     budget: Limits,
     /// If a change has it, a file that has changed since is refused with 409.
@@ -51,6 +54,7 @@ async fn show_defaults(
         default_model: defaults.default_model,
         utility_model: defaults.utility_model,
         default_team: defaults.default_team,
+        effort: defaults.effort,
         budget: Limits { session_usd: defaults.session_usd, daily_usd: defaults.daily_usd },
         version: defaults.version,
     }))
