@@ -7,12 +7,12 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 pub(crate) use planck_protocol::failure::cause as root_cause;
 use planck_protocol::failure::certificate_fix;
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, ClientBuilder, Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{Error, ErrorKind, Protocol, Provider, error_parsing};
+use crate::{Cloud, Error, ErrorKind, Protocol, Provider, error_parsing};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,6 +35,27 @@ pub(crate) async fn send(
     url: Url,
     body: Option<Bytes>,
 ) -> Result<Response, Error> {
+    let key = provider.current_key().await?;
+    let sent = send_with(provider, key.as_deref(), url.clone(), body.clone()).await;
+    match (sent, provider.key_source().zip(key)) {
+        // The key may have expired. Bedrock says so with 403, and the others with 401.
+        (Err(error), Some((source, key))) if error.kind == ErrorKind::Credentials => {
+            source.forget(&key);
+            match provider.current_key().await?.filter(|new| *new != key) {
+                Some(new) => send_with(provider, Some(&new), url, body).await,
+                None => Err(error),
+            }
+        }
+        (sent, _) => sent,
+    }
+}
+
+async fn send_with(
+    provider: &Provider,
+    key: Option<&str>,
+    url: Url,
+    body: Option<Bytes>,
+) -> Result<Response, Error> {
     let client = match &provider.gateway {
         Some(gateway) => gateway.client(builder).await.map_err(Error::transient)?,
         None => client(provider.is_loopback() && url.scheme() == "http")?.clone(),
@@ -46,30 +67,13 @@ pub(crate) async fn send(
         Some(body) => client.post(url).header(CONTENT_TYPE, "application/json").body(body),
         None => client.get(url),
     };
-    if provider.protocol() == Protocol::Anthropic {
+    let is_versioned_in_body = provider.cloud().and_then(Cloud::version_in_body).is_some();
+    if provider.protocol() == Protocol::Anthropic && !is_versioned_in_body {
         request = request.header("anthropic-version", "2023-06-01");
     }
-    if let (Some(key), None) = (&provider.key, &provider.gateway) {
-        let (name, value) = key_header(provider.protocol(), key)?;
-        request = request.header(name, value);
-    }
-    let response = request.send().await.map_err(|error| {
-        let cause = root_cause(&error);
-        let kind = if !may_be_gateways_fault(None) && certificate_fix(&error).is_some() {
-            ErrorKind::Rejected
-        } else {
-            ErrorKind::Transient
-        };
-        let hint = provider.container_host().map(|host| {
-            format!(
-                ". Planck is in a container and asks {host}, so on Linux the server must listen \
-                 on Docker's address or on 0.0.0.0, and not on 127.0.0.1 alone"
-            )
-        });
-        let (address, hint) = (provider.base_url(), hint.unwrap_or_default());
-        let message = format!("cannot reach {address}: {cause}{hint}");
-        Error { unreachable: true, ..Error::new(kind, message) }
-    })?;
+    let sent = request.headers(provider.headers_with(key)?).send().await;
+    let response =
+        sent.map_err(|error| unreachable(provider, &error, may_be_gateways_fault(None)))?;
     if response.status().is_success() {
         return Ok(response);
     }
@@ -78,7 +82,23 @@ pub(crate) async fn send(
     }
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
     let body = read_up_to(response, MAX_ERROR_BYTES).await;
-    Err(error_parsing::from_response(status, &headers, &String::from_utf8_lossy(&body)))
+    // Before the message is shortened, which could cut a long token in two.
+    let body = provider.without_secrets(&String::from_utf8_lossy(&body));
+    Err(error_parsing::from_response(status, &headers, &body))
+}
+
+fn unreachable(provider: &Provider, error: &reqwest::Error, may_be_gateways_fault: bool) -> Error {
+    let is_final = !may_be_gateways_fault && certificate_fix(error).is_some();
+    let hint = provider.container_host().filter(|_| !is_final).map(|host| {
+        format!(
+            ". Planck is in a container and asks {host}, so on Linux the server must listen on \
+             Docker's address or on 0.0.0.0, and not on 127.0.0.1 alone"
+        )
+    });
+    let (address, hint) = (provider.base_url(), hint.unwrap_or_default());
+    let message = format!("cannot reach {address}: {}{hint}", root_cause(error));
+    let kind = if is_final { ErrorKind::Rejected } else { ErrorKind::Transient };
+    Error { unreachable: true, ..Error::new(kind, message) }
 }
 
 /// One exchange of plain JSON, with no retries.
@@ -113,14 +133,6 @@ pub(crate) async fn not_a_stream(response: Response) -> Error {
 
 pub(crate) fn timeout_error(waited: Duration) -> Error {
     Error::transient(format!("the server was silent for {waited:?}"))
-}
-
-fn key_header(protocol: Protocol, key: &str) -> Result<(&'static str, HeaderValue), Error> {
-    let (name, prefix) = protocol.key_header();
-    let mut value = HeaderValue::try_from(format!("{prefix}{key}"))
-        .map_err(|_| Error::new(ErrorKind::Credentials, "the key holds a control character"))?;
-    value.set_sensitive(true);
-    Ok((name, value))
 }
 
 async fn read_up_to(mut response: Response, limit: usize) -> Vec<u8> {

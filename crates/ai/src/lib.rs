@@ -21,8 +21,10 @@
 #![warn(missing_docs)]
 
 mod attempt;
+mod auth;
 mod catalog;
 mod classify;
+mod cloud;
 mod deadline;
 mod effort;
 mod error;
@@ -42,7 +44,9 @@ mod tokens;
 mod usage;
 
 pub use attempt::{AttemptOutcome, AttemptReport};
+pub use auth::KeySource;
 pub use classify::{Answer, Classification, Question, QuestionKind};
+pub use cloud::Cloud;
 pub use effort::Effort;
 pub use error::{Error, ErrorKind, Outage};
 pub use http::Gateway;

@@ -19,6 +19,10 @@ pub struct ListedModel {
 impl Provider {
     /// The models that it serves for chat, from all pages of its listing.
     pub async fn list_models(&self) -> Result<Vec<ListedModel>, Error> {
+        // The clouds have no such route, or list what could be deployed and not what is.
+        if self.cloud().is_some() {
+            return Ok(Vec::new());
+        }
         let (items, cursor_name) = match self.protocol() {
             Protocol::Gemini => ("models", "pageToken"),
             _ => ("data", "after_id"),

@@ -8,7 +8,8 @@ use std::time::Duration;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorKind, Gateway};
+use crate::auth::Auth;
+use crate::{Cloud, Error, ErrorKind, Gateway};
 
 /// A wire protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,7 +56,8 @@ pub struct Provider {
     base_url: Url,
     /// The host name by which a container reaches the machine that runs it.
     machine: Option<String>,
-    pub(crate) key: Option<String>,
+    cloud: Option<Cloud>,
+    pub(crate) auth: Auth,
     pub(crate) gateway: Option<Arc<dyn Gateway>>,
     pub(crate) retries: u32,
     pub(crate) idle_timeout: Duration,
@@ -69,11 +71,18 @@ impl Provider {
             protocol,
             base_url: protocol.default_url(),
             machine: None,
-            key: None,
+            cloud: None,
+            auth: Auth::default(),
             gateway: None,
             retries: 5,
             idle_timeout: Duration::from_secs(300),
         }
+    }
+
+    /// Says which cloud is behind the address that is given next, for one that does not show it.
+    pub fn with_cloud(mut self, cloud: Cloud) -> Self {
+        self.cloud = Some(cloud);
+        self
     }
 
     /// Another address, with or without its version suffix.
@@ -95,7 +104,9 @@ impl Provider {
             Protocol::Gemini => "/v1beta",
             _ => "/v1",
         };
-        url.set_path(&format!("{path}{suffix}"));
+        self.cloud = Cloud::at(&url, self.protocol, self.cloud);
+        let of_cloud = self.cloud.map(|cloud| cloud.base_path(&url, self.protocol)).transpose()?;
+        url.set_path(&of_cloud.flatten().unwrap_or(format!("{path}{suffix}")));
         self.base_url = url;
         Ok(self)
     }
@@ -105,12 +116,6 @@ impl Provider {
     /// counts as loopback.
     pub fn seen_from_container(mut self, machine: &str) -> Self {
         self.machine = Some(machine.to_owned());
-        self
-    }
-
-    /// The key to send.
-    pub fn with_key(mut self, key: &str) -> Self {
-        self.key = Some(key.trim().to_owned()).filter(|key| !key.is_empty());
         self
     }
 
@@ -177,9 +182,9 @@ impl Provider {
         }
     }
 
-    /// Whether it has been given a key.
-    pub fn has_key(&self) -> bool {
-        self.key.is_some()
+    /// The cloud that it is at, if one of those that differ from the protocol's maker.
+    pub fn cloud(&self) -> Option<Cloud> {
+        self.cloud
     }
 
     /// The host name that replaces a loopback address, if this program is in a container.
@@ -193,7 +198,7 @@ impl Provider {
 
     pub(crate) fn url(&self, path: &str) -> Url {
         let mut url = self.base_url.clone();
-        url.set_path(&format!("{}/{path}", self.base_url.path()));
+        url.set_path(&format!("{}/{path}", self.base_url.path().trim_end_matches('/')));
         if let Some(host) = self.container_host() {
             // An invalid host name leaves the address unchanged.
             let _ = url.set_host(Some(host));
@@ -204,11 +209,9 @@ impl Provider {
     /// Prepares `error` for callers: adds the provider's name and advice, and removes the key,
     /// which some servers echo.
     pub(crate) fn finish_error(&self, mut error: Error) -> Error {
-        // Local servers take placeholders such as "x", which would match ordinary words.
-        if let Some(key) = self.key.as_ref().filter(|key| key.len() >= 8) {
-            error.message = error.message.replace(key, "[key]");
-        }
+        error.message = self.without_secrets(&error.message);
         let advice = match error.kind {
+            ErrorKind::Credentials if self.key_source().is_some() => "; check its `key_command`",
             ErrorKind::Credentials => "; check its API key",
             ErrorKind::Quota => "; add credit or choose another model",
             _ => "",

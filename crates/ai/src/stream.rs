@@ -11,6 +11,7 @@ use sse_stream::{Sse, SseStream};
 use tokio::time::{sleep, timeout};
 
 use crate::attempt::Attempt;
+use crate::cloud::{self, AsSse};
 use crate::deadline::Deadline;
 use crate::protocol::{self, Draft, Progress};
 use crate::{Content, Error, ErrorKind, Message, Model, Reply, Request, Usage};
@@ -157,7 +158,8 @@ impl ReplyStream {
         self.attempt = Some(Attempt::begin());
         let provider = self.model.provider();
         let body = self.continued_body.take().unwrap_or_else(|| self.body.clone());
-        let sending = http::send(provider, protocol::url(&self.model), Some(body));
+        let (url, body) = cloud::request(&self.model, body);
+        let sending = http::send(provider, url, Some(body));
         let sent = timeout(provider.idle_timeout, sending).await;
         let response = sent.map_err(|_| http::timeout_error(provider.idle_timeout))??;
         self.state =
@@ -275,6 +277,7 @@ async fn frames(response: reqwest::Response, idle_timeout: Duration) -> Result<F
     if media_type.is_some_and(|t| t.starts_with("application/json") || t.starts_with("text/html")) {
         return Err(http::not_a_stream(response).await);
     }
+    let mut as_sse = AsSse::new(media_type);
     let start = (Box::new(response), Deadline::new(), 0);
     let bytes =
         stream::try_unfold(start, move |(mut response, mut deadline, received)| async move {
@@ -288,6 +291,7 @@ async fn frames(response: reqwest::Response, idle_timeout: Duration) -> Result<F
             }
             Ok(chunk.map(|chunk| (chunk, (response, deadline, received))))
         });
+    let bytes = bytes.map(move |chunk| as_sse.convert(chunk?));
     // Some servers leave out the blank line that ends their last event.
     let closed = bytes.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     Ok(Box::pin(SseStream::from_bytes_stream(closed)))

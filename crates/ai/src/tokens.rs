@@ -32,6 +32,9 @@ impl Model {
             }
             body
         };
+        if provider.cloud().is_some() {
+            return Ok(TokenCount { tokens: request.estimate_tokens(), exact: false });
+        }
         let (path, body) = match provider.protocol() {
             Protocol::Chat => {
                 return Ok(TokenCount { tokens: request.estimate_tokens(), exact: false });

@@ -94,8 +94,10 @@ pub struct RemoteEmbeddings {
     pub base_url: String,
     /// The provider's name for the model.
     pub model: String,
-    /// None if the provider needs no key, or a vault adds it.
-    pub api_key: Option<String>,
+    /// Azure's `api-version`, where its address has one.
+    pub api_version: Option<String>,
+    /// The provider's key and other headers. Empty if it needs none, or a vault adds them.
+    pub headers: Vec<(String, String)>,
     /// Its name in the sums of usage, as `protocol:provider/name`.
     #[serde(default)]
     pub origin: String,
@@ -115,7 +117,7 @@ impl Embeddings {
     /// Removes the provider's key, for a process that must not hold it.
     pub fn remove_key(&mut self) {
         if let Self::Openai(remote) | Self::Google(remote) = self {
-            remote.api_key = None;
+            remote.headers.clear();
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use planck_ai::Model;
 use planck_vault::{AgentVault, AgentVaultServer, HostPattern, Injection, Policy, Rule};
 
 use super::model_gateway::ModelGateway;
@@ -52,20 +53,25 @@ impl Config {
         Ok(())
     }
 
+    /// It has a rule for each header of the embedding provider, or for none.
     fn batteries_policy(&self) -> Policy {
-        let (mut policy, chosen) = (Policy::default(), self.batteries.embeddings.remote());
-        let mut providers = self.models.providers.values();
-        let embedder = providers.find(|it| {
-            chosen.is_some_and(|chosen| {
-                chosen.base_url == it.provider.base_url()
-                    && chosen.api_key.as_deref() == it.key.as_deref()
-            })
+        let mut policy = Policy::default();
+        let Some(chosen) = self.batteries.embeddings.remote() else { return policy };
+        let is_chosen = |it: &&Endpoint| {
+            Model::new(it.provider.clone(), &chosen.model).origin() == chosen.origin
+        };
+        let Some(endpoint) = self.models.providers.values().find(is_chosen) else { return policy };
+        let rules = chosen.headers.iter().map(|(header, value)| {
+            let (prefix, secret) =
+                value.strip_prefix("Bearer ").map_or(("", &**value), |token| ("Bearer ", token));
+            rule(endpoint, (header, prefix), secret)
         });
-        policy.rules.extend(embedder.and_then(rule_of));
+        policy.rules = rules.collect::<Option<_>>().unwrap_or_default();
         policy
     }
 
     /// A provider that agent-vault does not support, such as one on loopback, is called directly.
+    /// So is one with a `key_command` or `headers`: the vault has one fixed set of them for a host.
     fn route_providers(&mut self, vault: AgentVault) {
         let (mut policy, mut routed) = (Policy::default(), Vec::new());
         policy.denies_unmatched = true;
@@ -89,15 +95,20 @@ impl Config {
     }
 }
 
-/// None if the provider has no key, or agent-vault does not support it.
-fn rule_of(Endpoint { provider, key, variable, .. }: &Endpoint) -> Option<Rule> {
+/// None if the provider has more than a fixed key, or agent-vault does not support it.
+fn rule_of(endpoint: &Endpoint) -> Option<Rule> {
+    let key = endpoint.key.as_ref().filter(|_| endpoint.headers.map.is_empty())?;
+    rule(endpoint, endpoint.provider.key_header(key), key)
+}
+
+fn rule(endpoint: &Endpoint, (header, prefix): (&str, &str), value: &str) -> Option<Rule> {
+    let Endpoint { provider, variable, .. } = endpoint;
     let origin = web_address(&provider.base_url())?.origin().ascii_serialization();
-    let (header, prefix) = provider.protocol().key_header();
     let rule = Rule {
         host: HostPattern::parse(&origin).ok()?,
         injection: Injection::new(Some(header), Some(prefix), None).ok()?,
         secret: variable.clone(),
-        value: Some(key.clone()?),
+        value: Some(value.to_owned()),
     };
     Some(rule).filter(|rule| !provider.is_loopback() && AgentVault::why_unsupported(rule).is_none())
 }

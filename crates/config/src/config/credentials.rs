@@ -10,7 +10,7 @@ use super::agent_vault::Remote;
 use super::known_secrets::KnownSecrets;
 use super::values::{host_and_port, type_error};
 use super::variables::Environment;
-use super::{Config, Layer, Sources, UnknownFields};
+use super::{Config, Layer, Sources, UnknownFields, key_command};
 use crate::LoadError;
 
 /// An entry of `credentials`. Each is parsed separately, so that a bad rule does not stop the rest.
@@ -105,15 +105,21 @@ impl Credentials {
     /// `text` with `[secret:NAME]` for each known secret.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let masked = self.known.scrubber().mask(text);
-        match self.remote.as_ref().map(|remote| remote.server.scrubber().mask(&masked)) {
+        let masked = match self.remote.as_ref().map(|it| it.server.scrubber().mask(&masked)) {
             Some(Cow::Owned(without_tokens)) => without_tokens.into(),
+            _ => masked,
+        };
+        match key_command::scrubber().map(|it| it.mask(&masked)) {
+            Some(Cow::Owned(without_keys)) => without_keys.into(),
             _ => masked,
         }
     }
 
     /// Whether [`mask`](Self::mask) can give this name.
     pub fn masks(&self, name: &str) -> bool {
-        self.known.has(name) || self.remote.is_some() && name == "AGENT_VAULT_TOKEN"
+        self.known.has(name)
+            || name == key_command::SECRET_NAME && key_command::scrubber().is_some()
+            || self.remote.is_some() && name == "AGENT_VAULT_TOKEN"
     }
 
     pub fn denies_unmatched(&self) -> bool {

@@ -43,7 +43,10 @@ impl KnownSecrets {
         environment: &Environment,
     ) -> Self {
         let providers = config.models.providers.values();
-        let providers = providers.filter_map(|it| Some((it.variable.clone(), it.key.clone()?)));
+        let providers = providers.flat_map(|it| {
+            let key = it.key.clone().map(|key| (it.variable.clone(), key));
+            key.into_iter().chain(it.headers.secrets.clone())
+        });
         let sidecars =
             config.sidecars.values().flat_map(|sidecar| sidecar_secrets(&sidecar.address));
         let webhook = config.schedules.webhook.iter().flat_map(|it| it.secrets.clone());
@@ -98,7 +101,7 @@ fn sidecar_secrets(address: &Address) -> Vec<(String, String)> {
 }
 
 /// Whether `value` is so ordinary that masking it would mangle text that holds no secret.
-fn is_ordinary(value: &str) -> bool {
+pub(super) fn is_ordinary(value: &str) -> bool {
     let spelling = value.to_lowercase().replace(['_', ' '], "-");
     let is_word = value.len() <= LONGEST_WORD
         && value.chars().all(char::is_alphabetic)

@@ -4,12 +4,14 @@ mod agent_vault;
 mod autopilot;
 mod batteries;
 pub mod budget;
+mod clouds;
 mod command_env;
 pub mod credentials;
 mod database;
 mod dotenv;
 mod endpoints;
 mod forge;
+mod key_command;
 mod known_secrets;
 mod mcp_file;
 mod member_urls;
@@ -18,6 +20,7 @@ mod model_gateway;
 mod models;
 pub mod permissions;
 mod programs;
+mod provider_headers;
 mod providers;
 mod sandbox;
 pub mod schedules;
@@ -35,6 +38,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use planck_agent::ModelChoice;
 
+use self::key_command::Place;
 use self::models::Models;
 use self::providers::PRESETS;
 use self::schema::{File, Kind, ModelEntry, ProviderEntry};
@@ -130,8 +134,9 @@ impl Config {
         ];
         let mut config = Self { withheld: environment.withheld.clone(), ..Self::default() };
         config.models.stack_host.clone_from(&sources.stack_host);
+        let users = Place::of_user(sources);
         for preset in &PRESETS {
-            config.add_provider(preset.name, &preset.entry(), &environment, true)?;
+            config.add_provider(preset.name, &preset.entry(), &environment, Some(&users))?;
         }
         config.apply_budget(&layers);
         config.apply_member_urls(sources);
@@ -140,10 +145,7 @@ impl Config {
             config.apply_sandbox(layer);
             config.apply_env(layer, &environment);
             config.apply_autopilot(layer)?;
-            for (name, entry) in &layer.file.providers {
-                let added = config.add_provider(name, entry, &environment, layer.trusted);
-                added.map_err(|problem| layer.error_at(name, &problem))?;
-            }
+            config.add_providers(layer, sources, &environment)?;
         }
         layers.iter().try_for_each(|layer| config.add_models(layer))?;
         if config
@@ -154,7 +156,7 @@ impl Config {
         {
             config.models.default.clone_from(&layers[0].file.default_model);
         }
-        config.apply_environment(&environment, sources.trusted)?;
+        config.apply_environment(&environment, sources)?;
         if let Some(default) = &layers[2].file.default_model {
             config.models.default = Some(default.clone());
         }
@@ -223,15 +225,37 @@ impl Config {
         }));
     }
 
+    fn add_providers(
+        &mut self,
+        layer: &Layer<'_>,
+        sources: &Sources,
+        environment: &Environment,
+    ) -> Result<(), String> {
+        let is_projects = layer.path == sources.project.json_path;
+        let place = if is_projects { Place::of_project(sources) } else { Place::of_user(sources) };
+        for (name, entry) in &layer.file.providers {
+            let added =
+                self.add_provider(name, entry, environment, layer.trusted.then_some(&place));
+            added.map_err(|problem| layer.error_at(name, &problem))?;
+            for header in provider_headers::written_out(&entry.headers).filter(|_| is_projects) {
+                let problem = "agents can read this file, so put the header's value in a secret, \
+                               and write `${NAME}` here";
+                self.notices.push(layer.error_at(header, problem));
+            }
+        }
+        Ok(())
+    }
+
+    /// `place` is None for an entry that is not trusted.
     fn add_provider(
         &mut self,
         name: &str,
         entry: &ProviderEntry,
         environment: &Environment,
-        trusted: bool,
+        place: Option<&Place>,
     ) -> Result<(), String> {
-        let endpoint = providers::connect(name, entry, environment, trusted)?;
-        if !trusted && providers::gains_by_trust(name, entry, environment) {
+        let endpoint = providers::connect(name, entry, environment, place)?;
+        if place.is_none() && providers::gains_by_trust(name, entry, environment) {
             let what = if endpoint.is_some() { "your key for provider" } else { "provider" };
             self.withheld.push(format!("{what} `{name}`"));
         }
@@ -268,7 +292,7 @@ impl Config {
     fn apply_environment(
         &mut self,
         environment: &Environment,
-        trusted: bool,
+        sources: &Sources,
     ) -> Result<(), String> {
         self.allowed_tools = environment.get("PLANCK_TOOLS").map(|list| {
             list.split([',', ' ']).filter(|name| !name.is_empty()).map(str::to_owned).collect()
@@ -278,11 +302,13 @@ impl Config {
         if let Some(entry) = environment_provider(environment)? {
             // The protocol decides which key is sent, so setting only the protocol also needs
             // trust.
-            let trusted = trusted
+            let trusted = sources.trusted
                 || !["PLANCK_BASE_URL", "PLANCK_PROTOCOL"]
                     .iter()
                     .any(|name| environment.comes_from_project(name));
-            let added = self.add_provider(ENVIRONMENT_PROVIDER, &entry, environment, trusted);
+            let place = trusted.then(|| Place::of_user(sources));
+            let added =
+                self.add_provider(ENVIRONMENT_PROVIDER, &entry, environment, place.as_ref());
             added.map_err(|problem| format!("PLANCK_BASE_URL: {problem}"))?;
             if let Some(endpoint) = self.models.providers.get_mut(ENVIRONMENT_PROVIDER) {
                 // This provider has no `has_api_key` setting, so with a custom address it may have

@@ -90,17 +90,22 @@ impl Models {
             Protocol::Gemini => Embeddings::Google,
             _ => return Err(format!("provider `{name}` makes no embeddings")),
         };
-        let base_url = match (&self.stack_host, web_address(&provider.base_url())) {
-            (Some(host), Some(mut url)) if provider.is_loopback() => {
-                url.set_host(Some(host)).map_err(|error| format!("`{host}`: {error}"))?;
-                url.into()
-            }
-            _ => provider.base_url(),
-        };
+        if provider.key_source().is_some() {
+            return Err(format!(
+                "embeddings cannot use the `key_command` of provider `{name}`; give them a \
+                 provider with a key that lasts"
+            ));
+        }
+        let headers = provider.headers_with(key.as_deref()).map_err(|error| error.to_string())?;
+        let headers = headers.iter().map(|(name, value)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        });
+        let (base_url, api_version) = provider.embeddings_address(model);
         let setting = kind(RemoteEmbeddings {
             base_url,
+            api_version,
             model: model.to_owned(),
-            api_key: key.clone(),
+            headers: headers.collect(),
             origin: Model::new(provider.clone(), model).origin().to_owned(),
             price: price.or_else(|| provider.embedding_price(model)),
         });

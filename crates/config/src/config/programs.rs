@@ -1,5 +1,5 @@
-//! The files of a project that its sidecars run. Trust covers them, so that neither an agent nor a
-//! `git pull` can change what runs outside the workbench.
+//! The files of a project that its sidecars and key commands run. Trust covers them, so that neither
+//! an agent nor a `git pull` can change what runs outside the workbench.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use ring::digest::{Context, SHA256};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::sidecars::editors;
 use super::values::expand;
@@ -52,7 +52,10 @@ impl Programs {
     /// `config` is the text of the project's `config.json`.
     pub fn find(root: &Path, home: &Path, config: &str) -> Self {
         let file = serde_json::from_str::<schema::File>(config).unwrap_or_default();
-        let entries = file.sidecars().map(|(_, entry)| entry);
+        let key_commands = file.providers.values().map(|provider| &provider.key_command);
+        let key_commands = key_commands.map(|it| json!({"cwd": ".planck", "command": it}));
+        let key_commands = Vec::from_iter(key_commands);
+        let entries = file.sidecars().map(|(_, entry)| entry).chain(&key_commands);
         let (run, mut files) = (root.join(Sources::OWN_SIDECAR), named(root, home, entries));
         let named = outside_planck(root, &files);
         let fix = match run.metadata() {
@@ -108,6 +111,10 @@ fn named<'a>(
         for text in args.chain([&entry["command"]]).filter_map(Value::as_str) {
             let words = text.split(|c: char| c.is_whitespace() || "=;&|'\"".contains(c));
             let paths = words.chain([text]).map(|word| cwd.join(in_root(word)));
+            let paths = paths.map(|path| match path.strip_prefix(root.join(".planck/..")) {
+                Ok(in_project) => root.join(in_project),
+                Err(_) => path,
+            });
             files.extend(paths.filter(|path| path.starts_with(root) && path.is_file()));
         }
     }

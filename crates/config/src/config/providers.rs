@@ -1,9 +1,13 @@
 //! Turns a provider's entry into a provider with its key.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use planck_ai::Provider;
 
+use super::clouds;
+use super::key_command::{KeyCommand, Place};
+use super::provider_headers::Headers;
 use super::schema::{Kind, ProviderEntry};
 use super::variables::Environment;
 use crate::stack;
@@ -56,10 +60,11 @@ impl Preset {
 #[derive(Clone)]
 pub(super) struct Endpoint {
     pub provider: Provider,
-    /// For embeddings, which the bundled sidecar asks for itself.
+    /// For embeddings, which the bundled sidecar asks for itself. None if a command gives it.
     pub key: Option<String>,
     /// The first variable in which the key is looked up.
     pub variable: String,
+    pub headers: Headers,
     /// Why it cannot be used yet. A missing key stops only the agents that need it.
     pub unusable: Option<String>,
     /// The user has set a key or an address, even a wrong one, so no other provider replaces this
@@ -70,77 +75,94 @@ pub(super) struct Endpoint {
 }
 
 /// `None` if the entry is an untrusted project's, and would send the user's work somewhere new.
+/// `place` is where its `key_command` runs, and is None if its file is not trusted.
 pub(super) fn connect(
     name: &str,
     entry: &ProviderEntry,
     environment: &Environment,
-    trusted: bool,
+    place: Option<&Place>,
 ) -> Result<Option<Endpoint>, String> {
-    let (variables, classifies) = (key_variables(entry), entry.kind == Kind::Typesafe);
-    let provider = match address(name, entry, environment) {
+    let has_extras = !entry.headers.is_null() || !entry.key_command.is_null();
+    if place.is_none() && (has_extras || clouds::of(entry.kind).is_some()) {
+        return Ok(None);
+    }
+    let variables = key_variables(entry);
+    let mut endpoint = Endpoint {
+        provider: Provider::new(name, entry.kind.protocol()),
+        key: None,
+        variable: variables[0].clone(),
+        headers: Headers::default(),
+        unusable: None,
+        is_set_up: true,
+        classifies: entry.kind == Kind::Typesafe,
+    };
+    let stopped = |endpoint, problem| Ok(Some(Endpoint { unusable: Some(problem), ..endpoint }));
+    endpoint.provider = match address(name, entry, environment) {
         Ok(provider) => provider,
         // Other programs read these variables too, so a bad one stops only this provider.
-        Err(problem) if entry.base_url.is_none() => {
-            let provider = Provider::new(name, entry.kind.protocol());
-            let variable = variables[0].clone();
-            return Ok(Some(Endpoint {
-                provider,
-                key: None,
-                variable,
-                unusable: Some(problem),
-                is_set_up: true,
-                classifies,
-            }));
-        }
+        Err(problem) if entry.base_url.is_none() => return stopped(endpoint, problem),
         Err(problem) => return Err(problem),
     };
     let makers_own = ProviderEntry::new(entry.kind, None, None);
     let mut known = PRESETS.iter().map(Preset::entry).chain([makers_own]);
+    let url = endpoint.provider.base_url();
     let is_there = |known: &ProviderEntry| {
-        address(name, known, environment).is_ok_and(|p| p.base_url() == provider.base_url())
+        address(name, known, environment).is_ok_and(|p| p.base_url() == url)
     };
     // A well-known key may always go to the address that it belongs to.
-    let any_key = trusted
+    let any_key = place.is_some()
         || known.clone().any(|known| is_there(&known) && key_variables(&known) == variables);
-    if !any_key && !provider.is_loopback() && !known.any(|known| is_there(&known)) {
+    if !any_key && !endpoint.provider.is_loopback() && !known.any(|known| is_there(&known)) {
         return Ok(None);
     }
-    let variable = variables[0].clone();
-    if entry.has_api_key == Some(false) {
-        return Ok(Some(Endpoint {
-            provider,
-            key: None,
-            variable,
-            unusable: None,
-            is_set_up: true,
-            classifies,
-        }));
+    endpoint.headers = match Headers::read(&entry.headers, environment) {
+        Ok(headers) => headers,
+        Err(problem) => return stopped(endpoint, format!("provider `{name}`: {problem}")),
+    };
+    let secrets = endpoint.headers.secrets.iter().map(|(_, value)| value.clone()).collect();
+    endpoint.provider = endpoint.provider.with_headers(endpoint.headers.map.clone(), secrets);
+    match place.map(|place| KeyCommand::of(entry, place)).transpose()?.flatten() {
+        Some(command) => endpoint.provider = endpoint.provider.with_key_source(Arc::new(command)),
+        None if entry.has_api_key == Some(false) => {}
+        None => endpoint = with_key(endpoint, entry, environment, any_key),
     }
-    let lookup = |name: &String| match any_key {
-        true => environment.key_for(name, &provider.base_url()),
-        false => environment.of_project(name),
+    Ok(Some(endpoint))
+}
+
+/// Without `any_key`, only a key of the project's own is taken.
+fn with_key(
+    endpoint: Endpoint,
+    entry: &ProviderEntry,
+    environment: &Environment,
+    any_key: bool,
+) -> Endpoint {
+    let Endpoint { provider, variable, headers, .. } = &endpoint;
+    let name = provider.name();
+    let lookup = |variable: &str| match any_key {
+        true => environment.key_for(variable, &provider.base_url()),
+        false => environment.of_project(variable),
     };
-    let key = variables.iter().find_map(lookup);
-    let unusable = match &key {
-        Some(_) => None,
+    let mut variables = key_variables(entry).into_iter();
+    if let Some((key, found_in)) = variables.find_map(|it| Some((lookup(&it)?, it))) {
+        let provider = match found_in.ends_with("_TOKEN") {
+            true => provider.clone().with_token(&key),
+            false => provider.clone().with_key(&key),
+        };
+        return Endpoint { provider, key: Some(key), ..endpoint };
+    }
+    let fix = match entry.kind {
         // Most local servers want none, and those that do will say so.
-        None if provider.is_loopback() && entry.has_api_key.is_none() => None,
-        None if any_key => Some(format!(
-            "provider `{name}` has no key: set {variable}, or put it in ~/.planck/.env"
-        )),
-        None => Some(format!(
-            "provider `{name}` has no key: put {variable} in the project's .planck/.env, or \
-             run `planck trust` to let it have yours"
-        )),
+        _ if entry.has_api_key.is_none() && (provider.is_loopback() || headers.has_key()) => {
+            return endpoint;
+        }
+        Kind::Vertex => r#"give it "key_command": "gcloud auth print-access-token""#.to_owned(),
+        _ if any_key => format!("set {variable}, or put it in ~/.planck/.env"),
+        _ => format!(
+            "put {variable} in the project's .planck/.env, or run `planck trust` to let it have yours"
+        ),
     };
-    Ok(Some(Endpoint {
-        provider: provider.with_key(key.as_deref().unwrap_or_default()),
-        key,
-        variable,
-        is_set_up: unusable.is_none(),
-        unusable,
-        classifies,
-    }))
+    let unusable = Some(format!("provider `{name}` has no key: {fix}"));
+    Endpoint { unusable, is_set_up: false, ..endpoint }
 }
 
 /// The provider, with no key yet.
@@ -149,14 +171,10 @@ fn address(
     entry: &ProviderEntry,
     environment: &Environment,
 ) -> Result<Provider, String> {
-    let mut provider = stack::with_localhost_at(
-        Provider::new(name, entry.kind.protocol()),
-        environment.stack_host.as_deref(),
-    );
     let usual_url = entry.usual_url.or((entry.kind == Kind::Typesafe).then_some(TYPESAFE_URL));
     let variable = url_variable(entry);
-    if let Some(url) = &entry.base_url {
-        provider = provider.with_base_url(url).map_err(|error| error.to_string())?;
+    let (given, source) = if entry.base_url.is_some() {
+        (entry.base_url.clone(), String::new())
     } else if environment.withheld.contains(&variable)
         && key_variables(entry).iter().any(|key| environment.comes_from_project(key))
     {
@@ -164,10 +182,20 @@ fn address(
         return Err(format!(
             "the project's {variable} needs trust: read its .env, then run `planck trust`"
         ));
-    } else if let Some(url) = url_from(&variable, environment) {
-        provider = provider.with_base_url(&url).map_err(|error| format!("{variable}: {error}"))?;
-    } else if let Some(url) = usual_url {
-        provider = provider.with_base_url(url).map_err(|error| error.to_string())?;
+    } else {
+        let url = url_from(&variable, environment).or(usual_url.map(str::to_owned));
+        (url, format!("{variable}: "))
+    };
+    let url = clouds::address(entry, given).map_err(|why| format!("provider `{name}`: {why}"))?;
+    let mut provider = stack::with_localhost_at(
+        Provider::new(name, clouds::protocol(entry.kind, url.as_deref())),
+        environment.stack_host.as_deref(),
+    );
+    if let Some(cloud) = clouds::of(entry.kind) {
+        provider = provider.with_cloud(cloud);
+    }
+    if let Some(url) = url {
+        provider = provider.with_base_url(&url).map_err(|error| format!("{source}{error}"))?;
     }
     if let Some(retries) = entry.retries {
         provider = provider.with_retries(retries);
@@ -183,6 +211,9 @@ fn address(
 fn url_variable(entry: &ProviderEntry) -> String {
     match key_variables(entry)[0].trim_end_matches("_API_KEY") {
         "GOOGLE" | "GEMINI" if entry.kind == Kind::Google => "GOOGLE_GEMINI_BASE_URL".to_owned(),
+        "AZURE_OPENAI" if entry.kind == Kind::Azure => "AZURE_OPENAI_ENDPOINT".to_owned(),
+        "AWS_BEARER_TOKEN_BEDROCK" => "ANTHROPIC_BEDROCK_BASE_URL".to_owned(),
+        "VERTEX_ACCESS_TOKEN" => "ANTHROPIC_VERTEX_BASE_URL".to_owned(),
         identifier => format!("{identifier}_BASE_URL"),
     }
 }
@@ -201,7 +232,7 @@ pub(super) fn gains_by_trust(name: &str, entry: &ProviderEntry, environment: &En
     let outside = |variable: &String| {
         environment.get(variable).is_some() && environment.of_project(variable).is_none()
     };
-    match connect(name, entry, environment, false) {
+    match connect(name, entry, environment, None) {
         Ok(Some(endpoint)) => {
             let keyless = endpoint.provider.is_loopback() || endpoint.unusable.is_some();
             keyless && entry.has_api_key != Some(false) && key_variables(entry).iter().any(outside)
@@ -211,16 +242,19 @@ pub(super) fn gains_by_trust(name: &str, entry: &ProviderEntry, environment: &En
     }
 }
 
+/// In the order in which the makers' SDKs look. One that ends in `_TOKEN` holds a bearer token.
 fn key_variables(entry: &ProviderEntry) -> Vec<String> {
-    let identifiers = match (&entry.identifier, entry.kind) {
-        (Some(identifier), _) => vec![identifier.as_str()],
-        (None, Kind::Anthropic) => vec!["ANTHROPIC"],
-        (None, Kind::Google) => vec!["GOOGLE", "GEMINI"],
-        (None, Kind::Typesafe) => vec!["TYPESAFE"],
-        (None, Kind::Openai | Kind::OpenaiResponses) => vec!["OPENAI"],
+    if let Some(identifier) = &entry.identifier {
+        return vec![format!("{}_API_KEY", identifier.to_uppercase().replace('-', "_"))];
+    }
+    let names: &[&str] = match entry.kind {
+        Kind::Anthropic => &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+        Kind::Google => &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+        Kind::Typesafe => &["TYPESAFE_API_KEY"],
+        Kind::Openai | Kind::OpenaiResponses => &["OPENAI_API_KEY"],
+        Kind::Azure => &["AZURE_OPENAI_API_KEY"],
+        Kind::Bedrock => &["AWS_BEARER_TOKEN_BEDROCK"],
+        Kind::Vertex => &["VERTEX_ACCESS_TOKEN"],
     };
-    identifiers
-        .into_iter()
-        .map(|identifier| format!("{}_API_KEY", identifier.to_uppercase().replace('-', "_")))
-        .collect()
+    names.iter().map(|name| (*name).to_owned()).collect()
 }

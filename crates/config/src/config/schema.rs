@@ -58,6 +58,13 @@ pub(super) struct ProviderEntry {
     pub usual_url: Option<&'static str>,
     pub identifier: Option<String>,
     pub has_api_key: Option<bool>,
+    /// These two are read by hand, since serde's errors would quote a secret.
+    #[serde(default)]
+    pub headers: Value,
+    #[serde(default)]
+    pub key_command: Value,
+    pub region: Option<String>,
+    pub project: Option<String>,
     pub retries: Option<u32>,
     pub idle_timeout_ms: Option<u64>,
     #[serde(flatten)]
@@ -72,14 +79,17 @@ pub(super) enum Kind {
     OpenaiResponses,
     Google,
     Typesafe,
+    Azure,
+    Bedrock,
+    Vertex,
 }
 
 impl Kind {
     pub fn protocol(self) -> Protocol {
         match self {
-            Self::Anthropic => Protocol::Anthropic,
+            Self::Anthropic | Self::Bedrock | Self::Vertex => Protocol::Anthropic,
             Self::Openai | Self::Typesafe => Protocol::Chat,
-            Self::OpenaiResponses => Protocol::Responses,
+            Self::OpenaiResponses | Self::Azure => Protocol::Responses,
             Self::Google => Protocol::Gemini,
         }
     }
@@ -93,6 +103,10 @@ impl ProviderEntry {
             usual_url: None,
             identifier: identifier.map(str::to_owned),
             has_api_key: None,
+            headers: Value::Null,
+            key_command: Value::Null,
+            region: None,
+            project: None,
             retries: None,
             idle_timeout_ms: None,
             unknown: UnknownFields::new(),

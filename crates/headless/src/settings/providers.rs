@@ -114,6 +114,10 @@ pub(super) fn target(project: &Project, connection: Connection) -> Result<Target
         _ => return Err(Error::Invalid("give either `provider` or `base_url`".into())),
     };
     let provider = match &new_key {
+        Some(_) if provider.key_source().is_some() => {
+            let fix = "This provider gets its key from `key_command`. Leave the key empty.";
+            return Err(Error::Invalid(fix.into()));
+        }
         Some(key) => provider.with_key(key),
         None if known.iter().any(|it| it.info.name == provider.name() && !it.info.is_ready) => {
             return Err(Error::Invalid("This provider needs a key. Paste yours.".into()));
@@ -180,6 +184,9 @@ pub(super) fn checked_model(name: &str) -> Result<&str, Error> {
 fn explain(provider: &Provider, error: &planck_ai::Error, otherwise: &str) -> Error {
     let is_unreachable = error.is_unreachable();
     let advice = match error.kind() {
+        ErrorKind::Credentials if provider.key_source().is_some() => {
+            "Its `key_command` gave no key that works. Run that in a terminal, and log in if it asks."
+        }
         ErrorKind::Credentials => {
             "The key is missing or was not accepted. Copy it again, whole, and paste it here."
         }

@@ -33,7 +33,8 @@ pub struct Remote {
     api: Api,
     url: String,
     model: String,
-    key: Option<String>,
+    api_version: Option<String>,
+    headers: Vec<(String, String)>,
     origin: String,
     /// In dollars per million tokens.
     price: f64,
@@ -60,7 +61,7 @@ struct Embedding {
 
 impl Remote {
     pub fn new(api: Api, remote: RemoteEmbeddings, settings: &Settings) -> Self {
-        let RemoteEmbeddings { base_url, model, api_key: key, origin, price } = remote;
+        let RemoteEmbeddings { base_url, model, api_version, headers, origin, price } = remote;
         let (url, model) = match api {
             Api::OpenAi => (format!("{base_url}/embeddings"), model),
             Api::Google => {
@@ -70,7 +71,8 @@ impl Remote {
         };
         let (state_dir, way_out) = (settings.state_dir.clone(), settings.way_out());
         let price = price.unwrap_or(0.0);
-        Self { api, url, model, key, origin, price, state_dir, way_out, client: OnceCell::new() }
+        let client = OnceCell::new();
+        Self { api, url, model, api_version, headers, origin, price, state_dir, way_out, client }
     }
 
     /// Identifies the model. It includes the URL, because a local server may give any model any
@@ -142,23 +144,25 @@ impl Remote {
             Purpose::Query => (QUERY_TIMEOUT, "RETRIEVAL_QUERY"),
             Purpose::FewPassages | Purpose::Backlog => (BATCH_TIMEOUT, "RETRIEVAL_DOCUMENT"),
         };
-        let (body, header, prefix) = match self.api {
-            Api::OpenAi => {
-                (json!({"model": self.model, "input": texts}), "authorization", "Bearer ")
-            }
+        let body = match self.api {
+            Api::OpenAi => json!({"model": self.model, "input": texts}),
             Api::Google => {
                 let requests = texts.iter().map(|text| {
                     json!({"model": self.model, "content": {"parts": [{"text": text}]}, "taskType": task})
                 });
-                (json!({"requests": requests.collect::<Vec<_>>()}), "x-goog-api-key", "")
+                json!({"requests": requests.collect::<Vec<_>>()})
             }
         };
-        let request = client.post(&self.url).timeout(timeout).json(&body);
-        let Some(key) = &self.key else { return Ok(request) };
-        let mut value = HeaderValue::try_from(format!("{prefix}{key}"))
-            .map_err(|_| "the embedding provider's key holds a character that no key has")?;
-        value.set_sensitive(true);
-        Ok(request.header(header, value))
+        let mut request = client.post(&self.url).timeout(timeout).json(&body);
+        if let Some(version) = &self.api_version {
+            request = request.query(&[("api-version", version)]);
+        }
+        self.headers.iter().try_fold(request, |request, (name, value)| {
+            let mut value = HeaderValue::try_from(value)
+                .map_err(|_| "the embedding provider's key holds a character that no key has")?;
+            value.set_sensitive(true);
+            Ok(request.header(name, value))
+        })
     }
 }
 

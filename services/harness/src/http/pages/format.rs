@@ -3,8 +3,8 @@
 use std::borrow::Borrow;
 
 use askama::Template;
-use planck_headless::unstable::SIGN_IN_PAGE_NAME;
 use planck_headless::ai::Effort;
+use planck_headless::unstable::SIGN_IN_PAGE_NAME;
 
 const LINE_CHARS: usize = 200;
 
