@@ -114,6 +114,11 @@ impl Model {
         self.options.price.is_some() || self.listed.is_some() || !self.family.is_empty()
     }
 
+    /// What a request of this size costs in US dollars with no cache; zero if no price is known.
+    pub fn cost_of(&self, input_tokens: u64, output_tokens: u64) -> f64 {
+        self.priced(Usage { input_tokens, output_tokens, ..Usage::default() }, None, "").cost
+    }
+
     /// Its window in tokens: from the options, else the catalog, else what its server says that it
     /// serves, else 128,000.
     pub async fn context_window(&self) -> u64 {

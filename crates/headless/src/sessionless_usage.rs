@@ -1,4 +1,4 @@
-//! Usage that belongs to no session: embeddings, and set-up's test request.
+//! Usage that belongs to no session: embeddings, and the test requests of set-up and `doctor`.
 
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use tokio::task::spawn_blocking;
 /// Stands for the team in the sums.
 const NO_TEAM: &str = "(workspace)";
 
-pub(crate) async fn count_test(database: &Database, model: &Model, used: Usage) {
-    let names = [NO_TEAM, "set-up", model.origin(), "test"];
+pub(crate) async fn count_test(database: &Database, tester: &str, model: &Model, used: Usage) {
+    let names = [NO_TEAM, tester, model.origin(), "test"];
     if let Err(error) = database.spend_outside_sessions(names, used).await {
         tracing::warn!("a test request is not counted: {error}");
     }

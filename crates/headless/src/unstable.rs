@@ -25,7 +25,7 @@ pub use crate::board::{
     board_mcp_tools,
 };
 pub use crate::budget::Budget;
-pub use crate::doctor::Doctor;
+pub use crate::doctor::{Doctor, LiveCheck};
 pub use crate::facade::Backend;
 pub use crate::forge::{Forge, ForgeStatus, Published, PullStatus, WaitingIssue};
 pub use crate::guest::GuestTools;

@@ -27,6 +27,7 @@ pub enum Area {
     Models,
     Batteries,
     Confinement,
+    Live,
 }
 
 /// How a [`Check`] came out.
@@ -40,6 +41,8 @@ pub enum CheckStatus {
     Warning,
     /// Something that is configured does not work.
     Failed,
+    /// There is nothing here to check.
+    NotApplicable,
 }
 
 impl Check {
@@ -62,6 +65,11 @@ impl Check {
     /// Something that does not work.
     pub fn failed(area: Area, name: &str, detail: impl Into<String>) -> Self {
         Self { status: CheckStatus::Failed, ..Self::ok(area, name, detail) }
+    }
+
+    /// Something that does not apply here.
+    pub fn not_applicable(area: Area, name: &str, detail: impl Into<String>) -> Self {
+        Self { status: CheckStatus::NotApplicable, ..Self::ok(area, name, detail) }
     }
 
     /// Adds what to do about it.

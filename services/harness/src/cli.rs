@@ -28,11 +28,7 @@ pub enum Action {
     /// Give a team one prompt, and print its answer
     Run(Run),
     /// Check the configuration, models, batteries and confinement, and name each fix
-    Doctor {
-        /// Print the findings as JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Doctor(crate::doctor::Command),
     /// Show the teams, skills and commands that agents have proposed, or decide on them
     Proposals {
         #[command(subcommand)]

@@ -72,10 +72,10 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             runtime::Builder::new_multi_thread().worker_threads(1),
             run::run(workspace()?, options),
         ),
-        Action::Doctor { json } => {
+        Action::Doctor(options) => {
             return block_on(
                 &mut runtime::Builder::new_current_thread(),
-                doctor::run(workspace()?, json),
+                doctor::run(workspace()?, options),
             );
         }
         Action::Proposals { decision } => proposals::run(&workspace()?, decision),

@@ -191,7 +191,8 @@ impl Models {
         }
     }
 
-    fn classifies(&self, entry: &ModelEntry) -> bool {
+    /// Whether it answers typed questions, and cannot chat.
+    pub fn classifies(&self, entry: &ModelEntry) -> bool {
         self.providers
             .get(entry.model.provider().name())
             .is_some_and(|endpoint| endpoint.classifies)

@@ -2,6 +2,7 @@
 
 mod batteries;
 mod library;
+mod live;
 mod models;
 
 use std::sync::Arc;
@@ -18,14 +19,15 @@ use crate::sidecars::Sidecars;
 use crate::tools::ToolNames;
 
 pub(crate) use self::batteries::of_batteries;
+pub use self::live::LiveCheck;
 
 /// The commands that advice may name, and that the stack has under another name.
-const ADVISED_COMMANDS: [&str; 4] = ["credential", "database", "secret", "trust"];
+const ADVISED_COMMANDS: [&str; 5] = ["credential", "database", "doctor", "secret", "trust"];
 
 /// Checks each part of a running Planck.
 pub struct Doctor<'a> {
-    pub(crate) project: &'a Project,
-    pub(crate) database: &'a Database,
+    pub(crate) project: &'a Arc<Project>,
+    pub(crate) database: &'a Arc<Database>,
     pub(crate) vault: &'a Vault,
     pub(crate) workbench: Option<&'a Workbench>,
     pub(crate) sidecars: &'a Arc<Sidecars>,
@@ -63,9 +65,15 @@ impl Doctor<'_> {
         checks.extend(names.unknown_in_config().into_iter().chain(of_teams).map(warning("tools")));
         checks.extend(library::check(&self.project.workspace, &snapshot, names));
         checks.extend([forge, models, batteries, confinement].concat());
+        self.for_reader(checks)
+    }
+
+    /// `checks` without secrets, and with the commands that this user has.
+    fn for_reader(&self, mut checks: Vec<Check>) -> Vec<Check> {
+        let config = self.project.config();
         for check in &mut checks {
-            check.detail = snapshot.config.credentials.mask(&check.detail).into_owned();
-            if stack.is_some() {
+            check.detail = config.credentials.mask(&check.detail).into_owned();
+            if self.project.workspace.stack().is_some() {
                 check.detail = with_stack_commands(&check.detail);
                 check.fix = check.fix.as_deref().map(with_stack_commands);
             }

@@ -82,7 +82,7 @@ impl Settings {
             stream.take_unfinished_usage()
         };
         if let Some(used) = used {
-            count_test(&self.database, &model, used).await;
+            count_test(&self.database, "set-up", &model, used).await;
         }
         first.map(drop).map_err(|error| {
             explain(&provider, &error, "Choose another model: it must chat, and take tools.")

@@ -314,7 +314,7 @@ async fn the_team_in_the_original_plancks_article_loads_as_it_is() {
         &project.run(&["--team", "dev-team", "go"]).await.ok().stderr,
         "builder cannot work: there is no provider `local_gemma`",
     );
-    assert_eq!(model.requests()[0].model, "claude-sonnet-5-6");
+    assert_eq!(model.requests()[0].model, "claude-sonnet-4-6");
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use planck_headless::ai::{self, ErrorKind, Message, Model, Protocol, Provider};
 
+use crate::live::{live, statuses};
 use crate::support::*;
 
 fn url() -> String {
@@ -73,5 +74,22 @@ async fn a_real_server_tells_its_window_counts_tokens_and_reports_overflow() {
             model.stream(&request).complete().await.unwrap_err().kind(),
             ErrorKind::ContextTooLong
         );
+    }
+}
+
+/// The model is too small to call a tool without coaching, and has no eyes.
+#[tokio::test]
+#[ignore = "needs llama.cpp and a model"]
+async fn the_live_check_tells_what_a_real_server_can_and_cannot_do() {
+    for protocol in ["openai", "anthropic"] {
+        let project = Project::bare();
+        let config = json!({
+            "providers": {"llama": {"type": protocol, "base_url": url(), "has_api_key": false}},
+            "models": [{"id": "smol", "model": "smol", "provider": "llama", "max_tokens": 32}],
+        });
+        project.write("../home/.planck/config.json", config.to_string());
+        let (found, _) = live(&project, &[]).await;
+        assert_eq!(statuses(&found), ["failed", "failed", "not_applicable", "ok"], "{found:#}");
+        assert_has(&found["image"]["fix"], r#""images": false"#);
     }
 }
