@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 pub(crate) use planck_protocol::failure::cause as root_cause;
 use planck_protocol::failure::certificate_fix;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, ClientBuilder, Response, Url};
+use reqwest::{Client, ClientBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -78,7 +78,13 @@ async fn send_with(
         return Ok(response);
     }
     if may_be_gateways_fault(Some(&response)) {
-        return Err(Error::transient(format!("the proxy answered {}", response.status())));
+        // agent-vault gives this one status for all that goes wrong on its way to the server.
+        let causes = (response.status() == StatusCode::BAD_GATEWAY).then_some(
+            ". It cannot reach the server, refuses a private address that is not in \
+             AGENT_VAULT_NETWORK_ALLOWLIST, or lacks the certificate's authority in its SSL_CERT_FILE",
+        );
+        let (status, causes) = (response.status(), causes.unwrap_or_default());
+        return Err(Error::transient(format!("the proxy answered {status}{causes}")));
     }
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
     let body = read_up_to(response, MAX_ERROR_BYTES).await;

@@ -68,6 +68,7 @@ impl Headers {
         if !PUBLIC.contains(&name.as_str()) {
             // A server may echo the token without the scheme before it.
             let token = text.split_once(' ').map(|(_, rest)| rest.trim().to_owned());
+            let token = token.filter(|token| !token.contains(' '));
             let parts = [text].into_iter().chain(token).chain(variables.into_inner());
             let label = name.as_str().to_uppercase().replace('-', "_");
             self.secrets.extend(parts.filter(|it| !is_ordinary(it)).map(|it| (label.clone(), it)));
