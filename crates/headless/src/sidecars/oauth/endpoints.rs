@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Request, Response};
 use planck_config::OAuthClient;
+use planck_protocol::failure;
 use reqwest::Url;
 use rmcp::transport::auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 use serde::Deserialize;
@@ -132,11 +133,7 @@ impl OAuthError {
 /// Names the origin alone, as the rest of an address may hold a key.
 pub fn unreachable(url: &Url, error: reqwest::Error) -> String {
     let origin = url.origin().ascii_serialization();
-    format!("{origin} cannot be reached: {}", root_cause(&error.without_url()))
-}
-
-pub fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
+    format!("{origin} cannot be reached: {}", failure::cause(&error.without_url()))
 }
 
 /// Cuts between words, so that a quoted token stays whole and can be masked.

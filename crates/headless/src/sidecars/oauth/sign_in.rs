@@ -14,9 +14,7 @@ use rmcp::transport::auth::{
 use serde_json::json;
 
 use super::bearer::Grant;
-use super::endpoints::{
-    Endpoints, OAuthError, REQUEST_TIMEOUT, root_cause, shortened, unreachable,
-};
+use super::endpoints::{Endpoints, OAuthError, REQUEST_TIMEOUT, shortened, unreachable};
 use super::{Authorizer, RemoteServer, registration};
 use crate::sidecars::http_client::{following_redirects, is_loopback};
 
@@ -183,5 +181,5 @@ async fn scopes(
 }
 
 fn explain(error: AuthError) -> String {
-    shortened(&root_cause(&error))
+    shortened(&planck_protocol::failure::cause(&error))
 }
