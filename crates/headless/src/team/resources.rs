@@ -17,7 +17,6 @@ use super::{TeamServices, situation};
 use crate::board;
 use crate::budget::SessionBudget;
 use crate::session::Session;
-use crate::tools::{SessionToolHost, classify, skills};
 use crate::tools::{SessionToolHost, classify, skills, with_host_approval};
 
 const TOP_SKILLS: usize = 5;
