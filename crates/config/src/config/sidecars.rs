@@ -40,6 +40,8 @@ pub struct SidecarConfig {
     /// For one call.
     pub timeout: Duration,
     pub secrets: Secrets,
+    /// Whether it is told of the workspace, as its root.
+    pub has_root: bool,
     pub tools: ToolFilter,
     /// None if nobody can sign in to it.
     pub oauth: Option<OAuthSettings>,
@@ -99,6 +101,7 @@ struct Entry {
     #[serde(default)]
     disabled: bool,
     enabled: Option<bool>,
+    roots: Option<bool>,
     /// Accepted because other harnesses' files have this field.
     #[serde(rename = "type")]
     transport: Option<String>,
@@ -241,7 +244,8 @@ impl Config {
         let timeout = Duration::from_millis(entry.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
         let mut secrets = secrets.into_inner();
         entry.env.values().chain(entry.headers.values()).for_each(|value| secrets.add(value));
-        Ok(Some(SidecarConfig { address, timeout, secrets, tools, oauth }))
+        let has_root = entry.roots != Some(false);
+        Ok(Some(SidecarConfig { address, timeout, secrets, has_root, tools, oauth }))
     }
 }
 

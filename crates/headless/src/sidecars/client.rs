@@ -76,7 +76,7 @@ pub(super) struct OpenRequest {
 }
 
 pub(super) struct Client {
-    roots: Value,
+    root: Option<Value>,
     /// The server has said that its tools, prompts or resources have changed.
     pub lists_changed: AtomicBool,
     /// A result has linked to a resource. Such a resource need not be in any list.
@@ -87,12 +87,13 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn new(workspace: &Path) -> Arc<Self> {
-        let name = workspace.file_name().unwrap_or_default().to_string_lossy();
-        let root =
-            Url::from_file_path(workspace).map(|uri| json!({"uri": uri.as_str(), "name": name}));
+    pub fn new(workspace: Option<&Path>) -> Arc<Self> {
+        let root = workspace.and_then(|folder| {
+            let name = folder.file_name().unwrap_or_default().to_string_lossy();
+            Some(json!({"uri": Url::from_file_path(folder).ok()?.as_str(), "name": name}))
+        });
         Arc::new(Self {
-            roots: json!({"roots": Vec::from_iter(root)}),
+            root,
             lists_changed: AtomicBool::new(false),
             has_links: AtomicBool::new(false),
             updated_resources: broadcast::Sender::new(QUEUED_CHANGES),
@@ -102,7 +103,7 @@ impl Client {
 
     /// The result for `roots/list`.
     pub fn roots(&self) -> Value {
-        self.roots.clone()
+        json!({"roots": Vec::from_iter(&self.root)})
     }
 
     pub fn note_change(&self) {
@@ -154,7 +155,7 @@ impl ClientHandler for Client {
     fn get_info(&self) -> ClientConfig {
         let capabilities = json!({
             "elicitation": {"form": {}, "url": {}},
-            "roots": {},
+            "roots": self.root.as_ref().map(|_| json!({})),
             "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": [WIDGET_MEDIA_TYPE]}},
         });
         let capabilities: ClientCapabilities = typed(capabilities).unwrap_or_default();

@@ -111,7 +111,7 @@ impl Instance {
 
     pub async fn open(&mut self) -> Result<(Arc<Connection>, Catalog), String> {
         let opened = async {
-            let client = Client::new(self.host.workspace.root());
+            let client = Client::new(self.config.has_root.then(|| self.host.workspace.root()));
             let service = self.connect(&client).await?;
             let (peer, closed) = (service.peer().clone(), self.closed.clone());
             let is_remote = matches!(self.config.address, Address::Url(..));

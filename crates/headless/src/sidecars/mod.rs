@@ -167,7 +167,14 @@ impl Sidecars {
             let (timeout, secrets) = (BUNDLED_TIMEOUT, Secrets::default());
             (
                 BUNDLED,
-                SidecarConfig { address, timeout, secrets, tools: Default::default(), oauth: None },
+                SidecarConfig {
+                    address,
+                    timeout,
+                    secrets,
+                    has_root: false,
+                    tools: Default::default(),
+                    oauth: None,
+                },
             )
         });
         let users = config.sidecars.iter().map(|(name, config)| (name.as_str(), config.clone()));
