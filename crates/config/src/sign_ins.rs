@@ -9,12 +9,15 @@ use std::sync::{Arc, Mutex};
 use planck_vault::Scrubber;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{Error, SecretStore, SettingScope, Workspace, files, lock, sha256_hex};
 
 /// What a masked token is called.
 pub(crate) const MASK_NAME: &str = "MCP_SIGN_IN";
 const MAX_MASKED: usize = 64;
+/// A server chooses most of what is stored, and must not fill the file that all secrets share.
+const MAX_STORED_BYTES: usize = 64 << 10;
 
 /// A stored format. It has no `Debug`, which could put a token in a log.
 #[derive(Clone, Serialize, Deserialize)]
@@ -89,6 +92,9 @@ impl SignIns {
         let _lock = self.workspace.lock_settings()?;
         let (file, mut store) = self.workspace.open_store(SettingScope::Global)?;
         let changed = change(store.sign_ins.remove(server.as_str()));
+        if json!(changed).to_string().len() > MAX_STORED_BYTES {
+            return Err(Error::TooLarge("the sign-in is over 64 KB, so it was not saved".into()));
+        }
         changed.iter().for_each(|it| self.remember(it));
         store.sign_ins.extend(changed.map(|it| (server.to_string(), it)));
         file.save_private(&store.text())

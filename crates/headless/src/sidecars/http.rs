@@ -140,6 +140,11 @@ pub fn refusal(error: &ClientInitializeError, url: &Url) -> String {
         ClientInitializeError::TransportError { error, .. } => &*error.error,
         other => other,
     };
+    if let Some(status @ (StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED)) =
+        first.downcast_ref().and_then(status_of)
+    {
+        return format!("it answers HTTP {status}; check its `url`");
+    }
     let first = match first.downcast_ref() {
         Some(HttpError::Client(error)) => error,
         _ => first,

@@ -191,7 +191,10 @@ impl McpServers {
     }
 
     fn describe(&self, sidecar: &Sidecar) -> McpServer {
-        let problems = self.0.problems_of(sidecar);
+        // A notice names its server, which a list does already.
+        let subject = format!("sidecar `{}`", sidecar.name);
+        let problems = self.0.problems_of(sidecar).into_iter();
+        let problems: Vec<_> = problems.map(|it| it.replacen(&subject, "It", 1)).collect();
         let origin = match &sidecar.config.address {
             Address::Url(url, _) => Some(url.origin().ascii_serialization()),
             _ => None,

@@ -82,6 +82,7 @@ async fn from_the_page() {
     browser.click(".callout a[href='/settings/mcp']").await;
     browser.counts("#pending", 0).await;
     browser.shows("#servers .badge", "Needs a sign-in").await;
+    browser.shows("#servers", "It could not be started: it answers HTTP 404").await;
     browser.assert_no_errors("mcp-servers").await;
     browser.click("[aria-label='Sign in to notes']").await;
     browser.click("#allow").await;

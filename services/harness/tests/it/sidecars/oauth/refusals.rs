@@ -35,6 +35,9 @@ async fn the_callback_takes_only_its_own_answer_once() {
         assert_has(&page, reason);
     }
     assert_eq!(fake.world().issued, 0);
+    fake.world().metadata["revocation_endpoint"] = json!(fake.url() + &"x".repeat(70_000));
+    assert_has(&come_back(&server, &answer(&server).await).await.1, "over 64 KB");
+    fake.world().metadata["revocation_endpoint"].take();
 
     let query = answer(&server).await;
     let stranger = server.anonymous(Method::GET, &format!("/settings/mcp/callback?{query}"));
