@@ -31,7 +31,7 @@ async fn a_schema_is_repaired_at_every_depth_and_its_references_are_inlined() {
         (node.clone(), tree(&json!({"$ref": "#/$defs/type1"}))),
     ];
     let within = |schema: &Value| json!({"type": "array", "items": {"anyOf": [schema]}});
-    let mut tools = Vec::from_iter(cases.iter().enumerate().map(|(number, (given, _))| {
+    let tools = Vec::from_iter(cases.iter().enumerate().map(|(number, (given, _))| {
         let schema = json!({
             "properties": {"it": within(given)},
             "anyOf": [{"properties": {"tag": text}}],
@@ -39,13 +39,6 @@ async fn a_schema_is_repaired_at_every_depth_and_its_references_are_inlined() {
         });
         json!({"name": format!("case{number}"), "inputSchema": schema})
     }));
-    let doubling = (0..60).map(|level| {
-        let next = json!({"$ref": format!("#/$defs/{}", level + 1)});
-        (level.to_string(), json!({"properties": {"left": next, "right": next}}))
-    });
-    let schema = json!({"$ref": "#/$defs/0", "$defs": Value::from_iter(doubling)});
-    tools.push(json!({"name": "doubling", "inputSchema": schema}));
-
     let model = ScriptedModel::sequence([says("ok")]).await;
     let project = Project::new(&model);
     project.add_script("odd", &script("", &tools, ""));
@@ -61,5 +54,23 @@ async fn a_schema_is_repaired_at_every_depth_and_its_references_are_inlined() {
         let definitions = (*given == node).then(|| json!({"type1": expected}));
         assert_eq!(schema.get("$defs"), definitions.as_ref(), "{given}");
     }
-    assert!(schema("doubling").to_string().len() < 50_000);
+}
+
+#[tokio::test]
+async fn references_that_double_a_schema_at_each_level_are_inlined_only_so_far() {
+    let doubling = (0..60).map(|level| {
+        let next = json!({"$ref": format!("#/$defs/{}", level + 1)});
+        (level.to_string(), json!({"properties": {"left": next, "right": next}}))
+    });
+    let schema = json!({"$ref": "#/$defs/0", "$defs": Value::from_iter(doubling)});
+    let tool = json!({"name": "doubling", "inputSchema": schema});
+    let finds = calls("find_tools", json!({"query": "doubling"}));
+    let model = ScriptedModel::sequence([finds, says("ok")]).await;
+    let project = Project::new(&model);
+    project.add_script("odd", &script("", &[tool], ""));
+    let events = project.run(&["go"]).await.ok().events();
+    // It parses only if the limit on a result has not cut it.
+    let found: Value = serde_json::from_str(results(&events)[0].lines().last().unwrap()).unwrap();
+    assert!(found["schema"]["properties"]["left"]["properties"]["left"].is_object());
+    assert!(found["schema"]["$defs"]["type1"].is_object());
 }

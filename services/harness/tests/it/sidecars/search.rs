@@ -10,7 +10,7 @@ fn instructing(tools: &[Value], cases: &str) -> String {
 
 fn many() -> Vec<Value> {
     let tool = |name: String, description: &str| {
-        let properties = json!({"id": {"type": "integer", "description": "The record's number"}});
+        let properties = json!({"id": {"type": "integer", "description": "Which record"}});
         json!({"name": name, "description": description, "inputSchema": {"properties": properties}})
     };
     let records = (0..297).map(|number| tool(format!("get_record_{number}"), "Gets a record."));
