@@ -40,8 +40,8 @@ async fn the_checkout_is_described_briefly_in_each_of_its_states() {
     sh(&project, "git checkout -q --detach; for n in $(seq 1000 2999); do : >z$n; done").await;
     let told = system_prompt(&project, &model).await;
     assert_has(&told, "HEAD was detached");
-    let listed = told.matches("?? z").count();
-    assert_has(&told, &format!("\n({} more)", 2_000 - listed));
+    let listed = told.matches("\n?? ").count();
+    assert_has(&told, &format!("\n({} more)", 2_002 - listed));
     assert!(listed < 50);
 }
 
