@@ -50,6 +50,18 @@ NOT_GENERAL_CHAT = re.compile(
 EMBEDDING_PROVIDERS = {"google", "mistral", "openai"}
 DATE_SUFFIX = re.compile(r"-(\d{8}|\d{4}-\d{2}-\d{2})$")
 
+# What genai-prices does not record, by patterns of `provider/model`. The first match counts.
+TEXT_ONLY = re.compile(
+    r"groq/(llama-3|moonshotai/kimi-k2|openai/gpt-oss|qwen/qwen3-)|mistral/codestral"
+    r"|deepseek/deepseek-v4-pro|openrouter/openai/gpt-oss"
+)
+# Groq stops a reply after about 2,000 tokens unless it is asked for more.
+OUTPUT_LIMITS = {r"groq/(llama-3|openai/gpt-oss|qwen/qwen3-)": 32_000, r"groq/(moon|qwen)": 16_384}
+# GPT-5 models with this window keep 128,000 tokens of it for the reply.
+SPLIT_WINDOW, SPLIT_INPUT = 400_000, 272_000
+# Aliases that the provider has pointed at a newer model than genai-prices has.
+MOVED_ALIASES = {"mistral-medium": "mistral-medium-3-5", "mistral-large-latest": "mistral-large-4"}
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -75,6 +87,7 @@ SELECTIONS = [
         "api.mistral.ai",
         r"codestral|ministral-.*(2512|latest)|mistral-(large|medium-(3|latest)|small-(26|latest))",
     ),
+    Selection("typesafe", "api.typesafe.ai", r"jev-"),
     Selection("x-ai", "api.x.ai", r"grok-([4-9]|build|code)"),
     Selection(
         "openrouter",
@@ -109,7 +122,7 @@ def render_provider(selection: Selection, today: date) -> str:
     """One model a line, so that a price change is a one-line diff."""
     provider = next(each for each in providers if each.id == selection.provider)
     lines = [
-        json.dumps(describe(model, today), separators=(",", ":"))
+        json.dumps(describe(provider.id, model, today), separators=(",", ":"))
         for model in provider.models
         if re.match(selection.families, model.id)
         and not NOT_GENERAL_CHAT.search(model.id)
@@ -134,24 +147,37 @@ def embedding_prices(today: date) -> dict[str, float]:
     }
 
 
-def describe(model: ModelInfo, today: date) -> dict[str, object]:
+def describe(provider: str, model: ModelInfo, today: date) -> dict[str, object]:
     clauses = list(leaves(model.match))
     aliases = [clause.equals for clause in clauses if isinstance(clause, ClauseEquals)]
     starts = [clause.starts_with for clause in clauses if isinstance(clause, ClauseStartsWith)]
     names = normalised(name for name in [model.id, *aliases] if model.is_match(name))
     # The look-up strips dates itself.
     names = [name for name in names if not is_dated_form(name, names)]
+    moved_here = [alias for alias, target in MOVED_ALIASES.items() if target in names]
+    names = [name for name in names if name not in MOVED_ALIASES] + moved_here
 
     entry: dict[str, object] = {"names": names}
     if prefixes := normalised(starts):
         entry["prefixes"] = prefixes
     if model.context_window:
         entry["context_window"] = model.context_window
+    entry.update(limits(f"{provider}/{model.id}", model.context_window))
     prices = [describe_prices(model, today)]
     for day in announced_days(model, today):
         prices.append({"from": day.isoformat(), **describe_prices(model, day)})
     entry["prices"] = prices
     return entry
+
+
+def limits(path: str, window: int | None) -> Iterator[tuple[str, object]]:
+    if "/gpt-5" in path and window == SPLIT_WINDOW:
+        yield "input_limit", SPLIT_INPUT
+    outputs = (limit for pattern, limit in OUTPUT_LIMITS.items() if re.match(pattern, path))
+    if output := next(outputs, None):
+        yield "output_limit", output
+    if TEXT_ONLY.match(path):
+        yield "text_only", True
 
 
 def announced_days(model: ModelInfo, today: date) -> list[date]:
@@ -164,7 +190,9 @@ def announced_days(model: ModelInfo, today: date) -> list[date]:
 
 def describe_prices(model: ModelInfo, day: date) -> dict[str, object]:
     price = dearest_price(model, day)
-    if not {"input", "output"} <= rates(price, 0).keys():
+    # Jev's output is free.
+    charged = {"input"} if model.id.startswith("jev-") else {"input", "output"}
+    if not charged <= rates(price, 0).keys():
         raise SystemExit(f"{model.id} has no token prices; leave it out of SELECTIONS")
     prices: dict[str, object] = {"price": rates(price, 0)}
     if starts := thresholds(price):

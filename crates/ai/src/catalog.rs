@@ -40,6 +40,12 @@ pub(crate) struct Entry {
     #[serde(default)]
     prefixes: Vec<String>,
     pub context_window: Option<u64>,
+    /// Set where the rest of the window is kept for the reply.
+    pub input_limit: Option<u64>,
+    /// The limit to ask for, where the host's default is too short.
+    pub output_limit: Option<u64>,
+    #[serde(default)]
+    pub text_only: bool,
     /// Oldest first. The first has no date.
     prices: Vec<Rates>,
 }
@@ -66,6 +72,10 @@ impl Entry {
         let rates = self.rates(day);
         let long = rates.long.as_ref().filter(|long| input_tokens > long.above);
         long.map_or(rates.price, |long| long.price)
+    }
+
+    pub fn dearer_above(&self, day: Date) -> Option<u64> {
+        self.rates(day).long.as_ref().map(|long| long.above)
     }
 
     pub fn tier_factor(&self, tier: &str, day: Date) -> Option<f64> {
@@ -157,7 +167,7 @@ fn named(
     })
 }
 
-fn is_open(name: &str) -> bool {
+pub(crate) fn is_open(name: &str) -> bool {
     OPEN_MODELS.iter().any(|open| name.contains(open))
 }
 

@@ -47,6 +47,11 @@ pub struct Error {
     pub(crate) cut: bool,
     /// The message mentions images. That matters only if the request had some.
     pub(crate) mentions_images: bool,
+    /// The server said nothing for too long, perhaps while the model wrote.
+    pub(crate) silent: bool,
+    /// The HTTP status, or the one that an error in a stream states.
+    pub(crate) status: Option<u16>,
+    pub(crate) refused_tool: Option<String>,
     pub(crate) unreachable: bool,
     pub(crate) rate_limited: bool,
     /// What [`Self::outage`] gives, if the error is transient.
@@ -63,6 +68,18 @@ impl Error {
     /// address.
     pub fn is_unreachable(&self) -> bool {
         self.unreachable
+    }
+
+    /// Whether the server found fault with the request's content, and not with its sender or its
+    /// address.
+    pub fn is_bad_request(&self) -> bool {
+        matches!(self.status, Some(400 | 422))
+    }
+
+    /// The tool whose schema the server refused, if it said which. The request may succeed without
+    /// that tool.
+    pub fn refused_tool(&self) -> Option<&str> {
+        self.refused_tool.as_deref()
     }
 
     /// Whether the request is over a rate limit, which a smaller one may be within.
@@ -92,6 +109,9 @@ impl Error {
             model_fault: false,
             cut: false,
             mentions_images: false,
+            silent: false,
+            status: None,
+            refused_tool: None,
             unreachable: false,
             rate_limited: false,
             outage: Outage::Possible,

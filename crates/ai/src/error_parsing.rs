@@ -16,6 +16,12 @@ const QUOTA_CODES: &[&str] = &[
     "billing_error",
     "billing_hard_limit_reached",
     "billing_not_active",
+    "credit_balance_exhausted",
+    "organization_spend_limit_exceeded",
+    "project_spend_limit_exceeded",
+    "organization_usage_limit_exceeded",
+    "usage_limit_reached",
+    "exceeded_current_quota_error",
 ];
 const QUOTA_PHRASES: &[&str] = &["credit balance is too low", "api usage limits"];
 const BAD_KEY_CODES: &[&str] =
@@ -47,6 +53,15 @@ const TOO_LONG_PHRASES: &[&str] = &[
     "maximum prompt length",
     "input is too large",
     "input is too long",
+    "than the context length",
+    "than the model's context length",
+    "context size has been exceeded",
+    "context window exceeds limit",
+    "exceeded model token limit",
+    "exceeded max context length",
+    "maximum model length",
+    "maximum allowed input length",
+    "range of input length",
 ];
 const STALE_REASONING_PHRASES: &[&str] = &[
     "invalid_encrypted_content",
@@ -59,6 +74,10 @@ const STALE_REASONING_PHRASES: &[&str] = &[
     "`redacted_thinking`",
     "of type 'reasoning'",
 ];
+const MODERATION_PHRASES: &[&str] = &["moderation", "was flagged"];
+/// OpenAI's answer to a request for chat completions that only Responses can serve.
+const RESPONSES_PHRASES: &[&str] = &["function tools with reasoning", "v1/responses"];
+const RESPONSES_ADVICE: &str = " To use Responses, set the provider's `type` to `openai-responses`";
 const IMAGE_WORDS: &[&str] = &["image", "images", "vision", "multimodal", "modal"];
 
 /// An error that came as an HTTP status.
@@ -91,10 +110,8 @@ fn parse(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> Er
         .iter()
         .find_map(|key| body[key].as_u64().or_else(|| body[key].as_str()?.parse().ok()));
     let status = status.map(u64::from).or(inner_status.filter(|code| (400..600).contains(code)));
-    let retry_after = retry_after.or_else(|| {
-        details(body).find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?))
-    });
-    let (codes, mut message) = (codes(body), message(body));
+    let retry_after = retry_after.or_else(|| retry_delay(body));
+    let (codes, message) = (codes(body), message(body));
     let text = format!("{} {message}", codes.join(" ")).to_lowercase();
     let has_code = |list: &[&str]| codes.iter().any(|code| list.contains(&code.as_str()));
     let mentions = |list: &[&str]| list.iter().any(|fragment| text.contains(fragment));
@@ -103,10 +120,11 @@ fn parse(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> Er
     let model_fault = has_code(&["tool_use_failed"]);
 
     let kind = match status {
-        _ if has_code(QUOTA_CODES) => ErrorKind::Quota,
+        _ if has_code(QUOTA_CODES) || is_daily_quota(body) => ErrorKind::Quota,
         Some(402) if retry_after.is_some() => ErrorKind::Transient,
         Some(402) => ErrorKind::Quota,
         Some(429) => ErrorKind::Transient,
+        Some(403) if mentions(MODERATION_PHRASES) => ErrorKind::Rejected,
         Some(401 | 403) => ErrorKind::Credentials,
         _ if has_code(BAD_KEY_CODES) => ErrorKind::Credentials,
         _ if model_fault => ErrorKind::Transient,
@@ -133,11 +151,72 @@ fn parse(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> Er
     let mentions_images = matches!(kind, ErrorKind::Transient | ErrorKind::Rejected)
         && matches!(status, None | Some(400 | 404 | 415 | 422 | 500))
         && text.split(|c: char| !c.is_alphanumeric()).any(|word| IMAGE_WORDS.contains(&word));
-    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
     let rate_limited = kind == ErrorKind::Transient
         && (status == Some(429) || has_code(&["rate_limit_error", "rate_limit_exceeded"]));
-    let error = Error::new(kind, message);
-    Error { retry_after, model_fault, mentions_images, rate_limited, outage, ..error }
+    let retry_after = retry_after.or_else(|| wait_in(&text).filter(|_| rate_limited));
+    let status = status.and_then(|status| u16::try_from(status).ok());
+    let error = Error::new(kind, explained(message, body, mentions(RESPONSES_PHRASES)));
+    Error { retry_after, model_fault, mentions_images, rate_limited, outage, status, ..error }
+}
+
+/// `message` at a readable length, with the field that it is about and any known fix.
+fn explained(mut message: String, body: &Value, needs_responses: bool) -> String {
+    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+    let field = body["param"].as_str().filter(|it| it.len() < 200 && !message.contains(it));
+    let field = field.map(|field| format!(" (at `{field}`)")).unwrap_or_default();
+    format!("{message}{field}{}", if needs_responses { RESPONSES_ADVICE } else { "" })
+}
+
+/// Gemini words a quota for the day like one for the minute, and suggests the same short wait.
+fn is_daily_quota(body: &Value) -> bool {
+    let mut violations = details(body).filter_map(|it| it["violations"].as_array()).flatten();
+    violations.any(|it| it["quotaId"].as_str().is_some_and(|id| id.contains("PerDay")))
+}
+
+fn retry_delay(body: &Value) -> Option<Duration> {
+    details(body).find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?))
+}
+
+/// The wait in "try again in 1m2.5s" or "retry after 20 seconds". An error inside a stream has no
+/// header to hold it.
+fn wait_in(text: &str) -> Option<Duration> {
+    let leads = ["try again in ", "retry in ", "retry after "];
+    let mut rest = leads.iter().find_map(|lead| Some(text.split_once(lead)?.1))?;
+    let mut total = None;
+    while rest.starts_with(|c: char| c.is_ascii_digit()) {
+        let tail = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let (number, tail) = (&rest[..rest.len() - tail.len()], tail.trim_start());
+        rest = tail.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+        let unit = match &tail[..tail.len() - rest.len()] {
+            "ms" | "milliseconds" => 0.001,
+            "s" | "sec" | "second" | "seconds" => 1.0,
+            "m" | "min" | "minute" | "minutes" => 60.0,
+            "h" | "hour" | "hours" => 3_600.0,
+            _ => break,
+        };
+        *total.get_or_insert(0.0) += number.parse::<f64>().ok()? * unit;
+    }
+    Duration::try_from_secs_f64(total?).ok()
+}
+
+/// The name of the tool in the request `body` whose schema `error` refuses.
+pub(crate) fn refused_tool(error: &Error, body: &Value) -> Option<String> {
+    let (said, lower) = (&error.message, error.message.to_lowercase());
+    let is_about_schema = ["schema", "parameters"].iter().any(|it| lower.contains(it));
+    if error.kind != ErrorKind::Rejected || !error.is_bad_request() || !is_about_schema {
+        return None;
+    }
+    let declared = &body["tools"][0]["functionDeclarations"];
+    let tools = declared.as_array().or(body["tools"].as_array())?;
+    let names = || tools.iter().map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str());
+    // Gemini's `tools[0]` is the whole list.
+    let list = if declared.is_array() { "declarations" } else { "tools" };
+    let index = lower.split(list).skip(1).find_map(|rest| {
+        let digits = rest.strip_prefix(['.', '[']).or(rest.strip_prefix("\","))?;
+        digits.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok()
+    });
+    let quoted = names().flatten().find(|name| said.contains(&format!("function '{name}'")));
+    quoted.or_else(|| names().nth(index?)?).map(str::to_owned)
 }
 
 fn details(body: &Value) -> impl Iterator<Item = &Value> {

@@ -23,10 +23,8 @@ impl Provider {
         if self.cloud().is_some() {
             return Ok(Vec::new());
         }
-        let (items, cursor_name) = match self.protocol() {
-            Protocol::Gemini => ("models", "pageToken"),
-            _ => ("data", "after_id"),
-        };
+        let cursor_name =
+            if self.protocol() == Protocol::Gemini { "pageToken" } else { "after_id" };
         let mut models = Vec::new();
         let mut cursor: Option<String> = None;
         for _ in 0..MAX_PAGES {
@@ -35,7 +33,9 @@ impl Provider {
                 url.query_pairs_mut().append_pair(cursor_name, cursor);
             }
             let page = http::json(self, url, None).await?;
-            for model in page[items].as_array().into_iter().flatten().filter_map(listed) {
+            // Gemini and Typesafe list under `models`.
+            let items = page["data"].as_array().or(page["models"].as_array());
+            for model in items.into_iter().flatten().filter_map(listed) {
                 if !models.contains(&model) {
                     models.push(model);
                 }
@@ -73,8 +73,8 @@ fn listed(item: &Value) -> Option<ListedModel> {
     Some(ListedModel { name: name.to_owned(), context_window })
 }
 
-/// The server cannot state the window yet: it is down or still loading, or it is Ollama, which
-/// knows a model's window only once the model is in use.
+/// The server cannot state the window yet: it is down or still loading, or it is Ollama or LM
+/// Studio, which know a model's window only once the model is in use.
 pub(crate) struct NotLoaded;
 
 pub(crate) async fn served_window(model: &Model) -> Result<Option<u64>, NotLoaded> {
@@ -94,8 +94,20 @@ pub(crate) async fn served_window(model: &Model) -> Result<Option<u64>, NotLoade
     if entry.context_window.is_some() || provider.is_at_default_address() {
         return Ok(entry.context_window);
     }
-    let running = http::json(provider, provider.url("../api/ps"), None).await.unwrap_or_default();
-    let Some(loaded) = running["models"].as_array() else { return Ok(None) };
-    let it = loaded.iter().find(|item| item["name"].as_str().is_some_and(is_it));
-    Ok(it.ok_or(NotLoaded)?["context_length"].as_u64())
+    let ask = async |path| http::json(provider, provider.url(path), None).await.unwrap_or_default();
+    // Ollama.
+    if let Some(loaded) = ask("../api/ps").await["models"].as_array() {
+        let it = loaded.iter().find(|item| item["name"].as_str().is_some_and(is_it));
+        return Ok(it.ok_or(NotLoaded)?["context_length"].as_u64());
+    }
+    // LM Studio, where a model is asked for by its key or by the id of a loaded instance.
+    let studio = ask("../api/v1/models").await;
+    let Some(models) = studio["models"].as_array() else { return Ok(None) };
+    let instances =
+        |model: &Value| model["loaded_instances"].as_array().cloned().unwrap_or_default();
+    let by_id = models.iter().flat_map(instances).find(|it| it["id"].as_str().is_some_and(is_it));
+    let by_key =
+        models.iter().filter(|it| it["key"].as_str().is_some_and(is_it)).flat_map(instances);
+    let loaded = by_id.into_iter().chain(by_key).next();
+    Ok(loaded.ok_or(NotLoaded)?["config"]["context_length"].as_u64())
 }

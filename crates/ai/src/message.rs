@@ -33,7 +33,7 @@ impl Message {
             let (Block::Text { seal, .. }
             | Block::Thinking { seal, .. }
             | Block::ToolCall { seal, .. }) = block;
-            seal.take_if(|seal| !seal.is_plain_reasoning());
+            seal.take_if(|seal| PlainReasoning::of(&seal.0).is_none());
         }
     }
 
@@ -178,17 +178,28 @@ pub enum Block {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seal(pub(crate) Value);
 
-impl Seal {
-    const PLAIN_REASONING: &str = "reasoning_content";
+/// Where a server put reasoning that it wants back as plain text. As a seal it has no signature, so
+/// it stays valid after a rewrite.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PlainReasoning {
+    /// The field of this name, as at DeepSeek and llama.cpp.
+    ReasoningContent,
+    /// The field of this name, as at Ollama, vLLM and Groq.
+    Reasoning,
+    /// A part of the content, as at Mistral.
+    Chunk,
+    /// Between `<think>` tags in the content.
+    Tags,
+}
 
-    /// Marks reasoning that the server wants back as plain text. It has no signature, so it stays
-    /// valid after a rewrite.
-    pub(crate) fn plain_reasoning() -> Self {
-        Self(Self::PLAIN_REASONING.into())
+impl PlainReasoning {
+    pub fn of(seal: &Value) -> Option<Self> {
+        Self::deserialize(seal).ok().filter(|_| seal.is_string())
     }
 
-    pub(crate) fn is_plain_reasoning(&self) -> bool {
-        self.0 == Self::PLAIN_REASONING
+    pub fn seal(self) -> Value {
+        serde_json::json!(self)
     }
 }
 

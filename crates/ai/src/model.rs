@@ -1,15 +1,15 @@
 //! A model at a provider.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
 use crate::attempt::Observer;
-use crate::{
-    AttemptReport, Effort, Price, Provider, ReplyStream, Request, Usage, catalog, listing,
-};
+use crate::concessions::Concessions;
+use crate::{AttemptReport, Effort, Price, Provider, ReplyStream, Request, Usage};
+use crate::{catalog, listing, reasoning};
 
 /// Assumed when neither the options, the server nor the catalog gives a window.
 const ASSUMED_WINDOW: u64 = 128_000;
@@ -40,10 +40,11 @@ pub struct Model {
     name: Arc<str>,
     origin: Arc<str>,
     options: Arc<ModelOptions>,
-    listed: Option<&'static catalog::Entry>,
+    pub(crate) listed: Option<&'static catalog::Entry>,
     /// The related models from which its price is estimated, if it is not in the catalog.
     family: Arc<[&'static catalog::Entry]>,
     served_window: Arc<OnceCell<Option<u64>>>,
+    concessions: Arc<Mutex<Concessions>>,
     pub(crate) observer: Option<Observer>,
 }
 
@@ -62,13 +63,17 @@ impl Model {
             name: name.into(),
             options: Arc::default(),
             served_window: Arc::default(),
+            concessions: Arc::default(),
             observer: None,
         }
     }
 
     /// The same model with these options.
     pub fn with_options(mut self, options: ModelOptions) -> Self {
-        self.options = Arc::new(options);
+        if *self.options != options {
+            // What a server refused of one request says nothing about a different one.
+            (self.options, self.concessions) = (Arc::new(options), Arc::default());
+        }
         self
     }
 
@@ -97,11 +102,10 @@ impl Model {
     }
 
     /// The effort that it is asked for: that of the options, else medium if it is known to reason.
+    /// `None` if nothing is asked: the model has no such control, or its `params` decide. There is
+    /// no default under an output limit of less than 16,000 tokens.
     pub fn effort(&self) -> Option<Effort> {
-        let name = catalog::base_name(&self.name);
-        let reasons =
-            ["claude-", "gpt-5", "gpt-6", "gemini-"].iter().any(|it| name.starts_with(it));
-        self.options.effort.or(reasons.then_some(Effort::Medium))
+        reasoning::effort(self)
     }
 
     /// Protocol, provider and model in one string: the identity that seals are bound to.
@@ -149,8 +153,9 @@ impl Model {
         self.options.context_window.or(self.listed.and_then(|entry| entry.context_window))
     }
 
-    pub(crate) fn is_in_catalog(&self) -> bool {
-        self.listed.is_some()
+    /// What its requests go without, since its server has refused it. Clones share this.
+    pub(crate) fn concessions(&self) -> MutexGuard<'_, Concessions> {
+        self.concessions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `usage` with its cost. A price that the user set wins, then the provider's own bill, then

@@ -11,6 +11,8 @@ use serde_json::Value;
 use crate::request::is_name_char;
 use crate::{Block, Content, Image, Message, Model, Protocol, Reply, ToolResult};
 
+/// Introduces the images of results, where a result cannot hold them.
+pub(crate) const IMAGES_FOLLOW: &str = "Images from those results:";
 const EMPTY_RESULT: &str = "(no output)";
 const MISSING_RESULT: &str = "This call has no result. It may or may not have had effects.";
 const UNSEEN_IMAGE: &str = "[an image that this model cannot see]";
@@ -135,7 +137,7 @@ impl<'a> Replay<'a, '_> {
     }
 
     fn parts(&self, content: &'a [Content]) -> impl Iterator<Item = Part<'a>> + use<'a> {
-        let text_only = self.model.options().text_only;
+        let text_only = !self.model.takes_images();
         content.iter().filter_map(move |part| match part {
             Content::Text(text) if text.trim().is_empty() => None,
             Content::Text(text) => Some(Part::Text(text)),

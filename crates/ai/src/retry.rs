@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Outage};
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
+/// Rate limits are counted by the minute, so five retries of one must span more than that.
+const FIRST_RATE_WAIT: Duration = Duration::from_secs(1);
+const LONGEST_RATE_BACKOFF: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const MODEL_FAULT_RETRIES: u32 = 2;
 
@@ -23,8 +26,13 @@ pub(crate) fn wait(error: &Error, retry: u32, allowed: u32) -> Result<Duration, 
         None => {
             // Jitter keeps agents that failed together from retrying together.
             let jitter = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
-            let backoff = FIRST_WAIT.saturating_mul(2u32.saturating_pow(retry - 1));
-            Ok(backoff.min(LONGEST_BACKOFF).mul_f64(1.0 - jitter / 4.0))
+            let (first, factor, longest) = if error.rate_limited && error.outage == Outage::Stated {
+                (FIRST_RATE_WAIT, 3u32, LONGEST_RATE_BACKOFF)
+            } else {
+                (FIRST_WAIT, 2, LONGEST_BACKOFF)
+            };
+            let backoff = first.saturating_mul(factor.saturating_pow(retry - 1));
+            Ok(backoff.min(longest).mul_f64(1.0 - jitter / 4.0))
         }
     }
 }

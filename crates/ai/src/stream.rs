@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::attempt::Attempt;
 use crate::cloud::{self, AsSse};
+use crate::concessions::Concessions;
 use crate::deadline::Deadline;
 use crate::protocol::{self, Draft, Progress};
 use crate::{Content, Error, ErrorKind, Message, Model, Reply, Request, Usage};
@@ -71,29 +72,36 @@ pub struct ReplyStream {
     draft: Draft,
     retries: u32,
     allowed_retries: u32,
+    has_been_silent: bool,
+    /// What `body` goes without. The model remembers it once the server has accepted the request.
+    concessions: Concessions,
     attempt: Option<Attempt>,
 }
 
 impl ReplyStream {
     pub(crate) fn new(model: Model, request: &Request<'_>) -> Self {
-        let body: Bytes = protocol::encode(&model, request).into();
+        let body = protocol::encode(&model, request);
         let parts = request.messages.iter().flat_map(Message::content);
         let images = parts.filter_map(|part| match part {
-            Content::Image(image) if !model.options().text_only => Some(image),
+            Content::Image(image) if model.takes_images() => Some(image),
             _ => None,
         });
+        let has_images = images.clone().next().is_some();
+        let (sent, concessions) = (tokens::of_body(&body, images), model.concessions().clone());
         Self {
-            has_images: images.clone().next().is_some(),
-            sent: tokens::of_body(&body, images),
+            has_images,
+            sent,
             allowed_retries: model.provider().retries,
             model,
-            body,
+            body: concessions.apply(body, sent).into(),
             continued_body: None,
             continuations: 0,
             unfinished: None,
             state: State::Due(Duration::ZERO),
             draft: Draft::default(),
             retries: 0,
+            has_been_silent: false,
+            concessions,
             attempt: None,
         }
     }
@@ -105,13 +113,20 @@ impl ReplyStream {
             if let Some(event) = self.draft.events.pop_front() {
                 return Ok(Some(event));
             }
+            let connects = matches!(self.state, State::Due(_));
             let step = match &self.state {
                 State::Over => return Ok(self.resume()),
                 State::Due(wait) => self.connect(*wait).await,
                 State::Reading(..) => self.read().await,
             };
-            if let Err(error) = step {
-                return self.fail(error).map(Some);
+            match step {
+                Ok(()) if connects => self.model.concessions().clone_from(&self.concessions),
+                Ok(()) => {}
+                Err(error) => {
+                    let retry = self.fail(error)?;
+                    // A caller that wants no retries takes any event for the start of a reply.
+                    self.draft.events.extend((self.allowed_retries > 0).then_some(retry));
+                }
             }
         }
     }
@@ -161,7 +176,7 @@ impl ReplyStream {
         let (url, body) = cloud::request(&self.model, body);
         let sending = http::send(provider, url, Some(body));
         let sent = timeout(provider.idle_timeout, sending).await;
-        let response = sent.map_err(|_| http::timeout_error(provider.idle_timeout))??;
+        let response = sent.map_err(|_| silence(provider.idle_timeout))??;
         self.state =
             State::Reading(frames(response, provider.idle_timeout).await?, Deadline::new());
         self.draft.has_new_content = true;
@@ -187,11 +202,12 @@ impl ReplyStream {
             _ if whole => self.state = State::Over,
             None => {
                 let problem = format!("the server was silent for {limit:?}, but for pings");
-                return Err(Error { cut: true, ..Error::model_fault(problem) });
+                return Err(Error { cut: true, silent: true, ..Error::model_fault(problem) });
             }
             Some(None) => return Err(Error::cut("the stream ended before the reply did")),
             Some(Some(Err(error))) => {
-                return Err(Error::cut(format!("the stream broke: {}", http::root_cause(&error))));
+                let broke = Error::cut(format!("the stream broke: {}", http::root_cause(&error)));
+                return Err(Error { silent: is_timeout(&error), ..broke });
             }
         }
         if self.draft.progress == Progress::Ended
@@ -257,19 +273,58 @@ impl ReplyStream {
         let usage = if is_charged { self.count_unfinished() } else { Usage::default() };
         self.draft.restart();
         self.state = State::Over;
-        self.retries += 1;
-        if error.mentions_images && self.has_images {
+        let is_changed = !is_charged && self.give_way(&mut error);
+        if error.mentions_images && self.has_images && !is_changed {
             error.kind = ErrorKind::ImagesRefused;
         }
-        let provider = self.model.provider();
-        let wait = retry::wait(&error, self.retries, self.allowed_retries);
+        self.retries += u32::from(!is_changed);
+        // A silent server may have been generating, at a cost that we cannot count.
+        let is_silent_again = error.silent && std::mem::replace(&mut self.has_been_silent, true);
+        let allowed = self.allowed_retries.min(if is_silent_again { 1 } else { u32::MAX });
+        let wait = if is_changed {
+            Ok(Duration::ZERO)
+        } else {
+            retry::wait(&error, self.retries, allowed)
+        };
         if let Some(attempt) = self.attempt.take() {
             attempt.failed(&self.model, &error, wait.is_ok(), usage);
         }
+        let provider = self.model.provider();
         let wait = wait.map_err(|e| provider.finish_error(e))?;
         self.state = State::Due(wait);
-        Ok(Event::Retry { attempt: self.retries, wait, cause: provider.finish_error(error) })
+        let attempt = self.retries.max(1);
+        Ok(Event::Retry { attempt, wait, cause: provider.finish_error(error) })
     }
+
+    /// Looks for the part of the request that `error` blames. Returns true if it was ours to give
+    /// up, and the request is worth sending again at once.
+    fn give_way(&mut self, error: &mut Error) -> bool {
+        if error.status.is_none() {
+            return false;
+        }
+        let Ok(mut body) = serde_json::from_slice::<Value>(&self.body) else { return false };
+        error.refused_tool = error_parsing::refused_tool(error, &body);
+        if error.refused_tool.is_some() {
+            // The name of a tool or of its field may be a word such as "image" or "thinking".
+            error.mentions_images = false;
+            return false;
+        }
+        let Some(change) = self.concessions.give_way(&mut body, error, &self.model) else {
+            return false;
+        };
+        error.message = format!("{}; asking again {change}", error.message.trim_end_matches('.'));
+        self.body = body.to_string().into();
+        true
+    }
+}
+
+fn silence(waited: Duration) -> Error {
+    Error { silent: true, ..http::timeout_error(waited) }
+}
+
+fn is_timeout(error: &sse_stream::Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|it| it.downcast_ref::<io::Error>());
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut)
 }
 
 async fn frames(response: reqwest::Response, idle_timeout: Duration) -> Result<Frames, Error> {
@@ -283,7 +338,7 @@ async fn frames(response: reqwest::Response, idle_timeout: Duration) -> Result<F
         stream::try_unfold(start, move |(mut response, mut deadline, received)| async move {
             let read = deadline.within(idle_timeout, response.chunk()).await;
             let chunk = read
-                .ok_or_else(|| io::Error::other(http::timeout_error(idle_timeout)))?
+                .ok_or_else(|| io::Error::new(io::ErrorKind::TimedOut, silence(idle_timeout)))?
                 .map_err(io::Error::other)?;
             let received = received + chunk.as_ref().map_or(0, Bytes::len);
             if received > MAX_STREAM_BYTES {

@@ -164,7 +164,7 @@ impl Agent {
             guard: self.link.shutdown_guard(),
             resources: self.resources.clone(),
             max_bytes,
-            takes_images: !turn.model.model.options().text_only,
+            takes_images: turn.model.model.takes_images(),
             key: self.history.key(call),
             call_id: call.id.clone(),
             cancel: turn.start.cancel.clone(),

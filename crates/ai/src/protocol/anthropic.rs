@@ -4,15 +4,19 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::draft::Kind;
-use super::{Draft, Lenient, Progress, body, non_empty};
+use super::{Draft, Lenient, Progress, body, non_empty, with_effort};
+use crate::host::Host;
 use crate::replay::{CallResult, Part, ReplyPart, Turn};
-use crate::{Image, Model, Request, Stop, catalog};
+use crate::{Image, Model, Request, Stop};
 
 #[derive(Serialize)]
 struct Tool<'a> {
     name: &'a str,
     description: &'a str,
     input_schema: &'a Value,
+    /// Without it a long argument comes all at once, after a silence that can outlast our timeout.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    eager_input_streaming: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<Value>,
 }
@@ -58,10 +62,12 @@ struct Source<'a> {
 
 pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
     let mark = || json!({"type": "ephemeral"});
+    let eager_input_streaming = Host::of(model.provider()) == Host::Anthropic;
     let mut tools = non_empty(request.tools.iter().map(|tool| Tool {
         name: &tool.name,
         description: &tool.description,
         input_schema: &tool.parameters,
+        eager_input_streaming,
         cache_control: None,
     }));
     if let Some(last) = tools.as_mut().and_then(|tools| tools.last_mut()) {
@@ -79,27 +85,11 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
     }
     let head = json!({
         "model": model.name(),
-        "max_tokens": max_tokens(model),
+        "max_tokens": model.output_limit(),
         "stream": true,
         "system": request.system().map(|text| [json!({"type": "text", "text": text, "cache_control": mark()})]),
     });
-    body(head, &model.options().params, tools, "messages", &messages)
-}
-
-/// The field is required, and must leave room for an answer above any thinking budget.
-fn max_tokens(model: &Model) -> u64 {
-    let options = model.options();
-    options.max_tokens.unwrap_or_else(|| {
-        let usual = if model.is_in_catalog() || is_recent_claude(model) { 32_000 } else { 8_192 };
-        let usual = model.stated_window().map_or(usual, |window| usual.min(window / 5).max(1));
-        let budget = options.params.get("thinking").map_or(0, |t| t["budget_tokens"].count());
-        if budget >= usual { budget + usual } else { usual }
-    })
-}
-
-fn is_recent_claude(model: &Model) -> bool {
-    let name = catalog::base_name(model.name());
-    name.starts_with("claude-") && !name.starts_with("claude-3")
+    body(with_effort(head, model), &model.options().params, tools, "messages", &messages)
 }
 
 fn message<'a>(turn: &'a Turn<'a>) -> Message<'a> {

@@ -7,9 +7,13 @@ use serde_json::{Value, json};
 
 use super::draft::Kind;
 use super::gemini::UNSIGNED;
-use super::{Draft, Lenient, Progress, as_text, body, non_empty};
-use crate::replay::{Part, ReplyPart, Turn};
-use crate::{Error, Model, Request, Seal, Stop, ToolSpec};
+use super::think_tags::{CLOSE, OPEN};
+use super::{Draft, Lenient, Progress, as_text, body, non_empty, with_effort};
+use crate::host::Host;
+use crate::lineage::{Line, Lineage};
+use crate::message::PlainReasoning;
+use crate::replay::{IMAGES_FOLLOW, Part, ReplyPart, Turn};
+use crate::{Error, Model, Request, Stop, ToolSpec};
 
 /// Model families whose templates refuse a user message that does not follow the assistant's.
 const STRICTLY_ALTERNATING: [&str; 3] = ["stral", "mixtral", "gemma"];
@@ -29,6 +33,8 @@ struct Message<'a> {
     content: Option<Body<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_details: Option<&'a Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -68,23 +74,14 @@ impl<'a> Message<'a> {
 }
 
 pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
-    let (host, name) = (model.provider().host(), model.name().to_lowercase());
-    let openai = host == "api.openai.com";
+    let (host, name) = (Host::of(model.provider()), model.name().to_lowercase());
     let tools = non_empty(request.tools.iter().map(|function| Tool { function }));
-    let limit = if openai { "max_completion_tokens" } else { "max_tokens" };
-    let needs_mark = host == "openrouter.ai" && name.starts_with("anthropic/");
-    let head = json!({
-        "model": model.name(),
-        "stream": true,
-        "stream_options": {"include_usage": true},
-        limit: model.options().max_tokens,
-        "prompt_cache_key": request.cache_key.filter(|_| openai),
-        "cache_control": needs_mark.then(|| json!({"type": "ephemeral"})),
-    });
-    let needs_reasoning = host == "api.deepseek.com" || name.starts_with("deepseek");
-    let placeholder = host
-        .ends_with(".googleapis.com")
-        .then(|| json!({"google": {"thought_signature": UNSIGNED}}));
+    // DeepSeek wants the field even where there was no reasoning. Other hosts of its models refuse
+    // it, but an unknown one may be a gateway to DeepSeek.
+    let needs_reasoning =
+        host == Host::DeepSeek || (host == Host::Other && name.starts_with("deepseek"));
+    let placeholder =
+        (host == Host::Google).then(|| json!({"google": {"thought_signature": UNSIGNED}}));
     let alternates = STRICTLY_ALTERNATING.iter().any(|family| name.contains(family));
 
     let mut messages = Vec::with_capacity(turns.len() + 1);
@@ -107,8 +104,7 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
                 }));
                 // A tool message holds only text.
                 let images = answers.iter().flat_map(|a| &a.images).map(|image| Part::Image(image));
-                let parts: Vec<_> =
-                    [Part::Text("Images from those results:")].into_iter().chain(images).collect();
+                let parts: Vec<_> = [Part::Text(IMAGES_FOLLOW)].into_iter().chain(images).collect();
                 (parts.len() > 1).then(|| user(&parts))
             }
         };
@@ -118,7 +114,30 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         }
         messages.push(given);
     }
-    body(head, &model.options().params, tools, "messages", &messages)
+    body(head(model, request, host), &model.options().params, tools, "messages", &messages)
+}
+
+fn head(model: &Model, request: &Request<'_>, host: Host) -> Value {
+    let lineage = Lineage::of(model);
+    let limit = match host {
+        Host::OpenAi | Host::Groq => "max_completion_tokens",
+        Host::Other if lineage.is_openai_reasoner() => "max_completion_tokens",
+        _ => "max_tokens",
+    };
+    let takes_key = matches!(host, Host::OpenAi | Host::Mistral | Host::Xai);
+    // Claude caches nothing that is not marked.
+    let needs_mark = matches!(lineage.line, Line::Claude(_))
+        || model.name().trim_start_matches('~').starts_with("anthropic/");
+    let head = json!({
+        "model": model.name(),
+        "stream": true,
+        "stream_options": {"include_usage": true},
+        limit: model.output_limit(),
+        "prompt_cache_key": request.cache_key.filter(|_| takes_key),
+        "session_id": request.cache_key.filter(|_| host == Host::OpenRouter),
+        "cache_control": needs_mark.then(|| json!({"type": "ephemeral"})),
+    });
+    with_effort(head, model)
 }
 
 fn user<'a>(parts: &[Part<'a>]) -> Message<'a> {
@@ -157,10 +176,7 @@ fn assistant<'a>(said: &'a [ReplyPart<'a>], needs_reasoning: bool) -> Message<'a
                 Some(Body::Text(so_far)) => so_far.to_mut().push_str(text),
                 content => *content = Some(Body::Text(Cow::Borrowed(text))),
             },
-            ReplyPart::Thinking(_, details) if details.is_array() => {
-                message.reasoning_details = Some(details)
-            }
-            ReplyPart::Thinking(text, _) => message.reasoning_content = Some(text),
+            ReplyPart::Thinking(..) => {}
             ReplyPart::Call(call, seal) => message.tool_calls.push(Call {
                 id: &call.id,
                 function: Function { name: &call.name, arguments: call.arguments },
@@ -168,7 +184,34 @@ fn assistant<'a>(said: &'a [ReplyPart<'a>], needs_reasoning: bool) -> Message<'a
             }),
         }
     }
+    for block in said {
+        if let ReplyPart::Thinking(thought, seal) = block {
+            put_back(thought, seal, &mut message);
+        }
+    }
     message
+}
+
+/// Returns reasoning in the place that it came from.
+fn put_back<'a>(thought: &'a str, seal: &'a Value, message: &mut Message<'a>) {
+    let answer = if let Some(Body::Text(text)) = &message.content { &**text } else { "" };
+    match PlainReasoning::of(seal) {
+        Some(PlainReasoning::ReasoningContent) => message.reasoning_content = Some(thought),
+        Some(PlainReasoning::Reasoning) => message.reasoning = Some(thought),
+        Some(PlainReasoning::Tags) => {
+            message.content = Some(Body::Text(format!("{OPEN}{thought}{CLOSE}\n\n{answer}").into()))
+        }
+        None if seal.is_array() => message.reasoning_details = Some(seal),
+        Some(PlainReasoning::Chunk) | None => {
+            let text = |text: &str| json!({"type": "text", "text": text});
+            let mut chunk = json!({"type": "thinking", "thinking": [text(thought)]});
+            if let Some(signature) = seal.get("signature") {
+                chunk["signature"] = signature.clone();
+            }
+            let answer = (!answer.is_empty()).then(|| text(answer));
+            message.content = Some(Body::Parts([chunk].into_iter().chain(answer).collect()));
+        }
+    }
 }
 
 pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
@@ -183,14 +226,12 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
     }
     let delta = &choice["delta"];
     reasoning(delta, draft);
-    draft.extend(Kind::Text, None, delta["content"].text());
+    draft.extend_content(delta["content"].text());
     draft.extend(Kind::Text, None, delta["refusal"].text());
     draft.refuses |= !delta["refusal"].text().is_empty();
     for part in delta["content"].items() {
-        for thought in part["thinking"].items() {
-            draft.extend(Kind::Thinking, None, thought["text"].text());
-        }
-        draft.extend(Kind::Text, None, part["text"].text());
+        thinking_chunk(part, draft);
+        draft.extend_content(part["text"].text());
     }
     delta["tool_calls"].items().iter().for_each(|fragment| call(fragment, draft));
 
@@ -204,29 +245,42 @@ pub(super) fn decode(chunk: &Value, draft: &mut Draft) -> Result<(), Error> {
         }
         other => Stop::Other(other.to_owned()),
     };
+    draft.end_content();
     draft.progress = Progress::Complete;
     Ok(())
 }
 
 fn reasoning(delta: &Value, draft: &mut Draft) {
-    let (replayed, details) =
-        (delta["reasoning_content"].text(), delta["reasoning_details"].items());
-    let text = if replayed.is_empty() { delta["reasoning"].text() } else { replayed };
+    let details = delta["reasoning_details"].items();
+    let (text, field) = match delta["reasoning_content"].text() {
+        "" => (delta["reasoning"].text(), PlainReasoning::Reasoning),
+        text => (text, PlainReasoning::ReasoningContent),
+    };
     if text.is_empty() && details.is_empty() {
         return;
     }
     let at = draft.at(Kind::Thinking, None);
     draft.append(at, text);
     let seal = &mut draft.pieces[at].seal;
-    if !replayed.is_empty() {
-        seal.get_or_insert(Seal::plain_reasoning().0);
-    }
+    seal.get_or_insert_with(|| field.seal());
     for detail in details {
         match seal {
             Some(Value::Array(kept)) => join_detail(kept, detail),
             _ => *seal = Some(json!([detail])),
         }
     }
+}
+
+/// Mistral's reasoning is a part of the content.
+fn thinking_chunk(part: &Value, draft: &mut Draft) {
+    if part["type"] != "thinking" {
+        return;
+    }
+    let at = draft.at(Kind::Thinking, None);
+    part["thinking"].items().iter().for_each(|thought| draft.append(at, thought["text"].text()));
+    let signed = part["signature"].as_str().map(|signature| json!({"signature": signature}));
+    let seal = &mut draft.pieces[at].seal;
+    *seal = signed.or(seal.take()).or_else(|| Some(PlainReasoning::Chunk.seal()));
 }
 
 /// OpenRouter streams each detail in fragments, and wants it back whole.
@@ -304,33 +358,4 @@ fn usage(reported: &Value, draft: &mut Draft) {
     let upstream = if reported["is_byok"] == true { upstream } else { Some(0.0) };
     let bill = reported["cost"].as_f64().zip(upstream).map(|(own, upstream)| own + upstream);
     draft.billed = bill.filter(|bill| *bill < MAX_BILL);
-}
-
-// This is a unit test because no test server has these host names.
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Protocol, Provider};
-
-    #[test]
-    fn only_gemini_is_sent_a_stand_in_for_a_missing_signature() {
-        let call = |id| json!({"tool_call": {"call": {"id": id, "name": "read", "arguments": {}}}});
-        let result = |id| crate::Message::ToolResult(crate::ToolResult::new(id, Vec::new(), false));
-        let mut reply = crate::Reply { origin: "another".into(), ..Default::default() };
-        reply.blocks = serde_json::from_value(json!([call("a"), call("b")])).unwrap();
-        let messages = [
-            crate::Message::user("Go"),
-            crate::Message::Assistant(reply),
-            result("a"),
-            result("b"),
-        ];
-        for (host, signatures) in [("generativelanguage.googleapis.com", 1), ("api.openai.com", 0)]
-        {
-            let provider =
-                Provider::new("p", Protocol::Chat).with_base_url(&format!("https://{host}"));
-            let model = Model::new(provider.unwrap(), "gemini-3-pro");
-            let body = crate::protocol::encode(&model, &Request::new("", &[], &messages));
-            assert_eq!(String::from_utf8(body).unwrap().matches(UNSIGNED).count(), signatures);
-        }
-    }
 }

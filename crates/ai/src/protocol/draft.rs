@@ -5,6 +5,7 @@ use std::collections::{HashSet, VecDeque};
 use serde_json::Value;
 
 use super::arguments;
+use super::think_tags::ThinkTags;
 use crate::nesting::nests_too_deeply;
 use crate::{Block, Event, Model, Reply, Seal, Stop, ToolCall, Usage, tokens};
 
@@ -45,6 +46,7 @@ pub(crate) struct Draft {
     pub events: VecDeque<Event>,
     pub progress: Progress,
     pub(super) pieces: Vec<Piece>,
+    pub(super) tags: ThinkTags,
     pub(super) stop: Stop,
     pub(super) usage: Usage,
     /// The cost, where the provider states it.
@@ -140,6 +142,7 @@ impl Draft {
     }
 
     pub fn finish(mut self, model: &Model, whole: bool, usage: Usage) -> Reply {
+        self.split_unopened_thought(model);
         if !whole {
             self.stop = Stop::Interrupted;
         } else if self.refuses {

@@ -5,11 +5,14 @@ use serde_json::{Map, Value, json};
 
 use super::draft::Kind;
 use super::{Draft, Lenient, Progress, body, merge, non_empty};
+use crate::lineage::{Line, Lineage};
 use crate::replay::{self, CallResult, ReplyPart, Turn};
-use crate::{Error, ErrorKind, Image, Model, Request, Stop};
+use crate::{Error, ErrorKind, Image, Model, Request, Stop, reasoning};
 
 /// Stands in for the signature of a call that another model made.
 pub(super) const UNSIGNED: &str = "skip_thought_signature_validator";
+/// The images that a function's response can hold, from Gemini 3 on.
+const NESTED_IMAGES: [&str; 3] = ["image/png", "image/jpeg", "image/webp"];
 /// Any other parameter belongs in `generationConfig`.
 const TOP_LEVEL: [&str; 6] =
     ["generationConfig", "safetySettings", "toolConfig", "cachedContent", "labels", "serviceTier"];
@@ -64,6 +67,8 @@ enum Payload<'a> {
         id: Option<&'a str>,
         name: &'a str,
         response: Outcome<'a>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        parts: Vec<Payload<'a>>,
     },
 }
 
@@ -91,14 +96,19 @@ pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -
         .clone()
         .into_iter()
         .partition(|(name, _)| TOP_LEVEL.contains(&name.as_str()));
-    let mut config = Map::new();
+    let mut config = reasoning::fields(model);
     config.extend(options.max_tokens.map(|limit| ("maxOutputTokens".to_owned(), limit.into())));
     merge(&mut config, &tuning);
     let head = json!({
         "generationConfig": (!config.is_empty()).then_some(config),
         "systemInstruction": request.system().map(|text| json!({"parts": [{"text": text}]})),
     });
-    body(head, &params, tools, "contents", &turns.iter().map(content).collect::<Vec<_>>())
+    let lineage = Lineage::of(model);
+    let is_old = matches!(lineage.line, Line::Gemini((..3, _))) || lineage.has(&["gemma"]);
+    let nests = |image: &Image| !is_old && NESTED_IMAGES.contains(&image.media_type.as_str());
+    let contents =
+        turns.iter().flat_map(|turn| [Some(content(turn, nests)), loose_images(turn, nests)]);
+    body(head, &params, tools, "contents", &contents.flatten().collect::<Vec<_>>())
 }
 
 /// The request `body`, asking for the rest of the reply that gave `token`.
@@ -107,8 +117,12 @@ pub(crate) fn continued(body: &[u8], token: &str) -> Vec<u8> {
     [opening.as_bytes(), &body[1..]].concat()
 }
 
-fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
-    let plain = |data| Part { data, thought: false, thought_signature: None };
+fn plain(data: Payload<'_>) -> Part<'_> {
+    Part { data, thought: false, thought_signature: None }
+}
+
+/// `nests` says whether an image of a result goes inside that result.
+fn content<'a>(turn: &'a Turn<'a>, nests: impl Fn(&Image) -> bool + Copy) -> Content<'a> {
     match turn {
         Turn::User(parts) => {
             let parts = parts.iter().map(|part| match *part {
@@ -130,11 +144,20 @@ fn content<'a>(turn: &'a Turn<'a>) -> Content<'a> {
             Content { role: "model", parts }
         }
         Turn::Results(answers) => {
-            let images = answers.iter().flat_map(|answer| &answer.images).copied().map(image);
-            let parts = answers.iter().map(response).chain(images);
+            let parts = answers.iter().map(|answer| response(answer, nests));
             Content { role: "user", parts: parts.map(plain).collect() }
         }
     }
+}
+
+/// The images of results that cannot go inside them. Gemini refuses them beside the results, so
+/// they follow in a message of their own.
+fn loose_images<'a>(turn: &'a Turn<'a>, nests: impl Fn(&Image) -> bool) -> Option<Content<'a>> {
+    let Turn::Results(answers) = turn else { return None };
+    let images = answers.iter().flat_map(|answer| &answer.images).copied();
+    let images = non_empty(images.filter(|it| !nests(it)).map(image))?;
+    let parts = [Payload::Text(replay::IMAGES_FOLLOW)].into_iter().chain(images);
+    Some(Content { role: "user", parts: parts.map(plain).collect() })
 }
 
 fn image(image: &Image) -> Payload<'_> {
@@ -154,13 +177,14 @@ fn said<'a>(said: &'a ReplyPart<'a>) -> Part<'a> {
     Part { data, thought, thought_signature: seal.map(|seal| seal["signature"].text()) }
 }
 
-fn response<'a>(answer: &'a CallResult<'a>) -> Payload<'a> {
-    let CallResult { call, text, is_error, .. } = answer;
+fn response<'a>(answer: &'a CallResult<'a>, nests: impl Fn(&Image) -> bool) -> Payload<'a> {
+    let CallResult { call, text, is_error, images } = answer;
     let response = if *is_error { Outcome::Error(text) } else { Outcome::Output(text) };
     Payload::FunctionResponse {
         id: call.from_provider.then_some(&call.id),
         name: &call.name,
         response,
+        parts: images.iter().copied().filter(|it| nests(it)).map(image).collect(),
     }
 }
 

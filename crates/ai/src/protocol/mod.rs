@@ -6,6 +6,7 @@ mod chat;
 mod draft;
 pub(crate) mod gemini;
 mod responses;
+mod think_tags;
 
 pub(crate) use draft::{Draft, GENERATED_ID_PREFIX, Progress};
 use reqwest::Url;
@@ -13,7 +14,7 @@ use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 use serde_json::{Map, Value};
 
-use crate::{Error, Model, Protocol, Request, replay};
+use crate::{Error, Model, Protocol, Request, reasoning, replay};
 
 pub(crate) fn url(model: &Model) -> Url {
     let provider = model.provider();
@@ -53,11 +54,18 @@ pub(crate) fn decode(protocol: Protocol, event: &Value, draft: &mut Draft) -> Re
 /// Handles `[DONE]`. It ends a chat completion that has content, or any reply that is already
 /// complete. Otherwise it is ignored.
 pub(crate) fn done(protocol: Protocol, draft: &mut Draft) {
+    draft.end_content();
     if (protocol == Protocol::Chat && !draft.pieces.is_empty())
         || draft.progress == Progress::Complete
     {
         draft.progress = Progress::Ended;
     }
+}
+
+/// `head` with the fields that ask for the model's effort.
+fn with_effort(mut head: Value, model: &Model) -> Value {
+    head.as_object_mut().into_iter().for_each(|fields| fields.extend(reasoning::fields(model)));
+    head
 }
 
 /// Serialises a request: the settings in `head`, then `tools`, then the conversation under the key
@@ -132,3 +140,6 @@ impl Lenient for Value {
         self.as_array().map_or(&[], Vec::as_slice)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,7 +4,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::draft::Kind;
-use super::{Draft, Lenient, Progress, as_text, body, non_empty};
+use super::{Draft, Lenient, Progress, as_text, body, non_empty, with_effort};
+use crate::host::Host;
+use crate::lineage::{Line, Lineage};
 use crate::replay::{CallResult, Part, ReplyPart, Turn};
 use crate::{Error, Model, Request, Stop, ToolSpec, error_parsing};
 
@@ -24,7 +26,9 @@ enum Item<'a> {
         /// The item's `id` and `phase`.
         #[serde(flatten)]
         seal: Option<&'a Value>,
-        content: Vec<Piece<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<&'static str>,
+        content: Output<'a>,
     },
     FunctionCall {
         #[serde(flatten)]
@@ -46,8 +50,8 @@ enum Item<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Piece<'a> {
     InputText { text: &'a str },
-    InputImage { image_url: String },
-    OutputText { text: &'a str },
+    InputImage { image_url: String, detail: &'static str },
+    OutputText { text: &'a str, annotations: [Value; 0] },
 }
 
 #[derive(Serialize)]
@@ -60,40 +64,54 @@ enum Output<'a> {
 pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
     let tools = non_empty(request.tools.iter().map(|spec| Tool { spec, strict: false }));
     let reasons = !model.name().starts_with("gpt-4");
+    // OpenAI's newer models put `instructions` after the conversation, where it is never cached.
+    // Many open models have no `developer` role.
+    let is_openai = Host::of(model.provider()) == Host::OpenAi
+        || matches!(Lineage::of(model).line, Line::Gpt(_) | Line::OSeries);
     let head = json!({
         "model": model.name(),
         "stream": true,
         "store": false,
         "include": reasons.then_some(["reasoning.encrypted_content"]),
-        "max_output_tokens": model.options().max_tokens,
+        "max_output_tokens": model.output_limit(),
         "prompt_cache_key": request.cache_key,
-        "instructions": request.system(),
+        "instructions": request.system().filter(|_| !is_openai),
     });
-    let mut items = Vec::with_capacity(turns.len());
+    let mut items = Vec::with_capacity(turns.len() + 1);
+    items.extend(
+        request.system().filter(|_| is_openai).map(|it| given("developer", &[Part::Text(it)])),
+    );
     for turn in turns {
         match turn {
-            Turn::User(parts) => {
-                let content = parts.iter().copied().map(piece).collect();
-                items.push(Item::Message { role: "user", seal: None, content });
-            }
+            Turn::User(parts) => items.push(given("user", parts)),
             Turn::Assistant(blocks) => items.extend(blocks.iter().map(said)),
             Turn::Results(answers) => items.extend(answers.iter().map(result)),
         }
     }
-    body(head, &model.options().params, tools, "input", &items)
+    body(with_effort(head, model), &model.options().params, tools, "input", &items)
+}
+
+fn given<'a>(role: &'static str, parts: &[Part<'a>]) -> Item<'a> {
+    let content = Output::Pieces(parts.iter().copied().map(piece).collect());
+    Item::Message { role, seal: None, status: None, content }
 }
 
 fn piece(part: Part<'_>) -> Piece<'_> {
     match part {
         Part::Text(text) => Piece::InputText { text },
-        Part::Image(image) => Piece::InputImage { image_url: image.data_url() },
+        Part::Image(image) => Piece::InputImage { image_url: image.data_url(), detail: "auto" },
     }
 }
 
 fn said<'a>(said: &'a ReplyPart<'a>) -> Item<'a> {
     match *said {
+        // The API has two forms of message: its own item, whole and with its id, or plain text.
+        ReplyPart::Text(text, seal) if seal.is_some_and(|seal| seal["id"].is_string()) => {
+            let content = Output::Pieces(vec![Piece::OutputText { text, annotations: [] }]);
+            Item::Message { role: "assistant", seal, status: Some("completed"), content }
+        }
         ReplyPart::Text(text, seal) => {
-            Item::Message { role: "assistant", seal, content: vec![Piece::OutputText { text }] }
+            Item::Message { role: "assistant", seal, status: None, content: Output::Text(text) }
         }
         ReplyPart::Thinking(_, item) => Item::Reasoning(item),
         ReplyPart::Call(ref call, seal) => Item::FunctionCall {
