@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use planck_ai::{Content, Image, Message, Reply, Request, ToolCall};
+use planck_ai::{Content, Image, Message, Reply, Request, ToolCall, ToolSpec};
 use serde_json::{Map, Value};
 
 use crate::record::{Briefings, Entry, InputMessage, Prefix, TodoItem};
+use crate::tool_list::ToolList;
 
 const DROPPED_IMAGE: &str = "[an image that the model's provider refused]";
+const OLD_IMAGE: &str = "[an older image, removed to make room for newer ones]";
 const CLEARED_RESULT: &str = "[Old result cleared to save room. Repeat the call if you need it]";
 const RETRACTED: &str = "[A message that was too long for your window stood here]";
 /// Tools whose results cannot be had again by repeating the call. Compaction never clears these
@@ -22,6 +24,10 @@ const MAX_TOKEN_RATIO: f64 = 4.0;
 #[derive(Debug, Default)]
 pub(crate) struct History {
     prefix: Option<Prefix>,
+    /// The tools of the prefix that its model's provider has refused.
+    refused_tools: Vec<ToolSpec>,
+    /// The tools of the prefix without those, if there are any.
+    accepted_tools: Option<ToolList>,
     messages: Vec<Message>,
     /// For each message, whether it is a result that repeating the call would bring back.
     repeatable: Vec<bool>,
@@ -67,7 +73,10 @@ impl History {
                 self.push(Message::ToolResult(result), !UNREPEATABLE.contains(&name.as_str()))
             }
             Entry::Prefix(prefix) => self.rewrite(|history| {
+                let is_same = history.prefix.as_ref().is_some_and(|it| it.origin == prefix.origin);
+                history.refused_tools.retain(|tool| is_same && prefix.tools.contains(tool));
                 (history.prefix, history.known) = (Some(prefix), Value::Null);
+                history.refuse_tools(&[]);
                 history.briefings.clear();
             }),
             Entry::Briefed(briefings) => self.briefings = briefings,
@@ -102,9 +111,11 @@ impl History {
                     .for_each(|last| *last = Message::user(RETRACTED));
             }),
             Entry::Unsealed => self.rewrite(|_| {}),
-            Entry::ImagesDropped => {
-                self.rewrite(|history| history.messages.iter_mut().for_each(drop_images))
+            Entry::ImagesDropped => self.rewrite(|history| drop_images(&mut history.messages, 0)),
+            Entry::OldImagesDropped { keep } => {
+                self.rewrite(|history| drop_images(&mut history.messages, keep))
             }
+            Entry::ToolsRefused(names) => self.rewrite(|history| history.refuse_tools(&names)),
             Entry::Cleared => *self = Self { replies: self.replies, ..Self::default() },
             Entry::Failed { .. } | Entry::Shown { .. } | Entry::KeyUsed(_) => {}
         }
@@ -130,9 +141,30 @@ impl History {
 
     pub fn request(&self) -> Request<'_> {
         match &self.prefix {
-            Some(prefix) => Request::new(&prefix.system, &prefix.tools, &self.messages),
+            Some(prefix) => {
+                let tools = self.accepted_tools.as_ref().unwrap_or(&prefix.tools);
+                Request::new(&prefix.system, tools, &self.messages)
+            }
             None => Request::new("", &[], &self.messages),
         }
+    }
+
+    /// A history whose request is the one that this would give after `entries`.
+    pub fn after(&self, entries: Vec<Entry>) -> Self {
+        let mut copy = Self {
+            prefix: self.prefix.clone(),
+            refused_tools: self.refused_tools.clone(),
+            accepted_tools: self.accepted_tools.clone(),
+            messages: self.messages.clone(),
+            ..Self::default()
+        };
+        entries.into_iter().for_each(|entry| copy.apply(entry));
+        copy
+    }
+
+    pub fn count_images(&self) -> usize {
+        let parts = self.messages.iter().flat_map(Message::content);
+        parts.filter(|part| matches!(part, Content::Image(_))).count()
     }
 
     /// The estimated tokens of the system prompt and tools.
@@ -196,6 +228,13 @@ impl History {
     /// A key for a call of the last reply, unique among all the calls that this agent has made.
     pub fn key(&self, call: &ToolCall) -> String {
         format!("{}:{}", self.replies, call.id)
+    }
+
+    fn refuse_tools(&mut self, names: &[String]) {
+        let Some(Prefix { tools, .. }) = &self.prefix else { return };
+        self.refused_tools.extend(tools.iter().filter(|tool| names.contains(&tool.name)).cloned());
+        let accepted = tools.iter().filter(|tool| !self.refused_tools.contains(tool));
+        self.accepted_tools = (!self.refused_tools.is_empty()).then(|| ToolList::of(accepted));
     }
 
     fn push_input(&mut self, message: InputMessage) {
@@ -274,13 +313,15 @@ fn clear_result(message: &mut Message) {
     }
 }
 
-fn drop_images(message: &mut Message) {
-    let content = match message {
-        Message::User(content) => content,
-        Message::ToolResult(result) => &mut result.content,
-        _ => return,
-    };
-    for image in content.iter_mut().filter(|part| matches!(part, Content::Image(_))) {
-        *image = Content::Text(DROPPED_IMAGE.to_owned());
+/// Replaces all but the newest `keep` images with a note.
+fn drop_images(messages: &mut [Message], keep: usize) {
+    let parts = messages.iter_mut().flat_map(|message| match message {
+        Message::User(content) => content.iter_mut(),
+        Message::ToolResult(result) => result.content.iter_mut(),
+        _ => Default::default(),
+    });
+    let note = if keep == 0 { DROPPED_IMAGE } else { OLD_IMAGE };
+    for image in parts.rev().filter(|part| matches!(part, Content::Image(_))).skip(keep) {
+        *image = Content::Text(note.to_owned());
     }
 }

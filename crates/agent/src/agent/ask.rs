@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use planck_ai::{Error, ErrorKind, Event, Model, Reply, ReplyStream, Stop};
 
+use super::omissions::Omissions;
 use super::outage::Attempts;
 use super::{Agent, Turn, TurnError};
 use crate::record::{Entry, InputMessage};
@@ -12,6 +13,8 @@ use crate::{EventKind, ModelEntry};
 
 /// Below this size, our estimate is too rough to show that a server has dropped input.
 const MIN_TOKENS_TO_COMPARE: u64 = 4_000;
+/// Claude caches no prompt of under a few thousand tokens.
+const MIN_TOKENS_TO_CACHE: u64 = 8_000;
 /// A model with a fallback gets only this many retries, and only after waits up to this long.
 const RETRIES_BEFORE_FALLBACK: u32 = 2;
 const WAIT_BEFORE_FALLBACK: Duration = Duration::from_secs(10);
@@ -31,15 +34,17 @@ pub(super) fn retry_event(attempt: u32, wait: Duration, cause: &impl ToString) -
 impl Agent {
     pub(super) async fn ask_model(&mut self, turn: &mut Turn) -> Result<(), TurnError> {
         let (mut repaired, mut attempts) = (Vec::new(), Attempts::default());
+        let mut omissions = Omissions::default();
         loop {
             self.wait_if_paused(turn, &mut attempts).await?;
             self.pause_if_winding_down(turn).await?;
             self.check_budget().await?;
             self.test_if_long_limited(turn, &mut attempts).await?;
-            let error = match self.stream_reply(turn).await? {
+            let error = match self.stream_reply(turn, &omissions).await? {
                 Ok(reply) => {
                     if reply.stop != Stop::Interrupted {
                         self.note_answer(turn, &mut attempts).await?;
+                        self.keep_omissions(omissions, turn).await?;
                     }
                     return self.accept(reply, turn).await;
                 }
@@ -47,10 +52,16 @@ impl Agent {
             };
             if should_fall_back(&error) && !turn.model.fallbacks.is_empty() {
                 self.fall_back(turn, &error, &mut attempts).await?;
+                omissions = Omissions::default();
                 continue;
             }
             if self.pause_for(turn, &error, &mut attempts).await? {
+                omissions = Omissions::default();
                 self.emit(retry_event(1, self.time_paused(turn).await?, &error)).await?;
+                continue;
+            }
+            if self.omit_more(&mut omissions, &error, turn) {
+                self.emit(retry_event(1, Duration::ZERO, &error)).await?;
                 continue;
             }
             // Each remedy is tried once: the same request is never sent again unchanged.
@@ -58,13 +69,20 @@ impl Agent {
                 return Err(TurnError::Failed(error.to_string()));
             }
             repaired.push(error.kind());
+            omissions = Omissions::default();
             self.emit(retry_event(repaired.len() as u32, Duration::ZERO, &error)).await?;
         }
     }
 
     /// Streams one reply. If the turn is interrupted, returns the part that has arrived.
-    async fn stream_reply(&self, turn: &Turn) -> Result<Result<Reply, Error>, TurnError> {
-        let mut request = self.history.request();
+    async fn stream_reply(
+        &self,
+        turn: &Turn,
+        omissions: &Omissions,
+    ) -> Result<Result<Reply, Error>, TurnError> {
+        let entries = omissions.entries();
+        let trial = (!entries.is_empty()).then(|| self.history.after(entries));
+        let mut request = trial.as_ref().unwrap_or(&self.history).request();
         request.cache_key = Some(&self.id);
         let mut stream = turn.model.model.stream(&request);
         let mut interrupted = pin!(turn.start.cancel.cancelled());
@@ -131,7 +149,6 @@ impl Agent {
         match kind {
             ErrorKind::ContextTooLong => return self.make_room(turn).await,
             ErrorKind::ReasoningRefused => self.record(Entry::Unsealed).await?,
-            ErrorKind::ImagesRefused => self.record(Entry::ImagesDropped).await?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -140,6 +157,7 @@ impl Agent {
     async fn accept(&mut self, mut reply: Reply, turn: &mut Turn) -> Result<(), TurnError> {
         crate::resolve::calls(&mut reply, &Vec::from_iter(turn.tools.specs()));
         self.warn_of_dropped_input(&reply, turn).await?;
+        self.warn_of_missed_cache(&reply, turn).await?;
         self.note_request_size(reply.usage.input_tokens.max(self.history.size()), turn);
         if let Some(warning) = self.resources.cost_warning(&turn.model.model, &reply.usage) {
             self.notify(warning).await?;
@@ -153,6 +171,25 @@ impl Agent {
             self.record_all([Entry::Reply(reply)].into_iter().chain(follow_up).collect()).await?;
         }
         next.map(drop)
+    }
+
+    /// A gateway may ignore the cache mark, and every round then costs 10 to 20 times as much.
+    async fn warn_of_missed_cache(&mut self, reply: &Reply, turn: &Turn) -> Result<(), TurnError> {
+        let usage = &reply.usage;
+        let has_missed = usage.input_tokens >= MIN_TOKENS_TO_CACHE
+            && usage.cached_tokens + usage.cache_write_tokens == 0
+            && !usage.estimated_tokens
+            && self.history.this_turn().1 > 0
+            && turn.model.model.depends_on_gateway_to_cache();
+        if !has_missed || std::mem::replace(&mut self.progress.warned_of_cache, true) {
+            return Ok(());
+        }
+        let text = format!(
+            "{} reports no cached tokens, so each round may pay for the whole conversation again. \
+             If its gateway speaks Messages, set the provider's `type` to `anthropic`",
+            turn.model.id
+        );
+        Ok(self.notify(text).await?)
     }
 
     /// Some local servers drop old messages to fit a small window, and say nothing.

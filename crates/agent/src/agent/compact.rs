@@ -30,6 +30,7 @@ struct Limits {
     window: u64,
     /// The most that a request may have, leaving room for the reply.
     ceiling: u64,
+    /// Past this, the context must shrink.
     threshold: u64,
 }
 
@@ -37,7 +38,9 @@ impl Limits {
     fn new(window: u64, turn: &Turn) -> Self {
         let reply = turn.model.model.options().max_tokens.unwrap_or(0).min(window / 2);
         let ceiling = window - reply.max(window / 10);
-        Self { window, ceiling, threshold: ceiling.min(window / 5 * 4) }
+        let input = turn.model.model.input_limit().unwrap_or(window);
+        let ceiling = ceiling.min(input);
+        Self { window, ceiling, threshold: ceiling.min(window / 5 * 4).min(input / 10 * 9) }
     }
 }
 
@@ -63,12 +66,14 @@ impl Agent {
         if self.prompt_alone_exceeds(limits.window) {
             return Ok(());
         }
-        if self.history.size() > limits.threshold / 5 * 4 {
-            self.clear_old_results(&limits).await?;
+        let cheap = self.cheap_size(turn).filter(|cheap| *cheap < limits.threshold);
+        let threshold = cheap.unwrap_or(limits.threshold);
+        if self.history.size() > threshold / 5 * 4 {
+            self.clear_old_results(cheap.unwrap_or(limits.window) / 4).await?;
         }
         let size = self.history.size();
         let overflows = size > limits.ceiling;
-        if size <= limits.threshold || (!overflows && size < self.progress.next_summary_at) {
+        if size <= threshold || (!overflows && size < self.progress.next_summary_at) {
             return Ok(());
         }
         self.wait_if_paused(turn, attempts).await?;
@@ -87,6 +92,14 @@ impl Agent {
             self.progress.next_summary_at = size + limits.window / 20;
         }
         Ok(())
+    }
+
+    /// The size to stay under if larger requests have a higher price, with a margin for the error
+    /// of our estimate. `None` if what a summary leaves word for word would fill half of that.
+    fn cheap_size(&self, turn: &Turn) -> Option<u64> {
+        let size = turn.model.model.dearer_above()? / 20 * 19;
+        let task = self.history.task.as_ref().map_or(0, |(_, text)| text.len() as u64 / 4);
+        (self.history.scaled(self.history.prefix_estimate() + task) < size / 2).then_some(size)
     }
 
     /// Shrinks the context after the provider has refused it as too long. Returns false if that is
@@ -132,15 +145,15 @@ impl Agent {
     }
 
     /// Replaces old tool results with notes. That invalidates the provider's prompt cache, so after
-    /// the first time it must free a quarter of the window.
-    async fn clear_old_results(&mut self, limits: &Limits) -> Result<(), TurnError> {
+    /// the first time it must free `worthwhile` tokens.
+    async fn clear_old_results(&mut self, worthwhile: u64) -> Result<(), TurnError> {
         let messages = self.history.messages();
         let mut results =
             (0..messages.len()).rev().filter(|at| matches!(messages[*at], Message::ToolResult(_)));
         let unread = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
         let before = results.nth(KEPT_RESULTS - 1).unwrap_or(0).min(unread.unwrap_or(0));
         let freed = self.history.scaled(self.history.clearable(before));
-        if freed > 0 && (!self.history.has_cleared_results || freed >= limits.window / 4) {
+        if freed > 0 && (!self.history.has_cleared_results || freed >= worthwhile) {
             self.emit(EventKind::Compacting { level: CompactionLevel::Results }).await?;
             self.record(Entry::ResultsCleared { before }).await?;
         }

@@ -7,6 +7,7 @@ mod dispatch;
 mod granted;
 mod hooks;
 mod instructions;
+mod omissions;
 mod outage;
 mod permissions;
 mod progress;

@@ -33,6 +33,7 @@ pub(super) struct Progress {
     round_is_fresh: Option<bool>,
     stale_rounds: u32,
     pub warned_of_window: bool,
+    pub warned_of_cache: bool,
     pub warned_of_large_prefix: bool,
     /// Summaries in a row after which the context was still past the threshold.
     pub ineffective_summaries: u32,

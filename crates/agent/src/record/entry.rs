@@ -56,6 +56,13 @@ pub(crate) enum Entry {
     Unsealed,
     /// The provider refused the images, so each is replaced by a note.
     ImagesDropped,
+    /// The provider refused so many images, so all but the newest `keep` are replaced by a note.
+    OldImagesDropped {
+        keep: usize,
+    },
+    /// The provider refused these tools' schemas. They are not offered again until their schema or
+    /// the model changes.
+    ToolsRefused(Vec<String>),
     /// The context starts afresh.
     Cleared,
     /// A turn failed. This is only for the transcript: no model sees it.

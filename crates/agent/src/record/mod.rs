@@ -73,7 +73,9 @@ impl Record {
                 | Entry::ResultsCleared { .. }
                 | Entry::Retracted
                 | Entry::Unsealed
-                | Entry::ImagesDropped,
+                | Entry::ImagesDropped
+                | Entry::OldImagesDropped { .. }
+                | Entry::ToolsRefused(_),
             ) => RecordKind::Context,
             Body::Entry(_) => RecordKind::Message,
         }

@@ -1,6 +1,7 @@
 //! When a failed request is sent again. Every duration here is on the paused clock.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use scripted_model::{Reply, fails, says};
 use serde_json::{Value, json};
@@ -99,4 +100,27 @@ async fn an_abort_ends_the_wait_for_a_retry() {
     assert_eq!(host.event("turn_end", 1).await["outcome"], "interrupted");
     assert!(aborted_at.elapsed().is_zero());
     assert_eq!(host.models.requests().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_silence_ends_the_turn() {
+    let host = Arc::new(Host::new([("lead", vec![says("Half of").stalls(); 3])]).await);
+    let team = host.start();
+    team.prompt("Hi").await.unwrap();
+    for count in [1, 2] {
+        host.event("text_delta", count).await;
+        host.clock.release_all();
+    }
+    assert_eq!(host.event("turn_end", 1).await["outcome"], "failed");
+    assert_eq!(host.models.requests().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_that_names_no_wait_is_tried_for_over_a_minute() {
+    let limit = fails(429, json!({"error": {"message": "slow down"}}));
+    let host = Arc::new(Host::new([("lead", vec![limit; 6])]).await);
+    let team = host.start();
+    team.prompt("Hi").await.unwrap();
+    assert_eq!(host.event("turn_end", 1).await["outcome"], "failed");
+    assert!(host.clock.gaps().iter().sum::<Duration>() > Duration::from_secs(60));
 }
