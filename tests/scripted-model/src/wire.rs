@@ -14,6 +14,16 @@ pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().map(Vec::as_slice).unwrap_or_default()
 }
 
+/// Whether `test` holds for `schema`, or for a schema at any depth inside it.
+pub(crate) fn any_schema(schema: &Value, test: &impl Fn(&Value) -> bool) -> bool {
+    let named = ["properties", "$defs", "definitions"].map(|key| schema[key].as_object());
+    let listed = ["anyOf", "oneOf", "allOf", "prefixItems"].map(|key| list(&schema[key]));
+    let mut inner = (named.into_iter().flatten().flat_map(|schemas| schemas.values()))
+        .chain(listed.into_iter().flatten())
+        .chain(schema.get("items"));
+    test(schema) || inner.any(|inner| any_schema(inner, test))
+}
+
 /// Marks sit only on objects reached through arrays. Going no further leaves alone a schema or an
 /// argument that happens to have a field of the same name.
 pub(crate) fn count_marks(value: &Value) -> usize {

@@ -211,3 +211,44 @@ async fn the_page_offers_to_raise_a_budget_that_is_used_up() {
     browser.rests_after("Finished.").await;
     browser.assert_no_errors("budget").await;
 }
+
+#[tokio::test]
+async fn a_context_is_compacted_before_it_gets_dearer_or_too_long_to_send() {
+    for (name, window, tokens, summaries) in [
+        ("gpt-5.4", None, 250_000, 0),
+        ("gpt-5.4", None, 265_000, 1),
+        ("gpt-5.4", Some(1_000_000), 265_000, 0),
+        ("gpt-5.4-mini", None, 265_000, 1),
+    ] {
+        let model = ScriptedModel::serve(move |request| match request.replies() {
+            _ if request.tools.is_empty() => says("A summary."),
+            0 if !request.mentions("A summary.") => bash("true").usage(tokens, 0, 1),
+            _ => says("done"),
+        })
+        .await;
+        let project = Project::new(&model);
+        let entry =
+            json!({"id": "m", "model": name, "provider": "responses", "context_window": window});
+        project.add_model(entry);
+        let events = project.run(&["--model", "m", "go"]).await.ok().events();
+        assert_eq!(named(&events, "compacted").len(), summaries, "{name} {tokens}");
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_that_does_not_cache_claude_earns_one_notice() {
+    for (cached, expected) in [(0, 1), (9_000, 0)] {
+        let replies = [bash("true"), bash("echo"), says("done")];
+        let model = ScriptedModel::sequence(replies.map(|it| it.usage(10_000, cached, 1))).await;
+        let run = Project::new(&model).run(&["--model", "openai/claude-sonnet-5-6", "go"]).await;
+        assert_eq!(notices(&run.ok().events(), "`type` to `anthropic`"), expected);
+        assert_eq!(model.requests()[0].body["cache_control"], json!({"type": "ephemeral"}));
+    }
+}
+
+#[tokio::test]
+async fn openai_gets_the_system_prompt_where_it_is_cached() {
+    let (_, request) = run_as("gpt-6.2-sol", "responses", says("ok")).await;
+    assert_eq!(request.body["input"][0]["role"], "developer");
+    assert!(request.body["instructions"].is_null() && !request.system.is_empty());
+}

@@ -1,5 +1,7 @@
 //! What follows each kind of provider error.
 
+use planck_headless::ai;
+
 use crate::support::*;
 
 fn error(status: u16, fields: Value) -> Reply {
@@ -43,6 +45,13 @@ async fn retries_are_bounded_visible_and_obey_the_server() {
 async fn final_errors_are_not_retried_and_name_the_fix() {
     let cases = [
         ("chat", error(429, json!({"code": "insufficient_quota", "message": "no"})), "add credit"),
+        ("gpt", error(429, json!({"code": "project_spend_limit_exceeded"})), "add credit"),
+        (
+            "gemini",
+            error(429, json!({"details": [{"violations": [{"quotaId": "RequestsPerDay-Free"}]}]})),
+            "add credit",
+        ),
+        ("openai/gpt-6.2-sol", says("the server refuses first"), "`type` to `openai-responses`"),
         ("chat", error(402, json!({"message": "no"})), "add credit"),
         (
             "claude",
@@ -81,6 +90,48 @@ async fn final_errors_are_not_retried_and_name_the_fix() {
         let (events, requests) = always(name, reply).await;
         assert_has(&only(&events, "error")["reason"], advice);
         assert_eq!(requests, 1, "{advice}");
+    }
+}
+
+#[tokio::test]
+async fn moderation_is_not_taken_for_a_bad_key() {
+    let flagged = error(403, json!({"message": "m requires moderation. Your input was flagged"}));
+    let reason = only(&always("chat", flagged).await.0, "error")["reason"].to_string();
+    assert!(reason.contains("flagged") && !reason.contains("key"), "{reason}");
+}
+
+#[tokio::test]
+async fn a_wait_that_only_the_message_states_is_obeyed() {
+    let limit = |wait: &str| {
+        let message = format!("Rate limit reached. Please try again in {wait}. Visit us.");
+        let failure = json!({"code": "rate_limit_exceeded", "message": message});
+        raw(format!(
+            "data: {}\n\n",
+            json!({"type": "response.failed", "response": {"error": failure}})
+        ))
+    };
+    let model = ScriptedModel::sequence(["28ms", "0.05 seconds", "7m12.5s"].map(limit)).await;
+    let events = Project::new(&model).run(&["--model", "gpt", "go"]).await.exited(1).events();
+    assert_eq!(named(&events, "retry").iter().map(|e| &e["wait_ms"]).collect::<Vec<_>>(), [28, 50]);
+    assert_has(&only(&events, "error")["reason"], "a wait of 432 s");
+}
+
+#[tokio::test]
+async fn overflow_is_known_in_each_servers_words() {
+    let wordings = [
+        "the prompt is longer than the context length currently available",
+        "The number of tokens to keep from the initial prompt is greater than the context length",
+        "Context size has been exceeded.",
+        "Your request exceeded model token limit: 262144",
+        "invalid params, context window exceeds limit",
+        "The input (9 tokens) is longer than the model's context length (8 tokens).",
+    ];
+    let server = ScriptedModel::sequence(wordings.map(|it| error(400, json!(it)))).await;
+    let provider = ai::Provider::new("p", ai::Protocol::Chat).with_base_url(&server.url()).unwrap();
+    let (model, messages) = (ai::Model::new(provider, "m"), [ai::Message::user("go")]);
+    for wording in wordings {
+        let failure = model.stream(&ai::Request::new("", &[], &messages)).complete().await;
+        assert_eq!(failure.unwrap_err().kind(), ai::ErrorKind::ContextTooLong, "{wording}");
     }
 }
 
@@ -164,7 +215,13 @@ async fn the_served_window_bounds_results() {
         ("/v1/models", json!({"data": [{"id": "other"}, {"id": "chat:latest"}]})),
         ("/api/ps", json!({"models": [{"name": "chat:latest", "context_length": 4096}]})),
     ];
-    for routes in [&llama[..], &ollama[..]] {
+    let loaded = json!([{"id": "chat", "config": {"context_length": 4096}}]);
+    let lm_studio = [
+        ("/v1/models", json!({"data": [{"id": "other"}, {"id": "chat"}]})),
+        ("/api/ps", json!({"error": "Unexpected endpoint or method."})),
+        ("/api/v1/models", json!({"models": [{"key": "chat", "loaded_instances": loaded}]})),
+    ];
+    for routes in [&llama[..], &ollama[..], &lm_studio[..]] {
         let model = ScriptedModel::sequence([bash("seq 5000"), says("done")]).await;
         routes.iter().for_each(|(path, json)| model.route(path, json.clone()));
         // The default team's tools fill so much of this window that they would bound it further.

@@ -11,7 +11,7 @@ use crate::reading::{Reading, is_identifier};
 use crate::reply::{Speech, Usage};
 use crate::request::{Item, Request};
 use crate::seals::{Seals, Verdict, fresh_id};
-use crate::wire::{count_marks, list, text, without_marks};
+use crate::wire::{any_schema, count_marks, list, text, without_marks};
 
 pub(super) fn read(reading: &mut Reading, body: &Value, headers: &HeaderMap, seals: &Seals) {
     let versioned = headers.contains_key("anthropic-version");
@@ -23,11 +23,14 @@ pub(super) fn read(reading: &mut Reading, body: &Value, headers: &HeaderMap, sea
             .iter()
             .for_each(|block| reading.system_text(&block["text"]));
     }
-    for tool in list(&body["tools"]) {
+    for (index, tool) in list(&body["tools"]).iter().enumerate() {
         let schema = &tool["input_schema"];
         reading.tool(&tool["name"], schema);
         let plain = ["oneOf", "anyOf", "allOf"].iter().all(|key| schema.get(key).is_none());
         reading.require(plain, "a schema must not have oneOf, anyOf or allOf at its root");
+        if any_schema(schema, &is_of_older_draft) {
+            reading.refuse(&format!("tools.{index}.custom.input_schema: JSON schema is invalid"));
+        }
     }
 
     let mut prefix = Prefix::of_preamble(body);
@@ -54,6 +57,12 @@ pub(super) fn read(reading: &mut Reading, body: &Value, headers: &HeaderMap, sea
             reading.settle();
         }
     }
+}
+
+/// Anthropic holds schemas to draft 2020-12.
+fn is_of_older_draft(schema: &Value) -> bool {
+    schema["items"].is_array()
+        || ["exclusiveMinimum", "exclusiveMaximum"].iter().any(|bound| schema[bound].is_boolean())
 }
 
 fn read_user_block(reading: &mut Reading, block: &Value) {

@@ -8,12 +8,15 @@ use crate::reading::Reading;
 use crate::reply::{Speech, Usage};
 use crate::request::{Item, Request};
 use crate::seals::fresh_id;
-use crate::wire::{list, text};
+use crate::wire::{any_schema, list, text};
 
 pub(super) fn read(reading: &mut Reading, body: &Value) {
     reading.require(body["tools"] != json!([]), "`tools` must not be an empty array");
     for tool in list(&body["tools"]) {
-        reading.tool(&tool["function"]["name"], &tool["function"]["parameters"]);
+        let schema = &tool["function"]["parameters"];
+        reading.tool(&tool["function"]["name"], schema);
+        // As at Ollama and llama.cpp.
+        reading.require(!any_schema(schema, &|it| it == true), "cannot unmarshal bool into a type");
     }
     let is_deepseek = text(&body["model"]).to_lowercase().contains("deepseek");
     let needs_reasoning = is_deepseek && !reading.tools.is_empty();
@@ -58,7 +61,13 @@ fn read_assistant(reading: &mut Reading, message: &Value, needs_reasoning: bool)
     let (parts, calls) = (blocks(content, "text"), list(&message["tool_calls"]));
     reading.require(!parts.is_empty() || !calls.is_empty(), "messages must not be empty");
     reading.require(message["tool_calls"] != json!([]), "`tool_calls` must not be an empty array");
-    parts.iter().for_each(|part| reading.said(Item::Assistant, &part["text"]));
+    for part in parts.iter() {
+        match text(&part["type"]) {
+            // Mistral's form.
+            "thinking" => reading.said(Item::Thinking, &part["thinking"][0]["text"]),
+            _ => reading.said(Item::Assistant, &part["text"]),
+        }
+    }
     calls.iter().for_each(|call| reading.encoded_call(&call["id"], &call["function"]));
 }
 

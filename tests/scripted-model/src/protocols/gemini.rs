@@ -29,6 +29,7 @@ pub(super) fn read(reading: &mut Reading, body: &Value, model: &str, seals: &Sea
         let parts = list(&content["parts"]);
         reading.require(!parts.is_empty(), "messages must not be empty");
         check_pairs(reading, &open_calls, parts);
+        check_images(reading, parts, model);
         open_calls = of_kind(parts, "functionCall").collect();
         match text(&content["role"]) {
             "user" => parts.iter().for_each(|part| read_user_part(reading, part)),
@@ -70,10 +71,21 @@ fn check_pairs(reading: &mut Reading, calls: &[&Value], next: &[Value]) {
     if let Some(extra) = results.get(calls.len()) {
         reading.refuse(&format!("result `{}` answers no open call", text(&extra["name"])));
     }
-    // Images may sit between results, as that is how a result's image can be sent.
     let after_text = next.iter().skip_while(|part| part.get("text").is_none());
     let late = after_text.filter(|part| part.get("functionResponse").is_some()).count();
     reading.require(late == 0, "a call has no result immediately after it: text comes first");
+}
+
+/// An image goes inside its result, if the model takes its type there, or else in a later message.
+fn check_images(reading: &mut Reading, parts: &[Value], model: &str) {
+    for result in of_kind(parts, "functionResponse") {
+        let is_alone = of_kind(parts, "inlineData").count() == 0;
+        reading.require(is_alone, "Requests ending with a model turn are not supported");
+        for image in of_kind(list(&result["parts"]), "inlineData") {
+            let is_taken = !model.starts_with("gemini-2") && image["mimeType"] != "image/gif";
+            reading.require(is_taken, "this model takes no such part in a function response");
+        }
+    }
 }
 
 fn read_user_part(reading: &mut Reading, part: &Value) {

@@ -4,6 +4,7 @@ mod anthropic;
 mod chat;
 mod gemini;
 mod responses;
+mod settings;
 
 use std::borrow::Cow;
 
@@ -61,6 +62,7 @@ pub(crate) fn read(
     reading.require(streams, "this server only streams");
     // OpenRouter passes marks on to Anthropic, so the limit holds for chat too.
     reading.require(count_marks(&body) <= 4, "at most 4 blocks may have cache_control");
+    settings::read(&mut reading, protocol, &body, &model);
     match protocol {
         Protocol::Anthropic => anthropic::read(&mut reading, &body, &headers, seals),
         Protocol::Chat => chat::read(&mut reading, &body),

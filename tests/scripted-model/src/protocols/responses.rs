@@ -46,6 +46,15 @@ fn read_message(reading: &mut Reading, message: &Value) {
     }
     let parts = blocks(&message["content"], if from_model { "output_text" } else { "input_text" });
     reading.require(!parts.is_empty(), "messages must not be empty");
+    // vLLM requires all that the SDK's types do.
+    for part in list(&message["content"]) {
+        let is_whole = part["annotations"].is_array() && message["status"].is_string();
+        let kind = text(&part["type"]);
+        reading
+            .require(kind != "output_text" || is_whole, "`status` and `annotations` are required");
+        reading
+            .require(kind != "input_image" || part["detail"].is_string(), "`detail` is required");
+    }
     for part in parts.iter() {
         match (role, text(&part["type"])) {
             ("system" | "developer", "input_text") => reading.system_text(&part["text"]),

@@ -98,6 +98,8 @@ async fn anthropic_rules() {
         ("/tools/0/name", json!("fs.read"), "illegal tool name"),
         ("/tools/0/input_schema/type", json!("string"), "an object at its root"),
         ("/tools/0/input_schema/oneOf", json!([]), "oneOf"),
+        ("/tools/0/input_schema/properties", json!({"a": {"items": [{}]}}), "tools.0.custom"),
+        ("/thinking", json!({"type": "enabled", "budget_tokens": 1024}), "under `max_tokens`"),
         ("/system/0/text", json!(""), BLANK),
         ("/messages/0/content", json!([]), EMPTY),
         ("/messages/1/content/1/text", json!(""), BLANK),
@@ -153,6 +155,7 @@ async fn chat_rules() {
         ("/tools", json!([]), "must not be an empty array"),
         ("/tools/0/function/name", json!("x".repeat(65)), "illegal tool name"),
         ("/tools/0/function/parameters", json!({}), "an object at its root"),
+        ("/tools/0/function/parameters/properties", json!({"a": true}), "cannot unmarshal"),
         ("/messages/1/content", json!([]), EMPTY),
         ("/messages/2", json!({"role": "assistant", "reasoning_content": "Hm"}), EMPTY),
         ("/messages/2/reasoning_content", Value::Null, "`reasoning_content` must be passed back"),
@@ -187,6 +190,8 @@ async fn responses_rules() {
         ("/input/2/id", json!("msg_other"), orphaned),
         ("/input/2", json!({"role": "user", "content": "Wait"}), orphaned),
         ("/input/2/content/0/type", json!("input_text"), "unexpected `input_text`"),
+        ("/input/2/status", Value::Null, "`status` and `annotations`"),
+        ("/input/0/content", json!([{"type": "input_image"}]), "`detail` is required"),
         ("/input/4", Value::Null, UNASKED),
     ];
     refuses_each(Responses, &edits).await;
@@ -213,6 +218,8 @@ async fn gemini_rules() {
         ("/contents/1/parts/2/functionCall/args/path", json!("other.md"), corrupted),
     ];
     refuses_each(Gemini, &edits).await;
+    let image = json!({"inlineData": {"mimeType": "image/png"}});
+    refuses(Gemini, "ending with a model turn", |c| c.list("/contents/2/parts").push(image)).await;
     let body = refuses(Gemini, corrupted, |c| c.model = "other").await;
     assert_eq!(body["error"]["status"], "INVALID_ARGUMENT");
     accepts(Gemini, |c| c.set(signature, json!("skip_thought_signature_validator"))).await;
