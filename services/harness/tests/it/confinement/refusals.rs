@@ -46,7 +46,7 @@ async fn a_host_that_the_person_allows_is_reached_in_the_same_turn() {
         .await;
 
         let approval = chat.through("approval").await.pop().unwrap();
-        for page in [format!("/sessions/{}", chat.id), "/inbox".to_owned()] {
+        for page in [format!("/sessions/{}", chat.id), "/page/inbox".to_owned()] {
             let page =
                 server.request(Method::GET, &page).send().await.unwrap().text().await.unwrap();
             assert_has(&page, &format!("wants to reach {}", wiki.host()));

@@ -13,7 +13,7 @@ async fn commands_and_jobs_get_it_but_for_what_the_proxy_needs_or_is_secret() {
         "https_proxy": "mine", "No_Proxy": "mine", "HOME": "mine", "PLANCK_BEAD": "mine",
         "A=B": "mine", "LIST": ["mine"], "UNSET": "mine${MISSING}",
     }));
-    let job = json!(["bash", {"command": "echo $PORT > job", "background": true}]);
+    let job = json!(["bash", {"command": "echo $PORT > job; sleep 600", "background": true}]);
     let [shown, _, of_job, all] = stage
         .play([
             sh("echo \"$MODE|$PORT|${PATH##*:}|$LEAK\""),
