@@ -46,6 +46,9 @@ pub(super) struct Call {
     pub path: Option<String>,
     /// The times of that file when the call started.
     pub found: Option<FileTimes>,
+    /// The file was gone when the call ended, as after a patch that deletes or moves it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_removed: bool,
     pub from: i64,
     /// The call's start, by the [`file_clock`].
     pub since: i64,
@@ -112,6 +115,7 @@ impl Call {
             session,
             path,
             found,
+            has_removed: false,
             from: now(),
             since,
             to: None,
@@ -150,6 +154,8 @@ impl<'a> RunningCall<'a> {
 impl Drop for RunningCall<'_> {
     fn drop(&mut self) {
         self.1.to = Some(now());
+        let existed = self.1.path.as_deref().filter(|_| self.1.found.is_some());
+        self.1.has_removed = existed.is_some_and(|path| file_times(self.0.root(), path).is_none());
         announce(self.0, &self.1);
     }
 }

@@ -133,7 +133,9 @@ impl<'a> Comparison<'a> {
             parent_folders(path).find_map(|folder| Some(now.entries.get(folder)?.stamp.changed));
         let top = || root.metadata().map(|it| it.ctime() * 1_000_000_000 + it.ctime_nsec());
         let latest = folder.or_else(|| top().ok()).unwrap_or(now.taken);
-        if !journal.ran_a_command() {
+        if journal.writes_to(path).last().is_some_and(|call| call.has_removed) {
+            journal.is_contested(path, latest).then_some(Uncertainty::Contested)
+        } else if !journal.ran_a_command() {
             Some(Uncertainty::Foreign)
         } else if !journal.began_a_command()
             && let Some(uncertainty) = journal.uncertainty_at(path, latest)

@@ -108,7 +108,7 @@ fn edit(
     // An edit keeps the changes of others, but does not show them.
     known.record_change(path, known::saved_version(path, &content).filter(|_| !is_stale));
     let remark =
-        if was_loose { " The file's spacing differed from yours, and was kept." } else { "" };
+        if was_loose { " The match was not exact. The file's indentation is kept." } else { "" };
     Ok(Reply::Text(match count {
         1 => format!("Edited `{given}` at line {first_line}.{remark}"),
         _ => format!("Edited `{given}` in {count} places, from line {first_line}.{remark}"),

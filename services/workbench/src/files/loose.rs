@@ -26,7 +26,11 @@ pub fn fit(file: &str, old: &str, new: &str) -> Result<(String, String), Miss> {
         None if new.lines().any(|line| split_number(line).is_some()) => return Err(Miss::Numbers),
         None => new.to_owned(),
     };
-    if file.contains(&old) { Ok((old, new)) } else { fit_spacing(file, &old, &new) }
+    let (old, new) = if file.contains(&old) { (old, new) } else { fit_spacing(file, &old, &new)? };
+    // If the match starts inside a line, the number was the first column of a table.
+    let before = &file[..file.find(&old).unwrap_or_default()];
+    let starts_line = before.rsplit('\n').next().is_some_and(|it| it.trim().is_empty());
+    if starts_line || old.starts_with('\n') { Ok((old, new)) } else { Err(Miss::Absent) }
 }
 
 /// `text` without its line numbers, if every line has one and they follow each other.

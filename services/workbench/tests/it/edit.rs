@@ -162,7 +162,7 @@ async fn a_match_that_differs_in_white_space_takes_the_files_indentation() {
     ];
     for (before, old, new, after) in cases {
         bench.put("f", before);
-        bench.edit("f", old, new).await.ok_with("spacing differed");
+        bench.edit("f", old, new).await.ok_with("was not exact");
         assert_eq!(String::from_utf8(bench.get("f")).unwrap(), after, "{before:?} {old:?} {new:?}");
     }
 }
@@ -176,7 +176,8 @@ async fn a_loose_match_with_two_readings_is_refused_and_the_text_is_shown() {
         ("if x:\n    a\nb\n", "if x:\n    a\n    b", "c", unclear),
         ("    a \n", "  a\n", "  b:\n    c\n", unclear),
         ("a \nb\n", "    a\n    b", "c", unclear),
-        ("a  b\n", "a b", "a\nb", unclear),
+        ("a  b\n", "a b", "a\tb", unclear),
+        ("id\tname\n7\tAnn\n", "8\tAnn", "8\tBo", "was not found."),
         ("max \n", " x\n", " y\n", "was not found."),
         ("a\nb\n", "1\ta\n2\tb", "1\ta\nc", "line numbers"),
     ] {

@@ -155,10 +155,12 @@ async fn each_habit_is_served_or_refused_for_a_stated_reason() {
         let first = request.results().len();
         let next = HABITS.iter().enumerate().skip(first).take(10);
         let next = Vec::from_iter(next.map(|(at, (name, text, _))| (*name, own(text, at))));
-        match request.last_user() {
-            "Look around." => says("Looked."),
-            _ if next.is_empty() => says("done"),
-            _ => raw_calls(&next, first, "tool_calls"),
+        if request.tools.iter().all(|tool| tool != "subagent") {
+            says("Looked.")
+        } else if next.is_empty() {
+            says("done")
+        } else {
+            raw_calls(&next, first, "tool_calls")
         }
     })
     .await;
