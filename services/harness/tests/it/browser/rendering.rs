@@ -67,6 +67,24 @@ async fn a_call_is_a_line_whose_output_is_fetched_when_it_is_opened() {
 }
 
 #[tokio::test]
+async fn a_patch_and_a_list_of_edits_are_shown_as_the_calls_that_ran() {
+    let patch = "*** Begin Patch\n*** Add File: a\n+<i>\n*** Add File: b\n+two\n*** End Patch";
+    let edits = json!([{"oldText": "two", "newText": "2"}, {"oldText": "2", "newText": "3"}]);
+    let (_project, server, html) = page_after([
+        calls("apply_patch", json!({"input": patch})),
+        calls("MultiEdit", json!({"file_path": "b", "edits": edits})),
+        says("Done."),
+    ])
+    .await;
+    assert_has(&html, r#"<b>Write</b> <span>a, b</span><small class="ok">+2</small>"#);
+    assert_has(&html, r#"<b>Edit</b> <span>b</span><small class="ok">+2</small>"#);
+    let sources = quoted(&html, "data-source=\"");
+    let (patch, edits) = (page(&server, &sources[0]).await, page(&server, &sources[1]).await);
+    assert!(patch.contains("Add File: a") && !patch.contains("<i>"), "{patch}");
+    assert_has(&edits, "<del>2</del><ins>3</ins>");
+}
+
+#[tokio::test]
 async fn output_is_shown_without_a_terminal_s_escape_sequences() {
     let lines = [
         (r"\033[1;31mred\033[0m é", "red é"),

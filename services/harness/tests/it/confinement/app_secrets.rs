@@ -40,7 +40,7 @@ async fn planted(mechanism: &str) -> Stage {
 }
 
 /// As `read` shows it.
-fn numbered(text: &str) -> String {
+pub fn numbered(text: &str) -> String {
     (1..)
         .zip(text.split_inclusive('\n'))
         .map(|(number, line)| format!("{number}\t{line}"))

@@ -60,6 +60,24 @@ async fn permissions_and_approvals_see_the_resolved_call() {
 }
 
 #[tokio::test]
+async fn a_worker_whose_plan_is_not_approved_can_only_read_under_any_name() {
+    let tries = patch(UPDATE).and_calls("read_file", json!({"file_path": "a"}));
+    let model = ScriptedModel::by_model([
+        ("lead", vec![ask("ann", "Change it."), says("done")]),
+        ("ann", vec![tries, says("My plan.")]),
+    ])
+    .await;
+    let mut ann = member("ann", &["read", "edit"]);
+    ann["plan_approval"] = json!(true);
+    let project = Project::new(&model).with_team(&[member("lead", &[]), ann]);
+    project.write("a", "one\n");
+    project.run(&["go"]).await.ok();
+    let request = &model.requests_for("ann")[1];
+    assert_has(request.results()[0], "you can only read");
+    assert_eq!((request.results()[1], &*project.read("a")), ("1\tone\n", "one\n"));
+}
+
+#[tokio::test]
 async fn undo_takes_back_a_patch_and_an_edit_of_a_name_that_looks_alike() {
     let all = format!(
         "{UPDATE}\n*** Add File: deep/new\n+hi\n*** Delete File: ignored\n\

@@ -193,7 +193,7 @@ async fn the_application_s_secrets_are_covered_and_later_ones_masked() {
         [read(".env"), sh("git remote -v"), sh("mv apps old"), sh("echo MORE=1 >> .env")],
     )
     .await;
-    assert_has(&shown, SHOWN);
+    assert_has(&shown, &app_secrets::numbered(SHOWN));
     assert_has(&remote, "https://ann:planck-placeholder-for-GIT_TOKEN@git.example.test/shop.git");
     assert_fails(&moved);
     assert_eq!(project.read(".env"), format!("{DOTENV}MORE=1\n"));
