@@ -273,7 +273,7 @@ async fn an_http_status_fails_only_the_request_that_it_answers() {
     let events = project.run(&["go"]).await.ok().events();
     assert_eq!(
         results(&events),
-        ["The sidecar `busy` answered with an error: HTTP 429", "done", "done"]
+        ["The sidecar `busy` answered with an error: HTTP 429 Too Many Requests", "done", "done"]
     );
     assert_eq!(methods.all().iter().filter(|it| *it == "initialize").count(), 2);
 }
