@@ -36,6 +36,8 @@ pub struct ToolGroup {
     pub name: String,
     /// The names of its tools.
     pub tools: Vec<String>,
+    /// Those of them that policy denies. A search does not show these.
+    pub denied: Vec<String>,
     /// What a search that finds one of them says too. May be empty.
     pub instructions: String,
 }
@@ -43,7 +45,7 @@ pub struct ToolGroup {
 impl ToolGroup {
     /// The group of these tools.
     pub fn new(name: String, tools: Vec<String>, instructions: String) -> Self {
-        Self { name, tools, instructions }
+        Self { name, tools, denied: Vec::new(), instructions }
     }
 }
 
@@ -52,6 +54,9 @@ pub(crate) struct Unlisted {
     groups: Vec<ToolGroup>,
     /// Each with the index of its group.
     tools: Vec<(usize, Arc<dyn Tool>)>,
+    /// For the description of `find_tools`.
+    sources: String,
+    pub denied: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -72,23 +77,28 @@ struct Use {
 impl Unlisted {
     /// Those of `granted` that are in a group, if they are too many to list.
     pub fn of(granted: &[Arc<dyn Tool>], groups: Vec<ToolGroup>) -> Option<Self> {
-        let tools = Vec::from_iter(granted.iter().filter_map(|tool| {
+        let mut tools = Vec::from_iter(granted.iter().filter_map(|tool| {
             let group = groups.iter().position(|group| group.tools.contains(&tool.spec().name))?;
             Some((group, tool.clone()))
         }));
         let bytes = || tools.iter().map(|(_, tool)| describe(tool.spec()).len()).sum::<usize>();
-        let are_many = tools.len() > MAX_LISTED_TOOLS || bytes() > MAX_LISTED_BYTES;
-        are_many.then_some(Self { groups, tools })
+        (tools.len() > MAX_LISTED_TOOLS || bytes() > MAX_LISTED_BYTES).then_some(())?;
+        // Named before the denied tools go, so that a new rule leaves the prefix as it is.
+        let sources = comma_list(groups_of(&groups, &tools).map(|(_, it)| it.name.as_str()));
+        let sources = head_and_tail(&sources, MAX_GROUP_NAMES_BYTES, "");
+        let denied = tools.extract_if(.., |(at, it)| groups[*at].denied.contains(&it.spec().name));
+        let denied = denied.map(|(_, tool)| tool.spec().name.clone()).collect();
+        Some(Self { groups, tools, sources, denied })
     }
 
+    /// Those that a search can find.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tools.iter().map(|(_, tool)| tool.spec().name.as_str())
     }
 
     /// `find_tools` and `use_tool`. Their specs stay the same while the groups' names do.
     pub fn into_search_tools(self) -> [Arc<dyn Tool>; 2] {
-        let sources = comma_list(self.groups_of(&self.tools).map(|(_, it)| it.name.as_str()));
-        let sources = head_and_tail(&sources, MAX_GROUP_NAMES_BYTES, "");
+        let sources = &self.sources;
         let description = format!(
             "Search your other tools, which are not listed here, and get their schemas. They \
              come from: {sources}. Granting this grants those."
@@ -104,17 +114,10 @@ impl Unlisted {
         [read_only(find), read_only(call)]
     }
 
-    fn groups_of<'a>(
-        &'a self,
-        tools: &'a [(usize, Arc<dyn Tool>)],
-    ) -> impl Iterator<Item = (usize, &'a ToolGroup)> {
-        self.groups.iter().enumerate().filter(|(at, _)| tools.iter().any(|(group, _)| group == at))
-    }
-
     fn search(&self, query: &str, max_bytes: usize) -> String {
         let mut matches = self.ranked(query);
         if matches.is_empty() {
-            let lists = self.groups_of(&self.tools).map(|(at, group)| {
+            let lists = groups_of(&self.groups, &self.tools).map(|(at, group)| {
                 let own = self.tools.iter().filter(|(group, _)| *group == at);
                 format!("{}: {}", group.name, comma_list(own.map(|(_, it)| &*it.spec().name)))
             });
@@ -135,7 +138,8 @@ impl Unlisted {
             let names = others.iter().take(MATCHES_BY_NAME).map(|(_, it)| &*it.spec().name);
             parts.push(format!("The next best matches: {}", comma_list(names)));
         }
-        parts.extend(self.groups_of(&matches).map(|(_, group)| group.instructions.clone()));
+        parts
+            .extend(groups_of(&self.groups, &matches).map(|(_, group)| group.instructions.clone()));
         parts.retain(|part| !part.is_empty());
         parts.join("\n\n")
     }
@@ -188,6 +192,14 @@ pub(crate) fn unwrap_call(
         Some(_) => return Err(HOW_TO_USE.to_owned()),
     };
     Ok((name, arguments))
+}
+
+/// Those of `groups` that have one of `tools`, each with its index.
+fn groups_of<'a>(
+    groups: &'a [ToolGroup],
+    tools: &'a [(usize, Arc<dyn Tool>)],
+) -> impl Iterator<Item = (usize, &'a ToolGroup)> {
+    groups.iter().enumerate().filter(|(at, _)| tools.iter().any(|(group, _)| group == at))
 }
 
 fn describe(spec: &ToolSpec) -> String {

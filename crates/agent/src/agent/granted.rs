@@ -13,7 +13,9 @@ use crate::{Tool, ToolGroup};
 pub(super) struct GrantedTools {
     all: Vec<Arc<dyn Tool>>,
     /// The names of those that are found by a search.
-    unlisted: HashSet<String>,
+    findable: HashSet<String>,
+    /// The names of those that would be, if policy did not deny them.
+    denied: HashSet<String>,
     /// The [revision](crate::Resources::tools_revision) of the host's tools that these are from.
     pub revision: u64,
 }
@@ -33,7 +35,8 @@ impl GrantedTools {
 
     /// Those that each request carries.
     pub fn listed(&self) -> impl Iterator<Item = &ToolSpec> {
-        self.specs().filter(|spec| !self.unlisted.contains(&spec.name))
+        self.specs()
+            .filter(|it| !self.findable.contains(&it.name) && !self.denied.contains(&it.name))
     }
 
     /// Of two with one name, the first is kept.
@@ -44,7 +47,8 @@ impl GrantedTools {
     /// If the tools of `groups` are too many to list, adds the tools that find and call them.
     pub fn search_if_many(&mut self, groups: Vec<ToolGroup>) {
         if let Some(unlisted) = Unlisted::of(&self.all, groups) {
-            self.unlisted = unlisted.names().map(str::to_owned).collect();
+            self.findable = unlisted.names().map(str::to_owned).collect();
+            self.denied = unlisted.denied.iter().cloned().collect();
             self.all.extend(unlisted.into_search_tools());
         }
     }
@@ -52,6 +56,6 @@ impl GrantedTools {
     /// The unlisted tools that `earlier` lacks.
     pub fn unlisted_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a str> {
         let names = self.specs().map(|spec| spec.name.as_str());
-        names.filter(|name| self.unlisted.contains(*name) && earlier.get(name).is_none())
+        names.filter(|name| self.findable.contains(*name) && earlier.get(name).is_none())
     }
 }

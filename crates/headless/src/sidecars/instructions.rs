@@ -1,6 +1,7 @@
 //! What an agent is told about the servers whose tools it has.
 
 use planck_agent::{SEARCH_TOOLS, ToolGroup};
+use planck_config::Level;
 
 use super::Sidecars;
 use super::supervisor::Sidecar;
@@ -17,7 +18,9 @@ impl Sidecars {
     /// the servers' instructions come with the results instead.
     pub fn instructions(&self, tools: &[&str]) -> Vec<String> {
         let mut groups = self.tool_groups();
-        groups.iter_mut().for_each(|group| group.tools.retain(|it| tools.contains(&it.as_str())));
+        for group in &mut groups {
+            group.tools.retain(|it| tools.contains(&it.as_str()) && !group.denied.contains(it));
+        }
         groups.retain(|group| !group.tools.is_empty());
         let mut sections = Vec::new();
         if groups.iter().filter_map(|group| self.named(&group.name)).any(|it| it.starts_elsewhere())
@@ -25,7 +28,7 @@ impl Sidecars {
             sections.push(ABSOLUTE_PATHS.to_owned());
         }
         if tools.contains(&SEARCH_TOOLS[0]) {
-            sections.push(sample(&groups));
+            sections.extend((!groups.is_empty()).then(|| sample(&groups)));
             return sections;
         }
         let servers = groups.iter().filter(|group| !group.instructions.is_empty());
@@ -36,10 +39,17 @@ impl Sidecars {
 
     /// The tools of each of the user's servers.
     pub fn tool_groups(&self) -> Vec<ToolGroup> {
-        let tools = self.user_tools();
+        let (tools, config) = (self.user_tools(), self.project.config());
         let groups = tools.chunk_by(|a, b| a.0.name == b.0.name).map(|of_one| {
             let (sidecar, names) = (&of_one[0].0, of_one.iter().map(|(_, name)| name.clone()));
-            ToolGroup::new(sidecar.name.clone(), names.collect(), quote(sidecar, MAX_BYTES_OF_ONE))
+            let mut group = ToolGroup::new(
+                sidecar.name.clone(),
+                names.collect(),
+                quote(sidecar, MAX_BYTES_OF_ONE),
+            );
+            let is_denied = |tool: &&String| config.permissions.level(tool) == Level::Deny;
+            group.denied = group.tools.iter().filter(is_denied).cloned().collect();
+            group
         });
         groups.collect()
     }

@@ -5,6 +5,7 @@ mod hooks;
 mod oauth;
 mod persistence;
 mod processes;
+mod prompts;
 mod python;
 mod questions;
 mod schemas;

@@ -35,7 +35,7 @@ async fn three_hundred_tools_are_found_and_called_without_changing_the_prefix() 
     let grown = [many(), vec![listing("cast_off")]].concat();
     let grown = json!({"tools": grown});
     let cases = format!(
-        r#"*moorBoat*'"id":7'*) grown=1; echo '{{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}}'; say moored ;;
+        r#"*'{{"id":7}}'*) grown=1; echo '{{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}}'; say moored ;;
         *cast_off*) say away ;;
         *tools/list*) [ "$grown" ] && reply '{grown}' || reply '{}' ;;"#,
         json!({"tools": many()})
@@ -83,7 +83,7 @@ async fn every_rule_applies_to_the_tool_that_is_found() {
     assert!(found.contains("get_record_296, moorBoat"), "{found}");
     assert!(!found.contains("sink_") && !found.contains("burn_"), "{found}");
     assert_has(&of("sink_boat"), "not one of your tools");
-    assert_has(&of("burn_boat"), "not one of your tools");
+    assert_has(&of("burn_boat"), "denies `burn_boat`");
     assert_has(&of("moorBoat"), "asks before `moorBoat`");
     assert_has(&of("get_record_5"), "get_record_5 by");
 }
