@@ -141,8 +141,9 @@ async fn each_package_manager_installs_from_the_user_s_mirror() {
         );
         stage.project.write("src/lib.rs", "");
         let steps = [
+            // Not `-m pip`, after which pyenv would write to its own folder.
             (
-                "python3 -m pip -q --disable-pip-version-check install --root-user-action ignore -t a greeting && python3 a/greeting.py",
+                "python3 -Im pip -q --disable-pip-version-check install --root-user-action ignore -t a greeting && python3 a/greeting.py",
                 "hello from a wheel",
             ),
             (

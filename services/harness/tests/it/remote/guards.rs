@@ -208,3 +208,20 @@ async fn the_application_s_secrets_are_covered_and_later_ones_masked() {
     app_secrets::assert_nothing_leaked(stage).await;
     assert_has(&project.read(".env"), KEY);
 }
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_branch_tracks_and_commands_get_the_user_s_variables_and_mirrors() {
+    let stack = strict_stack().await;
+    stack
+        .stage
+        .sh(&format!("{REPOSITORY}; git init -q --bare r.git; git remote add origin ./r.git"))
+        .await;
+    stack.stage.set("env", json!({"MODE": "test"}));
+    stack.project().write("../home/.npmrc", format!("registry=https://zoe:{SECRET}@npm.invalid/"));
+    let _workbench = stack.contain(&stack.root()).await;
+    let push = "git switch -qc f && git push -qu origin f && git branch -m g && git rev-parse --abbrev-ref @{u}";
+    let [pushed, shown] = stack.stage.shell([push, "echo $MODE $(cat ~/.npmrc)"]).await;
+    assert_eq!([pushed.trim(), shown.trim()], ["origin/f", "test registry=https://npm.invalid/"]);
+    assert_eq!(stack.stage.sh("git config branch.g.remote").await, "origin\n");
+}
