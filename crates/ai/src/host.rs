@@ -1,6 +1,6 @@
 //! The hosted services whose requests differ from the common form of their protocol.
 
-use crate::Provider;
+use crate::{Cloud, Provider};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Host {
@@ -17,10 +17,9 @@ pub(crate) enum Host {
     Other,
 }
 
-const DOMAINS: [(&str, Host); 9] = [
+const DOMAINS: [(&str, Host); 8] = [
     ("api.anthropic.com", Host::Anthropic),
     ("api.openai.com", Host::OpenAi),
-    ("openai.azure.com", Host::OpenAi),
     ("googleapis.com", Host::Google),
     ("openrouter.ai", Host::OpenRouter),
     ("api.deepseek.com", Host::DeepSeek),
@@ -31,6 +30,9 @@ const DOMAINS: [(&str, Host); 9] = [
 
 impl Host {
     pub fn of(provider: &Provider) -> Self {
+        if provider.cloud() == Some(Cloud::Azure) {
+            return Self::OpenAi;
+        }
         let is_under = |domain: &str| {
             let subdomain = provider.host().strip_suffix(domain);
             subdomain.is_some_and(|name| name.is_empty() || name.ends_with('.'))

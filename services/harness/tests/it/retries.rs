@@ -172,7 +172,7 @@ fn overflow() -> Reply {
 async fn overflow_in_a_stream_shrinks_the_context_and_tries_once_more() {
     let model = ScriptedModel::serve(|request| match request.replies() {
         _ if request.tools.is_empty() => says("A summary."),
-        _ if request.bytes > 60_000 => overflow(),
+        _ if request.bytes > 80_000 => overflow(),
         0 | 1 if !request.mentions("A summary.") => bash("seq 10000 17000").thinking("hm"),
         _ => says("done"),
     })
@@ -183,7 +183,7 @@ async fn overflow_in_a_stream_shrinks_the_context_and_tries_once_more() {
     let requests: Vec<_> =
         model.requests().into_iter().filter(|request| !request.tools.is_empty()).collect();
     assert_eq!(requests.len(), 4);
-    assert!(requests[3].bytes < 60_000 && requests[3].mentions("count for me"));
+    assert!(requests[3].bytes < 80_000 && requests[3].mentions("count for me"));
     assert_eq!(model.rejections(), [""; 0]);
 }
 

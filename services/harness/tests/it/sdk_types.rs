@@ -81,13 +81,14 @@ async fn every_body_fits_its_sdks_types_and_a_damaged_one_does_not() {
 
     // The request to damage, where, with what, and a word of the fault that must be found.
     let tuple = json!({"type": "object", "properties": {"a": {"items": [{}]}}});
+    let unannotated = json!({"type": "output_text", "text": "x"});
     let damage = [
         (1, "/thinking/type", json!("deep"), "thinking"),
         (1, "/messages/1/content/0", json!({"type": "thinking", "thinking": "x"}), "signature"),
         (1, "/tools/0/input_schema", tuple, "schema at"),
         (5, "/reasoning_effort", json!("huge"), "reasoning_effort"),
         (5, "/messages/1/content", json!([{"type": "image", "url": "x"}]), "messages.1"),
-        (7, "/input/1/content/0", json!({"type": "input_image", "image_url": "x"}), "input.1"),
+        (7, "/input/1", json!({"role": "assistant", "content": [unannotated]}), "input.1"),
         (11, "/generationConfig/thinkingConfig/thinkingLevel", json!("HUGE"), "HUGE"),
         (11, "/contents/0/parts/0", json!({"txet": "x"}), "txet"),
     ];

@@ -103,9 +103,9 @@ impl LiveCheck<'_> {
             Ok(second) => verdicts::tool_call(&first, second),
             Err(failure) => self.failed("tool call", failure),
         });
-        checks.push(match self.model.options().text_only {
-            true => Check::not_applicable(Live, "image", "the model is set to take no images"),
-            false => match self.ask(&with(&history, Prompts::picture())).await {
+        checks.push(match self.model.takes_images() {
+            false => Check::not_applicable(Live, "image", "the model takes no images"),
+            true => match self.ask(&with(&history, Prompts::picture())).await {
                 Err(failure) if !failure.may_be_of_image() => self.failed("image", &failure),
                 outcome => verdicts::image(&outcome),
             },
