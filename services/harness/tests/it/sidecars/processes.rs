@@ -122,7 +122,7 @@ async fn one_that_cannot_start_is_explained_and_joins_once_it_can() {
             "flat": {"url": "http://127.0.0.1:1/", "headers": "Authorization: dummy-literal"},
             "unset": {"url": "http://127.0.0.1:1/", "headers": {"X": "${NOT_SET}"}},
             "closed": {"url": "http://127.0.0.1:1/mcp?key=dummy-url-secret"},
-            "wrong": {"command": ["a", "b"]},
+            "wrong": {"command": 7},
         });
     });
     let server = project.serve().await;
