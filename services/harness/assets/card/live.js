@@ -7,6 +7,7 @@ import { byId, showToast } from "../dom.js";
 const PAUSE_MS = 3000;
 /** The server renders these empty, and scripts fill them. */
 const OWN_PARTS = "#last-decision, #decide, #toast";
+const WAITING = "This card has changed. The page follows once you leave the text box.";
 const card = byId("card", HTMLElement).dataset;
 
 /**
@@ -20,8 +21,8 @@ export function followCard(path, prepare) {
     const fresh = new DOMParser().parseFromString(html, "text/html");
     if (isDeciding()) return;
     const hasOtherWork = fresh.getElementById("card")?.dataset.commit !== card.commit;
-    if (losesFocus(fresh, hasOtherWork))
-      return showToast("This card has changed. The page follows once you leave the text box.");
+    if (losesFocus(fresh, hasOtherWork)) return showToast(WAITING);
+    if (byId("toast", HTMLElement).textContent === WAITING) showToast("");
     show(fresh, hasOtherWork);
     prepare();
   };

@@ -370,6 +370,7 @@ async fn the_page_follows_its_card_and_keeps_what_is_being_typed() {
     browser.eval("document.activeElement.blur()").await;
     browser.counts("ins", 2).await;
     browser.shows("#last-decision", "The work has changed").await;
+    browser.counts("#toast:empty", 1).await;
     browser.wait("document.querySelector('.draft textarea').value == 'Why this'").await;
     browser.assert_no_errors("card-followed").await;
 
