@@ -135,16 +135,9 @@ impl WorkbenchTool {
         };
         let offline =
             if name == "bash" { sandbox.connect(&mut call_meta).await.err() } else { None };
-        let mut pending = Pending(Some((workbench.clone(), id.clone())));
-        let mut call = std::pin::pin!(running.call(name, arguments, Some(call_meta)));
-        let result = tokio::select! {
-            result = &mut call => result,
-            () = context.interrupted() => {
-                pending.interrupt();
-                call.await
-            }
-        };
-        pending.0 = None;
+        let pending = Pending(Some((workbench.clone(), id.clone())));
+        let call = running.call(name, arguments, Some(call_meta));
+        let result = interruptible(call, pending, &context).await;
         let swept = sandbox.remove_forbidden_files();
         let result = result?;
         let mut notes = Vec::from_iter(restart_reason.map(|why| {
@@ -169,4 +162,22 @@ impl WorkbenchTool {
         }
         Ok(output.with_instructions(instructions))
     }
+}
+
+/// Waits for `call`. After an interrupt it still does, since the result says how far it got.
+async fn interruptible<T>(
+    call: impl Future<Output = T>,
+    mut pending: Pending,
+    context: &ToolContext,
+) -> T {
+    let mut call = std::pin::pin!(call);
+    let result = tokio::select! {
+        result = &mut call => result,
+        () = context.interrupted() => {
+            pending.interrupt();
+            call.await
+        }
+    };
+    pending.0 = None;
+    result
 }

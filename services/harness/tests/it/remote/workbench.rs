@@ -47,7 +47,7 @@ async fn skills_spilled_output_and_proposals_work_and_the_copy_of_planck_has_no_
     let scratch = stack.folder("tmp").display().to_string();
     let spilled = long.split_whitespace().find(|word| word.starts_with(&scratch)).unwrap();
     let [whole] = play_on(&server, [read(spilled.trim_end_matches([']', '.', ',']))]).await;
-    assert_has(&whole, "1\n2\n3\n");
+    assert_has(&whole, "1\t1\n2\t2\n3\t3\n");
     assert!(stack.folder("shared/project/commands/a/COMMAND.md").exists());
     assert!(!stack.folder("shared/project/.env").exists());
 }
