@@ -26,7 +26,7 @@ async fn session(builder: Builder) -> Session {
 #[tokio::test]
 async fn a_host_brings_its_tools_configuration_instructions_and_sink() {
     let model = ScriptedModel::sequence([
-        calls("stock", json!({"part": "A"})).and_calls("stock", json!({"part": 1})),
+        calls("stock", json!({"part": "A"})).and_calls("stock", json!({"part": ["A", "B"]})),
         says("ok"),
     ])
     .await;
