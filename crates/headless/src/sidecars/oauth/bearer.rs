@@ -66,7 +66,10 @@ impl Bearer {
             }
         }
         if let Some(Err(cause)) = renewal.filter(|_| is_refused(&reply)) {
-            let advice = format!("its sign-in cannot be renewed now, and is kept: {cause}");
+            let login = self.authorizer.login_command(&self.server.name);
+            let advice = format!(
+                "its sign-in cannot be renewed now, and is kept: {cause}. If that lasts, run `{login}`"
+            );
             return Err(Refusal(advice).into());
         }
         if reply.is_ok() && token.is_some() {

@@ -1,6 +1,7 @@
 //! What becomes of tokens after a sign-in.
 
 use futures::future::join_all;
+use planck_headless::unstable::SettingScope;
 
 use super::*;
 
@@ -31,7 +32,9 @@ async fn a_sign_in_survives_rivals_and_outages_and_ends_when_its_issuer_says() {
 
     fake.world().access.clear();
     fake.world().is_down = true;
-    assert_has(&listed(&project).await, "cannot be renewed now, and is kept");
+    let list = listed(&project).await;
+    assert_has(&list, "cannot be renewed now, and is kept");
+    assert_has(&list, "If that lasts, run `planck mcp login notes`");
     fake.world().is_down = false;
     assert_has(&listed(&project).await, "notes: Signed in");
 
@@ -134,4 +137,20 @@ async fn a_configured_client_signs_in_on_its_port_with_its_scopes() {
     project.write(STORE, project.read(STORE).replace("/tenant", "/former"));
     let moved = project.planck(&["mcp", "login", "notes"]).await.exited(2);
     assert_has(&moved.stderr, "`oauth.client_id` belongs to");
+}
+
+#[tokio::test]
+async fn sign_ins_and_named_secrets_survive_each_others_changes() {
+    let fake = Fake::start().await;
+    let project = with_notes(Project::bare(), &fake.url());
+    let (workspace, scope) = (project.workspace(), SettingScope::Global);
+    workspace.save_secret("KEPT", "dummy-kept", scope).unwrap();
+    sign_in(&project).await;
+    workspace.save_secret("PASSING", "dummy-passing", scope).unwrap();
+    workspace.remove_secret("PASSING", scope).unwrap();
+    fake.world().access.clear();
+    assert_has(&listed(&project).await, "notes: Signed in");
+    project.planck(&["mcp", "logout", "notes"]).await.ok();
+    let store: Value = serde_json::from_str(&project.read(STORE)).unwrap();
+    assert_eq!(store, json!({"version": 1, "secrets": {"KEPT": {"value": "dummy-kept"}}}));
 }
