@@ -17,8 +17,6 @@ const RETRACTED: &str = "[A message that was too long for your window stood here
 pub(crate) const UNREPEATABLE: [&str; 3] = ["ask_user", "call_agent", "subagent"];
 /// The upper limit of `History::token_ratio`. Text that is mostly digits comes close to it.
 const MAX_TOKEN_RATIO: f64 = 4.0;
-/// Prompts of this size or more are kept word for word through compaction. A summary can quote a
-/// shorter one in full.
 
 /// Changed only by entries that are in the log, so that a restart rebuilds it exactly.
 #[derive(Debug, Default)]
