@@ -39,6 +39,7 @@ COPY --from=binary /planck /usr/local/bin/planck
 # What agents install comes last, so that it cannot take the place of `planck` or `git`.
 ENV HOME=/home/planck \
     LANG=C.UTF-8 \
+    TMPDIR=/tmp \
     PATH=${PATH}:/home/planck/.local/bin:/home/planck/.cargo/bin
 USER planck
 ENTRYPOINT []

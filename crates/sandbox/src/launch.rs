@@ -154,7 +154,7 @@ pub(crate) async fn launch(
     start(mechanism).await
 }
 
-fn landlock_version(workspace: &Workspace) -> Result<u8, String> {
+pub(crate) fn landlock_version(workspace: &Workspace) -> Result<u8, String> {
     let global = workspace.global_dir().canonicalize();
     if global.is_ok_and(|global| global.starts_with(workspace.root())) {
         return Err("it cannot hide ~/.planck, which is inside the workspace".to_owned());

@@ -31,6 +31,7 @@ mod refusals;
 mod routes;
 mod run_folder;
 mod sandbox;
+mod situation;
 mod toolchains;
 mod tools;
 mod tracking;

@@ -42,8 +42,7 @@ impl Sandbox {
         }
         let config = self.project.config();
         let rules = config.credentials.rules();
-        let adds_secrets = config.credentials.hosts_with_a_secret().next().is_some();
-        if !self.confines_commands() && !adds_secrets && !config.credentials.denies_unmatched() {
+        if !self.confines_commands() && !config.credentials.needs_proxy() {
             return Ok(());
         }
         let proxy = self.vault.proxy().await;

@@ -114,7 +114,17 @@ impl Workbench {
         request: impl FnOnce(&Sandbox) -> Result<Value, String>,
     ) -> Result<T, String> {
         let running = self.running(true).await?;
-        let (id, request) = (id.to_owned(), request(&running.sandbox)?);
+        let request = request(&running.sandbox)?;
+        self.ask_in(running, id.to_owned(), tool, request).await
+    }
+
+    pub(crate) async fn ask_in<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        running: Running,
+        id: String,
+        tool: &str,
+        request: Value,
+    ) -> Result<T, String> {
         running.sandbox.update().await;
         let root = running.sandbox.view.as_ref().map(|view| view.root.to_string_lossy().into());
         let mut call_meta = WorkbenchCall { id: Some(id.clone()), root, ..Default::default() };
@@ -271,6 +281,16 @@ impl Workbench {
         let started =
             started.map_err(|cause| format!("the workbench could not be started: {cause}"))?;
         Ok(self.use_of(launched.insert(started)))
+    }
+
+    /// For a request that is worth neither a restart nor one of the stack's pooled containers.
+    pub(crate) async fn running_as_it_is(&self) -> Option<Running> {
+        if self.site.is_none() {
+            return self.running(false).await.ok();
+        }
+        let mut state = self.process.lock().await;
+        let launched = state.launched.as_mut()?;
+        launched.is_alive().then(|| self.use_of(launched))
     }
 
     fn use_of(&self, launched: &Launched) -> Running {

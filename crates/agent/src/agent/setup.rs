@@ -91,11 +91,12 @@ impl Agent {
     /// The entries that start a context.
     pub(super) async fn fresh_prefix(&self, turn: &Turn) -> Result<Vec<Entry>, TurnError> {
         let (spec, tools) = (&turn.start.spec, turn.tools.names());
-        let instructions =
-            match turn.start.caller.root.as_ref().filter(|_| !turn.start.is_delegated) {
-                Some(root) => self.resources.instructions_at(spec, &tools, root).await,
-                None => self.resources.instructions(spec, &tools).await,
-            };
+        let asked = match turn.start.caller.root.as_ref().filter(|_| !turn.start.is_delegated) {
+            Some(root) => self.resources.instructions_at(spec, &tools, root),
+            None => self.resources.instructions(spec, &tools),
+        };
+        let instructions = turn.start.cancel.run_until_cancelled(asked).await;
+        let instructions = instructions.ok_or(TurnError::Interrupted)?;
         let briefings = self.briefings(turn, Briefings::new()).await?;
         let system = system_prompt(&turn.start, &instructions, &briefings);
         let (origin, tools) =

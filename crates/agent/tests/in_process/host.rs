@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use scripted_model::{Reply, ScriptedModel};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::clock::Clock;
 
@@ -31,6 +31,8 @@ pub struct Host {
     pub fallback: Option<&'static str>,
     /// Makes the worker that takes the helper's seat.
     pub worker: Option<WorkerFactory>,
+    /// If set, a request for instructions is announced here, and never answered.
+    pub stalled_instructions: Option<Notify>,
     /// The records, as JSON.
     pub log: Mutex<Vec<String>>,
     /// The length of the log after each write that added to it.
@@ -53,6 +55,7 @@ impl Host {
             clock: Arc::default(),
             fallback: None,
             worker: None,
+            stalled_instructions: None,
             log: Mutex::new(records.iter().map(|record| json!(record).to_string()).collect()),
             write_ends: Mutex::default(),
             disk_is_full: AtomicBool::new(false),
@@ -139,6 +142,12 @@ impl Resources for Host {
     /// Offers its worker for every agent. The team must not use it for the lead.
     fn worker(&self, _: &AgentSpec, conversation: &[Message]) -> Option<Box<dyn Worker>> {
         self.worker.as_ref().map(|make| make(conversation))
+    }
+
+    async fn instructions(&self, _: &AgentSpec, _: &[&str]) -> String {
+        let Some(asked) = &self.stalled_instructions else { return String::new() };
+        asked.notify_one();
+        std::future::pending().await
     }
 
     fn is_attended(&self) -> bool {

@@ -5,6 +5,7 @@ mod actors;
 mod clock;
 mod example;
 mod host;
+mod instructions;
 mod ledger;
 mod outages;
 mod retries;

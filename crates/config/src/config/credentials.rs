@@ -131,6 +131,11 @@ impl Credentials {
         self.policy.all_rules().map(|rule| &*rule.host.name)
     }
 
+    /// Whether even commands with no sandbox must use the proxy.
+    pub fn needs_proxy(&self) -> bool {
+        self.denies_unmatched() || self.hosts_with_a_secret().next().is_some()
+    }
+
     /// The mirrors' hosts, each as `host:port`.
     pub fn mirror_hosts(&self) -> &[String] {
         &self.policy.granted_hosts

@@ -44,6 +44,7 @@ async fn a_failing_command_sends_work_back_and_joins_its_checks() {
     for part in ["Say hello", "+bye", "Proven", "$ ls a"] {
         assert_has(requests[0].last_user(), part);
     }
+    assert_has(&requests[0].system, "When last checked, your clone was");
     assert!(!requests[0].mentions("my plan") && !requests[3].mentions("It says bye"));
     assert_eq!(requests[1].last_result().trim(), "bye");
     assert_has(

@@ -40,6 +40,8 @@ async fn every_tool_of_a_worker_and_of_its_helpers_starts_in_its_clone() {
             .iter()
             .all(|it| it.system.contains(folder) && !it.system.contains("The workspace, where"))
     );
+    assert_has(&last.system, &format!("your clone was on branch autopilot/{id}, with no changes"));
+    assert_has(&model.requests_for("reviewer")[0].system, "the user's checkout was on branch");
     let results = last.results();
     assert_eq!(results[1].trim(), "zebra stripes\nA project");
     for listing in &results[2..5] {

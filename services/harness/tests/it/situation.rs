@@ -1,5 +1,6 @@
 //! What an agent is told of the date, the system, the checkout and the sandbox.
 
+use crate::confinement::{self, Stage, play_on};
 use crate::support::*;
 
 async fn sh(project: &Project, script: &str) {
@@ -39,7 +40,7 @@ async fn the_checkout_is_described_briefly_in_each_of_its_states() {
 
     sh(&project, "git checkout -q --detach; for n in $(seq 1000 2999); do : >z$n; done").await;
     let told = system_prompt(&project, &model).await;
-    assert_has(&told, "HEAD was detached");
+    assert_has(&told, "the user's checkout was at a detached HEAD");
     let listed = told.matches("\n?? ").count();
     assert_has(&told, &format!("\n({} more)", 2_002 - listed));
     assert!(listed < 50);
@@ -81,10 +82,45 @@ async fn a_repositorys_filter_is_not_run_unconfined_without_approval() {
     let told = system_prompt(&project, &model).await;
     assert_has(&told, " M a.txt");
     assert_has(&told, "Commands have no sandbox");
+    assert!(!told.contains("HTTP proxy") && !told.contains("SSH"), "{told}");
     assert!(project.path("ran").exists());
 }
 
 #[tokio::test]
+async fn a_sandbox_that_does_not_work_is_not_promised() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::new(&model);
+    project.write_program("../bin/bwrap", "#!/bin/sh\nexit 1\n");
+    let folder = project.path("../bin").canonicalize().unwrap();
+    let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+    let project = project.with_env("PATH", &path);
+    project.configure(|config| {
+        config["sandbox"] = json!("bubblewrap");
+        config["unmatched_hosts"] = json!("deny");
+        config["env"] = json!({"PIP_INDEX_URL": "https://mirror.example.test/simple"});
+    });
+    let told = system_prompt(&project, &model).await;
+    assert_has(&told, "Commands have no sandbox");
+    assert_has(&told, "proxy reaches only hosts with credentials and mirror.example.test:443.");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn a_prompt_that_calls_no_tool_restarts_no_workbench() {
+    let stage = Stage::new("bubblewrap").await;
+    stage.sh("git init -qb tide-tables; mkdir notes").await;
+    let server = stage.project.serve().await;
+    let lingers = format!("sh -c '{WHO_AM_I} >pid; exec sleep 600' >/dev/null 2>&1 &");
+    play_on(&server, [confinement::sh(&lingers)]).await;
+    let pid = stage.project.written("pid").await;
+    stage.set("readable_paths", json!(["notes"]));
+    play_on(&server, []).await;
+    assert_has(&stage.model.requests().pop().unwrap().system, "on branch tide-tables.");
+    assert!(is_alive(&pid));
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap or Landlock"]
 async fn each_agent_is_told_the_limits_of_its_own_tools() {
     let model = ScriptedModel::by_model([
         ("lead", vec![ask("ann", "go"), says("ok")]),

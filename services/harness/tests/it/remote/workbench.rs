@@ -121,3 +121,14 @@ async fn one_that_is_in_no_container_is_said_to_guard_nothing_and_bash_asks() {
     assert_has(&refused, "does not guard");
     assert!(!stack.project().path("ran").exists());
 }
+
+#[tokio::test]
+async fn agents_are_told_of_the_container_whatever_sandbox_and_allow_hosts_say() {
+    let stack = Stack::new().await;
+    stack.stage.set("sandbox", json!("off"));
+    stack.stage.set("allow_hosts", json!(["10.1.2.3:8080"]));
+    stack.stage.play([]).await;
+    let told = &stack.stage.model.requests()[0].system;
+    assert_has(told, "Commands may write only to");
+    assert_has(told, "proxy reaches public hosts; there is no SSH");
+}
