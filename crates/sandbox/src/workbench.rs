@@ -269,12 +269,13 @@ impl Workbench {
             launched.stop().await;
         }
         let known_good = launched.as_ref().and_then(|launched| launched.sandbox.known_good());
+        // Boxed, since these are large and would be a part of every caller's future.
         let started = match (&self.site, stack) {
-            (Some(site), _) => Ok(site.launch().await),
+            (Some(site), _) => Ok(Box::pin(site.launch()).await),
             (_, Some(stack)) => {
-                timeout(ATTACH_TIMEOUT, attach(&self.setup, stack, !*has_failed)).await
+                timeout(ATTACH_TIMEOUT, Box::pin(attach(&self.setup, stack, !*has_failed))).await
             }
-            (_, None) => timeout(START_TIMEOUT, launch(&self.setup, known_good)).await,
+            (_, None) => timeout(START_TIMEOUT, Box::pin(launch(&self.setup, known_good))).await,
         };
         let started = started.unwrap_or(Err("it does not answer".into()));
         *has_failed = started.is_err();

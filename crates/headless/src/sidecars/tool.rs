@@ -200,7 +200,7 @@ impl SidecarTool {
     ) -> ToolOutput {
         let kept = self.shadowed.as_ref().map(|tool| (tool, arguments.clone()));
         let answer = tokio::select! {
-            answer = self.ask(sidecar, arguments, &context, job) => answer,
+            answer = Box::pin(self.ask(sidecar, arguments, &context, job)) => answer,
             () = context.interrupted() => {
                 return ToolOutput::error("Interrupted while running. It may have had effects.");
             }
