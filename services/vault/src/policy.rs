@@ -55,6 +55,8 @@ pub struct Rule {
 pub struct MirrorLogin {
     /// The mirror's path. Of several on one host, the nearest to a request's path is used.
     pub path: String,
+    /// Whether the mirror is a git repository, as a cargo index may be.
+    pub is_git: bool,
     /// The host and the credential.
     pub rule: Rule,
 }
@@ -115,15 +117,13 @@ impl Policy {
         path: &str,
     ) -> Vec<&Rule> {
         let rules = self.rules_for(target);
-        // Git fetches with a POST.
-        let reads = [Method::GET, Method::HEAD].contains(method)
-            || method == Method::POST && path.ends_with("/git-upload-pack");
-        if !rules.is_empty() || !reads {
+        if !rules.is_empty() {
             return rules;
         }
-        let is_there = |MirrorLogin { rule: Rule { host, .. }, .. }: &&MirrorLogin| {
-            host.plain_http == target.plain_http
-                && host.covers(&target.host.to_string(), target.port)
+        let is_there = |login: &&MirrorLogin| {
+            login.rule.host.plain_http == target.plain_http
+                && login.rule.host.covers(&target.host.to_string(), target.port)
+                && login.goes_with(method, path)
         };
         let nearness = |login: &&MirrorLogin| {
             let parts = login.path.trim_end_matches('/').split('/').zip(path.split('/'));
@@ -147,6 +147,38 @@ impl Policy {
             pattern.covers(&host, port)
                 || (pattern.port == port && pattern.is_loopback() && is_loopback(&target.host))
         })
+    }
+}
+
+impl MirrorLogin {
+    /// False for a mirror on a forge, whose login also opens code, issues and CI's secrets.
+    pub fn is_for_whole_host(&self) -> bool {
+        self.goes_with(&Method::GET, "/")
+    }
+
+    fn goes_with(&self, method: &Method, path: &str) -> bool {
+        // Git fetches with a POST.
+        let reads = [Method::GET, Method::HEAD].contains(method)
+            || self.is_git && method == Method::POST && path.ends_with("/git-upload-pack");
+        let climbs = path.to_lowercase().replace("%2e", ".").contains("..");
+        let below = |folder: &str| path.strip_prefix(folder).filter(|_| !climbs);
+        let own_up_to = |part: &str| self.path.find(part).map(|at| &self.path[..at + part.len()]);
+        let is_covered = if self.is_git {
+            below(self.path.trim_end_matches('/')).is_some_and(|rest| rest.starts_with('/'))
+        } else if let Some(gitea) = own_up_to("/api/packages/") {
+            below(gitea).is_some()
+        } else if let Some(gitlab) = own_up_to("/api/v4/") {
+            matches!(
+                Vec::from_iter(below(gitlab).unwrap_or_default().split('/'))[..],
+                ["packages", ..]
+                    | ["projects", _, "packages", ..]
+                    | ["groups", _, "-", "packages", ..]
+            )
+        } else {
+            // A package server keeps its files beside its index, wherever it likes.
+            true
+        };
+        reads && is_covered
     }
 }
 

@@ -32,8 +32,10 @@ impl Plan {
     pub fn of(policy: &Policy) -> Self {
         let mut plan = Self::default();
         let mut hosts = BTreeMap::<String, Map<String, Value>>::new();
-        let rules =
-            Vec::from_iter(policy.all_rules().filter(|rule| why_unsupported(rule).is_none()));
+        // It sends a login with every request to the host.
+        let logins = policy.mirror_logins.iter().filter(|login| login.is_for_whole_host());
+        let rules = logins.map(|login| &login.rule).chain(&policy.rules);
+        let rules = Vec::from_iter(rules.filter(|rule| why_unsupported(rule).is_none()));
         for rule in &rules {
             let (header, template) =
                 (rule.injection.header_name().to_string(), plan.template(rule));

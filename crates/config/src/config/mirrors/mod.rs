@@ -41,6 +41,8 @@ struct Mirror {
     login: Option<Login>,
     /// Whether `.netrc` may supply its login.
     takes_netrc: bool,
+    /// Whether it is a cargo index in a git repository.
+    is_git: bool,
 }
 
 /// Where a setting was found.
@@ -59,9 +61,7 @@ impl Mirrors {
     }
 
     pub(super) fn logins(&self) -> impl Iterator<Item = MirrorLogin> {
-        let login =
-            |it: &Mirror| Some(MirrorLogin { path: it.url.path().to_owned(), rule: it.rule()? });
-        self.found.iter().filter_map(login)
+        self.found.iter().filter_map(Mirror::for_proxy)
     }
 
     /// The name and value of each credential.
@@ -82,6 +82,11 @@ impl Mirror {
         Some(Rule { host: self.host()?, injection, secret: self.secret_name(), value: Some(value) })
     }
 
+    fn for_proxy(&self) -> Option<MirrorLogin> {
+        let path = self.url.path().to_owned();
+        Some(MirrorLogin { path, is_git: self.is_git, rule: self.rule()? })
+    }
+
     fn secret_name(&self) -> String {
         format!("{}_MIRROR_LOGIN", self.origin.tool.to_uppercase())
     }
@@ -96,6 +101,11 @@ impl Mirror {
             warning(&why)
         } else if !has_agent_vault {
             Check::ok(Area::Configuration, "mirrors", detail)
+        } else if self.for_proxy().is_some_and(|login| !login.is_for_whole_host()) {
+            warning(
+                "its login is not sent, since agent-vault would open all of the forge with it; add \
+                 a rule with a token that can only read packages",
+            )
         } else if self.host().is_some_and(|host| host.is_loopback()) {
             warning(
                 "to agent-vault this is its own machine; in the stack, write host.docker.internal",

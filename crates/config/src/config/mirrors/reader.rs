@@ -71,7 +71,9 @@ impl<'a> Reader<'a> {
         let takes_netrc = !is_page && !["npm", "cargo"].contains(&origin.tool);
         let mut words = Vec::new();
         for Address { text, url, login } in addresses {
-            let mirror = url.map(|url| Mirror { origin: origin.clone(), url, login, takes_netrc });
+            let (origin, is_git) =
+                (origin.clone(), origin.tool == "cargo" && !text.starts_with("sparse+"));
+            let mirror = url.map(|url| Mirror { origin, url, login, takes_netrc, is_git });
             self.config.mirrors.found.extend(mirror);
             words.push(text);
         }
@@ -92,10 +94,13 @@ impl<'a> Reader<'a> {
         self.variables.get(name).cloned()
     }
 
-    /// Gives `login` to the mirrors of `tool` at this address.
+    /// Gives `login` to the mirrors of `tool` at this address. A registry's token is not for the
+    /// git host that keeps its index.
     pub fn log_in(&mut self, tool: &str, address: &str, login: &Login) {
         let url = Address::parse(address).ok().and_then(|address| address.url);
-        let is_it = |it: &&mut Mirror| it.origin.tool == tool && Some(&it.url) == url.as_ref();
+        let is_it = |it: &&mut Mirror| {
+            it.origin.tool == tool && Some(&it.url) == url.as_ref() && !it.is_git
+        };
         for mirror in self.config.mirrors.found.iter_mut().filter(is_it) {
             mirror.login = Some(login.clone());
         }

@@ -203,6 +203,38 @@ async fn a_login_only_reads_and_the_settings_follow_the_user_s() {
 }
 
 #[tokio::test]
+#[ignore = "needs bubblewrap and curl"]
+async fn on_a_forge_a_login_opens_only_the_packages() {
+    let (stage, forge) = (Stage::new("bubblewrap").await, Echo::plain().await);
+    let site = format!("http://{}", forge.host());
+    let with_login = |path: &str| site.replace("//", &format!("//zoe:{SECRET}-1@")) + path;
+    let variables = json!({
+        "PIP_INDEX_URL": with_login("/api/v4/groups/7/-/packages/pypi/simple"),
+        "GOPROXY": with_login("/api/packages/shop/go"),
+        "CARGO_REGISTRIES_A_INDEX": with_login("/shop/index"),
+        "CARGO_REGISTRIES_B_INDEX": format!("{site}/public/index"),
+        "CARGO_REGISTRIES_B_TOKEN": format!("{SECRET}-2"),
+    });
+    stage.set("env", variables);
+    let requests = [
+        ("GET", "/api/v4/groups/7/-/packages/pypi/files/a.whl", true),
+        ("GET", "/api/v4/projects/1/packages/pypi/files/a.whl", true),
+        ("GET", "/api/packages/shop/go/a/@v/list", true),
+        ("POST", "/shop/index/git-upload-pack", true),
+        ("GET", "/api/v4/projects/1/variables", false),
+        ("GET", "/api/v4/projects/1/packages/%2E./variables", false),
+        ("GET", "/api/v1/user", false),
+        ("POST", "/shop/index-2/git-upload-pack", false),
+        ("POST", "/shop/index/git-receive-pack", false),
+        ("GET", "/public/index/info/refs", false),
+    ];
+    let ask = |(method, path, _)| format!("curl -s --path-as-is -X {method} {site}{path}");
+    stage.shell([&*requests.map(ask).join("\n")]).await;
+    let login = basic(&format!("zoe:{SECRET}-1"));
+    assert_eq!(forge.received("authorization"), requests.map(|it| if it.2 { &*login } else { "" }));
+}
+
+#[tokio::test]
 async fn doctor_lists_the_user_s_mirrors_and_none_that_an_agent_could_have_named() {
     let mut stage = Stage::new("auto").await;
     for (file, text) in [

@@ -121,7 +121,10 @@ async fn agent_vault_s_refusals_are_read_from_its_log() {
     stage.set("unmatched_hosts", json!("deny"));
     let [url, mirror] =
         ["other.localhost", "api.localhost"].map(|it| format!("http://{}/", echo.named(it)));
-    stage.set("env", json!({"PIP_INDEX_URL": mirror.replace("//", "//zoe:dummy-pass-0123@")}));
+    let index = mirror.replace("//", "//zoe:dummy-pass-0123@");
+    // As the later one, this login would win if it were sent.
+    let on_forge = mirror.replace("//", "//zoe:dummy-forge-0123@") + "api/packages/shop/go";
+    stage.set("env", json!({"PIP_INDEX_URL": index, "GOPROXY": on_forge}));
     let server = stage.project.serve().await;
     let mut chat = server.chat().await;
     chat.prompt(&json!([fetch(&url), fetch(&url), fetch("$PIP_INDEX_URL")]).to_string()).await;
