@@ -103,11 +103,12 @@ fn check(key: &str, values: &[String], current: &Settings) -> Result<(), String>
     };
     let is_harmless = match (name, values) {
         (_, []) => true,
-        _ if current.iter().any(is_users) => true,
         // Git takes any other word for an address, and runs the hooks of a repository on this disk.
-        ("remote" | "pushremote", [remote]) => {
-            remote == "." || current.contains_key(&format!("remote.{remote}.url"))
-        }
+        // Even an address that another branch has may be a stranger's fork.
+        ("remote" | "pushremote", remotes) => remotes
+            .iter()
+            .all(|remote| remote == "." || current.contains_key(&format!("remote.{remote}.url"))),
+        _ if current.iter().any(is_users) => true,
         ("merge", [target]) => target.starts_with("refs/") && is_plain(target),
         ("rebase", [way]) => ["true", "false", "merges"].contains(&way.as_str()),
         _ => false,

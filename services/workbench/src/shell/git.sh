@@ -26,10 +26,11 @@ case "$subcommand: $*" in
   *) exec "$git" "$@" ;;
 esac
 
-query='rev-parse --path-format=absolute --git-common-dir --git-path hooks'
+query='rev-parse --path-format=absolute --git-dir --git-common-dir --git-path hooks'
 paths=$(eval "\"\$git\" $options $query" 2>/dev/null)
 newline='
 '
+git_dir=${paths%%"$newline"*} paths=${paths#*"$newline"}
 common=${paths%%"$newline"*} hooks=${paths#*"$newline"}
 if [ ! -f "$common/config" ] || [ -w "$common/config" ] || ! copy=$(mktemp -d "$own/XXXXXX"); then
   exec "$git" "$@"
@@ -40,7 +41,14 @@ trap 'exit 143' HUP INT TERM
 [ "$subcommand" != worktree ] || mkdir -p "$common/worktrees"
 mkdir "$copy/git" "$copy/hooks"
 ln -s "$common"/* "$copy/git"
-rm "$copy/git/config" "$copy/git/HEAD"
+rm -f "$copy/git/config" "$copy/git/config.lock" "$copy/git/HEAD"
+# A fetch may make this file, without which its commits would seem to lack their parents.
+[ -L "$copy/git/shallow" ] || ln -s "$common/shallow" "$copy/git"
+# Git takes the copy for another work tree, which must not seem to hold the branch that this one
+# bisects or rebases.
+case $subcommand in
+  checkout | switch) [ "$git_dir" != "$common" ] || rm -f "$copy"/git/BISECT_* "$copy"/git/rebase-* ;;
+esac
 ln -s "$common" "$copy/real"
 # Git takes this for the main work tree's HEAD, and would not follow a link.
 read -r head <"$common/HEAD"
@@ -61,6 +69,14 @@ settings >"$copy/before"
 GIT_COMMON_DIR=$copy/git PLANCK_GIT_HOOKS=$hooks "$git" "$@"
 status=$?
 
+# A fetch that completes the history removes only the link.
+case $subcommand:$status in
+  fetch:0 | pull:0) [ -L "$copy/git/shallow" ] || [ ! -s "$copy/before" ] || rm -f "$common/shallow" ;;
+esac
+# Keep whatever else git has added, such as the first files of Git LFS.
+for entry in "$copy"/git/*; do
+  [ -L "$entry" ] || [ -e "$common/${entry##*/}" ] || mv "$entry" "$common"
+done
 # A new work tree names its git folder by way of the copy.
 for entry in "$common"/worktrees/*; do
   [ "$subcommand" = worktree ] || break

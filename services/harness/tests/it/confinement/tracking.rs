@@ -54,10 +54,12 @@ async fn everyday_commands_set_what_a_branch_tracks() {
 async fn nothing_else_gets_into_the_configuration_and_no_token_out() {
     let stage = with_remote("bubblewrap").await;
     stage.sh(&format!("git remote add hub https://zoe:{TOKEN}@git.invalid/a")).await;
+    stage.sh("git config branch.theirs.pushRemote https://fork.invalid/a").await;
     let before = stage.project.read(".git/config");
     let refused = [
         "git push -qu ./r.git main",
         "git config branch.main.remote 'ext::touch escaped'",
+        "git config branch.main.pushRemote https://fork.invalid/a",
         "git config branch.main.merge +refs/heads/a:refs/heads/b",
         "git config branch.main.mergeOptions '-s mine'",
         "git config core.fsmonitor 'touch branch.x'",
@@ -98,4 +100,28 @@ async fn hooks_and_included_settings_apply_and_running_commands_go_on() {
     stage.set("writable_paths", json!([".git/config"]));
     stage.shell(["git config a.b opened"]).await;
     assert_eq!(stage.sh("git config a.b").await, "opened\n");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn the_copy_of_the_configuration_changes_nothing_else_that_git_does() {
+    let stage = with_remote("bubblewrap").await;
+    stage
+        .sh("for n in 1 2 3; do git commit -q --allow-empty -m $n; done
+        git init -qb main far.git; git remote add far \"file://$PWD/far.git\"
+        for n in a b; do git -C far.git commit -q --allow-empty -m $n; done")
+        .await;
+    let steps = [
+        ("git fetch -q --depth 1 --set-upstream far main && git rev-list --count far/main", "1"),
+        ("git fetch -q --unshallow --set-upstream far main && git rev-list --count far/main", "2"),
+        ("git bisect start @ @~3 >/dev/null && git checkout -q main && echo back", "back"),
+        (
+            "for n in $(seq 6); do (for m in a b c; do git branch -qt p$n$m far/main; done) & done
+            wait; git config --get-regexp 'branch.p.*merge' | wc -l",
+            "18",
+        ),
+    ];
+    for ((step, expected), result) in steps.iter().zip(stage.shell(steps.map(|it| it.0)).await) {
+        assert_eq!(result.trim(), *expected, "{step}");
+    }
 }
