@@ -53,6 +53,13 @@ pub struct OpenApproval {
     pub bead: Option<String>,
 }
 
+impl OpenApproval {
+    /// Whether it is for a `host:port` that the proxy has refused. No tool's name has a colon.
+    pub fn is_for_host(&self) -> bool {
+        self.name.contains(':')
+    }
+}
+
 impl ToolContext {
     /// Asks a person to approve `name`, which is no tool, in the middle of a call. An error is their
     /// denial, in words for the model. `None` if nobody is there, or the turn is interrupted.

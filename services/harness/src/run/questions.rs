@@ -82,20 +82,22 @@ async fn approve(
     let OpenApproval { id, agent_id, name, args, reason, .. } = approval;
     let caller = state.agents.iter().find(|agent| agent.id == *agent_id);
     let caller = terminal::escape_invisible(caller.map_or(agent_id, |agent| &agent.name));
+    let (verb, for_session) = match approval.is_for_host() {
+        true => ("reach", String::new()),
+        false => ("use", format!(" a: every {name} in this session,")),
+    };
     terminal::eprintln(&format!(
-        "{caller} wants to use {name}: {reason}{}",
+        "{caller} wants to {verb} {name}: {reason}{}",
         format_arguments(args)
     ));
     loop {
         terminal::discard_typed();
-        terminal::eprintln(&format!(
-            "Allow it? y: yes, a: every {name} in this session, n [why]: no"
-        ));
+        terminal::eprintln(&format!("Allow it? y: yes,{for_session} n [why]: no"));
         let line = line_for(session, id, changes).await?.unwrap_or_else(|| "n".to_owned());
         let (word, why) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
         let decision = match (word.trim_end_matches([',', ':']).to_lowercase().as_str(), why) {
             ("y" | "yes", "") => Decision::Allow,
-            ("a", "") => Decision::AllowSession,
+            ("a", "") if !approval.is_for_host() => Decision::AllowSession,
             ("n" | "no", _) => Decision::Deny,
             _ => continue,
         };

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::calls::CallDetails;
-use super::panels::{is_for_host, requested_action};
+use super::panels::requested_action;
 use super::{Diff, Page, format};
 use crate::http::error::{ApiError, ApiResult};
 

@@ -128,14 +128,9 @@ pub fn requested_action(approval: &OpenApproval) -> String {
         }
         "write" => "write a file".to_owned(),
         "edit" => "edit a file".to_owned(),
-        host if is_for_host(approval) => format!("reach {host}"),
+        host if approval.is_for_host() => format!("reach {host}"),
         tool => format!("use {tool}"),
     }
-}
-
-/// Whether it is for a `host:port` that the proxy has refused. No tool's name has a colon.
-pub fn is_for_host(approval: &OpenApproval) -> bool {
-    approval.name.contains(':')
 }
 
 impl Team<'_> {

@@ -8,6 +8,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 use super::guarded;
 use super::restarts::killed_while_asking;
 use crate::support::*;
+use crate::vault::Echo;
 
 const OFFER: &str = "Allow it?";
 
@@ -85,4 +86,20 @@ async fn a_request_from_before_a_restart_is_put_again_and_the_end_of_input_denie
     terminal.types("\u{4}").await;
     terminal.succeeds().await;
     assert_eq!(model.requests()[1].last_result(), "Not run: the user denied it.");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap, curl and util-linux's `script`"]
+async fn a_refused_host_is_allowed_at_the_terminal() {
+    let wiki = Echo::plain().await;
+    let fetch = || bash(&format!("curl -s --noproxy '' http://{}/", wiki.host()));
+    let model = ScriptedModel::sequence([fetch(), fetch(), says("ok")]).await;
+    let project = Project::new(&model);
+    let mut terminal = Terminal::run(&project, "go");
+    let shown = terminal.through(OFFER).await;
+    assert_has(&shown, &format!("wants to reach {}", wiki.host()));
+    assert_has(&shown, "y: yes, n [why]: no");
+    terminal.types("y\n").await;
+    terminal.succeeds().await;
+    assert_eq!(wiki.received("host").len(), 1);
 }

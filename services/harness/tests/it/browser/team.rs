@@ -3,6 +3,7 @@
 use super::driver::ENTER;
 use super::*;
 use crate::focus::question;
+use crate::vault::Echo;
 
 const TAB: &str = "\u{e004}";
 const ESCAPE: &str = "\u{e00c}";
@@ -195,4 +196,21 @@ async fn at_360_px_nothing_scrolls_sideways_and_the_sides_are_drawers() {
     browser.click("[data-theme-switch]").await;
     browser.reload().await;
     browser.wait(&paper("255, 255, 255")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, chromedriver, bubblewrap and curl"]
+async fn a_click_allows_a_refused_host() {
+    let wiki = Echo::plain().await;
+    let fetch = || bash(&format!("curl -s --noproxy '' http://{}/", wiki.host()));
+    let model = ScriptedModel::sequence([fetch(), fetch(), says("Read.")]).await;
+    let project = Project::new(&model);
+    let server = project.serve().await;
+    let browser = visit(&server, &server.chat().await.id).await;
+    browser.say("Read the wiki").await;
+    browser.shows(".approval", &format!("wants to reach {}", wiki.host())).await;
+    browser.click(".approval [value=allow]").await;
+    browser.rests_after("Read.").await;
+    assert_eq!(wiki.received("host").len(), 1);
+    browser.assert_no_errors("host").await;
 }
