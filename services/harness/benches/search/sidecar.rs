@@ -57,6 +57,7 @@ impl Workspace {
         tree::write(&self.0.path().join(".planck/config.json"), config.to_string())?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_planck"));
         command.arg("sidecar").current_dir(self.root()).env_clear().env("HOME", self.0.path());
+        command.env("PLANCK_SYSTEM_ROOT", self.0.path());
         command.envs(PASSED_ON.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
         let (started, mut child) = (Instant::now(), command.spawn()?);

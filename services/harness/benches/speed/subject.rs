@@ -53,6 +53,7 @@ impl Subject {
         let mut command = Command::new(program);
         command.current_dir(self.home.path().join("work")).env_clear();
         command.env("HOME", self.home.path()).env("PATH", "/usr/bin:/bin");
+        command.env("PLANCK_SYSTEM_ROOT", self.home.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         command
     }

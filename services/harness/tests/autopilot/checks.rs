@@ -180,7 +180,8 @@ async fn planck_s_own_sidecar_under_sidecars_leaves_a_check_to_the_harness() {
     let model = ScriptedModel::serve(diligent).await;
     let yard = Yard::in_git(&model).await;
     let (planck, workspace) = (env!("CARGO_BIN_EXE_planck"), yard.project.path(""));
-    let server = json!({"command": planck, "args": ["sidecar"], "cwd": workspace});
+    let env = json!({"PLANCK_SYSTEM_ROOT": yard.project.path("../system")});
+    let server = json!({"command": planck, "args": ["sidecar"], "cwd": workspace, "env": env});
     yard.project.configure(|config| config["sidecars"] = json!({"shared": server}));
     yard.add(json!({"title": "task", "check": "cat task"})).await;
     yard.fly().await.ok();

@@ -58,6 +58,7 @@ impl Stack {
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("PLANCK_STACK", self.folder("")).env("HOME", self.folder("home"));
         command.env("TMPDIR", self.folder("tmp")).env("PLANCK_LOG", "planck=info");
+        command.env("PLANCK_SYSTEM_ROOT", self.folder("system"));
         command
     }
 
