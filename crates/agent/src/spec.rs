@@ -28,6 +28,9 @@ pub struct AgentSpec {
     pub model: ModelChoice,
     /// Whether the orchestrator must approve its plan for each task before it may change anything.
     pub plan_approval: bool,
+    /// Lowers the number of rounds that one of its turns may have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_rounds: Option<u32>,
     /// The name of the hook that adds to its prompt. Such names mean something only to the host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt_hook: Option<String>,

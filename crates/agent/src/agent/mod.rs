@@ -155,6 +155,7 @@ impl Agent {
         } else {
             MAX_ROUNDS
         };
+        let limit = turn.start.spec.max_rounds.map_or(limit, |own| own.min(limit));
         for _ in 0..limit {
             self.admit_queued_input(turn).await?;
             if self.history.final_reply().is_some() {

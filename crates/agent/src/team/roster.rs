@@ -191,6 +191,7 @@ impl Coordinator {
             tools: self.ordinary_tools(by, wanted),
             model: model.clone(),
             skills: defined.skills.clone(),
+            max_rounds: defined.max_rounds,
             kind: AgentKind::Subagent,
             ..AgentSpec::new("subagent", &defined.system_prompt)
         };

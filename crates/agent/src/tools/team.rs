@@ -188,6 +188,7 @@ fn add_definition(
     }
     spec.system_prompt =
         format!("{}\n\n{}", defined.system_prompt, spec.system_prompt).trim().to_owned();
+    spec.max_rounds = defined.max_rounds;
     spec.skills.extend(defined.skills.iter().cloned());
     if spec.description.is_empty() {
         spec.description.clone_from(&defined.description);

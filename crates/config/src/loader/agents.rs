@@ -7,7 +7,7 @@ use crate::PromptFiles;
 use crate::restrictions::{self, plain_name};
 
 /// The fields that are applied here, and would otherwise be refused as restrictions.
-const APPLIED: [&str; 3] = ["disallowedtools", "permissionmode", "readonly"];
+const APPLIED: [&str; 4] = ["disallowedtools", "maxturns", "permissionmode", "readonly"];
 /// Values of `permissionMode` that restrict nothing. Planck's own `permissions` still hold.
 const UNRESTRICTED_MODES: [&str; 4] = ["default", "acceptedits", "auto", "bypasspermissions"];
 /// The types of `subagent` that are built in.
@@ -41,6 +41,8 @@ pub struct AgentProfile {
     /// A model's name, or a part of it such as `haiku`. None for the model of its caller.
     pub model: Option<String>,
     pub skills: Vec<String>,
+    /// Its `maxTurns`: other harnesses call a round a turn.
+    pub max_rounds: Option<u32>,
 }
 
 /// A tool, with the names by which a file may know it.
@@ -67,6 +69,7 @@ impl AgentProfile {
             only_reads: mode.as_deref() == Some("plan") || document.flag("readonly") == Some(true),
             model: document.text("model").filter(|model| model != "inherit"),
             skills: document.field("skills").map(words).unwrap_or_default(),
+            max_rounds: max_rounds(document),
         })
     }
 
@@ -81,6 +84,8 @@ impl AgentProfile {
             Some(format!("`{name}` is the name of a built-in subagent; give it another"))
         } else if mode.is_some_and(|it| it != "plan" && !UNRESTRICTED_MODES.contains(&&*it)) {
             cannot_apply("permissionMode")
+        } else if document.text("maxTurns").is_some() && max_rounds(document).is_none() {
+            Some("`maxTurns` must be a whole number above 0".to_owned())
         } else {
             cannot_apply("isolation").or_else(|| document.unapplied_restriction(&APPLIED))
         }
@@ -136,6 +141,10 @@ impl PromptFiles {
         let heading = "Ready-made agents, for subagent's agent_type or spawn_agent's type:";
         (!list.is_empty()).then(|| format!("{heading}{list}"))
     }
+}
+
+fn max_rounds(document: &Document) -> Option<u32> {
+    document.text("maxTurns")?.parse().ok().filter(|rounds| *rounds > 0)
 }
 
 /// The entries of a list of allowed tools; none if it allows all.

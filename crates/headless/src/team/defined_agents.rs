@@ -22,6 +22,7 @@ impl TeamResources {
             planck_sidecar_kit::head(&file.description, MAX_DESCRIPTION_BYTES).into();
         spec.tools = self.tools_for(profile).await?;
         spec.skills.clone_from(&profile.skills);
+        spec.max_rounds = profile.max_rounds;
         spec.model = model_for(profile, &snapshot.config).unwrap_or_default();
         Ok(Some(spec))
     }

@@ -80,7 +80,7 @@ async fn a_file_gives_a_configured_model_and_a_teammate_unless_it_is_refused() {
     let (model, project) = stage().await;
     define(&project, "quick", "model: haiku\ntools: Read, Grep");
     define(&project, "deep", "model: opus");
-    let refused = ["maxTurns: 3", "isolation: worktree", "permissionMode: dontAsk", "hooks: x"];
+    let refused = ["maxTurns: few", "isolation: worktree", "permissionMode: dontAsk", "hooks: x"];
     (refused.iter().enumerate()).for_each(|(n, fields)| define(&project, &format!("r{n}"), fields));
     project.write(".claude/agents/notes.md", "# Notes\n---\ntools: Read\n---\nBe careful.");
     let server = project.serve().await;
@@ -106,4 +106,20 @@ async fn a_file_gives_a_configured_model_and_a_teammate_unless_it_is_refused() {
         assert!(request.is_none());
         assert_has(&result, fields.split(':').next().unwrap());
     }
+}
+
+#[tokio::test]
+async fn max_turns_limits_a_subagents_rounds() {
+    let model = ScriptedModel::serve(|request| match request.replies() {
+        n if request.system.starts_with("Be ") => calls("read", json!({"path": format!("f{n}")})),
+        0 => calls("subagent", json!({"prompt": "Work.", "agent_type": "brief"})),
+        _ => says("ok"),
+    })
+    .await;
+    let project = Project::new(&model).with_team(&[member("lead", &["read", "subagent"])]);
+    define(&project, "brief", "maxTurns: 2");
+    project.run(&["go"]).await.ok();
+    let requests = model.requests();
+    assert_eq!(requests.iter().filter(|it| it.system.starts_with("Be ")).count(), 2);
+    assert!(requests.iter().any(|it| it.mentions("limit of 2 rounds")));
 }
