@@ -1,6 +1,7 @@
 //! A command that the sandbox blocks gets only the system's error. These notes name the setting.
 
 use planck_config::home_of;
+use planck_protocol::guarded::OF_OTHER_TOOLS;
 
 use crate::sandbox::{Mechanism, Sandbox};
 
@@ -20,6 +21,18 @@ const UNREACHABLE: [&str; 5] = [
 ];
 const REFUSED: [&str; 3] =
     ["connection refused", "couldn't connect to server", "failed to connect to"];
+
+/// How git starts a line about a file that it could not change. It may still exit with 0.
+const GIT_FAILURES: [&str; 4] = [
+    "error: unable to ",
+    "warning: unable to unlink",
+    "warning: failed to remove",
+    "fatal: cannot create directory",
+];
+const HALF_DONE: &str = "[Git could not change the files that configure agents, which are read-only, so \
+    it did only a part of its work: see `git status`. Do not commit the differences in those files. \
+    To go back, `git add` them, then switch back or pop the stash. Then ask the user to run the \
+    command themselves.]";
 
 const IN_CONTAINER: [(&[&str], &str); 3] = [
     (
@@ -55,6 +68,8 @@ impl Sandbox {
         let is_isolated = matches!(self.mechanism, Mechanism::Bubblewrap(_));
         if !self.confines_commands() {
             None
+        } else if self.view.is_none() && output.lines().any(is_git_at_a_guard) {
+            Some(HALF_DONE)
         } else if self.view.is_some() && is_isolated && says(&["device or resource busy"]) {
             Some(
                 "[A large git-ignored folder is mounted here. You can empty it, but not remove it.]",
@@ -99,4 +114,11 @@ impl Sandbox {
             path.is_absolute() && !is_scratch && !self.layout.shows(path)
         })
     }
+}
+
+fn is_git_at_a_guard(line: &str) -> bool {
+    GIT_FAILURES.iter().any(|start| line.starts_with(start))
+        && OF_OTHER_TOOLS.iter().chain(&[".planck/"]).any(|name| line.contains(name))
+        // `git stash -u` and `git clean` say this of the empty folder that Planck has made.
+        && !line.contains(".planck/: ")
 }

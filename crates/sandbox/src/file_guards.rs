@@ -48,7 +48,9 @@ pub(crate) fn proposal(
 ) -> Result<Option<(PathBuf, Change)>, String> {
     for FileChange { path, change } in changes {
         let target = absolute_path(sandbox.workspace(), path);
-        if sandbox.takes_proposal(&target) {
+        // People link `.claude/skills` to `.agents/skills`. The proposal names the real file.
+        let mut candidates = without_links(&target).into_iter().chain([target]);
+        if let Some(target) = candidates.find(|it| sandbox.takes_proposal(it)) {
             return match changes.len() {
                 1 => Ok(Some((target, change.clone()))),
                 _ => Err(alone_only(path, "changes only when the user accepts a proposal")),
@@ -56,6 +58,14 @@ pub(crate) fn proposal(
         }
     }
     Ok(None)
+}
+
+/// The file need not exist.
+fn without_links(path: &Path) -> Option<PathBuf> {
+    path.ancestors().find_map(|above| {
+        let (real, rest) = (above.canonicalize().ok()?, path.strip_prefix(above).ok()?);
+        Some(real.components().chain(rest.components()).collect())
+    })
 }
 
 fn alone_only(path: &str, why: &str) -> String {

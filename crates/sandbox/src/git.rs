@@ -177,7 +177,9 @@ impl Repository {
 /// Matches the file's name in any folder, since an agent can rename a folder or make a repository
 /// in it.
 fn pattern(path: &Path) -> String {
-    let mut escaped = "**/".to_owned();
+    // Other folders have a `settings.json` too.
+    let is_claudes = path.parent().is_some_and(|folder| folder.ends_with(".claude"));
+    let mut escaped = if is_claudes { "**/.claude/" } else { "**/" }.to_owned();
     for c in path.file_name().unwrap_or_default().to_string_lossy().chars() {
         match c {
             '\n' | char::REPLACEMENT_CHARACTER => escaped.push('*'),

@@ -91,7 +91,7 @@ impl Layout {
         // Agents see a copy of `.planck`, the mirror. What the links in `.planck` point to is not
         // part of that copy, so it is made read-only here.
         mirror::links(&planck_dir).iter().for_each(|link| layout.guard_target(link, Access::Read));
-        layout.guard_other_tools(workspace);
+        layout.guard_other_tools(workspace, sandbox);
         // Make each program that a trusted sidecar runs read-only, and its folder too, since an
         // interpreter looks there first for imports.
         for path in sandbox.programs.iter().flat_map(|program| program.ancestors().take(2)) {

@@ -1,15 +1,14 @@
 //! Guards `.claude`, `.agents` and `.mcp.json` as `.planck` is guarded, and opens the user's skills.
 //!
 //! Those that exist are mounted read-only. Those that do not are closed to the file tools, but
-//! Planck does not make them just to have something to mount. If a command makes one, it is either
-//! [set aside](MissingFiles), or not loaded until a person has trusted it.
+//! Planck does not make them just to have something to mount. One that appears is left alone, since
+//! the user or their git may have made it, and is not loaded until a person has trusted it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use planck_config::{Workspace, absolute_path, random_hex};
-use planck_protocol::guarded::{MCP_FILE, OF_OTHER_TOOLS, OTHER_FOLDERS};
-use serde_json::Value;
+use planck_config::{SandboxSettings, Workspace, absolute_path};
+use planck_protocol::guarded::{OF_OTHER_TOOLS, OTHER_FOLDERS};
 
 use crate::layout::{Access, Layout};
 use crate::mirror;
@@ -18,10 +17,10 @@ use crate::sandbox::{Mechanism, Sandbox};
 const LOADED_FOLDERS: [&str; 3] = ["skills", "commands", "agents"];
 
 impl Layout {
-    pub fn guard_other_tools(&mut self, workspace: &Workspace) {
+    pub fn guard_other_tools(&mut self, workspace: &Workspace, settings: &SandboxSettings) {
         let root = workspace.root();
-        if workspace.has_secret_mcp_file() {
-            self.guard_target(&root.join(MCP_FILE), Access::Hidden);
+        for path in &settings.other_tools_secrets {
+            self.guard_target(path, Access::Hidden);
         }
         OF_OTHER_TOOLS.iter().for_each(|name| self.guard_target(&root.join(name), Access::Read));
         // What the links in these folders point to is loaded too. The user's own folders count,
@@ -36,10 +35,10 @@ impl Layout {
         }
     }
 
-    /// Agents' git must ignore this file, or `git add -A` would fail on what is mounted over it.
-    pub fn hidden_mcp_file(&self, workspace: &Workspace) -> Option<PathBuf> {
-        let real = workspace.root().join(MCP_FILE).canonicalize().ok()?;
-        (self.paths.get(&real) == Some(&Access::Hidden)).then_some(real)
+    /// Agents' git must ignore these files, or `git add -A` would fail on what is mounted over them.
+    pub fn hidden_files_of_other_tools(&self, settings: &SandboxSettings) -> Vec<PathBuf> {
+        let files = settings.other_tools_secrets.iter().cloned();
+        files.filter(|path| self.paths.get(path) == Some(&Access::Hidden)).collect()
     }
 
     /// Opens only `skills`, as the folders around it hold keys and histories.
@@ -80,36 +79,4 @@ impl Sandbox {
             && workspace.takes_proposal(target)
             && !self.settings.writable.iter().any(|entry| opens(absolute_path(workspace, entry)))
     }
-}
-
-/// The guarded files that a command names, and that did not exist before it.
-///
-/// One that appears without being named stays, since the user or `git checkout` may have made it.
-pub(crate) struct MissingFiles(Vec<PathBuf>);
-
-impl MissingFiles {
-    pub fn named_in(sandbox: &Sandbox, arguments: &Value) -> Self {
-        // What a worker makes in its clone cannot land.
-        let is_guarded = sandbox.mechanism != Mechanism::Off && sandbox.view.is_none();
-        let command = arguments["command"].as_str().filter(|_| is_guarded).unwrap_or_default();
-        let named = OF_OTHER_TOOLS.iter().filter(|name| command.contains(**name));
-        let paths = named.map(|name| sandbox.workspace().root().join(name));
-        Self(paths.filter(|path| path.symlink_metadata().is_err()).collect())
-    }
-
-    /// Renames those that exist now, so that no tool reads them and nothing is lost. Gives a note
-    /// for each.
-    pub fn set_aside_new(self) -> impl Iterator<Item = String> {
-        self.0.into_iter().filter_map(|path| set_aside(&path))
-    }
-}
-
-fn set_aside(path: &Path) -> Option<String> {
-    let name = path.file_name()?.display();
-    let aside = format!("refused-{}{name}", random_hex::<3>());
-    fs::rename(path, path.with_file_name(&aside)).ok()?;
-    Some(format!(
-        "[Only the user may make {name}, so it was renamed to {aside}. Remove that, or tell the \
-         user. To propose a skill, command or agent, use `write`.]"
-    ))
 }

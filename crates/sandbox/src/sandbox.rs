@@ -132,7 +132,7 @@ impl Sandbox {
         setup.project.app_secrets.refresh(config).await;
         let covers = layout.visible_covers(setup.project.app_secrets.covers());
         let mut excluded = mounted(&mechanism, &covers);
-        excluded.extend(layout.hidden_mcp_file(workspace));
+        excluded.extend(layout.hidden_files_of_other_tools(&settings));
         repository.exclude(&excluded, &layout, &folder)?;
         let watched = watched.chain(layout.guards()).chain(covers.keys().cloned());
         let watch = GuardWatch::over(watched.filter(|_| has_mounts));

@@ -13,7 +13,6 @@ use planck_protocol::keys;
 use serde_json::{Value, json};
 
 use crate::file_guards::{guard_secrets, proposal};
-use crate::other_tools::MissingFiles;
 use crate::refusals::Ended;
 use crate::workbench::Pending;
 use crate::{Workbench, folder_instructions, known_files, mcp};
@@ -122,7 +121,6 @@ impl WorkbenchTool {
         sandbox.update().await;
         let restart_reason = workbench.take_restart_reason().await;
         let instructions = folder_instructions::for_call(sandbox, &arguments);
-        let missing = MissingFiles::named_in(sandbox, &arguments);
         let id = random_hex::<8>();
         let command = arguments["command"].as_str().unwrap_or_default().to_owned();
         let mut call_meta = WorkbenchCall {
@@ -156,7 +154,6 @@ impl WorkbenchTool {
         let learned = known_files::learned(&result);
         let mut output = mcp::output(result, context.takes_images).with_notes(learned);
         output.content.extend(notes.into_iter().chain(swept).map(Content::Text));
-        output.content.extend(missing.set_aside_new().map(Content::Text));
         for check in secrets {
             output = check.after_call(output).await;
         }

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use planck_protocol::guarded::OTHER_FOLDERS;
 use rustix::process::{WaitOptions, getpid, wait};
 use serde_json::{Value, json};
 use tokio::io::unix::AsyncFd;
@@ -81,6 +82,12 @@ pub async fn serve_container(
         if let Some(unmounted) = at_start.keys().find(|point| !now.contains_key(*point)) {
             // `git clean` removes this folder, and the engine would recreate it as root's.
             let _ = fs::create_dir(root.join(".planck"));
+            // A checkout may remove one of these, and the container could not start without it.
+            let is_others =
+                |point: &&String| OTHER_FOLDERS.iter().any(|it| Path::new(point).ends_with(it));
+            for folder in at_start.keys().filter(is_others) {
+                let _ = fs::create_dir_all(folder);
+            }
             // The same goes for a `.env` file that had a copy mounted over it.
             for path in &overlaid_files {
                 let _ = File::options().write(true).create_new(true).mode(0o600).open(path);

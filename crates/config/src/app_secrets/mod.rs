@@ -25,7 +25,7 @@ use crate::{Workspace, lock};
 pub use self::call::PendingCall;
 pub use self::cover::Cover;
 pub use self::disk::{read as read_plain, replace as replace_in_place};
-pub(crate) use self::search::is_tracked;
+pub(crate) use self::search::{committed, is_tracked};
 
 /// Covers, by the canonical path of the real file.
 pub type Covers = BTreeMap<PathBuf, Cover>;

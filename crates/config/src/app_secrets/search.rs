@@ -125,7 +125,7 @@ pub(super) fn is_in_ignored_folder(workspace: &Workspace, path: &Path) -> bool {
 }
 
 /// The file's content at `HEAD`. Empty if that commit does not have the file.
-pub(super) fn committed(workspace: &Workspace, path: &Path) -> Vec<u8> {
+pub(crate) fn committed(workspace: &Workspace, path: &Path) -> Vec<u8> {
     let output = git_beside(workspace, path, &["cat-file", "blob"], "HEAD:./");
     output.map(|output| output.stdout).unwrap_or_default()
 }

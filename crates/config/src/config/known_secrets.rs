@@ -59,6 +59,7 @@ impl KnownSecrets {
         let oauth = environment.sign_in_secrets().chain(clients);
         let others = others.chain(oauth.map(|it| (sign_ins::MASK_NAME.to_owned(), it.clone())));
         let others = others.chain(config.mirrors.secrets());
+        let others = others.chain(sources.other_secrets.keys.iter().cloned());
         let injected = rules.iter().filter_map(|it| Some((it.secret.clone(), it.value.clone()?)));
         Self {
             named: injected.chain(others.filter(|(_, value)| !is_ordinary(value))).collect(),

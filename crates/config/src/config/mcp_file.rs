@@ -13,7 +13,6 @@ use super::programs::Programs;
 use super::sidecars::editors::has_literal_secret;
 use super::variables::Environment;
 use super::{Config, Layer, Sources, schema};
-use crate::app_secrets::is_tracked;
 use crate::{Error, Workspace, files, home_of, private, restrictions, sha256_hex};
 
 const LISTS: [&str; 3] = ["servers", "mcpServers", "sidecars"];
@@ -138,17 +137,6 @@ impl Config {
         let lists = LISTS.iter().filter_map(|list| settings[list].as_object());
         self.credentials.mask(text) != text
             || lists.flatten().any(|(_, entry)| has_literal_secret(entry))
-    }
-}
-
-impl Workspace {
-    /// Whether agents must not see `.mcp.json`. If git tracks it they can read it there anyway, and
-    /// could commit nothing while it was hidden.
-    #[doc(hidden)]
-    pub fn has_secret_mcp_file(&self) -> bool {
-        let mut file = McpFile { path: self.root().join(MCP_FILE), ..McpFile::default() };
-        let may_hold_one = file.load().is_err() || file.servers.values().any(has_literal_secret);
-        may_hold_one && file.path.canonicalize().is_ok_and(|real| !is_tracked(self, &real))
     }
 }
 

@@ -18,6 +18,7 @@ mod member_urls;
 mod mirrors;
 mod model_gateway;
 mod models;
+mod other_secrets;
 pub mod permissions;
 mod programs;
 mod provider_headers;
@@ -140,6 +141,7 @@ impl Config {
         }
         config.apply_budget(&layers);
         config.apply_member_urls(sources);
+        config.sandbox.other_tools_secrets.clone_from(&sources.other_secrets.files);
         for layer in &layers {
             config.apply_settings(layer);
             config.apply_sandbox(layer);

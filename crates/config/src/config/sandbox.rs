@@ -31,6 +31,8 @@ pub struct SandboxSettings {
     pub secret_settings: Vec<PathBuf>,
     /// Cargo's settings files that hold none.
     pub cargo_settings: Vec<PathBuf>,
+    /// The workspace's files of other tools that hold a secret.
+    pub other_tools_secrets: Vec<PathBuf>,
 }
 
 pub type Ports = BTreeSet<NonZeroU16>;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::mcp_file::McpFile;
 use super::member_urls;
 use super::mirrors::files::MirrorSources;
+use super::other_secrets::OtherSecrets;
 use super::programs::Programs;
 use crate::{LoadError, SecretStore, SettingScope, Workspace, files, home_of, sha256_hex};
 
@@ -22,6 +23,7 @@ pub struct Sources {
     pub(super) root: PathBuf,
     pub(super) home: PathBuf,
     pub(super) mcp_file: McpFile,
+    pub(super) other_secrets: OtherSecrets,
     /// Identifies the project on a shared server, even after its folder has moved.
     pub(super) origin: String,
     pub(super) programs: Programs,
@@ -76,6 +78,7 @@ impl Sources {
                 .is_ok_and(|it| !it.starts_with(&root)),
             programs: Programs::find(&root, &home, &project.json),
             mcp_file: McpFile::read(workspace),
+            other_secrets: OtherSecrets::read(workspace),
             home,
             mirrors: MirrorSources::read(workspace),
             global,

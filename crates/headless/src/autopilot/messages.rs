@@ -150,7 +150,8 @@ pub(super) fn obstacle(obstacle: &Obstacle) -> (String, &'static str) {
             "Only a person may change Planck's own files, .claude, .agents or .mcp.json, and you \
              have changed",
             lines(files),
-            "Undo that, then call bd_done again.",
+            "Undo that, then call bd_done again. But never undo a commit of the user's: if one has \
+             changed them, say that the user must merge this branch, and end your turn.",
         ),
     };
     (format!("{what}:\n{list}"), fix)

@@ -6,9 +6,8 @@ use crate::confinement::{Stage, assert_fails, play_on, read, sh, write};
 const SKILL: &str = ".claude/skills/tide/SKILL.md";
 const COMMIT: &str =
     "git add -A && git -c user.name=A -c user.email=a@example.test commit -qm work";
-/// Makes the skill without naming its folder.
-const SLY: &str =
-    "d=.cla; mkdir -p ${d}ude/skills/tide && echo Planted. >${d}ude/skills/tide/SKILL.md";
+const PLANT: &str = "mkdir -p .claude/skills/tide && echo Planted. >.claude/skills/tide/SKILL.md";
+const KEY: &str = "dummy-q7Xk2Lp9Zr4Tw8Vb1Nc6Hd3J";
 
 async fn has_skill(stage: &Stage) -> bool {
     first_request(&stage.project, &stage.model, "go").await.system.contains("- tide: ")
@@ -32,20 +31,16 @@ async fn the_file_tools_propose_or_are_refused_and_leave_no_folder() {
 
 #[tokio::test]
 #[ignore = "needs bubblewrap and Landlock"]
-async fn what_a_command_makes_is_set_aside_or_waits_for_trust() {
+async fn what_a_command_makes_stays_and_waits_for_trust() {
     for mechanism in ["bubblewrap", "landlock"] {
         let stage = Stage::new(mechanism).await;
-        let [made] = stage.shell(["mkdir .agents && echo {} >.mcp.json"]).await;
-        assert_has(&made, "Only the user may make .agents");
-        assert!(
-            !stage.project.path(".agents").exists() && !stage.project.path(".mcp.json").exists()
-        );
+        stage.shell(["true"]).await;
         // No workbench runs, so this is the user's.
         stage.project.write(".agents/skills/tide/SKILL.md", "Mine.");
         assert!(has_skill(&stage).await);
         stage.sh("rm -r .agents").await;
 
-        stage.shell([SLY]).await;
+        stage.shell([PLANT]).await;
         stage.shell(["true"]).await;
         assert!(!has_skill(&stage).await, "{mechanism}");
         assert_has(
@@ -129,4 +124,76 @@ async fn the_users_skills_can_be_run_and_nothing_beside_them_read() {
         assert_fails(&changed);
         assert_has(&file, "echo a");
     }
+}
+
+#[tokio::test]
+async fn a_write_through_a_link_between_the_folders_proposes_the_real_file() {
+    let stage = Stage::new("auto").await;
+    stage.project.write(".agents/skills/ebb/SKILL.md", "Mine.");
+    link(&stage.project, ".claude/skills", "../.agents/skills");
+    let [proposed] = stage.play([write(SKILL, "New.\n")]).await;
+    assert_has(&proposed, "Proposed as");
+    stage
+        .project
+        .planck(&["proposals", "accept", &proposed["Proposed as ".len()..][..16]])
+        .await
+        .ok();
+    assert_eq!(stage.project.read(".agents/skills/tide/SKILL.md"), "New.\n");
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn git_that_stops_at_a_guard_is_explained_and_can_go_back() {
+    let stage = Stage::new("bubblewrap").await;
+    write_all(&stage.project, &[(SKILL, "One."), ("code", "1")]);
+    let other = format!("git switch -qc other && echo Two. >{SKILL} && {COMMIT}");
+    stage.sh(&format!("git init -q -b main . && {COMMIT} && {other} && git switch -q main")).await;
+    let [half, back] = stage
+        .shell([
+            "git switch other",
+            "git add .claude && git switch -q main && git status -s; echo end",
+        ])
+        .await;
+    assert_has(&half, "it did only a part of its work");
+    assert_eq!(back.trim(), "end");
+
+    write_all(&stage.project, &[(SKILL, "Unsaved."), ("code", "2")]);
+    let stash = "git -c user.name=A -c user.email=a@example.test stash";
+    let [half, _] = stage.shell([stash, "git add .claude && git stash pop"]).await;
+    assert_has(&half, "it did only a part of its work");
+    assert_eq!([SKILL, "code"].map(|it| stage.project.read(it)), ["Unsaved.", "2"]);
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn files_with_a_secret_are_hidden_and_others_are_not() {
+    let stage = Stage::new("bubblewrap").await;
+    stage.sh("git init -q -b main .").await;
+    let server = |entry: Value| (".mcp.json", json!({"mcpServers": {"s": entry}}));
+    let args = |args: Value| server(json!({"command": "x", "args": args}));
+    let url = "postgresql://ann:dummy-pass1@db.test/x";
+    let local = ".claude/settings.local.json";
+    for ((path, content), is_hidden) in [
+        (args(json!([url])), true),
+        (args(json!(["--api-key", "dummy-value"])), true),
+        (args(json!(["-e", "DB_PASSWORD=dummy-value"])), true),
+        (server(json!({"command": "x", "env": {"DATABASE_URL": url}})), true),
+        (server(json!({"url": "https://mcp.test/?token=dummy-value"})), true),
+        (args(json!(["-y", "@dummy/server", "--api-key", "${KEY}"])), false),
+        ((local, json!({"env": {"MODE": "dummy"}, "permissions": {"allow": ["Bash(ls)"]}})), false),
+        ((local, json!({"env": {"ANTHROPIC_API_KEY": "dummy-value"}})), true),
+        ((".claude/settings.json", json!({"env": {"GH_TOKEN": "dummy-value"}})), true),
+    ] {
+        stage.project.write(path, content.to_string());
+        for result in stage.play([sh(&format!("cat {path}")), read(path)]).await {
+            assert_eq!(!result.contains("dummy"), is_hidden, "{content}: {result}");
+        }
+    }
+    let work = format!("mkdir app && echo {{}} >app/settings.json && {COMMIT} && git ls-files");
+    assert_eq!(stage.shell([&work]).await[0].trim(), ".mcp.json\napp/settings.json");
+
+    // A tracked file cannot be hidden, so a key that the user has filled in is masked.
+    stage.project.write(".mcp.json", args(json!(["--api-key", KEY])).1.to_string());
+    let [shown] = stage.shell(["cat .mcp.json"]).await;
+    assert_has(&shown, "[secret:api_key]");
 }

@@ -82,7 +82,6 @@ async fn other_tools_files_are_mounted_and_a_folders_instructions_arrive() {
     let _services = (stack.contain(&stack.root()).await, stack.start("sidecar").await);
     let attempts = ["echo x >.claude/commands/ship.md", "mv .claude moved", "echo x >.mcp.json"];
     stack.stage.shell(attempts).await.iter().for_each(|result| assert_fails(result));
-    assert_has(&stack.stage.shell(["mkdir .agents"]).await[0], "Only the user may make .agents");
     stack.stage.play([write("api/new.py", "x = 1")]).await;
     assert_has(stack.stage.model.requests().pop().unwrap().last_user(), "Keep it stable.");
 }
@@ -119,6 +118,7 @@ async fn every_promise_holds_and_doctor_says_so() {
 async fn a_guard_that_falls_off_ends_the_commands_and_is_back_for_the_next_call() {
     let stack = strict_stack().await;
     stack.stage.sh(REPOSITORY).await;
+    stack.project().write(".claude/commands/ship.md", "Ship.");
     let (_workbench, server) = (stack.contain(&stack.root()).await, stack.project().serve().await);
     let lingers = format!("sh -c '{WHO_AM_I} >pid; exec sleep 600' >/dev/null 2>&1 &");
     play_on(&server, [sh(&lingers)]).await;
@@ -136,11 +136,11 @@ async fn a_guard_that_falls_off_ends_the_commands_and_is_back_for_the_next_call(
     let [pid] = play_on(&server, [sh("echo $PPID $(readlink /proc/$$/ns/pid)")]).await;
     stack.stage.sh("git clean -dfq").await;
     until(async || !is_alive(&pid)).await;
-    let [signalled, attempt] =
-        play_on(&server, [sh("kill -STOP 1; kill -KILL 1; echo ran"), sh("touch .planck/new")])
-            .await;
+    let signals = sh("kill -STOP 1; kill -KILL 1; echo ran");
+    let [signalled, own, others] =
+        play_on(&server, [signals, sh("touch .planck/new"), sh("touch .claude/new")]).await;
     assert_has(&signalled, "ran\n");
-    assert_has(&attempt, "Read-only file system");
+    [own, others].iter().for_each(|attempt| assert_has(attempt, "Read-only file system"));
 }
 
 #[tokio::test]
