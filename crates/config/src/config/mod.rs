@@ -167,6 +167,9 @@ impl Config {
             .sandbox
             .programs
             .extend(sources.programs.named.iter().filter(|_| sources.trusted).cloned());
+        for users in [&layers[0], &layers[2]] {
+            config.sandbox.programs.extend(programs::for_users_keys(&users.file, sources));
+        }
         config.apply_batteries(&layers, &environment);
         config.apply_schedules(&layers, &environment);
         config.apply_database(&layers, &environment)?;

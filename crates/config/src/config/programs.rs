@@ -9,8 +9,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use ring::digest::{Context, SHA256};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::key_command;
 use super::sidecars::editors;
 use super::values::expand;
 use super::{Sources, schema};
@@ -52,11 +53,9 @@ impl Programs {
     /// `config` is the text of the project's `config.json`.
     pub fn find(root: &Path, home: &Path, config: &str) -> Self {
         let file = serde_json::from_str::<schema::File>(config).unwrap_or_default();
-        let key_commands = file.providers.values().map(|provider| &provider.key_command);
-        let key_commands = key_commands.map(|it| json!({"cwd": ".planck", "command": it}));
-        let key_commands = Vec::from_iter(key_commands);
-        let entries = file.sidecars().map(|(_, entry)| entry).chain(&key_commands);
+        let entries = file.sidecars().map(|(_, entry)| entry);
         let (run, mut files) = (root.join(Sources::OWN_SIDECAR), named(root, home, entries));
+        files.extend(for_keys(&file, &root.join(".planck"), root, home));
         let named = outside_planck(root, &files);
         let fix = match run.metadata() {
             Err(_) => None,
@@ -91,6 +90,18 @@ impl Programs {
     }
 }
 
+/// The workspace's files that the key commands in `file`, a configuration of the user's own, name.
+/// They need no trust, but agents must not change them either.
+pub(super) fn for_users_keys(file: &schema::File, sources: &Sources) -> Vec<PathBuf> {
+    let Sources { root, home, global, .. } = sources;
+    outside_planck(root, &for_keys(file, &global.json_path.with_file_name(""), root, home))
+}
+
+fn for_keys(file: &schema::File, folder: &Path, root: &Path, home: &Path) -> BTreeSet<PathBuf> {
+    let commands = file.providers.values().map(|provider| &provider.key_command);
+    commands.flat_map(|command| key_command::named_files(command, folder, root, home)).collect()
+}
+
 fn outside_planck(root: &Path, files: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
     let is_outside = |path: &&PathBuf| !path.starts_with(root.join(".planck")) && !is_data(path);
     files.iter().filter(is_outside).cloned().collect()
@@ -111,10 +122,6 @@ fn named<'a>(
         for text in args.chain([&entry["command"]]).filter_map(Value::as_str) {
             let words = text.split(|c: char| c.is_whitespace() || "=;&|'\"".contains(c));
             let paths = words.chain([text]).map(|word| cwd.join(in_root(word)));
-            let paths = paths.map(|path| match path.strip_prefix(root.join(".planck/..")) {
-                Ok(in_project) => root.join(in_project),
-                Err(_) => path,
-            });
             files.extend(paths.filter(|path| path.starts_with(root) && path.is_file()));
         }
     }

@@ -29,7 +29,9 @@ const PUBLIC: [&str; 9] = [
 #[derive(Clone, Default)]
 pub(super) struct Headers {
     pub map: HeaderMap,
-    /// Each text to mask, after the name to show in its place.
+    /// The texts that no error may show.
+    pub private: Vec<String>,
+    /// Those that are masked for agents too, each after the name to show in its place.
     pub secrets: Vec<(String, String)>,
 }
 
@@ -70,8 +72,13 @@ impl Headers {
             let token = text.split_once(' ').map(|(_, rest)| rest.trim().to_owned());
             let token = token.filter(|token| !token.contains(' '));
             let parts = [text].into_iter().chain(token).chain(variables.into_inner());
-            let label = name.as_str().to_uppercase().replace('-', "_");
-            self.secrets.extend(parts.filter(|it| !is_ordinary(it)).map(|it| (label.clone(), it)));
+            let parts = Vec::from_iter(parts.filter(|it| !is_ordinary(it)));
+            // A plain label, such as a project's name, is likely to be all over that project's files.
+            if is_for_secret(name.as_str()) || written.contains("${") {
+                let label = name.as_str().to_uppercase().replace('-', "_");
+                self.secrets.extend(parts.iter().map(|it| (label.clone(), it.clone())));
+            }
+            self.private.extend(parts);
         }
         Ok(())
     }
@@ -84,11 +91,15 @@ impl Headers {
 
 /// The headers in `written` whose secret is in the file itself, and not in a variable.
 pub(super) fn written_out(written: &Value) -> impl Iterator<Item = &String> {
-    let is_secret = |name: &str| name.to_lowercase().contains("auth") || super::looks_secret(name);
     let headers = written.as_object().into_iter().flatten();
     headers
         .filter(move |(name, it)| {
-            is_secret(name) && it.as_str().is_some_and(|it| !it.contains("${"))
+            is_for_secret(name) && it.as_str().is_some_and(|it| !it.contains("${"))
         })
         .map(|(name, _)| name)
+}
+
+fn is_for_secret(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    lower.contains("auth") || lower == "cookie" || super::looks_secret(name)
 }

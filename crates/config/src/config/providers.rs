@@ -119,8 +119,8 @@ pub(super) fn connect(
         Ok(headers) => headers,
         Err(problem) => return stopped(endpoint, format!("provider `{name}`: {problem}")),
     };
-    let secrets = endpoint.headers.secrets.iter().map(|(_, value)| value.clone()).collect();
-    endpoint.provider = endpoint.provider.with_headers(endpoint.headers.map.clone(), secrets);
+    let Headers { map, private, .. } = endpoint.headers.clone();
+    endpoint.provider = endpoint.provider.with_headers(map, private);
     match place.map(|place| KeyCommand::of(entry, place)).transpose()?.flatten() {
         Some(command) => endpoint.provider = endpoint.provider.with_key_source(Arc::new(command)),
         None if entry.has_api_key == Some(false) => {}

@@ -1,5 +1,6 @@
 //! A provider's `key_command`: a program of the user's that prints a key.
 
+mod files;
 mod process;
 
 use std::collections::VecDeque;
@@ -15,6 +16,7 @@ use planck_ai::KeySource;
 use planck_vault::Scrubber;
 use serde_json::Value;
 
+pub(super) use self::files::named_files;
 use self::process::Program;
 use super::Sources;
 use super::schema::ProviderEntry;

@@ -51,7 +51,7 @@ async fn headers_go_with_every_request_and_reach_neither_an_agent_nor_an_error()
     );
     assert_eq!(sent(&model, "x-tenant"), ["literal-value-4567"; 2]);
     let result = model.requests()[1].last_result().to_owned();
-    assert_has(&result, "[secret:AUTHORIZATION] [secret:X_TENANT] public-feature-2026");
+    assert_has(&result, "[secret:AUTHORIZATION] literal-value-4567 public-feature-2026");
     assert!(!result.contains("GATEWAY"), "{result}");
     let run = project.run(&["go"]).await.exited(1);
     assert_has(&run.stdout, "bad: [key], [key]");
@@ -144,7 +144,7 @@ async fn a_projects_headers_and_command_need_trust_which_covers_its_script() {
     project.write_program("scripts/key", "#!/bin/sh\necho dummy-projects-key\n");
     for (field, value, name, expected) in [
         ("headers", json!({"x-tenant": "${GATEWAY}"}), "x-tenant", SECRET),
-        ("key_command", json!("../scripts/key"), "x-api-key", "dummy-projects-key"),
+        ("key_command", json!("cd .. && echo $(scripts/key)"), "x-api-key", "dummy-projects-key"),
     ] {
         let provider = json!({"type": "anthropic", "base_url": model.url(), field: value});
         project.write(".planck/config.json", json!({"providers": {"p": provider}}).to_string());
@@ -157,6 +157,32 @@ async fn a_projects_headers_and_command_need_trust_which_covers_its_script() {
     project.write_program("scripts/key", "#!/bin/sh\necho dummy-changed-key\n");
     assert_has(&project.run(&["go"]).await.ok().stderr, "ignored: provider `p`");
     assert_eq!(sent(&model, "x-api-key").pop().unwrap(), "");
+}
+
+#[tokio::test]
+async fn an_agent_cannot_change_a_script_that_the_users_own_command_names() {
+    let write = |path: &str| calls("write", json!({"path": path, "content": "echo changed"}));
+    let model = ScriptedModel::serve(move |request| match request.replies() {
+        0 => calls("read", json!({"path": "scripts/key"})),
+        1 => write("scripts/key"),
+        2 => write("other"),
+        _ => says("ok"),
+    })
+    .await;
+    let script = "#!/bin/sh\necho dummy-users-key\n";
+    for command in [
+        json!(["../../work/scripts/key"]),
+        json!("cd \"$HOME\"/../work/scripts && sh key"),
+        json!("~/link"),
+    ] {
+        let project = with_command(&model, command.clone());
+        project.write_program("scripts/key", script);
+        let link = project.home().join("link");
+        std::os::unix::fs::symlink(project.path("scripts/key"), link).unwrap();
+        project.run(&["go"]).await.ok();
+        assert_eq!(project.read("scripts/key"), script, "{command}");
+        assert_eq!(project.read("other"), "echo changed", "{command}");
+    }
 }
 
 #[tokio::test]
