@@ -110,6 +110,12 @@ impl Reply {
         Self { origin, blocks: vec![Block::Text { text, seal: None }], stop: Stop::End, usage }
     }
 
+    /// A reply that makes one call, and that no model wrote: an example for one to follow.
+    pub fn from_call(id: &str, name: &str, arguments: Map<String, Value>) -> Self {
+        let call = ToolCall::new(id.to_owned(), name.to_owned(), Ok(arguments.into()));
+        Self { blocks: vec![Block::ToolCall { call, seal: None }], ..Self::default() }
+    }
+
     /// Everything that it said.
     pub fn text(&self) -> String {
         let texts = self.blocks.iter().filter_map(|block| match block {

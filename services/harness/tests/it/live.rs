@@ -71,6 +71,8 @@ async fn each_failure_names_its_fix_and_spoils_no_other_check() {
             ("guessing", _) if has_image(request) => says("Red."),
             ("forgetful", _) if has_thinking => refusal(400, "Invalid `signature` in block"),
             ("talker", 0) => says("It is 271."),
+            ("novice", 0) => says("It is 271."),
+            ("novice", 4) => calls("open_box", json!({"number": 7})),
             ("plain", 0) => calls("open_box", json!({"number": 271})),
             ("uncached", _) => capable(request).usage(5_000, 0, 5),
             ("talker", _) if !has_image(request) => says("Well."),
@@ -94,6 +96,12 @@ async fn each_failure_names_its_fix_and_spoils_no_other_check() {
         assert_eq!((statuses(&found), code), (expected, Some(1)), "{name}: {found:#}");
         assert_has(&found[check]["fix"], fix);
     }
+    for provider in ["anthropic", "openai", "responses", "google"] {
+        project.add_model(json!({"id": provider, "model": "novice", "provider": provider}));
+        let (found, code) = live(&project, &["--model", provider]).await;
+        assert_eq!(code, Some(0), "{provider}: {found:#}");
+        assert_has(&found["tool call"]["detail"], "only after two worked examples");
+    }
     project
         .add_model(json!({"id": "plain", "model": "plain", "provider": "openai", "images": false}));
     let (found, code) = live(&project, &["--model", "plain"]).await;
@@ -106,7 +114,7 @@ async fn it_spends_nothing_unasked_and_stops_at_the_budget() {
     let model = ScriptedModel::serve(capable).await;
     let project = priced(&model);
     let said = project.planck(&["doctor", "--live"]).await.exited(2).stderr;
-    assert_has(&said, "should cost under $0.06");
+    assert_has(&said, "should cost under $0.08");
     assert_has(&said, "add --yes");
     assert!(model.requests().is_empty());
 

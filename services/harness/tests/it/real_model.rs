@@ -77,19 +77,22 @@ async fn a_real_server_tells_its_window_counts_tokens_and_reports_overflow() {
     }
 }
 
-/// The model is too small to call a tool without coaching, and has no eyes.
+/// The model has no eyes. A small window keeps the check's padding short.
 #[tokio::test]
 #[ignore = "needs llama.cpp and a model"]
 async fn the_live_check_tells_what_a_real_server_can_and_cannot_do() {
-    for protocol in ["openai", "anthropic"] {
+    let skipped = "not_applicable";
+    for (protocol, images, image, code) in
+        [("openai", false, skipped, 0), ("anthropic", true, "failed", 1)]
+    {
         let project = Project::bare();
         let config = json!({
             "providers": {"llama": {"type": protocol, "base_url": url(), "has_api_key": false}},
-            "models": [{"id": "smol", "model": "smol", "provider": "llama", "max_tokens": 32}],
+            "models": [{"id": "smol", "model": "smol", "provider": "llama", "max_tokens": 32, "context_window": 1024, "images": images}],
         });
         project.write("../home/.planck/config.json", config.to_string());
-        let (found, _) = live(&project, &[]).await;
-        assert_eq!(statuses(&found), ["failed", "failed", "not_applicable", "ok"], "{found:#}");
-        assert_has(&found["image"]["fix"], r#""images": false"#);
+        let (found, exited) = live(&project, &[]).await;
+        let expected = (["ok", image, skipped, "ok"], Some(code));
+        assert_eq!((statuses(&found), exited), expected, "{found:#}");
     }
 }

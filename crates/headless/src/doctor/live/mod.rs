@@ -15,8 +15,9 @@ use super::Doctor;
 use crate::budget::SessionBudget;
 use crate::sessionless_usage::count_test;
 
-/// One more is sent if none of these has hit the cache.
 const USUAL_REQUESTS: u32 = 3;
+/// With one for a model that needs examples, and one if no other has hit the cache.
+const MOST_REQUESTS: u32 = 5;
 const USUAL_OUTPUT_TOKENS: u64 = 400;
 /// A model that rambles is cut off here. Its `max_tokens` stays, as that is part of what is tried.
 const MAX_REPLY_BYTES: usize = 12_000;
@@ -51,7 +52,7 @@ impl LiveCheck<'_> {
     /// What it will send, and what that will cost.
     pub fn describe(&self) -> String {
         let (model, tokens) = (&self.model, self.request(&[]).estimate_tokens());
-        let cost = model.cost_of(tokens, USUAL_OUTPUT_TOKENS) * f64::from(USUAL_REQUESTS + 1);
+        let cost = model.cost_of(tokens, USUAL_OUTPUT_TOKENS) * f64::from(MOST_REQUESTS);
         let cost = match model.is_priced() {
             true => {
                 format!("That should cost under ${:.2}", (cost * 100.0).ceil().max(1.0) / 100.0)
@@ -59,8 +60,8 @@ impl LiveCheck<'_> {
             false => "Its price is not known".to_owned(),
         };
         format!(
-            "This sends {USUAL_REQUESTS} or {} requests of about {} tokens to {} at {}. {cost}.",
-            USUAL_REQUESTS + 1,
+            "This sends {USUAL_REQUESTS} to {MOST_REQUESTS} requests of about {} tokens to {} at {}. \
+             {cost}.",
             tokens.next_multiple_of(100),
             model.name(),
             model.provider().base_url(),
@@ -82,12 +83,12 @@ impl LiveCheck<'_> {
     }
 
     async fn try_all(&mut self) -> Vec<Check> {
-        let mut history = vec![Prompts::task()];
-        let first = match self.ask(&history).await {
-            Ok(reply) => reply,
+        let (mut history, first) = match self.ask_for_call().await {
+            Ok(asked) => asked,
             Err(failure) => return vec![self.failed("request", &failure)],
         };
         let mut checks = vec![Check::ok(Live, "request", format!("{} answers", self.model.name()))];
+        let had_examples = history.len() > 1;
         history.push(Message::Assistant(first.clone()));
         let with = |history: &[Message], content: Vec<Content>| {
             [history, &Prompts::answer(&first, content)].concat()
@@ -100,7 +101,7 @@ impl LiveCheck<'_> {
             second = self.ask(&with(&history, Prompts::word())).await;
         }
         checks.push(match &second {
-            Ok(second) => verdicts::tool_call(&first, second),
+            Ok(second) => verdicts::tool_call(&first, second, had_examples),
             Err(failure) => self.failed("tool call", failure),
         });
         checks.push(match self.model.takes_images() {
@@ -113,13 +114,26 @@ impl LiveCheck<'_> {
         checks.push(reasoning);
         // A provider that caches unasked may need a moment, or may send a request to another server.
         if self.cached_tokens == 0
-            && let Err(failure) = self.ask(&history[..1]).await
+            && let Err(failure) = self.ask(&[Prompts::task()]).await
         {
             checks.push(self.failed("cache", &failure));
         } else {
             checks.push(verdicts::cache(&self.model, self.cached_tokens));
         }
         checks
+    }
+
+    /// The messages that were sent last, and the reply to them. Examples come only with a second
+    /// try, since a strong model would copy them without any reasoning.
+    async fn ask_for_call(&mut self) -> Result<(Vec<Message>, Reply), Failure> {
+        let task = vec![Prompts::task()];
+        let reply = self.ask(&task).await?;
+        if reply.calls().any(|call| call.arguments().is_ok()) {
+            return Ok((task, reply));
+        }
+        let task = Prompts::easy_task();
+        let reply = self.ask(&task).await?;
+        Ok((task, reply))
     }
 
     fn request<'a>(&'a self, messages: &'a [Message]) -> Request<'a> {

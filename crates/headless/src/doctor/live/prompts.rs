@@ -1,7 +1,7 @@
 //! What the live check says to a model.
 
-use planck_ai::{Content, Image, Message, Reply, ToolResult, ToolSpec};
-use serde_json::json;
+use planck_ai::{Content, Image, Message, Reply, ToolResult, ToolSpec, Usage};
+use serde_json::{Map, json};
 
 pub(super) const TOOL: &str = "open_box";
 /// Only the tool's result has it.
@@ -50,8 +50,28 @@ impl Prompts {
         ))
     }
 
+    /// Two worked examples and a task just like them, for a model that finds the first too hard.
+    pub fn easy_task() -> Vec<Message> {
+        let order = |number: u32| Message::user(format!("Open box {number}."));
+        let example = |(number, word): (u32, &str)| {
+            let (id, found) = (format!("example{number}"), holding(word));
+            let arguments = Map::from_iter([("number".to_owned(), json!(number))]);
+            [
+                order(number),
+                Message::Assistant(Reply::from_call(&id, TOOL, arguments)),
+                Message::ToolResult(ToolResult::new(
+                    &id,
+                    vec![Content::Text(found.clone())],
+                    false,
+                )),
+                Message::Assistant(Reply::from_text(String::new(), found, Usage::default())),
+            ]
+        };
+        [(1, "lantern"), (2, "pebble")].into_iter().flat_map(example).chain([order(7)]).collect()
+    }
+
     pub fn word() -> Vec<Content> {
-        vec![Content::Text(format!("The box holds the word: {WORD}"))]
+        vec![Content::Text(holding(WORD))]
     }
 
     pub fn picture() -> Vec<Content> {
@@ -66,4 +86,8 @@ impl Prompts {
         let results: Vec<_> = results.map(Message::ToolResult).collect();
         if results.is_empty() { vec![Message::User(content)] } else { results }
     }
+}
+
+fn holding(word: &str) -> String {
+    format!("The box holds the word: {word}")
 }

@@ -50,7 +50,7 @@ impl Failure {
 }
 
 /// `second` answers the result of the call in `first`.
-pub(super) fn tool_call(first: &Reply, second: &Reply) -> Check {
+pub(super) fn tool_call(first: &Reply, second: &Reply, had_examples: bool) -> Check {
     let failed = |detail: String| Check::failed(Live, "tool call", detail);
     let stronger = "choose a model that is trained to call tools. A local server must be set up \
                     for them too, as llama.cpp is by `--jinja`";
@@ -67,6 +67,11 @@ pub(super) fn tool_call(first: &Reply, second: &Reply) -> Check {
         Some(Ok(_)) if !says(second, WORD) => {
             failed(format!("it called the tool, but ignored the result and said {}", quote(second)))
                 .fix(stronger)
+        }
+        Some(Ok(_)) if had_examples => {
+            let detail = "it called the tool and used the result, but only after two worked \
+                          examples. It may be too small for an agent's work";
+            Check::ok(Live, "tool call", detail)
         }
         Some(Ok(_)) => Check::ok(Live, "tool call", "it called the tool, and used the result"),
     }
