@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use planck_agent::{Actor, ModelChoice, Team};
-use planck_ai::{Message, Request, Stop};
+use planck_ai::{Effort, Message, Request, Stop};
 use planck_config::Error;
 use tokio::time::timeout;
 
@@ -82,7 +82,10 @@ impl Session {
         let config = self.project().config();
         let default = lead.model.for_side_work(&state.default_model).clone();
         let choice = config.utility_model.as_deref().map_or(default, ModelChoice::named);
-        let model = self.monitoring().observe(config.models.resolve(&choice)?).model;
+        // A title is worth no thought. But a model that is sent no effort may refuse even `off`.
+        let effort = config.models.resolve(&choice)?.model.effort().map(|_| Effort::Off);
+        let entry = config.models.resolve(&choice.with_effort(effort))?;
+        let model = self.monitoring().observe(entry).model;
         self.budget().check_workspace_limits(state.cost).await?;
         let messages = [Message::user(format!("<message>\n{prompt}\n</message>"))];
         let mut stream = model.stream(&Request::new(INSTRUCTIONS, &[], &messages));

@@ -95,6 +95,30 @@ async fn the_api_sets_it_for_the_workspace_a_session_and_one_agent() {
 }
 
 #[tokio::test]
+async fn a_choice_outlasts_undo_clear_and_a_fork_and_is_not_spent_on_a_title() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = reasoning_project(&model);
+    project.configure(|config| config["titles"] = json!(true));
+    let server = project.serve().await;
+    let session = server.ok(Method::POST, "/api/sessions", json!({"effort": "max"})).await;
+    let mut chat = server.rejoin(session["id"].as_str().unwrap(), None).await;
+    chat.ask("go").await;
+    let title = || model.requests().into_iter().find(|it| it.system.starts_with("Write a title"));
+    until(async || title().is_some()).await;
+    assert_eq!(title().unwrap().body["reasoning"]["effort"], "low", "the least that it takes");
+
+    let path = "/agents/orchestrator/effort";
+    chat.post(path, json!({"effort": "high"})).await;
+    chat.post("/undo", json!({})).await;
+    chat.ask("/clear").await;
+    let fork = chat.post("/fork", json!({})).await;
+    let fork = server.rejoin(fork["id"].as_str().unwrap(), None).await;
+    assert_eq!(fork.agent("orchestrator").await["effort"], "high");
+    fork.post(path, json!({})).await;
+    assert_eq!(fork.agent("orchestrator").await["effort"], "max");
+}
+
+#[tokio::test]
 #[ignore = "needs Chromium and chromedriver"]
 async fn the_page_sets_it_for_a_new_session_a_running_one_and_as_the_default() {
     let model = ScriptedModel::sequence([says("First."), says("Second.")]).await;
