@@ -92,6 +92,8 @@ impl Error {
         match self.kind {
             ErrorKind::Quota => Outage::Stated,
             ErrorKind::Transient if !self.model_fault => self.outage,
+            // A refused certificate is not retried at once, but may be a hotel's login page.
+            _ if self.unreachable => self.outage,
             _ => Outage::No,
         }
     }

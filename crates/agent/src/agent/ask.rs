@@ -20,7 +20,7 @@ const RETRIES_BEFORE_FALLBACK: u32 = 2;
 const WAIT_BEFORE_FALLBACK: Duration = Duration::from_secs(10);
 
 pub(super) fn should_fall_back(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Transient | ErrorKind::Quota)
+    matches!(error.kind(), ErrorKind::Transient | ErrorKind::Quota) || error.is_unreachable()
 }
 
 pub(super) fn is_too_slow(attempt: u32, wait: Duration) -> bool {

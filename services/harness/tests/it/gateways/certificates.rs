@@ -55,6 +55,17 @@ async fn each_fault_of_a_providers_certificate_has_its_own_fix_and_is_not_retrie
 }
 
 #[tokio::test]
+async fn a_fallback_takes_over_from_a_provider_whose_certificate_is_refused() {
+    let (url, _) = showing(CertificateParams::new(["portal.test".to_owned()]).unwrap()).await;
+    let project = Project::new(&ScriptedModel::sequence([says("ok")]).await);
+    project.configure(|config| {
+        config["providers"]["anthropic"]["base_url"] = json!(url);
+        config["models"][0]["fallback"] = json!(["chat"]);
+    });
+    assert_eq!(project.run(&["go"]).await.ok().answer(), "ok");
+}
+
+#[tokio::test]
 async fn doctor_a_webhook_and_a_sidecar_name_the_fix_too() {
     let server = Echo::start().await;
     let project = with_provider(json!({"type": "openai", "base_url": server.url("")}), "m");
