@@ -26,7 +26,8 @@ const fn optional(path: &'static [&'static str], names: &'static [&'static str])
 }
 
 /// A part comes before the whole, so that as little as possible is given up.
-const OPTIONAL: [Optional; 13] = [
+const OPTIONAL: [Optional; 14] = [
+    optional(&["tools", "eager_input_streaming"], &["eager_input_streaming"]),
     optional(&["stream_options"], &["stream_options"]),
     optional(&["cache_control"], &["cache_control"]),
     optional(&["prompt_cache_key"], &["prompt_cache_key"]),

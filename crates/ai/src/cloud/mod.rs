@@ -54,6 +54,9 @@ impl Cloud {
     }
 
     /// The version of Messages, where it goes in the body and not in a header.
+    ///
+    /// These and the header's stay behind `2026-10-21`, which adds nothing that we use, refuses a
+    /// `temperature`, and at Bedrock lacks the models before Claude 4.7.
     pub(crate) fn version_in_body(self) -> Option<&'static str> {
         match self {
             Self::Bedrock => Some("bedrock-2023-05-31"),

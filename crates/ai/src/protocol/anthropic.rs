@@ -62,7 +62,8 @@ struct Source<'a> {
 
 pub(super) fn encode(model: &Model, request: &Request<'_>, turns: &[Turn<'_>]) -> Vec<u8> {
     let mark = || json!({"type": "ephemeral"});
-    let eager_input_streaming = Host::of(model.provider()) == Host::Anthropic;
+    let eager_input_streaming =
+        Host::of(model.provider()) == Host::Anthropic || model.provider().cloud().is_some();
     let mut tools = non_empty(request.tools.iter().map(|tool| Tool {
         name: &tool.name,
         description: &tool.description,

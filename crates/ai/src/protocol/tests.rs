@@ -85,7 +85,7 @@ fn a_model_that_the_catalog_knows_as_text_only_is_sent_no_image() {
 }
 
 #[test]
-fn only_anthropic_itself_is_asked_to_stream_arguments() {
+fn anthropic_is_asked_to_stream_arguments_and_a_gateway_is_not() {
     for (host, expected) in [("api.anthropic.com", json!(true)), ("gate.example", Value::Null)] {
         let sent = body(Protocol::Anthropic, host, "claude-sonnet-5-6", None);
         assert_eq!(sent["tools"][0]["eager_input_streaming"], expected);

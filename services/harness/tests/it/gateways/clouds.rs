@@ -166,3 +166,16 @@ async fn set_up_and_embeddings_reach_an_azure_deployment() {
     let result = batteries.ok("search_workspace", json!({"query": "water"})).await;
     assert!(!result.contains("refused"), "{result}");
 }
+
+#[tokio::test]
+async fn a_cloud_is_asked_to_stream_arguments_unless_it_refuses_the_field() {
+    let refusal = "tools.0.custom.eager_input_streaming: Extra inputs are not permitted";
+    let refusal = fails(400, json!({"error": {"message": refusal}}));
+    let model = ScriptedModel::sequence([refusal, says("ok")]).await;
+    let cloud = FakeCloud::before(&model).await;
+    let project = at_cloud(json!({"type": "bedrock", "base_url": cloud.url}), "anthropic.claude");
+    project.run(&["go"]).await.ok();
+    let requests = model.requests();
+    let sent = requests.iter().map(|it| it.body["tools"][0]["eager_input_streaming"].as_bool());
+    assert_eq!(Vec::from_iter(sent), [Some(true), None]);
+}
