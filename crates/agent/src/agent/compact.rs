@@ -4,6 +4,7 @@ use planck_ai::Message;
 
 use super::outage::Attempts;
 use super::summary::SummaryFailure;
+use super::verbatim::MAX_EARLIER_BYTES;
 use super::{Agent, Turn, TurnError};
 
 use crate::record::Entry;
@@ -11,6 +12,7 @@ use crate::{CompactionLevel, EventKind};
 
 const KEPT_RESULTS: usize = 10;
 const MAX_INEFFECTIVE_SUMMARIES: u32 = 3;
+const MAX_SUMMARY_BYTES: usize = 24_000;
 /// A first request smaller than this fits any window, so it is not worth asking the server.
 const FITS_ANY_WINDOW: u64 = 3_000;
 
@@ -95,11 +97,15 @@ impl Agent {
     }
 
     /// The size to stay under if larger requests have a higher price, with a margin for the error
-    /// of our estimate. `None` if what a summary leaves word for word would fill half of that.
+    /// of our estimate. `None` if a summary and what it keeps word for word could fill half of
+    /// that, since every round might then pay for a new summary.
     fn cheap_size(&self, turn: &Turn) -> Option<u64> {
         let size = turn.model.model.dearer_above()? / 20 * 19;
-        let task = self.history.task.as_ref().map_or(0, |(_, text)| text.len() as u64 / 4);
-        (self.history.scaled(self.history.prefix_estimate() + task) < size / 2).then_some(size)
+        let task = self.history.task.as_ref().map_or("", |(_, text)| text.as_str());
+        let earlier = self.history.prompts.iter().filter(|prompt| *prompt != task);
+        let earlier = earlier.map(String::len).sum::<usize>().min(MAX_EARLIER_BYTES);
+        let kept = (MAX_SUMMARY_BYTES + task.len() + earlier) as u64 / 4;
+        (self.history.scaled(self.history.prefix_estimate() + kept) < size / 2).then_some(size)
     }
 
     /// Shrinks the context after the provider has refused it as too long. Returns false if that is
@@ -188,7 +194,7 @@ impl Agent {
             return Ok(false);
         }
         self.emit(EventKind::Compacting { level: CompactionLevel::Summary }).await?;
-        let max_bytes = (window as usize / 2).clamp(1_000, 24_000);
+        let max_bytes = (window as usize / 2).clamp(1_000, MAX_SUMMARY_BYTES);
         let focus = if let SummaryReason::Asked(focus) = why { focus } else { "" };
         let summary = match self.summarize(turn, keep_from, focus, max_bytes).await? {
             Ok(summary) => summary,

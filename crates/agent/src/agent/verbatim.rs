@@ -6,7 +6,7 @@ use crate::text::head_and_tail;
 use crate::tools;
 
 /// Every later request pays for earlier prompts, so they get little room even in a large window.
-const MAX_EARLIER_BYTES: usize = 64_000;
+pub(super) const MAX_EARLIER_BYTES: usize = 64_000;
 /// A prompt of this size is likely to be a list of rules, so it is kept before shorter ones.
 const LONG_PROMPT_BYTES: usize = 2_000;
 const MAX_SHORT_PROMPTS_BYTES: usize = 8_000;

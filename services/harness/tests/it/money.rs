@@ -236,6 +236,24 @@ async fn a_context_is_compacted_before_it_gets_dearer_or_too_long_to_send() {
 }
 
 #[tokio::test]
+async fn a_dearer_tier_is_accepted_if_a_summary_would_keep_too_much_to_stay_under_it() {
+    for (rules, summaries) in [(10, 1), (4_000, 0)] {
+        let model = ScriptedModel::serve(|request| match request.replies() {
+            _ if request.tools.is_empty() => says("A summary."),
+            1 if !request.mentions("A summary.") => bash("true").usage(98_000, 0, 1),
+            _ => says("done"),
+        })
+        .await;
+        let (project, name) = (Project::new(&model), "anthropic/claude-haiku-5-5");
+        let session =
+            project.run(&["--model", name, &"A rule. ".repeat(rules)]).await.ok().session();
+        let events =
+            project.run(&["--session", &session, "--model", name, "go"]).await.ok().events();
+        assert_eq!(named(&events, "compacted").len(), summaries, "{rules}");
+    }
+}
+
+#[tokio::test]
 async fn a_gateway_that_does_not_cache_claude_earns_one_notice() {
     for (cached, expected) in [(0, 1), (9_000, 0)] {
         let replies = [bash("true"), bash("echo"), says("done")];
