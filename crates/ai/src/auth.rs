@@ -66,6 +66,12 @@ impl Provider {
         self
     }
 
+    /// Adds a header, unless it has been given one of that name.
+    pub(crate) fn with_default_header(mut self, name: &'static str, value: HeaderValue) -> Self {
+        self.auth.headers.entry(name).or_insert(value);
+        self
+    }
+
     /// Whether it has been given a key, or headers that may hold one.
     pub fn has_key(&self) -> bool {
         self.auth.key.is_some() || !self.auth.secrets.is_empty()

@@ -52,9 +52,13 @@ pub(crate) struct Concessions {
 }
 
 impl Concessions {
+    pub fn is_empty(&self) -> bool {
+        self.omitted.is_empty() && self.allowance.is_none()
+    }
+
     /// `body` as the server has accepted it before. `input` estimates its tokens.
     pub fn apply(&self, body: Vec<u8>, input: u64) -> Vec<u8> {
-        if self.omitted.is_empty() && self.allowance.is_none() {
+        if self.is_empty() {
             return body;
         }
         let Ok(mut fields) = serde_json::from_slice::<Value>(&body) else { return body };
@@ -85,8 +89,10 @@ impl Concessions {
         // Claude with a budget cannot go on thinking in a turn whose thinking has been dropped. The
         // next turn can think again, so this is not remembered.
         if said.contains("must start with a thinking block") {
-            return (is_ours("thinking") && remove(body, &["thinking"]))
-                .then(|| "without `thinking`".to_owned());
+            // `reasoning` is OpenRouter's name for it.
+            let mut names = ["thinking", "reasoning"].into_iter();
+            let name = names.find(|&name| is_ours(name) && remove(body, &[name]))?;
+            return Some(format!("without `{name}`"));
         }
         // llama.cpp answers 500 when a chat template refuses the effort.
         let is_refusal = (error.kind == ErrorKind::Rejected && error.is_bad_request())

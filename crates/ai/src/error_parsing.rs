@@ -26,9 +26,9 @@ const QUOTA_CODES: &[&str] = &[
 const QUOTA_PHRASES: &[&str] = &["credit balance is too low", "api usage limits"];
 const BAD_KEY_CODES: &[&str] =
     &["api_key_invalid", "invalid_api_key", "authentication_error", "unauthenticated"];
+const RATE_LIMIT_CODES: &[&str] =
+    &["rate_limit_error", "rate_limit_exceeded", "slow_down", "throttling_error"];
 const OUTAGE_CODES: &[&str] = &[
-    "rate_limit_error",
-    "rate_limit_exceeded",
     "resource_exhausted",
     "overloaded_error",
     "service_unavailable",
@@ -76,7 +76,8 @@ const STALE_REASONING_PHRASES: &[&str] = &[
 ];
 const MODERATION_PHRASES: &[&str] = &["moderation", "was flagged"];
 /// OpenAI's answer to a request for chat completions that only Responses can serve.
-const RESPONSES_PHRASES: &[&str] = &["function tools with reasoning", "v1/responses"];
+const RESPONSES_PHRASES: &[&str] =
+    &["function tools with reasoning", "supported in v1/responses", "use the v1/responses"];
 const RESPONSES_ADVICE: &str = " To use Responses, set the provider's `type` to `openai-responses`";
 const IMAGE_WORDS: &[&str] = &["image", "images", "vision", "multimodal", "modal"];
 
@@ -128,7 +129,7 @@ fn parse(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> Er
         Some(401 | 403) => ErrorKind::Credentials,
         _ if has_code(BAD_KEY_CODES) => ErrorKind::Credentials,
         _ if model_fault => ErrorKind::Transient,
-        None if has_code(&["rate_limit_error", "rate_limit_exceeded"]) => ErrorKind::Transient,
+        None if has_code(RATE_LIMIT_CODES) => ErrorKind::Transient,
         _ if mentions(QUOTA_PHRASES) => ErrorKind::Quota,
         _ if too_long || status == Some(413) => ErrorKind::ContextTooLong,
         _ if mentions(STALE_REASONING_PHRASES) => ErrorKind::ReasoningRefused,
@@ -144,15 +145,15 @@ fn parse(status: Option<u16>, json: &Value, retry_after: Option<Duration>) -> Er
         // A request with more tokens than the rate limit allows in a minute never gets through.
         Some(429) if mentions(&["request too large"]) => Outage::No,
         Some(402 | 429 | 503 | 529) => Outage::Stated,
-        _ if has_code(OUTAGE_CODES) => Outage::Stated,
+        _ if has_code(OUTAGE_CODES) || has_code(RATE_LIMIT_CODES) => Outage::Stated,
         _ => Outage::Possible,
     };
     // llama.cpp refuses an image with 500, and OpenRouter with 404.
     let mentions_images = matches!(kind, ErrorKind::Transient | ErrorKind::Rejected)
         && matches!(status, None | Some(400 | 404 | 415 | 422 | 500))
         && text.split(|c: char| !c.is_alphanumeric()).any(|word| IMAGE_WORDS.contains(&word));
-    let rate_limited = kind == ErrorKind::Transient
-        && (status == Some(429) || has_code(&["rate_limit_error", "rate_limit_exceeded"]));
+    let rate_limited =
+        kind == ErrorKind::Transient && (status == Some(429) || has_code(RATE_LIMIT_CODES));
     let retry_after = retry_after.or_else(|| wait_in(&text).filter(|_| rate_limited));
     let status = status.and_then(|status| u16::try_from(status).ok());
     let error = Error::new(kind, explained(message, body, mentions(RESPONSES_PHRASES)));

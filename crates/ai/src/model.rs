@@ -1,6 +1,6 @@
 //! A model at a provider.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde_json::{Map, Value};
@@ -33,6 +33,9 @@ pub struct ModelOptions {
     pub text_only: bool,
 }
 
+/// What a server refused under one set of options says nothing about another.
+type ConcessionsByOptions = Vec<(Arc<ModelOptions>, Concessions)>;
+
 /// A model that can be asked. Cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -44,7 +47,8 @@ pub struct Model {
     /// The related models from which its price is estimated, if it is not in the catalog.
     family: Arc<[&'static catalog::Entry]>,
     served_window: Arc<OnceCell<Option<u64>>>,
-    concessions: Arc<Mutex<Concessions>>,
+    /// Clones share this, whatever their options.
+    concessions: Arc<Mutex<ConcessionsByOptions>>,
     pub(crate) observer: Option<Observer>,
 }
 
@@ -70,10 +74,7 @@ impl Model {
 
     /// The same model with these options.
     pub fn with_options(mut self, options: ModelOptions) -> Self {
-        if *self.options != options {
-            // What a server refused of one request says nothing about a different one.
-            (self.options, self.concessions) = (Arc::new(options), Arc::default());
-        }
+        self.options = Arc::new(options);
         self
     }
 
@@ -153,9 +154,20 @@ impl Model {
         self.options.context_window.or(self.listed.and_then(|entry| entry.context_window))
     }
 
-    /// What its requests go without, since its server has refused it. Clones share this.
-    pub(crate) fn concessions(&self) -> MutexGuard<'_, Concessions> {
-        self.concessions.lock().unwrap_or_else(PoisonError::into_inner)
+    /// What its requests go without, since its server has refused it.
+    pub(crate) fn concessions(&self) -> Concessions {
+        let all = self.concessions.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = all.iter().find(|(options, _)| *options == self.options);
+        own.map(|(_, concessions)| concessions.clone()).unwrap_or_default()
+    }
+
+    /// Makes its later requests go without the same.
+    pub(crate) fn remember(&self, concessions: &Concessions) {
+        if !concessions.is_empty() {
+            let mut all = self.concessions.lock().unwrap_or_else(PoisonError::into_inner);
+            all.retain(|(options, _)| *options != self.options);
+            all.push((self.options.clone(), concessions.clone()));
+        }
     }
 
     /// `usage` with its cost. A price that the user set wins, then the provider's own bill, then

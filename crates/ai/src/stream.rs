@@ -15,7 +15,7 @@ use crate::cloud::{self, AsSse};
 use crate::concessions::Concessions;
 use crate::deadline::Deadline;
 use crate::protocol::{self, Draft, Progress};
-use crate::{Content, Error, ErrorKind, Message, Model, Reply, Request, Usage};
+use crate::{Content, Error, ErrorKind, Message, Model, Provider, Reply, Request, Usage};
 use crate::{error_parsing, http, retry, tokens};
 
 const MAX_STREAM_BYTES: usize = 128 << 20;
@@ -60,6 +60,8 @@ enum State {
 /// [`into_reply`](Self::into_reply).
 pub struct ReplyStream {
     model: Model,
+    /// The model's provider with a header for this request alone, if it needs one.
+    provider: Option<Provider>,
     body: Bytes,
     /// The body of the next request, if that goes on with a paused reply.
     continued_body: Option<Bytes>,
@@ -73,7 +75,7 @@ pub struct ReplyStream {
     retries: u32,
     allowed_retries: u32,
     has_been_silent: bool,
-    /// What `body` goes without. The model remembers it once the server has accepted the request.
+    /// What `body` goes without. The model remembers it once the reply is whole.
     concessions: Concessions,
     attempt: Option<Attempt>,
 }
@@ -87,11 +89,12 @@ impl ReplyStream {
             _ => None,
         });
         let has_images = images.clone().next().is_some();
-        let (sent, concessions) = (tokens::of_body(&body, images), model.concessions().clone());
+        let (sent, concessions) = (tokens::of_body(&body, images), model.concessions());
         Self {
             has_images,
             sent,
             allowed_retries: model.provider().retries,
+            provider: protocol::with_cache_header(model.provider(), request),
             model,
             body: concessions.apply(body, sent).into(),
             continued_body: None,
@@ -113,14 +116,16 @@ impl ReplyStream {
             if let Some(event) = self.draft.events.pop_front() {
                 return Ok(Some(event));
             }
-            let connects = matches!(self.state, State::Due(_));
             let step = match &self.state {
                 State::Over => return Ok(self.resume()),
                 State::Due(wait) => self.connect(*wait).await,
                 State::Reading(..) => self.read().await,
             };
             match step {
-                Ok(()) if connects => self.model.concessions().clone_from(&self.concessions),
+                // Not before, since a gateway may answer 200 and then refuse in its stream.
+                Ok(()) if matches!(self.state, State::Over) => {
+                    self.model.remember(&self.concessions)
+                }
                 Ok(()) => {}
                 Err(error) => {
                     let retry = self.fail(error)?;
@@ -171,7 +176,7 @@ impl ReplyStream {
             sleep(wait).await;
         }
         self.attempt = Some(Attempt::begin());
-        let provider = self.model.provider();
+        let provider = self.provider.as_ref().unwrap_or(self.model.provider());
         let body = self.continued_body.take().unwrap_or_else(|| self.body.clone());
         let (url, body) = cloud::request(&self.model, body);
         let sending = http::send(provider, url, Some(body));

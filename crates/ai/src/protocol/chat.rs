@@ -13,7 +13,7 @@ use crate::host::Host;
 use crate::lineage::{Line, Lineage};
 use crate::message::PlainReasoning;
 use crate::replay::{IMAGES_FOLLOW, Part, ReplyPart, Turn};
-use crate::{Error, Model, Request, Stop, ToolSpec};
+use crate::{Error, Model, Protocol, Provider, Request, Stop, ToolSpec};
 
 /// Model families whose templates refuse a user message that does not follow the assistant's.
 const STRICTLY_ALTERNATING: [&str; 3] = ["stral", "mixtral", "gemma"];
@@ -124,7 +124,7 @@ fn head(model: &Model, request: &Request<'_>, host: Host) -> Value {
         Host::Other if lineage.is_openai_reasoner() => "max_completion_tokens",
         _ => "max_tokens",
     };
-    let takes_key = matches!(host, Host::OpenAi | Host::Mistral | Host::Xai);
+    let takes_key = matches!(host, Host::OpenAi | Host::Mistral);
     // Claude caches nothing that is not marked.
     let needs_mark = matches!(lineage.line, Line::Claude(_))
         || model.name().trim_start_matches('~').starts_with("anthropic/");
@@ -138,6 +138,13 @@ fn head(model: &Model, request: &Request<'_>, host: Host) -> Value {
         "cache_control": needs_mark.then(|| json!({"type": "ephemeral"})),
     });
     with_effort(head, model)
+}
+
+/// `provider` with the request's cache key, if it takes that in a header. xAI does.
+pub(crate) fn with_cache_header(provider: &Provider, request: &Request<'_>) -> Option<Provider> {
+    let takes_header = provider.protocol() == Protocol::Chat && Host::of(provider) == Host::Xai;
+    let key = request.cache_key.filter(|_| takes_header)?.parse().ok()?;
+    Some(provider.clone().with_default_header("x-grok-conv-id", key))
 }
 
 fn user<'a>(parts: &[Part<'a>]) -> Message<'a> {

@@ -8,6 +8,7 @@ pub(crate) mod gemini;
 mod responses;
 mod think_tags;
 
+pub(crate) use chat::with_cache_header;
 pub(crate) use draft::{Draft, GENERATED_ID_PREFIX, Progress};
 use reqwest::Url;
 use serde::Serialize;

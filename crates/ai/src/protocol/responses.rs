@@ -144,6 +144,11 @@ pub(super) fn decode(event: &Value, draft: &mut Draft) -> Result<(), Error> {
         "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
             draft.extend(Kind::Thinking, index, delta);
         }
+        "response.reasoning_summary_part.added" => {
+            if let Some(at) = draft.find(Kind::Thinking, index) {
+                draft.append(at, "\n\n");
+            }
+        }
         "response.function_call_arguments.delta" => draft.extend(Kind::Call, index, delta),
         "response.output_item.added" if event["item"]["type"] == "function_call" => {
             name_call(&event["item"], index, draft);

@@ -47,8 +47,8 @@ fn each_host_gets_its_own_settings_and_no_others() {
         ("api.mistral.ai", "zai-glm-5-3", Some(Off), json!({"max_tokens": 32_000, "prompt_cache_key": key, "reasoning_effort": "low"})),
         ("api.deepseek.com", "deepseek-v4-pro", Some(Max), json!({"reasoning_effort": "max"})),
         ("api.deepseek.com", "deepseek-v4-pro", Some(Off), json!({"thinking": {"type": "disabled"}})),
-        ("api.x.ai", "grok-4.6", Some(Off), json!({"prompt_cache_key": key, "reasoning_effort": "low"})),
-        ("api.x.ai", "grok-4.20", Some(High), json!({"prompt_cache_key": key})),
+        ("api.x.ai", "grok-4.6", Some(Off), json!({"reasoning_effort": "low"})),
+        ("api.x.ai", "grok-4.20", Some(High), json!({})),
         ("openrouter.ai", "~anthropic/claude-sonnet-latest", None, json!({"session_id": key, "cache_control": mark, "reasoning": routed("medium")})),
         ("openrouter.ai", "anthropic/claude-sonnet-5.5", Some(Off), json!({"session_id": key, "cache_control": mark, "reasoning": routed("low")})),
         ("openrouter.ai", "openai/gpt-5.6-sol", Some(Off), json!({"session_id": key, "reasoning": {"effort": "none"}})),
@@ -90,4 +90,13 @@ fn anthropic_is_asked_to_stream_arguments_and_a_gateway_is_not() {
         let sent = body(Protocol::Anthropic, host, "claude-sonnet-5-6", None);
         assert_eq!(sent["tools"][0]["eager_input_streaming"], expected);
     }
+}
+
+#[test]
+fn only_xai_gets_the_cache_key_in_a_header() {
+    let request = Request { cache_key: Some("agent"), ..Request::new("", &[], &[]) };
+    let at = |url| Provider::new("p", Protocol::Chat).with_base_url(url).unwrap();
+    let xai = super::with_cache_header(&at("https://api.x.ai"), &request).unwrap();
+    assert_eq!(xai.header("x-grok-conv-id"), Some("agent"));
+    assert!(super::with_cache_header(&at("https://api.mistral.ai"), &request).is_none());
 }

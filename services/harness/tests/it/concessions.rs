@@ -1,6 +1,7 @@
 //! When a provider refuses one part of a request, the work goes on without that part.
 
 use base64::prelude::*;
+use planck_headless::ai;
 
 use crate::sidecars::{listing, script};
 use crate::support::*;
@@ -45,6 +46,54 @@ async fn a_refused_field_of_ours_is_left_out_from_then_on() {
         let requests = model.requests();
         assert!(requests.len() == 3 && requests[2].extends(&requests[1]), "{name}");
     }
+}
+
+#[tokio::test]
+async fn a_field_is_given_up_for_good_only_if_that_helped_and_only_at_that_effort() {
+    let in_stream = json!({"error": {"code": 400, "message": "no such effort"}});
+    let refused = || raw(format!("data: {in_stream}\n\n"));
+    let replies = [refused(), refused(), refused(), says("a"), says("b"), says("c")];
+    let server = ScriptedModel::sequence(replies).await;
+    let provider = ai::Provider::new("p", ai::Protocol::Chat).with_base_url(&server.url()).unwrap();
+    let (model, messages) = (ai::Model::new(provider, "m"), [ai::Message::user("go")]);
+    let (high, low) = (ai::Effort::High, ai::Effort::Low);
+    for (effort, is_answered) in [(high, false), (high, true), (high, true), (low, true)] {
+        // Each turn applies its effort to the configured model anew.
+        let mut options = ai::ModelOptions::default();
+        options.effort = Some(effort);
+        let stream =
+            model.clone().with_options(options).stream(&ai::Request::new("", &[], &messages));
+        assert_eq!(stream.complete().await.is_ok(), is_answered);
+    }
+    let sent: Value =
+        server.requests().iter().map(|it| it.body["reasoning_effort"].clone()).collect();
+    assert_eq!(sent, json!(["high", null, "high", null, null, "low"]));
+}
+
+#[tokio::test]
+async fn claude_ends_a_turn_that_lacks_thinking_without_it_and_thinks_in_the_next() {
+    let model = ScriptedModel::serve(|request| match request.items.last() {
+        Some(Item::User(_)) if request.replies() == 0 => calls("list_team", json!({})),
+        Some(Item::User(_)) => says("again").thinking("Hm."),
+        _ if request.body["thinking"].is_null() => says("done"),
+        _ => refusal(
+            400,
+            "messages.1.content.0.type: Expected `thinking` or `redacted_thinking`, but found \
+             `tool_use`. When `thinking` is enabled, a final `assistant` message must start with \
+             a thinking block",
+        ),
+    })
+    .await;
+    let project = Project::new(&model);
+    project.add_model(json!({"id": "m", "model": "claude-haiku-4-5", "provider": "anthropic"}));
+    project.configure(|config| config["default_model"] = json!("m"));
+    let server = project.serve().await;
+    let mut chat = server.chat().await;
+    assert_has(&only(&chat.ask("go").await, "retry")["reason"], "without `thinking`");
+    chat.ask("more").await;
+    let thinks: Vec<_> =
+        model.requests().iter().map(|it| it.body["thinking"].is_object()).collect();
+    assert_eq!(thinks, [true, true, false, true]);
 }
 
 #[tokio::test]

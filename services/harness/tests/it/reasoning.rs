@@ -164,3 +164,16 @@ async fn reasoning_goes_back_where_it_came_from() {
         model.assert_sound();
     }
 }
+
+#[tokio::test]
+async fn the_parts_of_a_summary_of_reasoning_are_paragraphs() {
+    let part = json!({"type": "response.reasoning_summary_part.added", "output_index": 0});
+    let text = |delta| json!({"type": "response.reasoning_summary_text.delta", "output_index": 0, "delta": delta});
+    let frames =
+        [part.clone(), text("One."), part, text("Two."), json!({"type": "response.completed"})];
+    let stream: String = frames.iter().map(|frame| format!("data: {frame}\n\n")).collect();
+    let server = ScriptedModel::sequence([raw(stream)]).await;
+    let model = model_at(&server, Protocol::Responses, "gpt-6.2-sol");
+    let reply = model.stream(&ai::Request::new("", &[], &[Message::user("go")])).complete().await;
+    assert_eq!(reply.unwrap().thinking(), "One.\n\nTwo.");
+}

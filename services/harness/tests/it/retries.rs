@@ -101,16 +101,28 @@ async fn moderation_is_not_taken_for_a_bad_key() {
 }
 
 #[tokio::test]
+async fn a_server_that_lacks_responses_earns_no_advice_to_use_them() {
+    let missing = error(404, json!({"message": "Cannot POST /v1/responses"}));
+    let reason = only(&always("gpt", missing).await.0, "error")["reason"].to_string();
+    assert!(reason.contains("Cannot POST") && !reason.contains("To use Responses"), "{reason}");
+}
+
+#[tokio::test]
 async fn a_wait_that_only_the_message_states_is_obeyed() {
-    let limit = |wait: &str| {
+    let limit = |(code, wait): (&str, &str)| {
         let message = format!("Rate limit reached. Please try again in {wait}. Visit us.");
-        let failure = json!({"code": "rate_limit_exceeded", "message": message});
+        let failure = json!({"code": code, "message": message});
         raw(format!(
             "data: {}\n\n",
             json!({"type": "response.failed", "response": {"error": failure}})
         ))
     };
-    let model = ScriptedModel::sequence(["28ms", "0.05 seconds", "7m12.5s"].map(limit)).await;
+    let waits = [
+        ("slow_down", "28ms"),
+        ("throttling_error", "0.05 seconds"),
+        ("rate_limit_exceeded", "7m12.5s"),
+    ];
+    let model = ScriptedModel::sequence(waits.map(limit)).await;
     let events = Project::new(&model).run(&["--model", "gpt", "go"]).await.exited(1).events();
     assert_eq!(named(&events, "retry").iter().map(|e| &e["wait_ms"]).collect::<Vec<_>>(), [28, 50]);
     assert_has(&only(&events, "error")["reason"], "a wait of 432 s");
