@@ -16,9 +16,9 @@ pub const GENERATED: &[&str] = &[
     ".gradle", ".next", ".nuxt", ".svelte-kit", ".tox", ".turbo", "_build", "bin", "build",
     "coverage", "dist", "log", "logs", "obj", "out", "target", "tmp", "vendor", "venv",
 ];
-/// Files of these names are written for agents, wherever they are.
-const FOR_AGENTS: [&str; 5] =
-    ["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "SKILL.md", "COMMAND.md"];
+/// Files of these names are written for agents, wherever they are. `CLAUDE.local.md` is not among
+/// them, as it holds a person's private notes on one project.
+const FOR_AGENTS: [&str; 4] = ["AGENTS.md", "CLAUDE.md", "SKILL.md", "COMMAND.md"];
 /// Apart from Markdown, these may hold keys.
 const SETTINGS: [&str; 4] = [".planck", ".claude", ".git", ".mcp.json"];
 const MAX_BYTES: u64 = 1 << 20;

@@ -129,6 +129,11 @@ impl PromptFiles {
         let of_project = workspace.project_folders().map(|folder| (folder, Some(workspace.root())));
         let is_read = |(folder, _): &(PathBuf, _)| !held.iter().any(|name| folder.ends_with(name));
         let folders = personal.into_iter().chain(of_project.into_iter().filter(is_read));
+        // People link `.claude/skills` to `.agents/skills`.
+        let leads_to_held = |path: &Path| {
+            let mut held = held.iter().map(|name| workspace.root().join(name));
+            held.any(|folder| path.canonicalize().is_ok_and(|real| real.starts_with(folder)))
+        };
         let mut found = Self::default();
         for (folder, project) in folders.rev() {
             let root = folder.join(kind.folder_name());
@@ -139,7 +144,7 @@ impl PromptFiles {
                     root.display()
                 ));
             }
-            for (path, naming) in paths {
+            for (path, naming) in paths.into_iter().filter(|(path, _)| !leads_to_held(path)) {
                 let parse = |text: &str| PromptFile::parse(kind, &naming, text);
                 if let Some(file) = found.load(&path, project, parse, previous) {
                     found.add(file, &path, &root, kind);

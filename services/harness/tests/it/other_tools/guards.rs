@@ -197,3 +197,18 @@ async fn files_with_a_secret_are_hidden_and_others_are_not() {
     let [shown] = stage.shell(["cat .mcp.json"]).await;
     assert_has(&shown, "[secret:api_key]");
 }
+
+#[tokio::test]
+async fn a_link_loads_neither_a_folder_that_waits_for_trust_nor_another_projects_notes() {
+    let stage = Stage::new("auto").await;
+    stage.project.write("../other/CLAUDE.local.md", "Private notes.");
+    link(&stage.project, "CLAUDE.md", "../other/CLAUDE.local.md");
+    link(&stage.project, ".claude/skills", "../.agents/skills");
+    let server = stage.project.serve().await;
+    play_on(&server, [write("started", "x")]).await;
+    stage.project.write(".agents/skills/tide/SKILL.md", "New.");
+    assert!(!has_skill(&stage).await);
+    stage.project.planck(&["trust"]).await.ok();
+    assert!(has_skill(&stage).await);
+    assert!(stage.model.requests().iter().all(|it| !it.system.contains("Private notes.")));
+}
