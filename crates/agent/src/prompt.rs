@@ -15,6 +15,8 @@ pub struct Prompt {
     pub attachments: Vec<Attachment>,
     /// The content of the attachments that are images, which the lead is shown.
     pub images: Vec<Image>,
+    /// Whether an MCP server wrote the text, as one of its prompts.
+    pub is_from_server: bool,
     /// An idempotency key. A team accepts only the first prompt with each key, and returns
     /// [`Prompt::REPEATED`] as the id of the others. The key is stored, so this holds across
     /// restarts.
@@ -60,6 +62,7 @@ impl Prompt {
             text,
             is_task: true,
             attachments,
+            is_from_server: self.is_from_server,
             ..InputMessage::default()
         }
     }

@@ -52,6 +52,9 @@ pub struct TranscriptMessage {
     /// The files that a person sent with it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
+    /// Whether an MCP server wrote the text, as one of its prompts.
+    #[serde(skip)]
+    pub is_from_server: bool,
     /// Whether it is the summary that stands in for earlier messages in the agent's context.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub summary: bool,
@@ -94,6 +97,7 @@ impl Record {
             error: false,
             ui: None,
             attachments: Vec::new(),
+            is_from_server: false,
             summary: false,
             bead: None,
         };
@@ -106,6 +110,7 @@ impl Record {
             Entry::Input(message) => TranscriptMessage {
                 name: message.from.clone(),
                 attachments: message.attachments.clone(),
+                is_from_server: message.is_from_server,
                 ..plain(Role::User, &message.text)
             },
             Entry::Reply(reply) => TranscriptMessage {

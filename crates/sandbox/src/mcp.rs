@@ -59,8 +59,8 @@ pub fn output(result: CallToolResult, takes_images: bool) -> ToolOutput {
     ToolOutput::new(content, result.is_error == Some(true))
 }
 
-/// Whether `texts` already contain all of `data`, as MCP advises servers to send both. The Python
-/// SDK wraps a non-object in `{"result": ...}`, and sends each item of a list as a separate text.
+/// Whether `texts` already contain all of `data`, as MCP advises servers to send both. Servers wrap a
+/// non-object in one field, and the Python SDK sends each item of a list as a separate text.
 fn repeats(data: &Value, texts: &[&str]) -> bool {
     let says = |text: &str, value: &Value| {
         value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
@@ -71,7 +71,8 @@ fn repeats(data: &Value, texts: &[&str]) -> bool {
             && items.len() == texts.len()
             && texts.iter().zip(items).all(|(text, item)| says(text, item))
     };
-    let wrapped = data.as_object().filter(|fields| fields.len() == 1).and(data.get("result"));
+    let wrapper = data.as_object().filter(|fields| fields.len() == 1);
+    let wrapped = wrapper.and_then(|fields| fields.values().next());
     data.is_null()
         || is_said(data)
         || wrapped.is_some_and(|it| is_said(it) || it.as_array().is_some_and(is_listed))

@@ -83,6 +83,9 @@ pub(crate) struct InputMessage {
     pub is_task: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
+    /// Whether an MCP server wrote the text, as one of its prompts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_server: bool,
     /// Whether it is only for the transcript, where it stands for an order that was not typed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_hidden_from_model: bool,

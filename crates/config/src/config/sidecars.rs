@@ -40,8 +40,8 @@ pub struct SidecarConfig {
     /// For one call.
     pub timeout: Duration,
     pub secrets: Secrets,
-    /// Whether it is told of the workspace, as its root.
-    pub has_root: bool,
+    /// Whether it is told of the workspace, as its root. None if the entry does not say.
+    pub roots: Option<bool>,
     pub tools: ToolFilter,
     /// None if nobody can sign in to it.
     pub oauth: Option<OAuthSettings>,
@@ -244,8 +244,7 @@ impl Config {
         let timeout = Duration::from_millis(entry.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
         let mut secrets = secrets.into_inner();
         entry.env.values().chain(entry.headers.values()).for_each(|value| secrets.add(value));
-        let has_root = entry.roots != Some(false);
-        Ok(Some(SidecarConfig { address, timeout, secrets, has_root, tools, oauth }))
+        Ok(Some(SidecarConfig { address, timeout, secrets, roots: entry.roots, tools, oauth }))
     }
 }
 

@@ -170,11 +170,11 @@ impl Session {
                 "this command takes no attachments, and cannot replace a message".to_owned(),
             ));
         }
-        let mut images = Vec::new();
+        let (mut images, mut is_from_server) = (Vec::new(), false);
         let text = match intent {
             None => match self.sessions().setup.sidecars.expand_prompt(text).await? {
                 Some((expanded, shown)) => {
-                    images = shown;
+                    (images, is_from_server) = (shown, true);
                     expanded
                 }
                 None => text.to_owned(),
@@ -216,6 +216,7 @@ impl Session {
         check(&text)?;
         let mut prompt = self.with_attachments(text, attachments).await?;
         prompt.images.extend(images);
+        prompt.is_from_server = is_from_server;
         Ok(TeamInput::Prompt(prompt))
     }
 

@@ -1,13 +1,12 @@
 //! Planck's side of a connection: what it tells a server of itself, and how it meets the server's
 //! notifications and requests.
 
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use futures::future::{join_all, select_all};
 use planck_config::lock;
-use reqwest::Url;
 use rmcp::model::{
     ClientCapabilities, ClientConfig, CustomRequest, CustomResult, ElicitRequestParams,
     ElicitResult, ErrorCode, Implementation, ProgressNotificationParam, ProgressToken,
@@ -18,10 +17,12 @@ use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::deadline::Deadline;
-use super::elicitation::{Asker, declined};
+use super::elicitation::{Asker, Audience, declined};
+use super::roots::Roots;
 use crate::text::truncate;
 
 pub(super) const WIDGET_MEDIA_TYPE: &str = "text/html;profile=mcp-app";
@@ -30,6 +31,10 @@ const QUEUED_CHANGES: usize = 64;
 const MAX_PROGRESS_CHARS: usize = 200;
 /// Each report is an event in the store.
 const PAUSE_BETWEEN_REPORTS: Duration = Duration::from_secs(1);
+/// How long a question waits for the calls that it is not from to end.
+const ATTRIBUTION_WAIT: Duration = Duration::from_secs(10);
+const UNATTRIBUTED: &str = "[The server asked the user something without saying for which of \
+    several calls, so it was declined. If this call failed because of that, make it again, alone.]";
 
 /// One thing that is wanted of a server. It may take several requests.
 pub(super) struct Job {
@@ -49,6 +54,10 @@ impl Job {
         let Some(asker) = &self.asker else { return declined() };
         let _thinking = self.deadline.pause();
         asker.answer(params).await
+    }
+
+    async fn audience(&self) -> Option<Audience> {
+        Some(self.asker.as_ref()?.audience().await)
     }
 
     /// Passes the latest progress on to people, for as long as it is polled.
@@ -71,14 +80,18 @@ pub(super) struct OpenRequest {
     job: Arc<Job>,
     /// Set once it has been sent.
     pub ids: OnceLock<(RequestId, ProgressToken)>,
+    pub answered: CancellationToken,
+    /// It has been answered, or given up.
     ended: CancellationToken,
     is_asking: AtomicBool,
 }
 
 pub(super) struct Client {
-    root: Option<Value>,
-    /// The server has said that its tools, prompts or resources have changed.
-    pub lists_changed: AtomicBool,
+    pub roots: Roots,
+    /// How often the server has said that its tools, prompts or resources have changed.
+    pub changes_announced: AtomicU64,
+    /// How many of those the lists that were last fetched cover.
+    pub changes_fetched: AtomicU64,
     /// A result has linked to a resource. Such a resource need not be in any list.
     pub has_links: AtomicBool,
     pub updated_resources: broadcast::Sender<String>,
@@ -87,32 +100,24 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn new(workspace: Option<&Path>) -> Arc<Self> {
-        let root = workspace.and_then(|folder| {
-            let name = folder.file_name().unwrap_or_default().to_string_lossy();
-            Some(json!({"uri": Url::from_file_path(folder).ok()?.as_str(), "name": name}))
-        });
+    pub fn new(roots: Roots) -> Arc<Self> {
         Arc::new(Self {
-            root,
-            lists_changed: AtomicBool::new(false),
+            roots,
+            changes_announced: AtomicU64::new(0),
+            changes_fetched: AtomicU64::new(0),
             has_links: AtomicBool::new(false),
             updated_resources: broadcast::Sender::new(QUEUED_CHANGES),
             open: Mutex::default(),
         })
     }
 
-    /// The result for `roots/list`.
-    pub fn roots(&self) -> Value {
-        json!({"roots": Vec::from_iter(&self.root)})
-    }
-
     pub fn note_change(&self) {
-        self.lists_changed.store(true, Ordering::SeqCst);
+        self.changes_announced.fetch_add(1, Ordering::SeqCst);
     }
 
     pub fn begin(&self, job: &Arc<Job>) -> Arc<OpenRequest> {
-        let (ids, ended, is_asking) = Default::default();
-        let request = Arc::new(OpenRequest { job: job.clone(), ids, ended, is_asking });
+        let (ids, answered, ended, is_asking) = Default::default();
+        let request = Arc::new(OpenRequest { job: job.clone(), ids, answered, ended, is_asking });
         lock(&self.open).push(request.clone());
         request
     }
@@ -123,13 +128,20 @@ impl Client {
     }
 
     /// Before 2026-07-28, a server asks with a request of its own. Only HTTP says which call that
-    /// belongs to. Otherwise it may be any open call, so none of their deadlines runs, and the
-    /// question goes with the newest. If that call ends first, it was not the one.
+    /// belongs to. Otherwise it may be any open call of one audience, so none of their deadlines
+    /// runs, and the question goes with the newest. If that call ends first, it was not the one.
     async fn elicit(&self, params: &Value, context: RequestContext<RoleClient>) -> Value {
         let mut candidates = lock(&self.open).clone();
         if let Some(InboundStreamOrigin::OutboundRequest(origin)) = context.extensions.get() {
             candidates.retain(|open| open.ids.get().is_none_or(|(id, _)| id == origin));
         }
+        let narrowed = timeout(ATTRIBUTION_WAIT, of_one_audience(&candidates)).await;
+        let Ok(mut candidates) = narrowed else {
+            for asker in candidates.iter().filter_map(|open| open.job.asker.as_ref()) {
+                lock(&asker.notes).push(UNATTRIBUTED.to_owned());
+            }
+            return declined();
+        };
         candidates.retain(|open| open.job.asker.is_some());
         let _paused = Vec::from_iter(candidates.iter().map(|open| open.job.deadline.pause()));
         let mut in_order = Vec::from_iter(candidates.iter().rev());
@@ -151,11 +163,34 @@ impl Client {
     }
 }
 
+/// Waits until all the `candidates` that a question can still be from have one audience, and gives
+/// those. The call that asks gets no answer meanwhile, so one that does is ruled out.
+async fn of_one_audience(candidates: &[Arc<OpenRequest>]) -> Vec<Arc<OpenRequest>> {
+    let audiences = join_all(candidates.iter().map(|open| open.job.audience())).await;
+    let mut left = Vec::from_iter(candidates.iter().cloned().zip(audiences));
+    loop {
+        left.retain(|(open, _)| !open.answered.is_cancelled());
+        // A call that has a question open waits for that, so another is more likely to ask.
+        let is_asking = |open: &OpenRequest| open.is_asking.load(Ordering::SeqCst);
+        let mut likely = Vec::from_iter(left.iter().filter(|(open, _)| !is_asking(open)));
+        if likely.is_empty() {
+            likely.extend(&left);
+        }
+        let Some((_, first)) = likely.first() else { return Vec::new() };
+        if likely.iter().all(|(_, audience)| audience == first) {
+            let theirs = left.iter().filter(|(_, audience)| audience == first);
+            return theirs.map(|(open, _)| open.clone()).collect();
+        }
+        let answers = Vec::from_iter(left.iter().map(|(open, _)| open.answered.clone()));
+        select_all(answers.into_iter().map(CancellationToken::cancelled_owned).map(Box::pin)).await;
+    }
+}
+
 impl ClientHandler for Client {
     fn get_info(&self) -> ClientConfig {
         let capabilities = json!({
             "elicitation": {"form": {}, "url": {}},
-            "roots": self.root.as_ref().map(|_| json!({})),
+            "roots": self.roots.capability(),
             "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": [WIDGET_MEDIA_TYPE]}},
         });
         let capabilities: ClientCapabilities = typed(capabilities).unwrap_or_default();
@@ -166,9 +201,9 @@ impl ClientHandler for Client {
     #[allow(deprecated, reason = "MCP is phasing roots out, and servers still ask for them")]
     async fn list_roots(
         &self,
-        _: RequestContext<RoleClient>,
+        context: RequestContext<RoleClient>,
     ) -> Result<rmcp::model::ListRootsResult, ErrorData> {
-        typed(self.roots())
+        typed(self.roots.list(&context.peer))
     }
 
     async fn create_elicitation(

@@ -21,6 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::catalog::Catalog;
 use super::client::Client;
 use super::process::Process;
+use super::roots::Roots;
 use super::{PIPE_BYTES, SidecarHost, container, http};
 
 /// Over HTTP, only a ping can detect that a server has died in the middle of a call.
@@ -111,7 +112,7 @@ impl Instance {
 
     pub async fn open(&mut self) -> Result<(Arc<Connection>, Catalog), String> {
         let opened = async {
-            let client = Client::new(self.config.has_root.then(|| self.host.workspace.root()));
+            let client = Client::new(Roots::new(&self.config, self.host.workspace.root()));
             let service = self.connect(&client).await?;
             let (peer, closed) = (service.peer().clone(), self.closed.clone());
             let is_remote = matches!(self.config.address, Address::Url(..));

@@ -34,6 +34,17 @@ pub(super) struct Asker {
     pub notes: Mutex<Vec<String>>,
 }
 
+/// Who is shown a call's question. Calls with the same audience can stand in for each other.
+#[derive(PartialEq)]
+pub(super) enum Audience {
+    Session(String),
+    /// A card names the call, and its answer is kept for that call.
+    Card {
+        bead: String,
+        call: String,
+    },
+}
+
 /// Why a request is not accepted.
 enum Refusal {
     Declined,
@@ -43,6 +54,11 @@ enum Refusal {
 
 const NOBODY: Refusal = Refusal::Unasked(
     "Nobody was there to answer, so it was declined. Do not work around that; say what is needed.",
+);
+
+const WANTS_SECRET: Refusal = Refusal::Unasked(
+    "Its form wants a password or a key, and answers are stored, so it was declined. Do not ask \
+     for it yourself: the user can give it in the `env` or `headers` of the server's entry.",
 );
 
 /// The `params` of `elicitation/create`.
@@ -57,6 +73,13 @@ pub(super) fn declined() -> Value {
 }
 
 impl Asker {
+    pub async fn audience(&self) -> Audience {
+        match self.context.bead().await {
+            Some(bead) => Audience::Card { bead, call: self.call.clone() },
+            None => Audience::Session(self.context.caller.session.clone()),
+        }
+    }
+
     /// MCP's result for a request with these `params`.
     pub async fn answer(&self, params: &Value) -> Value {
         let answered = async {
@@ -209,6 +232,9 @@ impl Request {
         }
         let message =
             truncate(params["message"].as_str().unwrap_or_default(), MAX_QUESTION_CHARS / 2);
+        if fields.iter().any(|field| field.wants_secret(&message)) {
+            return Err(WANTS_SECRET);
+        }
         Ok(Self { message, fields, url })
     }
 

@@ -6,6 +6,19 @@ use reqwest::Url;
 use serde_json::{Number, Value};
 
 pub(super) const SKIP: &str = "Skip";
+/// How the name or the title of a field for a secret ends, in lower case and without separators.
+const SECRET_ENDINGS: [&str; 9] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "apikey",
+    "accesskey",
+    "privatekey",
+    "secretkey",
+];
+const SECRETS_IN_PROSE: [&str; 4] = ["password", "passphrase", "api key", "access token"];
 
 pub(super) struct Field {
     pub name: String,
@@ -70,6 +83,22 @@ impl Field {
     /// Whether `answer` is this word of ours, and not a choice of the server's that reads the same.
     pub fn is_word(&self, answer: &str, word: &str) -> bool {
         answer.trim().eq_ignore_ascii_case(word) && self.choice(word).is_none()
+    }
+
+    /// Whether it takes a password or a key. MCP forbids that in a form, and some servers ask all
+    /// the same. SDKs call a lone field `value`, and then only the form's `message` can tell.
+    pub fn wants_secret(&self, message: &str) -> bool {
+        let names_one = |label: &str| {
+            let label = label.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+            SECRET_ENDINGS.iter().any(|ending| label.ends_with(ending))
+        };
+        let message = message.to_lowercase();
+        let is_secret = self.schema["format"] == "password"
+            || self.schema["writeOnly"] == true
+            || names_one(&self.name)
+            || self.schema["title"].as_str().is_some_and(names_one)
+            || self.name == "value" && SECRETS_IN_PROSE.iter().any(|it| message.contains(it));
+        is_secret && self.kind() == "string" && self.choices().is_empty()
     }
 
     fn kind(&self) -> &str {

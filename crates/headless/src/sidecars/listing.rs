@@ -67,11 +67,12 @@ impl Connection {
 
     /// Its catalog, if it has announced a change and gives that within `limit`.
     pub async fn changed_catalog(&self, limit: Duration) -> Option<Catalog> {
-        let changed = &self.client.lists_changed;
-        changed.swap(false, Ordering::SeqCst).then_some(())?;
-        let catalog = timeout(limit, self.catalog()).await.ok().and_then(Result::ok);
-        changed.fetch_or(catalog.is_none(), Ordering::SeqCst);
-        catalog
+        let announced = self.client.changes_announced.load(Ordering::SeqCst);
+        (announced != self.client.changes_fetched.load(Ordering::SeqCst)).then_some(())?;
+        let catalog = timeout(limit, self.catalog()).await.ok()?.ok()?;
+        // Only now, since an interrupt may drop this future.
+        self.client.changes_fetched.store(announced, Ordering::SeqCst);
+        Some(catalog)
     }
 
     /// Its templates, then its resources, without its widgets. It stops at the page that has more

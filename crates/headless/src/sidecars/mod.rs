@@ -22,6 +22,7 @@ mod process;
 mod prompts;
 mod requests;
 mod resources;
+mod roots;
 mod schema;
 mod supervisor;
 mod tool;
@@ -171,7 +172,7 @@ impl Sidecars {
                     address,
                     timeout,
                     secrets,
-                    has_root: false,
+                    roots: None,
                     tools: Default::default(),
                     oauth: None,
                 },

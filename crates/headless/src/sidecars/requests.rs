@@ -30,7 +30,6 @@ const URL_REQUIRED: ErrorCode = ErrorCode(-32042);
 struct Sent<'a> {
     connection: &'a Connection,
     open: Arc<OpenRequest>,
-    is_answered: bool,
 }
 
 impl Connection {
@@ -102,12 +101,12 @@ impl Connection {
         request: ClientRequest,
         job: &Arc<Job>,
     ) -> Result<ServerResult, ServiceError> {
-        let mut sent = Sent { connection: self, open: self.client.begin(job), is_answered: false };
+        let sent = Sent { connection: self, open: self.client.begin(job) };
         let options = PeerRequestOptions::no_options();
         let handle = self.peer.send_cancellable_request(request, options).await?;
         sent.open.ids.get_or_init(|| (handle.id.clone(), handle.progress_token.clone()));
         let answer = handle.await_response().await;
-        sent.is_answered = true;
+        sent.open.answered.cancel();
         answer
     }
 
@@ -120,7 +119,7 @@ impl Connection {
         for (key, request) in requests.as_object().into_iter().flatten() {
             let response = match request["method"].as_str().unwrap_or_default() {
                 ELICIT => job.elicit(&request["params"]).await,
-                "roots/list" => self.client.roots(),
+                "roots/list" => self.client.roots.list(&self.peer),
                 other => {
                     let why = format!("it needs `{other:.80}`, which Planck does not offer");
                     return Err(CallError::Refused(why));
@@ -138,7 +137,7 @@ impl Connection {
 impl Drop for Sent<'_> {
     fn drop(&mut self) {
         self.connection.client.end(&self.open);
-        if let Some((id, _)) = self.open.ids.get().filter(|_| !self.is_answered)
+        if let Some((id, _)) = self.open.ids.get().filter(|_| !self.open.answered.is_cancelled())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             let cancelled = CancelledNotificationParam::new(Some(id.clone()), None);

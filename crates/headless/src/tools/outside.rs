@@ -46,6 +46,8 @@ pub(super) async fn source(
                 return Ok(Some(format!("`{tool}`")));
             } else if !message.attachments.is_empty() {
                 return Ok(Some("an attachment".to_owned()));
+            } else if message.is_from_server {
+                return Ok(Some("an MCP server's prompt".to_owned()));
             } else if commands(message).any(downloads) {
                 return Ok(Some("a command that names an address or a download".to_owned()));
             } else if commands(message).next().is_some() {

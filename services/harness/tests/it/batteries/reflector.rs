@@ -291,6 +291,24 @@ async fn a_skill_learned_with_outside_content_is_a_proposal() {
 }
 
 #[tokio::test]
+async fn a_skill_learned_from_a_server_s_prompt_is_a_proposal() {
+    let model = learner(|_| None).await;
+    let project = project(&model);
+    let got = json!({"messages": [{"role": "user", "content": {"type": "text", "text": "go"}}]});
+    let cases = format!(
+        r#"*prompts/list*) reply '{{"prompts":[{{"name":"fix"}}]}}' ;;
+        *prompts/get*) reply '{got}' ;;"#
+    );
+    let server = script("", &[], &cases).replace(r#""tools":{}"#, r#""prompts":{}"#);
+    project.write_program("../home/tickets", &server);
+    let entry = json!({"command": project.home().join("tickets")});
+    project.configure(|config| config["sidecars"]["tickets"] = entry);
+    let run = project.run(&["/tickets:fix"]).await.ok();
+    assert_has(&notices(&run.events()), "has outside content from an MCP server's prompt");
+    assert!(!project.path(FILE).exists());
+}
+
+#[tokio::test]
 async fn an_attachment_makes_an_update_a_proposal_and_accepting_it_keeps_the_versions() {
     let model = learner(|_| None).await;
     let project = project(&model);

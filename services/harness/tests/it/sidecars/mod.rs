@@ -8,6 +8,7 @@ mod processes;
 mod prompts;
 mod python;
 mod questions;
+mod roots;
 mod schemas;
 mod search;
 mod tools;

@@ -122,6 +122,50 @@ async fn a_question_outlives_the_call_beside_it_but_not_its_own() {
     assert_has(results(&events)[0], "Planck was restarted");
 }
 
+#[tokio::test]
+async fn a_form_that_wants_a_secret_is_declined() {
+    let model = ScriptedModel::serve(obedient).await;
+    let project = Project::new(&model);
+    add_asking_server(&project, Value::Null);
+    for (name, field, is_secret) in [
+        ("dbPassword", json!({"type": "string"}), true),
+        ("it", json!({"type": "string", "title": "API key"}), true),
+        ("it", json!({"type": "string", "format": "password"}), true),
+        ("value", json!({"type": "string"}), true),
+        ("project_key", json!({"type": "string"}), false),
+        ("reset_password", json!({"type": "boolean"}), false),
+    ] {
+        let schema = json!({"type": "object", "properties": {name: field}});
+        let params = json!({"message": "About your password", "requestedSchema": schema});
+        project.write("asked", params.to_string());
+        let events = project.run(&["asks"]).await.ok().events();
+        assert_eq!(results(&events)[0].contains("wants a password or a key"), is_secret, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_question_goes_to_no_other_session() {
+    let model = ScriptedModel::serve(obedient).await;
+    let project = Project::new(&model);
+    add_asking_server(&project, form(json!({"type": "boolean"})));
+    project.write("wait", "");
+    let server = project.serve().await;
+    let (mut asking, mut other) = (server.chat().await, server.chat().await);
+    asking.prompt("asks").await;
+    asking.through("tool_start").await;
+    other.prompt("quick").await;
+    let events = asking.through("idle").await;
+    assert_eq!(given(&events), json!({"action": "decline"}));
+    assert_has(results(&events)[0], "make it again");
+
+    asking.prompt("asks").await;
+    asking.through("tool_start").await;
+    project.write("go", "");
+    assert!(named(&other.through("idle").await, "question").is_empty());
+    answer(&mut asking, "Yes").await;
+    assert_eq!(given(&asking.through("idle").await)["content"], json!({"it": true}));
+}
+
 /// The call that hangs starts last, so when it times out the others have had longer than the limit.
 #[tokio::test]
 async fn a_call_has_more_time_while_it_reports_progress_or_a_person_thinks() {

@@ -168,18 +168,6 @@ async fn a_server_that_refuses_to_start_is_quoted() {
 }
 
 #[tokio::test]
-async fn roots_are_not_offered_to_a_server_whose_entry_says_so() {
-    let model = ScriptedModel::sequence([says("ok")]).await;
-    let project = Project::new(&model);
-    for (name, roots) in [("open", true), ("shut", false)] {
-        project.add_script(name, &format!("head -n 1 > {name}"));
-        project.configure(|config| config["sidecars"][name]["roots"] = json!(roots));
-    }
-    project.run(&["go"]).await.ok();
-    assert_eq!(["open", "shut"].map(|name| project.read(name).contains("roots")), [true, false]);
-}
-
-#[tokio::test]
 async fn a_server_has_a_tool_for_resources_once_it_links_to_one() {
     let reads = calls("shed_resources", json!({"uri": "shed://plan"}));
     let model = ScriptedModel::sequence([call("draw"), reads, says("ok")]).await;
@@ -325,6 +313,7 @@ async fn no_part_of_a_result_is_dropped_or_said_twice() {
     let cases = [
         (json!([text("1 row")]), json!({"rows": [7]}), "1 row\n{\"rows\":[7]}"),
         (json!([text("{ \"n\": 1 }")]), json!({"n": 1}), "{ \"n\": 1 }"),
+        (json!([text("a file")]), json!({"content": "a file"}), "a file"),
         (json!([text("a"), text("2")]), json!({"result": ["a", 2]}), "a\n2"),
         (
             json!([blob]),
