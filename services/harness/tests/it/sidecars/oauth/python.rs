@@ -38,7 +38,8 @@ async fn from_the_shell_with_a_browser_here_or_elsewhere() {
         let consent = redirect(Method::GET, login.link.clone()).await;
         let answer = redirect(Method::POST, consent).await;
         if pastes {
-            for text in ["yes", login.link.as_str(), &format!(" {answer} ")] {
+            let link = login.link.to_string();
+            for text in ["yes", &link, &format!(" {answer} ")] {
                 login.paste(text).await;
             }
         } else {
