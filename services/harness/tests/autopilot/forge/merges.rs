@@ -26,7 +26,10 @@ async fn rework_that_is_only_kept_is_not_marked_merged() {
     // The forge's branch will have each line of this rework, and still not be the same.
     shop.site.request_changes(1, WRITER, "run: rm two;", &[]).await;
     shop.yard.fly().await.ok();
-    shop.planck(&["review", "rework", &id, "Once more."]).await.ok();
+    shop.planck(&["review", "rework", &id, &format!("Drop {}.", shop.site.token())]).await.ok();
+    for stored in [shop.yard.card(&id).await.to_string(), shop.comments(&id).await] {
+        assert_has(&stored, "Drop [secret:FORGE_PASS].");
+    }
     assert_eq!(
         shop.yard.sh(&format!("git show --format= --name-only autopilot/{id}")).await,
         "one\n"
