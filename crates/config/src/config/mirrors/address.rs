@@ -53,8 +53,9 @@ impl Address {
         let authority = rest.split('/').next().unwrap_or_default();
         let (login, place) = rest.split_at(authority.rfind('@').map_or(0, |at| at + 1));
         let text = format!("{before}{scheme}{place}");
-        // An npm scope may follow a slash. Any other `@` ends a login that was not understood.
-        if text.replace("/@", "").contains(['@', '?', '#']) {
+        // An npm scope may follow a slash, and SSH has a user but no secret. Any other `@` ends a
+        // login that was not understood.
+        if text.replace("/@", "").replace("ssh://git@", "").contains(['@', '?', '#']) {
             return Err(UNCLEAR);
         }
         let url = start.map(|_| Url::parse(&format!("{scheme}{place}")));

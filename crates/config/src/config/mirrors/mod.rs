@@ -7,6 +7,7 @@ mod address;
 mod cargo;
 pub(super) mod files;
 mod go;
+mod netrc;
 mod npm;
 mod python;
 mod reader;

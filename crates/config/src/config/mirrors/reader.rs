@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::address::{Address, Login};
 use super::files::{Kind, MirrorSources, SettingsFile};
-use super::{Mirror, Origin};
+use super::{Mirror, Origin, netrc};
 use crate::Config;
 use crate::config::variables::Environment;
 
@@ -121,16 +121,9 @@ impl<'a> Reader<'a> {
     /// Finds logins for the mirrors that have no password yet. No other entry is used.
     pub fn read_netrc(&mut self) {
         let files = self.files.iter().filter(|file| file.kind == Kind::Netrc);
-        let lines = files.flat_map(|file| &file.text).flat_map(|text| text.lines());
-        let lines = lines.filter(|line| !line.trim_start().starts_with('#'));
-        let words = Vec::from_iter(lines.flat_map(str::split_whitespace));
-        for entry in words.split(|word| ["machine", "default"].contains(word)) {
-            let [host, fields @ ..] = entry else { continue };
-            let field = |name: &str| {
-                let pair = fields.chunks_exact(2).find(|pair| pair[0] == name);
-                pair.map(|pair| pair[1].trim_matches('"'))
-            };
-            let Some(password) = field("password") else { continue };
+        for entry in files.flat_map(|file| &file.text).flat_map(|text| netrc::entries(text)) {
+            let field = |name: &str| entry.get(name).map(String::as_str);
+            let Some((host, password)) = field("machine").zip(field("password")) else { continue };
             let login = Login::basic(field("login").unwrap_or_default(), password);
             for mirror in self.config.mirrors.found.iter_mut().filter(|it| it.takes_netrc) {
                 let is_there =

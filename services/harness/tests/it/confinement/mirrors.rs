@@ -207,15 +207,22 @@ async fn a_login_only_reads_and_the_settings_follow_the_user_s() {
 async fn on_a_forge_a_login_opens_only_the_packages() {
     let (stage, forge) = (Stage::new("bubblewrap").await, Echo::plain().await);
     let site = format!("http://{}", forge.host());
-    let with_login = |path: &str| site.replace("//", &format!("//zoe:{SECRET}-1@")) + path;
+    let with_login = |path: &str| site.replace("//", &format!("//zoe:{SECRET}%20%221@")) + path;
     let variables = json!({
         "PIP_INDEX_URL": with_login("/api/v4/groups/7/-/packages/pypi/simple"),
-        "GOPROXY": with_login("/api/packages/shop/go"),
+        "GOPROXY": format!("{site}/api/packages/shop/go"),
         "CARGO_REGISTRIES_A_INDEX": with_login("/shop/index"),
         "CARGO_REGISTRIES_B_INDEX": format!("{site}/public/index"),
         "CARGO_REGISTRIES_B_TOKEN": format!("{SECRET}-2"),
     });
     stage.set("env", variables);
+    let name = forge.host().split(':').next().unwrap().to_owned();
+    let netrc = format!(
+        "machine other login default password machine\r\n\
+         machine {name} account default login zoe password \"{SECRET} \\\"1\"\r\n\
+         default login ann password {SECRET}-3"
+    );
+    stage.project.write("../home/.netrc", netrc);
     let requests = [
         ("GET", "/api/v4/groups/7/-/packages/pypi/files/a.whl", true),
         ("GET", "/api/v4/projects/1/packages/pypi/files/a.whl", true),
@@ -230,7 +237,7 @@ async fn on_a_forge_a_login_opens_only_the_packages() {
     ];
     let ask = |(method, path, _)| format!("curl -s --path-as-is -X {method} {site}{path}");
     stage.shell([&*requests.map(ask).join("\n")]).await;
-    let login = basic(&format!("zoe:{SECRET}-1"));
+    let login = basic(&format!("zoe:{SECRET} \"1"));
     assert_eq!(forge.received("authorization"), requests.map(|it| if it.2 { &*login } else { "" }));
 }
 
@@ -266,7 +273,10 @@ async fn doctor_lists_the_user_s_mirrors_and_none_that_an_agent_could_have_named
     stage.set("writable_paths", json!(["~/.config/go"]));
     stage.set(
         "env",
-        json!({"GOPROXY": format!("https://zoe:{SECRET}-7@e.invalid|f.invalid,direct")}),
+        json!({
+            "GOPROXY": format!("https://zoe:{SECRET}-7@e.invalid|f.invalid,direct"),
+            "CARGO_REGISTRIES_C_INDEX": "ssh://git@ssh.invalid/index",
+        }),
     );
     stage.project =
         (stage.project.with_env("CARGO_REGISTRIES_B_INDEX", "sparse+https://g.invalid/"))
@@ -287,7 +297,7 @@ async fn doctor_lists_the_user_s_mirrors_and_none_that_an_agent_could_have_named
     ] {
         assert_has(&said, expected);
     }
-    for absent in [SECRET, "agent.invalid", "npmjs", "c.invalid", "d.invalid"] {
+    for absent in [SECRET, "agent.invalid", "npmjs", "c.invalid", "d.invalid", "_C_INDEX"] {
         assert!(!said.contains(absent) && !run.stderr.contains(absent), "{absent} in {said}");
     }
     let [given] = stage.shell(["echo $GOPROXY $CARGO_REGISTRIES_B_TOKEN $PIP_INDEX_URL"]).await;
