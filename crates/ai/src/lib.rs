@@ -46,6 +46,7 @@ mod request;
 mod retry;
 mod stream;
 mod tokens;
+mod unambiguous;
 mod usage;
 
 pub use attempt::{AttemptOutcome, AttemptReport};
@@ -65,4 +66,5 @@ pub use provider::{Protocol, Provider};
 pub use request::{Request, ToolSpec};
 pub use stream::{Event, ReplyStream};
 pub use tokens::TokenCount;
+pub use unambiguous::parse_unambiguous;
 pub use usage::{Price, Usage};

@@ -4,6 +4,7 @@ use planck_ai::ToolSpec;
 use planck_protocol::patch;
 use serde_json::Value;
 
+use super::fields::{decoded, is_among};
 use super::names::is_known;
 
 /// How chat templates open a call, and how such a call can end: Hermes, Qwen and GLM, Llama,
@@ -28,6 +29,9 @@ const MARKUP: [(&str, &[&str]); 14] = [
 const ANNOUNCEMENTS: [&str; 6] =
     ["I'll ", "I will ", "Let me ", "Let's ", "I need to ", "going to "];
 const MAX_LEAD_IN_BYTES: usize = 400;
+/// An object with any other key is data, such as a tool's definition with its `description`.
+const KEYS_OF_CALL: &str =
+    "name tool tool_name function arguments parameters args input id call_id type index";
 
 pub(crate) fn is_call_as_text(text: &str, tools: &[&ToolSpec]) -> bool {
     let text = text.trim();
@@ -81,8 +85,9 @@ fn are_calls(values: &[Value], tools: &[&ToolSpec]) -> bool {
         let name =
             ["name", "tool", "tool_name", "function"].iter().find_map(|it| value[it].as_str());
         let arguments = ["arguments", "parameters", "args", "input"].map(|it| &value[it]);
-        // A tool's definition has the same fields, and a description.
-        let is_whole = arguments.iter().any(|it| !it.is_null()) && value["description"].is_null();
+        let mut keys = value.as_object().into_iter().flat_map(|fields| fields.keys());
+        let is_whole = arguments.iter().any(|it| decoded(it).is_object())
+            && keys.all(|key| is_among(key, KEYS_OF_CALL));
         match (value, inner.into_iter().find(|it| it.is_object() || it.is_array())) {
             (Value::Array(items), _) => are_calls(items, tools),
             (_, Some(inner)) => are_calls(std::slice::from_ref(inner), tools),

@@ -59,7 +59,7 @@ pub(super) fn decoded(value: &Value) -> Value {
         "True" | "TRUE" => Some(true.into()),
         "False" | "FALSE" => Some(false.into()),
         "None" => Some(Value::Null),
-        _ => serde_json::from_str(text).ok(),
+        _ => planck_ai::parse_unambiguous(text).ok(),
     });
     spelled.unwrap_or_else(|| value.clone())
 }

@@ -95,9 +95,11 @@ impl<'a> Fitter<'a> {
                     Some(habit) => habit.is_idle(&name, &value),
                     None => name == "description" && !has_spare_text,
                 };
+            let is_strict = self.habit.is_some() || schema["additionalProperties"] == false;
             match known {
-                Some(_) if is_idle => {}
-                Some(known) if self.habit.is_some() || schema["additionalProperties"] == false => {
+                // Remarks stand beside the arguments. Inside one, such a field may be data.
+                Some(_) if is_idle && (is_strict || depth == 0) => {}
+                Some(known) if is_strict => {
                     return Err(format!(
                         "there is no `{name:.80}` here, and leaving it out could change what you \
                          meant. The fields are: {}",
@@ -197,12 +199,13 @@ fn choice(text: &str, schema: &Value) -> Option<String> {
     alike.next().filter(|_| alike.next().is_none()).map(str::to_owned)
 }
 
-/// The properties of an object, unless its schema invites others too.
+/// The properties of an object, unless its schema invites others too, or says nothing of them.
 fn closed_properties(schema: &Value) -> Option<&Fields> {
     let invites = ["patternProperties", "anyOf", "oneOf", "allOf", "$ref"];
     let is_open = schema.get("additionalProperties").is_some_and(|it| *it != false)
         || invites.iter().any(|keyword| schema.get(keyword).is_some());
-    schema["properties"].as_object().filter(|_| !is_open)
+    let is_shut = schema["additionalProperties"] == false;
+    schema["properties"].as_object().filter(|known| !is_open && (is_shut || !known.is_empty()))
 }
 
 fn is_required(schema: &Value, name: &str) -> bool {

@@ -50,7 +50,9 @@ fn milliseconds(limit: &Value, unit: Option<f64>) -> Option<u64> {
 
 /// A command that is a list of words, as Codex sends it.
 pub(super) fn words(command: &Value) -> Option<Vec<String>> {
-    let words = list(command).filter(|words| !words.is_empty())?;
+    // `[ "$X" ]` is JSON too, but it is the shell's test of one word.
+    let is_test = command.as_str().is_some_and(|text| text.trim_start().starts_with("[ "));
+    let words = list(command).filter(|words| words.len() > usize::from(is_test))?;
     words.iter().map(|word| word.as_str().map(str::to_owned)).collect()
 }
 

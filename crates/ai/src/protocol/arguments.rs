@@ -3,11 +3,11 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::Defect;
 use crate::nesting::{MAX_LEVELS, nests_too_deeply};
+use crate::{Defect, parse_unambiguous};
 
 pub(super) fn parse(text: &str, may_be_cut: bool) -> Result<Value, Defect> {
-    let value = match serde_json::from_str(text) {
+    let value = match parse_unambiguous(text) {
         Ok(Value::Object(fields)) => fields.into(),
         _ if may_be_cut => return Err(Defect::Cut),
         _ if matches!(text.trim(), "" | "null") => Map::new().into(),
@@ -90,7 +90,8 @@ fn first_object(text: &str) -> Option<(Map<String, Value>, &str)> {
         }
         json.push(c);
         if depth == 0 {
-            return Some((serde_json::from_str(&json).ok()?, &text[at + 1..]));
+            let Value::Object(object) = parse_unambiguous(&json).ok()? else { return None };
+            return Some((object, &text[at + 1..]));
         }
     }
     None

@@ -39,6 +39,9 @@ async fn a_reply_that_is_only_a_call_is_sent_back_and_one_that_quotes_a_call_is_
         "<tool_call> opens a call, which ends with </tool_call>",
         r#"{"name": "Ann", "arguments": ["too slow"]}"#,
         r#"{"name": "read", "description": "Reads.", "parameters": {}}"#,
+        r#"{"name": "shell", "args": ["-l"]}"#,
+        r#"[{"name": "list", "input": "3 1 2"}]"#,
+        r#"{"name": "task", "parameters": {"days": 3}, "owner": "Ann"}"#,
         "<task>\n<name>Buy tea</name>\n</task>",
     ] {
         assert_eq!(answer(text).await, text);

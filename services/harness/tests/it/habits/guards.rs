@@ -118,6 +118,10 @@ async fn secrets_and_plancks_own_files_are_guarded_in_every_form() {
         (patch(&format!("{UPDATE}\n{skill}")), "in a call of its own"),
         (patch(skill), "Proposed as"),
         (calls("read", json!({"path": "login"})), "1\t[secret:SHOP_PASSWORD]"),
+        (
+            calls("grep", json!({"pattern": "user", "path": "login", "context": 1})),
+            "login:1:[secret:SHOP_PASSWORD]",
+        ),
     ];
     let (model, project) = staged(refused.iter().map(|(call, _)| call.clone())).await;
     project.write(".env", dotenv);

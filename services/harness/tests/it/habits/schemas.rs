@@ -34,6 +34,7 @@ async fn values_and_names_are_fitted_and_no_meaning_is_lost() {
         (json!({"path": "a", "body": null, "explanation": "Why"}), json!({"path": "a"})),
         same(json!({"id": "7", "pageSize": null, "body": "true", "state": "C"})),
         same(json!({"path": "a", "description": "Perhaps the body", "dry_run": true})),
+        same(json!({"owner": {"description": "Ann", "justification": "Asked", "team": null}})),
     ];
     let mut sent = Vec::from_iter(cases.iter().map(|it| ("CreateIssue", it.0.to_string())));
     sent.push(("getitem", "{}".to_owned()));

@@ -21,6 +21,7 @@ enum Effect {
     /// A file, and its content afterwards.
     Leaves(&'static str, &'static str),
     Removes(&'static str),
+    Succeeds,
     /// The call runs with this argument.
     Passes(&'static str, u64),
     /// The call fails with these words, and changes nothing.
@@ -97,7 +98,9 @@ const HABITS: &[(&str, &str, Effect)] = &[
     ("bash", r#"{"command": "echo hi > §/new", "timeout": 0}"#, MADE),
     ("bash", r#"{"command": "true", "timeout": "90s"}"#, Passes("timeout", 90_000)),
     ("bash", r#"{"command": "true", "timeout": "50000"}"#, Passes("timeout", 50_000)),
+    ("bash", r#"{"command": "[ \"false\" ]"}"#, Succeeds),
     // Slips in the JSON
+    ("read", r#"{"path": "§/a.py", "path": "§/a.py"}"#, WHOLE),
     ("read", r#"{"path": "§/a.py"}}"#, WHOLE),
     ("read", r#"{"path": "§/a.py",}"#, WHOLE),
     ("read", "{\"path\": \"§/a.py\"}\n</tool_call>", WHOLE),
@@ -111,6 +114,9 @@ const HABITS: &[(&str, &str, Effect)] = &[
     ("edit", r#"{"path": "§/a.py", "old_string": "2\t    x = 1", "new_string": "2\t    x = 2"}"#, EDITED),
     // Two meanings, or one that would be lost
     ("write", r#"{"path": "§/new", "file_path": "§/other", "content": "hi"}"#, Fails("give `path` different values")),
+    ("write", r#"{"path": "§/new", "content": "hi", "path": "§/a.py"}"#, Fails("`path` has two different values")),
+    ("write", r#"{"path": "§/new", "content": "a", "content": "b",}"#, Fails("`content` has two different values")),
+    ("edit", r#"{"path": "§/a.py", "edits": "[{\"old_string\": \"f\", \"old_string\": \"1\", \"new_string\": \"2\"}]"}"#, Fails("as a JSON list")),
     ("write_file", r#"{"path": "§/a.py", "content": "hi", "mode": "append"}"#, Fails("no `mode` here")),
     ("write", r#"{"path": "§/new", "content": "a"}{"path": "§/new", "content": "b"}"#, Fails("not a valid JSON object")),
     ("write", r#"{"path": "§/new", "content": "a"}, "more": "b"}"#, Fails("not a valid JSON object")),
@@ -180,6 +186,7 @@ async fn each_habit_is_served_or_refused_for_a_stated_reason() {
             Leaves(file, text) => {
                 fs::read_to_string(folder(number).join(file)).is_ok_and(|it| it == *text)
             }
+            Succeeds => !failed,
             Removes(file) => !folder(number).join(file).exists(),
             Passes(field, value) => named(&events, "tool_start")
                 .iter()
