@@ -112,22 +112,36 @@ impl Scrubber {
     }
 }
 
-/// Masks a `value` of several lines, also where `read` has numbered them. `None` if it is not there.
+/// Masks a `value` of several lines, whichever endings they have, and also where `read` or `grep`
+/// has numbered them. `None` if it is not there.
 fn mask_lines(text: &str, value: &str, name: &str) -> Option<String> {
-    let mut lines = value.split_inclusive('\n');
+    let mut lines = value.lines();
     let first = lines.next()?;
     let (mut masked, mut done) = (String::new(), 0);
-    for (at, _) in text.match_indices(first) {
-        let rest = lines.clone().try_fold(&text[at + first.len()..], |rest, line| {
-            let unnumbered = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-            rest.strip_prefix(line).or_else(|| unnumbered.strip_prefix('\t')?.strip_prefix(line))
-        });
+    for (end, _) in text.match_indices('\n') {
+        let before = text[..end].strip_suffix('\r').unwrap_or(&text[..end]);
+        let Some(at) = before.strip_suffix(first).map(str::len) else { continue };
+        let rest = lines.clone().try_fold(&text[end..], after_next_line);
         if let Some(rest) = rest.filter(|_| at >= done) {
             masked.extend([&text[done..at], &marker(name)]);
             done = text.len() - rest.len();
         }
     }
     (done > 0).then(|| masked + &text[done..])
+}
+
+/// What follows `line`, if `text` starts with a line break and then has it, perhaps after a label
+/// such as `7\t`, `path:7:` or `path-7-`.
+fn after_next_line<'a>(text: &'a str, line: &str) -> Option<&'a str> {
+    let text = text.strip_prefix('\r').unwrap_or(text).strip_prefix('\n')?;
+    let shown = &text[..text.find('\n').unwrap_or(text.len())];
+    let labels = shown.match_indices(['\t', ':', '-']).map(|(at, _)| at);
+    let labels = labels.filter(|at| shown[..*at].ends_with(|c: char| c.is_ascii_digit()));
+    let starts = [0].into_iter().chain(labels.map(|at| at + 1));
+    let mut rests = starts.filter_map(|at| text[at..].strip_prefix(line));
+    // A short line may also be the start of its own label, so one that ends the line comes first.
+    let ends_line = |rest: &&str| rest.is_empty() || rest.starts_with(['\r', '\n']);
+    rests.clone().find(ends_line).or_else(|| rests.next())
 }
 
 fn marker(name: &str) -> String {
@@ -236,6 +250,7 @@ mod tests {
         let text = format!("{login}, {longer}, dummy-0123");
         assert_eq!(scrubber.mask(&text), "[secret:A], [secret:B], [secret:C]");
         assert_eq!(scrubber.mask("9\tuser=dummy\n10\tpin=0123\n"), "9\t[secret:A]\n");
+        assert_eq!(scrubber.mask("a-1:9:user=dummy\r\na-1-10-pin=0123"), "a-1:9:[secret:A]");
     }
 
     #[test]
