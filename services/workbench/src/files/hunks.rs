@@ -7,6 +7,7 @@ use planck_protocol::patch::{Hunk, Mark};
 use super::indentation::Indentation;
 use super::nearest;
 use super::replace::{Replaced, lines};
+use super::spacing::respace;
 use crate::call::Failure;
 
 const BOM: &[u8] = "\u{FEFF}".as_bytes();
@@ -30,6 +31,19 @@ pub fn apply(file: &[u8], hunks: &[Hunk]) -> Result<Replaced, Failure> {
     let mut places: Vec<Place> = Vec::new();
     for (at, hunk) in hunks.iter().enumerate() {
         let from = places.last().map_or(0, |place| place.end);
+        // An earlier function's hunk must not land on like lines of a later function.
+        let is_passed = |anchor: &String| !texts[from..].iter().any(|it| it.contains(&**anchor));
+        let goes_back = at > 0
+            && hunk.anchors != hunks[at - 1].anchors
+            && hunk.anchors.last().is_some_and(is_passed);
+        let is_behind = |place: Place| {
+            place.start < from && !places.iter().any(|taken| taken.start == place.start)
+        };
+        if goes_back && locate(&texts, hunk, 0).is_ok_and(is_behind) {
+            let why = "also fits above the hunk before it. Give the hunks in the file's order, \
+                       with more lines around them";
+            return Err(failure(at, why).into());
+        }
         places.push(locate(&texts, hunk, from).map_err(|why| failure(at, &why))?);
     }
     let usual = stored.iter().rev().map(|line| line.1).find(|it| !it.is_empty()).unwrap_or(b"\n");
@@ -43,17 +57,16 @@ pub fn apply(file: &[u8], hunks: &[Hunk]) -> Result<Replaced, Failure> {
                        names its function";
             return Err(failure(at, why).into());
         }
-        let real = texts[place.start..place.end].iter().map(|text| &**text);
-        let indentation = Indentation::of(hunk.without(Mark::Added).zip(real));
+        let added = added_lines(hunk, &texts[place.start..place.end]).ok_or_else(|| {
+            failure(at, "is spaced unlike the file, so its new lines cannot be placed")
+        })?;
+        let mut added = added.into_iter();
         result.extend((next..place.start).map(copy));
         next = place.start;
-        for (mark, text) in &hunk.lines {
+        for (mark, _) in &hunk.lines {
             if *mark == Mark::Added {
-                let text = indentation.as_ref().and_then(|it| it.apply(text)).ok_or_else(|| {
-                    failure(at, "is indented unlike the file, so its new lines cannot be placed")
-                })?;
                 let ending = stored.get(next.saturating_sub(1)).map_or(usual, |line| line.1);
-                result.push((text.into_bytes().into(), ending));
+                result.extend(added.next().map(|text| (Cow::from(text.into_bytes()), ending)));
             } else {
                 result.extend((*mark == Mark::Kept).then(|| copy(next)));
                 next += 1;
@@ -71,6 +84,21 @@ pub fn apply(file: &[u8], hunks: &[Hunk]) -> Result<Replaced, Failure> {
     }
     let first_line = places.first().map_or(1, |place| place.start + 1);
     Ok(Replaced { content, count: hunks.len(), first_line })
+}
+
+/// The lines that a hunk adds, indented and spaced like the `real` lines that it has matched.
+fn added_lines(hunk: &Hunk, real: &[Cow<str>]) -> Option<Vec<String>> {
+    let old = hunk.lines.iter().filter(|(mark, _)| *mark != Mark::Added).zip(real);
+    let (mut pairs, mut removed) = (Vec::<(&str, &str)>::new(), Vec::<(&str, &str)>::new());
+    for ((mark, given), real) in old {
+        let pair = (given.as_str(), &**real);
+        pairs.push(pair);
+        removed.extend((*mark == Mark::Removed && !given.trim().is_empty()).then_some(pair));
+    }
+    let indentation = Indentation::of(pairs.into_iter());
+    let added = hunk.lines.iter().filter(|(mark, _)| *mark == Mark::Added);
+    let added = Vec::from_iter(added.map(|(_, text)| text.as_str()));
+    respace(&removed, &added)?.iter().map(|line| indentation.as_ref()?.apply(line)).collect()
 }
 
 /// Finds the hunk at or after the line `from`: exactly if it can, or else apart from white space.

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::indentation::{Indentation, indent};
+use super::spacing::respace;
 
 pub enum Miss {
     Absent,
@@ -71,16 +72,18 @@ fn fit_spacing(file: &str, old: &str, new: &str) -> Result<(String, String), Mis
     let indentation = Indentation::of(first.into_iter().chain(later())).ok_or(Miss::Spacing)?;
     let mut repeatable = first.into_iter().chain(later());
     let mut lines = Vec::new();
-    for (at, line) in new.split('\n').enumerate() {
+    let new = Vec::from_iter(new.split('\n'));
+    let respaced = respace(&pairs, &new).ok_or(Miss::Spacing)?;
+    for (at, (line, respaced)) in new.into_iter().zip(respaced).enumerate() {
         // A line that the edit only repeats stays as the file has it.
         let mut ahead = repeatable.clone();
         lines.push(if at == 0 && first.is_none() {
-            line.to_owned()
+            respaced
         } else if let Some((_, real)) = ahead.by_ref().take(200).find(|pair| pair.0 == line) {
             repeatable = ahead;
             real.to_owned()
         } else {
-            indentation.apply(line).ok_or(Miss::Spacing)?
+            indentation.apply(&respaced).ok_or(Miss::Spacing)?
         });
     }
     Ok((file[start..end].to_owned(), lines.join("\n")))

@@ -14,5 +14,6 @@ pub mod patch;
 pub mod read;
 mod replace;
 mod save;
+mod spacing;
 pub mod write;
 pub mod write_queue;

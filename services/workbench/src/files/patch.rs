@@ -122,7 +122,10 @@ impl Stage {
             }
             Action::Update { move_to, hunks } => {
                 self.update(given, hunks)?;
-                match move_to.as_ref().filter(|new| self.places[*new] != self.places[given]) {
+                match move_to.as_ref().filter(|new| Path::new(new) != Path::new(given)) {
+                    Some(new) if self.places[new] == self.places[given] => {
+                        Err(format!("`{new}` leads to the same file. Rename it with bash.").into())
+                    }
                     Some(new) => self.rename(given, new),
                     None => Ok(format!("Edited `{given}`.")),
                 }

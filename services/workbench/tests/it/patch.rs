@@ -20,6 +20,8 @@ async fn hunks_change_only_their_own_lines() {
         ("def f():\n  x\ndef g():\n  x\n", "@@ def g():\n-  x\n+  y", "def f():\n  x\ndef g():\n  y\n"),
         ("x\nx\n", "@@\n-x\n+a\n\n@@\n-x\n+b", "a\nb\n"),
         ("x\nx\n", "-x\n+y\n*** End of File", "x\ny\n"),
+        ("a\tb\t1\n", "-a b 1\n+a b 2", "a\tb\t2\n"),
+        ("f:\nx\nx\n", "@@ f:\n-x\n+a\n@@ f:\n-x\n+b", "f:\na\nb\n"),
         ("a\n", "@@\n+b", "a\nb\n"),
         ("a\n\nb\n", "@@ -1,3 +1,3 @@\n a\n\n-b\n+c", "a\n\nc\n"),
         ("\tif a: \n\t\tb\n", "     if a:\n-        b\n+        c", "\tif a: \n\t\tc\n"),
@@ -51,6 +53,7 @@ async fn one_failure_leaves_every_file_as_it_was() {
     bench.put("a", "one\n");
     bench.put("b", "x\nx\n");
     bench.put("c.pdf", "%PDF-1.4\n");
+    bench.put("d", "f:\nx\ng:\ny\nh:\nx\n");
     symlink("b", bench.path("link")).unwrap();
     let start = "*** Update File: a\n-one\n+two\n*** Add File: new/file\n+hi";
     for (rest, words) in [
@@ -59,6 +62,8 @@ async fn one_failure_leaves_every_file_as_it_was() {
         ("*** Update File: b\n@@ x\n+y", "no old lines"),
         ("*** Update File: b\nx", "line 8 of the patch"),
         ("*** Update File: b\n*** Move to: a", "`a` exists"),
+        ("*** Update File: b\n*** Move to: link", "the same file"),
+        ("*** Update File: d\n@@ g:\n-y\n@@ f:\n-x", "also fits above"),
         ("*** Update File: c.pdf\n+more", "is a PDF"),
         ("*** Add File: c.pdf\n+text", "is a PDF"),
         ("*** Delete File: none", "does not exist"),
