@@ -57,7 +57,8 @@ async fn each_fault_of_a_providers_certificate_has_its_own_fix_and_is_not_retrie
 #[tokio::test]
 async fn a_fallback_takes_over_from_a_provider_whose_certificate_is_refused() {
     let (url, _) = showing(CertificateParams::new(["portal.test".to_owned()]).unwrap()).await;
-    let project = Project::new(&ScriptedModel::sequence([says("ok")]).await);
+    let model = ScriptedModel::sequence([says("ok")]).await;
+    let project = Project::new(&model);
     project.configure(|config| {
         config["providers"]["anthropic"]["base_url"] = json!(url);
         config["models"][0]["fallback"] = json!(["chat"]);
