@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::indentation::{Indentation, indent};
-use super::spacing::respace;
+use super::spacing::{respace, with_blank_lines};
 
 pub enum Miss {
     Absent,
@@ -86,7 +86,7 @@ fn fit_spacing(file: &str, old: &str, new: &str) -> Result<(String, String), Mis
             indentation.apply(&respaced).ok_or(Miss::Spacing)?
         });
     }
-    Ok((file[start..end].to_owned(), lines.join("\n")))
+    Ok((file[start..end].to_owned(), with_blank_lines(old, &file[words], &lines.join("\n"))))
 }
 
 fn filled(text: &str) -> impl Iterator<Item = &str> {

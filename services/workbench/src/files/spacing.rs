@@ -1,7 +1,7 @@
-//! Keeps the white space inside a file's lines, when a model has misremembered it. That space may be
-//! data, as in a string or between the columns of a table.
+//! Keeps the white space inside and between a file's lines, when a model has misremembered it. That
+//! space may be data, as in a string, between the columns of a table, or between paragraphs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// `new`, with the file's spacing wherever it carries over text of the old lines. `pairs` has the
 /// model's and the file's form of each old line that is not blank. `None` if it is not clear which
@@ -64,4 +64,47 @@ fn runs(mut text: &str) -> Vec<&str> {
         text = rest;
     }
     runs
+}
+
+/// `new`, with the blank lines of `real` after each line that it carries over from `old`, unless it
+/// changes those blank lines itself.
+pub fn with_blank_lines(old: &str, real: &str, new: &str) -> String {
+    let [old, real] = [old, real].map(|text| with_gaps(text.trim()));
+    let body = new.trim();
+    let lines = with_gaps(body);
+    // `None` for a line that `old` has more than once.
+    let mut places = HashMap::<Vec<&str>, Option<usize>>::new();
+    for (at, (line, _)) in old.iter().enumerate() {
+        places.entry(words(line)).and_modify(|place| *place = None).or_insert(Some(at));
+    }
+    let carried: HashSet<Vec<&str>> = lines.iter().map(|(line, _)| words(line)).collect();
+    let breaks = |gap: &str| gap.matches('\n').count();
+    let start = new.len() - new.trim_start().len();
+    let mut result = new[..start].to_owned();
+    for (at, &(line, gap)) in lines.iter().enumerate() {
+        let stands_for = |given: Vec<&str>| given == words(line) || !carried.contains(&given);
+        let same_place = (lines.len() == old.len() && stands_for(words(old[at].0))).then_some(at);
+        let place = places.get(&words(line)).copied().flatten().or(same_place);
+        let gaps = place.and_then(|at| Some((old.get(at)?.1, real.get(at)?.1)));
+        let kept = gaps.filter(|(given, _)| !gap.is_empty() && breaks(given) == breaks(gap));
+        result.extend([line, kept.map_or(gap, |(_, real)| real)]);
+    }
+    result + &new[start + body.len()..]
+}
+
+/// Each line that is not blank, with the line breaks and blank lines that follow it.
+fn with_gaps(mut text: &str) -> Vec<(&str, &str)> {
+    let mut lines = Vec::new();
+    while !text.is_empty() {
+        let (line, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
+        let space = &rest[..rest.len() - rest.trim_start().len()];
+        let (gap, rest) = rest.split_at(space.rfind('\n').map_or(0, |at| at + 1));
+        lines.push((line, gap));
+        text = rest;
+    }
+    lines
+}
+
+fn words(line: &str) -> Vec<&str> {
+    line.split_whitespace().collect()
 }
