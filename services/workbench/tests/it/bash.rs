@@ -109,7 +109,7 @@ async fn long_output_keeps_its_ends_and_spills_the_rest() {
     let all: String = (1..=100_000).map(|number| format!("{number}\n")).collect();
     assert!(fs::read_to_string(spill_path(&text)).unwrap() == all);
     let arguments = json!({"path": spill_path(&text), "offset": 50_000, "limit": 1});
-    assert!(bench.call("read", arguments).await.ok().starts_with("50000\n"));
+    assert!(bench.call("read", arguments).await.ok().starts_with("50000\t50000\n"));
 }
 
 #[tokio::test]
