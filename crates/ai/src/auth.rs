@@ -118,9 +118,7 @@ impl Provider {
         match self.auth.key.as_ref().filter(|_| self.gateway.is_none()) {
             None => Ok(None),
             Some(Key::Fixed(key) | Key::Token(key)) => Ok(Some(key.clone())),
-            Some(Key::Fetched(source)) => {
-                source.key().await.map(Some).map_err(|why| Error::new(ErrorKind::Credentials, why))
-            }
+            Some(Key::Fetched(source)) => source.key().await.map(Some).map_err(Error::no_key),
         }
     }
 

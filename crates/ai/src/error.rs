@@ -65,7 +65,7 @@ impl Error {
     }
 
     /// Whether the request could not be delivered, as when nothing listens at the provider's
-    /// address.
+    /// address, or its key could not be fetched.
     pub fn is_unreachable(&self) -> bool {
         self.unreachable
     }
@@ -92,7 +92,7 @@ impl Error {
         match self.kind {
             ErrorKind::Quota => Outage::Stated,
             ErrorKind::Transient if !self.model_fault => self.outage,
-            // A refused certificate is not retried at once, but may be a hotel's login page.
+            // A refused certificate may be a hotel's login page, and a source of keys may be down.
             _ if self.unreachable => self.outage,
             _ => Outage::No,
         }
@@ -122,6 +122,15 @@ impl Error {
 
     pub(crate) fn transient(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Transient, message)
+    }
+
+    /// The provider's source of keys gave none, so nothing was sent.
+    pub(crate) fn no_key(message: String) -> Self {
+        Self { unreachable: true, ..Self::new(ErrorKind::Credentials, message) }
+    }
+
+    pub(crate) fn is_for_want_of_key(&self) -> bool {
+        self.unreachable && self.kind == ErrorKind::Credentials
     }
 
     pub(crate) fn cut(message: impl Into<String>) -> Self {

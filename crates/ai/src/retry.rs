@@ -17,6 +17,8 @@ pub(crate) fn wait(error: &Error, retry: u32, allowed: u32) -> Result<Duration, 
     let give_up = |why: String| Error { message: format!("{error} ({why})"), ..error.clone() };
     let allowed = if error.model_fault { allowed.min(MODEL_FAULT_RETRIES) } else { allowed };
     match error.retry_after {
+        // Only once, since each run of a `key_command` may ask the user for a fingerprint.
+        _ if error.is_for_want_of_key() && retry == 1 && allowed > 0 => Ok(FIRST_WAIT),
         _ if error.kind != ErrorKind::Transient || allowed == 0 => Err(error.clone()),
         Some(wait) if wait > LONGEST_WAIT => {
             Err(give_up(format!("it asks for a wait of {} s; try again then", wait.as_secs())))

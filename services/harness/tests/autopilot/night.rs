@@ -127,6 +127,24 @@ async fn an_error_that_every_request_gets_is_an_outage() {
 }
 
 #[tokio::test]
+async fn a_key_command_that_fails_pauses_the_run_and_costs_no_try() {
+    let model = ScriptedModel::serve(diligent).await;
+    let yard = Yard::new(Project::new(&model)).await;
+    without_retries(&yard);
+    yard.settings(json!({"tries": 1}));
+    let command = "test -e logged-in && echo dummy-fetched-key";
+    yard.project.configure(|it| it["providers"]["anthropic"]["key_command"] = json!(command));
+    let (id, server) = (yard.titled("task").await, yard.project.serve().await);
+    let mut chat = server.chat().await;
+    chat.post("/autopilot", switch(true)).await;
+    chat.through("autopilot_paused").await;
+    assert_has(&chat.detail().await["autopilot"]["paused"]["reason"], "key_command");
+    yard.project.write("../home/.planck/logged-in", "");
+    assert_eq!(only(&chat.through("idle").await, "autopilot_stopped")["complete"], true);
+    assert_eq!(yard.card(&id).await["work"]["attempts"], 0);
+}
+
+#[tokio::test]
 async fn an_error_that_only_one_bead_gets_is_no_outage() {
     let too_large = "Request too large for this model on tokens per min";
     for (status, message) in [(500, "oops"), (400, "not allowed"), (429, too_large)] {

@@ -112,6 +112,17 @@ async fn a_token_that_says_when_it_expires_is_fetched_again_by_then() {
 }
 
 #[tokio::test]
+async fn a_command_that_fails_is_run_once_more() {
+    for (failures, exit_code) in [(1, 0), (2, 1)] {
+        let model = ScriptedModel::sequence([says("ok")]).await;
+        let command = format!("{COUNTER}; [ $(grep -c '' runs) -gt {failures} ]");
+        let project = with_command(&model, command.into());
+        project.run(&["go"]).await.exited(exit_code);
+        assert_eq!(project.read("../home/.planck/runs").len(), 2);
+    }
+}
+
+#[tokio::test]
 async fn a_command_that_gives_no_key_is_explained_without_its_output() {
     let model = ScriptedModel::sequence([]).await;
     for (command, problem) in [
