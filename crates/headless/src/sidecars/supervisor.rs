@@ -98,6 +98,13 @@ impl Sidecar {
             .collect()
     }
 
+    /// Whether the server has tools for models, even if the configuration turns them off.
+    pub fn has_own_tools(&self) -> bool {
+        let state = self.state.borrow();
+        let mut listed = state.catalog.iter().flat_map(|catalog| &catalog.listed_tools);
+        listed.any(|it| it.spec.is_some() && !it.reads_resources)
+    }
+
     pub fn prompts(&self) -> Vec<ListedPrompt> {
         self.state.borrow().catalog.iter().flat_map(|it| it.prompts.clone()).collect()
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use planck_agent::{AgentSpec, Caller, SEARCH_TOOLS, Tool, ToolContext, ToolOutput};
 use planck_ai::{Content, ToolSpec, nests_too_deeply};
-use planck_config::{BUNDLED, lock};
+use planck_config::{BUNDLED, Level, lock};
 use planck_protocol::board::BoardService;
 use planck_protocol::call::SidecarCall;
 use planck_protocol::{keys, patch};
@@ -37,6 +37,8 @@ impl Sidecars {
             // Read `has_listed` first, as the sidecar may come up between the two calls.
             let (has_listed, listed_tools) = (sidecar.has_listed(), sidecar.listed_tools());
             let long = |name: &str| portable_name(&format!("{}_{name}", sidecar.name));
+            // Whether the user has turned off or denied each of the server's own tools so far.
+            let mut is_shut_out = sidecar.has_own_tools();
             for listed_tool in &listed_tools {
                 let Some(mut spec) = listed_tool.spec.clone() else { continue };
                 // A sidecar before this one is down, and may have a tool of the same name. If
@@ -49,6 +51,15 @@ impl Sidecars {
                 while sidecar.name != BUNDLED && !taken.insert(spec.name.clone()) {
                     spec.name = long(&spec.name);
                 }
+                // The tool for resources comes last. It must not open a server that is shut out.
+                if listed_tool.reads_resources
+                    && is_shut_out
+                    && !config.permissions.names(&spec.name.to_ascii_lowercase())
+                    && !sidecar.config.tools.enables_by_name(&listed_tool.name)
+                {
+                    continue;
+                }
+                is_shut_out &= config.permissions.level(&spec.name) == Level::Deny;
                 tools.push((sidecar.clone(), listed_tool.clone(), spec));
             }
             follows_unlisted |= !has_listed && sidecar.name != BUNDLED;

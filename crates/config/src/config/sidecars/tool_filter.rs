@@ -41,6 +41,11 @@ impl ToolFilter {
         self.allow_lists.iter().all(is_in) && !is_in(&self.denied)
     }
 
+    /// Whether a list of enabled tools has this very tool, and not a pattern for it.
+    pub fn enables_by_name(&self, tool: &str) -> bool {
+        self.allow_lists.iter().flatten().any(|name| name.trim().eq_ignore_ascii_case(tool))
+    }
+
     /// The names in its lists that match none of `tools`.
     pub fn unmatched(&self, tools: &[&str]) -> Vec<&String> {
         let names = self.allow_lists.iter().flatten().chain(&self.denied);

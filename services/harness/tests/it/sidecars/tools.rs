@@ -189,6 +189,33 @@ async fn a_server_has_a_tool_for_resources_once_it_links_to_one() {
 }
 
 #[tokio::test]
+async fn a_server_whose_tools_are_all_refused_gives_no_resources_unasked() {
+    let cases = r#"*resources/list*) reply '{"resources":[{"name":"p","uri":"shed://plan"}]}' ;;
+        *templates/list*) reply '{"resourceTemplates":[]}' ;;"#;
+    let script = script("", &[listing("draw"), listing("dig")], cases)
+        .replace(r#""tools":{}"#, r#""tools":{},"resources":{}"#);
+    for (permissions, list, names, is_given) in [
+        (json!({"draw": "deny"}), "disabled_tools", json!([]), true),
+        (json!({"draw": "deny", "dig": "deny"}), "enabled_tools", json!(["*"]), false),
+        (json!({"draw": "deny"}), "disabled_tools", json!(["dig"]), false),
+        (json!({}), "disabled_tools", json!(["draw", "dig"]), false),
+        (json!({"shed_resources": "allow"}), "disabled_tools", json!(["draw", "dig"]), true),
+        (json!({}), "enabled_tools", json!(["shed_resources"]), true),
+    ] {
+        let model = ScriptedModel::sequence([call("shed_resources"), says("ok")]).await;
+        let project = Project::new(&model);
+        project.add_script("shed", &script);
+        project.configure(|config| {
+            config["permissions"] = permissions.clone();
+            config["sidecars"]["shed"][list] = names.clone();
+        });
+        project.run(&["go"]).await.ok();
+        let result = model.requests()[1].last_result().to_owned();
+        assert_eq!(result.contains("shed://plan"), is_given, "{permissions} {names}: {result}");
+    }
+}
+
+#[tokio::test]
 async fn a_changed_list_of_tools_is_in_force_in_the_same_turn() {
     let model = ScriptedModel::sequence([call("grow"), call("fresh"), says("ok")]).await;
     let project = Project::new(&model);
