@@ -6,6 +6,7 @@ import { byId, element, showToast } from "../dom.js";
 import { showLineDrafts } from "./changes.js";
 import { changeDrafts, readDrafts, saveLineDraft } from "./drafts.js";
 import { leaveMessage, reloadWith } from "./last-decision.js";
+import { OTHER_WORK } from "./live.js";
 
 /** @import { LineDraft } from "./drafts.js" */
 
@@ -42,6 +43,7 @@ export function offerDecisions(path, card) {
   const comment = byId("decision-comment", HTMLTextAreaElement);
   const confirm = byId("confirm", HTMLButtonElement);
   const problem = byId("decide-error", HTMLElement);
+  const firstCommit = card.commit;
 
   /** The buttons come and go with the card's stage. */
   const showBusy = () =>
@@ -88,13 +90,15 @@ export function offerDecisions(path, card) {
     const decision = button.getAttribute("value") ?? "";
     if (!comment.value.includes(unsent())) comment.value = `${comment.value}\n${unsent()}`.trim();
     const hasWords = readDrafts().lines.length || comment.value.trim();
-    if (decision === "accept" && !hasWords) return decide(decision);
+    // The page may have followed its card while the hand was on its way to the key.
+    const isOtherWork = card.commit !== firstCommit;
+    if (decision === "accept" && !hasWords && !isOtherWork) return decide(decision);
     const { verb, effect, hint } = WORDS[decision];
     byId("decide-title", HTMLElement).textContent = `${verb} this work?`;
     byId("decide-effect", HTMLElement).textContent = effect;
     [confirm.textContent, confirm.value, comment.placeholder] = [verb, decision, hint];
     confirm.classList.toggle("danger", decision === "reject");
-    problem.hidden = true;
+    [problem.textContent, problem.hidden] = [OTHER_WORK, !isOtherWork];
     showDrafts();
     return dialog.showModal();
   });

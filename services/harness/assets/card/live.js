@@ -8,6 +8,7 @@ const PAUSE_MS = 3000;
 /** The server renders these empty, and scripts fill them. */
 const OWN_PARTS = "#last-decision, #decide, #toast";
 const WAITING = "This card has changed. The page follows once you leave the text box.";
+export const OTHER_WORK = "The work has changed since you opened this page.";
 const card = byId("card", HTMLElement).dataset;
 
 /**
@@ -63,6 +64,6 @@ function show(fresh, hasOtherWork) {
   if (!(changes && hasOtherWork)) return;
   // Nobody must accept this work for having read the other.
   const notice = byId("last-decision", HTMLElement);
-  [notice.textContent, notice.hidden] = ["The work has changed since you opened this page.", false];
+  [notice.textContent, notice.hidden] = [OTHER_WORK, false];
   scrollTo(0, 0);
 }

@@ -383,6 +383,25 @@ async fn the_page_follows_its_card_and_keeps_what_is_being_typed() {
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
+async fn work_that_changed_under_the_reader_is_not_accepted_by_one_click() {
+    let (_model, yard) = yard_with("echo line >> file").await;
+    let id = yard.titled("Write").await;
+    yard.fly().await.ok();
+    let server = yard.project.serve().await;
+    let browser = visit(&server, &id).await;
+    browser.counts("ins", 1).await;
+    decide(&server, &id, "rework", "Once more").await;
+    yard.fly().await.ok();
+    browser.counts("ins, #choices:enabled [value=accept]", 3).await;
+    browser.click("[value=accept]:enabled").await;
+    browser.shows("#decide[open] #decide-error", "The work has changed").await;
+    assert_eq!(yard.card(&id).await["stage"], "landed");
+    browser.click("#confirm").await;
+    browser.shows("#accepted", "Write").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
 async fn a_stuck_card_is_answered_and_landed_in_place() {
     let (_model, yard, id) = hostile_card().await;
     let server = yard.project.serve().await;
