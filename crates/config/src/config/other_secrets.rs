@@ -1,5 +1,5 @@
-//! The secrets that people write into other tools' files: `.mcp.json`, and the `env` of Claude
-//! Code's settings. They are recognised as those of a `.env` file are.
+//! The secrets that people write into other tools' files: `.mcp.json`, and Claude Code's
+//! settings. They are recognised as those of a `.env` file are.
 
 use std::path::PathBuf;
 
@@ -7,13 +7,18 @@ use planck_protocol::guarded::MCP_FILE;
 use planck_vault::{Format, SecretText};
 use serde_json::Value;
 
+use super::provider_headers::is_for_secret;
 use super::sidecars::editors::has_literal_secret;
 use crate::app_secrets::{committed, is_tracked};
 use crate::{Workspace, files};
 
-/// Each file, and a JSON pointer to the part of it that is searched.
-const FILES: [(&str, &str); 3] =
-    [(MCP_FILE, ""), (".claude/settings.json", "/env"), (".claude/settings.local.json", "/env")];
+const FILES: [&str; 3] = [MCP_FILE, ".claude/settings.json", ".claude/settings.local.json"];
+/// The name of a command's word that no flag, variable or header names.
+const UNNAMED: &str = "ARGUMENT";
+/// The name of curl's `user:password`.
+const LOGIN: &str = "LOGIN";
+/// What may stand between a header's name and its token.
+const SCHEMES: [&str; 4] = ["apikey", "basic", "bearer", "token"];
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct OtherSecrets {
@@ -28,13 +33,14 @@ pub(super) struct OtherSecrets {
 impl OtherSecrets {
     pub fn read(workspace: &Workspace) -> Self {
         let mut all = Self::default();
-        for (name, part) in FILES {
+        for name in FILES {
             let Ok(path) = workspace.root().join(name).canonicalize() else { continue };
             let text = files::read_text(&path).ok().flatten().unwrap_or_default();
             let parsed = jsonc_parser::parse_to_serde_value::<Value>(&text, &Default::default());
             let mut found = Found::default();
             match parsed {
-                Ok(json) => json.pointer(part).into_iter().for_each(|it| found.search("", it)),
+                Ok(json) if name == MCP_FILE => found.search("", &json),
+                Ok(json) => found.search_settings(&json),
                 // A slip in the file must not show its keys.
                 Err(_) => found.has_secret = true,
             }
@@ -73,11 +79,57 @@ impl Found {
                         Some((name, value)) if is_name(name) => self.check(name, value),
                         _ => self.search(flag.unwrap_or(name), item),
                     }
-                    flag = text.strip_prefix("--");
+                    flag = text.strip_prefix("--").filter(|it| is_name(it));
                 }
             }
             Value::String(text) => self.check(name, text),
             _ => {}
+        }
+    }
+
+    /// Outside `env`, any text may be a command: a hook, or one that the user has approved, which
+    /// `permissions` keeps whole.
+    fn search_settings(&mut self, value: &Value) {
+        match value {
+            Value::Object(fields) => {
+                for (name, value) in fields {
+                    match name.as_str() {
+                        "env" => self.search("", value),
+                        _ => self.search_settings(value),
+                    }
+                }
+            }
+            Value::Array(items) => items.iter().for_each(|it| self.search_settings(it)),
+            Value::String(text) => self.search_command(text),
+            _ => {}
+        }
+    }
+
+    fn search_command(&mut self, command: &str) {
+        // A rule may have wildcards, as in `Bash(npm test:*)`.
+        let command = command.replace(":*", "").replace(['"', '\'', '\\', '*'], "");
+        let is_gap = |c: char| c.is_whitespace() || "(){},;&|".contains(c);
+        // The name that the words so far give to the next.
+        let mut label = UNNAMED;
+        for word in command.split(is_gap).filter(|word| !word.is_empty()) {
+            // Base64 may end in `=`.
+            let pair = word.trim_start_matches('-').trim_end_matches('=').split_once(['=', ':']);
+            let pair = pair.filter(|(name, value)| is_name(name) && !value.starts_with("//"));
+            let (name, value) = pair.filter(|_| label != LOGIN).unwrap_or((label, word));
+            let is_scheme = SCHEMES.iter().any(|it| value.eq_ignore_ascii_case(it));
+            label = if is_scheme || (value.is_empty() && word.ends_with(':')) {
+                name
+            } else if ["-u", "--user"].contains(&word) && command.contains("curl") {
+                LOGIN
+            } else if let Some(flag) = word.strip_prefix("--").filter(|it| is_name(it)) {
+                flag
+            } else {
+                let is_named = name == LOGIN || is_for_secret(name);
+                if !value.starts_with('$') && (is_named || !is_hash_or_path(value)) {
+                    self.check(name, value.trim_end_matches(':'));
+                }
+                UNNAMED
+            };
         }
     }
 
@@ -92,6 +144,17 @@ impl Found {
         self.has_secret |= line.has_secrets();
         line.reveal(|_, _| true);
         self.keys.extend(line.hidden_values().map(|key| (name.clone(), key.to_owned())));
+    }
+}
+
+/// These look generated, but masking a commit's hash or a temporary folder would garble results.
+fn is_hash_or_path(word: &str) -> bool {
+    let is_hash =
+        |run: &str| [40, 64].contains(&run.len()) && run.chars().all(|c| c.is_ascii_hexdigit());
+    let has_hash = word.split(['/', ':', '.', '~', '^', '@']).any(is_hash);
+    match word.contains("://") {
+        true => has_hash && !word.contains(['?', '@']),
+        false => has_hash || word.contains('/'),
     }
 }
 

@@ -99,7 +99,7 @@ pub(super) fn written_out(written: &Value) -> impl Iterator<Item = &String> {
         .map(|(name, _)| name)
 }
 
-fn is_for_secret(name: &str) -> bool {
+pub(super) fn is_for_secret(name: &str) -> bool {
     let lower = name.to_lowercase();
     lower.contains("auth") || lower == "cookie" || super::looks_secret(name)
 }

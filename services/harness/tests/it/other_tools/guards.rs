@@ -173,6 +173,7 @@ async fn files_with_a_secret_are_hidden_and_others_are_not() {
     let args = |args: Value| server(json!({"command": "x", "args": args}));
     let url = "postgresql://ann:dummy-pass1@db.test/x";
     let local = ".claude/settings.local.json";
+    let allow = |rule: &str| (local, json!({"permissions": {"allow": ["Bash(ls:*)", rule]}}));
     for ((path, content), is_hidden) in [
         (args(json!([url])), true),
         (args(json!(["--api-key", "dummy-value"])), true),
@@ -180,6 +181,13 @@ async fn files_with_a_secret_are_hidden_and_others_are_not() {
         (server(json!({"command": "x", "env": {"DATABASE_URL": url}})), true),
         (server(json!({"url": "https://mcp.test/?token=dummy-value"})), true),
         (args(json!(["-y", "@dummy/server", "--api-key", "${KEY}"])), false),
+        (args(json!(["run", "--", "dummy"])), false),
+        (allow("Bash(PGPASSWORD='dummy1' psql:*)"), true),
+        (allow("Bash(curl -H \"Authorization: Bearer dummy-value\" https://a.test)"), true),
+        (allow("Bash(curl -u ann:dummy1 https://a.test)"), true),
+        (allow("Bash(deploy --token dummy-value)"), true),
+        (allow(&format!("Bash(psql {url})")), true),
+        (allow("Bash(PGPASSWORD=* dummy -u 1000:1000 --token \"$TOKEN\":*)"), false),
         ((local, json!({"env": {"MODE": "dummy"}, "permissions": {"allow": ["Bash(ls)"]}})), false),
         ((local, json!({"env": {"ANTHROPIC_API_KEY": "dummy-value"}})), true),
         ((".claude/settings.json", json!({"env": {"GH_TOKEN": "dummy-value"}})), true),
@@ -196,6 +204,18 @@ async fn files_with_a_secret_are_hidden_and_others_are_not() {
     stage.project.write(".mcp.json", args(json!(["--api-key", KEY])).1.to_string());
     let [shown] = stage.shell(["cat .mcp.json"]).await;
     assert_has(&shown, "[secret:api_key]");
+}
+
+#[tokio::test]
+async fn a_key_in_an_approved_command_is_masked_and_a_hash_or_path_is_not() {
+    let stage = Stage::new("auto").await;
+    let plain = "9f2c4e6a8b0d1f3e5a7c9b2d4f6e8a0c1b3d5f7e /var/x7k2p9z4t8v1n6h3j5m0q2w4/T";
+    let allow = [format!("Bash(./deploy {KEY}:*)"), format!("Bash(git show {plain})")];
+    let settings = json!({"permissions": {"allow": allow}});
+    stage.project.write(".claude/settings.local.json", settings.to_string());
+    stage.project.write("notes", format!("{KEY} {plain}"));
+    let [shown] = stage.shell(["cat notes"]).await;
+    assert_has(&shown, &format!("[secret:ARGUMENT] {plain}"));
 }
 
 #[tokio::test]

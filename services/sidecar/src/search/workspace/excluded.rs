@@ -14,7 +14,12 @@ const ENDINGS: &[&str] = &[
     ".tfvars.json", ".tfstate", ".tfstate.backup", ".secret", ".secret.exs",
     ".min.js", ".min.mjs", ".min.css", ".js.map", ".css.map",
 ];
-const PATHS: &[&str] = &[".planck/config.json", ".docker/config.json"];
+const PATHS: &[&str] = &[
+    ".planck/config.json",
+    ".docker/config.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+];
 /// These count only with one of [`DATA_EXTENSIONS`]: `credentials.rs` is code about secrets, and
 /// holds none.
 const SECRET_WORDS: &[&str] = &["credentials", "secret", "secrets"];
