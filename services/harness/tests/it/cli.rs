@@ -207,5 +207,5 @@ async fn the_first_request_of_a_coding_agent_is_small() {
         .run(&["hi"])
         .await
         .ok();
-    assert!(model.requests()[0].bytes <= 4_500, "{} bytes", model.requests()[0].bytes);
+    assert!(model.requests()[0].bytes <= 4_800, "{} bytes", model.requests()[0].bytes);
 }

@@ -78,7 +78,7 @@ async fn three_hundred_rounds_fit_a_small_window_and_rewrite_only_when_they_say_
         levels.len() - summaries,
         share * 100.0
     );
-    assert!((share * 100.0).round() >= 92.0);
+    assert!((share * 1000.0).round() >= 920.0);
 }
 
 #[tokio::test]

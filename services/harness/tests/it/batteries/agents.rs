@@ -83,6 +83,10 @@ async fn what_compaction_removed_from_this_conversation_is_found() {
     let server = project.serve().await;
     let mut chat = server.chat().await;
     chat.ask(&format!("The staging host is called quillfeather. {}", "Filler. ".repeat(240))).await;
+    // These take the room for prompts that are kept beside a summary.
+    for number in 0..5 {
+        chat.ask(&format!("{number} {}", "Filler. ".repeat(200))).await;
+    }
     for prompt in ["Thanks.", "/compact", "Go on."] {
         chat.ask(prompt).await;
     }

@@ -74,7 +74,8 @@ async fn planck_s_settings_and_git_s_hooks_are_not_written() {
         ".git/hooks/pre-commit",
     ];
     let results = stage.play(paths.map(|path| write(path, "{}"))).await;
-    results[..4].iter().for_each(|result| assert_has(result, "Planck's own"));
+    results[..3].iter().for_each(|result| assert_has(result, "Planck's own"));
+    assert_has(&results[3], "Not proposed: .planck/teams/a/TEAM.json");
     results[4..].iter().for_each(|result| assert_has(result, "`writable_paths`"));
     stage.sh("cmp .git/config ../config; test ! -e .git/hooks/pre-commit; test -z \"$(ls -A .planck)\"").await;
 }
