@@ -325,6 +325,8 @@ impl Config {
             let keyed =
                 PRESETS.iter().filter(|preset| self.models.providers[preset.name].is_set_up);
             offered.extend(keyed.map(|preset| (preset.name, Some(preset.model))));
+            // A token is often set for another program, so any key comes before it.
+            offered.sort_by_key(|(name, _)| self.models.providers[*name].has_token);
         }
         self.models.open_provider = offered.first().map(|(provider, _)| (*provider).to_owned());
         for (provider, model) in offered {

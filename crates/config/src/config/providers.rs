@@ -70,6 +70,8 @@ pub(super) struct Endpoint {
     /// The user has set a key or an address, even a wrong one, so no other provider replaces this
     /// one.
     pub is_set_up: bool,
+    /// Its key is a bearer token, such as `ANTHROPIC_AUTH_TOKEN`.
+    pub has_token: bool,
     /// Its models answer typed questions, and cannot chat.
     pub classifies: bool,
 }
@@ -94,6 +96,7 @@ pub(super) fn connect(
         headers: Headers::default(),
         unusable: None,
         is_set_up: true,
+        has_token: false,
         classifies: entry.kind == Kind::Typesafe,
     };
     let stopped = |endpoint, problem| Ok(Some(Endpoint { unusable: Some(problem), ..endpoint }));
@@ -144,11 +147,12 @@ fn with_key(
     };
     let mut variables = key_variables(entry).into_iter();
     if let Some((key, found_in)) = variables.find_map(|it| Some((lookup(&it)?, it))) {
-        let provider = match found_in.ends_with("_TOKEN") {
+        let has_token = found_in.ends_with("_TOKEN");
+        let provider = match has_token {
             true => provider.clone().with_token(&key),
             false => provider.clone().with_key(&key),
         };
-        return Endpoint { provider, key: Some(key), ..endpoint };
+        return Endpoint { provider, key: Some(key), has_token, ..endpoint };
     }
     let fix = match entry.kind {
         // Most local servers want none, and those that do will say so.

@@ -210,6 +210,18 @@ async fn anthropics_auth_token_is_a_bearer_token_and_gives_way_to_a_key() {
 }
 
 #[tokio::test]
+async fn anthropics_auth_token_does_not_displace_another_providers_key() {
+    let model = ScriptedModel::serve(|_| says("ok")).await;
+    let project = Project::bare()
+        .with_env("ANTHROPIC_BASE_URL", &model.url())
+        .with_env("ANTHROPIC_AUTH_TOKEN", SECRET)
+        .with_env("OPENAI_BASE_URL", &model.url())
+        .with_env("OPENAI_API_KEY", "dummy-key");
+    project.run(&["go"]).await.ok();
+    assert_eq!(sent(&model, "authorization"), ["Bearer dummy-key"]);
+}
+
+#[tokio::test]
 async fn with_agent_vault_a_token_goes_through_it_and_a_fetched_key_does_not() {
     let (model, vault) = (ScriptedModel::serve(|_| says("ok")).await, VaultServer::start().await);
     let base_url = model.url().replace("127.0.0.1", "api.localhost");
