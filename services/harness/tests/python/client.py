@@ -21,7 +21,9 @@ def transport(target):
     if target.startswith("http://"):
         headers = {"Authorization": f"Bearer {os.environ['PLANCK_SIDECAR_TOKEN']}"}
         return streamable_http_client(target, http_client=create_mcp_http_client(headers))
-    return stdio_client(StdioServerParameters(command=target, args=["sidecar"], env=dict(os.environ)))
+    return stdio_client(
+        StdioServerParameters(command=target, args=["sidecar"], env=dict(os.environ))
+    )
 
 
 async def main():
