@@ -42,6 +42,13 @@ impl Workbench {
         let operation = ReadStatus { max_bytes: may_compare.then_some(MAX_STATUS_BYTES) }.into();
         let request = git::Request { repository: ".".into(), timeout: GIT_TIMEOUT, operation };
         let (id, request) = (random_hex::<8>(), json!(request));
-        self.ask_in::<Result<Status, GitError>>(running, id, git::TOOL, request).await.ok()?.ok()
+        let answer =
+            self.ask_in::<Result<Status, GitError>>(&running, id, git::TOOL, request).await;
+        // On an outdated sandbox, this would take a repository that the user has just made for an
+        // agent's, and leave it unguarded.
+        if may_compare {
+            sandbox.remove_forbidden_files();
+        }
+        answer.ok()?.ok()
     }
 }

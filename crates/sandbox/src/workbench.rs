@@ -115,12 +115,14 @@ impl Workbench {
     ) -> Result<T, String> {
         let running = self.running(true).await?;
         let request = request(&running.sandbox)?;
-        self.ask_in(running, id.to_owned(), tool, request).await
+        let answer = self.ask_in(&running, id.to_owned(), tool, request).await;
+        running.sandbox.remove_forbidden_files();
+        answer
     }
 
     pub(crate) async fn ask_in<T: DeserializeOwned>(
         self: &Arc<Self>,
-        running: Running,
+        running: &Running,
         id: String,
         tool: &str,
         request: Value,
@@ -136,7 +138,6 @@ impl Workbench {
         let mut pending = Pending(Some((self.clone(), id)));
         let result = running.call(tool, request, Some(call_meta)).await;
         pending.0 = None;
-        running.sandbox.remove_forbidden_files();
         let mut result = result?;
         let data = result.structured_content.take().ok_or_else(|| mcp::text(&result))?;
         serde_json::from_value(data).map_err(|error| format!("the workbench's answer: {error}"))

@@ -190,7 +190,7 @@ async fn a_worker_has_the_projects_path_and_its_server_answers_no_check() {
     let own_path = yard.sh("pwd -P").await;
     assert_eq!(yard.sh(&format!("git show {BRANCH}:work")).await, own_path);
     assert_has(&model.requests()[0].system, &format!("is {}. It is a clone", own_path.trim()));
-    assert_has(&model.requests()[0].system, "git was on branch autopilot/");
+    assert_has(&model.requests()[0].system, "your clone was on branch autopilot/");
 }
 
 #[tokio::test]
