@@ -85,3 +85,15 @@ pub fn status_of(error: &HttpError) -> Option<StatusCode> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_loopback_address_is_loopback() {
+        let hosts = ["localhost", "127.0.0.1", "[::1]", "localhost.example.org", "192.0.2.1"];
+        let local = hosts.map(|host| is_loopback(&Url::parse(&format!("http://{host}/")).unwrap()));
+        assert_eq!(local, [true, true, true, false, false]);
+    }
+}

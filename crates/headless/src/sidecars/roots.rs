@@ -8,7 +8,9 @@ use std::path::Path;
 use planck_config::{Address, Program, SidecarConfig};
 use rmcp::{Peer, RoleClient};
 use serde_json::{Value, json};
-use url::{Host, Url};
+use url::Url;
+
+use super::http_client::is_loopback;
 
 /// Variables whose folders are for running the program, and not for it to work on.
 const OF_THE_SYSTEM: [&str; 5] = ["HOME", "NODE_PATH", "PATH", "PYTHONPATH", "TMPDIR"];
@@ -23,7 +25,8 @@ impl Roots {
     pub fn new(config: &SidecarConfig, workspace: &Path) -> Self {
         let is_given = config.roots.unwrap_or_else(|| match &config.address {
             Address::Command(program) => !names_a_folder(program),
-            Address::Url(url, _) => is_local(url),
+            // To another machine a path is of no use, and tells the names of the user and the project.
+            Address::Url(url, _) => is_loopback(url),
             Address::InProcess(_) => false,
         });
         let name = workspace.file_name().unwrap_or_default().to_string_lossy();
@@ -47,16 +50,6 @@ impl Roots {
     }
 }
 
-/// To another machine a path is of no use, and tells the names of the user and the project.
-fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
 /// Also as a part of an argument, as in `--allow=/a,/b`, `/a:/b` or a shell's command.
 fn names_a_folder(program: &Program) -> bool {
     let cwd = program.cwd.as_deref();
@@ -77,17 +70,5 @@ fn is_folder(word: &str, cwd: Option<&Path>) -> bool {
     match path.metadata() {
         Ok(found) => found.is_dir() && (is_path || cwd.is_some()),
         Err(_) => is_path && path.extension().is_none(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_loopback_address_is_local() {
-        let hosts = ["localhost", "127.0.0.1", "[::1]", "localhost.example.org", "192.0.2.1"];
-        let local = hosts.map(|host| is_local(&Url::parse(&format!("http://{host}/")).unwrap()));
-        assert_eq!(local, [true, true, true, false, false]);
     }
 }
